@@ -1,0 +1,229 @@
+//! What the analyzer reports. A finding is plain data, which every output format renders.
+
+use std::ops::Range;
+
+use trace_formats::{AgentId, Site};
+
+/// One flaw, with everything needed to show it and to fix it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Which rule it breaks.
+    pub kind: Kind,
+    /// Whether it fails the run.
+    pub severity: Severity,
+    /// How sure it is.
+    pub grade: Grade,
+    /// One sentence that says what goes wrong.
+    pub message: String,
+    /// What to change, and where.
+    pub help: String,
+    /// Further facts, a line each. Lines that form a table are padded to line up.
+    pub notes: Vec<String>,
+    /// The places involved. The first is where a report should point.
+    pub sites: Vec<Mention>,
+    /// Names the flaw. It survives moved lines and renamed registers, and is the same in every group
+    /// and schedule that shows the flaw. Flaws in code that looks alike may share one.
+    pub fingerprint: String,
+    /// The index of the first group that shows it.
+    pub group: usize,
+    /// That group's name.
+    pub group_name: String,
+    /// How often it occurred: for a race, the pairs of accesses.
+    pub count: u64,
+    /// The memory at fault, if any.
+    pub bytes: Option<Bytes>,
+    /// For a prediction, a schedule of the recorded events that shows it.
+    pub witness: Option<Witness>,
+    /// Equal for two findings of one program exactly when they are the same flaw.
+    pub(crate) identity: u64,
+}
+
+impl Finding {
+    /// Whether `other`, from another group or schedule of the same program, is this flaw again.
+    pub fn is_same_flaw(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.identity == other.identity
+    }
+}
+
+/// The kinds of finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// Posts and gets, or arrivals and bytes, do not balance.
+    PostGetDrift,
+    /// Nothing can satisfy a wait.
+    WaitNeverFires,
+    /// Agents can disagree on which generation of a barrier they mean.
+    SplitGeneration,
+    /// A write is not ordered after a read of the same bytes.
+    WriteAfterRead,
+    /// A read is not ordered after a write of the same bytes.
+    ReadAfterWrite,
+    /// Two writes of the same bytes are not ordered.
+    WriteAfterWrite,
+    /// An object is used before or while it is initialised, or its depth does not fit its use.
+    BadInit,
+    /// A mutex is held at exit, or freed by an agent that does not hold it.
+    MutexMisuse,
+    /// A barrier gets counts that differ, or lanes diverge at it.
+    BarrierMisuse,
+    /// An ordinary access and an asynchronous one are ordered, but by no proxy fence.
+    MissingProxyFence,
+    /// An agent touches memory whose owner may have exited.
+    AccessAfterExit,
+    /// A register is used while an asynchronous operation owns it.
+    RegisterHazard,
+    /// An access passes the end of its memory.
+    OutOfBounds,
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: &[Self] = &[
+        Self::PostGetDrift,
+        Self::WaitNeverFires,
+        Self::SplitGeneration,
+        Self::WriteAfterRead,
+        Self::ReadAfterWrite,
+        Self::WriteAfterWrite,
+        Self::BadInit,
+        Self::MutexMisuse,
+        Self::BarrierMisuse,
+        Self::MissingProxyFence,
+        Self::AccessAfterExit,
+        Self::RegisterHazard,
+        Self::OutOfBounds,
+    ];
+
+    /// The name that reports and options use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PostGetDrift => "post-get-drift",
+            Self::WaitNeverFires => "wait-never-fires",
+            Self::SplitGeneration => "split-generation",
+            Self::WriteAfterRead => "write-after-read",
+            Self::ReadAfterWrite => "read-after-write",
+            Self::WriteAfterWrite => "write-after-write",
+            Self::BadInit => "bad-init",
+            Self::MutexMisuse => "mutex-misuse",
+            Self::BarrierMisuse => "barrier-misuse",
+            Self::MissingProxyFence => "missing-proxy-fence",
+            Self::AccessAfterExit => "access-after-exit",
+            Self::RegisterHazard => "register-hazard",
+            Self::OutOfBounds => "out-of-bounds",
+        }
+    }
+
+    /// Whether it is one of the three kinds of unordered, overlapping accesses.
+    pub fn is_race(self) -> bool {
+        matches!(self, Self::WriteAfterRead | Self::ReadAfterWrite | Self::WriteAfterWrite)
+    }
+}
+
+/// Whether a finding fails the run. Errors sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Severity {
+    /// It does.
+    Error,
+    /// It does not, unless the user asks for that.
+    Warning,
+}
+
+impl Severity {
+    /// The name that reports use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+        }
+    }
+}
+
+/// How sure a finding is. The surest sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Grade {
+    /// It happened in this run.
+    Observed,
+    /// It is proved for another schedule.
+    Possible,
+    /// It is neither proved nor ruled out. Such a finding is a warning.
+    Suspected,
+}
+
+impl Grade {
+    /// The name that reports use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Observed => "observed",
+            Self::Possible => "possible",
+            Self::Suspected => "suspected",
+        }
+    }
+}
+
+/// One place in a finding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mention {
+    /// Its part in the flaw, one word: `read`, `write`, `barrier`, `wait`, `post`, `init`, ...
+    pub role: &'static str,
+    /// Who is there.
+    pub agent: AgentId,
+    /// That agent's name.
+    pub agent_name: String,
+    /// How many events with an object the agent's stream holds before this place.
+    pub position: u32,
+    /// The instruction and its source.
+    pub site: Site,
+    /// What happens there, to print under the instruction.
+    pub label: String,
+}
+
+/// The bytes that a finding is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Bytes {
+    /// The memory's name.
+    pub memory: String,
+    /// Sorted, disjoint ranges of addresses.
+    pub ranges: Vec<Range<u64>>,
+}
+
+/// A schedule of one group's recorded events that was replayed and shows a predicted flaw.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Witness {
+    /// Its last steps in words, a line each.
+    pub summary: Vec<String>,
+    /// Who runs their next event with an object, step by step.
+    pub(crate) order: Vec<AgentId>,
+}
+
+/// The result of replaying a trace.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Analysis {
+    /// The flaws, each once however many groups show it. Errors come first.
+    pub findings: Vec<Finding>,
+    /// The evidence that is missing, a sentence each. The trace is clean only if there is none.
+    pub incomplete: Vec<String>,
+    /// The parts of the trace that could not be read, each with its position.
+    pub damage: Vec<String>,
+    /// How much was checked.
+    pub coverage: Coverage,
+}
+
+/// How much of a run was checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// Accesses and other events.
+    pub events: u64,
+    /// Active lanes of those accesses.
+    pub lane_accesses: u64,
+    /// Groups.
+    pub groups: u64,
+}

@@ -1,0 +1,1 @@
+//! Runs AMDGCN assembly on a CPU and records its trace.

@@ -1,0 +1,1 @@
+//! What the simulators share: launch files, lane values, memory and schedules.

@@ -1,0 +1,1 @@
+//! Runs PTX on a CPU and records its trace.

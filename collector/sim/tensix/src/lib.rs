@@ -1,0 +1,1 @@
+//! Runs Tensix programs on a CPU and records their trace.

@@ -1,0 +1,1 @@
+//! Turns kernels, dumps and other tools' files into traces.

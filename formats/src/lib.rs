@@ -1,0 +1,37 @@
+//! The event model of trace-analyze, its binary container and its text form.
+//!
+//! A trace is a [`Header`] and independent [`Group`]s. A group holds one stream for each agent and
+//! no global order. Producers feed a [`Sink`] through a [`GroupWriter`]; consumers pull from a
+//! [`Source`].
+//!
+//! ```
+//! use trace_formats::{Access, AccessKind, Agent, Event, Footprint, Group, GroupWriter, Header};
+//! use trace_formats::{Memory, MemoryTrace, Op, Site, Source};
+//!
+//! let mut group = Group::new("workgroup 0");
+//! let wave = group.add_agent(Agent::new("wave 0", 64));
+//! let lds = group.add_memory(Memory::new("LDS", 1024));
+//!
+//! let mut trace = MemoryTrace::new(Header::new("my tool"));
+//! let mut writer = GroupWriter::new(&mut trace, group);
+//! let site = writer.add_site(Site::new("ds_write_b32 v0, v1"));
+//! let store = writer.define(wave, Access::new(site, AccessKind::Write, lds, 16, Footprint::range(0, 4)));
+//! writer.access(wave, store);
+//! writer.event(wave, &Event::new(site, Op::Exit));
+//! writer.finish()?;
+//! assert_eq!(trace.group_count(), 1);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod batch;
+mod group_writer;
+pub mod limits;
+mod memory_trace;
+mod model;
+mod transport;
+
+pub use batch::{Batch, Step};
+pub use group_writer::GroupWriter;
+pub use memory_trace::MemoryTrace;
+pub use model::*;
+pub use transport::{ReadError, Sink, Source, Stream};

@@ -1,0 +1,131 @@
+//! Accesses to checked memory.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use super::{Lanes, MemoryId, QueueId, Scope, SiteId};
+
+/// One instruction's touch of memory. A stream defines it once and then names it by its id.
+///
+/// It lasts from issue until its completion is proved. A release publishes only what is complete.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Access {
+    /// The instruction.
+    pub site: SiteId,
+    /// Whether it changes the bytes.
+    pub kind: AccessKind,
+    /// The memory it touches.
+    pub memory: MemoryId,
+    /// Added to every offset of the footprint, modulo 2^32.
+    pub base: u32,
+    /// The bytes of each lane.
+    pub footprint: Footprint,
+    /// The active lanes, which coverage counts. By default, those of the footprint.
+    pub lanes: Lanes,
+    /// The queue that it completes on. With none it is complete at issue, unless an
+    /// [`Op::Transfer`](crate::Op::Transfer) names it.
+    pub queue: Option<QueueId>,
+    /// Whether it may overlap others of its like.
+    pub strength: Strength,
+    /// It goes through the asynchronous proxy, so earlier ordinary accesses need a proxy fence.
+    pub async_proxy: bool,
+    /// The agent performs it as one operation, as with `ldmatrix` or `wgmma`: it starts after every
+    /// lane has reached it, and any lane that knows it complete can publish all of it.
+    pub collective: bool,
+}
+
+impl Access {
+    /// A plain access that is complete at issue.
+    pub fn new(site: SiteId, kind: AccessKind, memory: MemoryId, base: u32, footprint: Footprint) -> Self {
+        let lanes = footprint.lanes();
+        let strength = Strength::Plain;
+        Self {
+            site,
+            kind,
+            memory,
+            base,
+            footprint,
+            lanes,
+            queue: None,
+            strength,
+            async_proxy: false,
+            collective: false,
+        }
+    }
+}
+
+/// Whether an access changes memory. A read-modify-write is a write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum AccessKind {
+    /// It leaves the bytes as they are.
+    Read,
+    /// It may change them.
+    Write,
+}
+
+/// How an access behaves when nothing orders it against another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Strength {
+    /// Any conflict is a race.
+    Plain,
+    /// A conflict with another volatile or atomic access is defined, but seldom meant.
+    Volatile,
+    /// It never races with another atomic access when both scopes cover both agents.
+    Atomic(Scope),
+}
+
+/// A run of bytes that one lane touches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Span {
+    /// The lane.
+    pub lane: u8,
+    /// The first byte, from the access's base.
+    pub offset: u32,
+    /// How many bytes; at least 1.
+    pub bytes: u32,
+}
+
+impl Span {
+    /// `bytes` bytes at `offset`, touched by `lane`.
+    #[inline]
+    pub fn new(lane: u8, offset: u32, bytes: u32) -> Self {
+        Self { lane, offset, bytes }
+    }
+}
+
+/// A pattern of lane addresses, shared among the accesses that differ only in their base.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Footprint(Arc<[Span]>);
+
+impl Footprint {
+    /// One run of bytes from the base, touched by `lane`.
+    pub fn range(lane: u8, bytes: u32) -> Self {
+        Self::from_iter([Span::new(lane, 0, bytes)])
+    }
+
+    /// The spans, in the producer's order. A lane may have several, and they may overlap.
+    #[inline]
+    pub fn spans(&self) -> &[Span] {
+        &self.0
+    }
+
+    /// The lanes that have a span.
+    pub fn lanes(&self) -> Lanes {
+        Lanes(self.0.iter().fold(0, |lanes, span| lanes | Lanes::only(span.lane).0))
+    }
+}
+
+impl FromIterator<Span> for Footprint {
+    fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
+        Self(spans.into_iter().collect())
+    }
+}
+
+/// A hash of the value that one span of a store writes, or `None` where the value is unknown.
+///
+/// It tells a replicated store from a race between two executions of one instruction.
+pub type Digest = Option<NonZeroU32>;

@@ -1,0 +1,243 @@
+//! A group and its tables: who runs, on which memory, through which objects, from which code.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, MemoryId, ObjectId, QueueId, SiteId, TextId};
+
+/// The unit of analysis: a workgroup, a cluster, or the tiles of one program. Groups share nothing.
+///
+/// Agents and memories are fixed before the first event. The other tables grow during the run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Group {
+    /// What reports call it, such as `workgroup (3, 0, 0)`.
+    pub name: String,
+    /// Everything that has a program order.
+    pub agents: Vec<Agent>,
+    /// The checked memories.
+    pub memories: Vec<Memory>,
+    /// The kinds of queue. Every agent has its own instance of each.
+    pub queues: Vec<Queue>,
+    /// The synchronisation objects.
+    pub objects: Vec<Object>,
+    /// The places in the program that events come from.
+    pub sites: Vec<Site>,
+    /// Register names and reasons that events refer to.
+    pub texts: Vec<String>,
+}
+
+fn push<T>(table: &mut Vec<T>, entry: T) -> u32 {
+    table.push(entry);
+    table.len() as u32 - 1
+}
+
+impl Group {
+    /// A group with empty tables.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Appends an agent.
+    pub fn add_agent(&mut self, agent: Agent) -> AgentId {
+        AgentId(push(&mut self.agents, agent))
+    }
+
+    /// Appends a memory.
+    pub fn add_memory(&mut self, memory: Memory) -> MemoryId {
+        MemoryId(push(&mut self.memories, memory))
+    }
+
+    /// Appends a kind of queue.
+    pub fn add_queue(&mut self, queue: Queue) -> QueueId {
+        QueueId(push(&mut self.queues, queue))
+    }
+
+    /// Appends an object.
+    pub fn add_object(&mut self, object: Object) -> ObjectId {
+        ObjectId(push(&mut self.objects, object))
+    }
+
+    /// Appends a site.
+    pub fn add_site(&mut self, site: Site) -> SiteId {
+        SiteId(push(&mut self.sites, site))
+    }
+
+    /// Appends a text.
+    pub fn add_text(&mut self, text: impl Into<String>) -> TextId {
+        TextId(push(&mut self.texts, text.into()))
+    }
+}
+
+/// Anything with its own program order: a wave, a warp, a RISC-V core, a Tensix thread.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Agent {
+    /// What reports call it, such as `wave 4`.
+    pub name: String,
+    /// How many lanes it has.
+    pub lanes: u32,
+    /// Each lane is a thread, so two lanes can race. Otherwise they run in lockstep.
+    #[serde(default)]
+    pub independent_lanes: bool,
+    /// The part of the group that [`Scope::Domain`](crate::Scope::Domain) covers: its CTA in a cluster.
+    #[serde(default)]
+    pub domain: u32,
+}
+
+impl Agent {
+    /// An agent of domain 0 whose lanes run in lockstep.
+    pub fn new(name: impl Into<String>, lanes: u32) -> Self {
+        Self { name: name.into(), lanes, independent_lanes: false, domain: 0 }
+    }
+}
+
+/// An address space whose accesses are checked. Addresses start at 0.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Memory {
+    /// What reports call it, such as `LDS`.
+    pub name: String,
+    /// Its size. An access past it is out of bounds.
+    pub bytes: u32,
+    /// The domain with whose last agent the memory goes away, if any.
+    #[serde(default)]
+    pub owner: Option<u32>,
+}
+
+impl Memory {
+    /// A memory that outlives every agent.
+    pub fn new(name: impl Into<String>, bytes: u32) -> Self {
+        Self { name: name.into(), bytes, owner: None }
+    }
+}
+
+/// A path on which accesses finish later than they start: a wait counter, commit groups, a unit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Queue {
+    /// What reports call it, such as `lgkmcnt`.
+    pub name: String,
+    /// The instruction that empties it, for help texts, such as `s_waitcnt lgkmcnt(0)`.
+    #[serde(default)]
+    pub wait: Option<String>,
+    /// One thread's accesses on it take effect in order, so they never race with each other.
+    #[serde(default)]
+    pub in_order: bool,
+}
+
+impl Queue {
+    /// A queue whose accesses may overtake each other.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), wait: None, in_order: false }
+    }
+}
+
+/// Something that agents synchronise through.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Object {
+    /// What reports call it, such as `MATH_PACK` or `mbarrier 0x18`.
+    pub name: String,
+    /// Which operations apply to it.
+    pub kind: ObjectKind,
+    /// The domain with whose last agent the object goes away, if any.
+    #[serde(default)]
+    pub owner: Option<u32>,
+}
+
+impl Object {
+    /// An object that outlives every agent.
+    pub fn new(name: impl Into<String>, kind: ObjectKind) -> Self {
+        Self { name: name.into(), kind, owner: None }
+    }
+}
+
+/// The kinds of object, each with its state at the start of the trace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ObjectKind {
+    /// Pairs arrivals by count, never by site: a workgroup, named or cluster barrier.
+    Barrier {
+        /// Who an arrival with no count waits for, until they exit. Empty means every agent.
+        members: Vec<AgentId>,
+    },
+    /// Completes a phase when its arrivals and its bytes are all in: an mbarrier.
+    PhaseBarrier {
+        /// Arrivals in a phase, if it is initialised before the trace starts.
+        count: Option<u32>,
+    },
+    /// A counter whose posts and gets never block, with separate waits.
+    Semaphore {
+        /// The value at the start.
+        value: u32,
+        /// The depth that [`Until::Room`](crate::Until::Room) waits for, if it has been set.
+        max: Option<u32>,
+        /// Where posts saturate. Gets stop at 0.
+        ceiling: u32,
+    },
+    /// A ring of pages, kept as counts of the pages pushed and popped.
+    CircularBuffer {
+        /// Its capacity, if it has been set.
+        pages: Option<u32>,
+        /// Where both counters start.
+        start: u32,
+        /// The width at which both counters wrap, 1 to 32.
+        counter_bits: u32,
+    },
+    /// A queue of messages. A receive blocks while it is empty, a send while it is full.
+    Mailbox {
+        /// How many messages it holds.
+        capacity: u32,
+    },
+    /// A lock. Its holder may take it again, and that is not counted.
+    Mutex,
+    /// A word that is stored, updated and polled. Any other release and acquire is one too.
+    Flag {
+        /// The value at the start, if known.
+        value: Option<u64>,
+    },
+}
+
+/// A place in the program. A trace carries its sites, so it explains itself without the kernel.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Site {
+    /// The instruction as written.
+    pub text: String,
+    /// Its line in [`Header::file`](crate::Header::file), from 1.
+    pub line: Option<u32>,
+    /// Where it was compiled from: the user's own line first, then what was inlined there.
+    pub source: Vec<Frame>,
+}
+
+impl Site {
+    /// A site with no position.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+/// A line of source code.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The file as the compiler named it.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u32,
+    /// The function that holds the line, if known.
+    pub function: Option<String>,
+    /// The line's text, if the producer could read it.
+    pub text: Option<String>,
+}
+
+impl Frame {
+    /// A line whose function and text are unknown.
+    pub fn new(file: impl Into<String>, line: u32) -> Self {
+        Self { file: file.into(), line, ..Self::default() }
+    }
+}

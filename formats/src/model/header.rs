@@ -1,0 +1,89 @@
+//! What a trace says about itself.
+
+use serde::{Deserialize, Serialize};
+
+/// Where a trace came from, and what it can and cannot show.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Header {
+    /// The program that wrote the trace.
+    pub producer: String,
+    /// The accelerator, such as `gfx942`.
+    pub target: Option<String>,
+    /// The kernel's name.
+    pub kernel: Option<String>,
+    /// The file that [`Site::line`](crate::Site::line) counts lines in.
+    pub file: Option<String>,
+    /// The simulator schedule that reproduces the trace.
+    pub schedule: Option<String>,
+    /// How many groups the launch had. The trace may hold fewer.
+    pub launched_groups: Option<u64>,
+    /// Which kinds of evidence were recorded.
+    pub knows: Knows,
+    /// Evidence that is missing from the whole trace. Each entry rules out a clean verdict.
+    pub gaps: Vec<String>,
+    /// What lies outside the trace by design, such as global memory. Reports list these.
+    pub unchecked: Vec<String>,
+    /// What the producer had to assume, such as a launch size. Reports list these.
+    pub assumptions: Vec<String>,
+    /// The target's names for the usual fixes.
+    pub vocabulary: Vocabulary,
+    /// The clock behind the trace's [`Timing`](crate::Timing)s, if it has any.
+    pub time: Option<TimeBase>,
+}
+
+impl Header {
+    /// The header of a trace that records everything.
+    pub fn new(producer: impl Into<String>) -> Self {
+        Self { producer: producer.into(), ..Self::default() }
+    }
+}
+
+/// The kinds of evidence in a trace. The default is all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Knows {
+    /// Synchronisation is recorded as events. A profile holds timings alone.
+    pub synchronisation: bool,
+    /// Every access to the group's memories is recorded.
+    pub accesses: bool,
+    /// [`Event::returned`](crate::Event::returned) is true to life. Without it an event shows only
+    /// that an operation was queued, and the agent may be stuck at any wait before it.
+    pub returns: bool,
+    /// Every wait for a queue is recorded as an [`Op::Drain`](crate::Op::Drain).
+    pub completions: bool,
+}
+
+impl Default for Knows {
+    fn default() -> Self {
+        Self { synchronisation: true, accesses: true, returns: true, completions: true }
+    }
+}
+
+/// Instructions that help texts may name, so that the analyzer need know no vendor.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Vocabulary {
+    /// A barrier among the agents of one domain, such as `s_barrier`.
+    pub barrier: Option<String>,
+    /// A barrier across domains, such as a cluster barrier.
+    pub group_barrier: Option<String>,
+    /// A barrier among the lanes of one agent.
+    pub lane_barrier: Option<String>,
+    /// The fence between ordinary accesses and the asynchronous proxy.
+    pub proxy_fence: Option<String>,
+}
+
+/// The clock that timings are read from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TimeBase {
+    /// The cycles come from a simulator's latency model, not from a device.
+    pub modelled: bool,
+    /// Cycles in a second, where known.
+    pub hertz: Option<u64>,
+}

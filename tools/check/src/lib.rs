@@ -1,0 +1,1 @@
+//! Takes one input to one verdict.

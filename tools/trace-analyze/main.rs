@@ -1,0 +1,3 @@
+//! The `trace-analyze` command.
+
+fn main() {}
