@@ -54,6 +54,11 @@ impl<'a> GroupWriter<'a> {
         &self.group
     }
 
+    /// The tables, for a caller that only appends to those that may grow.
+    pub(crate) fn group_mut(&mut self) -> &mut Group {
+        &mut self.group
+    }
+
     /// Appends a site.
     pub fn add_site(&mut self, site: Site) -> SiteId {
         self.group.add_site(site)

@@ -28,6 +28,7 @@ mod group_writer;
 pub mod limits;
 mod memory_trace;
 mod model;
+pub mod text;
 mod transport;
 
 pub use batch::{Batch, Step};

@@ -16,3 +16,18 @@ pub const DEFINITIONS: usize = 1 << 16;
 pub const SPANS: usize = 1 << 16;
 /// Bytes in one memory, and so in one span.
 pub const MEMORY_BYTES: u32 = 1 << 26;
+/// Groups in one trace.
+pub const GROUPS: usize = 1 << 20;
+
+/// Bytes in a file of the text form.
+pub const TEXT_BYTES: usize = 1 << 31;
+/// Bytes in one line of the text form.
+pub const LINE_BYTES: usize = 1 << 22;
+/// Words in one line of the text form.
+pub const LINE_WORDS: usize = 64;
+/// `repeat` blocks inside each other.
+pub const NESTING: usize = 8;
+/// Steps that the lists and `repeat` blocks of one text expand to.
+pub const EXPANDED_STEPS: usize = 1 << 20;
+/// Spans that the lists and `repeat` blocks of one text expand to.
+pub const EXPANDED_SPANS: usize = 1 << 23;

@@ -1,7 +1,7 @@
 //! Checks that ids and sizes fit their group, so that consumers may index without looking.
 
 use super::{Access, AccessId, AgentId, Event, Group, ObjectKind, Op, QueueId, SiteId, TextId, Until};
-use crate::limits;
+use crate::{Activity, Timing, limits};
 
 fn at_most(what: &str, found: usize, limit: usize) -> Result<(), String> {
     if found <= limit { Ok(()) } else { Err(format!("{found} {what}; the limit is {limit}")) }
@@ -94,6 +94,19 @@ impl Group {
             Ok(())
         } else {
             Err(format!("the operation does not apply to {}, which is {}", object.name, noun(&object.kind)))
+        }
+    }
+
+    /// Says what is wrong with a timing, if anything.
+    pub fn validate_timing(&self, timing: &Timing) -> Result<(), String> {
+        declared("agent", timing.agent.index(), self.agents.len())?;
+        self.has_site(timing.site)?;
+        match timing.activity {
+            Activity::Wait(object) | Activity::Signal(object) | Activity::Meet(object) => {
+                declared("object", object.index(), self.objects.len())
+            }
+            Activity::Drain(queue) => self.has_queue(queue),
+            Activity::Run | Activity::Stall | Activity::Zone => Ok(()),
         }
     }
 

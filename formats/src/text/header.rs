@@ -1,0 +1,67 @@
+//! `header` lines.
+
+use super::expression::Variables;
+use super::line::{Line, Result, shown, suggestion};
+use crate::{Header, Knows};
+
+/// Each kind of evidence, by the name that `lacks=` gives it.
+pub fn evidence(knows: &mut Knows) -> [(&'static str, &mut bool); 4] {
+    [
+        ("synchronisation", &mut knows.synchronisation),
+        ("accesses", &mut knows.accesses),
+        ("returns", &mut knows.returns),
+        ("completions", &mut knows.completions),
+    ]
+}
+
+/// The fields that hold one text or none, by their keys.
+pub fn texts(header: &mut Header) -> [(&'static str, &mut Option<String>); 8] {
+    [
+        ("target", &mut header.target),
+        ("kernel", &mut header.kernel),
+        ("file", &mut header.file),
+        ("schedule", &mut header.schedule),
+        ("barrier", &mut header.vocabulary.barrier),
+        ("group-barrier", &mut header.vocabulary.group_barrier),
+        ("lane-barrier", &mut header.vocabulary.lane_barrier),
+        ("proxy-fence", &mut header.vocabulary.proxy_fence),
+    ]
+}
+
+/// The fields that hold a list of texts, by their keys.
+pub fn lists(header: &mut Header) -> [(&'static str, &mut Vec<String>); 3] {
+    [("gap", &mut header.gaps), ("unchecked", &mut header.unchecked), ("assumption", &mut header.assumptions)]
+}
+
+/// Applies one line to `header`.
+pub fn read(line: &Line, header: &mut Header) -> Result<()> {
+    let (mut arguments, variables) = (line.arguments(), Variables::default());
+    if let Some(producer) = arguments.string("producer") {
+        header.producer = producer;
+    }
+    for (key, field) in texts(header) {
+        *field = arguments.string(key).or(field.take());
+    }
+    for (key, field) in lists(header) {
+        field.extend(arguments.string(key));
+    }
+    header.launched_groups = variables.option(&mut arguments, "launched-groups")?.or(header.launched_groups);
+    if let Some(word) = arguments.option("clock") {
+        header.time.get_or_insert_default().modelled =
+            word.choose(&[("device", false), ("modelled", true)])?;
+    }
+    if let Some(hertz) = variables.option(&mut arguments, "hertz")? {
+        header.time.get_or_insert_default().hertz = Some(hertz);
+    }
+    if let Some(word) = arguments.option("lacks") {
+        let mut kinds = evidence(&mut header.knows);
+        for name in word.value.split(',') {
+            let Some((_, known)) = kinds.iter_mut().find(|(kind, _)| *kind == name) else {
+                let hint = suggestion(name, kinds.iter().map(|(kind, _)| *kind));
+                return Err(word.error(format!("{} is not a kind of evidence{hint}", shown(name))));
+            };
+            **known = false;
+        }
+    }
+    arguments.finish()
+}
