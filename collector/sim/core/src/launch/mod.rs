@@ -1,0 +1,103 @@
+//! How a GPU kernel is launched. A [`LaunchFile`] says what the user knows, a [`Signature`] what the
+//! kernel says, and together they give a whole [`Launch`] that lists whatever had to be assumed.
+
+mod argument;
+mod file;
+mod resolve;
+mod scalar;
+#[cfg(test)]
+mod tests;
+
+pub use argument::{Argument, Buffer, Contents, TensorMap, Value};
+pub use file::LaunchFile;
+pub use resolve::{Parameter, ParameterKind, Signature};
+pub use scalar::ScalarType;
+use trace_formats::Header;
+
+use crate::global::REGION_BITS;
+use crate::{Clock, Schedule};
+
+/// A launch that fits its kernel.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The entry's name.
+    pub kernel: String,
+    /// Free text that tells this launch from others, such as an autotune config.
+    pub label: Option<String>,
+    /// Workgroups or CTAs in the grid. Each size is a multiple of the cluster's.
+    pub grid: [u32; 3],
+    /// Threads in each.
+    pub block: [u32; 3],
+    /// CTAs in a cluster.
+    pub cluster: [u32; 3],
+    /// Dynamic shared memory or LDS.
+    pub shared_bytes: u32,
+    /// One argument for each parameter.
+    pub args: Vec<Argument>,
+    /// What was not given, in words for the report.
+    pub assumptions: Vec<String>,
+}
+
+impl Launch {
+    /// Threads in one workgroup or CTA.
+    pub fn threads(&self) -> u32 {
+        self.block.iter().product()
+    }
+
+    /// The thread ids of the thread with this linear index.
+    pub fn thread_position(&self, thread: u32) -> [u32; 3] {
+        position(thread.into(), self.block)
+    }
+
+    /// How many clusters there are along each axis.
+    pub fn group_grid(&self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.grid[axis] / self.cluster[axis])
+    }
+
+    /// How many clusters, or without clusters workgroups, the grid has.
+    pub fn group_count(&self) -> u64 {
+        self.group_grid().iter().fold(1, |count: u64, &size| count.saturating_mul(size.into()))
+    }
+
+    /// Where group `index` lies in the [`group_grid`](Self::group_grid). x varies fastest.
+    pub fn group_position(&self, index: u64) -> [u32; 3] {
+        position(index, self.group_grid())
+    }
+
+    /// The address in [`Global`](crate::Global) memory of the buffer of argument `index`.
+    pub fn address(&self, index: usize) -> u64 {
+        (index as u64 + 1) << REGION_BITS
+    }
+
+    /// What is passed for argument `index`, little-endian. An empty buffer is a null pointer, and a
+    /// tensor map, whose encoding is the target's, has no bytes.
+    pub fn argument_bytes(&self, index: usize) -> Vec<u8> {
+        match &self.args[index].value {
+            Value::Scalar(bytes) => bytes.clone(),
+            Value::Pointer(buffer) if buffer.bytes == 0 => vec![0; 8],
+            Value::Pointer(_) => self.address(index).to_le_bytes().into(),
+            Value::TensorMap(_) => Vec::new(),
+        }
+    }
+
+    /// A header with everything that follows from the launch and the schedule.
+    pub fn header(&self, producer: &str, schedule: &Schedule) -> Header {
+        let mut header = Header::new(producer);
+        header.kernel = Some(match &self.label {
+            Some(label) => format!("{} [{label}]", self.kernel),
+            None => self.kernel.clone(),
+        });
+        header.schedule = Some(schedule.to_string());
+        header.launched_groups = Some(self.group_count());
+        header.assumptions.clone_from(&self.assumptions);
+        header.unchecked.push("global memory".into());
+        header.time = schedule.is_fair().then(Clock::time_base);
+        header
+    }
+}
+
+fn position(index: u64, sizes: [u32; 3]) -> [u32; 3] {
+    let [x, y, _] = sizes.map(u64::from);
+    [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
+}

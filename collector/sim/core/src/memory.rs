@@ -1,0 +1,91 @@
+//! A small memory whose bytes are each known or not: LDS, shared memory, a stack.
+
+use std::ops::Range;
+
+use crate::Taint;
+
+/// Bytes from address 0, each with its [`Taint`]. An access that does not fit is dropped whole.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bytes {
+    data: Vec<u8>,
+    taints: Vec<Taint>,
+}
+
+impl Bytes {
+    /// `size` bytes that nothing has written.
+    pub fn new(size: usize) -> Self {
+        Self { data: vec![0; size], taints: vec![Taint::UNINITIALISED; size] }
+    }
+
+    /// How many bytes it holds.
+    pub fn size(&self) -> usize {
+        self.data.len()
+    }
+
+    /// Makes it at least `size` bytes long.
+    pub fn grow(&mut self, size: usize) {
+        if size > self.size() {
+            self.data.resize(size, 0);
+            self.taints.resize(size, Taint::UNINITIALISED);
+        }
+    }
+
+    #[inline]
+    fn range(&self, address: u64, bytes: usize) -> Option<Range<usize>> {
+        let start = usize::try_from(address).ok()?;
+        Some(start..start.checked_add(bytes).filter(|&end| end <= self.data.len())?)
+    }
+
+    /// Fills `into` from `address`, and returns the taint of those bytes together.
+    #[inline]
+    pub fn read(&self, address: u64, into: &mut [u8]) -> Taint {
+        let Some(range) = self.range(address, into.len()) else {
+            into.fill(0);
+            return Taint::UNINITIALISED;
+        };
+        into.copy_from_slice(&self.data[range.clone()]);
+        self.taints[range].iter().fold(Taint::KNOWN, |all, &taint| all.join(taint))
+    }
+
+    /// Reads a little-endian number of at most 8 bytes.
+    #[inline]
+    pub fn read_number(&self, address: u64, bytes: usize) -> (u64, Taint) {
+        let mut number = [0; 8];
+        let taint = self.read(address, &mut number[..bytes]);
+        (u64::from_le_bytes(number), taint)
+    }
+
+    /// Writes `bytes` at `address`, and returns whether that changed anything.
+    #[inline]
+    pub fn write(&mut self, address: u64, bytes: &[u8], taint: Taint) -> bool {
+        let Some(range) = self.range(address, bytes.len()) else { return false };
+        let (data, taints) = (&mut self.data[range.clone()], &mut self.taints[range]);
+        let changed = data != bytes || taints.iter().any(|&old| old != taint);
+        data.copy_from_slice(bytes);
+        taints.fill(taint);
+        changed
+    }
+
+    /// Makes `bytes` bytes at `address` unknown, with no stand-in.
+    #[inline]
+    pub fn forget(&mut self, address: u64, bytes: usize, origin: Taint) {
+        if let Some(range) = self.range(address, bytes) {
+            self.taints[range].fill(origin.without_bits());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_is_known_only_if_every_byte_is() {
+        let mut memory = Bytes::new(8);
+        assert!(memory.write(2, &[1, 2], Taint::KNOWN));
+        assert!(!memory.write(2, &[1, 2], Taint::KNOWN));
+        assert_eq!(memory.read_number(2, 2), (0x201, Taint::KNOWN));
+        assert_eq!(memory.read_number(2, 3).1, Taint::UNINITIALISED);
+        assert!(!memory.write(7, &[1, 2], Taint::KNOWN) && !memory.write(u64::MAX, &[1], Taint::KNOWN));
+    }
+}

@@ -1,0 +1,70 @@
+//! The interface through which every target is run.
+
+use std::io;
+
+use trace_formats::{Header, Sink};
+
+use crate::Schedule;
+
+/// A kernel and its launch, parsed once and run any number of times, from any thread.
+///
+/// The same group and [`Run`] always give the same events. Whatever a run cannot follow is recorded
+/// in the trace as [`Op::Unknown`](trace_formats::Op::Unknown); only the sink can make it fail.
+pub trait Simulator: Send + Sync {
+    /// The header of a trace made under `schedule`.
+    fn header(&self, schedule: &Schedule) -> Header;
+    /// How many groups the launch has.
+    fn group_count(&self) -> u64;
+    /// Runs group `index`, which is below [`group_count`](Self::group_count), from the launch's
+    /// initial state, and writes it to `sink` as one group.
+    fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome>;
+}
+
+/// How to run a group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Run {
+    /// Who runs when.
+    pub schedule: Schedule,
+    /// The instructions that a group's agents may execute together before the run is given up.
+    pub step_limit: u64,
+    /// Whether to record modelled timings.
+    pub timings: bool,
+}
+
+impl Run {
+    /// The default of [`step_limit`](Self::step_limit).
+    pub const STEP_LIMIT: u64 = 100_000_000;
+
+    /// A run with the default step limit and no timings.
+    pub fn new(schedule: Schedule) -> Self {
+        Self { schedule, step_limit: Self::STEP_LIMIT, timings: false }
+    }
+
+    /// The reason to record for an agent that is stopped by the step limit.
+    pub fn step_limit_reason(&self) -> String {
+        format!("the step limit of {} instructions was reached; raise it with --step-limit", self.step_limit)
+    }
+}
+
+impl Default for Run {
+    fn default() -> Self {
+        Self::new(Schedule::default())
+    }
+}
+
+/// What a run learnt that its trace does not hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The result of a poll or an atomic may have reached a branch, an address or a synchronisation,
+    /// so another schedule may record other events. Without this, only a race can make them differ.
+    pub schedule_mattered: bool,
+}
+
+impl Outcome {
+    /// The outcome of a run that did or did not depend on its schedule.
+    pub fn new(schedule_mattered: bool) -> Self {
+        Self { schedule_mattered }
+    }
+}

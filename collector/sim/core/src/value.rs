@@ -1,0 +1,116 @@
+//! What is known about a value.
+//!
+//! An unknown value must never decide an address, a branch or a synchronisation. It may still have a
+//! stand-in: the bits that it would have if every unknown input held [`stand_in`]'s arbitrary data.
+//! Two stores with equal stand-ins are taken to write the same value.
+
+use std::num::NonZeroU32;
+
+use trace_formats::Digest;
+
+use crate::Launch;
+
+/// Whether a value is known, and if not, where it came from and whether its bits are a stand-in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Taint(u8);
+
+const NO_STAND_IN: u8 = 0x80;
+
+impl Taint {
+    /// The bits are the value.
+    pub const KNOWN: Self = Self(0);
+    /// The result of an instruction that is not computed, such as a matrix product.
+    pub const UNMODELLED: Self = Self(1);
+    /// Read from a register or memory that nothing has written.
+    pub const UNINITIALISED: Self = Self(2);
+    /// Read from global memory outside every buffer of the launch.
+    pub const OUTSIDE: Self = Self(3);
+    const FIRST_ARGUMENT: u8 = 4;
+
+    /// Read from the buffer of argument `index`.
+    pub fn argument(index: usize) -> Self {
+        let code = index.saturating_add(Self::FIRST_ARGUMENT.into());
+        if code < NO_STAND_IN.into() { Self(code as u8) } else { Self::OUTSIDE }
+    }
+
+    /// Whether the bits are the value.
+    #[inline]
+    pub fn is_known(self) -> bool {
+        self == Self::KNOWN
+    }
+
+    /// Whether the bits are the value or its stand-in.
+    #[inline]
+    pub fn has_bits(self) -> bool {
+        self.0 < NO_STAND_IN
+    }
+
+    /// The taint of a value from the same origin whose bits mean nothing.
+    #[inline]
+    pub fn without_bits(self) -> Self {
+        Self(self.0.max(Self::UNMODELLED.0) | NO_STAND_IN)
+    }
+
+    /// The taint of a value computed from both. It prefers an origin that the user can fill in.
+    #[inline]
+    pub fn join(self, other: Self) -> Self {
+        Self((self.0 & !NO_STAND_IN).max(other.0 & !NO_STAND_IN) | (self.0 | other.0) & NO_STAND_IN)
+    }
+
+    /// The reason to record when `what`, such as "the address", has this taint.
+    pub fn explain(self, what: &str, launch: &Launch) -> String {
+        let origin = Self(self.0 & !NO_STAND_IN);
+        let argument =
+            origin.0.checked_sub(Self::FIRST_ARGUMENT).and_then(|i| launch.args.get(usize::from(i)));
+        match (argument, origin) {
+            (Some(argument), _) => format!(
+                "{what} depends on the contents of `{}`; give it `fill` or `values` in the launch file",
+                argument.name
+            ),
+            (_, Self::UNINITIALISED) => {
+                format!("{what} depends on a register or memory that was never written")
+            }
+            (_, Self::OUTSIDE) => format!("{what} depends on global memory outside the launch's buffers"),
+            _ => format!("{what} depends on a result that the simulator does not compute"),
+        }
+    }
+}
+
+/// Folds `value` into the hash `state`.
+#[inline]
+pub fn mix(state: u64, value: u64) -> u64 {
+    let product = (state.rotate_left(23) ^ value ^ 0x2545_f491_4f6c_dd1d).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    product ^ product >> 32
+}
+
+/// Arbitrary bits chosen by `seed`. They are finite and below 2 as `f32`, and as a pair of `f16` or `bf16`.
+#[inline]
+pub fn stand_in(seed: u64) -> u32 {
+    mix(mix(0, seed), 0) as u32 & 0x83ff_83ff | 0x3c00_3c00
+}
+
+/// The digest of one span of a store.
+#[inline]
+pub fn digest(bytes: &[u8], taint: Taint) -> Digest {
+    let hash = bytes.iter().fold(0, |state, &byte| mix(state, byte.into()));
+    taint.has_bits().then(|| NonZeroU32::new(hash as u32).unwrap_or(NonZeroU32::MIN))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joining_keeps_the_buffer_and_loses_the_bits() {
+        let joined = Taint::argument(2).join(Taint::KNOWN.without_bits());
+        assert_eq!(joined, Taint::argument(2).without_bits());
+        assert_eq!(digest(&[1], joined), None);
+        assert_eq!(digest(&[1], Taint::argument(2)), digest(&[1], Taint::KNOWN));
+        assert_ne!(digest(&[1], Taint::KNOWN), digest(&[2], Taint::KNOWN));
+    }
+
+    #[test]
+    fn stand_ins_are_small_floats() {
+        assert!((0..1000).all(|seed| f32::from_bits(stand_in(seed)).abs() < 2.0));
+    }
+}
