@@ -24,7 +24,9 @@
 //! ```
 
 mod batch;
+mod container;
 mod group_writer;
+mod input;
 pub mod limits;
 mod memory_trace;
 mod model;
@@ -32,7 +34,9 @@ pub mod text;
 mod transport;
 
 pub use batch::{Batch, Step};
+pub use container::{AtomicFile, TraceFile, TraceWriter};
 pub use group_writer::GroupWriter;
+pub use input::{Form, open, open_bytes, open_reader, sniff};
 pub use memory_trace::MemoryTrace;
 pub use model::*;
-pub use transport::{ReadError, Sink, Source, Stream};
+pub use transport::{ReadError, Sink, Source, Stream, copy};

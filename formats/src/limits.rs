@@ -8,7 +8,7 @@ pub const LANES: u32 = 64;
 pub const MEMORIES: usize = 1024;
 /// Queues in one group.
 pub const QUEUES: usize = 4096;
-/// Sites, objects or texts in one group, each.
+/// Sites, source lines, objects or texts in one group, each.
 pub const TABLE_ENTRIES: usize = 1 << 20;
 /// Accesses that one agent has defined and not forgotten.
 pub const DEFINITIONS: usize = 1 << 16;
@@ -18,6 +18,19 @@ pub const SPANS: usize = 1 << 16;
 pub const MEMORY_BYTES: u32 = 1 << 26;
 /// Groups in one trace.
 pub const GROUPS: usize = 1 << 20;
+
+/// Chunks in a container.
+pub const CHUNKS: usize = 1 << 22;
+/// Bytes in the payload of one chunk, decompressed.
+pub const CHUNK_BYTES: usize = 1 << 23;
+/// Bytes in the payload of a header or tables chunk.
+pub const JSON_CHUNK_BYTES: usize = 1 << 20;
+/// Bytes in all the tables chunks of one group.
+pub const TABLE_BYTES: usize = 1 << 26;
+/// Distinct events, or timings, in one chunk.
+pub const CHUNK_ENTRIES: usize = 1 << 16;
+/// Words, or spans, in one chunk.
+pub const CHUNK_WORDS: usize = 1 << 19;
 
 /// Bytes in a file of the text form.
 pub const TEXT_BYTES: usize = 1 << 31;

@@ -49,6 +49,9 @@ pub enum ReadError {
     /// The operating system refused.
     #[error("{0}")]
     Io(String),
+    /// The input as a whole is empty, foreign, or of a newer version.
+    #[error("{0}")]
+    NotATrace(String),
     /// A fault in a binary file.
     #[error("byte {offset:#x}: {problem}")]
     Binary {
@@ -67,4 +70,30 @@ pub enum ReadError {
         /// What was found, and what was expected.
         problem: String,
     },
+}
+
+/// Passes every group of `source` to `sink`. It fails on a damaged source, whose copy would pass for whole.
+pub fn copy(source: &dyn Source, sink: &mut dyn Sink) -> io::Result<()> {
+    let invalid = |error: ReadError| io::Error::new(io::ErrorKind::InvalidData, error);
+    source.damage().first().map_or(Ok(()), |fault| Err(invalid(fault.clone())))?;
+    let mut batch = Batch::default();
+    for index in 0..source.group_count() {
+        let group = source.group(index).map_err(invalid)?;
+        sink.begin_group(&group)?;
+        for agent in (0..group.agents.len() as u32).map(AgentId) {
+            let mut stream = source.stream(index, agent);
+            while stream.next_batch(&mut batch).map_err(invalid)? {
+                sink.batch(&group, agent, &batch)?;
+            }
+        }
+        let mut outcome = Ok(());
+        let read = source.timings(index, &mut |timings| {
+            if outcome.is_ok() {
+                outcome = sink.timings(&group, timings);
+            }
+        });
+        outcome.and(read.map_err(invalid))?;
+        sink.end_group(&group)?;
+    }
+    Ok(())
 }

@@ -27,6 +27,7 @@ mod write_step;
 mod write_tables;
 
 pub use parse::parse;
+pub(crate) use parse::parse_bytes;
 pub use write::write;
 
 use crate::{Event, Op};
@@ -66,7 +67,7 @@ fn closes_stream(event: &Event) -> bool {
 
 /// Whether `start`, the beginning of a file, reads as the text form: its first statement is the
 /// version line, a header line, a group line or a declaration.
-pub fn recognises(start: &[u8]) -> bool {
+pub(crate) fn recognises(start: &[u8]) -> bool {
     let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
     let mut lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
     let Some(first) = lines.find(|line| !line.is_empty() && !line.starts_with(b"#")) else { return false };

@@ -32,6 +32,23 @@ pub fn parse(text: &str) -> std::result::Result<MemoryTrace, ReadError> {
     }
 }
 
+/// As [`parse`], for bytes that should be UTF-8.
+pub(crate) fn parse_bytes(bytes: &[u8]) -> Result<MemoryTrace> {
+    check_length(bytes.len())?;
+    parse(str::from_utf8(bytes).map_err(|error| {
+        let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
+        let line = valid.matches('\n').count() as u32 + 1;
+        error_at(line, valid.rsplit('\n').next().unwrap_or_default(), "the text is not UTF-8")
+    })?)
+}
+
+fn check_length(bytes: usize) -> Result<()> {
+    if bytes > limits::TEXT_BYTES {
+        return Err(error_at(1, "", format!("a text of {bytes} bytes; the limit is {}", limits::TEXT_BYTES)));
+    }
+    Ok(())
+}
+
 /// The statements of a file, with one of look-ahead.
 struct Lines<'a> {
     rest: std::iter::Zip<std::ops::RangeFrom<u32>, std::str::Lines<'a>>,
@@ -42,10 +59,7 @@ struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     fn new(text: &'a str) -> Result<Self> {
-        if text.len() > limits::TEXT_BYTES {
-            let problem = format!("a text of {} bytes; the limit is {}", text.len(), limits::TEXT_BYTES);
-            return Err(error_at(1, "", problem));
-        }
+        check_length(text.len())?;
         let rest = (1..).zip(text.strip_prefix('\u{feff}').unwrap_or(text).lines());
         let mut lines = Self { rest, next: None, last: 1 };
         lines.next = lines.read()?;

@@ -1,0 +1,213 @@
+//! Reading a container.
+
+use std::cell::RefCell;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use zerocopy::IntoBytes;
+use zstd::zstd_safe::{self, DCtx};
+
+use super::ahead::{Decoder, Request};
+use super::catalog::{Catalog, Entry, Form};
+use super::chunk::{HEAD_BYTES, kind};
+use super::scan::Scanner;
+use super::steps::{self, Columns};
+use super::storage::Storage;
+use super::wire::Decoded;
+use super::{fault, index, tables, timings};
+use crate::{AgentId, Batch, Group, Header, ReadError, Source, Stream, Timing, input};
+
+/// A container, open for reading: as it was written, decompressed, or recompressed.
+///
+/// Opening checks every byte of the file, so [`damage`](Source::damage) is complete from the start.
+/// The memory it takes hardly grows with the file's length.
+pub struct TraceFile {
+    header: Header,
+    catalog: Catalog,
+    chunks: Arc<Chunks>,
+    decoder: Option<Decoder>,
+}
+
+impl TraceFile {
+    /// Maps a file, or copies a pipe to a temporary file. The file must not change in place while it is open.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
+        Self::new(input::load(path.as_ref())?)
+    }
+
+    /// Reads a container that is in memory.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, ReadError> {
+        Self::new(Storage::Held(bytes))
+    }
+
+    /// Reads `reader` to its end, into a temporary file if it is long.
+    pub fn from_reader(mut reader: impl Read) -> Result<Self, ReadError> {
+        Self::new(input::spill(&mut reader)?)
+    }
+
+    /// Whether another thread decodes each stream's next batch while the caller works on this one.
+    /// That pays when a core is idle. It is off at first.
+    pub fn decode_ahead(mut self, on: bool) -> Self {
+        self.decoder = on.then(|| Decoder::start(Arc::clone(&self.chunks))).flatten();
+        self
+    }
+
+    pub(crate) fn new(file: Storage) -> Result<Self, ReadError> {
+        if !super::recognises(&file) {
+            return Err(input::refusal(&file));
+        }
+        let scanner = Scanner::new(&file)?;
+        let (catalog, spill) = match index::read(&file) {
+            Some(catalog) => (catalog?, None),
+            None => scanner.scan()?,
+        };
+        let Some(entry) = catalog.header else {
+            return Err(catalog
+                .damage
+                .first()
+                .cloned()
+                .unwrap_or_else(|| fault(0, "the trace has no header")));
+        };
+        let chunks = Arc::new(Chunks { file, spill });
+        let header = chunks.read(&entry, |payload, _| {
+            serde_json::from_slice(payload).map_err(|error| format!("its JSON is wrong: {error}"))
+        })?;
+        Ok(Self { header, catalog, chunks, decoder: None })
+    }
+}
+
+impl std::fmt::Debug for TraceFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("TraceFile").field("header", &self.header).finish_non_exhaustive()
+    }
+}
+
+impl Source for TraceFile {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn damage(&self) -> &[ReadError] {
+        &self.catalog.damage
+    }
+
+    fn group_count(&self) -> usize {
+        self.catalog.group_count()
+    }
+
+    fn group(&self, index: usize) -> Result<Group, ReadError> {
+        let (entries, error) = self.catalog.stream(index, kind::TABLES, 0);
+        let Some(last) = entries.last() else {
+            return Err(error.unwrap_or_else(|| fault(0, "a group has no tables")));
+        };
+        let (mut group, mut read) = (Group::default(), tables::Written::default());
+        for entry in entries {
+            self.chunks.read(entry, |payload, _| read.decode_next(payload, &mut group))?;
+        }
+        group.validate().map_err(|problem| fault(last.place.offset, problem))?;
+        match self.catalog.stray_steps(index, group.agents.len()) {
+            Some(stray) => {
+                Err(fault(stray.place.offset, format!("agent {} is not declared", stray.head.agent)))
+            }
+            None => Ok(group),
+        }
+    }
+
+    fn stream(&self, group: usize, agent: AgentId) -> Box<dyn Stream + '_> {
+        let (entries, error) =
+            self.catalog.stream(group, kind::STEPS, agent.0.try_into().unwrap_or(u16::MAX));
+        Box::new(FileStream { file: self, entries, error, request: None })
+    }
+
+    fn timings(&self, group: usize, visit: &mut dyn FnMut(&[Timing])) -> Result<(), ReadError> {
+        let (entries, error) = self.catalog.stream(group, kind::TIMINGS, 0);
+        let mut timings = Vec::new();
+        for entry in entries {
+            self.chunks.read(entry, |payload, _| timings::decode(payload, &mut timings))?;
+            visit(&timings);
+        }
+        error.map_or(Ok(()), Err)
+    }
+}
+
+struct FileStream<'a> {
+    file: &'a TraceFile,
+    entries: &'a [Entry],
+    /// What follows the last entry.
+    error: Option<ReadError>,
+    /// For the first entry, if it is being decoded ahead.
+    request: Option<Request>,
+}
+
+impl Stream for FileStream<'_> {
+    fn next_batch(&mut self, batch: &mut Batch) -> Result<bool, ReadError> {
+        let Some(entry) = self.entries.split_off_first() else {
+            return self.error.take().map_or(Ok(false), Err);
+        };
+        let mut spare = Batch::default();
+        let outcome = match self.request.take().and_then(Request::redeem) {
+            Some(decoded) => decoded.map(|decoded| spare = std::mem::replace(batch, decoded)),
+            None => self.file.chunks.batch(entry, batch),
+        };
+        if outcome.is_err() {
+            (self.entries, self.error) = (&[], None);
+        }
+        if let Some((decoder, next)) = self.file.decoder.as_ref().zip(self.entries.first()) {
+            self.request = Some(decoder.request(*next, spare));
+        }
+        outcome.map(|()| true)
+    }
+}
+
+/// The bytes that a catalog's entries point into.
+pub struct Chunks {
+    file: Storage,
+    spill: Option<Storage>,
+}
+
+/// What a thread keeps between chunks, so that a thousand open streams share one set of buffers.
+#[derive(Default)]
+struct Scratch {
+    context: DCtx<'static>,
+    chunk: Vec<u8>,
+    columns: Columns,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+impl Chunks {
+    pub fn batch(&self, entry: &Entry, batch: &mut Batch) -> Result<(), ReadError> {
+        self.read(entry, |payload, columns| steps::decode(payload, columns, batch))
+    }
+
+    /// Passes a chunk's payload to `decode`, once it has been checked.
+    fn read<T>(
+        &self,
+        entry: &Entry,
+        decode: impl FnOnce(&[u8], &mut Columns) -> Decoded<T>,
+    ) -> Result<T, ReadError> {
+        let Entry { head, place } = entry;
+        let (storage, offset) = match place.form {
+            Form::Spilled(offset) => (self.spill.as_ref().expect("a spilled chunk has a spill file"), offset),
+            Form::Plain | Form::Compressed => (&self.file, place.offset),
+        };
+        let stored = &storage[offset as usize..][..place.length as usize];
+        let length = HEAD_BYTES + head.length.get() as usize;
+        let outcome = SCRATCH.with_borrow_mut(|Scratch { context, chunk, columns }| {
+            chunk.clear();
+            chunk.reserve(length);
+            match place.form {
+                Form::Plain => chunk.extend_from_slice(stored),
+                _ => _ = context.decompress(chunk, stored).map_err(zstd_safe::get_error_name)?,
+            }
+            storage.note_read(stored.len());
+            let payload = chunk.strip_prefix(head.as_bytes()).filter(|_| chunk.len() == length);
+            let payload = payload.ok_or("it is not what the index lists")?;
+            head.check_payload(payload)?;
+            decode(payload, columns)
+        });
+        outcome.map_err(|problem| fault(place.offset, format!("chunk {}: {problem}", head.sequence)))
+    }
+}

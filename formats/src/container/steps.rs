@@ -1,0 +1,139 @@
+//! The payload of a steps chunk: one [`Batch`], with each distinct footprint stored once.
+
+use std::convert::identity;
+
+use rustc_hash::FxHashMap;
+
+use super::events::{self, bit, unknown};
+use super::wire::{Cursor, Decoded, put, put_column, put_option, put_record};
+use crate::{
+    Access, AccessKind, Batch, Footprint, Lanes, MemoryId, QueueId, Scope, SiteId, Span, Strength, limits,
+};
+
+const WRITES: u32 = 1;
+const ASYNC_PROXY: u32 = 2;
+const COLLECTIVE: u32 = 4;
+const STRENGTH_SHIFT: u32 = 3;
+const STRENGTHS: [Strength; 4] =
+    [Strength::Plain, Strength::Volatile, Strength::Atomic(Scope::Domain), Strength::Atomic(Scope::Group)];
+
+/// A word is stored with its tag in the low bits, so that small numbers of any tag fit a narrow column.
+const TAG_BITS: u32 = 2;
+
+/// Buffers for the lanes, offsets and sizes of a chunk's spans, which outlive it to save allocations.
+#[derive(Default)]
+pub struct Columns([Vec<u32>; 3]);
+
+pub fn encode(batch: &Batch, columns: &mut Columns, out: &mut Vec<u8>) -> Result<(), String> {
+    let [lanes, offsets, sizes] = &mut columns.0;
+    [&mut *lanes, offsets, sizes].into_iter().for_each(Vec::clear);
+    let (mut numbers, mut lengths) = (FxHashMap::default(), Vec::new());
+    numbers.reserve(batch.definitions.len());
+    let mut number = |footprint| {
+        *numbers.entry(footprint).or_insert_with_key(|footprint: &&Footprint| {
+            let spans = footprint.spans();
+            lanes.extend(spans.iter().map(|span| u32::from(span.lane)));
+            offsets.extend(spans.iter().map(|span| span.offset));
+            sizes.extend(spans.iter().map(|span| span.bytes));
+            lengths.push(spans.len() as u32);
+            lengths.len() as u32 - 1
+        })
+    };
+    let footprints: Vec<u32> = batch.definitions.iter().map(|access| number(&access.footprint)).collect();
+    check_spans(&lengths)?;
+    if batch.definitions.len() > limits::DEFINITIONS {
+        return Err(format!("too many accesses are defined at once; the limit is {}", limits::DEFINITIONS));
+    }
+
+    put(out, batch.forgets);
+    put(out, lengths.len() as u64);
+    for column in [&lengths, lanes, offsets, sizes] {
+        put_column(out, column.iter().copied());
+    }
+    put(out, batch.definitions.len() as u64);
+    for (access, footprint) in batch.definitions.iter().zip(footprints) {
+        put_record(out, |out| encode_access(access, footprint, out));
+    }
+    put(out, batch.events.len() as u64);
+    batch.events.iter().for_each(|event| put_record(out, |out| events::encode(event, out)));
+    put(out, batch.words.len() as u64);
+    put_column(out, batch.words.iter().map(|word| word.rotate_left(TAG_BITS)));
+    Ok(())
+}
+
+pub fn decode(payload: &[u8], columns: &mut Columns, batch: &mut Batch) -> Decoded<()> {
+    let mut payload = Cursor(payload);
+    batch.clear();
+    batch.forgets = payload.switch()?;
+    let footprints = decode_footprints(&mut payload, columns)?;
+    for _ in 0..payload.count("accesses", limits::DEFINITIONS)? {
+        batch.definitions.push(decode_access(&mut payload.record()?, &footprints)?);
+    }
+    for _ in 0..payload.count("distinct events", limits::CHUNK_ENTRIES)? {
+        batch.events.push(events::decode(&mut payload.record()?)?);
+    }
+    let words = payload.count("words", limits::CHUNK_WORDS)?;
+    payload.column(words, &mut batch.words, |word| word.rotate_right(TAG_BITS))
+}
+
+/// How many spans footprints of these lengths have together, if that is within the limits.
+fn check_spans(lengths: &[u32]) -> Decoded<usize> {
+    if let Some(length) = lengths.iter().find(|&&length| length as usize > limits::SPANS) {
+        return Err(format!("a footprint has {length} spans; the limit is {}", limits::SPANS));
+    }
+    match lengths.iter().map(|&length| u64::from(length)).sum::<u64>() {
+        spans if spans <= limits::CHUNK_WORDS as u64 => Ok(spans as usize),
+        spans => Err(format!("its footprints have {spans} spans; the limit is {}", limits::CHUNK_WORDS)),
+    }
+}
+
+fn decode_footprints(payload: &mut Cursor, columns: &mut Columns) -> Decoded<Vec<Footprint>> {
+    let (count, mut lengths) = (payload.count("footprints", limits::DEFINITIONS)?, Vec::new());
+    payload.column(count, &mut lengths, identity)?;
+    let spans = check_spans(&lengths)?;
+    columns.0.iter_mut().try_for_each(|column| payload.column(spans, column, identity))?;
+    let [lanes, offsets, sizes] = &columns.0;
+    if lanes.iter().fold(0, |bits, lane| bits | lane) > u8::MAX.into() {
+        return Err("a span has a lane past 255".into());
+    }
+    let mut end = 0;
+    let footprint = |&length: &u32| {
+        let range = end..end + length as usize;
+        end = range.end;
+        let spans = lanes[range.clone()].iter().zip(&offsets[range.clone()]).zip(&sizes[range]);
+        spans.map(|((&lane, &offset), &bytes)| Span::new(lane as u8, offset, bytes)).collect()
+    };
+    Ok(lengths.iter().map(footprint).collect())
+}
+
+fn encode_access(access: &Access, footprint: u32, out: &mut Vec<u8>) {
+    let strength =
+        STRENGTHS.iter().position(|&known| known == access.strength).expect("all are listed") as u32;
+    let flags = bit(access.kind == AccessKind::Write, WRITES)
+        | bit(access.async_proxy, ASYNC_PROXY)
+        | bit(access.collective, COLLECTIVE);
+    for number in [flags | strength << STRENGTH_SHIFT, access.site.0, access.memory.0, footprint, access.base]
+    {
+        put(out, number);
+    }
+    put(out, access.lanes.0);
+    put_option(out, access.queue.map(|queue| queue.0));
+}
+
+fn decode_access(record: &mut Cursor, footprints: &[Footprint]) -> Decoded<Access> {
+    let flags: u32 = record.number()?;
+    Ok(Access {
+        kind: if flags & WRITES == 0 { AccessKind::Read } else { AccessKind::Write },
+        async_proxy: flags & ASYNC_PROXY != 0,
+        collective: flags & COLLECTIVE != 0,
+        strength: *STRENGTHS
+            .get((flags >> STRENGTH_SHIFT) as usize)
+            .ok_or_else(|| unknown("access flags", flags))?,
+        site: SiteId(record.number()?),
+        memory: MemoryId(record.number()?),
+        footprint: footprints.get(record.number::<usize>()?).ok_or("an access names no footprint")?.clone(),
+        base: record.number()?,
+        lanes: Lanes(record.number()?),
+        queue: record.option()?.map(QueueId),
+    })
+}

@@ -1,0 +1,65 @@
+//! The bytes of an input: mapped from a file, or held in memory.
+
+use std::fs::File;
+use std::io;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use memmap2::Mmap;
+
+/// What the system may map around a page that is touched.
+const FAULT_AROUND_BYTES: usize = 1 << 16;
+/// How much may have been touched before the pages are given back.
+const RESIDENT_BYTES: usize = 1 << 20;
+
+pub enum Storage {
+    Held(Vec<u8>),
+    Mapped { map: Mmap, touched: AtomicUsize },
+}
+
+impl Storage {
+    #[allow(unsafe_code)]
+    pub fn map(file: &File) -> io::Result<Self> {
+        // SAFETY: the map is sound while nobody changes the file in place. Our writers never do: they
+        // finish by renaming. All that is read from it is checked against a checksum after copying.
+        let map = unsafe { Mmap::map(file) }?;
+        Ok(Self::Mapped { map, touched: AtomicUsize::new(0) })
+    }
+
+    /// Notes that `bytes` have been read, and now and then releases all pages, so that a long file
+    /// takes no more memory than a short one.
+    pub fn note_read(&self, bytes: usize) {
+        let Self::Mapped { map, touched } = self else { return };
+        if touched.fetch_add(bytes + FAULT_AROUND_BYTES, Ordering::Relaxed) + bytes >= RESIDENT_BYTES {
+            touched.store(0, Ordering::Relaxed);
+            release(map);
+        }
+    }
+
+    /// The bytes of `range` in pieces, with the pages released behind them.
+    pub fn pieces(&self, range: std::ops::Range<usize>) -> impl Iterator<Item = &[u8]> {
+        self[range].chunks(RESIDENT_BYTES / 2).inspect(|piece| self.note_read(piece.len()))
+    }
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn release(map: &Mmap) {
+    // SAFETY: the map is shared and read-only, so a released page comes back with the same bytes.
+    // A refusal only leaves the pages resident.
+    let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+}
+
+#[cfg(not(unix))]
+fn release(_: &Mmap) {}
+
+impl Deref for Storage {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Held(bytes) => bytes,
+            Self::Mapped { map, .. } => map,
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The building blocks of payloads: varints, records with a length, and columns of 32-bit numbers.
+
+/// What is wrong with a payload. The caller adds where.
+pub type Decoded<T> = Result<T, String>;
+
+const CUT: &str = "its content ends too early";
+
+pub fn zigzag(value: i64) -> u64 {
+    (value << 1 ^ value >> 63) as u64
+}
+
+pub fn unzigzag(value: u64) -> i64 {
+    (value >> 1) as i64 ^ -((value & 1) as i64)
+}
+
+#[inline]
+pub fn put(out: &mut Vec<u8>, value: impl Into<u64>) {
+    let mut value = value.into();
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+pub fn put_option(out: &mut Vec<u8>, value: Option<impl Into<u64>>) {
+    put(out, value.is_some());
+    if let Some(value) = value {
+        put(out, value);
+    }
+}
+
+/// Writes what `fill` writes, after a byte that gives its length.
+pub fn put_record(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.push(0);
+    fill(out);
+    out[start] = u8::try_from(out.len() - start - 1).expect("a record is a few varints");
+}
+
+/// Writes a width of 1, 2 or 4, then each value in that many bytes.
+#[inline]
+pub fn put_column(out: &mut Vec<u8>, values: impl ExactSizeIterator<Item = u32> + Clone) {
+    #[inline]
+    fn fill<const WIDTH: usize>(out: &mut Vec<u8>, values: impl ExactSizeIterator<Item = u32>) {
+        out.push(WIDTH as u8);
+        let start = out.len();
+        out.resize(start + WIDTH * values.len(), 0);
+        for (slot, value) in out[start..].as_chunks_mut::<WIDTH>().0.iter_mut().zip(values) {
+            slot.copy_from_slice(&value.to_le_bytes()[..WIDTH]);
+        }
+    }
+    match values.clone().fold(0, |bits, value| bits | value) {
+        0..0x100 => fill::<1>(out, values),
+        0x100..0x1_0000 => fill::<2>(out, values),
+        _ => fill::<4>(out, values),
+    }
+}
+
+/// The part of a payload that is still to be read.
+pub struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    pub fn bytes(&mut self, count: usize) -> Decoded<&'a [u8]> {
+        self.0.split_off(..count).ok_or_else(|| CUT.into())
+    }
+
+    #[inline]
+    fn byte(&mut self) -> Decoded<u8> {
+        self.0.split_off_first().copied().ok_or_else(|| CUT.into())
+    }
+
+    #[inline]
+    pub fn number<T: TryFrom<u64>>(&mut self) -> Decoded<T> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return T::try_from(value)
+                    .map_err(|_| format!("the number {value} is too large for its field"));
+            }
+        }
+        Err("a varint is longer than 10 bytes".into())
+    }
+
+    pub fn switch(&mut self) -> Decoded<bool> {
+        self.count("as a truth value", 1).map(|value| value == 1)
+    }
+
+    pub fn option<T: TryFrom<u64>>(&mut self) -> Decoded<Option<T>> {
+        self.switch()?.then(|| self.number()).transpose()
+    }
+
+    /// A number of things, of which there may be `limit`.
+    pub fn count(&mut self, what: &str, limit: usize) -> Decoded<usize> {
+        let count = self.number()?;
+        if count <= limit {
+            Ok(count)
+        } else {
+            Err(format!("it declares {count} {what}; the limit is {limit}"))
+        }
+    }
+
+    /// The content of a record. A reader leaves unread what later versions have appended.
+    pub fn record(&mut self) -> Decoded<Self> {
+        let length = self.byte()?;
+        self.bytes(length.into()).map(Self)
+    }
+
+    /// Replaces `values` with a column of `count` numbers, each passed through `convert`.
+    #[inline]
+    pub fn column(
+        &mut self,
+        count: usize,
+        values: &mut Vec<u32>,
+        convert: impl Fn(u32) -> u32,
+    ) -> Decoded<()> {
+        let width = self.byte()?;
+        let bytes = self.bytes(count.saturating_mul(width.into()))?;
+        values.clear();
+        match width {
+            1 => values.extend(bytes.iter().map(|&byte| convert(byte.into()))),
+            2 => values
+                .extend(bytes.as_chunks().0.iter().map(|&pair| convert(u16::from_le_bytes(pair).into()))),
+            4 => values.extend(bytes.as_chunks().0.iter().map(|&four| convert(u32::from_le_bytes(four)))),
+            _ => return Err(format!("a column has width {width}; 1, 2 and 4 are allowed")),
+        }
+        Ok(())
+    }
+}
