@@ -32,6 +32,7 @@ mod scheduler;
 mod simulator;
 mod source;
 mod value;
+mod vector;
 
 pub use clock::Clock;
 pub use error::Error;
@@ -46,3 +47,4 @@ pub use scheduler::Scheduler;
 pub use simulator::{Outcome, Run, Simulator};
 pub use source::Sources;
 pub use value::{Taint, digest, mix, stand_in};
+pub use vector::vectorised;
