@@ -34,7 +34,9 @@ pub fn write_witness(_source: &dyn Source, _finding: &Finding, _sink: &mut dyn S
 pub fn merge(findings: &mut Vec<Finding>, new: impl IntoIterator<Item = Finding>) {
     for finding in new {
         match findings.iter_mut().find(|known| known.is_same_flaw(&finding)) {
-            Some(known) if (finding.severity, finding.grade) < (known.severity, known.grade) => *known = finding,
+            Some(known) if (finding.severity, finding.grade) < (known.severity, known.grade) => {
+                *known = finding
+            }
             Some(_) => {}
             None => findings.push(finding),
         }

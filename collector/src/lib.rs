@@ -1,1 +1,68 @@
-//! Turns kernels, dumps and other tools' files into traces.
+//! Turns every source into events: saved traces, kernels, dumps and other tools' files.
+//!
+//! [`open`] tells the kind of a file from its content. It gives either a trace to read, or a
+//! [`Kernel`] that writes a trace each time it is run. Nothing here judges what the events show.
+//!
+//! A new kind of input is a variant of `detect::Kind` with its test there, and an arm in [`open`].
+
+mod detect;
+mod file;
+mod groups;
+mod kernel;
+mod launch;
+mod triton;
+
+use std::path::Path;
+
+use trace_formats::{ReadError, Source, TraceFile};
+
+pub use detect::is_input;
+pub use file::{describe_io_error, read_text};
+pub use groups::Groups;
+pub use kernel::Kernel;
+pub use launch::LaunchOptions;
+pub use trace_sim::{Error, Run, Schedule};
+
+use detect::Kind;
+use file::InputFile;
+
+/// An opened input.
+#[non_exhaustive]
+pub enum Input {
+    /// The record of a run.
+    Trace(Box<dyn Source + Send>),
+    /// A program with its launch.
+    Kernel(Kernel),
+}
+
+const LARGEST_TEXT_TRACE: u64 = 2 << 30;
+
+/// Opens a file of any kind that holds events or can make them. The path `-` is standard input.
+///
+/// `threads` says how many the caller has for this input. One that no group needs decodes ahead.
+pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Input, Error> {
+    let open = || {
+        let file = InputFile::new(path)?;
+        match detect::kind(&file)? {
+            Kind::Container => trace(TraceFile::open(file.content()).map(|trace| {
+                let has_spare_thread = threads > trace.group_count().max(1);
+                trace.decode_ahead(has_spare_thread)
+            })),
+            Kind::TextTrace => {
+                trace(trace_formats::text::parse(&file::read(file.content(), LARGEST_TEXT_TRACE)?))
+            }
+            Kind::Amdgcn => Kernel::gpu(&file, options, |_, _, _| absent("AMDGCN")),
+            Kind::Ptx => Kernel::gpu(&file, options, |_, _, _| absent("PTX")),
+            Kind::TensixLaunch | Kind::TensixRecording => absent("Tensix").map(Kernel::whole),
+        }
+    };
+    open().map_err(|error| error.in_file(path))
+}
+
+fn trace(source: Result<impl Source + Send + 'static, ReadError>) -> Result<Input, Error> {
+    Ok(Input::Trace(Box::new(source.map_err(|error| Error::new(error.to_string()))?)))
+}
+
+fn absent(target: &str) -> Result<Box<dyn trace_sim::Simulator>, Error> {
+    Err(Error::new(format!("this build has no {target} simulator")))
+}

@@ -1,1 +1,67 @@
-//! Renders findings for people and for machines.
+//! Renders the [`Report`] of a check for people and for machines, with one file for each format.
+//!
+//! Nothing here decides a verdict, and text that came from an input stays text in every format.
+
+mod diagnostic;
+mod explanation;
+mod json;
+mod junit;
+mod sarif;
+mod text;
+mod words;
+
+use std::io::{self, Write};
+
+use trace_check::Report;
+
+pub use explanation::{Explanation, explain};
+pub use words::printable;
+
+/// An output format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Diagnostics for a terminal.
+    Text,
+    /// Every fact of the report, for scripts.
+    Json,
+    /// SARIF 2.1.0, for code scanning.
+    Sarif,
+    /// JUnit XML, with a test case for each input.
+    Junit,
+}
+
+/// Choices that change how a report looks, and never what it concludes.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Style {
+    /// Text has ANSI colours.
+    pub color: bool,
+    /// Text leaves out the inputs that are clean and have no warning.
+    pub quiet: bool,
+}
+
+impl Format {
+    /// Every format.
+    pub const ALL: &[Self] = &[Self::Text, Self::Json, Self::Sarif, Self::Junit];
+
+    /// The name that options use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Json => "json",
+            Self::Sarif => "sarif",
+            Self::Junit => "junit",
+        }
+    }
+
+    /// Writes `report` in this format.
+    pub fn write(self, report: &Report, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Text => text::write(report, style, out),
+            Self::Json => json::write(report, out),
+            Self::Sarif => sarif::write(report, out),
+            Self::Junit => junit::write(report, out),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Tells the kind of a file from its first bytes.
+//!
+//! The name counts only where the content says nothing. A damaged `run.trace.zst` then gets its own
+//! reader's message, and is not passed over in a folder.
+
+use std::io::Read;
+use std::path::Path;
+
+use trace_formats::Form;
+
+use crate::Error;
+use crate::file::{InputFile, decode};
+
+/// What a file holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Container,
+    TextTrace,
+    Amdgcn,
+    Ptx,
+    /// JSON that names ELF files.
+    TensixLaunch,
+    /// What a host did to a Tenstorrent device.
+    TensixRecording,
+}
+
+const ENDINGS: [(&str, Kind); 6] = [
+    (".trace.zst", Kind::Container),
+    (".trace.txt", Kind::TextTrace),
+    (".amdgcn", Kind::Amdgcn),
+    (".ptx", Kind::Ptx),
+    (".tthost.zst", Kind::TensixRecording),
+    (".tthost", Kind::TensixRecording),
+];
+
+/// Whether a file that was found in a folder is one to check. One that cannot be read is, so that
+/// the failure is reported.
+pub fn is_input(path: &Path) -> bool {
+    by_name(path).is_some() || InputFile::new(path).map_or(true, |file| by_content(&file.head).is_some())
+}
+
+pub(crate) fn kind(file: &InputFile) -> Result<Kind, Error> {
+    let kind = by_content(&file.head).map(Ok).or_else(|| refusal(&file.head).map(Err));
+    kind.or_else(|| by_name(file.path).map(Ok)).unwrap_or(Err(UNKNOWN)).map_err(Error::new)
+}
+
+fn by_name(path: &Path) -> Option<Kind> {
+    let name = path.file_name()?.to_string_lossy().to_ascii_lowercase();
+    ENDINGS.iter().find(|(ending, _)| name.ends_with(ending)).map(|&(_, kind)| kind)
+}
+
+pub(crate) fn by_content(head: &[u8]) -> Option<Kind> {
+    match decompressed(head) {
+        Some(inner) => by_magic(&inner),
+        None => by_magic(head).or_else(|| by_text(&decode(head))),
+    }
+}
+
+/// The first bytes inside a zstd stream, if `head` holds enough of it.
+fn decompressed(head: &[u8]) -> Option<Vec<u8>> {
+    head.starts_with(&[0x28, 0xb5, 0x2f, 0xfd]).then_some(())?;
+    let mut inner = Vec::new();
+    // `head` may end inside a frame. What came before that is enough.
+    _ = zstd::Decoder::with_buffer(head).ok()?.take(1 << 12).read_to_end(&mut inner);
+    Some(inner).filter(|inner| !inner.is_empty())
+}
+
+fn by_magic(head: &[u8]) -> Option<Kind> {
+    let is_container = trace_formats::sniff(head) == Some(Form::Container);
+    head.starts_with(b"TTHOST").then_some(Kind::TensixRecording).or(is_container.then_some(Kind::Container))
+}
+
+fn by_text(text: &str) -> Option<Kind> {
+    if trace_formats::sniff(text.as_bytes()) == Some(Form::Text) {
+        return Some(Kind::TextTrace);
+    }
+    let mut statements = statements(text).peekable();
+    let first = *statements.peek()?;
+    let is_assembly = first.starts_with('.') || first.ends_with(':');
+    let is_amdgcn =
+        |line: &str| [".amdgcn_target", ".amdhsa_", "s_endpgm"].iter().any(|it| line.starts_with(it));
+    if first.starts_with('{') {
+        let has_key = |key| text.split(key).skip(1).any(|rest| rest.trim_start().starts_with(':'));
+        (has_key("\"programs\"") && has_key("\"arch\"")).then_some(Kind::TensixLaunch)
+    } else if is_assembly && statements.any(is_amdgcn) {
+        Some(Kind::Amdgcn)
+    } else {
+        let version = first.strip_prefix(".version")?.trim_start();
+        version.starts_with(|c: char| c.is_ascii_digit()).then_some(Kind::Ptx)
+    }
+}
+
+/// The lines of assembly text, without comments and blanks.
+fn statements(text: &str) -> impl Iterator<Item = &str> {
+    let mut in_comment = false;
+    let lines = text.split(['\n', '\r']).map(move |mut line| {
+        loop {
+            if in_comment {
+                let Some((_, after)) = line.split_once("*/") else { return "" };
+                (line, in_comment) = (after, false);
+            }
+            match line.trim_start().strip_prefix("/*") {
+                Some(inside) => (line, in_comment) = (inside, true),
+                None => {
+                    return line
+                        .split("//")
+                        .next()
+                        .and_then(|code| code.split(';').next())
+                        .unwrap_or("")
+                        .trim();
+                }
+            }
+        }
+    });
+    lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+const UNKNOWN: &str =
+    "byte 0x0: this is not a trace, a kernel (AMDGCN assembly, PTX, a Tensix launch) or a dump";
+const NVIDIA_BINARY: &str = "this is an NVIDIA binary, and the simulator runs PTX; get that with `nvcc -ptx`, \
+     `cuobjdump -ptx PROGRAM`, or from the `.ptx` file in Triton's cache";
+const AMD_BINARY: &str = "this is an AMD binary, and the simulator runs assembly text; get that with \
+     `hipcc -S --cuda-device-only`, or from the `.amdgcn` file in Triton's cache";
+const RISCV_BINARY: &str =
+    "this is a RISC-V ELF file; name it under `programs` in a Tensix launch file, and check that";
+const HOST_BINARY: &str = "this is a host program or library; get its kernels' PTX with `cuobjdump -ptx PROGRAM`, \
+     or their AMDGCN assembly with `hipcc -S --cuda-device-only`";
+
+/// What to tell someone who passed a file that is often mistaken for an input.
+fn refusal(head: &[u8]) -> Option<&'static str> {
+    let text = decode(head);
+    let has = |words| text.contains(words);
+    Some(match head {
+        [0x7f, b'E', b'L', b'F', ..] => match head.get(18) {
+            Some(190) => NVIDIA_BINARY,
+            Some(224) => AMD_BINARY,
+            Some(243) => RISCV_BINARY,
+            _ => HOST_BINARY,
+        },
+        [0x50, 0xed, 0x55, 0xba, ..] => NVIDIA_BINARY,
+        [0x1f, 0x8b, ..] => "this is a gzip file; decompress it first",
+        _ if head.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || head.starts_with(b"CCOB") => AMD_BINARY,
+        _ if text.trim().is_empty() => "the file is empty",
+        _ if has("Fatbin ptx code") => {
+            "this is a listing from cuobjdump; extract the PTX with `cuobjdump -xptx all`"
+        }
+        _ if text.trim_start().starts_with('{') && (has("\"grid\"") || has("\"args\"")) => {
+            "this is a launch file; pass the kernel, and this file with `--launch` unless it lies beside the kernel"
+        }
+        _ if has("@triton.jit") => {
+            "this is a Triton script; run `python -m trace_analyze --arch ARCH SCRIPT`"
+        }
+        _ if has("__global__") => {
+            "this is source code; compile it first, with `nvcc -ptx -lineinfo` or `hipcc -S -g --cuda-device-only`"
+        }
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kinds_come_from_the_content() {
+        for (text, kind) in [
+            ("//\n// Generated\n/* a\n b */ .version 8.4\n.target sm_90", Some(Kind::Ptx)),
+            ("\u{feff}\r\n\t.version\t8.0\r\n", Some(Kind::Ptx)),
+            ("; a comment\n\t.text\n\t.amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"", Some(Kind::Amdgcn)),
+            ("{\"arch\": \"wormhole\", \"programs\" : {}}", Some(Kind::TensixLaunch)),
+            ("# two waves\nagent a,b\n", Some(Kind::TextTrace)),
+            ("TTHOST\r\n", Some(Kind::TensixRecording)),
+            ("# Notes\nStart with\n```\n.amdgcn_target x\n.version 8.0\n```", None),
+            ("\t.text\n\t.version \"01.01\"\nmain:\n\tret", None),
+            ("{\"arch\": \"gfx942\", \"name\": \"programs\"}", None),
+        ] {
+            assert_eq!(by_content(text.as_bytes()), kind, "{text}");
+        }
+    }
+
+    #[test]
+    fn compressed_files_are_told_by_what_is_inside() {
+        let compressed = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
+        assert_eq!(by_content(&compressed("TTHOST\r\n")), Some(Kind::TensixRecording));
+        assert_eq!(by_content(&compressed("some log")), None);
+    }
+
+    #[test]
+    fn a_cubin_gets_directions() {
+        let mut cubin = b"\x7fELF".to_vec();
+        cubin.resize(64, 0);
+        cubin[18] = 190;
+        assert!(refusal(&cubin).unwrap().contains("nvcc -ptx"));
+    }
+}

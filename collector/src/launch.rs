@@ -1,0 +1,65 @@
+//! Finds out how a GPU kernel is launched: from options, else its launch file, else Triton's metadata.
+//!
+//! What none of them says, the simulator assumes and lists in the trace's header.
+
+use std::path::{Path, PathBuf};
+
+use trace_sim::LaunchFile;
+
+use crate::{Error, triton};
+
+/// What the user says about a launch. Each part replaces that part of the launch file.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LaunchOptions {
+    /// The launch file, in place of the one beside the kernel.
+    pub file: Option<PathBuf>,
+    /// The entry's name.
+    pub kernel: Option<String>,
+    /// Workgroups or CTAs in the grid.
+    pub grid: Option<[u32; 3]>,
+    /// Threads in each.
+    pub block: Option<[u32; 3]>,
+    /// CTAs in a cluster.
+    pub cluster: Option<[u32; 3]>,
+    /// Dynamic shared memory or LDS.
+    pub shared_bytes: Option<u32>,
+    /// Values of scalar arguments, each with its name or its position from 0.
+    pub arguments: Vec<(String, String)>,
+}
+
+pub(crate) fn find(kernel: &Path, options: &LaunchOptions) -> Result<LaunchFile, Error> {
+    let stated = |mut launch: LaunchFile| {
+        launch.overrides.clone_from(&options.arguments);
+        launch
+    };
+    let mut launch = match options.file.clone().or_else(|| file_beside(kernel)) {
+        Some(path) => stated(LaunchFile::read(&path)?),
+        None => triton::launch(kernel, &options.arguments)?.unwrap_or_else(|| stated(LaunchFile::default())),
+    };
+    launch.kernel = options.kernel.clone().or(launch.kernel);
+    launch.grid = options.grid.or(launch.grid);
+    launch.block = options.block.or(launch.block);
+    launch.cluster = options.cluster.or(launch.cluster);
+    launch.shared_bytes = options.shared_bytes.or(launch.shared_bytes);
+    Ok(launch)
+}
+
+/// `NAME.launch.json` in any letter case, where `NAME` is the kernel's name less its extension.
+fn file_beside(kernel: &Path) -> Option<PathBuf> {
+    // A browser or an editor may have added `.txt` to the real extension.
+    let inner = kernel.with_extension("");
+    let has_two = inner
+        .extension()
+        .is_some_and(|it| ["ptx", "amdgcn", "s"].iter().any(|own| it.eq_ignore_ascii_case(own)));
+    let exact = kernel.with_extension("launch.json");
+    if exact.exists() {
+        return Some(exact);
+    }
+    let wanted = if has_two { inner.with_extension("launch.json") } else { exact };
+    let entries = Path::new(".").join(kernel.parent()?).read_dir().ok()?;
+    let names = entries.flatten().map(|entry| entry.file_name());
+    let name =
+        names.filter(|name| wanted.file_name().is_some_and(|it| it.eq_ignore_ascii_case(name))).min()?;
+    Some(kernel.with_file_name(name))
+}

@@ -1,0 +1,104 @@
+//! The events behind an input or a finding, for whatever needs more than a verdict.
+//!
+//! A report keeps no trace. Files are opened again, and kernels are run again, which gives the same events.
+
+use std::io::{self, Seek};
+use std::path::Path;
+
+use tempfile::{SpooledData, SpooledTempFile};
+use trace_analyzer::Finding;
+use trace_collector::{Groups, Input, Kernel, Run, Schedule, describe_io_error};
+use trace_formats::{Sink, Source};
+
+use crate::{Error, Options, Outcome, Reported};
+
+/// The size at which a simulated trace moves from memory to a temporary file.
+const SPILL_BYTES: usize = 16 << 20;
+
+/// The trace that `path` holds or, for a kernel, one run of it. A run under the fair schedule has timings.
+pub fn trace_of(path: &Path, options: &Options) -> Result<Box<dyn Source + Send>, Error> {
+    open(path, options, options.schedules.first(), &options.groups).map_err(|error| error.in_file(path))
+}
+
+fn open(
+    path: &Path,
+    options: &Options,
+    schedule: Schedule,
+    groups: &Groups,
+) -> Result<Box<dyn Source + Send>, Error> {
+    match trace_collector::open(path, &options.launch, 1)? {
+        Input::Trace(source) => Ok(source),
+        Input::Kernel(kernel) => {
+            let mut run = options.run(schedule);
+            run.timings = schedule.is_fair();
+            Ok(record(&kernel, &kernel.groups(groups)?, &run)?.0)
+        }
+        _ => Err(Error::new("this kind of input holds no events")),
+    }
+}
+
+/// Runs a kernel into a container and opens that. The flag is that of [`Kernel::record`].
+pub(crate) fn record(
+    kernel: &Kernel,
+    groups: &[u64],
+    run: &Run,
+) -> Result<(Box<dyn Source + Send>, bool), Error> {
+    let failed = |error| Error::new(format!("its trace could not be kept: {}", describe_io_error(&error)));
+    let mut spool = SpooledTempFile::new(SPILL_BYTES);
+    let schedule_mattered = kernel.record(groups, run, &mut spool).map_err(failed)?;
+    spool.rewind().map_err(failed)?;
+    let source = match spool.into_inner() {
+        SpooledData::InMemory(bytes) => trace_formats::open_bytes(bytes.into_inner()),
+        SpooledData::OnDisk(file) => trace_formats::open_reader(file),
+    };
+    Ok((source.map_err(|error| Error::new(error.to_string()))?, schedule_mattered))
+}
+
+/// A finding with the trace in which it was found.
+#[non_exhaustive]
+pub struct Evidence {
+    /// The trace. For a kernel it holds one group, run under the finding's schedule.
+    pub source: Box<dyn Source + Send>,
+    /// The finding, whose `group` counts in `source`.
+    pub finding: Finding,
+}
+
+impl Evidence {
+    /// Gets the evidence for a finding of `input`, which was checked with `options`.
+    pub fn of(input: &Outcome, reported: &Reported, options: &Options) -> Result<Self, Error> {
+        let get = || {
+            if !input.path.is_file() {
+                return Err(Error::new("a pipe cannot be read again; save it to a file first"));
+            }
+            let mut finding = reported.finding.clone();
+            let (mut schedule, mut groups) = (Schedule::default(), Groups::All);
+            if let (true, Some(text)) = (input.simulated, &reported.schedule) {
+                let group = std::mem::take(&mut finding.group) as u64;
+                (schedule, groups) = (text.parse()?, Groups::Listed(vec![group..=group]));
+            }
+            Ok(Self { source: open(&input.path, options, schedule, &groups)?, finding })
+        };
+        get().map_err(|error| error.in_file(&input.path))
+    }
+
+    /// Writes one group whose replay shows the finding: its witness, or where it has none, its own run.
+    pub fn write_witness(&self, sink: &mut dyn Sink) -> io::Result<()> {
+        match self.finding.witness {
+            Some(_) => trace_analyzer::write_witness(&*self.source, &self.finding, sink),
+            None => copy_group(&*self.source, self.finding.group, sink),
+        }
+    }
+}
+
+fn copy_group(source: &dyn Source, index: usize, sink: &mut dyn Sink) -> io::Result<()> {
+    let group = source.group(index).map_err(io::Error::other)?;
+    let mut batch = trace_formats::Batch::default();
+    sink.begin_group(&group)?;
+    for agent in (0..group.agents.len() as u32).map(trace_formats::AgentId) {
+        let mut stream = source.stream(index, agent);
+        while stream.next_batch(&mut batch).map_err(io::Error::other)? {
+            sink.batch(&group, agent, &batch)?;
+        }
+    }
+    sink.end_group(&group)
+}

@@ -1,0 +1,85 @@
+//! Which kinds of finding fail a run.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use trace_analyzer::{Kind, Severity};
+
+use crate::{Reported, toml_file};
+
+const WARNINGS: &str = "warnings";
+
+/// What the user wants done with some findings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Level {
+    /// List them as accepted.
+    Allow,
+    /// Make them warnings.
+    Warn,
+    /// Make them errors.
+    Deny,
+}
+
+/// The findings that a [`Level`] applies to. It parses from a kind's name or `warnings`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+#[non_exhaustive]
+pub enum Selector {
+    /// Those of one kind.
+    Kind(Kind),
+    /// The warnings whose kind has no level of its own.
+    Warnings,
+}
+
+/// The kind with this name. The error names the nearest.
+pub fn parse_kind(name: &str) -> Result<Kind, String> {
+    let found = Kind::ALL.iter().copied().find(|kind| kind.name() == name);
+    found.ok_or_else(|| toml_file::unknown("kind", name, Kind::ALL.iter().map(|kind| kind.name())))
+}
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let names = Kind::ALL.iter().map(|kind| kind.name()).chain([WARNINGS]);
+        match name {
+            WARNINGS => Ok(Self::Warnings),
+            _ => parse_kind(name).map(Self::Kind).map_err(|_| toml_file::unknown("kind", name, names)),
+        }
+    }
+}
+
+impl TryFrom<String> for Selector {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse()
+    }
+}
+
+/// The levels that the user has set.
+#[derive(Clone, Debug, Default)]
+pub struct Levels(BTreeMap<Selector, Level>);
+
+impl Levels {
+    /// Sets the level of each selector, in place of any earlier one.
+    pub fn set(&mut self, level: Level, selectors: &[Selector]) {
+        self.0.extend(selectors.iter().map(|&selector| (selector, level)));
+    }
+
+    pub(crate) fn apply(&self, findings: &mut [Reported]) {
+        for Reported { finding, accepted, .. } in findings.iter_mut() {
+            let of_warnings =
+                self.0.get(&Selector::Warnings).filter(|_| finding.severity == Severity::Warning);
+            match self.0.get(&Selector::Kind(finding.kind)).or(of_warnings) {
+                Some(Level::Allow) => *accepted = Some("allowed by a setting".into()),
+                Some(Level::Warn) => finding.severity = Severity::Warning,
+                Some(Level::Deny) => finding.severity = Severity::Error,
+                None => {}
+            }
+        }
+        findings.sort_by_key(|reported| reported.finding.severity);
+    }
+}

@@ -1,0 +1,80 @@
+//! What the caller asks for, and what it can watch meanwhile.
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::AtomicU64;
+
+use trace_collector::{Groups, LaunchOptions, Run, Schedule};
+
+use crate::{Baseline, Levels, Shard};
+
+/// How to check inputs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// How kernels are launched.
+    pub launch: LaunchOptions,
+    /// Which groups of a kernel run.
+    pub groups: Groups,
+    /// Which schedules they run under.
+    pub schedules: Schedules,
+    /// The instructions that one group may execute in one run, if not [`Run::STEP_LIMIT`].
+    pub step_limit: Option<u64>,
+    /// How many threads work, if not one for each core. It never changes a report.
+    pub jobs: Option<NonZeroUsize>,
+    /// Use the slow per-byte detector, which judges the fast one.
+    pub plain: bool,
+    /// The share of the inputs to take.
+    pub shard: Option<Shard>,
+    /// Which kinds fail the run.
+    pub levels: Levels,
+    /// The findings that are accepted.
+    pub baseline: Option<Baseline>,
+    /// Patterns on the absolute paths that folders leave out.
+    pub(crate) exclude: Vec<glob::Pattern>,
+}
+
+impl Options {
+    /// A run of a kernel under `schedule`, with no timings.
+    pub fn run(&self, schedule: Schedule) -> Run {
+        let mut run = Run::new(schedule);
+        run.step_limit = self.step_limit.unwrap_or(run.step_limit);
+        run
+    }
+}
+
+/// The schedules that a kernel runs under.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Schedules {
+    /// The fair one, then the hostile ones unless they must record the same events.
+    #[default]
+    Needed,
+    /// This many: the default set, then random priorities.
+    Count(NonZeroUsize),
+    /// This one and no rerun.
+    Only(Schedule),
+}
+
+impl Schedules {
+    /// The one to take where a kernel runs only once.
+    pub fn first(self) -> Schedule {
+        match self {
+            Self::Only(schedule) => schedule,
+            _ => Schedule::default(),
+        }
+    }
+}
+
+/// Counters that another thread can read while a check goes on.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The inputs to check.
+    pub inputs: AtomicU64,
+    /// Those that are done.
+    pub inputs_done: AtomicU64,
+    /// Finished runs of one group under one schedule.
+    pub runs: AtomicU64,
+    /// Replayed events.
+    pub events: AtomicU64,
+}

@@ -1,0 +1,187 @@
+//! What a check concludes. Every verdict is computed here from the evidence, so none can disagree with it.
+
+use std::path::{Path, PathBuf};
+
+use trace_analyzer::{Analysis, Finding, Severity};
+use trace_formats::Header;
+
+use crate::Error;
+
+/// The conclusion about one input or a whole run. The one that decides a run sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// There is an error that nobody accepted.
+    Findings,
+    /// An input could not be read.
+    Unreadable,
+    /// No error was found, but evidence is missing.
+    Incomplete,
+    /// Everything asked for was checked, and no error was found.
+    Clean,
+}
+
+impl Verdict {
+    /// The name that reports use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Findings => "findings",
+            Self::Unreadable => "unreadable",
+            Self::Incomplete => "incomplete",
+            Self::Clean => "clean",
+        }
+    }
+
+    /// The exit status of the command.
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Clean => 0,
+            Self::Findings => 1,
+            Self::Unreadable => 2,
+            Self::Incomplete => 3,
+        }
+    }
+}
+
+/// The result of checking several inputs.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// Each input's result, in the order of the arguments and then of the paths in a folder.
+    pub inputs: Vec<Outcome>,
+    /// How many files in the folders were neither traces, kernels nor dumps.
+    pub other_files: usize,
+    /// The share of the inputs that this run took, if not all.
+    pub shard: Option<crate::Shard>,
+    /// The baseline's entries that match nothing any more, a sentence each.
+    pub stale: Vec<String>,
+}
+
+impl Report {
+    /// The first verdict that any input has.
+    pub fn verdict(&self) -> Verdict {
+        self.inputs.iter().map(Outcome::verdict).min().unwrap_or(Verdict::Clean)
+    }
+}
+
+/// The result of checking one input.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The input, as the user named it.
+    pub path: PathBuf,
+    /// Which variant of a compiled kernel it is, such as a Triton autotune config.
+    pub config: Option<String>,
+    /// The input is a kernel that was simulated, not a record of a run.
+    pub simulated: bool,
+    /// The target, the kernel, what was assumed and what lies outside the check.
+    pub header: Header,
+    /// The flaws, errors first.
+    pub findings: Vec<Reported>,
+    /// The evidence that is missing, a sentence each.
+    pub incomplete: Vec<String>,
+    /// The parts of the input that could not be read, each with its position.
+    pub damage: Vec<String>,
+    /// Why the input could not be checked at all. The message starts with the path at fault.
+    pub error: Option<String>,
+    /// Set where the baseline says that this input must fail, and it did not.
+    pub unmet: Option<String>,
+    /// How much was checked.
+    pub coverage: Coverage,
+}
+
+impl Outcome {
+    pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), ..Self::default() }
+    }
+
+    pub(crate) fn failed(path: &Path, error: Error) -> Self {
+        Self { error: Some(error.in_file(path).to_string()), ..Self::new(path) }
+    }
+
+    pub(crate) fn of_trace(header: &Header, analysis: Analysis) -> Self {
+        let reported = |finding| Reported { finding, schedule: header.schedule.clone(), accepted: None };
+        let trace_analyzer::Coverage { events, lane_accesses, groups, .. } = analysis.coverage;
+        Self {
+            header: header.clone(),
+            findings: analysis.findings.into_iter().map(reported).collect(),
+            incomplete: analysis.incomplete,
+            damage: analysis.damage,
+            coverage: Coverage { events, lane_accesses, groups, schedules: 1 },
+            ..Self::default()
+        }
+    }
+
+    /// Adds what another run of the same kernel found. Each flaw keeps its surest report, with its schedule.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        let reports: Vec<Reported> = self.findings.drain(..).chain(other.findings).collect();
+        let mut merged = Vec::new();
+        trace_analyzer::merge(&mut merged, reports.iter().map(|reported| reported.finding.clone()));
+        for finding in merged {
+            let sureness = |it: &Finding| (it.severity, it.grade);
+            let origin = reports
+                .iter()
+                .find(|it| it.finding.is_same_flaw(&finding) && sureness(&it.finding) == sureness(&finding));
+            self.findings.push(Reported {
+                finding,
+                schedule: origin.and_then(|it| it.schedule.clone()),
+                accepted: None,
+            });
+        }
+        for (known, new) in [(&mut self.incomplete, other.incomplete), (&mut self.damage, other.damage)] {
+            for sentence in new {
+                if !known.contains(&sentence) {
+                    known.push(sentence);
+                }
+            }
+        }
+        self.coverage.events += other.coverage.events;
+        self.coverage.lane_accesses += other.coverage.lane_accesses;
+    }
+
+    /// What the evidence amounts to.
+    pub fn verdict(&self) -> Verdict {
+        if self.unmet.is_some() || self.findings.iter().any(Reported::fails) {
+            Verdict::Findings
+        } else if self.error.is_some() {
+            Verdict::Unreadable
+        } else if !self.incomplete.is_empty() || !self.damage.is_empty() {
+            Verdict::Incomplete
+        } else {
+            Verdict::Clean
+        }
+    }
+}
+
+/// A finding, with how to see it again and whether the user has accepted it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reported {
+    /// The flaw. For a kernel, its `group` is the one to pass to `--groups`.
+    pub finding: Finding,
+    /// The simulator schedule that shows it.
+    pub schedule: Option<String>,
+    /// The reason for which a baseline or a setting accepts it.
+    pub accepted: Option<String>,
+}
+
+impl Reported {
+    /// Whether it fails the run.
+    pub fn fails(&self) -> bool {
+        self.finding.severity == Severity::Error && self.accepted.is_none()
+    }
+}
+
+/// How much of an input was checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// Accesses and other events, over all schedules.
+    pub events: u64,
+    /// Active lanes of those accesses.
+    pub lane_accesses: u64,
+    /// The groups that were checked.
+    pub groups: u64,
+    /// The most schedules that one group ran under. A trace holds one.
+    pub schedules: u64,
+}

@@ -1,0 +1,153 @@
+//! One finding drawn as a compiler would draw it.
+//!
+//! Only the finding's own sites are used, so a trace explains itself when its kernel is long gone.
+
+use std::collections::BTreeMap;
+
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Renderer, Snippet};
+use trace_analyzer::{Mention, Severity};
+use trace_check::{Outcome, Reported};
+use trace_formats::Frame;
+
+use crate::words::{self, printable};
+
+/// Lines further apart than this go in separate snippets, since a snippet holds the lines between.
+const LONGEST_GAP: u32 = 10_000;
+/// Stands for a line whose text the trace does not hold.
+const ABSENT_LINE: &str = "...";
+
+/// The lines of one file that a finding marks. Sites with no position have no file.
+struct Excerpt {
+    file: Option<String>,
+    lines: BTreeMap<u32, Line>,
+}
+
+struct Line {
+    text: String,
+    labels: Vec<(AnnotationKind, String)>,
+}
+
+#[derive(Default)]
+struct Excerpts(Vec<Excerpt>);
+
+pub(crate) fn render(input: &Outcome, reported: &Reported, renderer: &Renderer) -> String {
+    let finding = &reported.finding;
+    let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+    let title = level.primary_title(printable(&finding.message)).id(finding.kind.name());
+    let snippets = excerpts(input, &finding.sites).0.into_iter().flat_map(Excerpt::snippets);
+    let notes = notes(input, reported).into_iter().map(|note| Level::NOTE.message(note));
+    let help = (!finding.help.is_empty()).then(|| Level::HELP.message(printable(&finding.help)));
+    renderer.render(&[Group::with_title(title).elements(snippets).elements(notes).elements(help)])
+}
+
+/// The instructions first, then the source lines that they came from.
+fn excerpts(input: &Outcome, mentions: &[Mention]) -> Excerpts {
+    let mut excerpts = Excerpts::default();
+    let kernel_file = words::kernel_file(input);
+    for (index, Mention { site, label, .. }) in mentions.iter().enumerate() {
+        let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+        match (site.line, site.source.first()) {
+            (Some(line), _) => excerpts.mark(Some(&kernel_file), line, &site.text, kind, label),
+            (None, Some(Frame { file, line, text, .. })) => {
+                excerpts.mark(Some(file), *line, text.as_ref().unwrap_or(&site.text), kind, label);
+            }
+            (None, None) => excerpts.mark(None, index as u32 + 1, &site.text, kind, label),
+        }
+    }
+    for Mention { site, role, .. } in mentions {
+        if let (Some(own), Some(Frame { file, line, text: Some(text), .. })) =
+            (site.line, site.source.first())
+        {
+            let label = format!("the {role} on line {own}");
+            excerpts.mark(Some(file), *line, text, AnnotationKind::Context, &label);
+        }
+    }
+    excerpts
+}
+
+impl Excerpts {
+    fn mark(&mut self, file: Option<&str>, line: u32, text: &str, kind: AnnotationKind, label: &str) {
+        let file = file.map(|file| printable(file).into_owned());
+        let index = self.0.iter().position(|excerpt| excerpt.file == file).unwrap_or_else(|| {
+            self.0.push(Excerpt { file, lines: BTreeMap::new() });
+            self.0.len() - 1
+        });
+        let text = printable(Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(ABSENT_LINE));
+        let line =
+            self.0[index].lines.entry(line).or_insert_with(|| Line { text: text.into(), labels: vec![] });
+        let label = printable(label).into_owned();
+        if line.labels.iter().all(|(_, known)| *known != label) {
+            line.labels.push((kind, label));
+        }
+    }
+}
+
+impl Excerpt {
+    fn snippets<'a>(self) -> Vec<Element<'a>> {
+        let lines = Vec::from_iter(self.lines);
+        let stretches = lines.chunk_by(|(above, _), (below, _)| below - above <= LONGEST_GAP);
+        stretches.map(|stretch| snippet(self.file.clone(), stretch)).collect()
+    }
+}
+
+fn snippet<'a>(file: Option<String>, lines: &[(u32, Line)]) -> Element<'a> {
+    let first = lines[0].0;
+    let (mut source, mut annotations, mut previous) = (String::new(), Vec::new(), first);
+    for (number, line) in lines {
+        for _ in previous.saturating_add(1)..*number {
+            source.extend([ABSENT_LINE, "\n"]);
+        }
+        let span = source.len()..source.len() + line.text.len();
+        annotations
+            .extend(line.labels.iter().map(|(kind, label)| kind.span(span.clone()).label(label.clone())));
+        source.extend([&line.text, "\n"]);
+        previous = *number;
+    }
+    let snippet = Snippet::source(source).line_start(first as usize).line_numbering(file.is_some());
+    snippet.path(file).annotations(annotations).into()
+}
+
+/// The notes under the code, already safe to print.
+fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
+    let finding = &reported.finding;
+    let mut notes = Vec::new();
+    let mut add = |lines: Vec<String>| {
+        let note = lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n");
+        if !note.is_empty() && !notes.contains(&note) {
+            notes.push(note);
+        }
+    };
+    add(input.config.iter().map(|config| format!("config: {config}")).collect());
+    for mention in &finding.sites {
+        add(origin(mention));
+    }
+    add(finding.bytes.iter().map(words::bytes).collect());
+    add(finding.notes.clone());
+    if let Some(witness) = finding.witness.as_ref().filter(|witness| !witness.summary.is_empty()) {
+        let steps = witness.summary.iter().map(|step| format!("  {step}"));
+        add(["a schedule that shows it:".into()].into_iter().chain(steps).collect());
+    }
+    add(vec![words::occurrence(reported)]);
+    add(words::reproduction(input, reported)
+        .iter()
+        .map(|options| format!("reproduce with `{options}`"))
+        .collect());
+    notes
+}
+
+/// The source frames of a site that no excerpt shows.
+fn origin(Mention { site, role, .. }: &Mention) -> Vec<String> {
+    let place = |frame: &Frame| match &frame.function {
+        Some(function) => format!("{}:{} in {function}", frame.file, frame.line),
+        None => format!("{}:{}", frame.file, frame.line),
+    };
+    let Some((own, inlined)) = site.source.split_first() else { return Vec::new() };
+    if inlined.is_empty() && (own.text.is_some() || site.line.is_none()) {
+        return Vec::new();
+    }
+    let head = match site.line {
+        Some(line) => format!("the {role} on line {line} comes from {}", place(own)),
+        None => format!("the {role} is `{}`, from {}", site.text.trim(), place(own)),
+    };
+    [head].into_iter().chain(inlined.iter().map(|frame| format!("  through {}", place(frame)))).collect()
+}

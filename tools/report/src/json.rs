@@ -1,0 +1,176 @@
+//! The JSON report. These types are its schema: fields may be added, and none may change or go.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use trace_analyzer::Mention;
+use trace_check::{Outcome, Report, Reported};
+use trace_formats::Frame;
+
+use crate::words;
+
+const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+struct Run<'a> {
+    schema: u32,
+    verdict: &'a str,
+    inputs: Vec<Input<'a>>,
+    other_files: usize,
+    shard: Option<String>,
+    stale: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Input<'a> {
+    path: Cow<'a, str>,
+    verdict: &'a str,
+    kernel: Option<&'a str>,
+    target: Option<&'a str>,
+    config: Option<&'a str>,
+    error: Option<&'a str>,
+    unmet: Option<&'a str>,
+    incomplete: Vec<&'a String>,
+    assumptions: &'a [String],
+    unchecked: Vec<String>,
+    coverage: Coverage,
+    findings: Vec<Finding<'a>>,
+}
+
+#[derive(Serialize)]
+struct Coverage {
+    events: u64,
+    lane_accesses: u64,
+    groups: u64,
+    launched_groups: Option<u64>,
+    schedules: u64,
+}
+
+#[derive(Serialize)]
+struct Finding<'a> {
+    kind: &'a str,
+    severity: &'a str,
+    grade: &'a str,
+    message: &'a str,
+    help: &'a str,
+    fingerprint: &'a str,
+    accepted: Option<&'a str>,
+    notes: &'a [String],
+    count: u64,
+    group: usize,
+    group_name: &'a str,
+    schedule: Option<&'a str>,
+    bytes: Option<Bytes<'a>>,
+    witness: Option<&'a [String]>,
+    sites: Vec<Site<'a>>,
+}
+
+#[derive(Serialize)]
+struct Bytes<'a> {
+    memory: &'a str,
+    ranges: Vec<[u64; 2]>,
+}
+
+#[derive(Serialize)]
+struct Site<'a> {
+    role: &'a str,
+    agent: &'a str,
+    file: Cow<'a, str>,
+    line: Option<u32>,
+    text: &'a str,
+    label: &'a str,
+    source: Option<Source<'a>>,
+    inlined: Vec<Source<'a>>,
+}
+
+#[derive(Serialize)]
+struct Source<'a> {
+    file: &'a str,
+    line: u32,
+    function: Option<&'a str>,
+    text: Option<&'a str>,
+}
+
+pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let run = Run {
+        schema: SCHEMA,
+        verdict: report.verdict().name(),
+        inputs: report.inputs.iter().map(input).collect(),
+        other_files: report.other_files,
+        shard: report.shard.map(|shard| shard.to_string()),
+        stale: &report.stale,
+    };
+    serde_json::to_writer_pretty(&mut *out, &run)?;
+    writeln!(out)
+}
+
+fn input(input: &Outcome) -> Input<'_> {
+    Input {
+        path: input.path.to_string_lossy(),
+        verdict: input.verdict().name(),
+        kernel: input.header.kernel.as_deref(),
+        target: input.header.target.as_deref(),
+        config: input.config.as_deref(),
+        error: input.error.as_deref(),
+        unmet: input.unmet.as_deref(),
+        incomplete: words::missing_evidence(input).collect(),
+        assumptions: &input.header.assumptions,
+        unchecked: words::unchecked(input),
+        coverage: Coverage {
+            events: input.coverage.events,
+            lane_accesses: input.coverage.lane_accesses,
+            groups: input.coverage.groups,
+            launched_groups: input.header.launched_groups,
+            schedules: input.coverage.schedules,
+        },
+        findings: input.findings.iter().map(|reported| finding(input, reported)).collect(),
+    }
+}
+
+fn finding<'a>(input: &'a Outcome, reported: &'a Reported) -> Finding<'a> {
+    let finding = &reported.finding;
+    Finding {
+        kind: finding.kind.name(),
+        severity: finding.severity.name(),
+        grade: finding.grade.name(),
+        message: &finding.message,
+        help: &finding.help,
+        fingerprint: &finding.fingerprint,
+        accepted: reported.accepted.as_deref(),
+        notes: &finding.notes,
+        count: finding.count,
+        group: finding.group,
+        group_name: &finding.group_name,
+        schedule: reported.schedule.as_deref(),
+        bytes: finding.bytes.as_ref().map(|bytes| Bytes {
+            memory: &bytes.memory,
+            ranges: bytes.ranges.iter().map(|range| [range.start, range.end]).collect(),
+        }),
+        witness: finding.witness.as_ref().map(|witness| &witness.summary[..]),
+        sites: finding.sites.iter().map(|mention| site(input, mention)).collect(),
+    }
+}
+
+fn site<'a>(input: &'a Outcome, mention: &'a Mention) -> Site<'a> {
+    let mut frames = mention.site.source.iter().map(source);
+    Site {
+        role: mention.role,
+        agent: &mention.agent_name,
+        file: words::kernel_file(input),
+        line: mention.site.line,
+        text: &mention.site.text,
+        label: &mention.label,
+        source: frames.next(),
+        inlined: frames.collect(),
+    }
+}
+
+fn source(frame: &Frame) -> Source<'_> {
+    Source {
+        file: &frame.file,
+        line: frame.line,
+        function: frame.function.as_deref(),
+        text: frame.text.as_deref(),
+    }
+}

@@ -1,0 +1,114 @@
+//! The report for a terminal: each input's findings, then what was and was not checked.
+
+use std::io::{self, Write};
+
+use annotate_snippets::Renderer;
+use anstyle::AnsiColor;
+use trace_analyzer::Severity;
+use trace_check::{Outcome, Report, Verdict};
+
+use crate::words::{self, counted, printable};
+use crate::{Style, diagnostic};
+
+/// Every agent of every group may have its own reason for an incomplete verdict.
+const GAPS_SHOWN: usize = 8;
+
+pub(crate) fn write(report: &Report, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let is_quiet =
+        |input: &Outcome| style.quiet && input.verdict() == Verdict::Clean && open_findings(input).is_empty();
+    // Alone, an unreadable input has said all that there is to say on standard error.
+    let is_only_an_error =
+        |input: &Outcome| report.inputs.len() == 1 && input.verdict() == Verdict::Unreadable;
+    let shown = report.inputs.iter().filter(|input| !is_quiet(input) && !is_only_an_error(input));
+    let mut blocks: Vec<String> = shown.map(|input| input_text(input, style)).collect();
+    if !report.stale.is_empty() {
+        blocks.push(report.stale.iter().map(|entry| format!("stale: {}\n", printable(entry))).collect());
+    }
+    if report.inputs.len() != 1 || report.shard.is_some() || style.quiet {
+        blocks.push(summary(report, style));
+    }
+    out.write_all(blocks.join("\n").as_bytes())
+}
+
+/// One input's findings and its closing lines.
+pub(crate) fn input_text(input: &Outcome, style: &Style) -> String {
+    let renderer = if style.color { Renderer::styled() } else { Renderer::plain() };
+    let mut text = String::new();
+    for reported in input.findings.iter().filter(|reported| reported.accepted.is_none()) {
+        text += &diagnostic::render(input, reported, &renderer);
+        text += "\n\n";
+    }
+    let counts = open_findings(input);
+    let counts = if counts.is_empty() { String::new() } else { format!(" ({})", counts.join(", ")) };
+    text += &format!("{}: {}{counts}\n", printable(&words::title(input)), painted(input.verdict(), style));
+    for (label, line) in closing_lines(input) {
+        text += &format!("  {label:>11}: {}\n", printable(&line));
+    }
+    text
+}
+
+fn open_findings(input: &Outcome) -> Vec<String> {
+    let count = |severity: Severity| {
+        let open =
+            input.findings.iter().filter(|it| it.accepted.is_none() && it.finding.severity == severity);
+        Some(open.count() as u64).filter(|&count| count > 0).map(|count| counted(count, severity.name()))
+    };
+    [Severity::Error, Severity::Warning].into_iter().filter_map(count).collect()
+}
+
+fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
+    let mut lines = Vec::new();
+    let mut add =
+        |label, texts: &mut dyn Iterator<Item = String>| lines.extend(texts.map(|text| (label, text)));
+    add("must fail", &mut input.unmet.iter().cloned());
+    if let Some(error) = &input.error {
+        add("error", &mut [error.clone()].into_iter());
+        return lines;
+    }
+    let mut accepted = input.findings.iter().filter_map(|reported| {
+        let finding = &reported.finding;
+        Some(format!("{} {}: {}", finding.kind.name(), finding.fingerprint, reported.accepted.as_ref()?))
+    });
+    add("accepted", &mut accepted);
+    add("damaged", &mut input.damage.iter().cloned());
+    let hidden = input.incomplete.len().saturating_sub(GAPS_SHOWN) as u64;
+    let more =
+        (hidden > 0).then(|| format!("and {}, which `--format json` lists", counted(hidden, "more reason")));
+    add("incomplete", &mut input.incomplete.iter().take(GAPS_SHOWN).cloned().chain(more));
+    add("assumed", &mut input.header.assumptions.iter().cloned());
+    lines.push(("checked", words::checked(input)));
+    lines.push(("not checked", words::unchecked(input).join("; ")));
+    lines
+}
+
+fn summary(report: &Report, style: &Style) -> String {
+    let verdicts = [
+        (Verdict::Findings, "with findings"),
+        (Verdict::Unreadable, "unreadable"),
+        (Verdict::Incomplete, "incomplete"),
+        (Verdict::Clean, "clean"),
+    ];
+    let mut parts = vec![counted(report.inputs.len() as u64, "input")];
+    if let Some(shard) = report.shard {
+        parts[0] += &format!(" in shard {shard}");
+    }
+    for (verdict, words) in verdicts {
+        let count = report.inputs.iter().filter(|input| input.verdict() == verdict).count();
+        parts.extend((count > 0).then(|| format!("{count} {words}")));
+    }
+    let others = match report.other_files {
+        0 => String::new(),
+        count => format!("; passed over {} of other kinds", counted(count as u64, "file")),
+    };
+    format!("{}: {}{others}\n", painted(report.verdict(), style), parts.join(", "))
+}
+
+fn painted(verdict: Verdict, style: &Style) -> String {
+    let color = match verdict {
+        Verdict::Clean => AnsiColor::Green,
+        Verdict::Incomplete => AnsiColor::Yellow,
+        _ => AnsiColor::BrightRed,
+    };
+    let paint = if style.color { color.on_default().bold() } else { anstyle::Style::new() };
+    format!("{paint}{}{paint:#}", verdict.name())
+}

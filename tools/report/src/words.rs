@@ -1,0 +1,152 @@
+//! The phrases that several formats share.
+
+use std::borrow::Cow;
+
+use trace_analyzer::{Bytes, Grade};
+use trace_check::{Outcome, Reported};
+
+/// How many ranges of bytes a sentence lists.
+const RANGES_SHOWN: usize = 4;
+
+/// Escapes the characters that could move a terminal's cursor or reorder a line. Tabs become spaces.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_active = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\t' => shown.push(' '),
+            _ if is_active(c) => shown.extend(c.escape_default()),
+            _ => shown.push(c),
+        }
+    }
+    shown.into()
+}
+
+/// `1234567` as `1,234,567`.
+fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// A number with its noun, such as `1 error` or `2,048 lane accesses`.
+pub(crate) fn counted(number: u64, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", grouped(number))
+}
+
+/// The file in which an input's sites count their lines.
+pub(crate) fn kernel_file(input: &Outcome) -> Cow<'_, str> {
+    match &input.header.file {
+        Some(file) if !input.simulated => file.into(),
+        _ => input.path.to_string_lossy(),
+    }
+}
+
+/// What a report calls an input.
+pub(crate) fn title(input: &Outcome) -> String {
+    match &input.config {
+        Some(config) => format!("{} [{config}]", input.path.display()),
+        None => input.path.display().to_string(),
+    }
+}
+
+pub(crate) fn bytes(bytes: &Bytes) -> String {
+    let total = bytes.ranges.iter().map(|range| range.end - range.start).sum();
+    let shown =
+        bytes.ranges.iter().take(RANGES_SHOWN).map(|range| format!("{:#x}..{:#x}", range.start, range.end));
+    let mut ranges = shown.collect::<Vec<_>>().join(", ");
+    if bytes.ranges.len() > RANGES_SHOWN {
+        ranges += &format!(" and {}", counted((bytes.ranges.len() - RANGES_SHOWN) as u64, "more range"));
+    }
+    format!("{} of {}: {ranges}", counted(total, "byte"), bytes.memory)
+}
+
+/// How often and where a finding occurred, and how sure it is.
+pub(crate) fn occurrence(reported: &Reported) -> String {
+    let finding = &reported.finding;
+    let grade = match finding.grade {
+        Grade::Observed => "observed: it happened in this run",
+        Grade::Possible => "possible: proved for another schedule",
+        _ => "suspected: neither proved nor ruled out",
+    };
+    let noun = if finding.kind.is_race() { "racing pair" } else { "time" };
+    let place =
+        if finding.group_name.is_empty() { String::new() } else { format!(" in {}", finding.group_name) };
+    format!("{grade}; {}{place}", counted(finding.count, noun))
+}
+
+/// The options that make a kernel show a finding again.
+pub(crate) fn reproduction(input: &Outcome, reported: &Reported) -> Option<String> {
+    let schedule = reported.schedule.as_deref()?;
+    let is_plain = schedule.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c));
+    let quoted = if is_plain { schedule.into() } else { format!("'{}'", schedule.replace('\'', r"'\''")) };
+    Some(match input.header.launched_groups {
+        Some(2..) if input.simulated => format!("--schedule {quoted} --groups {}", reported.finding.group),
+        _ => format!("--schedule {quoted}"),
+    })
+}
+
+/// What was checked, in one line.
+pub(crate) fn checked(input: &Outcome) -> String {
+    let (header, coverage) = (&input.header, input.coverage);
+    let mut parts = Vec::new();
+    parts.extend(match (&header.kernel, &header.target) {
+        (Some(kernel), Some(target)) => Some(format!("{kernel} on {target}")),
+        (kernel, target) => kernel.clone().or_else(|| target.clone()),
+    });
+    parts.push(match header.launched_groups {
+        Some(launched) => format!("{} of {}", grouped(coverage.groups), counted(launched, "group")),
+        None => counted(coverage.groups, "group"),
+    });
+    if input.simulated {
+        parts.push(counted(coverage.schedules, "schedule"));
+    }
+    parts.push(counted(coverage.events, "event"));
+    parts.push(counted(coverage.lane_accesses, "lane access"));
+    parts.join(", ")
+}
+
+/// What lies outside the check by design.
+pub(crate) fn unchecked(input: &Outcome) -> Vec<String> {
+    let mut parts = input.header.unchecked.clone();
+    let others = input.header.launched_groups.map_or(0, |all| all.saturating_sub(input.coverage.groups));
+    if others > 0 {
+        let hint = if input.simulated { " (`--groups all` runs them)" } else { "" };
+        parts.push(format!("{}{hint}", counted(others, "other group")));
+    }
+    parts.push("code that this run did not reach".into());
+    parts
+}
+
+/// Every reason for which an input cannot be called clean, other than its findings.
+pub(crate) fn missing_evidence(input: &Outcome) -> impl Iterator<Item = &String> {
+    input.error.iter().chain(&input.damage).chain(&input.incomplete)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_become_text() {
+        assert_eq!(printable("a\u{1b}[2J\r\n\tb\u{202e}é"), r"a\u{1b}[2J\r\n b\u{202e}é");
+    }
+
+    #[test]
+    fn numbers_are_grouped_and_nouns_agree() {
+        assert_eq!(counted(1, "error"), "1 error");
+        assert_eq!(counted(1_002_048, "lane access"), "1,002,048 lane accesses");
+    }
+}

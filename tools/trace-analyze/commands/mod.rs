@@ -1,0 +1,39 @@
+//! The subcommands, one in each file. Each has its own arguments and a `run` whose verdict is the exit status.
+
+pub mod check;
+mod completions;
+mod dump;
+mod explain;
+mod man;
+mod simulate;
+
+use trace_check::Verdict;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check traces, kernels, dumps or folders; the same as naming no command
+    Check(Box<check::Check>),
+    /// Run a kernel once under one schedule, and save every event as a trace
+    Simulate(simulate::Simulate),
+    /// Print a trace in the text form, which is also an input
+    Dump(dump::Dump),
+    /// Say what a kind of finding means, with a flawed and a fixed example
+    Explain(explain::Explain),
+    /// Print a shell's completion script
+    Completions(completions::Completions),
+    /// Print the manual page
+    Man(man::Man),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<Verdict> {
+        match self {
+            Self::Check(command) => command.run(),
+            Self::Simulate(command) => command.run(),
+            Self::Dump(command) => command.run(),
+            Self::Explain(command) => command.run(),
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The options of every subcommand that runs kernels.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+
+use trace_check::{Options, Schedules};
+use trace_collector::{Groups, Schedule};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Running kernels")]
+pub struct KernelOptions {
+    /// The launch file [default: NAME.launch.json beside the kernel]
+    #[arg(long, value_name = "FILE")]
+    launch: Option<PathBuf>,
+    /// Run this schedule alone, such as the one that a finding prints
+    #[arg(long, value_name = "S")]
+    schedule: Option<Schedule>,
+    /// The groups to run, such as 0,4-7 [default: all of up to 8, else the first, the last and three between]
+    #[arg(long, value_name = "all|LIST")]
+    groups: Option<Groups>,
+    /// The instructions after which a group is given up as incomplete [default: 100000000]
+    #[arg(long, value_name = "N")]
+    step_limit: Option<NonZeroU64>,
+    /// The entry to run, where a file has several
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// Workgroups or CTAs in the grid
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sizes)]
+    grid: Option<[u32; 3]>,
+    /// Threads in each
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sizes)]
+    block: Option<[u32; 3]>,
+    /// CTAs in a cluster
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sizes)]
+    cluster: Option<[u32; 3]>,
+    /// Dynamic shared memory or LDS
+    #[arg(long, value_name = "N")]
+    shared_bytes: Option<u32>,
+    /// The value of a scalar argument, by its name or its position from 0
+    #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = assignment)]
+    arguments: Vec<(String, String)>,
+}
+
+impl KernelOptions {
+    /// `options`, with whatever was given here in place of what they say.
+    pub fn over(self, mut options: Options) -> Options {
+        options.schedules = self.schedule.map_or(options.schedules, Schedules::Only);
+        options.groups = self.groups.unwrap_or(options.groups);
+        options.step_limit = self.step_limit.map(u64::from).or(options.step_limit);
+        let launch = &mut options.launch;
+        (launch.file, launch.kernel, launch.arguments) = (self.launch, self.kernel, self.arguments);
+        (launch.grid, launch.block, launch.cluster) = (self.grid, self.block, self.cluster);
+        launch.shared_bytes = self.shared_bytes;
+        options
+    }
+}
+
+fn sizes(text: &str) -> Result<[u32; 3], &'static str> {
+    let sizes: Result<Vec<NonZeroU32>, _> = text.split([',', 'x']).map(|size| size.trim().parse()).collect();
+    let sizes =
+        sizes.ok().filter(|sizes| sizes.len() <= 3).ok_or("expected one to three sizes, such as 16,16")?;
+    Ok([0, 1, 2].map(|axis| sizes.get(axis).map_or(1, |size| size.get())))
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as k=4096")?;
+    Ok((name.trim().into(), value.trim().into()))
+}
