@@ -82,6 +82,9 @@ impl<'a> GroupWriter<'a> {
     /// The id of `access` in this agent's stream. It stays valid while [`era`](Self::era) stays the
     /// same, and only recording a step of this agent can change that.
     pub fn define(&mut self, agent: AgentId, access: Access) -> AccessId {
+        if self.streams[agent.index()].builder.size() >= 2 * self.batch_words {
+            self.send_batch(agent);
+        }
         let stream = &mut self.streams[agent.index()];
         let next = AccessId(stream.ids.len() as u32);
         *stream.ids.entry(access).or_insert_with_key(|access| {
@@ -168,12 +171,19 @@ impl<'a> GroupWriter<'a> {
     }
 
     #[cold]
-    fn flush(&mut self, agent: AgentId) {
+    fn send_batch(&mut self, agent: AgentId) {
         let stream = &mut self.streams[agent.index()];
         if self.status.is_ok() {
             self.status = self.sink.batch(&self.group, agent, &stream.builder.batch);
         }
         stream.builder.clear();
+    }
+
+    /// Sends the batch after a step, which is when the stream may forget its definitions.
+    #[cold]
+    fn flush(&mut self, agent: AgentId) {
+        self.send_batch(agent);
+        let stream = &mut self.streams[agent.index()];
         if stream.defined_spans >= DEFINED_SPANS {
             stream.ids.clear();
             stream.defined_spans = 0;

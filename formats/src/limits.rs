@@ -1,7 +1,7 @@
 //! The largest sizes that a trace may declare. Readers refuse more.
 
 /// Agents in one group.
-pub const AGENTS: usize = 1024;
+pub const AGENTS: usize = 2048;
 /// Lanes in one agent.
 pub const LANES: u32 = 64;
 /// Memories in one group.

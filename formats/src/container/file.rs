@@ -20,8 +20,9 @@ use crate::{AgentId, Batch, Group, Header, ReadError, Source, Stream, Timing, in
 
 /// A container, open for reading: as it was written, decompressed, or recompressed.
 ///
-/// Opening checks every byte of the file, so [`damage`](Source::damage) is complete from the start.
-/// The memory it takes hardly grows with the file's length.
+/// Opening checks every byte against a checksum, so [`damage`](Source::damage) lists what was cut or
+/// corrupted from the start. A chunk that was wrong as it was written fails when it is read. The memory
+/// that it takes hardly grows with the file's length.
 pub struct TraceFile {
     header: Header,
     catalog: Catalog,

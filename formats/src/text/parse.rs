@@ -4,7 +4,7 @@ use super::expression::Variables;
 use super::line::{Line, Result, error_at, shown, suggestion};
 use super::names::{Allowance, Names, starts_name};
 use super::step::Steps;
-use super::{DECLARATIONS, STRUCTURE, VERSION, declare, header};
+use super::{DECLARATIONS, STRUCTURE, VERSION, declare, from_utf16, header};
 use crate::{AgentId, Group, GroupWriter, Header, MemoryTrace, ReadError, limits};
 
 /// Reads a trace from its text form.
@@ -32,9 +32,12 @@ pub fn parse(text: &str) -> std::result::Result<MemoryTrace, ReadError> {
     }
 }
 
-/// As [`parse`], for bytes that should be UTF-8.
+/// As [`parse`], for the bytes of a file.
 pub(crate) fn parse_bytes(bytes: &[u8]) -> Result<MemoryTrace> {
     check_length(bytes.len())?;
+    if let Some(text) = from_utf16(bytes) {
+        return parse(&text);
+    }
     parse(str::from_utf8(bytes).map_err(|error| {
         let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
         let line = valid.matches('\n').count() as u32 + 1;
