@@ -24,6 +24,7 @@
 //! ```
 
 mod batch;
+pub mod buffer;
 mod container;
 mod group_writer;
 mod input;

@@ -93,6 +93,7 @@ fn encode_op(op: Op, out: &mut Vec<u8>) {
         Op::Exit => emit(24, &[], &[]),
         Op::Unknown { reason } => emit(25, &[reason.0.into()], &[]),
         Op::Lost { records } => emit(26, &[records], &[]),
+        Op::Tally { given, taken } => emit(27, &[given.into(), taken.into()], &[]),
     }
 }
 
@@ -147,6 +148,7 @@ fn decode_op(record: &mut Cursor) -> Decoded<Op> {
         24 => Op::Exit,
         25 => Op::Unknown { reason: TextId(record.number()?) },
         26 => Op::Lost { records: record.number()? },
+        27 => Op::Tally { given: record.number()?, taken: record.number()? },
         code => return Err(unknown("operation", code)),
     })
 }

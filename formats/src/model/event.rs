@@ -185,6 +185,14 @@ pub enum Op {
         /// How many, or 0 if nobody counted.
         records: u64,
     },
+    /// Any object: what the agent did to it in the whole run, lost records included, modulo 2^32. It
+    /// changes nothing. It stands after a [`Op::Lost`], before the agent's stuck waits or exit.
+    Tally {
+        /// The sum of its posts, arrivals, sends, unlocks and stores.
+        given: u32,
+        /// The sum of its gets, receives and locks, and its returns from a barrier or phase.
+        taken: u32,
+    },
 }
 
 impl Op {

@@ -140,6 +140,7 @@ fn applies(op: &Op, kind: Option<&ObjectKind>) -> bool {
         Drain { .. } | SyncLanes | Fence | ProxyFence | TouchRegister { .. } | Diverge { .. } => {
             kind.is_none()
         }
+        Tally { .. } => kind.is_some(),
         Exit | Unknown { .. } | Lost { .. } => kind.is_none(),
     }
 }

@@ -16,8 +16,7 @@ pub const ORDERS: [(&str, Order); 4] = [
     ("acquire-release", Order::AcquireRelease),
 ];
 
-const ON_OBJECTS: &str =
-    "arrive await meet init invalidate signal transfer wait post get send receive lock unlock store update";
+const ON_OBJECTS: &str = "arrive await meet init invalidate signal transfer wait post get send receive lock unlock store update tally";
 const OTHERS: &str = "read write drain sync-lanes fence proxy-fence touch-register diverge done exit unknown lost running time";
 
 /// Writes the steps of one group.
@@ -274,6 +273,10 @@ impl<'a> Steps<'a> {
             "receive" => Op::Receive,
             "lock" => Op::Lock,
             "unlock" => Op::Unlock,
+            "tally" => Op::Tally {
+                given: self.number(arguments, "given")?.unwrap_or(0),
+                taken: self.number(arguments, "taken")?.unwrap_or(0),
+            },
             "store" => Op::Store { value: self.number(arguments, "value")? },
             _ => Op::Update { value: self.number(arguments, "value")? },
         })

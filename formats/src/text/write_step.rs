@@ -217,6 +217,7 @@ impl<'a> StepPrinter<'a> {
                 ("touch-register", format!(" t{} owner=s{} queue={queue}{write}", register.0, owner.0))
             }
             Op::Diverge { absent, at } => ("diverge", format!(" absent={} other=s{}", lanes(absent), at.0)),
+            Op::Tally { given, taken } => ("tally", format!(" given={given} taken={taken}")),
             Op::Exit => bare("done"),
             Op::Unknown { reason } => ("unknown", format!(" t{}", reason.0)),
             Op::Lost { records } => ("lost", unless("records", records, 0).to_string()),

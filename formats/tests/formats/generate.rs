@@ -235,6 +235,7 @@ impl Dice {
             Op::Update { value },
             Op::TouchRegister { register: text, owner: site, queue, write: on },
             Op::Diverge { absent: Lanes(wide), at: site },
+            Op::Tally { given: a, taken: b },
             Op::Exit,
             Op::Unknown { reason: text },
             Op::Lost { records: wide },
