@@ -35,14 +35,28 @@ pub struct Finding {
     pub bytes: Option<Bytes>,
     /// For a prediction, a schedule of the recorded events that shows it.
     pub witness: Option<Witness>,
-    /// Equal for two findings of one program exactly when they are the same flaw.
-    pub(crate) identity: u64,
+    /// Two findings of one program are the same flaw when they share one of these.
+    pub(crate) identities: Vec<u64>,
 }
 
 impl Finding {
     /// Whether `other`, from another group or schedule of the same program, is this flaw again.
     pub fn is_same_flaw(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.identity == other.identity
+        self.kind == other.kind && self.identities.iter().any(|identity| other.identities.contains(identity))
+    }
+
+    pub(crate) fn also_known_as(&mut self, identity: u64) {
+        const MOST_IDENTITIES: usize = 128;
+        if self.identities.len() < MOST_IDENTITIES && !self.identities.contains(&identity) {
+            self.identities.push(identity);
+        }
+    }
+
+    pub(crate) fn set_grade(&mut self, grade: Grade) {
+        self.grade = grade;
+        if grade == Grade::Suspected {
+            self.severity = Severity::Warning;
+        }
     }
 }
 
@@ -198,8 +212,8 @@ pub struct Bytes {
 pub struct Witness {
     /// Its last steps in words, a line each.
     pub summary: Vec<String>,
-    /// Who runs their next event with an object, step by step.
-    pub(crate) order: Vec<AgentId>,
+    /// Who takes their next step, as the witness search counts steps.
+    pub(crate) order: Vec<u32>,
 }
 
 /// The result of replaying a trace.

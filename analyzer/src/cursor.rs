@@ -1,0 +1,48 @@
+//! Reads one agent's stream and checks it against its group, so that the rest may index freely.
+
+use trace_formats::{AgentId, Batch, Group, Source, Stream, limits};
+
+/// Why a stream cannot be read any further.
+#[derive(Debug)]
+pub struct Damage(pub String);
+
+pub struct Cursor<'a> {
+    group: &'a Group,
+    agent: AgentId,
+    stream: Box<dyn Stream + 'a>,
+    defined: usize,
+    pub batch: Batch,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(source: &'a dyn Source, index: usize, group: &'a Group, agent: AgentId) -> Self {
+        Self { group, agent, stream: source.stream(index, agent), defined: 0, batch: Batch::default() }
+    }
+
+    /// Replaces the batch with the next one, or returns false at the end of the stream.
+    pub fn refill(&mut self) -> Result<bool, Damage> {
+        if !self.stream.next_batch(&mut self.batch).map_err(|error| Damage(error.to_string()))? {
+            self.batch = Batch::default();
+            return Ok(false);
+        }
+        let (group, batch) = (self.group, &self.batch);
+        self.defined = batch.definitions().len() + if batch.forgets() { 0 } else { self.defined };
+        if self.defined > limits::DEFINITIONS {
+            return Err(
+                self.damage(&format!("it defines more than {} accesses at once", limits::DEFINITIONS))
+            );
+        }
+        let accesses =
+            batch.definitions().iter().try_for_each(|access| group.validate_access(self.agent, access));
+        let events = || batch.events().iter().try_for_each(|event| group.validate_event(event, self.defined));
+        accesses.and_then(|()| events()).map(|()| true).map_err(|problem| self.damage(&problem))
+    }
+
+    pub fn damage(&self, problem: &str) -> Damage {
+        Damage(format!(
+            "{}, stream of {}: {problem}",
+            self.group.name,
+            self.group.agents[self.agent.index()].name
+        ))
+    }
+}

@@ -1,0 +1,217 @@
+//! Builds findings: turns ids into names and sites, and derives identities and fingerprints.
+
+use std::fmt::Write;
+
+use trace_formats::{AgentId, Group, Header, ObjectId, Site, SiteId};
+
+use crate::{Finding, Grade, Kind, Mention, Severity};
+
+/// One operation or access of one agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub agent: AgentId,
+    pub site: SiteId,
+    /// The agent's operations on objects before it.
+    pub position: u32,
+}
+
+impl Place {
+    /// Whether this operation has executed before a point whose progress is `progress`.
+    #[inline]
+    pub fn precedes(&self, progress: &[u32]) -> bool {
+        progress.get(self.agent.index()).is_some_and(|&known| known > self.position)
+    }
+}
+
+/// The tables that give things their names.
+#[derive(Clone, Copy, Debug)]
+pub struct Names<'a> {
+    pub header: &'a Header,
+    pub group: &'a Group,
+}
+
+impl<'a> Names<'a> {
+    pub fn agent(self, agent: AgentId) -> &'a str {
+        &self.group.agents[agent.index()].name
+    }
+
+    pub fn object(self, object: ObjectId) -> &'a str {
+        &self.group.objects[object.index()].name
+    }
+
+    pub fn site(self, site: SiteId) -> &'a Site {
+        &self.group.sites[site.index()]
+    }
+
+    /// "line 12", "kernel.cpp:40", or else the instruction.
+    pub fn locate(self, site: SiteId) -> String {
+        match self.site(site) {
+            Site { line: Some(line), .. } => format!("line {line}"),
+            Site { source, .. } if !source.is_empty() => {
+                format!("{}:{}", file_name(&source[0].file), source[0].line)
+            }
+            Site { text, .. } => format!("`{text}`"),
+        }
+    }
+
+    /// "wave 0, wave 1 and wave 2", shortened when there are many.
+    pub fn agents(self, agents: impl IntoIterator<Item = AgentId>) -> String {
+        let mut agents: Vec<_> = agents.into_iter().collect();
+        agents.sort_unstable();
+        agents.dedup();
+        let mut names: Vec<String> = agents.iter().map(|&agent| self.agent(agent).into()).collect();
+        if names.len() > 4 {
+            names.truncate(3);
+            names.push(format!("{} more", agents.len() - 3));
+        }
+        match names.split_last() {
+            None => "nobody".into(),
+            Some((only, [])) => only.clone(),
+            Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+        }
+    }
+
+    /// A number for some sites that is the same in every group and schedule of one program.
+    pub fn key(self, rule: &str, sites: impl IntoIterator<Item = SiteId>) -> u64 {
+        let mut text = rule.to_owned();
+        for site in sites.into_iter().map(|site| self.site(site)) {
+            let source = site.source.first().map(|frame| (&frame.file, frame.line));
+            let _ = write!(text, "\n{:?} {source:?} {}", site.line, site.text);
+        }
+        stable_hash(&text)
+    }
+
+    pub fn draft(self, kind: Kind, grade: Grade, message: String) -> Draft<'a> {
+        let finding = Finding {
+            kind,
+            severity: Severity::Error,
+            grade,
+            message,
+            help: String::new(),
+            notes: Vec::new(),
+            sites: Vec::new(),
+            fingerprint: String::new(),
+            group: 0,
+            group_name: self.group.name.clone(),
+            count: 1,
+            bytes: None,
+            witness: None,
+            identities: Vec::new(),
+        };
+        Draft { names: self, finding }
+    }
+}
+
+/// A finding under construction.
+#[must_use]
+pub struct Draft<'a> {
+    names: Names<'a>,
+    pub finding: Finding,
+}
+
+impl Draft<'_> {
+    /// Adds a place. The first one is where the report points, and it identifies the flaw.
+    pub fn at(mut self, role: &'static str, place: Place, label: impl Into<String>) -> Self {
+        if self.finding.sites.is_empty() {
+            self.finding.identities.push(self.names.key("site", [place.site]));
+        }
+        self.finding.sites.push(Mention {
+            role,
+            agent: place.agent,
+            agent_name: self.names.agent(place.agent).into(),
+            position: place.position,
+            site: self.names.site(place.site).clone(),
+            label: label.into(),
+        });
+        self
+    }
+
+    pub fn maybe_at(
+        self,
+        role: &'static str,
+        place: Option<Place>,
+        label: impl FnOnce(Place) -> String,
+    ) -> Self {
+        match place {
+            Some(place) => self.at(role, place, label(place)),
+            None => self,
+        }
+    }
+
+    /// Makes it the same flaw as other findings of its kind about this object.
+    pub fn about(mut self, object: ObjectId) -> Self {
+        self.finding.also_known_as(self.names.key(self.names.object(object), []));
+        self
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.finding.notes.push(note.into());
+        self
+    }
+
+    pub fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
+        self.finding.notes.extend(notes);
+        self
+    }
+
+    pub fn warning(mut self) -> Self {
+        self.finding.severity = Severity::Warning;
+        self
+    }
+
+    /// Ends the draft with its fix. The fingerprint comes from the first place.
+    pub fn help(self, help: impl Into<String>) -> Finding {
+        let mut finding = self.finding;
+        finding.help = help.into();
+        finding.fingerprint =
+            fingerprint(finding.kind, finding.sites.iter().take(1).map(|mention| &mention.site));
+        finding.set_grade(finding.grade);
+        finding
+    }
+}
+
+/// Hashes what stays when lines move and registers are renamed: opcodes, files and functions.
+pub fn fingerprint<'a>(kind: Kind, sites: impl Iterator<Item = &'a Site>) -> String {
+    let mut text = kind.name().to_owned();
+    for site in sites {
+        let opcode = site.text.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default();
+        let _ = write!(text, "\n{opcode}");
+        if let Some(frame) = site.source.first() {
+            let _ =
+                write!(text, " {} {}", file_name(&frame.file), frame.function.as_deref().unwrap_or_default());
+        }
+    }
+    format!("{:016x}", stable_hash(&text))
+}
+
+/// FNV-1a. Baselines store fingerprints, so this may never change with a dependency or a platform.
+fn stable_hash(text: &str) -> u64 {
+    text.bytes()
+        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+/// "1 post" or "3 posts".
+pub fn counted(count: impl Into<i128>, noun: &str) -> String {
+    let count = count.into();
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The instruction in backquotes if the trace names one, else a description.
+pub fn quoted_or(instruction: Option<&String>, description: &str) -> String {
+    instruction.map_or_else(|| description.to_owned(), |instruction| format!("`{instruction}`"))
+}
+
+/// Pads rows so that their columns line up.
+pub fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Vec<String> {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; COLUMNS] = std::array::from_fn(width);
+    let line = |row: &[String; COLUMNS]| {
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}

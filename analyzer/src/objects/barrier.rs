@@ -1,0 +1,309 @@
+//! Counting barriers: whole-group, named and split. Arrivals pair by count, never by site.
+//!
+//! With an explicit count, any arrivals fill a generation. So every arrival must come after the
+//! whole previous generation in every schedule, or it could have been counted there instead.
+
+use std::rc::Rc;
+
+use trace_formats::{AgentId, Event, Group, ObjectId, Op, SiteId};
+
+use super::{Context, Obstacle, Operation, Readiness, Rules};
+use crate::draft::{Place, counted};
+use crate::order::Published;
+use crate::verdicts::{Goal, Suspicion};
+use crate::{Grade, Kind};
+
+#[derive(Clone, Copy, Debug, Hash)]
+struct Seat {
+    lanes: u32,
+    /// It is a member, and has not exited.
+    awaited: bool,
+    /// The generation of its last arrival.
+    arrived: Option<u32>,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub struct State {
+    seats: Vec<Seat>,
+    member_lanes: u32,
+    generation: u32,
+    /// The lanes that have arrived in this generation.
+    arrivals: u32,
+    /// The count that its first arrival gave.
+    expected: Option<u32>,
+    /// The live members that have not arrived in it.
+    absent: u32,
+    live: u32,
+}
+
+impl State {
+    pub fn new(group: &Group, members: &[AgentId]) -> Self {
+        let seat = |agent: &trace_formats::Agent| Seat {
+            lanes: agent.lanes,
+            awaited: members.is_empty(),
+            arrived: None,
+        };
+        let mut seats: Vec<_> = group.agents.iter().map(seat).collect();
+        members.iter().for_each(|member| seats[member.index()].awaited = true);
+        let awaited = || seats.iter().filter(|seat| seat.awaited);
+        let (live, member_lanes) = (awaited().count() as u32, awaited().map(|seat| seat.lanes).sum());
+        Self { seats, member_lanes, generation: 0, arrivals: 0, expected: None, absent: live, live }
+    }
+
+    #[inline]
+    fn has_arrived(&self, agent: AgentId) -> bool {
+        self.seats[agent.index()].arrived == Some(self.generation)
+    }
+
+    #[inline]
+    pub fn allows(&self, agent: AgentId, op: &Op) -> bool {
+        !matches!(op, Op::Await) || !self.has_arrived(agent)
+    }
+
+    #[inline]
+    pub fn step(&mut self, agent: AgentId, op: &Op) {
+        let is_absent = self.seats[agent.index()].awaited && !self.has_arrived(agent);
+        let seat = &mut self.seats[agent.index()];
+        match *op {
+            Op::Arrive { expected } | Op::Meet { expected } => {
+                self.expected = if self.arrivals == 0 { expected } else { self.expected };
+                self.arrivals = self.arrivals.saturating_add(seat.lanes);
+                seat.arrived = Some(self.generation);
+            }
+            Op::Exit => self.live -= u32::from(std::mem::take(&mut seat.awaited)),
+            _ => return,
+        }
+        self.absent -= u32::from(is_absent);
+        if self.arrivals > 0 && self.expected.map_or(self.absent == 0, |expected| self.arrivals >= expected) {
+            (self.generation, self.arrivals, self.absent) = (self.generation + 1, 0, self.live);
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        match self.expected {
+            _ if self.arrivals == 0 => format!("generation {}, nobody there", self.generation),
+            Some(expected) => {
+                format!("generation {}, {} of {expected} threads there", self.generation, self.arrivals)
+            }
+            None => format!("generation {}, {} missing", self.generation, counted(self.absent, "member")),
+        }
+    }
+}
+
+pub struct Barrier {
+    id: ObjectId,
+    state: State,
+    /// What the arrivals of this generation have published.
+    current: Published,
+    arrivals: Vec<Place>,
+    previous: Vec<Place>,
+    /// The previous generation waited for every member.
+    previous_was_whole: bool,
+    /// For each agent, what the generation of its last arrival published, once that is complete.
+    results: Vec<Option<Rc<Published>>>,
+    spares: [Rc<Published>; 2],
+    /// What exited members published, and whether they left after arriving in this generation.
+    departed: Vec<(Published, bool)>,
+}
+
+impl Barrier {
+    pub fn new(id: ObjectId, state: State) -> Self {
+        Self {
+            id,
+            results: vec![None; state.seats.len()],
+            state,
+            current: Published::default(),
+            arrivals: Vec::new(),
+            previous: Vec::new(),
+            previous_was_whole: true,
+            spares: Default::default(),
+            departed: Vec::new(),
+        }
+    }
+
+    fn arrive(&mut self, operation: &Operation, expected: Option<u32>, context: &mut Context) -> bool {
+        let Operation { place, event, .. } = operation;
+        if self.state.arrivals > 0 && (expected != self.state.expected || self.state.has_arrived(place.agent))
+        {
+            self.judge_misuse(operation, expected, context);
+        } else if expected.is_some() || !self.previous_was_whole {
+            self.test_early_arrival(operation, context);
+        }
+        context.order.release(place.agent, event, &mut self.current);
+        self.results[place.agent.index()] = None;
+        self.arrivals.push(*place);
+        self.step(place.agent, &event.op, context)
+    }
+
+    /// Steps the state, and hands out the generation if that completes it.
+    #[inline]
+    fn step(&mut self, agent: AgentId, op: &Op, context: &Context) -> bool {
+        let generation = self.state.generation;
+        self.state.step(agent, op);
+        if self.state.generation == generation {
+            return false;
+        }
+        self.previous_was_whole = self.state.expected.is_none();
+        for (published, too_late) in &mut self.departed {
+            if !std::mem::take(too_late) && self.previous_was_whole {
+                self.current.merge(&context.order.layout, published);
+            }
+        }
+        let spare = &mut self.spares[generation as usize % 2];
+        std::mem::swap(Rc::make_mut(spare), &mut self.current);
+        self.current.clear();
+        for place in &self.arrivals {
+            self.results[place.agent.index()] = Some(spare.clone());
+        }
+        std::mem::swap(&mut self.arrivals, &mut self.previous);
+        self.arrivals.clear();
+        true
+    }
+
+    fn test_early_arrival(&self, operation: &Operation, context: &mut Context) {
+        let progress = context.order.progress(operation.place.agent);
+        let Some(&late) = self.previous.iter().find(|place| !place.precedes(progress)) else { return };
+        let (names, generation) = (context.names, self.state.generation);
+        let (barrier, early, other) =
+            (names.object(self.id), names.agent(operation.place.agent), names.agent(late.agent));
+        context.verdicts.suspect(("early arrival", operation.place.site), || {
+            let message = format!("{early} can arrive at {barrier} a generation early, in place of {other}");
+            let finding = names
+                .draft(Kind::SplitGeneration, Grade::Suspected, message)
+                .at("arrive", operation.place, format!("{early} arrives for generation {generation}"))
+                .at("arrive", late, format!("{other} arrives for generation {}, and nothing orders the two", generation - 1))
+                .about(self.id)
+                .help(format!("make {early} wait until the previous generation is complete, or give each set of agents its own barrier"));
+            let goal = Goal::state(move |state| matches!(state, super::State::Barrier(state) if state.generation < generation));
+            Suspicion::new(finding, operation.place, progress, goal)
+        });
+    }
+
+    #[cold]
+    fn judge_misuse(&self, operation: &Operation, expected: Option<u32>, context: &mut Context) {
+        let (names, place) = (context.names, operation.place);
+        let (barrier, agent) = (names.object(self.id), names.agent(place.agent));
+        let count = |expected: Option<u32>| expected.unwrap_or(self.state.member_lanes);
+        let grade = if operation.ticketed || expected.is_none() { Grade::Observed } else { Grade::Possible };
+        if count(expected) != count(self.state.expected) {
+            let (first, ours, theirs) = (self.arrivals[0], count(expected), count(self.state.expected));
+            context.verdicts.report(("counts differ", place.site), || {
+                names
+                    .draft(
+                        Kind::BarrierMisuse,
+                        grade,
+                        format!("one generation of {barrier} is given two counts, {theirs} and {ours}"),
+                    )
+                    .at("arrive", place, format!("{agent} expects {ours} threads"))
+                    .at("arrive", first, format!("{} expects {theirs}", names.agent(first.agent)))
+                    .about(self.id)
+                    .help("give every arrival the same count: all the threads that take part")
+            });
+        } else if let Some(&first) = self.arrivals.iter().find(|first| first.agent == place.agent) {
+            context.verdicts.report(("arrives twice", place.site), || {
+                names
+                    .draft(
+                        Kind::BarrierMisuse,
+                        grade,
+                        format!("{agent} arrives twice in one generation of {barrier}"),
+                    )
+                    .at("arrive", place, "it arrives again here, and takes the place of another agent")
+                    .at("arrive", first, format!("it arrives for generation {}", self.state.generation))
+                    .about(self.id)
+                    .help(format!(
+                        "make {agent} wait until the generation is complete before it arrives again"
+                    ))
+            });
+        }
+    }
+
+    #[cold]
+    fn judge_lone_wait(&self, place: Place, context: &mut Context) {
+        let names = context.names;
+        context.verdicts.report(("wait without arrival", place.site), || {
+            let message = format!(
+                "{} waits at {} without having arrived",
+                names.agent(place.agent),
+                names.object(self.id)
+            );
+            let draft = names.draft(Kind::BarrierMisuse, Grade::Observed, message);
+            draft.at("wait", place, "no arrival comes before this").help("arrive before waiting")
+        });
+    }
+}
+
+impl Rules for Barrier {
+    fn readiness(&self, agent: AgentId, event: &Event) -> Readiness {
+        match event.op {
+            // It belongs to the generation that never completed, so everybody else goes first.
+            Op::Meet { expected: Some(_) } if !event.returned => Readiness::Reluctant,
+            _ if self.state.allows(agent, &event.op) => Readiness::Ready,
+            _ => Readiness::Blocked,
+        }
+    }
+
+    fn apply(&mut self, operation: &Operation, context: &mut Context) -> bool {
+        let Operation { place, event, .. } = operation;
+        if let Op::Arrive { expected } | Op::Meet { expected } = event.op {
+            return self.arrive(operation, expected, context);
+        }
+        match &self.results[place.agent.index()] {
+            Some(published) => context.order.acquire(place.agent, event, published),
+            None => self.judge_lone_wait(*place, context),
+        }
+        false
+    }
+
+    fn exit(&mut self, agent: AgentId, context: &mut Context) -> bool {
+        if !self.state.seats[agent.index()].awaited {
+            return false;
+        }
+        let too_late = self.state.has_arrived(agent);
+        if self.departed.last().is_none_or(|(_, last)| *last != too_late) {
+            self.departed.push((Published::default(), too_late));
+        }
+        if let Some((published, _)) = self.departed.last_mut() {
+            context.order.release(agent, &Event::new(SiteId(0), Op::Exit), published);
+        }
+        self.step(agent, &Op::Exit, context)
+    }
+
+    fn obstacle(&self, wait: &Operation, _: &mut Context) -> Option<Obstacle> {
+        let state = &self.state;
+        let agents = (0..state.seats.len() as u32).map(AgentId).filter(|&agent| !state.has_arrived(agent));
+        let seat = |agent: &AgentId| state.seats[agent.index()];
+        let has_history = agents.clone().any(|agent| seat(&agent).arrived.is_some());
+        let by_history = state.expected.is_some() && has_history;
+        let suppliers = agents
+            .filter(|agent| if by_history { seat(agent).arrived.is_some() } else { seat(agent).awaited });
+        state.has_arrived(wait.place.agent).then(|| Obstacle {
+            expected: state.expected.map_or("every member".into(), |expected| counted(expected, "thread")),
+            found: state.describe(),
+            suppliers: suppliers.collect(),
+            hint: state.expected.map(|_| {
+                "check that every agent uses the same barrier, with the same count, equally often".into()
+            }),
+        })
+    }
+
+    fn finish(&mut self, whole: bool, context: &mut Context) {
+        let (Some(&last), true) = (self.arrivals.last(), whole) else { return };
+        let names = context.names;
+        let message = format!(
+            "{} ends with arrivals that nobody answers: {}",
+            names.object(self.id),
+            self.state.describe()
+        );
+        let finding = names
+            .draft(Kind::PostGetDrift, Grade::Observed, message)
+            .at(
+                "arrive",
+                last,
+                format!("{} arrives here for a generation that never completes", names.agent(last.agent)),
+            )
+            .note(format!("left over: {}", names.agents(self.arrivals.iter().map(|place| place.agent))))
+            .about(self.id)
+            .help("drop the last arrival, or add the wait that matches it");
+        context.verdicts.add(finding);
+    }
+}

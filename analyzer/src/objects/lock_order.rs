@@ -1,0 +1,182 @@
+//! Deadlocks that a passing run only hints at: mutexes taken in opposite orders, and a mutex held
+//! across a wait whose supplier needs it.
+
+use rustc_hash::FxHashMap;
+use trace_formats::{AgentId, ObjectId, SiteId};
+
+use crate::draft::{Names, Place};
+use crate::verdicts::{Goal, Suspicion, Verdicts};
+use crate::{Grade, Kind};
+
+/// How many executions of one instruction are kept: the first few, and the latest.
+const EXECUTIONS: usize = 4;
+const MOST_KEPT: usize = 512;
+const LONGEST_CYCLE: usize = 4;
+const CYCLE_SEARCH_STEPS: u32 = 1 << 20;
+
+/// An operation that can block, by an agent that holds mutexes.
+#[derive(Clone, Debug)]
+struct Nested {
+    place: Place,
+    object: ObjectId,
+    held: Vec<(ObjectId, Place)>,
+    progress: Vec<u32>,
+}
+
+#[derive(Debug, Default)]
+struct Samples {
+    kept: Vec<Nested>,
+    /// For each instruction, how many were kept and where the latest is.
+    sites: FxHashMap<(AgentId, SiteId, ObjectId), (usize, usize)>,
+}
+
+impl Samples {
+    fn add(&mut self, nested: Nested) {
+        let (count, latest) =
+            self.sites.entry((nested.place.agent, nested.place.site, nested.object)).or_default();
+        if *count >= EXECUTIONS {
+            self.kept[*latest] = nested;
+        } else if self.kept.len() < MOST_KEPT {
+            (*count, *latest) = (*count + 1, self.kept.len());
+            self.kept.push(nested);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct LockOrder {
+    held: FxHashMap<AgentId, Vec<(ObjectId, Place)>>,
+    /// The first time that each agent took each mutex.
+    takers: Vec<(ObjectId, Place)>,
+    locks: Samples,
+    waits: Samples,
+}
+
+impl LockOrder {
+    pub(super) fn take(&mut self, mutex: ObjectId, place: Place, progress: &[u32]) {
+        let held = self.held.entry(place.agent).or_default();
+        if !held.is_empty() {
+            self.locks.add(Nested { place, object: mutex, held: held.clone(), progress: progress.into() });
+        }
+        held.push((mutex, place));
+        if self.takers.len() < MOST_KEPT
+            && !self.takers.iter().any(|(known, taker)| (*known, taker.agent) == (mutex, place.agent))
+        {
+            self.takers.push((mutex, place));
+        }
+    }
+
+    pub(super) fn free(&mut self, mutex: ObjectId, agent: AgentId) {
+        self.held.entry(agent).or_default().retain(|(known, _)| *known != mutex);
+    }
+
+    #[inline]
+    pub fn is_unused(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    /// Notes a wait on something other than a mutex, before it acquires.
+    pub fn wait(&mut self, object: ObjectId, place: Place, progress: &[u32]) {
+        if let Some(held) = self.held.get(&place.agent).filter(|held| !held.is_empty()) {
+            self.waits.add(Nested { place, object, held: held.clone(), progress: progress.into() });
+        }
+    }
+
+    pub fn predict(&self, names: Names, verdicts: &mut Verdicts) {
+        let mut steps = CYCLE_SEARCH_STEPS;
+        for first in &self.locks.kept {
+            self.extend_cycle(&mut vec![first], &mut steps, &mut |cycle| {
+                verdicts.suspect(("lock order", cycle[0].place.site), || cycle_suspicion(names, cycle));
+            });
+        }
+        for wait in &self.waits.kept {
+            for &(mutex, taken) in &wait.held {
+                if let Some(&(_, other)) =
+                    self.takers.iter().find(|(known, taker)| *known == mutex && taker.agent != taken.agent)
+                {
+                    verdicts.suspect(("held across a wait", wait.place.site), || {
+                        held_suspicion(names, wait, mutex, taken, other)
+                    });
+                }
+            }
+        }
+    }
+
+    /// Finds cycles that start with `path`, among agents that share no guard and can overlap in time.
+    fn extend_cycle<'a>(
+        &'a self,
+        path: &mut Vec<&'a Nested>,
+        steps: &mut u32,
+        found: &mut impl FnMut(&[&Nested]),
+    ) {
+        let wanted = path[path.len() - 1].object;
+        if path[0].holds(wanted) {
+            return found(path);
+        }
+        for next in self.locks.kept.iter().filter(|next| next.holds(wanted)) {
+            *steps = steps.saturating_sub(1);
+            let is_new =
+                next.place.agent > path[0].place.agent && path.iter().all(|known| known.can_overlap(next));
+            if is_new && *steps > 0 && path.len() < LONGEST_CYCLE {
+                path.push(next);
+                self.extend_cycle(path, steps, found);
+                path.pop();
+            }
+        }
+    }
+}
+
+impl Nested {
+    fn holds(&self, mutex: ObjectId) -> bool {
+        self.held.iter().any(|(known, _)| *known == mutex)
+    }
+
+    fn can_overlap(&self, other: &Self) -> bool {
+        let ordered = self.place.precedes(&other.progress) || other.place.precedes(&self.progress);
+        self.place.agent != other.place.agent
+            && !ordered
+            && !self.held.iter().any(|&(mutex, _)| other.holds(mutex))
+    }
+}
+
+fn cycle_suspicion(names: Names, cycle: &[&Nested]) -> Suspicion {
+    let message = format!(
+        "{} can deadlock by taking mutexes in opposite orders",
+        names.agents(cycle.iter().map(|nested| nested.place.agent))
+    );
+    let mut draft = names.draft(Kind::WaitNeverFires, Grade::Suspected, message);
+    let mut past = vec![0; cycle[0].progress.len()];
+    for (index, nested) in cycle.iter().enumerate() {
+        let held = names.object(cycle[(index + cycle.len() - 1) % cycle.len()].object);
+        let label = format!(
+            "{} takes {} while it holds {held}",
+            names.agent(nested.place.agent),
+            names.object(nested.object)
+        );
+        draft = draft.at("lock", nested.place, label);
+        draft.finding.also_known_as(names.key("site", [nested.place.site]));
+        past.iter_mut().zip(&nested.progress).for_each(|(all, &one)| *all = one.max(*all));
+    }
+    cycle.iter().for_each(|nested| past[nested.place.agent.index()] = nested.place.position);
+    let agents = cycle.iter().chain(&cycle[..1]).map(|nested| names.agent(nested.place.agent));
+    let finding = draft
+        .note(format!("cycle: {}", agents.collect::<Vec<_>>().join(" -> ")))
+        .help("take these mutexes in the same order everywhere");
+    Suspicion::new(finding, cycle[0].place, &past, Goal::Deadlock)
+}
+
+fn held_suspicion(names: Names, wait: &Nested, mutex: ObjectId, taken: Place, other: Place) -> Suspicion {
+    let (agent, object, mutex) =
+        (names.agent(wait.place.agent), names.object(wait.object), names.object(mutex));
+    let finding = names
+        .draft(
+            Kind::WaitNeverFires,
+            Grade::Suspected,
+            format!("{agent} can deadlock by holding {mutex} while it waits on {object}"),
+        )
+        .at("wait", wait.place, format!("{agent} waits here with the mutex held"))
+        .at("lock", taken, format!("{agent} takes {mutex}"))
+        .at("lock", other, format!("{} needs it too, and the wait depends on that", names.agent(other.agent)))
+        .help(format!("finish the wait on {object} before taking {mutex}"));
+    Suspicion::new(finding, wait.place, &wait.progress, Goal::Deadlock).only_if_proved()
+}

@@ -1,0 +1,114 @@
+//! Mailboxes. The n-th receive follows the n-th send, and a send follows the receive that made room.
+
+use std::collections::VecDeque;
+
+use trace_formats::{AgentId, Event, ObjectId, Op};
+
+use super::{Context, Latest, Obstacle, Operation, Readiness, Rules};
+use crate::draft::{Place, counted};
+use crate::order::Clock;
+use crate::{Grade, Kind};
+
+/// A mailbox with more room than this is taken never to fill, and orders nothing towards its senders.
+const MOST_ROOM: u32 = 1 << 12;
+
+#[derive(Clone, Debug, Hash)]
+pub struct State {
+    capacity: u32,
+    held: u32,
+}
+
+impl State {
+    pub fn new(capacity: u32) -> Self {
+        Self { capacity, held: 0 }
+    }
+
+    pub fn allows(&self, op: &Op) -> bool {
+        if matches!(op, Op::Send) { self.held < self.capacity } else { self.held > 0 }
+    }
+
+    pub fn step(&mut self, op: &Op) {
+        self.held = if matches!(op, Op::Send) { self.held + 1 } else { self.held - 1 };
+    }
+
+    pub fn describe(&self) -> String {
+        counted(self.held, "message")
+    }
+}
+
+pub struct Mailbox {
+    id: ObjectId,
+    state: State,
+    messages: VecDeque<(Place, Clock)>,
+    /// The receives whose slots have not been filled again, once the first sends have used them all.
+    vacancies: VecDeque<Clock>,
+    sent: u64,
+    senders: Latest,
+    receivers: Latest,
+}
+
+impl Mailbox {
+    pub fn new(id: ObjectId, state: State) -> Self {
+        let (senders, receivers) = Default::default();
+        Self { id, state, messages: VecDeque::new(), vacancies: VecDeque::new(), sent: 0, senders, receivers }
+    }
+}
+
+impl Rules for Mailbox {
+    fn readiness(&self, _: AgentId, event: &Event) -> Readiness {
+        if self.state.allows(&event.op) { Readiness::Ready } else { Readiness::Blocked }
+    }
+
+    fn apply(&mut self, &Operation { place, ref event, .. }: &Operation, context: &mut Context) -> bool {
+        let mut clock = Clock::default();
+        if matches!(event.op, Op::Send) {
+            self.sent += 1;
+            if self.sent > self.state.capacity.into()
+                && let Some(vacancy) = self.vacancies.pop_front()
+            {
+                context.order.learn(place.agent, event.lanes, &vacancy);
+            }
+            context.order.release_clock(place.agent, event, &mut clock);
+            self.messages.push_back((place, clock));
+            self.senders.note(place);
+        } else if let Some((_, message)) = self.messages.pop_front() {
+            context.order.learn_as(place.agent, event, &message);
+            if self.state.capacity <= MOST_ROOM {
+                context.order.release_clock(place.agent, event, &mut clock);
+                self.vacancies.push_back(clock);
+            }
+            self.receivers.note(place);
+        }
+        self.state.step(&event.op);
+        true
+    }
+
+    fn obstacle(&self, wait: &Operation, _: &mut Context) -> Option<Obstacle> {
+        let (expected, suppliers) = if matches!(wait.event.op, Op::Send) {
+            ("room", &self.receivers)
+        } else {
+            ("a message", &self.senders)
+        };
+        let obstacle = || Obstacle {
+            expected: expected.into(),
+            found: self.state.describe(),
+            suppliers: suppliers.agents(),
+            hint: None,
+        };
+        (!self.state.allows(&wait.event.op)).then(obstacle)
+    }
+
+    fn finish(&mut self, whole: bool, context: &mut Context) {
+        let (Some(&(first, _)), true) = (self.messages.front(), whole) else { return };
+        let (names, received) = (context.names, self.sent - u64::from(self.state.held));
+        let message =
+            format!("{} ends with {} that nobody receives", names.object(self.id), self.state.describe());
+        let finding = names
+            .draft(Kind::PostGetDrift, Grade::Observed, message)
+            .at("post", first, format!("send {} is the first that is left over", received + 1))
+            .note(format!("{}, {}", counted(self.sent, "send"), counted(received, "receive")))
+            .about(self.id)
+            .help("drop the extra send, or add the receive that matches it");
+        context.verdicts.add(finding);
+    }
+}

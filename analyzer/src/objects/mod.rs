@@ -1,0 +1,202 @@
+//! The synchronisation objects.
+//!
+//! Each kind has two halves in its file. Its *state* is what the hardware keeps, and the witness
+//! search runs on that alone. Its *rules* wrap the state with clocks, pass order from signals to
+//! waits, and test whether another schedule could have gone differently.
+
+mod barrier;
+mod counter;
+mod flag;
+mod init;
+mod lock_order;
+mod mailbox;
+mod mutex;
+mod origin;
+mod phase;
+
+use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op};
+
+pub use self::counter::Ledger;
+pub use self::lock_order::LockOrder;
+pub use self::origin::Origins;
+use crate::draft::{Names, Place};
+use crate::order::Order;
+use crate::races::Races;
+use crate::verdicts::Verdicts;
+
+/// An event on an object, at its place in its stream.
+#[derive(Clone, Copy, Debug)]
+pub struct Operation {
+    pub place: Place,
+    pub event: Event,
+    /// The trace fixes its turn, so what the replay sees here is what happened in the run.
+    pub ticketed: bool,
+}
+
+/// Whether an operation can be replayed now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    /// It would go wrong now. Without a ticket it waits until nothing else can run.
+    Reluctant,
+    Blocked,
+}
+
+/// What the rules work with.
+pub struct Context<'a> {
+    pub names: Names<'a>,
+    pub order: Order,
+    pub races: Races<'a>,
+    pub verdicts: Verdicts,
+    pub locks: LockOrder,
+    pub origins: Origins,
+}
+
+/// Why a wait cannot return in the final state.
+#[derive(Debug, Default)]
+pub struct Obstacle {
+    /// Completes "waits for ...".
+    pub expected: String,
+    pub found: String,
+    /// Who could end the wait, as far as the trace shows.
+    pub suppliers: Vec<AgentId>,
+    /// A likely cause, worded as a fix.
+    pub hint: Option<String>,
+}
+
+/// One object during a replay.
+pub trait Rules {
+    fn readiness(&self, agent: AgentId, event: &Event) -> Readiness;
+
+    /// Replays an operation, and says whether that may have ended a wait.
+    fn apply(&mut self, operation: &Operation, context: &mut Context) -> bool;
+
+    /// Notes that an agent has exited, and says whether that may have ended a wait.
+    fn exit(&mut self, _agent: AgentId, _context: &mut Context) -> bool {
+        false
+    }
+
+    /// What holds back a wait that never returned, or nothing if it was about to return.
+    fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle>;
+
+    /// Judges the final state. In a `whole` run every agent has exited.
+    fn finish(&mut self, _whole: bool, _context: &mut Context) {}
+
+    /// What a semaphore or buffer with several suppliers must tell the next replay.
+    fn take_ledger(&mut self) -> Option<Ledger> {
+        None
+    }
+}
+
+/// The rules for an object, given the ledger that it left in the previous replay.
+pub fn rules(group: &Group, id: ObjectId, ledger: Option<Ledger>) -> Option<Box<dyn Rules>> {
+    Some(match State::new(group, id)? {
+        State::Barrier(state) => Box::new(barrier::Barrier::new(id, state)),
+        State::Phase(state) => Box::new(phase::PhaseBarrier::new(id, state)),
+        State::Counter(state) => Box::new(counter::Counter::new(id, state, ledger)),
+        State::Mailbox(state) => Box::new(mailbox::Mailbox::new(id, state)),
+        State::Mutex(state) => Box::new(mutex::Mutex::new(id, state)),
+        State::Flag(state) => Box::new(flag::Flag::new(state)),
+    })
+}
+
+/// Whether the operation can change what other agents find on its object.
+#[inline]
+pub fn changes_state(op: &Op) -> bool {
+    !matches!(op, Op::Await | Op::WaitPhase { .. } | Op::Wait { .. })
+}
+
+/// Whether it matters in which order this operation and others on its object take effect.
+#[inline]
+pub fn is_a_choice(op: &Op) -> bool {
+    changes_state(op) && !matches!(op, Op::Arrive { expected: None } | Op::Meet { expected: None })
+}
+
+/// What the hardware keeps of an object.
+#[derive(Clone, Debug, Hash)]
+pub enum State {
+    Barrier(barrier::State),
+    Phase(phase::State),
+    Counter(counter::State),
+    Mailbox(mailbox::State),
+    Mutex(mutex::State),
+    Flag(flag::State),
+}
+
+impl State {
+    /// The state at the start of the trace, unless the kind is newer than these rules.
+    pub fn new(group: &Group, id: ObjectId) -> Option<Self> {
+        Some(match group.objects[id.index()].kind {
+            ObjectKind::Barrier { ref members } => Self::Barrier(barrier::State::new(group, members)),
+            ObjectKind::PhaseBarrier { count } => Self::Phase(phase::State::new(count)),
+            ObjectKind::Semaphore { value, max, ceiling } => {
+                Self::Counter(counter::State::semaphore(value, max, ceiling))
+            }
+            ObjectKind::CircularBuffer { pages, start, counter_bits } => {
+                Self::Counter(counter::State::buffer(pages, start, counter_bits))
+            }
+            ObjectKind::Mailbox { capacity } => Self::Mailbox(mailbox::State::new(capacity)),
+            ObjectKind::Mutex => Self::Mutex(mutex::State::default()),
+            ObjectKind::Flag { value } => Self::Flag(flag::State { value }),
+            _ => return None,
+        })
+    }
+
+    /// Whether the operation would return now.
+    pub fn allows(&self, agent: AgentId, op: &Op) -> bool {
+        match self {
+            Self::Barrier(state) => state.allows(agent, op),
+            Self::Phase(state) => state.allows(op),
+            Self::Counter(state) => state.allows(op),
+            Self::Mailbox(state) => state.allows(op),
+            Self::Mutex(state) => state.allows(agent, op),
+            Self::Flag(state) => state.allows(op),
+        }
+    }
+
+    pub fn step(&mut self, agent: AgentId, op: &Op) {
+        match self {
+            Self::Barrier(state) => state.step(agent, op),
+            Self::Phase(state) => state.step(op),
+            Self::Counter(state) => state.step(op),
+            Self::Mailbox(state) => state.step(op),
+            Self::Mutex(state) => state.step(agent, op),
+            Self::Flag(state) => state.step(op),
+        }
+    }
+
+    pub fn describe(&self, names: Names) -> String {
+        match self {
+            Self::Barrier(state) => state.describe(),
+            Self::Phase(state) => state.describe(),
+            Self::Counter(state) => state.describe(),
+            Self::Mailbox(state) => state.describe(),
+            Self::Mutex(state) => state.describe(names),
+            Self::Flag(state) => state.describe(),
+        }
+    }
+}
+
+/// The latest operation of each agent among some.
+#[derive(Clone, Debug, Default)]
+pub struct Latest(Vec<Place>);
+
+impl Latest {
+    #[inline]
+    fn note(&mut self, place: Place) {
+        match self.0.iter_mut().find(|known| known.agent == place.agent) {
+            Some(known) => *known = place,
+            None => self.0.push(place),
+        }
+    }
+
+    fn agents(&self) -> Vec<AgentId> {
+        self.0.iter().map(|place| place.agent).collect()
+    }
+
+    /// One that does not come before a point with this progress in every schedule.
+    #[inline]
+    fn first_unordered(&self, progress: &[u32]) -> Option<Place> {
+        self.0.iter().find(|place| !place.precedes(progress)).copied()
+    }
+}

@@ -1,0 +1,142 @@
+//! Vector clocks whose components are handed out during the replay.
+//!
+//! A clock may be shorter than the layout. A missing component reads as its parent, the one that it
+//! was split from, so splitting a class of lanes need not visit the clocks that objects hold.
+
+/// An index into every clock of one replay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Component(pub u32);
+
+/// What a component counts. Weak synchronisation carries only the lower facets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Facet {
+    /// Operations executed. Even a relaxed signal carries this.
+    Execution,
+    /// Reads completed. A signal whose scope is too narrow still carries this: a read that has
+    /// returned its value cannot be overtaken, and released pipeline stages rely on that.
+    Reads,
+    /// Writes completed.
+    Writes,
+}
+
+/// The components that exist so far.
+#[derive(Debug, Default)]
+pub struct Layout {
+    facets: Vec<Facet>,
+    parents: Vec<Option<Component>>,
+}
+
+impl Layout {
+    pub fn width(&self) -> usize {
+        self.facets.len()
+    }
+
+    /// A component that is 0 in every clock so far.
+    pub fn add(&mut self, facet: Facet) -> Component {
+        self.facets.push(facet);
+        self.parents.push(None);
+        Component(self.width() as u32 - 1)
+    }
+
+    /// A component that equals `parent` in every clock so far.
+    pub fn split(&mut self, parent: Component) -> Component {
+        self.facets.push(self.facets[parent.0 as usize]);
+        self.parents.push(Some(parent));
+        Component(self.width() as u32 - 1)
+    }
+}
+
+/// For each component, how much of it is known to have happened.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Clock(Vec<u32>);
+
+impl Clock {
+    /// A component of a clock that is known to be wide enough.
+    #[inline]
+    pub fn at(&self, component: Component) -> u32 {
+        self.0[component.0 as usize]
+    }
+
+    /// A component of any clock.
+    pub fn get(&self, layout: &Layout, mut component: Component) -> u32 {
+        loop {
+            if let Some(&value) = self.0.get(component.0 as usize) {
+                return value;
+            }
+            let Some(parent) = layout.parents[component.0 as usize] else { return 0 };
+            component = parent;
+        }
+    }
+
+    /// How many operations of each of the first `agents` agents are known.
+    #[inline]
+    pub fn progress(&self, agents: usize) -> &[u32] {
+        &self.0[..agents.min(self.0.len())]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Forgets everything and keeps the allocation.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    #[inline]
+    pub fn widen(&mut self, layout: &Layout) {
+        while self.0.len() < layout.width() {
+            self.0.push(layout.parents[self.0.len()].map_or(0, |parent| self.at(parent)));
+        }
+    }
+
+    /// Raises a component of a clock that is known to be wide enough.
+    #[inline]
+    pub fn raise(&mut self, component: Component, value: u32) {
+        let known = &mut self.0[component.0 as usize];
+        *known = value.max(*known);
+    }
+
+    /// Learns all that `other` knows. Afterwards the clock is as wide as the layout, or both were empty.
+    #[inline]
+    pub fn join(&mut self, layout: &Layout, other: &Self) {
+        if other.0.len() != layout.width() {
+            self.join_facets(layout, other, |_| true);
+        } else if self.0.is_empty() {
+            self.0.extend_from_slice(&other.0);
+        } else {
+            self.widen(layout);
+            for (mine, &theirs) in self.0.iter_mut().zip(&other.0) {
+                *mine = theirs.max(*mine);
+            }
+        }
+    }
+
+    /// Learns what `other` knows of the facets that `keep` accepts.
+    pub fn join_facets(&mut self, layout: &Layout, other: &Self, keep: impl Fn(Facet) -> bool) {
+        if other.is_empty() {
+            return;
+        }
+        self.widen(layout);
+        for ((mine, &theirs), &facet) in self.0.iter_mut().zip(&other.0).zip(&layout.facets) {
+            *mine = if keep(facet) { theirs.max(*mine) } else { *mine };
+        }
+        for index in (other.0.len()..layout.width()).filter(|&index| keep(layout.facets[index])) {
+            self.0[index] = self.0[index].max(other.get(layout, Component(index as u32)));
+        }
+    }
+
+    /// Keeps only what `other` knows too. Both are as wide as the layout.
+    pub fn meet(&mut self, other: &Self) {
+        for (mine, &theirs) in self.0.iter_mut().zip(&other.0) {
+            *mine = theirs.min(*mine);
+        }
+    }
+}
+
+impl FromIterator<u32> for Clock {
+    fn from_iter<I: IntoIterator<Item = u32>>(values: I) -> Self {
+        Self(values.into_iter().collect())
+    }
+}

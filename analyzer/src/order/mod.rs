@@ -1,0 +1,325 @@
+//! Happens-before for one group: what every lane of every agent knows.
+//!
+//! The first components count each agent's operations on objects. They say what has *executed*, for
+//! the protocol rules, and all lanes of an agent share them. The others count *completed* accesses,
+//! for the race rules. An access is stamped when it is issued and published only once it is
+//! complete, so a barrier that is reached with reads in flight says nothing about those reads.
+
+mod clock;
+mod published;
+mod thread;
+
+use trace_formats::{AgentId, Event, Group, Lanes, QueueId, SiteId};
+
+pub use clock::{Clock, Component, Facet, Layout};
+pub use published::Published;
+pub use thread::{Counter, Moment, Thread, Track};
+
+/// The most values that the clocks of all classes may hold together.
+const CLOCK_VALUES: usize = 1 << 25;
+
+/// The clocks of all agents.
+#[derive(Debug)]
+pub struct Order {
+    pub layout: Layout,
+    threads: Vec<Thread>,
+    /// A component that stays 0.
+    never: Component,
+    several_domains: bool,
+    has_proxy_fences: bool,
+    /// Changes whenever an access maps to other classes or components than before.
+    version: u32,
+    exhausted: bool,
+    scratch: Clock,
+}
+
+impl Order {
+    pub fn new(group: &Group) -> Self {
+        let mut layout = Layout::default();
+        for _ in &group.agents {
+            layout.add(Facet::Execution);
+        }
+        let never = layout.add(Facet::Execution);
+        Self {
+            threads: group.agents.iter().map(|agent| Thread::new(agent, &layout)).collect(),
+            layout,
+            never,
+            several_domains: group.agents.windows(2).any(|pair| pair[0].domain != pair[1].domain),
+            has_proxy_fences: false,
+            version: 0,
+            exhausted: false,
+            scratch: Clock::default(),
+        }
+    }
+
+    #[inline]
+    pub fn thread(&self, agent: AgentId) -> &Thread {
+        &self.threads[agent.index()]
+    }
+
+    #[inline]
+    pub fn thread_mut(&mut self, agent: AgentId) -> &mut Thread {
+        &mut self.threads[agent.index()]
+    }
+
+    pub fn never(&self) -> Component {
+        self.never
+    }
+
+    #[inline]
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// Whether the clocks have outgrown their limit, so that the replay must stop.
+    #[inline]
+    pub fn is_exhausted(&self) -> bool {
+        self.exhausted
+    }
+
+    /// How many operations of each agent come before `agent`'s next one in every schedule.
+    #[inline]
+    pub fn progress(&self, agent: AgentId) -> &[u32] {
+        self.thread(agent).classes[0].knows.progress(self.threads.len())
+    }
+
+    /// The part of `clock` that compares with [`Self::progress`]. It is empty if the clock is.
+    #[inline]
+    pub fn progress_in<'a>(&self, clock: &'a Clock) -> &'a [u32] {
+        clock.progress(self.threads.len())
+    }
+
+    /// What `agent` knows of a component of the execution facet.
+    #[inline]
+    pub fn executed(&self, agent: AgentId, component: Component) -> u32 {
+        self.thread(agent).classes[0].knows.at(component)
+    }
+
+    /// Counts an operation on an object.
+    #[inline]
+    pub fn count_operation(&mut self, agent: AgentId, site: SiteId) {
+        let thread = self.thread_mut(agent);
+        thread.count_operation(site);
+        for class in &mut thread.classes {
+            class.knows.raise(Component(agent.0), thread.now.position);
+        }
+    }
+
+    pub fn add_component(&mut self, facet: Facet) -> Component {
+        let component = self.layout.add(facet);
+        self.fit_clocks();
+        component
+    }
+
+    /// The index of `track` among the agent's tracks.
+    pub fn track(&mut self, agent: AgentId, track: Track) -> usize {
+        let thread = &mut self.threads[agent.index()];
+        if let Some(index) = thread.tracks.iter().position(|known| *known == track) {
+            return index;
+        }
+        thread.add_track(&mut self.layout, track);
+        if self.has_proxy_fences {
+            thread.add_fenced_components(&mut self.layout);
+        }
+        self.fit_clocks();
+        self.thread(agent).tracks.len() - 1
+    }
+
+    #[inline]
+    pub fn drain(&mut self, agent: AgentId, lanes: Lanes, queue: QueueId, pending: u32) {
+        let (counter, lanes) = (Counter::of(Some(queue)), self.thread(agent).acting(lanes));
+        if let Some(target) = self.thread(agent).drain_target(counter, pending, lanes) {
+            self.separate(agent, lanes);
+            self.thread_mut(agent).complete(counter, target, lanes);
+        }
+    }
+
+    pub fn sync_lanes(&mut self, agent: AgentId, lanes: Lanes) {
+        let mut shared = std::mem::take(&mut self.scratch);
+        shared.clear();
+        self.snapshot(agent, lanes, &mut shared);
+        self.learn(agent, lanes, &shared);
+        self.scratch = shared;
+    }
+
+    pub fn fence(&mut self, agent: AgentId, event: &Event) {
+        let lanes = self.select(agent, event.lanes);
+        let thread = &mut self.threads[agent.index()];
+        for index in 0..thread.classes.len() {
+            let class = &mut thread.classes[index];
+            if class.lanes & lanes == 0 {
+                continue;
+            }
+            if event.order.acquires() {
+                class.unacquired.give(&self.layout, &mut class.knows, thread.domain, event.scope);
+            }
+            if event.order.releases() {
+                let mut clock = Clock::default();
+                thread.publish(&self.layout, index, &mut clock);
+                thread.classes[index].released = Some((clock, event.scope));
+            }
+        }
+    }
+
+    pub fn proxy_fence(&mut self, agent: AgentId, lanes: Lanes) {
+        if !std::mem::replace(&mut self.has_proxy_fences, true) {
+            self.threads.iter_mut().for_each(|thread| thread.add_fenced_components(&mut self.layout));
+            self.version += 1;
+            self.fit_clocks();
+        }
+        let lanes = self.select(agent, lanes);
+        for index in 0..self.thread(agent).classes.len() {
+            if self.thread(agent).classes[index].lanes & lanes == 0 {
+                continue;
+            }
+            let mut knows = std::mem::take(&mut self.thread_mut(agent).classes[index].knows);
+            for components in
+                self.threads.iter().flat_map(|thread| &thread.classes).flat_map(|class| &class.components)
+            {
+                if let Some(fenced) = components.fenced {
+                    knows.raise(fenced, knows.at(components.complete));
+                }
+            }
+            let thread = self.thread_mut(agent);
+            thread.classes[index].knows = knows;
+            thread.fence_own(index);
+        }
+    }
+
+    /// Adds to `out` all that `lanes` know and have completed.
+    #[inline]
+    pub fn snapshot(&mut self, agent: AgentId, lanes: Lanes, out: &mut Clock) {
+        let lanes = self.select(agent, lanes);
+        let thread = self.thread(agent);
+        thread.classes_in(lanes).for_each(|class| thread.publish(&self.layout, class, out));
+    }
+
+    /// Adds to `out` what the event publishes, ignoring its scope.
+    #[inline]
+    pub fn release_clock(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
+        if event.order.releases() {
+            self.snapshot(agent, event.lanes, out);
+        }
+        if !event.order.releases() || out.is_empty() {
+            self.release_execution(agent, out);
+        }
+        if let Some(queue) = event.carries {
+            let lanes = self.select(agent, event.lanes);
+            let thread = self.thread(agent);
+            thread.classes_in(lanes).for_each(|class| thread.publish_issued(&self.layout, class, queue, out));
+        }
+    }
+
+    /// Adds to `out` what has executed before the agent's next operation, and no memory.
+    pub fn release_execution(&self, agent: AgentId, out: &mut Clock) {
+        out.join_facets(&self.layout, &self.thread(agent).classes[0].knows, |facet| {
+            facet == Facet::Execution
+        });
+    }
+
+    /// Adds to `out` what the event publishes.
+    #[inline]
+    pub fn release(&mut self, agent: AgentId, event: &Event, out: &mut Published) {
+        if self.several_domains {
+            let mut clock = std::mem::take(&mut self.scratch);
+            clock.clear();
+            self.release_clock(agent, event, &mut clock);
+            out.add(&self.layout, &clock, self.thread(agent).domain, event.scope);
+            self.scratch = clock;
+        } else {
+            self.release_clock(agent, event, &mut out.common);
+        }
+        if !event.order.releases() {
+            let thread = self.thread(agent);
+            for class in thread.classes_in(thread.acting(event.lanes)) {
+                if let Some((clock, scope)) = &thread.classes[class].released {
+                    out.add(&self.layout, clock, thread.domain, *scope);
+                }
+            }
+        }
+    }
+
+    /// Gives the event's lanes what it acquires from `from`, and the whole agent what has executed.
+    #[inline]
+    pub fn acquire(&mut self, agent: AgentId, event: &Event, from: &Published) {
+        let lanes = self.select(agent, event.lanes);
+        let thread = &mut self.threads[agent.index()];
+        for class in &mut thread.classes {
+            let acts = class.lanes & lanes != 0;
+            if acts && event.order.acquires() {
+                from.give(&self.layout, &mut class.knows, thread.domain, event.scope);
+                continue;
+            }
+            class.knows.join_facets(&self.layout, &from.common, |facet| facet == Facet::Execution);
+            if acts {
+                class.unacquired.merge(&self.layout, from);
+            }
+        }
+    }
+
+    /// Gives `lanes` all of `clock`, and the whole agent what has executed.
+    #[inline]
+    pub fn learn(&mut self, agent: AgentId, lanes: Lanes, clock: &Clock) {
+        let lanes = self.select(agent, lanes);
+        for class in &mut self.threads[agent.index()].classes {
+            if class.lanes & lanes != 0 {
+                class.knows.join(&self.layout, clock);
+            } else {
+                class.knows.join_facets(&self.layout, clock, |facet| facet == Facet::Execution);
+            }
+        }
+    }
+
+    /// Gives the event's lanes what it acquires from `clock`, ignoring its scope.
+    #[inline]
+    pub fn learn_as(&mut self, agent: AgentId, event: &Event, clock: &Clock) {
+        if event.order.acquires() {
+            return self.learn(agent, event.lanes, clock);
+        }
+        let mut published = Published::default();
+        published.common.clone_from(clock);
+        self.acquire(agent, event, &published);
+    }
+
+    /// What every lane that may still run knows. An access within it can race with nothing to come.
+    pub fn horizon(&self) -> Clock {
+        let mut horizon: Clock = (0..self.layout.width()).map(|_| u32::MAX).collect();
+        for thread in self.threads.iter().filter(|thread| thread.live) {
+            for (index, class) in thread.classes.iter().enumerate() {
+                let mut view = class.knows.clone();
+                if !thread.independent {
+                    thread.publish(&self.layout, index, &mut view);
+                }
+                horizon.meet(&view);
+            }
+        }
+        horizon
+    }
+
+    /// The lanes that an event stands for, made a union of classes.
+    #[inline]
+    fn select(&mut self, agent: AgentId, lanes: Lanes) -> u64 {
+        let lanes = self.thread(agent).acting(lanes);
+        self.separate(agent, lanes);
+        lanes
+    }
+
+    #[inline]
+    fn separate(&mut self, agent: AgentId, lanes: u64) {
+        if lanes != u64::MAX && self.thread(agent).straddles(lanes) {
+            self.threads[agent.index()].separate(&mut self.layout, lanes);
+            self.version += 1;
+            self.fit_clocks();
+        }
+    }
+
+    #[cold]
+    fn fit_clocks(&mut self) {
+        let mut values = 0;
+        for class in self.threads.iter_mut().flat_map(|thread| &mut thread.classes) {
+            class.knows.widen(&self.layout);
+            values += self.layout.width();
+        }
+        self.exhausted |= values > CLOCK_VALUES;
+    }
+}

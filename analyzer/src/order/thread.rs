@@ -1,0 +1,253 @@
+//! One agent's side of the order: its classes of lanes, its queues and its recent operations.
+//!
+//! Lanes that have taken part in the same synchronisations know the same, and form one class. A
+//! converged warp is one class, so exactness for each lane costs it nothing. Within a class the
+//! lanes are still different threads: `knows` is what each has learnt of the others, and `done` is
+//! what each knows of itself alone.
+
+use trace_formats::{Agent, Lanes, QueueId, Scope, SiteId};
+
+use super::{Clock, Component, Facet, Layout, Published};
+
+/// How many of an agent's operations a report can still name.
+const RECENT: usize = 256;
+
+/// A counter of issued accesses: 0 for those that are complete at issue, then one for each queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Counter(pub u32);
+
+impl Counter {
+    pub const IMMEDIATE: Self = Self(0);
+
+    pub fn of(queue: Option<QueueId>) -> Self {
+        queue.map_or(Self::IMMEDIATE, |queue| Self(queue.0 + 1))
+    }
+
+    fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A sort of access. Each class of lanes has its own components for each track.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Track {
+    pub counter: Counter,
+    pub facet: Facet,
+    pub collective: bool,
+    pub async_proxy: bool,
+}
+
+/// Where clocks count a track's accesses.
+#[derive(Clone, Copy, Debug)]
+pub struct TrackComponents {
+    pub complete: Component,
+    /// Those that a proxy fence has followed. There is none before the group's first such fence.
+    pub fenced: Option<Component>,
+}
+
+/// Where in its agent's stream something happened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Moment {
+    /// The operations on objects before it.
+    pub position: u32,
+    /// The site of the last of them.
+    pub after: Option<SiteId>,
+    /// The accesses since then.
+    pub offset: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Class {
+    pub lanes: u64,
+    /// Always as wide as the layout.
+    pub knows: Clock,
+    /// For each counter, how many of a lane's own accesses are complete.
+    done: Vec<u32>,
+    /// Likewise, how many a proxy fence of its own has followed.
+    fenced: Vec<u32>,
+    /// For each track of the agent.
+    pub components: Vec<TrackComponents>,
+    /// What the last releasing fence makes later relaxed signals publish.
+    pub released: Option<(Clock, Scope)>,
+    /// What relaxed waits have seen, for the next acquiring fence.
+    pub unacquired: Published,
+}
+
+#[derive(Debug)]
+pub struct Thread {
+    pub independent: bool,
+    pub domain: u32,
+    pub live: bool,
+    pub now: Moment,
+    pub classes: Vec<Class>,
+    pub tracks: Vec<Track>,
+    issued: Vec<u32>,
+    recent: Box<[SiteId; RECENT]>,
+}
+
+impl Thread {
+    pub fn new(agent: &Agent, layout: &Layout) -> Self {
+        let mut knows = Clock::default();
+        knows.widen(layout);
+        let class = Class {
+            lanes: Lanes::first(agent.lanes).0,
+            knows,
+            done: vec![0],
+            fenced: vec![0],
+            components: Vec::new(),
+            released: None,
+            unacquired: Published::default(),
+        };
+        Self {
+            independent: agent.independent_lanes && agent.lanes > 1,
+            domain: agent.domain,
+            live: true,
+            now: Moment::default(),
+            classes: vec![class],
+            tracks: Vec::new(),
+            issued: vec![0],
+            recent: Box::new([SiteId(0); RECENT]),
+        }
+    }
+
+    /// The lanes that an event stands for: all of them, where they run in lockstep.
+    #[inline]
+    pub fn acting(&self, lanes: Lanes) -> u64 {
+        if self.independent { lanes.0 } else { u64::MAX }
+    }
+
+    pub fn class_of(&self, lane: u8) -> usize {
+        self.classes.iter().position(|class| class.lanes & Lanes::only(lane).0 != 0).unwrap_or(0)
+    }
+
+    /// The classes that hold any of `lanes`.
+    pub fn classes_in(&self, lanes: u64) -> impl Iterator<Item = usize> {
+        (0..self.classes.len()).filter(move |&class| self.classes[class].lanes & lanes != 0)
+    }
+
+    #[inline]
+    pub fn count_operation(&mut self, site: SiteId) {
+        self.recent[self.now.position as usize % RECENT] = site;
+        self.now = Moment { position: self.now.position + 1, after: Some(site), offset: 0 };
+    }
+
+    /// The site of the operation at `position`, if it is recent.
+    pub fn site_at(&self, position: u32) -> Option<SiteId> {
+        let age = self.now.position.checked_sub(position)? as usize;
+        (1..=RECENT).contains(&age).then(|| self.recent[position as usize % RECENT])
+    }
+
+    /// Counts accesses, and returns how many the counter had before.
+    #[inline]
+    pub fn issue(&mut self, counter: Counter, count: u32) -> u32 {
+        self.now.offset += count;
+        let issued = &mut self.issued[counter.index()];
+        std::mem::replace(issued, *issued + count)
+    }
+
+    /// The value of `done` that leaves `pending` accesses in flight, unless `lanes` know as much already.
+    #[inline]
+    pub fn drain_target(&self, counter: Counter, pending: u32, lanes: u64) -> Option<u32> {
+        let target = self.issued.get(counter.index())?.saturating_sub(pending);
+        let behind = |class: &Class| class.lanes & lanes != 0 && class.done[counter.index()] < target;
+        self.classes.iter().any(behind).then_some(target)
+    }
+
+    #[inline]
+    pub fn complete(&mut self, counter: Counter, target: u32, lanes: u64) {
+        for class in self.classes.iter_mut().filter(|class| class.lanes & lanes != 0) {
+            class.done[counter.index()] = target.max(class.done[counter.index()]);
+        }
+    }
+
+    /// How many of its own accesses a lane knows to be complete, or to be fenced.
+    #[inline]
+    pub fn own(&self, class: usize, counter: Counter, fenced: bool) -> u32 {
+        let class = &self.classes[class];
+        match counter {
+            _ if fenced => class.fenced[counter.index()],
+            Counter::IMMEDIATE => self.issued[0],
+            _ => class.done[counter.index()],
+        }
+    }
+
+    pub fn fence_own(&mut self, class: usize) {
+        let class = &mut self.classes[class];
+        class.fenced.clone_from(&class.done);
+        class.fenced[0] = self.issued[0];
+    }
+
+    /// Adds to `out` all that a release by this class publishes.
+    #[inline]
+    pub fn publish(&self, layout: &Layout, class: usize, out: &mut Clock) {
+        out.join(layout, &self.classes[class].knows);
+        for (track, components) in self.tracks.iter().zip(&self.classes[class].components) {
+            out.raise(components.complete, self.own(class, track.counter, false));
+            if let Some(fenced) = components.fenced {
+                out.raise(fenced, self.own(class, track.counter, true));
+            }
+        }
+    }
+
+    /// Adds to `out` every access that this class has issued on `queue`.
+    pub fn publish_issued(&self, layout: &Layout, class: usize, queue: QueueId, out: &mut Clock) {
+        out.widen(layout);
+        for (track, components) in self.tracks.iter().zip(&self.classes[class].components) {
+            if track.counter == Counter::of(Some(queue)) {
+                out.raise(components.complete, self.issued[track.counter.index()]);
+            }
+        }
+    }
+
+    /// Appends a track. Its components for proxy fences are left to [`Self::add_fenced_components`].
+    pub fn add_track(&mut self, layout: &mut Layout, track: Track) {
+        let counters = self.issued.len().max(track.counter.index() + 1);
+        self.issued.resize(counters, 0);
+        self.tracks.push(track);
+        let shared = track.collective.then(|| layout.add(track.facet));
+        for class in &mut self.classes {
+            class.done.resize(counters, 0);
+            class.fenced.resize(counters, 0);
+            let complete = shared.unwrap_or_else(|| layout.add(track.facet));
+            class.components.push(TrackComponents { complete, fenced: None });
+        }
+    }
+
+    pub fn add_fenced_components(&mut self, layout: &mut Layout) {
+        for (index, track) in self.tracks.iter().enumerate() {
+            if track.async_proxy || self.classes[0].components[index].fenced.is_some() {
+                continue;
+            }
+            let shared = track.collective.then(|| layout.add(track.facet));
+            for class in &mut self.classes {
+                class.components[index].fenced = Some(shared.unwrap_or_else(|| layout.add(track.facet)));
+            }
+        }
+    }
+
+    /// Whether some class has lanes both inside and outside `lanes`.
+    #[inline]
+    pub fn straddles(&self, lanes: u64) -> bool {
+        self.classes.iter().any(|class| class.lanes & lanes != 0 && class.lanes & !lanes != 0)
+    }
+
+    /// Splits classes until each lies wholly inside or wholly outside `lanes`.
+    pub fn separate(&mut self, layout: &mut Layout, lanes: u64) {
+        for index in 0..self.classes.len() {
+            let class = &mut self.classes[index];
+            if class.lanes & lanes == 0 || class.lanes & !lanes == 0 {
+                continue;
+            }
+            let mut inside = class.clone();
+            inside.lanes &= lanes;
+            class.lanes &= !lanes;
+            for (_, components) in
+                self.tracks.iter().zip(&mut inside.components).filter(|(track, _)| !track.collective)
+            {
+                components.complete = layout.split(components.complete);
+                components.fenced = components.fenced.map(|fenced| layout.split(fenced));
+            }
+            self.classes.push(inside);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Accesses that pass the end of their memory.
+
+use trace_formats::{Access, AccessKind, AgentId};
+
+use crate::draft::{Names, Place, counted};
+use crate::order::Moment;
+use crate::{Bytes, Finding, Grade, Kind};
+
+/// One size that is too small puts many instructions out of bounds, so a memory gets one finding.
+pub fn check(names: Names, agent: AgentId, moment: Moment, access: &Access, findings: &mut Vec<Finding>) {
+    let memory = &names.group.memories[access.memory.index()];
+    let size = u64::from(memory.bytes);
+    let placed = access.footprint.spans().iter().map(|span| {
+        let start = u64::from(access.base.wrapping_add(span.offset));
+        (span.lane, start..start + u64::from(span.bytes))
+    });
+    let Some((lane, range)) = placed.filter(|(_, range)| range.end > size).max_by_key(|(_, range)| range.end)
+    else {
+        return;
+    };
+    let key = names.key("site", [access.site]);
+    if let Some(known) = findings
+        .iter_mut()
+        .find(|known| known.bytes.as_ref().is_some_and(|bytes| bytes.memory == memory.name))
+    {
+        known.count += 1;
+        known.also_known_as(key);
+        return;
+    }
+    let (role, verb) = if access.kind == AccessKind::Read { ("read", "reads") } else { ("write", "writes") };
+    let message = format!(
+        "{} {verb} past the end of {}, which has {}",
+        names.agent(agent),
+        memory.name,
+        counted(size, "byte")
+    );
+    let place = Place { agent, site: access.site, position: moment.position };
+    let label = format!("lane {lane} {verb} {:#x}..{:#x}", range.start, range.end);
+    let mut finding =
+        names.draft(Kind::OutOfBounds, Grade::Observed, message).at(role, place, label).help(format!(
+            "bound the index, or give {} at least {} if the launch asks for too little",
+            memory.name,
+            counted(range.end, "byte")
+        ));
+    finding.bytes =
+        Some(Bytes { memory: memory.name.clone(), ranges: Vec::from([range.start.max(size)..range.end]) });
+    findings.push(finding);
+}

@@ -1,0 +1,312 @@
+//! The fast detector. It keeps the last execution of each pattern, and for each pattern that
+//! repeats, the checks that compare it with the others.
+//!
+//! Invariant: a pattern leaves only when every lane that may still run is ordered after it, or when
+//! the plain detector takes it over.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::index::{Index, MemberId};
+use super::letter::{Completion, Instance, Letter};
+use super::log::RaceLog;
+use super::pattern::{Check, Execution, Link, Overlap, Pattern};
+use super::plain::PlainDetector;
+use super::rule;
+use crate::order::{Clock, Order};
+
+/// The weight, in index entries and overlaps, that patterns used once may reach before a sweep.
+const FRESH_WEIGHT: usize = 1 << 14;
+/// The weight past which every settled pattern goes, however much it is used.
+const MOST_WEIGHT: usize = 1 << 21;
+/// Executions before the first sweep for idle patterns. Each later one waits four times as long.
+const FIRST_IDLE_SWEEP: u64 = 1 << 12;
+const LONGEST_IDLE_WAIT: u64 = 1 << 22;
+
+/// The links of one pattern. Only a pattern that has run twice keeps them.
+#[derive(Debug, Default)]
+struct Links {
+    /// The version of the order that they were built for.
+    version: Option<u32>,
+    /// The checks of all of `earlier`, side by side.
+    checks: Vec<Check>,
+    earlier: Vec<Link>,
+    /// Between the pattern's own members and lanes, in one execution.
+    within: Option<Link>,
+}
+
+impl Links {
+    fn add(&mut self, link: Link) {
+        self.checks.extend_from_slice(&link.checks);
+        self.earlier.push(link);
+    }
+}
+
+#[derive(Debug)]
+pub struct FastDetector {
+    patterns: Vec<Pattern>,
+    links: Vec<Links>,
+    /// For each counter of each pattern, its value before the last execution.
+    bases: Vec<u32>,
+    index: Index,
+    weight: usize,
+    sweep_at_weight: usize,
+    executions: u64,
+    idle_wait: u64,
+}
+
+/// The result of a sweep: the new number of each pattern that stayed.
+pub type Renumbering = Vec<Option<u32>>;
+
+impl FastDetector {
+    pub fn new() -> Self {
+        Self {
+            patterns: Vec::new(),
+            links: Vec::new(),
+            bases: Vec::new(),
+            index: Index::default(),
+            weight: 0,
+            sweep_at_weight: FRESH_WEIGHT,
+            executions: 0,
+            idle_wait: FIRST_IDLE_SWEEP,
+        }
+    }
+
+    /// Adds a pattern, which must be executed next.
+    pub fn add(&mut self, order: &Order, letters: Vec<Rc<Letter>>, lane_accesses: u64) -> u32 {
+        let pattern = Pattern::new(order, letters, lane_accesses, self.bases.len() as u32);
+        self.bases.resize(self.bases.len() + pattern.counters.len(), 0);
+        self.adopt(pattern)
+    }
+
+    fn adopt(&mut self, pattern: Pattern) -> u32 {
+        let id = self.patterns.len() as u32;
+        for (number, member) in pattern.members.iter().enumerate() {
+            self.index.insert(
+                &member.letter,
+                &member.extents,
+                MemberId { pattern: id, member: number as u32 },
+            );
+        }
+        self.weight += pattern.weight();
+        self.patterns.push(pattern);
+        self.links.push(Links::default());
+        id
+    }
+
+    /// Checks and records one execution, and returns its lane accesses. A transfer brings its own stamp.
+    #[inline]
+    pub fn execute(
+        &mut self,
+        order: &mut Order,
+        log: &mut RaceLog,
+        id: u32,
+        first: bool,
+        digests: &[u32],
+        stamp: Option<u32>,
+    ) -> u64 {
+        let index = id as usize;
+        if self.links[index].version != Some(order.version()) {
+            self.link(order, id, first);
+        }
+        let (pattern, links) = (&self.patterns[index], &mut self.links[index]);
+        let thread = order.thread(pattern.agent);
+        let moment = thread.now;
+        if !links.checks.iter().all(|check| check.passes(thread, &self.bases)) {
+            let now = Execution { pattern, moment, digests, within: false };
+            for link in &mut links.earlier {
+                link.explain(order, log, &self.bases, &self.patterns[link.earlier as usize], &now);
+            }
+        }
+
+        let pattern = &mut self.patterns[index];
+        let thread = order.thread_mut(pattern.agent);
+        for (base, &(counter, count)) in
+            self.bases[pattern.first_base as usize..].iter_mut().zip(&pattern.counters)
+        {
+            *base = stamp.map_or_else(|| thread.issue(counter, count), |stamp| stamp - 1);
+        }
+        pattern.moment = moment;
+        pattern.digests.clear();
+        pattern.digests.extend_from_slice(digests);
+        pattern.uses = pattern.uses.saturating_add(1);
+        self.executions += 1;
+
+        if let Some(link) = &mut links.within {
+            link.explain(
+                order,
+                log,
+                &self.bases,
+                pattern,
+                &Execution { pattern, moment, digests, within: true },
+            );
+        }
+        if first {
+            *links = Links::default();
+        }
+        pattern.lane_accesses
+    }
+
+    /// Builds a pattern's links. For its first execution, only those that fail now are needed, and
+    /// the patterns that keep links must learn of it.
+    #[cold]
+    fn link(&mut self, order: &Order, id: u32, first: bool) {
+        let version = Some(order.version());
+        let pattern = &self.patterns[id as usize];
+        let mut links = Links { version, ..Links::default() };
+        for group in self.overlaps(order, id, first).chunk_by(|a, b| a.0 == b.0) {
+            let (other_id, overlaps) = (group[0].0, || group.iter().map(|(_, overlap)| *overlap));
+            let other = &self.patterns[other_id as usize];
+            if other_id == id {
+                let ordered = |overlap: &Overlap| {
+                    let lanes_race = || {
+                        overlap.across_lanes
+                            && rule::lanes_can_race(order, &pattern.members[overlap.later as usize].letter)
+                    };
+                    overlap.earlier < overlap.later || overlap.earlier == overlap.later && lanes_race()
+                };
+                links.within = Link::new(order, id, pattern, pattern, overlaps().filter(ordered));
+                if first {
+                    continue;
+                }
+            } else if first && self.links[other_id as usize].version == version {
+                if let Some(link) = Link::new(order, id, pattern, other, overlaps().map(Overlap::reversed)) {
+                    self.weight += link.weight();
+                    self.links[other_id as usize].add(link);
+                }
+            }
+            Link::new(order, other_id, other, pattern, overlaps())
+                .into_iter()
+                .for_each(|link| links.add(link));
+        }
+        if !first {
+            let weight = |links: &Links| links.earlier.iter().map(Link::weight).sum::<usize>();
+            self.weight = self.weight + weight(&links) - weight(&self.links[id as usize]);
+        }
+        self.links[id as usize] = links;
+    }
+
+    /// The pattern's overlaps with every pattern, itself included, sorted by that pattern.
+    fn overlaps(&self, order: &Order, id: u32, first: bool) -> Vec<(u32, Overlap)> {
+        let pattern = &self.patterns[id as usize];
+        let thread = order.thread(pattern.agent);
+        let mut all = Vec::new();
+        let mut found: FxHashMap<MemberId, Overlap> = FxHashMap::default();
+        for (later, member) in pattern.members.iter().enumerate() {
+            self.index.overlaps(&member.letter, &member.extents, |other, earlier_lanes, later_lanes| {
+                let across_lanes = (earlier_lanes | later_lanes).count_ones() > 1;
+                let overlap = Overlap {
+                    earlier: other.member,
+                    later: later as u32,
+                    earlier_lanes,
+                    later_lanes,
+                    across_lanes,
+                };
+                let earlier = self.patterns[other.pattern as usize].instance(&self.bases, other.member);
+                let mut needed =
+                    !first || other.pattern == id || self.links[other.pattern as usize].version.is_some();
+                if !needed {
+                    overlap.probes(order, earlier.letter, &member.letter, |probe| {
+                        needed |= !probe.covers(thread, earlier.stamp)
+                    });
+                }
+                if needed && rule::conflict(order, earlier.letter, &member.letter) {
+                    let known = found.entry(other).or_insert(overlap);
+                    known.earlier_lanes |= earlier_lanes;
+                    known.later_lanes |= later_lanes;
+                    known.across_lanes |= across_lanes;
+                }
+            });
+            all.extend(found.drain().map(|(other, overlap)| (other.pattern, overlap)));
+        }
+        all.sort_unstable_by_key(|(other, overlap)| (*other, overlap.later, overlap.earlier));
+        all
+    }
+
+    #[inline]
+    pub fn wants_sweep(&self) -> bool {
+        self.weight >= self.sweep_at_weight || self.executions >= self.idle_wait
+    }
+
+    /// Whether too much stayed in the last sweep.
+    pub fn is_overloaded(&self) -> bool {
+        self.weight > MOST_WEIGHT / 2 && self.links.iter().all(|links| links.version.is_none())
+    }
+
+    /// Drops settled patterns that ran once or lie idle. With `fenced`, settled includes a proxy fence.
+    pub fn sweep(&mut self, order: &Order, fenced: bool) -> Option<Renumbering> {
+        let horizon = order.horizon();
+        let (crowded, idle_too) = (self.weight >= MOST_WEIGHT, self.executions >= self.idle_wait);
+        let goes = |pattern: &Pattern| {
+            let once =
+                pattern.uses == 1 && pattern.members.iter().all(|member| member.letter.lives.get() == 1);
+            let settled =
+                |member| is_settled(order, &horizon, &pattern.instance(&self.bases, member), fenced);
+            (crowded || once || idle_too && pattern.uses == 0)
+                && (0..pattern.members.len() as u32).all(settled)
+        };
+        let going: Vec<bool> = self.patterns.iter().map(goes).collect();
+        if idle_too {
+            self.patterns.iter_mut().for_each(|pattern| pattern.uses = 0);
+            (self.executions, self.idle_wait) = (0, LONGEST_IDLE_WAIT.min(4 * self.idle_wait));
+        }
+        let renumbering = (crowded || going.contains(&true)).then(|| self.keep(&going));
+        self.sweep_at_weight = (2 * self.weight + FRESH_WEIGHT).min(MOST_WEIGHT);
+        renumbering
+    }
+
+    fn keep(&mut self, going: &[bool]) -> Renumbering {
+        let (patterns, bases) = (std::mem::take(&mut self.patterns), std::mem::take(&mut self.bases));
+        self.links.clear();
+        self.index.clear();
+        self.weight = 0;
+        let keep = |(mut pattern, &goes): (Pattern, &bool)| {
+            (!goes).then(|| {
+                let first_base = std::mem::replace(&mut pattern.first_base, self.bases.len() as u32);
+                self.bases.extend_from_slice(&bases[first_base as usize..][..pattern.counters.len()]);
+                self.adopt(pattern)
+            })
+        };
+        patterns.into_iter().zip(going).map(keep).collect()
+    }
+
+    /// Hands every last execution to a plain detector.
+    pub fn to_plain(&self, order: &Order) -> PlainDetector {
+        let mut executions: Vec<_> = self
+            .patterns
+            .iter()
+            .flat_map(|pattern| (0..pattern.members.len() as u32).map(move |member| (pattern, member)))
+            .collect();
+        executions.sort_by_key(|(pattern, member)| pattern.instance(&self.bases, *member).stamp);
+        let mut plain = PlainDetector::default();
+        for (pattern, member) in executions {
+            let Instance { stamp, moment, .. } = pattern.instance(&self.bases, member);
+            plain.access(
+                order,
+                None,
+                &pattern.members[member as usize].letter,
+                (stamp, moment),
+                &pattern.digests,
+            );
+        }
+        plain
+    }
+}
+
+/// Whether every lane that may still run is ordered after the access.
+fn is_settled(order: &Order, horizon: &Clock, instance: &Instance, fenced: bool) -> bool {
+    let letter = instance.letter;
+    let track = match letter.completion {
+        Completion::Phase(phase) => return instance.stamp <= horizon.at(phase.visible),
+        Completion::Track(track) => track,
+    };
+    let thread = order.thread(letter.agent);
+    thread.classes_in(letter.access.footprint.lanes().0).all(|class| {
+        let components = thread.classes[class].components[track];
+        let needs_fence = fenced && !letter.access.async_proxy;
+        let component =
+            if needs_fence { components.fenced.unwrap_or(order.never()) } else { components.complete };
+        instance.stamp <= horizon.at(component)
+    })
+}

@@ -1,0 +1,266 @@
+//! Gathers racing pairs of accesses into flaws.
+//!
+//! One missing wait gives thousands of pairs. Pairs between the same synchronisations are one flaw,
+//! and so are pairs of the same two instructions.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use trace_formats::{Access, AgentId, SiteId};
+
+use super::letter::{Completion, Instance};
+use super::rule::Hazard;
+use crate::draft::{Names, Place};
+use crate::order::{Counter, Moment, Order};
+use crate::{Finding, Kind};
+
+/// Past this many flaws in one group, further pairs count towards the last flaw of their kind.
+const MOST_RACES: usize = 256;
+const MOST_KEYS: usize = 1 << 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RaceId(usize);
+
+/// Bytes on which two lanes are at odds.
+#[derive(Clone, Debug)]
+pub struct Collision {
+    pub hazard: Hazard,
+    /// The lane of the earlier access, and that of the later.
+    pub lanes: (u8, u8),
+    pub bytes: Range<u32>,
+}
+
+/// Why nothing orders a pair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The second agent follows this operation of the first, but the operation did not publish the access.
+    Unpublished(Place),
+    /// Both are one agent's.
+    OneAgent,
+    /// Neither agent follows the other.
+    Concurrent,
+}
+
+/// One access of a pair.
+#[derive(Clone, Debug)]
+pub struct Side {
+    pub place: Place,
+    pub access: Access,
+    pub lane: u8,
+    /// It ends later than it starts.
+    pub asynchronous: bool,
+    /// It completes on a phase barrier.
+    pub transfer: bool,
+    /// Its own thread had not proved it complete when the pair was met.
+    pub in_flight: bool,
+    pub moment: Moment,
+}
+
+/// A pair as a report tells it.
+#[derive(Clone, Debug)]
+pub struct Pair {
+    pub kind: Kind,
+    pub hazard: Hazard,
+    pub cause: Cause,
+    pub first: Side,
+    pub second: Side,
+    pub bytes: Range<u32>,
+}
+
+#[derive(Debug)]
+pub struct Race {
+    /// The pair that the report shows.
+    pub example: Pair,
+    pub pairs: u64,
+    pub bytes: Vec<Range<u32>>,
+    pub keys: Vec<Key>,
+}
+
+/// Something that pairs of one flaw share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Crossing(SiteId),
+    Between(Option<SiteId>, Option<SiteId>),
+    Sites(SiteId, SiteId),
+    /// All pairs with this hazard.
+    Any,
+}
+
+pub struct RaceLog<'a> {
+    names: Names<'a>,
+    races: Vec<Race>,
+    known: FxHashMap<(Kind, Hazard, Key), RaceId>,
+    /// For each load that races, a store that it races with.
+    racy_loads: FxHashMap<SiteId, (Place, Place)>,
+}
+
+/// The last operation of `earlier` that `later` follows, if the access at `moment` came before it.
+#[inline]
+pub fn crossed_operation(order: &Order, earlier: AgentId, moment: Moment, later: AgentId) -> Option<Place> {
+    let known = order.progress(later)[earlier.index()];
+    let position =
+        known.checked_sub(1).filter(|&position| earlier != later && position >= moment.position)?;
+    Some(Place { agent: earlier, site: order.thread(earlier).site_at(position)?, position })
+}
+
+impl<'a> RaceLog<'a> {
+    pub fn new(names: Names<'a>) -> Self {
+        Self { names, races: Vec::new(), known: FxHashMap::default(), racy_loads: FxHashMap::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.races.len()
+    }
+
+    /// A racing execution of the load at `site`, and the store that it races with.
+    pub fn racing_load(&self, site: SiteId) -> Option<(Place, Place)> {
+        self.racy_loads.get(&site).copied()
+    }
+
+    #[inline]
+    pub(super) fn count(&mut self, race: RaceId, pairs: u64) {
+        self.races[race.0].pairs += pairs;
+    }
+
+    /// Logs one pair of accesses, and returns the flaws that it belongs to: one for each hazard.
+    pub(super) fn record(
+        &mut self,
+        order: &Order,
+        earlier: &Instance,
+        later: &Instance,
+        collisions: impl IntoIterator<Item = Collision>,
+    ) -> SmallVec<[RaceId; 2]> {
+        let mut races: SmallVec<[(Hazard, RaceId); 2]> = SmallVec::new();
+        for collision in collisions {
+            let race = races.iter().find(|(hazard, _)| *hazard == collision.hazard).map(|(_, race)| *race);
+            let race = race.unwrap_or_else(|| {
+                let race = self.file(describe(self.names, order, earlier, later, &collision));
+                races.push((collision.hazard, race));
+                race
+            });
+            add_range(&mut self.races[race.0].bytes, collision.bytes);
+        }
+        races.into_iter().map(|(_, race)| race).collect()
+    }
+
+    fn file(&mut self, pair: Pair) -> RaceId {
+        match (pair.hazard, pair.kind) {
+            (Hazard::Unfenced, _) | (_, Kind::WriteAfterWrite) => {}
+            (_, Kind::WriteAfterRead) => self.note_racy_load(&pair.first, &pair.second),
+            _ => self.note_racy_load(&pair.second, &pair.first),
+        }
+        let keys = keys(&pair);
+        let sort = |key: &Key| (pair.kind, pair.hazard, *key);
+        let alike = |race: &Race| (race.example.kind, race.example.hazard) == (pair.kind, pair.hazard);
+        let overflow =
+            || self.races.iter().rposition(alike).filter(|_| self.races.len() >= MOST_RACES).map(RaceId);
+        let id =
+            keys.iter().find_map(|key| self.known.get(&sort(key)).copied()).or_else(overflow).unwrap_or_else(
+                || {
+                    self.races.push(Race {
+                        example: pair.clone(),
+                        pairs: 0,
+                        bytes: Vec::new(),
+                        keys: Vec::new(),
+                    });
+                    RaceId(self.races.len() - 1)
+                },
+            );
+        let race = &mut self.races[id.0];
+        for key in keys {
+            if self.known.len() < MOST_KEYS && !self.known.contains_key(&sort(&key)) {
+                self.known.insert(sort(&key), id);
+                race.keys.push(key);
+            }
+        }
+        race.pairs += 1;
+        if rank(self.names, &pair) < rank(self.names, &race.example) {
+            race.example = pair;
+        }
+        id
+    }
+
+    fn note_racy_load(&mut self, load: &Side, store: &Side) {
+        self.racy_loads.entry(load.place.site).or_insert((load.place, store.place));
+    }
+
+    /// One finding for each flaw, in the order in which they were met, with the places of the pair
+    /// that it shows if neither agent follows the other.
+    pub fn findings(&self) -> impl Iterator<Item = (Finding, Option<[Place; 2]>)> {
+        let places =
+            |pair: &Pair| (pair.cause == Cause::Concurrent).then_some([pair.first.place, pair.second.place]);
+        self.races.iter().map(move |race| (super::wording::finding(self.names, race), places(&race.example)))
+    }
+}
+
+fn describe(
+    names: Names,
+    order: &Order,
+    earlier: &Instance,
+    later: &Instance,
+    collision: &Collision,
+) -> Pair {
+    let side = |instance: &Instance, lane| {
+        let letter = instance.letter;
+        let transfer = matches!(letter.completion, Completion::Phase(_));
+        let thread = order.thread(letter.agent);
+        let in_flight = transfer || instance.stamp > thread.own(thread.class_of(lane), letter.counter, false);
+        let asynchronous = transfer || letter.counter != Counter::IMMEDIATE;
+        Side {
+            place: instance.place(),
+            access: letter.access.clone(),
+            lane,
+            asynchronous,
+            transfer,
+            in_flight,
+            moment: instance.moment,
+        }
+    };
+    let (mut first, mut second) = (side(earlier, collision.lanes.0), side(later, collision.lanes.1));
+    let cause = match crossed_operation(order, first.place.agent, first.moment, second.place.agent) {
+        Some(place) => Cause::Unpublished(place),
+        None if first.place.agent == second.place.agent => Cause::OneAgent,
+        None => Cause::Concurrent,
+    };
+    // Neither is first in every schedule. Name the pair as it runs when both agents keep in step.
+    let step = |side: &Side| (side.moment.offset, names.site(side.place.site).line, side.place.agent);
+    if cause == Cause::Concurrent && collision.hazard != Hazard::Unfenced && step(&second) < step(&first) {
+        std::mem::swap(&mut first, &mut second);
+    }
+    let writes = |side: &Side| side.access.kind != trace_formats::AccessKind::Read;
+    let kind = match (writes(&first), writes(&second)) {
+        (false, _) => Kind::WriteAfterRead,
+        (true, false) => Kind::ReadAfterWrite,
+        (true, true) => Kind::WriteAfterWrite,
+    };
+    Pair { kind, hazard: collision.hazard, cause, first, second, bytes: collision.bytes.clone() }
+}
+
+fn keys(pair: &Pair) -> SmallVec<[Key; 2]> {
+    let (first, second) = (&pair.first, &pair.second);
+    let between = |a: Option<SiteId>, b| Key::Between(a.min(b), a.max(b));
+    let span = match (pair.hazard, pair.cause) {
+        (Hazard::IndistinctStores, _) => return SmallVec::from_slice(&[Key::Any]),
+        (Hazard::Unfenced, _) => Key::Sites(second.place.site, second.place.site),
+        (_, Cause::Unpublished(place)) => Key::Crossing(place.site),
+        _ => between(first.moment.after, second.moment.after),
+    };
+    SmallVec::from_buf([span, Key::Sites(first.place.site, second.place.site)])
+}
+
+/// Sorts the pairs of a flaw so that its example is the same whichever the replay met first.
+fn rank(names: Names, pair: &Pair) -> impl Ord + use<> {
+    let line = |side: &Side| names.site(side.place.site).line;
+    (line(&pair.second), Reverse(line(&pair.first)), pair.second.place.agent, pair.first.place.agent)
+}
+
+/// Adds to sorted, disjoint ranges.
+fn add_range(ranges: &mut Vec<Range<u32>>, new: Range<u32>) {
+    let from = ranges.partition_point(|range| range.end < new.start);
+    let to = ranges.partition_point(|range| range.start <= new.end);
+    let merged =
+        ranges[from..to].iter().fold(new, |all, range| all.start.min(range.start)..all.end.max(range.end));
+    ranges.splice(from..to, [merged]);
+}

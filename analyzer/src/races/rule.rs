@@ -1,0 +1,170 @@
+//! The race rule for one pair of accesses. Both detectors find the pairs; this file judges them.
+//!
+//! The replay runs in an order that happens-before allows, so only the access that it met first can
+//! be ordered before the other.
+
+use trace_formats::{Scope, Strength};
+
+use super::letter::{Completion, Instance, Letter};
+use crate::order::{Component, Counter, Order, Thread};
+
+/// What is wrong with a pair of accesses that share a byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Hazard {
+    /// Nothing orders them.
+    Race,
+    /// Nothing orders two executions of one store, and their values differ.
+    UnequalStores,
+    /// Nothing orders two executions of one store, and their values are not known.
+    IndistinctStores,
+    /// Nothing orders them, but both are volatile or atomic.
+    Volatile,
+    /// They are ordered, but the later one is in the asynchronous proxy and no fence lies between.
+    Unfenced,
+}
+
+/// Whether the two could race if they overlapped and nothing ordered them.
+#[inline]
+pub fn conflict(order: &Order, a: &Letter, b: &Letter) -> bool {
+    let atomic = match (a.access.strength, b.access.strength) {
+        (Strength::Atomic(Scope::Group), Strength::Atomic(Scope::Group)) => true,
+        (Strength::Atomic(_), Strength::Atomic(_)) => {
+            order.thread(a.agent).domain == order.thread(b.agent).domain
+        }
+        _ => false,
+    };
+    (a.writes() || b.writes()) && !atomic
+}
+
+/// Whether `later` needs a proxy fence after `earlier`.
+#[inline]
+pub fn crosses_proxy(earlier: &Letter, later: &Letter) -> bool {
+    later.access.async_proxy
+        && !earlier.access.async_proxy
+        && matches!(earlier.completion, Completion::Track(_))
+}
+
+/// The threads behind a pair of accesses.
+#[derive(Clone, Copy, Debug)]
+pub struct Parties {
+    pub earlier_class: usize,
+    pub later_class: usize,
+    /// One lane of one agent makes both.
+    pub same_lane: bool,
+}
+
+/// Where the later agent looks up how much of the earlier access's track it is ordered after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Probe {
+    class: u8,
+    component: Component,
+    /// The later access starts after all its lanes, so what any of them knows will do.
+    any_class: bool,
+    /// Both are one thread's, so its own count of this counter will do.
+    own: Option<Counter>,
+    fenced: bool,
+}
+
+impl Probe {
+    /// The probe for "complete", or for "followed by a proxy fence". With none, program order settles it.
+    #[inline]
+    pub fn new(
+        order: &Order,
+        earlier: &Letter,
+        later: &Letter,
+        parties: Parties,
+        fenced: bool,
+    ) -> Option<Self> {
+        let (class, any_class) = (parties.later_class as u8, later.access.collective);
+        let track = match earlier.completion {
+            Completion::Track(track) => track,
+            Completion::Phase(phase) => {
+                let needs_data = earlier.writes() && matches!(later.completion, Completion::Track(_));
+                let component = if needs_data { phase.visible } else { phase.ended };
+                return Some(Self { class, component, any_class, own: None, fenced });
+            }
+        };
+        let thread = order.thread(earlier.agent);
+        let one_thread = earlier.agent == later.agent
+            && (parties.same_lane || !thread.independent || earlier.access.collective);
+        let one_queue = earlier.in_order && later.in_order && earlier.counter == later.counter;
+        if one_thread && !fenced && (earlier.counter == Counter::IMMEDIATE || one_queue) {
+            return None;
+        }
+        let components = thread.classes[parties.earlier_class].components[track];
+        let component = if fenced { components.fenced.unwrap_or(order.never()) } else { components.complete };
+        Some(Self { class, component, any_class, own: one_thread.then_some(earlier.counter), fenced })
+    }
+
+    /// Whether the later agent is ordered after the access with this stamp.
+    #[inline]
+    pub fn covers(&self, later: &Thread, stamp: u32) -> bool {
+        stamp <= later.classes[usize::from(self.class)].knows.at(self.component) || stamp <= self.reach(later)
+    }
+
+    /// The greatest stamp that the later agent is ordered after.
+    pub fn reach(&self, later: &Thread) -> u32 {
+        let class = usize::from(self.class);
+        let views = if self.any_class { &later.classes[..] } else { &later.classes[class..=class] };
+        let known = views.iter().map(|view| view.knows.at(self.component)).max().unwrap_or(0);
+        known.max(self.own.map_or(0, |counter| later.own(class, counter, self.fenced)))
+    }
+}
+
+/// Judges two conflicting accesses of these lanes, before their values are looked at.
+pub fn hazard(
+    order: &Order,
+    earlier: &Instance,
+    earlier_lane: u8,
+    later: &Letter,
+    later_lane: u8,
+) -> Option<Hazard> {
+    let thread = order.thread(later.agent);
+    let parties = Parties {
+        earlier_class: order.thread(earlier.letter.agent).class_of(earlier_lane),
+        later_class: thread.class_of(later_lane),
+        same_lane: earlier_lane == later_lane,
+    };
+    let ordered = |fenced| {
+        Probe::new(order, earlier.letter, later, parties, fenced)
+            .is_none_or(|probe| probe.covers(thread, earlier.stamp))
+    };
+    if ordered(false) {
+        (crosses_proxy(earlier.letter, later) && !ordered(true)).then_some(Hazard::Unfenced)
+    } else if earlier.letter.access.strength != Strength::Plain && later.access.strength != Strength::Plain {
+        let both_atomic =
+            [earlier.letter, later].iter().all(|letter| letter.access.strength != Strength::Volatile);
+        Some(if both_atomic { Hazard::Race } else { Hazard::Volatile })
+    } else {
+        Some(Hazard::Race)
+    }
+}
+
+/// Whether two lanes of one execution of `letter` are different threads that can race.
+pub fn lanes_can_race(order: &Order, letter: &Letter) -> bool {
+    letter.writes() && order.thread(letter.agent).independent && !letter.access.collective
+}
+
+/// Whether the two are executions of one store, whose values then decide.
+#[inline]
+pub fn is_replica(a: &Letter, b: &Letter) -> bool {
+    a.access.site == b.access.site && a.writes() && b.writes()
+}
+
+/// A store's bytes and the digest of their value, 0 if unknown.
+#[derive(Clone, Copy, Debug)]
+pub struct Stored {
+    pub start: u32,
+    pub digest: u32,
+}
+
+/// What is left of `hazard` between two executions of one store, given their values.
+pub fn weigh_values(hazard: Hazard, a: Stored, b: Stored) -> Option<Hazard> {
+    let comparable = a.digest != 0 && b.digest != 0 && a.start == b.start;
+    match hazard {
+        Hazard::Race | Hazard::Volatile if comparable && a.digest == b.digest => None,
+        Hazard::Race if comparable => Some(Hazard::UnequalStores),
+        Hazard::Race => Some(Hazard::IndistinctStores),
+        other => Some(other),
+    }
+}

@@ -1,0 +1,179 @@
+//! Tells a hang as one finding: the waits that started it, and those that are stuck in consequence.
+//!
+//! A wait points to the waits of the agents that could end it. Those from which no other part of
+//! that graph can be reached started the hang: a cycle, or a wait whose suppliers are gone.
+
+use trace_formats::{AgentId, Op};
+
+use crate::draft::{Names, Place};
+use crate::objects::{Obstacle, Operation};
+use crate::{Finding, Grade, Kind};
+
+/// How many instructions of each sort a report lists.
+const MOST_LISTED: usize = 8;
+
+pub struct Blocked {
+    pub wait: Operation,
+    pub obstacle: Obstacle,
+}
+
+struct Graph<'a> {
+    names: Names<'a>,
+    blocked: &'a [Blocked],
+    exits: &'a [Place],
+    edges: Vec<Vec<usize>>,
+}
+
+pub fn finding(names: Names, blocked: &[Blocked], exits: &[Place]) -> Finding {
+    let supplies = |from: &Blocked, to: &Blocked| {
+        from.obstacle.suppliers.contains(&to.wait.place.agent) && !std::ptr::eq(from, to)
+    };
+    let edges = blocked
+        .iter()
+        .map(|from| (0..blocked.len()).filter(|&to| supplies(from, &blocked[to])).collect())
+        .collect();
+    Graph { names, blocked, exits, edges }.finding()
+}
+
+impl Graph<'_> {
+    /// For each wait that can be reached from `start`, the one before it on a shortest path.
+    fn paths_from(&self, start: usize) -> Vec<Option<usize>> {
+        let mut before = vec![None; self.blocked.len()];
+        let mut queue = std::collections::VecDeque::from([start]);
+        while let Some(from) = queue.pop_front() {
+            for &to in &self.edges[from] {
+                if before[to].is_none() {
+                    before[to] = Some(from);
+                    queue.push_back(to);
+                }
+            }
+        }
+        before
+    }
+
+    fn finding(&self) -> Finding {
+        let (names, count) = (self.names, self.blocked.len());
+        let paths: Vec<_> = (0..count).map(|start| self.paths_from(start)).collect();
+        let is_root =
+            |from: usize| (0..count).all(|to| paths[from][to].is_none() || paths[to][from].is_some());
+        let (mut roots, mut rest): (Vec<_>, Vec<_>) = (0..count).partition(|&index| is_root(index));
+        roots.sort_by_key(|&index| self.rank(index, paths[index][index].is_some()));
+        // Where nothing shows who should end a wait, a better explained one is the likelier start.
+        let is_explained = |index: &usize| !self.blocked[*index].obstacle.suppliers.is_empty();
+        if is_explained(&roots[0]) {
+            rest.extend(roots.extract_if(.., |index| !is_explained(index)));
+        }
+
+        let first = &self.blocked[roots[0]];
+        let cycle = self.cycle(roots[0], &paths[roots[0]]);
+        let message = match &cycle {
+            Some(cycle) => format!(
+                "deadlock: {} wait for each other",
+                names.agents(cycle.iter().map(|&index| self.agent(index)))
+            ),
+            None => {
+                format!("{} waits for ever on {}", names.agent(first.wait.place.agent), self.object(roots[0]))
+            }
+        };
+        let mut draft = names
+            .draft(Kind::WaitNeverFires, Grade::Observed, message)
+            .notes(cycle.map(|cycle| self.draw(&cycle)));
+        for alike in self.by_instruction(&roots).iter().take(MOST_LISTED) {
+            let Blocked { wait, obstacle } = &self.blocked[alike[0]];
+            let label =
+                format!("{} on {} for {}", self.who(alike, "wait"), self.object(alike[0]), obstacle.expected);
+            draft = draft.at("wait", wait.place, label).note(format!(
+                "{}: found {}; {}",
+                self.object(alike[0]),
+                obstacle.found,
+                self.suppliers(obstacle)
+            ));
+            draft.finding.also_known_as(names.key("site", [wait.place.site]));
+        }
+        for alike in self.by_instruction(&rest).iter().take(MOST_LISTED) {
+            let label = format!("in consequence, {} on {}", self.who(alike, "wait"), self.object(alike[0]));
+            draft = draft.at("blocked", self.blocked[alike[0]].wait.place, label);
+        }
+        let hint = roots.iter().find_map(|&index| self.blocked[index].obstacle.hint.clone());
+        draft.help(hint.unwrap_or_else(|| "make every agent that this wait needs reach its side of it, equally often and in the same order".into()))
+    }
+
+    /// Sorts the likeliest start of the hang first.
+    fn rank(&self, index: usize, is_in_cycle: bool) -> impl Ord + use<> {
+        let Blocked { wait, obstacle } = &self.blocked[index];
+        let is_plain_edge = matches!(wait.event.op, Op::Receive | Op::Await);
+        (obstacle.suppliers.is_empty(), is_plain_edge, !is_in_cycle, wait.place.agent)
+    }
+
+    fn cycle(&self, start: usize, before: &[Option<usize>]) -> Option<Vec<usize>> {
+        let back = std::iter::successors(before[start], |&at| before[at].filter(|_| at != start));
+        let mut cycle: Vec<_> = back.collect();
+        cycle.reverse();
+        cycle.iter().any(|&index| self.agent(index) != self.agent(start)).then_some(cycle)
+    }
+
+    fn draw(&self, cycle: &[usize]) -> String {
+        let steps = cycle
+            .iter()
+            .map(|&index| format!("{} -[{}]-> ", self.names.agent(self.agent(index)), self.object(index)));
+        format!("cycle: {}{}", steps.collect::<String>(), self.names.agent(self.agent(cycle[0])))
+    }
+
+    /// Groups the waits that share an instruction and an object.
+    fn by_instruction(&self, waits: &[usize]) -> Vec<Vec<usize>> {
+        let key = |index: usize| (self.blocked[index].wait.event.site, self.blocked[index].wait.event.object);
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        for &index in waits {
+            match groups.iter_mut().find(|group| key(group[0]) == key(index)) {
+                Some(group) => group.push(index),
+                None => groups.push(vec![index]),
+            }
+        }
+        groups
+    }
+
+    fn suppliers(&self, obstacle: &Obstacle) -> String {
+        if obstacle.suppliers.is_empty() {
+            return "no other agent has ever supplied it".into();
+        }
+        let mut places: Vec<(String, Vec<AgentId>)> = Vec::new();
+        for &agent in &obstacle.suppliers {
+            let wait = self.blocked.iter().find(|other| other.wait.place.agent == agent);
+            let place = match (wait, self.exits.iter().any(|exit| exit.agent == agent)) {
+                (Some(other), _) => format!("stuck at {}", self.names.locate(other.wait.place.site)),
+                (None, true) => "exited".into(),
+                (None, false) => "lost".into(),
+            };
+            match places.iter_mut().find(|(known, _)| *known == place) {
+                Some((_, agents)) => agents.push(agent),
+                None => places.push((place, vec![agent])),
+            }
+        }
+        let places: Vec<_> = places
+            .into_iter()
+            .map(|(place, agents)| format!("{} ({place})", self.names.agents(agents)))
+            .collect();
+        format!("it could have come from {}", places.join(", "))
+    }
+
+    fn agent(&self, index: usize) -> AgentId {
+        self.blocked[index].wait.place.agent
+    }
+
+    fn who(&self, waits: &[usize], verb: &str) -> String {
+        let is_one = waits.iter().all(|&index| self.agent(index) == self.agent(waits[0]));
+        format!(
+            "{} {verb}{}",
+            self.names.agents(waits.iter().map(|&index| self.agent(index))),
+            if is_one { "s" } else { "" }
+        )
+    }
+
+    fn object(&self, index: usize) -> &str {
+        self.blocked[index]
+            .wait
+            .event
+            .object
+            .map_or("a barrier of its lanes", |object| self.names.object(object))
+    }
+}
