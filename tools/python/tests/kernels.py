@@ -1,0 +1,32 @@
+"""Kernels whose launches have every kind of argument."""
+
+import triton
+import triton.language as tl
+
+
+@triton.heuristics({"BLOCK": lambda args: triton.next_power_of_2(args["shape"][1])})
+@triton.jit
+def row_sum(x, out, shape, scale, bias, negate, BLOCK: tl.constexpr):
+    columns = tl.arange(0, BLOCK)
+    total = tl.sum(tl.load(x + tl.program_id(0) * shape[1] + columns, columns < shape[1], 0.0)) * scale
+    if bias is not None:
+        total += tl.load(bias)
+    tl.store(out + tl.program_id(0), tl.where(negate, -total, total))
+
+
+@triton.jit
+def segment_sum(x, ends, out, BLOCK: tl.constexpr):
+    total = 0.0
+    for start in range(0, tl.load(ends + tl.program_id(0)), BLOCK):
+        total += tl.sum(tl.load(x + start + tl.arange(0, BLOCK)))
+    tl.store(out + tl.program_id(0), total)
+
+
+@triton.jit
+def fill(ends, value):
+    tl.store(ends + tl.program_id(0), value)
+
+
+@triton.jit
+def double_tile(source, target):
+    target.store([0, 0], source.load([0, 0]) * 2)

@@ -1,0 +1,80 @@
+"""`trace_analyze.check`, and the capture of each kind of argument."""
+
+import pytest
+import torch
+import triton
+from kernels import double_tile, fill, row_sum, segment_sum
+from trace_analyze import check
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+BOTH = ["gfx942", "sm_90"]
+
+
+def test_a_finding_names_its_config(samples, racy_configs, monkeypatch):
+    monkeypatch.syspath_prepend(samples / "triton")
+    from matmul import gemm
+
+    a = torch.empty(256, 256)
+    for _ in range(2):
+        report = check(gemm[(2, 2)], a, a, a, 256, 256, 256, arch="gfx942")
+        assert len(report.inputs) == 3
+        assert {finding["config"] for finding in report.findings} == racy_configs
+        assert all(f"config: {config}" in report.text for config in racy_configs)
+        assert bool(report) == (not racy_configs)
+    assert not gemm.cache and triton.runtime.driver._active is None and not a.is_cuda
+
+
+def test_tuples_heuristics_and_dropped_arguments():
+    x = torch.empty(3, 500)
+    report = check(row_sum[lambda _: (3,)], x[1:], x, (1, 500), float("inf"), None, negate=True, arch=BOTH)
+    assert report, report.text
+    assert [launch["config"].split(",")[0] for launch in report.inputs] == ["BLOCK=512"] * 2
+    assert all(launch["coverage"]["lane_accesses"] > 0 for launch in report.inputs)
+
+
+def test_host_descriptors():
+    tiles = [TensorDescriptor.from_tensor(torch.empty(64, 128, dtype=torch.float16), [32, 64]) for _ in range(2)]
+    report = check(double_tile[(1,)], *tiles, arch=BOTH)
+    assert report, report.text
+
+
+@pytest.mark.parametrize("arch", BOTH)
+def test_integer_tensors_steer_the_run(arch):
+    def accesses(*ends):
+        report = check(segment_sum[(2,)], torch.empty(4096), torch.tensor(ends), torch.empty(2), BLOCK=512, arch=arch)
+        assert report, report.text
+        return report.inputs[0]["coverage"]["lane_accesses"]
+
+    assert accesses(512, 2560) == 3 * accesses(512, 512) > 0
+
+
+def test_a_tensor_that_an_earlier_kernel_should_have_filled_is_unknown():
+    def pipeline(reset):
+        ends = torch.zeros(2, dtype=torch.int32, device="cuda")
+        fill[(2,)](ends, 1024)
+        if reset:
+            ends.fill_(512)
+        segment_sum[(2,)](torch.empty(4096), ends, torch.empty(2), BLOCK=512)
+
+    report = check(pipeline, reset=False, arch="gfx942")
+    assert report.verdict == "incomplete" and "`fill` writes it" in report.text
+    assert check(pipeline, reset=True, arch="gfx942")
+
+
+def test_a_backward_pass_is_captured():
+    class Sum(torch.autograd.Function):
+        @staticmethod
+        def forward(_, x):
+            return x.sum()
+
+        @staticmethod
+        def backward(_, gradient):
+            out = torch.empty(1, 500, device="cuda")
+            row_sum[(1,)](out, gradient, out.shape, 1.0, None, False)
+            return out
+
+    assert check(lambda: Sum.apply(torch.ones(1, 500, device="cuda", requires_grad=True)).backward(), arch="sm_90")
+
+
+def test_launching_nothing_is_not_clean():
+    assert check(lambda: None, arch="gfx942").verdict == "incomplete"

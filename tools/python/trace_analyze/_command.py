@@ -1,0 +1,77 @@
+"""Runs the `trace-analyze` command, which alone decides verdicts."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+NAME = "trace-analyze"
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of a check. It is true only if the verdict is `clean`."""
+
+    verdict: str
+    """`clean`, `findings`, `incomplete` or `unreadable`."""
+    inputs: list[dict[str, Any]] = field(repr=False)
+    """Each checked launch, as in the command's JSON report."""
+    text: str = field(repr=False)
+    """The report as the command prints it."""
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """Every launch's findings, each with the launch's `kernel`, `target` and `config`."""
+        return [
+            {**finding, **{key: launch[key] for key in ("kernel", "target", "config")}}
+            for launch in self.inputs
+            for finding in launch["findings"]
+        ]
+
+    def __bool__(self) -> bool:
+        return self.verdict == "clean"
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def binary() -> str:
+    """The command that came in this package's wheel, unless `TRACE_ANALYZE` names another."""
+    if chosen := os.environ.get("TRACE_ANALYZE"):
+        return chosen
+    shipped = [file.locate() for package in metadata.distributions(name=NAME) for file in package.files or []]
+    folders = [os.path.dirname(path) for path in shipped if Path(path).stem == NAME]
+    found = shutil.which(NAME, path=os.pathsep.join([*folders, sysconfig.get_path("scripts"), *os.get_exec_path()]))
+    if found is None:
+        raise FileNotFoundError(f"the {NAME} command is missing; install the wheel, or set TRACE_ANALYZE")
+    return found
+
+
+def new_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix=f"{NAME}-"))
+
+
+def discard_if_clean(folder: Path, report: Report) -> None:
+    """Any other report points into the folder's files, so they stay."""
+    if report and not report.findings:
+        shutil.rmtree(folder)
+
+
+def check_folders(folders: Sequence[Path], options: Sequence[str] = ()) -> Report:
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "report.json")
+        command = [binary(), f"--format=json={path}", *options, *map(str, folders)]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+        if not path.exists():
+            raise RuntimeError(f"{NAME} ended with status {done.returncode}: {done.stderr.strip()}")
+        report = json.loads(path.read_bytes())
+    return Report(report["verdict"], report["inputs"], done.stdout + done.stderr)

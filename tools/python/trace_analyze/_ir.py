@@ -1,0 +1,89 @@
+"""One pass over Triton's IR that follows a kernel's arguments to its loops and its stores.
+
+It evaluates the first trip of program 0. It does not follow values out of branches, through calls or
+through memory, so a loop that they bound is not seen.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+NAME = r"%[\w$.-]+"
+STATEMENT = re.compile(rf"\s*(?:({NAME}(?:, {NAME})*)(?::\d+)? = )?\"?([a-z]+\.[\w.]+)\"?(.*)")
+LOADS = ("tt.load", "tt.descriptor_load", "tt.atomic_")
+STORES = ("tt.store", "tt.descriptor_store", "tt.descriptor_reduce", "tt.descriptor_scatter", "tt.atomic_")
+CASTS = {"arith.extsi", "arith.extui", "arith.trunci", "arith.bitcast", "arith.index_cast"}
+ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+    "arith.addi": operator.add,
+    "arith.subi": operator.sub,
+    "arith.muli": operator.mul,
+    "arith.andi": operator.and_,
+    "arith.minsi": min,
+    "arith.maxsi": max,
+    "arith.divsi": lambda a, b: a // (b or 1),
+    "arith.remsi": lambda a, b: a % (b or 1),
+    "arith.ceildivsi": lambda a, b: -(-a // (b or 1)),
+    "arith.shrsi": lambda a, b: a >> (b % 64),
+    "arith.shli": lambda a, b: a << (b % 64),
+}
+
+
+@dataclass(frozen=True)
+class Value:
+    number: int | None = None
+    arguments: frozenset[int] = frozenset()
+    """The positions of the arguments that it is computed from."""
+
+
+@dataclass
+class Flow:
+    loops: list[Value] = field(default_factory=list)
+    """Each loop's trips, with the arguments behind its end."""
+    written: set[int] = field(default_factory=set)
+    """The arguments that the address of a store is computed from."""
+
+
+def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
+    """`numbers` has the value of each integer argument, and None for the others."""
+    head, _, body = ir.partition("tt.func public")[2].partition("\n")
+    parameters = enumerate(zip(re.findall(rf"({NAME}): ", head), numbers, strict=False))
+    values = {name: Value(number, frozenset([index])) for index, (name, number) in parameters}
+    flow = Flow()
+    for line in body.partition("tt.func ")[0].splitlines():
+        if not (statement := STATEMENT.match(line)):
+            continue
+        results, op, rest = statement.groups("")
+        bound = re.findall(rf"({NAME}) = ({NAME})", rest)
+        operands = [values.get(name, Value()) for name in re.findall(NAME, re.sub(f"{NAME} = ", "", rest))]
+        for name, first in bound:
+            values[name] = values.get(first, Value())
+        if op == "scf.for" and (trips := _trips(*(operand.number for operand in operands[:3]))):
+            flow.loops.append(Value(trips, operands[1].arguments))
+        if op.startswith(STORES) and operands:
+            flow.written |= operands[0].arguments
+        arguments = frozenset[int]().union(*(operand.arguments for operand in operands))
+        result = Value() if op.startswith(LOADS) else Value(_number(op, rest, operands, grid), arguments)
+        values.update(dict.fromkeys(results.split(", "), result))
+    return flow
+
+
+def _trips(start: int | None, end: int | None, step: int | None) -> int:
+    return 0 if end is None or not step else max(0, -((start or 0) - end) // step)
+
+
+def _number(op: str, rest: str, operands: Sequence[Value], grid: Sequence[int]) -> int | None:
+    numbers = [operand.number for operand in operands]
+    if op == "arith.constant":
+        return int(found[1]) if (found := re.match(r" (-?\d+) : i", rest)) else None
+    if op == "tt.get_program_id":
+        return 0
+    if op == "tt.get_num_programs":
+        return dict(zip("xyz", grid, strict=True)).get(rest.strip()[:1])
+    if op in CASTS:
+        return numbers[0]
+    if op in ARITHMETIC and numbers[0] is not None and numbers[1] is not None:
+        return ARITHMETIC[op](numbers[0], numbers[1])
+    return None

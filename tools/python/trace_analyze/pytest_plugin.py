@@ -1,0 +1,55 @@
+"""`pytest --trace-analyze=ARCH`. Every pytest run loads this module, so it does nothing unless asked to."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+
+import pytest
+
+from ._loops import MAX_TRIPS
+from ._targets import Target
+
+NAME = "trace-analyze-checker"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("trace-analyze")
+    group.addoption(
+        "--trace-analyze",
+        action="append",
+        metavar="ARCH",
+        help="check each Triton launch for races on ARCH, such as gfx942 or sm_90, in place of running it",
+    )
+    group.addoption(
+        "--trace-analyze-max-trips",
+        type=int,
+        default=MAX_TRIPS,
+        metavar="N",
+        help="lower the arguments that make a loop longer than this; 0 keeps them",
+    )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest file may already ask which device there is."""
+    _enable(early_config, early_config.known_args_namespace)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    _enable(config, config.option)
+
+
+def _enable(config: pytest.Config, options: argparse.Namespace) -> None:
+    if not getattr(options, "trace_analyze", None) or config.pluginmanager.has_plugin(NAME):
+        return
+    if not importlib.util.find_spec("triton"):
+        raise pytest.UsageError("--trace-analyze needs Triton; run `pip install triton`")
+    try:
+        targets = Target.parse_all(options.trace_analyze)
+    except ValueError as error:
+        raise pytest.UsageError(str(error)) from None
+    from ._pytest_checker import Checker
+
+    checker = Checker(targets, options.trace_analyze_max_trips)
+    config.pluginmanager.register(checker, NAME)
+    config.add_cleanup(checker.close)
