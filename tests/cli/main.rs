@@ -1,0 +1,5 @@
+//! End-to-end tests of the command. They form one binary, because each binary costs a link.
+
+mod folders;
+mod settings;
+mod support;
