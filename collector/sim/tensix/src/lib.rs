@@ -1,1 +1,17 @@
-//! Runs Tensix programs on a CPU and records their trace.
+//! Runs Tenstorrent programs on a model of the Tensix tile that has its synchronisation and no arithmetic.
+//!
+//! [`Program::load`] reads a launch file that names ELF files, or a recorded tt-metal launch. The
+//! result is a [`Simulator`](trace_sim::Simulator). `docs/tensix.md` says what the model keeps exact.
+
+mod arch;
+mod far;
+mod input;
+mod machine;
+mod memory;
+mod program;
+mod riscv;
+mod tile;
+mod trace;
+
+pub use input::{is_launch_file, is_recording};
+pub use program::{Program, Snapshot};

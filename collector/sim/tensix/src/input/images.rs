@@ -1,0 +1,109 @@
+//! The ELF files behind a run's code. For a recording they give source lines and nothing else.
+
+use std::collections::hash_map::Entry;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+use trace_sim::{Error, Sources};
+
+use super::elf::{Elf, Line};
+use crate::arch::{Arch, CoreId, Xy};
+
+/// An index into [`Images::files`].
+pub type ImageId = usize;
+
+/// Where the code that ran lies in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub image: ImageId,
+    pub address: u32,
+}
+
+/// An entry of `NAME.kernels.json`.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Listed {
+    tile: Xy,
+    core: CoreId,
+    elf: PathBuf,
+    run_address: u32,
+    elf_address: u32,
+    #[serde(rename = "size")]
+    _size: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Images {
+    pub files: Vec<Elf>,
+    /// For each core, the file that holds all its code outside kernels, unshifted.
+    pub resident: [Option<ImageId>; 5],
+    /// The kernels that ran on a core from an address, in any launch.
+    kernels: FxHashMap<(Xy, CoreId, u32), Vec<Origin>>,
+    /// Why some source lines are missing.
+    pub notes: Vec<String>,
+    pub sources: Sources,
+    /// Lookups so far, which every run of the program shares.
+    lines: Mutex<FxHashMap<Origin, Arc<[Line]>>>,
+}
+
+impl Images {
+    pub fn beside(input: &Path) -> Self {
+        Self { sources: Sources::beside(input), ..Self::default() }
+    }
+
+    pub fn add(&mut self, elf: Elf) -> ImageId {
+        self.files.push(elf);
+        self.files.len() - 1
+    }
+
+    /// Reads `NAME.kernels.json` and the firmware that lie beside a recording, where they exist.
+    pub fn of_recording(recording: &Path, arch: &Arch) -> Result<Self, Error> {
+        let (mut images, folder) = (Self::beside(recording), super::folder_of(recording));
+        let name = super::recording::name_of(recording);
+        for core in CoreId::ALL {
+            let file = format!("{}.{}.elf", arch.short_name, core.key());
+            let folders = [folder.join(format!("{name}.kernels")), folder.join("firmware")];
+            let elf = folders.iter().find_map(|folder| Elf::read(&folder.join(&file)).ok());
+            images.resident[core.index()] = elf.map(|elf| images.add(elf));
+        }
+        let list = folder.join(format!("{name}.kernels.json"));
+        if !list.exists() {
+            images.notes.push(format!("{name}.kernels.json is missing, so kernels have no source lines"));
+            return Ok(images);
+        }
+        let mut loaded = FxHashMap::default();
+        for listed in super::read_json::<Vec<Listed>>(&list)? {
+            let image = *loaded.entry(listed.elf).or_insert_with_key(|path| match Elf::read(&folder.join(path)) {
+                Ok(elf) => Some(images.add(elf)),
+                Err(error) => {
+                    images.notes.push(format!("{} gives no source lines: {}", path.display(), error.message));
+                    None
+                }
+            });
+            let origins = images.kernels.entry((listed.tile, listed.core, listed.run_address)).or_default();
+            origins.extend(image.map(|image| Origin { image, address: listed.elf_address }));
+        }
+        Ok(images)
+    }
+
+    /// The listed kernel that is most like `code`, which a core runs from `address`.
+    pub fn kernel(&self, tile: Xy, core: CoreId, address: u32, code: &[u8]) -> Option<Origin> {
+        let origins = self.kernels.get(&(tile, core, address))?.iter().copied();
+        origins.max_by_key(|origin| equal_words(self.files[origin.image].bytes_at(origin.address), code))
+    }
+
+    /// The lines at `origin`, from `look_up` unless some run has asked before.
+    pub fn lines(&self, origin: Origin, look_up: impl FnOnce() -> Vec<Line>) -> Arc<[Line]> {
+        match self.lines.lock().unwrap_or_else(PoisonError::into_inner).entry(origin) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(look_up().into()).clone(),
+        }
+    }
+}
+
+/// How alike two pieces of code are. The loader rewrites a few instructions, so they are seldom equal.
+pub fn equal_words(a: &[u8], b: &[u8]) -> usize {
+    a.chunks_exact(4).zip(b.chunks_exact(4)).filter(|(a, b)| a == b).count()
+}

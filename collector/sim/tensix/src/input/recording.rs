@@ -1,0 +1,209 @@
+//! A `.tthost.zst` file: everything that a host did to a device, reduced to writes and waits on tiles.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use trace_sim::Error;
+
+use super::layout::{GO, Layout};
+use crate::arch::{Arch, BLACKHOLE, WORMHOLE, Xy};
+
+pub const MAGIC: &[u8; 8] = b"TTHOST\r\n";
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
+/// The most bytes of the host's writes that are kept.
+const DATA_LIMIT: usize = 1 << 31;
+
+pub const READ: u32 = 0;
+pub const WRITE: u32 = 1;
+pub const REPEAT: u32 = 2;
+pub const END: u32 = 3;
+
+/// The host's address of the device's first window.
+const WINDOWS: u64 = 1 << 32;
+const SETTINGS: Range<u64> = 0x1FC0_0000..0x1FC0_1000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The bytes are a range of [`Recording::data`].
+    Write { tile: Xy, address: u64, data: Range<usize> },
+    /// The host went on only when the tile's firmware had finished.
+    Await(Xy),
+}
+
+#[derive(Debug)]
+pub struct Recording {
+    pub arch: &'static Arch,
+    pub steps: Vec<Step>,
+    pub data: Vec<u8>,
+    /// The tiles that ever run a kernel.
+    pub launched: BTreeSet<Xy>,
+    /// The host never closed the device.
+    pub abandoned: bool,
+}
+
+/// Whether a file that starts with `head` is a recording, compressed or not.
+///
+/// Compressed, it needs the first block, which 128 KiB and a few bytes always hold.
+pub fn is_recording(head: &[u8]) -> bool {
+    let mut magic = [0; 8];
+    decompressed(head).and_then(|mut reader| reader.read_exact(&mut magic)).is_ok() && &magic == MAGIC
+}
+
+/// `NAME` of `NAME.tthost.zst`.
+pub fn name_of(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.trim_end_matches(".zst").trim_end_matches(".tthost").to_owned()
+}
+
+fn decompressed<'a>(mut reader: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    Ok(if reader.fill_buf()?.starts_with(&ZSTD_MAGIC) {
+        Box::new(BufReader::new(zstd::Decoder::with_buffer(reader)?))
+    } else {
+        Box::new(reader)
+    })
+}
+
+fn describe(error: &io::Error, part: &str) -> String {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => format!("the recording is cut: it stops {part}, with no end record"),
+        _ => format!("the recording is damaged {part}: {error}"),
+    }
+}
+
+fn integer<const BYTES: usize>(reader: &mut dyn Read) -> io::Result<[u8; BYTES]> {
+    let mut bytes = [0; BYTES];
+    reader.read_exact(&mut bytes).map(|()| bytes)
+}
+
+/// Reads one record's bytes into `bytes`, and returns its kind and address.
+pub fn read_record(reader: &mut dyn Read, bytes: &mut Vec<u8>) -> io::Result<(u32, u64)> {
+    let (kind, length) = (u32::from_le_bytes(integer(reader)?), u32::from_le_bytes(integer(reader)?));
+    let address = u64::from_le_bytes(integer(reader)?);
+    if length as usize > DATA_LIMIT {
+        return Err(io::Error::other(format!("a record declares {length} bytes; the limit is {DATA_LIMIT}")));
+    }
+    bytes.clear();
+    if reader.take(length.into()).read_to_end(bytes)? < length as usize {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok((kind, address))
+}
+
+fn read_header(reader: &mut dyn Read) -> Result<&'static Arch, String> {
+    let header: [u8; 16] = integer(reader).map_err(|error| describe(&error, "in its first block"))?;
+    let field = |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
+    match (header.starts_with(MAGIC), field(8), field(12)) {
+        (false, ..) => Err("it is not a recording: it does not start with TTHOST".into()),
+        (_, 1, 0) => Ok(&WORMHOLE),
+        (_, 1, 1) => Ok(&BLACKHOLE),
+        (_, 1, 2) => Err(super::QUASAR.into()),
+        (_, 1, other) => Err(format!("the architecture is {other}; 0 is Wormhole and 1 is Blackhole")),
+        (_, version, _) => Err(format!("the recording has version {version}; this release reads version 1")),
+    }
+}
+
+impl Recording {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let open = || File::open(path).and_then(|file| decompressed(BufReader::new(file)));
+        let parse = |arch| Self::parse(&mut open().map_err(|error| error.to_string())?, arch);
+        let recording = parse(None).map_err(Error::new)?;
+        let (arch, layout) = (recording.arch, Layout::of(recording.arch));
+        if !recording.launched.is_empty() {
+            Ok(recording)
+        } else if parse(Some(arch.other())).is_ok_and(|other| !other.launched.is_empty()) {
+            let actual = arch.other().name;
+            Err(Error::new(format!("the header says {}, but the host drives a {actual} device", arch.name)))
+        } else {
+            Err(Error::new(layout.refusal(&format!(
+                "no worker gets a go signal at {:#x}, so the program launched no kernel in slow dispatch, \
+                 or another release of tt-metal made the recording",
+                layout.go_signal
+            ))))
+        }
+    }
+
+    fn parse(reader: &mut dyn Read, arch: Option<&'static Arch>) -> Result<Self, String> {
+        let arch = arch.unwrap_or(read_header(reader)?);
+        let (steps, data, launched) = Default::default();
+        let mut recording = Self { arch, steps, data, launched, abandoned: false };
+        let (mut settings, mut bytes) = ([0; (SETTINGS.end - SETTINGS.start) as usize], Vec::new());
+        for number in 0u64.. {
+            let (kind, address) =
+                read_record(reader, &mut bytes).map_err(|error| describe(&error, &format!("in record {number}")))?;
+            let offset = address.wrapping_sub(WINDOWS);
+            match kind {
+                END => {
+                    recording.abandoned = address != 0;
+                    break;
+                }
+                WRITE if SETTINGS.contains(&offset) => {
+                    let rest = settings[(offset - SETTINGS.start) as usize..].iter_mut();
+                    rest.zip(&bytes).for_each(|(setting, &byte)| *setting = byte);
+                }
+                READ | WRITE => recording.add(kind, through_window(arch, &settings, offset), &bytes)?,
+                REPEAT => {}
+                _ => return Err(format!("the recording is damaged: record {number} has kind {kind}")),
+            }
+        }
+        // Reading on makes zstd test its checksum.
+        match reader.read(&mut [0]).map_err(|error| format!("the recording is cut or damaged at its end: {error}"))? {
+            0 => recording.steps.extend(recording.launched.iter().copied().map(Step::Await)),
+            _ => return Err("the recording goes on after its end record".into()),
+        }
+        Ok(recording)
+    }
+
+    fn add(&mut self, kind: u32, target: Option<(Vec<Xy>, u64)>, bytes: &[u8]) -> Result<(), String> {
+        let Some((tiles, address)) = target else { return Ok(()) };
+        let signal = go_signal(self.arch, address, bytes);
+        if kind == READ {
+            let waited = tiles.first().filter(|_| bytes.len() == 4 && signal == Some(0));
+            self.steps.extend(waited.copied().map(Step::Await));
+            return Ok(());
+        }
+        let data = self.data.len()..self.data.len() + bytes.len();
+        if data.end > DATA_LIMIT {
+            return Err(format!("the host writes more than the limit of {DATA_LIMIT} bytes"));
+        }
+        self.data.extend_from_slice(bytes);
+        for tile in tiles {
+            if signal == Some(GO) && self.arch.is_worker(tile) {
+                self.launched.insert(tile);
+            }
+            self.steps.push(Step::Write { tile, address, data: data.clone() });
+        }
+        Ok(())
+    }
+}
+
+/// The top byte of the go word, if `bytes` at `address` cover it.
+pub fn go_signal(arch: &Arch, address: u64, bytes: &[u8]) -> Option<u8> {
+    let offset = u64::from(Layout::of(arch).go_signal).checked_sub(address)?;
+    bytes.get(offset as usize).copied()
+}
+
+/// The tiles and the address that an offset into the windows reaches.
+fn through_window(arch: &Arch, settings: &[u8], offset: u64) -> Option<(Vec<Xy>, u64)> {
+    let (sizes, setting_bytes, address_bits, multicast_bit): (&[(u64, u32)], _, _, _) = match arch.is_blackhole {
+        true => (&[(202, 21)], 12, 64, 26),
+        false => (&[(156, 20), (10, 21), (20, 24)], 8, 36, 25),
+    };
+    let (mut first, mut offset) = (0, offset);
+    for &(count, size_bits) in sizes {
+        if offset < count << size_bits {
+            let setting = &settings[(first + (offset >> size_bits)) as usize * setting_bytes..][..setting_bytes];
+            let setting = setting.iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte));
+            let base_bits = address_bits - size_bits;
+            let address = (setting as u64 & ((1 << base_bits) - 1)) << size_bits | offset & ((1 << size_bits) - 1);
+            let place = (setting >> base_bits) as u32;
+            let (tile, corner) = (Xy::unpack(place), Xy::unpack(place >> 12));
+            let workers = tile.rectangle(corner).filter(|&tile| arch.is_worker(tile));
+            return Some((if place >> multicast_bit & 1 != 0 { workers.collect() } else { vec![tile] }, address));
+        }
+        (first, offset) = (first + count, offset - (count << size_bits));
+    }
+    None
+}

@@ -1,0 +1,182 @@
+//! A loaded program, and the first run that splits its tiles into groups.
+//!
+//! Tiles that never touch each other's L1 cannot race, so each connected set is a group of its own.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+
+use trace_formats::{AgentId, Batch, Group, Header, Sink, TimeBase, Timing, limits};
+use trace_sim::{Error, Outcome, Run, Schedule, Simulator};
+
+use crate::arch::Xy;
+use crate::far::FarMemory;
+use crate::input::images::Images;
+use crate::input::recording::{self, Recording, Step};
+use crate::input::{self, launch_file};
+use crate::machine::{Machine, Setting, Start};
+use crate::tile::Role;
+use crate::trace::Sites;
+
+/// A launch file with its ELF files, or a recorded tt-metal launch.
+#[derive(Debug)]
+pub struct Program {
+    name: String,
+    setting: Setting,
+    groups: Vec<Vec<Xy>>,
+}
+
+/// One tile after a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// Its x and y on the NoC. The tile of a launch file is at 0, 0.
+    pub tile: (u8, u8),
+    /// What each thread executed, after MOP and replay expansion and without NOPs.
+    pub instructions: [Vec<u32>; 3],
+    /// Its L1. Bytes that hold computed data mean nothing.
+    pub l1: Vec<u8>,
+}
+
+struct Discard;
+
+impl Sink for Discard {
+    fn begin_group(&mut self, _: &Group) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn batch(&mut self, _: &Group, _: AgentId, _: &Batch) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn timings(&mut self, _: &Group, _: &[Timing]) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn end_group(&mut self, _: &Group) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Program {
+    /// Reads a launch file or a recording, which it tells apart by their contents.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        let mut program = Self::read(path).map_err(|error| error.in_file(path))?;
+        program.survey().map_err(|message| Error::new(message).in_file(path))?;
+        Ok(program)
+    }
+
+    fn read(path: &Path) -> Result<Self, Error> {
+        let (flag_words, mut far) = (Default::default(), FarMemory::default());
+        let name = recording::name_of(path).trim_end_matches(".json").trim_end_matches(".launch").to_owned();
+        if input::is_json(path)? {
+            let (arch, images, semaphores) = launch_file::read(path)?;
+            let setting = Setting { arch, start: Start::Bare(semaphores), images, far, flag_words };
+            return Ok(Self { name, setting, groups: vec![vec![Xy::default()]] });
+        }
+        let recording = Recording::read(path)?;
+        let (arch, tiles) = (recording.arch, recording.launched.iter().copied().collect());
+        for (index, step) in recording.steps.iter().enumerate() {
+            if let Step::Write { tile, address, data } = step
+                && !recording.launched.contains(tile)
+            {
+                far.write(arch.canonical(*tile, 0), *address, data.len() as u32, index, Some(data.start));
+            }
+        }
+        let images = Images::of_recording(path, arch)?;
+        let setting = Setting { arch, start: Start::Recorded(recording), images, far, flag_words };
+        Ok(Self { name, setting, groups: vec![tiles] })
+    }
+
+    /// Runs all tiles once, to learn which talk to which, what they poll and what they overwrite.
+    fn survey(&mut self) -> Result<(), String> {
+        let (no_images, mut sink, mut run) = (Images::default(), Discard, Run::default());
+        let tiles = &self.groups[0];
+        run.step_limit *= tiles.len() as u64;
+        let mut machine = Machine::new(&self.setting, tiles, Sites::new(&no_images), &run, &mut sink);
+        machine.far.to_mut();
+        machine.run(&run);
+        if let Some(message) = machine.bad_launch {
+            return Err(message);
+        }
+        let groups = connected(tiles, &machine.links);
+        let flag_words = machine.tiles.into_iter().map(|tile| (tile.xy, tile.flag_words)).collect();
+        let far = Cow::into_owned(machine.far);
+        drop(machine.trace);
+        (self.groups, self.setting.flag_words, self.setting.far) = (groups, flag_words, far);
+        let (largest, limit) = (self.groups.iter().map(Vec::len).max(), (limits::AGENTS - 1) / Role::COUNT);
+        match largest.filter(|&largest| largest > limit) {
+            Some(largest) => Err(format!("{largest} tiles talk to each other; the limit is {limit}")),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs every tile, records nothing, and returns what each is left with.
+    pub fn snapshots(&self, run: &Run) -> Vec<Snapshot> {
+        let (no_images, mut snapshots) = (Images::default(), Vec::new());
+        for tiles in &self.groups {
+            let mut sink = Discard;
+            let mut machine = Machine::new(&self.setting, tiles, Sites::new(&no_images), run, &mut sink);
+            machine.tiles.iter_mut().flat_map(|tile| &mut tile.threads).for_each(|t| t.log = Some(Vec::new()));
+            machine.run(run);
+            snapshots.extend(machine.tiles.into_iter().map(|tile| Snapshot {
+                tile: (tile.xy.0, tile.xy.1),
+                instructions: tile.threads.map(|thread| thread.log.unwrap_or_default()),
+                l1: tile.l1.bytes,
+            }));
+        }
+        snapshots.sort_by_key(|snapshot| snapshot.tile);
+        snapshots
+    }
+}
+
+/// Splits `tiles` into the sets that `links` join.
+fn connected(tiles: &[Xy], links: &BTreeSet<(Xy, Xy)>) -> Vec<Vec<Xy>> {
+    let mut groups: Vec<_> = tiles.iter().map(|&tile| vec![tile]).collect();
+    for (a, b) in links {
+        let joined = groups.extract_if(.., |group| group.contains(a) || group.contains(b)).flatten().collect();
+        groups.push(joined);
+    }
+    groups.iter_mut().for_each(|group| group.sort());
+    groups.sort();
+    groups
+}
+
+impl Simulator for Program {
+    fn header(&self, schedule: &Schedule) -> Header {
+        let mut header = Header::new(concat!("trace-analyze ", env!("CARGO_PKG_VERSION"), " Tensix model"));
+        header.target = Some(self.setting.arch.name.into());
+        header.kernel = Some(self.name.clone());
+        header.schedule = Some(schedule.to_string());
+        header.launched_groups = Some(self.group_count());
+        header.assumptions.clone_from(&self.setting.images.notes);
+        if let Start::Recorded(recording) = &self.setting.start {
+            header.unchecked.push("DRAM, and the L1 of tiles that run no kernel".into());
+            header.assumptions.push(
+                "buffer pages are an approximation: an unpack is taken to read the pages popped after it, \
+                 and a pack to write the pages pushed after it"
+                    .into(),
+            );
+            let gap = "the program hung or was killed while it was recorded, so later launches are missing";
+            header.gaps.extend(recording.abandoned.then(|| gap.into()));
+        } else {
+            header.assumptions.push("an unpack or a pack is taken to touch the first 16 bytes of its tile in L1".into());
+        }
+        let mut time = TimeBase::default();
+        (time.modelled, time.hertz) = (true, Some(self.setting.arch.hertz));
+        header.time = schedule.is_fair().then_some(time);
+        header
+    }
+
+    fn group_count(&self) -> u64 {
+        self.groups.len() as u64
+    }
+
+    fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome> {
+        let (tiles, sites) = (&self.groups[index as usize], Sites::new(&self.setting.images));
+        let mut machine = Machine::new(&self.setting, tiles, sites, run, sink);
+        machine.run(run);
+        machine.trace.finish().map(|()| Outcome::new(true))
+    }
+}

@@ -1,0 +1,126 @@
+//! The MOP expander and the replay expander. Their output depends only on the order of what is pushed.
+
+use crate::arch::{bit, bits};
+
+const MOP: u32 = 0x01;
+const NOP: u32 = 0x02;
+const MOP_CFG: u32 = 0x03;
+const REPLAY: u32 = 0x04;
+
+#[derive(Debug, Default)]
+pub struct Frontend {
+    pub mop_config: [u32; 9],
+    high_mask: u32,
+    replay: Replay,
+}
+
+#[derive(Debug, Default)]
+struct Replay {
+    words: [u32; 32],
+    /// While it records: the next entry, how many words are to come, and whether they also run.
+    next: usize,
+    left: u32,
+    runs: bool,
+}
+
+fn is_nop(word: u32) -> bool {
+    word >> 24 == NOP
+}
+
+impl Frontend {
+    /// Passes to `gate` what a pushed word comes to, without NOPs.
+    pub fn expand(&mut self, word: u32, gate: &mut impl FnMut(u32)) {
+        let emit = &mut |word| self.replay.expand(word, gate);
+        match word >> 24 {
+            MOP if bit(word, 23) => nested_loops(&self.mop_config, emit),
+            MOP => masked_loop(&self.mop_config, self.high_mask << 16 | word & 0xFFFF, bits(word, 22, 16), emit),
+            MOP_CFG => self.high_mask = word & 0xFFFF,
+            _ => emit(word),
+        }
+    }
+}
+
+/// Template 0.
+fn masked_loop(config: &[u32; 9], mask: u32, last: u32, emit: &mut impl FnMut(u32)) {
+    let (has_second, has_four) = (bit(config[1], 0), bit(config[1], 1));
+    for round in 0..=last {
+        let (first, second) = match round < 32 && bit(mask, round) {
+            true => (&config[7..8], config[8]),
+            false => (&config[3..if has_four { 7 } else { 4 }], config[2]),
+        };
+        first.iter().copied().chain(has_second.then_some(second)).for_each(&mut *emit);
+    }
+}
+
+/// Template 1.
+fn nested_loops(config: &[u32; 9], emit: &mut impl FnMut(u32)) {
+    let [outer, inner, start, end, after_end, body, second_body, very_last, last] = *config;
+    let body = if is_nop(second_body) { &[body][..] } else { &[body, second_body] };
+    let (outer, inner) = (outer & 127, (inner & 127) as usize * body.len());
+    for round in 1..=outer {
+        [start].into_iter().filter(|&word| !is_nop(word)).for_each(&mut *emit);
+        if inner > 0 {
+            body.iter().cycle().take(inner - 1).for_each(|&word| emit(word));
+            emit(if round == outer { very_last } else { last });
+        }
+        [end, after_end].into_iter().take_while(|&word| !is_nop(word)).for_each(&mut *emit);
+    }
+}
+
+impl Replay {
+    fn expand(&mut self, word: u32, gate: &mut impl FnMut(u32)) {
+        let mut emit = |word| {
+            if !is_nop(word) {
+                gate(word);
+            }
+        };
+        if self.left > 0 {
+            self.words[self.next % self.words.len()] = word;
+            (self.next, self.left) = (self.next + 1, self.left - 1);
+            return self.runs.then_some(word).into_iter().for_each(emit);
+        }
+        if word >> 24 != REPLAY {
+            return emit(word);
+        }
+        let start = bits(word, 18, 14) as usize;
+        let count = Some(bits(word, 9, 4)).filter(|&count| count > 0).unwrap_or(64);
+        if bit(word, 0) {
+            (self.next, self.left, self.runs) = (start, count, bit(word, 1));
+        } else {
+            self.words.iter().copied().cycle().skip(start).take(count as usize).for_each(emit);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const N: u32 = NOP << 24;
+
+    fn expanded(mop_config: [u32; 9], pushed: &[u32]) -> Vec<u32> {
+        let (mut frontend, mut words) = (Frontend { mop_config, ..Frontend::default() }, Vec::new());
+        pushed.iter().for_each(|&word| frontend.expand(word, &mut |word| words.push(word)));
+        words
+    }
+
+    #[test]
+    fn template_0_chooses_by_its_mask() {
+        assert_eq!(expanded([0, 3, 2, 3, 4, 5, 6, 7, 8], &[0x0101_0002]), [3, 4, 5, 6, 2, 7, 8]);
+        let high = expanded([0, 0, 2, 3, 4, 5, 6, 7, 8], &[0x0300_0001, 0x0111_0000]);
+        assert_eq!(high[15..], [3, 7, 3]);
+    }
+
+    #[test]
+    fn template_1_replaces_the_last_word_of_each_round() {
+        assert_eq!(expanded([2, 2, 2, 3, N, 5, 6, 7, 8], &[0x0180_0000]), [2, 5, 6, 5, 8, 3, 2, 5, 6, 5, 7, 3]);
+        assert_eq!(expanded([1, 2, N, N, 4, 5, N, 7, 8], &[0x0180_0000]), [5, 7]);
+    }
+
+    #[test]
+    fn a_replay_wraps_and_may_come_from_a_mop() {
+        let (record, play) = (0x0407_C021, 0x0407_C020);
+        assert_eq!(expanded([1, 1, N, N, N, 0, N, play, 0], &[record, 5, 6, 9, 0x0180_0000]), [9, 5, 6]);
+        assert_eq!(expanded([0; 9], &[record | 2, 5, 6, play]), [5, 6, 5, 6]);
+    }
+}

@@ -1,0 +1,108 @@
+//! The objects and queues of a tile, and what reports call them.
+
+use trace_formats::Queue;
+
+use crate::arch::{CoreId, SEMAPHORE_NAMES, THREAD_NAMES, Xy};
+
+/// An object of one tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Semaphore(usize),
+    Mutex(u32),
+    /// An index that the chip has no mutex for, on which a thread waits for ever.
+    MissingMutex(u32),
+    Mailbox { from: CoreId, to: CoreId },
+    /// A circular buffer, between two zeroings of its counters.
+    Buffer { number: usize, life: u32 },
+    /// A word of L1 that is polled or added to.
+    Word(u32),
+    /// The bytes of one write to the firmware's flags.
+    Firmware { address: u32, bytes: u32 },
+    /// What carries a core's clock to its thread.
+    Instructions(usize),
+    /// What carries a thread's clock back to its core.
+    Idle(usize),
+    SrcValid { src: usize, bank: usize },
+    SrcFree { src: usize, bank: usize },
+    Reset(CoreId),
+    NocCounter { noc: usize, offset: u32 },
+}
+
+impl Key {
+    pub fn name(self) -> String {
+        let src_name = |src: usize| ["SrcA", "SrcB"][src];
+        match self {
+            Self::Semaphore(index) => SEMAPHORE_NAMES[index].into(),
+            Self::Mutex(0) => "mutex REG_RMW".into(),
+            Self::Mutex(3) => "mutex THREAD2_ADC".into(),
+            Self::Mutex(4) => "mutex SFPU".into(),
+            Self::Mutex(index) => format!("mutex {index}"),
+            Self::MissingMutex(index) => format!("mutex {index} (which this chip does not have)"),
+            Self::Mailbox { from, to } => format!("the mailbox from {} to {}", from.name(), to.name()),
+            Self::Buffer { number, .. } => format!("circular buffer {number}"),
+            Self::Word(address) => format!("L1 semaphore {address:#x}"),
+            Self::Firmware { address, .. } => format!("firmware flag {address:#x}"),
+            Self::Instructions(thread) => format!("the instruction queue of the {}", THREAD_NAMES[thread]),
+            Self::Idle(thread) => format!("the progress of the {}", THREAD_NAMES[thread]),
+            Self::SrcValid { src, bank } => format!("the data in {} bank {bank}", src_name(src)),
+            Self::SrcFree { src, bank } => format!("the release of {} bank {bank}", src_name(src)),
+            Self::Reset(core) => format!("the reset of {}", core.name()),
+            Self::NocCounter { noc, offset } => match offset {
+                0x00 => format!("NoC {noc}'s count of finished atomics"),
+                0x04 => format!("NoC {noc}'s count of acknowledged writes"),
+                0x08 => format!("NoC {noc}'s count of finished reads"),
+                0x28 | 0x2C => format!("NoC {noc}'s count of sent writes"),
+                _ => format!("NoC {noc}'s counter {:#x}", offset / 4),
+            },
+        }
+    }
+
+    /// Whether a wait on it is a stall worth showing, and not just an agent with no work.
+    pub fn is_timed(self) -> bool {
+        !matches!(self, Self::Instructions(_) | Self::Firmware { .. } | Self::Reset(_))
+    }
+}
+
+/// A path on which an agent's work finishes later than it starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Path {
+    Unpacker(usize),
+    Packer,
+    /// The FPU and the SFPU. One thread's work on them is taken to finish in order.
+    Math,
+    NocReads { noc: usize, transaction: u32 },
+    /// The reading of what writes send. A channel of `None` is not static, and keeps no order.
+    NocSources { noc: usize, channel: Option<u32> },
+    /// The arrival of writes and atomics.
+    NocArrivals { noc: usize, channel: Option<u32>, to: Xy },
+}
+
+impl Path {
+    pub fn queue(self) -> Queue {
+        let on = |channel: Option<u32>| channel.map(|vc| format!(" on virtual channel {vc}")).unwrap_or_default();
+        let (name, wait, in_order) = match self {
+            Self::Unpacker(index) => (format!("unpacker {index}"), format!("STALLWAIT on UNPACK{index}"), true),
+            Self::Packer => ("the packer".into(), "STALLWAIT on PACK".into(), true),
+            Self::Math => ("the FPU and SFPU".into(), "STALLWAIT on MATH | WAIT_SFPU".into(), true),
+            Self::NocReads { noc, transaction: 0 } => {
+                (format!("NoC {noc} reads"), "noc_async_read_barrier()".into(), false)
+            }
+            Self::NocReads { noc, transaction } => (
+                format!("NoC {noc} reads with id {transaction}"),
+                format!("noc_async_read_barrier_with_trid({transaction})"),
+                false,
+            ),
+            Self::NocSources { noc, channel } => {
+                (format!("NoC {noc} writes{}", on(channel)), "noc_async_writes_flushed()".into(), true)
+            }
+            Self::NocArrivals { noc, channel, to } => (
+                format!("NoC {noc} writes to {to}{}", on(channel)),
+                "noc_async_write_barrier()".into(),
+                channel.is_some(),
+            ),
+        };
+        let mut queue = Queue::new(name);
+        (queue.wait, queue.in_order) = (Some(wait), in_order);
+        queue
+    }
+}

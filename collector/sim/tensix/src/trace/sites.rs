@@ -1,0 +1,133 @@
+//! Turns a program counter and its callers into a site that starts at the kernel's own line.
+
+use std::hash::Hash;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use trace_formats::Site;
+
+use crate::arch::CoreId;
+use crate::input::elf::{Line, LineTable};
+use crate::input::images::{ImageId, Images, Origin};
+
+/// Calls deeper than this are followed but not shown.
+const CALL_DEPTH: usize = 16;
+/// Parts of the paths of the vendor's libraries.
+const LIBRARIES: [&str; 4] = ["tt_metal/hw/", "tt-llk/", "tt_llk_", "sfpi/"];
+
+/// What one core runs during one launch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Code {
+    pub core: CoreId,
+    /// The addresses of its kernel. All others belong to the resident image.
+    pub kernel: Range<u32>,
+    pub origin: Option<Origin>,
+}
+
+impl Code {
+    /// The kernel of a core with no firmware, whose resident image is all there is.
+    pub const BARE: Range<u32> = 0..u32::MAX;
+}
+
+/// An instruction and how its core got there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// From [`Sites::code`].
+    pub code: u32,
+    /// From [`Sites::call`].
+    pub callers: Option<u32>,
+    pub pc: u32,
+    /// False in firmware.
+    pub in_kernel: bool,
+}
+
+struct Interned<T> {
+    entries: Vec<T>,
+    ids: FxHashMap<T, u32>,
+}
+
+impl<T: Clone + Eq + Hash> Interned<T> {
+    fn new() -> Self {
+        Self { entries: Vec::new(), ids: FxHashMap::default() }
+    }
+
+    fn id(&mut self, entry: T) -> u32 {
+        *self.ids.entry(entry).or_insert_with_key(|entry| {
+            self.entries.push(entry.clone());
+            self.entries.len() as u32 - 1
+        })
+    }
+}
+
+pub struct Sites<'a> {
+    images: &'a Images,
+    codes: Interned<Code>,
+    /// A call's own callers, and its address.
+    calls: Interned<(Option<u32>, u32)>,
+    tables: FxHashMap<ImageId, Option<LineTable<'a>>>,
+}
+
+impl<'a> Sites<'a> {
+    pub fn new(images: &'a Images) -> Self {
+        Self { images, codes: Interned::new(), calls: Interned::new(), tables: FxHashMap::default() }
+    }
+
+    pub fn code(&mut self, code: Code) -> u32 {
+        self.codes.id(code)
+    }
+
+    /// The callers of the function that `place` calls, when it is `depth` calls deep itself.
+    pub fn call(&mut self, place: Place, depth: usize) -> Option<u32> {
+        if depth < CALL_DEPTH { Some(self.calls.id((place.callers, place.pc))) } else { place.callers }
+    }
+
+    /// The callers after a return to `depth` calls deep.
+    pub fn leave(&self, callers: Option<u32>, depth: usize) -> Option<u32> {
+        if depth < CALL_DEPTH { self.calls.entries[callers? as usize].0 } else { callers }
+    }
+
+    pub fn site(&mut self, place: Place, what: &str) -> Site {
+        let code = self.codes.entries[place.code as usize].clone();
+        let caller = |&(callers, _): &(Option<u32>, u32)| Some(self.calls.entries[callers? as usize]);
+        let stack: Vec<_> = std::iter::successors(Some((place.callers, place.pc)), caller).collect();
+        let shown = stack.iter().rev().filter(|(_, pc)| code.kernel.contains(pc) || !place.in_kernel);
+        let lines: Vec<_> = shown.flat_map(|&(_, pc)| self.lines(&code, pc)).collect();
+        if lines.is_empty() {
+            let part = if place.in_kernel { "kernel" } else { "firmware" };
+            return Site::new(format!("{what} at {:#x} in the {} {part}", place.pc, code.core.key()));
+        }
+        let mut site = Site::new(what);
+        for line in &lines[users_own(&lines)..] {
+            let mut frame = self.images.sources.frame(&line.file, line.line);
+            frame.function.clone_from(&line.function);
+            site.source.push(frame);
+        }
+        site
+    }
+
+    fn lines(&mut self, code: &Code, pc: u32) -> Vec<Line> {
+        let origin = if code.kernel.contains(&pc) && code.kernel != Code::BARE {
+            let shift = |start: Origin| Origin { address: start.address.wrapping_add(pc - code.kernel.start), ..start };
+            code.origin.map(shift)
+        } else {
+            self.images.resident[code.core.index()].map(|image| Origin { image, address: pc })
+        };
+        let Some(origin) = origin else { return Vec::new() };
+        let images = self.images;
+        let look_up = || {
+            let table = self.tables.entry(origin.image).or_insert_with(|| images.files[origin.image].line_table());
+            table.as_ref().map(|table| table.lines(origin.address)).unwrap_or_default()
+        };
+        images.lines(origin, look_up).to_vec()
+    }
+}
+
+/// The position of the outermost line that the kernel's author wrote, past any start-up code.
+fn users_own(lines: &[Line]) -> usize {
+    let is_own = |line: &Line| {
+        !LIBRARIES.iter().any(|library| line.file.contains(library)) && line.function.as_deref() != Some("_start")
+    };
+    let in_header = |line: &Line| line.file.ends_with(".h") || line.file.ends_with(".hpp");
+    let in_source = lines.iter().position(|line| is_own(line) && !in_header(line));
+    in_source.or_else(|| lines.iter().position(is_own)).unwrap_or(0)
+}
