@@ -53,7 +53,9 @@ pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Inpu
             }
             Kind::Amdgcn => Kernel::gpu(&file, options, |_, _, _| absent("AMDGCN")),
             Kind::Ptx => Kernel::gpu(&file, options, |_, _, _| absent("PTX")),
-            Kind::TensixLaunch | Kind::TensixRecording => absent("Tensix").map(Kernel::whole),
+            Kind::TensixLaunch | Kind::TensixRecording => {
+                Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(file.content())?)))
+            }
         }
     };
     open().map_err(|error| error.in_file(path))

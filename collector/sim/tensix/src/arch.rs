@@ -165,7 +165,14 @@ pub static WORMHOLE: Arch = Arch {
     buffers: 32,
     buffer_counters: [0x10, 0x0C],
     reset_pcs: [0xFFEF_0288, 0xFFEF_0278, 0xFFEF_027C, 0xFFEF_0280],
-    stall: StallConditions { all: 0x7FFF, default: 0x7F, packer: 0x78, fpu: 0x80, sfpu: 0x4000, first_src_bit: 8 },
+    stall: StallConditions {
+        all: 0x7FFF,
+        default: 0x7F,
+        packer: 0x78,
+        fpu: 0x80,
+        sfpu: 0x4000,
+        first_src_bit: 8,
+    },
     config: ConfigWords {
         state_words: 188,
         pack_dest_offset: 152,
@@ -190,7 +197,14 @@ pub static BLACKHOLE: Arch = Arch {
     buffers: 64,
     buffer_counters: [0x28, 0x20],
     reset_pcs: [0xFFB1_2238, 0xFFB1_2228, 0xFFB1_222C, 0xFFB1_2230],
-    stall: StallConditions { all: 0x1FFF, default: 0x0F, packer: 0x08, fpu: 0x10, sfpu: 0x800, first_src_bit: 5 },
+    stall: StallConditions {
+        all: 0x1FFF,
+        default: 0x0F,
+        packer: 0x08,
+        fpu: 0x10,
+        sfpu: 0x800,
+        first_src_bit: 5,
+    },
     config: ConfigWords {
         state_words: 224,
         pack_dest_offset: 180,

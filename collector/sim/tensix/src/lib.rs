@@ -13,5 +13,4 @@ mod riscv;
 mod tile;
 mod trace;
 
-pub use input::{is_launch_file, is_recording};
 pub use program::{Program, Snapshot};

@@ -118,7 +118,11 @@ impl Program {
         for tiles in &self.groups {
             let mut sink = Discard;
             let mut machine = Machine::new(&self.setting, tiles, Sites::new(&no_images), run, &mut sink);
-            machine.tiles.iter_mut().flat_map(|tile| &mut tile.threads).for_each(|t| t.log = Some(Vec::new()));
+            machine
+                .tiles
+                .iter_mut()
+                .flat_map(|tile| &mut tile.threads)
+                .for_each(|t| t.log = Some(Vec::new()));
             machine.run(run);
             snapshots.extend(machine.tiles.into_iter().map(|tile| Snapshot {
                 tile: (tile.xy.0, tile.xy.1),
@@ -135,7 +139,8 @@ impl Program {
 fn connected(tiles: &[Xy], links: &BTreeSet<(Xy, Xy)>) -> Vec<Vec<Xy>> {
     let mut groups: Vec<_> = tiles.iter().map(|&tile| vec![tile]).collect();
     for (a, b) in links {
-        let joined = groups.extract_if(.., |group| group.contains(a) || group.contains(b)).flatten().collect();
+        let joined =
+            groups.extract_if(.., |group| group.contains(a) || group.contains(b)).flatten().collect();
         groups.push(joined);
     }
     groups.iter_mut().for_each(|group| group.sort());
@@ -161,7 +166,9 @@ impl Simulator for Program {
             let gap = "the program hung or was killed while it was recorded, so later launches are missing";
             header.gaps.extend(recording.abandoned.then(|| gap.into()));
         } else {
-            header.assumptions.push("an unpack or a pack is taken to touch the first 16 bytes of its tile in L1".into());
+            header
+                .assumptions
+                .push("an unpack or a pack is taken to touch the first 16 bytes of its tile in L1".into());
         }
         let mut time = TimeBase::default();
         (time.modelled, time.hertz) = (true, Some(self.setting.arch.hertz));

@@ -31,8 +31,16 @@ pub enum Effect {
     Call,
     Return,
     Load(Load),
-    Store { address: u32, bytes: u32, value: Word },
-    Atomic { load: Load, operand: Word, operation: fn(u32, u32) -> u32 },
+    Store {
+        address: u32,
+        bytes: u32,
+        value: Word,
+    },
+    Atomic {
+        load: Load,
+        operand: Word,
+        operation: fn(u32, u32) -> u32,
+    },
     /// A Tensix instruction, placed in the code with `.ttinsn`.
     Push(u32),
     Break,
@@ -162,7 +170,9 @@ fn memory_effect(word: u32, base: Word, value: Word) -> Effect {
     let immediate = (word as i32 >> 20) as u32;
     match (word & 0x7F, funct3) {
         (0x03, 0..=2 | 4 | 5) => Effect::Load(load(base.wrapping_add(immediate))),
-        (0x23, 0..=2) => Effect::Store { address: base.wrapping_add(immediate & !31 | register), bytes, value },
+        (0x23, 0..=2) => {
+            Effect::Store { address: base.wrapping_add(immediate & !31 | register), bytes, value }
+        }
         (0x2F, 2) => atomic_operation(word >> 27).map_or(Effect::NotModelled, |operation| Effect::Atomic {
             load: load(base),
             operand: value,

@@ -75,13 +75,18 @@ impl Images {
         }
         let mut loaded = FxHashMap::default();
         for listed in super::read_json::<Vec<Listed>>(&list)? {
-            let image = *loaded.entry(listed.elf).or_insert_with_key(|path| match Elf::read(&folder.join(path)) {
-                Ok(elf) => Some(images.add(elf)),
-                Err(error) => {
-                    images.notes.push(format!("{} gives no source lines: {}", path.display(), error.message));
-                    None
-                }
-            });
+            let image =
+                *loaded.entry(listed.elf).or_insert_with_key(|path| match Elf::read(&folder.join(path)) {
+                    Ok(elf) => Some(images.add(elf)),
+                    Err(error) => {
+                        images.notes.push(format!(
+                            "{} gives no source lines: {}",
+                            path.display(),
+                            error.message
+                        ));
+                        None
+                    }
+                });
             let origins = images.kernels.entry((listed.tile, listed.core, listed.run_address)).or_default();
             origins.extend(image.map(|image| Origin { image, address: listed.elf_address }));
         }

@@ -38,13 +38,6 @@ pub struct BootSemaphore {
     pub value: u32,
 }
 
-/// Whether `text` is meant as a Tensix launch file, and not as that of a GPU kernel.
-pub fn is_launch_file(text: &str) -> bool {
-    let has_key = |key: &&str| text.split(*key).skip(1).any(|rest| rest.trim_start().starts_with(':'));
-    text.trim_start_matches('\u{feff}').trim_start().starts_with('{')
-        && (["\"programs\"", "\"semaphores\"", "\"trisc0\"", "\"trisc1\"", "\"trisc2\""].iter().any(has_key))
-}
-
 pub fn read(path: &Path) -> Result<(&'static Arch, Images, Vec<BootSemaphore>), Error> {
     let launch: LaunchFile = super::read_json(path)?;
     let arch = match launch.arch {
@@ -79,15 +72,21 @@ fn check_segments(elf: &Elf, arch: &Arch, others: &[Elf]) -> Result<(), String> 
             continue;
         }
         if end > arch.l1_bytes {
-            return Err(format!("the segment at {start:#x}..{end:#x} is in neither L1 nor the core's own memory"));
+            return Err(format!(
+                "the segment at {start:#x}..{end:#x} is in neither L1 nor the core's own memory"
+            ));
         }
         let differ = |a: &[u8], b: &[u8]| a.iter().zip(b).any(|(a, b)| a != b);
         let clashes = |other: &Elf| {
             let starts = other.segments.iter().map(|theirs| theirs.address).chain([start]);
-            starts.filter(|at| (start..end).contains(at)).any(|at| differ(elf.bytes_at(at), other.bytes_at(at)))
+            starts
+                .filter(|at| (start..end).contains(at))
+                .any(|at| differ(elf.bytes_at(at), other.bytes_at(at)))
         };
         if others.iter().any(clashes) {
-            return Err(format!("the segment at {start:#x}..{end:#x} overlaps another core's; the cores share L1"));
+            return Err(format!(
+                "the segment at {start:#x}..{end:#x} overlaps another core's; the cores share L1"
+            ));
         }
     }
     if elf.bytes_at(elf.entry).is_empty() {

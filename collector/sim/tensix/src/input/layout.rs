@@ -41,10 +41,20 @@ const FIELDS_0_81: Fields = Fields {
     enabled_cores: 112,
 };
 
-static WORMHOLE_0_81: Layout =
-    Layout { release: "ttnn 0.81.1", go_signal: 0x4A3, flags_end: 0x3410, message: 0x20, fields: FIELDS_0_81 };
-static BLACKHOLE_0_81: Layout =
-    Layout { release: "ttnn 0.81.1", go_signal: 0x4F3, flags_end: 0x34E0, message: 0x70, fields: FIELDS_0_81 };
+static WORMHOLE_0_81: Layout = Layout {
+    release: "ttnn 0.81.1",
+    go_signal: 0x4A3,
+    flags_end: 0x3410,
+    message: 0x20,
+    fields: FIELDS_0_81,
+};
+static BLACKHOLE_0_81: Layout = Layout {
+    release: "ttnn 0.81.1",
+    go_signal: 0x4F3,
+    flags_end: 0x34E0,
+    message: 0x70,
+    fields: FIELDS_0_81,
+};
 
 /// What one launch asks of one tile.
 #[derive(Clone, Debug, Default)]
@@ -87,9 +97,12 @@ impl Layout {
         }
         let (semaphores, table) = (base + field(fields.semaphores, 2), base + field(fields.buffer_table, 2));
         if semaphores > table {
-            return Err(format!("the semaphores at {semaphores:#x} would lie above the buffers at {table:#x}"));
+            return Err(format!(
+                "the semaphores at {semaphores:#x} would lie above the buffers at {table:#x}"
+            ));
         }
-        let mut launch = Launch { semaphores: (semaphores..table).step_by(16).collect(), ..Launch::default() };
+        let mut launch =
+            Launch { semaphores: (semaphores..table).step_by(16).collect(), ..Launch::default() };
         for core in CoreId::ALL.into_iter().filter(|core| enabled >> core.index() & 1 != 0) {
             let entry = 4 * core.index() as u32;
             let start = base.saturating_add(field(fields.code_offsets + entry, 4));
@@ -108,9 +121,12 @@ impl Layout {
 }
 
 fn buffer_shape(l1: &Ram, table: u32, number: u32) -> Result<Option<BufferShape>, String> {
-    let [address, bytes, pages, page_bytes] = [0, 4, 8, 12].map(|at| l1.load(table + 16 * number + at, 4).bits);
+    let [address, bytes, pages, page_bytes] =
+        [0, 4, 8, 12].map(|at| l1.load(table + 16 * number + at, 4).bits);
     if pages.saturating_mul(page_bytes) > bytes || address.saturating_add(bytes) > l1.len() {
-        return Err(format!("buffer {number} would have {pages} pages of {page_bytes} bytes at {address:#x}"));
+        return Err(format!(
+            "buffer {number} would have {pages} pages of {page_bytes} bytes at {address:#x}"
+        ));
     }
     Ok((pages > 0 && page_bytes > 0).then_some(BufferShape { address, pages, page_bytes }))
 }

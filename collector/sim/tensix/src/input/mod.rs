@@ -10,8 +10,6 @@ use std::fs;
 use std::io::Read;
 use std::path::Path;
 
-pub use launch_file::is_launch_file;
-pub use recording::is_recording;
 use trace_sim::Error;
 
 const QUASAR: &str = "Quasar is not supported: its instructions differ from those of Wormhole and Blackhole";
@@ -27,7 +25,8 @@ fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
 }
 
 fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    trace_sim::from_json(&String::from_utf8_lossy(&read(path, 64 << 20)?)).map_err(|error| error.in_file(path))
+    trace_sim::from_json(&String::from_utf8_lossy(&read(path, 64 << 20)?))
+        .map_err(|error| error.in_file(path))
 }
 
 fn folder_of(path: &Path) -> &Path {

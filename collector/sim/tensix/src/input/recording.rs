@@ -44,14 +44,6 @@ pub struct Recording {
     pub abandoned: bool,
 }
 
-/// Whether a file that starts with `head` is a recording, compressed or not.
-///
-/// Compressed, it needs the first block, which 128 KiB and a few bytes always hold.
-pub fn is_recording(head: &[u8]) -> bool {
-    let mut magic = [0; 8];
-    decompressed(head).and_then(|mut reader| reader.read_exact(&mut magic)).is_ok() && &magic == MAGIC
-}
-
 /// `NAME` of `NAME.tthost.zst`.
 pub fn name_of(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -131,8 +123,8 @@ impl Recording {
         let mut recording = Self { arch, steps, data, launched, abandoned: false };
         let (mut settings, mut bytes) = ([0; (SETTINGS.end - SETTINGS.start) as usize], Vec::new());
         for number in 0u64.. {
-            let (kind, address) =
-                read_record(reader, &mut bytes).map_err(|error| describe(&error, &format!("in record {number}")))?;
+            let (kind, address) = read_record(reader, &mut bytes)
+                .map_err(|error| describe(&error, &format!("in record {number}")))?;
             let offset = address.wrapping_sub(WINDOWS);
             match kind {
                 END => {
@@ -149,7 +141,10 @@ impl Recording {
             }
         }
         // Reading on makes zstd test its checksum.
-        match reader.read(&mut [0]).map_err(|error| format!("the recording is cut or damaged at its end: {error}"))? {
+        match reader
+            .read(&mut [0])
+            .map_err(|error| format!("the recording is cut or damaged at its end: {error}"))?
+        {
             0 => recording.steps.extend(recording.launched.iter().copied().map(Step::Await)),
             _ => return Err("the recording goes on after its end record".into()),
         }
@@ -187,21 +182,27 @@ pub fn go_signal(arch: &Arch, address: u64, bytes: &[u8]) -> Option<u8> {
 
 /// The tiles and the address that an offset into the windows reaches.
 fn through_window(arch: &Arch, settings: &[u8], offset: u64) -> Option<(Vec<Xy>, u64)> {
-    let (sizes, setting_bytes, address_bits, multicast_bit): (&[(u64, u32)], _, _, _) = match arch.is_blackhole {
-        true => (&[(202, 21)], 12, 64, 26),
-        false => (&[(156, 20), (10, 21), (20, 24)], 8, 36, 25),
-    };
+    let (sizes, setting_bytes, address_bits, multicast_bit): (&[(u64, u32)], _, _, _) =
+        match arch.is_blackhole {
+            true => (&[(202, 21)], 12, 64, 26),
+            false => (&[(156, 20), (10, 21), (20, 24)], 8, 36, 25),
+        };
     let (mut first, mut offset) = (0, offset);
     for &(count, size_bits) in sizes {
         if offset < count << size_bits {
-            let setting = &settings[(first + (offset >> size_bits)) as usize * setting_bytes..][..setting_bytes];
+            let setting =
+                &settings[(first + (offset >> size_bits)) as usize * setting_bytes..][..setting_bytes];
             let setting = setting.iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte));
             let base_bits = address_bits - size_bits;
-            let address = (setting as u64 & ((1 << base_bits) - 1)) << size_bits | offset & ((1 << size_bits) - 1);
+            let address =
+                (setting as u64 & ((1 << base_bits) - 1)) << size_bits | offset & ((1 << size_bits) - 1);
             let place = (setting >> base_bits) as u32;
             let (tile, corner) = (Xy::unpack(place), Xy::unpack(place >> 12));
             let workers = tile.rectangle(corner).filter(|&tile| arch.is_worker(tile));
-            return Some((if place >> multicast_bit & 1 != 0 { workers.collect() } else { vec![tile] }, address));
+            return Some((
+                if place >> multicast_bit & 1 != 0 { workers.collect() } else { vec![tile] },
+                address,
+            ));
         }
         (first, offset) = (first + count, offset - (count << size_bits));
     }

@@ -25,10 +25,12 @@ fn end_of(tile: &Tile, role: Role) -> End {
         Stop::Spin if who.in_kernel() => End::Lost("it loops for ever, as a failed assertion does".into()),
         Stop::Poll { .. } if !who.in_kernel() => End::Exit,
         Stop::Ended | Stop::Spin => End::Exit,
-        Stop::Wait(Key::Instructions(thread), _) => match end_of(tile, Role::Core(CoreId::of_thread(*thread))) {
-            End::Exit => End::Exit,
-            _ => End::Stuck,
-        },
+        Stop::Wait(Key::Instructions(thread), _) => {
+            match end_of(tile, Role::Core(CoreId::of_thread(*thread))) {
+                End::Exit => End::Exit,
+                _ => End::Stuck,
+            }
+        }
         Stop::Wait(..) | Stop::Poll { .. } | Stop::Give => End::Stuck,
     }
 }
@@ -50,7 +52,8 @@ impl Machine<'_> {
         let Some(host) = self.host.filter(|_| !any_lost) else { return };
         match host.next_step() {
             Some(Step::Await(xy)) if !any_stuck => {
-                let reason = format!("the firmware of {xy} never reports that it is done, and no kernel waits");
+                let reason =
+                    format!("the firmware of {xy} never reports that it is done, and no kernel waits");
                 self.trace.lose(host.actor("wait for the launch to end"), &reason);
             }
             _ => self.trace.exit(host.actor("end")),
@@ -77,7 +80,8 @@ impl Machine<'_> {
 
     /// Gives up on the agents that could still run.
     pub(super) fn end_early(&mut self, reason: &str) {
-        let running: Vec<_> = self.agents.iter().copied().filter(|&(t, role)| self.tiles[t].may_run(role)).collect();
+        let running: Vec<_> =
+            self.agents.iter().copied().filter(|&(t, role)| self.tiles[t].may_run(role)).collect();
         let (tile, role) = running.first().copied().unwrap_or(self.agents[0]);
         let who = self.turn(tile).actor(role);
         self.trace.lose(who, reason);

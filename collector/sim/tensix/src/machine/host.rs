@@ -43,15 +43,26 @@ impl Machine<'_> {
 
     pub(super) fn run_host(&mut self) {
         while let Some(host) = self.host.filter(|_| self.host_may_run()) {
-            let Some(step @ (Step::Await(xy) | Step::Write { tile: xy, .. })) = host.next_step() else { return };
+            let Some(step @ (Step::Await(xy) | Step::Write { tile: xy, .. })) = host.next_step() else {
+                return;
+            };
             match (step, self.positions.get(xy).copied()) {
                 (_, None) => {}
                 (Step::Await(_), Some(tile)) => {
                     let signal = Layout::of(self.setting.arch).go_signal;
-                    self.turn(tile).acquire_firmware_flags(host.actor("wait for the launch to end"), signal, 1);
+                    self.turn(tile).acquire_firmware_flags(
+                        host.actor("wait for the launch to end"),
+                        signal,
+                        1,
+                    );
                 }
                 (Step::Write { address, data, .. }, Some(tile)) => {
-                    self.host_write(host.actor("host write"), tile, *address, &host.recording.data[data.clone()]);
+                    self.host_write(
+                        host.actor("host write"),
+                        tile,
+                        *address,
+                        &host.recording.data[data.clone()],
+                    );
                 }
             }
             self.host = Some(Host { position: host.position + 1, ..host });
@@ -61,7 +72,9 @@ impl Machine<'_> {
     fn host_write(&mut self, who: Actor, tile: usize, address: u64, data: &[u8]) {
         let (arch, mut turn) = (self.setting.arch, self.turn(tile));
         match u32::try_from(address) {
-            Ok(start @ ..PRIVATE) => turn.store_l1(who, start, data.len() as u32, |l1| l1.write(start, data), None),
+            Ok(start @ ..PRIVATE) => {
+                turn.store_l1(who, start, data.len() as u32, |l1| l1.write(start, data), None)
+            }
             Ok(start) => {
                 for (address, word) in (start..=u32::MAX).step_by(4).zip(data.as_chunks().0) {
                     // Only an unknown value can be refused, and the host has none.
@@ -79,8 +92,10 @@ impl Machine<'_> {
         let (setting, xy) = (self.setting, self.tiles[tile].xy);
         let layout = Layout::of(setting.arch);
         match layout.launch(&self.tiles[tile].l1, setting.arch) {
-            Ok(launch) => self.turn(tile).begin_launch(launch, |core, kernel, bytes| {
-                Code { core, origin: setting.images.kernel(xy, core, kernel.start, bytes), kernel }
+            Ok(launch) => self.turn(tile).begin_launch(launch, |core, kernel, bytes| Code {
+                core,
+                origin: setting.images.kernel(xy, core, kernel.start, bytes),
+                kernel,
             }),
             Err(problem) => self.bad_launch = Some(layout.refusal(&format!("on {xy}, {problem}"))),
         }

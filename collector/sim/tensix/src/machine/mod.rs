@@ -61,7 +61,13 @@ pub struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(setting: &'a Setting, places: &[Xy], sites: Sites<'a>, run: &Run, sink: &'a mut dyn Sink) -> Self {
+    pub fn new(
+        setting: &'a Setting,
+        places: &[Xy],
+        sites: Sites<'a>,
+        run: &Run,
+        sink: &'a mut dyn Sink,
+    ) -> Self {
         let (mut group, mut agents) = (Group::new(group_name(setting, places)), Vec::new());
         let mut tiles: Vec<_> = places.iter().map(|&xy| new_tile(setting, xy)).collect();
         for (index, tile) in tiles.iter_mut().enumerate() {
@@ -78,7 +84,9 @@ impl<'a> Machine<'a> {
             }
         }
         let host = match &setting.start {
-            Start::Recorded(recording) => Some(Host::new(group.add_agent(Agent::new("the host", 1)), recording)),
+            Start::Recorded(recording) => {
+                Some(Host::new(group.add_agent(Agent::new("the host", 1)), recording))
+            }
             Start::Bare(_) => None,
         };
         let trace = Tracer::new(GroupWriter::new(sink, group), sites, run.timings && run.schedule.is_fair());
@@ -99,7 +107,9 @@ impl<'a> Machine<'a> {
             (semaphore.value, semaphore.max) = (boot.value, Some(boot.max));
         }
         for (core, image) in CoreId::ALL.into_iter().zip(setting.images.resident) {
-            image.into_iter().for_each(|image| self.turn(0).start_program(core, &setting.images.files[image]));
+            image
+                .into_iter()
+                .for_each(|image| self.turn(0).start_program(core, &setting.images.files[image]));
         }
     }
 
@@ -113,7 +123,9 @@ impl<'a> Machine<'a> {
             if steps >= run.step_limit {
                 return self.end_early(&run.step_limit_reason());
             }
-            if let Some(agent) = scheduler.pick(|agent| self.trace.cycle(agent) < horizon && self.may_run(agent)) {
+            if let Some(agent) =
+                scheduler.pick(|agent| self.trace.cycle(agent) < horizon && self.may_run(agent))
+            {
                 steps += self.take_turn(agent, TURN.min(horizon - self.trace.cycle(agent)));
                 continue;
             }

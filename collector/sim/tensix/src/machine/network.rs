@@ -26,8 +26,12 @@ impl Machine<'_> {
             return Ok(());
         }
         let data = match request.kind {
-            RequestKind::Read => return request.tiles.iter().try_for_each(|&tile| self.read(sender, tile, request)),
-            RequestKind::Write => self.turn(sender).read_for_transfer(who, local_address, bytes, request.local_path()),
+            RequestKind::Read => {
+                return request.tiles.iter().try_for_each(|&tile| self.read(sender, tile, request));
+            }
+            RequestKind::Write => {
+                self.turn(sender).read_for_transfer(who, local_address, bytes, request.local_path())
+            }
             RequestKind::Inline(value) | RequestKind::Add(value) => Ram::of_word(value),
         };
         request.tiles.iter().try_for_each(|&tile| self.write(sender, tile, request, &data))
@@ -37,13 +41,17 @@ impl Machine<'_> {
         let is_launched = self.host.is_some_and(|host| host.recording.launched.contains(&xy));
         let Some(&tile) = self.positions.get(&xy) else {
             return match is_launched {
-                true => Err(Stop::Lost(format!("it reaches {xy}, which it did not under the first schedule"))),
+                true => {
+                    Err(Stop::Lost(format!("it reaches {xy}, which it did not under the first schedule")))
+                }
                 false => Ok(Remote::Far(self.setting.arch.canonical(xy, request.noc))),
             };
         };
         let Ok(address @ ..PRIVATE) = u32::try_from(request.remote_address) else {
             let register = request.remote_address;
-            return Err(Stop::Lost(format!("a NoC request to register {register:#x} of {xy} is not modelled")));
+            return Err(Stop::Lost(format!(
+                "a NoC request to register {register:#x} of {xy} is not modelled"
+            )));
         };
         self.links.insert((self.tiles[sender].xy, xy));
         Ok(Remote::Near(tile, address))
@@ -60,7 +68,13 @@ impl Machine<'_> {
             (Remote::Far(_), None) => Ram::unknown(bytes),
         };
         let delivery = Delivery { path, follows: None, atomic: false, digest: self.digest(&data) };
-        self.turn(sender).store_l1(who, local_address, bytes, |l1| l1.paste(local_address, &data), Some(delivery));
+        self.turn(sender).store_l1(
+            who,
+            local_address,
+            bytes,
+            |l1| l1.paste(local_address, &data),
+            Some(delivery),
+        );
         Ok(())
     }
 
@@ -69,7 +83,13 @@ impl Machine<'_> {
             Remote::Near(tile, address) => (tile, address),
             Remote::Far(xy) => {
                 if let (Cow::Owned(far), Some(host)) = (&mut self.far, self.host) {
-                    far.write(xy, request.remote_address, request.bytes, host.position.saturating_sub(1), None);
+                    far.write(
+                        xy,
+                        request.remote_address,
+                        request.bytes,
+                        host.position.saturating_sub(1),
+                        None,
+                    );
                 }
                 return Ok(());
             }
@@ -85,7 +105,9 @@ impl Machine<'_> {
         let digest = if atomic { None } else { self.digest(data) };
         let delivery = Delivery { path: request.remote_path(xy), follows: request.follows(), atomic, digest };
         let change = |l1: &mut Ram| match request.kind {
-            RequestKind::Add(step) => l1.store(address, 4, l1.load(address, 4).combine(step, u32::wrapping_add)),
+            RequestKind::Add(step) => {
+                l1.store(address, 4, l1.load(address, 4).combine(step, u32::wrapping_add))
+            }
             _ => l1.paste(address, data),
         };
         self.turn(tile).store_l1(request.who, address, request.bytes, change, Some(delivery));

@@ -42,7 +42,10 @@ pub enum Region {
     Counter(usize, Side),
     ClockLow,
     ClockHigh,
-    Noc { noc: usize, offset: u32 },
+    Noc {
+        noc: usize,
+        offset: u32,
+    },
     /// Blackhole's window on Dest.
     Dest,
     /// Plain storage, but for the few that are named above.
@@ -61,11 +64,14 @@ impl Region {
 
     fn of_device(address: u32, arch: &Arch) -> Self {
         let word = |base: u32| (address - base) as usize / 4;
-        let partner = || [CoreId::Brisc, CoreId::Trisc0, CoreId::Trisc1, CoreId::Trisc2][address as usize >> 12 & 3];
+        let partner =
+            || [CoreId::Brisc, CoreId::Trisc0, CoreId::Trisc1, CoreId::Trisc2][address as usize >> 12 & 3];
         match address {
             0xFFB1_21F0 => Self::ClockLow,
             0xFFB1_21F4 | 0xFFB1_21F8 => Self::ClockHigh,
-            0xFFB2_0000..0xFFB4_0000 => Self::Noc { noc: address as usize >> 16 & 1, offset: address & 0xFFFF },
+            0xFFB2_0000..0xFFB4_0000 => {
+                Self::Noc { noc: address as usize >> 16 & 1, offset: address & 0xFFFF }
+            }
             0xFFB4_0000..0xFFB8_0000 => {
                 let number = address as usize >> 12 & 63;
                 let side = arch.buffer_counters.iter().position(|&offset| offset == address & 0xFFF);
@@ -81,7 +87,9 @@ impl Region {
             0xFFE8_0020..0xFFE8_0040 => Self::Semaphore(word(0xFFE8_0020)),
             0xFFEC_0000..0xFFEC_4000 if address & 4 == 0 => Self::Mailbox(partner()),
             0xFFEC_0000..0xFFEC_4000 => Self::MailboxTest(partner()),
-            0xFFEF_0000.. if word(0xFFEF_0000) < 2 * arch.config.state_words => Self::Config(word(0xFFEF_0000)),
+            0xFFEF_0000.. if word(0xFFEF_0000) < 2 * arch.config.state_words => {
+                Self::Config(word(0xFFEF_0000))
+            }
             _ => Self::Register,
         }
     }

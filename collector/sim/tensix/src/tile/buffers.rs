@@ -77,7 +77,8 @@ impl Tile {
     /// What a core that is stuck polling a counter needs.
     pub(super) fn missing_pages(&self, core: CoreId, number: usize, side: Side, load: Load) -> Until {
         let (now, other) = (self.pages(number, side), self.pages(number, side.other()));
-        let needed = (now + 1..now + FAR).find(|&pages| self.passes(core, load, wrapped(pages))).unwrap_or(now + 1);
+        let needed =
+            (now + 1..now + FAR).find(|&pages| self.passes(core, load, wrapped(pages))).unwrap_or(now + 1);
         match side {
             Side::Pushed => Until::AtLeast((needed - other).max(1) as u64),
             Side::Popped => Until::Room((self.capacity(number) - other + needed).max(1) as u32),
@@ -159,7 +160,8 @@ impl Turn<'_, '_> {
 impl Counter {
     /// Those of `pages` that an unpack or a pack is taken to have touched.
     fn touched_by(&self, work: &Work, shape: BufferShape, pages: Range<i64>) -> Range<i64> {
-        let granted = self.grants.iter().filter(|&&(_, pushed)| pushed < work.number).map(|&(limit, _)| limit);
+        let granted =
+            self.grants.iter().filter(|&&(_, pushed)| pushed < work.number).map(|&(limit, _)| limit);
         let pointed_at = work.address.checked_sub(shape.address).map(|offset| offset / shape.page_bytes);
         let is_pointed_at = |page: &i64| Some(*page as u32 % shape.pages) == pointed_at;
         let pointed = pages.clone().find(is_pointed_at).filter(|_| work.number > self.moved_at);

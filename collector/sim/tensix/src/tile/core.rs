@@ -32,7 +32,17 @@ pub struct Core {
 impl Default for Core {
     fn default() -> Self {
         let (cpu, code, kernel, callers, depth, polls, unproved, shared_progress) = Default::default();
-        Self { cpu, private: Ram::new(PRIVATE_BYTES), code, kernel, callers, depth, polls, unproved, shared_progress }
+        Self {
+            cpu,
+            private: Ram::new(PRIVATE_BYTES),
+            code,
+            kernel,
+            callers,
+            depth,
+            polls,
+            unproved,
+            shared_progress,
+        }
     }
 }
 
@@ -133,11 +143,15 @@ impl Turn<'_, '_> {
             }
             Effect::Push(_) => return Err(Stop::Lost(format!("the core runs into empty memory at {pc:#x}"))),
             Effect::Break if self.tile.launch.is_none() => return Err(Stop::Ended),
-            Effect::Break => return Err(Stop::Lost("the core stops at `ebreak`, as a failed assertion does".into())),
+            Effect::Break => {
+                return Err(Stop::Lost("the core stops at `ebreak`, as a failed assertion does".into()));
+            }
             Effect::Spin => return Err(Stop::Spin),
             Effect::Depends(what) => return Err(Stop::depends(what)),
             Effect::NotModelled => {
-                return Err(Stop::Lost(format!("the RISC-V instruction {word:#010x} at {pc:#x} is not modelled")));
+                return Err(Stop::Lost(format!(
+                    "the RISC-V instruction {word:#010x} at {pc:#x} is not modelled"
+                )));
             }
         }
         Ok(())
@@ -212,15 +226,19 @@ impl Turn<'_, '_> {
         let (who, value) = (self.core_actor(id), self.tile.peek(id, load).unwrap_or(Word::UNKNOWN).bits);
         let wait = |until: Until| Some(Op::Wait { until, seen: Some(value.into()) });
         let (what, key, op) = match Region::of(load.address, self.tile.arch) {
-            Region::Semaphore(index) => {
-                ("semaphore poll", Key::Semaphore(index), wait(self.tile.semaphore_condition(id, index, load)))
-            }
+            Region::Semaphore(index) => (
+                "semaphore poll",
+                Key::Semaphore(index),
+                wait(self.tile.semaphore_condition(id, index, load)),
+            ),
             Region::Counter(number, side) => {
                 let until = self.tile.missing_pages(id, number, side, load);
                 (side.wait_name(), self.tile.buffer_key(number), wait(until))
             }
             Region::MailboxTest(from) => ("mailbox poll", Key::Mailbox { from, to: id }, Some(Op::Receive)),
-            Region::Noc { noc, offset } => ("NoC barrier", Key::NocCounter { noc, offset: offset & 0xFF }, None),
+            Region::Noc { noc, offset } => {
+                ("NoC barrier", Key::NocCounter { noc, offset: offset & 0xFF }, None)
+            }
             _ => return self.record_stuck_l1_poll(id, load),
         };
         let object = self.object(key);

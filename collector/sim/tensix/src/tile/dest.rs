@@ -84,7 +84,11 @@ impl Tile {
         let (words, word) = (&self.arch.config, |index| self.config_word(thread, index));
         let not_modelled = |how| Err(Stop::Lost(format!("unpacking to Dest {how} is not modelled")));
         let Some(context) = context else {
-            return if bit(word(words.unpack_to_dest).bits, 11) { not_modelled("without contexts") } else { Ok(None) };
+            return if bit(word(words.unpack_to_dest).bits, 11) {
+                not_modelled("without contexts")
+            } else {
+                Ok(None)
+            };
         };
         if !bit(word(words.unpack_to_dest + 1).bits, (4 + context % 4 + context / 4 * 16) as u32) {
             return Ok(None);
@@ -127,7 +131,8 @@ impl Turn<'_, '_> {
         let access = match word >> 24 {
             SETRWC if bit(word, 21) => return counters.set(counters.row + bits(word, 17, 14)),
             SETRWC if bit(word, 2) => {
-                return counters.set(bits(word, 17, 14) + if bit(word, 20) { counters.line_start } else { 0 });
+                return counters
+                    .set(bits(word, 17, 14) + if bit(word, 20) { counters.line_start } else { 0 });
             }
             INCRWC => return counters.step(bits(word, 17, 14), bit(word, 20)),
             MVMUL..=DOTPV | ELWSUB => Some((Write, 8)),
@@ -143,7 +148,8 @@ impl Turn<'_, '_> {
         };
         if let Some((kind, rows)) = access {
             let state = &self.tile.threads[thread];
-            let base = u32::from(state.config[MATH_OFFSET]) + self.tile.config_word(thread, ROW_BASE).bits % ROWS;
+            let base =
+                u32::from(state.config[MATH_OFFSET]) + self.tile.config_word(thread, ROW_BASE).bits % ROWS;
             let touch = self.tile.dest_rows(thread, kind, base, state.dest.row + word % ROWS, rows);
             self.trace.access(who, touch.on(Path::Math));
         }
@@ -157,7 +163,8 @@ impl Turn<'_, '_> {
         if !only_flags && word & 0xFF < ROWS / 16 {
             let half = u32::from(self.tile.threads[thread].config[MATH_OFFSET]) & HALF;
             let base = if self.tile.dest_is_one_piece() { 0 } else { half };
-            self.trace.access(who, self.tile.dest_rows(thread, Write, base, (word & 0xFF) * 16, 16).on(Path::Math));
+            self.trace
+                .access(who, self.tile.dest_rows(thread, Write, base, (word & 0xFF) * 16, 16).on(Path::Math));
         }
         self.tile.apply_address_mode(thread, word);
     }

@@ -33,7 +33,9 @@ impl Frontend {
         let emit = &mut |word| self.replay.expand(word, gate);
         match word >> 24 {
             MOP if bit(word, 23) => nested_loops(&self.mop_config, emit),
-            MOP => masked_loop(&self.mop_config, self.high_mask << 16 | word & 0xFFFF, bits(word, 22, 16), emit),
+            MOP => {
+                masked_loop(&self.mop_config, self.high_mask << 16 | word & 0xFFFF, bits(word, 22, 16), emit)
+            }
             MOP_CFG => self.high_mask = word & 0xFFFF,
             _ => emit(word),
         }
@@ -113,7 +115,10 @@ mod tests {
 
     #[test]
     fn template_1_replaces_the_last_word_of_each_round() {
-        assert_eq!(expanded([2, 2, 2, 3, N, 5, 6, 7, 8], &[0x0180_0000]), [2, 5, 6, 5, 8, 3, 2, 5, 6, 5, 7, 3]);
+        assert_eq!(
+            expanded([2, 2, 2, 3, N, 5, 6, 7, 8], &[0x0180_0000]),
+            [2, 5, 6, 5, 8, 3, 2, 5, 6, 5, 7, 3]
+        );
         assert_eq!(expanded([1, 2, N, N, 4, 5, N, 7, 8], &[0x0180_0000]), [5, 7]);
     }
 

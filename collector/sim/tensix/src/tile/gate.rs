@@ -74,7 +74,20 @@ impl Default for Thread {
         let (frontend, queue, pushes_queued, pushed, passed, latch, dest, last_work, last_math, log) =
             Default::default();
         let (registers, config) = ([Word::new(0); 64], [0; 256]);
-        Self { frontend, queue, pushes_queued, pushed, passed, latch, registers, config, dest, last_work, last_math, log }
+        Self {
+            frontend,
+            queue,
+            pushes_queued,
+            pushed,
+            passed,
+            latch,
+            registers,
+            config,
+            dest,
+            last_work,
+            last_math,
+            log,
+        }
     }
 }
 
@@ -105,14 +118,19 @@ impl Tile {
 
     fn holds(&self, index: usize, until: Until) -> bool {
         let semaphore = self.semaphores[index];
-        if until == Until::Room(1) { semaphore.value < semaphore.max.unwrap_or(0) } else { semaphore.value > 0 }
+        if until == Until::Room(1) {
+            semaphore.value < semaphore.max.unwrap_or(0)
+        } else {
+            semaphore.value > 0
+        }
     }
 
     /// Clears the latches whose conditions hold. It must follow every change that one may wait for.
     pub(super) fn clear_latches(&mut self) {
         for thread in 0..self.threads.len() {
             if let Some(latch) = self.threads[thread].latch.filter(|latch| !latch.cleared) {
-                self.threads[thread].latch = Some(Latch { cleared: self.unmet(latch.awaited).is_none(), ..latch });
+                self.threads[thread].latch =
+                    Some(Latch { cleared: self.unmet(latch.awaited).is_none(), ..latch });
             }
         }
     }
@@ -127,6 +145,9 @@ impl Turn<'_, '_> {
     pub(super) fn push(&mut self, id: CoreId, named_thread: usize, word: u32) -> Attempt {
         let who = self.core_actor(id);
         let Some(thread) = id.thread() else {
+            if word >> 24 == opcode::NOP {
+                return Ok(());
+            }
             let stuck = || Stop::Lost(format!("{} pushes {word:#010x}, which has to wait", id.name()));
             let attempt = self.pass(who.doing(units::name(word)), named_thread, word);
             return attempt.map_err(|stop| if matches!(stop, Stop::Lost(_)) { stop } else { stuck() });
@@ -169,7 +190,10 @@ impl Turn<'_, '_> {
     pub(super) fn thread_actor(&self, thread: usize) -> Actor {
         let (state, agent) = (&self.tile.threads[thread], self.tile.agent(Role::Thread(thread)));
         let Some(next) = state.queue.front() else {
-            return Actor { agent, ..self.core_actor(CoreId::of_thread(thread)).doing("waiting for instructions") };
+            return Actor {
+                agent,
+                ..self.core_actor(CoreId::of_thread(thread)).doing("waiting for instructions")
+            };
         };
         let holding = state.latch.filter(|latch| !latch.cleared && self.holds_back(latch, next.word));
         let next = Actor { agent, place: Some(next.place), what: units::name(next.word) };
@@ -195,7 +219,8 @@ impl Turn<'_, '_> {
             let was_full = state.pushes_queued == QUEUE_DEPTH;
             state.pushes_queued -= 1;
             if was_full {
-                self.trace.reach(self.tile.agent(Role::Core(CoreId::of_thread(thread))), self.trace.cycle(agent));
+                self.trace
+                    .reach(self.tile.agent(Role::Core(CoreId::of_thread(thread))), self.trace.cycle(agent));
             }
         }
         Ok(())
@@ -232,7 +257,9 @@ impl Turn<'_, '_> {
 
     fn signal_semaphores(&mut self, who: Actor, thread: usize, word: u32) {
         let mask = bits(word, 9, 2);
-        if let Some(Latch { awaited: Awaited::Semaphores { moved, .. }, .. }) = &mut self.tile.threads[thread].latch {
+        if let Some(Latch { awaited: Awaited::Semaphores { moved, .. }, .. }) =
+            &mut self.tile.threads[thread].latch
+        {
             *moved |= mask;
         }
         for index in selected(mask) {
@@ -257,7 +284,8 @@ impl Turn<'_, '_> {
         } else {
             return Err(Stop::Lost("a SEMWAIT with no condition is undefined".into()));
         };
-        state.latch = Some(Latch { who, blocks: or(bits(word, 23, 15), BLOCKS_FPU), awaited, cleared: false });
+        state.latch =
+            Some(Latch { who, blocks: or(bits(word, 23, 15), BLOCKS_FPU), awaited, cleared: false });
         self.tile.clear_latches();
         Ok(())
     }
@@ -265,7 +293,9 @@ impl Turn<'_, '_> {
     fn record_wait(&mut self, who: Actor, awaited: Awaited) {
         match awaited {
             Awaited::Semaphores { mask, data, room, moved } => {
-                for (index, until) in selected(mask).flat_map(|i| semaphore_conditions(data, room).map(move |u| (i, u))) {
+                for (index, until) in
+                    selected(mask).flat_map(|i| semaphore_conditions(data, room).map(move |u| (i, u)))
+                {
                     // The condition may be history by now. The wait then follows what made the present value.
                     let is_current = !bit(moved, index as u32) && self.tile.holds(index, until);
                     let until = if is_current { until } else { Until::Any };

@@ -67,9 +67,11 @@ impl Turn<'_, '_> {
         }
         self.notice_poll(id, load, value);
         if self.tile.is_data(load.address) {
-            self.trace.access(who, Touch::new(AccessKind::Read, self.tile.l1_memory, load.address, load.bytes));
+            self.trace
+                .access(who, Touch::new(AccessKind::Read, self.tile.l1_memory, load.address, load.bytes));
         } else if self.ends_poll(id, load, value)? {
-            let (flag, until) = (self.object(Key::Word(load.address & !3)), self.tile.flag_condition(id, load));
+            let (flag, until) =
+                (self.object(Key::Word(load.address & !3)), self.tile.flag_condition(id, load));
             if until != Until::Any || self.trace.has_news(who.agent, flag) {
                 let seen = self.tile.l1.load(load.address & !3, 4).get().map(u64::from);
                 self.trace.wait(who.doing("semaphore wait"), flag, Op::Wait { until, seen });
@@ -105,7 +107,11 @@ impl Turn<'_, '_> {
         let value = u64::from(self.tile.l1.load(load.address & !3, 4).bits);
         let until = Some(self.tile.flag_condition(id, load)).filter(|&until| until != Until::Any);
         let flag = self.object(Key::Word(load.address & !3));
-        self.trace.stuck(who, flag, Some(Op::Wait { until: until.unwrap_or(Until::Not(value)), seen: Some(value) }));
+        self.trace.stuck(
+            who,
+            flag,
+            Some(Op::Wait { until: until.unwrap_or(Until::Not(value)), seen: Some(value) }),
+        );
     }
 
     /// Lets `change` write a run of bytes, and records that. The host's writes are not accesses.
@@ -119,7 +125,8 @@ impl Turn<'_, '_> {
     ) {
         let end = address.saturating_add(bytes);
         let words: Vec<_> = self.tile.flag_words.range(address & !3..end).copied().collect();
-        let flags: Vec<_> = words.iter().map(|&word| (word, self.object(Key::Word(word)), self.value(word))).collect();
+        let flags: Vec<_> =
+            words.iter().map(|&word| (word, self.object(Key::Word(word)), self.value(word))).collect();
         change(&mut self.tile.l1);
         self.tile.version += 1;
         if end > self.tile.flags_end() && who.place.is_some() {
@@ -144,7 +151,14 @@ impl Turn<'_, '_> {
         self.tile.l1.load(word, 4).get().map(u64::from)
     }
 
-    fn signal_flag(&mut self, who: Actor, flag: ObjectId, old: Option<u64>, new: Option<u64>, via: Option<Delivery>) {
+    fn signal_flag(
+        &mut self,
+        who: Actor,
+        flag: ObjectId,
+        old: Option<u64>,
+        new: Option<u64>,
+        via: Option<Delivery>,
+    ) {
         let Some(Delivery { path, follows, atomic, .. }) = via else {
             return self.trace.signal(who, flag, Op::Store { value: new }, None);
         };
@@ -159,10 +173,17 @@ impl Turn<'_, '_> {
     }
 
     /// A core's own read-modify-write. Returns the old value.
-    pub(super) fn atomic(&mut self, id: CoreId, address: u32, change: impl FnOnce(Word) -> Word) -> Attempt<Word> {
+    pub(super) fn atomic(
+        &mut self,
+        id: CoreId,
+        address: u32,
+        change: impl FnOnce(Word) -> Word,
+    ) -> Attempt<Word> {
         self.tile.add_flag_word(address);
         if Region::of(address, self.tile.arch) != Region::L1 || self.tile.is_data(address) {
-            return Err(Stop::Lost(format!("an atomic operation on {address:#x}, outside L1, is not modelled")));
+            return Err(Stop::Lost(format!(
+                "an atomic operation on {address:#x}, outside L1, is not modelled"
+            )));
         }
         let (who, old) = (self.core_actor(id).doing("atomic"), self.tile.l1.load(address, 4));
         let new = change(old);
@@ -174,7 +195,10 @@ impl Turn<'_, '_> {
         let flag = self.object(Key::Word(address));
         self.trace.wait(who, flag, Op::Wait { until: Until::Any, seen: self.value(address) });
         self.tile.l1.store(address, 4, new);
-        self.trace.access(who, Touch { atomic: true, ..Touch::new(AccessKind::Write, self.tile.l1_memory, address, 4) });
+        self.trace.access(
+            who,
+            Touch { atomic: true, ..Touch::new(AccessKind::Write, self.tile.l1_memory, address, 4) },
+        );
         self.trace.signal(who, flag, Op::Update { value: self.value(address) }, None);
         Ok(old)
     }
@@ -182,7 +206,8 @@ impl Turn<'_, '_> {
     /// Records that a transfer reads L1.
     pub fn read_for_transfer(&mut self, who: Actor, address: u32, bytes: u32, path: Path) -> Ram {
         if address.saturating_add(bytes) > self.tile.flags_end() {
-            self.trace.access(who, Touch::new(AccessKind::Read, self.tile.l1_memory, address, bytes).on(path));
+            self.trace
+                .access(who, Touch::new(AccessKind::Read, self.tile.l1_memory, address, bytes).on(path));
         }
         self.tile.l1.slice(address, bytes)
     }

@@ -73,9 +73,7 @@ pub enum Stop {
 
 impl Stop {
     fn depends(what: &str) -> Self {
-        Self::Lost(format!(
-            "{what} depends on computed data, which a model with no arithmetic cannot know"
-        ))
+        Self::Lost(format!("{what} depends on computed data, which a model with no arithmetic cannot know"))
     }
 }
 

@@ -104,7 +104,8 @@ impl Tile {
             _ => return not_modelled("a NoC write with byte enables or accumulation"),
         };
         let (low, middle) = (known(remote)?, known(remote + 4)?);
-        let (high, place) = if self.arch.is_blackhole { (middle, known(remote + 8)?) } else { (middle & 15, middle >> 4) };
+        let (high, place) =
+            if self.arch.is_blackhole { (middle, known(remote + 8)?) } else { (middle & 15, middle >> 4) };
         let (low, bytes) = match kind {
             RequestKind::Add(_) => (low & !15 | (length & 3) << 2, 4),
             RequestKind::Inline(_) => (low & !3, 4),
@@ -114,7 +115,8 @@ impl Tile {
         let tiles = match (Xy::unpack(place), bit(control, 5) && control & 3 != 0) {
             (tile, false) => vec![tile],
             (tile, true) => {
-                let receives = |&tile: &Xy| self.arch.is_worker(tile) && (tile != self.xy || bit(control, 17));
+                let receives =
+                    |&tile: &Xy| self.arch.is_worker(tile) && (tile != self.xy || bit(control, 17));
                 tile.rectangle(Xy::unpack(place >> 12)).filter(receives).collect()
             }
         };
@@ -166,7 +168,8 @@ impl Turn<'_, '_> {
         once.iter().for_each(|&counter| self.tile.count(noc, counter, 1));
         answer.into_iter().for_each(|counter| self.tile.count(noc, counter, receivers));
         let answered_by: Vec<_> = answer.into_iter().flat_map(|counter| [counter, unanswered]).collect();
-        let (agent, cycles) = (request.who.agent, request.bytes.div_ceil(latency::NOC_BYTES_PER_CYCLE).into());
+        let (agent, cycles) =
+            (request.who.agent, request.bytes.div_ceil(latency::NOC_BYTES_PER_CYCLE).into());
         let mut start = |path, latency, counters: &[u32]| {
             let serial = self.trace.start(agent, path, cycles, latency);
             for &counter in counters {
@@ -179,7 +182,8 @@ impl Turn<'_, '_> {
             start(request.local_path(), latency::NOC_SENT, &[sent_by, &answered_by].concat());
         }
         for &tile in &request.tiles {
-            let latency = if self.tile.arch.is_worker(tile) { latency::NOC_WORKER } else { latency::NOC_DRAM };
+            let latency =
+                if self.tile.arch.is_worker(tile) { latency::NOC_WORKER } else { latency::NOC_DRAM };
             start(request.remote_path(tile), latency, &answered_by);
         }
     }
@@ -192,7 +196,8 @@ impl Turn<'_, '_> {
             WRITES_SENT | POSTED_WRITES_SENT => "noc_async_writes_flushed",
             _ => "NoC barrier",
         });
-        for (path, serial) in self.tile.cores[id.index()].unproved.remove(&(noc, offset)).unwrap_or_default() {
+        for (path, serial) in self.tile.cores[id.index()].unproved.remove(&(noc, offset)).unwrap_or_default()
+        {
             self.trace.drain(who, path, serial);
         }
     }

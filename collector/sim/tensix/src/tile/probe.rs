@@ -46,7 +46,8 @@ impl Tile {
     /// The fate of a core that is at `poll`, and the loads on which that fate depends.
     pub(super) fn probe(&self, core: CoreId, poll: Load, value: Word) -> (Fate, Vec<(Load, Word)>) {
         let cpu = self.cores[core.index()].cpu.clone();
-        let mut probe = Probe { tile: self, core, cpu, stores: Vec::new(), changes: 0, data: 0, watched: Vec::new() };
+        let mut probe =
+            Probe { tile: self, core, cpu, stores: Vec::new(), changes: 0, data: 0, watched: Vec::new() };
         let fate = probe.run(poll, value).unwrap_or(Fate::Leaves);
         (fate, probe.watched)
     }
@@ -84,7 +85,9 @@ impl Probe<'_> {
         for _ in 0..LOOP_INSTRUCTIONS {
             match self.cpu.execute(self.tile.fetch(self.cpu.pc)?) {
                 Effect::Nothing | Effect::Call | Effect::Return => {}
-                Effect::Load(load) if (load.address, load.bytes) == (poll.address, poll.bytes) => return Some(load),
+                Effect::Load(load) if (load.address, load.bytes) == (poll.address, poll.bytes) => {
+                    return Some(load);
+                }
                 Effect::Load(load) => {
                     let value = self.load(load)?;
                     self.cpu.finish_load(load, value);
@@ -110,7 +113,9 @@ impl Probe<'_> {
                 self.changes += 1;
                 return Some(Word::new(0));
             }
-            Region::L1 if self.tile.is_data(load.address) => self.data = mix(self.data, load.address.into()) | 1,
+            Region::L1 if self.tile.is_data(load.address) => {
+                self.data = mix(self.data, load.address.into()) | 1
+            }
             _ => {}
         }
         let seen = (load, self.tile.peek(self.core, load)?);

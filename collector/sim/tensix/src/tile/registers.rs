@@ -74,7 +74,8 @@ impl Turn<'_, '_> {
     }
 
     fn soft_reset(&mut self, who: Actor, held: u32) {
-        let before = self.tile.registers.insert(address::SOFT_RESET, Word::new(held)).map_or(0, |word| word.bits);
+        let before =
+            self.tile.registers.insert(address::SOFT_RESET, Word::new(held)).map_or(0, |word| word.bits);
         for (core, index) in CoreId::ALL.into_iter().zip(RESET_BITS) {
             let is_lost = matches!(self.tile.status[core.index()].stop, Some((_, Stop::Lost(_))));
             if bit(held, index) {

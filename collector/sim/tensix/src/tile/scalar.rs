@@ -48,8 +48,10 @@ impl Turn<'_, '_> {
                 *register = with_field(Word::new(register.bits), 0xFFFF << shift, bits(word, 23, 8) << shift);
             }
             ADDDMAREG..=CMPDMAREG => {
-                let second = if bit(word, 23) { Word::new(bits(word, 11, 6)) } else { registers[field(11, 6)] };
-                registers[field(17, 12)] = registers[field(5, 0)].combine(second, |a, b| arithmetic(word, a, b));
+                let second =
+                    if bit(word, 23) { Word::new(bits(word, 11, 6)) } else { registers[field(11, 6)] };
+                registers[field(17, 12)] =
+                    registers[field(5, 0)].combine(second, |a, b| arithmetic(word, a, b));
             }
             LOADIND => registers[field(11, 6)] = Word::UNKNOWN,
             LOADREG => registers[field(23, 18)] = Word::UNKNOWN,
@@ -64,7 +66,8 @@ impl Turn<'_, '_> {
             WRCFG => {
                 let (count, registers) = (if bit(word, 15) { 4 } else { 1 }, *registers);
                 let (from, to) = (field(21, 16) / count * count, field(10, 0) / count * count);
-                (0..count).for_each(|index| tile.set_config_word(thread, to + index, registers[from + index]));
+                (0..count)
+                    .for_each(|index| tile.set_config_word(thread, to + index, registers[from + index]));
             }
             RDCFG => tile.threads[thread].registers[field(21, 16)] = tile.config_word(thread, field(10, 0)),
             SETC16 => tile.threads[thread].config[field(23, 16)] = word as u16,

@@ -22,7 +22,9 @@ pub struct Semaphore {
 
 impl Tile {
     pub(super) fn semaphore_condition(&self, core: CoreId, index: usize, load: Load) -> Until {
-        condition::find(self.semaphores[index].value, CEILING, 0..=CEILING, |value| self.passes(core, load, value))
+        condition::find(self.semaphores[index].value, CEILING, 0..=CEILING, |value| {
+            self.passes(core, load, value)
+        })
     }
 }
 
@@ -50,7 +52,8 @@ impl Turn<'_, '_> {
     }
 
     pub(super) fn read_semaphore(&mut self, id: CoreId, index: usize, load: Load) {
-        let (until, seen) = (self.tile.semaphore_condition(id, index, load), self.tile.semaphores[index].value);
+        let (until, seen) =
+            (self.tile.semaphore_condition(id, index, load), self.tile.semaphores[index].value);
         let (who, object) = (self.core_actor(id).doing("semaphore poll"), self.object(Key::Semaphore(index)));
         self.trace.wait(who, object, Op::Wait { until, seen: Some(seen.into()) });
     }

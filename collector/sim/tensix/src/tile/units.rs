@@ -90,7 +90,10 @@ impl Turn<'_, '_> {
                 Err(Stop::Lost(format!("{} is not modelled", name(word))))
             }
             NOP | 0x05 | 0x44..=0x68 | 0xB0..=0xB8 => self.run_scalar(who, thread, word),
-            _ => Err(Stop::Lost(format!("{word:#010x} is not a Tensix instruction of {}", self.tile.arch.name))),
+            _ => Err(Stop::Lost(format!(
+                "{word:#010x} is not a Tensix instruction of {}",
+                self.tile.arch.name
+            ))),
         }
     }
 

@@ -15,7 +15,9 @@ pub use sites::{Code, Place, Sites};
 pub use stream::Serial;
 use stream::{Record, Stream};
 use trace_formats::{Access, AccessKind, Activity, AgentId, Digest, Event, Footprint, GroupWriter, MemoryId};
-use trace_formats::{Object, ObjectId, ObjectKind, Op, Order, QueueId, Scope, Site, SiteId, Strength, Timing};
+use trace_formats::{
+    Object, ObjectId, ObjectKind, Op, Order, QueueId, Scope, Site, SiteId, Strength, Timing,
+};
 use trace_formats::{Until, limits};
 
 use crate::arch::Xy;
@@ -114,7 +116,19 @@ impl<'a> Tracer<'a> {
     pub fn new(writer: GroupWriter<'a>, sites: Sites<'a>, timings: bool) -> Self {
         let agents = writer.group().agents.iter().map(|_| AgentState::default()).collect();
         let (site_ids, object_ids, queue_ids, footprints, objects) = Default::default();
-        Self { writer, sites, site_ids, object_ids, queue_ids, footprints, agents, objects, timings, serial: 0, events: 0 }
+        Self {
+            writer,
+            sites,
+            site_ids,
+            object_ids,
+            queue_ids,
+            footprints,
+            agents,
+            objects,
+            timings,
+            serial: 0,
+            events: 0,
+        }
     }
 
     #[inline]
@@ -154,7 +168,8 @@ impl<'a> Tracer<'a> {
 
     fn site(&mut self, who: Actor) -> SiteId {
         let site = *self.site_ids.entry((who.place, who.what)).or_insert_with(|| {
-            let site = who.place.map_or_else(|| Site::new(who.what), |place| self.sites.site(place, who.what));
+            let site =
+                who.place.map_or_else(|| Site::new(who.what), |place| self.sites.site(place, who.what));
             self.writer.add_site(site)
         });
         if who.in_kernel() {

@@ -11,21 +11,39 @@ pub enum Key {
     Mutex(u32),
     /// An index that the chip has no mutex for, on which a thread waits for ever.
     MissingMutex(u32),
-    Mailbox { from: CoreId, to: CoreId },
+    Mailbox {
+        from: CoreId,
+        to: CoreId,
+    },
     /// A circular buffer, between two zeroings of its counters.
-    Buffer { number: usize, life: u32 },
+    Buffer {
+        number: usize,
+        life: u32,
+    },
     /// A word of L1 that is polled or added to.
     Word(u32),
     /// The bytes of one write to the firmware's flags.
-    Firmware { address: u32, bytes: u32 },
+    Firmware {
+        address: u32,
+        bytes: u32,
+    },
     /// What carries a core's clock to its thread.
     Instructions(usize),
     /// What carries a thread's clock back to its core.
     Idle(usize),
-    SrcValid { src: usize, bank: usize },
-    SrcFree { src: usize, bank: usize },
+    SrcValid {
+        src: usize,
+        bank: usize,
+    },
+    SrcFree {
+        src: usize,
+        bank: usize,
+    },
     Reset(CoreId),
-    NocCounter { noc: usize, offset: u32 },
+    NocCounter {
+        noc: usize,
+        offset: u32,
+    },
 }
 
 impl Key {
@@ -70,18 +88,31 @@ pub enum Path {
     Packer,
     /// The FPU and the SFPU. One thread's work on them is taken to finish in order.
     Math,
-    NocReads { noc: usize, transaction: u32 },
+    NocReads {
+        noc: usize,
+        transaction: u32,
+    },
     /// The reading of what writes send. A channel of `None` is not static, and keeps no order.
-    NocSources { noc: usize, channel: Option<u32> },
+    NocSources {
+        noc: usize,
+        channel: Option<u32>,
+    },
     /// The arrival of writes and atomics.
-    NocArrivals { noc: usize, channel: Option<u32>, to: Xy },
+    NocArrivals {
+        noc: usize,
+        channel: Option<u32>,
+        to: Xy,
+    },
 }
 
 impl Path {
     pub fn queue(self) -> Queue {
-        let on = |channel: Option<u32>| channel.map(|vc| format!(" on virtual channel {vc}")).unwrap_or_default();
+        let on =
+            |channel: Option<u32>| channel.map(|vc| format!(" on virtual channel {vc}")).unwrap_or_default();
         let (name, wait, in_order) = match self {
-            Self::Unpacker(index) => (format!("unpacker {index}"), format!("STALLWAIT on UNPACK{index}"), true),
+            Self::Unpacker(index) => {
+                (format!("unpacker {index}"), format!("STALLWAIT on UNPACK{index}"), true)
+            }
             Self::Packer => ("the packer".into(), "STALLWAIT on PACK".into(), true),
             Self::Math => ("the FPU and SFPU".into(), "STALLWAIT on MATH | WAIT_SFPU".into(), true),
             Self::NocReads { noc, transaction: 0 } => {

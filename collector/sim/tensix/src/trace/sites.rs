@@ -68,6 +68,7 @@ pub struct Sites<'a> {
 }
 
 impl<'a> Sites<'a> {
+    /// With no images, sites have no source lines.
     pub fn new(images: &'a Images) -> Self {
         Self { images, codes: Interned::new(), calls: Interned::new(), tables: FxHashMap::default() }
     }
@@ -107,7 +108,10 @@ impl<'a> Sites<'a> {
 
     fn lines(&mut self, code: &Code, pc: u32) -> Vec<Line> {
         let origin = if code.kernel.contains(&pc) && code.kernel != Code::BARE {
-            let shift = |start: Origin| Origin { address: start.address.wrapping_add(pc - code.kernel.start), ..start };
+            let shift = |start: Origin| Origin {
+                address: start.address.wrapping_add(pc - code.kernel.start),
+                ..start
+            };
             code.origin.map(shift)
         } else {
             self.images.resident[code.core.index()].map(|image| Origin { image, address: pc })
@@ -115,7 +119,10 @@ impl<'a> Sites<'a> {
         let Some(origin) = origin else { return Vec::new() };
         let images = self.images;
         let look_up = || {
-            let table = self.tables.entry(origin.image).or_insert_with(|| images.files[origin.image].line_table());
+            let table = self
+                .tables
+                .entry(origin.image)
+                .or_insert_with(|| images.files.get(origin.image)?.line_table());
             table.as_ref().map(|table| table.lines(origin.address)).unwrap_or_default()
         };
         images.lines(origin, look_up).to_vec()
@@ -125,7 +132,8 @@ impl<'a> Sites<'a> {
 /// The position of the outermost line that the kernel's author wrote, past any start-up code.
 fn users_own(lines: &[Line]) -> usize {
     let is_own = |line: &Line| {
-        !LIBRARIES.iter().any(|library| line.file.contains(library)) && line.function.as_deref() != Some("_start")
+        !LIBRARIES.iter().any(|library| line.file.contains(library))
+            && line.function.as_deref() != Some("_start")
     };
     let in_header = |line: &Line| line.file.ends_with(".h") || line.file.ends_with(".hpp");
     let in_source = lines.iter().position(|line| is_own(line) && !in_header(line));

@@ -18,10 +18,22 @@ pub type Serial = u64;
 
 pub enum Record {
     Event(Event, Option<u32>),
-    Access { access: Access, serial: Serial, digest: Digest },
-    Slot { queue: QueueId, serial: Serial, accesses: Vec<Access> },
+    Access {
+        access: Access,
+        serial: Serial,
+        digest: Digest,
+    },
+    Slot {
+        queue: QueueId,
+        serial: Serial,
+        accesses: Vec<Access>,
+    },
     /// Proves the queue's work complete, up to and including a serial.
-    Drain { site: SiteId, queue: QueueId, through: Serial },
+    Drain {
+        site: SiteId,
+        queue: QueueId,
+        through: Serial,
+    },
 }
 
 #[derive(Default)]
@@ -91,13 +103,18 @@ impl Stream {
         };
         match record {
             Record::Access { access, serial, digest } => write(access, serial, digest),
-            Record::Slot { serial, accesses, .. } => accesses.into_iter().for_each(|a| write(a, serial, None)),
+            Record::Slot { serial, accesses, .. } => {
+                accesses.into_iter().for_each(|a| write(a, serial, None))
+            }
             Record::Event(event, ticket) => writer.event_with_ticket(agent, &event, ticket),
             Record::Drain { site, queue, through } => {
                 let in_flight = self.in_flight.entry(queue).or_default();
                 if let Some(last) = in_flight.iter().rposition(|&serial| serial <= through) {
                     in_flight.drain(..=last);
-                    writer.event(agent, &Event::new(site, Op::Drain { queue, pending: in_flight.len() as u32 }));
+                    writer.event(
+                        agent,
+                        &Event::new(site, Op::Drain { queue, pending: in_flight.len() as u32 }),
+                    );
                 }
             }
         }
