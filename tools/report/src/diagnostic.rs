@@ -127,7 +127,7 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
         let steps = witness.summary.iter().map(|step| format!("  {step}"));
         add(["a schedule that shows it:".into()].into_iter().chain(steps).collect());
     }
-    add(vec![words::occurrence(reported)]);
+    add(vec![words::occurrence(input, reported)]);
     add(words::reproduction(input, reported)
         .iter()
         .map(|options| format!("reproduce with `{options}`"))

@@ -74,7 +74,7 @@ pub(crate) fn bytes(bytes: &Bytes) -> String {
 }
 
 /// How often and where a finding occurred, and how sure it is.
-pub(crate) fn occurrence(reported: &Reported) -> String {
+pub(crate) fn occurrence(input: &Outcome, reported: &Reported) -> String {
     let finding = &reported.finding;
     let grade = match finding.grade {
         Grade::Observed => "observed: it happened in this run",
@@ -82,9 +82,10 @@ pub(crate) fn occurrence(reported: &Reported) -> String {
         _ => "suspected: neither proved nor ruled out",
     };
     let noun = if finding.kind.is_race() { "racing pair" } else { "time" };
-    let place =
-        if finding.group_name.is_empty() { String::new() } else { format!(" in {}", finding.group_name) };
-    format!("{grade}; {}{place}", counted(finding.count, noun))
+    let has_several = input.header.launched_groups.unwrap_or(0).max(input.coverage.groups) > 1;
+    let count = (finding.count > 1).then(|| counted(finding.count, noun));
+    let place = has_several.then(|| format!("first in {}", finding.group_name));
+    [grade.into()].into_iter().chain(count).chain(place).collect::<Vec<_>>().join("; ")
 }
 
 /// The options that make a kernel show a finding again.
