@@ -241,3 +241,12 @@ pub struct Coverage {
     /// Groups.
     pub groups: u64,
 }
+
+/// Adds to sorted, disjoint ranges.
+pub(crate) fn add_range<T: Copy + Ord>(ranges: &mut Vec<Range<T>>, new: Range<T>) {
+    let from = ranges.partition_point(|range| range.end < new.start);
+    let to = ranges.partition_point(|range| range.start <= new.end);
+    let merged =
+        ranges[from..to].iter().fold(new, |all, range| all.start.min(range.start)..all.end.max(range.end));
+    ranges.splice(from..to, [merged]);
+}

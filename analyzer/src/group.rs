@@ -6,9 +6,8 @@ use std::cell::LazyCell;
 use trace_formats::Source;
 
 use crate::draft::{Names, Place};
-use crate::replay::{Hindsight, Outcome, Replay};
-use crate::verdicts::{Goal, Suspicion};
-use crate::witness::Prover;
+use crate::replay::{Hindsight, Outcome, Replay, hang_after_loss};
+use crate::witness::{Answer, Prover};
 use crate::{Analysis, Finding, Grade, Options, Severity, merge};
 
 /// Replays after which the order on counters with several suppliers must have settled.
@@ -47,6 +46,9 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     };
 
     let mut findings = std::mem::take(&mut outcome.findings);
+    if outcome.has_loss {
+        findings.extend(hang_after_loss(source, index, names));
+    }
     for suspicion in std::mem::take(&mut outcome.suspicions) {
         let is_settled =
             |known: &Finding| known.is_same_flaw(&suspicion.finding) && known.severity == Severity::Error;
@@ -58,47 +60,31 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     }
     let mut all = Vec::new();
     let is_order_exact = hindsight.ledgers.is_empty();
-    merge(
-        &mut all,
-        grade_races(&mut outcome, |race, places| {
-            is_order_exact || prover.judge(beside(race, places)).is_some()
-        }),
-    );
+    merge(&mut all, grade_races(&mut outcome, is_order_exact, |places| prover.can_meet(places)));
     merge(&mut all, findings);
     all.iter_mut().for_each(|finding| finding.group = index);
-    Analysis {
-        findings: all,
-        incomplete: outcome.incomplete,
-        damage: outcome.damage,
-        coverage: outcome.coverage,
-    }
+    Analysis { findings: all, incomplete: outcome.incomplete, damage: outcome.damage, coverage: outcome.coverage }
 }
 
-/// The races, of which those are only suspected that `can_meet` does not confirm, and those after the
-/// first that follow a failed guard or phase test.
-fn grade_races(
-    outcome: &mut Outcome,
-    mut can_meet: impl FnMut(&Finding, [Place; 2]) -> bool,
-) -> Vec<Finding> {
-    let mut errors_in_doubt = 0;
-    let grade = |(index, (mut race, places)): (usize, (Finding, Option<[Place; 2]>))| {
-        if race.severity == Severity::Error && places.is_some_and(|places| !can_meet(&race, places)) {
-            race.set_grade(Grade::Suspected);
-        }
-        if race.severity == Severity::Error && outcome.sure_races.is_some_and(|sure| index >= sure) {
-            errors_in_doubt += 1;
-            if errors_in_doubt > 1 {
+/// Grades the races. Under exact order with every test passed, each is proved.
+///
+/// The rule for several suppliers can miss order, so a race then needs a schedule in which its accesses
+/// meet. After a failed guard or phase test, order is in doubt: the first race that is not refuted stays
+/// an error, and the rest may be its consequences.
+fn grade_races(outcome: &mut Outcome, is_order_exact: bool, mut can_meet: impl FnMut([Place; 2]) -> Answer) -> Vec<Finding> {
+    let mut has_error_in_doubt = false;
+    let mut graded = Vec::new();
+    for (index, (mut race, places)) in std::mem::take(&mut outcome.races).into_iter().enumerate() {
+        let is_in_doubt = outcome.sure_races.is_some_and(|sure| index >= sure);
+        if race.severity == Severity::Error {
+            let needs_witness = !is_order_exact || outcome.sure_races.is_some();
+            let answer = places.filter(|_| needs_witness).map_or(Answer::Found, &mut can_meet);
+            let holds = answer == Answer::Found || answer == Answer::Undecided && is_order_exact;
+            if !holds || is_in_doubt && std::mem::replace(&mut has_error_in_doubt, true) {
                 race.set_grade(Grade::Suspected);
             }
         }
-        race
-    };
-    std::mem::take(&mut outcome.races).into_iter().enumerate().map(grade).collect()
-}
-
-/// The suspicion that both accesses of a race can be reached at once.
-fn beside(race: &Finding, [first, second]: [Place; 2]) -> Suspicion {
-    let mut past = vec![0; first.agent.index() + 1];
-    past[first.agent.index()] = first.position;
-    Suspicion::new(race.clone(), second, &past, Goal::Beside(first)).only_if_proved()
+        graded.push(race);
+    }
+    graded
 }

@@ -14,9 +14,10 @@ mod mutex;
 mod origin;
 mod phase;
 
-use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op};
+use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op, Until};
 
 pub use self::counter::Ledger;
+pub use self::flag::condition;
 pub use self::lock_order::LockOrder;
 pub use self::origin::Origins;
 use crate::draft::{Names, Place};
@@ -151,6 +152,15 @@ impl State {
             Self::Mailbox(state) => state.allows(op),
             Self::Mutex(state) => state.allows(agent, op),
             Self::Flag(state) => state.allows(op),
+        }
+    }
+
+    /// Whether a reading of a semaphore or flag ends a wait, whatever has happened to the object.
+    pub fn is_ended_by(&self, until: Until, seen: u64) -> bool {
+        match self {
+            _ if until == Until::Any => false,
+            Self::Counter(state) => state.ring.is_none() && state.satisfies(until, None, seen as i64),
+            _ => flag::satisfies(until, None, seen),
         }
     }
 

@@ -9,7 +9,7 @@ mod clock;
 mod published;
 mod thread;
 
-use trace_formats::{AgentId, Event, Group, Lanes, QueueId, SiteId};
+use trace_formats::{AgentId, Event, Group, Lanes, QueueId};
 
 pub use clock::{Clock, Component, Facet, Layout};
 pub use published::Published;
@@ -97,9 +97,9 @@ impl Order {
 
     /// Counts an operation on an object.
     #[inline]
-    pub fn count_operation(&mut self, agent: AgentId, site: SiteId) {
+    pub fn count_operation(&mut self, agent: AgentId, event: &Event) {
         let thread = self.thread_mut(agent);
-        thread.count_operation(site);
+        thread.count_operation(event.site, event.op.can_block());
         for class in &mut thread.classes {
             class.knows.raise(Component(agent.0), thread.now.position);
         }

@@ -52,6 +52,8 @@ pub struct Moment {
     pub position: u32,
     /// The site of the last of them.
     pub after: Option<SiteId>,
+    /// That operation was a wait.
+    pub has_waited: bool,
     /// The accesses since then.
     pub offset: u32,
 }
@@ -126,9 +128,10 @@ impl Thread {
     }
 
     #[inline]
-    pub fn count_operation(&mut self, site: SiteId) {
+    pub fn count_operation(&mut self, site: SiteId, is_wait: bool) {
         self.recent[self.now.position as usize % RECENT] = site;
-        self.now = Moment { position: self.now.position + 1, after: Some(site), offset: 0 };
+        self.now =
+            Moment { position: self.now.position + 1, after: Some(site), has_waited: is_wait, offset: 0 };
     }
 
     /// The site of the operation at `position`, if it is recent.

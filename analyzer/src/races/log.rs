@@ -13,6 +13,7 @@ use trace_formats::{Access, AgentId, SiteId};
 use super::letter::{Completion, Instance};
 use super::rule::Hazard;
 use crate::draft::{Names, Place};
+use crate::finding::add_range;
 use crate::order::{Counter, Moment, Order};
 use crate::{Finding, Kind};
 
@@ -133,7 +134,15 @@ impl<'a> RaceLog<'a> {
         collisions: impl IntoIterator<Item = Collision>,
     ) -> SmallVec<[RaceId; 2]> {
         let mut races: SmallVec<[(Hazard, RaceId); 2]> = SmallVec::new();
-        for collision in collisions {
+        let mut collisions = collisions.into_iter().peekable();
+        while let Some(mut collision) = collisions.next() {
+            let joins = |known: &Collision, next: &Collision| {
+                next.hazard == known.hazard
+                    && (known.bytes.start..=known.bytes.end).contains(&next.bytes.start)
+            };
+            while let Some(next) = collisions.next_if(|next| joins(&collision, next)) {
+                collision.bytes.end = collision.bytes.end.max(next.bytes.end);
+            }
             let race = races.iter().find(|(hazard, _)| *hazard == collision.hazard).map(|(_, race)| *race);
             let race = race.unwrap_or_else(|| {
                 let race = self.file(describe(self.names, order, earlier, later, &collision));
@@ -224,8 +233,11 @@ fn describe(
         None if first.place.agent == second.place.agent => Cause::OneAgent,
         None => Cause::Concurrent,
     };
-    // Neither is first in every schedule. Name the pair as it runs when both agents keep in step.
-    let step = |side: &Side| (side.moment.offset, names.site(side.place.site).line, side.place.agent);
+    // Neither is first in every schedule. An access that follows no wait is the one that lacks it, so
+    // it comes second. Otherwise, name the pair as it runs when both agents keep in step.
+    let step = |side: &Side| {
+        (!side.moment.has_waited, side.moment.offset, names.site(side.place.site).line, side.place.agent)
+    };
     if cause == Cause::Concurrent && collision.hazard != Hazard::Unfenced && step(&second) < step(&first) {
         std::mem::swap(&mut first, &mut second);
     }
@@ -256,11 +268,3 @@ fn rank(names: Names, pair: &Pair) -> impl Ord + use<> {
     (line(&pair.second), Reverse(line(&pair.first)), pair.second.place.agent, pair.first.place.agent)
 }
 
-/// Adds to sorted, disjoint ranges.
-fn add_range(ranges: &mut Vec<Range<u32>>, new: Range<u32>) {
-    let from = ranges.partition_point(|range| range.end < new.start);
-    let to = ranges.partition_point(|range| range.start <= new.end);
-    let merged =
-        ranges[from..to].iter().fold(new, |all, range| all.start.min(range.start)..all.end.max(range.end));
-    ranges.splice(from..to, [merged]);
-}

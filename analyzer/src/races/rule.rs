@@ -162,7 +162,7 @@ pub struct Stored {
 pub fn weigh_values(hazard: Hazard, a: Stored, b: Stored) -> Option<Hazard> {
     let comparable = a.digest != 0 && b.digest != 0 && a.start == b.start;
     match hazard {
-        Hazard::Race | Hazard::Volatile if comparable && a.digest == b.digest => None,
+        _ if comparable && a.digest == b.digest => None,
         Hazard::Race if comparable => Some(Hazard::UnequalStores),
         Hazard::Race => Some(Hazard::IndistinctStores),
         other => Some(other),

@@ -26,6 +26,7 @@ pub struct Outcome {
     /// It ended short of the trace, after a choice that it could have made differently.
     pub chose_badly: bool,
     pub dropped_too_early: bool,
+    pub has_loss: bool,
 }
 
 impl Replay<'_> {
@@ -67,6 +68,7 @@ impl Replay<'_> {
             damage: self.damage,
             coverage,
             ledgers,
+            has_loss: self.has_loss,
             chose_badly: is_short && !is_broken && self.has_chosen,
             dropped_too_early: context.races.dropped_too_early,
         }

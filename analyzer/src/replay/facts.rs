@@ -41,6 +41,7 @@ impl Replay<'_> {
                 self.end(place.agent, End::Broken);
             }
             Op::Lost { records } => {
+                self.has_loss = true;
                 let amount = if records == 0 { "records".into() } else { counted(records, "record") };
                 self.context.verdicts.lack(format!(
                     "{} lost {amount}, so what follows them is not checked for races",

@@ -81,7 +81,7 @@ impl Graph<'_> {
         for alike in self.by_instruction(&roots).iter().take(MOST_LISTED) {
             let Blocked { wait, obstacle } = &self.blocked[alike[0]];
             let label =
-                format!("{} on {} for {}", self.who(alike, "wait"), self.object(alike[0]), obstacle.expected);
+                format!("{} on {} for {}", self.who_waits(alike), self.object(alike[0]), obstacle.expected);
             draft = draft.at("wait", wait.place, label).note(format!(
                 "{}: found {}; {}",
                 self.object(alike[0]),
@@ -91,7 +91,7 @@ impl Graph<'_> {
             draft.finding.also_known_as(names.key("site", [wait.place.site]));
         }
         for alike in self.by_instruction(&rest).iter().take(MOST_LISTED) {
-            let label = format!("in consequence, {} on {}", self.who(alike, "wait"), self.object(alike[0]));
+            let label = format!("in consequence, {} on {}", self.who_waits(alike), self.object(alike[0]));
             draft = draft.at("blocked", self.blocked[alike[0]].wait.place, label);
         }
         let hint = roots.iter().find_map(|&index| self.blocked[index].obstacle.hint.clone());
@@ -160,10 +160,10 @@ impl Graph<'_> {
         self.blocked[index].wait.place.agent
     }
 
-    fn who(&self, waits: &[usize], verb: &str) -> String {
+    fn who_waits(&self, waits: &[usize]) -> String {
         let is_one = waits.iter().all(|&index| self.agent(index) == self.agent(waits[0]));
         format!(
-            "{} {verb}{}",
+            "{} wait{}",
             self.names.agents(waits.iter().map(|&index| self.agent(index))),
             if is_one { "s" } else { "" }
         )

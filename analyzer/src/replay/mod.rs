@@ -7,6 +7,7 @@
 mod ending;
 mod facts;
 mod hang;
+mod loss;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering;
@@ -14,6 +15,7 @@ use std::sync::atomic::Ordering;
 use trace_formats::{AgentId, Event, ObjectId, ObjectKind, Op, Source, Step};
 
 pub use self::ending::Outcome;
+pub use self::loss::hang_after_loss;
 use crate::Options;
 use crate::cursor::{Cursor, Damage};
 use crate::draft::{Names, Place};
@@ -93,6 +95,7 @@ pub struct Replay<'a> {
     script: VecDeque<AgentId>,
     ledgers: BTreeMap<ObjectId, Ledger>,
     has_chosen: bool,
+    has_loss: bool,
     damage: Vec<String>,
     /// The races found before a guard or phase test first failed.
     sure_races: Option<usize>,
@@ -135,6 +138,7 @@ impl<'a> Replay<'a> {
             script: hindsight.script.unwrap_or_default().into(),
             ledgers: hindsight.ledgers,
             has_chosen: false,
+            has_loss: false,
             damage: Vec::new(),
             sure_races: None,
             options,
@@ -162,7 +166,7 @@ impl<'a> Replay<'a> {
     }
 
     fn choose(&mut self) -> AgentId {
-        self.has_chosen |= self.offers.len() > 1;
+        self.has_chosen = true;
         let scripted =
             self.script.pop_front().and_then(|next| self.offers.iter().position(|&agent| agent == next));
         self.offers.remove(scripted.unwrap_or(0)).expect("there is an offer")
@@ -246,6 +250,7 @@ impl<'a> Replay<'a> {
             Place { agent, site: event.site, position: self.context.order.thread(agent).now.position };
         let operation = Operation { place, event: *event, ticketed: ticket.is_some() };
         match event.object {
+            _ if matches!(event.op, Op::Tally { .. }) => {}
             _ if !event.returned && !matches!(event.op, Op::Meet { .. }) => {
                 self.runners[agent.index()].stuck.push(operation)
             }
@@ -278,7 +283,8 @@ impl<'a> Replay<'a> {
         let may_go = match rules.readiness(agent, event) {
             _ if ticket.is_some_and(|ticket| ticket != slot.next_ticket) => false,
             Readiness::Ready => true,
-            Readiness::Reluctant => ticket.is_some() || turn == Turn::Forced,
+            Readiness::Reluctant if !self.script.is_empty() && objects::is_a_choice(&event.op) => true,
+ Readiness::Reluctant => ticket.is_some() || turn == Turn::Forced,
             Readiness::Blocked => false,
         };
         if !may_go {
@@ -294,7 +300,7 @@ impl<'a> Replay<'a> {
             context.locks.wait(*object, operation.place, context.order.progress(agent));
         }
         if !*is_second_half {
-            context.order.count_operation(agent, event.site);
+            context.order.count_operation(agent, event);
             context.races.lifetimes.operation(
                 context.names.group,
                 operation.place,

@@ -10,9 +10,9 @@ use trace_formats::{AgentId, Op, Source};
 
 use self::machine::Machine;
 use self::program::{Instruction, Program};
-use self::search::Answer;
+pub use self::search::Answer;
 pub use self::write::write;
-use crate::draft::{Names, table};
+use crate::draft::{Names, Place, table};
 use crate::verdicts::{Goal, Suspicion};
 use crate::{Finding, Grade, Severity, Witness, objects};
 
@@ -34,7 +34,7 @@ impl<'a> Prover<'a> {
     /// The finding with the grade that it has earned, unless it is refuted.
     pub fn judge(&mut self, suspicion: Suspicion) -> Option<Finding> {
         let mut machine = Machine::new(&self.program, self.names.group);
-        let answer = search::prove(&mut machine, &suspicion, &mut self.effort);
+        let answer = search::prove(&mut machine, suspicion.target, &suspicion.past, &suspicion.goal, &mut self.effort);
         let witness = (answer == Answer::Found).then(|| self.witness(machine, &suspicion));
         let mut finding = suspicion.finding;
         match answer {
@@ -46,6 +46,13 @@ impl<'a> Prover<'a> {
             _ => return None,
         }
         Some(finding)
+    }
+
+    /// Whether two agents can be at these places at once.
+    pub fn can_meet(&mut self, [first, second]: [Place; 2]) -> Answer {
+        let mut past = vec![0; self.program.agents()];
+        past[first.agent.index()] = first.position;
+        search::prove(&mut Machine::new(&self.program, self.names.group), second, &past, &Goal::Beside(first), &mut self.effort)
     }
 
     /// Who goes at each choice, in a schedule that lets every recorded wait return.
@@ -76,16 +83,14 @@ impl<'a> Prover<'a> {
             let step = &self.program.actors[actor][machine.next[actor] - 1];
             let is_telling = step.event.object == object || is_deadlock && step.event.op == Op::Lock;
             if is_telling && !step.is_issue && rows.len() < STEPS_SHOWN {
-                rows.push(self.row(&machine, actor, step, "then"));
+                rows.push(self.row(&machine, actor, step, "leaves"));
             }
             machine.undo();
         }
         rows.reverse();
         order.iter().for_each(|&actor| machine.step(actor));
-        if !is_deadlock {
-            rows.extend(
-                machine.instruction(target).map(|step| self.row(&machine, target, step, "and finds")),
-            );
+        if machine.is_enabled(target) {
+            rows.extend(machine.instruction(target).map(|step| self.row(&machine, target, step, "finds")));
         }
 
         let actors = 0..self.program.actors.len();
@@ -98,7 +103,7 @@ impl<'a> Prover<'a> {
         }
         if actors.clone().all(|actor| machine.is_truly_stopped(actor)) {
             let stuck = (0..self.program.agents()).filter_map(|actor| {
-                Some(self.row(&machine, actor, machine.instruction(actor)?, "for ever, with"))
+                Some(self.row(&machine, actor, machine.instruction(actor)?, "stuck for ever"))
             });
             rows.extend(stuck.take(STEPS_SHOWN));
         }
@@ -109,7 +114,7 @@ impl<'a> Prover<'a> {
         let names = self.names;
         let object = step.event.object.map_or("", |object| names.object(object));
         let state =
-            machine.state(step).map_or(String::new(), |state| format!("{link} {}", state.describe(names)));
+            machine.state(step).map_or(String::new(), |state| format!("{link}: {}", state.describe(names)));
         [
             names.agent(self.program.agent_of(actor)).into(),
             format!("{} {object} at {}", verb(&step.event.op), names.locate(step.event.site)),

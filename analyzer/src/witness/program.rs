@@ -97,6 +97,7 @@ impl Program {
             match event.op {
                 Op::Unknown { .. } | Op::Lost { .. } => return false,
                 Op::Exit => self.actors[agent].push(step),
+                Op::Tally { .. } => continue,
                 _ if event.object.is_none() => continue,
                 Op::Meet { expected } => {
                     let (mut arrive, mut wait) = (step, Instruction { ticket: None, ..step });

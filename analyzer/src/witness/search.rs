@@ -10,8 +10,9 @@ use trace_formats::Op;
 
 use super::machine::Machine;
 use super::program::StepId;
+use crate::draft::Place;
 use crate::objects;
-use crate::verdicts::{Goal, Suspicion};
+use crate::verdicts::Goal;
 
 /// How many steps one search may take back before it gives up.
 const DETOURS: u64 = 1 << 15;
@@ -33,27 +34,24 @@ struct Plan<'a> {
     hurries_waits: bool,
 }
 
-/// Searches for the suspicion's goal. `effort` is what all searches of a group have left to spend.
-pub fn prove(machine: &mut Machine, suspicion: &Suspicion, effort: &mut u64) -> Answer {
+/// Searches for `goal`, with the operation at `place` next. `effort` is what all searches of a group have left to spend.
+pub fn prove(machine: &mut Machine, place: Place, past: &[u32], goal: &Goal, effort: &mut u64) -> Answer {
     let program = machine.program;
-    let Some(mut target) = program.effect_of(suspicion.target) else { return Answer::Undecided };
-    let other = match suspicion.goal {
-        Goal::Before(place) => program.effect_of(place),
-        Goal::Beside(place) => {
-            target = program.step_at(suspicion.target);
-            Some(program.step_at(place))
-        }
-        _ => None,
+    let (target, other) = match *goal {
+        Goal::Before(other) => (program.effect_of(place), program.effect_of(other)),
+        Goal::Beside(other) => (Some(program.step_at(place)), Some(program.step_at(other))),
+        _ => (program.effect_of(place), None),
     };
-    let is_deadlock = matches!(suspicion.goal, Goal::Deadlock);
+    let Some(mut target) = target else { return Answer::Undecided };
+    let is_deadlock = matches!(goal, Goal::Deadlock);
     let second_half =
-        program.actors[target.0].get(target.1 + 1).filter(|next| next.position == suspicion.target.position);
+        program.actors[target.0].get(target.1 + 1).filter(|next| next.position == place.position);
     if is_deadlock && second_half.is_some_and(|next| next.event.op == Op::Await) {
         target.1 += 1;
     }
-    let mut past = suspicion.past.clone();
+    let mut past = past.to_vec();
     past.resize(program.agents(), 0);
-    past[suspicion.target.agent.index()] = suspicion.target.position + 1;
+    past[place.agent.index()] = place.position + 1;
     let plan =
         Plan { stops: [target].into_iter().chain(other).collect(), past: &past, hurries_waits: !is_deadlock };
     let answer = search(machine, &plan, effort, |machine| {
@@ -61,7 +59,7 @@ pub fn prove(machine: &mut Machine, suspicion: &Suspicion, effort: &mut u64) -> 
             return false;
         };
         step.needs.is_none_or(|needed| is_deadlock || machine.has_run(needed))
-            && match &suspicion.goal {
+            && match goal {
                 Goal::State(accepts) => machine.state(step).is_some_and(accepts),
                 Goal::Before(_) => other.is_some(),
                 Goal::Beside(_) => other.is_some_and(|(actor, index)| machine.next[actor] == index),

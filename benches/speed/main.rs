@@ -1,0 +1,95 @@
+//! The benchmark: generates its workloads, and times the analyzer beside the plain per-byte detector
+//! and beside decoding alone. `cargo bench --bench speed -- WORD` runs the rows whose name has that word.
+
+mod measure;
+mod workloads;
+
+use std::path::{Path, PathBuf};
+
+use measure::{Cost, best_of};
+use workloads::{Generator, Size};
+
+const RUNS: usize = 3;
+const ONE_GROUP: Size = Size { groups: 1, rounds: 0, unrolled: 1, racy: false };
+
+/// Each workload with its rounds, and the fraction of them that the plain detector gets.
+const RATES: &[(&str, Generator, u32, u32)] = &[
+    ("regular GEMM", workloads::regular_gemm, 40_000, 400),
+    ("irregular GEMM", workloads::irregular_gemm, 10_000, 100),
+    ("no barrier", workloads::no_barrier, 10_000, 100),
+    ("pipeline of 3", workloads::pipeline_of_3, 200_000, 100),
+    ("pipeline of 64", workloads::pipeline_of_64, 6_000, 100),
+    ("random scatter", workloads::scatter, 600, 1),
+];
+
+struct Bench {
+    path: PathBuf,
+    filter: Option<String>,
+}
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if let [child, pass, path] = &arguments[..] && child == measure::CHILD {
+        return measure::one_pass(pass, Path::new(path));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let bench = Bench { path: folder.path().join("run.trace.zst"), filter: arguments.into_iter().find(|word| !word.starts_with('-')) };
+    bench.rates();
+    bench.scaling();
+}
+
+impl Bench {
+    fn wants(&self, name: &str) -> bool {
+        self.filter.as_ref().is_none_or(|word| name.contains(word))
+    }
+
+    fn measure(&self, generator: Generator, size: Size, pass: &str) -> Cost {
+        workloads::write(&self.path, generator, size);
+        let cost = best_of(RUNS, pass, &self.path);
+        assert_eq!(cost.findings > 0.0, size.racy, "the verdict is wrong");
+        cost
+    }
+
+    fn rates(&self) {
+        println!("{:20} {:>10} {:>9} {:>11} {:>12} {:>12}", "workload", "Mevents/s", "x plain", "of decoding", "racy / clean", "bytes/event");
+        for &(name, generator, rounds, fraction) in RATES.iter().filter(|row| self.wants(row.0)) {
+            let plain = self.measure(generator, Size { rounds: rounds / fraction, ..ONE_GROUP }, "plain");
+            let racy = self.measure(generator, Size { rounds, racy: true, ..ONE_GROUP }, "1");
+            let clean = self.measure(generator, Size { rounds, ..ONE_GROUP }, "1");
+            self.print_rates(name, clean, plain, racy);
+        }
+    }
+
+    /// Prints a row. The file holds the clean trace.
+    fn print_rates(&self, name: &str, clean: Cost, plain: Cost, racy: Cost) {
+        let (rate, decoding) = (clean.rate(), best_of(RUNS, "decode", &self.path).rate());
+        let bytes = self.path.metadata().unwrap().len() as f64 / clean.events;
+        println!("{name:20} {rate:10.2} {:9.1} {:11.2} {:12.2} {bytes:12.3}", rate / plain.rate(), rate / decoding, racy.rate() / rate);
+    }
+
+    fn scaling(&self) {
+        let gemm = |size| self.measure(workloads::regular_gemm, size, "1");
+        let long = Size { rounds: 20_000, ..ONE_GROUP };
+        let many = Size { groups: 50, rounds: 200, ..ONE_GROUP };
+        let wide = Size { rounds: 2_000, unrolled: 2, ..ONE_GROUP };
+        let tenfold = [
+            ("ten times the events", long, Size { rounds: 10 * long.rounds, ..long }),
+            ("ten times the groups", many, Size { groups: 10 * many.groups, ..many }),
+            ("ten times the sites", wide, Size { unrolled: 10 * wide.unrolled, ..wide }),
+        ];
+        for (name, small, large) in tenfold.into_iter().filter(|row| self.wants(row.0)) {
+            let (small, large) = (gemm(small), gemm(large));
+            println!("{name}: {:.1} times the time, {:.0} MiB against {:.0}", large.cpu_seconds / small.cpu_seconds, large.peak_mib, small.peak_mib);
+        }
+        if self.wants("two cores") {
+            let one = gemm(Size { groups: 500, ..many });
+            println!("two cores against one: {:.2} times", one.wall_seconds / best_of(RUNS, "2", &self.path).wall_seconds);
+        }
+        let billions: [(&str, Generator); 2] = [("a billion events", workloads::regular_gemm), ("a billion events and a loner", workloads::gemm_with_loner)];
+        for (name, generator) in billions.into_iter().filter(|row| self.wants(row.0)) {
+            workloads::write(&self.path, generator, Size { rounds: 1_900_000, ..ONE_GROUP });
+            let cost = best_of(1, "1", &self.path);
+            println!("{name}: {:.0} million in {:.1} s and {:.0} MiB", cost.events / 1e6, cost.cpu_seconds, cost.peak_mib);
+        }
+    }
+}
