@@ -63,7 +63,12 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     merge(&mut all, grade_races(&mut outcome, is_order_exact, |places| prover.can_meet(places)));
     merge(&mut all, findings);
     all.iter_mut().for_each(|finding| finding.group = index);
-    Analysis { findings: all, incomplete: outcome.incomplete, damage: outcome.damage, coverage: outcome.coverage }
+    Analysis {
+        findings: all,
+        incomplete: outcome.incomplete,
+        damage: outcome.damage,
+        coverage: outcome.coverage,
+    }
 }
 
 /// Grades the races. Under exact order with every test passed, each is proved.
@@ -71,7 +76,11 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
 /// The rule for several suppliers can miss order, so a race then needs a schedule in which its accesses
 /// meet. After a failed guard or phase test, order is in doubt: the first race that is not refuted stays
 /// an error, and the rest may be its consequences.
-fn grade_races(outcome: &mut Outcome, is_order_exact: bool, mut can_meet: impl FnMut([Place; 2]) -> Answer) -> Vec<Finding> {
+fn grade_races(
+    outcome: &mut Outcome,
+    is_order_exact: bool,
+    mut can_meet: impl FnMut([Place; 2]) -> Answer,
+) -> Vec<Finding> {
     let mut has_error_in_doubt = false;
     let mut graded = Vec::new();
     for (index, (mut race, places)) in std::mem::take(&mut outcome.races).into_iter().enumerate() {

@@ -75,7 +75,9 @@ pub fn merge(findings: &mut Vec<Finding>, new: impl IntoIterator<Item = Finding>
             std::mem::swap(known, &mut finding);
         }
         finding.identities.iter().for_each(|&identity| known.also_known_as(identity));
-        if let (Some(known), Some(bytes)) = (&mut known.bytes, finding.bytes) && known.memory == bytes.memory {
+        if let (Some(known), Some(bytes)) = (&mut known.bytes, finding.bytes)
+            && known.memory == bytes.memory
+        {
             bytes.ranges.into_iter().for_each(|range| finding::add_range(&mut known.ranges, range));
         }
     }

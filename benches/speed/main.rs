@@ -29,11 +29,16 @@ struct Bench {
 
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    if let [child, pass, path] = &arguments[..] && child == measure::CHILD {
+    if let [child, pass, path] = &arguments[..]
+        && child == measure::CHILD
+    {
         return measure::one_pass(pass, Path::new(path));
     }
     let folder = tempfile::tempdir().unwrap();
-    let bench = Bench { path: folder.path().join("run.trace.zst"), filter: arguments.into_iter().find(|word| !word.starts_with('-')) };
+    let bench = Bench {
+        path: folder.path().join("run.trace.zst"),
+        filter: arguments.into_iter().find(|word| !word.starts_with('-')),
+    };
     bench.rates();
     bench.scaling();
 }
@@ -51,7 +56,10 @@ impl Bench {
     }
 
     fn rates(&self) {
-        println!("{:20} {:>10} {:>9} {:>11} {:>12} {:>12}", "workload", "Mevents/s", "x plain", "of decoding", "racy / clean", "bytes/event");
+        println!(
+            "{:20} {:>10} {:>9} {:>11} {:>12} {:>12}",
+            "workload", "Mevents/s", "x plain", "of decoding", "racy / clean", "bytes/event"
+        );
         for &(name, generator, rounds, fraction) in RATES.iter().filter(|row| self.wants(row.0)) {
             let plain = self.measure(generator, Size { rounds: rounds / fraction, ..ONE_GROUP }, "plain");
             let racy = self.measure(generator, Size { rounds, racy: true, ..ONE_GROUP }, "1");
@@ -64,7 +72,12 @@ impl Bench {
     fn print_rates(&self, name: &str, clean: Cost, plain: Cost, racy: Cost) {
         let (rate, decoding) = (clean.rate(), best_of(RUNS, "decode", &self.path).rate());
         let bytes = self.path.metadata().unwrap().len() as f64 / clean.events;
-        println!("{name:20} {rate:10.2} {:9.1} {:11.2} {:12.2} {bytes:12.3}", rate / plain.rate(), rate / decoding, racy.rate() / rate);
+        println!(
+            "{name:20} {rate:10.2} {:9.1} {:11.2} {:12.2} {bytes:12.3}",
+            rate / plain.rate(),
+            rate / decoding,
+            racy.rate() / rate
+        );
     }
 
     fn scaling(&self) {
@@ -79,17 +92,33 @@ impl Bench {
         ];
         for (name, small, large) in tenfold.into_iter().filter(|row| self.wants(row.0)) {
             let (small, large) = (gemm(small), gemm(large));
-            println!("{name}: {:.1} times the time, {:.0} MiB against {:.0}", large.cpu_seconds / small.cpu_seconds, large.peak_mib, small.peak_mib);
+            println!(
+                "{name}: {:.1} times the time, {:.0} MiB against {:.0}",
+                large.cpu_seconds / small.cpu_seconds,
+                large.peak_mib,
+                small.peak_mib
+            );
         }
         if self.wants("two cores") {
             let one = gemm(Size { groups: 500, ..many });
-            println!("two cores against one: {:.2} times", one.wall_seconds / best_of(RUNS, "2", &self.path).wall_seconds);
+            println!(
+                "two cores against one: {:.2} times",
+                one.wall_seconds / best_of(RUNS, "2", &self.path).wall_seconds
+            );
         }
-        let billions: [(&str, Generator); 2] = [("a billion events", workloads::regular_gemm), ("a billion events and a loner", workloads::gemm_with_loner)];
+        let billions: [(&str, Generator); 2] = [
+            ("a billion events", workloads::regular_gemm),
+            ("a billion events and a loner", workloads::gemm_with_loner),
+        ];
         for (name, generator) in billions.into_iter().filter(|row| self.wants(row.0)) {
             workloads::write(&self.path, generator, Size { rounds: 1_900_000, ..ONE_GROUP });
             let cost = best_of(1, "1", &self.path);
-            println!("{name}: {:.0} million in {:.1} s and {:.0} MiB", cost.events / 1e6, cost.cpu_seconds, cost.peak_mib);
+            println!(
+                "{name}: {:.0} million in {:.1} s and {:.0} MiB",
+                cost.events / 1e6,
+                cost.cpu_seconds,
+                cost.peak_mib
+            );
         }
     }
 }

@@ -30,10 +30,20 @@ impl Cost {
 /// The quickest of `runs` passes. `pass` is `decode`, `plain`, or a number of jobs.
 pub fn best_of(runs: usize, pass: &str, path: &Path) -> Cost {
     let run = |_| {
-        let output = Command::new(std::env::current_exe().unwrap()).args([CHILD, pass]).arg(path).output().unwrap();
+        let output =
+            Command::new(std::env::current_exe().unwrap()).args([CHILD, pass]).arg(path).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let numbers: Vec<f64> = String::from_utf8_lossy(&output.stdout).split_whitespace().map(|word| word.parse().unwrap()).collect();
-        Cost { events: numbers[0], cpu_seconds: numbers[1], wall_seconds: numbers[2], peak_mib: numbers[3], findings: numbers[4] }
+        let numbers: Vec<f64> = String::from_utf8_lossy(&output.stdout)
+            .split_whitespace()
+            .map(|word| word.parse().unwrap())
+            .collect();
+        Cost {
+            events: numbers[0],
+            cpu_seconds: numbers[1],
+            wall_seconds: numbers[2],
+            peak_mib: numbers[3],
+            findings: numbers[4],
+        }
     };
     (0..runs).map(run).min_by(|a, b| a.wall_seconds.total_cmp(&b.wall_seconds)).unwrap()
 }
@@ -50,7 +60,12 @@ pub fn one_pass(pass: &str, path: &Path) {
         assert_eq!(analysis.incomplete, Vec::<String>::new());
         (analysis.coverage.events, analysis.findings.len())
     };
-    println!("{events} {} {} {} {findings}", cpu.elapsed().as_secs_f64(), wall.elapsed().as_secs_f64(), peak_mib().unwrap_or(0.0));
+    println!(
+        "{events} {} {} {} {findings}",
+        cpu.elapsed().as_secs_f64(),
+        wall.elapsed().as_secs_f64(),
+        peak_mib().unwrap_or(0.0)
+    );
 }
 
 /// Looks at every access and event once.
@@ -62,8 +77,12 @@ fn decode(trace: &TraceFile) -> u64 {
             while stream.next_batch(&mut batch).unwrap() {
                 while let Some(step) = batch.next_step().unwrap() {
                     match step {
-                        Step::Accesses(ids) => events += ids.iter().map(|&id| std::hint::black_box(id)).count(),
-                        Step::Event(&event, ticket) => events += [std::hint::black_box((event, ticket))].len(),
+                        Step::Accesses(ids) => {
+                            events += ids.iter().map(|&id| std::hint::black_box(id)).count()
+                        }
+                        Step::Event(&event, ticket) => {
+                            events += [std::hint::black_box((event, ticket))].len()
+                        }
                         _ => events += 1,
                     }
                 }
@@ -75,6 +94,12 @@ fn decode(trace: &TraceFile) -> u64 {
 
 fn peak_mib() -> Option<f64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kib: f64 = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?.parse().ok()?;
+    let kib: f64 = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()?;
     Some(kib / 1024.0)
 }

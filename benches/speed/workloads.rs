@@ -56,7 +56,14 @@ impl<'a> Workgroup<'a> {
         (0..count).map(add).collect()
     }
 
-    fn define(&mut self, wave: u32, site: SiteId, kind: AccessKind, base: u32, mut offset: impl FnMut(u32) -> u32) -> AccessId {
+    fn define(
+        &mut self,
+        wave: u32,
+        site: SiteId,
+        kind: AccessKind,
+        base: u32,
+        mut offset: impl FnMut(u32) -> u32,
+    ) -> AccessId {
         let footprint = (0..64).map(|lane| Span::new(lane as u8, offset(lane), 4)).collect();
         let mut access = Access::new(site, kind, MemoryId(0), base, footprint);
         access.queue = Some(QueueId(0));
@@ -138,7 +145,10 @@ pub fn no_barrier(sink: &mut dyn Sink, size: Size, rng: &mut Rng) {
         let access = |slot: u32| {
             let (kind, base) = match slot {
                 0 if size.racy => (AccessKind::Read, TILE + 256 * 16 * ((wave + 1) % WAVES) + 256),
-                0..32 => ([AccessKind::Read, AccessKind::Write][slot as usize % 2], TILE + 256 * (16 * wave + slot % 16)),
+                0..32 => (
+                    [AccessKind::Read, AccessKind::Write][slot as usize % 2],
+                    TILE + 256 * (16 * wave + slot % 16),
+                ),
                 _ => (AccessKind::Read, 256 * slot),
             };
             group.define(wave, sites[slot as usize], kind, base, |lane| 4 * lane)
@@ -156,7 +166,9 @@ pub fn scatter(sink: &mut dyn Sink, size: Size, rng: &mut Rng) {
     for (round, wave) in (0..size.rounds).flat_map(|round| (0..WAVES).map(move |wave| (round, wave))) {
         for _ in 0..8 {
             let id = match round % 2 {
-                0 => group.define(wave, sites[0], AccessKind::Write, 0, |_| 4 * (rng.u32(..TILE / 16) * WAVES + wave)),
+                0 => group.define(wave, sites[0], AccessKind::Write, 0, |_| {
+                    4 * (rng.u32(..TILE / 16) * WAVES + wave)
+                }),
                 _ => group.define(wave, sites[1], AccessKind::Read, 0, |_| 4 * rng.u32(..TILE / 2)),
             };
             group.writer.access(AgentId(wave), id);
@@ -170,15 +182,30 @@ pub fn scatter(sink: &mut dyn Sink, size: Size, rng: &mut Rng) {
 fn pipeline(sink: &mut dyn Sink, size: Size, rng: &mut Rng, stages: u32) {
     let mut group = Workgroup::new(sink, stages, 4096 * stages);
     let (sites, swizzle) = (group.sites(16), rng.u32(..64));
-    let semaphore = |stage| Object::new(format!("stage {stage}"), ObjectKind::Semaphore { value: 0, max: Some(2), ceiling: 15 });
+    let semaphore = |stage| {
+        Object::new(format!("stage {stage}"), ObjectKind::Semaphore { value: 0, max: Some(2), ceiling: 15 })
+    };
     let semaphores: Vec<_> = (1..stages).map(|stage| group.writer.add_object(semaphore(stage))).collect();
     for stage in 0..stages {
-        let input = stage.checked_sub(1).map(|link| (link, AccessKind::Read, Until::AtLeast(1), Op::Get { count: 1 }));
-        let output = (stage + 1 < stages).then_some((stage, AccessKind::Write, Until::Room(1), Op::Post { count: 1 }));
+        let input = stage
+            .checked_sub(1)
+            .map(|link| (link, AccessKind::Read, Until::AtLeast(1), Op::Get { count: 1 }));
+        let output =
+            (stage + 1 < stages).then_some((stage, AccessKind::Write, Until::Room(1), Op::Post { count: 1 }));
         let side = |(link, kind, until, signal): (u32, AccessKind, Until, Op)| {
             let site = |row: u32| sites[(row % 8 + if kind == AccessKind::Read { 0 } else { 8 }) as usize];
-            let rows: Vec<_> = (0..16).map(|row| group.define(stage, site(row), kind, 4096 * link + 256 * row, |lane| 4 * (lane ^ swizzle))).collect();
-            (semaphores[link as usize], rows, Op::Wait { until, seen: None }, signal, u32::from(size.racy && kind == AccessKind::Write))
+            let rows: Vec<_> = (0..16)
+                .map(|row| {
+                    group.define(stage, site(row), kind, 4096 * link + 256 * row, |lane| 4 * (lane ^ swizzle))
+                })
+                .collect();
+            (
+                semaphores[link as usize],
+                rows,
+                Op::Wait { until, seen: None },
+                signal,
+                u32::from(size.racy && kind == AccessKind::Write),
+            )
         };
         let sides: Vec<_> = input.into_iter().chain(output).map(side).collect();
         for round in 0..size.rounds as usize {

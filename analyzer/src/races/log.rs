@@ -267,4 +267,3 @@ fn rank(names: Names, pair: &Pair) -> impl Ord + use<> {
     let line = |side: &Side| names.site(side.place.site).line;
     (line(&pair.second), Reverse(line(&pair.first)), pair.second.place.agent, pair.first.place.agent)
 }
-

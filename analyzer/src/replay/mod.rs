@@ -284,7 +284,7 @@ impl<'a> Replay<'a> {
             _ if ticket.is_some_and(|ticket| ticket != slot.next_ticket) => false,
             Readiness::Ready => true,
             Readiness::Reluctant if !self.script.is_empty() && objects::is_a_choice(&event.op) => true,
- Readiness::Reluctant => ticket.is_some() || turn == Turn::Forced,
+            Readiness::Reluctant => ticket.is_some() || turn == Turn::Forced,
             Readiness::Blocked => false,
         };
         if !may_go {

@@ -34,7 +34,8 @@ impl<'a> Prover<'a> {
     /// The finding with the grade that it has earned, unless it is refuted.
     pub fn judge(&mut self, suspicion: Suspicion) -> Option<Finding> {
         let mut machine = Machine::new(&self.program, self.names.group);
-        let answer = search::prove(&mut machine, suspicion.target, &suspicion.past, &suspicion.goal, &mut self.effort);
+        let answer =
+            search::prove(&mut machine, suspicion.target, &suspicion.past, &suspicion.goal, &mut self.effort);
         let witness = (answer == Answer::Found).then(|| self.witness(machine, &suspicion));
         let mut finding = suspicion.finding;
         match answer {
@@ -52,7 +53,13 @@ impl<'a> Prover<'a> {
     pub fn can_meet(&mut self, [first, second]: [Place; 2]) -> Answer {
         let mut past = vec![0; self.program.agents()];
         past[first.agent.index()] = first.position;
-        search::prove(&mut Machine::new(&self.program, self.names.group), second, &past, &Goal::Beside(first), &mut self.effort)
+        search::prove(
+            &mut Machine::new(&self.program, self.names.group),
+            second,
+            &past,
+            &Goal::Beside(first),
+            &mut self.effort,
+        )
     }
 
     /// Who goes at each choice, in a schedule that lets every recorded wait return.

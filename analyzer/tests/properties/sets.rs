@@ -11,15 +11,15 @@ type Touch = (usize, u8);
 pub struct Knowledge {
     complete: BTreeSet<Touch>,
     fenced: BTreeSet<Touch>,
-/// Transfers known to have ended, which is enough for another transfer. All lanes share it.
-ended: BTreeSet<Touch>,
+    /// Transfers known to have ended, which is enough for another transfer. All lanes share it.
+    ended: BTreeSet<Touch>,
 }
 
 impl Knowledge {
     pub fn add(&mut self, other: &Self) {
         self.complete.extend(&other.complete);
         self.fenced.extend(&other.fenced);
-self.ended.extend(&other.ended);
+        self.ended.extend(&other.ended);
     }
 }
 
@@ -59,7 +59,7 @@ impl Sets {
 
     pub fn acquire(&mut self, agent: usize, lanes: Lanes, knowledge: &Knowledge) {
         self.acting(lanes).into_iter().for_each(|lane| self.lanes[agent][lane].add(knowledge));
-self.lanes[agent].iter_mut().for_each(|lane| lane.ended.extend(&knowledge.ended));
+        self.lanes[agent].iter_mut().for_each(|lane| lane.ended.extend(&knowledge.ended));
     }
 
     pub fn proxy_fence(&mut self, agent: usize, lanes: Lanes) {
@@ -143,7 +143,10 @@ self.lanes[agent].iter_mut().for_each(|lane| lane.ended.extend(&knowledge.ended)
                     && value.is_some()
                     && value == later_value
                     && starts.0 == starts.1;
-                if number == newest && (one_thread || theirs.lane == ours.lane) || is_replica || later_owner.is_none() && knows(|lane| &lane.ended) {
+                if number == newest && (one_thread || theirs.lane == ours.lane)
+                    || is_replica
+                    || later_owner.is_none() && knows(|lane| &lane.ended)
+                {
                     continue;
                 } else if !(one_thread && one_queue || knows(|lane| &lane.complete)) {
                     self.racy.extend(bytes);
