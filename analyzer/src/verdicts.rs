@@ -117,7 +117,7 @@ impl Verdicts {
         }
         *tries += 1;
         let suspicion = suspicion();
-        self.is_in_doubt |= !suspicion.needs_proof && suspicion.finding.kind != Kind::BadInit;
+        self.is_in_doubt |= !suspicion.needs_proof;
         if self.suspicions.len() < MOST {
             self.suspicions.push(suspicion);
         } else {

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use trace_formats::{Access, AgentId, SiteId};
+use trace_formats::{Access, AgentId, Frame, MemoryId, SiteId};
 
 use super::letter::{Completion, Instance};
 use super::rule::Hazard;
@@ -19,6 +19,8 @@ use crate::{Finding, Kind};
 
 /// Past this many flaws in one group, further pairs count towards the last flaw of their kind.
 const MOST_RACES: usize = 256;
+/// Unrolling repeats a flaw. Past this many between two source lines, further ones count towards the last.
+const MOST_COPIES: usize = 3;
 const MOST_KEYS: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +87,8 @@ pub enum Key {
     Crossing(SiteId),
     Between(Option<SiteId>, Option<SiteId>),
     Sites(SiteId, SiteId),
+    /// All pairs in this memory once order is in doubt: they follow from the failed test.
+    InDoubt(MemoryId),
     /// All pairs with this hazard.
     Any,
 }
@@ -95,6 +99,8 @@ pub struct RaceLog<'a> {
     known: FxHashMap<(Kind, Hazard, Key), RaceId>,
     /// For each load that races, a store that it races with.
     racy_loads: FxHashMap<SiteId, (Place, Place)>,
+    /// How many flaws had been met when a guard or phase test first failed.
+    pub sure: Option<usize>,
 }
 
 /// The last operation of `earlier` that `later` follows, if the access at `moment` came before it.
@@ -108,11 +114,18 @@ pub fn crossed_operation(order: &Order, earlier: AgentId, moment: Moment, later:
 
 impl<'a> RaceLog<'a> {
     pub fn new(names: Names<'a>) -> Self {
-        Self { names, races: Vec::new(), known: FxHashMap::default(), racy_loads: FxHashMap::default() }
+        Self {
+            names,
+            races: Vec::new(),
+            known: FxHashMap::default(),
+            racy_loads: FxHashMap::default(),
+            sure: None,
+        }
     }
 
-    pub fn len(&self) -> usize {
-        self.races.len()
+    /// Notes that order is in doubt from here on.
+    pub fn doubt(&mut self) {
+        self.sure.get_or_insert(self.races.len());
     }
 
     /// A racing execution of the load at `site`, and the store that it races with.
@@ -160,11 +173,27 @@ impl<'a> RaceLog<'a> {
             (_, Kind::WriteAfterRead) => self.note_racy_load(&pair.first, &pair.second),
             _ => self.note_racy_load(&pair.second, &pair.first),
         }
-        let keys = keys(&pair);
+        let mut keys = keys(&pair);
+        keys.extend(self.sure.map(|_| Key::InDoubt(pair.first.access.memory)));
         let sort = |key: &Key| (pair.kind, pair.hazard, *key);
         let alike = |race: &Race| (race.example.kind, race.example.hazard) == (pair.kind, pair.hazard);
-        let overflow =
-            || self.races.iter().rposition(alike).filter(|_| self.races.len() >= MOST_RACES).map(RaceId);
+        let is_copy = |race: &Race| {
+            alike(race)
+                && source_lines(self.names, &pair)
+                    .is_some_and(|lines| source_lines(self.names, &race.example) == Some(lines))
+        };
+        let overflow = || {
+            let copies = self
+                .races
+                .iter()
+                .enumerate()
+                .filter(|(_, race)| is_copy(race))
+                .nth(MOST_COPIES - 1)
+                .map(|(index, _)| index);
+            copies
+                .or(self.races.iter().rposition(alike).filter(|_| self.races.len() >= MOST_RACES))
+                .map(RaceId)
+        };
         let id =
             keys.iter().find_map(|key| self.known.get(&sort(key)).copied()).or_else(overflow).unwrap_or_else(
                 || {
@@ -260,6 +289,11 @@ fn keys(pair: &Pair) -> SmallVec<[Key; 2]> {
         _ => between(first.moment.after, second.moment.after),
     };
     SmallVec::from_buf([span, Key::Sites(first.place.site, second.place.site)])
+}
+
+fn source_lines<'a>(names: Names<'a>, pair: &Pair) -> Option<[&'a [Frame]; 2]> {
+    let lines = [&pair.first, &pair.second].map(|side| &names.site(side.place.site).source[..]);
+    lines.iter().all(|frames| !frames.is_empty()).then_some(lines)
 }
 
 /// Sorts the pairs of a flaw so that its example is the same whichever the replay met first.

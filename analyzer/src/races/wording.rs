@@ -28,6 +28,7 @@ fn identity(names: Names, pair: &Pair, key: &Key) -> u64 {
         // Groups number their sites differently, so the order of these two must not matter.
         Key::Between(a, b) => names.key(&rule("between"), a).wrapping_add(names.key(&rule("between"), b)),
         Key::Sites(a, b) => names.key(&rule("sites"), [a, b]),
+        Key::InDoubt(memory) => names.key(&rule(&names.group.memories[memory.index()].name), []),
         Key::Any => names.key(&rule("any"), []),
     }
 }

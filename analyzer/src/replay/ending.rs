@@ -62,7 +62,7 @@ impl Replay<'_> {
         Outcome {
             findings,
             races: context.races.log.findings().collect(),
-            sure_races: self.sure_races,
+            sure_races: context.races.log.sure,
             suspicions,
             incomplete,
             damage: self.damage,

@@ -94,6 +94,7 @@ impl Graph<'_> {
             let label = format!("in consequence, {} on {}", self.who_waits(alike), self.object(alike[0]));
             draft = draft.at("blocked", self.blocked[alike[0]].wait.place, label);
         }
+        draft.finding.notes.dedup();
         let hint = roots.iter().find_map(|&index| self.blocked[index].obstacle.hint.clone());
         draft.help(hint.unwrap_or_else(|| "make every agent that this wait needs reach its side of it, equally often and in the same order".into()))
     }

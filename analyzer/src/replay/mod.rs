@@ -97,8 +97,7 @@ pub struct Replay<'a> {
     has_chosen: bool,
     has_loss: bool,
     damage: Vec<String>,
-    /// The races found before a guard or phase test first failed.
-    sure_races: Option<usize>,
+
     options: Options<'a>,
     reported_events: u64,
 }
@@ -140,7 +139,7 @@ impl<'a> Replay<'a> {
             has_chosen: false,
             has_loss: false,
             damage: Vec::new(),
-            sure_races: None,
+
             options,
             reported_events: 0,
         }
@@ -309,7 +308,7 @@ impl<'a> Replay<'a> {
         }
         let has_changed = rules.apply(operation, context);
         if context.verdicts.is_in_doubt {
-            self.sure_races.get_or_insert(context.races.log.len());
+            context.races.log.doubt();
         }
         let (object, took_ticket) = (*object, ticket.take().is_some());
         slot.next_ticket = slot.next_ticket.wrapping_add(took_ticket.into());

@@ -31,7 +31,9 @@ struct Returned {
 #[derive(Debug, Default)]
 struct Usage {
     for_room: bool,
+    /// A poll has paced a post or get. One that only drains it before an initialisation has not.
     polled: bool,
+    has_open_poll: bool,
     /// Somebody waits for a total above 1, as on a counter that only grows.
     for_total: bool,
 }
@@ -82,6 +84,7 @@ impl Counter {
         self.close_epoch(context);
         self.state.step(&operation.event.op);
         self.init = Some(operation.place);
+        self.usage.has_open_poll = false;
         self.judge_initial_value(operation.place, context);
     }
 
@@ -126,6 +129,7 @@ impl Counter {
         self.supplies[side]
             .push(*place, amount, consumed, |clock| context.order.release_clock(place.agent, event, clock));
         self.is_contended |= self.supplies[side].suppliers.len() > 1;
+        self.usage.polled |= self.usage.has_open_poll;
         self.rhythm.change(*place, side, amount);
         self.state.step(&event.op);
     }
@@ -134,7 +138,7 @@ impl Counter {
         let place = operation.place;
         self.usage.for_room |= matches!(until, Until::Room(_));
         self.usage.for_total |= matches!(until, Until::AtLeast(2..) | Until::Equal(2..));
-        self.usage.polled |= matches!(until, Until::Any | Until::Equal(_) | Until::AtMost(_));
+        self.usage.has_open_poll |= matches!(until, Until::Any | Until::Equal(_) | Until::AtMost(_));
         self.rhythm.wait(place);
 
         let counter_seen = self.state.counter_seen(until, seen);
