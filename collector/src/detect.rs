@@ -16,6 +16,8 @@ use crate::file::{InputFile, decode};
 pub(crate) enum Kind {
     Container,
     TextTrace,
+    /// A debug buffer, raw or as hex text.
+    Dump,
     Amdgcn,
     Ptx,
     /// JSON that names ELF files.
@@ -52,7 +54,9 @@ fn by_name(path: &Path) -> Option<Kind> {
 pub(crate) fn by_content(head: &[u8]) -> Option<Kind> {
     match decompressed(head) {
         Some(inner) => by_magic(&inner),
-        None => by_magic(head).or_else(|| by_text(&decode(head))),
+        None => by_magic(head)
+            .or_else(|| by_text(&decode(head)))
+            .or_else(|| crate::buffer::recognises(head).then_some(Kind::Dump)),
     }
 }
 

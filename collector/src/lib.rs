@@ -5,6 +5,7 @@
 //!
 //! A new kind of input is a variant of `detect::Kind` with its test there, and an arm in [`open`].
 
+pub mod buffer;
 mod detect;
 mod file;
 mod groups;
@@ -51,6 +52,7 @@ pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Inpu
             Kind::TextTrace => {
                 trace(trace_formats::text::parse(&file::read(file.content(), LARGEST_TEXT_TRACE)?))
             }
+            Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(&file)?.to_trace()?))),
             Kind::Amdgcn => Kernel::gpu(&file, options, |_, _, _| absent("AMDGCN")),
             Kind::Ptx => Kernel::gpu(&file, options, |_, _, _| absent("PTX")),
             Kind::TensixLaunch | Kind::TensixRecording => {

@@ -1,6 +1,7 @@
 //! The subcommands, one in each file. Each has its own arguments and a `run` whose verdict is the exit status.
 
 pub mod check;
+mod collect;
 mod completions;
 mod dump;
 mod explain;
@@ -15,6 +16,8 @@ pub enum Command {
     Check(Box<check::Check>),
     /// Run a kernel once under one schedule, and save every event as a trace
     Simulate(simulate::Simulate),
+    /// Turn dumps of a debug buffer into a trace, or follow a buffer that is being written
+    Collect(collect::Collect),
     /// Print a trace in the text form, which is also an input
     Dump(dump::Dump),
     /// Say what a kind of finding means, with a flawed and a fixed example
@@ -30,6 +33,7 @@ impl Command {
         match self {
             Self::Check(command) => command.run(),
             Self::Simulate(command) => command.run(),
+            Self::Collect(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Completions(command) => command.run(),
