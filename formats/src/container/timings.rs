@@ -18,6 +18,7 @@ fn code_and_target(activity: Activity) -> (u32, u32) {
         Activity::Drain(queue) => (4, queue.0),
         Activity::Stall => (5, 0),
         Activity::Zone => (6, 0),
+        Activity::Total { count } => (7, count),
     }
 }
 
@@ -30,6 +31,7 @@ fn activity(code: u32, target: u32) -> Decoded<Activity> {
         4 => Activity::Drain(QueueId(target)),
         5 => Activity::Stall,
         6 => Activity::Zone,
+        7 => Activity::Total { count: target },
         _ => return Err(unknown("activity", code)),
     })
 }

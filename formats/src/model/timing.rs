@@ -44,4 +44,9 @@ pub enum Activity {
     Stall,
     /// It works inside a profiler's zone.
     Zone,
+    /// Several stalls at the site, of which only the sum is known. [`Timing::begin`] means nothing.
+    Total {
+        /// How many.
+        count: u32,
+    },
 }

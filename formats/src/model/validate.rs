@@ -106,7 +106,7 @@ impl Group {
                 declared("object", object.index(), self.objects.len())
             }
             Activity::Drain(queue) => self.has_queue(queue),
-            Activity::Run | Activity::Stall | Activity::Zone => Ok(()),
+            Activity::Run | Activity::Stall | Activity::Zone | Activity::Total { .. } => Ok(()),
         }
     }
 

@@ -134,8 +134,9 @@ impl<'a> Steps<'a> {
             "drain" => Activity::Drain(self.names.queue(arguments.operand("a queue")?)?),
             "stall" => Activity::Stall,
             "zone" => Activity::Zone,
+            "total" => Activity::Total { count: self.names.variables.number(arguments.required("count")?)? },
             other => {
-                let expected = "run, wait, signal, meet, drain, stall or zone";
+                let expected = "run, wait, signal, meet, drain, stall, zone or total";
                 return Err(word.error(format!("found {}; expected {expected}", shown(other))));
             }
         };

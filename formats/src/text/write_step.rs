@@ -91,6 +91,7 @@ impl<'a> StepPrinter<'a> {
             Activity::Drain(queue) => write!(out, "drain {}", self.queue(queue)),
             Activity::Stall => write!(out, "stall"),
             Activity::Zone => write!(out, "zone"),
+            Activity::Total { count } => write!(out, "total count={count}"),
         }?;
         writeln!(out, " begin={}{} at=s{}", timing.begin, Keyed("cycles", timing.cycles), timing.site.0)
     }
