@@ -11,6 +11,7 @@
 //! # Ok::<(), trace_formats::ReadError>(())
 //! ```
 
+mod audit;
 mod cursor;
 mod draft;
 mod finding;
@@ -25,6 +26,7 @@ mod witness;
 use std::io;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+pub use audit::{Handshake, Use, audit};
 pub use finding::{Analysis, Bytes, Coverage, Finding, Grade, Kind, Mention, Severity, Witness};
 use trace_formats::{Header, Sink, Source};
 

@@ -24,6 +24,8 @@ pub(crate) enum Kind {
     TensixLaunch,
     /// What a host did to a Tenstorrent device.
     TensixRecording,
+    /// Snapshots by tt-metal's watcher.
+    WatcherLog,
 }
 
 const ENDINGS: [(&str, Kind); 6] = [
@@ -77,6 +79,9 @@ fn by_magic(head: &[u8]) -> Option<Kind> {
 fn by_text(text: &str) -> Option<Kind> {
     if trace_formats::sniff(text.as_bytes()) == Some(Form::Text) {
         return Some(Kind::TextTrace);
+    }
+    if crate::watcher::is_log(text) {
+        return Some(Kind::WatcherLog);
     }
     let mut statements = statements(text).peekable();
     let first = *statements.peek()?;

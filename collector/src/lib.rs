@@ -12,6 +12,7 @@ mod groups;
 mod kernel;
 mod launch;
 mod triton;
+mod watcher;
 
 use std::path::Path;
 
@@ -23,6 +24,7 @@ pub use groups::Groups;
 pub use kernel::Kernel;
 pub use launch::LaunchOptions;
 pub use trace_sim::{Error, Run, Schedule};
+pub use trace_sim_tensix::Capture as TtsimCapture;
 
 use detect::Kind;
 use file::InputFile;
@@ -55,6 +57,7 @@ pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Inpu
             Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(&file)?.to_trace()?))),
             Kind::Amdgcn => Kernel::gpu(&file, options, |_, _, _| absent("AMDGCN")),
             Kind::Ptx => Kernel::gpu(&file, options, |_, _, _| absent("PTX")),
+            Kind::WatcherLog => trace(Ok(watcher::read(&file::read(file.content(), LARGEST_TEXT_TRACE)?)?)),
             Kind::TensixLaunch | Kind::TensixRecording => {
                 Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(file.content())?)))
             }

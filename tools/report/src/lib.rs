@@ -2,6 +2,7 @@
 //!
 //! Nothing here decides a verdict, and text that came from an input stays text in every format.
 
+mod audit;
 mod diagnostic;
 mod explanation;
 mod json;
@@ -14,6 +15,7 @@ use std::io::{self, Write};
 
 use trace_check::Report;
 
+pub use audit::write_audit;
 pub use explanation::{Explanation, explain};
 pub use words::printable;
 

@@ -24,6 +24,13 @@ pub struct Check {
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
+    checking: Checking,
+}
+
+// The options of a check, which `record` shares.
+#[derive(clap::Args)]
+pub struct Checking {
+    #[command(flatten)]
     reports: Reports,
     #[command(flatten)]
     kernel: KernelOptions,
@@ -55,6 +62,9 @@ struct Reports {
     /// Write the schedule behind the first finding as a trace
     #[arg(long, value_name = "FILE")]
     witness: Option<PathBuf>,
+    /// Add to the text who does what to each semaphore, mutex and circular buffer
+    #[arg(long)]
+    audit: bool,
     /// Leave clean inputs out of the text
     #[arg(short, long)]
     quiet: bool,
@@ -91,9 +101,15 @@ struct Policy {
 
 impl Check {
     pub fn run(self) -> Result<Verdict> {
+        self.checking.run(&self.inputs)
+    }
+}
+
+impl Checking {
+    pub fn run(self, inputs: &[PathBuf]) -> Result<Verdict> {
         let destinations = self.reports.destinations()?;
         for path in destinations.iter().map(|(_, path)| *path).chain(self.reports.witness.as_deref()) {
-            output::keep_apart(path, &self.inputs)?;
+            output::keep_apart(path, inputs)?;
         }
         let (mut options, baseline_path) = self.policy.options()?;
         options.schedules = self.schedules.map_or(options.schedules, Schedules::Count);
@@ -102,7 +118,7 @@ impl Check {
 
         let progress = Progress::default();
         let mut report =
-            progress::showing(|| status(&progress), || trace_check::check(&self.inputs, &options, &progress));
+            progress::showing(|| status(&progress), || trace_check::check(inputs, &options, &progress));
         report.inputs.iter().filter_map(|input| input.error.as_deref()).for_each(output::error);
 
         // One output that fails must not cost the others.
@@ -111,7 +127,14 @@ impl Check {
             written.push(accept(&mut report, reason, path));
         }
         for (format, path) in destinations {
-            written.push(output::write(path, |out| format.write(&report, &self.reports.style(path), out)));
+            let audited = report
+                .inputs
+                .iter()
+                .filter(|input| self.reports.audit && format == Format::Text && input.error.is_none());
+            written.push(output::write(path, |out| {
+                format.write(&report, &self.reports.style(path), out)?;
+                audited.into_iter().try_for_each(|input| trace_report::write_audit(input, &options, out))
+            }));
         }
         written.extend(self.reports.witness.as_ref().map(|path| write_witness(&report, path, &options)));
         written.into_iter().collect::<Result<()>>()?;
@@ -129,6 +152,9 @@ impl Reports {
             .collect();
         if all.iter().all(|&(_, path)| path != self.output) {
             all.push((Format::Text, &self.output));
+        }
+        if self.audit && all.iter().all(|&(format, _)| format != Format::Text) {
+            bail!("the audit is part of the text report; add `--format text=FILE`");
         }
         for (index, (format, path)) in all.iter().enumerate() {
             if let Some((other, _)) = all[..index].iter().find(|(_, taken)| taken == path) {

@@ -6,6 +6,7 @@ mod completions;
 mod dump;
 mod explain;
 mod man;
+mod record;
 mod simulate;
 
 use trace_check::Verdict;
@@ -18,6 +19,8 @@ pub enum Command {
     Simulate(simulate::Simulate),
     /// Turn dumps of a debug buffer into a trace, or follow a buffer that is being written
     Collect(collect::Collect),
+    /// Run a tt-metal program on ttsim, save what it launches, and check that
+    Record(Box<record::Record>),
     /// Print a trace in the text form, which is also an input
     Dump(dump::Dump),
     /// Say what a kind of finding means, with a flawed and a fixed example
@@ -34,6 +37,7 @@ impl Command {
             Self::Check(command) => command.run(),
             Self::Simulate(command) => command.run(),
             Self::Collect(command) => command.run(),
+            Self::Record(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Completions(command) => command.run(),

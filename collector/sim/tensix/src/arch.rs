@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// A tile's position on the NoC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 pub struct Xy(pub u8, pub u8);
 
 impl Xy {
@@ -32,7 +32,7 @@ impl fmt::Display for Xy {
 }
 
 /// One of a tile's five RISC-V cores, in the order that tt-metal lists them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CoreId {
     Brisc,
@@ -222,6 +222,10 @@ pub static BLACKHOLE: Arch = Arch {
 impl Arch {
     pub fn other(&self) -> &'static Self {
         if self.is_blackhole { &WORMHOLE } else { &BLACKHOLE }
+    }
+
+    pub fn firmware_file(&self, core: CoreId) -> String {
+        format!("{}.{}.elf", self.short_name, core.key())
     }
 
     pub fn is_worker(&self, Xy(x, y): Xy) -> bool {

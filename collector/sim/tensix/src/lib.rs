@@ -4,6 +4,7 @@
 //! result is a [`Simulator`](trace_sim::Simulator). `docs/tensix.md` says what the model keeps exact.
 
 mod arch;
+mod capture;
 mod far;
 mod input;
 mod machine;
@@ -13,4 +14,5 @@ mod riscv;
 mod tile;
 mod trace;
 
+pub use capture::Capture;
 pub use program::{Program, Snapshot};

@@ -163,7 +163,7 @@ impl Simulator for Program {
                  and a pack to write the pages pushed after it"
                     .into(),
             );
-            let gap = "the program hung or was killed while it was recorded, so later launches are missing";
+            let gap = "the recorded program did not finish, so its later launches are missing";
             header.gaps.extend(recording.abandoned.then(|| gap.into()));
         } else {
             header

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
-use object::elf::{EF_RISCV_RVC, EM_RISCV, ET_EXEC, PT_LOAD};
+use object::elf::{EF_RISCV_RVC, EM_RISCV, ET_EXEC, FileHeader32, PT_LOAD};
 use object::read::elf::{ElfFile32, FileHeader, ProgramHeader};
 use object::{Object, ObjectSection};
 use trace_sim::Error;
@@ -113,6 +113,14 @@ impl Elf {
         });
         addr2line::Context::from_dwarf(dwarf.ok()?).ok().map(LineTable)
     }
+}
+
+/// The address and bytes of the first segment of a file that starts with `head`, as far as that holds it.
+pub fn first_segment(head: &[u8]) -> Option<(u32, &[u8])> {
+    let headers = FileHeader32::parse(head).ok()?.program_headers(ENDIAN, head).ok()?;
+    let first = headers.iter().find(|header| header.p_type(ENDIAN) == PT_LOAD)?;
+    let rest = head.get(first.p_offset(ENDIAN) as usize..)?;
+    Some((first.p_vaddr(ENDIAN), &rest[..rest.len().min(first.p_filesz(ENDIAN) as usize)]))
 }
 
 fn check_machine(data: &[u8]) -> Result<(), String> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use trace_sim::{Error, Sources};
 
 use super::elf::{Elf, Line};
@@ -22,16 +22,14 @@ pub struct Origin {
 }
 
 /// An entry of `NAME.kernels.json`.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Listed {
-    tile: Xy,
-    core: CoreId,
-    elf: PathBuf,
-    run_address: u32,
-    elf_address: u32,
-    #[serde(rename = "size")]
-    _size: u32,
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Listed {
+    pub tile: Xy,
+    pub core: CoreId,
+    pub elf: PathBuf,
+    pub run_address: u32,
+    pub elf_address: u32,
+    pub size: u32,
 }
 
 #[derive(Debug, Default)]
@@ -63,7 +61,7 @@ impl Images {
         let (mut images, folder) = (Self::beside(recording), super::folder_of(recording));
         let name = super::recording::name_of(recording);
         for core in CoreId::ALL {
-            let file = format!("{}.{}.elf", arch.short_name, core.key());
+            let file = arch.firmware_file(core);
             let folders = [folder.join(format!("{name}.kernels")), folder.join("firmware")];
             let elf = folders.iter().find_map(|folder| Elf::read(&folder.join(&file)).ok());
             images.resident[core.index()] = elf.map(|elf| images.add(elf));

@@ -79,7 +79,8 @@ impl<'a> Machine<'a> {
             };
             let cores = CoreId::ALL.into_iter().filter(exists).map(|core| (Role::Core(core), core.name()));
             for (role, name) in cores.chain((0..).map(Role::Thread).zip(THREAD_NAMES)) {
-                tile.status[role.index()].agent = group.add_agent(Agent::new(tile.name(name), 1));
+                let name = if places.len() > 1 { tile.name(name) } else { name.into() };
+                tile.status[role.index()].agent = group.add_agent(Agent::new(name, 1));
                 agents.push((index, role));
             }
         }

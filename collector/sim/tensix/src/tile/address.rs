@@ -17,6 +17,11 @@ pub const DEBUG_FEATURES: u32 = 0xFFB1_2068;
 pub const DEBUG_DATA: u32 = 0xFFB1_206C;
 pub const NOC: [u32; 2] = [0xFFB2_0000, 0xFFB3_0000];
 
+/// Where a core runs the kernel that lies in L1 at `start`.
+pub fn run_address(arch: &Arch, core: CoreId, start: u32) -> u32 {
+    if core == CoreId::Ncrisc && !arch.is_blackhole { IRAM } else { start }
+}
+
 /// One of a circular buffer's two counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {

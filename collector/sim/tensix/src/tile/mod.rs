@@ -227,7 +227,8 @@ impl<'t, 'a> Turn<'t, 'a> {
     pub fn object(&mut self, key: Key) -> ObjectId {
         let tile = &*self.tile;
         let known = self.trace.find(tile.xy, key);
-        known.unwrap_or_else(|| self.trace.declare(tile.xy, key, tile.name(&key.name()), tile.kind_of(key)))
+        let name = || if key.is_internal() { key.name() } else { tile.name(&key.name()) };
+        known.unwrap_or_else(|| self.trace.declare(tile.xy, key, name(), tile.kind_of(key)))
     }
 
     /// Runs an agent to its next event, for at most `budget` instructions, and returns how many it ran.
@@ -274,8 +275,7 @@ impl<'t, 'a> Turn<'t, 'a> {
     /// Takes note of a launch message. The firmware does the launching.
     pub fn begin_launch(&mut self, launch: Launch, code: impl Fn(CoreId, Range<u32>, &[u8]) -> Code) {
         for (core, range) in launch.kernels.iter().cloned() {
-            let from_iram = core == CoreId::Ncrisc && !self.tile.arch.is_blackhole;
-            let start = if from_iram { address::IRAM } else { range.start };
+            let start = address::run_address(self.tile.arch, core, range.start);
             let bytes = &self.tile.l1.bytes[range.start as usize..range.end as usize];
             self.set_code(code(core, start..start + range.len() as u32, bytes));
         }

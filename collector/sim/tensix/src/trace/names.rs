@@ -2,7 +2,7 @@
 
 use trace_formats::Queue;
 
-use crate::arch::{CoreId, SEMAPHORE_NAMES, THREAD_NAMES, Xy};
+use crate::arch::{CoreId, SEMAPHORE_NAMES, Xy};
 
 /// An object of one tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,8 +60,8 @@ impl Key {
             Self::Buffer { number, .. } => format!("circular buffer {number}"),
             Self::Word(address) => format!("L1 semaphore {address:#x}"),
             Self::Firmware { address, .. } => format!("firmware flag {address:#x}"),
-            Self::Instructions(thread) => format!("the instruction queue of the {}", THREAD_NAMES[thread]),
-            Self::Idle(thread) => format!("the progress of the {}", THREAD_NAMES[thread]),
+            Self::Instructions(thread) => format!("the instruction queue of T{thread}"),
+            Self::Idle(thread) => format!("the progress of T{thread}"),
             Self::SrcValid { src, bank } => format!("the data in {} bank {bank}", src_name(src)),
             Self::SrcFree { src, bank } => format!("the release of {} bank {bank}", src_name(src)),
             Self::Reset(core) => format!("the reset of {}", core.name()),
@@ -73,6 +73,15 @@ impl Key {
                 _ => format!("NoC {noc}'s counter {:#x}", offset / 4),
             },
         }
+    }
+
+    /// Whether only its own tile can reach it, and kernels do not name it. Its name then needs no tile.
+    pub fn is_internal(self) -> bool {
+        use Key::*;
+        matches!(
+            self,
+            Instructions(_) | Idle(_) | SrcValid { .. } | SrcFree { .. } | Reset(_) | NocCounter { .. }
+        )
     }
 
     /// Whether a wait on it is a stall worth showing, and not just an agent with no work.

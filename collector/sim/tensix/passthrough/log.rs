@@ -1,0 +1,123 @@
+//! An uncompressed recording that is whole at every moment.
+//!
+//! Invariant: the file ends in an end record, which the next flush overwrites. So a program that is
+//! killed leaves a usable recording. A poll that gets the same answer again is left out, and so are the
+//! window settings that only it needed.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+const READ: u32 = 0;
+const WRITE: u32 = 1;
+const END: u32 = 3;
+const END_BYTES: usize = 16;
+const CLOSED: u64 = 0;
+const ABANDONED: u64 = 1;
+const WINDOW_SETTINGS: Range<u64> = 0x1_1FC0_0000..0x1_1FC0_1000;
+/// A longer read fetches results, which nothing replays.
+const LONGEST_POLL: usize = 64;
+const BUFFER_BYTES: usize = 1 << 20;
+
+pub struct Log {
+    file: File,
+    /// Where the end record lies.
+    end: u64,
+    buffer: Vec<u8>,
+    /// The bytes of the window settings, and whether each has yet to be logged.
+    settings: BTreeMap<u64, (u8, bool)>,
+    /// The sum of a hash of each of those bytes.
+    settings_hash: u64,
+    hasher: RandomState,
+    /// The hashes of the reads since the last write.
+    polls: HashSet<u64>,
+    /// When the host last wrote, or read something new.
+    last_news: Instant,
+    patience: Duration,
+}
+
+impl Log {
+    /// Starts the next recording in `folder`. A program makes one each time that it opens the device.
+    pub fn create(folder: &Path, arch: u32, patience: Duration) -> io::Result<Self> {
+        let attempts = (1..).map(|number| File::create_new(folder.join(format!("{number}.tthost"))));
+        let is_taken =
+            |file: &io::Result<File>| file.as_ref().is_err_and(|e| e.kind() == io::ErrorKind::AlreadyExists);
+        let file =
+            attempts.into_iter().find(|file| !is_taken(file)).ok_or(io::ErrorKind::AlreadyExists)??;
+        let buffer = [&b"TTHOST\r\n"[..], &1u32.to_le_bytes(), &arch.to_le_bytes()].concat();
+        let (settings, hasher, polls) = Default::default();
+        let last_news = Instant::now();
+        let mut log =
+            Self { file, end: 0, buffer, settings, settings_hash: 0, hasher, polls, last_news, patience };
+        log.flush().map(|()| log)
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        if !WINDOW_SETTINGS.contains(&address) {
+            self.polls.clear();
+            return self.log(WRITE, address, bytes);
+        }
+        for (address, &byte) in (address..).zip(bytes) {
+            let old = self.settings.insert(address, (byte, true));
+            let hash = |byte: u8| self.hasher.hash_one((address, byte));
+            self.settings_hash =
+                self.settings_hash.wrapping_add(hash(byte)).wrapping_sub(old.map_or(0, |old| hash(old.0)));
+        }
+        Ok(())
+    }
+
+    /// Fails with `TimedOut` once the host has polled in vain for too long.
+    pub fn read(&mut self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        if self.polls.insert(self.hasher.hash_one((self.settings_hash, address, bytes))) {
+            return self.log(READ, address, if bytes.len() > LONGEST_POLL { &[] } else { bytes });
+        }
+        if self.last_news.elapsed() < self.patience {
+            return Ok(());
+        }
+        self.flush()?;
+        let message =
+            format!("the device has not changed for {:?}, so the program is taken to hang", self.patience);
+        Err(io::Error::new(io::ErrorKind::TimedOut, message))
+    }
+
+    fn log(&mut self, kind: u32, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let fresh = self
+            .settings
+            .iter_mut()
+            .filter_map(|(&at, (byte, fresh))| std::mem::take(fresh).then_some((at, *byte)));
+        for run in fresh.collect::<Vec<_>>().chunk_by(|a, b| a.0 + 1 == b.0) {
+            self.append(WRITE, run[0].0, &run.iter().map(|&(_, byte)| byte).collect::<Vec<_>>());
+        }
+        self.append(kind, address, bytes);
+        self.last_news = Instant::now();
+        if self.buffer.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn append(&mut self, kind: u32, address: u64, bytes: &[u8]) {
+        self.buffer.extend(kind.to_le_bytes());
+        self.buffer.extend((bytes.len() as u32).to_le_bytes());
+        self.buffer.extend(address.to_le_bytes());
+        self.buffer.extend(bytes);
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.buffer.is_empty() { Ok(()) } else { self.end_with(ABANDONED) }
+    }
+
+    pub fn close(&mut self) -> io::Result<()> {
+        self.end_with(CLOSED)
+    }
+
+    fn end_with(&mut self, how: u64) -> io::Result<()> {
+        self.append(END, how, &[]);
+        self.file.write_all_at(&self.buffer, self.end)?;
+        self.end += (self.buffer.len() - END_BYTES) as u64;
+        self.buffer.clear();
+        Ok(())
+    }
+}

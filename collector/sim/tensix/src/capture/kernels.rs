@@ -1,0 +1,125 @@
+//! Finds the ELF files of a recording's kernels and firmware in tt-metal's cache, by their code.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::arch::{CoreId, Xy};
+use crate::input::elf;
+use crate::input::images::{Listed, equal_words};
+use crate::input::layout::{GO, Layout};
+use crate::input::recording::{self, Recording, Step, go_signal};
+use crate::memory::Ram;
+use crate::tile::address::{PRIVATE, run_address};
+
+/// How much of a file is read to compare its code.
+const HEAD_BYTES: u64 = 72 << 10;
+const SEARCH_DEPTH: usize = 8;
+/// The share of a file's words, in percent, that must be those that ran. The loader rewrites a few.
+const LIKENESS: usize = 80;
+
+/// A `CORE.elf` of the cache.
+struct Built {
+    path: PathBuf,
+    core: CoreId,
+    modified: SystemTime,
+    address: u32,
+    code: Vec<u8>,
+}
+
+impl Built {
+    fn read(path: PathBuf) -> Option<Self> {
+        let name = path.file_name()?.to_str()?.strip_suffix(".elf")?;
+        let core = CoreId::ALL.into_iter().find(|core| core.key() == name)?;
+        let (file, mut head) = (File::open(&path).ok()?, Vec::new());
+        let modified = file.metadata().and_then(|metadata| metadata.modified()).ok()?;
+        file.take(HEAD_BYTES).read_to_end(&mut head).ok()?;
+        let (address, code) = elf::first_segment(&head)?;
+        Some(Self { core, modified, address, code: code.to_vec(), path })
+    }
+
+    /// The cache keeps a kernel in `NAME/HASH/CORE/CORE.elf`.
+    fn name(&self) -> String {
+        let folder = self.path.ancestors().nth(3).and_then(Path::file_name);
+        folder.unwrap_or_default().to_string_lossy().into()
+    }
+}
+
+fn search(folder: &Path, depth: usize, found: &mut Vec<Built>) {
+    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        match depth.checked_sub(1).filter(|_| path.is_dir()) {
+            Some(depth) => search(&path, depth, found),
+            None => found.extend(Built::read(path)),
+        }
+    }
+}
+
+/// The index of the file that is most like what `ran` gives for it, and of equals the newest.
+fn likest<'a>(built: &[Built], core: CoreId, ran: impl Fn(&Built) -> &'a [u8]) -> Option<usize> {
+    let likeness = |file: &Built| {
+        let (equal, words) = (equal_words(&file.code, ran(file)), file.code.len() / 4);
+        (words > 0 && 100 * equal >= LIKENESS * words).then_some((equal, file.modified))
+    };
+    let candidates = built.iter().enumerate().filter(|(_, file)| file.core == core);
+    candidates.filter_map(|(index, file)| Some((likeness(file)?, index))).max().map(|(_, index)| index)
+}
+
+/// Calls `visit` with a tile's L1 as the host has written it, at each of its launches.
+fn each_launch(recording: &Recording, mut visit: impl FnMut(Xy, &Ram)) {
+    let mut memories = BTreeMap::new();
+    for step in &recording.steps {
+        if let Step::Write { tile, address, data } = step
+            && recording.launched.contains(tile)
+            && *address < PRIVATE.into()
+        {
+            let (l1, bytes) = (memories.entry(*tile), &recording.data[data.clone()]);
+            let l1 = l1.or_insert_with(|| Ram::new(recording.arch.l1_bytes));
+            l1.write(*address as u32, bytes);
+            if go_signal(recording.arch, *address, bytes) == Some(GO) {
+                visit(*tile, l1);
+            }
+        }
+    }
+}
+
+/// Writes `NAME.kernels.json` and the folder `NAME.kernels` beside the recording at `path`.
+pub fn save(recording: &Recording, path: &Path, caches: &[PathBuf]) -> io::Result<()> {
+    let (arch, folder) = (recording.arch, format!("{}.kernels", recording::name_of(path)));
+    let mut built = Vec::new();
+    caches.iter().for_each(|cache| search(cache, SEARCH_DEPTH, &mut built));
+    let (mut list, mut copies, mut matches) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+    let mut firmware = None;
+    each_launch(recording, |tile, l1| {
+        let in_place = |file: &Built| l1.bytes.get(file.address as usize..).unwrap_or_default();
+        firmware.get_or_insert_with(|| CoreId::ALL.map(|core| likest(&built, core, in_place)));
+        for (core, range) in Layout::of(arch).launch(l1, arch).unwrap_or_default().kernels {
+            let code = &l1.bytes[range.start as usize..range.end as usize];
+            let found =
+                matches.entry((core, code.to_vec())).or_insert_with(|| likest(&built, core, |_| code));
+            let Some(index) = *found else { continue };
+            let (file, number) = (&built[index], copies.len() + 1);
+            let name =
+                copies.entry(index).or_insert_with(|| format!("{number}.{}.{}.elf", file.name(), core.key()));
+            let (elf, run_address) = (Path::new(&folder).join(name), run_address(arch, core, range.start));
+            list.push(Listed {
+                tile,
+                core,
+                run_address,
+                elf,
+                elf_address: file.address,
+                size: range.len() as u32,
+            });
+        }
+    });
+    for index in firmware.into_iter().flatten().flatten() {
+        copies.entry(index).or_insert_with(|| arch.firmware_file(built[index].core));
+    }
+    list.sort();
+    list.dedup();
+    let folder = path.with_file_name(folder);
+    fs::create_dir_all(&folder)?;
+    copies.iter().try_for_each(|(&index, name)| fs::copy(&built[index].path, folder.join(name)).map(drop))?;
+    fs::write(folder.with_added_extension("json"), serde_json::to_string(&list)? + "\n")
+}
