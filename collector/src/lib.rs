@@ -55,7 +55,9 @@ pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Inpu
                 trace(trace_formats::text::parse(&file::read(file.content(), LARGEST_TEXT_TRACE)?))
             }
             Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(&file)?.to_trace()?))),
-            Kind::Amdgcn => Kernel::gpu(&file, options, |_, _, _| absent("AMDGCN")),
+            Kind::Amdgcn => Kernel::gpu(&file, options, |text, path, launch| {
+                Ok(Box::new(trace_sim_amdgcn::Kernel::load(text, path, launch)?))
+            }),
             Kind::Ptx => Kernel::gpu(&file, options, |_, _, _| absent("PTX")),
             Kind::WatcherLog => trace(Ok(watcher::read(&file::read(file.content(), LARGEST_TEXT_TRACE)?)?)),
             Kind::TensixLaunch | Kind::TensixRecording => {

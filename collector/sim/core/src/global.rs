@@ -119,10 +119,11 @@ impl Global {
         changed
     }
 
-    /// Accounts for a write to an unknown place in the buffer that holds `address`, or in any buffer.
+    /// Accounts for a write to an unknown place in the buffer that holds `address`, or in any argument's.
     pub fn forget(&mut self, address: Option<u64>) {
         let only = address.map(Self::region_index);
-        let hit = |index| only.is_none_or(|only| only == index);
+        let arguments = self.regions.iter().take_while(|region| region.origin != Taint::OUTSIDE).count();
+        let hit = |index| only.map_or(index < arguments, |only| only == index);
         self.pages.retain(|&page, _| !hit(Self::region_index(page * PAGE)));
         for (_, region) in self.regions.iter_mut().enumerate().filter(|&(index, _)| hit(index)) {
             region.lost_writes = true;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::Taint;
 
 /// Bytes from address 0, each with its [`Taint`]. An access that does not fit is dropped whole.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Bytes {
     data: Vec<u8>,
     taints: Vec<Taint>,
@@ -63,6 +63,37 @@ impl Bytes {
         let changed = data != bytes || taints.iter().any(|&old| old != taint);
         data.copy_from_slice(bytes);
         taints.fill(taint);
+        changed
+    }
+
+    /// Reads at most 4 bytes, zero-extended, with the taints of the value's 16-bit halves.
+    #[inline]
+    pub fn read_word(&self, address: u64, bytes: usize) -> (u32, [Taint; 2]) {
+        if let Some(range) = self.range(address, 4).filter(|_| bytes == 4) {
+            let (data, taints) = (&self.data[range.clone()], &self.taints[range]);
+            let value = u32::from_le_bytes([data[0], data[1], data[2], data[3]]);
+            return (value, [taints[0].join(taints[1]), taints[2].join(taints[3])]);
+        }
+        let (value, taint) = self.read_number(address, bytes);
+        (value as u32, [taint, if bytes > 2 { taint } else { Taint::KNOWN }])
+    }
+
+    /// Writes what [`read_word`](Self::read_word) reads, and returns whether that changed anything.
+    #[inline]
+    pub fn write_word(
+        &mut self,
+        address: u64,
+        bytes: usize,
+        (value, [low, high]): (u32, [Taint; 2]),
+    ) -> bool {
+        let data = value.to_le_bytes();
+        let Some(range) = self.range(address, 4).filter(|_| bytes == 4) else {
+            return self.write(address, &data[..bytes], if bytes > 2 { low.join(high) } else { low });
+        };
+        let taints = [low, low, high, high];
+        let changed = self.data[range.clone()] != data || self.taints[range.clone()] != taints;
+        self.data[range.clone()].copy_from_slice(&data);
+        self.taints[range].copy_from_slice(&taints);
         changed
     }
 

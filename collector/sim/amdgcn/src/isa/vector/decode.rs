@@ -1,0 +1,260 @@
+//! Maps the many spellings of vector arithmetic onto rules, sources and destinations.
+
+use smallvec::SmallVec;
+use trace_sim::mix;
+
+use super::{Alu, Destination, Field, Rest, Rule, Shuffle, Source, float, integer};
+use crate::isa::operands::{Class, Type};
+use crate::isa::{Decoded, Input, Op, Operands};
+use crate::machine::registers::{Registers, VCC};
+
+const HALF: Type = Type { class: Class::Float, bits: 16 };
+const SINGLE: Type = Type { class: Class::Float, bits: 32 };
+const MASK: Type = Type { class: Class::Unsigned, bits: 64 };
+
+/// The rule for `name`. One on 16-bit values is that for 32, with its sources widened.
+fn find(name: &str, clamp: bool) -> Option<Rule> {
+    if clamp && Type::of(name).0.class != Class::Float {
+        return integer::saturating(name);
+    }
+    let widened = match name {
+        "cvt_f16_f32" | "cvt_f32_f16" | "cvt_i32_i16" | "cvt_u32_u16" => "mov_b32".into(),
+        "mad_u16" | "mad_legacy_u16" | "mad_u32_u16" => "mad_u32_u24".into(),
+        "mad_i16" | "mad_legacy_i16" | "mad_i32_i16" => "mad_i32_i24".into(),
+        "ldexp_f16" => return None,
+        _ if name.starts_with("cvt_f32_ubyte") => "cvt_f32_u32".into(),
+        _ if name.contains("pk") || name.contains("dot") || name.contains("sad") => name.into(),
+        _ => name.replace("16", "32"),
+    };
+    [name, &widened].into_iter().find_map(|name| integer::find(name).or_else(|| float::find(name)))
+}
+
+pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
+    let pair = |halves| Op::Pair(Box::new(halves));
+    match name.strip_prefix("pk_") {
+        Some(name) => packed(name, operands).map(pair),
+        None if name == "mov_b64" => move_wide(operands).map(pair),
+        None if name.starts_with("swap_b") => swap(name, operands).map(pair),
+        None if name.contains("_mix") => mixed(name, operands).map(|alu| Op::Vector(Box::new(alu))),
+        None => Alu::decode(name.strip_prefix("s_").unwrap_or(name), operands)
+            .map(|alu| Op::Vector(Box::new(alu))),
+    }
+}
+
+/// The scalar floating-point instructions of gfx11.5 and gfx12 compute what the vector ones do.
+pub fn decode_scalar_float(name: &str, operands: &mut Operands) -> Decoded {
+    match name.strip_prefix("cmp_") {
+        Some(test) => crate::isa::compare::decode_scalar(test, operands),
+        None if name.contains("_f32") || name.contains("_f16") => {
+            let mut alu = Alu::decode(&name.replace("_hi_", "_"), operands)?;
+            alu.sources.first_mut()?.field.shift |= if name.contains("_hi_") { 16 } else { 0 };
+            Some(Op::Vector(Box::new(alu)))
+        }
+        None => None,
+    }
+}
+
+impl Alu {
+    fn new(rule: Rule, sources: SmallVec<[Source; 3]>, destination: Destination) -> Self {
+        Self { rule, sources, table: 0, destination, shuffle: None, indexed: 0 }
+    }
+
+    pub fn decode(name: &str, operands: &mut Operands) -> Decoded<Self> {
+        let clamp = operands.take_flag("clamp");
+        let rule = find(name, clamp)?;
+        let (mut result_type, source_type) = Type::of(name);
+        result_type = if name.contains("pk") || name.contains("pack") { Type::WORD } else { result_type };
+        let select = if source_type.bits == 16 || result_type.bits == 16 {
+            operands.take_bits("op_sel").unwrap_or(0)
+        } else {
+            0
+        };
+        let count = operands.count().checked_sub(1).filter(|&count| count <= 3)?;
+        let mut sources = SmallVec::new();
+        for position in 0..count {
+            sources.push(match (name, position) {
+                ("cndmask_b32" | "cndmask_b16", 2) => Source::lane_bit(operands.uniform(3, MASK)?),
+                ("mad_u32_u16" | "mad_i32_i16", 2) => Source::decode(operands, 3, 2, Type::WORD, false)?,
+                _ => Source::decode(
+                    operands,
+                    position + 1,
+                    position,
+                    source_type,
+                    select >> position & 1 == 1,
+                )?,
+            });
+        }
+        let mut destination = destination(operands, result_type, select >> count & 1 == 1)?;
+        destination.clamp = clamp && result_type.class == Class::Float;
+        let mut alu = Self::new(rule, sources, destination);
+        alu.shuffle = Shuffle::decode(operands);
+        alu.add_implicit_operands(name, operands, source_type)?;
+        Some(alu)
+    }
+
+    fn add_implicit_operands(&mut self, name: &str, operands: &mut Operands, kind: Type) -> Decoded<()> {
+        let (stem, two_sources) = (name.split('_').next()?, self.sources.len() == 2);
+        match stem {
+            "fmac" | "mac" | "dot4c" if two_sources => {
+                self.sources.push(Source::decode(operands, 0, 2, kind, false)?)
+            }
+            "cndmask" if two_sources => {
+                let vcc = Registers::new(VCC, operands.target.lanes as u16 / 32);
+                self.sources.push(Source::lane_bit(Input::Scalars(vcc)));
+            }
+            "mbcnt" if two_sources => self.sources.push(Source::lane_number()),
+            "bitop3" => self.table = operands.take_number("bitop3").unwrap_or(0) as u32,
+            "lshlrev" | "lshrrev" | "ashrrev" if kind.bits == 16 => self.sources.first_mut()?.field.bits = 4,
+            "movrels" => self.indexed = 1,
+            "movreld" => self.indexed = 8,
+            "movrelsd" => self.indexed = 9,
+            _ => {
+                if let Some(byte) = name.strip_prefix("cvt_f32_ubyte") {
+                    let source =
+                        self.sources.first_mut().filter(|source| source.field.shift == 0 || byte == "0")?;
+                    source.field = Field {
+                        shift: source.field.shift + Field::named(&format!("BYTE_{byte}"))?.shift,
+                        bits: 8,
+                    };
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// Half of a dual instruction that is not modelled.
+    pub fn unmodelled(operands: &mut Operands) -> Decoded<Self> {
+        let source = |index| operands.input(index, Type::WORD).map(Source::plain);
+        let sources = (1..operands.count().min(4)).map(source).collect::<Option<_>>()?;
+        let mut alu = Self::new(integer::unmodelled(), sources, destination(operands, Type::WORD, false)?);
+        alu.table = operands.mnemonic.bytes().fold(0, |hash, byte| mix(hash, byte.into())) as u32;
+        Some(alu)
+    }
+}
+
+fn destination(operands: &mut Operands, kind: Type, high: bool) -> Decoded<Destination> {
+    let vector = operands.vector_result(0);
+    let registers = vector.or_else(|| operands.scalar_result(0)).filter(|registers| registers.count == 1)?;
+    let mut destination = Destination::whole(if vector.is_some() {
+        Input::Vectors(registers)
+    } else {
+        Input::Scalars(registers)
+    });
+    destination.to_half = kind == HALF;
+    if let Some(selector) = operands.take("dst_sel") {
+        destination.field = Field::named(selector)?;
+        if destination.field == Field::WHOLE && kind.bits == 16 {
+            destination.field = Field::half(0);
+        }
+        destination.rest = match operands.take("dst_unused") {
+            Some("UNUSED_PAD") => Rest::Zero,
+            Some("UNUSED_SEXT") => Rest::Sign,
+            _ => Rest::Kept,
+        };
+    } else if kind.bits == 16 {
+        // gfx9 clears the other half, except in the three-operand forms that it added.
+        let stem = operands.mnemonic.split('_').nth(1).unwrap_or_default();
+        let newer = stem.ends_with('3')
+            || matches!(stem, "fma" | "mad" | "div") && !operands.mnemonic.contains("legacy");
+        let signed_sum = matches!(stem, "add" | "sub") && kind.class == Class::Signed;
+        let keeps = operands.target.generation > 9 || newer || signed_sum;
+        let half = operands.argument(0)?.half.unwrap_or(high.into());
+        (destination.field, destination.rest) =
+            (Field::half(half), if keeps && vector.is_some() { Rest::Kept } else { Rest::Zero });
+        if destination.rest == Rest::Kept {
+            operands.narrow(0, half);
+        }
+    }
+    Some(destination)
+}
+
+/// Register `word` of `input`. A constant is the same in both words, and a single register has no other.
+fn word_of(input: Input, word: u16) -> Input {
+    let pick = |registers: Registers| Registers::new(registers.first + word.min(registers.count - 1), 1);
+    match input {
+        Input::Scalars(registers) => Input::Scalars(pick(registers)),
+        Input::Vectors(registers) => Input::Vectors(pick(registers)),
+        Input::Constant(value) => Input::Constant(value >> (32 * word) & 0xffff_ffff),
+    }
+}
+
+/// `v_pk_*`: one operation on the low parts, and one on the high parts.
+fn packed(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
+    let (kind, clamp) = (Type::of(name).1, operands.take_flag("clamp"));
+    let rule =
+        find(name, clamp).filter(|_| matches!(kind.bits, 16 | 32) && kind.class != Class::BrainFloat)?;
+    let selects = [operands.take_bits("op_sel").unwrap_or(0), operands.take_bits("op_sel_hi").unwrap_or(7)];
+    let negations = [operands.take_bits("neg_lo").unwrap_or(0), operands.take_bits("neg_hi").unwrap_or(0)];
+    let result = operands.vector_result(0).filter(|result| result.count * 16 == u16::from(kind.bits))?;
+    let count =
+        operands.count().checked_sub(1).filter(|count| (2..=3).contains(count) && !name.contains("fmac"))?;
+    let half = |part: u8| {
+        let source = |position: usize| {
+            let high = selects[usize::from(part)] >> position & 1;
+            let mut source = Source::decode(&mut operands.clone(), position + 1, position, kind, high == 1)?;
+            source.input = if kind.bits == 32 { word_of(source.input, high.into()) } else { source.input };
+            source.neg ^= negations[usize::from(part)] >> position & 1 == 1;
+            Some(source)
+        };
+        let mut sources: SmallVec<[Source; 3]> = (0..count).map(source).collect::<Option<_>>()?;
+        if name == "mov_b32" {
+            // The low result comes from the first source and the high one from the second, both by `op_sel`.
+            let input = operands.input(usize::from(part) + 1, kind)?;
+            sources = [Source::plain(word_of(input, (selects[0] >> part & 1).into()))].into_iter().collect();
+        } else if name.contains("rev_") && kind.bits == 16 {
+            sources[0].field.bits = 4;
+        }
+        let mut destination = Destination::whole(word_of(Input::Vectors(result), part.into()));
+        if kind.bits == 16 {
+            (destination.field, destination.rest, destination.to_half) =
+                (Field::half(part), Rest::Kept, kind == HALF);
+        }
+        destination.clamp = clamp && kind.class == Class::Float;
+        Some(Alu::new(rule, sources, destination))
+    };
+    Some([half(0)?, half(1)?])
+}
+
+/// `v_fma_mix*`: `op_sel_hi` says which sources are `f16`.
+fn mixed(name: &str, operands: &mut Operands) -> Decoded<Alu> {
+    let (high, halves) =
+        (operands.take_bits("op_sel").unwrap_or(0), operands.take_bits("op_sel_hi").unwrap_or(0));
+    let source = |position: usize| {
+        let kind = if halves >> position & 1 == 1 { HALF } else { SINGLE };
+        Source::decode(operands, position + 1, position, kind, high >> position & 1 == 1)
+    };
+    let sources = (0..3).map(source).collect::<Option<_>>().filter(|_| !name.contains("bf16"))?;
+    let mut destination =
+        Destination::whole(Input::Vectors(operands.vector_result(0).filter(|result| result.count == 1)?));
+    if !name.ends_with("f32") {
+        (destination.field, destination.rest) = (Field::half(name.contains("mixhi").into()), Rest::Kept);
+        destination.to_half = true;
+    }
+    destination.clamp = operands.take_flag("clamp");
+    Some(Alu::new(float::find("fma_f32")?, sources, destination))
+}
+
+fn copy(source: Source, destination: Destination) -> Decoded<Alu> {
+    Some(Alu::new(integer::find("mov_b32")?, [source].into_iter().collect(), destination))
+}
+
+fn move_wide(operands: &mut Operands) -> Decoded<[Alu; 2]> {
+    let result = Input::Vectors(operands.vector_result(0).filter(|result| result.count == 2)?);
+    let (input, shuffle) = (operands.input(1, MASK)?, Shuffle::decode(operands));
+    let half = |word| {
+        let alu = copy(Source::plain(word_of(input, word)), Destination::whole(word_of(result, word)))?;
+        Some(Alu { shuffle: shuffle.clone(), ..alu })
+    };
+    Some([half(0)?, half(1)?])
+}
+
+fn swap(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
+    let mut half = |to: usize| {
+        let mut destination =
+            Destination::whole(Input::Vectors(operands.vector_result(to).filter(|r| r.count == 1)?));
+        (destination.field, destination.rest) =
+            (operands.argument(to)?.half.map_or(Field::WHOLE, Field::half), Rest::Kept);
+        copy(Source::decode(operands, 1 - to, 0, Type::of(name).1, false)?, destination)
+    };
+    Some([half(0)?, half(1)?])
+}

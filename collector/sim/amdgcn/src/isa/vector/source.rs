@@ -1,0 +1,157 @@
+//! A vector instruction's source, with its modifiers.
+
+use half::f16;
+
+use crate::isa::operands::{Class, Type};
+use crate::isa::{Decoded, Input, Operands};
+use crate::machine::Wave;
+use crate::machine::registers::{Doubt, Row};
+
+/// Some bits of a register. It is the whole, or lies within one half.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field {
+    pub shift: u8,
+    pub bits: u8,
+}
+
+impl Field {
+    pub const WHOLE: Self = Self { shift: 0, bits: 32 };
+
+    pub fn half(half: u8) -> Self {
+        Self { shift: 16 * half, bits: 16 }
+    }
+
+    /// An SDWA selector such as `BYTE_1`.
+    pub fn named(name: &str) -> Option<Self> {
+        match name.split_once('_') {
+            Some(("BYTE", index @ ("0" | "1" | "2" | "3"))) => {
+                Some(Self { shift: 8 * index.parse::<u8>().ok()?, bits: 8 })
+            }
+            Some(("WORD", index @ ("0" | "1"))) => Some(Self::half(index.parse().ok()?)),
+            _ => (name == "DWORD").then_some(Self::WHOLE),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reading {
+    Value,
+    /// Each lane reads its own bit of a lane mask.
+    LaneBit,
+    /// Each lane reads its own number.
+    LaneNumber,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    pub input: Input,
+    reading: Reading,
+    pub field: Field,
+    pub signed: bool,
+    /// The field is an `f16` that is widened to `f32`.
+    pub from_half: bool,
+    abs: bool,
+    pub neg: bool,
+    /// The bit that `abs` and `neg` change, counted over both words.
+    sign_bit: u8,
+}
+
+impl Source {
+    pub fn plain(input: Input) -> Self {
+        let (reading, field) = (Reading::Value, Field::WHOLE);
+        Self { input, reading, field, signed: false, from_half: false, abs: false, neg: false, sign_bit: 31 }
+    }
+
+    pub fn lane_bit(mask: Input) -> Self {
+        Self { reading: Reading::LaneBit, ..Self::plain(mask) }
+    }
+
+    pub fn lane_number() -> Self {
+        Self { reading: Reading::LaneNumber, ..Self::plain(Input::Constant(0)) }
+    }
+
+    /// Operand `index` read as `kind`. `position` is its number among the sources, and `high` its `op_sel`.
+    pub fn decode(
+        operands: &mut Operands,
+        index: usize,
+        position: usize,
+        kind: Type,
+        high: bool,
+    ) -> Decoded<Self> {
+        let argument = operands.argument(index)?;
+        let mut source = Self::plain(operands.input(index, kind)?);
+        (source.abs, source.neg, source.signed) = (argument.abs, argument.neg, argument.sext);
+        let selector =
+            operands.take(&format!("src{position}_sel")).map_or(Some(Field::WHOLE), Field::named)?;
+        if kind.bits == 16 && selector.bits != 8 {
+            let half = argument.half.unwrap_or((high || selector.shift == 16).into());
+            operands.narrow(index, half);
+            (source.field, source.signed) = (Field::half(half), kind.class == Class::Signed);
+        } else {
+            source.field = argument.half.map_or(selector, Field::half);
+        }
+        source.from_half = kind.bits == 16 && kind.class == Class::Float;
+        source.sign_bit = match kind.bits {
+            16 if !source.from_half => 15,
+            64 => 63,
+            _ => 31,
+        };
+        Some(source)
+    }
+
+    #[inline]
+    pub fn doubt(&self, wave: &Wave, word: u16) -> Doubt {
+        if self.reading == Reading::LaneBit {
+            let mask = wave.number(self.input);
+            return Doubt::new(mask.unknown & wave.all_lanes, mask.taint);
+        }
+        let doubt = wave.input_doubt(self.input, word);
+        if self.field == Field::WHOLE {
+            doubt
+        } else {
+            Doubt::new(doubt.halves[usize::from(self.field.shift / 16)], doubt.taint)
+        }
+    }
+
+    /// Word `word` of the source in every lane.
+    #[inline]
+    pub fn fetch(&self, wave: &Wave, word: u16) -> Row {
+        let mut bits = match self.reading {
+            Reading::Value => wave.row(self.input, word).bits,
+            _ if word > 0 => [0; 64],
+            Reading::LaneNumber => std::array::from_fn(|lane| lane as u32),
+            Reading::LaneBit => {
+                let mask = wave.number(self.input).bits;
+                std::array::from_fn(|lane| (mask >> lane) as u32 & 1)
+            }
+        };
+        if self.field != Field::WHOLE {
+            let (up, down) = (32 - self.field.shift - self.field.bits, 32 - self.field.bits);
+            let extend = |bits: u32| {
+                if self.signed { ((bits << up) as i32 >> down) as u32 } else { bits << up >> down }
+            };
+            bits.iter_mut().for_each(|bits| *bits = extend(*bits));
+        }
+        if self.from_half {
+            bits.iter_mut().for_each(|bits| *bits = f16::from_bits(*bits as u16).to_f32().to_bits());
+        }
+        if (self.abs || self.neg) && u16::from(self.sign_bit / 32) == word {
+            let [clear, flip] = [self.abs, self.neg].map(|on| u32::from(on) << (self.sign_bit % 32));
+            bits.iter_mut().for_each(|bits| *bits = *bits & !clear ^ flip);
+        }
+        Row { bits, doubt: self.doubt(wave, word) }
+    }
+
+    /// The source as 64 bits in every lane, with the doubt of each word.
+    #[inline]
+    pub fn fetch_wide(&self, wave: &Wave) -> ([u64; 64], [Doubt; 2]) {
+        let low = self.fetch(wave, 0);
+        if matches!(self.input, Input::Scalars(registers) | Input::Vectors(registers) if registers.count == 1)
+        {
+            return (low.bits.map(u64::from), [low.doubt.spread(), Doubt::default()]);
+        }
+        let high = self.fetch(wave, 1);
+        let values = std::array::from_fn(|lane| u64::from(low.bits[lane]) | u64::from(high.bits[lane]) << 32);
+        (values, [low.doubt.spread(), high.doubt.spread()])
+    }
+}

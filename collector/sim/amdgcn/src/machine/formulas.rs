@@ -1,0 +1,105 @@
+//! Lane masks that depend on unknown conditions, kept as truth tables.
+//!
+//! Compiled control flow splits `exec` by a condition and joins the parts again. Bit by bit that
+//! reads "unknown or unknown", but the table shows that the whole is back, whatever the condition was.
+//! A value whose table has been dropped counts as a condition of its own, which is always safe.
+
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::registers::Scalar;
+
+const MAX_CONDITIONS: usize = 8;
+const MAX_FORMULAS: usize = 1 << 12;
+
+#[derive(Clone, Debug)]
+struct Formula {
+    /// The identities of the unknown values that it depends on.
+    conditions: SmallVec<[u32; 4]>,
+    /// The mask for each choice of conditions. Every lane makes its own choice.
+    table: SmallVec<[u32; 4]>,
+}
+
+#[derive(Default)]
+pub struct Formulas {
+    last_identity: u32,
+    by_identity: FxHashMap<u32, Formula>,
+}
+
+impl Formula {
+    fn plain(value: Scalar) -> Self {
+        if value.unknown == 0 {
+            return Self { conditions: smallvec![], table: smallvec![value.bits] };
+        }
+        Self {
+            conditions: smallvec![value.identity],
+            table: smallvec![value.bits & !value.unknown, value.bits | value.unknown],
+        }
+    }
+
+    /// The mask when `all[i]` is bit `i` of `choice`. Conditions outside `all` are 0.
+    fn at(&self, all: &[u32], choice: usize) -> u32 {
+        let bit =
+            |condition| all.iter().position(|other| other == condition).map_or(0, |at| choice >> at & 1);
+        self.table[self.conditions.iter().rev().fold(0, |row, condition| row << 1 | bit(condition))]
+    }
+
+    fn without_idle_conditions(&self) -> Self {
+        let matters =
+            |at: &usize| (0..self.table.len()).any(|row| self.table[row] != self.table[row ^ 1 << at]);
+        let conditions: SmallVec<_> =
+            (0..self.conditions.len()).filter(matters).map(|at| self.conditions[at]).collect();
+        Self {
+            table: (0..1 << conditions.len()).map(|choice| self.at(&conditions, choice)).collect(),
+            conditions,
+        }
+    }
+}
+
+impl Formulas {
+    pub fn new_identity(&mut self) -> u32 {
+        self.last_identity = self.last_identity.wrapping_add(1).max(1);
+        self.last_identity
+    }
+
+    /// Applies a bitwise operation to two values from registers.
+    #[inline]
+    pub fn combine(&mut self, a: Scalar, b: Scalar, operation: fn(u32, u32) -> u32) -> Scalar {
+        let bits = operation(a.bits, b.bits);
+        if a.unknown | b.unknown == 0 {
+            Scalar::known(bits)
+        } else {
+            Scalar { bits, ..self.tabulate([a, b], operation) }
+        }
+    }
+
+    fn tabulate(&mut self, values: [Scalar; 2], operation: fn(u32, u32) -> u32) -> Scalar {
+        let union = |[a, b]: &[Formula; 2]| -> SmallVec<[u32; 4]> {
+            a.conditions
+                .iter()
+                .chain(b.conditions.iter().filter(|c| !a.conditions.contains(c)))
+                .copied()
+                .collect()
+        };
+        let mut parts =
+            values.map(|v| self.by_identity.get(&v.identity).cloned().unwrap_or_else(|| Formula::plain(v)));
+        if union(&parts).len() > MAX_CONDITIONS {
+            parts = values.map(Formula::plain);
+        }
+        let conditions = union(&parts);
+        let row = |choice| operation(parts[0].at(&conditions, choice), parts[1].at(&conditions, choice));
+        let formula = Formula { table: (0..1 << conditions.len()).map(row).collect(), conditions }
+            .without_idle_conditions();
+        let unknown = formula.table.iter().fold(0, |unknown, row| unknown | row ^ formula.table[0]);
+        if unknown == 0 {
+            return Scalar::default();
+        }
+        if self.by_identity.len() >= MAX_FORMULAS {
+            let recent = self.last_identity.saturating_sub(MAX_FORMULAS as u32 / 2)..=self.last_identity;
+            self.by_identity.retain(|identity, _| recent.contains(identity));
+        }
+        let identity = self.new_identity();
+        self.by_identity.insert(identity, formula);
+        Scalar { bits: 0, unknown, taint: values[0].taint.join(values[1].taint), identity }
+    }
+}

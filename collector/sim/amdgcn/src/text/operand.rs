@@ -1,0 +1,157 @@
+//! The operands and modifiers of one instruction.
+
+use super::evaluate;
+use crate::machine::registers::{self as reg, Registers};
+use crate::machine::{PRIVATE_APERTURE, SHARED_APERTURE};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operand {
+    Scalars(Registers),
+    /// The accumulation registers follow the ordinary ones.
+    Vectors(Registers),
+    Integer(i64),
+    Float(f64),
+    /// An aperture. Read as 32 bits it gives its high half.
+    Aperture(u64),
+    Off,
+    /// A name or a function that has no value here.
+    Other,
+}
+
+/// An operand with the modifiers that are written on it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Argument<'t> {
+    pub text: &'t str,
+    pub operand: Operand,
+    pub neg: bool,
+    pub abs: bool,
+    pub sext: bool,
+    /// 0 for `.l`, 1 for `.h`.
+    pub half: Option<u8>,
+}
+
+/// Splits `text` where `separates` accepts a position outside brackets.
+fn split_outside(text: &str, separates: impl Fn(usize, u8) -> bool) -> Vec<&str> {
+    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0);
+    for (at, byte) in text.bytes().enumerate() {
+        depth += i32::from(matches!(byte, b'(' | b'[')) - i32::from(matches!(byte, b')' | b']'));
+        if depth == 0 && separates(at, byte) {
+            parts.push(text[start..at].trim());
+            start = at + 1;
+        }
+    }
+    parts.push(text[start..].trim());
+    parts
+}
+
+/// Splits what follows a mnemonic into operands, and modifiers with their values.
+pub fn split_operands(text: &str) -> (Vec<&str>, Vec<(&str, &str)>) {
+    let (mut operands, mut modifiers) = (Vec::new(), Vec::new());
+    for piece in split_outside(text, |_, byte| byte == b',').into_iter().filter(|_| !text.is_empty()) {
+        let operator = ['+', '-', '*', '/', '<', '>', '&', ':'];
+        let joined = |at: usize| {
+            piece[..at].trim_end().ends_with(operator) || piece[at..].trim_start().starts_with(operator)
+        };
+        for (index, word) in
+            split_outside(piece, |at, b| b.is_ascii_whitespace() && !joined(at)).into_iter().enumerate()
+        {
+            match word.split_once(':').filter(|(name, _)| !name.contains(['[', '('])) {
+                Some((name, value)) => modifiers.push((name.trim(), value.trim())),
+                None if index == 0 => operands.push(word),
+                None => modifiers.extend((!word.is_empty()).then_some((word, ""))),
+            }
+        }
+    }
+    (operands, modifiers)
+}
+
+fn unwrap<'t>(text: &mut &'t str, open: &str, close: &str) -> bool {
+    let inner: Option<&'t str> = text.strip_prefix(open).and_then(|rest| rest.strip_suffix(close));
+    inner.map(|inner| *text = inner).is_some()
+}
+
+impl<'t> Argument<'t> {
+    pub fn parse(whole: &'t str, symbol: &dyn Fn(&str) -> Option<i64>) -> Result<Self, String> {
+        let mut text = whole;
+        let negates_register = text.strip_prefix('-').is_some_and(|rest| {
+            rest.starts_with('|')
+                || rest.starts_with("abs(")
+                || registers(without_half(rest).0, symbol).is_some()
+        });
+        let neg = negates_register && unwrap(&mut text, "-", "") || unwrap(&mut text, "neg(", ")");
+        let abs = unwrap(&mut text, "|", "|") || unwrap(&mut text, "abs(", ")");
+        let sext = unwrap(&mut text, "sext(", ")");
+        let (name, half) = without_half(text);
+        let (operand, half) = match registers(name, symbol) {
+            Some(operand) => (operand?, half),
+            None => (value(text, symbol)?, None),
+        };
+        Ok(Self { text: whole, operand, neg, abs, sext, half })
+    }
+}
+
+fn without_half(text: &str) -> (&str, Option<u8>) {
+    let low = text.strip_suffix(".l").map(|name| (name, Some(0)));
+    low.or(text.strip_suffix(".h").map(|name| (name, Some(1)))).unwrap_or((text, None))
+}
+
+fn value(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Result<Operand, String> {
+    let numeric = text.trim_start_matches('-').starts_with(|character: char| character.is_ascii_digit());
+    let function = ["hwreg(", "sendmsg(", "gpr_idx("].iter().any(|name| text.starts_with(name));
+    Ok(match text.strip_prefix("src_").unwrap_or(text) {
+        "off" => Operand::Off,
+        "shared_base" => Operand::Aperture(SHARED_APERTURE),
+        "private_base" => Operand::Aperture(PRIVATE_APERTURE),
+        _ if function || text.contains('@') => Operand::Other,
+        _ => match text.parse() {
+            Ok(float) if numeric && text.contains('.') => Operand::Float(float),
+            _ => evaluate(text, symbol)?.map_or(Operand::Other, Operand::Integer),
+        },
+    })
+}
+
+/// `None` if `text` is not spelt like a register.
+fn registers(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Option<Result<Operand, String>> {
+    if let Some((first, count)) = special(text) {
+        return Some(Ok(Operand::Scalars(Registers::new(first, count))));
+    }
+    let (file, range) = text.split_at(text.find(|character: char| !character.is_ascii_lowercase())?);
+    let (start, size, kind): (_, _, fn(Registers) -> Operand) = match file {
+        "s" => (0, reg::VCC, Operand::Scalars),
+        "ttmp" => (reg::TTMP, 16, Operand::Scalars),
+        "v" => (0, reg::ACCUMULATORS, Operand::Vectors),
+        "a" | "acc" => (reg::ACCUMULATORS, 256, Operand::Vectors),
+        _ => return None,
+    };
+    if !range.starts_with('[') && !range.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let inner =
+        range.strip_prefix('[').map_or(Some(range), |rest| rest.strip_suffix(']')).unwrap_or_default();
+    let (first, last) = inner.split_once(':').unwrap_or((inner, inner));
+    let index = |text| u16::try_from(evaluate(text, symbol).ok()??).ok();
+    Some(match (index(first), index(last)) {
+        (Some(first), Some(last)) if first <= last && last < size && last - first < 32 => {
+            Ok(kind(Registers::new(start + first, last - first + 1)))
+        }
+        _ => Err(format!("`{}` is not a register", text.escape_debug())),
+    })
+}
+
+fn special(name: &str) -> Option<(u16, u16)> {
+    let pair = |name| match name {
+        "vcc" => Some(reg::VCC),
+        "exec" => Some(reg::EXEC),
+        "flat_scratch" => Some(reg::FLAT_SCRATCH),
+        "xnack_mask" => Some(reg::FLAT_SCRATCH + 2),
+        _ => None,
+    };
+    match (name, name.rsplit_once('_')) {
+        ("m0", _) => Some((reg::M0, 1)),
+        ("null", _) => Some((reg::NULL, 1)),
+        ("scc" | "src_scc", _) => Some((reg::SCC, 1)),
+        (_, Some((name, "lo"))) => Some((pair(name)?, 1)),
+        (_, Some((name, "hi"))) => Some((pair(name)? + 1, 1)),
+        _ => Some((pair(name)?, 2)),
+    }
+}
