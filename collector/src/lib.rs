@@ -58,7 +58,9 @@ pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Inpu
             Kind::Amdgcn => Kernel::gpu(&file, options, |text, path, launch| {
                 Ok(Box::new(trace_sim_amdgcn::Kernel::load(text, path, launch)?))
             }),
-            Kind::Ptx => Kernel::gpu(&file, options, |_, _, _| absent("PTX")),
+            Kind::Ptx => Kernel::gpu(&file, options, |text, path, launch| {
+                Ok(Box::new(trace_sim_ptx::Kernel::load(text, path, launch)?))
+            }),
             Kind::WatcherLog => trace(Ok(watcher::read(&file::read(file.content(), LARGEST_TEXT_TRACE)?)?)),
             Kind::TensixLaunch | Kind::TensixRecording => {
                 Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(file.content())?)))
@@ -70,8 +72,4 @@ pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Inpu
 
 fn trace(source: Result<impl Source + Send + 'static, ReadError>) -> Result<Input, Error> {
     Ok(Input::Trace(Box::new(source.map_err(|error| Error::new(error.to_string()))?)))
-}
-
-fn absent(target: &str) -> Result<Box<dyn trace_sim::Simulator>, Error> {
-    Err(Error::new(format!("this build has no {target} simulator")))
 }

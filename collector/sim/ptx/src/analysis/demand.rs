@@ -1,0 +1,146 @@
+//! Which values are worth computing. Most of a kernel's arithmetic feeds only matrix products.
+//!
+//! Demand flows backwards through registers and whole memories, without regard to control flow.
+
+use std::ops::{BitOr, BitOrAssign};
+
+use super::{Facts, Reach};
+use crate::program::{Direction, Extent, Op, Reg, Step};
+
+/// The uses that a value may come to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Demand(u8);
+
+impl Demand {
+    pub const NONE: Self = Self(0);
+    /// It is wanted if it is known.
+    pub const VALUE: Self = Self(1);
+    /// It may be stored to shared memory, so its stand-in is wanted too.
+    pub const STAND_IN: Self = Self(1 | 2);
+    /// It may decide a branch, a checked address or a synchronisation.
+    pub const STEERS: Self = Self(1 | 4);
+
+    #[inline]
+    pub fn includes(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    fn without_stand_in(self) -> Self {
+        Self(self.0 & !2)
+    }
+}
+
+impl BitOr for Demand {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Demand {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Memories {
+    shared: Demand,
+    local: Demand,
+    global: Demand,
+    read_buffers: Reach,
+}
+
+impl Memories {
+    fn read(&mut self, reach: Reach, demand: Demand) {
+        let parts = [
+            (Reach::SHARED, &mut self.shared),
+            (Reach::LOCAL, &mut self.local),
+            (Reach::GLOBAL, &mut self.global),
+        ];
+        parts.into_iter().filter(|(part, _)| reach.meets(*part)).for_each(|(_, memory)| *memory |= demand);
+        if demand != Demand::NONE {
+            self.read_buffers |= reach;
+        }
+    }
+
+    /// What is needed of a value stored to `reach`. Global memory can be read back after the run.
+    fn written(&self, reach: Reach) -> Demand {
+        let global =
+            if reach.meets(self.read_buffers) { self.global.without_stand_in() } else { Demand::NONE };
+        let parts = [
+            (Reach::SHARED, self.shared | Demand::STAND_IN),
+            (Reach::LOCAL, self.local),
+            (Reach::GLOBAL, global | Demand::VALUE),
+        ];
+        parts
+            .into_iter()
+            .filter(|(part, _)| reach.meets(*part))
+            .fold(Demand::NONE, |all, (_, demand)| all | demand)
+    }
+
+    /// Takes note of what a step reads, and returns the demand on its data.
+    fn visit(&mut self, step: &Step) -> Demand {
+        match &step.op {
+            Op::Compute(_) | Op::Warp { .. } => return step.demand,
+            Op::Barrier(_) => return step.demand | Demand::VALUE,
+            Op::Store(_) => return self.written(step.reach),
+            Op::AsyncStore { .. } => return self.written(Reach::SHARED),
+            Op::MatrixRows(rows) if rows.stores => return self.written(Reach::SHARED),
+            Op::MatrixRows(_) => self.read(Reach::SHARED, step.demand),
+            Op::Load(_) => self.read(step.reach, step.demand),
+            Op::Atomic(..) => {
+                self.read(step.reach, step.demand);
+                return self.written(step.reach).without_stand_in();
+            }
+            Op::Copy { .. } => {
+                // Copies that overlap are told apart by the data at their sources.
+                self.read(step.reach, self.shared);
+                return self.shared | Demand::VALUE;
+            }
+            Op::BulkCopy(copy) => {
+                if matches!(copy.extent, Extent::Tensor { .. }) {
+                    // The map itself may lie anywhere.
+                    self.read(Reach::GLOBAL, Demand::VALUE);
+                }
+                if matches!(copy.direction, Direction::In { .. }) {
+                    self.read(if step.pointers.is_empty() { Reach::GLOBAL } else { step.reach }, self.shared);
+                }
+                return self.shared | Demand::VALUE;
+            }
+            Op::PublishMap { .. } | Op::ReplaceInMap { .. } => {
+                self.read(Reach::SHARED, Demand::VALUE);
+                return Demand::VALUE;
+            }
+            _ => {}
+        }
+        Demand::NONE
+    }
+}
+
+pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
+    let (mut demands, mut memories) = (vec![Demand::NONE; registers], Memories::default());
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        let before = memories;
+        for step in steps.iter_mut().rev() {
+            step.demand = step.outputs.iter().fold(Demand::NONE, |all, output| all | demands[output.index()]);
+            let data = memories.visit(step);
+            let placement = if step.is_unchecked() { step.demand | data } else { Demand::STEERS };
+            let is_checked_pointer = step.reach.meets(Reach::SHARED) || matches!(step.op, Op::MatrixRows(_));
+            let mut want = |registers: &[Reg], demand| {
+                for register in registers {
+                    changed |= !demands[register.index()].includes(demand);
+                    demands[register.index()] |= demand;
+                }
+            };
+            want(&step.data, data);
+            want(&step.controls, Demand::STEERS);
+            want(&step.pointers, if is_checked_pointer { Demand::STEERS } else { step.demand | data });
+            want(step.guard.map(|guard| guard.predicate).as_slice(), placement);
+        }
+        changed |= before != memories;
+    }
+    Facts { shared_demand: memories.shared, read_buffers: memories.read_buffers, ..Facts::default() }
+}

@@ -1,0 +1,62 @@
+//! What lies between a branch and its join, for passing over a branch whose condition is unknown.
+
+use rustc_hash::FxHashSet;
+
+use super::{Reach, spin};
+use crate::program::{Op, Pc, Reg, Step, WarpOp};
+
+/// The effects that any path through a region can have.
+#[derive(Debug, Default)]
+pub(crate) struct Region {
+    pub outputs: Vec<Reg>,
+    pub written: Reach,
+    /// Lanes exchange values in it, so it can be passed over only by a whole warp.
+    pub is_collective: bool,
+}
+
+impl Step {
+    /// Whether it can touch no checked memory and takes no part in control or synchronisation.
+    pub fn is_unchecked(&self) -> bool {
+        match &self.op {
+            Op::Nothing | Op::Opaque | Op::Compute(_) | Op::ReadClock | Op::Sleep => true,
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::MatrixTile(_) => {
+                !self.reach.meets(Reach::SHARED) && !spin::is_memory_poll(self)
+            }
+            _ => false,
+        }
+    }
+
+    /// The unchecked memory that it may change.
+    pub fn written(&self) -> Reach {
+        match &self.op {
+            Op::Store(_) | Op::Atomic(..) => self.reach,
+            Op::MatrixTile(tile) if tile.stores => self.reach,
+            _ => Reach::NONE,
+        }
+    }
+}
+
+/// The region of the branch at `branch`, unless something in it must be followed. A `trap` is taken
+/// not to be reached. `polled` is the memory whose writes may be signals.
+pub(crate) fn of_branch(steps: &[Step], branch: Pc, polled: Reach) -> Option<Region> {
+    let (mut region, mut seen) = (Region::default(), FxHashSet::from_iter([steps[branch].join]));
+    let mut open = steps[branch].successors(branch).to_vec();
+    while let Some(pc) = open.pop() {
+        if !seen.insert(pc) {
+            continue;
+        }
+        let step = &steps[pc];
+        match &step.op {
+            Op::Branch(_) | Op::Switch { .. } | Op::Trap | Op::ActiveLanes => {}
+            Op::Warp { kind, .. } if !matches!(kind, WarpOp::Sync) => region.is_collective = true,
+            Op::Store(memory) | Op::Atomic(memory, _) if memory.is_strong() && step.reach.meets(polled) => {
+                return None;
+            }
+            _ if step.is_unchecked() => region.written |= step.written(),
+            _ => return None,
+        }
+        region.outputs.extend(&step.outputs);
+        open.extend(step.successors(pc));
+    }
+    Some(region)
+}

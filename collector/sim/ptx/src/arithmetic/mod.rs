@@ -1,0 +1,110 @@
+//! What arithmetic instructions compute, as pure functions of one lane's operands.
+//!
+//! Invariant: operands and results are zero-extended to 64 bits, and a predicate is 0 or 1. Each
+//! function is written once, for one lane; the loop over a warp is generated from it.
+
+pub(crate) mod compare;
+mod convert;
+mod float;
+pub(crate) mod format;
+mod integer;
+mod logic;
+pub(crate) mod types;
+
+use std::sync::Arc;
+
+use crate::syntax::Instruction;
+use types::Type;
+
+/// The lanes of a warp.
+pub(crate) const LANES: usize = 32;
+
+/// One value for each lane.
+pub(crate) type Row = [u64; LANES];
+
+/// A function of up to four operands. Those that it does not have are zero.
+pub(crate) trait Function: Send + Sync {
+    fn one(&self, operands: [u64; 4]) -> u64;
+    fn all(&self, operands: [&Row; 4], results: &mut Row);
+}
+
+impl<F: Fn([u64; 4]) -> u64 + Copy + Send + Sync> Function for F {
+    fn one(&self, operands: [u64; 4]) -> u64 {
+        self(operands)
+    }
+
+    fn all(&self, [a, b, c, d]: [&Row; 4], results: &mut Row) {
+        let function = *self;
+        trace_sim::vectorised(
+            #[inline(always)]
+            || {
+                for lane in 0..LANES {
+                    results[lane] = function([a[lane], b[lane], c[lane], d[lane]]);
+                }
+            },
+        );
+    }
+}
+
+/// When a result is known although an operand is not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shortcut {
+    None,
+    /// One of the first two operands is known to be this value, which decides the result.
+    Absorbs(u64),
+    /// The third operand is known, and picks the first or the second.
+    Selects,
+}
+
+/// An instruction's meaning: its function, and the types that give its literals their bits.
+#[derive(Clone)]
+pub(crate) struct Formula {
+    pub operands: Vec<Type>,
+    pub function: Arc<dyn Function>,
+    pub shortcut: Shortcut,
+}
+
+impl Formula {
+    pub fn new(operands: &[Type], function: impl Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static) -> Self {
+        Self { operands: operands.to_vec(), function: Arc::new(function), shortcut: Shortcut::None }
+    }
+
+    fn with(self, shortcut: Shortcut) -> Self {
+        Self { shortcut, ..self }
+    }
+}
+
+/// The formula of an instruction whose first operand, of `result_bits`, is its only result.
+pub(crate) fn formula(instruction: &Instruction, result_bits: u32) -> Option<Formula> {
+    let types: Vec<Type> = Type::all(instruction).collect();
+    match (instruction.opcode, types.as_slice()) {
+        ("cvt", _) => convert::formula(instruction, &types, result_bits),
+        ("set", &[result, compared]) => compare::set(instruction, result, compared),
+        ("selp" | "slct", _) => compare::select(instruction, &types),
+        (_, &[first, ..]) if first.format().is_some() => float::formula(instruction, first, *types.last()?),
+        (_, &[first, ..]) => integer::formula(instruction, first, *types.last()?)
+            .or_else(|| logic::formula(instruction, first)),
+        _ => None,
+    }
+}
+
+pub(crate) use integer::with_carry;
+
+/// What an atomic or a reduction makes of the old value, its operand, and the new value of a `cas`.
+pub(crate) fn update(instruction: &Instruction, ty: Type) -> Option<Formula> {
+    let mask = ty.mask();
+    let operation =
+        instruction.one_of(&["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"])?;
+    Some(match operation {
+        "inc" => Formula::new(&[ty; 2], |[old, limit, ..]| if old >= limit { 0 } else { old + 1 }),
+        "dec" => {
+            Formula::new(&[ty; 2], |[old, limit, ..]| if old == 0 || old > limit { limit } else { old - 1 })
+        }
+        "exch" => Formula::new(&[ty; 2], move |[_, new, ..]| new & mask),
+        "cas" => Formula::new(&[ty; 3], |[old, expected, new, _]| if old == expected { new } else { old }),
+        opcode => {
+            let qualifiers = instruction.qualifiers.clone();
+            return formula(&Instruction { guard: None, opcode, qualifiers, operands: Vec::new() }, ty.bits);
+        }
+    })
+}

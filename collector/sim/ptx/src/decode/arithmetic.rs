@@ -1,0 +1,193 @@
+//! Instructions that only compute: arithmetic, moves and address conversions.
+
+use super::operands::{operand, space};
+use super::{Decoded, Decoder, Fault, unknown_form};
+use crate::analysis::Reach;
+use crate::arithmetic::types::{Type, low_bits};
+use crate::arithmetic::{self, Formula, compare};
+use crate::layout::address::{RANK_SHIFT, SHARED_WINDOW, Window};
+use crate::program::{Initial, Op, Reg, Regs, Space, Special};
+use crate::syntax::{Instruction, Operand};
+
+/// Opcodes that touch nothing but their first operand, so that a form with no formula is harmless.
+const ONLY_COMPUTE: &str = "abs add and bfe bfi bfind bmsk brev clz cnot copysign cos createpolicy cvt div dp2a \
+    dp4a ex2 fma fns istypep lg2 lop3 mad mad24 max min mma movmatrix mul mul24 neg not or popc prmt rcp rem rsqrt \
+    sad selp set setp shf shl shr sin slct sqrt sub suld suq szext tanh testp tex tld4 txq xor \
+    vadd vsub vabsdiff vmin vmax vshl vshr vmad vset vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2 \
+    vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4";
+
+impl<'a> Decoder<'_, 'a> {
+    pub(super) fn arithmetic(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let outcome = match instruction.opcode {
+            "mov" => return self.mov(instruction),
+            "addc" | "subc" | "madc" => return self.extended(instruction),
+            _ if instruction.has("cc") => return self.extended(instruction),
+            "setp" => self.setp(instruction),
+            "mma" => return self.opaque(instruction),
+            _ => self.simple(instruction),
+        };
+        match outcome {
+            Err(Fault::Unsupported(_))
+                if ONLY_COMPUTE.split(' ').any(|known| known == instruction.opcode) =>
+            {
+                self.opaque(instruction)
+            }
+            Err(Fault::Unsupported(_)) => {
+                Err(Fault::Unsupported(format!("`{}` is not modelled", instruction.opcode)))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Makes the first operand unknown. The registers that the others name count as read.
+    pub(super) fn opaque(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let outputs = match operand(instruction, 0)? {
+            // A video instruction may write a part of its result's register.
+            Operand::Name(name, 0) if let Some((whole, _)) = name.split_once('.') => {
+                self.outputs(&Operand::Name(whole, 0))?
+            }
+            result => self.outputs(result)?,
+        };
+        let data =
+            instruction.operands[1..].iter().filter_map(|input| self.outputs(input).ok()).flatten().collect();
+        self.emit_with(Op::Opaque, outputs, data);
+        Ok(())
+    }
+
+    fn simple(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let Some(Ok(output)) = instruction.operands.first().map(|result| self.register(result)) else {
+            return Err(unknown_form());
+        };
+        let formula = arithmetic::formula(instruction, self.bits(output)).ok_or_else(unknown_form)?;
+        let inputs = self.formula_inputs(instruction, &formula)?;
+        self.compute(&formula, output, &inputs);
+        Ok(())
+    }
+
+    fn formula_inputs(&mut self, instruction: &Instruction<'a>, formula: &Formula) -> Decoded<Regs> {
+        if instruction.operands.len() != 1 + formula.operands.len() {
+            return Err(unknown_form());
+        }
+        instruction.operands[1..]
+            .iter()
+            .zip(&formula.operands)
+            .map(|(input, &ty)| self.input(input, ty))
+            .collect()
+    }
+
+    /// Computes several results from the same inputs, although a result may be one of those.
+    fn compute_together(&mut self, results: &[(Formula, Reg)], inputs: &[Reg]) {
+        let guard = self.current.guard.map(|guard| guard.predicate);
+        let (mut results, mut delayed) = (results.iter(), Vec::new());
+        while let Some((formula, output)) = results.next() {
+            if results.len() > 0 && (inputs.contains(output) || guard == Some(*output)) {
+                let temporary = self.temporary(self.bits(*output));
+                self.compute(formula, temporary, inputs);
+                delayed.push((*output, temporary));
+            } else {
+                self.compute(formula, *output, inputs);
+            }
+        }
+        delayed.into_iter().for_each(|(output, temporary)| self.copy_register(output, temporary));
+    }
+
+    fn setp(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let outputs = self.outputs(operand(instruction, 0)?)?;
+        let results = outputs
+            .iter()
+            .enumerate()
+            .map(|(index, &output)| Some((compare::setp(instruction, index > 0)?, output)));
+        let results: Vec<_> = results.collect::<Option<_>>().ok_or_else(unknown_form)?;
+        let inputs = self.formula_inputs(instruction, &results.first().ok_or_else(unknown_form)?.0)?;
+        self.compute_together(&results, &inputs);
+        Ok(())
+    }
+
+    fn extended(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let [result, carry_out] = arithmetic::with_carry(instruction).ok_or_else(unknown_form)?;
+        let (mut inputs, carry) = (self.formula_inputs(instruction, &result)?, self.carry());
+        if instruction.opcode.ends_with('c') {
+            inputs.resize(3, Reg::ZERO);
+            inputs.push(carry);
+        }
+        let results = [(result, self.register(operand(instruction, 0)?)?), (carry_out, carry)];
+        self.compute_together(&results[..1 + usize::from(instruction.has("cc"))], &inputs);
+        Ok(())
+    }
+
+    /// A copy, or the packing or unpacking of a vector.
+    fn mov(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let ty = Type::all(instruction).next().ok_or_else(unknown_form)?;
+        let (result, source) = (operand(instruction, 0)?, operand(instruction, 1)?);
+        let part_type = match source {
+            Operand::Vector(parts) if parts.len() > 1 && instruction.number_after("v").is_none() => {
+                Type::unsigned(ty.bits / parts.len() as u32)
+            }
+            _ => ty,
+        };
+        let (outputs, inputs) = (self.outputs(result)?, self.inputs(source, part_type)?);
+        let (more, fewer) = (outputs.len().max(inputs.len()), outputs.len().min(inputs.len()));
+        if fewer == 0 || more > 4 || !more.is_multiple_of(fewer) || ty.bits < more as u32 {
+            return Err(unknown_form());
+        }
+        let (parts, bits) = (more / fewer, ty.bits / more as u32);
+        for (index, &output) in outputs.iter().enumerate() {
+            if parts == 1 {
+                self.copy_register(output, inputs[index]);
+            } else if outputs.len() == fewer {
+                let pack = move |parts: [u64; 4]| {
+                    parts.iter().rfold(0, |all: u64, part| all << bits | part & low_bits(bits))
+                };
+                self.compute_or_move(
+                    &Formula::new(&[], pack),
+                    output,
+                    &inputs[index * parts..][..parts],
+                    true,
+                );
+            } else {
+                let shift = (index % parts) as u32 * bits;
+                let unpack = Formula::new(&[], move |[all, ..]| all >> shift & low_bits(bits));
+                self.compute_or_move(&unpack, output, &[inputs[index / parts]], true);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn address_arithmetic(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let output = self.register(operand(instruction, 0)?)?;
+        let address = self.input(operand(instruction, 1)?, Type::U64)?;
+        let (space, mask) = (space(instruction), low_bits(self.bits(output)));
+        let is_shared = matches!(space, Space::Shared | Space::Cluster);
+        let (formula, second) = match instruction.opcode {
+            "cvta" if !is_shared => (Formula::new(&[], move |[a, ..]| a & mask), Reg::ZERO),
+            "cvta" if instruction.has("to") => (Formula::new(&[], |[a, ..]| a & low_bits(32)), Reg::ZERO),
+            "cvta" => {
+                let window = self.fixed(Initial::Constant(SHARED_WINDOW), Reach::SHARED);
+                (Formula::new(&[], |[a, window, ..]| a & low_bits(32) | window), window)
+            }
+            "mapa" => {
+                let moved = move |[a, rank, ..]: [u64; 4]| {
+                    (a & !(0xff << RANK_SHIFT) | (rank & 0xff) << RANK_SHIFT) & mask
+                };
+                (Formula::new(&[], moved), self.input(operand(instruction, 2)?, Type::U32)?)
+            }
+            "getctarank" => (Formula::new(&[], |[a, ..]| a >> RANK_SHIFT & 0xff), Reg::ZERO),
+            _ => (is_in_space(space), self.fixed(Initial::Special(Special::Rank), Reach::NONE)),
+        };
+        self.compute(&formula, output, &[address, second]);
+        Ok(())
+    }
+}
+
+fn is_in_space(space: Space) -> Formula {
+    Formula::new(&[], move |[address, rank, ..]| {
+        u64::from(match Window::of(address) {
+            Window::Shared => {
+                space == Space::Cluster || space == Space::Shared && address >> RANK_SHIFT & 0xff == rank
+            }
+            Window::Local => space == Space::Local,
+            Window::Global => space == Space::Global,
+            Window::Constant => matches!(space, Space::Constant | Space::Generic),
+        })
+    })
+}

@@ -1,0 +1,194 @@
+//! Loads, stores, atomics and fences.
+
+use trace_formats::{Order, Scope, Strength};
+
+use super::names::Binding;
+use super::operands::{operand, space};
+use super::{Decoded, Decoder, unknown_form};
+use crate::analysis::Reach;
+use crate::arithmetic::types::{Type, low_bits};
+use crate::arithmetic::{self, Formula};
+use crate::program::{Address, Atomic, FenceKind, Initial, MemoryOp, Op, Regs, Space};
+use crate::syntax::{Instruction, Operand};
+
+pub(super) fn plain_access(address: Address, element_bytes: u32) -> MemoryOp {
+    let (strength, order, scope) = (Strength::Plain, Order::Relaxed, Scope::Group);
+    MemoryOp { address, element_bytes, elements: 1, signed: false, strength, order, scope }
+}
+
+pub(super) fn order(instruction: &Instruction) -> Option<Order> {
+    Some(match instruction.one_of(&["relaxed", "acquire", "release", "acq_rel", "sc"])? {
+        "relaxed" => Order::Relaxed,
+        "acquire" => Order::Acquire,
+        "release" => Order::Release,
+        _ => Order::AcquireRelease,
+    })
+}
+
+pub(super) fn scope(instruction: &Instruction) -> Option<Scope> {
+    let scope = instruction.one_of(&["cta", "cluster", "gpu", "gl", "sys"])?;
+    Some(if scope == "cta" { Scope::Domain } else { Scope::Group })
+}
+
+fn access(instruction: &Instruction, address: Address) -> Decoded<(MemoryOp, Type)> {
+    let ty = Type::all(instruction).last().filter(|ty| ty.bits >= 8).ok_or_else(unknown_form)?;
+    let vector = Some(instruction.number_after("v").unwrap_or(1)).filter(|&count| (1..=8).contains(&count));
+    let mut access = plain_access(address, ty.bits.min(64) / 8);
+    access.elements = vector.ok_or_else(unknown_form)? * ty.bits.div_ceil(64);
+    access.signed = ty.is_signed();
+    access.scope = scope(instruction).unwrap_or(Scope::Group);
+    access.order = order(instruction).unwrap_or(Order::Relaxed);
+    if order(instruction).is_some() || matches!(instruction.opcode, "atom" | "red") {
+        access.strength = Strength::Atomic(access.scope);
+    } else if instruction.has("volatile") {
+        access.strength = Strength::Volatile;
+    }
+    Ok((access, ty))
+}
+
+fn exactly(count: u32, registers: Regs) -> Decoded<Regs> {
+    if registers.len() == count as usize { Ok(registers) } else { Err(unknown_form()) }
+}
+
+impl<'m, 'a> Decoder<'m, 'a> {
+    /// The parameter that an address names, and the offset in it.
+    fn parameter_at(&self, address: &Operand) -> Option<(Binding<'m, 'a>, u32)> {
+        let Operand::Address(items) = address else { return None };
+        let &[Operand::Name(name, offset)] = items.as_slice() else { return None };
+        let binding = self.find(name)?;
+        matches!(binding, Binding::CallParameter(_) | Binding::KernelParameter(_))
+            .then_some((binding, offset as u32))
+    }
+
+    pub(super) fn load(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let (outputs, source) = (self.outputs(operand(instruction, 0)?)?, operand(instruction, 1)?);
+        if let Some((binding, offset)) = self.parameter_at(source) {
+            return self.load_parameter(instruction, outputs, binding, offset);
+        }
+        let (load, _) = access(instruction, self.pointer(source, space(instruction))?)?;
+        self.emit_with(Op::Load(load), exactly(load.elements, outputs)?, Regs::new());
+        Ok(())
+    }
+
+    fn load_parameter(
+        &mut self,
+        instruction: &Instruction,
+        outputs: Regs,
+        binding: Binding,
+        start: u32,
+    ) -> Decoded {
+        let ty = Type::all(instruction).last().filter(|ty| ty.bits >= 8).ok_or_else(unknown_form)?;
+        let (bytes, widener) = (ty.bits.min(64) / 8, ty.widener());
+        for (index, output) in (0..).zip(outputs) {
+            let offset = start.wrapping_add(index * bytes);
+            let value = match binding {
+                Binding::CallParameter(declared) => self.read_parameter(declared, offset, bytes),
+                Binding::KernelParameter(argument) => {
+                    let at = self.storage.parameter_offsets[argument] + u64::from(offset);
+                    match self.storage.constants.read_number(at, bytes as usize) {
+                        (value, taint) if taint.is_known() => {
+                            self.fixed(Initial::Constant(value), Reach::of_argument(self.launch, argument))
+                        }
+                        _ => self.fixed(Initial::Unknown, Reach::NONE),
+                    }
+                }
+                _ => return Err(unknown_form()),
+            };
+            let mask = low_bits(self.bits(output));
+            self.compute(
+                &Formula::new(&[], move |[value, ..]| widener.widen(value) & mask),
+                output,
+                &[value],
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let (target, value) = (operand(instruction, 0)?, operand(instruction, 1)?);
+        if instruction.has("bulk") {
+            let op = Op::ZeroFill {
+                address: self.address(target, space(instruction))?,
+                bytes: self.control(value)?,
+            };
+            return self.plain(op);
+        }
+        let ty = Type::all(instruction).last().ok_or_else(unknown_form)?;
+        let data = self.inputs(value, ty)?;
+        if let Some((Binding::CallParameter(declared), start)) = self.parameter_at(target) {
+            let bytes = ty.bits.min(64) / 8;
+            (0..).zip(data).for_each(|(index, value)| {
+                self.write_parameter(declared, start.wrapping_add(index * bytes), bytes, value)
+            });
+            return Ok(());
+        }
+        let (store, _) = access(instruction, self.pointer(target, space(instruction))?)?;
+        self.emit_with(Op::Store(store), Regs::new(), exactly(store.elements, data)?);
+        Ok(())
+    }
+
+    pub(super) fn atomic(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let reads = instruction.opcode == "atom";
+        let first = usize::from(reads);
+        let (memory, ty) =
+            access(instruction, self.pointer(operand(instruction, first)?, space(instruction))?)?;
+        let atomic = update(instruction, ty)?;
+        let mut data = exactly(memory.elements, self.inputs(operand(instruction, first + 1)?, ty)?)?;
+        if atomic.compares {
+            data.extend(exactly(memory.elements, self.inputs(operand(instruction, first + 2)?, ty)?)?);
+        }
+        let outputs = if reads { self.outputs(operand(instruction, 0)?)? } else { Regs::new() };
+        self.emit_with(
+            Op::Atomic(memory, atomic),
+            outputs.into_iter().take(memory.elements as usize).collect(),
+            data,
+        );
+        Ok(())
+    }
+
+    pub(super) fn async_store(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let is_reduction = instruction.opcode == "red";
+        let [target, value, barrier] = instruction.operands.as_slice() else {
+            // With no barrier it is a release of global memory.
+            return if is_reduction { self.atomic(instruction) } else { self.store(instruction) };
+        };
+        let space = space(instruction);
+        let (mut store, ty) = access(instruction, self.address(target, space)?)?;
+        store.strength = if is_reduction { Strength::Atomic(Scope::Group) } else { Strength::Plain };
+        let update = is_reduction.then(|| update(instruction, ty)).transpose()?;
+        let (data, barrier) =
+            (exactly(store.elements, self.inputs(value, ty)?)?, self.address(barrier, space)?);
+        self.emit_with(Op::AsyncStore { store, update, barrier }, Regs::new(), data);
+        Ok(())
+    }
+
+    /// Memory of other devices, which holds nothing that the run could read back.
+    pub(super) fn multimem(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        match instruction.qualifiers.first() {
+            Some(&"ld_reduce") => self.opaque(instruction),
+            Some(&"cp") => self.copy(instruction),
+            _ => self.plain(Op::Nothing),
+        }
+    }
+
+    pub(super) fn fence(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        if instruction.has("proxy") {
+            let is_async = instruction.after("async").is_some() && space(instruction) != Space::Global;
+            return self.plain(if is_async { Op::ProxyFence } else { Op::Nothing });
+        }
+        let kind = if instruction.has("mbarrier_init") { FenceKind::Barriers } else { FenceKind::Memory };
+        let order = order(instruction).unwrap_or(Order::AcquireRelease);
+        self.plain(Op::Fence { order, scope: scope(instruction).ok_or_else(unknown_form)?, kind })
+    }
+}
+
+fn update(instruction: &Instruction, ty: Type) -> Decoded<Atomic> {
+    let formula =
+        arithmetic::update(instruction, Type { bits: ty.bits.min(64), ..ty }).ok_or_else(unknown_form)?;
+    Ok(Atomic {
+        function: formula.function,
+        compares: instruction.has("cas"),
+        overwrites: instruction.has("exch"),
+        reads: instruction.opcode == "atom",
+    })
+}

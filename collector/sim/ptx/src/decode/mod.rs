@@ -1,0 +1,319 @@
+//! Turns one entry of a syntax tree, under one launch, into a [`Program`].
+//!
+//! Invariant: nothing is dropped silently. An instruction that is not understood becomes a step that
+//! ends the run if it is reached, unless its opcode is known to do nothing but compute.
+
+mod arithmetic;
+mod call;
+mod copy;
+mod matrix;
+mod memory;
+mod names;
+mod operands;
+mod special;
+mod sync;
+mod variables;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use trace_sim::Launch;
+
+use crate::analysis::{self, Demand, Reach};
+use crate::lines::Lines;
+use crate::program::{Guard, Initial, Op, Pc, Place, Program, Reg, Register, Regs, SourceLine, Step};
+use crate::syntax::{Function, Instruction, Location, Module, Operand, SourcePoint};
+use crate::syntax::{Statement, StatementKind, SyntaxError};
+use names::{Frame, RegisterKey};
+pub(crate) use special::MULTIPROCESSORS;
+use variables::Storage;
+
+/// Why an instruction was not decoded.
+enum Fault {
+    /// The text is wrong.
+    Invalid(String),
+    /// It may be right, but the simulator cannot run it.
+    Unsupported(String),
+}
+
+type Decoded<T = ()> = Result<T, Fault>;
+
+fn unknown_form() -> Fault {
+    Fault::Unsupported("this form of the instruction is not modelled".into())
+}
+
+struct Decoder<'m, 'a> {
+    module: &'m Module<'a>,
+    launch: &'m Launch,
+    lines: &'m Lines<'a>,
+    steps: Vec<Step>,
+    registers: Vec<Register>,
+    named_registers: FxHashMap<RegisterKey, Reg>,
+    constants: FxHashMap<(Initial, Reach), Reg>,
+    storage: Storage<'m, 'a>,
+    /// Where each label stands. Until the end, branches hold indices into this.
+    labels: Vec<Pc>,
+    /// The calls being inlined, the kernel first.
+    frames: Vec<Frame<'m, 'a>>,
+    places: Vec<Place>,
+    place_at: FxHashMap<usize, usize>,
+    source_lines: Vec<SourceLine>,
+    source_at: FxHashMap<SourcePoint, usize>,
+    current: Current,
+}
+
+/// The instruction being decoded.
+#[derive(Default)]
+struct Current {
+    place: usize,
+    source: Option<usize>,
+    guard: Option<Guard>,
+    controls: Regs,
+    pointers: Regs,
+}
+
+pub(crate) fn decode<'a>(
+    module: &Module<'a>,
+    entry: &Function<'a>,
+    launch: &Launch,
+    lines: &Lines<'a>,
+) -> Result<Program, SyntaxError> {
+    let mut decoder = Decoder {
+        module,
+        launch,
+        lines,
+        steps: Vec::new(),
+        registers: Vec::new(),
+        named_registers: FxHashMap::default(),
+        constants: FxHashMap::default(),
+        storage: Storage::new(module, entry, launch),
+        labels: Vec::new(),
+        frames: Vec::new(),
+        places: Vec::new(),
+        place_at: FxHashMap::default(),
+        source_lines: Vec::new(),
+        source_at: FxHashMap::default(),
+        current: Current::default(),
+    };
+    assert_eq!((decoder.constant(0), decoder.temporary(64)), (Reg::ZERO, Reg::SINK));
+    decoder.kernel(entry)?;
+    Ok(decoder.finish())
+}
+
+impl<'m, 'a> Decoder<'m, 'a> {
+    fn kernel(&mut self, entry: &'m Function<'a>) -> Result<(), SyntaxError> {
+        let exit = self.new_label();
+        self.frames.push(Frame::of_kernel(entry, exit));
+        self.block(entry.body.as_deref().unwrap_or_default())?;
+        self.set_label(exit);
+        // Threads leave where the last `ret` stands, which says more than the closing brace.
+        self.current.guard = None;
+        if let Some(last) = self.steps.iter().rfind(|step| matches!(step.op, Op::Branch(to) if to == exit)) {
+            self.current.place = last.place;
+        } else {
+            self.enter_place(entry.span.end - 1..entry.span.end);
+        }
+        self.emit(Op::Exit);
+        Ok(())
+    }
+
+    fn finish(mut self) -> Program {
+        for step in &mut self.steps {
+            match &mut step.op {
+                Op::Branch(target) => *target = self.labels[*target],
+                Op::Switch { targets, .. } => {
+                    targets.iter_mut().for_each(|target| *target = self.labels[*target])
+                }
+                _ => {}
+            }
+        }
+        let facts = analysis::analyse(&mut self.steps, &self.registers);
+        Program {
+            steps: self.steps,
+            registers: self.registers,
+            places: self.places,
+            source_lines: self.source_lines,
+            dynamic_shared: self.storage.dynamic_shared(self.launch),
+            constants: self.storage.constants,
+            global: self.storage.global,
+            local_bytes: self.storage.local_bytes,
+            facts,
+        }
+    }
+
+    fn block(&mut self, statements: &'m [Statement<'a>]) -> Result<(), SyntaxError> {
+        self.open_scope(statements);
+        for statement in statements {
+            match &statement.kind {
+                StatementKind::Instruction(instruction) => self.statement(instruction, statement)?,
+                StatementKind::Label(name) => {
+                    let label = self.label(name).ok().expect("a scope declares its labels");
+                    self.set_label(label);
+                }
+                StatementKind::Declare(variables) => {
+                    variables.iter().for_each(|variable| self.declare(variable))
+                }
+                StatementKind::Location(location) => self.locate(location),
+                StatementKind::Block(inner) => self.block(inner)?,
+                StatementKind::Targets(..) => {}
+            }
+        }
+        self.close_scope();
+        Ok(())
+    }
+
+    fn statement(
+        &mut self,
+        instruction: &'m Instruction<'a>,
+        statement: &Statement,
+    ) -> Result<(), SyntaxError> {
+        self.enter_place(statement.span.clone());
+        let outcome = match self.guard(instruction) {
+            Ok(()) if instruction.opcode == "call" => self.call(instruction)?,
+            Ok(()) => self.instruction(instruction),
+            fault => fault,
+        };
+        match outcome {
+            Ok(()) => {}
+            Err(Fault::Unsupported(reason)) => self.refuse(reason),
+            Err(Fault::Invalid(problem)) => return Err(SyntaxError { at: statement.span.start, problem }),
+        }
+        Ok(())
+    }
+
+    fn guard(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        self.current.guard = match &instruction.guard {
+            None => None,
+            Some(Operand::Not(name)) => Some(Guard { predicate: self.register(name)?, negated: true }),
+            Some(name) => Some(Guard { predicate: self.register(name)?, negated: false }),
+        };
+        Ok(())
+    }
+
+    fn instruction(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        match instruction.opcode {
+            "bra" | "brx" | "ret" | "exit" | "trap" | "brkpt" => self.control_flow(instruction),
+            "st" | "red" if instruction.has("async") => self.async_store(instruction),
+            "ld" | "ldu" => self.load(instruction),
+            "st" => self.store(instruction),
+            "atom" | "red" => self.atomic(instruction),
+            "cvta" | "isspacep" | "mapa" | "getctarank" => self.address_arithmetic(instruction),
+            "fence" | "membar" => self.fence(instruction),
+            "bar" | "barrier" => self.barrier(instruction),
+            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.warp_operation(instruction),
+            "mbarrier" => self.mbarrier(instruction),
+            "cp" => self.copy(instruction),
+            "tensormap" => self.tensor_map(instruction),
+            "clusterlaunchcontrol" => self.launch_control(instruction),
+            "ldmatrix" | "stmatrix" => self.matrix_rows(instruction),
+            "wmma" => self.wmma(instruction),
+            "wgmma" => self.wgmma(instruction),
+            "tcgen05" => self.tcgen05(instruction),
+            "multimem" => self.multimem(instruction),
+            "nanosleep" => self.plain(Op::Sleep),
+            "setmaxnreg" | "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent"
+            | "griddepcontrol" | "sust" | "sured" => self.plain(Op::Nothing),
+            _ => self.arithmetic(instruction),
+        }
+    }
+
+    fn control_flow(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let op = match (instruction.opcode, instruction.operands.as_slice()) {
+            ("ret", []) => Op::Branch(self.frame().end),
+            ("exit", []) => Op::Branch(self.frames[0].end),
+            ("trap" | "brkpt", []) => Op::Trap,
+            ("bra", [Operand::Name(name, 0)]) => Op::Branch(self.label(name)?),
+            ("brx", [index, Operand::Name(table, 0)]) => {
+                let targets = self.targets(table).ok_or_else(|| names::undeclared(table))?;
+                let targets = targets.iter().map(|name| self.label(name)).collect::<Decoded<_>>()?;
+                Op::Switch { index: self.control(index)?, targets }
+            }
+            _ => return Err(unknown_form()),
+        };
+        self.plain(op)
+    }
+
+    fn enter_place(&mut self, span: std::ops::Range<usize>) {
+        let source = self.current.source;
+        let place = *self.place_at.entry(span.start).or_insert_with(|| {
+            self.places.push(Place { line: self.lines.line(span.start), span, source });
+            self.places.len() - 1
+        });
+        self.current = Current { place, source, ..Current::default() };
+    }
+
+    fn locate(&mut self, location: &Location<'a>) {
+        let [file, line, _] = location.point;
+        let inlined_at = location.inlined_at.and_then(|point| {
+            // LLVM may name a call site that no `.loc` has named before.
+            self.source_at
+                .get(&point)
+                .copied()
+                .or_else(|| self.add_source_line(point[0], point[1], None, None))
+        });
+        let function = location.function.and_then(|label| self.module.strings.get(label));
+        let function = function.filter(|name| !name.starts_with("_Z")).cloned();
+        self.current.source = self.add_source_line(file, line, function, inlined_at).or(inlined_at);
+        self.source_at.extend(self.current.source.map(|source| (location.point, source)));
+    }
+
+    fn add_source_line(
+        &mut self,
+        file: u32,
+        line: u32,
+        function: Option<String>,
+        inlined_at: Option<usize>,
+    ) -> Option<usize> {
+        let file = Arc::clone(self.module.files.get(&file).filter(|_| line > 0)?);
+        self.source_lines.push(SourceLine { file, line, function, inlined_at });
+        Some(self.source_lines.len() - 1)
+    }
+
+    fn new_label(&mut self) -> usize {
+        self.labels.push(0);
+        self.labels.len() - 1
+    }
+
+    fn set_label(&mut self, label: usize) {
+        self.labels[label] = self.steps.len();
+    }
+
+    /// Appends a step, which takes the controls and pointers named since the last one.
+    fn emit_with(&mut self, op: Op, outputs: Regs, data: Regs) {
+        let (controls, pointers) = (&mut self.current.controls, &mut self.current.pointers);
+        let (controls, pointers) = match op {
+            // These may prepare the operands of the step that is still being decoded.
+            Op::Compute(_) | Op::ReadClock => Default::default(),
+            _ => (std::mem::take(controls), std::mem::take(pointers)),
+        };
+        self.steps.push(Step {
+            op,
+            guard: self.current.guard,
+            place: self.current.place,
+            outputs,
+            data,
+            controls,
+            pointers,
+            demand: Demand::NONE,
+            reach: Reach::NONE,
+            join: 0,
+            is_join: false,
+            is_bare_retry: false,
+        });
+    }
+
+    fn emit(&mut self, op: Op) {
+        self.emit_with(op, Regs::new(), Regs::new());
+    }
+
+    /// The last act of decoding an instruction that moves no values.
+    fn plain(&mut self, op: Op) -> Decoded {
+        self.emit(op);
+        Ok(())
+    }
+
+    fn refuse(&mut self, reason: String) {
+        self.current.controls.clear();
+        self.emit(Op::Unsupported(reason.into()));
+    }
+}

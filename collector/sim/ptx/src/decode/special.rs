@@ -1,0 +1,73 @@
+//! Special registers. Those that the launch fixes become constants.
+
+use smallvec::smallvec;
+
+use super::{Decoded, Decoder};
+use crate::analysis::Reach;
+use crate::arithmetic::Formula;
+use crate::program::{Initial, Op, Reg, Regs, Special};
+
+/// How many multiprocessors the simulated device has.
+pub(crate) const MULTIPROCESSORS: u32 = 132;
+
+/// The shared memory that the driver keeps for libraries.
+const RESERVED_SHARED_BYTES: u64 = 1024;
+
+impl Decoder<'_, '_> {
+    pub(super) fn special(&mut self, name: &str) -> Option<Decoded<Reg>> {
+        let (name, axis) = name.strip_prefix('%').map(|name| name.split_once('.').unwrap_or((name, "x")))?;
+        let (axis, launch) = (["x", "y", "z"].iter().position(|&known| known == axis)?, self.launch);
+        let constant = |value: u32| Initial::Constant(value.into());
+        let lanes = |below, own, above| Initial::Special(Special::LaneMask { below, own, above });
+        let ranks: u32 = launch.cluster.iter().product();
+        let initial = match name {
+            "tid" => Initial::Special(Special::Thread(axis)),
+            "laneid" => Initial::Special(Special::Lane),
+            "warpid" => Initial::Special(Special::Warp),
+            "ctaid" => Initial::Special(Special::Cta(axis)),
+            "clusterid" => Initial::Special(Special::Cluster(axis)),
+            "cluster_ctaid" => Initial::Special(Special::CtaInCluster(axis)),
+            "cluster_ctarank" => Initial::Special(Special::Rank),
+            "smid" => Initial::Special(Special::Multiprocessor),
+            "total_smem_size" | "aggr_smem_size" => Initial::Special(Special::SharedBytes),
+            "lanemask_eq" => lanes(false, true, false),
+            "lanemask_lt" => lanes(true, false, false),
+            "lanemask_le" => lanes(true, true, false),
+            "lanemask_gt" => lanes(false, false, true),
+            "lanemask_ge" => lanes(false, true, true),
+            "ntid" => constant(launch.block[axis]),
+            "nctaid" => constant(launch.grid[axis]),
+            "nclusterid" => constant(launch.group_grid()[axis]),
+            "cluster_nctaid" => constant(launch.cluster[axis]),
+            "cluster_nctarank" => constant(ranks),
+            "is_explicit_cluster" => constant((ranks > 1).into()),
+            "dynamic_smem_size" => constant(launch.shared_bytes),
+            "nwarpid" => constant(64),
+            "nsmid" => constant(MULTIPROCESSORS),
+            "gridid" | "current_graph_exec" => constant(0),
+            "clock64" | "globaltimer" => return Some(Ok(self.clock(0, u64::MAX))),
+            "clock" | "globaltimer_lo" => return Some(Ok(self.clock(0, u32::MAX.into()))),
+            "clock_hi" | "globaltimer_hi" => return Some(Ok(self.clock(32, u32::MAX.into()))),
+            _ if name.starts_with("reserved_smem_offset") => return Some(self.reserved_shared(name)),
+            _ if name.starts_with("envreg") || name.starts_with("pm") => Initial::Unknown,
+            _ => return None,
+        };
+        Some(Ok(self.fixed(initial, Reach::NONE)))
+    }
+
+    fn clock(&mut self, shift: u32, mask: u64) -> Reg {
+        let time = self.temporary(64);
+        self.emit_with(Op::ReadClock, smallvec![time], Regs::new());
+        self.compute(&Formula::new(&[], move |[time, ..]| time >> shift & mask), time, &[time]);
+        time
+    }
+
+    fn reserved_shared(&mut self, name: &str) -> Decoded<Reg> {
+        let start = self.storage.reserved_shared(RESERVED_SHARED_BYTES)?;
+        Ok(match name.rsplit('_').next() {
+            Some("cap") => self.constant(RESERVED_SHARED_BYTES),
+            Some("end") => self.constant(start + RESERVED_SHARED_BYTES),
+            _ => self.constant(start),
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Tensor maps. The hardware's encoding is opaque, so a map's 128 bytes hold our own.
+
+use std::ops::Range;
+
+use trace_sim::{Taint, TensorMap};
+
+use super::{Swizzle, merge_chunks};
+
+pub(crate) const MAP_BYTES: usize = 128;
+
+/// Where a field lies in a map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Field {
+    pub offset: usize,
+    pub bytes: usize,
+}
+
+const ADDRESS: Field = Field { offset: 0, bytes: 8 };
+const ELEMENT_TYPE: Field = Field { offset: 9, bytes: 1 };
+const INTERLEAVE: Field = Field { offset: 10, bytes: 1 };
+const SWIZZLE: Field = Field { offset: 11, bytes: 1 };
+const ATOMICITY: Field = Field { offset: 12, bytes: 1 };
+const FILL: Field = Field { offset: 13, bytes: 1 };
+const SIZES: Field = Field { offset: 16, bytes: 4 };
+const BOX: Field = Field { offset: 36, bytes: 2 };
+const STEPS: Field = Field { offset: 46, bytes: 1 };
+/// In bytes, from the second dimension on.
+const STRIDES: Field = Field { offset: 56, bytes: 8 };
+
+impl Field {
+    /// The field that `tensormap.replace` calls `name`, for dimension `ordinal` if it has one for each.
+    pub fn named(name: &str, ordinal: usize) -> Option<Self> {
+        let first = match name {
+            "global_address" => ADDRESS,
+            "rank" => Self { offset: 8, bytes: 1 },
+            "elemtype" => ELEMENT_TYPE,
+            "interleave_layout" => INTERLEAVE,
+            "swizzle_mode" => SWIZZLE,
+            "swizzle_atomicity" => ATOMICITY,
+            "fill_mode" => FILL,
+            "global_dim" => SIZES,
+            "box_dim" => BOX,
+            "element_stride" => STEPS,
+            "global_stride" => STRIDES,
+            _ => return None,
+        };
+        (ordinal < 5).then(|| first.at(ordinal))
+    }
+
+    fn at(self, ordinal: usize) -> Self {
+        Self { offset: self.offset + ordinal * self.bytes, ..self }
+    }
+}
+
+/// The bytes of a map that the host made for the buffer at `address`.
+pub(crate) fn encode(map: &TensorMap, address: u64) -> Vec<u8> {
+    let mut bytes = vec![0; MAP_BYTES];
+    let mut put = |field: Field, value: u64| {
+        bytes[field.offset..][..field.bytes].copy_from_slice(&value.to_le_bytes()[..field.bytes]);
+    };
+    put(ADDRESS, address);
+    put(ELEMENT_TYPE, u64::from(map.element_bytes / 2));
+    put(SWIZZLE, (map.swizzle_bytes / 16).checked_ilog2().unwrap_or(0).into());
+    for (dimension, listed) in (0..map.shape.len()).rev().enumerate() {
+        put(SIZES.at(dimension), map.shape[listed]);
+        put(BOX.at(dimension), map.tile[listed].into());
+        if let Some(ordinal) = dimension.checked_sub(1) {
+            put(STRIDES.at(ordinal), map.strides[listed].wrapping_mul(map.element_bytes.into()));
+        }
+    }
+    bytes
+}
+
+/// What one copy moves in shared memory. Dimensions are innermost first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Tile {
+    /// Elements along each dimension.
+    pub counts: [u32; 5],
+    /// The bits of an element in global memory, and in shared memory with its padding.
+    pub element_bits: [u32; 2],
+    pub swizzle: Swizzle,
+}
+
+/// Where a tile's elements come from.
+#[derive(Clone, Debug)]
+pub(crate) struct Tensor {
+    pub address: u64,
+    pub sizes: [u64; 5],
+    pub strides: [u64; 5],
+    pub steps: [u64; 5],
+}
+
+/// Reads the fields of one map, and keeps the taint of all that it has read.
+pub(crate) struct Reader<F> {
+    read: F,
+    rank: usize,
+    pub taint: Taint,
+}
+
+impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
+    pub fn new(rank: usize, read: F) -> Self {
+        Self { read, rank, taint: Taint::KNOWN }
+    }
+
+    fn field(&mut self, field: Field) -> u64 {
+        let (value, taint) = (self.read)(field);
+        self.taint = self.taint.join(taint);
+        value
+    }
+
+    fn each(&mut self, field: Field) -> [u64; 5] {
+        std::array::from_fn(
+            |dimension| if dimension < self.rank { self.field(field.at(dimension)) } else { 1 },
+        )
+    }
+
+    pub fn tile(&mut self) -> Tile {
+        let (sizes, steps) = (self.each(BOX), self.each(STEPS));
+        let element_bits = match self.field(ELEMENT_TYPE) {
+            0 => [8, 8],
+            1 | 6 | 10 => [16, 16],
+            4 | 5 | 9 => [64, 64],
+            13 => [4, 4],
+            14 => [4, 8],
+            15 => [6, 8],
+            _ => [32, 32],
+        };
+        let width = [16, 32, 64, 128, 32][self.field(SWIZZLE).min(4) as usize];
+        let atom = [16, 32, 32, 64][self.field(ATOMICITY).min(3) as usize];
+        let counts =
+            std::array::from_fn(|dimension| sizes[dimension].div_ceil(steps[dimension].max(1)) as u32);
+        Tile { counts, element_bits, swizzle: Swizzle { atom, ..Swizzle::new(width) } }
+    }
+
+    pub fn buffer(&mut self) -> u64 {
+        self.field(ADDRESS)
+    }
+
+    /// `None` where the values that a copy brings are not modelled.
+    pub fn tensor(&mut self) -> Option<Tensor> {
+        let strides = std::array::from_fn(|at| {
+            if (1..self.rank).contains(&at) { self.field(STRIDES.at(at - 1)) } else { 0 }
+        });
+        let steps = self.each(STEPS).map(|step| step.max(1));
+        let tensor = Tensor { address: self.buffer(), sizes: self.each(SIZES), strides, steps };
+        (self.field(INTERLEAVE) == 0 && self.field(FILL) == 0 && self.taint.is_known()).then_some(tensor)
+    }
+}
+
+impl Tile {
+    fn bytes(&self, bits: u32) -> u32 {
+        self.counts.iter().fold(bits, |bits, &count| bits.saturating_mul(count)) / 8
+    }
+
+    /// What the copy counts on its barrier.
+    pub fn transferred_bytes(&self) -> u32 {
+        self.bytes(self.element_bits[0])
+    }
+
+    pub fn shared_bytes(&self) -> u32 {
+        self.bytes(self.element_bits[1])
+    }
+
+    /// The shared memory that the tile takes from `start`.
+    pub fn ranges(&self, start: u32) -> Vec<Range<u32>> {
+        let whole = start..start.saturating_add(self.shared_bytes());
+        // A swizzle keeps whole rows of 128 bytes in place.
+        if (whole.start | whole.end).is_multiple_of(128) || self.swizzle.width == 16 {
+            return vec![whole];
+        }
+        merge_chunks(whole.step_by(16).map(|chunk| self.swizzle.apply(chunk)).collect())
+    }
+}

@@ -1,0 +1,54 @@
+//! Tensor memory: 128 lanes of 512 cells. In a trace, a cell's address is `2048 * lane + 4 * column`.
+
+use std::ops::Range;
+
+pub(crate) const COLUMNS: u32 = 512;
+const LANES: u32 = 128;
+pub(crate) const BYTES: u32 = 4 * COLUMNS * LANES;
+
+/// The bytes of `columns` cells in each of `lanes`, both counted from `address`.
+pub(crate) fn cells(address: u32, lanes: impl Iterator<Item = u32>, columns: u32) -> Vec<Range<u32>> {
+    let column = address & 0xffff;
+    let range = |lane: u32| {
+        // A run that passes the last column is out of bounds, and does not spill into the next lane.
+        let lane = if column + columns > COLUMNS { LANES } else { (address >> 16) + lane };
+        let start = 4 * (lane * COLUMNS + column);
+        start..start + 4 * columns
+    };
+    lanes.map(range).collect()
+}
+
+/// How an operation spreads one CTA's rows over the lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct DataPath {
+    /// It uses the first `width` lanes of each of the first `quarters` quarters.
+    quarters: u32,
+    width: u32,
+    /// Each row is cut into this many pieces, which lie in different lanes.
+    pub pieces: u32,
+}
+
+impl DataPath {
+    pub const FULL: Self = Self { quarters: 4, width: 32, pieces: 1 };
+    pub const ONE_QUARTER: Self = Self { quarters: 1, ..Self::FULL };
+    pub const ONE_IN_EACH_QUARTER: Self = Self { width: 1, ..Self::FULL };
+
+    /// The path of a product. `folds` is true of `.ws`, and of a dense product of two CTAs.
+    pub fn new(rows: u32, folds: bool) -> Option<Self> {
+        match (rows, folds) {
+            (128, _) => Some(Self::FULL),
+            (64, false) => Some(Self { width: 16, ..Self::FULL }),
+            (32 | 64, true) => Some(Self { pieces: LANES / rows, ..Self::FULL }),
+            _ => None,
+        }
+    }
+
+    pub fn lanes(self) -> impl Iterator<Item = u32> {
+        (0..32 * self.quarters).filter(move |lane| lane % 32 < self.width)
+    }
+
+    /// A number that decides its lanes.
+    pub fn key(self) -> u32 {
+        self.quarters << 8 | self.width
+    }
+}

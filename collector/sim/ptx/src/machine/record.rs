@@ -1,0 +1,252 @@
+//! The trace's tables, and the helpers through which steps write events and accesses.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use trace_formats::{Access, AccessId, AccessKind, Activity, Agent, Event, Group, Lanes, Memory, MemoryId};
+use trace_formats::{Object, ObjectId, ObjectKind, Op as Record, QueueId, SiteId, Span, Strength, Timing};
+use trace_sim::relative_footprint;
+
+use super::warp::Warp;
+use super::{At, Machine, queues};
+use crate::Kernel;
+use crate::arithmetic::LANES;
+use crate::layout::tensor_memory;
+use crate::program::Queue;
+
+/// A group whose memories are each CTA's shared memory, and then, if used, each one's tensor memory.
+pub(super) fn group(kernel: &Kernel, index: u64, warps: &[Warp]) -> Group {
+    let (ranks, [x, y, z]) =
+        (warps.last().map_or(1, |warp| warp.cta + 1), kernel.launch.group_position(index));
+    let mut group = Group::new(format!("{} ({x}, {y}, {z})", if ranks > 1 { "cluster" } else { "CTA" }));
+    for warp in warps {
+        let mut agent = Agent::new(of_cta(format!("warp {}", warp.number), warp.cta, ranks), LANES as u32);
+        (agent.independent_lanes, agent.domain) = (true, warp.cta as u32);
+        group.add_agent(agent);
+    }
+    let tensor = kernel.program.facts.has_tensor_memory.then_some(("tensor memory", tensor_memory::BYTES));
+    for (name, bytes) in std::iter::once(("shared memory", kernel.program.dynamic_shared.end)).chain(tensor) {
+        for cta in 0..ranks {
+            let mut memory = Memory::new(of_cta(name.into(), cta, ranks), bytes);
+            memory.owner = Some(cta as u32);
+            group.add_memory(memory);
+        }
+    }
+    group.queues.extend(queues::table());
+    group
+}
+
+fn of_cta(name: String, cta: usize, ranks: usize) -> String {
+    if ranks > 1 { format!("{name} of CTA {cta}") } else { name }
+}
+
+/// Everything about an access but its place.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Manner {
+    pub kind: AccessKind,
+    pub strength: Strength,
+    pub queue: Option<Queue>,
+    pub async_proxy: bool,
+    pub collective: bool,
+}
+
+impl Manner {
+    pub const READ: Self = Self {
+        kind: AccessKind::Read,
+        strength: Strength::Plain,
+        queue: None,
+        async_proxy: false,
+        collective: false,
+    };
+    pub const WRITE: Self = Self { kind: AccessKind::Write, ..Self::READ };
+
+    pub fn moving(stores: bool) -> Self {
+        if stores { Self::WRITE } else { Self::READ }
+    }
+
+    pub fn on(self, queue: Queue) -> Self {
+        Self { queue: Some(queue), ..self }
+    }
+
+    pub fn through_proxy(self) -> Self {
+        Self { async_proxy: true, ..self }
+    }
+
+    pub fn collectively(self) -> Self {
+        Self { collective: true, ..self }
+    }
+}
+
+pub(super) fn shared_memory(cta: usize) -> MemoryId {
+    MemoryId(cta as u32)
+}
+
+pub(super) fn queue_id(queue: Queue) -> QueueId {
+    QueueId(queue as u32)
+}
+
+impl Machine<'_> {
+    pub(super) fn tensor_memory(&self, cta: usize) -> MemoryId {
+        MemoryId((self.ctas.len() + cta) as u32)
+    }
+
+    #[inline]
+    pub(super) fn site(&mut self, at: At) -> SiteId {
+        self.recorder.site(at.step.place, || self.kernel.site(at.step.place))
+    }
+
+    /// A new object that goes away with its CTA.
+    pub(super) fn add_object(&mut self, name: String, cta: usize, kind: ObjectKind) -> ObjectId {
+        let mut object = Object::new(of_cta(name, cta, self.ctas.len()), kind);
+        object.owner = Some(cta as u32);
+        self.recorder.writer.add_object(object)
+    }
+
+    /// An event of the lanes that are running a step.
+    #[inline]
+    pub(super) fn event(&mut self, at: At, op: Record) -> Event {
+        let mut event = Event::new(self.site(at), op);
+        if !(at.lanes | self.warps[at.warp].absent) != 0 {
+            event.lanes = Lanes(at.lanes.into());
+        }
+        event
+    }
+
+    #[inline]
+    pub(super) fn event_on(&mut self, at: At, object: ObjectId, op: Record) -> Event {
+        let mut event = self.event(at, op);
+        event.object = Some(object);
+        event
+    }
+
+    #[inline]
+    pub(super) fn record(&mut self, at: At, event: &Event) {
+        self.recorder.writer.event(at.agent(), event);
+    }
+
+    #[inline]
+    pub(super) fn record_op(&mut self, at: At, op: Record) {
+        let event = self.event(at, op);
+        self.record(at, &event);
+    }
+
+    /// Records an event with its object's next ticket.
+    #[inline]
+    pub(super) fn record_in_order(&mut self, at: At, event: &Event) {
+        self.recorder.writer.event_in_order(at.agent(), event);
+    }
+
+    /// Lets a warp's clock wait until cycle `until`.
+    #[inline]
+    pub(super) fn spend(&mut self, warp: usize, site: SiteId, activity: Activity, until: u64) {
+        let timing = self.warps[warp].clock.wait(site, activity, until);
+        self.time(timing);
+    }
+
+    /// Notes a signal that takes effect at cycle `due`, and does not hold its warp up.
+    #[inline]
+    pub(super) fn time_signal(&mut self, at: At, site: SiteId, object: ObjectId, due: u64) {
+        let now = self.warps[at.warp].clock.now();
+        self.time(Timing::new(
+            at.agent(),
+            site,
+            Activity::Signal(object),
+            now,
+            Some(due.saturating_sub(now)),
+        ));
+    }
+
+    #[inline]
+    pub(super) fn time(&mut self, timing: Timing) {
+        if self.run.timings {
+            self.recorder.writer.timing(timing);
+        }
+    }
+
+    /// The id of an access by the running lanes. With the step, `key` must decide it.
+    #[inline]
+    pub(super) fn define(
+        &mut self,
+        at: At,
+        memory: MemoryId,
+        manner: Manner,
+        key: &[u32],
+        spans: impl FnOnce() -> Vec<Span>,
+    ) -> AccessId {
+        let site = self.site(at);
+        let mut whole_key: SmallVec<[u32; LANES + 4]> = SmallVec::new();
+        whole_key.extend_from_slice(&[
+            at.pc as u32,
+            at.lanes,
+            memory.0 << 1 | u32::from(manner.kind == AccessKind::Write),
+        ]);
+        whole_key.extend_from_slice(key);
+        self.recorder.intern(at.agent(), &whole_key, || {
+            let (base, footprint) = relative_footprint(&spans());
+            let mut access = Access::new(site, manner.kind, memory, base, footprint);
+            access.lanes = Lanes(at.lanes.into());
+            (access.strength, access.queue) = (manner.strength, manner.queue.map(queue_id));
+            (access.async_proxy, access.collective) = (manner.async_proxy, manner.collective);
+            access
+        })
+    }
+
+    /// The id of an access to ranges that belong to no lane in particular.
+    pub(super) fn define_ranges(
+        &mut self,
+        at: At,
+        memory: MemoryId,
+        manner: Manner,
+        key: &[u32],
+        ranges: impl FnOnce() -> Vec<Range<u32>>,
+    ) -> AccessId {
+        let span =
+            |range: Range<u32>| Span::new(at.first_lane() as u8, range.start, range.len().max(1) as u32);
+        self.define(at, memory, manner, key, || ranges().into_iter().map(span).collect())
+    }
+
+    /// Records an access that was just defined.
+    #[inline]
+    pub(super) fn access(&mut self, at: At, manner: Manner, id: AccessId) {
+        self.count_access(at, manner);
+        self.recorder.writer.access(at.agent(), id);
+    }
+
+    #[inline]
+    pub(super) fn count_access(&mut self, at: At, manner: Manner) {
+        if let Some(queue) = manner.queue {
+            self.warps[at.warp].queues[queue as usize].accesses += 1;
+        }
+    }
+
+    pub(super) fn access_ranges(
+        &mut self,
+        at: At,
+        memory: MemoryId,
+        manner: Manner,
+        key: &[u32],
+        ranges: impl FnOnce() -> Vec<Range<u32>>,
+    ) {
+        let id = self.define_ranges(at, memory, manner, key, ranges);
+        self.access(at, manner, id);
+    }
+
+    /// Records an access to one run of bytes.
+    pub(super) fn access_run(&mut self, at: At, memory: MemoryId, manner: Manner, start: u32, bytes: u32) {
+        let id = self.define_run(at, memory, manner, start, bytes);
+        self.access(at, manner, id);
+    }
+
+    pub(super) fn define_run(
+        &mut self,
+        at: At,
+        memory: MemoryId,
+        manner: Manner,
+        start: u32,
+        bytes: u32,
+    ) -> AccessId {
+        let span =
+            Span::new(at.first_lane() as u8, start, bytes.clamp(1, trace_formats::limits::MEMORY_BYTES));
+        self.define(at, memory, manner, &[start, bytes], || vec![span])
+    }
+}

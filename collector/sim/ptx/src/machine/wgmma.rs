@@ -1,0 +1,173 @@
+//! `wgmma`: its reads of shared memory, the registers that it owns, and its commit groups.
+//!
+//! A group belongs to the whole warpgroup, so a warp that has waited for it knows all four warps'
+//! reads to be complete, and nothing else about them. The trace says so with a ring of flags: each
+//! commit carries its reads to one, and each wait acquires it.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use trace_formats::{ObjectId, ObjectKind, Op as Record, Order, Until};
+use trace_sim::Taint;
+
+use super::record::{Manner, queue_id, shared_memory};
+use super::warp::Waiting;
+use super::{At, Flow, Machine, latency};
+use crate::layout::descriptor::{Descriptor, Shape};
+use crate::program::{Op, Pc, Queue, Reg, Wgmma};
+
+const WARPS: usize = 4;
+/// The flags in a warpgroup's ring.
+const RING: u64 = 8;
+
+/// The flags of each warpgroup, by its first warp and their place in its ring.
+pub(super) type Warpgroups = FxHashMap<(usize, u64), ObjectId>;
+
+/// Which registers belong to a `wgmma` that has not been waited for.
+#[derive(Default)]
+pub(super) struct Owners {
+    claims: Vec<Claim>,
+    /// The queue's accesses after the newest `wgmma`, and those that are known to be complete.
+    issued: u64,
+    complete: u64,
+    reported: FxHashSet<Pc>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Claim {
+    /// It holds until this many accesses are complete.
+    until: u64,
+    owner: u32,
+    is_result: bool,
+    /// It is a `mov`'s copy of a result. Register allocation makes the two one, so the `mov` is
+    /// harmless, and so is overwriting the copy.
+    is_copy: bool,
+}
+
+impl Owners {
+    #[inline]
+    pub fn any_pending(&self) -> bool {
+        self.issued > self.complete
+    }
+
+    #[inline]
+    fn claim(&self, register: Reg) -> Option<Claim> {
+        Some(self.claims[register.index()]).filter(|claim| claim.until > self.complete)
+    }
+}
+
+impl<'k> Machine<'k> {
+    pub(super) fn wgmma(&mut self, at: At, op: &Wgmma) {
+        let first_row = self.warps[at.warp].number % WARPS as u32 * 16;
+        let b_bytes = if op.sparse { 64 } else { 32 };
+        let inputs = [(op.a, first_row..first_row + 16, 32), (Some(op.b), 0..op.n.max(8), b_bytes)];
+        for (index, (descriptor, rows, depth_bytes)) in inputs.into_iter().enumerate() {
+            let Some(bits) = descriptor.map(|descriptor| self.first(at, descriptor)) else { continue };
+            let shape = Shape { rows, depth_bytes, transposed: op.transposed[index].then_some(2) };
+            let manner = Manner::READ.on(Queue::Wgmma).through_proxy().collectively();
+            let (memory, key) =
+                (shared_memory(self.warps[at.warp].cta), [index as u32, bits as u32, (bits >> 32) as u32]);
+            self.access_ranges(at, memory, manner, &key, || Descriptor::wgmma(bits).ranges(&shape));
+        }
+        let warp = &mut self.warps[at.warp];
+        let (queue, owners) = (&mut warp.queues[Queue::Wgmma as usize], &mut warp.owners);
+        queue.occupy(warp.clock.now(), latency::product(op.n));
+        owners.issued = queue.accesses;
+        owners.claims.resize(self.program.registers.len(), Claim::default());
+        for (registers, is_result) in [(&at.step.data, false), (&at.step.outputs, true)] {
+            let claim = Claim { until: owners.issued, owner: at.pc as u32, is_result, is_copy: false };
+            registers.iter().for_each(|register| owners.claims[register.index()] = claim);
+        }
+        warp.registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED);
+    }
+
+    /// Records a touch of a register that a `wgmma` owns.
+    pub(super) fn check_registers(&mut self, at: At) {
+        let owners = &mut self.warps[at.warp].owners;
+        let read = at
+            .step
+            .inputs()
+            .find_map(|input| Some((input, owners.claim(input).filter(|claim| claim.is_result)?)));
+        if let (Op::Compute(compute), Some((_, claim))) = (&at.step.op, read)
+            && compute.is_move
+        {
+            let output = at.step.outputs[0];
+            let is_copy = owners.claim(output).is_none_or(|old| old.is_copy);
+            owners.claims[output.index()] = Claim { is_copy, ..claim };
+            return;
+        }
+        let mut touch = read.map(|(register, claim)| (register, claim, false));
+        for &output in &at.step.outputs {
+            match (owners.claim(output), &at.step.op) {
+                (None, _) => {}
+                (Some(claim), _) if claim.is_copy => owners.claims[output.index()] = Claim::default(),
+                (Some(claim), Op::Wgmma(next))
+                    if claim.is_result
+                        && matches!(self.program.steps[claim.owner as usize].op, Op::Wgmma(last) if last.n == next.n) =>
+                    {}
+                (Some(claim), _) => touch = touch.or(Some((output, claim, true))),
+            }
+        }
+        if let Some((register, claim, write)) = touch.filter(|_| owners.reported.insert(at.pc)) {
+            let register = self.recorder.text(&self.program.registers[register.index()].name);
+            let owner = self.site(self.at(at.warp, claim.owner as Pc, 0));
+            self.record_op(
+                at,
+                Record::TouchRegister { register, owner, queue: queue_id(Queue::Wgmma), write },
+            );
+        }
+    }
+
+    /// The warps of a warp's warpgroup, if all four exist and the kernel can tell them apart. Without
+    /// mbarriers, whoever passes on a completion does so at a barrier that all four have joined.
+    fn warpgroup(&self, warp: usize) -> Option<std::ops::Range<usize>> {
+        let first = warp - self.warps[warp].number as usize % WARPS;
+        let is_whole = self.warps.get(first + WARPS - 1).is_some_and(|last| last.cta == self.warps[warp].cta);
+        (is_whole && self.program.facts.has_mbarriers).then_some(first..first + WARPS)
+    }
+
+    fn group_flag(&mut self, first: usize, group: u64) -> ObjectId {
+        self.warpgroups.get(&(first, group % RING)).copied().unwrap_or_else(|| {
+            let name = format!("wgmma groups of warpgroup {}", self.warps[first].number as usize / WARPS);
+            let flag = self.add_object(name, self.warps[first].cta, ObjectKind::Flag { value: None });
+            *self.warpgroups.entry((first, group % RING)).or_insert(flag)
+        })
+    }
+
+    pub(super) fn commit_wgmma(&mut self, at: At) {
+        self.commit(at, Queue::Wgmma);
+        let Some(warps) = self.warpgroup(at.warp) else { return };
+        let flag = self.group_flag(warps.start, self.warps[at.warp].queues[Queue::Wgmma as usize].commits);
+        let mut event = self.event_on(at, flag, Record::Update { value: None });
+        (event.order, event.carries) = (Order::Relaxed, Some(queue_id(Queue::Wgmma)));
+        self.record_in_order(at, &event);
+        warps.for_each(|warp| self.join_warpgroup(warp));
+    }
+
+    pub(super) fn wait_wgmma(&mut self, at: At, keep: u32) -> Flow {
+        let Some(group) = self.wait_groups(at, Queue::Wgmma, keep) else { return Flow::Go };
+        self.warps[at.warp].owners.complete = group.accesses;
+        if self.warpgroup(at.warp).is_none() {
+            return Flow::Go;
+        }
+        self.warps[at.warp].waiting = Some(Waiting::Warpgroup { pc: at.pc, group: group.number });
+        self.join_warpgroup(at.warp);
+        Flow::Yield
+    }
+
+    /// Ends a warp's wait for a group, if all its warpgroup has committed that.
+    fn join_warpgroup(&mut self, warp: usize) {
+        let (Some(Waiting::Warpgroup { pc, group }), Some(warps)) =
+            (&self.warps[warp].waiting, self.warpgroup(warp))
+        else {
+            return;
+        };
+        let (at, group) = (self.at(warp, *pc, super::Mask::MAX), *group);
+        if self.warps[warps.clone()].iter().all(|other| other.queues[Queue::Wgmma as usize].commits >= group)
+        {
+            self.warps[warp].waiting = None;
+            let flag = self.group_flag(warps.start, group);
+            let mut event = self.event_on(at, flag, Record::Wait { until: Until::Any, seen: None });
+            event.order = Order::Acquire;
+            self.record_in_order(at, &event);
+        }
+    }
+}

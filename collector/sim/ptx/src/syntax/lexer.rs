@@ -1,0 +1,131 @@
+//! Tokens, and a cursor over them with one token of look-ahead.
+
+use std::ops::Range;
+
+use logos::Logos;
+
+use super::SyntaxError;
+
+/// How deeply braces, brackets and operators may nest.
+const NESTING: u32 = 64;
+
+#[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
+#[logos(skip r"[ \t\r\n\x0c\u{feff}]+")]
+#[logos(skip r"//[^\n]*")]
+pub(super) enum Kind {
+    /// A name with its dotted suffixes: `%tid.x`, `ld.shared::cta.b32`.
+    #[regex(r"([a-zA-Z_$]|%[a-zA-Z0-9_$])[a-zA-Z0-9_$]*(\.[a-zA-Z0-9_]+(::[a-zA-Z0-9_]+)*)*")]
+    Word,
+    #[regex(r"\.[a-zA-Z_][a-zA-Z0-9_]*(::[a-zA-Z0-9_]+)*")]
+    Directive,
+    #[regex(r"[0-9][0-9a-zA-Z]*")]
+    #[regex(r"[0-9]+\.[0-9]*([eE][+-]?[0-9]+)?|[0-9]+[eE][+-][0-9]+")]
+    Number,
+    #[regex(r#""([^"\\\n]|\\[^\n])*""#)]
+    Text,
+    #[regex(r"[-+*/%&|^~!<>=?:;,@(){}\[\]]|<<|>>|<=|>=|==|!=|&&|\|\|")]
+    Mark,
+    #[token("/*", block_comment)]
+    Invalid,
+    End,
+}
+
+/// Skips a comment. One that never ends is an invalid token.
+fn block_comment(lexer: &mut logos::Lexer<Kind>) -> logos::Filter<()> {
+    let Some(length) = lexer.remainder().find("*/") else { return logos::Filter::Emit(()) };
+    lexer.bump(length + 2);
+    logos::Filter::Skip
+}
+
+pub(super) type Parsed<T> = Result<T, SyntaxError>;
+
+pub(super) struct Cursor<'a> {
+    lexer: logos::Lexer<'a, Kind>,
+    pub kind: Kind,
+    pub text: &'a str,
+    pub start: usize,
+    previous_end: usize,
+    depth: u32,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let mut cursor =
+            Self { lexer: Kind::lexer(text), kind: Kind::End, text: "", start: 0, previous_end: 0, depth: 0 };
+        cursor.advance();
+        cursor
+    }
+
+    /// Moves on, and returns the token left behind.
+    pub fn advance(&mut self) -> &'a str {
+        self.previous_end = self.start + self.text.len();
+        self.kind = self.lexer.next().map_or(Kind::End, |token| token.unwrap_or(Kind::Invalid));
+        self.start = self.lexer.span().start;
+        let text = self.lexer.source().get(self.lexer.span()).unwrap_or_default();
+        std::mem::replace(&mut self.text, text)
+    }
+
+    /// The token after the current one.
+    pub fn following(&self) -> &'a str {
+        let mut ahead = self.lexer.clone();
+        ahead.next();
+        ahead.source().get(ahead.span()).unwrap_or_default()
+    }
+
+    pub fn eat(&mut self, text: &str) -> bool {
+        let found = self.text == text;
+        if found {
+            self.advance();
+        }
+        found
+    }
+
+    pub fn expect(&mut self, text: &str) -> Parsed<()> {
+        if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
+    }
+
+    pub fn take(&mut self, kind: Kind, what: &str) -> Parsed<&'a str> {
+        if self.kind == kind { Ok(self.advance()) } else { Err(self.expected(what)) }
+    }
+
+    /// From `start` to the end of the last token taken.
+    pub fn since(&self, start: usize) -> Range<usize> {
+        start..self.previous_end
+    }
+
+    /// Items separated by commas, up to and including `close`.
+    pub fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            if !items.is_empty() && !self.eat(",") {
+                return Err(self.expected(&format!("`,` or `{close}`")));
+            }
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// Runs a recursive rule, within the limit on nesting.
+    pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        if self.depth == NESTING {
+            return Err(self.error(format!("nested too deeply; the limit is {NESTING} levels")));
+        }
+        self.depth += 1;
+        let result = rule(self);
+        self.depth -= 1;
+        result
+    }
+
+    pub fn error(&self, problem: String) -> SyntaxError {
+        SyntaxError { at: self.start, problem }
+    }
+
+    pub fn expected(&self, what: &str) -> SyntaxError {
+        let found = match self.kind {
+            Kind::End => "the end of the file".into(),
+            Kind::Invalid if self.text == "/*" => "a comment that never ends".into(),
+            _ => format!("`{}`", self.text.chars().take(40).collect::<String>().escape_debug()),
+        };
+        self.error(format!("expected {what}, found {found}"))
+    }
+}
