@@ -1,5 +1,6 @@
 //! End-to-end tests of the command. They form one binary, because each binary costs a link.
 
+mod collect;
 mod folders;
 mod settings;
 mod support;

@@ -149,8 +149,9 @@ impl Dice {
     fn timing(&mut self) -> Timing {
         use Activity::*;
         let (object, queue) = (ObjectId(self.id()), QueueId(self.id()));
+        let total = Total { count: self.number() };
         let activity =
-            self.pick(&[Run, Wait(object), Signal(object), Meet(object), Drain(queue), Stall, Zone]);
+            self.pick(&[Run, Wait(object), Signal(object), Meet(object), Drain(queue), Stall, Zone, total]);
         Timing::new(AgentId(self.id()), SiteId(self.id()), activity, self.wide(), self.maybe(Self::wide))
     }
 
