@@ -15,6 +15,12 @@ use crate::program::Program;
 use crate::target::Target;
 use crate::text::{Descriptor, KernelInfo, Locations, Module, Symbol};
 
+/// More than any target has, so that a compiled kernel that could not be launched can still be checked.
+const MAX_DYNAMIC_LDS_BYTES: u32 = 1 << 20;
+const STAND_IN_STEPS: u64 = 1 << 21;
+/// Matrix kernels drop stand-ins early: they are long, and nearly all their work is on unknown values.
+const MATRIX_STAND_IN_STEPS: u64 = 100_000;
+
 /// An AMDGCN kernel and its launch.
 pub struct Kernel {
     pub(crate) target: Target,
@@ -25,7 +31,8 @@ pub struct Kernel {
     pub(crate) global: Global,
     pub(crate) lds_bytes: u32,
     pub(crate) regions: Regions,
-    pub(crate) has_matrix_work: bool,
+    /// The steps after which stand-ins are dropped, unless stores have been seen to overlap.
+    pub(crate) stand_in_steps: u64,
     pub(crate) has_returning_atomics: bool,
     /// Whether workgroup 0 polls anything.
     polls: OnceLock<bool>,
@@ -91,7 +98,11 @@ impl Kernel {
         let abi = Abi::new((&module, descriptor, &info), &launch, lds_bytes, &mut global);
         let program = Program::link(&module, &target, &mut global)?;
         Ok(Self {
-            has_matrix_work: program.any(|op| matches!(op, Op::Matrix(_))),
+            stand_in_steps: if program.any(|op| matches!(op, Op::Matrix(_))) {
+                MATRIX_STAND_IN_STEPS
+            } else {
+                STAND_IN_STEPS
+            },
             has_returning_atomics: program.any(|op| op.transfer().is_some_and(|t| t.is_returning_atomic())),
             regions: Regions::default(),
             polls: OnceLock::new(),
@@ -124,9 +135,6 @@ impl Kernel {
         if *self.polls.get_or_init(polls) { machine::survey(self, group) } else { Flags::default() }
     }
 }
-
-/// More than any target has, so that a compiled kernel that could not be launched can still be checked.
-const MAX_DYNAMIC_LDS_BYTES: u32 = 1 << 20;
 
 fn target(module: &Module, descriptor: &Descriptor, info: &KernelInfo) -> Result<Target, Error> {
     let (id, line) = module.target.ok_or_else(|| Error::new("the file has no `.amdgcn_target` directive"))?;

@@ -12,7 +12,8 @@ use crate::machine::registers::RegisterSet;
 use crate::target::Target;
 use crate::text::{Argument, Module, Operand, Statement, Symbol, evaluate, split_operands, split_word};
 
-const CODE: u64 = 0xfe00_4000_0000;
+/// It fits 47 bits, because gfx12 code sign-extends the program counter from 48.
+const CODE: u64 = 0x7e00_4000_0000;
 
 pub fn code_address(index: usize) -> u64 {
     CODE + 4 * index as u64

@@ -130,9 +130,10 @@ impl CrossLane {
                 return self.read(wave, &data, lane.map(|lane| wave.number(lane).and(last.into())));
             }
             Kind::Write(lane) => {
-                let lane = wave.number(lane).and(last.into());
+                let (lane, value) =
+                    (wave.number(lane).and(last.into()), wave.formulas.spill(wave.word(self.data, 0)));
                 (
-                    data,
+                    Row { bits: [value.bits; 64], doubt: Doubt::new(wave.all_lanes, value.taint) },
                     Mask {
                         bits: 1 << lane.bits,
                         unknown: if lane.unknown == 0 { 0 } else { wave.all_lanes },
@@ -196,9 +197,9 @@ impl CrossLane {
                 Mask::tainted(first(exec.bits), exec.taint)
             }
         });
-        let mut value = data.lane(lane.bits as usize);
+        let mut value = wave.formulas.restore(data.lane(lane.bits as usize));
         if lane.unknown != 0 {
-            (value.unknown, value.taint) = (u32::MAX, value.taint.join(lane.taint));
+            value = Mask::tainted(value.bits.into(), value.taint.join(lane.taint)).word(0);
         }
         wave.set_scalar(self.result.first, value);
     }

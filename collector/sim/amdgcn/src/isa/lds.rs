@@ -106,8 +106,7 @@ impl LdsOp {
             Places { addresses, lanes, doubt: Doubt::default() }
         };
         let places: SmallVec<[Places; 2]> = self.offsets.iter().map(places).collect();
-        self.transfer.execute(group, wave, (&places, true), |group, wave| {
-            group.record(wave, &self.pattern(&addresses, lanes))
-        })
+        self.transfer
+            .execute(group, wave, &places, |group, wave| group.record(wave, &self.pattern(&addresses, lanes)))
     }
 }

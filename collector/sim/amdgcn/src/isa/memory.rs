@@ -33,15 +33,14 @@ pub struct MemoryOp {
     offset: i64,
     /// The value goes into LDS, and the transfer's result is empty.
     into_lds: bool,
-    /// It bypasses a cache, as an atomic or volatile load does.
-    coherent: bool,
+
     counter: Counter,
 }
 
 pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Decoded {
     let store_counter = if operands.target.generation >= 10 { Counter::Store } else { Counter::Load };
     let (verb, rest) = name.split_once('_').unwrap_or((name, ""));
-    let coherent = operands.has_modifier(|name| matches!(name, "glc" | "sc0" | "sc1" | "dlc" | "scope"));
+
     let returns = operands.has_modifier(|name| matches!(name, "glc" | "sc0"))
         || ["_RETURN", "_RT"].iter().any(|th| operands.text.contains(th));
     let into_lds = operands.take_flag("lds") || rest.starts_with("lds_");
@@ -87,7 +86,7 @@ pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Decoded {
     let offset = operands.take_number("offset").unwrap_or(0);
     let policy = ["offen", "glc", "slc", "dlc", "scc", "sc0", "sc1", "nt", "nv", "th", "scope"];
     let counter = if transfer.result().is_some() { Counter::Load } else { store_counter };
-    let op = MemoryOp { transfer, family, vector, scalar, offset, into_lds, coherent, counter };
+    let op = MemoryOp { transfer, family, vector, scalar, offset, into_lds, counter };
     (!operands.has_modifier(|name| !policy.contains(&name))).then(|| Op::Memory(Box::new(op)))
 }
 
@@ -220,35 +219,28 @@ impl MemoryOp {
             return Err("a global instruction is given an LDS address".into());
         }
         places.lanes &= if places.doubt.taint.has_bits() { u64::MAX } else { !places.doubt.lanes() };
-        let next = self.transfer.execute(
-            group,
-            wave,
-            (std::slice::from_ref(&places), self.coherent),
-            |group, wave| {
-                if lds_lanes != 0 {
-                    let (addresses, touch, bytes) = (
-                        &places.addresses.map(|address| address as u32),
-                        self.transfer.touch(),
-                        self.transfer.bytes() as u32,
-                    );
-                    group.record(
-                        wave,
-                        &Pattern {
-                            touch,
-                            counter: Counter::Lds,
-                            lanes: lds_lanes,
-                            addresses,
-                            offsets: &[0],
-                            bytes,
-                        },
-                    );
-                }
-            },
-        )?;
-        // A flat instruction completes on the counter of the memory that it reaches.
-        if lds_lanes != exec.possible() || lds_lanes == 0 {
-            self.transfer.issue(wave, self.counter, exec.certain());
-        }
+        let next = self.transfer.execute(group, wave, std::slice::from_ref(&places), |group, wave| {
+            if lds_lanes != 0 {
+                let (addresses, touch, bytes) = (
+                    &places.addresses.map(|address| address as u32),
+                    self.transfer.touch(),
+                    self.transfer.bytes() as u32,
+                );
+                group.record(
+                    wave,
+                    &Pattern {
+                        touch,
+                        counter: Counter::Lds,
+                        lanes: lds_lanes,
+                        addresses,
+                        offsets: &[0],
+                        bytes,
+                    },
+                );
+            }
+        })?;
+        // A flat instruction that reaches LDS counts on both counters, and completes on that of LDS.
+        self.transfer.issue(wave, self.counter, exec.certain());
         if lds_lanes != 0 {
             self.transfer.issue(wave, Counter::Lds, lds_lanes);
         }

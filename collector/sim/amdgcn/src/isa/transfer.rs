@@ -170,12 +170,12 @@ impl Transfer {
     }
 
     /// Moves the data. `record` runs once it has moved, and before any flag is read or written.
-    /// `may_poll` says whether the instruction is one that could spin on global memory.
+
     pub fn execute(
         &self,
         group: &mut Workgroup,
         wave: &mut Wave,
-        (places, may_poll): (&[Places], bool),
+        places: &[Places],
         record: impl FnOnce(&mut Workgroup, &mut Wave),
     ) -> Step {
         match self {
@@ -189,15 +189,11 @@ impl Transfer {
             }
         }
         record(group, wave);
-        if group.flags.are_watched() {
-            self.watch_flags(group, wave, places, may_poll)
-        } else {
-            Ok(Next::Continue)
-        }
+        if group.flags.are_watched() { self.watch_flags(group, wave, places) } else { Ok(Next::Continue) }
     }
 
     #[cold]
-    fn watch_flags(&self, group: &mut Workgroup, wave: &mut Wave, places: &[Places], may_poll: bool) -> Step {
+    fn watch_flags(&self, group: &mut Workgroup, wave: &mut Wave, places: &[Places]) -> Step {
         let addresses =
             places.iter().flat_map(|at| ones(at.lanes & !at.doubt.lanes()).map(|lane| at.addresses[lane]));
         let mut addresses: SmallVec<[u64; 128]> =
@@ -213,7 +209,6 @@ impl Transfer {
         }
         words.iter().for_each(|&flag| group.record_flag_read(wave, flag));
         if group.flags.is_surveying() && self.bytes() <= 8 {
-            addresses.retain(|&mut address| may_poll || Space::of(address) == Space::Lds);
             addresses.retain(|&mut address| group.flags.overlapping(address, self.bytes()).next().is_none());
             words.splice(..0, addresses.iter().map(|&address| (address, self.bytes())));
         }

@@ -1,7 +1,6 @@
 //! Vector arithmetic on 64-bit values, and the operations with a carry.
 
 use smallvec::SmallVec;
-use trace_sim::Taint;
 
 use super::operands::{Class, Type};
 use super::vector::{Source, exponent, scale};
@@ -149,7 +148,7 @@ impl Wide {
             .find(|doubt| doubt.covers(exec.possible()));
         if let Some(doubt) = unknown.filter(|_| !group.stand_ins) {
             wave.forget(self.result, doubt.taint, exec.possible());
-            return self.set_carry(wave, 0, Doubt { taint: Taint::without_bits(doubt.taint), ..doubt });
+            return self.set_carry(wave, 0, Doubt { taint: doubt.taint.without_bits(), ..doubt });
         }
         let (mut values, mut doubts) = ([[0; 64]; 3], [Doubt::default(); 2]);
         for (values, source) in values.iter_mut().zip(&self.sources) {

@@ -18,8 +18,8 @@ use super::counters::Counter;
 use super::memory::Space;
 use super::{Next, SHARED_APERTURE, Status, Step, Wave, Workgroup};
 
-/// A loop that reads the same value this often is polling, although something else in it changes.
-const PATIENT_POLLS: u64 = 1000;
+/// A loop that reads a stale value this often is polling, although something else in it changes.
+const PATIENT_POLLS: u64 = 256;
 /// Such a loop is given up after this many polls in which no memory has changed.
 const HOPELESS_POLLS: u64 = 200_000;
 /// Atomics on further words order nothing.
@@ -227,7 +227,12 @@ impl Workgroup<'_> {
         }
         wave.polls.insert(wave.here(), poll);
         if self.flags.is_surveying() && self.flags.overlapping(flag, 1).next().is_none() {
-            if stuck || poll.repeats >= PATIENT_POLLS || last.is_some_and(|last| last.sleeps != wave.sleeps) {
+            let is_stale =
+                |&(address, _): &(u64, usize)| self.flags.stale_value(wave.agent, address).is_some();
+            if stuck
+                || poll.repeats >= PATIENT_POLLS && words.iter().any(is_stale)
+                || last.is_some_and(|last| last.sleeps != wave.sleeps)
+            {
                 words.iter().for_each(|&(address, bytes)| self.flags.discover(address, bytes));
                 wave.polls.clear();
             }

@@ -7,6 +7,8 @@
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use trace_sim::mix;
+
 use super::registers::Scalar;
 
 const MAX_CONDITIONS: usize = 8;
@@ -24,6 +26,8 @@ struct Formula {
 pub struct Formulas {
     last_identity: u32,
     by_identity: FxHashMap<u32, Formula>,
+    /// The masks that have been spilled, by the token that stands for each.
+    spilled: FxHashMap<u32, Scalar>,
 }
 
 impl Formula {
@@ -60,6 +64,26 @@ impl Formulas {
     pub fn new_identity(&mut self) -> u32 {
         self.last_identity = self.last_identity.wrapping_add(1).max(1);
         self.last_identity
+    }
+
+    /// What to put in a lane for a scalar that is spilled there. A lane cannot say which bits are
+    /// known, so a partly known mask becomes an unknown token from which it can be restored.
+    pub fn spill(&mut self, value: Scalar) -> Scalar {
+        if value.unknown == 0 || value.unknown == u32::MAX && !self.by_identity.contains_key(&value.identity)
+        {
+            return value;
+        }
+        if self.spilled.len() >= MAX_FORMULAS {
+            self.spilled.clear();
+        }
+        let token = mix(0, value.identity.into()) as u32;
+        self.spilled.insert(token, value);
+        Scalar { bits: token, unknown: u32::MAX, ..value }
+    }
+
+    /// The scalar that was spilled as `lane`.
+    pub fn restore(&self, lane: Scalar) -> Scalar {
+        self.spilled.get(&lane.bits).filter(|_| lane.unknown == u32::MAX).copied().unwrap_or(lane)
     }
 
     /// Applies a bitwise operation to two values from registers.
@@ -101,5 +125,43 @@ impl Formulas {
         let identity = self.new_identity();
         self.by_identity.insert(identity, formula);
         Scalar { bits: 0, unknown, taint: values[0].taint.join(values[1].taint), identity }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use trace_sim::Taint;
+
+    use super::*;
+
+    const OPERATIONS: [fn(u32, u32) -> u32; 4] = [|a, b| a & b, |a, b| a | b, |a, b| a ^ b, |a, b| a & !b];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_bit_is_unknown_exactly_where_some_choice_changes_it(
+            inputs in prop::array::uniform3(any::<(u32, u32)>()),
+            steps in prop::collection::vec((0..4usize, 0..64usize, 0..64usize), 1..12),
+        ) {
+            let mut formulas = Formulas::default();
+            let mut values = Vec::new();
+            // Each value under all eight choices for the inputs.
+            let mut worlds: Vec<[u32; 8]> = Vec::new();
+            for (index, (bits, unknown)) in inputs.into_iter().enumerate() {
+                values.push(Scalar { bits, unknown, taint: Taint::UNMODELLED, identity: formulas.new_identity() });
+                worlds.push(std::array::from_fn(|choice| if choice >> index & 1 == 1 { bits | unknown } else { bits & !unknown }));
+            }
+            for (operation, a, b) in steps {
+                let (operation, a, b) = (OPERATIONS[operation], a % values.len(), b % values.len());
+                let value = formulas.combine(values[a], values[b], operation);
+                let world: [u32; 8] = std::array::from_fn(|choice| operation(worlds[a][choice], worlds[b][choice]));
+                prop_assert_eq!(value.unknown, world.iter().fold(0, |differing, bits| differing | bits ^ world[0]));
+                prop_assert_eq!(value.bits & !value.unknown, world[0] & !value.unknown);
+                values.push(value);
+                worlds.push(world);
+            }
+        }
     }
 }

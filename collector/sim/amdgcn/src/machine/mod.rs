@@ -34,12 +34,9 @@ pub const SCRATCH_BUFFER: u64 = 0xff << 40;
 pub const BARRIER: ObjectId = ObjectId(0);
 
 const STEPS_IN_TURN: u64 = 1 << 14;
-/// Stand-ins are dropped after this many steps, unless stores have been seen to overlap. Matrix
-/// kernels drop them early: they are long, and nearly all their work is on unknown values.
-const STAND_IN_STEPS: u64 = 1 << 22;
-const MATRIX_STAND_IN_STEPS: u64 = 100_000;
+
 /// A dry run that has found no flag in this many steps is given up.
-const SURVEY_STEPS: u64 = 1 << 19;
+const SURVEY_STEPS: u64 = 1 << 20;
 
 /// What a wave does after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,6 +134,13 @@ impl<'r> Workgroup<'r> {
         while !self.recorder.writer.has_failed()
             && !(self.steps > SURVEY_STEPS && self.flags.survey_is_fruitless())
         {
+            if self.stand_ins
+                && self.steps >= self.kernel.stand_in_steps
+                && !self.recorder.saw_replicated_store()
+            {
+                self.stand_ins = false;
+                self.lds.drop_stand_ins();
+            }
             barrier::release(self, waves);
             let Some(agent) = scheduler.pick(|agent| self.can_run(&waves[agent.index()])) else { break };
             let wave = &mut waves[agent.index()];
@@ -148,11 +152,6 @@ impl<'r> Workgroup<'r> {
             }
             if self.steps >= self.run.step_limit && wave.status == Status::Running {
                 return self.lose(wave, &self.run.step_limit_reason());
-            }
-            let budget = if self.kernel.has_matrix_work { MATRIX_STAND_IN_STEPS } else { STAND_IN_STEPS };
-            if self.stand_ins && self.steps > budget && !self.recorder.saw_replicated_store() {
-                self.stand_ins = false;
-                self.lds.drop_stand_ins();
             }
         }
     }

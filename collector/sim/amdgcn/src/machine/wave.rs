@@ -48,6 +48,9 @@ pub struct Wave {
     scalars: [Scalar; SCALARS],
     bits: Box<[Bits]>,
     vectors: Box<[VectorState; VECTORS]>,
+    /// The registers written since `exec` became uncertain, with what they held before. Until `exec`
+    /// changes they hold what a lane has if it is active, so an address that is computed there is known.
+    tentative: Vec<(u16, Row)>,
     /// The operands that `s_set_gpr_idx_on` makes relative to `m0`.
     pub indexed_operands: u8,
     /// Each lane's private memory.
@@ -85,6 +88,7 @@ impl Wave {
             vectors: Box::new(
                 [VectorState { doubt: Doubt::new(all_lanes, unset.taint), version: 1 }; VECTORS],
             ),
+            tentative: Vec::new(),
             indexed_operands: 0,
             scratch: vec![Bytes::new(0); 64],
             formulas: Formulas::default(),
@@ -122,6 +126,9 @@ impl Wave {
             value = Scalar::known(value.bits);
         } else if value.identity == 0 {
             value.identity = self.formulas.new_identity();
+        }
+        if !self.tentative.is_empty() && register & !1 == EXEC {
+            self.settle();
         }
         if register < NULL {
             self.scalars[usize::from(register)] = value;
@@ -235,6 +242,27 @@ impl Wave {
     /// Writes `lanes` of a register. A lane that may or may not be written becomes unknown.
     #[inline]
     pub fn set_vector(&mut self, register: u16, row: &Row, lanes: Mask) {
+        if lanes.unknown == 0 || lanes != self.exec() {
+            return self.merge(register, row, lanes);
+        }
+        if self.tentative.iter().all(|&(other, _)| other != register) {
+            self.tentative.push((register, self.vector(register)));
+        }
+        self.merge(register, row, Mask::known(lanes.possible()));
+    }
+
+    /// Accounts for the lanes that may not have made the tentative writes.
+    #[cold]
+    fn settle(&mut self) {
+        while let Some((register, old)) = self.tentative.pop() {
+            let new = self.vector(register);
+            self.merge(register, &old, Mask::known(self.exec().unknown));
+            self.merge(register, &new, self.exec());
+        }
+    }
+
+    #[inline]
+    fn merge(&mut self, register: u16, row: &Row, lanes: Mask) {
         let bits = &mut self.bits[usize::from(register)];
         if lanes.bits == self.all_lanes {
             *bits = row.bits;
@@ -264,6 +292,7 @@ impl Wave {
 
     /// Makes the register in `slot` unknown, and keeps its bits as the stand-in.
     pub fn distrust(&mut self, slot: usize, taint: Taint, lanes: u64) {
+        self.settle();
         match slot.checked_sub(VECTORS) {
             None => self.set_doubt(slot as u16, Doubt::default(), Mask { bits: 0, unknown: lanes, taint }),
             Some(register) => {

@@ -47,7 +47,9 @@ pub fn decode_scalar_float(name: &str, operands: &mut Operands) -> Decoded {
         Some(test) => crate::isa::compare::decode_scalar(test, operands),
         None if name.contains("_f32") || name.contains("_f16") => {
             let mut alu = Alu::decode(&name.replace("_hi_", "_"), operands)?;
-            alu.sources.first_mut()?.field.shift |= if name.contains("_hi_") { 16 } else { 0 };
+            if name.contains("_hi_") {
+                alu.sources.first_mut()?.field = Field::half(1);
+            }
             Some(Op::Vector(Box::new(alu)))
         }
         None => None,

@@ -1,1 +1,0 @@
-//! Small kernels, and what they record.

@@ -1,0 +1,71 @@
+use super::*;
+
+/// Runs `code` with unknown data in `v3`, and `v1` the lane's number.
+fn after_load(code: &str) -> Result<Vec<u32>, String> {
+    v1(
+        "gfx942",
+        &format!(
+            "{POINTERS} | global_load_dword v3, v2, s[4:5] | v_mov_b32 v1, v0 | s_waitcnt vmcnt(0) | {code}"
+        ),
+    )
+}
+
+const IF: &str = "v_cmp_lt_f32 vcc, 0, v3 | s_and_saveexec_b64 s[8:9], vcc";
+const END: &str = "end: s_or_b64 exec, exec, s[8:9]";
+
+#[test]
+fn an_unknown_that_matters_names_its_buffer() {
+    for code in [
+        "v_and_b32 v1, 63, v3".into(),
+        format!("{IF} | ds_write_b32 v2, v2 | {END}"),
+        format!("{IF} | s_cbranch_execz end | s_barrier | {END}"),
+        format!("{IF} | v_mov_b32 v1, 0 | {END}"),
+        "v_cmp_lt_f32 vcc, 0, v3 | s_cbranch_vccz end | ds_write_b32 v2, v2 | end:".into(),
+        "v_cmp_lt_f32 vcc, 0, v3 | s_cbranch_vccz end | v_mov_b32 v1, 0 | end:".into(),
+        "v_cmp_lt_f32 vcc, 0, v3 | s_cbranch_vccnz end | v_mov_b32 v1, 0 | end:".into(),
+        "v_mov_b32 v4, v3 | flat_load_dword v5, v[3:4]".into(),
+    ] {
+        assert!(after_load(&code).is_err_and(|reason| reason.contains("`data`")), "{code}");
+    }
+}
+
+#[test]
+fn a_branch_that_guards_nothing_checked_is_followed() {
+    let otherwise = "s_xor_b64 s[8:9], exec, s[8:9] | v_mov_b32 v4, 1 | s_or_saveexec_b64 s[8:9], s[8:9] | s_xor_b64 exec, exec, s[8:9]";
+    let again = "v_cmp_lt_f32 vcc, 0, v3 | s_or_b64 s[8:9], vcc, s[8:9] | s_andn2_b64 exec, exec, s[8:9] | s_cbranch_execnz top";
+    for code in [
+        format!("{IF} | s_cbranch_execz end | v_sqrt_f32 v3, v3 | global_store_dword v2, v3, s[4:5] | {END}"),
+        format!("{IF} | {otherwise} | v_mov_b32 v4, 2 | {END}"),
+        format!("s_mov_b64 s[8:9], 0 | top: v_mul_f32 v3, v3, v3 | {again} | {END}"),
+        "top: v_mul_f32 v3, v3, v3 | v_cmp_lt_f32 vcc, 0, v3 | s_cbranch_vccnz top".into(),
+    ] {
+        assert_eq!(after_load(&code), Ok((0..64).collect()), "{code}");
+    }
+}
+
+#[test]
+fn what_is_not_modelled_is_never_skipped() {
+    assert!(after_load("v_future_b32 v1, v0").unwrap_err().contains("does not compute"));
+    assert!(after_load("v_add_u32 v1, v0, v0 future:1").unwrap_err().contains("does not compute"));
+    assert!(after_load("v_future_b32 v5, v0").is_ok());
+    for code in ["ds_future_b32 v2, v2", "s_barrier_signal 3", "ds_write_b32 v2, v2 gds", ".long 0xbf8a0000"]
+    {
+        assert_eq!(after_load(code).unwrap_err(), "this instruction is not modelled", "{code}");
+    }
+}
+
+#[test]
+fn digests_tell_a_replicated_store_from_a_race() {
+    let digests = |address: &str| {
+        let store = "s_waitcnt vmcnt(0) | v_exp_f32 v3, v3 | v_mov_b32 v1, 0 | ds_write_b32 v1, v3";
+        Trace::new(
+            "gfx942",
+            128,
+            &format!("{POINTERS} | v_mov_b32 v2, {address} | global_load_dword v3, v2, s[4:5] | {store}"),
+        )
+        .digests
+    };
+    let (same, different) = (digests("8"), digests("v2"));
+    assert!(same[0] == same[1] && same[0][0] != 0);
+    assert_ne!(different[0], different[1]);
+}
