@@ -20,6 +20,8 @@ mod objects;
 mod order;
 mod races;
 mod replay;
+pub mod stalls;
+pub mod timeline;
 mod verdicts;
 mod witness;
 

@@ -10,6 +10,7 @@ use trace_formats::Form;
 
 use crate::Error;
 use crate::file::{InputFile, decode};
+use crate::import::{self, Profile};
 
 /// What a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,8 @@ pub(crate) enum Kind {
     TensixRecording,
     /// Snapshots by tt-metal's watcher.
     WatcherLog,
+    /// What a vendor's profiler wrote.
+    Profile(Profile),
 }
 
 const ENDINGS: [(&str, Kind); 6] = [
@@ -40,7 +43,17 @@ const ENDINGS: [(&str, Kind); 6] = [
 /// Whether a file that was found in a folder is one to check. One that cannot be read is, so that
 /// the failure is reported.
 pub fn is_input(path: &Path) -> bool {
-    by_name(path).is_some() || InputFile::new(path).map_or(true, |file| by_content(&file.head).is_some())
+    // A `code.json` stands for the wave files beside it.
+    let stands_alone =
+        |kind| kind != Kind::Profile(Profile::Wave) || !path.with_file_name("code.json").is_file();
+    by_name(path).is_some()
+        || InputFile::new(path).map_or(true, |file| by_content(&file.head).is_some_and(stands_alone))
+}
+
+/// Whether `path` is a regular file that holds a profile or a watcher log.
+pub fn is_from_another_tool(path: &Path) -> bool {
+    let file = path.is_file().then(|| InputFile::new(path).ok()).flatten();
+    matches!(file.and_then(|file| by_content(&file.head)), Some(Kind::Profile(_) | Kind::WatcherLog))
 }
 
 pub(crate) fn kind(file: &InputFile) -> Result<Kind, Error> {
@@ -82,6 +95,9 @@ fn by_text(text: &str) -> Option<Kind> {
     }
     if crate::watcher::is_log(text) {
         return Some(Kind::WatcherLog);
+    }
+    if let Some(profile) = import::recognise(text) {
+        return Some(Kind::Profile(profile));
     }
     let mut statements = statements(text).peekable();
     let first = *statements.peek()?;

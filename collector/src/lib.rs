@@ -9,6 +9,7 @@ pub mod buffer;
 mod detect;
 mod file;
 mod groups;
+mod import;
 mod kernel;
 mod launch;
 mod triton;
@@ -18,7 +19,7 @@ use std::path::Path;
 
 use trace_formats::{ReadError, Source, TraceFile};
 
-pub use detect::is_input;
+pub use detect::{is_from_another_tool, is_input};
 pub use file::{describe_io_error, read_text};
 pub use groups::Groups;
 pub use kernel::Kernel;
@@ -61,6 +62,7 @@ pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Inpu
             Kind::Ptx => Kernel::gpu(&file, options, |text, path, launch| {
                 Ok(Box::new(trace_sim_ptx::Kernel::load(text, path, launch)?))
             }),
+            Kind::Profile(profile) => trace(Ok(import::read(profile, &file)?)),
             Kind::WatcherLog => trace(Ok(watcher::read(&file::read(file.content(), LARGEST_TEXT_TRACE)?)?)),
             Kind::TensixLaunch | Kind::TensixRecording => {
                 Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(file.content())?)))

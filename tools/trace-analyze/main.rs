@@ -1,6 +1,7 @@
 //! The `trace-analyze` command. It parses arguments and prints; the libraries do the work.
 
 mod commands;
+mod destinations;
 mod kernel_options;
 mod output;
 mod progress;

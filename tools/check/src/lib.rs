@@ -19,6 +19,7 @@ mod outcome;
 mod parallel;
 mod run;
 mod settings;
+pub mod stalls;
 mod toml_file;
 
 pub use baseline::Baseline;

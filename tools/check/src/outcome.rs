@@ -55,6 +55,8 @@ pub struct Report {
     pub shard: Option<crate::Shard>,
     /// The baseline's entries that match nothing any more, a sentence each.
     pub stale: Vec<String>,
+    /// How the inputs were checked, for a format that needs their events again.
+    pub options: crate::Options,
 }
 
 impl Report {

@@ -25,8 +25,13 @@ pub fn check(paths: &[PathBuf], options: &Options, progress: &Progress) -> Repor
         progress.inputs_done.fetch_add(1, Relaxed);
         outcome
     });
-    let mut report =
-        Report { inputs: outcomes, other_files: inputs.other_files, shard: options.shard, stale: vec![] };
+    let mut report = Report {
+        inputs: outcomes,
+        other_files: inputs.other_files,
+        shard: options.shard,
+        stale: vec![],
+        options: options.clone(),
+    };
     if let Some(baseline) = &options.baseline {
         baseline.apply(&mut report);
     }

@@ -5,9 +5,13 @@
 mod audit;
 mod diagnostic;
 mod explanation;
+mod html;
 mod json;
 mod junit;
+mod perfetto;
 mod sarif;
+mod stalls;
+mod steps;
 mod text;
 mod words;
 
@@ -17,6 +21,7 @@ use trace_check::Report;
 
 pub use audit::write_audit;
 pub use explanation::{Explanation, explain};
+pub use stalls::{Detail, StallFormat};
 pub use words::printable;
 
 /// An output format.
@@ -31,6 +36,10 @@ pub enum Format {
     Sarif,
     /// JUnit XML, with a test case for each input.
     Junit,
+    /// One page with pictures, which needs nothing else.
+    Html,
+    /// A timeline for Perfetto, with the findings as markers.
+    Perfetto,
 }
 
 /// Choices that change how a report looks, and never what it concludes.
@@ -45,7 +54,7 @@ pub struct Style {
 
 impl Format {
     /// Every format.
-    pub const ALL: &[Self] = &[Self::Text, Self::Json, Self::Sarif, Self::Junit];
+    pub const ALL: &[Self] = &[Self::Text, Self::Json, Self::Sarif, Self::Junit, Self::Html, Self::Perfetto];
 
     /// The name that options use.
     pub fn name(self) -> &'static str {
@@ -54,6 +63,8 @@ impl Format {
             Self::Json => "json",
             Self::Sarif => "sarif",
             Self::Junit => "junit",
+            Self::Html => "html",
+            Self::Perfetto => "perfetto",
         }
     }
 
@@ -64,6 +75,11 @@ impl Format {
             Self::Json => json::write(report, out),
             Self::Sarif => sarif::write(report, out),
             Self::Junit => junit::write(report, out),
+            Self::Html => html::write(report, out),
+            Self::Perfetto => {
+                let read = report.inputs.iter().filter(|input| input.error.is_none() && !input.path.is_dir());
+                perfetto::write(read.map(|input| (&*input.path, &input.findings[..])), &report.options, out)
+            }
         }
     }
 }

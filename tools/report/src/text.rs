@@ -56,7 +56,7 @@ fn open_findings(input: &Outcome) -> Vec<String> {
     [Severity::Error, Severity::Warning].into_iter().filter_map(count).collect()
 }
 
-fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
+pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     let mut lines = Vec::new();
     let mut add =
         |label, texts: &mut dyn Iterator<Item = String>| lines.extend(texts.map(|text| (label, text)));

@@ -15,6 +15,7 @@ use trace_check::{
 use trace_formats::TraceWriter;
 use trace_report::{Format, Style};
 
+use crate::destinations::{self, Wanted};
 use crate::kernel_options::KernelOptions;
 use crate::{output, progress};
 
@@ -53,9 +54,9 @@ pub struct Checking {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports")]
 struct Reports {
-    #[arg(long = "format", value_name = "FORMAT[=FILE]", value_parser = destination)]
-    #[arg(help = format!("One of {}; give it again to write more [default: text]", format_names()))]
-    formats: Vec<(Format, Option<PathBuf>)>,
+    #[arg(long = "format", value_name = "FORMAT[=FILE]", value_parser = destinations::parse::<Format>)]
+    #[arg(help = destinations::help::<Format>())]
+    formats: Vec<Wanted<Format>>,
     /// Write the report to FILE and not to standard output
     #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
     output: PathBuf,
@@ -143,26 +144,10 @@ impl Checking {
 }
 
 impl Reports {
-    /// Each format with its file. Text goes to the output unless another format does.
     fn destinations(&self) -> Result<Vec<(Format, &Path)>> {
-        let mut all: Vec<_> = self
-            .formats
-            .iter()
-            .map(|(format, file)| (*format, &**file.as_ref().unwrap_or(&self.output)))
-            .collect();
-        if all.iter().all(|&(_, path)| path != self.output) {
-            all.push((Format::Text, &self.output));
-        }
+        let all = destinations::resolve(&self.formats, &self.output)?;
         if self.audit && all.iter().all(|&(format, _)| format != Format::Text) {
             bail!("the audit is part of the text report; add `--format text=FILE`");
-        }
-        for (index, (format, path)) in all.iter().enumerate() {
-            if let Some((other, _)) = all[..index].iter().find(|(_, taken)| taken == path) {
-                let (other, format) = (other.name(), format.name());
-                bail!(
-                    "{other} and {format} would go to the same place; give one its own file with `--format {format}=FILE`"
-                );
-            }
         }
         Ok(all)
     }
@@ -204,16 +189,6 @@ impl Policy {
         }
         Ok((options, path))
     }
-}
-
-fn format_names() -> String {
-    Format::ALL.iter().map(|format| format.name()).collect::<Vec<_>>().join(", ")
-}
-
-fn destination(text: &str) -> Result<(Format, Option<PathBuf>), String> {
-    let (name, file) = text.split_once('=').map_or((text, None), |(name, file)| (name, Some(file.into())));
-    let format = Format::ALL.iter().find(|format| format.name().eq_ignore_ascii_case(name));
-    Ok((*format.ok_or_else(|| format!("the formats are {}", format_names()))?, file))
 }
 
 fn status(progress: &Progress) -> String {

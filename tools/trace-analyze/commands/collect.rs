@@ -1,4 +1,4 @@
-//! `collect`: debug buffers, saved as a trace and not judged.
+//! `collect`: debug buffers or a profiler's file, saved as a trace and not judged.
 
 use std::io;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use crate::{output, progress};
 
 #[derive(clap::Args)]
 pub struct Collect {
-    /// Dumps of one run, raw or as a debugger's hex text; - is standard input
+    /// Dumps of one run, raw or as a debugger's hex text, or one profiler's file; - is standard input
     #[arg(value_name = "DUMP", required = true)]
     inputs: Vec<PathBuf>,
     /// The trace to write; - is standard output
@@ -33,6 +33,13 @@ impl Collect {
     pub fn run(self) -> Result<Verdict> {
         output::keep_apart(&self.output, self.inputs.iter().chain(&self.manifest))?;
         output::keep_off_terminal(&self.output)?;
+        if let [path] = &self.inputs[..]
+            && trace_collector::is_from_another_tool(path)
+        {
+            let source = trace_check::trace_of(path, &Default::default())?;
+            let copy = |sink: &mut dyn Sink| trace_formats::copy(&*source, sink).map(|()| Summary::default());
+            return self.save(source.header(), "collecting", copy).map(|_| Verdict::Clean);
+        }
         let summary = if self.follow {
             let [path] = &self.inputs[..] else { bail!("`--follow` takes one buffer") };
             let stop = stop_on_signal()?;

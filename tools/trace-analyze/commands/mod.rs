@@ -8,6 +8,7 @@ mod explain;
 mod man;
 mod record;
 mod simulate;
+mod stalls;
 
 use trace_check::Verdict;
 
@@ -17,10 +18,12 @@ pub enum Command {
     Check(Box<check::Check>),
     /// Run a kernel once under one schedule, and save every event as a trace
     Simulate(simulate::Simulate),
-    /// Turn dumps of a debug buffer into a trace, or follow a buffer that is being written
+    /// Turn dumps of a debug buffer or a profiler's file into a trace, or follow a buffer that is being written
     Collect(collect::Collect),
     /// Run a tt-metal program on ttsim, save what it launches, and check that
     Record(Box<record::Record>),
+    /// Show where a run waits and for whom, as ranked histograms
+    Stalls(Box<stalls::Stalls>),
     /// Print a trace in the text form, which is also an input
     Dump(dump::Dump),
     /// Say what a kind of finding means, with a flawed and a fixed example
@@ -38,6 +41,7 @@ impl Command {
             Self::Simulate(command) => command.run(),
             Self::Collect(command) => command.run(),
             Self::Record(command) => command.run(),
+            Self::Stalls(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Completions(command) => command.run(),

@@ -1,0 +1,152 @@
+//! Reads what the pictures of one finding need from its trace, in bounded memory.
+//!
+//! A first walk finds the finding's places in logical time. A second keeps what lies near them.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use trace_analyzer::timeline::{Action, Interval, walk};
+use trace_analyzer::{Finding, Kind, Mention};
+use trace_check::Evidence;
+use trace_formats::{AgentId, Group, ObjectId, Op, SiteId};
+
+use super::values::Series;
+use super::wait_for::Ending;
+
+/// The ticks on each side of a place that a picture may show.
+pub const REACH: u64 = 12;
+/// How long after its window an access that began in it is still waited for, in ticks.
+const GRACE: u64 = 256;
+const MOST_MARKS: usize = 8;
+const MOST_INTERVALS: usize = 4096;
+/// Agents that the finding does not name fill a picture up to this many lanes.
+const USUAL_LANES: usize = 4;
+
+pub struct Scene<'a> {
+    pub finding: &'a Finding,
+    pub group: Group,
+    /// Where each of the finding's first places is.
+    pub marks: Vec<Option<Interval>>,
+    pub lanes: Vec<AgentId>,
+    /// What those agents do near the marks.
+    pub intervals: Vec<Interval>,
+    /// How the run ended, for a hang.
+    pub ending: Ending,
+    /// The values of the object at fault, for drift.
+    pub series: Option<Series>,
+}
+
+impl<'a> Scene<'a> {
+    pub fn of(evidence: &'a Evidence) -> Result<Self, String> {
+        let finding = &evidence.finding;
+        let group = evidence.source.group(finding.group).map_err(|error| error.to_string())?;
+        let mentions = &finding.sites[..finding.sites.len().min(MOST_MARKS)];
+        let is_mentioned = |id: &SiteId| mentions.iter().any(|it| it.site == group.sites[id.index()]);
+        let sites: Vec<_> = (0..group.sites.len() as u32).map(SiteId).filter(is_mentioned).collect();
+        // The finding was made from the intact part of a damaged trace, and so is the picture.
+        let run = |visit: &mut dyn FnMut(&Interval) -> bool| {
+            let mut visit =
+                |it: &Interval| if visit(it) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+            _ = walk(&*evidence.source, finding.group, &group, &sites, &mut visit);
+        };
+
+        let mut search = Search { group: &group, mentions, sites: &sites, best: vec![None; mentions.len()] };
+        let (mut ending, is_hang) = (Ending::default(), finding.kind == Kind::WaitNeverFires);
+        run(&mut |interval| {
+            if is_hang {
+                ending.add(interval);
+            }
+            !search.offer(interval) || is_hang
+        });
+        let marks: Vec<_> = search.best.iter().map(|best| best.map(|(_, interval)| interval)).collect();
+        let anchors = anchors(&marks);
+        let horizon = anchors.last().ok_or("the trace does not show this finding's places")? + REACH + GRACE;
+
+        let lanes = lanes(&group, &marks);
+        let drifting = marks.iter().flatten().find_map(object).filter(|_| finding.kind == Kind::PostGetDrift);
+        let mut series = drifting.map(|object| Series::new(&group, object));
+        let (mut intervals, mut unfinished) = (Vec::new(), BTreeSet::from_iter(lanes.iter().copied()));
+        run(&mut |interval| {
+            series.iter_mut().for_each(|series| series.add(interval, &marks));
+            let is_near = |&anchor: &u64| {
+                interval.begin <= anchor + REACH && interval.end.is_none_or(|end| end + REACH >= anchor)
+            };
+            if lanes.contains(&interval.agent)
+                && intervals.len() < MOST_INTERVALS
+                && anchors.iter().any(is_near)
+            {
+                intervals.push(*interval);
+            }
+            if interval.begin > horizon {
+                unfinished.remove(&interval.agent);
+            }
+            series.is_some() || !unfinished.is_empty()
+        });
+        Ok(Self { finding, group, marks, lanes, intervals, ending, series })
+    }
+}
+
+/// The ticks at which the marks begin and end.
+pub fn anchors(marks: &[Option<Interval>]) -> BTreeSet<u64> {
+    marks.iter().flatten().flat_map(|mark| [Some(mark.begin), mark.end]).flatten().collect()
+}
+
+pub fn object(interval: &Interval) -> Option<ObjectId> {
+    if let Action::Event { event, .. } = interval.action { event.object } else { None }
+}
+
+pub fn is_access(interval: &Interval) -> bool {
+    matches!(interval.action, Action::Accesses { .. })
+}
+
+pub fn is_same(a: &Interval, b: &Interval) -> bool {
+    let identity = |it: &Interval| (it.agent, it.begin, it.position, it.site, is_access(it));
+    identity(a) == identity(b)
+}
+
+/// The agents of the marks, those that they waited for, and in a small group or at a barrier some others.
+fn lanes(group: &Group, marks: &[Option<Interval>]) -> Vec<AgentId> {
+    let mut lanes: BTreeSet<_> = marks.iter().flatten().map(|mark| mark.agent).collect();
+    let causes = marks.iter().flatten().filter_map(|mark| match mark.action {
+        Action::Event { cause, .. } => Some(cause?.0),
+        _ => None,
+    });
+    let others = (0..group.agents.len() as u32).map(AgentId).filter(|_| group.agents.len() <= USUAL_LANES);
+    for agent in causes.chain(others) {
+        if lanes.len() < USUAL_LANES {
+            lanes.insert(agent);
+        }
+    }
+    lanes.into_iter().collect()
+}
+
+/// Looks for the interval that fits each mention best.
+struct Search<'a> {
+    group: &'a Group,
+    mentions: &'a [Mention],
+    sites: &'a [SiteId],
+    best: Vec<Option<(u64, Interval)>>,
+}
+
+impl Search<'_> {
+    /// Returns whether every mention has a perfect fit.
+    fn offer(&mut self, interval: &Interval) -> bool {
+        if !self.sites.contains(&interval.site) {
+            return false;
+        }
+        let is_exit = matches!(interval.action, Action::Event { event, .. } if event.op == Op::Exit);
+        for (mention, best) in self.mentions.iter().zip(&mut self.best) {
+            if mention.agent == interval.agent && mention.site == self.group.sites[interval.site.index()] {
+                // One instruction may be both an access and an event.
+                let is_other_sort = matches!(mention.role, "read" | "write") != is_access(interval)
+                    || is_exit != (mention.role == "exit");
+                let misfit = 2 * u64::from(mention.position.abs_diff(interval.position))
+                    + 3 * u64::from(is_other_sort);
+                if best.is_none_or(|(known, _)| misfit < known) {
+                    *best = Some((misfit, *interval));
+                }
+            }
+        }
+        self.best.iter().all(|best| matches!(best, Some((0, _))))
+    }
+}
