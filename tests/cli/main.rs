@@ -2,5 +2,8 @@
 
 mod collect;
 mod folders;
+mod html;
+mod profiles;
 mod settings;
+mod stalls;
 mod support;
