@@ -186,3 +186,33 @@ impl Output<'_> {
         self.flag(to, name, ACQUIRE, order);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use trace_formats::MemoryTrace;
+
+    use super::*;
+
+    /// The lines of the two accesses of each race.
+    fn races(records: &[Record]) -> Vec<[Option<u32>; 2]> {
+        let mut trace = MemoryTrace::new(Header::new("test"));
+        convert(records, &mut trace).unwrap();
+        let analysis = trace_analyzer::analyze(&trace, &Default::default());
+        assert!(analysis.incomplete.is_empty());
+        analysis.findings.iter().map(|race| [1, 0].map(|side| race.sites[side].site.line)).collect()
+    }
+
+    #[test]
+    fn forks_and_locks_order_accesses() {
+        let text = "T1|w(x)|0\nT1|fork(2)|0\nT2|acq(m)|0\nT2|w(x)|0\nT2|rel(m)|0\nT2|w(y)|0\nT1|acq(m)|0\nT1|r(x)|0\nT1|r(y)|0\n";
+        assert_eq!(races(&read_text(text).unwrap()), [[Some(6), Some(9)]]);
+    }
+
+    #[test]
+    fn a_binary_word_is_split_into_its_fields() {
+        let bytes = [&[0; 10][..], &1u64.to_be_bytes(), &2_814_749_767_585_800u64.to_be_bytes()].concat();
+        let Record { thread, operation, operand, location } = &read_binary(&bytes).unwrap()[0];
+        assert_eq!([thread, operation, operand, location], ["T8", "fork", "T29", "10"]);
+        assert!(read_binary(&bytes[..20]).is_err());
+    }
+}

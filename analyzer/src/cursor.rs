@@ -38,6 +38,16 @@ impl<'a> Cursor<'a> {
         accesses.and_then(|()| events()).map(|()| true).map_err(|problem| self.damage(&problem))
     }
 
+    /// Checks that no step follows the agent's exit, since none would be replayed.
+    pub fn expect_end(&mut self) -> Result<(), Damage> {
+        while self.batch.next_step() == Ok(None) {
+            if !self.refill()? {
+                return Ok(());
+            }
+        }
+        Err(self.damage("it goes on after its exit"))
+    }
+
     pub fn damage(&self, problem: &str) -> Damage {
         Damage(format!(
             "{}, stream of {}: {problem}",

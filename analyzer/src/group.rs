@@ -49,6 +49,8 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     if outcome.has_loss {
         findings.extend(hang_after_loss(source, index, names));
     }
+    // Mere hunches go last, so that they cannot use up the search effort.
+    outcome.suspicions.sort_by_key(|suspicion| suspicion.needs_proof);
     for suspicion in std::mem::take(&mut outcome.suspicions) {
         let is_settled =
             |known: &Finding| known.is_same_flaw(&suspicion.finding) && known.severity == Severity::Error;

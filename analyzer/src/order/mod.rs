@@ -203,6 +203,11 @@ impl Order {
         if !event.order.releases() || out.is_empty() {
             self.release_execution(agent, out);
         }
+        self.release_carried(agent, event, out);
+    }
+
+    #[inline]
+    fn release_carried(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
         if let Some(queue) = event.carries {
             let lanes = self.select(agent, event.lanes);
             let thread = self.thread(agent);
@@ -225,6 +230,8 @@ impl Order {
             clock.clear();
             self.release_clock(agent, event, &mut clock);
             out.add(&self.layout, &clock, self.thread(agent).domain, event.scope);
+            // The hardware signals the end of a queue's work itself, so no scope limits it.
+            self.release_carried(agent, event, &mut out.common);
             self.scratch = clock;
         } else {
             self.release_clock(agent, event, &mut out.common);

@@ -35,7 +35,8 @@ pub struct Transfer {
 pub struct Alphabet {
     pub definitions: Vec<Definition>,
     pub transfers: FxHashMap<(u32, PhaseComponents), Transfer>,
-    pub runs: FxHashMap<Box<[u32]>, u32>,
+    /// The runs that are patterns, by their [`outline`].
+    runs: FxHashMap<u64, (Box<[u32]>, u32)>,
     /// Whether some definition touches a memory of another domain.
     pub reaches_out: bool,
     trusted: u32,
@@ -50,9 +51,20 @@ impl Alphabet {
         self.runs.clear();
     }
 
+    #[inline]
+    pub fn pattern_of(&self, run: &[u32]) -> Option<u32> {
+        self.runs.get(&outline(run)).filter(|(known, _)| **known == *run).map(|(_, pattern)| *pattern)
+    }
+
+    pub fn add_run(&mut self, run: &[u32], pattern: u32) {
+        self.runs.insert(outline(run), (run.into(), pattern));
+    }
+
     /// Notes a run that is not a pattern, and says whether it should become one.
     pub fn promotes(&mut self, run: &[u32]) -> bool {
-        if self.trusted < TRUSTED_RUNS {
+        if self.runs.contains_key(&outline(run)) {
+            return false;
+        } else if self.trusted < TRUSTED_RUNS {
             self.trusted += 1;
             return true;
         }
@@ -68,6 +80,14 @@ impl Alphabet {
         for pattern in singles.chain(self.transfers.values_mut().map(|transfer| &mut transfer.pattern)) {
             *pattern = pattern.and_then(|old| renumbering[old as usize]);
         }
-        self.runs.retain(|_, pattern| renumbering[*pattern as usize].map(|new| *pattern = new).is_some());
+        self.runs
+            .retain(|_, (_, pattern)| renumbering[*pattern as usize].map(|new| *pattern = new).is_some());
     }
+}
+
+/// A key that costs less than hashing the whole run. Of runs that share one, only the first is a pattern.
+#[inline]
+fn outline(run: &[u32]) -> u64 {
+    let ids = [run[0], run[run.len() / 2], run[run.len() - 1]];
+    ids.into_iter().fold(run.len() as u64, |key, id| key << 16 ^ u64::from(id))
 }

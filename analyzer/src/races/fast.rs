@@ -129,7 +129,9 @@ impl FastDetector {
         }
         pattern.moment = moment;
         pattern.digests.clear();
-        pattern.digests.extend_from_slice(digests);
+        if !digests.is_empty() {
+            pattern.digests.extend_from_slice(digests);
+        }
         pattern.uses = pattern.uses.saturating_add(1);
         self.executions += 1;
 

@@ -99,6 +99,8 @@ pub struct RaceLog<'a> {
     known: FxHashMap<(Kind, Hazard, Key), RaceId>,
     /// For each load that races, a store that it races with.
     racy_loads: FxHashMap<SiteId, (Place, Place)>,
+    /// For each ordinary store that lacks a fence, the bytes that an asynchronous write has replaced.
+    replaced: FxHashMap<SiteId, Vec<Range<u32>>>,
     /// How many flaws had been met when a guard or phase test first failed.
     pub sure: Option<usize>,
 }
@@ -119,6 +121,7 @@ impl<'a> RaceLog<'a> {
             races: Vec::new(),
             known: FxHashMap::default(),
             racy_loads: FxHashMap::default(),
+            replaced: FxHashMap::default(),
             sure: None,
         }
     }
@@ -147,6 +150,10 @@ impl<'a> RaceLog<'a> {
         collisions: impl IntoIterator<Item = Collision>,
     ) -> SmallVec<[RaceId; 2]> {
         let mut races: SmallVec<[(Hazard, RaceId); 2]> = SmallVec::new();
+        let collisions: Vec<_> = collisions
+            .into_iter()
+            .filter(|collision| !self.is_superseded(earlier, later, collision))
+            .collect();
         let mut collisions = collisions.into_iter().peekable();
         while let Some(mut collision) = collisions.next() {
             let joins = |known: &Collision, next: &Collision| {
@@ -165,6 +172,21 @@ impl<'a> RaceLog<'a> {
             add_range(&mut self.races[race.0].bytes, collision.bytes);
         }
         races.into_iter().map(|(_, race)| race).collect()
+    }
+
+    /// An asynchronous read of bytes that an asynchronous write has replaced does not read the ordinary
+    /// store beneath. That store has its warning already, with the same fix.
+    fn is_superseded(&mut self, earlier: &Instance, later: &Instance, collision: &Collision) -> bool {
+        if collision.hazard != Hazard::Unfenced || !earlier.letter.writes() {
+            return false;
+        }
+        let (replaced, bytes) =
+            (self.replaced.entry(earlier.letter.access.site).or_default(), &collision.bytes);
+        if later.letter.writes() {
+            add_range(replaced, bytes.clone());
+            return false;
+        }
+        replaced.iter().any(|range| range.start <= bytes.start && bytes.end <= range.end)
     }
 
     fn file(&mut self, pair: Pair) -> RaceId {
@@ -272,6 +294,8 @@ fn describe(
     }
     let writes = |side: &Side| side.access.kind != trace_formats::AccessKind::Read;
     let kind = match (writes(&first), writes(&second)) {
+        // One fence mends both, so reads and writes ahead of an asynchronous write are one sort of flaw.
+        (false, _) if collision.hazard == Hazard::Unfenced => Kind::WriteAfterWrite,
         (false, _) => Kind::WriteAfterRead,
         (true, false) => Kind::ReadAfterWrite,
         (true, true) => Kind::WriteAfterWrite,
@@ -284,7 +308,9 @@ fn keys(pair: &Pair) -> SmallVec<[Key; 2]> {
     let between = |a: Option<SiteId>, b| Key::Between(a.min(b), a.max(b));
     let span = match (pair.hazard, pair.cause) {
         (Hazard::IndistinctStores, _) => return SmallVec::from_slice(&[Key::Any]),
-        (Hazard::Unfenced, _) => Key::Sites(second.place.site, second.place.site),
+        (Hazard::Unfenced, _) => {
+            return [second, first].iter().map(|side| Key::Sites(side.place.site, side.place.site)).collect();
+        }
         (_, Cause::Unpublished(place)) => Key::Crossing(place.site),
         _ => between(first.moment.after, second.moment.after),
     };

@@ -157,7 +157,7 @@ impl<'a> Races<'a> {
         if run.len() == 1 || alphabet.reaches_out {
             return Ok(false);
         }
-        if let Some(&pattern) = alphabet.runs.get(run) {
+        if let Some(pattern) = alphabet.pattern_of(run) {
             self.lane_accesses += fast.execute(order, &mut self.log, pattern, false, &[], None);
             return Ok(true);
         }
@@ -166,7 +166,7 @@ impl<'a> Races<'a> {
         }
         let letters = run.iter().map(|&id| self.letter(order, agent, id)).collect::<Result<_, _>>()?;
         if let Some(pattern) = self.first_execution(order, letters, &[]) {
-            self.alphabets[agent.index()].runs.insert(run.into(), pattern);
+            self.alphabets[agent.index()].add_run(run, pattern);
         }
         Ok(true)
     }

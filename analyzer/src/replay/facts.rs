@@ -13,7 +13,6 @@ impl Replay<'_> {
     pub(super) fn apply_local(&mut self, place: Place, event: &Event) {
         let (order, agent) = (&mut self.context.order, place.agent);
         match event.op {
-            Op::Drain { queue, pending } => order.drain(agent, event.lanes, queue, pending),
             Op::SyncLanes => order.sync_lanes(agent, event.lanes),
             Op::Fence => order.fence(agent, event),
             Op::ProxyFence => order.proxy_fence(agent, event.lanes),

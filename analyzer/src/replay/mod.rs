@@ -12,7 +12,7 @@ mod loss;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering;
 
-use trace_formats::{AgentId, Event, ObjectId, ObjectKind, Op, Source, Step};
+use trace_formats::{AgentId, ObjectId, ObjectKind, Op, Source, Step};
 
 pub use self::ending::Outcome;
 pub use self::loss::hang_after_loss;
@@ -202,7 +202,9 @@ impl<'a> Replay<'a> {
                 }
             }
             let (runner, context) = (&mut self.runners[agent.index()], &mut self.context);
-            if runner.end.is_some() || context.verdicts.has_given_up {
+            if runner.end == Some(End::Exited) {
+                return runner.cursor.expect_end();
+            } else if runner.end.is_some() || context.verdicts.has_given_up {
                 return Ok(());
             }
             let checked = match runner.cursor.batch.next_step() {
@@ -214,10 +216,37 @@ impl<'a> Replay<'a> {
                     runner.events += 1;
                     context.races.store(&mut context.order, agent, id, digests)
                 }
-                Ok(Some(Step::Event(&event, ticket))) => {
+                Ok(Some(Step::Event(event, ticket))) => {
                     runner.events += 1;
-                    self.take_event(agent, &event, ticket);
-                    Ok(())
+                    let place =
+                        Place { agent, site: event.site, position: context.order.thread(agent).now.position };
+                    let operation = |ticketed| Operation { place, event: *event, ticketed };
+                    match (event.object, event.op) {
+                        (_, Op::Drain { queue, pending }) => {
+                            context.order.drain(agent, event.lanes, queue, pending)
+                        }
+                        (_, Op::Tally { .. }) => {}
+                        (_, op) if !event.returned && !matches!(op, Op::Meet { .. }) => {
+                            runner.stuck.push(operation(false))
+                        }
+                        (Some(object), _) => {
+                            runner.pending = Some(Pending {
+                                operation: operation(ticket.is_some()),
+                                object,
+                                ticket,
+                                is_second_half: false,
+                            })
+                        }
+                        (None, _) => {
+                            let event = *event;
+                            self.apply_local(place, &event);
+                        }
+                    }
+                    if self.context.order.is_exhausted() {
+                        Err("too many lanes of the group synchronise on their own")
+                    } else {
+                        Ok(())
+                    }
                 }
                 Ok(Some(_)) => Err(facts::TOO_NEW),
                 Ok(None) => self.refill(agent).map(Ok)?,
@@ -241,31 +270,6 @@ impl<'a> Replay<'a> {
             self.end(agent, End::Stopped);
         }
         Ok(())
-    }
-
-    #[inline]
-    fn take_event(&mut self, agent: AgentId, event: &Event, ticket: Option<u32>) {
-        let place =
-            Place { agent, site: event.site, position: self.context.order.thread(agent).now.position };
-        let operation = Operation { place, event: *event, ticketed: ticket.is_some() };
-        match event.object {
-            _ if matches!(event.op, Op::Tally { .. }) => {}
-            _ if !event.returned && !matches!(event.op, Op::Meet { .. }) => {
-                self.runners[agent.index()].stuck.push(operation)
-            }
-            Some(object) => {
-                self.runners[agent.index()].pending =
-                    Some(Pending { operation, object, ticket, is_second_half: false })
-            }
-            None => self.apply_local(place, event),
-        }
-        if self.context.order.is_exhausted() {
-            self.context.verdicts.give_up(
-                self.context.names,
-                agent,
-                "too many lanes of the group synchronise on their own",
-            );
-        }
     }
 
     /// Replays the agent's pending operation if it may go now. Otherwise the agent is put aside.
@@ -317,6 +321,10 @@ impl<'a> Replay<'a> {
             if !operation.event.returned {
                 runner.stuck.push(*operation);
                 runner.pending = None;
+            } else if !has_changed && !took_ticket {
+                // The generation is still open, so there is no need to ask.
+                slot.waiters.push(agent);
+                return false;
             }
         } else {
             runner.pending = None;

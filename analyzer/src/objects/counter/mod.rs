@@ -9,13 +9,15 @@ mod state;
 mod supply;
 mod wording;
 
+use std::cell::Cell;
+
 use trace_formats::{AgentId, Event, ObjectId, Op, Until};
 
 use self::rhythm::Rhythm;
 pub use self::state::State;
 use self::state::{GETS, POSTS};
 pub use self::supply::Ledger;
-use self::supply::Supply;
+use self::supply::{Forgotten, Supply};
 use super::{Context, Obstacle, Operation, Readiness, Rules, init};
 use crate::draft::Place;
 use crate::verdicts::Suspicion;
@@ -48,7 +50,8 @@ pub struct Counter {
     waits: Vec<Returned>,
     /// Posts that can pass the depth. They count only if the depth turns out to be meant.
     overshoots: Vec<Suspicion>,
-    is_contended: bool,
+    /// It has several suppliers, or an agent lags behind what is kept.
+    needs_ledger: Cell<bool>,
     /// The previous replay's ledger, and this one's.
     ledgers: Option<(Ledger, Ledger)>,
 }
@@ -64,7 +67,7 @@ impl Counter {
             init: None,
             waits: Vec::new(),
             overshoots: Vec::new(),
-            is_contended: false,
+            needs_ledger: Cell::new(false),
             ledgers: ledger.map(|ledger| (ledger, Ledger::default())),
         }
     }
@@ -72,6 +75,15 @@ impl Counter {
     /// All of this initialisation's operations in one direction, if a previous replay has seen them.
     fn future(&self, side: usize) -> Option<&Supply> {
         Some(&self.ledgers.as_ref()?.0.epochs.get(self.state.epoch as usize)?[side])
+    }
+
+    /// The total in one direction that comes before a point with this progress in every schedule.
+    #[inline]
+    fn total_before(&self, side: usize, progress: &[u32]) -> i64 {
+        self.supplies[side].total_before(progress).unwrap_or_else(|Forgotten| {
+            self.needs_ledger.set(true);
+            0
+        })
     }
 
     fn restart(&mut self, operation: &Operation, context: &mut Context) {
@@ -106,7 +118,7 @@ impl Counter {
         let progress = context.order.progress(place.agent);
         let rivals = self.future(side).map_or(0, |future| future.others_not_after(*place, &context.order));
         let reach = self.supplies[side].total_of(place.agent) + amount + rivals
-            - self.supplies[1 - side].total_before(progress);
+            - self.total_before(1 - side, progress);
         let missed =
             self.waits.iter().find(|wait| wait.undone_by[side] && !wait.place.precedes(progress)).copied();
         if let Some(init) = self.init.filter(|init| !init.precedes(progress)) {
@@ -128,7 +140,7 @@ impl Counter {
         });
         self.supplies[side]
             .push(*place, amount, consumed, |clock| context.order.release_clock(place.agent, event, clock));
-        self.is_contended |= self.supplies[side].suppliers.len() > 1;
+        *self.needs_ledger.get_mut() |= self.supplies[side].suppliers.len() > 1;
         self.usage.polled |= self.usage.has_open_poll;
         self.rhythm.change(*place, side, amount);
         self.state.step(&event.op);
@@ -151,9 +163,8 @@ impl Counter {
         let bounds = self.bounds(until, seen, operation.ticketed);
         let progress = context.order.progress(place.agent);
         let mut needed = [
-            bounds[POSTS]
-                .map(|least| self.supplies[GETS].total_before(progress) + least - self.state.initial),
-            bounds[GETS].map(|most| self.supplies[POSTS].total_before(progress) + self.state.initial - most),
+            bounds[POSTS].map(|least| self.total_before(GETS, progress) + least - self.state.initial),
+            bounds[GETS].map(|most| self.total_before(POSTS, progress) + self.state.initial - most),
         ];
         if let Some((side, total)) = counter_seen {
             needed[side] = Some(needed[side].map_or(total, |needed| needed.min(total)));
@@ -200,8 +211,8 @@ impl Counter {
         match supply.reaching(needed) {
             Ok(Some(entry)) => context.order.learn_as(place.agent, event, &entry.clock),
             Ok(None) => {}
-            Err(_) if supply.total_before(context.order.progress(place.agent)) >= needed => {}
-            Err(_) => self.too_long(context),
+            Err(Forgotten) if self.total_before(side, context.order.progress(place.agent)) >= needed => {}
+            Err(Forgotten) => self.needs_ledger.set(true),
         }
     }
 
@@ -278,6 +289,6 @@ impl Rules for Counter {
     }
 
     fn take_ledger(&mut self) -> Option<Ledger> {
-        self.ledgers.take().map(|(_, ledger)| ledger).or(self.is_contended.then(Ledger::default))
+        self.ledgers.take().map(|(_, ledger)| ledger).or(self.needs_ledger.get().then(Ledger::default))
     }
 }

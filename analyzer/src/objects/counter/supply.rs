@@ -15,8 +15,9 @@ use trace_formats::AgentId;
 use crate::draft::Place;
 use crate::order::{Clock, Component, Order};
 
-/// How many consumed operations are kept for waiters that lag, and how many operations at most.
-const CONSUMED_KEPT: usize = 256;
+/// How many consumed operations are kept, and how many at most. If one that is gone is needed after
+/// all, the replay is repeated with a ledger.
+const CONSUMED_KEPT: usize = 8;
 const MOST_KEPT: usize = 1 << 16;
 /// The most operations of one agent that a ledger holds.
 const MOST_IN_LEDGER: usize = 1 << 18;
@@ -33,6 +34,8 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Supplier {
     pub agent: AgentId,
+    /// The position of its first operation, which may have been dropped.
+    first: u32,
     /// Never empty.
     pub entries: VecDeque<Entry>,
 }
@@ -62,11 +65,11 @@ impl Supplier {
     #[inline]
     fn count_before(&self, progress: &[u32]) -> usize {
         let known = progress[self.agent.index()];
-        let recent = self.entries.iter().rev().take(4).position(|entry| entry.place.position < known);
-        recent.map_or_else(
-            || self.entries.partition_point(|entry| entry.place.position < known),
-            |back| self.entries.len() - back,
-        )
+        if self.last().place.position < known {
+            self.entries.len()
+        } else {
+            self.entries.partition_point(|entry| entry.place.position < known)
+        }
     }
 
     fn total_of(&self, count: usize) -> i64 {
@@ -85,7 +88,11 @@ impl Supply {
     pub fn push(&mut self, place: Place, amount: i64, consumed: Option<i64>, fill: impl FnOnce(&mut Clock)) {
         let index =
             self.suppliers.iter().position(|supplier| supplier.agent == place.agent).unwrap_or_else(|| {
-                self.suppliers.push(Supplier { agent: place.agent, entries: VecDeque::new() });
+                self.suppliers.push(Supplier {
+                    agent: place.agent,
+                    first: place.position,
+                    entries: VecDeque::new(),
+                });
                 self.suppliers.len() - 1
             });
         let entries = &mut self.suppliers[index].entries;
@@ -110,8 +117,15 @@ impl Supply {
 
     /// The total that comes before a point with this progress in every schedule.
     #[inline]
-    pub fn total_before(&self, progress: &[u32]) -> i64 {
-        self.suppliers.iter().map(|supplier| supplier.total_of(supplier.count_before(progress))).sum()
+    pub fn total_before(&self, progress: &[u32]) -> Result<i64, Forgotten> {
+        let mut total = 0;
+        for supplier in &self.suppliers {
+            match supplier.count_before(progress) {
+                0 if supplier.first < progress[supplier.agent.index()] => return Err(Forgotten),
+                count => total += supplier.total_of(count),
+            }
+        }
+        Ok(total)
     }
 
     /// The total of other agents that can come before `place` in some schedule.
@@ -148,7 +162,7 @@ impl Supply {
     /// With several: what every way to reach `needed` has in common. `future` is this supply's ledger.
     pub fn common_to(&self, needed: i64, wait: Place, future: Option<&Self>, order: &Order) -> Clock {
         let progress = order.progress(wait.agent);
-        let missing = needed - self.total_before(progress);
+        let missing = needed - self.total_before(progress).unwrap_or(0);
         if missing <= 0 {
             return Clock::default();
         }

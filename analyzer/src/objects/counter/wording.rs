@@ -101,7 +101,7 @@ impl Counter {
                 if happened { "finds" } else { "can find" },
                 names.object(self.id)
             );
-            let covered = self.state.initial + self.supplies[POSTS].total_before(progress);
+            let covered = self.state.initial + self.total_before(POSTS, progress);
             let number = self.supplies[GETS].total_of(place.agent) + amount;
             let label = format!(
                 "{agent} reaches {} here, and is sure of only {}",
