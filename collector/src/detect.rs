@@ -106,7 +106,8 @@ fn by_text(text: &str) -> Option<Kind> {
         |line: &str| [".amdgcn_target", ".amdhsa_", "s_endpgm"].iter().any(|it| line.starts_with(it));
     if first.starts_with('{') {
         let has_key = |key| text.split(key).skip(1).any(|rest| rest.trim_start().starts_with(':'));
-        (has_key("\"programs\"") && has_key("\"arch\"")).then_some(Kind::TensixLaunch)
+        let names_cores = ["\"trisc0\"", "\"trisc1\"", "\"trisc2\""].into_iter().any(has_key);
+        (names_cores || has_key("\"programs\"") && has_key("\"arch\"")).then_some(Kind::TensixLaunch)
     } else if is_assembly && statements.any(is_amdgcn) {
         Some(Kind::Amdgcn)
     } else {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use trace_formats::{Header, MemoryTrace};
+use trace_formats::{Group, GroupWriter, Header, MemoryTrace};
 
 use crate::Error;
 
@@ -65,7 +65,9 @@ pub(crate) fn read(text: &str) -> Result<MemoryTrace, Error> {
     let mut header = Header::new("tt-metal watcher");
     header.gaps = diagnose(&dumps[last], last.checked_sub(1).map(|before| &dumps[before]));
     header.unchecked.push("races, Tensix semaphores and history; `trace-analyze record` gets those".into());
-    Ok(MemoryTrace::new(header))
+    let mut trace = MemoryTrace::new(header);
+    GroupWriter::new(&mut trace, Group::new("the last dump")).finish().expect("an empty group is valid");
+    Ok(trace)
 }
 
 fn parse(text: &str) -> Result<Vec<Dump<'_>>, Error> {

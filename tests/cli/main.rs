@@ -7,3 +7,4 @@ mod profiles;
 mod settings;
 mod stalls;
 mod support;
+mod tensix;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use trace_formats::Frame;
 use trace_sim::{Error, Sources};
 
 use super::elf::{Elf, Line};
@@ -41,14 +42,25 @@ pub struct Images {
     kernels: FxHashMap<(Xy, CoreId, u32), Vec<Origin>>,
     /// Why some source lines are missing.
     pub notes: Vec<String>,
-    pub sources: Sources,
+    /// Where source files are looked for: from the input's folder, and from the one above.
+    sources: [Sources; 2],
     /// Lookups so far, which every run of the program shares.
     lines: Mutex<FxHashMap<Origin, Arc<[Line]>>>,
 }
 
 impl Images {
     pub fn beside(input: &Path) -> Self {
-        Self { sources: Sources::beside(input), ..Self::default() }
+        let folder = std::path::absolute(input).unwrap_or_default().with_file_name("");
+        Self { sources: [input, &folder].map(Sources::beside), ..Self::default() }
+    }
+
+    /// A line with its text, if its file can be found.
+    pub fn frame(&self, line: &Line) -> Frame {
+        let [near, above] = &self.sources;
+        let mut frame = near.frame(&line.file, line.line);
+        frame.text = frame.text.or_else(|| above.frame(&line.file, line.line).text);
+        frame.function.clone_from(&line.function);
+        frame
     }
 
     pub fn add(&mut self, elf: Elf) -> ImageId {

@@ -237,7 +237,8 @@ impl Turn<'_, '_> {
             }
             Region::MailboxTest(from) => ("mailbox poll", Key::Mailbox { from, to: id }, Some(Op::Receive)),
             Region::Noc { noc, offset } => {
-                ("NoC barrier", Key::NocCounter { noc, offset: offset & 0xFF }, None)
+                let until = self.tile.word_condition(id, load, value);
+                ("NoC barrier", Key::NocCounter { noc, offset }, wait(until))
             }
             _ => return self.record_stuck_l1_poll(id, load),
         };

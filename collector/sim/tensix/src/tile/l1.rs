@@ -51,6 +51,11 @@ impl Tile {
         let Some(value) = self.l1.load(load.address, 4).get().filter(|_| load.bytes == 4) else {
             return Until::Any;
         };
+        self.word_condition(core, load, value)
+    }
+
+    /// What a poll of a 32-bit word waits for. Its bound is likely to be in a register.
+    pub(super) fn word_condition(&self, core: CoreId, load: Load, value: u32) -> Until {
         let registers = self.cores[core.index()].cpu.registers;
         let hints = registers.into_iter().flat_map(|bound| [bound, bound.wrapping_add(1)]).chain(0..16);
         condition::find(value, value.max(i32::MAX as u32), hints, |value| self.passes(core, load, value))

@@ -205,6 +205,9 @@ impl Tile {
                 ObjectKind::CircularBuffer { pages, start: 0, counter_bits: 16 }
             }
             Key::Word(address) => ObjectKind::Flag { value: self.l1.load(address, 4).get().map(u64::from) },
+            Key::NocCounter { noc, offset } => {
+                ObjectKind::Flag { value: Some(self.register(address::NOC[noc] + offset).bits.into()) }
+            }
             _ => ObjectKind::Flag { value: Some(0) },
         }
     }

@@ -20,7 +20,7 @@ use trace_formats::{
 };
 use trace_formats::{Until, limits};
 
-use crate::arch::Xy;
+use crate::arch::{CoreId, Xy};
 
 /// An agent at an instruction.
 #[derive(Clone, Copy, Debug)]
@@ -81,6 +81,8 @@ struct AgentState {
 #[derive(Clone, Copy, Default)]
 struct PathState {
     newest: Serial,
+    /// The newest that has a recorded access.
+    newest_access: Serial,
     drained: Serial,
     busy_until: u64,
     finishes: u64,
@@ -100,6 +102,8 @@ pub struct Tracer<'a> {
     writer: GroupWriter<'a>,
     pub sites: Sites<'a>,
     site_ids: FxHashMap<(Option<Place>, &'static str), SiteId>,
+    /// The copies of an unrolled loop are one site, so that its flaw is one finding.
+    distinct_sites: FxHashMap<(Option<CoreId>, Site), SiteId>,
     object_ids: FxHashMap<(Xy, Key), ObjectId>,
     queue_ids: FxHashMap<Path, QueueId>,
     footprints: FxHashMap<u32, Footprint>,
@@ -115,16 +119,16 @@ pub struct Tracer<'a> {
 impl<'a> Tracer<'a> {
     pub fn new(writer: GroupWriter<'a>, sites: Sites<'a>, timings: bool) -> Self {
         let agents = writer.group().agents.iter().map(|_| AgentState::default()).collect();
-        let (site_ids, object_ids, queue_ids, footprints, objects) = Default::default();
         Self {
             writer,
             sites,
-            site_ids,
-            object_ids,
-            queue_ids,
-            footprints,
+            site_ids: FxHashMap::default(),
+            distinct_sites: FxHashMap::default(),
+            object_ids: FxHashMap::default(),
+            queue_ids: FxHashMap::default(),
+            footprints: FxHashMap::default(),
             agents,
-            objects,
+            objects: Vec::new(),
             timings,
             serial: 0,
             events: 0,
@@ -170,7 +174,11 @@ impl<'a> Tracer<'a> {
         let site = *self.site_ids.entry((who.place, who.what)).or_insert_with(|| {
             let site =
                 who.place.map_or_else(|| Site::new(who.what), |place| self.sites.site(place, who.what));
-            self.writer.add_site(site)
+            let core = who.place.map(|place| self.sites.core(place));
+            *self
+                .distinct_sites
+                .entry((core, site))
+                .or_insert_with_key(|(_, site)| self.writer.add_site(site.clone()))
         });
         if who.in_kernel() {
             let agent = &mut self.agents[who.agent.index()];
@@ -304,10 +312,10 @@ impl<'a> Tracer<'a> {
         serial
     }
 
-    /// Whether some of the agent's work on a path has not been waited for.
+    /// Whether one of the agent's accesses on a path has not been waited for.
     pub fn is_busy(&mut self, agent: AgentId, path: Path) -> bool {
         let state = self.path(agent, path);
-        state.newest > state.drained
+        state.newest_access > state.drained
     }
 
     /// Records that the agent has waited for its work on a path, up to and including `through`.
@@ -334,7 +342,11 @@ impl<'a> Tracer<'a> {
     /// Records an access. On a path, it belongs to the work that was started last.
     pub fn access(&mut self, who: Actor, touch: Touch) {
         let access = self.describe(who, touch);
-        let serial = touch.path.map_or(0, |path| self.path(who.agent, path).newest);
+        let serial = touch.path.map_or(0, |path| {
+            let state = self.path(who.agent, path);
+            state.newest_access = state.newest;
+            state.newest
+        });
         self.record(who.agent, Record::Access { access, serial, digest: touch.digest });
     }
 

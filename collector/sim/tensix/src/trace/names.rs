@@ -65,12 +65,12 @@ impl Key {
             Self::SrcValid { src, bank } => format!("the data in {} bank {bank}", src_name(src)),
             Self::SrcFree { src, bank } => format!("the release of {} bank {bank}", src_name(src)),
             Self::Reset(core) => format!("the reset of {}", core.name()),
-            Self::NocCounter { noc, offset } => match offset {
+            Self::NocCounter { noc, offset } => match offset & 0xFF {
                 0x00 => format!("NoC {noc}'s count of finished atomics"),
                 0x04 => format!("NoC {noc}'s count of acknowledged writes"),
                 0x08 => format!("NoC {noc}'s count of finished reads"),
                 0x28 | 0x2C => format!("NoC {noc}'s count of sent writes"),
-                _ => format!("NoC {noc}'s counter {:#x}", offset / 4),
+                _ => format!("NoC {noc}'s counter at {offset:#x}"),
             },
         }
     }

@@ -87,6 +87,10 @@ impl<'a> Sites<'a> {
         if depth < CALL_DEPTH { self.calls.entries[callers? as usize].0 } else { callers }
     }
 
+    pub fn core(&self, place: Place) -> CoreId {
+        self.codes.entries[place.code as usize].core
+    }
+
     pub fn site(&mut self, place: Place, what: &str) -> Site {
         let code = self.codes.entries[place.code as usize].clone();
         let caller = |&(callers, _): &(Option<u32>, u32)| Some(self.calls.entries[callers? as usize]);
@@ -98,11 +102,7 @@ impl<'a> Sites<'a> {
             return Site::new(format!("{what} at {:#x} in the {} {part}", place.pc, code.core.key()));
         }
         let mut site = Site::new(what);
-        for line in &lines[users_own(&lines)..] {
-            let mut frame = self.images.sources.frame(&line.file, line.line);
-            frame.function.clone_from(&line.function);
-            site.source.push(frame);
-        }
+        site.source.extend(lines[users_own(&lines)..].iter().map(|line| self.images.frame(line)));
         site
     }
 

@@ -1,0 +1,176 @@
+//! Recorded launches: circular buffers, the NoC, and several tiles.
+
+use super::code::*;
+use super::metal::*;
+use crate::support::Scratch;
+
+const PAGES: u32 = 4;
+
+fn outcome(host: Host) -> String {
+    super::outcome(Scratch::new().write("k.tthost", host.close()), "k.tthost")
+}
+
+/// The outcome of one launch, which must be the same on both chips.
+fn launched(tiles: impl Fn(&Chip) -> Vec<Kernels>) -> String {
+    let run = |chip| outcome(Host::new(chip, tiles(chip).len() as u32).launch(&tiles(chip)));
+    let on_wormhole = run(&WORMHOLE);
+    assert_eq!(on_wormhole, run(&BLACKHOLE));
+    on_wormhole
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flaw {
+    None,
+    NoReadBarrier,
+    NoWriteBarrier,
+    NoUnpackStall,
+    NoPackStall,
+    PackBeforeReserve,
+    OnePageMore,
+    OnePageLess,
+}
+
+/// A reader, a compute kernel and a writer.
+pub fn pipeline(chip: &Chip, flaw: Flaw) -> Kernels {
+    let store_count =
+        |counter: u32, count: u32| [0x4500_0000 | count << 8, 0x6700_0000 | (counter & 0xF_FFFF) >> 2];
+    let pages_read = PAGES + u32::from(flaw == Flaw::OnePageMore) - u32::from(flaw == Flaw::OnePageLess);
+    let reader = code().repeat(pages_read, |code, n| {
+        (chip.send(code.wait_count(chip.acked(0), n as i32 - 1), READ, page(0, n), DRAM, 0))
+            .when(flaw != Flaw::NoReadBarrier, |code| code.wait_equal(READS_DONE, n + 1))
+            .store(chip.received(0), n + 1)
+    });
+    let unpack = code().repeat(PAGES, |code, n| {
+        (code.wait_count(chip.received(0), n as i32 + 1).tensix(&[UNPACK_A, UNPACK_B]))
+            .when(flaw != Flaw::NoUnpackStall, |code| code.tensix(&[stall(BLOCK_SCALAR, 0b110)]))
+            .tensix(&store_count(chip.acked(0), n + 1))
+    });
+    let math = [wait_for_room(BLOCK_FPU, 1), ADD, stall(BLOCK_SYNC, chip.fpu), post(1)];
+    let pack = code().repeat(PAGES, |code, n| {
+        let reserve = |code: Code| code.wait_count(chip.acked(1), n as i32 - 1);
+        let point = [0x4500_0002 | (page(1, n) / 16 - 1) << 8, 0xB001_0000 | chip.pack_address];
+        (code.when(flaw != Flaw::PackBeforeReserve, reserve).tensix(&point))
+            .tensix(&[wait_for_data(BLOCK_PACK, 1), PACK])
+            .when(flaw == Flaw::PackBeforeReserve, reserve)
+            .when(flaw != Flaw::NoPackStall, |code| code.tensix(&[stall(BLOCK_SCALAR, chip.packer)]))
+            .tensix(&store_count(chip.received(1), n + 1))
+            .tensix(&[stall(BLOCK_SYNC, chip.packer), get(1)])
+    });
+    let writer = code().repeat(PAGES, |code, n| {
+        (chip.send(code.wait_count(chip.received(1), n as i32 + 1), WRITE, page(1, n), DRAM, 0))
+            .when(flaw != Flaw::NoWriteBarrier, |code| code.wait_count(WRITES_SENT, n as i32 + 1))
+            .store(chip.acked(1), n + 1)
+    });
+    let reader = reader.load(READS_DONE);
+    [writer, reader, unpack, code().repeat(PAGES, |code, _| code.tensix(&math)), pack]
+}
+
+#[test]
+fn every_wait_of_a_pipeline_is_needed() {
+    for (flaw, expected) in [
+        (Flaw::None, "clean"),
+        (Flaw::NoReadBarrier, "race"),
+        (Flaw::NoWriteBarrier, "race"),
+        (Flaw::NoUnpackStall, "race"),
+        (Flaw::NoPackStall, "race"),
+        (Flaw::PackBeforeReserve, "race"),
+        (Flaw::OnePageMore, "post-get-drift"),
+        (Flaw::OnePageLess, "wait-never-fires"),
+    ] {
+        assert_eq!(launched(|chip| vec![pipeline(chip, flaw)]), expected, "flaw {}", flaw as u32);
+    }
+}
+
+#[test]
+fn a_flag_proves_the_data_ahead_of_it_on_its_own_path() {
+    let run = |data_tile, control, barrier: Option<u32>| {
+        launched(|chip| {
+            let sender = chip.send(code(), WRITE, page(0, 0), data_tile, page(1, 0));
+            let sender = barrier.into_iter().fold(sender, |code, counter| code.wait_equal(counter, 1));
+            let receiver =
+                chip.send(code().wait_equal(SEMAPHORE, 1), READ, page(0, 0), data_tile, page(1, 0));
+            [chip.send(sender, control, 0, 1, SEMAPHORE), receiver, code()].map(on_brisc).into()
+        })
+    };
+    assert_eq!(run(1, ATOMIC_ADD, None), "clean");
+    assert_eq!(run(2, ATOMIC_ADD, None), "race");
+    assert_eq!(run(1, ATOMIC_ADD | OTHER_CHANNEL, None), "race");
+    assert_eq!(run(1, ATOMIC_ADD | OTHER_CHANNEL, Some(WRITES_SENT)), "race");
+    assert_eq!(run(2, ATOMIC_ADD | OTHER_CHANNEL, Some(WRITES_ACKNOWLEDGED)), "clean");
+}
+
+#[test]
+fn a_multicast_reads_its_flag_later() {
+    let run = |before_clearing: fn(Code) -> Code| {
+        launched(|chip| {
+            let sender = chip.send(code().store(SEMAPHORE, 1), WRITE | MULTICAST, page(0, 0), 1, page(0, 0));
+            let sender = before_clearing(chip.send(sender, WRITE | MULTICAST, SEMAPHORE, 1, SEMAPHORE));
+            let receiver = || code().wait_equal(SEMAPHORE, 1).load(page(0, 0));
+            [sender.store(SEMAPHORE, 0), receiver(), receiver()].map(on_brisc).into()
+        })
+    };
+    assert_eq!(run(|code| code), "race");
+    assert_eq!(run(|code| code.wait_equal(WRITES_SENT, 2)), "clean");
+    assert_eq!(run(|code| code.wait_equal(WRITES_ACKNOWLEDGED, 4)), "clean");
+    assert_eq!(run(|code| code.wait_equal(WRITES_ACKNOWLEDGED, 6)), "wait-never-fires");
+}
+
+#[test]
+fn an_answer_proves_that_the_source_was_read() {
+    let outcome = launched(|chip| {
+        let sender =
+            chip.send(chip.send(code(), WRITE, page(0, 0), 1, page(0, 0)), ATOMIC_ADD, 0, 1, SEMAPHORE);
+        let receiver = chip.send(code().wait_equal(SEMAPHORE, 1), ATOMIC_ADD, 0, 0, SEMAPHORE);
+        [sender.wait_equal(SEMAPHORE, 1).store(page(0, 0), 1), receiver].map(on_brisc).into()
+    });
+    assert_eq!(outcome, "clean");
+}
+
+#[test]
+fn adds_race_with_a_store_but_not_with_each_other() {
+    let run = |receiver: fn() -> Code| {
+        launched(|chip| {
+            let adder = || chip.send(code(), ATOMIC_ADD, 0, 0, SEMAPHORE);
+            [receiver(), adder(), adder()].map(on_brisc).into()
+        })
+    };
+    assert_eq!(run(|| code().wait_equal(SEMAPHORE, 2).store(SEMAPHORE, 0)), "clean");
+    assert_eq!(run(|| code().store(SEMAPHORE, 0)), "race");
+}
+
+#[test]
+fn a_tensix_semaphore_outlives_its_launch() {
+    let on_pack = |words: &[u32]| [[code(), code(), code(), code(), code().tensix(words)]];
+    let takes = on_pack(&[wait_for_data(BLOCK_SYNC, 1), get(1)]);
+    assert_eq!(outcome(Host::new(&WORMHOLE, 1).launch(&on_pack(&[post(1)])).launch(&takes)), "clean");
+    assert_eq!(outcome(Host::new(&WORMHOLE, 1).launch(&on_pack(&[])).launch(&takes)), "wait-never-fires");
+}
+
+#[test]
+fn pages_left_by_one_launch_are_found_after_the_next() {
+    let chip = &WORMHOLE;
+    let leaves = |left: u32| [on_brisc(code().store(chip.received(0), 1 + left).store(chip.acked(0), 1))];
+    assert_eq!(outcome(Host::new(chip, 1).launch(&leaves(0)).launch(&leaves(0))), "clean");
+    assert_eq!(outcome(Host::new(chip, 1).launch(&leaves(1)).launch(&leaves(0))), "post-get-drift");
+}
+
+#[test]
+fn a_branch_may_depend_on_the_hosts_data_alone() {
+    let run = |address| {
+        let mut host = Host::new(&WORMHOLE, 1);
+        host.write(DRAM, 0x1000, &[3]);
+        let read = WORMHOLE.send(code(), READ, page(0, 0), DRAM, address).wait_equal(READS_DONE, 1);
+        outcome(host.launch(&[on_brisc(read.load(page(0, 0)).decide())]))
+    };
+    assert_eq!(run(0x1000), "clean");
+    assert!(run(0x2000).contains("a branch depends on computed data"));
+}
+
+#[test]
+fn tiles_that_do_not_talk_are_groups_and_all_are_checked() {
+    let tile = |number| pipeline(&WORMHOLE, if number == 7 { Flaw::OnePageMore } else { Flaw::None });
+    let host = Host::new(&WORMHOLE, 10).launch(&Vec::from_iter((0..10).map(tile)));
+    let ran = Scratch::new().write("k.tthost", host.close()).run(&["k.tthost", "--audit"]);
+    let ran = ran.exits(1).prints("10 of 10 groups").prints("circular buffer 0 of tile (25,18)");
+    ran.prints("buffer pages are an approximation").prints("and 8 others");
+}
