@@ -45,12 +45,21 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || "[],'\"".contains(c)).filter(|word| !word.is_empty())
 }
 
+fn pieces(mut word: &str, length: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let piece;
+        (piece, word) = word.split_at_checked(length).unwrap_or((word, ""));
+        Some(piece).filter(|piece| !piece.is_empty())
+    })
+}
+
 impl Style {
     /// None for a line that holds no data.
     fn row(self, line: &str) -> Option<Row<'_>> {
         let line = line.trim().trim_start_matches("(gdb)").trim_start();
         if !self.has_address {
-            return number(words(line).next()?, 16).map(|_| Row { address: None, rest: line });
+            let is_hex = digits(words(line).next()?).bytes().all(|byte| byte.is_ascii_hexdigit());
+            return is_hex.then_some(Row { address: None, rest: line });
         }
         let (address, rest) = line.split_once(|c: char| c == ':' || c.is_whitespace()).unwrap_or((line, ""));
         let symbol = rest.trim_start().strip_prefix('<').and_then(|symbol| symbol.split_once(">:"));
@@ -60,7 +69,9 @@ impl Style {
 
     /// Appends the leading words of `text`, `most` at most, and returns the first that is none.
     fn read<'a>(self, text: &'a str, most: usize, out: &mut Vec<u8>) -> Option<&'a str> {
-        for word in words(text).take(most) {
+        // Bytes with no addresses may run together, as in `xxd -p`.
+        let digits_at_once = if self.is_bytes && !self.has_address { 2 * self.width } else { usize::MAX };
+        for word in words(text).flat_map(|word| pieces(word, digits_at_once)).take(most) {
             let length = digits(word).len();
             // Only a list of `0x` numbers may leave out leading zeros.
             let fits = length == 2 * self.width
@@ -143,6 +154,11 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn line(&mut self, line: &'a str, starts_buffer: impl FnOnce() -> bool) -> Result<(), String> {
         self.repeats |= line.trim() == "*";
+        if self.repeats && !self.style.has_address {
+            return Err(
+                "with no addresses, `*` does not say how many lines it stands for; dump with `-v`".into()
+            );
+        }
         let Some(Row { address, rest }) = self.style.row(line) else { return Ok(()) };
         let Some(address) = address else {
             let wrong = self.style.read(rest, usize::MAX, &mut self.bytes);

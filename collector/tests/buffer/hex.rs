@@ -51,6 +51,7 @@ fn every_tool_s_text_gives_the_same_trace() {
     let list = bytes.as_chunks().0.iter().map(|&word| format!("{:#x}", u32::from_le_bytes(word)));
     let texts = [
         paged,
+        lines(bytes, 30, |_, bytes| words(bytes, 1, "")),
         lines(bytes, 16, |at, bytes| format!("{at:#x}:{}", words(bytes, 8, " 0x"))),
         lines(bytes, 8, |at, bytes| format!("{at:#x}:{}", words(bytes, 1, "\t0x"))),
         lines(bytes, 64, |at, bytes| format!("{:#010x}: {}", 0x1000 + at, words(bytes, 4, " "))),
@@ -95,4 +96,11 @@ fn a_missing_or_garbled_line_is_an_error() {
         let error = collect(&[lines.join("\n").as_bytes()]).unwrap_err();
         assert_eq!(error.line, Some(10), "{error}");
     }
+}
+
+#[test]
+fn a_star_with_no_addresses_is_an_error() {
+    let mut lines = lines(&device().bytes, 16, |_, bytes| words(bytes, 4, " "));
+    lines[5] = "*".into();
+    assert_eq!(collect(&[lines.join("\n").as_bytes()]).unwrap_err().line, Some(6));
 }
