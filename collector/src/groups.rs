@@ -58,7 +58,7 @@ impl FromStr for Groups {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
             Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
         };
-        match text.trim() {
+        match text.trim().to_ascii_lowercase().as_str() {
             "all" => Some(Self::All),
             list => list.split(',').map(range).collect::<Option<_>>().map(Self::Listed),
         }

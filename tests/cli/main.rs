@@ -1,9 +1,15 @@
 //! End-to-end tests of the command. They form one binary, because each binary costs a link.
 
+mod bad_input;
+mod baseline;
 mod collect;
+mod commands;
 mod folders;
 mod html;
+mod kernels;
 mod profiles;
+mod reports;
+mod samples;
 mod settings;
 mod stalls;
 mod support;

@@ -2,7 +2,7 @@
 //!
 //! Only the finding's own sites are used, so a trace explains itself when its kernel is long gone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Renderer, Snippet};
 use trace_analyzer::{Mention, Severity};
@@ -54,15 +54,20 @@ fn excerpts(input: &Outcome, mentions: &[Mention]) -> Excerpts {
             (None, None) => excerpts.mark(None, index as u32 + 1, &site.text, kind, label),
         }
     }
-    for Mention { site, role, .. } in mentions {
-        if let (Some(own), Some(Frame { file, line, text: Some(text), .. })) =
-            (site.line, site.source.first())
-        {
-            let label = format!("the {role} on line {own}");
-            excerpts.mark(Some(file), *line, text, AnnotationKind::Context, &label);
+    for frame in mentions.iter().filter(|it| it.site.line.is_some()).filter_map(|it| it.site.source.first()) {
+        if let Some(text) = &frame.text {
+            let label = compiled_from(frame, mentions);
+            excerpts.mark(Some(&frame.file), frame.line, text, AnnotationKind::Context, &label);
         }
     }
     excerpts
+}
+
+/// The marked instructions that come from one source line, such as `the read on line 7, the write on line 9`.
+fn compiled_from(frame: &Frame, mentions: &[Mention]) -> String {
+    let own = mentions.iter().filter(|mention| mention.site.source.first() == Some(frame));
+    let places: BTreeSet<_> = own.filter_map(|mention| Some((mention.site.line?, mention.role))).collect();
+    places.iter().map(|(line, role)| format!("the {role} on line {line}")).collect::<Vec<_>>().join(", ")
 }
 
 impl Excerpts {
