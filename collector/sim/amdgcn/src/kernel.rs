@@ -76,6 +76,12 @@ impl Kernel {
             )));
         };
 
+        // Older compilers put a trap before a kernel that needs its arguments preloaded. The hardware skips it.
+        let preloads =
+            module.field(descriptor, "user_sgpr_kernarg_preload_length").is_some_and(|length| length > 0);
+        let is_guard = |text: &str| text.starts_with("s_trap") || text == "s_endpgm";
+        let entry = entry
+            + usize::from(preloads && module.statements.get(entry).is_some_and(|first| is_guard(first.text)));
         let mut signature = abi::signature(descriptor.name, &info);
         let reaches_lds =
             |text: &str| text.starts_with("ds_") || text.contains("lds") || text.contains("shared_base");

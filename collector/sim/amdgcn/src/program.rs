@@ -4,7 +4,8 @@
 //! calls, long branches and tables can compute with.
 
 use rustc_hash::FxHashMap;
-use trace_sim::{Contents, Error, Global};
+use smallvec::SmallVec;
+use trace_sim::{Contents, Error, Global, Taint};
 
 use crate::isa::control::Control;
 use crate::isa::{self, Op, Operands, Use};
@@ -29,8 +30,8 @@ pub struct Instruction {
     pub line: u32,
     /// Modelled cycles until the wave's next instruction.
     pub cycles: u32,
-    /// Every register of `uses`.
-    pub touches: RegisterSet,
+    /// The registers of `uses`, as the words of a [`RegisterSet`] that are not 0.
+    pub touches: SmallVec<[(usize, u64); 4]>,
     pub uses: Box<[Use]>,
     pub text: Box<str>,
     pub location: usize,
@@ -173,6 +174,7 @@ impl<'m, 't> Linker<'m, 't> {
         let uses: Box<[Use]> = halves.iter().flat_map(Operands::uses).collect();
         let mut touches = RegisterSet::default();
         uses.iter().flat_map(|used| used.slots.clone()).for_each(|slot| touches.insert(slot));
+        let touches = touches.0.into_iter().enumerate().filter(|&(_, bits)| bits != 0).collect();
         let text = statement.text.split_whitespace().collect::<Vec<_>>().join(" ").into();
         let (line, location, cycles) = (statement.line, statement.location, op.cycles(target));
         Ok(Instruction { op, line, cycles, touches, uses, text, location })
@@ -180,6 +182,6 @@ impl<'m, 't> Linker<'m, 't> {
 }
 
 fn write_address(global: &mut Global, at: u64, size: usize, address: Option<i64>) {
-    let taint = if address.is_some() { trace_sim::Taint::KNOWN } else { trace_sim::Taint::OUTSIDE };
+    let taint = if address.is_some() { Taint::KNOWN } else { Taint::OUTSIDE };
     global.write(at, &address.unwrap_or(0).to_le_bytes()[..size], taint);
 }

@@ -177,8 +177,8 @@ impl CrossLane {
         };
         wave.set_vector(self.result.first, &row, lanes);
         if self.uses_lds_counter() {
-            wave.issue(Counter::Lds);
-            wave.own(Counter::Lds, self.result.vector_slots(), None, exec.certain());
+            wave.issue(Counter::Lds, exec.certain());
+            wave.own(Counter::Lds, self.result.vector_slots(), None);
         }
     }
 

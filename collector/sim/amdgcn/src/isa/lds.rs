@@ -70,10 +70,10 @@ impl LdsOp {
     /// The fast path, which does no work for each lane: unknown data moves to or from bytes of which nothing is known.
     #[inline]
     fn move_unknown(&self, group: &mut Workgroup, wave: &mut Wave, lanes: u64) -> Option<()> {
-        let address = self.address.filter(|_| !group.flags.are_watched())?;
+        let address = self.address.filter(|_| group.flags.is_empty())?;
         group.record_drain(wave, Counter::Load);
         let key = (wave.version(address), lanes, group.recorder.writer.era(wave.agent));
-        if wave.accesses[self.cache].key != key {
+        if wave.accesses[self.cache].key != key || lanes == 0 {
             (wave.doubt(address).lanes() & lanes == 0).then_some(())?;
             let access = group.define(wave, &self.pattern(wave.bits(address), lanes))?;
             wave.accesses[self.cache] = CachedAccess { key, access };

@@ -41,8 +41,8 @@ pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Decoded {
     let store_counter = if operands.target.generation >= 10 { Counter::Store } else { Counter::Load };
     let (verb, rest) = name.split_once('_').unwrap_or((name, ""));
 
-    let returns = operands.has_modifier(|name| matches!(name, "glc" | "sc0"))
-        || ["_RETURN", "_RT"].iter().any(|th| operands.text.contains(th));
+    let returns =
+        operands.has_modifier(|name| matches!(name, "glc" | "sc0")) || operands.text.contains("_RETURN");
     let into_lds = operands.take_flag("lds") || rest.starts_with("lds_");
     let buffer = family == "buffer";
     // Each form gives the index of its vector address.
@@ -188,7 +188,7 @@ impl MemoryOp {
             }
             _ => return None,
         };
-        group.global.wholly_unknown(address).filter(|_| !group.flags.are_watched())
+        group.global.wholly_unknown(address).filter(|_| group.flags.is_empty())
     }
 
     #[inline]

@@ -145,7 +145,7 @@ impl Op {
         match self {
             Self::NoEffect => {}
             Self::Sleep => wave.sleeps += 1,
-            Self::Counted(counter) => wave.issue(*counter),
+            Self::Counted(counter) => wave.issue(*counter, 0),
             Self::Scalar(op) => return op.execute(group, wave),
             Self::Control(op) => return op.execute(group, wave),
             Self::Barrier(op) => return op.execute(group, wave),

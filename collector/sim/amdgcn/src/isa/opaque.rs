@@ -3,7 +3,7 @@
 //! The stand-in is a hash of the sources, so waves that repeat one computation still store equal values.
 
 use smallvec::SmallVec;
-use trace_sim::{Taint, mix};
+use trace_sim::{Taint, mix, vectorised};
 
 use super::operands::Type;
 use super::{Decoded, Input, Op, Operands};
@@ -75,6 +75,7 @@ fn words(input: Input) -> u16 {
     }
 }
 
+#[inline(always)]
 fn stir(hash: u32, value: u32) -> u32 {
     (hash.rotate_left(13) ^ value).wrapping_add(0x9e37_79b9).wrapping_mul(0x85eb_ca6b)
 }
@@ -84,7 +85,10 @@ impl Opaque {
     pub fn execute(&self, group: &Workgroup, wave: &mut Wave) {
         let lanes = if self.matrix { Mask::known(wave.all_lanes) } else { wave.exec() };
         match self.vectors {
-            Some(result) if group.stand_ins => self.write_stand_ins(wave, result, lanes),
+            Some(result) if group.stand_ins => vectorised(
+                #[inline(always)]
+                || self.write_stand_ins(wave, result, lanes),
+            ),
             Some(result) => wave.forget(result, Taint::UNMODELLED, lanes.possible()),
             None => {}
         }
@@ -93,12 +97,15 @@ impl Opaque {
         }
     }
 
+    #[inline(always)]
     fn write_stand_ins(&self, wave: &mut Wave, result: Registers, lanes: Mask) {
         let (mut hashes, mut lacks_bits): (Bits, _) = ([wave.here() as u32; 64], false);
         for &(input, mask) in &self.sources {
-            for row in (0..words(input)).map(|word| wave.row(input, word)) {
-                hashes.iter_mut().zip(&row.bits).for_each(|(hash, &bits)| *hash = stir(*hash, bits & mask));
-                lacks_bits |= !row.doubt.within(lanes.possible()).taint.has_bits();
+            for word in 0..words(input) {
+                for (hash, bits) in hashes.iter_mut().zip(wave.borrow(input, word, &mut None)) {
+                    *hash = stir(*hash, bits & mask);
+                }
+                lacks_bits |= !wave.input_doubt(input, word).within(lanes.possible()).taint.has_bits();
             }
         }
         if self.matrix {
@@ -110,11 +117,14 @@ impl Opaque {
             wave.all_lanes,
             if lacks_bits { Taint::UNMODELLED.without_bits() } else { Taint::UNMODELLED },
         );
+        let mut row = Row { doubt, ..Row::ZERO };
         for register in result.iter() {
-            hashes.iter_mut().for_each(|hash| *hash = stir(*hash, 0));
-            // The same shape as every other stand-in: small and finite in each floating-point type.
-            let bits = hashes.map(|hash| (hash ^ hash >> 15) & 0x83ff_83ff | 0x3c00_3c00);
-            wave.set_vector(register, &Row { bits, doubt }, lanes);
+            for (hash, bits) in hashes.iter_mut().zip(&mut row.bits) {
+                *hash = stir(*hash, 0);
+                // The same shape as every other stand-in: small and finite in each floating-point type.
+                *bits = (*hash ^ *hash >> 15) & 0x83ff_83ff | 0x3c00_3c00;
+            }
+            wave.set_vector(register, &row, lanes);
         }
     }
 }

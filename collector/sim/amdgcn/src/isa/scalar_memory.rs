@@ -45,8 +45,8 @@ impl ScalarLoad {
             None => wave.set_scalars(self.result, Mask::tainted(0, Taint::KNOWN.without_bits())),
             Some(from) => from.load(group, wave, self.result),
         }
-        wave.issue(Counter::Scalar);
-        wave.own(Counter::Scalar, self.result.scalar_slots(), None, u64::MAX);
+        wave.issue(Counter::Scalar, u64::MAX);
+        wave.own(Counter::Scalar, self.result.scalar_slots(), None);
     }
 }
 

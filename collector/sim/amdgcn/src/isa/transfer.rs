@@ -143,11 +143,16 @@ impl Transfer {
     }
 
     /// Counts the operation on `counter`, which owns its result from now on.
-    #[inline]
+    #[inline(always)]
     pub fn issue(&self, wave: &mut Wave, counter: Counter, lanes: u64) {
-        wave.issue(counter);
-        let half = if let Self::Load { width, .. } = self { width.half } else { None };
-        self.result().into_iter().for_each(|result| wave.own(counter, result.vector_slots(), half, lanes));
+        wave.issue(counter, lanes);
+        match self {
+            Self::Load { result, width } => wave.own(counter, result.vector_slots(), width.half),
+            Self::Atomic(Atomic { result: Some(result), .. }) => {
+                wave.own(counter, result.vector_slots(), None)
+            }
+            _ => {}
+        }
     }
 
     /// Does the work of a transfer between registers and memory of which nothing is known, if this is one.
@@ -157,12 +162,13 @@ impl Transfer {
         match self {
             Self::Load { result, width } if width.half.is_none() => wave.forget(*result, memory, lanes),
             Self::Store { data, .. } => {
-                let join = |taint: Taint, doubt: Doubt| doubt.covers(lanes).then(|| taint.join(doubt.taint));
-                return data
-                    .iter()
-                    .flat_map(|data| data.iter())
-                    .map(|register| wave.doubt(register))
-                    .try_fold(memory, join);
+                let mut origin = memory;
+                for registers in data {
+                    for doubt in registers.iter().map(|register| wave.doubt(register)) {
+                        origin = doubt.covers(lanes).then(|| origin.join(doubt.taint))?;
+                    }
+                }
+                return Some(origin);
             }
             _ => return None,
         }

@@ -64,11 +64,15 @@ impl Wait {
 
     #[inline]
     pub fn execute(&self, group: &mut Workgroup, wave: &mut Wave) {
-        let here = wave.here();
-        let retire = |&(counter, most): &(Counter, u8)| {
-            Some((wave.counters[counter].retire(most.into(), here)?, counter))
-        };
-        if let Some((cycle, counter)) = self.0.iter().filter_map(retire).max_by_key(|&(cycle, _)| cycle) {
+        let (here, mut longest) = (wave.here(), None);
+        for &(counter, most) in &self.0 {
+            let Some(cycle) = wave.counters[counter].retire(most.into(), here) else { continue };
+            longest = longest.filter(|&(other, _)| other > cycle).or(Some((cycle, counter)));
+            if most == 0 {
+                wave.hazards.release(counter);
+            }
+        }
+        if let Some((cycle, counter)) = longest {
             group.stall(wave, Activity::Drain(QueueId(counter as u32)), Some(cycle));
         }
     }

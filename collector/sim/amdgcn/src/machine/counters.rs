@@ -45,8 +45,11 @@ impl Counter {
     }
 }
 
+/// One operation.
 #[derive(Clone, Copy, Debug, Default)]
-struct Entry {
+pub struct Entry {
+    pub instruction: usize,
+    pub lanes: u64,
     /// The accesses that had been recorded on the counter once this operation was issued.
     accesses: u64,
     done_cycle: u64,
@@ -91,29 +94,35 @@ impl Counters {
 
     /// Counts an operation of instruction `at`, after any access that it makes has been recorded.
     #[inline]
-    pub fn issue(&mut self, counter: Counter, at: usize, cycle: u64) {
+    pub fn issue(&mut self, counter: Counter, at: usize, lanes: u64, cycle: u64) {
         let tally = &mut self[counter];
         tally.issued += 1;
         tally.ring[tally.issued as usize % RING] =
-            Entry { accesses: tally.accesses, done_cycle: cycle + counter.latency() };
+            Entry { instruction: at, lanes, accesses: tally.accesses, done_cycle: cycle + counter.latency() };
         tally.retire(tally.capacity, at);
     }
 }
 
 impl Tally {
+    /// A recent operation.
+    #[inline]
+    pub fn entry(&self, number: u64) -> &Entry {
+        &self.ring[number as usize % RING]
+    }
+
     /// Leaves at most `most` operations outstanding, and returns the cycle at which that is so, if it is news.
     #[inline]
     pub fn retire(&mut self, most: u64, at: usize) -> Option<u64> {
         (self.issued - self.retired > most).then(|| {
             (self.retired, self.proved_at) = (self.issued - most, at);
-            self.ring[self.retired as usize % RING].done_cycle
+            self.entry(self.retired).done_cycle
         })
     }
 
     /// How many recorded accesses are still in flight, if the trace does not know yet that the others are not.
     #[inline]
     pub fn take_news(&mut self) -> Option<u32> {
-        let proved = self.ring[self.retired as usize % RING].accesses;
+        let proved = self.entry(self.retired).accesses;
         (proved > self.drained).then(|| {
             self.drained = proved;
             (self.accesses - proved) as u32

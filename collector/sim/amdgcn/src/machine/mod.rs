@@ -24,7 +24,7 @@ use self::memory::Lds;
 pub use self::registers::Mask;
 pub use self::wave::{Status, Wave};
 use crate::Kernel;
-use crate::isa::{barrier, control};
+use crate::isa::{Op, barrier, control};
 
 /// Flat addresses of LDS and of private memory. They lie above every buffer.
 pub const SHARED_APERTURE: u64 = 1 << 48;
@@ -68,6 +68,7 @@ pub struct Workgroup<'r> {
     pub generations_begun: u64,
     run: &'r Run,
     steps: u64,
+    stand_in_steps: u64,
 }
 
 /// Runs workgroup `index`.
@@ -83,6 +84,10 @@ pub fn run(kernel: &Kernel, index: u64, run: &Run, flags: Flags, sink: &mut dyn 
 pub fn survey(kernel: &Kernel, index: u64) -> Flags {
     let (run, mut sink) = (Run::default(), Discard);
     let (mut group, mut waves) = Workgroup::new(kernel, index, &run, Flags::survey(), &mut sink);
+    // Here stand-ins serve only to tell which memory a flat address is in.
+    if !kernel.program.any(|op| matches!(op, Op::Memory(memory) if memory.is_flat())) {
+        group.stand_in_steps = 0;
+    }
     group.run_waves(&mut waves);
     group.flags.into_found()
 }
@@ -125,6 +130,7 @@ impl<'r> Workgroup<'r> {
             generations_begun: 0,
             run,
             steps: 0,
+            stand_in_steps: kernel.stand_in_steps,
         };
         (group, waves)
     }
@@ -134,10 +140,7 @@ impl<'r> Workgroup<'r> {
         while !self.recorder.writer.has_failed()
             && !(self.steps > SURVEY_STEPS && self.flags.survey_is_fruitless())
         {
-            if self.stand_ins
-                && self.steps >= self.kernel.stand_in_steps
-                && !self.recorder.saw_replicated_store()
-            {
+            if self.stand_ins && self.steps >= self.stand_in_steps && !self.recorder.saw_replicated_store() {
                 self.stand_ins = false;
                 self.lds.drop_stand_ins();
             }
@@ -179,9 +182,7 @@ impl<'r> Workgroup<'r> {
                 return Ok(Next::Yield);
             }
             (self.steps, wave.pc) = (self.steps + 1, wave.pc + 1);
-            if instruction.touches.meets(&wave.hazards.owned) {
-                self.check_registers(wave, instruction);
-            }
+            self.check_registers(wave, instruction);
             wave.clock.advance(instruction.cycles.into());
             match instruction.op.execute(self, wave)? {
                 Next::Continue => {}

@@ -11,7 +11,7 @@ use super::flags::Poll;
 use super::formulas::Formulas;
 use super::hazards::Hazards;
 use super::record::CachedAccess;
-use super::registers::{Bits, Doubt, EXEC, Mask, NULL, Registers, Row, SCALARS, SCC, Scalar, VECTORS};
+use super::registers::{Bits, Doubt, EXEC, Mask, NULL, Registers, Row, SCALARS, SCC, Scalar, VECTORS, ones};
 use crate::isa::Input;
 use crate::isa::control::Guard;
 use crate::target::Target;
@@ -35,7 +35,7 @@ pub enum Status {
 #[derive(Clone, Copy, Debug, Default)]
 struct VectorState {
     doubt: Doubt,
-    /// It changes with every write.
+    /// The number of its last write, or 0.
     version: u64,
 }
 
@@ -48,6 +48,7 @@ pub struct Wave {
     scalars: [Scalar; SCALARS],
     bits: Box<[Bits]>,
     vectors: Box<[VectorState; VECTORS]>,
+    writes: u64,
     /// The registers written since `exec` became uncertain, with what they held before. Until `exec`
     /// changes they hold what a lane has if it is active, so an address that is computed there is known.
     tentative: Vec<(u16, Row)>,
@@ -86,15 +87,16 @@ impl Wave {
             scalars: [Scalar::default(); SCALARS],
             bits: vec![[0; 64]; VECTORS].into(),
             vectors: Box::new(
-                [VectorState { doubt: Doubt::new(all_lanes, unset.taint), version: 1 }; VECTORS],
+                [VectorState { doubt: Doubt::new(all_lanes, unset.taint), version: 0 }; VECTORS],
             ),
+            writes: 0,
             tentative: Vec::new(),
             indexed_operands: 0,
             scratch: vec![Bytes::new(0); 64],
             formulas: Formulas::default(),
             guards: Vec::new(),
             counters: Counters::new(target),
-            hazards: Hazards::default(),
+            hazards: Hazards::new(),
             arrivals: 0,
             barriers_passed: 0,
             blind_turns: 0,
@@ -229,14 +231,19 @@ impl Wave {
         }
     }
 
+    /// The bits of word `word` of any operand, which are kept in `spare` unless they are a register's.
+    #[inline(always)]
+    pub fn borrow<'a>(&'a self, input: Input, word: u16, spare: &'a mut Option<Bits>) -> &'a Bits {
+        match input {
+            Input::Vectors(registers) if word < registers.count => self.bits(registers.first + word),
+            _ => spare.insert([self.word(input, word).bits; 64]),
+        }
+    }
+
     /// Word `word` of any operand, in every lane.
     #[inline]
     pub fn row(&self, input: Input, word: u16) -> Row {
-        let bits = match input {
-            Input::Vectors(registers) if word < registers.count => *self.bits(registers.first + word),
-            _ => [self.word(input, word).bits; 64],
-        };
-        Row { bits, doubt: self.input_doubt(input, word) }
+        Row { bits: *self.borrow(input, word, &mut None), doubt: self.input_doubt(input, word) }
     }
 
     /// Writes `lanes` of a register. A lane that may or may not be written becomes unknown.
@@ -267,27 +274,32 @@ impl Wave {
         if lanes.bits == self.all_lanes {
             *bits = row.bits;
         } else {
-            super::registers::ones(lanes.bits).for_each(|lane| bits[lane] = row.bits[lane]);
+            ones(lanes.bits).for_each(|lane| bits[lane] = row.bits[lane]);
         }
         self.set_doubt(register, row.doubt, lanes);
     }
 
     #[inline]
     fn set_doubt(&mut self, register: u16, doubt: Doubt, lanes: Mask) {
+        self.writes += 1;
         let state = &mut self.vectors[usize::from(register)];
         let kept = state.doubt.within(!lanes.certain());
         state.doubt = kept.or(doubt.within(lanes.possible())).or(Doubt::new(lanes.unknown, lanes.taint));
-        state.version += 1;
+        state.version = self.writes;
     }
 
     /// Makes `lanes` of some registers unknown, with no stand-ins.
     #[inline]
     pub fn forget(&mut self, registers: Registers, origin: Taint, lanes: u64) {
         let doubt = Doubt::new(lanes, origin.without_bits());
-        for state in &mut self.vectors[registers.vector_slots()] {
-            state.doubt = if lanes == self.all_lanes { doubt } else { state.doubt.within(!lanes).or(doubt) };
-            state.version += 1;
+        self.writes += 1;
+        let (states, version) = (&mut self.vectors[registers.vector_slots()], self.writes);
+        if lanes == self.all_lanes {
+            return states.fill(VectorState { doubt, version });
         }
+        states
+            .iter_mut()
+            .for_each(|state| *state = VectorState { doubt: state.doubt.within(!lanes).or(doubt), version });
     }
 
     /// Makes the register in `slot` unknown, and keeps its bits as the stand-in.
@@ -314,7 +326,7 @@ impl Wave {
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = FxHasher::default();
         self.scalars.iter().for_each(|scalar| (scalar.bits, scalar.unknown).hash(&mut hasher));
-        for (bits, state) in self.bits.iter().zip(self.vectors.iter()).filter(|(_, state)| state.version > 1)
+        for (bits, state) in self.bits.iter().zip(self.vectors.iter()).filter(|(_, state)| state.version > 0)
         {
             (bits, state.doubt).hash(&mut hasher);
         }

@@ -132,6 +132,10 @@ impl<'t> Module<'t> {
                 }
                 (".amdgcn_target", id) => module.target = Some((id.trim_matches('"'), number)),
                 (name, value) if value.starts_with('=') => module.set(name, &value[1..]),
+                // Code that is spelt as data must stop a wave that comes to it.
+                (".long" | ".byte" | ".short" | ".quad" | ".inst", _) if module.section == Section::Text => {
+                    module.statement(code, number, column(code)).map_err(fault)?
+                }
                 (word, rest) if word.starts_with('.') => {
                     module.directive(word, rest, comment).map_err(fault)?
                 }
@@ -181,7 +185,11 @@ impl<'t> Module<'t> {
             return Err(format!("an instruction may be {MAX_INSTRUCTION_BYTES} bytes long at most"));
         } else if self.statements.len() >= MAX_STATEMENTS {
             return Err(format!("a file may hold {MAX_STATEMENTS} instructions at most"));
-        } else if !word.chars().all(|character| character.is_ascii_alphanumeric() || character == '_') {
+        } else if !word
+            .trim_start_matches('.')
+            .chars()
+            .all(|character| character.is_ascii_alphanumeric() || character == '_')
+        {
             return Err(format!(
                 "expected an instruction, a label or a directive, found `{}`",
                 word.escape_debug()
@@ -207,11 +215,6 @@ impl<'t> Module<'t> {
             }
             ".macro" | ".rept" | ".irp" | ".if" | ".ifdef" | ".ifndef" | ".include" => {
                 return Err(format!("`{word}` is not supported; expand the file with `llvm-mc` first"));
-            }
-            // Code that is spelt as data must stop a wave that comes to it.
-            ".long" | ".byte" | ".short" | ".quad" | ".inst" if self.section == Section::Text => {
-                let line = self.statements.last().map_or(1, |last| last.line + 1);
-                self.statements.push(Statement { text: word, line, column: 1, location: 0 });
             }
             ".zero" | ".space" if self.section == Section::Variables => self.data.reserve(rest)?,
             ".byte" | ".short" | ".long" | ".quad" if self.section == Section::Variables => {

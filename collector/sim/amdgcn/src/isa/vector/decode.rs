@@ -170,7 +170,7 @@ fn destination(operands: &mut Operands, kind: Type, high: bool) -> Decoded<Desti
     Some(destination)
 }
 
-/// Register `word` of `input`. A constant is the same in both words, and a single register has no other.
+/// Register `word` of `input`. A single register stands for both.
 fn word_of(input: Input, word: u16) -> Input {
     let pick = |registers: Registers| Registers::new(registers.first + word.min(registers.count - 1), 1);
     match input {

@@ -18,14 +18,14 @@ pub use self::dpp::Shuffle;
 pub use self::float::{exponent, scale};
 pub use self::source::{Field, Source};
 use super::Input;
-use crate::machine::registers::{Bits, Doubt, M0, Registers, Row, VECTORS};
+use crate::machine::registers::{Bits, Doubt, M0, Registers, Row, Scalar, VECTORS};
 use crate::machine::{Mask, Next, Step, Wave, Workgroup};
 
 /// What an operation computes, and what that needs to be known.
 #[derive(Clone, Copy)]
 struct Rule {
     /// The result from the sources and the instruction's truth table.
-    apply: fn(&[Row; 3], u32, &mut Bits),
+    apply: fn([&Bits; 3], u32, &mut Bits),
     flow: Flow,
 }
 
@@ -50,7 +50,7 @@ macro_rules! rule {
             apply: |sources, _table, result| {
                 $(let $table = _table;)?
                 for (lane, result) in result.iter_mut().enumerate() {
-                    let read = |source: usize| <$kind>::from_ne_bytes(sources[source].bits[lane].to_ne_bytes());
+                    let read = |source: usize| <$kind>::from_ne_bytes(sources[source][lane].to_ne_bytes());
                     let ($a, $b, $c) = (read(0), read(1), read(2));
                     *result = u32::from_ne_bytes($value.to_ne_bytes());
                 }
@@ -93,11 +93,8 @@ pub struct Alu {
     indexed: u8,
 }
 
-/// A result, and the lanes to write it to.
-enum Outcome {
-    Computed(Row, Mask),
-    Unknown(Taint),
-}
+/// The lanes that a computed result goes to, or the origin of one that is wholly unknown.
+type Outcome = Result<Mask, Taint>;
 
 impl Alu {
     #[inline]
@@ -105,8 +102,9 @@ impl Alu {
         if self.indexed | wave.indexed_operands != 0 {
             return self.execute_indexed(group, wave);
         }
-        let outcome = self.compute(group, wave);
-        self.destination.write(wave, outcome);
+        let mut result = Row::ZERO;
+        let outcome = self.compute(group, wave, &mut result);
+        self.destination.write(wave, &mut result, outcome);
         Ok(Next::Continue)
     }
 
@@ -125,58 +123,63 @@ impl Alu {
                 registers.count = 1;
             }
         }
+        let mut result = Row::ZERO;
         let outcome =
-            if index.unknown == 0 { moved.compute(group, wave) } else { Outcome::Unknown(index.taint) };
-        moved.destination.write(wave, outcome);
+            if index.unknown == 0 { moved.compute(group, wave, &mut result) } else { Err(index.taint) };
+        moved.destination.write(wave, &mut result, outcome);
         Ok(Next::Continue)
     }
 
     #[inline]
-    fn compute(&self, group: &Workgroup, wave: &Wave) -> Outcome {
-        let mut lanes = wave.exec();
-        if !group.stand_ins
-            && let Some(taint) = self.wholly_unknown(wave, lanes.possible())
-        {
-            return Outcome::Unknown(taint);
+    fn compute(&self, group: &Workgroup, wave: &Wave, result: &mut Row) -> Outcome {
+        let (mut lanes, mut doubts) = (wave.exec(), [Doubt::default(); 3]);
+        for (doubt, source) in doubts.iter_mut().zip(&self.sources) {
+            *doubt = source.doubt(wave, 0);
         }
-        let mut sources = [Row::ZERO; 3];
-        for (row, source) in sources.iter_mut().zip(&self.sources) {
-            *row = source.fetch(wave, 0);
+        if !group.stand_ins {
+            self.require_some_known(
+                &doubts,
+                if self.shuffle.is_some() { wave.all_lanes } else { lanes.possible() },
+            )?;
         }
+        let (mut spares, mut sources) = ([None, None, None], [&Row::ZERO.bits; 3]);
+        for ((bits, spare), source) in sources.iter_mut().zip(&mut spares).zip(&self.sources) {
+            *bits = source.borrow(wave, spare);
+        }
+        let moved;
         if let Some(shuffle) = &self.shuffle {
-            (sources[0], lanes) = shuffle.apply(&sources[0], lanes);
+            (moved, lanes) = shuffle.apply(&Row { bits: *sources[0], doubt: doubts[0] }, lanes);
+            (sources[0], doubts[0]) = (&moved.bits, moved.doubt);
         }
-        let mut result = Row::ZERO;
-        (self.rule.apply)(&sources, self.table, &mut result.bits);
-        result.doubt = self.doubt(&sources, wave.all_lanes);
-        Outcome::Computed(result, lanes)
+        (self.rule.apply)(sources, self.table, &mut result.bits);
+        result.doubt = self.doubt(sources, doubts, wave.all_lanes);
+        Ok(lanes)
     }
 
-    fn wholly_unknown(&self, wave: &Wave, lanes: u64) -> Option<Taint> {
-        let lanes = if self.shuffle.is_some() { wave.all_lanes } else { lanes };
-        let mut doubts = self.sources.iter().map(|source| source.doubt(wave, 0));
-        if self.rule.flow == Flow::Chosen {
-            let (a, b) = (doubts.next()?, doubts.next()?);
-            return (a.covers(lanes) && b.covers(lanes)).then_some(a.taint.join(b.taint));
-        }
-        doubts.find(|doubt| doubt.covers(lanes)).map(|doubt| doubt.taint)
+    #[inline]
+    fn require_some_known(&self, doubts @ [a, b, _]: &[Doubt; 3], lanes: u64) -> Result<(), Taint> {
+        let unknown = match self.rule.flow {
+            Flow::Chosen => (a.covers(lanes) && b.covers(lanes)).then(|| a.or(*b)),
+            _ => doubts.iter().copied().find(|doubt| doubt.covers(lanes)),
+        };
+        unknown.map_or(Ok(()), |doubt| Err(doubt.taint))
     }
 
-    fn doubt(&self, sources: &[Row; 3], all_lanes: u64) -> Doubt {
-        let [a, b, c] = [sources[0].doubt, sources[1].doubt, sources[2].doubt];
+    #[inline]
+    fn doubt(&self, sources: [&Bits; 3], doubts @ [a, b, c]: [Doubt; 3], all_lanes: u64) -> Doubt {
         let all = a.or(b).or(c);
         match self.rule.flow {
             Flow::Unmodelled => all.or(Doubt::new(all_lanes, Taint::UNMODELLED)),
             _ if all.lanes() == 0 => all,
             Flow::Chosen => {
-                let second = sources[2].bits.iter().rev().fold(0, |lanes, &bit| lanes << 1 | u64::from(bit));
+                let second = sources[2].iter().rev().fold(0, |lanes, &bit| lanes << 1 | u64::from(bit));
                 a.within(!second | c.lanes()).or(b.within(second | c.lanes())).or(c)
             }
             Flow::Upward => Doubt { halves: [all.halves[0], all.lanes()], ..all },
-            Flow::Routed(steering) if [a, b, c].iter().any(|doubt| doubt.halves[0] != doubt.halves[1]) => {
-                let steering =
-                    [a, b, c].into_iter().zip(0..).filter(|(_, source)| steering >> source & 1 == 1);
-                steering.fold(self.probe(sources, all.taint), |doubt, (source, _)| doubt.or(source.spread()))
+            Flow::Routed(steering) if doubts.iter().any(|doubt| doubt.halves[0] != doubt.halves[1]) => {
+                let rows = [0, 1, 2].map(|source| Row { bits: *sources[source], doubt: doubts[source] });
+                let steering = doubts.into_iter().zip(0..).filter(|(_, source)| steering >> source & 1 == 1);
+                steering.fold(self.probe(&rows, all.taint), |doubt, (source, _)| doubt.or(source.spread()))
             }
             Flow::Routed(_) | Flow::Anywhere => all.spread(),
         }
@@ -186,29 +189,28 @@ impl Alu {
     #[cold]
     fn probe(&self, sources: &[Row; 3], taint: Taint) -> Doubt {
         let [low, high] = [0, u32::MAX].map(|fill| {
-            let (mut sources, mut result) = (*sources, [0; 64]);
-            for row in &mut sources {
-                for lane in 0..64 {
-                    let unknown = row.lane(lane).unknown;
-                    row.bits[lane] = row.bits[lane] & !unknown | fill & unknown;
-                }
-            }
-            (self.rule.apply)(&sources, self.table, &mut result);
+            let filled = |value: Scalar| value.bits & !value.unknown | fill & value.unknown;
+            let (sources, mut result) =
+                (sources.map(|row| std::array::from_fn(|lane| filled(row.lane(lane)))), [0; 64]);
+            (self.rule.apply)(sources.each_ref(), self.table, &mut result);
             result
         });
         let mut doubt = Doubt::default();
-        for lane in 0..64 {
-            let differs = |half: u32| if (low[lane] ^ high[lane]) & half == 0 { Taint::KNOWN } else { taint };
-            doubt.add(lane, [differs(0xffff), differs(0xffff_0000)]);
+        for (lane, differing) in low.iter().zip(high).map(|(low, high)| low ^ high).enumerate() {
+            doubt.add(
+                lane,
+                [0xffff, 0xffff_0000].map(|half| if differing & half == 0 { Taint::KNOWN } else { taint }),
+            );
         }
         doubt
     }
 }
 
 pub fn execute_pair([first, second]: &[Alu; 2], group: &Workgroup, wave: &mut Wave) {
-    let outcomes = (first.compute(group, wave), second.compute(group, wave));
-    first.destination.write(wave, outcomes.0);
-    second.destination.write(wave, outcomes.1);
+    let [mut a, mut b] = [Row::ZERO; 2];
+    let outcomes = (first.compute(group, wave, &mut a), second.compute(group, wave, &mut b));
+    first.destination.write(wave, &mut a, outcomes.0);
+    second.destination.write(wave, &mut b, outcomes.1);
 }
 
 impl Destination {
@@ -217,27 +219,29 @@ impl Destination {
     }
 
     #[inline]
-    fn write(&self, wave: &mut Wave, outcome: Outcome) {
-        let (mut row, lanes) = match (outcome, self.registers) {
-            (Outcome::Computed(row, lanes), _) => (row, lanes),
-            (Outcome::Unknown(taint), Input::Vectors(registers)) if self.field == Field::WHOLE => {
+    fn write(&self, wave: &mut Wave, row: &mut Row, outcome: Outcome) {
+        let lanes = match (outcome, self.registers) {
+            (Ok(lanes), _) => lanes,
+            (Err(taint), Input::Vectors(registers)) if self.field == Field::WHOLE => {
                 return wave.forget(registers, taint, wave.exec().possible());
             }
-            (Outcome::Unknown(taint), _) => {
-                (Row { doubt: Doubt::new(wave.all_lanes, taint.without_bits()), ..Row::ZERO }, wave.exec())
+            (Err(taint), _) => {
+                row.doubt = Doubt::new(wave.all_lanes, taint.without_bits());
+                wave.exec()
             }
         };
         if self.clamp {
-            row.bits = row.bits.map(|bits| f32::from_bits(bits).max(0.0).min(1.0).to_bits());
+            row.bits =
+                row.bits.map(|bits| if f32::from_bits(bits) > 0.0 { bits.min(1f32.to_bits()) } else { 0 });
         }
         if self.to_half {
             row.bits = row.bits.map(|bits| f16::from_f32(f32::from_bits(bits)).to_bits().into());
         }
         if self.field != Field::WHOLE {
-            row = self.insert(&row, wave.row(self.registers, 0));
+            *row = self.insert(row, wave.row(self.registers, 0));
         }
         match self.registers {
-            Input::Vectors(registers) => wave.set_vector(registers.first, &row, lanes),
+            Input::Vectors(registers) => wave.set_vector(registers.first, row, lanes),
             Input::Scalars(Registers { first, .. }) => wave.set_scalar(first, row.lane(0)),
             Input::Constant(_) => {}
         }

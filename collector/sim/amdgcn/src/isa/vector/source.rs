@@ -5,7 +5,7 @@ use half::f16;
 use crate::isa::operands::{Class, Type};
 use crate::isa::{Decoded, Input, Operands};
 use crate::machine::Wave;
-use crate::machine::registers::{Doubt, Row};
+use crate::machine::registers::{Bits, Doubt, Row};
 
 /// Some bits of a register. It is the whole, or lies within one half.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +110,16 @@ impl Source {
             doubt
         } else {
             Doubt::new(doubt.halves[usize::from(self.field.shift / 16)], doubt.taint)
+        }
+    }
+
+    /// The bits of the first word, which are kept in `spare` unless they are a register's.
+    #[inline]
+    pub fn borrow<'a>(&self, wave: &'a Wave, spare: &'a mut Option<Bits>) -> &'a Bits {
+        if self.reading == Reading::Value && self.field == Field::WHOLE && !self.abs && !self.neg {
+            wave.borrow(self.input, 0, spare)
+        } else {
+            spare.insert(self.fetch(wave, 0).bits)
         }
     }
 
