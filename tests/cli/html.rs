@@ -13,11 +13,14 @@ fn page(input: &str) -> String {
 #[test]
 fn every_sample_finding_has_a_picture_with_its_first_place() {
     let scratch = Scratch::new();
-    for folder in fs::read_dir(sample("traces")).unwrap().map(|entry| entry.unwrap().path()).filter(|it| it.is_dir()) {
+    for folder in
+        fs::read_dir(sample("traces")).unwrap().map(|entry| entry.unwrap().path()).filter(|it| it.is_dir())
+    {
         let page = scratch.run(&[folder.to_str().unwrap(), "--format", "html"]).exits(1).stdout;
         assert!(page.contains("<article class=\"finding"));
         for finding in page.split("<article class=\"finding").skip(1) {
-            let lanes = finding.split_once("<figure class=\"lanes\"").unwrap_or_else(|| panic!("{finding}")).1;
+            let lanes =
+                finding.split_once("<figure class=\"lanes\"").unwrap_or_else(|| panic!("{finding}")).1;
             assert!(lanes.split("</svg>").next().unwrap().contains(">1</text></g>"), "{finding}");
         }
     }

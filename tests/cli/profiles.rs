@@ -26,10 +26,17 @@ fn a_device_log_gives_zones_noc_barriers_and_linked_waits() {
     let report = of_sample(DEVICE_LOG, "site");
     assert_eq!(
         totals(&report["stalls"]),
-        json!([["SYNC-SEM-WAIT semaphore 0x100", 1, 1400], ["READ_BARRIER", 2, 700], ["SYNC-CB-WAIT cb 0", 2, 700]])
+        json!([
+            ["SYNC-SEM-WAIT semaphore 0x100", 1, 1400],
+            ["READ_BARRIER", 2, 700],
+            ["SYNC-CB-WAIT cb 0", 2, 700]
+        ])
     );
     assert_eq!(totals(&report["zones"])[0], json!(["BRISC-KERNEL", 2, 4000]));
-    assert_eq!(json!([report["hertz"], report["run_cycles"], report["modelled"]]), json!([1_250_000_000, 6000, false]));
+    assert_eq!(
+        json!([report["hertz"], report["run_cycles"], report["modelled"]]),
+        json!([1_250_000_000, 6000, false])
+    );
     let enders = [0, 2].map(|row| &report["stalls"][row]["ended_by"][0]["agent"]);
     assert_eq!(enders, ["(1, 2) BRISC", "(1, 2) NCRISC"]);
 }
@@ -39,7 +46,10 @@ fn a_last_key_with_no_zone_is_a_stuck_wait_and_a_lone_end_is_reported() {
     let rows = "0,3,2,BRISC,1008,900,5,7,,,,TS_DATA,0,,\n0,4,2,BRISC,1,900,0,7,,,LOST,ZONE_END,0,,\n";
     let report = of_text(text(DEVICE_LOG) + rows);
     let stuck = &report["stalls"][3];
-    assert_eq!(json!([stuck["name"], stuck["count"], stuck["never_returned"]]), json!(["SYNC wait on cb 5", 0, 1]));
+    assert_eq!(
+        json!([stuck["name"], stuck["count"], stuck["never_returned"]]),
+        json!(["SYNC wait on cb 5", 0, 1])
+    );
     assert!(report["notes"][0].as_str().unwrap().contains("no partner were left out (1)"));
 }
 
@@ -110,9 +120,16 @@ fn a_csv_that_was_saved_again_gives_the_same_result() {
 fn a_fault_is_named_with_its_place() {
     let log = text(DEVICE_LOG).replace('\n', "\r\n");
     for (content, message) in [
-        (log.replace(",1100,", ",1.1E+03,"), "line 5: `time[cycles since reset]` holds `1.1E+03`; a spreadsheet"),
+        (
+            log.replace(",1100,", ",1.1E+03,"),
+            "line 5: `time[cycles since reset]` holds `1.1E+03`; a spreadsheet",
+        ),
+        (log.replacen("\n0,", "\n#REF!,", 1), "line 3: `PCIe slot` holds `#REF!`"),
         (log.replace(",1100,", ",,"), "line 5: `time[cycles since reset]` is empty"),
-        (log.replace("zone name", "zone nam"), "line 2: the header has no column `zone name`; the nearest is `zone nam`"),
+        (
+            log.replace("zone name", "zone nam"),
+            "line 2: the header has no column `zone name`; the nearest is `zone nam`",
+        ),
         (log.replacen("reader.cpp", "\"reader.cpp", 1), "line 3: a quote opens here"),
         (log.clone() + "0,1,2,BRISC,5,90", "the row ends before `data`"),
         (text("stats.csv").replace(",100,", ",-1,"), "line 5: `Stall` holds `-1`"),

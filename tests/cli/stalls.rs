@@ -18,7 +18,8 @@ pub fn totals(rows: &Value) -> Value {
 
 /// A folder with the sample pipeline as `a`, and with `from` replaced by `to` in it as `b`.
 fn pipelines(from: &str, to: &str) -> Scratch {
-    let (scratch, text) = (Scratch::new(), fs::read_to_string(sample("profiles/pipeline.trace.txt")).unwrap());
+    let (scratch, text) =
+        (Scratch::new(), fs::read_to_string(sample("profiles/pipeline.trace.txt")).unwrap());
     assert!(text.contains(from));
     scratch.write("a", &text).write("b", text.replace(from, to));
     scratch
@@ -29,11 +30,19 @@ fn a_site_has_its_figures_and_who_ended_its_waits() {
     let scratch = pipelines("", "");
     let report = stalls(&scratch, &["a"], 0);
     let [wait, barrier] = items(&report["stalls"]) else { panic!("{report}") };
-    let figures = ["line", "count", "total", "total_ns", "share", "p50", "p90", "p99", "max"].map(|key| &wait[key]);
+    let figures =
+        ["line", "count", "total", "total_ns", "share", "p50", "p90", "p99", "max"].map(|key| &wait[key]);
     assert_eq!(json!(figures), json!([20, 10, 5500, 5500.0, 0.25, 500, 900, 1000, 1000]));
-    let ender = |row: &Value| json!([row["ended_by"][0]["agent"], row["ended_by"][0]["line"], row["ended_by"][0]["count"]]);
+    let ender = |row: &Value| {
+        json!([row["ended_by"][0]["agent"], row["ended_by"][0]["line"], row["ended_by"][0]["count"]])
+    };
     assert_eq!((ender(wait), ender(barrier)), (json!(["math", 10, 10]), json!(["pack", 30, 2])));
-    scratch.run(&["stalls", "a"]).exits(0).prints("5.50 µs").prints("ended by math at line 10 (100%)").prints("│█");
+    scratch
+        .run(&["stalls", "a"])
+        .exits(0)
+        .prints("5.50 µs")
+        .prints("ended by math at line 10 (100%)")
+        .prints("│█");
 }
 
 #[test]
@@ -51,7 +60,9 @@ fn traces_merge_unless_their_clocks_are_of_different_sorts() {
     let report = stalls(&pipelines("hertz=1000000000", "hertz=5"), &["a", "b"], 0);
     assert_eq!(totals(&report["stalls"]), json!([["wait tiles", 20, 11000], ["barrier", 4, 1020]]));
     assert_eq!((&report["hertz"], &report["stalls"][0]["share"]), (&Value::Null, &json!(0.25)));
-    pipelines("clock=device", "clock=modelled").run(&["stalls", "a", "b"]).refuses("b: its cycles are modelled");
+    pipelines("clock=device", "clock=modelled")
+        .run(&["stalls", "a", "b"])
+        .refuses("b: its cycles are modelled");
 }
 
 #[test]
@@ -61,7 +72,10 @@ fn a_comparison_follows_a_site_whose_line_and_operands_changed() {
     let row = &stalls(&scratch, &["b", "--against", "a"], 0)["stalls"][0];
     assert_eq!(json!([row["line"], row["total"], row["before"]["total"]]), json!([25, 11000, 5500]));
     scratch.run(&["stalls", "b", "--against", "a", "--limit", "p99=+100%"]).exits(0).prints("+100.0%");
-    scratch.run(&["stalls", "b", "--against", "a", "--limit", "p99=+99%"]).exits(1).prints("1990 are allowed");
+    scratch
+        .run(&["stalls", "b", "--against", "a", "--limit", "p99=+99%"])
+        .exits(1)
+        .prints("1990 are allowed");
     scratch.run(&["stalls", "b", "--limit", "p99=+99%"]).refuses("--against");
 }
 
@@ -118,7 +132,8 @@ fn a_kernel_s_time_is_marked_as_modelled_everywhere_and_never_hostile() {
 fn names_stay_text() {
     let scratch = pipelines("\"wait tiles\"", r#""=cmd(\"a,b\")<script>\u001b[2J""#);
     let output = |format| scratch.run(&["stalls", "b", "--format", format]).exits(0);
-    output("csv").prints(r#""'=cmd(""a,b"")<script>\u{1b}[2J",semaphore,b,20,,,device,10,5500,5500.0,0.250000,500,"#);
+    output("csv")
+        .prints(r#""'=cmd(""a,b"")<script>\u{1b}[2J",semaphore,b,20,,,device,10,5500,5500.0,0.250000,500,"#);
     assert!(!output("html").prints("&lt;script&gt;").stdout.contains("<script"));
     for format in ["text", "csv", "hlog", "html", "json"] {
         assert!(!output(format).stdout.contains('\u{1b}'), "{format}");

@@ -51,6 +51,9 @@ pub fn read(text: &str) -> Result<MemoryTrace, Error> {
         let line = u32::try_from(line.number_or_zero()?).map_err(|_| line.error("that is too large"))?;
         let site = |text: &str| super::site(text, (line > 0).then(|| Frame::new(file.text, line)));
         let marker = match &*kind.text.to_ascii_uppercase() {
+            "ZONE_START" | "BEGIN" | "ZONE_END" | "END" if zone.text.is_empty() => {
+                return Err(zone.error("a zone needs its name"));
+            }
             "ZONE_START" | "BEGIN" => Marker::Start(markers.name(site(zone.text))),
             "ZONE_END" | "END" => Marker::End(markers.name(site(zone.text))),
             "ZONE_TOTAL" | "SUM" => Marker::Sum(

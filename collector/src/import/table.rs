@@ -60,7 +60,7 @@ impl Cell<'_> {
             let is_rounded = text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok();
             self.error(match is_rounded {
                 true => "a spreadsheet has rounded it, so use the file that the profiler wrote",
-                false => "expected a whole number in plain digits",
+                false => "expected a whole number in plain digits, with no separators",
             })
         })
     }
@@ -75,6 +75,11 @@ impl Cell<'_> {
 fn formatted(text: &str) -> Option<u64> {
     if let Some(digits) = text.strip_prefix("0x") {
         return u64::from_str_radix(digits, 16).ok();
+    }
+    if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
+        // It is exact only if it writes out every digit.
+        let (units, decimals) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        return (exponent.parse() == Ok(decimals.len())).then(|| [units, decimals].concat().parse().ok())?;
     }
     let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
     let parts: Vec<_> = whole.split([',', '.', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}']).collect();
@@ -130,11 +135,14 @@ pub fn read<'a, const N: usize>(
     let mut lines = Lines { text: text.as_bytes(), counted: 0, line: 1 };
     while reader.read_record(&mut record).map_err(|error| Error::new(error.to_string()))? {
         let line = lines.of_row_at(start + record.position().map_or(0, |at| at.byte() as usize));
-        let first = record.iter().map(clean).find(|cell| !cell.is_empty()).unwrap_or("#");
-        let is_data = first.starts_with(|c: char| c.is_ascii_digit());
-        if !is_data && is_header(record.iter(), columns) {
+        let mut filled = record.iter().map(clean).filter(|cell| !cell.is_empty());
+        let Some(first) = filled.next() else { continue };
+        // A spreadsheet's `#REF!` is no comment.
+        let is_remark = ["# ", "```", "ARCH:"].iter().any(|mark| first.starts_with(mark))
+            || first.starts_with('#') && filled.next().is_none();
+        if !first.starts_with(|c: char| c.is_ascii_digit()) && is_header(record.iter(), columns) {
             places = Some(find_columns(&record, columns).map_err(|problem| at_line(line, problem))?);
-        } else if is_data || !(first.starts_with('#') || first.starts_with("ARCH:")) {
+        } else if !is_remark {
             let places = places.ok_or_else(|| at_line(line, "the header row has an open quote".into()))?;
             visit(cells(&record, columns, places, separator, line)?)?;
         }
@@ -223,7 +231,9 @@ mod tests {
 
     #[test]
     fn numbers_are_read_only_where_they_have_one_meaning() {
-        for text in ["1,234,567", "1.234.567", "1 234 567", "1234567.0", "1,234,567.00", "0x12d687"] {
+        for text in
+            ["1,234,567", "1.234.567", "1 234 567", "1234567.0", "1,234,567.00", "0x12d687", "1.234567E+06"]
+        {
             assert_eq!(formatted(text), Some(1_234_567), "{text}");
         }
         for text in ["12.5", "12.000", "1,23,456", "1.2E+06", "-3", "", "1234,567"] {

@@ -68,9 +68,10 @@ impl Stalls {
         };
         let report = progress::showing(|| "measuring".into(), work);
         report.measurements().flat_map(|it| &it.errors).for_each(|error| output::error(error));
-        // Only text and JSON on the screen say why the status is not 0.
+        // Only text and JSON on the screen say what the figures lack.
         let explains = |format| matches!(format, StallFormat::Text | StallFormat::Json);
         if !destinations.iter().any(|&(format, path)| explains(format) && output::is_stdout(path)) {
+            report.now.notes.iter().for_each(|note| output::note(&format!("note: {note}")));
             let incomplete = report.measurements().flat_map(|it| &it.incomplete).chain(&report.unjudged);
             incomplete.for_each(|reason| output::note(&format!("incomplete: {reason}")));
             report.exceeded.iter().for_each(|breach| output::note(&format!("over limit: {breach}")));

@@ -44,7 +44,7 @@ struct Layout<'a> {
 
 pub fn draw(page: &mut String, scene: &Scene) {
     let layout = Layout::new(scene);
-    let (width, height) = (layout.right(layout.columns.len() - 1) + 16, layout.tops[scene.lanes.len()]);
+    let (width, height) = (layout.right(layout.columns.len() - 1) + 72, layout.tops[scene.lanes.len()]);
     put!(
         page,
         "<figure class=\"lanes\"><div class=\"scroll\"><svg role=\"img\" viewBox=\"0 0 {width} {}\" ",
@@ -70,7 +70,7 @@ pub fn draw(page: &mut String, scene: &Scene) {
         (has_bands, " A band is the end of a barrier’s generation."),
         (has_arrows, " A thin arrow leads from a signal to the wait that it ends."),
         (layout.boxes.iter().any(|it| it.interval.end.is_none()), " A pointed box never ends."),
-        (edge, " The dashed line with a cross is the missing edge."),
+        (edge, " Nothing orders the two ends of the dashed line."),
     ];
     page.extend(captions.into_iter().filter(|(applies, _)| *applies).map(|(_, caption)| caption));
     *page += "</figcaption></figure>";
@@ -211,7 +211,7 @@ impl<'a> Layout<'a> {
                 "<rect class=\"band\" x=\"{x}\" width=\"{}\" height=\"{bottom}\" rx=\"4\"/>",
                 COLUMN - 2
             );
-            put!(page, "<text class=\"minor\" x=\"{middle}\" y=\"15\">{}</text>", Text(clipped(name, 11)));
+            put!(page, "<text class=\"minor\" x=\"{middle}\" y=\"15\">{}</text>", Text(shortened(name, 11)));
             put!(page, "<text class=\"verb\" x=\"{middle}\" y=\"30\">{noun} {number}</text>");
         }
         !bands.is_empty()
@@ -252,7 +252,8 @@ impl<'a> Layout<'a> {
         let (site, mark) = (&self.scene.group.sites[interval.site.index()], self.is_marked(interval));
         let line = site.line.map(|line| format!(" (line {line})")).unwrap_or_default();
         put!(page, "<g class=\"{class}{}\">", if mark { " marked" } else { "" });
-        put!(page, "<title>{}{line}</title>", Text(clipped(site.text.trim(), 100)));
+        let [noun_in_full, instruction] = [noun, site.text.trim()].map(|text| Text(clipped(text, 100)));
+        put!(page, "<title>{verb} {noun_in_full}\n{instruction}{line}</title>");
         if interval.end.is_some() {
             let round = if is_access(interval) { 1 } else { 9 };
             put!(
@@ -271,7 +272,7 @@ impl<'a> Layout<'a> {
             page,
             "<text class=\"minor\" x=\"{middle}\" y=\"{}\">{}</text></g>",
             y + 28,
-            Text(clipped(noun, room))
+            Text(shortened(noun, room))
         );
     }
 
@@ -292,6 +293,7 @@ impl<'a> Layout<'a> {
         let (x, y) = ((x1 + x2) / 2, if y1 == y2 { y1 + 12 } else { (y1 + y2) / 2 });
         let (bend, class) = (2 * y - (y1 + y2) / 2, if is_directed { "missing directed" } else { "missing" });
         put!(page, "<path class=\"{class}\" d=\"M{x1} {y1}Q{x} {bend} {x2} {y2}\"/>");
+        put!(page, "<text class=\"halo edge start\" x=\"{}\" y=\"{}\">missing edge</text>", x + 14, y + 4);
         put!(page, "<use href=\"#cross\" x=\"{x}\" y=\"{y}\"/>");
         true
     }
@@ -304,6 +306,20 @@ impl<'a> Layout<'a> {
                 marks[..index].iter().flatten().filter(|other| is_same(other, &placed.interval)).count();
             badge(page, self.left(placed.first) + 1 + 19 * earlier, self.top(placed) - 1, index + 1);
         }
+    }
+}
+
+/// Cuts a name to `room` characters. It drops filler first, and keeps a number at the end.
+fn shortened(name: &str, room: usize) -> String {
+    let fits = |name: &str| name.chars().count() <= room;
+    let mut name = name.strip_prefix("the ").unwrap_or(name);
+    for filler in [" of ", " in ", " memory", " barrier"] {
+        name = name.rsplit_once(filler).filter(|_| !fits(name)).map_or(name, |(head, _)| head);
+    }
+    let is_number = |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) && word.len() + 3 < room;
+    match name.rsplit_once(' ').filter(|(_, last)| !fits(name) && is_number(last)) {
+        Some((head, last)) => format!("{}{last}", clipped(head, room - last.len())),
+        None => clipped(name, room).into(),
     }
 }
 

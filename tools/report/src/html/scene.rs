@@ -104,11 +104,11 @@ pub fn is_same(a: &Interval, b: &Interval) -> bool {
     identity(a) == identity(b)
 }
 
-/// The agents of the marks, those that they waited for, and in a small group or at a barrier some others.
+/// The agents of the marks, those that they waited for, and in a small group the others.
 fn lanes(group: &Group, marks: &[Option<Interval>]) -> Vec<AgentId> {
     let mut lanes: BTreeSet<_> = marks.iter().flatten().map(|mark| mark.agent).collect();
     let causes = marks.iter().flatten().filter_map(|mark| match mark.action {
-        Action::Event { cause, .. } => Some(cause?.0),
+        Action::Event { event, cause, .. } if !matches!(event.op, Op::Meet { .. }) => Some(cause?.0),
         _ => None,
     });
     let others = (0..group.agents.len() as u32).map(AgentId).filter(|_| group.agents.len() <= USUAL_LANES);

@@ -27,7 +27,7 @@ pub fn write(page: &mut String, report: &StallReport, rows: usize) {
     }
     *page += "<div class=\"histograms\">";
     let drawn = stalls.iter().chain(&zones).filter_map(|pair| pair.now);
-    let drawn = drawn.filter(|row| row.cycles.count() > 1 && row.cycles.max().is_some());
+    let drawn = drawn.filter(|row| row.cycles.buckets().count() > 1);
     drawn.take(HISTOGRAMS).for_each(|row| histogram(page, row));
     *page += "</div>";
     facts(page, figures::remarks(report).into_iter());

@@ -139,7 +139,9 @@ pub fn draw(page: &mut String, scene: &Scene) {
     let (last, level) = (series.last(), y(series.last()));
     put!(page, "\"/><circle class=\"dot\" cx=\"{right}\" cy=\"{level:.1}\" r=\"4\"/>");
     put!(page, "<text class=\"agent\" x=\"{}\" y=\"{:.1}\">ends at {last}</text>", right + 10.0, level + 4.0);
-    for (text, class, at) in [("start".into(), "start", LEFT), (grouped(series.count - 1), "end", right)] {
+    for (text, class, at) in
+        [("start".into(), "start", LEFT), (format!("change {}", grouped(series.count - 1)), "end", right)]
+    {
         put!(page, "<text class=\"minor {class}\" x=\"{at}\" y=\"{}\">{text}</text>", bottom + 20.0);
     }
     let mut free = 0;

@@ -53,8 +53,11 @@ impl Ending {
             ObjectKind::Barrier { members } => {
                 let is_there =
                     |agent: &AgentId| self.stuck.get(agent).is_some_and(|it| it.object == Some(object));
-                let everyone = (0..group.agents.len() as u32).map(AgentId);
-                everyone.filter(|it| !is_there(it) && (members.is_empty() || members.contains(it))).collect()
+                let members = if members.is_empty() { everyone(group) } else { members.clone() };
+                let absent: Vec<_> = members.into_iter().filter(|agent| !is_there(agent)).collect();
+                // A barrier with a count may serve only some agents, and those have arrived before.
+                let regulars: Vec<_> = known.filter(|agent| absent.contains(agent)).collect();
+                if regulars.is_empty() { absent } else { regulars }
             }
             _ => known.collect(),
         }
@@ -68,6 +71,10 @@ impl Ending {
             None => Node::Running,
         }
     }
+}
+
+fn everyone(group: &Group) -> Vec<AgentId> {
+    (0..group.agents.len() as u32).map(AgentId).collect()
 }
 
 fn wants_room(wait: &Event) -> bool {
@@ -130,12 +137,19 @@ pub fn draw(page: &mut String, scene: &Scene) {
     let turn = |index: usize| PI + TAU * index as f64 / count as f64;
     let centre =
         |index| (radius.0 * (1.0 + turn(index).cos()) + 100.0, radius.1 * (1.0 + turn(index).sin()) + 36.0);
-    let (width, height) = (2.0 * radius.0 + 200.0, 2.0 * radius.1 + 72.0);
+    let [right, top, bottom] = (0..count)
+        .map(centre)
+        .fold([0.0, f64::MAX, 0.0], |[right, top, bottom], (x, y)| [x.max(right), y.min(top), y.max(bottom)]);
+    let (width, top, height) = ((right + 100.0).round(), (top - 36.0).round(), (bottom - top + 72.0).round());
     put!(
         page,
         "<figure class=\"wait-for\"><div class=\"scroll\"><svg role=\"img\" aria-label=\"The wait-for graph\" "
     );
-    put!(page, "viewBox=\"0 0 {width} {height}\" width=\"{width}\" style=\"min-width:{}px\">", width * 0.75);
+    put!(
+        page,
+        "viewBox=\"0 {top} {width} {height}\" width=\"{width}\" style=\"min-width:{}px\">",
+        width * 0.75
+    );
     for &(from, to) in &graph.edges {
         let is_supply = matches!(graph.nodes[from].0, Node::Object(..));
         edge(page, centre(from), centre(to), is_supply, graph.edges.contains(&(to, from)));
@@ -173,12 +187,13 @@ fn node(page: &mut String, scene: &Scene, graph: &Graph, index: usize, (x, y): (
             let state = match graph.edges.iter().any(|&(from, _)| from == index) || graph.is_cut {
                 true if room => "has no room",
                 true => "is not ready",
-                false => "nobody has supplied it",
+                false => "no signal on record",
             };
             ("signal", group.objects[object.index()].name.clone(), state.into())
         }
         Node::Stuck(site, ..) => {
-            let line = group.sites[site.index()].line;
+            let site = &group.sites[site.index()];
+            let line = site.line.or(site.source.first().map(|frame| frame.line));
             ("wait marked", who, line.map_or_else(|| "stuck".into(), |line| format!("stuck at line {line}")))
         }
         Node::Exited => ("wait", who, "has exited".into()),

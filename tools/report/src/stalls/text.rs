@@ -33,7 +33,7 @@ pub fn render(report: &StallReport, detail: Detail) -> String {
         blocks.push(table(report, &zones, None, "zone (work and waits together)", hidden_zones));
     }
     let drawn = stalls.iter().chain(&zones).filter_map(|pair| pair.now);
-    let drawn = drawn.filter(|row| row.cycles.count() > 1 && row.cycles.max().is_some());
+    let drawn = drawn.filter(|row| row.cycles.buckets().count() > 1);
     blocks.extend(drawn.take(detail.histograms).map(histogram));
     blocks
         .push(figures::remarks(report).into_iter().map(|(label, text)| format!("{label}: {text}")).collect());
