@@ -8,6 +8,7 @@ mod folders;
 mod html;
 mod kernels;
 mod profiles;
+mod ptx;
 mod reports;
 mod samples;
 mod settings;

@@ -10,7 +10,7 @@ pub(crate) use demand::Demand;
 pub(crate) use reach::Reach;
 use trace_formats::Order;
 
-use crate::program::{Initial, Op, Register, Step};
+use crate::program::{Initial, Op, Register, Space, Step};
 
 /// Facts about a whole program.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,8 @@ pub(crate) struct Facts {
     pub polled: Reach,
     /// The named barriers whose generations are a matter of who comes first, as bits.
     pub counted_barriers: u16,
+    /// An ordinary load, store or atomic may touch another CTA's shared memory.
+    pub has_remote_accesses: bool,
     pub has_relaxed_barriers: bool,
     pub has_mbarriers: bool,
     pub has_wgmma: bool,
@@ -43,6 +45,9 @@ pub(crate) fn analyse(steps: &mut [Step], registers: &[Register]) -> Facts {
 }
 
 fn note(facts: &mut Facts, step: &Step, registers: &[Register]) {
+    if let Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _) = &step.op {
+        facts.has_remote_accesses |= memory.address.space != Space::Shared && step.reach.meets(Reach::SHARED);
+    }
     match &step.op {
         Op::Barrier(barrier) if barrier.threads.is_some() || !barrier.waits => {
             let id = &registers[barrier.id.index()];

@@ -13,16 +13,18 @@ use crate::program::{Extent, Op, Reg, Register, Space, Step};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Reach(u64);
 
-const LISTED_ARGUMENTS: usize = 60;
+const LISTED_ARGUMENTS: usize = 59;
 
 impl Reach {
     pub const NONE: Self = Self(0);
     /// The file's `.global` variables, and the buffers of arguments that have no bit of their own.
-    pub const VARIABLES: Self = Self(1 << 60);
+    pub const VARIABLES: Self = Self(1 << 59);
+    /// It was loaded, so if nothing else says where it points, it may point anywhere in global memory.
+    const LOADED: Self = Self(1 << 60);
     pub const CONSTANT: Self = Self(1 << 61);
     pub const LOCAL: Self = Self(1 << 62);
     pub const SHARED: Self = Self(1 << 63);
-    pub const GLOBAL: Self = Self(Self::CONSTANT.0 - 1);
+    pub const GLOBAL: Self = Self(Self::LOADED.0 - 1);
 
     pub fn of_argument(launch: &Launch, index: usize) -> Self {
         match launch.args[index].value {
@@ -50,7 +52,9 @@ impl Reach {
             Space::Constant => Self::CONSTANT,
             Space::Global if self.meets(Self::GLOBAL) => Self(self.0 & Self::GLOBAL.0),
             Space::Global => Self::GLOBAL,
-            Space::Generic if self.meets(Self::GLOBAL) => self,
+            Space::Generic if self.meets(Self::GLOBAL) || self != Self::NONE && !self.meets(Self::LOADED) => {
+                self
+            }
             Space::Generic => self | Self::GLOBAL,
         }
     }
@@ -81,11 +85,11 @@ pub(super) fn propagate(steps: &mut [Step], registers: &[Register]) {
             let (result, written) = match &step.op {
                 Op::Compute(_) | Op::Warp { .. } => (data, Reach::NONE),
                 Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _) if memory.element_bytes == 8 => {
-                    (stored, data)
+                    (stored | Reach::LOADED, data)
                 }
                 // A narrower value is far more often an index than half of a global pointer.
                 Op::Load(_) | Op::Store(_) | Op::AsyncStore { .. } => {
-                    (Reach(stored.0 & !Reach::GLOBAL.0), data)
+                    (Reach(stored.0 & (Reach::SHARED | Reach::LOCAL).0), data)
                 }
                 _ => continue,
             };

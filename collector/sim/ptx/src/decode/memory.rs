@@ -32,7 +32,8 @@ pub(super) fn scope(instruction: &Instruction) -> Option<Scope> {
 
 fn access(instruction: &Instruction, address: Address) -> Decoded<(MemoryOp, Type)> {
     let ty = Type::all(instruction).last().filter(|ty| ty.bits >= 8).ok_or_else(unknown_form)?;
-    let vector = Some(instruction.number_after("v").unwrap_or(1)).filter(|&count| (1..=8).contains(&count));
+    let vector = Some(instruction.number_after("v").unwrap_or(1))
+        .filter(|&count| (1..=8 * MemoryOp::MOST_BYTES / ty.bits).contains(&count));
     let mut access = plain_access(address, ty.bits.min(64) / 8);
     access.elements = vector.ok_or_else(unknown_form)? * ty.bits.div_ceil(64);
     access.signed = ty.is_signed();

@@ -137,6 +137,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
             constants: self.storage.constants,
             global: self.storage.global,
             local_bytes: self.storage.local_bytes,
+            reserved_shared: self.storage.reserved_shared,
             facts,
         }
     }

@@ -63,7 +63,7 @@ impl Decoder<'_, '_> {
     }
 
     fn reserved_shared(&mut self, name: &str) -> Decoded<Reg> {
-        let start = self.storage.reserved_shared(RESERVED_SHARED_BYTES)?;
+        let start = self.storage.reserve_for_libraries(RESERVED_SHARED_BYTES)?;
         Ok(match name.rsplit('_').next() {
             Some("cap") => self.constant(RESERVED_SHARED_BYTES),
             Some("end") => self.constant(start + RESERVED_SHARED_BYTES),

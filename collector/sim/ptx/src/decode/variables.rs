@@ -30,6 +30,7 @@ pub(super) struct Storage<'m, 'a> {
     pub constants: Bytes,
     pub global: Global,
     pub local_bytes: u32,
+    pub reserved_shared: Range<u64>,
     shared_bytes: u32,
     open_initialisers: u32,
 }
@@ -54,6 +55,7 @@ impl<'m, 'a> Storage<'m, 'a> {
             constants,
             global: Global::new(launch),
             local_bytes: 0,
+            reserved_shared: 0..0,
             shared_bytes: 0,
             open_initialisers: 0,
         }
@@ -69,14 +71,13 @@ impl<'m, 'a> Storage<'m, 'a> {
         start..start + launch.shared_bytes
     }
 
-    /// The offset of the one stretch of shared memory that the driver keeps for libraries.
-    pub fn reserved_shared(&mut self, bytes: u64) -> Decoded<u64> {
-        let key = (usize::MAX, 0);
-        if !self.addresses.contains_key(&key) {
+    /// Takes the one stretch of shared memory that the driver keeps for libraries, and returns its offset.
+    pub fn reserve_for_libraries(&mut self, bytes: u64) -> Decoded<u64> {
+        if self.reserved_shared.is_empty() {
             let start = self.reserve(StateSpace::Shared, bytes, 16)?;
-            self.addresses.insert(key, start);
+            self.reserved_shared = start..start + bytes;
         }
-        Ok(self.addresses[&key])
+        Ok(self.reserved_shared.start)
     }
 
     /// Takes `bytes` bytes of a space that is not global, and returns their offset.
@@ -133,8 +134,10 @@ impl<'m, 'a> Decoder<'m, 'a> {
             StateSpace::Shared => storage.reserve(StateSpace::Shared, bytes, variable.align)?,
             StateSpace::Local => LOCAL + storage.reserve(StateSpace::Local, bytes, variable.align)?,
             StateSpace::Const => CONSTANTS + storage.reserve(StateSpace::Const, bytes, variable.align)?,
-            // With no initialiser, it is the host that fills a variable.
-            _ if variable.initial.is_empty() => storage.global.allocate(bytes, Contents::Unknown),
+            // An array with no initialiser is taken to be filled by the host.
+            _ if variable.is_extern || variable.initial.is_empty() && bytes > 8 => {
+                storage.global.allocate(bytes, Contents::Unknown)
+            }
             _ => storage.global.allocate(bytes, Contents::zero()),
         };
         storage.addresses.insert(key, address);

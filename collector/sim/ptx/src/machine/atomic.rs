@@ -16,7 +16,6 @@ use super::warp::Strand;
 use super::{At, Flow, Lost, Machine, Mask, lanes_of, latency, partition};
 use crate::analysis::{Demand, Reach, spin};
 use crate::arithmetic::LANES;
-use crate::arithmetic::types::low_bits;
 use crate::program::{Atomic, MemoryOp};
 
 pub(super) type Flags = FxHashMap<Target, ObjectId>;
@@ -121,15 +120,8 @@ impl<'k> Machine<'k> {
             return;
         }
         for word in self.words(at, addresses, store) {
-            let (bytes, taint) = self.pack(at, store.element_bytes, word.lanes.ilog2() as usize);
-            let value =
-                bytes.first_chunk().map(|&first| u64::from_le_bytes(first) & low_bits(8 * store.bytes()));
-            self.write_flag(
-                at.with(word.lanes),
-                &word,
-                store,
-                Record::Store { value: value.filter(|_| taint.is_known()) },
-            );
+            let value = self.stored_word(at, store, word.lanes.ilog2() as usize);
+            self.write_flag(at.with(word.lanes), &word, store, Record::Store { value });
         }
     }
 

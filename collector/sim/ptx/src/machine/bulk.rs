@@ -34,7 +34,12 @@ impl Far {
 
 impl<'k> Machine<'k> {
     pub(super) fn bulk_copy(&mut self, at: At<'k>, copy: &BulkCopy) -> Result<Flow, Lost> {
-        for at in lanes_of(at.lanes).map(|lane| at.with(1 << lane)) {
+        // The CUTLASS DSL has every lane of a warp issue the same store.
+        let registers = &self.warps[at.warp].registers;
+        let is_uniform = |&input: &Reg| registers.uniform(input).is_some();
+        let is_one = matches!(copy.direction, Direction::Out)
+            && at.step.controls.iter().chain(&at.step.pointers).all(is_uniform);
+        for at in partition(at.lanes, |lane| if is_one { 0 } else { lane }).map(|(_, lanes)| at.with(lanes)) {
             let (far, spot) = (self.far_end(at, &copy.extent)?, self.spot(at, copy.shared));
             match copy.direction {
                 _ if far.transferred_bytes() == 0 => {}
@@ -259,7 +264,7 @@ impl<'k> Machine<'k> {
             let write = self.define_lanes(at, cta, &addresses, store.bytes(), manner);
             match update {
                 Some(update) => _ = self.update_values(at, &addresses, store, update),
-                None => self.store_values(at, &addresses, store.element_bytes),
+                None => self.store_values(at, &addresses, store),
             }
             self.transfer(at, barrier, store.bytes() * lanes.count_ones(), Some(write), None);
         }

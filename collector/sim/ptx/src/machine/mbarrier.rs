@@ -5,6 +5,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use trace_formats::{AccessId, Activity, Event, ObjectId, ObjectKind, Op as Record, Origin, Phase};
+use trace_formats::{Scope, Strength};
 use trace_sim::Taint;
 
 use super::memory::Spot;
@@ -104,7 +105,10 @@ impl<'k> Machine<'k> {
 
     fn mbarrier_event(&mut self, at: At, index: usize, op: &Mbarrier, record: Record) -> Event {
         let mut event = self.event_on(at, self.mbarriers.states[index].object, record);
-        (event.order, event.scope) = (op.order, op.scope);
+        // CUTLASS signals across a cluster with the default scope. That is enough where only
+        // asynchronous operations cross between CTAs, since their completion has cluster scope.
+        (event.order, event.scope) =
+            (op.order, if self.program.facts.has_remote_accesses { op.scope } else { Scope::Group });
         event
     }
 
@@ -113,10 +117,7 @@ impl<'k> Machine<'k> {
         let index = self.mbarrier_at(spot);
         if count.is_some() {
             // The bytes may have held data that others still use, or lie past the end of memory.
-            let manner = Manner {
-                strength: trace_formats::Strength::Atomic(trace_formats::Scope::Group),
-                ..Manner::WRITE
-            };
+            let manner = Manner { strength: Strength::Atomic(Scope::Group), ..Manner::WRITE };
             self.access_run(at, shared_memory(spot.cta), manner, spot.offset, 8);
             self.ctas[spot.cta].shared.forget(spot.offset.into(), 8, Taint::UNMODELLED);
         }

@@ -7,6 +7,7 @@
 mod atomic;
 mod barrier;
 mod bulk;
+mod claims;
 mod control;
 mod ending;
 mod exchange;
@@ -15,6 +16,7 @@ mod latency;
 mod matrix;
 mod mbarrier;
 mod memory;
+mod moves;
 mod polling;
 mod queues;
 mod record;
@@ -74,6 +76,14 @@ struct Cta {
     columns: Vec<std::ops::Range<u32>>,
 }
 
+impl Cta {
+    fn new(program: &Program, live_warps: u32) -> Self {
+        let mut shared = Bytes::new(program.dynamic_shared.end as usize);
+        program.reserved_shared.clone().for_each(|offset| _ = shared.write(offset, &[0], Taint::KNOWN));
+        Self { shared, barriers: Default::default(), live_warps, columns: Vec::new() }
+    }
+}
+
 struct Machine<'k> {
     kernel: &'k Kernel,
     program: &'k Program,
@@ -111,12 +121,7 @@ pub(crate) fn run(
     let (ranks, warps_in_cta) = (launch.cluster.iter().product(), launch.threads().div_ceil(LANES as u32));
     let warps: Vec<_> =
         (0..ranks * warps_in_cta).map(|agent| Warp::new(kernel, index, agent, warps_in_cta)).collect();
-    let cta = |_| Cta {
-        shared: Bytes::new(program.dynamic_shared.end as usize),
-        barriers: Default::default(),
-        live_warps: warps_in_cta,
-        columns: Vec::new(),
-    };
+
     let mut machine = Machine {
         kernel,
         program,
@@ -125,7 +130,7 @@ pub(crate) fn run(
         recorder: Recorder::new(sink, record::group(kernel, index, &warps)),
         scheduler: Scheduler::new(&run.schedule, warps.len()),
         warps,
-        ctas: (0..ranks).map(cta).collect(),
+        ctas: (0..ranks).map(|_| Cta::new(program, warps_in_cta)).collect(),
         global: program.global.clone(),
         kept_buffers: if keep_global { Reach::GLOBAL } else { program.facts.read_buffers },
         cluster_barrier: barrier::Cluster::default(),
@@ -249,14 +254,21 @@ impl<'k> Machine<'k> {
                 return self.step_in_doubt(at, strand, doubt.within(strand.lanes));
             }
         }
-        if self.warps[warp].owners.any_pending() && at.lanes != 0 {
-            self.check_registers(at);
+        if self.warps[warp].products.any_pending() && at.lanes != 0 {
+            self.check_products(at);
+        }
+        if self.warps[warp].loads.any_pending() && at.lanes != 0 {
+            self.await_loads(at);
         }
         let flow = match &at.step.op {
             _ if at.lanes == 0 => Flow::Go,
             Op::Compute(_) | Op::Opaque if at.step.demand == Demand::NONE => Flow::Go,
             Op::Compute(compute) => {
                 self.warps[warp].registers.compute(compute, at.step.outputs[0], at.lanes);
+                Flow::Go
+            }
+            Op::Opaque => {
+                self.warps[warp].registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED);
                 Flow::Go
             }
             Op::Branch(target) => return Ok(self.branch(at, strand, *target)),

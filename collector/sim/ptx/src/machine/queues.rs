@@ -47,7 +47,7 @@ pub(super) struct Group {
     /// The lanes that committed it and have not waited for it.
     lanes: Mask,
     pub number: u64,
-    pub accesses: u64,
+    accesses: u64,
     complete_at: u64,
 }
 
@@ -102,20 +102,30 @@ impl Machine<'_> {
     pub(super) fn wait_groups(&mut self, at: At, queue: Queue, keep: u32) -> Option<Group> {
         let retired = self.warps[at.warp].queues[queue as usize].retire(at.lanes, keep);
         for group in &retired {
-            let warp = &mut self.warps[at.warp];
-            let state = &mut warp.queues[queue as usize];
-            if group.accesses <= state.drained {
-                continue;
-            }
-            if warp.registers.live & !group.lanes == 0 {
-                state.drained = group.accesses;
-            }
-            let pending = u32::try_from(state.accesses - group.accesses).unwrap_or(u32::MAX);
-            let event = self.event(at.with(group.lanes), Record::Drain { queue: queue_id(queue), pending });
-            self.record(at, &event);
-            self.spend(at.warp, event.site, Activity::Drain(queue_id(queue)), group.complete_at);
+            self.drain(at.with(group.lanes), queue, group.accesses, group.complete_at);
         }
         retired.first().copied()
+    }
+
+    /// Records that the queue's first `accesses` accesses are complete at `cycle`, unless that is no news.
+    pub(super) fn drain(&mut self, at: At, queue: Queue, accesses: u64, cycle: u64) {
+        let warp = &mut self.warps[at.warp];
+        let state = &mut warp.queues[queue as usize];
+        if accesses <= state.drained {
+            return;
+        }
+        if warp.registers.live & !at.lanes == 0 {
+            state.drained = accesses;
+        }
+        match queue {
+            Queue::Wgmma => warp.products.complete(accesses),
+            Queue::TensorLoad => warp.loads.complete(accesses),
+            _ => {}
+        }
+        let pending = u32::try_from(state.accesses - accesses).unwrap_or(u32::MAX);
+        let event = self.event(at, Record::Drain { queue: queue_id(queue), pending });
+        self.record(at, &event);
+        self.spend(at.warp, event.site, Activity::Drain(queue_id(queue)), cycle);
     }
 }
 

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use trace_formats::limits;
 use trace_formats::{Access, AccessId, AccessKind, Activity, Agent, Event, Group, Lanes, Memory, MemoryId};
 use trace_formats::{Object, ObjectId, ObjectKind, Op as Record, QueueId, SiteId, Span, Strength, Timing};
 use trace_sim::relative_footprint;
 
 use super::warp::Warp;
-use super::{At, Machine, queues};
+use super::{At, Machine, lanes_of, queues};
 use crate::Kernel;
 use crate::arithmetic::LANES;
 use crate::layout::tensor_memory;
@@ -191,7 +192,7 @@ impl Machine<'_> {
         })
     }
 
-    /// The id of an access to ranges that belong to no lane in particular.
+    /// The id of an access to `ranges` by each running lane, or by all of them as one.
     pub(super) fn define_ranges(
         &mut self,
         at: At,
@@ -200,9 +201,12 @@ impl Machine<'_> {
         key: &[u32],
         ranges: impl FnOnce() -> Vec<Range<u32>>,
     ) -> AccessId {
-        let span =
-            |range: Range<u32>| Span::new(at.first_lane() as u8, range.start, range.len().max(1) as u32);
-        self.define(at, memory, manner, key, || ranges().into_iter().map(span).collect())
+        let lanes = if manner.collective { 1 << at.first_lane() } else { at.lanes };
+        let spans = |range: Range<u32>| {
+            let bytes = (range.len() as u32).clamp(1, limits::MEMORY_BYTES);
+            lanes_of(lanes).map(move |lane| Span::new(lane as u8, range.start, bytes))
+        };
+        self.define(at, memory, manner, key, || ranges().into_iter().flat_map(spans).collect())
     }
 
     /// Records an access that was just defined.
@@ -245,8 +249,7 @@ impl Machine<'_> {
         start: u32,
         bytes: u32,
     ) -> AccessId {
-        let span =
-            Span::new(at.first_lane() as u8, start, bytes.clamp(1, trace_formats::limits::MEMORY_BYTES));
-        self.define(at, memory, manner, &[start, bytes], || vec![span])
+        let run = start..start.saturating_add(bytes);
+        self.define_ranges(at, memory, manner, &[start, bytes], || vec![run])
     }
 }

@@ -109,6 +109,14 @@ impl Registers {
         &self.rows[row]
     }
 
+    /// Each lane's value with `offset` added.
+    #[inline]
+    pub fn row_plus(&mut self, register: Reg, offset: i64) -> Row {
+        let mut row = *self.row(register);
+        row.iter_mut().for_each(|value| *value = value.wrapping_add_signed(offset));
+        row
+    }
+
     /// The lanes in which a predicate holds.
     #[inline]
     pub fn truth(&mut self, register: Reg) -> Mask {

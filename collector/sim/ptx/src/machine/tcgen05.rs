@@ -50,6 +50,10 @@ impl<'k> Machine<'k> {
                     &[address],
                     ranges,
                 );
+                if !stores {
+                    let warp = &mut self.warps[at.warp];
+                    warp.loads.issue(at, warp.queues[queue as usize].accesses, self.program.registers.len());
+                }
             }
             _ => return lanes_of(at.lanes).try_for_each(|lane| self.issue(at.with(1 << lane), op)),
         }

@@ -8,10 +8,10 @@ use trace_formats::{Activity, AgentId, Event, Origin};
 use trace_sim::{Bytes, Clock, Taint};
 
 use super::Mask;
+use super::claims::Claims;
 use super::polling::Poll;
 use super::queues::{QUEUES, QueueState};
 use super::registers::{Doubt, Registers};
-use super::wgmma::Owners;
 use crate::Kernel;
 use crate::arithmetic::{LANES, Row};
 use crate::decode::MULTIPROCESSORS;
@@ -68,7 +68,9 @@ pub(super) struct Warp {
     pub is_lost: bool,
     pub clock: Clock,
     pub queues: [QueueState; QUEUES],
-    pub owners: Owners,
+    /// The registers of pending `wgmma`s, and of pending `tcgen05.ld`s.
+    pub products: Claims,
+    pub loads: Claims,
     pub polls: Vec<Poll>,
     /// Counts the steps that other warps could notice.
     pub effects: u64,
@@ -120,7 +122,8 @@ impl Warp {
             is_lost: false,
             clock: Clock::new(AgentId(agent)),
             queues: Default::default(),
-            owners: Owners::default(),
+            products: Claims::default(),
+            loads: Claims::default(),
             polls: Vec::new(),
             effects: 0,
             origins: Vec::new(),

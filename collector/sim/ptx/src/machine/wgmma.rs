@@ -1,10 +1,10 @@
-//! `wgmma`: its reads of shared memory, the registers that it owns, and its commit groups.
+//! `wgmma`: its reads of shared memory, and its commit groups.
 //!
 //! A group belongs to the whole warpgroup, so a warp that has waited for it knows all four warps'
 //! reads to be complete, and nothing else about them. The trace says so with a ring of flags: each
 //! commit carries its reads to one, and each wait acquires it.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use trace_formats::{ObjectId, ObjectKind, Op as Record, Order, Until};
 use trace_sim::Taint;
 
@@ -12,7 +12,7 @@ use super::record::{Manner, queue_id, shared_memory};
 use super::warp::Waiting;
 use super::{At, Flow, Machine, latency};
 use crate::layout::descriptor::{Descriptor, Shape};
-use crate::program::{Op, Pc, Queue, Reg, Wgmma};
+use crate::program::{Queue, Wgmma};
 
 const WARPS: usize = 4;
 /// The flags in a warpgroup's ring.
@@ -20,39 +20,6 @@ const RING: u64 = 8;
 
 /// The flags of each warpgroup, by its first warp and their place in its ring.
 pub(super) type Warpgroups = FxHashMap<(usize, u64), ObjectId>;
-
-/// Which registers belong to a `wgmma` that has not been waited for.
-#[derive(Default)]
-pub(super) struct Owners {
-    claims: Vec<Claim>,
-    /// The queue's accesses after the newest `wgmma`, and those that are known to be complete.
-    issued: u64,
-    complete: u64,
-    reported: FxHashSet<Pc>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Claim {
-    /// It holds until this many accesses are complete.
-    until: u64,
-    owner: u32,
-    is_result: bool,
-    /// It is a `mov`'s copy of a result. Register allocation makes the two one, so the `mov` is
-    /// harmless, and so is overwriting the copy.
-    is_copy: bool,
-}
-
-impl Owners {
-    #[inline]
-    pub fn any_pending(&self) -> bool {
-        self.issued > self.complete
-    }
-
-    #[inline]
-    fn claim(&self, register: Reg) -> Option<Claim> {
-        Some(self.claims[register.index()]).filter(|claim| claim.until > self.complete)
-    }
-}
 
 impl<'k> Machine<'k> {
     pub(super) fn wgmma(&mut self, at: At, op: &Wgmma) {
@@ -68,52 +35,10 @@ impl<'k> Machine<'k> {
             self.access_ranges(at, memory, manner, &key, || Descriptor::wgmma(bits).ranges(&shape));
         }
         let warp = &mut self.warps[at.warp];
-        let (queue, owners) = (&mut warp.queues[Queue::Wgmma as usize], &mut warp.owners);
+        let queue = &mut warp.queues[Queue::Wgmma as usize];
         queue.occupy(warp.clock.now(), latency::product(op.n));
-        owners.issued = queue.accesses;
-        owners.claims.resize(self.program.registers.len(), Claim::default());
-        for (registers, is_result) in [(&at.step.data, false), (&at.step.outputs, true)] {
-            let claim = Claim { until: owners.issued, owner: at.pc as u32, is_result, is_copy: false };
-            registers.iter().for_each(|register| owners.claims[register.index()] = claim);
-        }
+        warp.products.issue(at, queue.accesses, self.program.registers.len());
         warp.registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED);
-    }
-
-    /// Records a touch of a register that a `wgmma` owns.
-    pub(super) fn check_registers(&mut self, at: At) {
-        let owners = &mut self.warps[at.warp].owners;
-        let read = at
-            .step
-            .inputs()
-            .find_map(|input| Some((input, owners.claim(input).filter(|claim| claim.is_result)?)));
-        if let (Op::Compute(compute), Some((_, claim))) = (&at.step.op, read)
-            && compute.is_move
-        {
-            let output = at.step.outputs[0];
-            let is_copy = owners.claim(output).is_none_or(|old| old.is_copy);
-            owners.claims[output.index()] = Claim { is_copy, ..claim };
-            return;
-        }
-        let mut touch = read.map(|(register, claim)| (register, claim, false));
-        for &output in &at.step.outputs {
-            match (owners.claim(output), &at.step.op) {
-                (None, _) => {}
-                (Some(claim), _) if claim.is_copy => owners.claims[output.index()] = Claim::default(),
-                (Some(claim), Op::Wgmma(next))
-                    if claim.is_result
-                        && matches!(self.program.steps[claim.owner as usize].op, Op::Wgmma(last) if last.n == next.n) =>
-                    {}
-                (Some(claim), _) => touch = touch.or(Some((output, claim, true))),
-            }
-        }
-        if let Some((register, claim, write)) = touch.filter(|_| owners.reported.insert(at.pc)) {
-            let register = self.recorder.text(&self.program.registers[register.index()].name);
-            let owner = self.site(self.at(at.warp, claim.owner as Pc, 0));
-            self.record_op(
-                at,
-                Record::TouchRegister { register, owner, queue: queue_id(Queue::Wgmma), write },
-            );
-        }
     }
 
     /// The warps of a warp's warpgroup, if all four exist and the kernel can tell them apart. Without
@@ -144,7 +69,7 @@ impl<'k> Machine<'k> {
 
     pub(super) fn wait_wgmma(&mut self, at: At, keep: u32) -> Flow {
         let Some(group) = self.wait_groups(at, Queue::Wgmma, keep) else { return Flow::Go };
-        self.warps[at.warp].owners.complete = group.accesses;
+
         if self.warpgroup(at.warp).is_none() {
             return Flow::Go;
         }

@@ -45,6 +45,8 @@ pub(crate) struct Program {
     pub global: Global,
     /// Where dynamic shared memory starts, and where it ends.
     pub dynamic_shared: Range<u32>,
+    /// The shared memory that the driver keeps for libraries, which starts as zeros.
+    pub reserved_shared: Range<u64>,
     /// The bytes of `.local` memory that each thread has.
     pub local_bytes: u32,
     pub facts: Facts,

@@ -139,6 +139,9 @@ pub(crate) struct MemoryOp {
 }
 
 impl MemoryOp {
+    /// The most that one lane moves.
+    pub const MOST_BYTES: u32 = 32;
+
     pub fn bytes(&self) -> u32 {
         self.element_bytes * self.elements
     }

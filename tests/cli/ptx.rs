@@ -1,0 +1,221 @@
+//! PTX kernels from end to end: each flaw beside its repair.
+
+use crate::support::{Scratch, each, findings, items, sample};
+
+/// What every kernel starts with: `t` is the thread, `lead` holds in thread 0 and `low` in warp 0,
+/// `own` and `far` are words of `tile` that the thread and its twin in the next warp own.
+const PROLOGUE: &str = ".version 8.8\n.target sm_100a\n.address_size 64
+.entry test(.param .u64 buffer, .param .align 64 .b8 tensor[128]) {
+.reg .pred p, lead, low; .reg .b32 t, r, s, own, far, base, a<8>; .reg .b64 data, map, d;
+.shared .align 1024 .b8 tile[16384]; .shared .align 8 .b64 full, free; .shared .b32 word;
+mov.u32 t, %tid.x; setp.eq.u32 lead, t, 0; setp.lt.u32 low, t, 32; mov.u32 base, tile;
+mad.lo.u32 own, t, 4, base; xor.b32 far, own, 128; ld.param.u64 data, [buffer]; mov.u64 map, tensor;
+@lead mbarrier.init.shared.b64 [full], 1; @lead mbarrier.init.shared.b64 [free], 1;
+@lead st.shared.u32 [word], 0; fence.proxy.async; barrier.cluster.arrive; barrier.cluster.wait;\n";
+
+fn launch(ctas: u32, cluster: u32) -> String {
+    format!(
+        r#"{{"grid": [{ctas}], "cluster": [{cluster}], "block": [128], "args": [
+            {{"name": "data", "type": "ptr", "bytes": 65536}},
+            {{"type": "tensormap", "bytes": 65536, "shape": [512, 64], "strides": [64, 1], "box": [8, 64],
+              "element_bytes": 2, "swizzle_bytes": 128}}]}}"#
+    )
+}
+
+fn kernel(body: &str, launch: String) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("k.ptx", format!("{PROLOGUE}{body}\nret;\n}}")).write("k.launch.json", launch);
+    scratch
+}
+
+fn wait(barrier: &str) -> String {
+    format!("{{ again: mbarrier.try_wait.parity.shared.b64 p, [{barrier}], 0; @!p bra again; }}")
+}
+
+/// Without what stands between `<` and `>` the body has an error of this kind, and with it no finding.
+#[track_caller]
+fn needs_repair_in(cluster: u32, kind: &str, body: &str) {
+    let (before, rest) = body.split_once('<').unwrap();
+    let (repair, after) = rest.split_once('>').unwrap();
+    let flawed = kernel(&format!("{before}{after}"), launch(cluster, cluster)).json(&["k.ptx"], 1);
+    assert!(each(findings(&flawed), "kind").iter().any(|found| found.contains(kind)), "{flawed:#}");
+    let repaired = kernel(&format!("{before}{repair}{after}"), launch(cluster, cluster)).json(&["k.ptx"], 0);
+    assert!(findings(&repaired).is_empty(), "{repaired:#}");
+}
+
+#[track_caller]
+fn needs_repair(kind: &str, body: &str) {
+    needs_repair_in(1, kind, body);
+}
+
+const RACE: &str = "-after-";
+const TILE_DESCRIPTOR: u64 = 64 << 32;
+
+#[test]
+fn tritons_late_load_of_the_phase_counter_splits_a_generation() {
+    let scratch = Scratch::new();
+    let report = scratch.json(&[&sample("nvidia/cluster_rounds.ptx")], 1);
+    let kinds = each(findings(&report), "kind");
+    assert!(kinds.contains(&"split-generation") && kinds.iter().any(|kind| kind.contains(RACE)), "{kinds:?}");
+    let lines: Vec<_> =
+        findings(&report).iter().flat_map(|found| items(&found["sites"])).map(|site| &site["line"]).collect();
+    assert!(lines.contains(&&105.into()) && lines.contains(&&131.into()));
+    scratch.json(&["--schedules", "200", &sample("nvidia/cluster_rounds.fixed.ptx")], 0);
+}
+
+#[test]
+fn one_lanes_arrival_does_not_publish_its_neighbours_stores() {
+    let hand_over = "@!low bra take; st.shared.u32 [own], t; <bar.warp.sync -1;>
+        @lead mbarrier.arrive.shared.b64 _, [full]; ret; take:";
+    needs_repair(RACE, &format!("{hand_over} {} ld.shared.u32 r, [far];", wait("full")));
+}
+
+#[test]
+fn a_small_copy_lasts_until_its_own_group_is_waited_for() {
+    needs_repair(
+        RACE,
+        "cp.async.ca.shared.global [own], [data], 4; cp.async.commit_group; <cp.async.commit_group;>
+        cp.async.wait_group 1; bar.sync 0; ld.shared.u32 r, [far];",
+    );
+}
+
+#[test]
+fn a_tensor_copy_moves_its_whole_box() {
+    let load = "@lead mbarrier.arrive.expect_tx.shared.b64 _, [full], 1024;
+        @lead cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [map, {0, 0}], [full];
+        ld.shared.u32 r, [tile+1024];";
+    needs_repair(RACE, &format!("{load} <{}> ld.shared.u32 r, [tile+1020];", wait("full")));
+}
+
+#[test]
+fn a_bulk_store_needs_a_proxy_fence() {
+    needs_repair(
+        "missing-proxy-fence",
+        "st.shared.u32 [own], t; <fence.proxy.async;> bar.sync 0;
+        @lead cp.async.bulk.global.shared::cta.bulk_group [data], [tile], 512;
+        cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;",
+    );
+}
+
+fn wgmma() -> String {
+    let descriptor = TILE_DESCRIPTOR | 1 << 62;
+    format!(
+        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{a0, a1, a2, a3}}, {{a4, a5, a6, a7}}, {descriptor}, 0, 1, 1, 0;
+        wgmma.commit_group.sync.aligned;"
+    )
+}
+
+#[test]
+fn a_wgmma_owns_its_registers_but_lets_them_be_renamed() {
+    let wait = "<wgmma.wait_group.sync.aligned 0;>";
+    needs_repair("register-hazard", &format!("{} {wait} add.u32 a4, t, 1;", wgmma()));
+    needs_repair("register-hazard", &format!("{0} {0} mov.b32 r, a0; {wait} add.f32 s, r, r;", wgmma()));
+}
+
+#[test]
+fn one_thread_may_release_what_its_warpgroup_has_waited_for() {
+    let refill = "@lead mbarrier.arrive.expect_tx.shared.b64 _, [full], 1024;
+        @lead cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [data], 1024, [full];";
+    let body = format!("{} <wgmma.wait_group.sync.aligned 0;> {refill} {}", wgmma(), wait("full"));
+    needs_repair(RACE, &body);
+}
+
+#[test]
+fn a_product_of_two_ctas_writes_the_tensor_memory_of_both() {
+    let (descriptor, m256_n32) = (TILE_DESCRIPTOR | 2 << 61, 16 << 24 | 4 << 17);
+    let body = format!(
+        "mov.u32 r, %cluster_ctarank; or.b32 r, r, t; setp.eq.u32 lead, r, 0; mov.b32 s, 0;
+        @lead tcgen05.mma.cta_group::2.kind::f16 [s], {descriptor}, {descriptor}, {m256_n32}, 0;
+        @lead tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [full], 3;
+        {{ again: mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [full], 0;
+           mov.u32 r, %cluster_ctarank; setp.eq.and.u32 p, r, 0, !p; @p bra again; }}
+        <barrier.cluster.arrive; barrier.cluster.wait;>
+        tcgen05.ld.sync.aligned.32x32b.x1.b32 {{r}}, [s+31]; tcgen05.wait::ld.sync.aligned;
+        barrier.cluster.arrive; barrier.cluster.wait;"
+    );
+    needs_repair_in(2, RACE, &body);
+}
+
+#[test]
+fn a_peer_must_outlive_a_remote_load() {
+    needs_repair_in(
+        2,
+        "access-after-exit",
+        "mapa.shared::cluster.u32 s, own, 0; ld.shared::cluster.u32 r, [s]; <barrier.cluster.arrive; barrier.cluster.wait;>",
+    );
+}
+
+#[test]
+fn a_flag_orders_only_through_fences() {
+    needs_repair(
+        RACE,
+        "@!lead bra take; st.shared.u32 [tile], 1; <fence.acq_rel.cta;> st.relaxed.cta.shared.u32 [word], 1; ret;
+        take: ld.acquire.cta.shared.u32 r, [word]; setp.eq.u32 p, r, 0; @p bra take; ld.shared.u32 r, [tile];",
+    );
+}
+
+#[test]
+fn a_wait_with_a_backoff_or_a_timeout_is_still_a_hang() {
+    needs_repair(
+        "wait-never-fires",
+        "<@lead mbarrier.arrive.shared.b64 _, [full];>
+        again: mbarrier.try_wait.parity.shared.b64 p, [full], 0; @p bra done;
+        add.u32 r, r, 1; setp.gt.u32 p, r, 1000000000; @p trap;
+        setp.lt.u32 p, r, 16; @p bra again; nanosleep.u32 r; bra again; done:",
+    );
+}
+
+#[test]
+fn a_bounded_number_of_tries_is_no_hang() {
+    let body = "again: mbarrier.try_wait.parity.shared.b64 p, [full], 0; @p bra done;
+        add.u32 r, r, 1; setp.lt.u32 p, r, 1000; @p bra again; done:";
+    kernel(body, launch(1, 1)).json(&["k.ptx"], 0);
+}
+
+#[test]
+fn lanes_at_different_aligned_barriers_are_a_misuse() {
+    needs_repair(
+        "barrier-misuse",
+        "setp.eq.u32 p, t, 5; <mov.pred p, 0;> @p bra other; bar.sync 0; ret; other:\nbar.sync 0;",
+    );
+}
+
+#[test]
+fn what_cannot_be_followed_is_incomplete_and_says_why() {
+    let load = "ld.global.u32 r, [data]; setp.eq.u32 p, r, 0;";
+    for (body, words) in [
+        (format!("{load} ld.shared.u32 s, [r];"), "the address depends on the contents of `data`"),
+        (format!("{load} @p bra over; bar.sync 0; over:"), "the branch depends on the contents of `data`"),
+        ("teleport.shared [own];".into(), "`teleport` is not modelled"),
+        ("again: add.u32 r, r, 1; bra again;".into(), "--step-limit"),
+        (
+            "st.global.u32 [data], 0; again: ld.volatile.global.u32 r, [data]; setp.eq.u32 p, r, 0; @p bra again;".into(),
+            "another CTA may write",
+        ),
+    ] {
+        kernel(&body, launch(2, 1)).run(&["--step-limit", "100000", "k.ptx"]).exits(3).prints(words);
+    }
+    kernel(&format!("{load} @p bra over; st.global.u32 [data], t; over:"), launch(1, 1)).json(&["k.ptx"], 0);
+}
+
+#[test]
+fn faults_in_the_text_have_a_position() {
+    let line = PROLOGUE.lines().count() + 1;
+    for (body, column, words) in [
+        ("add.u32 r, r 1;", 14, "expected `,` or `;`, found `1`"),
+        ("  bra nowhere;", 3, "`nowhere` is not declared"),
+        ("add.u32 r, q7, 1;", 1, "`q7` is not declared"),
+        ("/* open", 1, "expected an instruction or `}`, found a comment that never ends"),
+        (&"{".repeat(100), 66, "nested too deeply"),
+    ] {
+        kernel(body, launch(1, 1)).run(&["k.ptx"]).refuses(&format!("line {line}, column {column}: {words}"));
+    }
+}
+
+#[test]
+fn the_way_a_kernel_is_saved_changes_nothing() {
+    let scratch = kernel("st.shared.u32 [own], t;\nld.shared.u32 r, [far];", launch(1, 1));
+    let before = scratch.json(&["k.ptx"], 1);
+    scratch.write("k.ptx", format!("\u{feff}{}", scratch.read("k.ptx").replace('\n', "\r\n\t")));
+    assert_eq!(findings(&scratch.json(&["k.ptx"], 1)), findings(&before));
+}
