@@ -9,7 +9,7 @@ use trace_sim::{LaunchFile, Simulator};
 use crate::file::{self, InputFile};
 use crate::{Error, Groups, Input, LaunchOptions, Run, launch};
 
-const LARGEST_KERNEL: u64 = 64 << 20;
+pub(crate) const LARGEST_KERNEL: u64 = 64 << 20;
 
 /// A program that is ready to run, any number of times and from any thread.
 pub struct Kernel {
@@ -65,5 +65,16 @@ impl Kernel {
         }
         writer.finish()?;
         Ok(schedule_mattered)
+    }
+
+    /// Records as [`record`](Self::record) does. Returns a dump of the debug buffers that the kernel
+    /// has itself recorded into, as they stand when it ends or hangs; it is empty if there are none.
+    pub fn record_with_buffers(&self, groups: &[u64], run: &Run, out: impl Write) -> io::Result<Vec<u8>> {
+        let (mut writer, mut dump) = (TraceWriter::new(out, &self.header(run))?, Vec::new());
+        for &group in groups {
+            self.simulator.run_group_for_buffer(group, run, &mut writer, &mut dump)?;
+        }
+        writer.finish()?;
+        Ok(dump)
     }
 }

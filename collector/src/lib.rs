@@ -10,6 +10,7 @@ mod detect;
 mod file;
 mod groups;
 mod import;
+pub mod instrument;
 mod kernel;
 mod launch;
 mod triton;

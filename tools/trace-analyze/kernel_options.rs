@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use trace_check::{Options, Schedules};
 use trace_collector::{Groups, Schedule};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Running kernels")]
 pub struct KernelOptions {
     /// The launch file [default: NAME.launch.json beside the kernel]

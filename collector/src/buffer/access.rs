@@ -22,7 +22,9 @@ type Piece = (u32, Span, Digest);
 
 /// The lanes that made an access, of those that the agent has.
 pub fn active_lanes(entry: Entry, existing: Lanes) -> Lanes {
-    if entry.has(access::LISTED) {
+    if entry.kind() == kind::INSTRUCTION {
+        lanes(entry.fields(0)[2].into(), existing)
+    } else if entry.has(access::LISTED) {
         Lanes(entry.0[1..].iter().fold(0, |lanes, record| lanes | Lanes::only(record[1] as u8).0))
     } else {
         let upper = if entry.has(access::BOX) { 0 } else { entry.fields(2)[0] };

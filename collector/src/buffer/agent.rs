@@ -9,10 +9,10 @@ use trace_formats::{Op, QueueId, SiteId, Timing, limits};
 use super::access::{self, Touch};
 use super::clock::Clock;
 use super::entry::{Entry, Understood, lanes};
-use super::event;
 use super::queues::Queues;
 use super::tables::Tables;
 use super::waits::{Entered, Waits};
+use super::{event, instruction};
 
 /// Each lane can hold a source and a destination for its transfer.
 const MOST_HELD: usize = 2 * limits::LANES as usize;
@@ -163,7 +163,10 @@ impl Reader {
             known.record(self.id, &mut self.queues, tables);
             return Ok(());
         }
-        let touches = access::touches(entry, active, self.domain, tables)?;
+        let touches = match entry.kind() {
+            kind::INSTRUCTION => instruction::touches(entry, active, self.id, tables)?,
+            _ => access::touches(entry, active, self.domain, tables)?,
+        };
         let is_alone = touches.len() == 1;
         for Touch { access, digests } in touches {
             tables.writer.group().validate_access(self.id, &access)?;

@@ -52,7 +52,7 @@ impl Entry<'_> {
     }
 
     pub fn is_access(self) -> bool {
-        matches!(self.kind(), kind::READ | kind::WRITE)
+        matches!(self.kind(), kind::READ | kind::WRITE | kind::INSTRUCTION)
     }
 
     /// Refuses flags that this release does not know.

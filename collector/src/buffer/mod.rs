@@ -15,6 +15,7 @@ mod feed;
 mod follow;
 mod group;
 mod hex;
+mod instruction;
 mod manifest;
 mod queues;
 mod tables;

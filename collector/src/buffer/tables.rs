@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use trace_formats::buffer::code::{SOURCE_SITE, control, key, kind};
 use trace_formats::{Agent, AgentId, Group, GroupWriter, Memory, MemoryId, Object, ObjectId, ObjectKind};
 use trace_formats::{Queue, QueueId, Site, SiteId, limits};
+use trace_sim_ptx::Expander;
 
 use super::entry::Understood;
 use super::manifest::Description;
@@ -24,7 +25,9 @@ pub struct Tables<'a> {
     /// The cycle of the first clock reading of any agent.
     pub first_cycle: Option<u64>,
     lost_site: Option<SiteId>,
-    seats: Vec<Seat>,
+    pub seats: Vec<Seat>,
+    /// The manifest's instructions that have been decoded, by number.
+    pub expanders: FxHashMap<u32, Expander>,
     /// In rising order.
     domains: Vec<u32>,
     sites: FxHashMap<(u32, u8), SiteId>,
@@ -87,6 +90,7 @@ impl<'a> Tables<'a> {
             run,
             first_cycle: None,
             lost_site: None,
+            expanders: FxHashMap::default(),
             domains: domains_of(&seats),
             seats,
             sites,

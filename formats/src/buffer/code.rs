@@ -75,6 +75,8 @@ pub mod kind {
         READ = 64;
         /// Writes memory.
         WRITE = 65;
+        /// The operands of one of the manifest's instructions, from which its accesses follow.
+        INSTRUCTION = 66;
         /// A record that continues an entry.
         MORE = 255;
     }

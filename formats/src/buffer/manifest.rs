@@ -31,6 +31,26 @@ pub struct Manifest {
     pub sites: Vec<Site>,
     /// The source files, by number.
     pub files: Vec<String>,
+    /// The instructions whose operands are recorded, by number.
+    pub instructions: Vec<ManifestInstruction>,
+}
+
+/// A PTX `wgmma` or `tcgen05` instruction.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ManifestInstruction {
+    /// The whole instruction, with its semicolon.
+    pub text: String,
+    /// The registers in it whose values an entry holds, in their order there.
+    pub operands: Vec<String>,
+}
+
+impl ManifestInstruction {
+    /// The instruction `text`, whose entries hold the values of `operands`.
+    pub fn new(text: impl Into<String>, operands: Vec<String>) -> Self {
+        Self { text: text.into(), operands }
+    }
 }
 
 /// The name and starting state of one object in every domain, or of all objects of a kind.

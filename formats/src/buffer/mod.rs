@@ -7,4 +7,4 @@ mod layout;
 mod manifest;
 
 pub use layout::{CONTROL_BYTES, Layout, MAGIC, RECORD_BYTES, VERSION};
-pub use manifest::{Manifest, ManifestObject};
+pub use manifest::{Manifest, ManifestInstruction, ManifestObject};

@@ -107,6 +107,11 @@ impl Check {
 }
 
 impl Checking {
+    /// What the options say about a kernel's launch and its groups.
+    pub fn launch(&self) -> Result<Options> {
+        Ok(self.kernel.clone().over(self.policy.options()?.0))
+    }
+
     pub fn run(self, inputs: &[PathBuf]) -> Result<Verdict> {
         let destinations = self.reports.destinations()?;
         for path in destinations.iter().map(|(_, path)| *path).chain(self.reports.witness.as_deref()) {

@@ -5,6 +5,8 @@ mod collect;
 mod completions;
 mod dump;
 mod explain;
+mod header;
+mod instrument;
 mod man;
 mod record;
 mod simulate;
@@ -20,10 +22,14 @@ pub enum Command {
     Simulate(simulate::Simulate),
     /// Turn dumps of a debug buffer or a profiler's file into a trace, or follow a buffer that is being written
     Collect(collect::Collect),
-    /// Run a tt-metal program on ttsim, save what it launches, and check that
+    /// Run a PTX kernel on a GPU or a tt-metal program on ttsim, save the record, and check it
     Record(Box<record::Record>),
     /// Show where a run waits and for whom, as ranked histograms
     Stalls(Box<stalls::Stalls>),
+    /// Rewrite a PTX kernel so that it records itself into a debug buffer
+    Instrument(instrument::Instrument),
+    /// Print the recorder header for CUDA, HIP or Tensix kernels
+    Header(header::Header),
     /// Print a trace in the text form, which is also an input
     Dump(dump::Dump),
     /// Say what a kind of finding means, with a flawed and a fixed example
@@ -42,6 +48,8 @@ impl Command {
             Self::Collect(command) => command.run(),
             Self::Record(command) => command.run(),
             Self::Stalls(command) => command.run(),
+            Self::Instrument(command) => command.run(),
+            Self::Header(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Explain(command) => command.run(),
             Self::Completions(command) => command.run(),

@@ -1,4 +1,4 @@
-//! Runs a program under a recorder, saves what it launched, and checks that.
+//! Runs a kernel or a program under a recorder, saves what it launched, and checks that.
 
 use std::ffi::OsString;
 use std::io;
@@ -8,39 +8,71 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use trace_check::Verdict;
+use trace_collector::instrument::record_on_gpu;
 use trace_collector::{TtsimCapture, describe_io_error};
+use trace_formats::TraceWriter;
 
 use super::check::Checking;
-use crate::output;
+use super::instrument::Probing;
+use crate::{output, progress};
 
 const TICK: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 pub struct Record {
+    /// PTX to instrument, and to run with its launch file on the first NVIDIA GPU
+    #[arg(value_name = "KERNEL", required_unless_present = "command", conflicts_with_all = ["command", "ttsim"])]
+    input: Option<PathBuf>,
     /// A tt-metal or ttnn program with its arguments. It runs on ttsim, and prints to standard error
-    #[arg(last = true, required = true, value_name = "COMMAND")]
+    #[arg(last = true, value_name = "COMMAND", conflicts_with_all = ["sync_only", "records"])]
     command: Vec<OsString>,
-    /// Where to save the recording
-    #[arg(long, value_name = "FILE", default_value = "launch.tthost.zst")]
-    save: PathBuf,
+    /// Where to save the recording [default: run.trace.zst, or launch.tthost.zst for a command]
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
     /// ttsim's library, with soc_descriptor.yaml beside it [default: $TT_METAL_SIMULATOR]
     #[arg(long, value_name = "FILE")]
     ttsim: Option<PathBuf>,
-    /// Take the program to hang once it has waited this long for the device
+    /// Take the kernel or the program to hang once the device has been waited for this long
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     timeout: Duration,
+    #[command(flatten)]
+    probing: Probing,
     #[command(flatten)]
     checking: Checking,
 }
 
 impl Record {
     pub fn run(self) -> Result<Verdict> {
-        let recordings = self.record_command()?;
+        let recordings = match &self.input {
+            Some(kernel) => vec![self.record_kernel(kernel)?],
+            None => self.record_command()?,
+        };
         recordings.iter().for_each(|path| output::note(&format!("saved {}", path.display())));
         self.checking.run(&recordings)
+    }
+
+    fn record_kernel(&self, path: &Path) -> Result<PathBuf> {
+        let (options, trace) = (self.checking.launch()?, self.save.clone().unwrap_or("run.trace.zst".into()));
+        if output::is_stdout(&trace) {
+            bail!("name a file with `--save`, because the trace is read back to be checked");
+        }
+        output::keep_apart(&trace, options.launch.file.as_deref().into_iter().chain([path]))?;
+        let (kernel, stop) = (self.probing.instrument(path, &options, None)?, stop_on_signal()?);
+        let run = || record_on_gpu(&kernel, self.timeout, &stop);
+        let (dumps, ending) = progress::showing(|| "running; Ctrl-C collects what is there".into(), run)?;
+        stop.store(true, Relaxed);
+        ending.inspect(|ending| output::note(ending));
+        output::write(&trace, |out| {
+            let mut writer = TraceWriter::new(out, dumps.header())?;
+            if dumps.write(&mut writer)?.lost > 0 {
+                output::note("records were lost; raise `--records`, or record less with `--sync-only`");
+            }
+            writer.finish().map(drop)
+        })?;
+        Ok(trace)
     }
 
     fn record_command(&self) -> Result<Vec<PathBuf>> {
@@ -48,7 +80,8 @@ impl Record {
             || std::env::var_os("TT_METAL_SIMULATOR").filter(|path| !path.is_empty()).map(PathBuf::from);
         let ttsim = self.ttsim.clone().or_else(named);
         let ttsim = ttsim.context("name ttsim's library with `--ttsim FILE` or in TT_METAL_SIMULATOR")?;
-        let capture = TtsimCapture::new(&ttsim, &self.save)?;
+        let capture =
+            TtsimCapture::new(&ttsim, self.save.as_deref().unwrap_or("launch.tthost.zst".as_ref()))?;
         let (mut command, program) = (Command::new(&self.command[0]), Path::new(&self.command[0]).display());
         capture.prepare(command.args(&self.command[1..]).stdout(io::stderr()), self.timeout);
         let status = run_until_interrupted(&mut command);
@@ -61,13 +94,19 @@ impl Record {
     }
 }
 
-/// The first Ctrl-C ends the program and not this process. A later one has its usual effect.
-fn run_until_interrupted(command: &mut Command) -> io::Result<ExitStatus> {
-    let is_over = Arc::new(AtomicBool::new(false));
+/// A flag that the first Ctrl-C sets. Once it is set, a Ctrl-C has its usual effect.
+fn stop_on_signal() -> io::Result<Arc<AtomicBool>> {
+    let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, is_over.clone())?;
-        signal_hook::flag::register(signal, is_over.clone())?;
+        signal_hook::flag::register_conditional_default(signal, stop.clone())?;
+        signal_hook::flag::register(signal, stop.clone())?;
     }
+    Ok(stop)
+}
+
+/// The first Ctrl-C ends the program and not this process.
+fn run_until_interrupted(command: &mut Command) -> io::Result<ExitStatus> {
+    let is_over = stop_on_signal()?;
     let status = command.spawn().and_then(|child| wait(child, &is_over));
     is_over.store(true, Relaxed);
     status

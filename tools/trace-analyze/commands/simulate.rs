@@ -1,5 +1,6 @@
 //! `simulate`: one run of a kernel, saved as a trace and not judged.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -20,6 +21,9 @@ pub struct Simulate {
     /// Leave out the modelled timings, which only stall histograms use
     #[arg(long)]
     no_timings: bool,
+    /// Also dump the debug buffer of a kernel that records itself, as it stands when that ends or hangs
+    #[arg(long, value_name = "FILE")]
+    save_buffer: Option<PathBuf>,
     #[command(flatten)]
     kernel: KernelOptions,
 }
@@ -27,8 +31,13 @@ pub struct Simulate {
 impl Simulate {
     pub fn run(self) -> Result<Verdict> {
         let options = self.kernel.over(Options::default());
-        output::keep_apart(&self.output, options.launch.file.iter().chain([&self.input]))?;
-        output::keep_off_terminal(&self.output)?;
+        for path in self.save_buffer.iter().chain([&self.output]) {
+            output::keep_apart(path, options.launch.file.iter().chain([&self.input]))?;
+            output::keep_off_terminal(path)?;
+        }
+        if self.save_buffer.as_ref() == Some(&self.output) {
+            bail!("the trace and the buffer cannot both go to {}", self.output.display());
+        }
         let Input::Kernel(kernel) = trace_collector::open(&self.input, &options.launch, 1)? else {
             bail!(
                 "{}: this is already the record of a run, and `simulate` takes a kernel",
@@ -38,8 +47,21 @@ impl Simulate {
         let groups = kernel.groups(&options.groups).map_err(|error| error.in_file(&self.input))?;
         let mut run = options.run(options.schedules.first());
         run.timings = run.schedule.is_fair() && !self.no_timings;
-        let record = || output::write(&self.output, |out| kernel.record(&groups, &run, out).map(drop));
-        progress::showing(|| "simulating".into(), record)?;
+        let mut dump = Vec::new();
+        let record = |out: &mut dyn Write| match self.save_buffer {
+            Some(_) => kernel.record_with_buffers(&groups, &run, out).map(|buffers| dump = buffers),
+            None => kernel.record(&groups, &run, out).map(drop),
+        };
+        progress::showing(|| "simulating".into(), || output::write(&self.output, record))?;
+        if let Some(path) = &self.save_buffer {
+            if dump.is_empty() {
+                bail!(
+                    "{}: the kernel recorded into no debug buffer; instrument it, or build it with TRACE_ANALYZE defined",
+                    self.input.display()
+                );
+            }
+            output::write(path, |out| out.write_all(&dump))?;
+        }
         let launched = kernel.header(&run).launched_groups.unwrap_or(0);
         if options.groups == Groups::Sample && (groups.len() as u64) < launched {
             output::note(&format!(

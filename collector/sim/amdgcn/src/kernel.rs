@@ -168,6 +168,17 @@ impl Simulator for Kernel {
     }
 
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome> {
-        machine::run(self, index, run, self.flags(index), sink)
+        machine::run(self, index, run, self.flags(index), sink).map(|(outcome, _)| outcome)
+    }
+
+    fn run_group_for_buffer(
+        &self,
+        index: u64,
+        run: &Run,
+        sink: &mut dyn Sink,
+        dump: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        machine::run(self, index, run, self.flags(index), sink)?.1.add_debug_buffer_to(dump);
+        Ok(())
     }
 }

@@ -4,11 +4,14 @@
 //! that is written becomes unknown wherever it has no page, so memory stays flat and nothing stale is read.
 
 use rustc_hash::FxHashMap;
+use trace_formats::buffer::{CONTROL_BYTES, Layout, MAGIC};
 
 use crate::{Bytes, Contents, Launch, Taint, Value, stand_in};
 
 const PAGE: u64 = 1024;
 const MAX_PAGES: usize = 1 << 14;
+/// A longer dump is cut off, and its reader counts the rest as lost.
+const LARGEST_DUMP: u64 = 1 << 32;
 /// Each buffer has this many address bits to itself, so a stray index meets no other buffer.
 pub(crate) const REGION_BITS: u32 = 40;
 
@@ -123,17 +126,50 @@ impl Global {
     pub fn forget(&mut self, address: Option<u64>) {
         let only = address.map(Self::region_index);
         let arguments = self.regions.iter().take_while(|region| region.origin != Taint::OUTSIDE).count();
-        let hit = |index| only.map_or(index < arguments, |only| only == index);
+        let spared = self.debug_buffer();
+        let hit = |index| only.map_or(index < arguments, |only| only == index) && spared != Some(index);
         self.pages.retain(|&page, _| !hit(Self::region_index(page * PAGE)));
         for (_, region) in self.regions.iter_mut().enumerate().filter(|&(index, _)| hit(index)) {
             region.lost_writes = true;
         }
     }
 
+    /// The buffer in which the kernel has written the control block of a debug buffer. All of it is kept.
+    fn debug_buffer(&self) -> Option<usize> {
+        let has_magic = |index: usize| {
+            self.read_number((index as u64 + 1) << REGION_BITS, MAGIC.len())
+                == (u64::from_le_bytes(MAGIC), Taint::KNOWN)
+        };
+        (0..self.regions.len()).find(|&index| self.regions[index].has_pages && has_magic(index))
+    }
+
+    /// Lays what was written to a debug buffer over `dump`, which may hold what other groups wrote to it.
+    /// A word that has no stand-in is 0, which is how a record says that a digest is unknown.
+    pub fn add_debug_buffer_to(&self, dump: &mut Vec<u8>) {
+        let Some(index) = self.debug_buffer() else { return };
+        let (start, mut control) = ((index as u64 + 1) << REGION_BITS, [0; CONTROL_BYTES]);
+        self.read(start, &mut control);
+        let bytes = Layout::parse(&control).map_or(CONTROL_BYTES as u64, |layout| layout.bytes());
+        dump.resize(dump.len().max(bytes.min(self.regions[index].bytes).min(LARGEST_DUMP) as usize), 0);
+        for (number, page) in
+            self.pages.iter().filter(|&(number, _)| Self::region_index(number * PAGE) == index)
+        {
+            let words =
+                dump.get_mut((number * PAGE - start) as usize..).unwrap_or_default().as_chunks_mut().0;
+            for (word, offset) in words.iter_mut().zip((0..PAGE).step_by(4)) {
+                let (value, taint) = page.read_number(offset, 4);
+                if value != 0 && taint.has_bits() {
+                    *word = (value as u32).to_le_bytes();
+                }
+            }
+        }
+    }
+
     fn page(&mut self, address: u64) -> Option<&mut Bytes> {
         let number = address / PAGE;
         if !self.pages.contains_key(&number) {
-            let full = self.pages.len() >= MAX_PAGES;
+            let full =
+                self.pages.len() >= MAX_PAGES && self.debug_buffer() != Some(Self::region_index(address));
             if let Some(region) = self.regions.get_mut(Self::region_index(address)) {
                 region.lost_writes |= full;
                 region.has_pages = true;

@@ -18,6 +18,16 @@ pub trait Simulator: Send + Sync {
     /// Runs group `index`, which is below [`group_count`](Self::group_count), from the launch's
     /// initial state, and writes it to `sink` as one group.
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome>;
+    /// Runs a group likewise, and adds to `dump` the debug buffer that the kernel has recorded into, if any.
+    fn run_group_for_buffer(
+        &self,
+        index: u64,
+        run: &Run,
+        sink: &mut dyn Sink,
+        _dump: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        self.run_group(index, run, sink).map(drop)
+    }
 }
 
 /// How to run a group.

@@ -69,6 +69,15 @@ impl Kernel {
         machine::run(self, index, run, true, sink).map(|(_, global)| global)
     }
 
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The instruction at an entry of the program's places, as it is written.
+    pub(crate) fn instruction_text(&self, place: usize) -> &str {
+        &self.text[self.program.places[place].span.clone()]
+    }
+
     /// The site of an entry of the program's places.
     pub(crate) fn site(&self, place: usize) -> Site {
         let (place, lines) = (&self.program.places[place], &self.program.source_lines);
@@ -109,6 +118,17 @@ impl Simulator for Kernel {
 
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome> {
         machine::run(self, index, run, false, sink).map(|(outcome, _)| outcome)
+    }
+
+    fn run_group_for_buffer(
+        &self,
+        index: u64,
+        run: &Run,
+        sink: &mut dyn Sink,
+        dump: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        self.run_to_memory(index, run, sink)?.add_debug_buffer_to(dump);
+        Ok(())
     }
 }
 

@@ -8,6 +8,8 @@
 //! | `analysis` | Where branches join, which values matter, where pointers lead |
 //! | `layout` | The address map, matrix descriptors, tensor maps and tensor memory |
 //! | `machine` | Runs one cluster under one schedule, by instruction family |
+//! | `footprint` | The accesses of `wgmma` and `tcgen05`, from their operands |
+//! | `instrument` | Rewrites a kernel so that it records itself on a device |
 //!
 //! ```
 //! use trace_formats::{MemoryTrace, Source};
@@ -27,6 +29,8 @@
 mod analysis;
 mod arithmetic;
 mod decode;
+mod footprint;
+mod instrument;
 mod kernel;
 mod layout;
 mod lines;
@@ -34,4 +38,5 @@ mod machine;
 mod program;
 mod syntax;
 
+pub use instrument::{Expander, Instrumented, Probes, Touched};
 pub use kernel::Kernel;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use trace_formats::{AgentId, Batch, Group, Header, Sink, TimeBase, Timing, limits};
+use trace_formats::{AgentId, Batch, Group, Header, Sink, TimeBase, Timing, buffer, limits};
 use trace_sim::{Error, Outcome, Run, Schedule, Simulator};
 
 use crate::arch::Xy;
@@ -135,6 +135,15 @@ impl Program {
     }
 }
 
+/// The first debug buffer in a tile's L1.
+fn debug_buffer(l1: &[u8]) -> Option<&[u8]> {
+    let mut starts = (0..l1.len())
+        .step_by(buffer::RECORD_BYTES)
+        .map(|start| &l1[start..])
+        .filter(|rest| rest.starts_with(&buffer::MAGIC));
+    starts.find_map(|rest| rest.get(..buffer::Layout::parse(rest).ok()?.bytes() as usize))
+}
+
 /// Splits `tiles` into the sets that `links` join.
 fn connected(tiles: &[Xy], links: &BTreeSet<(Xy, Xy)>) -> Vec<Vec<Xy>> {
     let mut groups: Vec<_> = tiles.iter().map(|&tile| vec![tile]).collect();
@@ -185,5 +194,19 @@ impl Simulator for Program {
         let mut machine = Machine::new(&self.setting, tiles, sites, run, sink);
         machine.run(run);
         machine.trace.finish().map(|()| Outcome::new(true))
+    }
+
+    fn run_group_for_buffer(
+        &self,
+        index: u64,
+        run: &Run,
+        sink: &mut dyn Sink,
+        dump: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let (tiles, sites) = (&self.groups[index as usize], Sites::new(&self.setting.images));
+        let mut machine = Machine::new(&self.setting, tiles, sites, run, sink);
+        machine.run(run);
+        dump.extend(machine.tiles.iter().filter_map(|tile| debug_buffer(&tile.l1.bytes)).flatten());
+        machine.trace.finish()
     }
 }

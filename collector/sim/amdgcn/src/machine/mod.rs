@@ -71,13 +71,19 @@ pub struct Workgroup<'r> {
     stand_in_steps: u64,
 }
 
-/// Runs workgroup `index`.
-pub fn run(kernel: &Kernel, index: u64, run: &Run, flags: Flags, sink: &mut dyn Sink) -> io::Result<Outcome> {
+/// Runs workgroup `index`, and returns global memory as it left it.
+pub fn run(
+    kernel: &Kernel,
+    index: u64,
+    run: &Run,
+    flags: Flags,
+    sink: &mut dyn Sink,
+) -> io::Result<(Outcome, Global)> {
     let (mut group, mut waves) = Workgroup::new(kernel, index, run, flags, sink);
     group.run_waves(&mut waves);
     group.record_unfinished(&mut waves);
     let outcome = Outcome::new(group.schedule_mattered);
-    group.recorder.finish().map(|()| outcome)
+    group.recorder.finish().map(|()| (outcome, group.global))
 }
 
 /// Finds the flags of workgroup `index` by a dry run.

@@ -85,6 +85,10 @@ impl Memories {
         match &step.op {
             Op::Compute(_) | Op::Warp { .. } => return step.demand,
             Op::Barrier(_) => return step.demand | Demand::VALUE,
+            // So is a record of a debug buffer stored, with the digest of another store's value.
+            Op::Store(store) if store.is_strong() && store.elements == 4 => {
+                return self.written(step.reach) | Demand::STAND_IN;
+            }
             Op::Store(_) => return self.written(step.reach),
             Op::AsyncStore { .. } => return self.written(Reach::SHARED),
             Op::MatrixRows(rows) if rows.stores => return self.written(Reach::SHARED),

@@ -1,5 +1,7 @@
 //! What names mean. Braces open a scope for registers, variables and labels alike.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 
 use super::{Decoded, Decoder, Fault};
@@ -163,7 +165,11 @@ impl<'m, 'a> Decoder<'m, 'a> {
                 "xyzw".find(component).or("rgba".find(component)).map(|part| part as u32..part as u32 + 1)?
             }
         };
-        Some(parts.map(|part| self.named_register(declared, number, part, name, bits)).collect())
+        let name = |part: u32| match "xyzw".chars().nth(part as usize) {
+            Some(letter) if variable.vector > 1 => Cow::Owned(format!("{whole}.{letter}")),
+            _ => Cow::Borrowed(whole),
+        };
+        Some(parts.map(|part| self.named_register(declared, number, part, &name(part), bits)).collect())
     }
 
     /// The register that holds one byte of a call's parameter.

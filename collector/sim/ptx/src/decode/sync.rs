@@ -82,7 +82,7 @@ impl<'a> Decoder<'_, 'a> {
         if name == "pending_count" {
             let (output, state) =
                 (self.register(operand(instruction, 0)?)?, self.input(operand(instruction, 1)?, Type::U64)?);
-            self.compute(&Formula::new(&[], |[state, ..]| state >> 32), output, &[state]);
+            self.compute(&Formula::new(&[], |[state, ..]| state >> 32 & 0xf_ffff), output, &[state]);
             return Ok(());
         }
         let (outputs, operands) = match instruction.operands.as_slice() {

@@ -106,6 +106,13 @@ impl<'m, 'a> Storage<'m, 'a> {
 impl<'m, 'a> Decoder<'m, 'a> {
     /// The register that holds a variable's address in its own space, plus `offset`.
     pub(super) fn variable_address(&mut self, declared: Declared<'m, 'a>, offset: i64) -> Decoded<Reg> {
+        let (register, name) = (self.address_register(declared, offset)?, declared.variable.name);
+        self.registers[register.index()].name =
+            if offset == 0 { name.into() } else { format!("{name}+{offset}").into() };
+        Ok(register)
+    }
+
+    fn address_register(&mut self, declared: Declared<'m, 'a>, offset: i64) -> Decoded<Reg> {
         let variable = declared.variable;
         if variable.space == StateSpace::Shared && (variable.is_extern || variable.elements == 0) {
             return Ok(self.fixed(Initial::DynamicShared(offset), Reach::NONE));

@@ -5,6 +5,7 @@ use std::ops::Range;
 use trace_sim::{Taint, TensorMap};
 
 use super::{Swizzle, merge_chunks};
+use crate::program::TensorMode;
 
 pub(crate) const MAP_BYTES: usize = 128;
 
@@ -148,6 +149,21 @@ impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
 }
 
 impl Tile {
+    /// What a copy in `mode` moves through a map with this box. `halo` is that of an `im2col` copy.
+    pub fn in_mode(mut self, mode: TensorMode, halo: u16) -> Self {
+        match mode {
+            TensorMode::Tile => {}
+            TensorMode::FourRows => self.counts[1] = 4,
+            TensorMode::Im2col { fixed, .. } => {
+                let pixels = self.counts[1..].iter().fold(1u32, |all, &count| all.saturating_mul(count));
+                let pixels =
+                    if fixed { 128 + 4 * u32::from(halo) } else { pixels.saturating_add(halo.into()) };
+                self.counts = [self.counts[0], pixels, 1, 1, 1];
+            }
+        }
+        self
+    }
+
     fn bytes(&self, bits: u32) -> u32 {
         self.counts.iter().fold(bits, |bits, &count| bits.saturating_mul(count)) / 8
     }

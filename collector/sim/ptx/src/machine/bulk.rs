@@ -78,26 +78,15 @@ impl<'k> Machine<'k> {
         let mut reader = Reader::new(rank, |field: Field| {
             self.read_number(map.plus(field.offset as u32), field.bytes as u32)
         });
-        let mut tile = reader.tile();
+        let tile = reader.tile();
         let tile_taint = reader.taint;
         let buffer = Some(reader.buffer()).filter(|_| reader.taint.is_known());
         let tensor = reader.tensor();
         if !tile_taint.is_known() {
             return Err(self.explain(Doubt::new(at.lanes, tile_taint), "the tensor map"));
         }
-        match mode {
-            TensorMode::Tile => {}
-            TensorMode::FourRows => tile.counts[1] = 4,
-            TensorMode::Im2col { halo, fixed } => {
-                let (pixels, halo) = (
-                    tile.counts[1..].iter().fold(1u32, |all, &count| all.saturating_mul(count)),
-                    self.first(at, halo) as u16,
-                );
-                let pixels =
-                    if fixed { 128 + 4 * u32::from(halo) } else { pixels.saturating_add(halo.into()) };
-                tile.counts = [tile.counts[0], pixels, 1, 1, 1];
-            }
-        }
+        let halo = if let TensorMode::Im2col { halo, .. } = mode { self.first(at, halo) as u16 } else { 0 };
+        let tile = tile.in_mode(mode, halo);
         if !(1..=1 << 19).contains(&tile.shared_bytes()) {
             return Err(
                 "the bytes at this address are not a tensor map; give the argument the type `tensormap`"

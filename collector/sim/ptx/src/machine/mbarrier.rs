@@ -39,6 +39,11 @@ struct State {
     sleepers: SmallVec<[usize; 4]>,
 }
 
+/// What an arrival returns. As on a device, the top bit is the parity, which an instrumented kernel reads.
+fn token_of(state: &State) -> u64 {
+    u64::from(state.phase) | (state.pending as u64 & LARGEST_COUNT) << 32 | u64::from(state.phase) << 63
+}
+
 impl<'k> Machine<'k> {
     fn mbarrier_at(&mut self, spot: Spot) -> usize {
         if let Some(&index) = self.mbarriers.indices.get(&spot) {
@@ -160,12 +165,7 @@ impl<'k> Machine<'k> {
             }
             left &= !lanes;
             if let Some(&token) = at.step.outputs.first() {
-                registers.set_all(
-                    token,
-                    lanes,
-                    u64::from(state.phase) | (state.pending as u64) << 32,
-                    Doubt::NONE,
-                );
+                registers.set_all(token, lanes, token_of(state), Doubt::NONE);
             }
             let bytes = if signal.completes { -bytes } else { bytes };
             let mut event = self.mbarrier_event(

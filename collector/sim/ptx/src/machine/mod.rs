@@ -28,6 +28,7 @@ mod wgmma;
 use std::io;
 
 pub(crate) use bulk::STOLEN_CLUSTERS;
+pub(crate) use queues::table as queue_table;
 use rustc_hash::FxHashMap;
 use trace_formats::{AgentId, Op as Record, Sink};
 use trace_sim::{Bytes, Global, Outcome, Recorder, Run, Scheduler, Taint};

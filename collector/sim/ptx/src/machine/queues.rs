@@ -13,7 +13,7 @@ pub(super) const QUEUES: usize = 6;
 const OPEN_GROUPS: usize = 1 << 10;
 
 /// The trace's queues, in the order of [`Queue`].
-pub(super) fn table() -> [trace_formats::Queue; QUEUES] {
+pub(crate) fn table() -> [trace_formats::Queue; QUEUES] {
     [
         ("cp.async", "cp.async.wait_group", false),
         ("cp.async.bulk", "cp.async.bulk.wait_group.read", false),

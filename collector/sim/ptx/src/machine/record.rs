@@ -5,13 +5,15 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use trace_formats::limits;
 use trace_formats::{Access, AccessId, AccessKind, Activity, Agent, Event, Group, Lanes, Memory, MemoryId};
-use trace_formats::{Object, ObjectId, ObjectKind, Op as Record, QueueId, SiteId, Span, Strength, Timing};
+use trace_formats::{Object, ObjectId, ObjectKind, Op as Record, QueueId, SiteId, Span, Timing};
 use trace_sim::relative_footprint;
 
 use super::warp::Warp;
 use super::{At, Machine, lanes_of, queues};
 use crate::Kernel;
 use crate::arithmetic::LANES;
+pub(super) use crate::footprint::Manner;
+use crate::footprint::{Issuer, Touches};
 use crate::layout::tensor_memory;
 use crate::program::Queue;
 
@@ -39,43 +41,6 @@ pub(super) fn group(kernel: &Kernel, index: u64, warps: &[Warp]) -> Group {
 
 fn of_cta(name: String, cta: usize, ranks: usize) -> String {
     if ranks > 1 { format!("{name} of CTA {cta}") } else { name }
-}
-
-/// Everything about an access but its place.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Manner {
-    pub kind: AccessKind,
-    pub strength: Strength,
-    pub queue: Option<Queue>,
-    pub async_proxy: bool,
-    pub collective: bool,
-}
-
-impl Manner {
-    pub const READ: Self = Self {
-        kind: AccessKind::Read,
-        strength: Strength::Plain,
-        queue: None,
-        async_proxy: false,
-        collective: false,
-    };
-    pub const WRITE: Self = Self { kind: AccessKind::Write, ..Self::READ };
-
-    pub fn moving(stores: bool) -> Self {
-        if stores { Self::WRITE } else { Self::READ }
-    }
-
-    pub fn on(self, queue: Queue) -> Self {
-        Self { queue: Some(queue), ..self }
-    }
-
-    pub fn through_proxy(self) -> Self {
-        Self { async_proxy: true, ..self }
-    }
-
-    pub fn collectively(self) -> Self {
-        Self { collective: true, ..self }
-    }
 }
 
 pub(super) fn shared_memory(cta: usize) -> MemoryId {
@@ -233,6 +198,20 @@ impl Machine<'_> {
     ) {
         let id = self.define_ranges(at, memory, manner, key, ranges);
         self.access(at, manner, id);
+    }
+
+    pub(super) fn issuer(&self, at: At) -> Issuer {
+        Issuer { warp: self.warps[at.warp].number, cta: self.warps[at.warp].cta, ctas: self.ctas.len() }
+    }
+
+    pub(super) fn record_touches(&mut self, at: At, touches: Touches) {
+        for touch in touches {
+            let in_cells = touch.area.is_tensor_memory();
+            let memory = if in_cells { self.tensor_memory(touch.cta) } else { shared_memory(touch.cta) };
+            let mut key = [touch.operand; 8];
+            key[1..].copy_from_slice(&touch.area.key());
+            self.access_ranges(at, memory, touch.manner, &key, || touch.area.ranges());
+        }
     }
 
     /// Records an access to one run of bytes.

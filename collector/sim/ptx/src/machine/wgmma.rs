@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 use trace_formats::{ObjectId, ObjectKind, Op as Record, Order, Until};
 use trace_sim::Taint;
 
-use super::record::{Manner, queue_id, shared_memory};
+use super::record::queue_id;
 use super::warp::Waiting;
 use super::{At, Flow, Machine, latency};
-use crate::layout::descriptor::{Descriptor, Shape};
+use crate::footprint;
 use crate::program::{Queue, Wgmma};
 
 const WARPS: usize = 4;
@@ -23,17 +23,7 @@ pub(super) type Warpgroups = FxHashMap<(usize, u64), ObjectId>;
 
 impl<'k> Machine<'k> {
     pub(super) fn wgmma(&mut self, at: At, op: &Wgmma) {
-        let first_row = self.warps[at.warp].number % WARPS as u32 * 16;
-        let b_bytes = if op.sparse { 64 } else { 32 };
-        let inputs = [(op.a, first_row..first_row + 16, 32), (Some(op.b), 0..op.n.max(8), b_bytes)];
-        for (index, (descriptor, rows, depth_bytes)) in inputs.into_iter().enumerate() {
-            let Some(bits) = descriptor.map(|descriptor| self.first(at, descriptor)) else { continue };
-            let shape = Shape { rows, depth_bytes, transposed: op.transposed[index].then_some(2) };
-            let manner = Manner::READ.on(Queue::Wgmma).through_proxy().collectively();
-            let (memory, key) =
-                (shared_memory(self.warps[at.warp].cta), [index as u32, bits as u32, (bits >> 32) as u32]);
-            self.access_ranges(at, memory, manner, &key, || Descriptor::wgmma(bits).ranges(&shape));
-        }
+        self.record_touches(at, footprint::wgmma(op, self.issuer(at), |register| self.first(at, register)));
         let warp = &mut self.warps[at.warp];
         let queue = &mut warp.queues[Queue::Wgmma as usize];
         queue.occupy(warp.clock.now(), latency::product(op.n));

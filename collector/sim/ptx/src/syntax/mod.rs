@@ -26,6 +26,8 @@ pub(crate) struct SyntaxError {
 pub(crate) struct Module<'a> {
     /// The first name after `.target`, such as `sm_90a`.
     pub target: Option<&'a str>,
+    /// Where the last of `.target` and `.address_size` is followed by something else.
+    pub directives_end: usize,
     pub variables: Vec<Variable<'a>>,
     pub functions: Vec<Function<'a>>,
     /// The paths of `.file`, by number.

@@ -51,6 +51,7 @@ impl<'a> Cursor<'a> {
                 if !self.eat("64") {
                     return Err(self.expected("64, the only address size that is modelled"));
                 }
+                module.directives_end = self.start;
             }
             ".target" => {
                 self.advance();
@@ -58,6 +59,7 @@ impl<'a> Cursor<'a> {
                 while self.eat(",") {
                     self.take(Kind::Word, "a target option")?;
                 }
+                module.directives_end = self.start;
             }
             ".file" => self.file(module)?,
             ".section" => self.section(module)?,

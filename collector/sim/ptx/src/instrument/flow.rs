@@ -1,0 +1,177 @@
+//! Where operands come from, as far as the text shows. It follows registers without regard to control flow.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use trace_sim::{Bytes, Taint};
+
+use crate::analysis::Reach;
+use crate::layout::address::CONSTANTS;
+use crate::layout::tensor_map::{Field, MAP_BYTES, Reader, Tile};
+use crate::program::{Address, Initial, MbarrierAction, Op, Pc, Program, Reg};
+use crate::syntax::{Instruction, Module, Operand};
+
+/// How many moves may lie between a literal and its use.
+const MOVES: usize = 8;
+const LARGEST_TILE: u32 = 1 << 19;
+
+pub(super) struct Flow<'k> {
+    program: &'k Program,
+    module: &'k Module<'k>,
+    steps: Vec<Vec<Pc>>,
+    writers: FxHashMap<Reg, Vec<Pc>>,
+    /// For each wait, the place of the load of shared memory that its barrier or parity comes from.
+    origins: FxHashMap<Pc, usize>,
+    /// The register that each such load fills.
+    origin_outputs: FxHashMap<usize, Reg>,
+    /// The tensor maps that the kernel builds, each with the register that says where it is published.
+    built_maps: Vec<(Reg, Bytes)>,
+}
+
+impl<'k> Flow<'k> {
+    pub fn new(program: &'k Program, module: &'k Module<'k>) -> Self {
+        let (mut steps, mut writers) =
+            (vec![Vec::new(); program.places.len()], FxHashMap::<_, Vec<_>>::default());
+        for (pc, step) in program.steps.iter().enumerate() {
+            steps[step.place].push(pc);
+            step.outputs.iter().for_each(|&output| writers.entry(output).or_default().push(pc));
+        }
+        let (origins, origin_outputs, built_maps) = Default::default();
+        let mut flow = Self { program, module, steps, writers, origins, origin_outputs, built_maps };
+        flow.find_origins();
+        flow.find_built_maps();
+        flow
+    }
+
+    pub fn steps_at(&self, place: usize) -> &[Pc] {
+        &self.steps[place]
+    }
+
+    pub fn origin(&self, wait: Pc) -> Option<usize> {
+        self.origins.get(&wait).copied()
+    }
+
+    pub fn origin_output(&self, place: usize) -> Option<Reg> {
+        self.origin_outputs.get(&place).copied()
+    }
+
+    /// Whether a call is to a function whose body is in another file.
+    pub fn calls_outside(&self, call: &Instruction) -> bool {
+        let is_named = |name| call.operands.iter().any(|operand| *operand == Operand::Name(name, 0));
+        let mut callees = self.module.functions.iter().filter(|function| is_named(function.name)).peekable();
+        callees.peek().is_some() && callees.all(|function| function.body.is_none())
+    }
+
+    /// The value of a register that only ever holds one literal or one address.
+    pub fn fixed_value(&self, mut register: Reg) -> Option<Initial> {
+        for _ in 0..MOVES {
+            if self.program.registers[register.index()].is_fixed {
+                return Some(self.program.registers[register.index()].initial);
+            }
+            let &[only] = self.writers.get(&register)?.as_slice() else { return None };
+            match &self.program.steps[only].op {
+                Op::Compute(compute) if compute.is_move && self.program.steps[only].data.len() == 1 => {
+                    register = compute.operands[0]
+                }
+                _ => return None,
+            }
+        }
+        None
+    }
+
+    /// The registers that those in `open` are computed from, and themselves. It goes no further back than `is_end`.
+    fn sources(&self, mut open: Vec<Reg>, is_end: impl Fn(Reg) -> bool) -> FxHashSet<Reg> {
+        let mut found = FxHashSet::default();
+        while let Some(register) = open.pop() {
+            if found.insert(register) && !is_end(register) {
+                let steps =
+                    self.writers.get(&register).into_iter().flatten().map(|&pc| &self.program.steps[pc]);
+                open.extend(
+                    steps
+                        .filter(|step| matches!(step.op, Op::Compute(_) | Op::Warp { .. }))
+                        .flat_map(|step| &step.data),
+                );
+            }
+        }
+        found
+    }
+
+    fn find_origins(&mut self) {
+        let steps = &self.program.steps;
+        let function_of = |pc: Pc| {
+            let at = self.program.places[steps[pc].place].span.start;
+            self.module.functions.iter().position(|function| function.span.contains(&at))
+        };
+        let mut found = Vec::new();
+        for (wait, step) in steps.iter().enumerate() {
+            let Op::Mbarrier(op) = step.op else { continue };
+            let MbarrierAction::Wait { phase, .. } = op.action else { continue };
+            let sources = self.sources(vec![op.address.base, phase], |_| false);
+            let writes = sources.iter().flat_map(|&output| {
+                self.writers.get(&output).into_iter().flatten().map(move |&pc| (pc, output))
+            });
+            let loads = writes.filter(|&(pc, _)| {
+                matches!(steps[pc].op, Op::Load(_))
+                    && steps[pc].reach.meets(Reach::SHARED)
+                    && function_of(pc) == function_of(wait)
+            });
+            // The nearest before the wait, or else the last of a loop's earlier round.
+            found
+                .extend(loads.max_by_key(|&(pc, output)| (pc < wait, pc, output.0)).map(|load| (wait, load)));
+        }
+        for (wait, (load, output)) in found {
+            self.origins.insert(wait, steps[load].place);
+            self.origin_outputs.insert(steps[load].place, output);
+        }
+    }
+
+    /// A map has the fields that were last replaced, in the order of the text, before it is published.
+    fn find_built_maps(&mut self) {
+        let mut map = Bytes::new(MAP_BYTES);
+        map.write(0, &[0; MAP_BYTES], Taint::KNOWN);
+        for step in &self.program.steps {
+            match step.op {
+                Op::ReplaceInMap { field, .. } => {
+                    let (value, taint) = match self.fixed_value(step.data[0]) {
+                        Some(Initial::Constant(value)) => (value, Taint::KNOWN),
+                        _ => (0, Taint::UNMODELLED),
+                    };
+                    map.write(field.offset as u64, &value.to_le_bytes()[..field.bytes], taint);
+                }
+                Op::PublishMap { to, .. } => self.built_maps.push((to.base, map.clone())),
+                _ => {}
+            }
+        }
+    }
+
+    /// What a copy through `map` moves. A device cannot read that from the map, whose encoding is opaque.
+    pub fn tile(&self, map: Address, rank: usize) -> Result<Tile, String> {
+        let is_published = |register| self.built_maps.iter().any(|&(to, _)| to == register);
+        let sources = self.sources(vec![map.base], is_published);
+        let read = |bytes: &Bytes, start: u64| {
+            let mut reader = Reader::new(rank, |field: Field| {
+                bytes.read_number(start.wrapping_add(field.offset as u64), field.bytes)
+            });
+            let tile = reader.tile();
+            (reader.taint.is_known() && (1..=LARGEST_TILE).contains(&tile.shared_bytes())).then_some(tile)
+        };
+        let passed =
+            sources.iter().map(|source| &self.program.registers[source.index()]).filter_map(|register| {
+                match register.initial {
+                    Initial::Constant(address) if register.reach.meets(Reach::CONSTANT) => Some(read(
+                        &self.program.constants,
+                        address.wrapping_sub(CONSTANTS).wrapping_add_signed(map.offset),
+                    )),
+                    _ => None,
+                }
+            });
+        let built = self.built_maps.iter().filter(|(to, _)| sources.contains(to));
+        let mut tiles: Vec<_> = passed.chain(built.map(|(_, bytes)| read(bytes, 0))).collect();
+        if tiles.is_empty() {
+            tiles.extend(self.built_maps.iter().map(|(_, bytes)| read(bytes, 0)));
+        }
+        tiles.dedup();
+        match tiles.as_slice() {
+            [Some(tile)] => Ok(tile.clone()),
+            _ => Err("the recorder cannot tell the box of this tensor map; pass the map as an argument of type `tensormap`".into()),
+        }
+    }
+}

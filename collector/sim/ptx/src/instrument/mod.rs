@@ -1,0 +1,318 @@
+//! Rewrites a kernel so that it records itself into a debug buffer. `docs/recording.md` is the manual.
+//!
+//! Invariant: the kernel's own text stays as it is. Code is only inserted, around each instruction that
+//! the simulator's decoder says touches checked memory or synchronises.
+
+mod code;
+mod expand;
+mod flow;
+mod manifest;
+mod probe;
+mod prologue;
+mod ring;
+
+use std::ops::RangeInclusive;
+
+pub use expand::{Expander, Touched};
+use rustc_hash::FxHashMap;
+use trace_formats::Site;
+use trace_formats::buffer::code::control;
+use trace_formats::buffer::{Layout, Manifest};
+use trace_sim::{Argument, Buffer, Contents, Error, Launch, Value};
+
+use self::code::{PREFIX, compute, emit};
+use self::flow::Flow;
+use self::manifest::Tables;
+use self::probe::{Plan, Prober};
+use self::prologue::Shape;
+use crate::Kernel;
+use crate::arithmetic::LANES;
+use crate::syntax::{self, Function, Module, Statement, StatementKind};
+
+/// The parameter that is added, and the variable through which called functions find its value.
+const BUFFER: &str = "trace_analyze_buffer";
+const SHARED_BUFFER: &str = "trace_analyze_buffer_address";
+/// The first target whose lanes can compare their operands.
+const OLDEST_TARGET: u32 = 70;
+/// Each stretch of chosen groups costs every thread a few instructions.
+const MOST_STRETCHES: usize = 256;
+
+/// What an instrumented kernel records.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Probes {
+    /// Accesses as well as synchronisation.
+    pub accesses: bool,
+    /// The records in each warp's ring: a power of two, from 64 to 2^24.
+    pub records: u32,
+    /// The position, from 0, of an unused pointer parameter to take the buffer from. With none, one is appended.
+    pub parameter: Option<usize>,
+}
+
+impl Default for Probes {
+    fn default() -> Self {
+        Self { accesses: true, records: 1 << 16, parameter: None }
+    }
+}
+
+/// A kernel that records itself.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Instrumented {
+    /// The whole file.
+    pub ptx: String,
+    /// What collecting its buffer needs.
+    pub manifest: Manifest,
+    /// The shape of the buffer, which must be all zero before each launch.
+    pub layout: Layout,
+    /// The kernel's launch, with the buffer among its arguments.
+    pub launch: Launch,
+    /// The position of that argument.
+    pub parameter: usize,
+    /// The instructions that it cannot describe. A warp that reaches one makes the trace incomplete.
+    pub unrecorded: Vec<String>,
+}
+
+/// Text to insert, by byte offset. Pieces with one offset go in as they were added.
+type Insertions = Vec<(usize, String)>;
+
+impl Kernel {
+    /// The kernel with code that records `groups`, which are in rising order. It fits any grid and
+    /// any scalars, but only the block, the cluster and the tensor maps of this launch.
+    pub fn instrument(&self, groups: &[u64], probes: &Probes) -> Result<Instrumented, Error> {
+        let module = syntax::parse(self.text()).expect("the text was parsed when the kernel was loaded");
+        let entry =
+            module.functions.iter().find(|entry| entry.name == self.launch.kernel && entry.body.is_some());
+        let entry = entry.expect("the kernel came from this text");
+        let shape = self.shape(&module, groups)?;
+        let layout = self.layout(groups.len(), probes)?;
+        let mut insertions = Insertions::new();
+        let parameter = self.choose_parameter(entry, probes, &mut insertions)?;
+        let flow = Flow::new(&self.program, &module);
+        let plan =
+            Plan { kernel: self, flow, records_accesses: probes.accesses, has_clusters: shape.has_clusters };
+        let places =
+            self.program.places.iter().enumerate().map(|(index, place)| (place.span.start, index)).collect();
+        let mut rewriter =
+            Rewriter { plan: &plan, shape, layout, places, tables: Tables::new(self), insertions };
+        rewriter.rewrite(
+            &module,
+            entry,
+            entry.parameters.get(parameter).map_or(BUFFER, |variable| variable.name),
+        );
+
+        let mut launch = self.launch.clone();
+        let buffer = Argument::new(BUFFER, Value::Pointer(Buffer::new(layout.bytes(), Contents::zero())));
+        launch.args.splice(parameter..launch.args.len().min(parameter + 1), [buffer]);
+        let Rewriter { mut tables, insertions, .. } = rewriter;
+        let (ptx, unrecorded) = (splice(self.text(), insertions), std::mem::take(&mut tables.unrecorded));
+        Ok(Instrumented {
+            ptx,
+            manifest: tables.finish(layout.manifest_id),
+            layout,
+            launch,
+            parameter,
+            unrecorded,
+        })
+    }
+
+    fn shape(&self, module: &Module, groups: &[u64]) -> Result<Shape, Error> {
+        if self.text().contains(&format!("%{PREFIX}")) {
+            return Err(Error::new("the kernel is instrumented already"));
+        }
+        let target = module.target.unwrap_or_default();
+        let generation: u32 = target.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0);
+        if generation < OLDEST_TARGET {
+            return Err(Error::new(format!(
+                "recording needs sm_{OLDEST_TARGET} or later, and the target is `{target}`"
+            )));
+        }
+        if generation < 90 && self.launch.cluster != [1; 3] {
+            return Err(Error::new(format!("the launch has clusters, which `{target}` lacks")));
+        }
+        let number = |group: &u64| u32::try_from(*group).ok().filter(|&number| number < u32::MAX);
+        let stretch = |run: &[u64]| Some(number(run.first()?)?..=number(run.last()?)?);
+        let stretches: Option<Vec<RangeInclusive<u32>>> =
+            groups.chunk_by(|a, b| a + 1 == *b).map(stretch).collect();
+        match stretches.filter(|stretches| stretches.len() <= MOST_STRETCHES) {
+            Some(groups) => {
+                Ok(Shape { threads: self.launch.threads(), has_clusters: generation >= 90, groups })
+            }
+            None => {
+                Err(Error::new(format!("choose at most {MOST_STRETCHES} ranges of groups, below 2^32 - 1")))
+            }
+        }
+    }
+
+    fn layout(&self, groups: usize, probes: &Probes) -> Result<Layout, Error> {
+        if !probes.records.is_power_of_two() || !(64..=1 << 24).contains(&probes.records) {
+            return Err(Error::new(format!(
+                "a ring cannot hold {} records; choose a power of two from 64 to 2^24",
+                probes.records
+            )));
+        }
+        let (threads, lanes) = (self.launch.threads(), LANES as u32);
+        let mut layout = Layout::new(threads.div_ceil(lanes), lanes, probes.records);
+        layout.flags = control::INDEPENDENT_LANES
+            | control::DOMAINS_EXPIRE
+            | if probes.accesses { 0 } else { control::LACKS_ACCESSES };
+        (layout.groups, layout.domains) = (groups as u32, self.launch.cluster.iter().product());
+        layout.threads = if threads.is_multiple_of(lanes) { 0 } else { threads };
+        (layout.tallies, layout.clock_bits) = (ring::TALLIES, 32);
+        // Sites and instructions are numbered by the text and the mode.
+        let hash =
+            self.text().bytes().fold(probes.accesses.into(), |hash, byte| trace_sim::mix(hash, byte.into()));
+        layout.manifest_id = (hash as u32).max(1);
+        Layout::parse(&layout.to_bytes())
+            .map_err(|error| Error::new(format!("these groups fit no buffer: {error}")))
+    }
+
+    /// The position of the buffer's parameter, which is appended unless the kernel has one to spare.
+    fn choose_parameter(
+        &self,
+        entry: &Function,
+        probes: &Probes,
+        insertions: &mut Insertions,
+    ) -> Result<usize, Error> {
+        let (text, count) = (self.text(), entry.parameters.len());
+        if let Some(position) = probes.parameter {
+            let Some(variable) = entry
+                .parameters
+                .get(position)
+                .filter(|variable| variable.bytes() == 8 && variable.elements == 1)
+            else {
+                return Err(Error::new(format!(
+                    "parameter {position} is not a pointer; the kernel has {count}, counted from 0"
+                )));
+            };
+            let is_used = |place: &crate::program::Place| {
+                text[place.span.clone()]
+                    .split(|c: char| !c.is_alphanumeric() && !"_$".contains(c))
+                    .any(|word| word == variable.name)
+            };
+            return match self.program.places.iter().find(|place| is_used(place)) {
+                Some(place) => Err(Error::at(
+                    place.line,
+                    1,
+                    format!("the kernel uses parameter {position}, so it cannot hold the buffer"),
+                )),
+                None => Ok(position),
+            };
+        }
+        let name = entry.parameters.last().map_or(entry.name, |variable| variable.name);
+        let end = name.as_ptr() as usize - text.as_ptr() as usize + name.len();
+        let (rest, declaration) = (&text[end..], format!(".param .u64 {BUFFER}"));
+        let past = |mark: char| end + rest.find(mark).map_or(0, |at| at + 1);
+        insertions.push(match (count, rest.trim_start().chars().next()) {
+            (0, Some('(')) => (past('('), declaration),
+            (0, _) => (end, format!("({declaration})")),
+            (_, next) => (if next == Some('[') { past(']') } else { end }, format!(",\n\t{declaration}")),
+        });
+        Ok(count)
+    }
+}
+
+struct Rewriter<'p, 'k> {
+    plan: &'p Plan<'k>,
+    shape: Shape,
+    layout: Layout,
+    /// The program's places, by where they start.
+    places: FxHashMap<usize, usize>,
+    tables: Tables<'k>,
+    insertions: Insertions,
+}
+
+/// Where the first statement of a function stands, or else its closing brace.
+fn body_start(function: &Function) -> usize {
+    function.body.iter().flatten().next().map_or(function.span.end - 1, |statement| statement.span.start)
+}
+
+impl Rewriter<'_, '_> {
+    fn rewrite(&mut self, module: &Module, entry: &Function, parameter: &str) {
+        let mut has_callees = false;
+        for function in module.functions.iter().filter(|function| !function.is_entry) {
+            has_callees |= self.rewrite_function(function, None, false);
+        }
+        self.rewrite_function(entry, Some(parameter), has_callees);
+        if !has_callees {
+            return;
+        }
+        self.insertions.push((module.directives_end, format!(".global .align 8 .u64 {SHARED_BUFFER};\n")));
+        // Other kernels may call the same functions, and have no buffer.
+        let others = module
+            .functions
+            .iter()
+            .filter(|other| other.is_entry && other.body.is_some() && other.name != entry.name);
+        self.insertions.extend(
+            others.map(|other| (body_start(other), format!("st.global.u64 [{SHARED_BUFFER}], 0;\n\t"))),
+        );
+    }
+
+    /// Probes a function, or with its buffer's `parameter` the kernel. Returns whether anything was added.
+    fn rewrite_function(&mut self, function: &Function, parameter: Option<&str>, has_callees: bool) -> bool {
+        let mut prober = Prober::new(self.plan, &mut self.tables, self.layout);
+        let mut probes = Insertions::new();
+        walk(function.body.as_deref().unwrap_or_default(), &mut |statement| {
+            if let (StatementKind::Instruction(instruction), Some(&place)) =
+                (&statement.kind, self.places.get(&statement.span.start))
+            {
+                let [before, after] = prober.probe(instruction, place, parameter.is_some());
+                probes.extend((!before.is_empty()).then_some((statement.span.start, before)));
+                probes.extend((!after.is_empty()).then(|| (statement.span.end, format!("\n\t{after}"))));
+            }
+        });
+        if probes.is_empty() && parameter.is_none() {
+            return false;
+        }
+        if let Some(parameter) = parameter {
+            let end = prober.tables.add_site(Site::new("the end of the kernel"));
+            prober.ring.when(prober.ring.is_on, |ring| ring.exit(end));
+            probes.push((function.span.end - 1, prober.ring.code.take()));
+            start_kernel(&mut prober, &self.shape, parameter, has_callees);
+        } else {
+            let buffer = compute!(prober.ring.code, Wide, "ld.global.u64", format!("[{SHARED_BUFFER}]"));
+            prober.ring.find(buffer, &self.shape);
+        }
+        prober.forget();
+        self.insertions
+            .push((body_start(function), prober.ring.code.declarations() + &prober.ring.code.take()));
+        self.insertions.extend(probes);
+        true
+    }
+}
+
+fn start_kernel(prober: &mut Prober, shape: &Shape, parameter: &str, has_callees: bool) {
+    let (threads, ctas) = (shape.threads, prober.ring.layout.domains);
+    let misfit = format!(
+        "the kernel was instrumented for blocks of {threads} threads in clusters of {ctas}, and launched otherwise"
+    );
+    let [start, misfit] =
+        ["the start of the kernel", &misfit].map(|text| prober.tables.add_site(Site::new(text)));
+    let code = &mut prober.ring.code;
+    let generic = compute!(code, Wide, "ld.param.u64", format!("[{parameter}]"));
+    let buffer = compute!(code, Wide, "cvta.to.global.u64", generic);
+    if has_callees {
+        emit!(code, "st.global.u64 [{SHARED_BUFFER}], {buffer}");
+    }
+    let position = prober.ring.find(buffer, shape);
+    prober.ring.start(buffer, &position, start, misfit);
+}
+
+fn walk<'s, 'a>(statements: &'s [Statement<'a>], visit: &mut impl FnMut(&'s Statement<'a>)) {
+    for statement in statements {
+        match &statement.kind {
+            StatementKind::Block(inner) => walk(inner, visit),
+            _ => visit(statement),
+        }
+    }
+}
+
+fn splice(text: &str, mut insertions: Insertions) -> String {
+    insertions.sort_by_key(|&(at, _)| at);
+    let (mut whole, mut copied) = (String::new(), 0);
+    for (at, piece) in insertions {
+        whole.extend([&text[copied..at], &piece]);
+        copied = at;
+    }
+    whole + &text[copied..]
+}

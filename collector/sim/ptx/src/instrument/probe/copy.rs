@@ -1,0 +1,154 @@
+//! Copies that complete on an mbarrier or in a bulk group.
+
+use trace_formats::buffer::code::kind;
+use trace_formats::{Scope, Strength};
+
+use super::{Probed, Prober};
+use crate::footprint::Manner;
+use crate::instrument::code::{Term, compute};
+use crate::instrument::ring::{Access, Event, Spot};
+use crate::program::TensorMode;
+use crate::program::{Address, BulkCopy, Direction, Extent, Initial, MemoryOp, Queue, Reg, Space};
+
+/// The size of an answer to `clusterlaunchcontrol.try_cancel`.
+const RESPONSE_BYTES: u32 = 16;
+
+/// The sizes of one copy.
+#[derive(Clone, Copy)]
+struct Size {
+    /// What it counts on its barrier, and what it touches in shared memory.
+    counted: Term,
+    touched: Term,
+    /// The mask of a swizzle that moves bytes out of that run.
+    swizzle: u32,
+}
+
+impl Size {
+    fn plain(bytes: Term) -> Self {
+        Self { counted: bytes, touched: bytes, swizzle: 0 }
+    }
+}
+
+impl Prober<'_, '_> {
+    pub(super) fn bulk_copy(&mut self, copy: &BulkCopy) -> Probed {
+        let (size, spot) = (self.size(&copy.extent)?, self.spot(copy.shared)?);
+        self.runs = compute!(self.ring.code, Truth, "setp.ne.and.u32", size.counted, 0, self.runs);
+        let Direction::In { barrier, multicast, paired } = copy.direction else {
+            let access = Access::new(Manner::READ.on(Queue::Bulk).through_proxy(), spot, size.touched);
+            if self.plan.records_accesses {
+                self.record(|ring, site| ring.boxed(site, access, size.swizzle, None));
+            }
+            return Ok(());
+        };
+        let strength = if copy.reduces { Strength::Atomic(Scope::Group) } else { Strength::Plain };
+        let manner = Manner { strength, ..Manner::WRITE.through_proxy() };
+        let source = match copy.extent {
+            Extent::Bytes { other, .. } if other.space != Space::Global => Some(self.spot(other)?),
+            _ => None,
+        };
+        let barrier = self.spot(barrier)?;
+        let Some(mask) = multicast else {
+            self.transfer(self.runs, manner, [spot, barrier], source, size);
+            return Ok(());
+        };
+        for (rank, receives) in self.receivers(mask)? {
+            let barrier_rank = if paired { self.in_pair_of(rank, barrier) } else { rank.into() };
+            let ends = [(spot, rank.into()), (barrier, barrier_rank)]
+                .map(|(end, rank)| Spot { domain: self.domain_of(rank), ..end });
+            self.transfer(receives, manner, ends, source, size);
+        }
+        Ok(())
+    }
+
+    /// Each CTA of the cluster, with the condition under which the instruction reaches it.
+    pub(super) fn receivers(&mut self, mask: Reg) -> Probed<Vec<(u32, Term)>> {
+        let (mask, code) = (self.word(mask)?, &mut self.ring.code);
+        let receives = |rank: u32| {
+            (
+                rank,
+                compute!(
+                    code,
+                    Truth,
+                    "setp.ne.and.u32",
+                    compute!(code, Word, "and.b32", mask, 1u32 << rank),
+                    0,
+                    self.runs
+                ),
+            )
+        };
+        Ok((0..self.ring.layout.domains).map(receives).collect())
+    }
+
+    /// The CTA in the pair of `rank` that is even or odd as that of `barrier` is.
+    fn in_pair_of(&mut self, rank: u32, barrier: Spot) -> Term {
+        let code = &mut self.ring.code;
+        let named = compute!(code, Word, "sub.u32", compute!(code, Word, "shr.u32", barrier.domain, 16), 1);
+        let is_own = compute!(code, Truth, "setp.eq.u32", barrier.domain, 0);
+        let holder = compute!(code, Word, "selp.b32", code.special("%cluster_ctarank"), named, is_own);
+        compute!(code, Word, "or.b32", compute!(code, Word, "and.b32", holder, 1), rank & !1)
+    }
+
+    fn size(&mut self, extent: &Extent) -> Probed<Size> {
+        let (map, rank, mode) = match *extent {
+            Extent::Bytes { bytes, .. } => return self.word(bytes).map(Size::plain),
+            Extent::Tensor { map, rank, mode } => (map, rank, mode),
+        };
+        let halo = match mode {
+            TensorMode::Im2col { halo, .. } => match self.plan.flow.fixed_value(halo) {
+                Some(Initial::Constant(halo)) => halo as u16,
+                _ => return Err("the recorder cannot size an `im2col` copy whose halo varies".into()),
+            },
+            _ => 0,
+        };
+        let tile = self.plan.flow.tile(map, rank)?.in_mode(mode, halo);
+        let is_whole_rows = tile.shared_bytes().is_multiple_of(128);
+        let swizzle = if is_whole_rows { 0 } else { tile.swizzle.width / 16 - 1 };
+        Ok(Size { counted: tile.transferred_bytes().into(), touched: tile.shared_bytes().into(), swizzle })
+    }
+
+    /// Records each lane's copy to the first of `ends`, which counts on the barrier at the second.
+    fn transfer(
+        &mut self,
+        condition: Term,
+        manner: Manner,
+        [to, barrier]: [Spot; 2],
+        from: Option<Spot>,
+        size: Size,
+    ) {
+        let event = Event {
+            a: size.counted,
+            is_solitary: true,
+            ..Event::on(self.phase_barrier(barrier), kind::TRANSFER)
+        };
+        let read = from.map(|from| Access::new(Manner::READ.through_proxy(), from, size.touched));
+        let accesses = [Some(Access::new(manner, to, size.touched)), read]
+            .map(|access| access.filter(|_| self.plan.records_accesses));
+        self.record_if(condition, |ring, site| {
+            accesses
+                .into_iter()
+                .flatten()
+                .for_each(|access| ring.boxed(site, access.held(), size.swizzle, None));
+            ring.event(site, event);
+        });
+    }
+
+    pub(super) fn async_store(&mut self, store: &MemoryOp, barrier: Address) -> Probed {
+        let ends = [self.spot(store.address)?, self.spot(barrier)?];
+        let manner = Manner { strength: store.strength, ..Manner::WRITE };
+        self.transfer(self.runs, manner, ends, None, Size::plain(store.bytes().into()));
+        Ok(())
+    }
+
+    pub(super) fn try_cancel(&mut self, response: Address, barrier: Address, multicast: bool) -> Probed {
+        let ends = [self.spot(response)?, self.spot(barrier)?];
+        let (manner, size) = (Manner::WRITE.through_proxy(), Size::plain(RESPONSE_BYTES.into()));
+        if !multicast {
+            self.transfer(self.runs, manner, ends, None, size);
+        }
+        for rank in (0..self.ring.layout.domains).filter(|_| multicast) {
+            let domain = self.domain_of(rank.into());
+            self.transfer(self.runs, manner, ends.map(|end| Spot { domain, ..end }), None, size);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,221 @@
+//! Writes the code that stands before and after one instruction, and records it.
+//!
+//! Invariant: an instruction that the simulator would record is recorded here too, or else leaves an
+//! `unknown` entry. Operands are copied before the instruction, which may overwrite them.
+
+mod access;
+mod copy;
+mod operands;
+mod poll;
+mod sync;
+
+use std::mem::discriminant;
+
+use rustc_hash::FxHashMap;
+use trace_formats::buffer::Layout;
+use trace_formats::buffer::code::kind;
+
+use super::code::{Term, Width, compute, emit};
+use super::flow::Flow;
+use super::manifest::Tables;
+use super::ring::{Event, Ring};
+use crate::Kernel;
+use crate::program::{FenceKind, Op, Pc, Program, Step};
+use crate::syntax::{Instruction, Operand};
+
+/// Why an instruction cannot be recorded.
+type Probed<T = ()> = Result<T, String>;
+
+/// What all probes of a kernel share.
+pub(super) struct Plan<'k> {
+    pub kernel: &'k Kernel,
+    pub flow: Flow<'k>,
+    pub records_accesses: bool,
+    pub has_clusters: bool,
+}
+
+/// The registers in which a thread remembers things from one probe to the next.
+struct Memory {
+    /// Which poll made its last entry, or 0, with the object and the value that it saw.
+    poll: Term,
+    polled: Term,
+    seen: Term,
+    /// How many `wgmma` groups it has committed.
+    commits: Term,
+    /// What the load at each place last read, where a wait's operands come from it.
+    origins: FxHashMap<usize, Term>,
+}
+
+/// The probes of one function.
+pub(super) struct Prober<'p, 'k> {
+    pub ring: Ring,
+    pub tables: &'p mut Tables<'k>,
+    plan: &'p Plan<'k>,
+    program: &'k Program,
+    memory: Memory,
+    /// The instruction that is being probed, and its site.
+    place: usize,
+    site: u32,
+    /// Whether the instruction runs in this thread, and the thread records.
+    runs: Term,
+    /// The code that goes before the instruction, once that after it has been started.
+    before: Option<String>,
+}
+
+impl<'p, 'k> Prober<'p, 'k> {
+    pub fn new(plan: &'p Plan<'k>, tables: &'p mut Tables<'k>, layout: Layout) -> Self {
+        let mut ring = Ring::new(layout);
+        let [poll, polled, seen, commits] = [(); 4].map(|()| ring.code.fresh(Width::Word));
+        let memory = Memory { poll, polled, seen, commits, origins: FxHashMap::default() };
+        Self {
+            runs: ring.is_on,
+            ring,
+            tables,
+            plan,
+            program: &plan.kernel.program,
+            memory,
+            place: 0,
+            site: 0,
+            before: None,
+        }
+    }
+
+    /// Clears what the thread remembers. It belongs in the prologue, and is written after all probes.
+    pub fn forget(&mut self) {
+        let Memory { poll, polled, seen, commits, origins } = &self.memory;
+        for register in [poll, polled, seen, commits].into_iter().chain(origins.values()) {
+            emit!(self.ring.code, "mov.u32 {register}, 0");
+        }
+    }
+
+    /// The code for before and after the instruction at `place`, which may be empty.
+    pub fn probe(&mut self, instruction: &Instruction, place: usize, in_kernel: bool) -> [String; 2] {
+        let (program, plan) = (self.program, self.plan);
+        // A function that is called twice has its steps twice.
+        let mut steps: Vec<Pc> = Vec::new();
+        for &pc in plan.flow.steps_at(place) {
+            let is_same =
+                |&other: &Pc| discriminant(&program.steps[other].op) == discriminant(&program.steps[pc].op);
+            if self.is_recorded(instruction, &program.steps[pc]) && !steps.iter().any(is_same) {
+                steps.push(pc);
+            }
+        }
+        let exits = instruction.opcode == "exit" || instruction.opcode == "ret" && in_kernel;
+        if steps.is_empty() && !exits {
+            return Default::default();
+        }
+        (self.place, self.site) = (place, self.tables.site(place));
+        let runs = self.guard(instruction);
+        let preamble = self.ring.code.take();
+        self.runs = runs;
+        if exits {
+            self.record(|ring, site| ring.exit(site));
+        }
+        if let Err(reason) = steps.iter().try_for_each(|&pc| self.step(pc, &program.steps[pc])) {
+            (self.before, self.runs) = (None, runs);
+            self.ring.code.take();
+            self.site = self.tables.reason(place, &reason);
+            self.event(Event::new(kind::UNKNOWN));
+        }
+        let last = self.ring.code.take();
+        match self.before.take() {
+            Some(before) => [preamble + &before, last],
+            None => [preamble + &last, String::new()],
+        }
+    }
+
+    fn guard(&mut self, instruction: &Instruction) -> Term {
+        let (code, is_on) = (&mut self.ring.code, self.ring.is_on);
+        match &instruction.guard {
+            Some(Operand::Name(name, _)) => compute!(code, Truth, "and.pred", is_on, name),
+            Some(Operand::Not(inner)) if let Operand::Name(name, _) = **inner => {
+                compute!(code, Truth, "and.pred", is_on, compute!(code, Truth, "not.pred", name))
+            }
+            _ => is_on,
+        }
+    }
+
+    fn is_recorded(&self, instruction: &Instruction, step: &Step) -> bool {
+        let accesses = self.plan.records_accesses;
+        match &step.op {
+            Op::Nothing | Op::Opaque | Op::Compute(_) | Op::ReadClock | Op::Sleep | Op::ActiveLanes => false,
+            Op::Branch(_) | Op::Switch { .. } | Op::Exit => false,
+            // The simulator's limits on inlining are not the device's.
+            Op::Unsupported(_) => instruction.opcode != "call" || self.plan.flow.calls_outside(instruction),
+            Op::Warp { kind, .. } => matches!(kind, crate::program::WarpOp::Sync),
+            Op::Fence { kind, .. } => *kind == FenceKind::Memory || self.program.facts.has_relaxed_barriers,
+            Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _) => {
+                accesses && operands::may_be_shared(memory.address) || self.is_flag(step, memory)
+            }
+            Op::MatrixTile(tile) => accesses && operands::may_be_shared(tile.address),
+            Op::ReplaceInMap { map, .. } => accesses && operands::may_be_shared(*map),
+            Op::ZeroFill { .. } | Op::Copy { .. } | Op::PublishMap { .. } | Op::MatrixRows(_) => accesses,
+            Op::Wgmma(_) | Op::Tensor(_) => accesses,
+            _ => true,
+        }
+    }
+
+    fn step(&mut self, pc: Pc, step: &'k Step) -> Probed {
+        match &step.op {
+            Op::Unsupported(reason) => return Err(reason.to_string()),
+            Op::Trap => return Err("the kernel traps here".into()),
+            Op::Load(load) => self.load(step, load)?,
+            Op::Store(store) => self.store(step, store)?,
+            Op::Atomic(memory, atomic) => self.atomic(step, memory, atomic)?,
+            &Op::ZeroFill { address, bytes } => self.zero_fill(address, bytes)?,
+            &Op::Fence { order, scope, .. } => self.event(Event::new(kind::FENCE).ordered(order, scope)),
+            Op::ProxyFence => self.event(Event::new(kind::PROXY_FENCE)),
+            &Op::Warp { members, .. } => self.sync_lanes(members)?,
+            Op::Barrier(barrier) => self.named_barrier(barrier)?,
+            &Op::ClusterArrive { order, .. } => self.cluster_arrive(order),
+            &Op::ClusterWait { aligned } => self.cluster_wait(aligned),
+            Op::Mbarrier(mbarrier) => self.mbarrier(pc, step, mbarrier)?,
+            &Op::Copy { to, bytes, .. } => self.small_copy(to, bytes)?,
+            Op::BulkCopy(copy) => self.bulk_copy(copy)?,
+            Op::AsyncStore { store, barrier, .. } => self.async_store(store, *barrier)?,
+            &Op::TryCancel { response, barrier, multicast } => {
+                self.try_cancel(response, barrier, multicast)?
+            }
+            &Op::ReplaceInMap { map, .. } => self.touch_map(map, true)?,
+            &Op::PublishMap { from, .. } => self.touch_map(from, false)?,
+            &Op::Commit(queue) => self.commit(queue),
+            &Op::WaitGroups { queue, keep } => self.wait_groups(queue, keep),
+            Op::MatrixRows(rows) => self.matrix_rows(step, rows)?,
+            Op::MatrixTile(tile) => self.matrix_tile(tile)?,
+            Op::Wgmma(_) => self.wgmma(step)?,
+            Op::Tensor(op) => self.tensor_operation(step, op)?,
+            _ => unreachable!("the step is not recorded"),
+        }
+        Ok(())
+    }
+
+    /// Later code goes after the instruction.
+    fn pass_instruction(&mut self) {
+        let before = self.ring.code.take();
+        self.before = Some(self.before.take().unwrap_or_default() + &before);
+    }
+
+    /// Makes entries in the threads in which `condition` holds. That ends any poll of theirs.
+    fn record_if(&mut self, condition: Term, body: impl FnOnce(&mut Ring, u32)) {
+        let (site, poll) = (self.site, self.memory.poll);
+        self.ring.when(condition, |ring| {
+            emit!(ring.code, "mov.u32 {poll}, 0");
+            body(ring, site);
+        });
+    }
+
+    fn record(&mut self, body: impl FnOnce(&mut Ring, u32)) {
+        self.record_if(self.runs, body);
+    }
+
+    fn event(&mut self, event: Event) {
+        self.record(|ring, site| ring.event(site, event));
+    }
+
+    /// Records a wait that the instruction itself blocks in.
+    fn wait(&mut self, event: Event) {
+        self.event(event.entering());
+        self.pass_instruction();
+        self.event(event.returning());
+    }
+}
