@@ -55,10 +55,9 @@ pub(crate) fn never_leaves(steps: &[Step], path: &[Pc]) -> bool {
     let mut detours = FxHashSet::default();
     let mut has_choices = false;
     loop {
-        let varying = varying_registers(steps, &on_path, &detours, has_choices);
-        let varies = |step: &Step| step.inputs().any(|input| varying.contains(&input));
+        let steady = steady_steps(steps, path, &detours, has_choices);
         let mut open = Vec::new();
-        for (pc, step) in path.iter().map(|&pc| (pc, &steps[pc])).filter(|(_, step)| varies(step)) {
+        for (pc, step) in path.iter().filter(|pc| !steady.contains(pc)).map(|&pc| (pc, &steps[pc])) {
             match step.op {
                 Op::Branch(_) | Op::Switch { .. } => open.extend(step.successors(pc)),
                 _ if is_idle(step) => {}
@@ -87,33 +86,53 @@ fn is_idle(step: &Step) -> bool {
     matches!(step.op, Nothing | Opaque | Compute(_) | ReadClock | Sleep | Branch(_) | Switch { .. } | Trap)
 }
 
-/// The registers that may differ from one round of a loop to the next.
-fn varying_registers(
-    steps: &[Step],
-    path: &FxHashSet<Pc>,
-    detours: &FxHashSet<Pc>,
-    has_choices: bool,
-) -> FxHashSet<Reg> {
-    let mut writers: FxHashMap<Reg, Vec<Pc>> = FxHashMap::default();
-    for &pc in path.iter().chain(detours) {
+/// The steps of `path` that have the same operands and results in every round.
+fn steady_steps(steps: &[Step], path: &[Pc], detours: &FxHashSet<Pc>, has_choices: bool) -> FxHashSet<Pc> {
+    let (mut writers, mut before) =
+        (FxHashMap::<Reg, Vec<Pc>>::default(), FxHashMap::<Pc, Vec<Pc>>::default());
+    for &pc in path.iter().chain(detours).collect::<FxHashSet<_>>() {
         steps[pc].outputs.iter().for_each(|&output| writers.entry(output).or_default().push(pc));
+        steps[pc].successors(pc).into_iter().for_each(|next| before.entry(next).or_default().push(pc));
     }
-    let mut varying: FxHashSet<Reg> = writers.keys().copied().collect();
-    loop {
-        let repeats = |&pc: &Pc| {
-            let step = &steps[pc];
-            path.contains(&pc)
-                && !matches!(step.op, Op::ReadClock)
-                && !step.inputs().any(|input| varying.contains(&input))
-        };
-        let is_steady = |register: &&Reg| {
-            let writers = &writers[*register];
-            (writers.len() == 1 || !has_choices) && writers.iter().all(repeats)
-        };
-        let steady: Vec<Reg> = varying.iter().filter(is_steady).copied().collect();
-        if steady.is_empty() {
-            return varying;
+    // The steps that a step takes its operands from, unless the way round the loop chooses among them.
+    let sources = |&pc: &Pc| {
+        let mut all = Vec::new();
+        for input in steps[pc].inputs() {
+            let writers = writers.get(&input).map_or(&[][..], Vec::as_slice);
+            match (writers.len() > 1).then(|| only_writer(steps, &before, pc, input)) {
+                Some(Some(writer)) => all.push(writer),
+                Some(None) if has_choices => return None,
+                _ => all.extend(writers),
+            }
         }
-        steady.iter().for_each(|register| _ = varying.remove(register));
+        (!matches!(steps[pc].op, Op::ReadClock)).then_some((pc, all))
+    };
+    let (candidates, mut steady): (Vec<_>, _) =
+        (path.iter().filter_map(sources).collect(), FxHashSet::default());
+    loop {
+        let count = steady.len();
+        for (pc, sources) in &candidates {
+            if sources.iter().all(|source| steady.contains(source)) {
+                steady.insert(*pc);
+            }
+        }
+        if steady.len() == count {
+            return steady;
+        }
     }
+}
+
+/// The one step of a loop whose write of `register` can reach `pc`. `before` has each step's predecessors.
+fn only_writer(steps: &[Step], before: &FxHashMap<Pc, Vec<Pc>>, pc: Pc, register: Reg) -> Option<Pc> {
+    let (mut open, mut seen, mut found) = (vec![pc], FxHashSet::default(), None);
+    while let Some(pc) = open.pop() {
+        for &earlier in before.get(&pc).into_iter().flatten().filter(|&&earlier| seen.insert(earlier)) {
+            let writes = steps[earlier].outputs.contains(&register);
+            if writes && found.replace(earlier).is_some() {
+                return None;
+            }
+            open.extend((!writes || steps[earlier].guard.is_some()).then_some(earlier));
+        }
+    }
+    found
 }
