@@ -88,6 +88,9 @@ fn an_interrupt_ends_the_program_and_not_the_check() {
 fn what_is_missing_is_named() {
     let scratch = workplace(Flaw::None);
     record(&scratch, &[], &[]).refuses("never opened the device");
+    scratch.write("script", Host::new(&WORMHOLE, 1).close());
+    record(&scratch, &[], &["closes"]).refuses("launched no kernel");
+    record(&scratch, &[], &["killed"]).refuses("stopped before any launch");
     record(&scratch, &["--ttsim", "none.so"], &[]).refuses("none.so");
     record(&scratch, &["--ttsim", "script"], &[]).refuses("soc_descriptor.yaml");
     scratch.run(&["record", "--ttsim", "sim/libttsim.so", "--", "./none"]).refuses("cannot run ./none");

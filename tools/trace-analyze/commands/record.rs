@@ -88,7 +88,9 @@ impl Record {
         let status =
             status.map_err(|error| anyhow!("cannot run {program}: {}", describe_io_error(&error)))?;
         if !status.success() {
-            output::note(&format!("{program} did not finish ({status}); what it had launched is checked"));
+            output::note(&format!(
+                "{program} did not finish ({status}); only what it had launched can be checked"
+            ));
         }
         Ok(capture.save(status.success())?)
     }

@@ -69,6 +69,8 @@ impl Capture {
     pub fn prepare(&self, command: &mut Command, patience: Duration) {
         command.env("TT_METAL_SIMULATOR", self.spool.path().join(LIBRARY));
         command.env("TT_METAL_SLOW_DISPATCH_MODE", "1").env("TT_METAL_RISCV_DEBUG_INFO", "1");
+        // ttsim ends a program that uses this instruction.
+        command.env("TT_METAL_DISABLE_SFPLOADMACRO", "1");
         command.env("TRACE_ANALYZE_TTSIM", &self.ttsim).env("TRACE_ANALYZE_SPOOL", self.spool.path());
         command.env("TRACE_ANALYZE_PATIENCE_MS", patience.as_millis().to_string());
     }
@@ -95,8 +97,13 @@ impl Capture {
         if !saved.is_empty() {
             return Ok(saved);
         }
-        let never_opened = "the program never opened the device, so nothing was recorded";
-        Err(refusal.unwrap_or_else(|| Error::new(never_opened)))
+        Err(match refusal {
+            Some(refusal) if ran_to_its_end => refusal,
+            Some(_) => {
+                Error::new("the program stopped before any launch that can be checked; see its output above")
+            }
+            None => Error::new("the program never opened the device, so nothing was recorded"),
+        })
     }
 
     fn keep(&self, packed: &Path, recording: &Recording, number: usize) -> Result<PathBuf, Error> {
