@@ -10,7 +10,7 @@ fn idle() -> Scratch {
     launch("wormhole", [code(), code(), code()])
 }
 
-pub fn recording() -> Vec<u8> {
+fn recording() -> Vec<u8> {
     Host::new(&WORMHOLE, 1).launch(&[on_brisc(code())]).close()
 }
 
@@ -75,6 +75,13 @@ fn a_wrong_recording_is_refused() {
     ] {
         Scratch::new().write("k.tthost", bytes).run(&["k.tthost"]).refuses(message);
     }
+}
+
+/// A pipeline whose writer pops a page that is still being sent. Never regenerate it.
+#[test]
+fn a_recording_of_version_1_still_opens() {
+    let stored = include_bytes!("pipeline.v1.tthost.zst");
+    Scratch::new().write("k.tthost.zst", stored).run(&["k.tthost.zst"]).exits(1).prints("write-after-read");
 }
 
 #[test]

@@ -13,6 +13,7 @@ pub struct Chip {
     pub packer: u32,
     pub fpu: u32,
     pub pack_address: u32,
+    pub unpack_address: u32,
 }
 
 pub const WORMHOLE: Chip = Chip {
@@ -25,6 +26,7 @@ pub const WORMHOLE: Chip = Chip {
     packer: 0x78,
     fpu: 0x80,
     pack_address: 57,
+    unpack_address: 64,
 };
 
 pub const BLACKHOLE: Chip = Chip {
@@ -37,6 +39,7 @@ pub const BLACKHOLE: Chip = Chip {
     packer: 0x08,
     fpu: 0x10,
     pack_address: 69,
+    unpack_address: 76,
 };
 
 /// Stands for a DRAM tile where the number of a worker is expected.
@@ -53,6 +56,7 @@ const NOC: u32 = 0xFFB2_0000;
 pub const READ: u32 = 0x10;
 pub const WRITE: u32 = 0x92;
 pub const ATOMIC_ADD: u32 = 0x91;
+pub const INLINE: u32 = 0x08;
 pub const MULTICAST: u32 = 0x20;
 pub const OTHER_CHANNEL: u32 = 1 << 13;
 pub const WRITES_ACKNOWLEDGED: u32 = NOC + 0x204;
@@ -68,7 +72,7 @@ fn kernel(core: u32) -> u32 {
 }
 
 impl Chip {
-    fn is_wormhole(&self) -> bool {
+    pub fn is_wormhole(&self) -> bool {
         self.number == 0
     }
 
@@ -86,23 +90,29 @@ impl Chip {
 
     /// Sends a request. A multicast goes to `tile` and the next. A write moves a page, or a semaphore's word.
     pub fn send(&self, code: Code, control: u32, local: u32, tile: u32, remote: u32) -> Code {
-        let (remote_field, local_field) = if control & 2 != 0 { (0x0C, 0) } else { (0, 0x0C) };
-        let place =
-            self.position(tile) | if control & MULTICAST != 0 { self.position(tile + 1) << 12 } else { 0 };
-        let (middle, data, send) =
-            if self.is_wormhole() { (place << 4, 0x24, 0x28) } else { (0, 0x28, 0x40) };
         let length = match control & 1 {
             1 => 1 << 12 | 31 << 2,
             _ if remote == SEMAPHORE => 4,
             _ => PAGE,
         };
+        self.send_with(code, [control, length, 1], local, tile, remote)
+    }
+
+    /// Sends a request with its control, length and data words as given.
+    pub fn send_with(&self, code: Code, words: [u32; 3], local: u32, tile: u32, remote: u32) -> Code {
+        let [control, length, value] = words;
+        let (remote_field, local_field) = if control & 0xA == 2 { (0x0C, 0) } else { (0, 0x0C) };
+        let place =
+            self.position(tile) | if control & MULTICAST != 0 { self.position(tile + 1) << 12 } else { 0 };
+        let (middle, data, send) =
+            if self.is_wormhole() { (place << 4, 0x24, 0x28) } else { (0, 0x28, 0x40) };
         let fields = [
             (local_field, local),
             (remote_field, remote),
             (remote_field + 4, middle),
             (remote_field + 8, place),
         ];
-        let fields = fields.into_iter().chain([(0x1C, control), (0x20, length), (data, 1), (send, 1)]);
+        let fields = fields.into_iter().chain([(0x1C, control), (0x20, length), (data, value), (send, 1)]);
         // Reads have a command buffer of their own, so that a reader and a writer can share the NoC.
         let buffer = if control == READ { 0x400 << self.number } else { 0 };
         fields.fold(code, |code, (offset, value)| code.store(NOC + buffer + offset, value))

@@ -2,7 +2,7 @@
 
 use super::code::*;
 use super::metal::*;
-use crate::support::Scratch;
+use crate::support::{Scratch, findings};
 
 const PAGES: u32 = 4;
 
@@ -136,6 +136,65 @@ fn adds_race_with_a_store_but_not_with_each_other() {
     };
     assert_eq!(run(|| code().wait_equal(SEMAPHORE, 2).store(SEMAPHORE, 0)), "clean");
     assert_eq!(run(|| code().store(SEMAPHORE, 0)), "race");
+}
+
+#[test]
+fn a_long_request_counts_once_for_each_packet() {
+    let outcome = launched(|chip| {
+        let read = chip.send_with(code(), [READ, 32 << 10, 0], page(0, 0), DRAM, 0);
+        vec![on_brisc(read.wait_equal(READS_DONE, if chip.is_wormhole() { 4 } else { 2 }))]
+    });
+    assert_eq!(outcome, "clean");
+}
+
+#[test]
+fn an_inline_write_changes_only_its_enabled_bytes() {
+    let run = |enables, expected| {
+        let sender = WORMHOLE.send_with(code(), [WRITE | INLINE, enables, 0x0403_0201], 0, 1, SEMAPHORE);
+        outcome(
+            Host::new(&WORMHOLE, 2).launch(&[sender, code().wait_equal(SEMAPHORE, expected)].map(on_brisc)),
+        )
+    };
+    assert_eq!(run(0b1111, 0x0403_0201), "clean");
+    assert_eq!(run(0b0110 << 16, 0x0003_0200), "clean");
+    let scattered = run(0b0101, 0x0003_0001);
+    assert!(scattered.contains("scattered bytes is not modelled"), "{scattered}");
+}
+
+#[test]
+fn an_add_whose_answer_is_kept_is_incomplete() {
+    let outcome = launched(|chip| vec![on_brisc(chip.send(code(), ATOMIC_ADD, page(0, 0), 0, SEMAPHORE))]);
+    assert!(outcome.contains("returns the old value is not modelled"), "{outcome}");
+}
+
+#[test]
+fn a_tile_that_is_cut_short_leaves_no_false_hang_on_another() {
+    let chip = &WORMHOLE;
+    let signals =
+        |first: Code| [chip.send(first, ATOMIC_ADD, 0, 1, SEMAPHORE), code().wait_equal(SEMAPHORE, 1)];
+    let lost = outcome(Host::new(chip, 2).launch(&signals(code().word(0x53)).map(on_brisc)));
+    assert!(lost.starts_with("incomplete"), "{lost}");
+
+    let hung = Host::new(chip, 2).launch(&[code().wait_equal(SEMAPHORE, 9), code()].map(on_brisc));
+    let host = hung.launch(&signals(code()).map(on_brisc));
+    let report = Scratch::new().write("k.tthost", host.close()).json(&["k.tthost"], 1);
+    assert!(
+        !findings(&report).iter().any(|finding| finding.to_string().contains("of tile (19,18)")),
+        "{report:#}"
+    );
+}
+
+#[test]
+fn a_page_that_is_never_popped_needs_its_wait_too() {
+    let run = |waits| {
+        launched(|chip| {
+            let reader = code().store(page(0, 0), 1).store(chip.received(0), 1);
+            let unpack = code().store(CONFIG + 4 * chip.unpack_address, page(0, 0) / 16 - 1);
+            let unpack = unpack.when(waits, |code| code.wait_count(chip.received(0), 1));
+            vec![[reader, code(), unpack.tensix(&[UNPACK_A]), code(), code()]]
+        })
+    };
+    assert_eq!([true, false].map(run), ["clean", "race"]);
 }
 
 #[test]

@@ -111,6 +111,60 @@ fn the_fpu_and_sfpu_of_two_threads_may_share_dest_by_rows() {
     assert_eq!([4, 8, 12, 16].map(run), ["clean", "race", "race", "clean"]);
 }
 
+/// Sets register 1 of the thread.
+fn set_register(value: u32) -> [u32; 2] {
+    [0x4500_0002 | (value & 0xFFFF) << 8, 0x4500_0003 | value >> 16 << 8]
+}
+
+#[test]
+fn every_way_to_point_a_unit_at_l1_is_followed() {
+    let header = DATA / 16 - 1;
+    let (point, write_config) = (|word: u32| code().store(CONFIG + 4 * word, header), 0xB001_0000);
+    let reg2flop = code().tensix(&set_register(header)).tensix(&[0x4840_0001 | 5 << 6, PACK]);
+    let add_scratch = [write_config | 209, 0xB8BF_8000 | 76, UNPACK_A];
+    let shifted = code().store(CONFIG + 4 * 76, header - 8).tensix(&set_register(8)).tensix(&add_scratch);
+    let offset = code().store(CONFIG + 4 * 64, header - 8).store(CONFIG + 4 * 80, 8).tensix(&[UNPACK_A]);
+    let (in_context, counted) = (0x4200_0080, 0x4200_0088);
+    let two_contexts = |unpacks| point(65).store(CONFIG + 4 * 60, 1 << 6).tensix(unpacks);
+    for (way, arch, program, expected) in [
+        ("REG2FLOP", "wormhole", reg2flop, "race"),
+        ("CFGSHIFTMASK", "blackhole", shifted, "race"),
+        ("an offset", "wormhole", offset, "race"),
+        ("context 4", "wormhole", point(68).tensix(&[in_context | 4 << 10]), "race"),
+        ("context 4 is not 0", "wormhole", point(64).tensix(&[in_context | 4 << 10]), "clean"),
+        ("a counter at 1", "wormhole", two_contexts(&[counted, counted]), "race"),
+        ("a counter at 0", "wormhole", two_contexts(&[counted]), "clean"),
+    ] {
+        assert_eq!(on(arch, [program, code().store(DATA, 1), code()]), expected, "{way}");
+    }
+}
+
+#[test]
+fn shifts_and_an_unpack_to_dest_wait_for_their_bank() {
+    for (unpack, shift, expected) in [
+        (UNPACK_A, 0x1700_0002, "clean"),
+        (UNPACK_B, 0x1700_0002, "wait-never-fires"),
+        (UNPACK_A, 0x1800_0000, "wait-never-fires"),
+    ] {
+        assert_eq!(wormhole([code().tensix(&[unpack]), code().tensix(&[shift]), code()]), expected);
+    }
+    let to_dest = |filled: &[u32]| {
+        let unpack = code().store(CONFIG + 4 * 61, 1 << 4).tensix(filled).tensix(&[0x4200_0080]);
+        wormhole([unpack, code(), code()])
+    };
+    assert_eq!(to_dest(&[UNPACK_A]), "clean");
+    assert_eq!(to_dest(&[UNPACK_A, UNPACK_A]), "wait-never-fires");
+}
+
+#[test]
+fn clearing_a_face_counts_from_the_threads_half_on_blackhole_alone() {
+    let (halves, upper_half, clear_face) = (0xA320_0008, 0xB201_0200, 0x1008_0000);
+    let run = |arch| {
+        on(arch, [code(), code().tensix(&[halves, upper_half, clear_face]), code().tensix(&[0x7200_0000])])
+    };
+    assert_eq!(["wormhole", "blackhole"].map(run), ["race", "clean"]);
+}
+
 #[test]
 fn what_the_model_cannot_know_is_incomplete() {
     let packed = code().store(CONFIG + 4 * 57, DATA / 16 - 1).tensix(&[PACK]).load(TENSIX_SYNC).load(DATA);
@@ -122,6 +176,8 @@ fn what_the_model_cannot_know_is_incomplete() {
         ("wormhole", code().jump(0x90000), "empty memory at 0x90000"),
         ("wormhole", code().tensix(&[0x6400_0000]), "ATCAS is not modelled"),
         ("wormhole", code().store(CONFIG + 4 * 60, 1 << 11).tensix(&[0x4200_0000]), "unpacking to Dest"),
+        ("wormhole", code().tensix(&[0x4900_0000]), "LOADIND is not modelled"),
+        ("wormhole", code().load(0xFFE8_0000), "direct access to a PC buffer"),
         ("blackhole", code().load(0xFFBD_8000), "direct access to Dest"),
     ] {
         let outcome = on(arch, [code(), code(), program]);

@@ -135,11 +135,13 @@ pub struct ConfigWords {
     pub state_words: usize,
     /// Words from this one up are shared by the states. It is also the packer's offset into Dest.
     pub pack_dest_offset: usize,
+    /// The first word that REG2FLOP reaches.
+    pub first_flop: usize,
     pub pack_address: usize,
-    /// For each unpacker, its L1 address in context 0. Other contexts follow.
+    /// For each unpacker, its L1 address in context 0. Other contexts follow, and 16 words on, their offsets.
     pub unpack_address: [usize; 2],
-    /// Bit 11 sends unpacker 0 to Dest. The next word has such a bit for each context.
-    pub unpack_to_dest: usize,
+    /// For each unpacker. Bit 11 sends the first to Dest, and the next word has such a bit for each context.
+    pub unpack_settings: [usize; 2],
     pub unpack_dest_address: usize,
     pub thread_keep_valid: usize,
     pub thread_unpack_context: usize,
@@ -153,6 +155,8 @@ pub struct NocRegisters {
     pub data: u32,
     pub send: u32,
     pub own_position: u32,
+    /// A longer request is split, and each packet is counted.
+    pub packet_bytes: u32,
 }
 
 pub static WORMHOLE: Arch = Arch {
@@ -176,15 +180,22 @@ pub static WORMHOLE: Arch = Arch {
     config: ConfigWords {
         state_words: 188,
         pack_dest_offset: 152,
+        first_flop: 52,
         pack_address: 57,
         unpack_address: [64, 104],
-        unpack_to_dest: 60,
+        unpack_settings: [60, 100],
         unpack_dest_address: 72,
         thread_keep_valid: 5,
         thread_unpack_context: 39,
         thread_dest_steps: 23,
     },
-    noc: NocRegisters { command_stride: 0x400, data: 0x24, send: 0x28, own_position: 0x138 },
+    noc: NocRegisters {
+        command_stride: 0x400,
+        data: 0x24,
+        send: 0x28,
+        own_position: 0x138,
+        packet_bytes: 8 << 10,
+    },
 };
 
 pub static BLACKHOLE: Arch = Arch {
@@ -208,15 +219,22 @@ pub static BLACKHOLE: Arch = Arch {
     config: ConfigWords {
         state_words: 224,
         pack_dest_offset: 180,
+        first_flop: 64,
         pack_address: 69,
         unpack_address: [76, 124],
-        unpack_to_dest: 72,
+        unpack_settings: [72, 120],
         unpack_dest_address: 84,
         thread_keep_valid: 7,
         thread_unpack_context: 41,
         thread_dest_steps: 28,
     },
-    noc: NocRegisters { command_stride: 0x800, data: 0x28, send: 0x40, own_position: 0x148 },
+    noc: NocRegisters {
+        command_stride: 0x800,
+        data: 0x28,
+        send: 0x40,
+        own_position: 0x148,
+        packet_bytes: 16 << 10,
+    },
 };
 
 impl Arch {

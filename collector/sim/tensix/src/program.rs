@@ -35,8 +35,6 @@ pub struct Snapshot {
     pub tile: (u8, u8),
     /// What each thread executed, after MOP and replay expansion and without NOPs.
     pub instructions: [Vec<u32>; 3],
-    /// Its L1. Bytes that hold computed data mean nothing.
-    pub l1: Vec<u8>,
 }
 
 struct Discard;
@@ -100,7 +98,9 @@ impl Program {
         if let Some(message) = machine.bad_launch {
             return Err(message);
         }
-        let groups = connected(tiles, &machine.links);
+        // What did not run may talk to any tile, and a tile cut off from its partner would seem to hang.
+        let groups =
+            if machine.has_run_all() { connected(tiles, &machine.links) } else { vec![tiles.clone()] };
         let flag_words = machine.tiles.into_iter().map(|tile| (tile.xy, tile.flag_words)).collect();
         let far = Cow::into_owned(machine.far);
         drop(machine.trace);
@@ -127,7 +127,6 @@ impl Program {
             snapshots.extend(machine.tiles.into_iter().map(|tile| Snapshot {
                 tile: (tile.xy.0, tile.xy.1),
                 instructions: tile.threads.map(|thread| thread.log.unwrap_or_default()),
-                l1: tile.l1.bytes,
             }));
         }
         snapshots.sort_by_key(|snapshot| snapshot.tile);

@@ -1,4 +1,4 @@
-//! RV32IM with Zaamo, Zba and Zbb, on values that may be unknown. It knows no memory map.
+//! RV32IM with Zaamo, Zba, Zbb and the packing of Zbkb, on values that may be unknown. It knows no memory map.
 
 use crate::arch::{bit, bits};
 use crate::memory::Word;
@@ -218,6 +218,7 @@ fn with_immediate(word: u32, a: u32, immediate: u32) -> Option<u32> {
         (5, 0x400..0x420) => (a as i32).wrapping_shr(immediate) as u32,
         (5, 0x600..0x620) => a.rotate_right(immediate),
         (5, 0x287) => u32::from_le_bytes(a.to_le_bytes().map(|byte| if byte == 0 { 0 } else { 0xFF })),
+        (5, 0x687) => a.reverse_bits().swap_bytes(),
         (5, 0x698) => a.swap_bytes(),
         (1, 0x600) => a.leading_zeros(),
         (1, 0x601) => a.trailing_zeros(),
@@ -250,6 +251,7 @@ fn with_register(word: u32, a: u32, b: u32) -> Option<u32> {
         (5, 6) => signed_a.max(signed_b) as u32,
         (5, 7) => a.max(b),
         (4, 4) => a & 0xFFFF | b << 16,
+        (4, 7) => a & 0xFF | (b & 0xFF) << 8,
         (0x30, 1) => a.rotate_left(b),
         (0x30, 5) => a.rotate_right(b),
         _ => return None,
@@ -283,6 +285,8 @@ mod tests {
             ("sh2add", 0x20C5_C533, 3, 1, 13),
             ("andn", 0x40C5_F533, 0b1100, 0b1010, 0b0100),
             ("clz", 0x6005_9513, 1, 0, 31),
+            ("packh", 0x08C5_F533, 0x1234, 0x5678, 0x7834),
+            ("brev8", 0x6875_D513, 0x0103, 0, 0x80C0),
             ("min", 0x0AC5_C533, u32::MAX, 1, u32::MAX),
         ] {
             assert_eq!(result(word, Word::new(a1), a2), Word::new(expected), "{name}");

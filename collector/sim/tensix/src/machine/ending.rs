@@ -36,6 +36,15 @@ fn end_of(tile: &Tile, role: Role) -> End {
 }
 
 impl Machine<'_> {
+    /// Whether every launch has started, and every agent has got as far as it can.
+    pub fn has_run_all(&mut self) -> bool {
+        let is_over = |&(tile, role): &(usize, Role)| {
+            let tile = &mut self.tiles[tile];
+            !tile.may_run(role) && !matches!(end_of(tile, role), End::Lost(_))
+        };
+        self.agents.iter().all(is_over) && self.host.is_none_or(|host| !host.launches_more())
+    }
+
     pub(super) fn end(&mut self) {
         let ends: Vec<_> = self.agents.iter().map(|&(tile, role)| end_of(&self.tiles[tile], role)).collect();
         let any_lost = ends.iter().any(|end| matches!(end, End::Lost(_)));

@@ -29,6 +29,13 @@ impl<'a> Host<'a> {
     pub fn next_step(&self) -> Option<&'a Step> {
         self.recording.steps.get(self.position)
     }
+
+    pub fn launches_more(&self) -> bool {
+        let Recording { arch, steps, data: all, .. } = self.recording;
+        steps[self.position..].iter().any(|step| {
+            matches!(step, Step::Write { address, data, .. } if go_signal(arch, *address, &all[data.clone()]) == Some(GO))
+        })
+    }
 }
 
 impl Machine<'_> {

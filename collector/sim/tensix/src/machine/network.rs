@@ -32,7 +32,7 @@ impl Machine<'_> {
             RequestKind::Write => {
                 self.turn(sender).read_for_transfer(who, local_address, bytes, request.local_path())
             }
-            RequestKind::Inline(value) | RequestKind::Add(value) => Ram::of_word(value),
+            RequestKind::Inline(value) | RequestKind::Add(value) => Ram::of_word(value).slice(0, bytes),
         };
         request.tiles.iter().try_for_each(|&tile| self.write(sender, tile, request, &data))
     }

@@ -36,7 +36,6 @@ pub enum Region {
     /// A store pushes an instruction. BRISC names the thread; a TRISC reaches only its own.
     Push(usize),
     TensixSync,
-    MopSync,
     Semaphore(usize),
     Mailbox(CoreId),
     MailboxTest(CoreId),
@@ -51,8 +50,8 @@ pub enum Region {
         noc: usize,
         offset: u32,
     },
-    /// Blackhole's window on Dest.
-    Dest,
+    /// Something that would order or touch what is checked.
+    NotModelled(&'static str),
     /// Plain storage, but for the few that are named above.
     Register,
 }
@@ -84,11 +83,11 @@ impl Region {
                 side.filter(|_| number < arch.buffers).map_or(Self::Register, counter)
             }
             0xFFB8_0000..0xFFB8_0024 => Self::MopConfig(word(0xFFB8_0000)),
-            0xFFBD_8000..0xFFBE_0000 if arch.is_blackhole => Self::Dest,
+            0xFFBD_8000..0xFFBE_0000 if arch.is_blackhole => Self::NotModelled("Dest"),
             0xFFE0_0000..0xFFE0_0300 => Self::Gpr(word(0xFFE0_0000)),
             0xFFE4_0000..0xFFE7_0000 => Self::Push((address as usize >> 16) - 0xFFE4),
             0xFFE8_0004 => Self::TensixSync,
-            0xFFE8_0008 => Self::MopSync,
+            0xFFE8_0000 => Self::NotModelled("a PC buffer"),
             0xFFE8_0020..0xFFE8_0040 => Self::Semaphore(word(0xFFE8_0020)),
             0xFFEC_0000..0xFFEC_4000 if address & 4 == 0 => Self::Mailbox(partner()),
             0xFFEC_0000..0xFFEC_4000 => Self::MailboxTest(partner()),

@@ -2,7 +2,8 @@
 //!
 //! The model follows no address counters. Pages that a thread pushes count as written by its last pack,
 //! and pages that it pops as read by each unpacker's last unpack, if the core had waited for those pages
-//! before that instruction or had pointed the unit at them. Accesses to other pages are missed.
+//! before that instruction or had pointed the unit at them. Of other pages, only the first bytes
+//! that a unit is pointed at are seen.
 
 use std::collections::VecDeque;
 use std::ops::Range;

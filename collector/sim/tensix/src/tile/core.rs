@@ -167,7 +167,7 @@ impl Turn<'_, '_> {
             Region::ClockHigh => Ok(Word::new((self.trace.cycle(who.agent) >> 32) as u32)),
             Region::TensixSync => self.tensix_sync(id).map(|()| Word::new(0)),
             Region::Mailbox(from) => self.receive(id, from),
-            Region::Dest => Err(dest_window()),
+            Region::NotModelled(what) => Err(direct_access(what)),
             _ => {
                 let value = self.tile.peek(id, load).unwrap_or(Word::UNKNOWN);
                 if self.ends_poll(id, load, value)? {
@@ -215,7 +215,7 @@ impl Turn<'_, '_> {
                 self.tile.threads[thread.unwrap_or(index / 64)].registers[index % 64] = value;
             }
             (Region::Noc { noc, offset }, _) => self.write_noc(id, noc, offset, value)?,
-            (Region::Dest, _) => return Err(dest_window()),
+            (Region::NotModelled(what), _) => return Err(direct_access(what)),
             _ => self.write_register(who, address, value)?,
         }
         Ok(())
@@ -247,6 +247,6 @@ impl Turn<'_, '_> {
     }
 }
 
-fn dest_window() -> Stop {
-    Stop::Lost("a core's direct access to Dest is not modelled".into())
+fn direct_access(what: &str) -> Stop {
+    Stop::Lost(format!("a core's direct access to {what} is not modelled"))
 }

@@ -25,6 +25,8 @@ const WORMHOLE_MODE_BIAS: usize = 48;
 /// Words of the shared configuration.
 const ACCUMULATOR_CONTROL: usize = 1;
 const ROW_BASE: usize = 6;
+/// On Blackhole, bit 3 makes ZEROACC count faces as Wormhole does.
+const DEST_ACCESS: usize = 220;
 
 /// A thread's row counter, which FPU and SFPU instructions add to their operand.
 #[derive(Debug, Default)]
@@ -57,10 +59,14 @@ impl Tile {
         Touch::new(kind, self.dest_memory, first * ROW_BYTES, rows * ROW_BYTES)
     }
 
-    /// `rows` rows from `base + offset`. Where Dest has halves, `base` alone chooses one.
-    fn dest_rows(&self, thread: usize, kind: AccessKind, base: u32, offset: u32, rows: u32) -> Touch {
+    /// Whether Dest holds 32-bit numbers.
+    fn dest_is_wide(&self, thread: usize) -> bool {
         let control = self.config_word(thread, ACCUMULATOR_CONTROL).bits;
-        let is_wide = bit(control, 29) || bit(control, 31) || bit(self.register(DEBUG_FEATURES).bits, 11);
+        bit(control, 29) || bit(control, 31) || bit(self.register(DEBUG_FEATURES).bits, 11)
+    }
+
+    /// `rows` rows from `base + offset`. Where Dest has halves, `base` alone chooses one.
+    fn dest_rows(&self, is_wide: bool, kind: AccessKind, base: u32, offset: u32, rows: u32) -> Touch {
         // A row of 32-bit numbers takes two, which lie eight apart.
         let stored = |row: u32| if is_wide { (row & 0x1F8) << 1 | row & HALF } else { row % ROWS };
         let aligned = (base + offset) & !(rows.min(8) - 1);
@@ -84,13 +90,13 @@ impl Tile {
         let (words, word) = (&self.arch.config, |index| self.config_word(thread, index));
         let not_modelled = |how| Err(Stop::Lost(format!("unpacking to Dest {how} is not modelled")));
         let Some(context) = context else {
-            return if bit(word(words.unpack_to_dest).bits, 11) {
+            return if bit(word(words.unpack_settings[0]).bits, 11) {
                 not_modelled("without contexts")
             } else {
                 Ok(None)
             };
         };
-        if !bit(word(words.unpack_to_dest + 1).bits, (4 + context % 4 + context / 4 * 16) as u32) {
+        if !bit(word(words.unpack_settings[0] + 1).bits, (4 + context % 4 + context / 4 * 16) as u32) {
             return Ok(None);
         }
         let Some(addresses) = word(words.unpack_dest_address + context / 2 % 2).get() else {
@@ -98,7 +104,7 @@ impl Tile {
         };
         // The address counts numbers, 16 to a row, and the first four rows are skipped.
         let row = ((addresses >> (context % 2 * 16) & 0xFFFF) / 16 + ROWS - 4) % ROWS;
-        Ok(Some(self.dest_rows(thread, Write, row, 0, TILE_ROWS)))
+        Ok(Some(self.dest_rows(self.dest_is_wide(thread), Write, row, 0, TILE_ROWS)))
     }
 
     /// Moves the row counter as the instruction's address mode says.
@@ -140,7 +146,7 @@ impl Turn<'_, '_> {
             SFPLOAD => Some((Read, 4)),
             MOVD2A | MOVD2B => Some((Read, if bit(word, 13) { 4 } else { 1 })),
             MOVA2D | MOVDBGA2D => Some((Write, if bit(word, 13) { 8 } else { 1 })),
-            MOVB2D => Some((Write, [1, 8, 4, 4][(word >> if is_blackhole { 12 } else { 13 }) as usize & 3])),
+            MOVB2D => Some((Write, [1, 8, 4, 8][(word >> if is_blackhole { 12 } else { 13 }) as usize & 3])),
             ZEROACC if !bit(word, 19) => Some((Write, 1)),
             ZEROACC => return self.clear_face(who, thread, word),
             MOVB2A | SHIFTXB | 0x22..=0x25 | 0x31 | 0x32 | 0x3A => None,
@@ -150,21 +156,31 @@ impl Turn<'_, '_> {
             let state = &self.tile.threads[thread];
             let base =
                 u32::from(state.config[MATH_OFFSET]) + self.tile.config_word(thread, ROW_BASE).bits % ROWS;
-            let touch = self.tile.dest_rows(thread, kind, base, state.dest.row + word % ROWS, rows);
+            let touch = self.tile.dest_rows(
+                self.tile.dest_is_wide(thread),
+                kind,
+                base,
+                state.dest.row + word % ROWS,
+                rows,
+            );
             self.trace.access(who, touch.on(Path::Math));
         }
         self.tile.apply_address_mode(thread, word);
     }
 
-    /// ZEROACC of 16 rows. Its operand counts faces and ignores the row counter.
+    /// ZEROACC of 16 rows. Its operand counts faces: on Wormhole from the start of Dest, on Blackhole from
+    /// the half that the thread's offset lies in.
     fn clear_face(&mut self, who: Actor, thread: usize, word: u32) {
         // On Blackhole bit 17 leaves the numbers as they are. A face past the end only applies the mode.
-        let only_flags = self.tile.arch.is_blackhole && bit(word, 17);
-        if !only_flags && word & 0xFF < ROWS / 16 {
-            let half = u32::from(self.tile.threads[thread].config[MATH_OFFSET]) & HALF;
-            let base = if self.tile.dest_is_one_piece() { 0 } else { half };
-            self.trace
-                .access(who, self.tile.dest_rows(thread, Write, base, (word & 0xFF) * 16, 16).on(Path::Math));
+        let (tile, row) = (&*self.tile, (word & 0xFF) * 16);
+        let is_blackhole = tile.arch.is_blackhole;
+        let is_wide = bit(word, if is_blackhole { 18 } else { 21 });
+        let half = if is_wide { HALF / 2 } else { HALF };
+        if !(is_blackhole && bit(word, 17)) && row < 2 * half {
+            let is_relative = is_blackhole && !bit(tile.config_word(thread, DEST_ACCESS).bits, 3);
+            let in_upper_half = u32::from(tile.threads[thread].config[MATH_OFFSET]) % ROWS >= half;
+            let row = if is_relative && in_upper_half { row | half } else { row };
+            self.trace.access(who, tile.dest_rows(is_wide, Write, row, 0, 16).on(Path::Math));
         }
         self.tile.apply_address_mode(thread, word);
     }

@@ -1,6 +1,6 @@
 //! The MOP expander and the replay expander. Their output depends only on the order of what is pushed.
 
-use crate::arch::{bit, bits};
+use crate::arch::{Arch, bit, bits};
 
 const MOP: u32 = 0x01;
 const NOP: u32 = 0x02;
@@ -29,10 +29,10 @@ fn is_nop(word: u32) -> bool {
 
 impl Frontend {
     /// Passes to `gate` what a pushed word comes to, without NOPs.
-    pub fn expand(&mut self, word: u32, gate: &mut impl FnMut(u32)) {
+    pub fn expand(&mut self, arch: &Arch, word: u32, gate: &mut impl FnMut(u32)) {
         let emit = &mut |word| self.replay.expand(word, gate);
         match word >> 24 {
-            MOP if bit(word, 23) => nested_loops(&self.mop_config, emit),
+            MOP if bit(word, 23) => nested_loops(arch, &self.mop_config, emit),
             MOP => {
                 masked_loop(&self.mop_config, self.high_mask << 16 | word & 0xFFFF, bits(word, 22, 16), emit)
             }
@@ -55,10 +55,13 @@ fn masked_loop(config: &[u32; 9], mask: u32, last: u32, emit: &mut impl FnMut(u3
 }
 
 /// Template 1.
-fn nested_loops(config: &[u32; 9], emit: &mut impl FnMut(u32)) {
+fn nested_loops(arch: &Arch, config: &[u32; 9], emit: &mut impl FnMut(u32)) {
     let [outer, inner, start, end, after_end, body, second_body, very_last, last] = *config;
     let body = if is_nop(second_body) { &[body][..] } else { &[body, second_body] };
     let (outer, inner) = (outer & 127, (inner & 127) as usize * body.len());
+    // A documented fault of Wormhole: one round with nothing but its end runs 129 times.
+    let overruns = !arch.is_blackhole && (outer, inner) == (1, 0) && is_nop(start);
+    let outer = if overruns { 129 } else { outer };
     for round in 1..=outer {
         [start].into_iter().filter(|&word| !is_nop(word)).for_each(&mut *emit);
         if inner > 0 {
@@ -97,12 +100,13 @@ impl Replay {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::arch::WORMHOLE;
 
     const N: u32 = NOP << 24;
 
     fn expanded(mop_config: [u32; 9], pushed: &[u32]) -> Vec<u32> {
         let (mut frontend, mut words) = (Frontend { mop_config, ..Frontend::default() }, Vec::new());
-        pushed.iter().for_each(|&word| frontend.expand(word, &mut |word| words.push(word)));
+        pushed.iter().for_each(|&word| frontend.expand(&WORMHOLE, word, &mut |word| words.push(word)));
         words
     }
 
@@ -120,6 +124,12 @@ mod tests {
             [2, 5, 6, 5, 8, 3, 2, 5, 6, 5, 7, 3]
         );
         assert_eq!(expanded([1, 2, N, N, 4, 5, N, 7, 8], &[0x0180_0000]), [5, 7]);
+    }
+
+    #[test]
+    fn template_1_overruns_with_one_empty_round() {
+        assert_eq!(expanded([1, 0, N, 3, N, 5, N, 7, 8], &[0x0180_0000]), [3; 129]);
+        assert_eq!(expanded([2, 0, N, 3, N, 5, N, 7, 8], &[0x0180_0000]), [3; 2]);
     }
 
     #[test]

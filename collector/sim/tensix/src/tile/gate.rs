@@ -62,6 +62,8 @@ pub struct Thread {
     pub(super) registers: [Word; 64],
     pub(super) config: [u16; 256],
     pub(super) dest: DestCounters,
+    /// For each unpacker, the context of an unpack that names none.
+    pub(super) next_context: [usize; 2],
     pub(super) last_work: FxHashMap<Path, Work>,
     /// The newest work on the FPU, and on the SFPU.
     pub(super) last_math: [Serial; 2],
@@ -84,6 +86,7 @@ impl Default for Thread {
             registers,
             config,
             dest,
+            next_context: [0; 2],
             last_work,
             last_math,
             log,
@@ -158,7 +161,7 @@ impl Turn<'_, '_> {
             return Err(Stop::Wait(Key::Idle(thread), None));
         }
         let first = queue.len();
-        frontend.expand(word, &mut |word| {
+        frontend.expand(self.tile.arch, word, &mut |word| {
             queue.push_back(Instruction { word, place, cycle, has_message: false, ends_push: false });
         });
         let Some(last) = queue.len().checked_sub(1).filter(|&last| last >= first) else { return Ok(()) };

@@ -26,7 +26,7 @@ pub struct Delivery {
 }
 
 impl Tile {
-    fn flags_end(&self) -> u32 {
+    pub(super) fn flags_end(&self) -> u32 {
         self.firmware_flags.len() as u32
     }
 

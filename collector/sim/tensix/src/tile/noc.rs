@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use super::address::NOC;
+use super::address::{NOC, PRIVATE};
 use super::{Attempt, Stop, Tile, Turn, latency};
 use crate::arch::{CoreId, Xy, bit, bits};
 use crate::memory::Word;
@@ -25,17 +25,20 @@ const ATOMICS_DONE: u32 = 0x200;
 const WRITES_ACKNOWLEDGED: u32 = 0x204;
 const READS_DONE: u32 = 0x208;
 const READS_SENT: u32 = 0x214;
+const ATOMICS_SENT: u32 = 0x218;
+const POSTED_ATOMICS_SENT: u32 = 0x21C;
 const WRITES_SENT: u32 = 0x228;
 const POSTED_WRITES_SENT: u32 = 0x22C;
 const WRITES_STARTED: u32 = 0x230;
 const POSTED_WRITES_STARTED: u32 = 0x234;
 const READS_STARTED: u32 = 0x238;
+const ATOMICS_STARTED: u32 = 0x23C;
 /// Sixteen each, by transaction id. They count down, and are always 0 here.
 const UNANSWERED: u32 = 0x240;
 const UNSENT: u32 = 0x280;
 
 pub fn is_counted(offset: u32) -> bool {
-    matches!(offset, ATOMICS_DONE..=READS_DONE | READS_SENT | WRITES_SENT..=READS_STARTED | UNANSWERED..0x2C0)
+    matches!(offset, ATOMICS_DONE..=READS_DONE | READS_SENT..=POSTED_ATOMICS_SENT | WRITES_SENT..0x2C0)
 }
 
 /// For each NoC and counter, a core's newest work on each path that a load of the counter would prove.
@@ -45,7 +48,7 @@ pub type Unproved = BTreeMap<(usize, u32), Vec<(Path, Serial)>>;
 pub enum RequestKind {
     Read,
     Write,
-    /// A write of four bytes that travel in the request.
+    /// A write of up to four bytes, which travel in the request.
     Inline(Word),
     Add(Word),
 }
@@ -87,6 +90,13 @@ impl Request {
     }
 }
 
+/// The first of 16 bytes that a mask of byte enables selects and how many, if they are at most four in a row.
+fn enabled_bytes(mask: u32) -> Option<(u32, u32)> {
+    let mask = (mask | mask >> 16) & 0xFFFF;
+    let (first, count) = (mask.trailing_zeros() % 32, mask.count_ones());
+    (count <= 4 && mask >> first == (1 << count) - 1).then_some((first, count))
+}
+
 impl Tile {
     fn decode(&self, who: Actor, noc: usize, buffer: u32) -> Attempt<(Request, u32)> {
         let word = |offset| self.register(NOC[noc] + buffer + offset);
@@ -97,6 +107,9 @@ impl Tile {
             _ if bit(control, 0) && (bits(length, 15, 12), bits(length, 6, 2)) != (1, 31) => {
                 return not_modelled("a NoC atomic other than a 32-bit add");
             }
+            _ if bit(control, 0) && bit(control, 4) && known(RETURN)? >= self.flags_end() => {
+                return not_modelled("a NoC atomic that returns the old value");
+            }
             _ if bit(control, 0) => (RequestKind::Add(data), "noc_semaphore_inc", TARGET, TARGET),
             0b0000 => (RequestKind::Read, "noc_async_read", TARGET, RETURN),
             0b0010 if !bit(control, 31) => (RequestKind::Write, "noc_async_write", RETURN, TARGET),
@@ -106,11 +119,18 @@ impl Tile {
         let (low, middle) = (known(remote)?, known(remote + 4)?);
         let (high, place) =
             if self.arch.is_blackhole { (middle, known(remote + 8)?) } else { (middle & 15, middle >> 4) };
-        let (low, bytes) = match kind {
-            RequestKind::Add(_) => (low & !15 | (length & 3) << 2, 4),
-            RequestKind::Inline(_) => (low & !3, 4),
+        let (kind, low, bytes) = match kind {
+            RequestKind::Add(_) => (kind, low & !15 | (length & 3) << 2, 4),
+            RequestKind::Inline(_) if self.arch.is_blackhole || low >= PRIVATE => (kind, low & !3, 4),
+            RequestKind::Inline(data) => {
+                let Some((first, bytes)) = enabled_bytes(length) else {
+                    return not_modelled("an inline NoC write of scattered bytes");
+                };
+                let data = Word { bits: data.bits.rotate_right(8 * first), ..data };
+                (RequestKind::Inline(data), low & !15 | first, bytes)
+            }
             _ if length > LONGEST => return not_modelled("a NoC request that is longer than L1"),
-            _ => (low, length),
+            _ => (kind, low, length),
         };
         let tiles = match (Xy::unpack(place), bit(control, 5) && control & 3 != 0) {
             (tile, false) => vec![tile],
@@ -161,12 +181,14 @@ impl Turn<'_, '_> {
         let (unanswered, unsent) = (UNANSWERED + 4 * request.transaction, UNSENT + 4 * request.transaction);
         let (once, sent_by, answer): (&[u32], &[u32], _) = match (request.kind, is_answered) {
             (RequestKind::Read, _) => (&[READS_SENT, READS_STARTED], &[], Some(READS_DONE)),
-            (RequestKind::Add(_), _) => (&[], &[], is_answered.then_some(ATOMICS_DONE)),
+            (RequestKind::Add(_), true) => (&[ATOMICS_SENT, ATOMICS_STARTED], &[], Some(ATOMICS_DONE)),
+            (RequestKind::Add(_), false) => (&[POSTED_ATOMICS_SENT], &[], None),
             (_, true) => (&[WRITES_SENT, WRITES_STARTED], &[WRITES_SENT, unsent], Some(WRITES_ACKNOWLEDGED)),
             (_, false) => (&[POSTED_WRITES_SENT, POSTED_WRITES_STARTED], &[POSTED_WRITES_SENT, unsent], None),
         };
-        once.iter().for_each(|&counter| self.tile.count(noc, counter, 1));
-        answer.into_iter().for_each(|counter| self.tile.count(noc, counter, receivers));
+        let packets = request.bytes.div_ceil(self.tile.arch.noc.packet_bytes).max(1) as usize;
+        once.iter().for_each(|&counter| self.tile.count(noc, counter, packets));
+        answer.into_iter().for_each(|counter| self.tile.count(noc, counter, packets * receivers));
         let answered_by: Vec<_> = answer.into_iter().flat_map(|counter| [counter, unanswered]).collect();
         let (agent, cycles) =
             (request.who.agent, request.bytes.div_ceil(latency::NOC_BYTES_PER_CYCLE).into());

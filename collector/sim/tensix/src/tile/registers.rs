@@ -28,7 +28,7 @@ impl Tile {
     pub(super) fn peek(&self, core: CoreId, load: Load) -> Option<Word> {
         let word = match (Region::of(load.address & !3, self.arch), core.thread()) {
             (Region::L1, _) => return Some(self.l1.load(load.address, load.bytes)),
-            (Region::TensixSync | Region::Mailbox(_) | Region::Dest, _) => return None,
+            (Region::TensixSync | Region::Mailbox(_) | Region::NotModelled(_), _) => return None,
             (Region::Semaphore(index), Some(_)) => Word::new(self.semaphores[index].value),
             (Region::MailboxTest(from), _) => {
                 Word::new(self.mailboxes[from.index()].iter().any(|&(to, _)| to == core).into())

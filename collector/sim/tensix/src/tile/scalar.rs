@@ -7,6 +7,9 @@ use crate::arch::{bit, bits};
 use crate::memory::Word;
 use crate::trace::Actor;
 
+/// Blackhole's three words that CFGSHIFTMASK takes its operand from.
+const SCRATCH: usize = 209;
+
 impl Tile {
     /// Where a word is kept, counting on from state 0 into state 1.
     pub(super) fn config_index(&self, word: usize) -> usize {
@@ -29,6 +32,15 @@ impl Tile {
         let index = self.thread_config_index(thread, word);
         self.config[index] = value;
     }
+
+    /// Copies a register into a configuration word, or with `wide` the aligned four that hold each.
+    fn copy_to_config(&mut self, thread: usize, register: usize, word: usize, wide: bool) {
+        let count = if wide { 4 } else { 1 };
+        for index in 0..count {
+            let value = self.threads[thread].registers[register / count * count + index];
+            self.set_config_word(thread, word / count * count + index, value);
+        }
+    }
 }
 
 fn with_field(old: Word, mask: u32, value: u32) -> Word {
@@ -41,6 +53,10 @@ impl Turn<'_, '_> {
         let tile = &mut *self.tile;
         let registers = &mut tile.threads[thread].registers;
         match word >> 24 {
+            // These forms read the packers' results.
+            SETDMAREG if bit(word, 7) && bit(word, 23) => {
+                registers[field(6, 3) * 4..][..4].fill(Word::UNKNOWN)
+            }
             SETDMAREG if bit(word, 7) => registers[field(6, 1)] = Word::UNKNOWN,
             SETDMAREG => {
                 // Half of an unknown register is worth knowing: page counts use the low half alone.
@@ -53,9 +69,7 @@ impl Turn<'_, '_> {
                 registers[field(17, 12)] =
                     registers[field(5, 0)].combine(second, |a, b| arithmetic(word, a, b));
             }
-            LOADIND => registers[field(11, 6)] = Word::UNKNOWN,
             LOADREG => registers[field(23, 18)] = Word::UNKNOWN,
-            STOREIND => return Err(Stop::Lost("STOREIND is not modelled".into())),
             STOREREG => {
                 let (address, value) = (PRIVATE + 4 * bits(word, 17, 0), registers[field(23, 18)]);
                 if matches!(Region::of(address, tile.arch), Region::Noc { .. }) {
@@ -63,23 +77,52 @@ impl Turn<'_, '_> {
                 }
                 return self.write_register(who, address, value);
             }
-            WRCFG => {
-                let (count, registers) = (if bit(word, 15) { 4 } else { 1 }, *registers);
-                let (from, to) = (field(21, 16) / count * count, field(10, 0) / count * count);
-                (0..count)
-                    .for_each(|index| tile.set_config_word(thread, to + index, registers[from + index]));
+            WRCFG => tile.copy_to_config(thread, field(21, 16), field(10, 0), bit(word, 15)),
+            // Its other targets are address counters.
+            REG2FLOP if field(21, 20) == 0 => {
+                let to = tile.arch.config.first_flop + field(12, 6);
+                tile.copy_to_config(thread, field(5, 0), to, field(23, 22) == 0);
             }
             RDCFG => tile.threads[thread].registers[field(21, 16)] = tile.config_word(thread, field(10, 0)),
-            SETC16 => tile.threads[thread].config[field(23, 16)] = word as u16,
+            SETC16 => {
+                let state = &mut tile.threads[thread];
+                state.config[field(23, 16)] = word as u16;
+                if field(23, 16) == tile.arch.config.thread_unpack_context {
+                    let resets = (0..2).filter(|&src| bit(word, 4 + 8 * src as u32));
+                    resets.for_each(|src| state.next_context[src] = 0);
+                }
+            }
             opcode @ RMWCIB0..=RMWCIB3 => {
                 let (old, shift) = (tile.config_word(thread, field(7, 0)), 8 * (opcode - RMWCIB0));
                 let new = with_field(old, bits(word, 23, 16) << shift, bits(word, 15, 8) << shift);
                 tile.set_config_word(thread, field(7, 0), new);
             }
-            CFGSHIFTMASK => tile.set_config_word(thread, field(7, 0), Word::UNKNOWN),
+            CFGSHIFTMASK => {
+                let scratch = SCRATCH + if field(9, 8) == 3 { thread } else { field(9, 8) };
+                let [old, operand] = [field(7, 0), scratch].map(|index| tile.config_word(thread, index));
+                tile.set_config_word(
+                    thread,
+                    field(7, 0),
+                    old.combine(operand, |a, b| shift_and_mask(word, a, b)),
+                );
+            }
             _ => {}
         }
         Ok(())
+    }
+}
+
+fn shift_and_mask(word: u32, old: u32, operand: u32) -> u32 {
+    let (mask, rotation) = (u32::MAX >> (31 - bits(word, 19, 15)), bits(word, 14, 10));
+    let operand = (operand & mask).rotate_right(rotation);
+    let old = if bit(word, 23) { old } else { old & !mask.rotate_right(rotation) };
+    let logical = if bit(word, 22) { !operand } else { operand };
+    match bits(word, 22, 20) {
+        0 | 4 => old | logical,
+        1 | 5 => old & logical,
+        2 | 6 => old ^ logical,
+        3 => old.wrapping_add(operand),
+        _ => old.wrapping_sub(operand),
     }
 }
 

@@ -3,13 +3,13 @@
 use trace_formats::AccessKind::{self, Read, Write};
 
 use super::src_banks::{Need, selected};
-use super::{Attempt, Stop, Turn, latency};
+use super::{Attempt, Stop, Tile, Turn, latency};
 use crate::arch::{bit, bits};
 use crate::trace::{Actor, Path, Serial, Touch};
 
-/// The bytes that stand for a unit's access to L1 where there are no circular buffers to give its extent.
+/// The bytes of L1 that a unit touches for certain. Only a circular buffer's pages give the full extent.
 const FIRST_BYTES: u32 = 16;
-/// The bytes that a pack is then taken to fill with unknown data: a tile of 16-bit numbers.
+/// The bytes that a pack with no buffer is taken to fill with unknown data: a tile of 16-bit numbers.
 const TILE_BYTES: u32 = 2048;
 
 macro_rules! opcodes {
@@ -30,9 +30,10 @@ macro_rules! opcodes {
 
 opcodes! {
     NOP = 0x02, MOVD2A = 0x08, MOVDBGA2D = 0x09, MOVD2B = 0x0A, MOVB2A = 0x0B, ZEROACC = 0x10, MOVA2D = 0x12,
-    MOVB2D = 0x13, TRNSPSRCB = 0x16, SHIFTXB = 0x18, MVMUL = 0x26, ELWMUL = 0x27, ELWADD = 0x28, DOTPV = 0x29,
-    ELWSUB = 0x30, GMPOOL = 0x33, GAPOOL = 0x34, CLEARDVALID = 0x36, SETRWC = 0x37, INCRWC = 0x38,
-    XMOV = 0x40, PACR = 0x41, UNPACR = 0x42, UNPACR_NOP = 0x43, SETDMAREG = 0x45, LOADIND = 0x49,
+    MOVB2D = 0x13, TRNSPSRCB = 0x16, SHIFTXA = 0x17, SHIFTXB = 0x18, MVMUL = 0x26, ELWMUL = 0x27,
+    ELWADD = 0x28, DOTPV = 0x29, ELWSUB = 0x30, GMPOOL = 0x33, GAPOOL = 0x34, CLEARDVALID = 0x36,
+    SETRWC = 0x37, INCRWC = 0x38, XMOV = 0x40, PACR = 0x41, UNPACR = 0x42, UNPACR_NOP = 0x43,
+    SETDMAREG = 0x45, REG2FLOP = 0x48, LOADIND = 0x49,
     PACR_SETREG = 0x4A, SETDVALID = 0x57, ADDDMAREG = 0x58, SUBDMAREG = 0x59, MULDMAREG = 0x5A,
     BITWOPDMAREG = 0x5B, SHIFTDMAREG = 0x5C, CMPDMAREG = 0x5D, ATINCGET = 0x61, ATINCGETPTR = 0x62,
     ATSWAP = 0x63, ATCAS = 0x64, STOREIND = 0x66, STOREREG = 0x67, LOADREG = 0x68, SFPLOAD = 0x70,
@@ -68,6 +69,15 @@ pub struct Work {
     pub address: u32,
 }
 
+impl Tile {
+    /// Sets an unpacker's counter to the context after `context`.
+    fn count_on_from(&mut self, thread: usize, src: usize, context: usize) {
+        let settings = self.config_word(thread, self.arch.config.unpack_settings[src]).bits;
+        self.threads[thread].next_context[src] =
+            if context + 1 < 1 << bits(settings, 7, 6) { context + 1 } else { 0 };
+    }
+}
+
 impl Turn<'_, '_> {
     pub(super) fn run_on_unit(&mut self, who: Actor, thread: usize, word: u32) -> Attempt {
         use opcode::*;
@@ -86,7 +96,7 @@ impl Turn<'_, '_> {
                 self.touch_dest(who, thread, word);
                 Ok(())
             }
-            XMOV | PACR_SETREG | ATINCGET..=ATCAS | STREAMWAIT => {
+            XMOV | PACR_SETREG | LOADIND | STOREIND | ATINCGET..=ATCAS | STREAMWAIT => {
                 Err(Stop::Lost(format!("{} is not modelled", name(word))))
             }
             NOP | 0x05 | 0x44..=0x68 | 0xB0..=0xB8 => self.run_scalar(who, thread, word),
@@ -106,8 +116,8 @@ impl Turn<'_, '_> {
         use opcode::*;
         let (needs, releases) = match word >> 24 {
             MVMUL..=DOTPV | ELWSUB | GMPOOL | GAPOOL => (0b11, bits(word, 23, 22)),
-            MOVA2D => (0b01, 0),
-            MOVB2D | MOVB2A | TRNSPSRCB => (0b10, 0),
+            MOVA2D | SHIFTXA => (0b01, 0),
+            MOVB2D | MOVB2A | TRNSPSRCB | SHIFTXB => (0b10, 0),
             // The manual has no wait here, but stock kernels lose step without one.
             SETRWC => (bits(word, 23, 22), bits(word, 23, 22)),
             _ => (0, 0),
@@ -139,16 +149,28 @@ impl Turn<'_, '_> {
 
     fn unpack(&mut self, who: Actor, thread: usize, word: u32) -> Attempt {
         let (src, words) = (bit(word, 23).into(), &self.tile.arch.config);
-        let offset = self.tile.threads[thread].config[words.thread_unpack_context] >> (8 * src) & 15;
-        let context = bit(word, 7).then_some((bits(word, 12, 10) as usize + usize::from(offset)) % 8);
-        // These two forms flush a cache and step a counter.
-        let moves_data = !bit(word, 1) && !bit(word, 13);
-        let dest = if src == 0 && moves_data { self.tile.unpacked_rows(thread, context)? } else { None };
-        if dest.is_none() || bit(word, 6) {
-            self.await_src(who, [Need::UnpackersBankFree(src)].into_iter())?;
+        let state = &self.tile.threads[thread];
+        // These two forms flush a cache and step the counter of contexts.
+        if bit(word, 1) || bit(word, 13) {
+            if bit(word, 13) {
+                self.tile.count_on_from(thread, src, state.next_context[src]);
+            }
+            return Ok(());
         }
-        let address = words.unpack_address[src] + context.unwrap_or(0) % 4;
-        self.start_transfer(who, thread, Path::Unpacker(src), moves_data.then_some((Read, address)));
+        let offset = usize::from(state.config[words.thread_unpack_context] >> (8 * src) & 15);
+        let named = if bit(word, 3) { state.next_context[src] } else { bits(word, 12, 10) as usize };
+        let context = bit(word, 7).then_some((named + offset) % 8);
+        let dest = if src == 0 { self.tile.unpacked_rows(thread, context)? } else { None };
+        // An unpack to Dest waits for SrcA's bank too.
+        self.await_src(who, [Need::UnpackersBankFree(src)].into_iter())?;
+        let setting = |index: usize| self.tile.config_word(thread, words.unpack_address[src] + index).bits;
+        let context = context.unwrap_or(0);
+        let address = setting(context).wrapping_add(setting(16 + context % 4) & 0xFFFF);
+        // Bit 4 unpacks zeros.
+        self.start_transfer(who, thread, Path::Unpacker(src), address, (!bit(word, 4)).then_some(Read));
+        if bit(word, 7) && bit(word, 3) {
+            self.tile.count_on_from(thread, src, context);
+        }
         dest.into_iter().for_each(|touch| self.trace.access(who, touch.on(Path::Unpacker(0))));
         if bit(word, 6) {
             self.give(who, src);
@@ -173,7 +195,8 @@ impl Turn<'_, '_> {
 
     fn pack(&mut self, who: Actor, thread: usize, word: u32) -> Attempt {
         let rows = self.tile.packed_rows(thread)?;
-        self.start_transfer(who, thread, Path::Packer, Some((Write, self.tile.arch.config.pack_address)));
+        let address = self.tile.config_word(thread, self.tile.arch.config.pack_address).bits;
+        self.start_transfer(who, thread, Path::Packer, address, (!bit(word, 1)).then_some(Write));
         // A flush and a write of zeros read nothing.
         if !bit(word, 1) && !bit(word, 12) {
             self.trace.access(who, rows.on(Path::Packer));
@@ -181,21 +204,29 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Starts an unpack or a pack. `l1` is how it touches L1, and the configuration word that says where.
-    fn start_transfer(&mut self, who: Actor, thread: usize, path: Path, l1: Option<(AccessKind, usize)>) {
+    /// Starts an unpack or a pack of the tile that follows `header`, which counts 16-byte units of L1.
+    fn start_transfer(
+        &mut self,
+        who: Actor,
+        thread: usize,
+        path: Path,
+        header: u32,
+        kind: Option<AccessKind>,
+    ) {
         let cycles = if path == Path::Packer { latency::PACK } else { latency::UNPACK };
         let serial = self.trace.start(who.agent, path, cycles, latency::UNIT_RESULT);
-        let Some((kind, word)) = l1 else { return };
-        // The word counts 16-byte units, and points at a header that comes before the tile.
-        let address = ((self.tile.config_word(thread, word).bits & 0x1_FFFF) + 1) * 16;
-        if self.tile.launch.is_some() {
+        let address = ((header & 0x1_FFFF) + 1) * 16;
+        let has_buffers = self.tile.launch.is_some();
+        if has_buffers {
             let state = &mut self.tile.threads[thread];
             state.last_work.insert(path, Work { who, serial, number: state.passed + 1, address });
             self.trace.keep_slot(who.agent, path);
-        } else if self.tile.is_data(address) && address < self.tile.l1.len() {
+        }
+        let is_checked = self.tile.is_data(address) && address < self.tile.l1.len();
+        if let Some(kind) = kind.filter(|_| is_checked) {
             self.trace.access(who, Touch::new(kind, self.tile.l1_memory, address, FIRST_BYTES).on(path));
             if kind == Write {
-                self.tile.l1.forget(address, TILE_BYTES);
+                self.tile.l1.forget(address, if has_buffers { FIRST_BYTES } else { TILE_BYTES });
             }
         }
     }

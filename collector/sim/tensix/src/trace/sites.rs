@@ -130,6 +130,8 @@ impl<'a> Sites<'a> {
 }
 
 /// The position of the outermost line that the kernel's author wrote, past any start-up code.
+///
+/// A lambda's body is part of the function that holds it, so a line there comes before the call.
 fn users_own(lines: &[Line]) -> usize {
     let is_own = |line: &Line| {
         !LIBRARIES.iter().any(|library| line.file.contains(library))
@@ -137,5 +139,30 @@ fn users_own(lines: &[Line]) -> usize {
     };
     let in_header = |line: &Line| line.file.ends_with(".h") || line.file.ends_with(".hpp");
     let in_source = lines.iter().position(|line| is_own(line) && !in_header(line));
-    in_source.or_else(|| lines.iter().position(is_own)).unwrap_or(0)
+    let outermost = in_source.or_else(|| lines.iter().position(is_own)).unwrap_or(0);
+    let is_lambda = |line: &&Line| {
+        line.file == lines[outermost].file
+            && line.function.as_deref().is_some_and(|name| name.ends_with("operator"))
+    };
+    outermost + lines[outermost + 1..].iter().take_while(is_lambda).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_site_starts_at_the_authors_line_or_in_the_lambda_that_it_calls() {
+        let line =
+            |file: &str, function: &str| Line { file: file.into(), line: 1, function: Some(function.into()) };
+        let start = |callee| {
+            users_own(&[
+                line("tt_metal/hw/brisck.cc", "_start"),
+                line("k.cpp", "kernel_main"),
+                line("k.cpp", callee),
+                line("tt_metal/hw/api.h", "operator"),
+            ])
+        };
+        assert_eq!(["helper", "operator"].map(start), [1, 2]);
+    }
 }
