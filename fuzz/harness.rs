@@ -1,0 +1,78 @@
+//! What the fuzz targets share. Each saves its input as a file and takes it the way a user's file goes:
+//! through detection, its parser, the analyzer and a report. Any panic, hang or large allocation is a find.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io, process};
+
+use trace_analyzer::stalls::Grouping;
+use trace_check::stalls::{StallReport, measure};
+use trace_check::{Options, Progress, Report};
+use trace_report::{Detail, Format, StallFormat, Style};
+
+/// Saves a file in a folder of this process's own.
+pub fn save(name: &str, bytes: &[u8]) -> PathBuf {
+    let folder = env::temp_dir().join(format!("trace-fuzz-{}", process::id()));
+    let path = folder.join(name);
+    fs::create_dir_all(folder).and_then(|()| fs::write(&path, bytes)).expect("the temporary folder has room");
+    path
+}
+
+/// The parts of an input before and after its first zero byte, for targets that need two texts.
+pub fn halves(input: &[u8]) -> (&[u8], &[u8]) {
+    input.iter().position(|&byte| byte == 0).map_or((input, b""), |at| (&input[..at], &input[at + 1..]))
+}
+
+/// Saves a kernel, and beside it the launch file that follows it in `input`.
+pub fn save_kernel(name: &str, input: &[u8]) -> PathBuf {
+    let (kernel, launch) = halves(input);
+    save("kernel.launch.json", if launch.is_empty() { b"{}" } else { launch });
+    save(name, kernel)
+}
+
+/// Options under which a run is short, and uses one thread.
+pub fn options() -> Options {
+    let mut options = Options::default();
+    options.jobs = Some(NonZeroUsize::MIN);
+    options.step_limit = Some(5_000);
+    options.groups = "0".parse().expect("0 is a group");
+    options
+}
+
+/// A number that follows from the input alone, to choose what else is done with it.
+pub fn dice(input: &[u8]) -> usize {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(input);
+    hasher.finish() as usize
+}
+
+/// Checks a file, and writes its report in one format.
+pub fn check(path: &Path, options: &Options, dice: usize) -> Report {
+    let report = trace_check::check(&[path.into()], options, &Progress::default());
+    _ = Format::ALL[dice % Format::ALL.len()].write(&report, &Style::default(), &mut io::sink());
+    report
+}
+
+/// Measures a file's stalls, and writes them in one format.
+pub fn stalls(path: &Path, dice: usize) {
+    let grouping = Grouping::ALL[(dice >> 8) % Grouping::ALL.len()];
+    let report = StallReport::new(measure(&[path.into()], &options(), grouping), None, &[]);
+    let format = StallFormat::ALL[dice % StallFormat::ALL.len()];
+    _ = format.write(&report, Detail::default(), &options(), &mut io::sink());
+}
+
+/// Checks a file, and now and then does one more of the things that the command can do with it.
+pub fn exercise(path: &Path, dice: usize) {
+    let report = check(path, &options(), dice);
+    match (dice >> 16) % 8 {
+        _ if report.inputs[0].error.is_some() => {}
+        0 => stalls(path, dice),
+        1 => _ = trace_report::write_audit(&report.inputs[0], &options(), &mut io::sink()),
+        2 => {
+            _ = trace_check::trace_of(path, &options())
+                .map(|source| trace_formats::text::write(&*source, &mut io::sink()));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,6 @@
+//! A debug buffer as debuggers and dump tools print it.
+#![no_main]
+
+use trace_fuzz::{dice, exercise, save};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| exercise(&save("dump.txt", input), dice(input)));

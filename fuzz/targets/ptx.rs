@@ -1,0 +1,14 @@
+//! PTX, and after a zero byte its launch file. Some inputs are also instrumented.
+#![no_main]
+
+use trace_collector::instrument::{Probes, instrument, launch_file};
+use trace_fuzz::{dice, exercise, options, save_kernel};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let (path, options, dice) = (save_kernel("kernel.ptx", input), options(), dice(input));
+    exercise(&path, dice);
+    if (dice >> 24) % 4 == 0 {
+        _ = instrument(&path, &options.launch, &options.groups, &Probes::default())
+            .map(|kernel| launch_file(&kernel.launch));
+    }
+});

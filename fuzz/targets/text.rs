@@ -1,0 +1,6 @@
+//! The text form of a trace.
+#![no_main]
+
+use trace_fuzz::{dice, exercise, save};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| exercise(&save("run.trace.txt", input), dice(input)));
