@@ -15,5 +15,6 @@ mod reports;
 mod samples;
 mod settings;
 mod stalls;
+mod stored;
 mod support;
 mod tensix;

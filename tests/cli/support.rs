@@ -34,6 +34,17 @@ impl Scratch {
         scratch
     }
 
+    /// A directory with copies of the files in `tests/stored`.
+    pub fn with_stored() -> Self {
+        let scratch = Self::new();
+        for entry in
+            fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored")).unwrap().map(Result::unwrap)
+        {
+            fs::copy(entry.path(), scratch.path(entry.file_name())).unwrap();
+        }
+        scratch
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }

@@ -7,6 +7,7 @@ macro_rules! ids {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
+        #[allow(clippy::exhaustive_structs, reason = "an id is its number")]
         pub struct $name(pub u32);
 
         impl $name {
@@ -39,6 +40,7 @@ ids! {
 /// A set of an agent's lanes, lane 0 in bit 0. Bits past the agent's last lane mean nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
+#[allow(clippy::exhaustive_structs, reason = "a set of lanes is its mask")]
 pub struct Lanes(pub u64);
 
 impl Lanes {
