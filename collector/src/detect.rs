@@ -6,7 +6,7 @@
 use std::io::Read;
 use std::path::Path;
 
-use trace_formats::Form;
+use trace_formats::{AtomicFile, Form};
 
 use crate::Error;
 use crate::file::{InputFile, decode};
@@ -31,6 +31,28 @@ pub(crate) enum Kind {
     Profile(Profile),
 }
 
+impl Kind {
+    /// The largest file that is read.
+    pub fn most_bytes(self) -> u64 {
+        match self {
+            Self::Container => u64::MAX,
+            Self::Dump | Self::TensixRecording => 4 << 30,
+            Self::TextTrace => trace_formats::limits::TEXT_BYTES as u64,
+            Self::Profile(_) | Self::WatcherLog => 1 << 30,
+            Self::Amdgcn | Self::Ptx => 64 << 20,
+            Self::TensixLaunch => 16 << 20,
+        }
+    }
+
+    /// Whether its lines have a limit too. JSON, initialisers and lists of hex words may fill one line.
+    pub fn has_short_lines(self) -> bool {
+        matches!(
+            self,
+            Self::TextTrace | Self::WatcherLog | Self::Profile(Profile::DeviceLog | Profile::Stats)
+        )
+    }
+}
+
 const ENDINGS: [(&str, Kind); 6] = [
     (".trace.zst", Kind::Container),
     (".trace.txt", Kind::TextTrace),
@@ -41,13 +63,14 @@ const ENDINGS: [(&str, Kind); 6] = [
 ];
 
 /// Whether a file that was found in a folder is one to check. One that cannot be read is, so that
-/// the failure is reported.
+/// the failure is reported. What a killed writer left behind is not.
 pub fn is_input(path: &Path) -> bool {
     // A `code.json` stands for the wave files beside it.
     let stands_alone =
         |kind| kind != Kind::Profile(Profile::Wave) || !path.with_file_name("code.json").is_file();
-    by_name(path).is_some()
-        || InputFile::new(path).map_or(true, |file| by_content(&file.head).is_some_and(stands_alone))
+    let has_input =
+        || InputFile::new(path).map_or(true, |file| by_content(&file.head).is_some_and(stands_alone));
+    !AtomicFile::is_unfinished(path) && (by_name(path).is_some() || has_input())
 }
 
 /// Whether `path` is a regular file that holds a profile or a watcher log.

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::Error;
+use crate::detect::{self, Kind};
+use crate::{Error, describe_io_error};
 
 /// How much of a file its kind is told from.
 const HEAD_BYTES: u64 = 1 << 18;
@@ -40,6 +41,13 @@ impl<'a> InputFile<'a> {
     pub fn content(&self) -> &Path {
         self.copy.as_ref().map_or(self.path, NamedTempFile::path)
     }
+
+    /// Reads it as text, within the limits of its kind.
+    pub fn text(&self, kind: Kind) -> Result<String, Error> {
+        let read =
+            if kind.has_short_lines() { trace_sim::file::read_lines } else { trace_sim::file::read_text };
+        read(self.content(), kind.most_bytes())
+    }
 }
 
 fn copy_of(mut pipe: impl Read) -> io::Result<NamedTempFile> {
@@ -47,49 +55,29 @@ fn copy_of(mut pipe: impl Read) -> io::Result<NamedTempFile> {
     let mut head = Vec::new();
     pipe.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     io::copy(&mut &head[..], &mut copy)?;
-    // An endless device is refused on its first bytes, before it fills the disk.
-    if crate::detect::by_content(&head).is_some() {
-        io::copy(&mut pipe, &mut copy)?;
+    // An endless device is refused on its first bytes, or else at the limit of its kind.
+    if let Some(kind) = detect::by_content(&head) {
+        io::copy(&mut pipe.take(kind.most_bytes()), &mut copy)?;
     }
     Ok(copy)
 }
 
-/// The operating system's message without its number.
-pub fn describe_io_error(error: &io::Error) -> String {
-    let message = error.to_string();
-    message.rsplit_once(" (os error").map_or(&*message, |(words, _)| words).into()
-}
-
 /// Reads a text file of at most `limit` bytes, in UTF-8 or, after a byte-order mark, UTF-16.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
-    read(path, limit).map_err(|error| error.in_file(path))
+    trace_sim::file::read_text(path, limit).map_err(|error| error.in_file(path))
 }
 
-/// As [`read_text`], with an error that names no file.
-pub(crate) fn read(path: &Path, limit: u64) -> Result<String, Error> {
-    let failed = |error| Error::new(describe_io_error(&error));
-    let file = File::open(path).map_err(failed)?;
-    let mut bytes = Vec::new();
-    let mut size = file.metadata().map_err(failed)?.len();
-    if size <= limit {
-        size = file.take(limit + 1).read_to_end(&mut bytes).map_err(failed)? as u64;
-    }
-    match size <= limit {
-        true => Ok(decode(&bytes)),
-        false => Err(Error::new(format!("the file is too large; the limit is {} MiB", limit >> 20))),
-    }
+/// The text that a file's first bytes hold.
+pub(crate) fn decode(head: &[u8]) -> String {
+    trace_sim::file::decode(head.into())
 }
 
-/// Bytes that are not text become replacement characters, which do no harm in a comment.
-pub(crate) fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into(),
-    };
-    // With bare carriage returns, a first comment would swallow the whole file.
-    if text.contains('\n') { text } else { text.replace('\r', "\n") }
+/// The file at `path`, or else one whose name differs from it only in the case of ASCII letters.
+pub(crate) fn in_any_case(path: &Path) -> Option<PathBuf> {
+    if path.exists() {
+        return Some(path.into());
+    }
+    let (wanted, entries) = (path.file_name()?, Path::new(".").join(path.parent()?).read_dir().ok()?);
+    let names = entries.flatten().map(|entry| entry.file_name());
+    names.filter(|name| name.eq_ignore_ascii_case(wanted)).min().map(|name| path.with_file_name(name))
 }

@@ -15,8 +15,7 @@ pub use trace_sim_ptx::{Instrumented, Probes};
 
 use crate::buffer::Dumps;
 use crate::detect::{self, Kind};
-use crate::file::{self, InputFile};
-use crate::kernel::LARGEST_KERNEL;
+use crate::file::InputFile;
 use crate::{Error, Groups, LaunchOptions, describe_io_error, launch};
 
 /// Rewrites the PTX kernel at `path` so that the chosen groups of its launch record themselves.
@@ -33,7 +32,7 @@ pub fn instrument(
                 "only PTX can be instrumented; `trace-analyze header` prints recorders for other targets",
             ));
         }
-        let text = file::read(file.content(), LARGEST_KERNEL)?;
+        let text = file.text(Kind::Ptx)?;
         let kernel = trace_sim_ptx::Kernel::load(&text, path, &launch::find(path, options)?)?;
         kernel.instrument(&groups.choose(kernel.launch().group_count())?, probes)
     };

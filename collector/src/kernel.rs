@@ -6,10 +6,7 @@ use std::path::Path;
 use trace_formats::{Header, TraceWriter};
 use trace_sim::{LaunchFile, Simulator};
 
-use crate::file::{self, InputFile};
 use crate::{Error, Groups, Input, LaunchOptions, Run, launch};
-
-pub(crate) const LARGEST_KERNEL: u64 = 64 << 20;
 
 /// A program that is ready to run, any number of times and from any thread.
 pub struct Kernel {
@@ -27,13 +24,13 @@ impl Kernel {
 
     /// Finds the launch of a kernel in assembly text, and passes the text, its path and the launch to `load`.
     pub(crate) fn gpu(
-        file: &InputFile,
+        text: &str,
+        path: &Path,
         options: &LaunchOptions,
         load: fn(&str, &Path, &LaunchFile) -> Result<Box<dyn Simulator>, Error>,
     ) -> Result<Input, Error> {
-        let text = file::read(file.content(), LARGEST_KERNEL)?;
-        let launch = launch::find(file.path, options)?;
-        let simulator = load(&text, file.path, &launch)?;
+        let launch = launch::find(path, options)?;
+        let simulator = load(text, path, &launch)?;
         Ok(Input::Kernel(Self { simulator, label: launch.label, groups_are_alike: true }))
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use trace_sim::LaunchFile;
 
+use crate::file::in_any_case;
 use crate::{Error, triton};
 
 /// What the user says about a launch. Each part replaces that part of the launch file.
@@ -52,14 +53,6 @@ fn file_beside(kernel: &Path) -> Option<PathBuf> {
     let has_two = inner
         .extension()
         .is_some_and(|it| ["ptx", "amdgcn", "s"].iter().any(|own| it.eq_ignore_ascii_case(own)));
-    let exact = kernel.with_extension("launch.json");
-    if exact.exists() {
-        return Some(exact);
-    }
-    let wanted = if has_two { inner.with_extension("launch.json") } else { exact };
-    let entries = Path::new(".").join(kernel.parent()?).read_dir().ok()?;
-    let names = entries.flatten().map(|entry| entry.file_name());
-    let name =
-        names.filter(|name| wanted.file_name().is_some_and(|it| it.eq_ignore_ascii_case(name))).min()?;
-    Some(kernel.with_file_name(name))
+    let as_named = || in_any_case(&kernel.with_extension("launch.json"));
+    as_named().or_else(|| has_two.then(|| in_any_case(&inner.with_extension("launch.json")))?)
 }

@@ -21,11 +21,12 @@ use std::path::Path;
 use trace_formats::{ReadError, Source, TraceFile};
 
 pub use detect::{is_from_another_tool, is_input};
-pub use file::{describe_io_error, read_text};
+pub use file::read_text;
 pub use groups::Groups;
 pub use kernel::Kernel;
 pub use launch::LaunchOptions;
-pub use trace_sim::{Error, Run, Schedule};
+pub use trace_sim::file::describe_io_error;
+pub use trace_sim::{Error, Run, Schedule, wording};
 pub use trace_sim_tensix::Capture as TtsimCapture;
 
 use detect::Kind;
@@ -40,31 +41,28 @@ pub enum Input {
     Kernel(Kernel),
 }
 
-const LARGEST_TEXT_TRACE: u64 = 2 << 30;
-
 /// Opens a file of any kind that holds events or can make them. The path `-` is standard input.
 ///
 /// `threads` says how many the caller has for this input. One that no group needs decodes ahead.
 pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Input, Error> {
     let open = || {
         let file = InputFile::new(path)?;
-        match detect::kind(&file)? {
+        let kind = detect::kind(&file)?;
+        match kind {
             Kind::Container => trace(TraceFile::open(file.content()).map(|trace| {
                 let has_spare_thread = threads > trace.group_count().max(1);
                 trace.decode_ahead(has_spare_thread)
             })),
-            Kind::TextTrace => {
-                trace(trace_formats::text::parse(&file::read(file.content(), LARGEST_TEXT_TRACE)?))
-            }
+            Kind::TextTrace => trace(trace_formats::text::parse(&file.text(kind)?)),
             Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(&file)?.to_trace()?))),
-            Kind::Amdgcn => Kernel::gpu(&file, options, |text, path, launch| {
+            Kind::Amdgcn => Kernel::gpu(&file.text(kind)?, path, options, |text, path, launch| {
                 Ok(Box::new(trace_sim_amdgcn::Kernel::load(text, path, launch)?))
             }),
-            Kind::Ptx => Kernel::gpu(&file, options, |text, path, launch| {
+            Kind::Ptx => Kernel::gpu(&file.text(kind)?, path, options, |text, path, launch| {
                 Ok(Box::new(trace_sim_ptx::Kernel::load(text, path, launch)?))
             }),
-            Kind::Profile(profile) => trace(Ok(import::read(profile, &file)?)),
-            Kind::WatcherLog => trace(Ok(watcher::read(&file::read(file.content(), LARGEST_TEXT_TRACE)?)?)),
+            Kind::Profile(profile) => trace(Ok(import::read(profile, &file.text(kind)?, path)?)),
+            Kind::WatcherLog => trace(Ok(watcher::read(&file.text(kind)?)?)),
             Kind::TensixLaunch | Kind::TensixRecording => {
                 Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(file.content())?)))
             }

@@ -20,27 +20,27 @@ pub const MEMORY_BYTES: u32 = 1 << 26;
 pub const GROUPS: usize = 1 << 20;
 
 /// Chunks in a container.
-pub const CHUNKS: usize = 1 << 22;
+pub(crate) const CHUNKS: usize = 1 << 22;
 /// Bytes in the payload of one chunk, decompressed.
-pub const CHUNK_BYTES: usize = 1 << 23;
+pub(crate) const CHUNK_BYTES: usize = 1 << 23;
 /// Bytes in the payload of a header or tables chunk.
-pub const JSON_CHUNK_BYTES: usize = 1 << 20;
+pub(crate) const JSON_CHUNK_BYTES: usize = 1 << 20;
 /// Bytes in all the tables chunks of one group.
-pub const TABLE_BYTES: usize = 1 << 26;
+pub(crate) const TABLE_BYTES: usize = 1 << 26;
 /// Distinct events, or timings, in one chunk.
-pub const CHUNK_ENTRIES: usize = 1 << 16;
+pub(crate) const CHUNK_ENTRIES: usize = 1 << 16;
 /// Words, or spans, in one chunk.
-pub const CHUNK_WORDS: usize = 1 << 19;
+pub(crate) const CHUNK_WORDS: usize = 1 << 19;
 
 /// Bytes in a file of the text form.
 pub const TEXT_BYTES: usize = 1 << 31;
 /// Bytes in one line of the text form.
 pub const LINE_BYTES: usize = 1 << 22;
 /// Words in one line of the text form.
-pub const LINE_WORDS: usize = 64;
+pub(crate) const LINE_WORDS: usize = 64;
 /// `repeat` blocks inside each other.
-pub const NESTING: usize = 8;
+pub(crate) const NESTING: usize = 8;
 /// Steps that the lists and `repeat` blocks of one text expand to.
-pub const EXPANDED_STEPS: usize = 1 << 20;
+pub(crate) const EXPANDED_STEPS: usize = 1 << 20;
 /// Spans that the lists and `repeat` blocks of one text expand to.
-pub const EXPANDED_SPANS: usize = 1 << 23;
+pub(crate) const EXPANDED_SPANS: usize = 1 << 23;

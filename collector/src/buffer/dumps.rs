@@ -14,10 +14,9 @@ use super::group::{GroupReader, RingEnd};
 use super::manifest::{self, Description};
 use super::tables::{Seat, fixed_tables};
 use super::{Summary, hex};
-use crate::file::{self, InputFile};
-use crate::{Error, describe_io_error};
-
-const LARGEST_DUMP: u64 = 4 << 30;
+use crate::Error;
+use crate::detect::Kind;
+use crate::file::InputFile;
 
 /// Dumps of the debug buffers of one run, read into memory and found to fit together.
 pub struct Dumps {
@@ -177,14 +176,14 @@ impl Dumps {
 
 /// The buffers in a file, which may follow each other with padding between.
 fn buffers_of(file: &InputFile) -> Result<Vec<Buffer>, Error> {
-    let failed = |error| Error::new(describe_io_error(&error));
-    if file.content().metadata().map_err(failed)?.len() > LARGEST_DUMP {
-        return Err(Error::new(format!("the file is too large; the limit is {} MiB", LARGEST_DUMP >> 20)));
-    }
     let bytes = match &file.head[..] {
         [] => return Err(Error::new("the file is empty")),
-        head if head.starts_with(&MAGIC) => std::fs::read(file.content()).map_err(failed)?,
-        head if super::recognises(head) => hex::parse(&file::read(file.content(), LARGEST_DUMP)?)?,
+        head if head.starts_with(&MAGIC) => {
+            // A wrong control block is refused before gigabytes are read.
+            layout_at(head, 0)?;
+            trace_sim::file::read(file.content(), Kind::Dump.most_bytes())?
+        }
+        head if super::recognises(head) => hex::parse(&file.text(Kind::Dump)?)?,
         head if head.iter().take(CONTROL_BYTES).all(|&byte| byte == 0) => {
             return Err(Error::new(
                 "byte 0x0: the control block is all zero, so nothing has set this buffer up",
@@ -196,12 +195,7 @@ fn buffers_of(file: &InputFile) -> Result<Vec<Buffer>, Error> {
     };
     let (mut parts, mut start) = (Vec::new(), 0);
     while start < bytes.len() {
-        let layout = Layout::parse(&bytes[start..]).map_err(|error| match error {
-            ReadError::Binary { offset, problem } => {
-                Error::new(format!("byte {:#x}: {problem}", start as u64 + offset))
-            }
-            other => Error::new(other.to_string()),
-        })?;
+        let layout = layout_at(&bytes, start)?;
         let end = (start as u64 + layout.bytes()).min(bytes.len() as u64) as usize;
         if end < start + CONTROL_BYTES + layout.manifest_bytes as usize {
             return Err(Error::new(format!("byte {end:#x}: the dump ends inside the manifest")));
@@ -214,6 +208,15 @@ fn buffers_of(file: &InputFile) -> Result<Vec<Buffer>, Error> {
     Ok(match &parts[..] {
         [(layout, _)] => vec![buffer(*layout, bytes)],
         _ => parts.into_iter().map(|(layout, range)| buffer(layout, bytes[range].to_vec())).collect(),
+    })
+}
+
+fn layout_at(bytes: &[u8], start: usize) -> Result<Layout, Error> {
+    Layout::parse(&bytes[start..]).map_err(|error| match error {
+        ReadError::Binary { offset, problem } => {
+            Error::new(format!("byte {:#x}: {problem}", start as u64 + offset))
+        }
+        other => Error::new(other.to_string()),
     })
 }
 

@@ -10,6 +10,8 @@
 //! The magic shows how wide the words are, in which order their bytes stand, and whether an address comes
 //! first. Addresses are checked, so that a line that is missing cannot shift all that follows.
 
+use std::ops::Range;
+
 use trace_formats::buffer::MAGIC;
 
 use crate::Error;
@@ -125,8 +127,16 @@ pub fn recognises(text: &str) -> bool {
 /// The bytes that `text` shows, from the start of its first buffer.
 pub fn parse(text: &str) -> Result<Vec<u8>, Error> {
     let (start, style) = find_start(text).ok_or_else(|| Error::new("the text shows no debug buffer"))?;
-    let mut reader =
-        Reader { style, bytes: Vec::new(), last: None, radix: None, full_line: None, repeats: false };
+    let mut reader = Reader {
+        style,
+        bytes: Vec::new(),
+        stars: Vec::new(),
+        starred: 0,
+        last: None,
+        radix: None,
+        full_line: None,
+        repeats: false,
+    };
     let mut lines = text.lines();
     lines.by_ref().take(start).for_each(drop);
     for number in start as u32 + 1.. {
@@ -135,12 +145,17 @@ pub fn parse(text: &str) -> Result<Vec<u8>, Error> {
         let read = reader.line(line, || style.starts_buffer(here));
         read.map_err(|problem| Error::at(number, 1, problem))?;
     }
-    Ok(reader.bytes)
+    Ok(reader.finish())
 }
 
 struct Reader<'a> {
     style: Style,
+    /// The bytes that are written out.
     bytes: Vec<u8>,
+    /// For each `*`, the line in `bytes` that repeats, and how often.
+    stars: Vec<(Range<usize>, u64)>,
+    /// How many bytes those stand for.
+    starred: u64,
     /// The address of the last line, and how many bytes it held.
     last: Option<(&'a str, usize)>,
     /// Of the addresses, once two of them have shown it.
@@ -181,7 +196,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Checks that `address` follows the last line, and fills in the lines that a `*` stood for.
+    /// Checks that `address` follows the last line, and notes the lines that a `*` stood for.
     fn reach(&mut self, address: &str) -> Result<(), String> {
         let (repeats, Some((last, length))) = (std::mem::take(&mut self.repeats), self.last) else {
             return Ok(());
@@ -194,16 +209,27 @@ impl<'a> Reader<'a> {
             Some(distance)
                 if repeats && length > 0 && distance > 0 && distance.is_multiple_of(length as u64) =>
             {
-                if distance.saturating_add(self.bytes.len() as u64) > MOST_BYTES {
+                self.starred = self.starred.saturating_add(distance);
+                if self.starred > MOST_BYTES {
                     return Err(format!("`*` stands for too much; the limit is {} MiB", MOST_BYTES >> 20));
                 }
-                (1..distance / length as u64)
-                    .for_each(|_| self.bytes.extend_from_within(self.bytes.len() - length..));
+                self.stars.push((self.bytes.len() - length..self.bytes.len(), distance / length as u64 - 1));
                 Ok(())
             }
             _ => Err(format!(
                 "address {address} does not follow the {length} bytes at {last}; lines are missing or garbled"
             )),
         }
+    }
+
+    /// All the bytes. Repeats are filled in only now, so that too many cost no memory.
+    fn finish(self) -> Vec<u8> {
+        let (mut all, mut copied) = (Vec::new(), 0);
+        for (line, times) in self.stars {
+            all.extend_from_slice(&self.bytes[std::mem::replace(&mut copied, line.end)..line.end]);
+            (0..times).for_each(|_| all.extend_from_slice(&self.bytes[line.clone()]));
+        }
+        all.extend_from_slice(&self.bytes[copied..]);
+        all
     }
 }

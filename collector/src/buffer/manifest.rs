@@ -7,6 +7,7 @@ use trace_formats::buffer::code::control;
 use trace_formats::buffer::{Layout, Manifest};
 use trace_sim::Sources;
 
+use crate::file::in_any_case;
 use crate::{Error, read_text};
 
 const LARGEST_MANIFEST: u64 = 64 << 20;
@@ -25,16 +26,17 @@ pub fn trimmed(embedded: &[u8]) -> &[u8] {
 }
 
 fn from_file(path: &Path) -> Result<Manifest, Error> {
-    trace_sim::from_json(&read_text(path, LARGEST_MANIFEST)?).map_err(|error| error.in_file(path))
+    trace_sim::from_json_strictly(&read_text(path, LARGEST_MANIFEST)?).map_err(|error| error.in_file(path))
 }
 
 impl Description {
     /// Uses the manifest that was `named`, or else the `embedded` one, or else one beside `dump`.
     pub fn new(layout: Layout, dump: &Path, embedded: &[u8], named: Option<&Path>) -> Result<Self, Error> {
         let beside = dump.with_extension("manifest.json");
+        let beside = in_any_case(&beside).unwrap_or(beside);
         let manifest = match named {
             Some(path) => from_file(path)?,
-            None if !embedded.is_empty() => trace_sim::from_json(&String::from_utf8_lossy(embedded))
+            None if !embedded.is_empty() => trace_sim::from_json_strictly(&String::from_utf8_lossy(embedded))
                 .map_err(|error| Error::new(format!("the manifest in the buffer is wrong: {error}")))?,
             None if beside.is_file() => from_file(&beside)?,
             None if layout.manifest_id == 0 => Manifest::default(),

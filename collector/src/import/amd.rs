@@ -15,8 +15,9 @@ use trace_formats::{
 };
 use trace_formats::{SiteId, limits};
 
-use super::LARGEST_PROFILE;
+use super::Profile;
 use super::table::{self, Column};
+use crate::detect::Kind;
 use crate::{Error, describe_io_error, read_text};
 
 pub const COLUMNS: [Column; 7] = [
@@ -91,6 +92,9 @@ pub fn read_stats(text: &str) -> Result<MemoryTrace, Error> {
         });
         Ok(())
     })?;
+    if code.is_empty() {
+        return Err(Error::new("the table has a header and no rows"));
+    }
     totals(&code, "AMD thread trace (stats CSV)")
 }
 
@@ -103,7 +107,9 @@ pub fn read_code(text: &str, path: &Path) -> Result<MemoryTrace, Error> {
     }
     let mut waves = Waves::new(&code);
     for file in files {
-        waves.add(&read_text(&file, LARGEST_PROFILE)?, &file).map_err(|error| error.in_file(&file))?;
+        waves
+            .add(&read_text(&file, Kind::Profile(Profile::Wave).most_bytes())?, &file)
+            .map_err(|error| error.in_file(&file))?;
     }
     waves.finish("AMD thread trace (wave files)")
 }
@@ -115,8 +121,8 @@ pub fn read_wave(text: &str, path: &Path) -> Result<MemoryTrace, Error> {
             "a wave file names its instructions by number, so it needs code.json beside it",
         ));
     }
-    let code =
-        instructions(&read_text(&code_path, LARGEST_PROFILE)?).map_err(|error| error.in_file(&code_path))?;
+    let code = instructions(&read_text(&code_path, Kind::Profile(Profile::Code).most_bytes())?)
+        .map_err(|error| error.in_file(&code_path))?;
     let mut waves = Waves::new(&code);
     waves.add(text, path)?;
     waves.finish("AMD thread trace (one wave file)")
@@ -131,7 +137,7 @@ fn wave_files(code: &Path) -> std::io::Result<Vec<PathBuf>> {
         fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.retain(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        name.replace(|c: char| c.is_ascii_digit(), "") == "se_sm_sl_wv.json"
+        name.replace(|c: char| c.is_ascii_digit(), "").eq_ignore_ascii_case("se_sm_sl_wv.json")
     });
     files.sort();
     Ok(files)

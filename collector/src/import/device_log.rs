@@ -66,9 +66,7 @@ pub fn read(text: &str) -> Result<MemoryTrace, Error> {
             other if other.starts_with("TS_") => Marker::Other,
             _ => return Err(kind.error("expected ZONE_START, ZONE_END, ZONE_TOTAL, TS_DATA or TS_EVENT")),
         };
-        let processor = processor.text.to_ascii_uppercase();
-        markers.push(Core { device, tile, processor, run }, cycle.number()?, marker);
-        Ok(())
+        markers.push(Core { device, tile, processor: processor.text.into(), run }, cycle.number()?, marker)
     })?;
     let megahertz = setting(title, "CHIP_FREQ[MHz]").and_then(|text| text.parse::<f64>().ok());
     let hertz = megahertz.map(|megahertz| (megahertz * 1e6).round() as u64).filter(|&hertz| hertz > 0);

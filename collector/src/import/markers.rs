@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use trace_formats::{Activity, Agent, AgentId, Group, Header, MemoryTrace, Object, ObjectId, ObjectKind};
-use trace_formats::{Queue, QueueId, Site, SiteId, Timing};
+use trace_formats::{Queue, QueueId, Site, SiteId, Timing, limits};
 
 use crate::Error;
 
@@ -59,6 +59,8 @@ pub struct Markers {
     cores: BTreeMap<Core, Vec<(u64, Marker)>>,
     sites: Vec<Site>,
     names: HashMap<Site, Name>,
+    /// The cores of each device, whatever the launch.
+    agents: HashMap<u64, BTreeSet<(Tile, String)>>,
 }
 
 impl Markers {
@@ -84,8 +86,18 @@ impl Markers {
         }
     }
 
-    pub fn push(&mut self, core: Core, cycle: u64, marker: Marker) {
+    pub fn push(&mut self, mut core: Core, cycle: u64, marker: Marker) -> Result<(), Error> {
+        core.processor = core.processor.trim().to_ascii_uppercase();
+        if !self.cores.contains_key(&core) {
+            let agents = self.agents.entry(core.device).or_default();
+            agents.insert((core.tile, core.processor.clone()));
+            if agents.len() > limits::AGENTS {
+                let (device, limit) = (core.device, limits::AGENTS);
+                return Err(Error::new(format!("device {device} has too many cores; the limit is {limit}")));
+            }
+        }
         self.cores.entry(core).or_default().push((cycle, marker));
+        Ok(())
     }
 
     pub fn into_trace(mut self, mut header: Header) -> Result<MemoryTrace, Error> {

@@ -9,12 +9,11 @@ mod markers;
 mod noc_events;
 mod table;
 
+use std::path::Path;
+
 use trace_formats::{Frame, Group, GroupWriter, Header, MemoryTrace, Site, TimeBase, Timing};
 
 use crate::Error;
-use crate::file::{self, InputFile};
-
-const LARGEST_PROFILE: u64 = 1 << 30;
 
 /// The kinds of profiler file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,14 +48,13 @@ pub(crate) fn recognise(head: &str) -> Option<Profile> {
     }
 }
 
-pub(crate) fn read(profile: Profile, file: &InputFile) -> Result<MemoryTrace, Error> {
-    let text = file::read(file.content(), LARGEST_PROFILE)?;
+pub(crate) fn read(profile: Profile, text: &str, path: &Path) -> Result<MemoryTrace, Error> {
     match profile {
-        Profile::DeviceLog => device_log::read(&text),
-        Profile::NocEvents => noc_events::read(&text),
-        Profile::Code => amd::read_code(&text, file.path),
-        Profile::Wave => amd::read_wave(&text, file.path),
-        Profile::Stats => amd::read_stats(&text),
+        Profile::DeviceLog => device_log::read(text),
+        Profile::NocEvents => noc_events::read(text),
+        Profile::Code => amd::read_code(text, path),
+        Profile::Wave => amd::read_wave(text, path),
+        Profile::Stats => amd::read_stats(text),
     }
 }
 

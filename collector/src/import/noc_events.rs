@@ -58,7 +58,7 @@ pub fn read(text: &str) -> Result<MemoryTrace, Error> {
             Core { device, tile, processor: entry.proc, run: entry.run_host_id },
             entry.timestamp,
             marker,
-        );
+        )?;
     }
     markers.into_trace(super::header("Tenstorrent's NoC event profiler", None))
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+const UNFINISHED: &str = ".partial";
+
 /// A file that is written under a hidden name and renamed by [`commit`](Self::commit). If it is
 /// dropped first, it is removed and whatever stood at its path stays.
 ///
@@ -29,11 +31,17 @@ impl AtomicFile {
         // Opening it ourselves gives the usual permissions, and errors that name no temporary path.
         let temporary = tempfile::Builder::new()
             .prefix(".")
-            .suffix(".partial")
+            .suffix(UNFINISHED)
             .make_in(folder, |path| File::create_new(path))?;
         let (file, temporary) = temporary.into_parts();
         existing.map_or(Ok(()), |existing| file.set_permissions(existing.permissions()))?;
         Ok(Self { file, rename: Some((temporary, path)) })
+    }
+
+    /// Whether `path` is such a hidden name: its writer is still at work, or was killed.
+    pub fn is_unfinished(path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        name.starts_with(b".") && name.ends_with(UNFINISHED.as_bytes())
     }
 
     /// Makes sure that the bytes are on the disk, and renames the file into place.

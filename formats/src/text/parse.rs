@@ -52,6 +52,40 @@ fn check_length(bytes: usize) -> Result<()> {
     Ok(())
 }
 
+/// Refuses too many groups, or lines that declare too long a table, before any memory goes to them.
+fn check_counts(text: &str) -> Result<()> {
+    // A shorter text is parsed in no time.
+    if text.len() < limits::LINE_BYTES {
+        return Ok(());
+    }
+    let (mut groups, mut declared) = (0, [0; DECLARATIONS.len()]);
+    for (number, line) in (1..).zip(text.lines()) {
+        let keyword = line.split_ascii_whitespace().next().unwrap_or_default();
+        let (count, limit) = match DECLARATIONS.iter().position(|&known| known == keyword) {
+            Some(table) if keyword != "footprint" => (&mut declared[table], table_limit(keyword)),
+            _ if keyword == "group" => {
+                declared.fill(0);
+                (&mut groups, limits::GROUPS)
+            }
+            _ => continue,
+        };
+        *count += 1;
+        if *count > limit {
+            return Err(error_at(number, "", format!("too many `{keyword}` lines; the limit is {limit}")));
+        }
+    }
+    Ok(())
+}
+
+fn table_limit(keyword: &str) -> usize {
+    match keyword {
+        "agent" => limits::AGENTS,
+        "memory" => limits::MEMORIES,
+        "queue" => limits::QUEUES,
+        _ => limits::TABLE_ENTRIES,
+    }
+}
+
 /// The statements of a file, with one of look-ahead.
 struct Lines<'a> {
     rest: std::iter::Zip<std::ops::RangeFrom<u32>, std::str::Lines<'a>>,
@@ -63,6 +97,7 @@ struct Lines<'a> {
 impl<'a> Lines<'a> {
     fn new(text: &'a str) -> Result<Self> {
         check_length(text.len())?;
+        check_counts(text)?;
         let rest = (1..).zip(text.strip_prefix('\u{feff}').unwrap_or(text).lines());
         let mut lines = Self { rest, next: None, last: 1 };
         lines.next = lines.read()?;

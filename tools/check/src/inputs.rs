@@ -95,7 +95,8 @@ fn walk(folder: &Path, options: &Options, other_files: &mut usize) -> Vec<(PathB
             Ok(entry) if entry.file_type().is_file() && trace_collector::is_input(entry.path()) => {
                 add(entry.path(), Found::File(entry.path().into()));
             }
-            Ok(entry) if entry.file_name().as_encoded_bytes().ends_with(b".launch.json") => {}
+            Ok(entry)
+                if entry.file_name().to_ascii_lowercase().as_encoded_bytes().ends_with(b".launch.json") => {}
             Ok(_) => *other_files += 1,
             // A link to a folder above holds nothing new.
             Err(error) if error.loop_ancestor().is_some() => {}

@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 use trace_analyzer::{Kind, Severity};
+use trace_collector::wording::unknown;
 
-use crate::{Reported, toml_file};
+use crate::Reported;
 
 const WARNINGS: &str = "warnings";
 
@@ -36,7 +37,7 @@ pub enum Selector {
 /// The kind with this name. The error names the nearest.
 pub fn parse_kind(name: &str) -> Result<Kind, String> {
     let found = Kind::ALL.iter().copied().find(|kind| kind.name() == name);
-    found.ok_or_else(|| toml_file::unknown("kind", name, Kind::ALL.iter().map(|kind| kind.name())))
+    found.ok_or_else(|| unknown("kind", name, Kind::ALL.iter().map(|kind| kind.name())))
 }
 
 impl FromStr for Selector {
@@ -46,7 +47,7 @@ impl FromStr for Selector {
         let names = Kind::ALL.iter().map(|kind| kind.name()).chain([WARNINGS]);
         match name {
             WARNINGS => Ok(Self::Warnings),
-            _ => parse_kind(name).map(Self::Kind).map_err(|_| toml_file::unknown("kind", name, names)),
+            _ => parse_kind(name).map(Self::Kind).map_err(|_| unknown("kind", name, names)),
         }
     }
 }

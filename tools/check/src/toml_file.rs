@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use trace_collector::wording::reword;
 
 use crate::Error;
 
-const LARGEST_FILE: u64 = 16 << 20;
+/// Room for 20,000 entries of a baseline. The parser takes up to 50 times as much memory to refuse deep nesting.
+const LARGEST_FILE: u64 = 4 << 20;
 
 pub(crate) fn text(path: &Path) -> Result<String, Error> {
     trace_collector::read_text(path, LARGEST_FILE)
@@ -18,23 +20,6 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        Error::at(line as u32, column as u32, with_suggestion(error.message().trim_end())).in_file(path)
+        Error::at(line as u32, column as u32, reword(error.message().trim_end())).in_file(path)
     })
-}
-
-/// Serde quotes the unknown name first, and then the known ones.
-fn with_suggestion(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next() {
-        Some(key) if message.starts_with("unknown field") => unknown("key", key, quoted),
-        _ => message.into(),
-    }
-}
-
-/// Says that `name` is none of `known`, and which is nearest.
-pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    match known.min_by_key(|known| strsim::damerau_levenshtein(&name.to_lowercase(), known)) {
-        Some(nearest) => format!("unknown {what} `{name}`; the nearest is `{nearest}`"),
-        None => format!("unknown {what} `{name}`"),
-    }
 }

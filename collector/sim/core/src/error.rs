@@ -3,6 +3,9 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+/// A message may quote a word of any length. Past twice this many bytes, its middle is left out.
+const END_BYTES: usize = 2000;
+
 /// A fault in an input, with as much of its position as is known.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -20,7 +23,13 @@ pub struct Error {
 impl Error {
     /// An error with no position.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), file: None, line: None, column: None }
+        let mut message = message.into();
+        if message.len() > 2 * END_BYTES {
+            let [start, end] =
+                [END_BYTES, message.len() - END_BYTES].map(|at| message.floor_char_boundary(at));
+            message.replace_range(start..end, " ... ");
+        }
+        Self { message, file: None, line: None, column: None }
     }
 
     /// An error at a line and column.

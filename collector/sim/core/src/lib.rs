@@ -3,6 +3,7 @@
 //! | Job | Types |
 //! |---|---|
 //! | Driving any simulator | [`Simulator`], [`Run`], [`Outcome`], [`Error`] |
+//! | Reading what people saved | [`file`](mod@file), [`from_json`], [`wording`] |
 //! | Describing a launch | [`LaunchFile`] and a kernel's [`Signature`] give a [`Launch`] |
 //! | Choosing who runs | [`Schedule`], [`Scheduler`] |
 //! | Values and memory | [`Taint`], [`Bytes`], [`Global`], [`digest`], [`mix`] |
@@ -21,6 +22,7 @@
 
 mod clock;
 mod error;
+pub mod file;
 mod global;
 mod json;
 mod launch;
@@ -33,11 +35,12 @@ mod simulator;
 mod source;
 mod value;
 mod vector;
+pub mod wording;
 
 pub use clock::Clock;
 pub use error::Error;
 pub use global::Global;
-pub use json::from_json;
+pub use json::{from_json, from_json_strictly};
 pub use launch::{Argument, Buffer, Contents, Launch, LaunchFile, Parameter, ParameterKind, Signature};
 pub use launch::{ScalarType, TensorMap, Value};
 pub use memory::Bytes;

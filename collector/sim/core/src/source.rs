@@ -43,8 +43,11 @@ impl Sources {
         let usable = |path: &PathBuf| path.metadata().is_ok_and(|m| m.is_file() && m.len() <= MAX_FILE_BYTES);
         let bytes =
             fs::read([folder.join(file), folder.join(file.file_name()?)].into_iter().find(usable)?).ok()?;
-        let text = String::from_utf8_lossy(&bytes);
-        let lines = text.trim_start_matches('\u{feff}').lines();
-        Some(lines.map(|line| line.trim_end().chars().take(MAX_LINE_CHARACTERS).collect()).collect())
+        Some(
+            crate::file::decode(bytes)
+                .lines()
+                .map(|line| line.trim_end().chars().take(MAX_LINE_CHARACTERS).collect())
+                .collect(),
+        )
     }
 }

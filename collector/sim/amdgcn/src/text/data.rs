@@ -1,6 +1,6 @@
 //! The file's own data: constant tables and device variables.
 
-use super::evaluate;
+use super::{MAX_STATEMENTS, evaluate};
 
 const MAX_BYTES: usize = 64 << 20;
 
@@ -54,6 +54,9 @@ impl<'t> Data<'t> {
         for entry in list.split(',') {
             let value = evaluate(entry, &|_| None).ok().flatten();
             self.relocations.extend(value.is_none().then_some((self.bytes.len(), size, entry)));
+            if self.relocations.len() > MAX_STATEMENTS {
+                return Err(format!("a file's data may hold {MAX_STATEMENTS} addresses at most"));
+            }
             self.repeat(&value.unwrap_or(0).to_le_bytes()[..size], 1)?;
         }
         Ok(())

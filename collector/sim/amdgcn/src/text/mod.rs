@@ -168,6 +168,9 @@ impl<'t> Module<'t> {
             Section::Other => return Ok(()),
         };
         match self.symbols.insert(name, symbol) {
+            _ if self.symbols.len() > MAX_STATEMENTS => {
+                Err(format!("a file may hold {MAX_STATEMENTS} labels at most"))
+            }
             Some(_) => Err(format!("the label `{name}` is defined twice")),
             None => Ok(()),
         }
@@ -242,6 +245,8 @@ fn block<'t>(lines: &mut impl Iterator<Item = (u32, &'t str)>, end: &str) -> Res
     for (_, line) in lines {
         if line.trim_start().starts_with(end) {
             return Ok(body);
+        } else if body.len() == MAX_STATEMENTS {
+            return Err(format!("a block may hold {MAX_STATEMENTS} lines at most"));
         }
         body.push(line);
     }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::ScalarType;
 use crate::global::REGION_BITS;
-use crate::json::nearest;
+use crate::wording::nearest;
 
 /// A kernel argument.
 #[derive(Clone, Debug, PartialEq, Deserialize)]

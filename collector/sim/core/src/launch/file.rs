@@ -1,15 +1,17 @@
 //! A launch as the user states it. Anything may be left out.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, de};
 
 use super::Argument;
-use crate::json::{Positions, nearest};
-use crate::{Error, from_json};
+use crate::json::{Positions, check_size};
+use crate::wording::nearest;
+use crate::{Error, file, from_json};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+/// The launch, its `args`, an argument and its `values`.
+const MAX_LEVELS: usize = 4;
 
 /// The contents of `NAME.launch.json`. The default states nothing, and flags may set any field.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -50,6 +52,7 @@ impl LaunchFile {
         if text.trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']).starts_with('[') {
             return Err(Error::at(1, 1, "a launch file holds one object, not a list"));
         }
+        check_size(text, MAX_LEVELS)?;
         let positions = Positions::scan(text);
         match from_json::<Self>(text) {
             Ok(file) => Ok(Self { positions, ..file }),
@@ -65,16 +68,7 @@ impl LaunchFile {
 
     /// Reads a launch file. Errors name it, also those that show later against the kernel.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let mut text = String::new();
-        let read =
-            std::fs::File::open(path).and_then(|f| f.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-        let file = match read {
-            Err(error) => Err(Error::new(error.to_string())),
-            Ok(bytes) if bytes as u64 > MAX_FILE_BYTES => {
-                Err(Error::new("a launch file may hold 16 MiB at most"))
-            }
-            Ok(_) => Self::parse(&text),
-        };
+        let file = file::read_text(path, MAX_FILE_BYTES).and_then(|text| Self::parse(&text));
         Ok(Self { path: Some(path.to_owned()), ..file.map_err(|error| error.in_file(path))? })
     }
 

@@ -4,7 +4,7 @@
 
 use super::{Argument, Buffer, Contents, Launch, LaunchFile, ScalarType, Value};
 use crate::Error;
-use crate::json::nearest;
+use crate::wording::nearest;
 
 const MAX_THREADS: u64 = 1024;
 const MAX_CLUSTER: u64 = 16;

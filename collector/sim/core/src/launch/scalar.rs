@@ -4,7 +4,7 @@ use half::{bf16, f16};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value as Json;
 
-use crate::json::nearest;
+use crate::wording::nearest;
 
 /// A type such as `i32` or `bf16`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

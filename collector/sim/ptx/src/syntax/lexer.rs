@@ -8,6 +8,8 @@ use super::SyntaxError;
 
 /// How deeply braces, brackets and operators may nest.
 const NESTING: u32 = 64;
+/// The statements, operands and names in one function, or the elements of one initialiser.
+const ITEMS: u32 = 1 << 20;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\x0c\u{feff}]+")]
@@ -46,12 +48,21 @@ pub(super) struct Cursor<'a> {
     pub start: usize,
     previous_end: usize,
     depth: u32,
+    /// How many of [`ITEMS`] the current top-level declaration has taken.
+    pub items: u32,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        let mut cursor =
-            Self { lexer: Kind::lexer(text), kind: Kind::End, text: "", start: 0, previous_end: 0, depth: 0 };
+        let mut cursor = Self {
+            lexer: Kind::lexer(text),
+            kind: Kind::End,
+            text: "",
+            start: 0,
+            previous_end: 0,
+            depth: 0,
+            items: 0,
+        };
         cursor.advance();
         cursor
     }
@@ -100,9 +111,20 @@ impl<'a> Cursor<'a> {
             if !items.is_empty() && !self.eat(",") {
                 return Err(self.expected(&format!("`,` or `{close}`")));
             }
+            self.count_item()?;
             items.push(item(self)?);
         }
         Ok(items)
+    }
+
+    pub fn count_item(&mut self) -> Parsed<()> {
+        self.items += 1;
+        if self.items > ITEMS {
+            let problem =
+                format!("too many statements and operands in one declaration; the limit is {ITEMS}");
+            return Err(self.error(problem));
+        }
+        Ok(())
     }
 
     /// Runs a recursive rule, within the limit on nesting.

@@ -112,7 +112,7 @@ impl<'a> Cursor<'a> {
             "WARP_SZ" => Ok(Operand::Integer(32)),
             "generic" if self.eat("(") => self.until_parenthesis(),
             name if self.eat("[") => {
-                let index = self.count()?;
+                let index = self.nested(Self::count)?;
                 self.expect("]").map(|()| Operand::Element(name, index as i64))
             }
             name => Ok(Operand::Name(name, 0)),

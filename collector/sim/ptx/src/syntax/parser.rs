@@ -4,11 +4,15 @@ use super::lexer::{Cursor, Kind, Parsed};
 use super::{Function, Instruction, Location, Module, Operand, SourcePoint, StateSpace};
 use super::{Statement, StatementKind, Variable};
 
+/// The most qualifiers of one instruction.
+const QUALIFIERS: usize = 32;
+
 /// Parses a whole file.
 pub(crate) fn parse(text: &str) -> Parsed<Module<'_>> {
     let mut cursor = Cursor::new(text);
     let mut module = Module::default();
     while cursor.kind != Kind::End {
+        cursor.items = 0;
         cursor.top_level(&mut module)?;
     }
     Ok(module)
@@ -247,6 +251,7 @@ impl<'a> Cursor<'a> {
         let mut statements = Vec::new();
         while !self.eat("}") {
             let start = self.start;
+            self.count_item()?;
             if let Some(kind) = self.statement(module)? {
                 statements.push(Statement { kind, span: self.since(start) });
             }
@@ -307,9 +312,10 @@ impl<'a> Cursor<'a> {
         let guard = if self.eat("@") { Some(self.guard()?) } else { None };
         let mut parts = self.take(Kind::Word, "an instruction or `}`")?.split('.');
         let opcode = parts.next().unwrap_or_default();
-        let mut qualifiers: Vec<_> = parts.collect();
-        while self.kind == Kind::Directive {
-            qualifiers.push(&self.advance()[1..]);
+        let apart = std::iter::from_fn(|| (self.kind == Kind::Directive).then(|| &self.advance()[1..]));
+        let qualifiers: Vec<_> = parts.chain(apart).take(QUALIFIERS + 1).collect();
+        if qualifiers.len() > QUALIFIERS {
+            return Err(self.error(format!("too many qualifiers; the limit is {QUALIFIERS}")));
         }
         let operands = self.list(";", if opcode == "call" { Self::call_operand } else { Self::operand })?;
         Ok(Instruction { guard, opcode, qualifiers, operands })

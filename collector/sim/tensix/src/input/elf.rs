@@ -12,6 +12,7 @@ use trace_sim::Error;
 
 use crate::arch::Arch;
 
+const LARGEST_FILE: u64 = 128 << 20;
 const ENDIAN: object::LittleEndian = object::LittleEndian;
 /// The machine numbers that older releases of the vendor's compiler write.
 const VENDOR_MACHINES: [u16; 2] = [0x5151, 0x6151];
@@ -45,7 +46,8 @@ pub struct LineTable<'a>(addr2line::Context<EndianSlice<'a, LittleEndian>>);
 
 impl Elf {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        Self::parse(super::read(path, 256 << 20)?).map_err(|message| Error::new(message).in_file(path))
+        let data = trace_sim::file::read(path, LARGEST_FILE);
+        data.and_then(|data| Self::parse(data).map_err(Error::new)).map_err(|error| error.in_file(path))
     }
 
     fn parse(data: Vec<u8>) -> Result<Self, String> {

@@ -13,8 +13,11 @@ use crate::arch::{Arch, BLACKHOLE, WORMHOLE, Xy};
 
 pub const MAGIC: &[u8; 8] = b"TTHOST\r\n";
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
-/// The most bytes of the host's writes that are kept.
+/// The most bytes in all records together, decompressed.
 const DATA_LIMIT: usize = 1 << 31;
+const RECORD_LIMIT: usize = 1 << 24;
+/// A multicast makes a step for each tile.
+const STEP_LIMIT: usize = 1 << 22;
 
 pub const READ: u32 = 0;
 pub const WRITE: u32 = 1;
@@ -50,12 +53,33 @@ pub fn name_of(path: &Path) -> String {
     name.trim_end_matches(".zst").trim_end_matches(".tthost").to_owned()
 }
 
-fn decompressed<'a>(mut reader: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    Ok(if reader.fill_buf()?.starts_with(&ZSTD_MAGIC) {
-        Box::new(BufReader::new(zstd::Decoder::with_buffer(reader)?))
-    } else {
-        Box::new(reader)
-    })
+fn decompressed<'a>(mut reader: impl BufRead + 'a) -> io::Result<BufReader<Box<dyn Read + 'a>>> {
+    let inner: Box<dyn Read> = match reader.fill_buf()?.starts_with(&ZSTD_MAGIC) {
+        true => Box::new(zstd::Decoder::with_buffer(reader)?),
+        false => Box::new(reader),
+    };
+    Ok(BufReader::with_capacity(1 << 17, inner))
+}
+
+/// Refuses a recording that is past a limit, without keeping any of it. Other faults are left to the parser.
+fn check_size(mut reader: BufReader<impl Read>) -> Result<(), String> {
+    // The file's header is as long as a record's.
+    let (mut head, mut bytes) = ([0; 16], 0);
+    _ = reader.read_exact(&mut head);
+    for _ in 0..RECORD_LIMIT {
+        if reader.read_exact(&mut head).is_err() || head[0] as u32 >= END {
+            return Ok(());
+        }
+        let length = u32::from_le_bytes([head[4], head[5], head[6], head[7]]);
+        bytes += u64::from(length);
+        if bytes > DATA_LIMIT as u64 {
+            return Err(format!("the records declare too many bytes; the limit is {} MiB", DATA_LIMIT >> 20));
+        }
+        if length > 0 && io::copy(&mut reader.by_ref().take(length.into()), &mut io::sink()).is_err() {
+            return Ok(());
+        }
+    }
+    Err(format!("too many records; the limit is {RECORD_LIMIT}"))
 }
 
 fn describe(error: &io::Error, part: &str) -> String {
@@ -101,6 +125,7 @@ impl Recording {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let open = || File::open(path).and_then(|file| decompressed(BufReader::new(file)));
         let parse = |arch| Self::parse(&mut open().map_err(|error| error.to_string())?, arch);
+        open().map_or(Ok(()), check_size).map_err(Error::new)?;
         let recording = parse(None).map_err(Error::new)?;
         let (arch, layout) = (recording.arch, Layout::of(recording.arch));
         if !recording.launched.is_empty() {
@@ -153,6 +178,11 @@ impl Recording {
 
     fn add(&mut self, kind: u32, target: Option<(Vec<Xy>, u64)>, bytes: &[u8]) -> Result<(), String> {
         let Some((tiles, address)) = target else { return Ok(()) };
+        if self.steps.len() + tiles.len() > STEP_LIMIT {
+            return Err(format!(
+                "the host writes to tiles, or waits, too often; the limit is {STEP_LIMIT} times"
+            ));
+        }
         let signal = go_signal(self.arch, address, bytes);
         if kind == READ {
             let waited = tiles.first().filter(|_| bytes.len() == 4 && signal == Some(0));
@@ -160,9 +190,6 @@ impl Recording {
             return Ok(());
         }
         let data = self.data.len()..self.data.len() + bytes.len();
-        if data.end > DATA_LIMIT {
-            return Err(format!("the host writes more than the limit of {DATA_LIMIT} bytes"));
-        }
         self.data.extend_from_slice(bytes);
         for tile in tiles {
             if signal == Some(GO) && self.arch.is_worker(tile) {

@@ -1,0 +1,96 @@
+//! Input past a limit gets one short message that states the limit.
+
+use std::fs::{self, File};
+
+use crate::support::{CLEAN, Scratch, sample};
+
+const MIB: usize = 1 << 20;
+const PTX: &str = ".version 8.0\n.target sm_90\n.entry k() {\n.reg .b32 r;\n";
+const AMDGCN: &str = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"\n";
+
+/// Writes a file that starts with `start` and goes on with zeros, which take no room on the disk.
+fn write_long(scratch: &Scratch, start: &[u8], bytes: usize) {
+    let file = File::options().write(true).open(scratch.write("long", start).path("long")).unwrap();
+    file.set_len(bytes as u64).unwrap();
+}
+
+#[test]
+fn a_large_file_of_any_kind_is_refused() {
+    let scratch = Scratch::with_stored();
+    scratch.write("t", CLEAN);
+    let stored = |name| fs::read(scratch.path(name)).unwrap();
+    let table = fs::read(sample("profiles/stats.csv")).unwrap();
+    for (start, arguments, mebibytes) in [
+        (CLEAN.into(), &["long"][..], 2048),
+        (PTX.into(), &["long"], 64),
+        (AMDGCN.into(), &["long"], 64),
+        (stored("dump.v1.bin"), &["long"], 4096),
+        (stored("tensix.v1.launch.json"), &["long"], 16),
+        (table, &["long"], 1024),
+        (vec![], &["gpu.v1.ptx", "--launch", "long"], 16),
+        (vec![], &["collect", "dump.v1.bin", "--manifest", "long"], 64),
+        (vec![], &["t", "--config", "long"], 4),
+        (vec![], &["t", "--baseline", "long"], 4),
+    ] {
+        write_long(&scratch, &start, mebibytes * MIB + 1);
+        scratch.run(arguments).refuses(&format!("long: the file is too large; the limit is {mebibytes} MiB"));
+    }
+}
+
+#[test]
+fn a_long_line_is_refused_before_the_rest_is_read() {
+    let scratch = Scratch::new();
+    for start in [CLEAN.into(), fs::read_to_string(sample("profiles/stats.csv")).unwrap()] {
+        write_long(&scratch, start.as_bytes(), 1000 * MIB);
+        scratch
+            .run(&["long"])
+            .refuses(&format!("line {}, column 1: the line is too long", start.lines().count() + 1));
+    }
+}
+
+#[test]
+fn deep_or_endless_text_is_refused() {
+    let scratch = Scratch::new();
+    let labels: String = (0..=MIB).map(|number| format!("l{number}:")).collect();
+    let cores: String = (0..3000)
+        .map(|x| format!(",{{\"proc\":\"B\",\"sx\":{x},\"sy\":0,\"timestamp\":0,\"type\":\"\"}}"))
+        .collect();
+    for (text, words) in [
+        (format!("{PTX}mov.u32 r, {}", "a[".repeat(MIB)), "expected a whole number"),
+        (format!("{PTX}add{};", ".a".repeat(MIB)), "too many qualifiers"),
+        (format!("{PTX}add {}", "r,".repeat(MIB)), "too many statements and operands"),
+        (format!("{AMDGCN}{labels}"), "1048576 labels at most"),
+        (format!("{AMDGCN}.amdgpu_metadata{}", "\n".repeat(MIB + 9)), "1048576 lines at most"),
+        ("group\n".repeat(MIB + 1), "line 1048577, column 1: too many `group` lines"),
+        (format!("[{}]", &cores[1..]), "too many cores; the limit is 2048"),
+    ] {
+        scratch.write("input", text).run(&["input"]).refuses(words);
+    }
+}
+
+#[test]
+fn a_launch_file_is_measured_before_it_is_built() {
+    let scratch = Scratch::with_stored();
+    for (text, words) in [
+        (r#"{"args": [{"values": [{}]}]}"#.into(), "column 23: nested too deeply"),
+        (format!("{{\"grid\": [{}", "1,".repeat(2 * MIB)), "too many values"),
+        (format!("{{\"{}\": 1}}", "k".repeat(MIB)), "kk ... kk"),
+    ] {
+        scratch.write("gpu.v1.launch.json", text).run(&["gpu.v1.ptx"]).refuses(words);
+    }
+}
+
+#[test]
+fn a_recording_that_would_fill_the_memory_is_refused() {
+    let scratch = Scratch::new();
+    let header = b"TTHOST\r\n\x01\0\0\0\0\0\0\0";
+    let write =
+        |bytes: u32, address: u64| [&[1, 0, 0, 0], &bytes.to_le_bytes()[..], &address.to_le_bytes()].concat();
+    write_long(&scratch, &[header, &write(u32::MAX, 0)[..]].concat(), 64);
+    scratch.run(&["long"]).refuses("the limit is 2048 MiB");
+    write_long(&scratch, header, 512 * MIB);
+    scratch.run(&["long"]).refuses("too many records");
+    let to_every_tile = [write(8, 0x1_1FC0_0000), (0x200_0FFF_u64 << 16).to_le_bytes().into()].concat();
+    let multicasts = [header, &to_every_tile[..], &write(0, 1 << 32).repeat(MIB / 8)].concat();
+    scratch.write("long", multicasts).run(&["long"]).refuses("too often; the limit is 4194304 times");
+}
