@@ -4,6 +4,7 @@ mod bad_input;
 mod baseline;
 mod collect;
 mod commands;
+mod damage;
 mod folders;
 mod html;
 mod instrument;
