@@ -139,6 +139,17 @@ fn adds_race_with_a_store_but_not_with_each_other() {
 }
 
 #[test]
+fn a_semaphore_may_be_read_from_another_tile() {
+    let run = |address| {
+        launched(|chip| {
+            let reader = chip.send_with(code(), [READ, 4, 0], page(0, 0), 1, address);
+            [reader.wait_equal(READS_DONE, 1), code().store(address, 1)].map(on_brisc).into()
+        })
+    };
+    assert_eq!([SEMAPHORE, page(1, 0)].map(run), ["clean", "race"]);
+}
+
+#[test]
 fn a_long_request_counts_once_for_each_packet() {
     let outcome = launched(|chip| {
         let read = chip.send_with(code(), [READ, 32 << 10, 0], page(0, 0), DRAM, 0);

@@ -61,7 +61,7 @@ impl Machine<'_> {
         let (Request { who, local_address, bytes, .. }, path) = (request.clone(), request.local_path());
         let data = match (self.remote(sender, xy, request)?, self.host) {
             (Remote::Near(tile, address), _) if (tile, address) == (sender, local_address) => return Ok(()),
-            (Remote::Near(tile, address), _) => self.turn(tile).read_for_transfer(who, address, bytes, path),
+            (Remote::Near(tile, address), _) => self.turn(tile).read_remotely(who, address, bytes, path),
             (Remote::Far(xy), Some(host)) => {
                 self.far.read(xy, request.remote_address, bytes, host.position, &host.recording.data)
             }

@@ -15,6 +15,9 @@ use crate::memory::{Ram, Word};
 use crate::riscv::Load;
 use crate::trace::{Actor, Key, Path, Touch};
 
+/// The bytes that tt-metal keeps for each semaphore.
+const FLAG_SPACING: u32 = 16;
+
 /// How a write comes over the NoC.
 #[derive(Clone, Copy, Debug)]
 pub struct Delivery {
@@ -206,6 +209,18 @@ impl Turn<'_, '_> {
         );
         self.trace.signal(who, flag, Op::Update { value: self.value(address) }, None);
         Ok(old)
+    }
+
+    /// Records that another tile reads L1. A read of one flag alone is a poll from afar.
+    pub fn read_remotely(&mut self, who: Actor, address: u32, bytes: u32, path: Path) -> Ram {
+        if bytes > FLAG_SPACING || !self.tile.flag_words.contains(&address) {
+            return self.read_for_transfer(who, address, bytes, path);
+        }
+        let flag = self.object(Key::Word(address));
+        if self.trace.has_news(who.agent, flag) {
+            self.trace.wait(who, flag, Op::Wait { until: Until::Any, seen: self.value(address) });
+        }
+        self.tile.l1.slice(address, bytes)
     }
 
     /// Records that a transfer reads L1.
