@@ -64,7 +64,7 @@ impl Batch {
     }
 
     /// Reads the next step. Access ids are not checked against the definitions.
-    #[inline]
+    #[inline(always)]
     pub fn next_step(&mut self) -> Result<Option<Step<'_>>, &'static str> {
         const CUT: &str = "a batch ends inside a step";
         const UNDECLARED: &str = "a step names an event that its batch does not hold";

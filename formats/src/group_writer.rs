@@ -8,8 +8,9 @@ use crate::batch::BatchBuilder;
 use crate::{Access, AccessId, AgentId, Digest, Event, Group, Object, ObjectId, Queue, QueueId};
 use crate::{Sink, Site, SiteId, TextId, Timing};
 
-/// The words that all open batches of a group may hold together.
-const GROUP_WORDS: usize = 1 << 19;
+/// The words that all open batches of a group may hold together. A reader holds as many, and they should
+/// fit its cache.
+const GROUP_WORDS: usize = 1 << 17;
 /// The least and the most words at which one batch is cut.
 const BATCH_WORDS: (usize, usize) = (1 << 11, 1 << 16);
 /// The size of its definitions, in spans, at which a stream forgets them. It bounds a reader's memory.

@@ -9,7 +9,7 @@ use trace_formats::{AgentId, Event, Group, ObjectId, Op, SiteId};
 
 use super::{Context, Obstacle, Operation, Readiness, Rules};
 use crate::draft::{Place, counted};
-use crate::order::Published;
+use crate::order::{Manner, Published};
 use crate::verdicts::{Goal, Suspicion};
 use crate::{Grade, Kind};
 
@@ -60,7 +60,7 @@ impl State {
         !matches!(op, Op::Await) || !self.has_arrived(agent)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self, agent: AgentId, op: &Op) {
         let is_absent = self.seats[agent.index()].awaited && !self.has_arrived(agent);
         let seat = &mut self.seats[agent.index()];
@@ -99,7 +99,12 @@ pub struct Barrier {
     previous: Vec<Place>,
     /// The previous generation waited for every member.
     previous_was_whole: bool,
-    /// For each agent, what the generation of its last arrival published, once that is complete.
+    /// The arrivals that wait as well. The end of the generation orders them all at once.
+    meeting: Vec<(AgentId, Manner)>,
+    /// The agents that will wait later, if at all.
+    passing: Vec<AgentId>,
+    /// For each of those, what the generation of its last arrival published, from the end of that generation
+    /// until the wait.
     results: Vec<Option<Rc<Published>>>,
     spares: [Rc<Published>; 2],
     /// What exited members published, and whether they left after arriving in this generation.
@@ -115,6 +120,8 @@ impl Barrier {
             current: Published::default(),
             arrivals: Vec::new(),
             previous: Vec::new(),
+            meeting: Vec::new(),
+            passing: Vec::new(),
             previous_was_whole: true,
             spares: Default::default(),
             departed: Vec::new(),
@@ -123,43 +130,57 @@ impl Barrier {
 
     fn arrive(&mut self, operation: &Operation, expected: Option<u32>, context: &mut Context) -> bool {
         let Operation { place, event, .. } = operation;
+        let has_not_waited = self.results[place.agent.index()].take().is_some();
         if self.state.arrivals > 0 && (expected != self.state.expected || self.state.has_arrived(place.agent))
         {
             self.judge_misuse(operation, expected, context);
-        } else if expected.is_some() || !self.previous_was_whole {
+        } else if expected.is_some() || !self.previous_was_whole || has_not_waited {
             self.test_early_arrival(operation, context);
         }
         context.order.release(place.agent, event, &mut self.current);
-        self.results[place.agent.index()] = None;
         self.arrivals.push(*place);
+        if matches!(event.op, Op::Arrive { .. }) {
+            self.passing.push(place.agent);
+        } else if event.returned {
+            self.meeting.push((place.agent, event.into()));
+        }
         self.step(place.agent, &event.op, context)
     }
 
     /// Steps the state, and hands out the generation if that completes it.
-    #[inline]
-    fn step(&mut self, agent: AgentId, op: &Op, context: &Context) -> bool {
+    #[inline(always)]
+    fn step(&mut self, agent: AgentId, op: &Op, context: &mut Context) -> bool {
         let generation = self.state.generation;
         self.state.step(agent, op);
-        if self.state.generation == generation {
-            return false;
+        let has_ended = self.state.generation != generation;
+        if has_ended {
+            self.hand_out(context);
         }
+        has_ended
+    }
+
+    fn hand_out(&mut self, context: &mut Context) {
         self.previous_was_whole = self.state.expected.is_none();
         for (published, too_late) in &mut self.departed {
             if !std::mem::take(too_late) && self.previous_was_whole {
                 self.current.merge(&context.order.layout, published);
             }
         }
-        let spare = &mut self.spares[generation as usize % 2];
-        std::mem::swap(Rc::make_mut(spare), &mut self.current);
-        self.current.clear();
-        for place in &self.arrivals {
-            self.results[place.agent.index()] = Some(spare.clone());
+        for &(agent, manner) in &self.meeting {
+            context.order.acquire(agent, manner, &self.current);
         }
+        self.meeting.clear();
+        if !self.passing.is_empty() {
+            let spare = &mut self.spares[self.state.generation as usize % 2];
+            std::mem::swap(Rc::make_mut(spare), &mut self.current);
+            self.passing.drain(..).for_each(|agent| self.results[agent.index()] = Some(spare.clone()));
+        }
+        self.current.clear();
         std::mem::swap(&mut self.arrivals, &mut self.previous);
         self.arrivals.clear();
-        true
     }
 
+    #[inline(never)]
     fn test_early_arrival(&self, operation: &Operation, context: &mut Context) {
         let progress = context.order.progress(operation.place.agent);
         let Some(&late) = self.previous.iter().find(|place| !place.precedes(progress)) else { return };
@@ -227,7 +248,7 @@ impl Barrier {
                 names.object(self.id)
             );
             let draft = names.draft(Kind::BarrierMisuse, Grade::Observed, message);
-            draft.at("wait", place, "no arrival comes before this").help("arrive before waiting")
+            draft.at("wait", place, "no arrival of its own matches this").help("arrive once before each wait")
         });
     }
 }
@@ -247,8 +268,8 @@ impl Rules for Barrier {
         if let Op::Arrive { expected } | Op::Meet { expected } = event.op {
             return self.arrive(operation, expected, context);
         }
-        match &self.results[place.agent.index()] {
-            Some(published) => context.order.acquire(place.agent, event, published),
+        match self.results[place.agent.index()].take() {
+            Some(published) => context.order.acquire(place.agent, event, &published),
             None => self.judge_lone_wait(*place, context),
         }
         false

@@ -3,6 +3,8 @@
 //! A clock may be shorter than the layout. A missing component reads as its parent, the one that it
 //! was split from, so splitting a class of lanes need not visit the clocks that objects hold.
 
+use super::vector::raise_all;
+
 /// An index into every clock of one replay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Component(pub u32);
@@ -74,6 +76,11 @@ impl Clock {
         &self.0[..agents.min(self.0.len())]
     }
 
+    #[inline]
+    pub fn values(&self) -> &[u32] {
+        &self.0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -86,6 +93,13 @@ impl Clock {
 
     #[inline]
     pub fn widen(&mut self, layout: &Layout) {
+        if self.0.len() < layout.width() {
+            self.inherit(layout);
+        }
+    }
+
+    #[cold]
+    fn inherit(&mut self, layout: &Layout) {
         while self.0.len() < layout.width() {
             self.0.push(layout.parents[self.0.len()].map_or(0, |parent| self.at(parent)));
         }
@@ -99,17 +113,24 @@ impl Clock {
     }
 
     /// Learns all that `other` knows. Afterwards the clock is as wide as the layout, or both were empty.
-    #[inline]
+    #[inline(always)]
     pub fn join(&mut self, layout: &Layout, other: &Self) {
+        if self.0.len() == layout.width() && other.0.len() == layout.width() {
+            raise_all(&mut self.0, &other.0);
+        } else {
+            self.join_unequal(layout, other);
+        }
+    }
+
+    #[inline(never)]
+    fn join_unequal(&mut self, layout: &Layout, other: &Self) {
         if other.0.len() != layout.width() {
             self.join_facets(layout, other, |_| true);
         } else if self.0.is_empty() {
             self.0.extend_from_slice(&other.0);
         } else {
             self.widen(layout);
-            for (mine, &theirs) in self.0.iter_mut().zip(&other.0) {
-                *mine = theirs.max(*mine);
-            }
+            raise_all(&mut self.0, &other.0);
         }
     }
 

@@ -8,8 +8,9 @@
 mod clock;
 mod published;
 mod thread;
+mod vector;
 
-use trace_formats::{AgentId, Event, Group, Lanes, QueueId};
+use trace_formats::{AgentId, Event, Group, Lanes, Op, QueueId, Scope};
 
 pub use clock::{Clock, Component, Facet, Layout};
 pub use published::Published;
@@ -17,6 +18,21 @@ pub use thread::{Counter, Moment, Thread, Track};
 
 /// The most values that the clocks of all classes may hold together.
 const CLOCK_VALUES: usize = 1 << 25;
+
+/// All of an event that decides what it acquires.
+#[derive(Clone, Copy, Debug)]
+pub struct Manner {
+    lanes: Lanes,
+    order: trace_formats::Order,
+    scope: Scope,
+}
+
+impl From<&Event> for Manner {
+    #[inline]
+    fn from(event: &Event) -> Self {
+        Self { lanes: event.lanes, order: event.order, scope: event.scope }
+    }
+}
 
 /// The clocks of all agents.
 #[derive(Debug)]
@@ -99,7 +115,10 @@ impl Order {
     #[inline]
     pub fn count_operation(&mut self, agent: AgentId, event: &Event) {
         let thread = self.thread_mut(agent);
-        thread.count_operation(event.site, event.op.can_block());
+        thread.count_operation(
+            event.site,
+            event.op.can_block() || matches!(event.op, Op::Arrive { expected: None }),
+        );
         for class in &mut thread.classes {
             class.knows.raise(Component(agent.0), thread.now.position);
         }
@@ -127,8 +146,12 @@ impl Order {
 
     #[inline]
     pub fn drain(&mut self, agent: AgentId, lanes: Lanes, queue: QueueId, pending: u32) {
-        let (counter, lanes) = (Counter::of(Some(queue)), self.thread(agent).acting(lanes));
-        if let Some(target) = self.thread(agent).drain_target(counter, pending, lanes) {
+        let (counter, thread) = (Counter::of(Some(queue)), &mut self.threads[agent.index()]);
+        if thread.acts_as_one(lanes) {
+            return thread.drain_as_one(counter, pending);
+        }
+        let lanes = thread.acting(lanes);
+        if let Some(target) = thread.drain_target(counter, pending, lanes) {
             self.separate(agent, lanes);
             self.thread_mut(agent).complete(counter, target, lanes);
         }
@@ -195,8 +218,18 @@ impl Order {
     }
 
     /// Adds to `out` what the event publishes, ignoring its scope.
-    #[inline]
+    #[inline(always)]
     pub fn release_clock(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
+        let thread = &self.threads[agent.index()];
+        if thread.acts_as_one(event.lanes) && event.order.releases() && event.carries.is_none() {
+            thread.publish(&self.layout, 0, out);
+        } else {
+            self.release_clock_by_class(agent, event, out);
+        }
+    }
+
+    #[inline(never)]
+    fn release_clock_by_class(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
         if event.order.releases() {
             self.snapshot(agent, event.lanes, out);
         }
@@ -223,8 +256,17 @@ impl Order {
     }
 
     /// Adds to `out` what the event publishes.
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, agent: AgentId, event: &Event, out: &mut Published) {
+        if !self.several_domains && event.order.releases() {
+            self.release_clock(agent, event, &mut out.common);
+        } else {
+            self.release_in_part(agent, event, out);
+        }
+    }
+
+    #[inline(never)]
+    fn release_in_part(&mut self, agent: AgentId, event: &Event, out: &mut Published) {
         if self.several_domains {
             let mut clock = std::mem::take(&mut self.scratch);
             clock.clear();
@@ -247,8 +289,18 @@ impl Order {
     }
 
     /// Gives the event's lanes what it acquires from `from`, and the whole agent what has executed.
-    #[inline]
-    pub fn acquire(&mut self, agent: AgentId, event: &Event, from: &Published) {
+    #[inline(always)]
+    pub fn acquire(&mut self, agent: AgentId, event: impl Into<Manner>, from: &Published) {
+        let (event, thread) = (event.into(), &mut self.threads[agent.index()]);
+        if thread.acts_as_one(event.lanes) && event.order.acquires() {
+            from.give(&self.layout, &mut thread.classes[0].knows, thread.domain, event.scope);
+        } else {
+            self.acquire_by_class(agent, event, from);
+        }
+    }
+
+    #[inline(never)]
+    fn acquire_by_class(&mut self, agent: AgentId, event: Manner, from: &Published) {
         let lanes = self.select(agent, event.lanes);
         let thread = &mut self.threads[agent.index()];
         for class in &mut thread.classes {
@@ -278,8 +330,18 @@ impl Order {
     }
 
     /// Gives the event's lanes what it acquires from `clock`, ignoring its scope.
-    #[inline]
+    #[inline(always)]
     pub fn learn_as(&mut self, agent: AgentId, event: &Event, clock: &Clock) {
+        let thread = &mut self.threads[agent.index()];
+        if thread.acts_as_one(event.lanes) && event.order.acquires() {
+            thread.classes[0].knows.join(&self.layout, clock);
+        } else {
+            self.learn_by_class(agent, event, clock);
+        }
+    }
+
+    #[inline(never)]
+    fn learn_by_class(&mut self, agent: AgentId, event: &Event, clock: &Clock) {
         if event.order.acquires() {
             return self.learn(agent, event.lanes, clock);
         }

@@ -41,12 +41,15 @@ impl Published {
     }
 
     /// Gives `clock` what an acquire from `domain` with `scope` learns.
-    #[inline]
+    #[inline(always)]
     pub fn give(&self, layout: &Layout, clock: &mut Clock, domain: u32, scope: Scope) {
         clock.join(layout, &self.common);
-        if self.local.is_empty() {
-            return;
+        if !self.local.is_empty() {
+            self.give_writes(layout, clock, domain, scope);
         }
+    }
+
+    fn give_writes(&self, layout: &Layout, clock: &mut Clock, domain: u32, scope: Scope) {
         if scope == Scope::Group {
             clock.join(layout, &self.wide);
         }

@@ -52,7 +52,7 @@ pub struct Moment {
     pub position: u32,
     /// The site of the last of them.
     pub after: Option<SiteId>,
-    /// That operation was a wait.
+    /// That operation was a wait, or the first half of a split barrier.
     pub has_waited: bool,
     /// The accesses since then.
     pub offset: u32,
@@ -118,6 +118,12 @@ impl Thread {
         if self.independent { lanes.0 } else { u64::MAX }
     }
 
+    /// Whether the agent is one class, and an event by `lanes` stands for all of it.
+    #[inline(always)]
+    pub fn acts_as_one(&self, lanes: Lanes) -> bool {
+        matches!(&self.classes[..], [class] if class.lanes & !self.acting(lanes) == 0)
+    }
+
     pub fn class_of(&self, lane: u8) -> usize {
         self.classes.iter().position(|class| class.lanes & Lanes::only(lane).0 != 0).unwrap_or(0)
     }
@@ -156,6 +162,16 @@ impl Thread {
         self.classes.iter().any(behind).then_some(target)
     }
 
+    /// Leaves `pending` accesses in flight, where the agent is one class.
+    #[inline(always)]
+    pub fn drain_as_one(&mut self, counter: Counter, pending: u32) {
+        if let (Some(done), Some(issued)) =
+            (self.classes[0].done.get_mut(counter.index()), self.issued.get(counter.index()))
+        {
+            *done = issued.saturating_sub(pending).max(*done);
+        }
+    }
+
     #[inline]
     pub fn complete(&mut self, counter: Counter, target: u32, lanes: u64) {
         for class in self.classes.iter_mut().filter(|class| class.lanes & lanes != 0) {
@@ -181,13 +197,15 @@ impl Thread {
     }
 
     /// Adds to `out` all that a release by this class publishes.
-    #[inline]
+    #[inline(always)]
     pub fn publish(&self, layout: &Layout, class: usize, out: &mut Clock) {
-        out.join(layout, &self.classes[class].knows);
-        for (track, components) in self.tracks.iter().zip(&self.classes[class].components) {
-            out.raise(components.complete, self.own(class, track.counter, false));
+        let class = &self.classes[class];
+        out.join(layout, &class.knows);
+        for (track, components) in self.tracks.iter().zip(&class.components) {
+            let done = if track.counter == Counter::IMMEDIATE { &self.issued } else { &class.done };
+            out.raise(components.complete, done[track.counter.index()]);
             if let Some(fenced) = components.fenced {
-                out.raise(fenced, self.own(class, track.counter, true));
+                out.raise(fenced, class.fenced[track.counter.index()]);
             }
         }
     }

@@ -6,10 +6,12 @@ use std::rc::Rc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use trace_formats::Access;
 
+use super::LONGEST_RUN;
 use super::fast::Renumbering;
 use super::letter::{Letter, PhaseComponents};
 
-/// New runs that become patterns at first sight. Most kernels have no more than this.
+/// New runs that become patterns at first sight. Most kernels have no more than this. A piece of a
+/// longer run starts anywhere, so it is never one of them.
 const TRUSTED_RUNS: u32 = 24;
 /// How often any further run must come before it does. Until then its accesses go one by one.
 const SIGHTINGS: u32 = 4;
@@ -51,7 +53,18 @@ impl Alphabet {
         self.runs.clear();
     }
 
-    #[inline]
+    /// The pattern that these accesses are, if executing it is all that they need.
+    #[inline(always)]
+    pub fn known(&self, ids: &[u32]) -> Option<u32> {
+        match ids {
+            _ if self.reaches_out => None,
+            [] => None,
+            [id] => self.definitions.get(*id as usize)?.pattern,
+            _ => self.pattern_of(ids),
+        }
+    }
+
+    #[inline(always)]
     pub fn pattern_of(&self, run: &[u32]) -> Option<u32> {
         self.runs.get(&outline(run)).filter(|(known, _)| **known == *run).map(|(_, pattern)| *pattern)
     }
@@ -64,7 +77,7 @@ impl Alphabet {
     pub fn promotes(&mut self, run: &[u32]) -> bool {
         if self.runs.contains_key(&outline(run)) {
             return false;
-        } else if self.trusted < TRUSTED_RUNS {
+        } else if self.trusted < TRUSTED_RUNS && run.len() < LONGEST_RUN {
             self.trusted += 1;
             return true;
         }

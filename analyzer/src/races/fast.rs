@@ -6,8 +6,6 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
-
 use super::index::{Index, MemberId};
 use super::letter::{Completion, Instance, Letter};
 use super::log::RaceLog;
@@ -96,7 +94,7 @@ impl FastDetector {
     }
 
     /// Checks and records one execution, and returns its lane accesses. A transfer brings its own stamp.
-    #[inline]
+    #[inline(always)]
     pub fn execute(
         &mut self,
         order: &mut Order,
@@ -110,14 +108,11 @@ impl FastDetector {
         if self.links[index].version != Some(order.version()) {
             self.link(order, id, first);
         }
-        let (pattern, links) = (&self.patterns[index], &mut self.links[index]);
+        let (pattern, links) = (&self.patterns[index], &self.links[index]);
         let thread = order.thread(pattern.agent);
         let moment = thread.now;
-        if !links.checks.iter().all(|check| check.passes(thread, &self.bases)) {
-            let now = Execution { pattern, moment, digests, within: false };
-            for link in &mut links.earlier {
-                link.explain(order, log, &self.bases, &self.patterns[link.earlier as usize], &now);
-            }
+        if !Check::all_pass(&links.checks, thread, &self.bases) {
+            self.explain(order, log, index, digests);
         }
 
         let pattern = &mut self.patterns[index];
@@ -135,19 +130,34 @@ impl FastDetector {
         pattern.uses = pattern.uses.saturating_add(1);
         self.executions += 1;
 
+        let lane_accesses = pattern.lane_accesses;
+        if first || self.links[index].within.is_some() {
+            self.check_within(order, log, index, first);
+        }
+        lane_accesses
+    }
+
+    /// Logs the hazards between the execution that is about to be recorded and earlier ones.
+    #[inline(never)]
+    fn explain(&mut self, order: &Order, log: &mut RaceLog, index: usize, digests: &[u32]) {
+        let pattern = &self.patterns[index];
+        let now = Execution { pattern, moment: order.thread(pattern.agent).now, digests, within: false };
+        for link in &mut self.links[index].earlier {
+            link.explain(order, log, &self.bases, &self.patterns[link.earlier as usize], &now);
+        }
+    }
+
+    /// Compares the members and lanes of the execution that was just recorded with each other.
+    #[inline(never)]
+    fn check_within(&mut self, order: &Order, log: &mut RaceLog, index: usize, first: bool) {
+        let (pattern, links) = (&self.patterns[index], &mut self.links[index]);
         if let Some(link) = &mut links.within {
-            link.explain(
-                order,
-                log,
-                &self.bases,
-                pattern,
-                &Execution { pattern, moment, digests, within: true },
-            );
+            let now = Execution { pattern, moment: pattern.moment, digests: &pattern.digests, within: true };
+            link.explain(order, log, &self.bases, pattern, &now);
         }
         if first {
             *links = Links::default();
         }
-        pattern.lane_accesses
     }
 
     /// Builds a pattern's links. For its first execution, only those that fail now are needed, and
@@ -193,34 +203,38 @@ impl FastDetector {
     fn overlaps(&self, order: &Order, id: u32, first: bool) -> Vec<(u32, Overlap)> {
         let pattern = &self.patterns[id as usize];
         let thread = order.thread(pattern.agent);
-        let mut all = Vec::new();
-        let mut found: FxHashMap<MemberId, Overlap> = FxHashMap::default();
-        for (later, member) in pattern.members.iter().enumerate() {
+        let (mut all, mut found) = (Vec::new(), Vec::<(u32, Overlap)>::new());
+        for (later, member) in (0..).zip(&pattern.members) {
             self.index.overlaps(&member.letter, &member.extents, |other, earlier_lanes, later_lanes| {
-                let across_lanes = (earlier_lanes | later_lanes).count_ones() > 1;
-                let overlap = Overlap {
-                    earlier: other.member,
-                    later: later as u32,
-                    earlier_lanes,
-                    later_lanes,
-                    across_lanes,
-                };
-                let earlier = self.patterns[other.pattern as usize].instance(&self.bases, other.member);
-                let mut needed =
-                    !first || other.pattern == id || self.links[other.pattern as usize].version.is_some();
+                let found_at = &self.patterns[other.pattern as usize].members[other.member as usize].found_at;
+                let lanes = earlier_lanes | later_lanes;
+                let across_lanes = lanes & lanes.wrapping_sub(1) != 0;
+                match found.get_mut(found_at.get()) {
+                    Some((pattern, known)) if (*pattern, known.earlier) == (other.pattern, other.member) => {
+                        known.earlier_lanes |= earlier_lanes;
+                        known.later_lanes |= later_lanes;
+                        known.across_lanes |= across_lanes;
+                    }
+                    _ => {
+                        found_at.set(found.len());
+                        let earlier = other.member;
+                        found.push((
+                            other.pattern,
+                            Overlap { earlier, later, earlier_lanes, later_lanes, across_lanes },
+                        ));
+                    }
+                }
+            });
+            all.extend(found.drain(..).filter(|&(other, overlap)| {
+                let earlier = self.patterns[other as usize].instance(&self.bases, overlap.earlier);
+                let mut needed = !first || other == id || self.links[other as usize].version.is_some();
                 if !needed {
                     overlap.probes(order, earlier.letter, &member.letter, |probe| {
                         needed |= !probe.covers(thread, earlier.stamp)
                     });
                 }
-                if needed && rule::conflict(order, earlier.letter, &member.letter) {
-                    let known = found.entry(other).or_insert(overlap);
-                    known.earlier_lanes |= earlier_lanes;
-                    known.later_lanes |= later_lanes;
-                    known.across_lanes |= across_lanes;
-                }
-            });
-            all.extend(found.drain().map(|(other, overlap)| (other.pattern, overlap)));
+                needed && rule::conflict(order, earlier.letter, &member.letter)
+            }));
         }
         all.sort_unstable_by_key(|(other, overlap)| (*other, overlap.later, overlap.earlier));
         all

@@ -1,10 +1,14 @@
 //! Finds the recorded letters that share a byte with a given one.
 
-use trace_formats::Lanes;
+use trace_formats::{Lanes, limits};
 
 use super::letter::Letter;
 
-const BUCKET_BYTES: u32 = 64;
+/// Extents of up to this many bytes lie in buckets of that size, and longer ones in wide buckets.
+const NARROW: u32 = 16;
+const WIDE: u32 = 128;
+/// Narrow buckets wrap around after this many, so that a large memory costs no more than a small one.
+const NARROW_BUCKETS: usize = 1 << 14;
 
 /// A member of a pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,36 +43,74 @@ pub fn extents(letter: &Letter, independent: bool) -> Vec<Extent> {
 
 /// How many entries the extents take in an index.
 pub fn weight(extents: &[Extent]) -> usize {
-    extents.iter().map(|extent| extent.buckets().len()).sum()
+    extents.iter().map(|extent| if extent.is_narrow() { 1 } else { extent.buckets(WIDE).len() }).sum()
 }
 
 impl Extent {
-    fn buckets(&self) -> std::ops::Range<usize> {
-        (self.start / BUCKET_BYTES) as usize..self.end.div_ceil(BUCKET_BYTES) as usize
+    fn is_narrow(&self) -> bool {
+        self.end - self.start <= NARROW
+    }
+
+    fn buckets(&self, bytes: u32) -> std::ops::Range<usize> {
+        (self.start / bytes) as usize..self.end.div_ceil(bytes) as usize
     }
 }
 
-type Buckets = Vec<Vec<(Extent, MemberId)>>;
+/// Extents by address, in buckets of `BYTES` that wrap around after `COUNT`.
+#[derive(Debug, Default)]
+struct Buckets<const BYTES: u32, const COUNT: usize>(Vec<Vec<(Extent, MemberId)>>);
+
+impl<const BYTES: u32, const COUNT: usize> Buckets<BYTES, COUNT> {
+    fn insert(&mut self, extent: &Extent, id: MemberId) {
+        self.0.resize_with(self.0.len().max(extent.buckets(BYTES).end.min(COUNT)), Vec::new);
+        extent.buckets(BYTES).for_each(|number| self.0[number % COUNT].push((*extent, id)));
+    }
+
+    #[inline]
+    fn overlaps(&self, extents: &[Extent], visit: &mut impl FnMut(MemberId, u64, u64)) {
+        if self.0.is_empty() {
+            return;
+        }
+        for ours in extents {
+            for number in ours.buckets(BYTES) {
+                for (theirs, id) in self.0.get(number % COUNT).map_or(&[][..], Vec::as_slice) {
+                    // An overlap that spans buckets is reported in its first alone.
+                    let start = ours.start.max(theirs.start);
+                    if start < ours.end.min(theirs.end) && (start / BYTES) as usize == number {
+                        visit(*id, theirs.lanes, ours.lanes);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Side {
+    narrow: Buckets<NARROW, NARROW_BUCKETS>,
+    wide: Buckets<WIDE, { (limits::MEMORY_BYTES / WIDE) as usize }>,
+}
 
 /// Extents by memory and address. Reads and writes lie apart, since reads need not meet each other.
 #[derive(Debug, Default)]
 pub struct Index {
     /// For each memory, its reads and its writes.
-    memories: Vec<[Buckets; 2]>,
+    memories: Vec<[Side; 2]>,
 }
 
 impl Index {
     pub fn clear(&mut self) {
-        self.memories.iter_mut().flatten().flatten().for_each(Vec::clear);
+        for side in self.memories.iter_mut().flatten() {
+            side.narrow.0.iter_mut().chain(&mut side.wide.0).for_each(Vec::clear);
+        }
     }
 
     pub fn insert(&mut self, letter: &Letter, extents: &[Extent], id: MemberId) {
         let memory = letter.access.memory.index();
         self.memories.resize_with(self.memories.len().max(memory + 1), Default::default);
-        let buckets = &mut self.memories[memory][usize::from(letter.writes())];
+        let side = &mut self.memories[memory][usize::from(letter.writes())];
         for extent in extents {
-            buckets.resize_with(buckets.len().max(extent.buckets().end), Vec::new);
-            buckets[extent.buckets()].iter_mut().for_each(|bucket| bucket.push((*extent, id)));
+            if extent.is_narrow() { side.narrow.insert(extent, id) } else { side.wide.insert(extent, id) }
         }
     }
 
@@ -76,20 +118,9 @@ impl Index {
     #[inline]
     pub fn overlaps(&self, letter: &Letter, extents: &[Extent], mut visit: impl FnMut(MemberId, u64, u64)) {
         let Some(sides) = self.memories.get(letter.access.memory.index()) else { return };
-        for buckets in &sides[usize::from(!letter.writes())..] {
-            for ours in extents {
-                for (number, bucket) in
-                    ours.buckets().map_while(|number| Some((number, buckets.get(number)?)))
-                {
-                    for (theirs, id) in bucket {
-                        // An overlap that spans buckets is reported in its first alone.
-                        let start = ours.start.max(theirs.start);
-                        if start < ours.end.min(theirs.end) && (start / BUCKET_BYTES) as usize == number {
-                            visit(*id, theirs.lanes, ours.lanes);
-                        }
-                    }
-                }
-            }
+        for side in &sides[usize::from(!letter.writes())..] {
+            side.narrow.overlaps(extents, &mut visit);
+            side.wide.overlaps(extents, &mut visit);
         }
     }
 }

@@ -284,15 +284,16 @@ fn describe(
         None if first.place.agent == second.place.agent => Cause::OneAgent,
         None => Cause::Concurrent,
     };
-    // Neither is first in every schedule. An access that follows no wait is the one that lacks it, so
-    // it comes second. Otherwise, name the pair as it runs when both agents keep in step.
+    // Neither is first in every schedule. An access that follows no wait is the one that lacks it, so it
+    // comes second, unless it is a write that opens the run. Otherwise, name the pair as it runs when both agents keep in step.
+    let writes = |side: &Side| side.access.kind != trace_formats::AccessKind::Read;
     let step = |side: &Side| {
-        (!side.moment.has_waited, side.moment.offset, names.site(side.place.site).line, side.place.agent)
+        let lacks_a_wait = !side.moment.has_waited && !(writes(side) && side.moment.position == 0);
+        (lacks_a_wait, side.moment.offset, names.site(side.place.site).line, side.place.agent)
     };
     if cause == Cause::Concurrent && collision.hazard != Hazard::Unfenced && step(&second) < step(&first) {
         std::mem::swap(&mut first, &mut second);
     }
-    let writes = |side: &Side| side.access.kind != trace_formats::AccessKind::Read;
     let kind = match (writes(&first), writes(&second)) {
         // One fence mends both, so reads and writes ahead of an asynchronous write are one sort of flaw.
         (false, _) if collision.hazard == Hazard::Unfenced => Kind::WriteAfterWrite,
@@ -323,7 +324,15 @@ fn source_lines<'a>(names: Names<'a>, pair: &Pair) -> Option<[&'a [Frame]; 2]> {
 }
 
 /// Sorts the pairs of a flaw so that its example is the same whichever the replay met first.
+/// Two agents come before two lanes of one, since what orders the agents orders the lanes too.
 fn rank(names: Names, pair: &Pair) -> impl Ord + use<> {
     let line = |side: &Side| names.site(side.place.site).line;
-    (line(&pair.second), Reverse(line(&pair.first)), pair.second.place.agent, pair.first.place.agent)
+    let is_within = pair.cause == Cause::OneAgent;
+    (
+        is_within,
+        line(&pair.second),
+        Reverse(line(&pair.first)),
+        pair.second.place.agent,
+        pair.first.place.agent,
+    )
 }

@@ -96,8 +96,21 @@ impl<'a> Races<'a> {
     }
 
     /// Checks consecutive accesses.
-    #[inline]
+    #[inline(always)]
     pub fn run(&mut self, order: &mut Order, agent: AgentId, ids: &[u32]) -> Result<(), Fault> {
+        let alphabet = &self.alphabets[agent.index()];
+        if let Detector::Fast(fast) = &mut self.detector
+            && !fast.wants_sweep()
+            && let Some(pattern) = alphabet.known(ids)
+        {
+            self.lane_accesses += fast.execute(order, &mut self.log, pattern, false, &[], None);
+            return Ok(());
+        }
+        self.run_in_pieces(order, agent, ids)
+    }
+
+    #[inline(never)]
+    fn run_in_pieces(&mut self, order: &mut Order, agent: AgentId, ids: &[u32]) -> Result<(), Fault> {
         for run in ids.chunks(LONGEST_RUN) {
             if !self.run_as_one(order, agent, run)? {
                 run.iter().try_for_each(|&id| self.single(order, agent, id, &[]))?;

@@ -4,16 +4,17 @@
 //! down to a few comparisons, its *checks*, which are worked out once. Earlier executions need no
 //! test: whatever is ordered after the last one is ordered after them too.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
-use trace_formats::AgentId;
+use trace_formats::{AgentId, SiteId};
 
 use super::index::{self, Extent};
 use super::letter::{Instance, Letter};
 use super::log::{Collision, RaceId, RaceLog};
 use super::rule::{self, Parties, Probe, Stored};
-use crate::order::{Counter, Moment, Order};
+use crate::order::{Counter, Moment, Order, Thread};
 
 /// How many outcomes a link remembers.
 const MEMO_ENTRIES: usize = 4;
@@ -26,6 +27,8 @@ pub struct Member {
     counter: u32,
     /// Its number among the members on that counter, from 1.
     rank: u32,
+    /// Scratch: where it may stand in the list of overlaps that is being gathered.
+    pub found_at: Cell<usize>,
 }
 
 #[derive(Debug)]
@@ -58,7 +61,13 @@ impl Pattern {
             counters[counter].1 += 1;
             letter.lives.set(letter.lives.get() + 1);
             let extents = index::extents(&letter, order.thread(agent).independent);
-            Member { letter, extents, counter: counter as u32, rank: counters[counter].1 }
+            Member {
+                letter,
+                extents,
+                counter: counter as u32,
+                rank: counters[counter].1,
+                found_at: Cell::new(0),
+            }
         };
         let members = letters.into_iter().map(member).collect();
         Self {
@@ -151,14 +160,30 @@ pub struct Check {
 }
 
 impl Check {
+    /// Whether all of `checks` pass.
+    #[inline(always)]
+    pub fn all_pass(checks: &[Self], later: &Thread, bases: &[u32]) -> bool {
+        let is_known = |knows: &[u32], check: &Self| {
+            bases[check.base as usize] + check.rank <= knows[check.probe.component.0 as usize]
+        };
+        matches!(&later.classes[..], [class] if checks.iter().all(|check| is_known(class.knows.values(), check)))
+            || checks.iter().all(|check| check.passes(later, bases))
+    }
+
     #[inline]
-    pub fn passes(&self, later: &crate::order::Thread, bases: &[u32]) -> bool {
+    pub fn passes(&self, later: &Thread, bases: &[u32]) -> bool {
         self.probe.covers(later, bases[self.base as usize] + self.rank)
     }
 }
 
-/// All that decides a link's outcome: how far each check falls short, and the operations around it.
-type Situation = SmallVec<[u32; 8]>;
+/// All that decides a link's outcome.
+#[derive(Debug)]
+struct Situation {
+    /// How far each check falls short.
+    shortfalls: Vec<u32>,
+    /// The operations around the two executions.
+    sites: [Option<SiteId>; 3],
+}
 
 /// The overlaps of one pattern with an earlier one.
 #[derive(Debug)]
@@ -227,20 +252,23 @@ impl Link {
                 .saturating_sub(check.probe.reach(thread))
                 .min(check.rank)
         };
-        let mut situation: Situation = self.checks.iter().map(shortfall).collect();
+        let shortfalls = || self.checks.iter().map(shortfall);
         let crossed = super::log::crossed_operation(order, earlier.agent, earlier.moment, now.pattern.agent);
         let sites = [crossed.map(|place| place.site), earlier.moment.after, now.moment.after];
-        situation.extend(sites.map(|site| site.map_or(u32::MAX, |site| site.0)));
+        let is_now = |known: &Situation| {
+            known.sites == sites && shortfalls().zip(&known.shortfalls).all(|(a, b)| a == *b)
+        };
 
         let values_decide = !earlier.digests.is_empty() && !now.digests.is_empty() && {
             rule::is_replica(&earlier.members[0].letter, &now.pattern.members[0].letter)
         };
         if values_decide {
             self.search(order, log, bases, earlier, now);
-        } else if let Some((_, outcome)) = self.memo.iter().find(|(known, _)| *known == situation) {
+        } else if let Some((_, outcome)) = self.memo.iter().find(|(known, _)| is_now(known)) {
             outcome.iter().for_each(|&(race, pairs)| log.count(race, pairs));
         } else {
             let outcome = self.search(order, log, bases, earlier, now);
+            let situation = Situation { shortfalls: shortfalls().collect(), sites };
             self.memo.truncate(MEMO_ENTRIES - 1);
             self.memo.insert(0, (situation, outcome));
         }

@@ -57,7 +57,7 @@ pub struct Parties {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Probe {
     class: u8,
-    component: Component,
+    pub component: Component,
     /// The later access starts after all its lanes, so what any of them knows will do.
     any_class: bool,
     /// Both are one thread's, so its own count of this counter will do.

@@ -41,11 +41,9 @@ impl Replay<'_> {
         let whole =
             self.runners.iter().all(|runner| runner.end == Some(End::Exited) && runner.stuck.is_empty());
         let mut ledgers = BTreeMap::new();
-        for (index, rules) in
-            self.slots.iter_mut().enumerate().filter_map(|(index, slot)| Some((index, slot.rules.as_mut()?)))
-        {
+        for (object, rules) in self.scheduler.used() {
             rules.finish(whole, &mut self.context);
-            ledgers.extend(rules.take_ledger().map(|ledger| (ObjectId(index as u32), ledger)));
+            ledgers.extend(rules.take_ledger().map(|ledger| (object, ledger)));
         }
         let coverage =
             Coverage { events: self.events(), lane_accesses: self.context.races.lane_accesses, groups: 1 };
@@ -69,7 +67,7 @@ impl Replay<'_> {
             coverage,
             ledgers,
             has_loss: self.has_loss,
-            chose_badly: is_short && !is_broken && self.has_chosen,
+            chose_badly: is_short && !is_broken && self.scheduler.has_chosen,
             dropped_too_early: context.races.dropped_too_early,
         }
     }
@@ -129,8 +127,6 @@ impl Replay<'_> {
             };
             return (wait.event.op == Op::SyncLanes).then_some(obstacle);
         };
-        let rules =
-            Self::rules(&mut self.slots[object.index()].rules, object, &mut self.context, &mut self.ledgers)?;
-        rules.obstacle(wait, &mut self.context)
+        self.scheduler.rules(object, &mut self.context)?.obstacle(wait, &mut self.context)
     }
 }

@@ -254,7 +254,10 @@ impl Walk<'_> {
             now.tick += u64::from(accesses.has_older(queue, pending, now.position));
             accesses.complete(queue, pending, now.tick);
         }
-        if is_apart || !event.returned || !matches!(event.op, Op::Drain { .. } | Op::Fence | Op::SyncLanes) {
+        if is_apart
+            || !event.returned
+            || !matches!(event.op, Op::Drain { .. } | Op::Fence | Op::SyncLanes | Op::Tally { .. })
+        {
             now.tick += 1;
             let action = Action::Event { event, cause: None, generation: None, completes: None, value: None };
             let (begin, end) = (now.tick, event.returned.then_some(now.tick));

@@ -63,10 +63,19 @@ fn excerpts(input: &Outcome, mentions: &[Mention]) -> Excerpts {
     excerpts
 }
 
+/// What a site is called in a sentence.
+fn noun(mention: &Mention) -> &'static str {
+    match mention.role {
+        "blocked" => "wait",
+        "elsewhere" | "owner" => "instruction",
+        role => role,
+    }
+}
+
 /// The marked instructions that come from one source line, such as `the read on line 7, the write on line 9`.
 fn compiled_from(frame: &Frame, mentions: &[Mention]) -> String {
     let own = mentions.iter().filter(|mention| mention.site.source.first() == Some(frame));
-    let places: BTreeSet<_> = own.filter_map(|mention| Some((mention.site.line?, mention.role))).collect();
+    let places: BTreeSet<_> = own.filter_map(|mention| Some((mention.site.line?, noun(mention)))).collect();
     places.iter().map(|(line, role)| format!("the {role} on line {line}")).collect::<Vec<_>>().join(", ")
 }
 
@@ -141,7 +150,8 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
 }
 
 /// The source frames of a site that no excerpt shows.
-fn origin(Mention { site, role, .. }: &Mention) -> Vec<String> {
+fn origin(mention: &Mention) -> Vec<String> {
+    let (site, role) = (&mention.site, noun(mention));
     let place = |frame: &Frame| match &frame.function {
         Some(function) => format!("{}:{} in {function}", frame.file, frame.line),
         None => format!("{}:{}", frame.file, frame.line),

@@ -19,6 +19,8 @@ use crate::order::{Clock, Component, Order};
 /// all, the replay is repeated with a ledger.
 const CONSUMED_KEPT: usize = 8;
 const MOST_KEPT: usize = 1 << 16;
+/// How many of the newest operations are looked at before a search by halves.
+const RECENT: usize = 4;
 /// The most operations of one agent that a ledger holds.
 const MOST_IN_LEDGER: usize = 1 << 18;
 
@@ -65,13 +67,15 @@ impl Supplier {
     #[inline]
     fn count_before(&self, progress: &[u32]) -> usize {
         let known = progress[self.agent.index()];
-        if self.last().place.position < known {
-            self.entries.len()
-        } else {
-            self.entries.partition_point(|entry| entry.place.position < known)
+        // It is nearly always all but the last few.
+        let recent = self.entries.iter().rev().take(RECENT).position(|entry| entry.place.position < known);
+        match recent {
+            Some(later) => self.entries.len() - later,
+            None => self.entries.partition_point(|entry| entry.place.position < known),
         }
     }
 
+    #[inline]
     fn total_of(&self, count: usize) -> i64 {
         count.checked_sub(1).map_or(0, |last| self.entries[last].total)
     }
@@ -134,6 +138,7 @@ impl Supply {
         others.map(|supplier| supplier.total_of(supplier.count_not_after(place, order))).sum()
     }
 
+    #[inline]
     pub fn total_of(&self, agent: AgentId) -> i64 {
         self.suppliers
             .iter()
@@ -152,7 +157,7 @@ impl Supply {
         let Some(Supplier { entries, .. }) = self.suppliers.first().filter(|_| needed > 0) else {
             return Ok(None);
         };
-        let recent = entries.iter().rev().take(4).find(|entry| entry.total - entry.amount < needed);
+        let recent = entries.iter().rev().take(RECENT).find(|entry| entry.total - entry.amount < needed);
         let entry = recent.unwrap_or_else(|| {
             &entries[entries.partition_point(|entry| entry.total < needed).min(entries.len() - 1)]
         });

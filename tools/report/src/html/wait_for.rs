@@ -36,7 +36,8 @@ impl Ending {
             (Op::Exit, _) => _ = self.exited.insert(agent),
             (Op::Lock, Some(object)) => _ = self.holders.insert(object, agent),
             (Op::Unlock, Some(object)) => _ = self.holders.remove(&object),
-            (Op::Wait { .. } | Op::WaitPhase { .. } | Op::Await | Op::Init { .. }, _) | (_, None) => {}
+            (Op::Wait { .. } | Op::WaitPhase { .. } | Op::Await | Op::Init { .. } | Op::Tally { .. }, _)
+            | (_, None) => {}
             (op, Some(object)) => {
                 self.suppliers
                     .entry((object, matches!(op, Op::Get { .. } | Op::Receive)))

@@ -1,0 +1,240 @@
+//! Decides whose operation on an object is replayed next.
+//!
+//! Tickets fix the order on an object where the trace has them. Where it has none, every enabled wait
+//! goes before the next signal, so that the replay never laps a waiter by its own choice. If the
+//! protocol tests pass, all such orders give the same clocks.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use trace_formats::{AgentId, Group, ObjectId, ObjectKind, Op};
+
+use crate::objects::{self, Context, Ledger, Operation, Readiness, Rules};
+
+/// How many choices in a row may go to the running agent while others are on offer. Staying saves a
+/// switch; the bound keeps a producer from running so far ahead that its signals pile up.
+const LONGEST_STREAK: u32 = 8;
+
+/// An operation that has been read and not yet replayed.
+#[derive(Clone, Copy, Debug)]
+pub struct Pending {
+    pub operation: Operation,
+    pub object: ObjectId,
+    pub ticket: Option<u32>,
+}
+
+/// How hard the scheduler pushes an agent's pending operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// It goes if that takes no choice away.
+    Free,
+    /// It has been chosen.
+    Chosen,
+    /// Nothing else can run.
+    Forced,
+    /// It was a [`Op::Meet`], and the last arrival has completed it.
+    Released,
+}
+
+/// What became of a pending operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attempt {
+    Done,
+    /// It is still pending, and the scheduler will name its agent again if it can go.
+    SetAside,
+    /// What is left of it is a wait that never returned.
+    Stuck,
+}
+
+#[derive(Default)]
+struct Slot {
+    rules: Option<Box<dyn Rules>>,
+    owner: Option<u32>,
+    next_ticket: u32,
+    /// Each with its ticket.
+    waiters: Vec<(AgentId, Option<u32>)>,
+    /// Those in a [`Op::Meet`] whose generation is still open.
+    meeting: Vec<AgentId>,
+}
+
+pub struct Scheduler {
+    slots: Vec<Slot>,
+    barriers: Vec<ObjectId>,
+    ready: VecDeque<(AgentId, Turn)>,
+    /// Agents at an operation with no ticket whose turn is a choice.
+    offers: VecDeque<AgentId>,
+    script: VecDeque<AgentId>,
+    ledgers: BTreeMap<ObjectId, Ledger>,
+    streak: u32,
+    pub has_chosen: bool,
+}
+
+impl Scheduler {
+    pub fn new(group: &Group, script: Vec<AgentId>, ledgers: BTreeMap<ObjectId, Ledger>) -> Self {
+        let is_barrier = |id: &ObjectId| matches!(group.objects[id.index()].kind, ObjectKind::Barrier { .. });
+        Self {
+            slots: group
+                .objects
+                .iter()
+                .map(|object| Slot { owner: object.owner, ..Slot::default() })
+                .collect(),
+            barriers: (0..group.objects.len() as u32).map(ObjectId).filter(is_barrier).collect(),
+            ready: (0..group.agents.len() as u32).map(|agent| (AgentId(agent), Turn::Free)).collect(),
+            offers: VecDeque::new(),
+            script: script.into(),
+            ledgers,
+            streak: 0,
+            has_chosen: false,
+        }
+    }
+
+    /// Who runs next, unless all that is left must be forced.
+    #[inline]
+    pub fn next(&mut self) -> Option<(AgentId, Turn)> {
+        if let Some(next) = self.ready.pop_front() {
+            return Some(next);
+        }
+        let scripted =
+            self.script.pop_front().and_then(|next| self.offers.iter().position(|&agent| agent == next));
+        let agent = match scripted {
+            Some(index) => self.offers.remove(index),
+            None => self.offers.pop_front(),
+        }?;
+        (self.has_chosen, self.streak) = (true, 0);
+        Some((agent, Turn::Chosen))
+    }
+
+    /// Takes an operation that would go wrong, now that it is the only way on. Signals go before waits.
+    pub fn force<'p>(
+        &mut self,
+        pending: impl Iterator<Item = &'p Pending>,
+        waits_too: bool,
+    ) -> Option<AgentId> {
+        let is_wait = |pending: &&Pending| !objects::changes_state(&pending.operation.event.op);
+        let is_reluctant = |pending: &&Pending| {
+            let Operation { place, event, .. } = &pending.operation;
+            let rules = self.slots[pending.object.index()].rules.as_ref();
+            pending.ticket.is_none()
+                && (waits_too || !is_wait(pending))
+                && rules.is_some_and(|rules| rules.readiness(place.agent, event) == Readiness::Reluctant)
+        };
+        let Pending { operation, object, .. } = pending.filter(is_reluctant).min_by_key(is_wait)?;
+        self.slots[object.index()].waiters.retain(|&(waiter, _)| waiter != operation.place.agent);
+        Some(operation.place.agent)
+    }
+
+    /// Replays an operation if it may go now.
+    #[inline(always)]
+    pub fn attempt(&mut self, pending: &mut Pending, turn: Turn, context: &mut Context) -> Attempt {
+        if turn == Turn::Released {
+            return Attempt::Done;
+        }
+        let Pending { operation, object, ticket } = pending;
+        let (agent, event, slot) = (operation.place.agent, &operation.event, &mut self.slots[object.index()]);
+        if slot.rules.is_none() {
+            slot.rules = new_rules(*object, context, &mut self.ledgers);
+        }
+        let Some(rules) = &mut slot.rules else { return Attempt::SetAside };
+        let is_a_choice = objects::is_a_choice(&event.op);
+        let may_go = ticket.is_none_or(|ticket| ticket == slot.next_ticket)
+            && match rules.readiness(agent, event) {
+                Readiness::Ready => true,
+                Readiness::Reluctant => {
+                    ticket.is_some() || turn == Turn::Forced || is_a_choice && !self.script.is_empty()
+                }
+                Readiness::Blocked => false,
+            };
+        if !may_go {
+            slot.waiters.push((agent, *ticket));
+            return Attempt::SetAside;
+        }
+        if is_a_choice && turn == Turn::Free && ticket.is_none() {
+            if !self.ready.is_empty() || !self.script.is_empty() || self.streak >= LONGEST_STREAK {
+                self.offers.push_back(agent);
+                return Attempt::SetAside;
+            }
+            (self.has_chosen, self.streak) = (true, self.streak + 1);
+        }
+
+        if !context.locks.is_unused() && event.op.can_block() && event.op != Op::Lock {
+            context.locks.wait(*object, operation.place, context.order.progress(agent));
+        }
+        context.order.count_operation(agent, event);
+        context.races.lifetimes.operation(context.names.group, operation.place, slot.owner);
+        let has_changed = rules.apply(operation, context);
+        if context.verdicts.is_in_doubt {
+            context.races.log.doubt();
+        }
+        let took_ticket = ticket.take().is_some();
+        if has_changed || took_ticket {
+            slot.next_ticket = slot.next_ticket.wrapping_add(took_ticket.into());
+            slot.wake(has_changed, &mut self.ready);
+        }
+        if !matches!(event.op, Op::Meet { .. }) || has_changed && event.returned {
+            return Attempt::Done;
+        }
+        operation.event.op = Op::Await;
+        if !operation.event.returned {
+            return Attempt::Stuck;
+        }
+        slot.meeting.push(agent);
+        Attempt::SetAside
+    }
+
+    /// Tells the barriers that an agent has exited.
+    pub fn exit(&mut self, agent: AgentId, context: &mut Context) {
+        for index in 0..self.barriers.len() {
+            let object = self.barriers[index];
+            if self.rules(object, context).is_some_and(|rules| rules.exit(agent, context)) {
+                self.slots[object.index()].wake(true, &mut self.ready);
+            }
+        }
+    }
+
+    /// An object's rules, unless it is of an unknown kind.
+    pub fn rules(&mut self, object: ObjectId, context: &mut Context) -> Option<&mut Box<dyn Rules>> {
+        let rules = &mut self.slots[object.index()].rules;
+        if rules.is_none() {
+            *rules = new_rules(object, context, &mut self.ledgers);
+        }
+        rules.as_mut()
+    }
+
+    /// The rules of each object that has been used.
+    pub fn used(&mut self) -> impl Iterator<Item = (ObjectId, &mut Box<dyn Rules>)> {
+        (0..).map(ObjectId).zip(&mut self.slots).filter_map(|(id, slot)| Some((id, slot.rules.as_mut()?)))
+    }
+}
+
+#[cold]
+fn new_rules(
+    object: ObjectId,
+    context: &mut Context,
+    ledgers: &mut BTreeMap<ObjectId, Ledger>,
+) -> Option<Box<dyn Rules>> {
+    let rules = objects::rules(context.names.group, object, ledgers.remove(&object));
+    if rules.is_none() {
+        let name = context.names.object(object);
+        context.verdicts.lack(format!("{name} is of a kind that this version does not know"));
+    }
+    rules
+}
+
+impl Slot {
+    /// Lets the waiters try again: the one whose ticket is due, and those with none.
+    #[inline]
+    fn wake(&mut self, has_changed: bool, ready: &mut VecDeque<(AgentId, Turn)>) {
+        if has_changed {
+            self.meeting.iter().for_each(|&agent| ready.push_back((agent, Turn::Released)));
+            self.meeting.clear();
+        }
+        if !self.waiters.is_empty() {
+            self.waiters.retain(|&(waiter, ticket)| {
+                let wakes = ticket.map_or(has_changed, |ticket| ticket == self.next_ticket);
+                if wakes {
+                    ready.push_back((waiter, Turn::Free));
+                }
+                !wakes
+            });
+        }
+    }
+}
