@@ -22,10 +22,11 @@ pub fn dump(scratch: &Scratch, kernel: &str, options: &[&str], launch: &[&str]) 
     scratch.run(&[&["simulate", "traced.ptx", "--save-buffer", "traced.bin"], launch].concat()).exits(0);
 }
 
-/// The kinds of error that a device's trace can show, with the three races as one.
+/// The kinds that a device's trace can show, with the three races as one. One run that did not hang
+/// gives a split as a warning.
 fn kinds(report: &Value) -> BTreeSet<&str> {
-    let errors = findings(report).iter().filter(|finding| finding["severity"] == "error");
-    let kinds = errors.map(|finding| finding["kind"].as_str().unwrap());
+    let counts = |finding: &&Value| finding["severity"] == "error" || finding["kind"] == "split-generation";
+    let kinds = findings(report).iter().filter(counts).map(|finding| finding["kind"].as_str().unwrap());
     let kinds =
         kinds.map(|kind| if kind.contains("-after-") && kind != "access-after-exit" { "race" } else { kind });
     kinds

@@ -5,7 +5,9 @@ from hdrh.histogram import HdrHistogram
 from hdrh.log import HistogramLogReader
 
 
-@pytest.mark.parametrize("source", ["profiles/pipeline.trace.txt", "profiles/profile_log_device.csv", "amd/pingpong.amdgcn"])
+@pytest.mark.parametrize(
+    "source", ["profiles/pipeline.trace.txt", "profiles/profile_log_device.csv", "amd/pingpong.amdgcn"]
+)
 def test_hdrhistogram_reads_the_figures_of_the_json_report(write, source):
     report = json.loads(write("stalls", source, "--format", "json").read_text())
     reader = HistogramLogReader(str(write("stalls", source, "--format", "hlog")), HdrHistogram(1, 2**40, 3))

@@ -1,4 +1,4 @@
-//! Where operands come from, as far as the text shows. It follows registers without regard to control flow.
+//! Where operands come from, as far as the text shows.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use trace_sim::{Bytes, Taint};
@@ -77,7 +77,7 @@ impl<'k> Flow<'k> {
         None
     }
 
-    /// The registers that those in `open` are computed from, and themselves. It goes no further back than `is_end`.
+    /// The registers that those in `open` are computed from anywhere, and themselves. It goes no further back than `is_end`.
     fn sources(&self, mut open: Vec<Reg>, is_end: impl Fn(Reg) -> bool) -> FxHashSet<Reg> {
         let mut found = FxHashSet::default();
         while let Some(register) = open.pop() {
@@ -94,8 +94,35 @@ impl<'k> Flow<'k> {
         found
     }
 
+    /// The writes that can flow into `registers` at the step `user`. Paths matter: compilers start a loop's
+    /// counter and its sum of loaded data from one register.
+    fn writes_behind(&self, user: Pc, registers: [Reg; 2], predecessors: &[Vec<Pc>]) -> Vec<(Pc, Reg)> {
+        let (mut open, mut seen) =
+            (Vec::from(registers.map(|register| (user, register))), FxHashSet::default());
+        let mut writes = Vec::new();
+        while let Some((pc, register)) = open.pop() {
+            if !self.writers.contains_key(&register) || !seen.insert((pc, register)) {
+                continue;
+            }
+            for &before in &predecessors[pc] {
+                let step = &self.program.steps[before];
+                let is_written = step.outputs.contains(&register);
+                writes.extend(is_written.then_some((before, register)));
+                if is_written && matches!(step.op, Op::Compute(_) | Op::Warp { .. }) {
+                    open.extend(step.data.iter().map(|&input| (before, input)));
+                }
+                open.extend((!is_written || step.guard.is_some()).then_some((before, register)));
+            }
+        }
+        writes
+    }
+
     fn find_origins(&mut self) {
         let steps = &self.program.steps;
+        let mut predecessors = vec![Vec::new(); steps.len()];
+        for (pc, step) in steps.iter().enumerate() {
+            step.successors(pc).into_iter().for_each(|next| predecessors[next].push(pc));
+        }
         let function_of = |pc: Pc| {
             let at = self.program.places[steps[pc].place].span.start;
             self.module.functions.iter().position(|function| function.span.contains(&at))
@@ -104,10 +131,7 @@ impl<'k> Flow<'k> {
         for (wait, step) in steps.iter().enumerate() {
             let Op::Mbarrier(op) = step.op else { continue };
             let MbarrierAction::Wait { phase, .. } = op.action else { continue };
-            let sources = self.sources(vec![op.address.base, phase], |_| false);
-            let writes = sources.iter().flat_map(|&output| {
-                self.writers.get(&output).into_iter().flatten().map(move |&pc| (pc, output))
-            });
+            let writes = self.writes_behind(wait, [op.address.base, phase], &predecessors).into_iter();
             let loads = writes.filter(|&(pc, _)| {
                 matches!(steps[pc].op, Op::Load(_))
                     && steps[pc].reach.meets(Reach::SHARED)
