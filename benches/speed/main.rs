@@ -1,6 +1,7 @@
 //! The benchmark: generates its workloads, and times the analyzer beside the plain per-byte detector
 //! and beside decoding alone. `cargo bench --bench speed -- WORD` runs the rows whose name has that word.
 
+mod kernels;
 mod measure;
 mod workloads;
 
@@ -22,6 +23,8 @@ const RATES: &[(&str, Generator, u32, u32)] = &[
     ("random scatter", workloads::scatter, 600, 1),
 ];
 
+const REAL_PIPELINE: &str = "mbarriers from PTX";
+
 struct Bench {
     path: PathBuf,
     filter: Option<String>,
@@ -40,6 +43,7 @@ fn main() {
         filter: arguments.into_iter().find(|word| !word.starts_with('-')),
     };
     bench.rates();
+    bench.simulators();
     bench.scaling();
 }
 
@@ -65,6 +69,27 @@ impl Bench {
             let racy = self.measure(generator, Size { rounds, racy: true, ..ONE_GROUP }, "1");
             let clean = self.measure(generator, Size { rounds, ..ONE_GROUP }, "1");
             self.print_rates(name, clean, plain, racy);
+        }
+        if self.wants(REAL_PIPELINE) {
+            let measure = |sample, rounds, pass| {
+                kernels::write(&self.path, sample, rounds);
+                best_of(RUNS, pass, &self.path)
+            };
+            let (plain, racy) =
+                (measure(kernels::RING, 500, "plain"), measure(kernels::RACY_RING, 50_000, "1"));
+            let clean = measure(kernels::RING, 50_000, "1");
+            assert!(racy.findings > 0.0 && clean.findings == 0.0, "the verdict is wrong");
+            self.print_rates(REAL_PIPELINE, clean, plain, racy);
+        }
+    }
+
+    fn simulators(&self) {
+        let rows = [("simulating AMDGCN", kernels::AMDGCN_GEMM), ("simulating PTX", kernels::PTX_GEMM)];
+        for (name, sample) in rows.into_iter().filter(|row| self.wants(row.0)) {
+            let seconds =
+                (0..RUNS).map(|_| kernels::write(&self.path, sample, 10_000)).fold(f64::MAX, f64::min);
+            let lane_accesses = best_of(1, "1", &self.path).lane_accesses;
+            println!("{name}: {:.0} million lane accesses a second", lane_accesses / seconds / 1e6);
         }
     }
 

@@ -18,6 +18,7 @@ pub struct Cost {
     /// 0 where the system has no `/proc`.
     pub peak_mib: f64,
     pub findings: f64,
+    pub lane_accesses: f64,
 }
 
 impl Cost {
@@ -43,6 +44,7 @@ pub fn best_of(runs: usize, pass: &str, path: &Path) -> Cost {
             wall_seconds: numbers[2],
             peak_mib: numbers[3],
             findings: numbers[4],
+            lane_accesses: numbers[5],
         }
     };
     (0..runs).map(run).min_by(|a, b| a.wall_seconds.total_cmp(&b.wall_seconds)).unwrap()
@@ -51,17 +53,17 @@ pub fn best_of(runs: usize, pass: &str, path: &Path) -> Cost {
 pub fn one_pass(pass: &str, path: &Path) {
     let (cpu, wall) = (cpu_time::ProcessTime::now(), Instant::now());
     let trace = TraceFile::open(path).unwrap();
-    let (events, findings) = if pass == "decode" {
-        (decode(&trace), 0)
+    let (events, findings, lane_accesses) = if pass == "decode" {
+        (decode(&trace), 0, 0)
     } else {
         let mut options = Options::default();
         (options.plain, options.jobs) = (pass == "plain", pass.parse().unwrap_or(1));
         let analysis = analyze(&trace, &options);
         assert_eq!(analysis.incomplete, Vec::<String>::new());
-        (analysis.coverage.events, analysis.findings.len())
+        (analysis.coverage.events, analysis.findings.len(), analysis.coverage.lane_accesses)
     };
     println!(
-        "{events} {} {} {} {findings}",
+        "{events} {} {} {} {findings} {lane_accesses}",
         cpu.elapsed().as_secs_f64(),
         wall.elapsed().as_secs_f64(),
         peak_mib().unwrap_or(0.0)
