@@ -1,0 +1,95 @@
+"""Mutants of Tensix programs: each replaces one word of a kernel, in its ELF file or in a recording."""
+
+import json
+import re
+import struct
+import subprocess
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from mutants import Mutant
+
+DELETIONS = {
+    0xA0: "mutex deleted",
+    0xA1: "mutex deleted",
+    0xA2: "stall deleted",
+    0xA3: "init deleted",
+    0xA4: "post deleted",
+    0xA5: "get deleted",
+    0xA6: "wait deleted",
+}
+SEMINIT = 0xA3
+TENSIX_NOP = 0x0200_0000
+RISCV_NOP = 0x13
+LOAD, STORE, BRANCH = 0x03, 0x23, 0x63
+LONGEST_POLL = 6
+
+
+def inline(instruction: int) -> int:
+    """A Tensix instruction stands in RISC-V code rotated left by two bits."""
+    return (instruction << 2 | instruction >> 30) & 0xFFFF_FFFF
+
+
+def is_poll(words: tuple[int, ...], index: int) -> bool:
+    """Whether this is a branch back over a few instructions that load and do not store."""
+    word = words[index]
+    offset = (word >> 31 << 12 | (word >> 7 & 1) << 11 | (word >> 25 & 0x3F) << 5 | (word >> 8 & 0xF) << 1) - (1 << 13)
+    if word & 0x7F != BRANCH or not -4 * LONGEST_POLL <= offset < 0:
+        return False
+    opcodes = [earlier & 0x7F for earlier in words[index + offset // 4 : index]]
+    return LOAD in opcodes and STORE not in opcodes
+
+
+def changes(elf: bytes) -> Iterator[tuple[str, int, int]]:
+    """The sort, file offset and new word of each change to the sections that hold code."""
+    (table,), (size, count) = struct.unpack_from("<I", elf, 32), struct.unpack_from("<HH", elf, 46)
+    for header in range(table, table + size * count, size):
+        flags, _, start, length = struct.unpack_from("<4I", elf, header + 8)
+        words = struct.unpack_from(f"<{length // 4}I", elf, start) if flags & 4 else ()
+        for index, word in enumerate(words):
+            instruction = (word >> 2 | word << 30) & 0xFFFF_FFFF
+            if instruction >> 24 in DELETIONS:
+                yield DELETIONS[instruction >> 24], start + 4 * index, inline(TENSIX_NOP)
+            if instruction >> 24 == SEMINIT:
+                yield "count changed", start + 4 * index, inline(instruction + (1 << 20))
+            if is_poll(words, index):
+                yield "poll deleted", start + 4 * index, RISCV_NOP
+
+
+def patched(data: bytes, offset: int, word: int) -> bytes:
+    return data[:offset] + struct.pack("<I", word) + data[offset + 4 :]
+
+
+def of_launch_file(path: Path) -> Iterator[Mutant]:
+    launch = json.loads(path.read_text())
+    programs = {core: str(path.resolve().parent / name) for core, name in launch["programs"].items()}
+
+    def write(core: str, offset: int, word: int, folder: Path) -> list[str]:
+        (folder / "mutant.elf").write_bytes(patched(Path(programs[core]).read_bytes(), offset, word))
+        (folder / path.name).write_text(json.dumps(launch | {"programs": programs | {core: "mutant.elf"}}))
+        return [str(folder / path.name)]
+
+    for core, name in programs.items():
+        for change, offset, word in changes(Path(name).read_bytes()):
+            yield Mutant(change, f"{path}: {name}+{offset:#x}", partial(write, core, offset, word))
+
+
+def of_recording(path: Path) -> Iterator[Mutant]:
+    """The loader rewrites some instructions, so each is found by the most code around it that is unchanged."""
+    recording = subprocess.run(["zstd", "-dc", path], capture_output=True, check=True).stdout
+    listed = path.with_name(path.name.replace(".tthost.zst", ".kernels.json")).read_text()
+
+    def write(old: bytes, new: bytes, folder: Path) -> list[str]:
+        (folder / "mutant.tthost").write_bytes(recording.replace(old, new))
+        return [str(folder / "mutant.tthost")]
+
+    for name in sorted(name for name in set(re.findall(r'"([^"]+\.elf)"', listed)) if "firmware" not in name):
+        elf = (path.parent / name).read_bytes()
+        for change, offset, word in changes(elf):
+            spans = [
+                slice(offset - before, offset + 4 + after) for before, after in [(32, 32), (24, 0), (0, 24), (4, 4)]
+            ]
+            for span in [span for span in spans if elf[span] in recording][:1]:
+                new = patched(elf, offset, word)[span]
+                yield Mutant(change, f"{path}: {name}+{offset:#x}", partial(write, elf[span], new))
