@@ -85,7 +85,9 @@ def test_the_other_cuda_wrappers(tmp_path):
 )
 def test_circular_buffers_in_whole_and_wrapped_rings(tmp_path, size, wanted, expected):
     source = Path(shutil.copy(HERE / "pages.cpp", tmp_path))
-    programs = {core: gcc(source, [*ON, f"BYTES={size}", f"WANTED={wanted}"], core).name for core in ["brisc", "ncrisc"]}
+    programs = {
+        core: gcc(source, [*ON, f"BYTES={size}", f"WANTED={wanted}"], core).name for core in ["brisc", "ncrisc"]
+    }
     launch = tmp_path / "pages.launch.json"
     launch.write_text(json.dumps({"arch": "wormhole", "programs": programs}))
     checked = round_trip(launch)

@@ -85,5 +85,16 @@ def gcc(source, defines, core, *extra):
     bare = ["-fno-exceptions", "-ffreestanding", "-nostdlib", f"-Wl,-N,--no-warn-rwx-segments,-Ttext={start:#x}"]
     names = [f"-D{name}" for name in [*defines, f"CORE={core.upper()}"]]
     output = source.with_suffix(f".{core}.elf")
-    run("riscv64-unknown-elf-g++", *options, *bare, *names, *extra, source.name, "-lgcc", "-o", output, cwd=source.parent)
+    run(
+        "riscv64-unknown-elf-g++",
+        *options,
+        *bare,
+        *names,
+        *extra,
+        source.name,
+        "-lgcc",
+        "-o",
+        output,
+        cwd=source.parent,
+    )
     return output
