@@ -1,4 +1,4 @@
-"""Mutants of Tensix programs: each replaces one word of a kernel, in its ELF file or in a recording."""
+"""Mutants of Tensix programs: each changes one instruction or polling loop, in an ELF file or a recording."""
 
 import json
 import re
@@ -31,18 +31,21 @@ def inline(instruction: int) -> int:
     return (instruction << 2 | instruction >> 30) & 0xFFFF_FFFF
 
 
-def is_poll(words: tuple[int, ...], index: int) -> bool:
-    """Whether this is a branch back over a few instructions that load and do not store."""
+def without_poll(words: tuple[int, ...], index: int) -> list[int]:
+    """If this is a branch back over a few instructions that load and do not store, that loop with no load or branch."""
     word = words[index]
     offset = (word >> 31 << 12 | (word >> 7 & 1) << 11 | (word >> 25 & 0x3F) << 5 | (word >> 8 & 0xF) << 1) - (1 << 13)
     if word & 0x7F != BRANCH or not -4 * LONGEST_POLL <= offset < 0:
-        return False
-    opcodes = [earlier & 0x7F for earlier in words[index + offset // 4 : index]]
-    return LOAD in opcodes and STORE not in opcodes
+        return []
+    body = words[index + offset // 4 : index]
+    opcodes = [earlier & 0x7F for earlier in body]
+    if LOAD not in opcodes or STORE in opcodes:
+        return []
+    return [RISCV_NOP if earlier & 0x7F == LOAD else earlier for earlier in body] + [RISCV_NOP]
 
 
-def changes(elf: bytes) -> Iterator[tuple[str, int, int]]:
-    """The sort, file offset and new word of each change to the sections that hold code."""
+def changes(elf: bytes) -> Iterator[tuple[str, int, list[int]]]:
+    """The sort, file offset and new words of each change to the sections that hold code."""
     (table,), (size, count) = struct.unpack_from("<I", elf, 32), struct.unpack_from("<HH", elf, 46)
     for header in range(table, table + size * count, size):
         flags, _, start, length = struct.unpack_from("<4I", elf, header + 8)
@@ -50,29 +53,29 @@ def changes(elf: bytes) -> Iterator[tuple[str, int, int]]:
         for index, word in enumerate(words):
             instruction = (word >> 2 | word << 30) & 0xFFFF_FFFF
             if instruction >> 24 in DELETIONS:
-                yield DELETIONS[instruction >> 24], start + 4 * index, inline(TENSIX_NOP)
+                yield DELETIONS[instruction >> 24], start + 4 * index, [inline(TENSIX_NOP)]
             if instruction >> 24 == SEMINIT:
-                yield "count changed", start + 4 * index, inline(instruction + (1 << 20))
-            if is_poll(words, index):
-                yield "poll deleted", start + 4 * index, RISCV_NOP
+                yield "count changed", start + 4 * index, [inline(instruction + (1 << 20))]
+            if loop := without_poll(words, index):
+                yield "poll deleted", start + 4 * (index + 1 - len(loop)), loop
 
 
-def patched(data: bytes, offset: int, word: int) -> bytes:
-    return data[:offset] + struct.pack("<I", word) + data[offset + 4 :]
+def patched(data: bytes, offset: int, words: list[int]) -> bytes:
+    return data[:offset] + struct.pack(f"<{len(words)}I", *words) + data[offset + 4 * len(words) :]
 
 
 def of_launch_file(path: Path) -> Iterator[Mutant]:
     launch = json.loads(path.read_text())
     programs = {core: str(path.resolve().parent / name) for core, name in launch["programs"].items()}
 
-    def write(core: str, offset: int, word: int, folder: Path) -> list[str]:
-        (folder / "mutant.elf").write_bytes(patched(Path(programs[core]).read_bytes(), offset, word))
+    def write(core: str, offset: int, words: list[int], folder: Path) -> list[str]:
+        (folder / "mutant.elf").write_bytes(patched(Path(programs[core]).read_bytes(), offset, words))
         (folder / path.name).write_text(json.dumps(launch | {"programs": programs | {core: "mutant.elf"}}))
         return [str(folder / path.name)]
 
     for core, name in programs.items():
-        for change, offset, word in changes(Path(name).read_bytes()):
-            yield Mutant(change, f"{path}: {name}+{offset:#x}", partial(write, core, offset, word))
+        for change, offset, words in changes(Path(name).read_bytes()):
+            yield Mutant(change, f"{path}: {name}+{offset:#x}", partial(write, core, offset, words))
 
 
 def of_recording(path: Path) -> Iterator[Mutant]:
@@ -86,10 +89,11 @@ def of_recording(path: Path) -> Iterator[Mutant]:
 
     for name in sorted(name for name in set(re.findall(r'"([^"]+\.elf)"', listed)) if "firmware" not in name):
         elf = (path.parent / name).read_bytes()
-        for change, offset, word in changes(elf):
+        for change, offset, words in changes(elf):
             spans = [
-                slice(offset - before, offset + 4 + after) for before, after in [(32, 32), (24, 0), (0, 24), (4, 4)]
+                slice(offset - before, offset + 4 * len(words) + after)
+                for before, after in [(32, 32), (24, 0), (0, 24), (4, 4)]
             ]
             for span in [span for span in spans if elf[span] in recording][:1]:
-                new = patched(elf, offset, word)[span]
+                new = patched(elf, offset, words)[span]
                 yield Mutant(change, f"{path}: {name}+{offset:#x}", partial(write, elf[span], new))
