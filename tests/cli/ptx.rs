@@ -165,6 +165,76 @@ fn a_wait_with_a_backoff_or_a_timeout_is_still_a_hang() {
     );
 }
 
+const ON_DATA: &str = "ld.global.u32 r, [data]; setp.eq.u32 p, r, 0;";
+
+#[test]
+fn a_read_that_unknown_data_decides_is_checked() {
+    for read in [
+        "@p ld.shared.u32 s, [far];",
+        "@p bra over; xor.b32 s, own, 128; ld.shared.u32 s, [s]; over:",
+        "@p bra other; ld.shared.u32 s, [own]; bra over; other: @!p bra over; ld.shared.u32 s, [far]; over:",
+    ] {
+        needs_repair(RACE, &format!("{ON_DATA} st.shared.u32 [own], t; <bar.sync 0;> {read}"));
+    }
+}
+
+#[test]
+fn a_rescale_of_tensor_memory_that_unknown_data_decides_is_checked() {
+    let (load, store) = (
+        "tcgen05.ld.sync.aligned.32x32b.x1.b32 {a0}, [s];",
+        "tcgen05.st.sync.aligned.32x32b.x1.b32 [s], {t};",
+    );
+    needs_repair(
+        RACE,
+        &format!(
+            "{ON_DATA} mov.u32 s, 0; @p bra over; {store} over: <tcgen05.wait::st.sync.aligned;> {load}"
+        ),
+    );
+}
+
+#[test]
+fn a_compare_and_swap_loop_on_unknown_data_is_an_atomic() {
+    needs_repair(
+        RACE,
+        &format!(
+            "{ON_DATA} ld.shared.u32 s, [word]; again: max.u32 a0, s, r; atom.shared.cas.b32 a1, [word], s, a0;
+            setp.ne.u32 p, a1, s; mov.u32 s, a1; @p bra again; <bar.sync 0;> ld.shared.u32 a2, [word];"
+        ),
+    );
+}
+
+#[test]
+fn a_shuffle_passes_on_what_a_lane_has_acquired() {
+    needs_repair(
+        RACE,
+        "st.shared.u32 [own], t; bar.warp.sync -1; and.b32 s, t, 31; setp.eq.u32 p, s, 0;
+        @p atom.acq_rel.cta.shared.add.u32 r, [word], 1; <mov.u32 a0, r;> add.u32 a1, r, 0;
+        shfl.sync.idx.b32 a2, a0, 0, 31, -1; shfl.sync.idx.b32 r, a1, 0, 31, -1;
+        setp.eq.u32 p, r, 3; @p ld.shared.u32 s, [far];",
+    );
+}
+
+#[test]
+fn a_bulk_store_that_all_lanes_issue_is_one() {
+    needs_repair(
+        RACE,
+        "@!low ret; cp.async.bulk.global.shared::cta.bulk_group [data], [tile], 128; cp.async.bulk.commit_group;
+        <cp.async.bulk.wait_group.read 0;> st.shared.u32 [own], t;",
+    );
+}
+
+#[test]
+fn a_multicast_arrival_reaches_each_cta() {
+    let arrive =
+        "mov.u32 r, %cluster_ctarank; or.b32 r, r, t; setp.eq.u32 p, r, 0; mov.u32 s, 1; <mov.u32 s, 3;>
+        @p mbarrier.arrive.release.cluster.shared::cluster.multicast::cluster::32b.b64 _, [full], 1, s;";
+    needs_repair_in(
+        2,
+        "wait-never-fires",
+        &format!("{arrive} {} barrier.cluster.arrive; barrier.cluster.wait;", wait("full")),
+    );
+}
+
 #[test]
 fn a_bounded_number_of_tries_is_no_hang() {
     let body = "again: mbarrier.try_wait.parity.shared.b64 p, [full], 0; @p bra done;
@@ -182,10 +252,14 @@ fn lanes_at_different_aligned_barriers_are_a_misuse() {
 
 #[test]
 fn what_cannot_be_followed_is_incomplete_and_says_why() {
-    let load = "ld.global.u32 r, [data]; setp.eq.u32 p, r, 0;";
+    let load = ON_DATA;
     for (body, words) in [
         (format!("{load} ld.shared.u32 s, [r];"), "the address depends on the contents of `data`"),
         (format!("{load} @p bra over; bar.sync 0; over:"), "the branch depends on the contents of `data`"),
+        (format!("{load} @p bra over; st.shared.u32 [own], t; over:"), "the branch depends on the contents of `data`"),
+        (format!("{load} mov.u32 s, own; again: ld.shared.u32 r, [s]; add.u32 s, s, 4; @p bra again;"), "the branch depends"),
+        ("again: atom.shared.cas.b32 r, [own], 0, 1; setp.ne.u32 p, r, 0; @p bra again;".into(), "never written"),
+        ("tcgen05.commit.cta_group::1.mbarrier::arrive::one.sync_restrict::shared::read::mma::a.b64 [full];".into(), "`.sync_restrict"),
         ("teleport.shared [own];".into(), "`teleport` is not modelled"),
         ("again: add.u32 r, r, 1; bra again;".into(), "--step-limit"),
         (

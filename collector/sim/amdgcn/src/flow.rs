@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::isa::Op;
 use crate::isa::control::Control;
+use crate::machine::record::Touch;
 use crate::machine::registers::RegisterSet;
 use crate::program::Program;
 
@@ -25,8 +26,10 @@ pub struct Region {
     pub one_way: bool,
     /// Whether the branch can run again before then.
     pub loops: bool,
-    /// Whether it may touch LDS or synchronise, other than by retrying a compare-and-swap.
+    /// Whether it may touch LDS or synchronise, other than by retrying a compare-and-swap or as `reads_if_taken` says.
     pub is_checked: bool,
+    /// Which side reads LDS, if one does and the other does not.
+    pub reads_if_taken: Option<bool>,
     /// Whether it retries a compare-and-swap.
     pub retries: bool,
     pub writes: RegisterSet,
@@ -105,24 +108,35 @@ fn region(program: &Program, branch: usize) -> Region {
     region.one_way = taken.max(untaken) == usize::MAX;
     // Calls and flat addresses can reach LDS only in a program that has a way to.
     let has_lds = program.instructions.iter().any(|i| i.op.is_checked() || i.text.contains("shared_base"));
-    let (mut seen, mut stack) = (FxHashSet::default(), sides.into_vec());
-    while let Some(index) = stack.pop() {
-        let Some(instruction) =
-            program.instructions.get(index).filter(|_| index != join && seen.insert(index))
-        else {
-            continue;
-        };
-        stack.extend(successors(program, index));
+    let inside = [0, 1].map(|side| reachable(program, sides[side], join));
+    let is_read = |op: &Op| matches!(op, Op::Lds(lds) if lds.transfer.touch() == Touch::Read);
+    let reads =
+        inside.each_ref().map(|side| side.iter().any(|&index| is_read(&program.instructions[index].op)));
+    region.loops = inside.iter().any(|side| side.contains(&branch));
+    region.reads_if_taken = (reads[0] != reads[1] && !region.loops && !region.one_way).then_some(reads[0]);
+    for &index in inside[0].union(&inside[1]) {
+        let instruction = &program.instructions[index];
         let op = &instruction.op;
         let retries = matches!(op, Op::Lds(lds) if lds.transfer.is_compare_swap());
         region.retries |= retries;
-        region.is_checked |= op.is_checked() && !retries || has_lds && op.may_reach_anything();
+        region.is_checked |= op.is_checked() && !retries && !(is_read(op) && region.reads_if_taken.is_some())
+            || has_lds && op.may_reach_anything();
         region.spills.extend(matches!(op, Op::Memory(memory) if memory.may_spill()).then_some(index));
         let written = instruction.uses.iter().filter(|used| used.write).flat_map(|used| used.slots.clone());
         written.for_each(|slot| region.writes.insert(slot));
     }
-    region.loops = seen.contains(&branch);
     region
+}
+
+/// The instructions that can run from `start` on, before `end`.
+fn reachable(program: &Program, start: usize, end: usize) -> FxHashSet<usize> {
+    let (mut seen, mut stack) = (FxHashSet::default(), vec![start]);
+    while let Some(index) = stack.pop() {
+        if index != end && index < program.instructions.len() && seen.insert(index) {
+            stack.extend(successors(program, index));
+        }
+    }
+    seen
 }
 
 /// Whether a dry run could find a flag: there is an exchange, or a loop with no barrier or matrix work.

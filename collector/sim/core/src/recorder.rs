@@ -4,7 +4,7 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 use trace_formats::{Access, AccessId, AccessKind, AgentId, Event, Footprint, Group, GroupWriter, Op, Sink};
-use trace_formats::{Site, SiteId, Span, Strength, TextId};
+use trace_formats::{Batch, Site, SiteId, Span, Strength, TextId, Timing};
 
 use crate::replicas::Replicas;
 
@@ -112,4 +112,26 @@ impl<'a> Recorder<'a> {
 pub fn relative_footprint(spans: &[Span]) -> (u32, Footprint) {
     let base = spans.iter().map(|span| span.offset).min().unwrap_or(0);
     (base, spans.iter().map(|span| Span::new(span.lane, span.offset - base, span.bytes)).collect())
+}
+
+/// The sink of a dry run, which keeps nothing.
+#[derive(Debug)]
+pub struct Discard;
+
+impl Sink for Discard {
+    fn begin_group(&mut self, _: &Group) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn batch(&mut self, _: &Group, _: AgentId, _: &Batch) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn timings(&mut self, _: &Group, _: &[Timing]) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn end_group(&mut self, _: &Group) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -93,7 +93,7 @@ impl Area {
                 shape.rows.end,
                 shape.depth_bytes,
                 shape.transposed.unwrap_or(0),
-                0,
+                shape.rows.start,
                 0,
             ],
             Self::Cells { address, path, columns, skipped: [a, b, c, d] } => {
@@ -209,6 +209,7 @@ impl<F: Fn(Reg) -> u64> List<F> {
         })?;
         let depth_bytes = if mma.may_be_deep && bits >> 31 == 1 { 48 } else { 32 };
         let transposed = |bit: u32| (bits >> bit & 1 == 1).then_some(mma.element_bytes);
+        let shift = mma.column_mask.map_or(0, |mask| ((self.value)(mask) >> 56 & 63) as u32);
         for cta in ctas {
             match mma.a {
                 TensorInput::Shared { descriptor } => {
@@ -231,7 +232,7 @@ impl<F: Fn(Reg) -> u64> List<F> {
                 cta,
                 1,
                 mma.b,
-                Shape { rows: 0..b_rows, depth_bytes: b_bytes, transposed: transposed(16) },
+                Shape { rows: shift..shift + b_rows, depth_bytes: b_bytes, transposed: transposed(16) },
             );
             if let Some(metadata) = mma.metadata {
                 let columns = if mma.element_bytes == 1 { 2 } else { 1 };

@@ -81,6 +81,8 @@ fn instructions_give_what_the_manual_says() {
         ("szext.wrap.s32 r, 0x1f0, 41", 0xffff_fff0),
         ("bmsk.clamp.b32 r, 30, 40", 0xc000_0000),
         ("lop3.b32 r, 0xf0, 0xcc, 0xaa, 0x1a", 0x1a),
+        ("lop3.or.b32 r|p, 0xf0, 0xcc, 0xaa, 0x80, q", 0x81),
+        ("lop3.and.b32 _|p, 0xf0, 0xcc, 0xaa, 0x80, q", 0),
         ("prmt.b32 r, 0x33228100, 0x77665544, 0x7941", 0x77ff_4481),
         ("prmt.b32.b4e r, 0x33221100, 0x77665544, 1", 0x6677_0011),
         ("setp.lo.u32 q|p, -1, 0", 1),

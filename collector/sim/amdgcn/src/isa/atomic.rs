@@ -2,13 +2,13 @@
 
 use smallvec::SmallVec;
 use trace_formats::Order;
-use trace_sim::{Taint, mix};
+use trace_sim::{Taint, mix, ones};
 
 use super::Decoded;
 use super::operands::{Class, Type};
 use super::transfer::{Places, store_word};
 use crate::machine::memory::Space;
-use crate::machine::registers::{Registers, Row, ones};
+use crate::machine::registers::{Registers, Row};
 use crate::machine::{Next, Step, Wave, Workgroup};
 
 /// The new value from the old one and two operands, all zero-extended.

@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::num::FpCategory;
 
+use half::f16;
+
 use super::operands::{Class, Type};
 use super::vector::Source;
 use super::{Decoded, Op, Operands};
@@ -122,6 +124,10 @@ impl Compare {
         let (single, double) = (|bits: u64| f32::from_bits(bits as u32), f64::from_bits);
         let Some(accepts) = self.accepts else {
             return match self.kind.bits {
+                16 => each(a, b, |a, b| {
+                    let half = f16::from_f32(single(a));
+                    class_bit(half.classify(), half.is_sign_negative()) & b != 0
+                }),
                 64 => {
                     each(a, b, |a, b| class_bit(double(a).classify(), double(a).is_sign_negative()) & b != 0)
                 }

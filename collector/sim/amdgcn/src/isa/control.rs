@@ -1,7 +1,8 @@
 //! Branches, calls and the end of a wave.
 //!
-//! A branch on an unknown value is followed only if neither side touches LDS or synchronises before
-//! the two meet again. One side runs, and where they meet, whatever either could have written is unknown.
+//! A branch on an unknown value is followed only if neither side writes LDS or synchronises before the two
+//! meet again, and at most one reads LDS. That one runs, or else the one that the stand-ins choose. Where
+//! they meet, whatever either could have written is unknown.
 
 use std::sync::Arc;
 
@@ -106,7 +107,12 @@ impl Control {
 fn require_unchecked(group: &Workgroup, region: &Region, taint: Taint) -> Result<(), Box<str>> {
     // A retry on unknown data succeeds in the end, but one on a lock that was never set up may not.
     let blind_lock = region.retries && taint.without_bits() == Taint::UNINITIALISED.without_bits();
-    if region.is_checked || blind_lock { Err(group.unknown("this branch", taint)) } else { Ok(()) }
+    let may_poll = region.reads_if_taken.is_some() && !group.flags.is_empty();
+    if region.is_checked || blind_lock || may_poll {
+        Err(group.unknown("this branch", taint))
+    } else {
+        Ok(())
+    }
 }
 
 /// Whether to take a branch whose condition is unknown, and whose stand-in says `taken`.
@@ -131,7 +137,8 @@ fn follow_unknown_condition(
         });
     let guard = &mut wave.guards[index];
     (guard.turns, guard.taint) = (guard.turns + 1, guard.taint.join(taint));
-    Ok(if guard.turns > GUARDED_TURNS || region.one_way { region.taken_is_shorter } else { taken })
+    let must_leave = guard.turns > GUARDED_TURNS || region.one_way;
+    Ok(region.reads_if_taken.unwrap_or(if must_leave { region.taken_is_shorter } else { taken }))
 }
 
 /// Ends the guards whose sides meet at the next instruction.

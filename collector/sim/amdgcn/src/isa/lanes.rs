@@ -1,10 +1,12 @@
 //! Instructions that move data between lanes, or between a lane and a scalar register.
 
+use trace_sim::ones;
+
 use super::operands::{Type, number};
 use super::vector::Shuffle;
 use super::{Decoded, Input, Op, Operands};
 use crate::machine::counters::Counter;
-use crate::machine::registers::{Doubt, Registers, Row, ones};
+use crate::machine::registers::{Doubt, Registers, Row};
 use crate::machine::{Mask, Wave};
 
 pub struct CrossLane {

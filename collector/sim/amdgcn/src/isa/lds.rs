@@ -53,12 +53,12 @@ impl LdsOp {
     #[inline]
     pub fn execute(&self, group: &mut Workgroup, wave: &mut Wave) -> Step {
         let exec = wave.exec();
-        if exec.unknown != 0 {
+        if exec.unknown != 0 && !self.transfer.can_be_rehearsed(group) {
             return Err(group.unknown("which lanes are active", exec.taint));
         }
-        let quick = !group.stand_ins && self.move_unknown(group, wave, exec.bits).is_some();
-        let next = if quick { Next::Continue } else { self.move_lanes(group, wave, exec.bits)? };
-        self.transfer.issue(wave, Counter::Lds, exec.bits);
+        let quick = !group.stand_ins && self.move_unknown(group, wave, exec.possible()).is_some();
+        let next = if quick { Next::Continue } else { self.move_lanes(group, wave, exec.possible())? };
+        self.transfer.issue(wave, Counter::Lds, exec.certain());
         Ok(next)
     }
 

@@ -1,6 +1,6 @@
 //! Vector memory: the global, flat, scratch and buffer instructions, and their loads straight into LDS.
 
-use trace_sim::Taint;
+use trace_sim::{Taint, ones};
 
 use super::atomic::Atomic;
 use super::operands::Type;
@@ -10,7 +10,7 @@ use super::{Decoded, Input, Op, Operands};
 use crate::machine::counters::Counter;
 use crate::machine::memory::Space;
 use crate::machine::record::{Pattern, Touch};
-use crate::machine::registers::{Bits, Doubt, M0, Registers, ones};
+use crate::machine::registers::{Bits, Doubt, M0, Registers};
 use crate::machine::{Mask, Next, PRIVATE_APERTURE, SCRATCH_BUFFER, SHARED_APERTURE, Step, Wave, Workgroup};
 
 const ADDRESS_MASK: u64 = (1 << 48) - 1;
@@ -213,7 +213,7 @@ impl MemoryOp {
         let in_lds = |lane: &usize| Space::of(places.addresses[*lane]) == Space::Lds;
         let lds_lanes: u64 =
             ones(places.lanes & !places.doubt.lanes()).filter(in_lds).map(|lane| 1 << lane).sum();
-        if lds_lanes & exec.unknown != 0 {
+        if lds_lanes & exec.unknown != 0 && !self.transfer.can_be_rehearsed(group) {
             return Err(group.unknown("which lanes are active", exec.taint));
         } else if lds_lanes != 0 && !self.is_flat() {
             return Err("a global instruction is given an LDS address".into());

@@ -97,6 +97,11 @@ pub fn position(found: u32, none: bool) -> u32 {
     if none { u32::MAX } else { found }
 }
 
+/// The lowest bit of each group of four that has any set.
+fn occupied_quads(bits: u64) -> u64 {
+    (bits | bits >> 1 | bits >> 2 | bits >> 3) & 0x1111_1111_1111_1111
+}
+
 fn shift_add(a: u32, shift: u32, b: u32) -> (u64, bool) {
     let sum = (u64::from(a) << shift) + u64::from(b);
     (sum, sum >> 32 != 0)
@@ -118,8 +123,8 @@ fn arithmetic(name: &str) -> Option<Rule> {
         "mul_hi_i32" => rule!(Kept, Anywhere, i32, |a, b| (i64::from(a) * i64::from(b)) >> 32),
         "min_i32" => rule!(Set, Anywhere, i32, |a, b, _| (a.min(b), a < b)),
         "min_u32" => rule!(Set, Anywhere, u32, |a, b, _| (a.min(b), a < b)),
-        "max_i32" => rule!(Set, Anywhere, i32, |a, b, _| (a.max(b), a > b)),
-        "max_u32" => rule!(Set, Anywhere, u32, |a, b, _| (a.max(b), a > b)),
+        "max_i32" => rule!(Set, Anywhere, i32, |a, b, _| (a.max(b), a >= b)),
+        "max_u32" => rule!(Set, Anywhere, u32, |a, b, _| (a.max(b), a >= b)),
         "abs_i32" => rule!(NonZero, Anywhere, i32, |a, _| a.wrapping_abs()),
         "absdiff_i32" => rule!(NonZero, Anywhere, i32, |a, b| a.wrapping_sub(b).wrapping_abs()),
         "lshl1_add_u32" => rule!(Set, Upward, u32, |a, b, _| shift_add(a, 1, b)),
@@ -140,6 +145,7 @@ fn arithmetic(name: &str) -> Option<Rule> {
         "bfm_b64" => rule!(Kept, Anywhere, u64, |a, b| ((1u64 << (a & 63)) - 1) << (b & 63)),
         "brev_b32" => rule!(Kept, Shifted, u32, |a, _| a.reverse_bits()),
         "brev_b64" => rule!(Kept, Shifted, u64, |a, _| a.reverse_bits()),
+        "wqm_b32" | "wqm_b64" => rule!(NonZero, Packed, u64, |a, _| occupied_quads(a) * 15),
         "sext_i32_i8" => rule!(Kept, Shifted, i8, |a, _| a),
         "sext_i32_i16" => rule!(Kept, Shifted, i16, |a, _| a),
         "pack_ll_b32_b16" => rule!(Kept, Packed, u32, |a, b| a & 0xffff | b << 16),

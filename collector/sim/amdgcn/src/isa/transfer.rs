@@ -1,14 +1,14 @@
 //! What loads, stores and atomics do with their data, whichever family gave the addresses.
 
 use smallvec::SmallVec;
-use trace_sim::{Taint, mix};
+use trace_sim::{Taint, mix, ones};
 
 use super::atomic::Atomic;
 use super::{Decoded, Operands};
 use crate::machine::counters::Counter;
 use crate::machine::memory::{Space, Word};
 use crate::machine::record::Touch;
-use crate::machine::registers::{Doubt, Registers, Row, ones};
+use crate::machine::registers::{Doubt, Registers, Row};
 use crate::machine::{Mask, Next, Step, Wave, Workgroup};
 
 /// The size of one lane's value, from a mnemonic.
@@ -128,6 +128,12 @@ impl Transfer {
             Self::Store { .. } => None,
             Self::Atomic(atomic) => atomic.result,
         }
+    }
+
+    /// Whether it can be recorded in lanes that may not be active. Some data would make such a read, and
+    /// compilers sink reads into branches. A read of a flag, though, would order what it may not.
+    pub fn can_be_rehearsed(&self, group: &Workgroup) -> bool {
+        self.touch() == Touch::Read && group.flags.is_empty()
     }
 
     pub fn is_returning_atomic(&self) -> bool {

@@ -149,16 +149,9 @@ impl Workgroup<'_> {
     }
 
     fn word_name(&self, address: u64) -> String {
-        let launch = &self.kernel.launch;
-        let buffer = (0..launch.args.len())
-            .find(|&index| (launch.address(index)..launch.address(index + 1)).contains(&address));
-        match (Space::of(address), buffer) {
+        match (Space::of(address), self.kernel.launch.locate(address)) {
             (Space::Lds, _) => format!("the flag at LDS {:#x}", address as u32),
-            (_, Some(index)) => format!(
-                "the flag at byte {} of `{}`",
-                address - launch.address(index),
-                launch.args[index].name
-            ),
+            (_, Some((argument, offset))) => format!("the flag at byte {offset} of `{}`", argument.name),
             _ => "a flag in global memory".into(),
         }
     }

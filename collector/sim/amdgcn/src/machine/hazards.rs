@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 use trace_formats::{Event, Op as EventOp, QueueId};
+use trace_sim::ones;
 
 use super::counters::Counter;
-use super::registers::{RegisterSet, SLOTS, VECTORS, ones, slot_name};
+use super::registers::{RegisterSet, SLOTS, VECTORS, slot_name};
 use super::{Wave, Workgroup};
 use crate::program::Instruction;
 

@@ -14,9 +14,9 @@ mod wave;
 
 use std::io;
 
-use trace_formats::{Activity, Agent, AgentId, Batch, Event, Group, Memory, Object, ObjectId, ObjectKind};
-use trace_formats::{Op as EventOp, Queue, Sink, SiteId, Timing};
-use trace_sim::{Global, Outcome, Recorder, Run, Scheduler, Taint};
+use trace_formats::{Activity, Agent, Event, Group, Memory, Object, ObjectId, ObjectKind};
+use trace_formats::{Op as EventOp, Queue, Sink, SiteId};
+use trace_sim::{Discard, Global, Outcome, Recorder, Run, Scheduler, Taint};
 
 use self::counters::Counter;
 pub use self::flags::Flags;
@@ -262,26 +262,5 @@ impl<'r> Workgroup<'r> {
     #[cold]
     pub fn unknown(&self, what: &str, taint: Taint) -> Box<str> {
         taint.explain(what, &self.kernel.launch).into()
-    }
-}
-
-/// The sink of a dry run.
-struct Discard;
-
-impl Sink for Discard {
-    fn begin_group(&mut self, _: &Group) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn batch(&mut self, _: &Group, _: AgentId, _: &Batch) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn timings(&mut self, _: &Group, _: &[Timing]) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn end_group(&mut self, _: &Group) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -8,10 +8,10 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use trace_formats::{Access, AccessId, AccessKind, Digest, Event, Lanes, MemoryId, Op as EventOp, QueueId};
 use trace_formats::{Scope, SiteId, Span, Strength};
-use trace_sim::{Taint, digest, relative_footprint};
+use trace_sim::{Taint, digest, ones, relative_footprint};
 
 use super::counters::Counter;
-use super::registers::{Bits, ones};
+use super::registers::Bits;
 use super::{SHARED_APERTURE, Wave, Workgroup};
 
 /// How an instruction touches LDS.

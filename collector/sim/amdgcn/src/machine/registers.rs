@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use trace_sim::Taint;
+use trace_sim::{Taint, ones};
 
 pub const VCC: u16 = 106;
 pub const TTMP: u16 = 108;
@@ -56,16 +56,6 @@ pub fn slot_name(slot: usize) -> String {
         (_, Some(accumulator)) => format!("a{accumulator}"),
         _ => format!("v{slot}"),
     }
-}
-
-/// The positions of the ones in `bits`, rising.
-#[inline]
-pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let position = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        position
-    })
 }
 
 /// A set of slots.

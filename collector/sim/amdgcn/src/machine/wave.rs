@@ -4,14 +4,14 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::{FxHashMap, FxHasher};
 use trace_formats::AgentId;
-use trace_sim::{Bytes, Clock, Taint};
+use trace_sim::{Bytes, Clock, Taint, ones};
 
 use super::counters::Counters;
 use super::flags::Poll;
 use super::formulas::Formulas;
 use super::hazards::Hazards;
 use super::record::CachedAccess;
-use super::registers::{Bits, Doubt, EXEC, Mask, NULL, Registers, Row, SCALARS, SCC, Scalar, VECTORS, ones};
+use super::registers::{Bits, Doubt, EXEC, Mask, NULL, Registers, Row, SCALARS, SCC, Scalar, VECTORS};
 use crate::isa::Input;
 use crate::isa::control::Guard;
 use crate::target::Target;

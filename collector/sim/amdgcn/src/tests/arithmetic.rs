@@ -11,6 +11,8 @@ fn scalar_results() {
         ("s_bfe_i32 s2, 0xf00, 0x40008", u32::MAX),
         ("s_mov_b64 s[2:3], -1 | s_lshr_b64 s[2:3], s[2:3], 60", 15),
         ("s_mul_hi_i32 s2, -2, 3", u32::MAX),
+        ("s_max_u32 s2, 3, 3 | s_cselect_b32 s2, 1, 2", 1),
+        ("s_wqm_b32 s2, 0x408", 0xf0f),
         ("s_ff1_i32_b64 s2, 0", u32::MAX),
         ("s_flbit_i32 s2, -16", 28),
         ("s_mov_b32 s2, -1 | s_cmpk_lt_u32 s2, 0xffff | s_cselect_b32 s2, 1, 2", 2),
@@ -41,6 +43,16 @@ fn vector_results() {
         "v_mov_b32 v2, 3 | v_dual_mov_b32 v2, v0 :: v_dual_add_nc_u32 v1, v2, v0",
         |lane| lane + 3,
     );
+}
+
+#[test]
+fn special_floats() {
+    let nan = "v_mov_b32 v2, 0x7fc00000";
+    assert_lanes("gfx1201", &format!("{nan} | v_max_num_f32 v1, v2, 1.0"), |_| 0x3f80_0000);
+    assert_lanes("gfx1201", &format!("{nan} | v_maximum_f32 v1, v2, 1.0"), |_| 0x7fc0_0000);
+    assert_lanes("gfx942", &format!("{nan} | v_med3_f32 v1, 2.0, 1.0, v2"), |_| 0x3f80_0000);
+    let is_subnormal = "v_mov_b32 v2, 0x80 | v_cmp_class_f16 vcc, v0, v2 | v_cndmask_b32 v1, 0, 1, vcc";
+    assert_lanes("gfx942", is_subnormal, |lane| (lane > 0).into());
 }
 
 #[test]

@@ -44,6 +44,25 @@ fn a_branch_that_guards_nothing_checked_is_followed() {
 }
 
 #[test]
+fn a_read_that_unknown_data_decides_is_recorded_in_every_lane() {
+    let load = format!("{POINTERS} | global_load_dword v3, v2, s[4:5] | s_waitcnt vmcnt(0)");
+    let read = "v_add_u32 v4, 8, v2 | ds_read_b32 v5, v4";
+    for code in [
+        format!("{IF} | s_cbranch_execz end | {read} | {END}"),
+        format!("v_cmp_lt_f32 vcc, 0, v3 | s_cbranch_vccz end | {read} | end:"),
+        format!("v_cmp_lt_f32 vcc, 0, v3 | s_cbranch_vccnz end | {read} | end:"),
+    ] {
+        let trace = Trace::wave("gfx942", &format!("{load} | {code}"));
+        assert_eq!(trace.stop(), None, "{code}");
+        assert_eq!(addresses(trace.accesses(0)[0]), (0..64).map(|lane| 4 * lane + 8).collect::<Vec<_>>());
+    }
+    let both = format!(
+        "v_cmp_lt_f32 vcc, 0, v3 | s_cbranch_vccz other | {read} | s_branch end | other: {read} | end:"
+    );
+    assert!(after_load(&both).is_err());
+}
+
+#[test]
 fn what_is_not_modelled_is_never_skipped() {
     assert!(after_load("v_future_b32 v1, v0").unwrap_err().contains("does not compute"));
     assert!(after_load("v_add_u32 v1, v0, v0 future:1").unwrap_err().contains("does not compute"));

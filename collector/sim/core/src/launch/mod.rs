@@ -70,6 +70,12 @@ impl Launch {
         (index as u64 + 1) << REGION_BITS
     }
 
+    /// The argument whose buffer an address of global memory lies in, and the offset there.
+    pub fn locate(&self, address: u64) -> Option<(&Argument, u64)> {
+        let index = (address >> REGION_BITS).checked_sub(1)?;
+        Some((self.args.get(index as usize)?, address % (1 << REGION_BITS)))
+    }
+
     /// What is passed for argument `index`, little-endian. An empty buffer is a null pointer, and a
     /// tensor map, whose encoding is the target's, has no bytes.
     pub fn argument_bytes(&self, index: usize) -> Vec<u8> {

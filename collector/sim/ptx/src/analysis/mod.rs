@@ -1,12 +1,14 @@
 //! What can be told about a program before it runs. All of it errs towards doing more work.
 
 mod demand;
+mod idioms;
 mod joins;
 mod reach;
 pub(crate) mod region;
 pub(crate) mod spin;
 
 pub(crate) use demand::Demand;
+pub(crate) use idioms::Idiom;
 pub(crate) use reach::Reach;
 use trace_formats::Order;
 
@@ -35,6 +37,7 @@ pub(crate) struct Facts {
 /// Fills in the steps' derived fields.
 pub(crate) fn analyse(steps: &mut [Step], registers: &[Register]) -> Facts {
     joins::find(steps);
+    idioms::find(steps);
     reach::propagate(steps, registers);
     let mut facts = demand::propagate(steps, registers.len());
     for pc in 0..steps.len() {

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Reach, spin};
-use crate::program::{Op, Pc, Reg, Step, WarpOp};
+use super::{Idiom, Reach, spin};
+use crate::program::{Op, Pc, Queue, Reg, Step, TensorOp, WarpOp};
 
 /// The effects that any path through a region can have.
 #[derive(Debug, Default)]
@@ -12,6 +12,10 @@ pub(crate) struct Region {
     pub written: Reach,
     /// Lanes exchange values in it, so it can be passed over only by a whole warp.
     pub is_collective: bool,
+    /// Some step in it [must be rehearsed](Step::is_rehearsable).
+    pub needs_rehearsal: bool,
+    /// It has an [`Idiom::Retry`].
+    pub retries: bool,
 }
 
 impl Step {
@@ -21,6 +25,23 @@ impl Step {
             Op::Nothing | Op::Opaque | Op::Compute(_) | Op::ReadClock | Op::Sleep => true,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::MatrixTile(_) => {
                 !self.reach.meets(Reach::SHARED) && !spin::is_memory_poll(self)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it touches checked memory, but can be recorded without knowing that it runs. It signals
+    /// nobody, and what it writes is unknown or belongs to its own warp.
+    pub fn is_rehearsable(&self) -> bool {
+        match &self.op {
+            Op::Load(load) => {
+                self.reach.meets(Reach::SHARED) && !load.order.acquires() && !spin::is_memory_poll(self)
+            }
+            Op::Atomic(..) => self.idiom == Some(Idiom::Retry),
+            Op::MatrixRows(rows) => !rows.stores,
+            Op::Tensor(op) => matches!(**op, TensorOp::Move { .. }),
+            Op::Commit(queue) | Op::WaitGroups { queue, .. } => {
+                matches!(queue, Queue::TensorLoad | Queue::TensorStore)
             }
             _ => false,
         }
@@ -49,6 +70,12 @@ pub(crate) fn of_branch(steps: &[Step], branch: Pc, polled: Reach) -> Option<Reg
         match &step.op {
             Op::Branch(_) | Op::Switch { .. } | Op::Trap | Op::ActiveLanes => {}
             Op::Warp { kind, .. } if !matches!(kind, WarpOp::Sync) => region.is_collective = true,
+            _ if step.is_rehearsable() => {
+                region.needs_rehearsal = true;
+                region.retries |= step.idiom == Some(Idiom::Retry);
+                region.is_collective |= !matches!(step.op, Op::Load(_) | Op::Atomic(..));
+                region.written |= step.written();
+            }
             Op::Store(memory) | Op::Atomic(memory, _) if memory.is_strong() && step.reach.meets(polled) => {
                 return None;
             }

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Demand;
+use super::{Demand, Idiom};
 use crate::program::{Initial, MbarrierAction, Op, Pc, Reg, Register, Step};
 
 /// The longest way back that a bare retry may take.
@@ -11,7 +11,7 @@ const RETRY_STEPS: usize = 24;
 /// Whether a step is an atomic or volatile read whose result may steer its thread.
 pub(crate) fn is_memory_poll(step: &Step) -> bool {
     let is_strong = matches!(&step.op, Op::Load(memory) | Op::Atomic(memory, _) if memory.is_strong());
-    is_strong && step.demand.includes(Demand::STEERS)
+    is_strong && step.demand.includes(Demand::STEERS) && step.idiom != Some(Idiom::FirstGuess)
 }
 
 fn is_phase_poll(step: &Step) -> bool {

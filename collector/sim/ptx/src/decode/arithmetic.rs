@@ -23,6 +23,7 @@ impl<'a> Decoder<'_, 'a> {
             "addc" | "subc" | "madc" => return self.extended(instruction),
             _ if instruction.has("cc") => return self.extended(instruction),
             "setp" => self.setp(instruction),
+            "lop3" if instruction.operands.len() == 6 => self.logic_with_test(instruction),
             "mma" => return self.opaque(instruction),
             _ => self.simple(instruction),
         };
@@ -100,6 +101,23 @@ impl<'a> Decoder<'_, 'a> {
         let results: Vec<_> = results.collect::<Option<_>>().ok_or_else(unknown_form)?;
         let inputs = self.formula_inputs(instruction, &results.first().ok_or_else(unknown_form)?.0)?;
         self.compute_together(&results, &inputs);
+        Ok(())
+    }
+
+    /// `lop3.and` and `lop3.or`, which also test their result.
+    fn logic_with_test(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        let [results, inputs @ .., other] = instruction.operands.as_slice() else {
+            return Err(unknown_form());
+        };
+        let [result, test] = self.outputs(results)?[..] else { return Err(unknown_form()) };
+        let formula = arithmetic::formula(instruction, 32).ok_or_else(unknown_form)?;
+        let inputs = inputs.iter().map(|input| self.input(input, Type::U32)).collect::<Decoded<Regs>>()?;
+        let (other, value, needed) =
+            (self.input(other, Type::PREDICATE)?, self.temporary(32), 1 + u64::from(instruction.has("and")));
+        self.compute(&formula, value, &inputs);
+        self.copy_register(result, value);
+        let combine = move |[value, other, ..]: [u64; 4]| (u64::from(value != 0) + other >= needed).into();
+        self.compute(&Formula::new(&[], combine), test, &[value, other]);
         Ok(())
     }
 

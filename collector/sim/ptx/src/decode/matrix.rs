@@ -248,6 +248,7 @@ impl<'a> Decoder<'_, 'a> {
             },
             may_be_deep: kind.starts_with("mxf4"),
             weight_stationary: instruction.has("ws"),
+            column_mask: self.optional_control(rest.get(1).filter(|_| instruction.has("ws")))?,
             shifts_a: instruction.has("ashift"),
             paired,
         })

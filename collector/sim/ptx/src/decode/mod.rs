@@ -42,6 +42,19 @@ fn unknown_form() -> Fault {
     Fault::Unsupported("this form of the instruction is not modelled".into())
 }
 
+/// How the qualifiers with `::` start that copies, mbarriers and `tcgen05` may have. Later versions of
+/// PTX add others, which change what an operation touches or completes and so cannot be ignored.
+const SCOPED_QUALIFIERS: &str = "shared::cta shared::cluster L2:: cta_group:: multicast::cluster tile:: im2col:: \
+    mbarrier::complete_tx::bytes mbarrier::arrive::one mbarrier::report::disabled layout:: phase_type::primary \
+    kind:: collector:: scale_vec:: pack:: unpack:: warpx2:: wait:: fence::";
+
+fn foreign_qualifier<'a>(instruction: &Instruction<'a>) -> Option<&'a str> {
+    let is_foreign = |qualifier: &&str| {
+        qualifier.contains("::") && !SCOPED_QUALIFIERS.split(' ').any(|start| qualifier.starts_with(start))
+    };
+    instruction.qualifiers.iter().copied().find(is_foreign)
+}
+
 struct Decoder<'m, 'a> {
     module: &'m Module<'a>,
     launch: &'m Launch,
@@ -194,6 +207,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
     fn instruction(&mut self, instruction: &Instruction<'a>) -> Decoded {
         match instruction.opcode {
             "bra" | "brx" | "ret" | "exit" | "trap" | "brkpt" => self.control_flow(instruction),
+            "cp" | "mbarrier" | "tcgen05" if let Some(qualifier) = foreign_qualifier(instruction) => {
+                Err(Fault::Unsupported(format!("`.{qualifier}` is not modelled")))
+            }
             "st" | "red" if instruction.has("async") => self.async_store(instruction),
             "ld" | "ldu" => self.load(instruction),
             "st" => self.store(instruction),
@@ -300,6 +316,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
             join: 0,
             is_join: false,
             is_bare_retry: false,
+            idiom: None,
         });
     }
 

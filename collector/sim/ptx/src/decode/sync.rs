@@ -90,17 +90,28 @@ impl<'a> Decoder<'_, 'a> {
             [result, operands @ ..] => (smallvec![self.register(result)?], operands),
             [] => return Err(unknown_form()),
         };
+        let (multicast, operands) = match operands {
+            [rest @ .., mask] if instruction.after("multicast").is_some() => {
+                (Some(self.control(mask)?), rest)
+            }
+            _ => (None, operands),
+        };
         let address = self.address(operands.first().ok_or_else(unknown_form)?, space(instruction))?;
         let (action, usual_order) = match (name, self.optional_control(operands.get(1))?) {
             ("init", Some(count)) => (MbarrierAction::Init { count }, Order::Relaxed),
             ("inval", None) => (MbarrierAction::Invalidate, Order::Relaxed),
             ("expect_tx" | "complete_tx", Some(bytes)) => {
-                let signal = Signal { bytes, completes: name == "complete_tx", ..Signal::default() };
+                let signal =
+                    Signal { bytes, completes: name == "complete_tx", multicast, ..Signal::default() };
                 (MbarrierAction::Signal(signal), Order::Relaxed)
             }
             ("arrive" | "arrive_drop", amount) => {
-                let mut signal =
-                    Signal { count: self.constant(1), leaves: name == "arrive_drop", ..Signal::default() };
+                let mut signal = Signal {
+                    count: self.constant(1),
+                    leaves: name == "arrive_drop",
+                    multicast,
+                    ..Signal::default()
+                };
                 let slot = if instruction.has("expect_tx") { &mut signal.bytes } else { &mut signal.count };
                 *slot = amount.unwrap_or(*slot);
                 (MbarrierAction::Signal(signal), Order::Release)

@@ -6,14 +6,14 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use trace_formats::{Object, ObjectId, ObjectKind, Op as Record, Order, Until};
-use trace_sim::{Taint, mix};
+use trace_sim::{Taint, mix, ones};
 
 use super::memory::{Addresses, Target};
 use super::polling::Subject;
 use super::record::Manner;
 use super::registers::Doubt;
 use super::warp::Strand;
-use super::{At, Flow, Lost, Machine, Mask, lanes_of, latency, partition};
+use super::{At, Flow, Lost, Machine, Mask, latency, partition};
 use crate::analysis::{Demand, Reach, spin};
 use crate::arithmetic::LANES;
 use crate::program::{Atomic, MemoryOp};
@@ -48,12 +48,8 @@ impl<'k> Machine<'k> {
         let (launch, Target::Global(address)) = (&self.kernel.launch, target) else {
             return "a private word".into();
         };
-        match (0..launch.args.len())
-            .find(|&index| (launch.address(index)..launch.address(index + 1)).contains(&address))
-        {
-            Some(index) => {
-                format!("global word {}+{:#x}", launch.args[index].name, address - launch.address(index))
-            }
+        match launch.locate(address) {
+            Some((argument, offset)) => format!("global word {}+{offset:#x}", argument.name),
             None => format!("global word {address:#x}"),
         }
     }
@@ -116,7 +112,7 @@ impl<'k> Machine<'k> {
     /// Call it before the store's values are written.
     pub(super) fn signal_by_store(&mut self, at: At, addresses: &Addresses, store: &MemoryOp) {
         let is_flag = |lane| self.flags.contains_key(&self.lane_target(at, addresses, lane));
-        if !self.publishes(at, store) && (self.flags.is_empty() || !lanes_of(at.lanes).any(is_flag)) {
+        if !self.publishes(at, store) && (self.flags.is_empty() || !ones(at.lanes).any(is_flag)) {
             return;
         }
         for word in self.words(at, addresses, store) {
@@ -215,7 +211,7 @@ impl<'k> Machine<'k> {
         let (count, size) = (memory.elements as usize, memory.element_bytes);
         let mut results: SmallVec<[_; 1]> = smallvec::smallvec![([0; LANES], addresses.doubt); count];
         let (mut wrote, mut changed) = (0, addresses.doubt.lanes != 0);
-        for lane in lanes_of(at.lanes & !addresses.doubt.lanes) {
+        for lane in ones(at.lanes & !addresses.doubt.lanes) {
             let (target, registers) = (self.lane_target(at, addresses, lane), &self.warps[at.warp].registers);
             let operands: SmallVec<[u64; 4]> =
                 at.step.data.iter().map(|&input| registers.lane(input, lane)).collect();

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use trace_formats::{AccessId, Scope, Strength};
-use trace_sim::Taint;
+use trace_sim::{Taint, ones};
 
 use super::memory::{Addresses, Spot, Target};
 use super::record::{Manner, shared_memory};
 use super::registers::Doubt;
-use super::{At, Flow, Lost, Machine, lanes_of, latency, partition};
+use super::{At, Flow, Lost, Machine, latency, partition};
 use crate::analysis::{Demand, Reach};
 use crate::layout::address::OFFSET_MASK;
 use crate::layout::tensor_map::{Field, MAP_BYTES, Reader, Tensor, Tile};
@@ -109,7 +109,8 @@ impl<'k> Machine<'k> {
     }
 
     fn copy_out(&mut self, at: At, spot: Spot, far: &Far) {
-        let manner = Manner::READ.on(Queue::Bulk).through_proxy();
+        let collective = !at.lanes.is_power_of_two();
+        let manner = Manner { collective, ..Manner::READ.on(Queue::Bulk).through_proxy() };
         let id = self.define_near_end(at, spot, far, manner);
         self.access(at, manner, id);
         let warp = &mut self.warps[at.warp];
@@ -245,7 +246,7 @@ impl<'k> Machine<'k> {
         while let Some(((cta, barrier), all)) = parts.pop() {
             // Each lane's bytes count alone, so a phase that expects too few ends among them.
             let enough = usize::try_from(self.expected_bytes(barrier) / i64::from(store.bytes())).ok();
-            let lanes = lanes_of(all).take(enough.filter(|&count| count > 0).unwrap_or(usize::MAX));
+            let lanes = ones(all).take(enough.filter(|&count| count > 0).unwrap_or(usize::MAX));
             let lanes = lanes.fold(0, |lanes, lane| lanes | 1 << lane);
             parts.extend((lanes != all).then_some(((cta, barrier), all & !lanes)));
             let (at, addresses) = (at.with(lanes), Addresses { shared: lanes, ..addresses });
@@ -268,7 +269,7 @@ impl<'k> Machine<'k> {
         multicast: bool,
     ) -> Flow {
         let launch = &self.kernel.launch;
-        for at in lanes_of(at.lanes).map(|lane| at.with(1 << lane)) {
+        for at in ones(at.lanes).map(|lane| at.with(1 << lane)) {
             self.stolen_clusters += 1;
             let victim = Some(self.cluster + self.stolen_clusters)
                 .filter(|&victim| victim < launch.group_count() && self.stolen_clusters <= STOLEN_CLUSTERS);

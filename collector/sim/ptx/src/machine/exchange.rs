@@ -1,11 +1,12 @@
-//! `shfl`, `vote`, `match`, `redux`, `elect` and `bar.warp.sync`. Only the last orders memory.
+//! `shfl`, `vote`, `match`, `redux`, `elect` and `bar.warp.sync`. Only the last orders memory,
+//! but for the shuffle of [`Idiom::Broadcast`].
 
 use trace_formats::Op as Record;
-use trace_sim::Taint;
+use trace_sim::{Taint, ones};
 
 use super::registers::Doubt;
-use super::{At, Machine, Mask, lanes_of, partition};
-use crate::analysis::Demand;
+use super::{At, Machine, Mask, partition};
+use crate::analysis::{Demand, Idiom};
 use crate::arithmetic::{LANES, Row};
 use crate::program::{Op, Shuffle, Vote, WarpOp};
 
@@ -21,21 +22,21 @@ impl Operand {
     }
 
     fn lanes_where(&self, lanes: Mask, test: impl Fn(u64) -> bool) -> Mask {
-        lanes_of(lanes).filter(|&lane| test(self.values[lane])).fold(0, |all, lane| all | 1 << lane)
+        ones(lanes).filter(|&lane| test(self.values[lane])).fold(0, |all, lane| all | 1 << lane)
     }
 }
 
 impl<'k> Machine<'k> {
     pub(super) fn exchange(&mut self, parties: &[At<'k>], kind: &WarpOp) {
-        if !matches!(kind, WarpOp::Sync) && parties.iter().all(|party| party.step.demand == Demand::NONE) {
+        let orders = matches!(kind, WarpOp::Sync) || parties[0].step.idiom == Some(Idiom::Broadcast);
+        if !orders && parties.iter().all(|party| party.step.demand == Demand::NONE) {
             return;
         }
         let (at, lanes) = (parties[0], parties.iter().fold(0, |lanes, party| lanes | party.lanes));
         let teams = self.teams(parties, lanes);
+        teams.iter().filter(|_| orders).for_each(|&team| self.record_op(at.with(team), Record::SyncLanes));
         let results = match kind {
-            WarpOp::Sync => {
-                return teams.into_iter().for_each(|team| self.record_op(at.with(team), Record::SyncLanes));
-            }
+            WarpOp::Sync => return,
             WarpOp::Shuffle(mode) => {
                 shuffle(*mode, lanes, [0, 1, 2].map(|index| self.operand(parties, index)))
             }
@@ -81,7 +82,7 @@ impl<'k> Machine<'k> {
             let doubt = if party.step.demand == Demand::NONE { skipped } else { registers.doubt(input) };
             operand.doubt = operand.doubt.or(doubt.within(party.lanes));
             let row = registers.row(input);
-            lanes_of(party.lanes).for_each(|lane| operand.values[lane] = row[lane]);
+            ones(party.lanes).for_each(|lane| operand.values[lane] = row[lane]);
         }
         operand
     }
@@ -90,7 +91,7 @@ impl<'k> Machine<'k> {
 fn shuffle(mode: Shuffle, lanes: Mask, [value, offset, bounds]: [Operand; 3]) -> [Operand; 2] {
     let [mut moved, mut in_range] =
         [[0; LANES]; 2].map(|values| Operand { values, doubt: offset.doubt.or(bounds.doubt) });
-    for lane in lanes_of(lanes) {
+    for lane in ones(lanes) {
         let (own, offset) = (lane as i32, offset.values[lane] as i32 & 31);
         let (clamp, segment) = (bounds.values[lane] as i32 & 31, bounds.values[lane] as i32 >> 8 & 31);
         let limit = own & segment | clamp & !segment;
@@ -121,10 +122,9 @@ fn combine(kind: &WarpOp, team: Mask, input: &Operand, results: &mut [Operand; 2
         WarpOp::Vote(Vote::Uniform) => is_same.into(),
         WarpOp::Vote(Vote::Ballot) => holds.into(),
         WarpOp::MatchAll if is_same => team.into(),
-        WarpOp::Reduce(function) => lanes_of(team)
-            .map(|lane| input.values[lane])
-            .reduce(|a, b| function.one([a, b, 0, 0]))
-            .unwrap_or(0),
+        WarpOp::Reduce(function) => {
+            ones(team).map(|lane| input.values[lane]).reduce(|a, b| function.one([a, b, 0, 0])).unwrap_or(0)
+        }
         WarpOp::Elect => leader as u64,
         _ => 0,
     };
@@ -134,7 +134,7 @@ fn combine(kind: &WarpOp, team: Mask, input: &Operand, results: &mut [Operand; 2
         _ => false,
     };
     doubt = Doubt::new(if decided { 0 } else { team }, doubt.cause);
-    for lane in lanes_of(team) {
+    for lane in ones(team) {
         [results[0].values[lane], results[1].values[lane]] = match kind {
             WarpOp::MatchAny => [input.lanes_where(team, |value| value == input.values[lane]).into(), 0],
             WarpOp::Elect => [shared, (lane == leader).into()],

@@ -7,9 +7,10 @@ use std::mem::discriminant;
 
 use smallvec::SmallVec;
 use trace_formats::{Lanes, Op as Record};
+use trace_sim::ones;
 
 use super::warp::{State, Strand};
-use super::{At, Flow, Lost, Machine, Mask, lanes_of};
+use super::{At, Flow, Lost, Machine, Mask};
 use crate::program::{Op, Queue, TensorOp};
 
 /// Whether lanes at these two steps take part in one operation.
@@ -39,7 +40,7 @@ impl<'k> Machine<'k> {
         let registers = &self.warps[at.warp].registers;
         match &at.step.op {
             Op::Warp { members, .. } => {
-                let each = || lanes_of(at.lanes).fold(0, |all, lane| all | registers.lane(*members, lane));
+                let each = || ones(at.lanes).fold(0, |all, lane| all | registers.lane(*members, lane));
                 Some(registers.uniform(*members).unwrap_or_else(each) as Mask)
             }
             Op::Commit(queue) | Op::WaitGroups { queue, .. } => {

@@ -1,11 +1,11 @@
 //! Warp-wide moves of matrices: `ldmatrix`, `stmatrix`, `wmma.load` and `wmma.store`.
 
-use trace_sim::{Taint, digest};
+use trace_sim::{Taint, digest, ones};
 
 use super::memory::Target;
 use super::record::{Manner, shared_memory};
 use super::registers::Doubt;
-use super::{At, Lost, Machine, Mask, lanes_of};
+use super::{At, Lost, Machine, Mask};
 use crate::analysis::Demand;
 use crate::arithmetic::LANES;
 use crate::program::{MatrixRows, MatrixTile};
@@ -36,8 +36,7 @@ impl<'k> Machine<'k> {
                     digest(&row, taint)
                 },
             );
-            for lane in
-                lanes_of(if self.program.facts.shared_demand == Demand::NONE { 0 } else { naming.lanes })
+            for lane in ones(if self.program.facts.shared_demand == Demand::NONE { 0 } else { naming.lanes })
             {
                 let (row, taint) = self.stored_row(at, op, lane);
                 self.write(self.lane_target(at, &addresses, lane), &row, taint);

@@ -6,14 +6,14 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use trace_formats::{AccessId, Activity, Event, ObjectId, ObjectKind, Op as Record, Origin, Phase};
 use trace_formats::{Scope, Strength};
-use trace_sim::Taint;
+use trace_sim::{Taint, ones};
 
 use super::memory::Spot;
 use super::polling::Subject;
 use super::record::{Manner, queue_id, shared_memory};
 use super::registers::Doubt;
 use super::warp::Strand;
-use super::{At, Flow, Machine, Mask, lanes_of, latency, partition};
+use super::{At, Flow, Machine, Mask, latency, partition};
 use crate::program::{Mbarrier, MbarrierAction, Reg, Signal};
 
 /// The most arrivals or bytes that an mbarrier can count.
@@ -105,7 +105,7 @@ impl<'k> Machine<'k> {
     ) -> impl Iterator<Item = Spot> + use<> {
         let ranks =
             mask.map_or(1 << spot.cta, |mask| self.first(at, mask) as Mask & ((1 << self.ctas.len()) - 1));
-        lanes_of(ranks).map(move |cta| Spot { cta, ..spot })
+        ones(ranks).map(move |cta| Spot { cta, ..spot })
     }
 
     fn mbarrier_event(&mut self, at: At, index: usize, op: &Mbarrier, record: Record) -> Event {
@@ -153,7 +153,7 @@ impl<'k> Machine<'k> {
         while left != 0 {
             let (state, registers) = (&self.mbarriers.states[index], &mut self.warps[at.warp].registers);
             let (mut lanes, mut count, mut bytes) = (0, 0, 0);
-            for lane in lanes_of(left) {
+            for lane in ones(left) {
                 lanes |= 1 << lane;
                 count +=
                     (registers.lane(signal.count, lane) & u64::from(u32::MAX)).min(LARGEST_COUNT + 1) as u32;

@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 use trace_formats::{AccessId, Digest, Span};
-use trace_sim::{Bytes, Taint};
+use trace_sim::{Bytes, Taint, ones};
 
 use super::record::{Manner, shared_memory};
 use super::registers::Doubt;
-use super::{At, Lost, Machine, Mask, lanes_of, latency, partition};
+use super::{At, Lost, Machine, Mask, latency, partition};
 use crate::analysis::Reach;
 use crate::arithmetic::{LANES, Row};
 use crate::layout::address::{CONSTANTS, LOCAL, OFFSET_MASK, RANK_SHIFT, Window};
@@ -124,7 +124,7 @@ impl<'k> Machine<'k> {
         }
         let shared = match space {
             Space::Shared | Space::Cluster => at.lanes,
-            Space::Generic => lanes_of(at.lanes & !doubt.lanes)
+            Space::Generic => ones(at.lanes & !doubt.lanes)
                 .filter(|&lane| Window::of(row[lane]) == Window::Shared)
                 .fold(0, |all, lane| all | 1 << lane),
             _ => 0,
@@ -177,7 +177,7 @@ impl<'k> Machine<'k> {
     pub(super) fn forget_memory(&mut self, warp: usize, reach: Reach, doubt: Doubt) {
         if reach.meets(Reach::LOCAL) {
             let frame = self.program.local_bytes as usize;
-            lanes_of(doubt.lanes)
+            ones(doubt.lanes)
                 .for_each(|lane| self.local_memory(warp).forget((lane * frame) as u64, frame, doubt.cause));
         }
         if reach.meets(Reach::GLOBAL) && reach.meets(self.kept_buffers) {
@@ -217,12 +217,11 @@ impl<'k> Machine<'k> {
     ) -> AccessId {
         let mut key = [0; LANES];
         key.iter_mut().zip(&addresses.row).for_each(|(key, &address)| *key = address as u32);
-        lanes_of(!at.lanes).for_each(|lane| key[lane] = 0);
+        ones(!at.lanes).for_each(|lane| key[lane] = 0);
         let ranks = self.ctas.len() as u32;
         let offset =
             move |address: u32| if address >> RANK_SHIFT < ranks { address & OFFSET_MASK } else { address };
-        let spans =
-            || lanes_of(at.lanes).map(|lane| Span::new(lane as u8, offset(key[lane]), bytes)).collect();
+        let spans = || ones(at.lanes).map(|lane| Span::new(lane as u8, offset(key[lane]), bytes)).collect();
         self.define(at, shared_memory(cta), manner, &key, spans)
     }
 
@@ -250,8 +249,7 @@ impl<'k> Machine<'k> {
             let (id, site) =
                 (self.define_lanes(at.with(lanes), cta, addresses, bytes, manner), self.site(at));
             if self.recorder.wants_digests(at.agent(), site) {
-                let digests: SmallVec<[Digest; LANES]> =
-                    lanes_of(lanes).map(|lane| digest(self, lane)).collect();
+                let digests: SmallVec<[Digest; LANES]> = ones(lanes).map(|lane| digest(self, lane)).collect();
                 self.count_access(at, manner);
                 self.recorder.writer.store(at.agent(), id, &digests);
             } else {

@@ -22,16 +22,18 @@ mod queues;
 mod record;
 mod registers;
 mod tcgen05;
+mod unsure;
 mod warp;
 mod wgmma;
 
 use std::io;
+use std::rc::Rc;
 
 pub(crate) use bulk::STOLEN_CLUSTERS;
 pub(crate) use queues::table as queue_table;
 use rustc_hash::FxHashMap;
 use trace_formats::{AgentId, Op as Record, Sink};
-use trace_sim::{Bytes, Global, Outcome, Recorder, Run, Scheduler, Taint};
+use trace_sim::{Bytes, Global, Outcome, Recorder, Run, Scheduler, Taint, ones};
 
 use crate::Kernel;
 use crate::analysis::region::Region;
@@ -104,7 +106,7 @@ struct Machine<'k> {
     warpgroups: wgmma::Warpgroups,
     /// The warps to wake at any change of memory or of a phase.
     sleepers: Vec<usize>,
-    regions: FxHashMap<Pc, Option<Region>>,
+    regions: FxHashMap<Pc, Option<Rc<Region>>>,
     stolen_clusters: u64,
     steps_left: u64,
     schedule_mattered: bool,
@@ -150,21 +152,11 @@ pub(crate) fn run(
     Ok((Outcome::new(machine.schedule_mattered), machine.global))
 }
 
-/// The lanes of a mask, in rising order.
-#[inline]
-fn lanes_of(mut mask: Mask) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
-
 /// Splits a mask into the sets of lanes that have the same key, by their lowest lane.
 fn partition<K: PartialEq>(mut mask: Mask, key: impl Fn(usize) -> K) -> impl Iterator<Item = (K, Mask)> {
     std::iter::from_fn(move || {
-        let first = key(lanes_of(mask).next()?);
-        let same = lanes_of(mask).filter(|&lane| key(lane) == first).fold(0, |same, lane| same | 1 << lane);
+        let first = key(ones(mask).next()?);
+        let same = ones(mask).filter(|&lane| key(lane) == first).fold(0, |same, lane| same | 1 << lane);
         mask &= !same;
         Some((first, same))
     })
@@ -247,13 +239,10 @@ impl<'k> Machine<'k> {
         let mut at = self.at(warp, strand.pc, strand.lanes);
         self.steps_left = self.steps_left.saturating_sub(1);
         self.warps[warp].clock.advance(latency::ISSUE);
-        if let Some(guard) = at.step.guard {
-            let registers = &mut self.warps[warp].registers;
-            let (truth, doubt) = (registers.truth(guard.predicate), registers.doubt(guard.predicate));
-            at.lanes &= if guard.negated { !truth } else { truth };
-            if doubt.lanes & strand.lanes != 0 {
-                return self.step_in_doubt(at, strand, doubt.within(strand.lanes));
-            }
+        let doubt;
+        (at.lanes, doubt) = self.guarded(at);
+        if doubt.lanes != 0 {
+            return self.step_in_doubt(at, strand, doubt);
         }
         if self.warps[warp].products.any_pending() && at.lanes != 0 {
             self.check_products(at);
@@ -277,6 +266,18 @@ impl<'k> Machine<'k> {
         };
         strand.pc += 1;
         Ok(flow)
+    }
+
+    /// The lanes in which a step's guard or its stand-in holds, and those in which it is unknown.
+    #[inline(always)]
+    fn guarded(&mut self, at: At) -> (Mask, Doubt) {
+        let Some(guard) = at.step.guard else { return (at.lanes, Doubt::NONE) };
+        let registers = &mut self.warps[at.warp].registers;
+        let truth = registers.truth(guard.predicate);
+        (
+            at.lanes & if guard.negated { !truth } else { truth },
+            registers.doubt(guard.predicate).within(at.lanes),
+        )
     }
 
     /// Runs any step but the commonest.

@@ -1,12 +1,12 @@
 //! `ld`, `st`, `st.bulk` and `cp.async`: what each lane moves by itself.
 
 use trace_formats::Origin;
-use trace_sim::{Taint, digest};
+use trace_sim::{Taint, digest, ones};
 
 use super::memory::{Addresses, Target};
 use super::record::{Manner, shared_memory};
 use super::warp::Strand;
-use super::{At, Flow, Lost, Machine, lanes_of, latency};
+use super::{At, Flow, Lost, Machine, latency};
 use crate::analysis::{Demand, Reach, spin};
 use crate::arithmetic::LANES;
 use crate::arithmetic::types::{Class, Type, low_bits};
@@ -48,7 +48,7 @@ impl<'k> Machine<'k> {
             return self.warps[at.warp].registers.forget(&at.step.outputs, at.lanes, cause);
         }
         let (mut vectors, mut doubt) = ([EMPTY; LANES], addresses.doubt);
-        for lane in lanes_of(at.lanes) {
+        for lane in ones(at.lanes) {
             let into = &mut vectors[lane][..load.bytes() as usize];
             doubt.add(lane, self.read(self.lane_target(at, addresses, lane), into));
         }
@@ -58,7 +58,7 @@ impl<'k> Machine<'k> {
         for (offset, &output) in (0..).step_by(size as usize).zip(&at.step.outputs) {
             // An element that steers must not be spoilt by an unknown neighbour.
             let mut own = if steers { addresses.doubt } else { doubt };
-            for lane in lanes_of(if steers { doubt.lanes } else { 0 }) {
+            for lane in ones(if steers { doubt.lanes } else { 0 }) {
                 own.add(lane, self.read_number(self.lane_target(at, addresses, lane).plus(offset), size).1);
             }
             if own.blanks(at.lanes) {
@@ -85,7 +85,7 @@ impl<'k> Machine<'k> {
         }
         // Buffers lie much further apart than this.
         let first = addresses.row[at.first_lane()];
-        let is_near = lanes_of(at.lanes).all(|lane| (addresses.row[lane] ^ first) >> 32 == 0);
+        let is_near = ones(at.lanes).all(|lane| (addresses.row[lane] ^ first) >> 32 == 0);
         Some(self.global.wholly_unknown(first).filter(|_| is_near)?.join(addresses.doubt.cause))
     }
 
@@ -148,7 +148,7 @@ impl<'k> Machine<'k> {
         let registers = &self.warps[at.warp].registers;
         let (doubt, size) = (registers.doubts(&at.step.data), store.element_bytes);
         let is_mixed = at.step.data.iter().any(|&input| registers.doubt(input).lanes != doubt.lanes);
-        for lane in lanes_of(at.lanes & !addresses.doubt.lanes & !unread) {
+        for lane in ones(at.lanes & !addresses.doubt.lanes & !unread) {
             let target = self.lane_target(at, addresses, lane);
             match target {
                 _ if is_mixed => {
@@ -182,7 +182,7 @@ impl<'k> Machine<'k> {
 
     /// `st.bulk`.
     pub(super) fn zero_fill(&mut self, at: At, address: Address, bytes: Reg) {
-        for at in lanes_of(at.lanes).map(|lane| at.with(1 << lane)) {
+        for at in ones(at.lanes).map(|lane| at.with(1 << lane)) {
             let (spot, bytes) =
                 (self.spot(at, address), self.first(at, bytes).min(OFFSET_MASK.into()) as u32);
             if bytes > 0 {
@@ -225,11 +225,11 @@ impl<'k> Machine<'k> {
         match self.blank_source(at, &sources, demand) {
             // The usual size, as a constant, makes each of these one instruction.
             Some(cause) if bytes == 16 => {
-                lanes_of(at.lanes).for_each(|lane| self.ctas[cta].shared.forget(offset(lane), 16, cause))
+                ones(at.lanes).for_each(|lane| self.ctas[cta].shared.forget(offset(lane), 16, cause))
             }
-            Some(cause) => lanes_of(at.lanes)
+            Some(cause) => ones(at.lanes)
                 .for_each(|lane| self.ctas[cta].shared.forget(offset(lane), bytes as usize, cause)),
-            None => lanes_of(at.lanes).for_each(|lane| {
+            None => ones(at.lanes).for_each(|lane| {
                 let (data, taint) = fetch(self, lane);
                 self.ctas[cta].shared.write(offset(lane), &data[..bytes as usize], taint);
             }),

@@ -52,6 +52,11 @@ pub(super) struct Group {
 }
 
 impl QueueState {
+    /// Whether all lanes have waited for every access.
+    pub fn is_drained(&self) -> bool {
+        self.drained == self.accesses
+    }
+
     /// Notes work that overlaps what is in flight.
     pub fn finish_by(&mut self, cycle: u64) {
         self.idle_at = self.idle_at.max(cycle);

@@ -6,10 +6,10 @@ use smallvec::SmallVec;
 use trace_formats::limits;
 use trace_formats::{Access, AccessId, AccessKind, Activity, Agent, Event, Group, Lanes, Memory, MemoryId};
 use trace_formats::{Object, ObjectId, ObjectKind, Op as Record, QueueId, SiteId, Span, Timing};
-use trace_sim::relative_footprint;
+use trace_sim::{ones, relative_footprint};
 
 use super::warp::Warp;
-use super::{At, Machine, lanes_of, queues};
+use super::{At, Machine, queues};
 use crate::Kernel;
 use crate::arithmetic::LANES;
 pub(super) use crate::footprint::Manner;
@@ -169,7 +169,7 @@ impl Machine<'_> {
         let lanes = if manner.collective { 1 << at.first_lane() } else { at.lanes };
         let spans = |range: Range<u32>| {
             let bytes = (range.len() as u32).clamp(1, limits::MEMORY_BYTES);
-            lanes_of(lanes).map(move |lane| Span::new(lane as u8, range.start, bytes))
+            ones(lanes).map(move |lane| Span::new(lane as u8, range.start, bytes))
         };
         self.define(at, memory, manner, key, || ranges().into_iter().flat_map(spans).collect())
     }

@@ -3,7 +3,7 @@
 //! Invariant: a value that is the same in all lanes, or that has no bits, takes no row of lanes
 //! and costs one operation. The lanes of threads that have exited hold nothing of meaning.
 
-use trace_sim::Taint;
+use trace_sim::{Taint, ones};
 
 use super::Mask;
 use crate::arithmetic::{LANES, Row, Shortcut};
@@ -208,7 +208,7 @@ impl Registers {
 
     fn merge(&mut self, register: Reg, lanes: Mask, value: impl Fn(usize) -> u64) {
         let row = self.spread(register);
-        super::lanes_of(lanes).for_each(|lane| self.rows[row][lane] = value(lane));
+        ones(lanes).for_each(|lane| self.rows[row][lane] = value(lane));
         let slot = &mut self.slots[register.index()];
         (slot.varies, slot.truth) = (true, None);
     }
@@ -273,7 +273,7 @@ impl Registers {
         match self.uniform(register) {
             Some(all) if all == value => known,
             Some(_) => 0,
-            None => super::lanes_of(known)
+            None => ones(known)
                 .filter(|&lane| self.lane(register, lane) == value)
                 .fold(0, |all, lane| all | 1 << lane),
         }
@@ -312,7 +312,7 @@ mod tests {
                     2 => fast.forget(&[Reg(output)], lanes, Taint::UNMODELLED),
                     _ => fast.compute(&Compute { function: formula.function, operands, shortcut, is_move: false }, Reg(output), lanes),
                 }
-                for lane in crate::machine::lanes_of(lanes) {
+                for lane in ones(lanes) {
                     let [a, b, c] = [a, b, c].map(|register| plain[register as usize][lane]);
                     plain[output as usize][lane] = match kind {
                         0 => Some(value),

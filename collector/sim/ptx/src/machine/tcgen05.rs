@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use trace_sim::Taint;
+use trace_sim::{Taint, ones};
 
 use super::memory::Target;
 use super::record::{Manner, shared_memory};
-use super::{At, Lost, Machine, lanes_of, latency};
+use super::{At, Lost, Machine, latency};
 use crate::footprint;
 use crate::layout::tensor_memory::COLUMNS;
 use crate::program::{Address, Queue, TensorOp};
@@ -33,7 +33,7 @@ impl<'k> Machine<'k> {
                     warp.loads.issue(at, warp.queues[queue as usize].accesses, self.program.registers.len());
                 }
             }
-            _ => return lanes_of(at.lanes).try_for_each(|lane| self.issue(at.with(1 << lane), op)),
+            _ => return ones(at.lanes).try_for_each(|lane| self.issue(at.with(1 << lane), op)),
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ pub(crate) use op::*;
 use smallvec::SmallVec;
 use trace_sim::{Bytes, Global};
 
-use crate::analysis::{Demand, Facts, Reach};
+use crate::analysis::{Demand, Facts, Idiom, Reach};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Reg(pub u32);
@@ -81,6 +81,7 @@ pub(crate) struct Step {
     pub is_join: bool,
     /// It is a poll whose failure leads straight back to it.
     pub is_bare_retry: bool,
+    pub idiom: Option<Idiom>,
 }
 
 impl Step {

@@ -362,6 +362,8 @@ pub(crate) struct TensorMma {
     /// Bit 31 of the instruction descriptor chooses a depth of 48 bytes.
     pub may_be_deep: bool,
     pub weight_stationary: bool,
+    /// The zero-column mask descriptor of a `.ws` product, which may shift the columns of `B`.
+    pub column_mask: Option<Reg>,
     pub shifts_a: bool,
     pub paired: bool,
 }

@@ -15,6 +15,19 @@ fn fma(a: f32, b: f32, c: f32) -> f32 {
     (f64::from(a) * f64::from(b) + f64::from(c)) as f32
 }
 
+/// Unlike `min`, it passes a NaN on.
+fn minimum(a: f32, b: f32) -> f32 {
+    if a.is_nan() || b.is_nan() { f32::NAN } else { a.min(b) }
+}
+
+fn maximum(a: f32, b: f32) -> f32 {
+    if a.is_nan() || b.is_nan() { f32::NAN } else { a.max(b) }
+}
+
+fn median(a: f32, b: f32, c: f32) -> f32 {
+    if a.is_nan() || b.is_nan() || c.is_nan() { a.min(b).min(c) } else { a.min(b).max(a.max(b).min(c)) }
+}
+
 fn pack(low: u16, high: u16) -> u32 {
     u32::from(low) | u32::from(high) << 16
 }
@@ -44,13 +57,19 @@ pub fn find(name: &str) -> Option<Rule> {
         "fma_f32" | "fmac_f32" | "fmamk_f32" | "fmaak_f32" | "div_fmas_f32" => rule!(Anywhere, f32, |a, b, c| fma(a, b, c)),
         "mad_f32" | "mac_f32" | "madmk_f32" | "madak_f32" => rule!(Anywhere, f32, |a, b, c| (a * b + c)),
         "div_fixup_f32" => rule!(Anywhere, f32, |_, b, c| (c / b)),
-        "min_f32" | "minimum_f32" => rule!(Anywhere, f32, |a, b, _| a.min(b)),
-        "max_f32" | "maximum_f32" => rule!(Anywhere, f32, |a, b, _| a.max(b)),
-        "min3_f32" | "minimum3_f32" => rule!(Anywhere, f32, |a, b, c| a.min(b).min(c)),
-        "max3_f32" | "maximum3_f32" => rule!(Anywhere, f32, |a, b, c| a.max(b).max(c)),
-        "med3_f32" => rule!(Anywhere, f32, |a, b, c| a.min(b).max(a.max(b).min(c))),
-        "minmax_f32" | "minimummaximum_f32" => rule!(Anywhere, f32, |a, b, c| a.min(b).max(c)),
-        "maxmin_f32" | "maximumminimum_f32" => rule!(Anywhere, f32, |a, b, c| a.max(b).min(c)),
+        "min_f32" => rule!(Anywhere, f32, |a, b, _| a.min(b)),
+        "max_f32" => rule!(Anywhere, f32, |a, b, _| a.max(b)),
+        "min3_f32" => rule!(Anywhere, f32, |a, b, c| a.min(b).min(c)),
+        "max3_f32" => rule!(Anywhere, f32, |a, b, c| a.max(b).max(c)),
+        "med3_f32" => rule!(Anywhere, f32, |a, b, c| median(a, b, c)),
+        "minmax_f32" => rule!(Anywhere, f32, |a, b, c| a.min(b).max(c)),
+        "maxmin_f32" => rule!(Anywhere, f32, |a, b, c| a.max(b).min(c)),
+        "minimum_f32" => rule!(Anywhere, f32, |a, b, _| minimum(a, b)),
+        "maximum_f32" => rule!(Anywhere, f32, |a, b, _| maximum(a, b)),
+        "minimum3_f32" => rule!(Anywhere, f32, |a, b, c| minimum(minimum(a, b), c)),
+        "maximum3_f32" => rule!(Anywhere, f32, |a, b, c| maximum(maximum(a, b), c)),
+        "minimummaximum_f32" => rule!(Anywhere, f32, |a, b, c| maximum(minimum(a, b), c)),
+        "maximumminimum_f32" => rule!(Anywhere, f32, |a, b, c| minimum(maximum(a, b), c)),
         "rcp_f32" | "rcp_iflag_f32" => rule!(Anywhere, f32, |a, _, _| a.recip()),
         "sqrt_f32" => rule!(Anywhere, f32, |a, _, _| a.sqrt()),
         "rsq_f32" => rule!(Anywhere, f32, |a, _, _| a.sqrt().recip()),

@@ -1,4 +1,15 @@
-//! Runs a loop over lanes with vector instructions that are chosen at run time.
+//! Work on the lanes of a warp or a wave.
+
+/// The positions of the ones in `bits`, rising.
+#[inline]
+pub fn ones(bits: impl Into<u64>) -> impl Iterator<Item = usize> {
+    let mut bits = bits.into();
+    std::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        position
+    })
+}
 
 /// Calls `work`, compiled for the best instruction set found at run time. Only code that is inlined
 /// into it gains, so mark the closure `#[inline(always)]`.

@@ -1,0 +1,77 @@
+//! Idioms of NVIDIA's own libraries that work on devices, although the memory model calls them races.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use trace_formats::{Order, Strength};
+
+use crate::arithmetic::Shortcut;
+use crate::program::{Op, Pc, Reg, Step, WarpOp};
+
+/// The part that a step plays in an idiom.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Idiom {
+    /// A relaxed compare-and-swap that tries again with the value it found. It computes, and waits for nobody.
+    Retry,
+    /// The load of a retry's first guess. A stale value costs a round, so it counts as atomic.
+    FirstGuess,
+    /// A shuffle of what a lane has just acquired, as in the wide tiles of cooperative groups. It orders memory.
+    Broadcast,
+}
+
+/// The writers of a value that are looked at.
+const SOURCES: usize = 64;
+
+pub(super) fn find(steps: &mut [Step]) {
+    let mut writers: FxHashMap<Reg, Vec<Pc>> = FxHashMap::default();
+    for (pc, step) in steps.iter().enumerate() {
+        step.outputs.iter().for_each(|&output| writers.entry(output).or_default().push(pc));
+    }
+    for pc in 0..steps.len() {
+        let sources = || sources(steps, &writers, steps[pc].data[0]);
+        match &steps[pc].op {
+            Op::Atomic(memory, atomic) if atomic.compares && memory.order == Order::Relaxed => {
+                let (sources, strength) = (sources(), memory.strength);
+                if sources.contains(&pc) {
+                    mark_retry(steps, pc, &sources, strength);
+                }
+            }
+            Op::Warp { kind: WarpOp::Shuffle(_), .. } if sources().iter().any(|&pc| acquires(&steps[pc])) => {
+                steps[pc].idiom = Some(Idiom::Broadcast);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn acquires(step: &Step) -> bool {
+    matches!(&step.op, Op::Load(memory) | Op::Atomic(memory, _) if memory.order.acquires())
+}
+
+fn mark_retry(steps: &mut [Step], retry: Pc, sources: &FxHashSet<Pc>, strength: Strength) {
+    steps[retry].idiom = Some(Idiom::Retry);
+    for &pc in sources {
+        if let Op::Load(load) = &mut steps[pc].op
+            && !matches!(load.strength, Strength::Atomic(_))
+        {
+            load.strength = strength;
+            steps[pc].idiom = Some(Idiom::FirstGuess);
+        }
+    }
+}
+
+/// The steps whose result `register` may hold unchanged.
+fn sources(steps: &[Step], writers: &FxHashMap<Reg, Vec<Pc>>, register: Reg) -> FxHashSet<Pc> {
+    let (mut open, mut found) = (vec![register], FxHashSet::default());
+    while let Some(register) = open.pop().filter(|_| found.len() < SOURCES) {
+        for &pc in writers.get(&register).into_iter().flatten().take(SOURCES).filter(|&&pc| found.insert(pc))
+        {
+            match &steps[pc].op {
+                Op::Compute(compute) if compute.is_move => open.extend(&steps[pc].data),
+                Op::Compute(compute) if compute.shortcut == Shortcut::Selects => {
+                    open.extend(&compute.operands[..2])
+                }
+                _ => {}
+            }
+        }
+    }
+    found
+}
