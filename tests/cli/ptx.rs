@@ -193,6 +193,18 @@ fn a_rescale_of_tensor_memory_that_unknown_data_decides_is_checked() {
 }
 
 #[test]
+fn what_both_ways_of_an_unknown_branch_agree_on_stays_known() {
+    let rescale = "tcgen05.ld.sync.aligned.32x32b.x1.b32 {a0}, [s]; add.u32 a1, a0, 1;
+        tcgen05.st.sync.aligned.32x32b.x1.b32 [s], {a1}; mbarrier.try_wait.parity.shared.b64 low, [full], 0;";
+    let body = format!(
+        "{ON_DATA} mov.u32 s, 0; mov.pred low, 0; @p bra over; {rescale} over:
+        <@lead mbarrier.arrive.shared.b64 _, [full];> @low ret; {}",
+        wait("full")
+    );
+    needs_repair("wait-never-fires", &body);
+}
+
+#[test]
 fn a_compare_and_swap_loop_on_unknown_data_is_an_atomic() {
     needs_repair(
         RACE,

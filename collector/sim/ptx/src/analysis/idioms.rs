@@ -19,6 +19,8 @@ pub(crate) enum Idiom {
 
 /// The writers of a value that are looked at.
 const SOURCES: usize = 64;
+/// How far the reduction that leads to a broadcast may stand before it.
+const NEAR_STEPS: usize = 32;
 
 pub(super) fn find(steps: &mut [Step]) {
     let mut writers: FxHashMap<Reg, Vec<Pc>> = FxHashMap::default();
@@ -35,7 +37,7 @@ pub(super) fn find(steps: &mut [Step]) {
                 }
             }
             Op::Warp { kind: WarpOp::Shuffle(_), .. } if sources().iter().any(|&pc| acquires(&steps[pc])) => {
-                steps[pc].idiom = Some(Idiom::Broadcast);
+                mark_broadcast(steps, pc);
             }
             _ => {}
         }
@@ -44,6 +46,14 @@ pub(super) fn find(steps: &mut [Step]) {
 
 fn acquires(step: &Step) -> bool {
     matches!(&step.op, Op::Load(memory) | Op::Atomic(memory, _) if memory.order.acquires())
+}
+
+/// Marks the shuffle before it too, which is all that keeps the last result's readers from the next store.
+fn mark_broadcast(steps: &mut [Step], broadcast: Pc) {
+    let near = steps[broadcast.saturating_sub(NEAR_STEPS)..=broadcast].iter_mut().rev();
+    near.filter(|step| matches!(step.op, Op::Warp { kind: WarpOp::Shuffle(_), .. }))
+        .take(2)
+        .for_each(|step| step.idiom = Some(Idiom::Broadcast));
 }
 
 fn mark_retry(steps: &mut [Step], retry: Pc, sources: &FxHashSet<Pc>, strength: Strength) {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::{Idiom, Reach, spin};
-use crate::program::{Op, Pc, Queue, Reg, Step, TensorOp, WarpOp};
+use crate::program::{MbarrierAction, Op, Pc, Queue, Reg, Step, TensorOp, WarpOp};
 
 /// The effects that any path through a region can have.
 #[derive(Debug, Default)]
@@ -16,6 +16,8 @@ pub(crate) struct Region {
     pub needs_rehearsal: bool,
     /// It has an [`Idiom::Retry`].
     pub retries: bool,
+    /// The branch can run again before its join.
+    pub loops: bool,
 }
 
 impl Step {
@@ -38,6 +40,10 @@ impl Step {
                 self.reach.meets(Reach::SHARED) && !load.order.acquires() && !spin::is_memory_poll(self)
             }
             Op::Atomic(..) => self.idiom == Some(Idiom::Retry),
+            // It is rehearsed as failing, which a `try_wait` always may.
+            Op::Mbarrier(op) => {
+                matches!(op.action, MbarrierAction::Wait { may_time_out: true, .. }) && !self.is_bare_retry
+            }
             Op::MatrixRows(rows) => !rows.stores,
             Op::Tensor(op) => matches!(**op, TensorOp::Move { .. }),
             Op::Commit(queue) | Op::WaitGroups { queue, .. } => {
@@ -73,7 +79,7 @@ pub(crate) fn of_branch(steps: &[Step], branch: Pc, polled: Reach) -> Option<Reg
             _ if step.is_rehearsable() => {
                 region.needs_rehearsal = true;
                 region.retries |= step.idiom == Some(Idiom::Retry);
-                region.is_collective |= !matches!(step.op, Op::Load(_) | Op::Atomic(..));
+                region.is_collective |= !matches!(step.op, Op::Load(_) | Op::Atomic(..) | Op::Mbarrier(_));
                 region.written |= step.written();
             }
             Op::Store(memory) | Op::Atomic(memory, _) if memory.is_strong() && step.reach.meets(polled) => {
@@ -85,5 +91,8 @@ pub(crate) fn of_branch(steps: &[Step], branch: Pc, polled: Reach) -> Option<Reg
         region.outputs.extend(&step.outputs);
         open.extend(step.successors(pc));
     }
+    region.loops = seen.contains(&branch);
+    region.outputs.sort_unstable_by_key(|output| output.0);
+    region.outputs.dedup();
     Some(region)
 }

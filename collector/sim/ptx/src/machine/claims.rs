@@ -31,7 +31,7 @@ struct Claim {
 
 impl Claims {
     #[inline]
-    pub fn any_pending(&self) -> bool {
+    fn any_pending(&self) -> bool {
         self.issued > self.complete
     }
 
@@ -74,8 +74,19 @@ impl Claims {
 }
 
 impl Machine<'_> {
+    /// Looks at the registers of a step that is about to run.
+    #[inline(always)]
+    pub(super) fn check_claims(&mut self, at: At) {
+        if self.warps[at.warp].products.any_pending() && at.lanes != 0 {
+            self.check_products(at);
+        }
+        if self.warps[at.warp].loads.any_pending() && at.lanes != 0 {
+            self.await_loads(at);
+        }
+    }
+
     /// Records a touch of a register that a `wgmma` owns.
-    pub(super) fn check_products(&mut self, at: At) {
+    fn check_products(&mut self, at: At) {
         let claims = &mut self.warps[at.warp].products;
         let read = claims.read_by(at.step);
         if read.is_some_and(|(_, claim)| claims.renames(at.step, claim)) {
@@ -104,7 +115,7 @@ impl Machine<'_> {
     }
 
     /// Records that a `tcgen05.ld` is complete if the step uses its result.
-    pub(super) fn await_loads(&mut self, at: At) {
+    fn await_loads(&mut self, at: At) {
         let warp = &mut self.warps[at.warp];
         let read = warp.loads.read_by(at.step);
         if read.is_some_and(|(_, claim)| warp.loads.renames(at.step, claim)) {

@@ -244,12 +244,7 @@ impl<'k> Machine<'k> {
         if doubt.lanes != 0 {
             return self.step_in_doubt(at, strand, doubt);
         }
-        if self.warps[warp].products.any_pending() && at.lanes != 0 {
-            self.check_products(at);
-        }
-        if self.warps[warp].loads.any_pending() && at.lanes != 0 {
-            self.await_loads(at);
-        }
+        self.check_claims(at);
         let flow = match &at.step.op {
             _ if at.lanes == 0 => Flow::Go,
             Op::Compute(_) | Op::Opaque if at.step.demand == Demand::NONE => Flow::Go,

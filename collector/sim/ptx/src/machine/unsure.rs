@@ -13,6 +13,7 @@ use super::warp::Strand;
 use super::{At, Flow, Lost, Machine};
 use crate::analysis::region::{self, Region};
 use crate::analysis::{Reach, spin};
+use crate::arithmetic::Row;
 use crate::program::{MemoryOp, Op, Pc, Reg};
 
 /// The steps that one rehearsal may take, and how deeply its branches may nest.
@@ -111,15 +112,43 @@ impl<'k> Machine<'k> {
         if is_blind || lacks_lanes || rehearsal.branches.len() == REHEARSED_DEPTH {
             return None;
         }
-        self.forget_effects(at, &region.outputs, region.written, cause);
-        // Each way starts with all that the region writes unknown, so one round stands for every round of a loop.
-        if region.needs_rehearsal && !rehearsal.branches.contains(&at.pc) {
+        let rehearses = region.needs_rehearsal && !rehearsal.branches.contains(&at.pc);
+        // With all that a loop writes unknown, one round stands for every round.
+        let varying = if rehearses && !region.loops { &[][..] } else { &region.outputs };
+        self.forget_effects(at, varying, region.written, cause);
+        if rehearses {
             rehearsal.branches.push(at.pc);
-            for way in at.step.successors(at.pc) {
-                self.rehearse_way(self.at(at.warp, way, at.lanes), at.step.join, cause, rehearsal)?;
-                self.forget_effects(at, &region.outputs, region.written, cause);
-            }
+            self.rehearse_ways(at, &region.outputs, cause, rehearsal)?;
             rehearsal.branches.pop();
+        }
+        Some(())
+    }
+
+    /// Takes each way from a branch with the same registers, and keeps the `outputs` on which all agree.
+    fn rehearse_ways(
+        &mut self,
+        at: At<'k>,
+        outputs: &[Reg],
+        cause: Taint,
+        rehearsal: &mut Rehearsal,
+    ) -> Option<()> {
+        let save = |machine: &mut Self| -> Vec<(Row, Doubt)> {
+            let registers = &mut machine.warps[at.warp].registers;
+            outputs.iter().map(|&output| (*registers.row(output), registers.doubt(output))).collect()
+        };
+        let (before, mut ends) = (save(self), Vec::new());
+        for way in at.step.successors(at.pc) {
+            for (&output, (row, doubt)) in outputs.iter().zip(&before) {
+                self.warps[at.warp].registers.set(output, at.lanes, row, *doubt);
+            }
+            self.rehearse_way(self.at(at.warp, way, at.lanes), at.step.join, cause, rehearsal)?;
+            ends.push(save(self));
+        }
+        let registers = &mut self.warps[at.warp].registers;
+        for (&output, (row, doubt)) in ends.iter().flat_map(|end| outputs.iter().zip(end)) {
+            let differing = ones(at.lanes).filter(|&lane| registers.lane(output, lane) != row[lane]);
+            let unknown = differing.fold(doubt.lanes & at.lanes, |lanes, lane| lanes | 1 << lane);
+            registers.forget(&[output], unknown, cause.join(doubt.cause));
         }
         Some(())
     }
@@ -179,9 +208,13 @@ impl<'k> Machine<'k> {
     /// Runs a step that changes nothing but registers and tensor memory. Of any other, the results become unknown.
     fn rehearse_step(&mut self, at: At<'k>, doubt: Doubt) -> Result<(), Lost> {
         let (live, mut strand) = (self.warps[at.warp].registers.live, Strand::ready(at.pc, at.lanes));
+        self.check_claims(at);
         match &at.step.op {
             Op::Compute(compute) => {
                 self.warps[at.warp].registers.compute(compute, at.step.outputs[0], at.lanes)
+            }
+            Op::Mbarrier(_) => {
+                self.warps[at.warp].registers.set_all(at.step.outputs[0], at.lanes, 0, Doubt::NONE)
             }
             op if matches!(op, Op::Load(_)) || at.step.is_rehearsable() && at.lanes == live => {
                 self.perform(at, &mut strand)?;
