@@ -1,6 +1,8 @@
 //! What the fuzz targets share. Each saves its input as a file and takes it the way a user's file goes:
 //! through detection, its parser, the analyzer and a report. Any panic, hang or large allocation is a find.
 
+mod words;
+
 use std::hash::{DefaultHasher, Hasher};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,7 @@ use trace_analyzer::stalls::Grouping;
 use trace_check::stalls::{StallReport, measure};
 use trace_check::{Options, Progress, Report};
 use trace_report::{Detail, Format, StallFormat, Style};
+pub use words::mutate;
 
 /// Saves a file in a folder of this process's own.
 pub fn save(name: &str, bytes: &[u8]) -> PathBuf {

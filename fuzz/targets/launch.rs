@@ -27,3 +27,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         check(&save("kernel.ptx", KERNEL), &options, dice(input));
     }
 });
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    trace_fuzz::mutate(data, size, most, seed)
+});

@@ -12,3 +12,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             .map(|kernel| launch_file(&kernel.launch));
     }
 });
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    trace_fuzz::mutate(data, size, most, seed)
+});

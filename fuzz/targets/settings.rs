@@ -23,3 +23,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         _ = Baseline::extended(&path, &mut report, "known");
     }
 });
+
+libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+    trace_fuzz::mutate(data, size, most, seed)
+});
