@@ -27,6 +27,8 @@ pub struct LaunchOptions {
     pub shared_bytes: Option<u32>,
     /// Values of scalar arguments, each with its name or its position from 0.
     pub arguments: Vec<(String, String)>,
+    /// The step limit of the runs to come, if not the default. Opening a Tensix program runs it once.
+    pub step_limit: Option<u64>,
 }
 
 pub(crate) fn find(kernel: &Path, options: &LaunchOptions) -> Result<LaunchFile, Error> {

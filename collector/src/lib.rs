@@ -64,7 +64,8 @@ pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Inpu
             Kind::Profile(profile) => trace(Ok(import::read(profile, &file.text(kind)?, path)?)),
             Kind::WatcherLog => trace(Ok(watcher::read(&file.text(kind)?)?)),
             Kind::TensixLaunch | Kind::TensixRecording => {
-                Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(file.content())?)))
+                let step_limit = options.step_limit.unwrap_or(Run::STEP_LIMIT);
+                Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(file.content(), step_limit)?)))
             }
         }
     };

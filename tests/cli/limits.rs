@@ -49,6 +49,12 @@ fn a_long_line_is_refused_before_the_rest_is_read() {
 }
 
 #[test]
+fn a_zstd_frame_may_not_ask_for_a_large_window() {
+    let frame = [0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3, 1, 0, 0];
+    Scratch::new().write("run.trace.zst", frame).run(&["run.trace.zst"]).refuses("the limit is 128 MiB");
+}
+
+#[test]
 fn deep_or_endless_text_is_refused() {
     let scratch = Scratch::new();
     let labels: String = (0..=MIB).map(|number| format!("l{number}:")).collect();
@@ -93,4 +99,12 @@ fn a_recording_that_would_fill_the_memory_is_refused() {
     let to_every_tile = [write(8, 0x1_1FC0_0000), (0x200_0FFF_u64 << 16).to_le_bytes().into()].concat();
     let multicasts = [header, &to_every_tile[..], &write(0, 1 << 32).repeat(MIB / 8)].concat();
     scratch.write("long", multicasts).run(&["long"]).refuses("too often; the limit is 4194304 times");
+}
+
+#[test]
+fn the_step_limit_also_ends_the_dry_run_of_a_kernel_that_polls() {
+    let code = "v_mov_b32 v1, 0\nagain:\nv_add_u32 v0, 1, v0\nds_wrxchg_rtn_b32 v2, v1, v0\ns_branch again";
+    let kernel = format!("{AMDGCN}k:\n{code}\n.amdhsa_kernel k\n.end_amdhsa_kernel\n");
+    let ran = Scratch::new().write("k.s", kernel).run(&["k.s", "--block", "1", "--step-limit", "5000"]);
+    ran.exits(3).prints("step limit of 5000");
 }

@@ -133,12 +133,7 @@ impl<'a> Scanner<'a> {
         let (mut input, mut output) = (InBuffer::around(&self.file[start..]), OutBuffer::around(out));
         while output.pos() < output.capacity() {
             let before = (input.pos(), output.pos());
-            let wanted = context.decompress_stream(&mut output, &mut input).map_err(|code| {
-                Stop::Corrupt(format!(
-                    "a zstd frame is corrupt: {}",
-                    zstd_safe::get_error_name(code).to_lowercase()
-                ))
-            })?;
+            let wanted = context.decompress_stream(&mut output, &mut input).map_err(Stop::of_zstd)?;
             if before == (input.pos(), output.pos()) {
                 return Err(Stop::Cut);
             }
@@ -167,6 +162,16 @@ impl<'a> Scanner<'a> {
 }
 
 impl Stop {
+    fn of_zstd(code: zstd_safe::ErrorCode) -> Self {
+        Self::Corrupt(match zstd_safe::get_error_name(code).to_lowercase() {
+            problem if problem.contains("too much memory") => {
+                "a zstd frame's window is too large; the limit is 128 MiB, so run `zstd -d --long=31` first"
+                    .into()
+            }
+            problem => format!("a zstd frame is corrupt: {problem}"),
+        })
+    }
+
     fn at(self, offset: usize) -> ReadError {
         match self {
             Self::Cut => fault(offset as u64, "the file is cut short, inside what starts here"),

@@ -26,7 +26,7 @@ fn open(
     schedule: Schedule,
     groups: &Groups,
 ) -> Result<Box<dyn Source + Send>, Error> {
-    match trace_collector::open(path, &options.launch, 1)? {
+    match options.open(path, 1)? {
         Input::Trace(source) => Ok(source),
         Input::Kernel(kernel) => {
             let mut run = options.run(schedule);

@@ -1,11 +1,12 @@
 //! What the caller asks for, and what it can watch meanwhile.
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
-use trace_collector::{Groups, LaunchOptions, Run, Schedule};
+use trace_collector::{Groups, Input, LaunchOptions, Run, Schedule};
 
-use crate::{Baseline, Levels, Shard};
+use crate::{Baseline, Error, Levels, Shard};
 
 /// How to check inputs.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +35,13 @@ pub struct Options {
 }
 
 impl Options {
+    /// Opens an input with this launch and step limit, as [`trace_collector::open`] does.
+    pub fn open(&self, path: &Path, threads: usize) -> Result<Input, Error> {
+        let mut launch = self.launch.clone();
+        launch.step_limit = self.step_limit;
+        trace_collector::open(path, &launch, threads)
+    }
+
     /// A run of a kernel under `schedule`, with no timings.
     pub fn run(&self, schedule: Schedule) -> Run {
         let mut run = Run::new(schedule);

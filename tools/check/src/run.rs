@@ -54,7 +54,7 @@ impl Checker<'_> {
     }
 
     fn file(&self, path: &Path) -> Result<Outcome, Error> {
-        let mut outcome = match trace_collector::open(path, &self.options.launch, self.jobs)? {
+        let mut outcome = match self.options.open(path, self.jobs)? {
             Input::Trace(source) => self.trace(&*source)?,
             Input::Kernel(kernel) => explore::kernel(self, &kernel)?,
             _ => return Err(Error::new("this kind of input cannot be checked")),

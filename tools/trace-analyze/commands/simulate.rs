@@ -38,7 +38,7 @@ impl Simulate {
         if self.save_buffer.as_ref() == Some(&self.output) {
             bail!("the trace and the buffer cannot both go to {}", self.output.display());
         }
-        let Input::Kernel(kernel) = trace_collector::open(&self.input, &options.launch, 1)? else {
+        let Input::Kernel(kernel) = options.open(&self.input, 1)? else {
             bail!(
                 "{}: this is already the record of a run, and `simulate` takes a kernel",
                 self.input.display()

@@ -136,9 +136,13 @@ impl Kernel {
         site
     }
 
-    fn flags(&self, group: u64) -> Flags {
-        let polls = || flow::may_poll(&self.program) && !machine::survey(self, 0).is_empty();
-        if *self.polls.get_or_init(polls) { machine::survey(self, group) } else { Flags::default() }
+    fn flags(&self, group: u64, run: &Run) -> Flags {
+        let polls = || flow::may_poll(&self.program) && !machine::survey(self, 0, run.step_limit).is_empty();
+        if *self.polls.get_or_init(polls) {
+            machine::survey(self, group, run.step_limit)
+        } else {
+            Flags::default()
+        }
     }
 }
 
@@ -168,7 +172,7 @@ impl Simulator for Kernel {
     }
 
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome> {
-        machine::run(self, index, run, self.flags(index), sink).map(|(outcome, _)| outcome)
+        machine::run(self, index, run, self.flags(index, run), sink).map(|(outcome, _)| outcome)
     }
 
     fn run_group_for_buffer(
@@ -178,7 +182,7 @@ impl Simulator for Kernel {
         sink: &mut dyn Sink,
         dump: &mut Vec<u8>,
     ) -> io::Result<()> {
-        machine::run(self, index, run, self.flags(index), sink)?.1.add_debug_buffer_to(dump);
+        machine::run(self, index, run, self.flags(index, run), sink)?.1.add_debug_buffer_to(dump);
         Ok(())
     }
 }

@@ -46,6 +46,12 @@ impl Run {
     /// The default of [`step_limit`](Self::step_limit).
     pub const STEP_LIMIT: u64 = 100_000_000;
 
+    /// A dry run, which learns about a program that will then run within `step_limit`. It follows that limit,
+    /// so that an endless program ends as soon as the user asked, but a low one does not change what is learnt.
+    pub fn dry(step_limit: u64) -> Self {
+        Self { step_limit: step_limit.max(1 << 18), ..Self::default() }
+    }
+
     /// A run with the default step limit and no timings.
     pub fn new(schedule: Schedule) -> Self {
         Self { schedule, step_limit: Self::STEP_LIMIT, timings: false }

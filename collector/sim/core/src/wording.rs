@@ -13,7 +13,7 @@ const PLAIN_WORDS: [(&str, &str); 13] = [
     ("expected u64", "expected a whole number from 0"),
     ("expected u32", "expected a whole number from 0 to 4294967295"),
     ("expected value", "expected a value: a number, text in double quotes, a list or an object"),
-    ("EOF while parsing", "the file ends in place of, or inside,"),
+    ("EOF while parsing", "the file ends too early, without the end of"),
     ("recursion limit exceeded", "nested too deeply; the limit is 128 levels"),
 ];
 

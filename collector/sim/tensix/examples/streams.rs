@@ -14,7 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let input = arguments.next().ok_or("usage: streams INPUT [SCHEDULE]")?;
     let run = Run::new(arguments.next().as_deref().unwrap_or("fair").parse()?);
     let mut out = BufWriter::new(io::stdout().lock());
-    for snapshot in Program::load(Path::new(&input))?.snapshots(&run) {
+    for snapshot in Program::load(Path::new(&input), run.step_limit)?.snapshots(&run) {
         let (x, y) = snapshot.tile;
         for (thread, words) in snapshot.instructions.iter().enumerate() {
             writeln!(out, "tile {x} {y} thread {thread} count {}", words.len())?;

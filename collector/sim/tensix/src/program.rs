@@ -58,10 +58,11 @@ impl Sink for Discard {
 }
 
 impl Program {
-    /// Reads a launch file or a recording, which it tells apart by their contents.
-    pub fn load(path: &Path) -> Result<Self, Error> {
+    /// Reads a launch file or a recording, which it tells apart by their contents. A dry run finds
+    /// its groups, within the `step_limit` of the runs to come.
+    pub fn load(path: &Path, step_limit: u64) -> Result<Self, Error> {
         let mut program = Self::read(path).map_err(|error| error.in_file(path))?;
-        program.survey().map_err(|message| Error::new(message).in_file(path))?;
+        program.survey(step_limit).map_err(|message| Error::new(message).in_file(path))?;
         Ok(program)
     }
 
@@ -88,10 +89,10 @@ impl Program {
     }
 
     /// Runs all tiles once, to learn which talk to which, what they poll and what they overwrite.
-    fn survey(&mut self) -> Result<(), String> {
-        let (no_images, mut sink, mut run) = (Images::default(), Discard, Run::default());
+    fn survey(&mut self, step_limit: u64) -> Result<(), String> {
+        let (no_images, mut sink, mut run) = (Images::default(), Discard, Run::dry(step_limit));
         let tiles = &self.groups[0];
-        run.step_limit *= tiles.len() as u64;
+        run.step_limit = run.step_limit.saturating_mul(tiles.len() as u64);
         let mut machine = Machine::new(&self.setting, tiles, Sites::new(&no_images), &run, &mut sink);
         machine.far.to_mut();
         machine.run(&run);

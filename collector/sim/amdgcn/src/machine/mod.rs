@@ -87,8 +87,8 @@ pub fn run(
 }
 
 /// Finds the flags of workgroup `index` by a dry run.
-pub fn survey(kernel: &Kernel, index: u64) -> Flags {
-    let (run, mut sink) = (Run::default(), Discard);
+pub fn survey(kernel: &Kernel, index: u64, step_limit: u64) -> Flags {
+    let (run, mut sink) = (Run::dry(step_limit), Discard);
     let (mut group, mut waves) = Workgroup::new(kernel, index, &run, Flags::survey(), &mut sink);
     // Here stand-ins serve only to tell which memory a flat address is in.
     if !kernel.program.any(|op| matches!(op, Op::Memory(memory) if memory.is_flat())) {

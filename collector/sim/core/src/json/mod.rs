@@ -37,7 +37,7 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
 /// A key that it does not write back is refused.
 pub fn from_json_strictly<T: DeserializeOwned + Serialize>(text: &str) -> Result<T, Error> {
     check_size(text, 16)?;
-    let value = from_json(text)?;
+    let value = from_json(text).map_err(|error| misspelling(text, &error).unwrap_or(error))?;
     let written = serde_json::to_string(&value).map_err(|error| Error::new(error.to_string()))?;
     let known: BTreeSet<_> = keys(&written).map(|(_, parent, key)| (parent, key)).collect();
     let Some((offset, parent, key)) = keys(text).find(|&(_, parent, key)| !known.contains(&(parent, key)))
@@ -46,6 +46,14 @@ pub fn from_json_strictly<T: DeserializeOwned + Serialize>(text: &str) -> Result
     };
     let siblings = known.iter().filter(|known| known.0 == parent).map(|known| known.1);
     Err(error_at(text, offset, unknown("key", key, siblings)))
+}
+
+/// Where a key is missing because it is misspelt, the error that says so.
+fn misspelling(text: &str, error: &Error) -> Option<Error> {
+    let missing = error.message.strip_prefix("missing key ")?.trim_matches('`');
+    let is_near = |key: &str| key.len() < 64 && strsim::osa_distance(&key.to_lowercase(), missing) <= 1;
+    let (offset, _, key) = keys(text).find(|&(.., key)| key != missing && is_near(key))?;
+    Some(error_at(text, offset, unknown("key", key, [missing])))
 }
 
 /// Refuses a text whose values would take far more memory than it does, before they are built.
