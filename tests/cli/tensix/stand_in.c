@@ -25,6 +25,9 @@ void libttsim_pci_mem_wr_bytes(uint64_t address, const void *from, uint32_t size
 int main(int argc, char **argv) {
     void *library = dlopen(getenv("TT_METAL_SIMULATOR"), RTLD_NOW);
     if (!library || !getenv("TT_METAL_SLOW_DISPATCH_MODE")) return 9;
+    // Like tt-metal, it first opens the device and closes it unused.
+    CALL(init);
+    CALL(exit);
     for (char **ending = argv + 2; *ending; ending++) {
         static char bytes[1 << 16];
         struct { uint32_t kind, size; uint64_t address; } record;

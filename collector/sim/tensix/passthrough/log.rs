@@ -5,17 +5,18 @@
 //! window settings that only it needed.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
+use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 const READ: u32 = 0;
 const WRITE: u32 = 1;
 const END: u32 = 3;
+const HEADER_BYTES: u64 = 16;
 const END_BYTES: usize = 16;
 const CLOSED: u64 = 0;
 const ABANDONED: u64 = 1;
@@ -26,6 +27,7 @@ const BUFFER_BYTES: usize = 1 << 20;
 
 pub struct Log {
     file: File,
+    path: PathBuf,
     /// Where the end record lies.
     end: u64,
     buffer: Vec<u8>,
@@ -44,16 +46,29 @@ pub struct Log {
 impl Log {
     /// Starts the next recording in `folder`. A program makes one each time that it opens the device.
     pub fn create(folder: &Path, arch: u32, patience: Duration) -> io::Result<Self> {
-        let attempts = (1..).map(|number| File::create_new(folder.join(format!("{number}.tthost"))));
-        let is_taken =
-            |file: &io::Result<File>| file.as_ref().is_err_and(|e| e.kind() == io::ErrorKind::AlreadyExists);
-        let file =
-            attempts.into_iter().find(|file| !is_taken(file)).ok_or(io::ErrorKind::AlreadyExists)??;
+        let mut number = 1;
+        let (file, path) = loop {
+            let path = folder.join(format!("{number}.tthost"));
+            match File::create_new(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                file => break (file?, path),
+            }
+        };
         let buffer = [&b"TTHOST\r\n"[..], &1u32.to_le_bytes(), &arch.to_le_bytes()].concat();
         let (settings, hasher, polls) = Default::default();
         let last_news = Instant::now();
-        let mut log =
-            Self { file, end: 0, buffer, settings, settings_hash: 0, hasher, polls, last_news, patience };
+        let mut log = Self {
+            file,
+            path,
+            end: 0,
+            buffer,
+            settings,
+            settings_hash: 0,
+            hasher,
+            polls,
+            last_news,
+            patience,
+        };
         log.flush().map(|()| log)
     }
 
@@ -109,8 +124,10 @@ impl Log {
         if self.buffer.is_empty() { Ok(()) } else { self.end_with(ABANDONED) }
     }
 
+    /// tt-metal first opens the device only to see what it is. That leaves no recording.
     pub fn close(&mut self) -> io::Result<()> {
-        self.end_with(CLOSED)
+        let is_empty = self.end == HEADER_BYTES && self.buffer.is_empty();
+        if is_empty { fs::remove_file(&self.path) } else { self.end_with(CLOSED) }
     }
 
     fn end_with(&mut self, how: u64) -> io::Result<()> {
