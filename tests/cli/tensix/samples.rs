@@ -27,6 +27,14 @@ fn flaws_are_reported_at_their_own_lines_and_twins_are_clean() {
 }
 
 #[test]
+fn a_race_says_when_a_block_mask_lets_it_through() {
+    let hint = "not blocked by the SEMWAIT before it";
+    let run = |name: &str| Scratch::new().run(&[&sample(&format!("tensix/{name}.launch.json"))]).exits(1);
+    run("unpack_to_dest").prints(&format!("`UNPACR, {hint}`"));
+    assert!(!run("dest_overwrite").stdout.contains(hint));
+}
+
+#[test]
 fn the_audit_gives_operations_balance_and_verdict() {
     let (scratch, input) = (Scratch::new(), sample("tensix/missing_post.launch.json"));
     let ran = scratch.run(&[&input, "--audit"]).exits(1);

@@ -11,7 +11,7 @@ use trace_sim::Error;
 use super::layout::{GO, Layout};
 use crate::arch::{Arch, BLACKHOLE, WORMHOLE, Xy};
 
-pub const MAGIC: &[u8; 8] = b"TTHOST\r\n";
+const MAGIC: &[u8; 8] = b"TTHOST\r\n";
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
 /// The most bytes in all records together, decompressed.
 const DATA_LIMIT: usize = 1 << 31;
@@ -19,9 +19,9 @@ const RECORD_LIMIT: usize = 1 << 24;
 /// A multicast makes a step for each tile.
 const STEP_LIMIT: usize = 1 << 22;
 
-pub const READ: u32 = 0;
-pub const WRITE: u32 = 1;
-pub const REPEAT: u32 = 2;
+const READ: u32 = 0;
+const WRITE: u32 = 1;
+const REPEAT: u32 = 2;
 pub const END: u32 = 3;
 
 /// The host's address of the device's first window.

@@ -252,7 +252,15 @@ impl Turn<'_, '_> {
             opcode::ATRELM => self.unlock(who, thread, word & 0xFFFF)?,
             opcode::STALLWAIT | opcode::SEMWAIT => self.latch(who, thread, word)?,
             opcode::SEMINIT..=opcode::SEMGET => self.signal_semaphores(who, thread, word),
-            _ => self.run_on_unit(who, thread, word)?,
+            _ => {
+                let latch = self.tile.threads[thread].latch;
+                let passes_wait = matches!(latch, Some(Latch { awaited: Awaited::Semaphores { .. }, .. }));
+                self.run_on_unit(
+                    if passes_wait { who.doing(units::unblocked_name(word)) } else { who },
+                    thread,
+                    word,
+                )?;
+            }
         }
         self.tile.threads[thread].log.iter_mut().for_each(|log| log.push(word));
         Ok(())

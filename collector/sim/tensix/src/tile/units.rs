@@ -25,6 +25,14 @@ macro_rules! opcodes {
                 _ => "Tensix instruction",
             }
         }
+
+        /// Its name where it passes a wait, which is the likely cause of any race that it is in.
+        pub fn unblocked_name(word: u32) -> &'static str {
+            match word >> 24 {
+                $(opcode::$name => concat!(stringify!($name), ", not blocked by the SEMWAIT before it"),)*
+                _ => name(word),
+            }
+        }
     };
 }
 
