@@ -9,7 +9,9 @@ use trace_collector::{Input, LaunchOptions, Run};
 #[derive(Clone, Copy)]
 pub struct Sample(&'static str, &'static str, u32);
 
-pub const AMDGCN_GEMM: Sample = Sample("amd/pingpong.fixed.amdgcn", "k", 64);
+pub const PING_PONG: Sample = Sample("amd/pingpong.fixed.amdgcn", "k", 64);
+/// These two are one Triton kernel, compiled for each target.
+pub const AMDGCN_GEMM: Sample = Sample("amd/matmul.amdgcn", "depth", 32);
 pub const PTX_GEMM: Sample = Sample("nvidia/matmul.ptx", "depth", 32);
 pub const RING: Sample = Sample("nvidia/ring_sum.fixed.ptx", "tiles", 1);
 pub const RACY_RING: Sample = Sample("nvidia/ring_sum.ptx", "tiles", 1);

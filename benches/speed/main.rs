@@ -84,7 +84,11 @@ impl Bench {
     }
 
     fn simulators(&self) {
-        let rows = [("simulating AMDGCN", kernels::AMDGCN_GEMM), ("simulating PTX", kernels::PTX_GEMM)];
+        let rows = [
+            ("simulating the ping-pong GEMM", kernels::PING_PONG),
+            ("simulating a matmul, AMDGCN", kernels::AMDGCN_GEMM),
+            ("simulating a matmul, PTX", kernels::PTX_GEMM),
+        ];
         for (name, sample) in rows.into_iter().filter(|row| self.wants(row.0)) {
             let seconds =
                 (0..RUNS).map(|_| kernels::write(&self.path, sample, 10_000)).fold(f64::MAX, f64::min);
