@@ -80,7 +80,8 @@ fn decode(trace: &TraceFile) -> u64 {
                 while let Some(step) = batch.next_step().unwrap() {
                     match step {
                         Step::Accesses(ids) => {
-                            events += ids.iter().map(|&id| std::hint::black_box(id)).count()
+                            ids.iter().for_each(|&id| _ = std::hint::black_box(id));
+                            events += ids.len();
                         }
                         Step::Event(&event, ticket) => {
                             events += [std::hint::black_box((event, ticket))].len()

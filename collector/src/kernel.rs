@@ -8,6 +8,8 @@ use trace_sim::{LaunchFile, Simulator};
 
 use crate::{Error, Groups, Input, LaunchOptions, Run, launch};
 
+type Load = fn(&str, &Path, &LaunchFile) -> Result<Box<dyn Simulator>, Error>;
+
 /// A program that is ready to run, any number of times and from any thread.
 pub struct Kernel {
     simulator: Box<dyn Simulator>,
@@ -23,12 +25,7 @@ impl Kernel {
     }
 
     /// Finds the launch of a kernel in assembly text, and passes the text, its path and the launch to `load`.
-    pub(crate) fn gpu(
-        text: &str,
-        path: &Path,
-        options: &LaunchOptions,
-        load: fn(&str, &Path, &LaunchFile) -> Result<Box<dyn Simulator>, Error>,
-    ) -> Result<Input, Error> {
+    pub(crate) fn gpu(text: &str, path: &Path, options: &LaunchOptions, load: Load) -> Result<Input, Error> {
         let launch = launch::find(path, options)?;
         let simulator = load(text, path, &launch)?;
         Ok(Input::Kernel(Self { simulator, label: launch.label, groups_are_alike: true }))

@@ -42,7 +42,7 @@ pub fn check(names: Names, agent: AgentId, moment: Moment, access: &Access, find
             memory.name,
             counted(range.end, "byte")
         ));
-    finding.bytes =
-        Some(Bytes { memory: memory.name.clone(), ranges: Vec::from([range.start.max(size)..range.end]) });
+    let outside = range.start.max(size)..range.end;
+    finding.bytes = Some(Bytes { memory: memory.name.clone(), ranges: vec![outside] });
     findings.push(finding);
 }

@@ -182,11 +182,12 @@ impl FastDetector {
                 if first {
                     continue;
                 }
-            } else if first && self.links[other_id as usize].version == version {
-                if let Some(link) = Link::new(order, id, pattern, other, overlaps().map(Overlap::reversed)) {
-                    self.weight += link.weight();
-                    self.links[other_id as usize].add(link);
-                }
+            } else if first
+                && self.links[other_id as usize].version == version
+                && let Some(link) = Link::new(order, id, pattern, other, overlaps().map(Overlap::reversed))
+            {
+                self.weight += link.weight();
+                self.links[other_id as usize].add(link);
             }
             Link::new(order, other_id, other, pattern, overlaps())
                 .into_iter()

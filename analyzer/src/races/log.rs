@@ -288,7 +288,8 @@ fn describe(
     // comes second, unless it is a write that opens the run. Otherwise, name the pair as it runs when both agents keep in step.
     let writes = |side: &Side| side.access.kind != trace_formats::AccessKind::Read;
     let step = |side: &Side| {
-        let lacks_a_wait = !side.moment.has_waited && !(writes(side) && side.moment.position == 0);
+        let opens_the_run = writes(side) && side.moment.position == 0;
+        let lacks_a_wait = !side.moment.has_waited && !opens_the_run;
         (lacks_a_wait, side.moment.offset, names.site(side.place.site).line, side.place.agent)
     };
     if cause == Cause::Concurrent && collision.hazard != Hazard::Unfenced && step(&second) < step(&first) {

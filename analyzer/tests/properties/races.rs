@@ -41,7 +41,7 @@ impl Shape {
         let (width, stride) = (1 << (site % 3), rng.u32(..9));
         let lanes = Lanes(rng.u64(1..1 << LANES));
         let footprint = lanes.iter().map(|lane| Span::new(lane, u32::from(lane) * stride, width)).collect();
-        let kind = if site % 2 == 0 { AccessKind::Write } else { AccessKind::Read };
+        let kind = if site.is_multiple_of(2) { AccessKind::Write } else { AccessKind::Read };
         let mut access = Access::new(SiteId(site), kind, MemoryId(0), rng.u32(..self.bytes - 32), footprint);
         access.queue = [None, None, Some(QueueId(0)), Some(QueueId(1))][rng.usize(..4)];
         access.async_proxy = self.proxies && access.queue == Some(QueueId(1));

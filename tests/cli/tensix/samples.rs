@@ -57,7 +57,7 @@ MATH_PACK
 fn the_fair_schedule_has_modelled_stalls() {
     let (scratch, input) = (Scratch::new(), sample("tensix/missing_post.fixed.launch.json"));
     scratch.run(&["simulate", &input, "-o", "k.trace.zst"]).exits(0);
-    let trace = trace_formats::open(&scratch.path("k.trace.zst")).unwrap();
+    let trace = trace_formats::open(scratch.path("k.trace.zst")).unwrap();
     assert!(trace.header().time.unwrap().modelled);
     let (group, mut timings) = (trace.group(0).unwrap(), Vec::new());
     trace.timings(0, &mut |more| timings.extend_from_slice(more)).unwrap();

@@ -194,7 +194,9 @@ fn comparison(name: &str) -> Option<Rule> {
     })
 }
 
-fn logic(name: &str) -> Option<(Logic, fn(u32, u32) -> u32)> {
+type Bitwise = fn(u32, u32) -> u32;
+
+fn logic(name: &str) -> Option<(Logic, Bitwise)> {
     Some(match name {
         "andn2" => (Logic::AndNot, |a, b| a & !b),
         "xor" => (Logic::Xor, |a, b| a ^ b),

@@ -182,7 +182,6 @@ impl Transfer {
     }
 
     /// Moves the data. `record` runs once it has moved, and before any flag is read or written.
-
     pub fn execute(
         &self,
         group: &mut Workgroup,

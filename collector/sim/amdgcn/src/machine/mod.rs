@@ -143,8 +143,8 @@ impl<'r> Workgroup<'r> {
 
     fn run_waves(&mut self, waves: &mut [Wave]) {
         let mut scheduler = Scheduler::new(&self.run.schedule, waves.len());
-        while !self.recorder.writer.has_failed()
-            && !(self.steps > SURVEY_STEPS && self.flags.survey_is_fruitless())
+        while !(self.recorder.writer.has_failed()
+            || self.steps > SURVEY_STEPS && self.flags.survey_is_fruitless())
         {
             if self.stand_ins && self.steps >= self.stand_in_steps && !self.recorder.saw_replicated_store() {
                 self.stand_ins = false;

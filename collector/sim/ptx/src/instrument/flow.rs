@@ -55,7 +55,7 @@ impl<'k> Flow<'k> {
 
     /// Whether a call is to a function whose body is in another file.
     pub fn calls_outside(&self, call: &Instruction) -> bool {
-        let is_named = |name| call.operands.iter().any(|operand| *operand == Operand::Name(name, 0));
+        let is_named = |name| call.operands.contains(&Operand::Name(name, 0));
         let mut callees = self.module.functions.iter().filter(|function| is_named(function.name)).peekable();
         callees.peek().is_some() && callees.all(|function| function.body.is_none())
     }

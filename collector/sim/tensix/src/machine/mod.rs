@@ -131,7 +131,7 @@ impl<'a> Machine<'a> {
                 continue;
             }
             let waiting = (0..agents as u32).map(AgentId);
-            match waiting.filter_map(|agent| self.may_run(agent).then(|| self.trace.cycle(agent))).min() {
+            match waiting.filter(|&agent| self.may_run(agent)).map(|agent| self.trace.cycle(agent)).min() {
                 Some(slowest) => horizon = slowest + SKEW,
                 None if self.agents.iter().any(|&(tile, role)| self.tiles[tile].insist(role)) => {}
                 None => return self.end(),

@@ -73,7 +73,7 @@ impl Tile {
         let (mut first, rows) = (stored(aligned), if is_wide { 2 * rows.max(8) } else { rows });
         let mut end = ROWS;
         if !self.dest_is_one_piece() {
-            first = first % HALF | stored(base) & HALF;
+            first = (first % HALF) | (stored(base) & HALF);
             end = (first & HALF) + HALF;
         }
         Touch::new(kind, self.dest_memory, first * ROW_BYTES, rows.min(end - first) * ROW_BYTES)

@@ -58,7 +58,7 @@ impl Prober<'_, '_> {
         let is_cluster = self.ring.layout.domains > 1 && address.space != Space::Shared;
         let (shared, is_shared) = match address.space {
             Space::Generic => {
-                self.from_generic(address, if is_cluster { "shared::cluster" } else { "shared" })?
+                self.generic_offset(address, if is_cluster { "shared::cluster" } else { "shared" })?
             }
             _ => (self.low_address(address)?, None),
         };
@@ -79,7 +79,7 @@ impl Prober<'_, '_> {
         ))
     }
 
-    fn from_generic(&mut self, address: Address, space: &str) -> Probed<(Term, Option<Term>)> {
+    fn generic_offset(&mut self, address: Address, space: &str) -> Probed<(Term, Option<Term>)> {
         let [low, high] =
             self.halves(address.base)?.map(|half| compute!(self.ring.code, Word, "mov.u32", half));
         let code = &mut self.ring.code;
