@@ -272,6 +272,7 @@ fn what_cannot_be_followed_is_incomplete_and_says_why() {
         (format!("{load} mov.u32 s, own; again: ld.shared.u32 r, [s]; add.u32 s, s, 4; @p bra again;"), "the branch depends"),
         ("again: atom.shared.cas.b32 r, [own], 0, 1; setp.ne.u32 p, r, 0; @p bra again;".into(), "never written"),
         ("tcgen05.commit.cta_group::1.mbarrier::arrive::one.sync_restrict::shared::read::mma::a.b64 [full];".into(), "`.sync_restrict"),
+        (format!("{load} @p bra over; mbarrier.try_wait.parity.shared.b64 low, [full], 1; @!low trap; over:"), "the branch depends"),
         ("teleport.shared [own];".into(), "`teleport` is not modelled"),
         ("again: add.u32 r, r, 1; bra again;".into(), "--step-limit"),
         (

@@ -97,12 +97,6 @@ impl Scheduler {
         self.hold != Hold::Armed
     }
 
-    /// Whether an asynchronous operation completes only when something waits for it or nobody can run.
-    /// Otherwise it completes at once.
-    pub fn late_completions(&self) -> bool {
-        self.schedule.late
-    }
-
     /// Whether a wait that may fail spuriously does so at its first try.
     pub fn first_try_fails(&self) -> bool {
         self.schedule.retry

@@ -82,6 +82,12 @@ impl Atomic {
         })
     }
 
+    /// Whether it is a compare-and-swap that computes with unknown data, which the taking of a lock never is.
+    pub fn swaps_unknown_data(&self, wave: &Wave) -> bool {
+        let [Some(a), Some(b)] = self.data else { return false };
+        self.exchanges && wave.exec().possible() & !wave.doubt(a).or(wave.doubt(b)).lanes() == 0
+    }
+
     /// The value whose words `word` gives.
     fn gather(&self, mut word: impl FnMut(u16) -> (u32, Taint)) -> (u64, Taint) {
         (0..self.bytes as u16 / 4).fold((0, Taint::KNOWN), |(value, taint), index| {
@@ -173,6 +179,10 @@ impl Atomic {
             let may_order = Space::of(address) == Space::Lds || words.len() == 1;
             if self.exchanges && may_order {
                 group.flags.discover(address, self.bytes);
+            }
+            // An atomic that may not run orders nothing.
+            if wave.exec().certain() == 0 && self.swaps_unknown_data(wave) {
+                continue;
             }
             let flag = group.flags.overlapping(address, self.bytes).next();
             let Some(word) =

@@ -100,6 +100,7 @@ fn swizzle_pattern(text: &str) -> Option<i64> {
     match (mode, &rest.split(',').map(|n| Some(number(n)? & 63)).collect::<Option<Vec<_>>>()?[..]) {
         ("QUAD_PERM", [a, b, c, d]) => Some(0x8000 | a | b << 2 | c << 4 | d << 6),
         ("BROADCAST", &[size, lane]) => Some(masks(32 - size, lane, 0)),
+        ("ROTATE", &[right, distance]) => Some(0xc000 | (right & 1) << 10 | (distance & 31) << 5),
         ("SWAP", &[size]) => Some(masks(31, 0, size)),
         ("REVERSE", &[size]) => Some(masks(31, 0, size - 1)),
         _ => None,
@@ -107,9 +108,13 @@ fn swizzle_pattern(text: &str) -> Option<i64> {
 }
 
 fn swizzle(text: &str) -> Option<Shuffle> {
-    let pattern = swizzle_pattern(text).filter(|pattern| (0..0xc000).contains(pattern))? as usize;
-    let from = |lane: usize| match pattern & 0x8000 {
-        0 => lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31,
+    let pattern = swizzle_pattern(text).filter(|pattern| (0..0xe000).contains(pattern))? as usize;
+    let from = |lane: usize| match pattern >> 14 {
+        3 => {
+            let distance = if pattern & 0x400 == 0 { pattern >> 5 } else { (pattern >> 5).wrapping_neg() };
+            lane & 32 | (lane & pattern | lane.wrapping_add(distance) & !pattern) & 31
+        }
+        0 | 1 => lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31,
         _ => lane & !3 | pattern >> (2 * (lane & 3)) & 3,
     };
     Some(Shuffle {

@@ -53,7 +53,7 @@ impl LdsOp {
     #[inline]
     pub fn execute(&self, group: &mut Workgroup, wave: &mut Wave) -> Step {
         let exec = wave.exec();
-        if exec.unknown != 0 && !self.transfer.can_be_rehearsed(group) {
+        if exec.unknown != 0 && !self.transfer.can_be_rehearsed(group, wave) {
             return Err(group.unknown("which lanes are active", exec.taint));
         }
         let quick = !group.stand_ins && self.move_unknown(group, wave, exec.possible()).is_some();

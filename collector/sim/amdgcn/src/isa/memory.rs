@@ -213,7 +213,7 @@ impl MemoryOp {
         let in_lds = |lane: &usize| Space::of(places.addresses[*lane]) == Space::Lds;
         let lds_lanes: u64 =
             ones(places.lanes & !places.doubt.lanes()).filter(in_lds).map(|lane| 1 << lane).sum();
-        if lds_lanes & exec.unknown != 0 && !self.transfer.can_be_rehearsed(group) {
+        if lds_lanes & exec.unknown != 0 && !self.transfer.can_be_rehearsed(group, wave) {
             return Err(group.unknown("which lanes are active", exec.taint));
         } else if lds_lanes != 0 && !self.is_flat() {
             return Err("a global instruction is given an LDS address".into());

@@ -132,8 +132,12 @@ impl Transfer {
 
     /// Whether it can be recorded in lanes that may not be active. Some data would make such a read, and
     /// compilers sink reads into branches. A read of a flag, though, would order what it may not.
-    pub fn can_be_rehearsed(&self, group: &Workgroup) -> bool {
-        self.touch() == Touch::Read && group.flags.is_empty()
+    pub fn can_be_rehearsed(&self, group: &Workgroup, wave: &Wave) -> bool {
+        match self {
+            Self::Load { .. } => group.flags.is_empty(),
+            Self::Store { .. } => false,
+            Self::Atomic(atomic) => atomic.swaps_unknown_data(wave),
+        }
     }
 
     pub fn is_returning_atomic(&self) -> bool {

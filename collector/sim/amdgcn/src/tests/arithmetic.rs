@@ -46,6 +46,13 @@ fn vector_results() {
 }
 
 #[test]
+fn swizzles_rotate_each_half_of_the_wave() {
+    let rotate = |pattern| format!("ds_swizzle_b32 v1, v0 offset:{pattern} | s_waitcnt lgkmcnt(0)");
+    assert_lanes("gfx942", &rotate("0xc020"), |lane| lane & 32 | (lane + 1) & 31);
+    assert_lanes("gfx942", &rotate("swizzle(ROTATE,1,3)"), |lane| lane & 32 | (lane + 29) & 31);
+}
+
+#[test]
 fn special_floats() {
     let nan = "v_mov_b32 v2, 0x7fc00000";
     assert_lanes("gfx1201", &format!("{nan} | v_max_num_f32 v1, v2, 1.0"), |_| 0x3f80_0000);

@@ -63,6 +63,14 @@ fn a_read_that_unknown_data_decides_is_recorded_in_every_lane() {
 }
 
 #[test]
+fn a_compare_and_swap_that_may_not_run_is_followed_unless_it_takes_a_lock() {
+    let swap =
+        |new| after_load(&format!("{IF} | v_mov_b32 v4, 0 | ds_cmpst_rtn_b32 v5, v4, v4, {new} | {END}"));
+    assert!(swap("v3").is_ok());
+    assert!(swap("v0").is_err());
+}
+
+#[test]
 fn what_is_not_modelled_is_never_skipped() {
     assert!(after_load("v_future_b32 v1, v0").unwrap_err().contains("does not compute"));
     assert!(after_load("v_add_u32 v1, v0, v0 future:1").unwrap_err().contains("does not compute"));

@@ -171,12 +171,18 @@ impl<'k> Machine<'k> {
     ) -> Option<()> {
         let (warp, mut ways) = (start.warp, vec![(start.pc, start.lanes)]);
         let was_idle = self.warps[warp].queues.each_ref().map(|queue| queue.is_drained());
+        let mut has_peeked = false;
         while let Some((pc, lanes)) = ways.pop() {
             if pc == join || lanes == 0 {
                 continue;
             }
             rehearsal.steps_left = rehearsal.steps_left.checked_sub(1)?;
             let at = self.at(warp, pc, lanes);
+            // The way that a `try_wait` would take on success is not followed, so nothing here may depend on it.
+            if has_peeked && (at.step.guard.is_some() || at.step.is_rehearsable()) {
+                return None;
+            }
+            has_peeked |= matches!(at.step.op, Op::Mbarrier(_));
             let (runs, doubt) = self.guarded(at);
             let (certain, skips) = (runs & !doubt.lanes, lanes & !runs & !doubt.lanes);
             match at.step.op {
