@@ -51,15 +51,16 @@ impl<'a> InputFile<'a> {
 }
 
 fn copy_of(mut pipe: impl Read) -> io::Result<NamedTempFile> {
-    let mut copy = NamedTempFile::new()?;
     let mut head = Vec::new();
     pipe.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-    io::copy(&mut &head[..], &mut copy)?;
     // An endless device is refused on its first bytes, or else at the limit of its kind.
-    if let Some(kind) = detect::by_content(&head) {
-        io::copy(&mut pipe.take(kind.most_bytes()), &mut copy)?;
-    }
-    Ok(copy)
+    let rest = pipe.take(detect::by_content(&head).map_or(0, Kind::most_bytes));
+    let copy =
+        NamedTempFile::new().and_then(|mut copy| io::copy(&mut head.chain(rest), &mut copy).map(|_| copy));
+    copy.map_err(|error| {
+        let (folder, problem) = (std::env::temp_dir(), describe_io_error(&error));
+        io::Error::other(format!("copying it to a temporary file in {}: {problem}", folder.display()))
+    })
 }
 
 /// Reads a text file of at most `limit` bytes, in UTF-8 or, after a byte-order mark, UTF-16.

@@ -58,6 +58,8 @@ fn a_zstd_frame_may_not_ask_for_a_large_window() {
 fn deep_or_endless_text_is_refused() {
     let scratch = Scratch::new();
     let labels: String = (0..=MIB).map(|number| format!("l{number}:")).collect();
+    let row = |address: u64| format!("{address:08x}: 0000 0000 0000 0000\n");
+    let stars: String = (1..6).map(|number| format!("*\n{}", row(number << 28))).collect();
     let cores: String = (0..3000)
         .map(|x| format!(",{{\"proc\":\"B\",\"sx\":{x},\"sy\":0,\"timestamp\":0,\"type\":\"\"}}"))
         .collect();
@@ -67,6 +69,7 @@ fn deep_or_endless_text_is_refused() {
         (format!("{PTX}add {}", "r,".repeat(MIB)), "too many statements and operands"),
         (format!("{AMDGCN}{labels}"), "1048576 labels at most"),
         (format!("{AMDGCN}.amdgpu_metadata{}", "\n".repeat(MIB + 9)), "1048576 lines at most"),
+        (format!("00000000: 5452 4143 4542 5546\n{}{stars}", row(8)), "`*` stands for too much"),
         ("group\n".repeat(MIB + 1), "line 1048577, column 1: too many `group` lines"),
         (format!("[{}]", &cores[1..]), "too many cores; the limit is 2048"),
     ] {

@@ -80,3 +80,10 @@ fn a_killed_writer_leaves_the_good_file_and_nothing_that_passes_for_a_trace() {
     let ran = scratch.run(&[unfinished.to_str().unwrap()]);
     assert!(ran.status > Some(0) && [ran.stdout, ran.stderr].concat().contains("cut short"));
 }
+
+#[test]
+fn a_pipe_that_cannot_be_kept_says_where_the_room_was_lacking() {
+    let scratch = Scratch::new();
+    let ran = scratch.command(&["-"]).env("TMPDIR", "missing").stdin(Stdio::null()).output().unwrap();
+    Ran::from(ran).refuses("-: copying it to a temporary file in missing");
+}
