@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use trace_formats::{AgentId, Batch, Group, Header, Sink, TimeBase, Timing, buffer, limits};
-use trace_sim::{Error, Outcome, Run, Schedule, Simulator};
+use trace_formats::{Header, Sink, TimeBase, buffer, limits};
+use trace_sim::{Discard, Error, Outcome, Run, Schedule, Simulator};
 
 use crate::arch::Xy;
 use crate::far::FarMemory;
@@ -35,26 +35,6 @@ pub struct Snapshot {
     pub tile: (u8, u8),
     /// What each thread executed, after MOP and replay expansion and without NOPs.
     pub instructions: [Vec<u32>; 3],
-}
-
-struct Discard;
-
-impl Sink for Discard {
-    fn begin_group(&mut self, _: &Group) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn batch(&mut self, _: &Group, _: AgentId, _: &Batch) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn timings(&mut self, _: &Group, _: &[Timing]) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn end_group(&mut self, _: &Group) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 impl Program {
