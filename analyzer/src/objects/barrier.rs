@@ -139,10 +139,10 @@ impl Barrier {
         }
         context.order.release(place.agent, event, &mut self.current);
         self.arrivals.push(*place);
-        if matches!(event.op, Op::Arrive { .. }) {
-            self.passing.push(place.agent);
-        } else if event.returned {
+        if matches!(event.op, Op::Meet { .. }) && event.returned {
             self.meeting.push((place.agent, event.into()));
+        } else {
+            self.passing.push(place.agent);
         }
         self.step(place.agent, &event.op, context)
     }
@@ -290,14 +290,22 @@ impl Rules for Barrier {
     }
 
     fn obstacle(&self, wait: &Operation, _: &mut Context) -> Option<Obstacle> {
-        let state = &self.state;
+        let (state, waiter) = (&self.state, wait.place.agent);
+        if !state.has_arrived(waiter) && self.results[waiter.index()].is_none() {
+            return Some(Obstacle {
+                expected: "a generation at which it has not arrived".into(),
+                found: state.describe(),
+                suppliers: Vec::new(),
+                hint: Some("arrive once before each wait".into()),
+            });
+        }
         let agents = (0..state.seats.len() as u32).map(AgentId).filter(|&agent| !state.has_arrived(agent));
         let seat = |agent: &AgentId| state.seats[agent.index()];
         let has_history = agents.clone().any(|agent| seat(&agent).arrived.is_some());
         let by_history = state.expected.is_some() && has_history;
         let suppliers = agents
             .filter(|agent| if by_history { seat(agent).arrived.is_some() } else { seat(agent).awaited });
-        state.has_arrived(wait.place.agent).then(|| Obstacle {
+        state.has_arrived(waiter).then(|| Obstacle {
             expected: state.expected.map_or("every member".into(), |expected| counted(expected, "thread")),
             found: state.describe(),
             suppliers: suppliers.collect(),
