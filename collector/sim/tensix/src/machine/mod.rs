@@ -131,7 +131,8 @@ impl<'a> Machine<'a> {
                 continue;
             }
             let waiting = (0..agents as u32).map(AgentId);
-            match waiting.filter(|&agent| self.may_run(agent)).map(|agent| self.trace.cycle(agent)).min() {
+            let cycle = |agent| if self.may_run(agent) { Some(self.trace.cycle(agent)) } else { None };
+            match waiting.filter_map(cycle).min() {
                 Some(slowest) => horizon = slowest + SKEW,
                 None if self.agents.iter().any(|&(tile, role)| self.tiles[tile].insist(role)) => {}
                 None => return self.end(),
