@@ -160,7 +160,11 @@ struct Control {
             manifest_bytes, manifest_id, clock_bits, run, first_group, first_domain, all_domains, launched_groups,
         };
         // Backwards, because the magic comes last.
+#if defined(__CUDACC__) || defined(__clang__)
+#pragma unroll
+#else
 #pragma GCC unroll 32
+#endif
         for (int index = CONTROL_WORDS - 1; index >= 0; --index) block[index] = words[index];
     }
 };

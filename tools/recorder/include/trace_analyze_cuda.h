@@ -156,8 +156,7 @@ public:
 
     TRACE_ANALYZE_INLINE void mbarrier_arrive(void* barrier, Site site = Site::here()) {
         event({SIGNAL, NO_ACQUIRE | DOMAIN_SCOPE, mbarrier(barrier), 1, 0, 0}, site);
-        u64 state;
-        asm volatile("mbarrier.arrive.shared.b64 %0, [%1];" : "=l"(state) : "r"(Cuda::shared(barrier)) : "memory");
+        asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(Cuda::shared(barrier)) : "memory");
     }
 
     // Returns once the phase with this parity has ended.

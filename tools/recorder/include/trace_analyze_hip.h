@@ -85,7 +85,8 @@ struct Hip {
         if (__builtin_constant_p(x) && __builtin_constant_p(y)) return lanes;
         u64 mine = 0;
         while (lanes != 0) {
-            const bool is_same = (x == from_first(lanes, x)) & (y == from_first(lanes, y));
+            const u32 first_x = from_first(lanes, x), first_y = from_first(lanes, y);
+            const bool is_same = x == first_x && y == first_y;
             const u64 same = ballot(is_same);
             mine = is_same ? same : mine;
             lanes &= ~same;

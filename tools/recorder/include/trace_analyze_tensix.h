@@ -74,15 +74,15 @@ private:
 
     // L1 holds whatever ran before, and no core waits for another, so each clears what only it writes.
     void begin(const Buffer& buffer, const char* objects) {
-        constexpr u32 FIXED = CONTROL_WORDS + MANIFEST_WORDS + RECORD_WORDS;
-        capacity_bits_ = buffer.bytes / 4 > FIXED ? capacity_bits(buffer.bytes / 4 - FIXED, CORES, 4) : 0;
+        constexpr u32 RINGS_START = CONTROL_WORDS + MANIFEST_WORDS + RECORD_WORDS;
+        capacity_bits_ = buffer.bytes / 4 > RINGS_START ? capacity_bits(buffer.bytes / 4 - RINGS_START, CORES, 4) : 0;
         if (capacity_bits_ == 0) return;
         Word* const words = reinterpret_cast<Word*>(buffer.address);
         const bool is_lowest = core_ == u32(__builtin_ctz(buffer.cores));
         for (u32 core = 0; core < CORES; ++core) {
             const bool is_absent = !(buffer.cores >> core & 1);
             if (core != core_ && !(is_absent && is_lowest)) continue;
-            Word* const head = words + FIXED + core * ring_words(capacity_bits_);
+            Word* const head = words + RINGS_START + core * ring_words(capacity_bits_);
             for (u32 at = 0; at < RECORD_WORDS * (1 + TALLIES); ++at) head[at] = at == 3 && is_absent ? ABSENT : 0;
             Text<Word> path(words + CONTROL_WORDS + SHARED_WORDS + core * PATH_WORDS, PATH_WORDS);
             path.path(is_absent ? "" : start_.file, 104).json(core + 1 < CORES ? "," : ",\"(another file)\"]}").finish();

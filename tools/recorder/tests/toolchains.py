@@ -57,7 +57,8 @@ def nvrtc(source, defines, arch=90):
     library.nvrtcCreateProgram(ctypes.byref(program), source.read_bytes(), source.name.encode(), *included)
     options = strings(f"-arch=compute_{arch}", "-std=c++17", *(f"-D{name}" for name in defines))
     status = library.nvrtcCompileProgram(program, len(options), options)
-    assert (status, result("ProgramLog")) == (0, "")
+    log = result("ProgramLog")
+    assert (status, log) == (0, ""), log
     source.with_suffix(".ptx").write_text(result("PTX"))
     return source.with_suffix(".ptx")
 
