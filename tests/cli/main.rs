@@ -6,6 +6,7 @@ mod collect;
 mod commands;
 mod damage;
 mod folders;
+mod hardware;
 mod html;
 mod instrument;
 mod kernels;

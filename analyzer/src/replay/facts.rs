@@ -31,7 +31,8 @@ impl Replay<'_> {
             Op::Diverge { absent, at } => self.divergence(place, absent, at),
             Op::Unknown { reason } => {
                 let (reason, site) = (&names.group.texts[reason.index()], names.locate(place.site));
-                let is_placed = reason.contains(&site) || names.site(place.site).text.is_empty();
+                let text = &names.site(place.site).text;
+                let is_placed = reason.contains(&site) || text.is_empty() || text == reason;
                 self.context.verdicts.lack(if is_placed {
                     reason.clone()
                 } else {

@@ -13,6 +13,9 @@ use trace_sim::{Error, Launch, TensorMap};
 
 /// CUDA 12.0, which has every function that is called here. cudarc panics on one that is missing.
 const OLDEST_DRIVER: i32 = 12000;
+/// The versions to fall back on, newest first.
+const OLDER_PTX: [&str; 6] =
+    [".version 9.2", ".version 9.0", ".version 8.8", ".version 8.7", ".version 8.4", ".version 8.0"];
 /// Larger clusters need the function's consent.
 const PORTABLE_CLUSTER: u32 = 8;
 const LOG_BYTES: usize = 1 << 12;
@@ -91,7 +94,21 @@ impl Device {
         call!("use the GPU", cuCtxSetCurrent(context)).map(|()| device)
     }
 
+    /// Compilers stamp their own version on PTX, though it seldom needs that one. So if the driver is older,
+    /// the stamp is lowered until the driver either takes the text or names an instruction that it lacks.
     pub fn load(&self, ptx: &str, name: &str) -> Result<Function, Error> {
+        let too_new = format!("{:?}", CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+        let mut loaded = self.assemble(ptx, name);
+        for version in OLDER_PTX {
+            if loaded.as_ref().is_err_and(|error| error.message.contains(&too_new)) {
+                let stamp = |line| if str::trim_start(line).starts_with(".version") { version } else { line };
+                loaded = self.assemble(&ptx.lines().map(stamp).collect::<Vec<_>>().join("\n"), name);
+            }
+        }
+        loaded
+    }
+
+    fn assemble(&self, ptx: &str, name: &str) -> Result<Function, Error> {
         use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
         let text =
             |text: &str| CString::new(text).map_err(|_| Error::new("the kernel's text holds a zero byte"));

@@ -1,8 +1,7 @@
 //! Runs one launch of a PTX kernel on an NVIDIA GPU, and brings back its debug buffer.
 //!
 //! The driver is loaded when [`run`] is called, so building needs no CUDA. The buffer lies in host
-//! memory, where it can be read while the kernel hangs. This code has run only against a stand-in
-//! for the driver, and never on a GPU.
+//! memory, where it can be read while the kernel hangs.
 
 mod driver;
 

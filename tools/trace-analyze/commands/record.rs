@@ -64,11 +64,11 @@ impl Record {
         let run = || record_on_gpu(&kernel, self.timeout, &stop);
         let (dumps, ending) = progress::showing(|| "running; Ctrl-C collects what is there".into(), run)?;
         stop.store(true, Relaxed);
-        ending.inspect(|ending| output::note(ending));
+        ending.iter().for_each(|ending| output::note(ending));
         output::write(&trace, |out| {
             let mut writer = TraceWriter::new(out, dumps.header())?;
             if dumps.write(&mut writer)?.lost > 0 {
-                output::note("records were lost; raise `--records`, or record less with `--sync-only`");
+                output::note("records were lost; if a ring was full, raise `--records` or use `--sync-only`");
             }
             writer.finish().map(drop)
         })?;

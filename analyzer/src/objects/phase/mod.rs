@@ -122,6 +122,11 @@ impl PhaseBarrier {
         {
             self.story(context).too_many_arrivals(operation);
         }
+        if let Op::Transfer { bytes, .. } = event.op
+            && self.state.is_overrun_by(bytes)
+        {
+            self.story(context).too_many_bytes(*place, bytes, self.last_arrival);
+        }
         let round = &mut self.rounds[0];
         if let Op::Transfer { write, read, .. } = event.op {
             for id in read.into_iter().chain(write) {

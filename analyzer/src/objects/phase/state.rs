@@ -64,6 +64,13 @@ impl State {
     }
 
     /// Whether the current phase has begun and not ended.
+    /// Whether a copy of this size brings more than all that the phase still lacks. A device delivers it in
+    /// pieces, so the phase may end partway through it.
+    #[inline]
+    pub fn is_overrun_by(&self, bytes: u32) -> bool {
+        self.live && self.pending <= 0 && (1..i64::from(bytes)).contains(&self.bytes)
+    }
+
     pub fn is_half_done(&self) -> bool {
         self.live && (self.pending != self.expected || self.bytes != 0)
     }

@@ -101,6 +101,21 @@ impl Story<'_, '_> {
     }
 
     #[cold]
+    pub fn too_many_bytes(self, copy: Place, bytes: u32, last: Option<Place>) {
+        let names = self.context.names;
+        self.context.verdicts.report(("too many bytes", copy.site), || {
+            let message = format!("{} gets more bytes than its phase expects", names.object(self.id));
+            let label = format!("this copy brings {bytes} bytes, and finds {}", self.state.describe());
+            names
+                .draft(Kind::PostGetDrift, Grade::Observed, message)
+                .at("copy", copy, label)
+                .maybe_at("arrive", last, |_| "the last arrival before it".into())
+                .about(self.id)
+                .help("expect exactly the bytes that the copies deliver")
+        });
+    }
+
+    #[cold]
     pub fn half_done(self, last: Place, restart: Option<Place>) {
         let names = self.context.names;
         let when = if restart.is_some() { "is restarted" } else { "ends" };

@@ -36,20 +36,30 @@ fn expect_lanes(body: &str, expected: impl Fn(u64) -> u64) {
     assert_eq!(lanes_with("", body), (0..32).map(expected).map(Some).collect::<Vec<_>>(), "{body}");
 }
 
+fn checksum(results: &[Option<u64>]) -> Option<String> {
+    let add =
+        |sum: u64, result: &Option<u64>| Some(sum.rotate_left(7).wrapping_mul(31).wrapping_add((*result)?));
+    results.iter().try_fold(0, add).map(|sum| format!("{sum:016x}"))
+}
+
 #[test]
 fn compiled_c_gives_what_it_gives_on_the_host() {
     let expected = include_str!("host/expected.txt");
     let results = run(include_str!("host/functions.ptx"), 1024, 1024 * expected.lines().count() as u64);
     for (line, results) in expected.lines().zip(results.chunks(1024)) {
-        let add = |sum: u64, result: &Option<u64>| {
-            sum.rotate_left(7).wrapping_mul(31).wrapping_add(result.expect(line))
-        };
-        assert_eq!(
-            format!("{:016x}", results.iter().fold(0, add)),
-            line.split_once(' ').unwrap().1,
-            "{line}"
-        );
+        assert_eq!(checksum(results).as_deref(), line.split(' ').nth(1), "{line}");
     }
+}
+
+/// The checksums come from an H200, through `device/record.py`.
+#[test]
+fn instructions_give_what_they_give_on_a_gpu() {
+    let lines = include_str!("device/instructions.txt").lines().map(|line| line.split_once(' ').unwrap());
+    let differs = |(sum, body): &(&str, &str)| {
+        let results = run(&include_str!("device/frame.ptx").replace("INSTRUCTIONS", body), 1024, 3 * 1024);
+        checksum(&results).as_deref() != Some(sum)
+    };
+    assert_eq!(lines.filter(differs).map(|(_, body)| body).collect::<Vec<_>>(), [""; 0]);
 }
 
 /// Forms that C does not reach. The results are worked out from the manual's definitions.

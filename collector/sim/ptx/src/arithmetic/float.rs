@@ -1,7 +1,8 @@
 //! Floating-point arithmetic, scalar and packed.
 //!
-//! Results are exact in every rounding mode. An `.approx` instruction gives a correctly rounded
-//! result, which is within its tolerance but need not be the hardware's.
+//! Results are exact in every rounding mode, but for the bits of a NaN and for directed `f64` results at
+//! the ends of the range. An `.approx` instruction gives a correctly rounded result, which is within its
+//! tolerance but need not be the hardware's.
 
 use super::Formula;
 use super::format::{F32, F64, Format, Rounding};
@@ -83,7 +84,6 @@ fn operation(opcode: &str, format: &Format) -> Option<(usize, Operation)> {
         "tanh" => (1, |[a, ..]| (a.tanh(), 0.0)),
         "abs" => (1, |[a, ..]| (a.abs(), 0.0)),
         "neg" => (1, |[a, ..]| (-a, 0.0)),
-        "copysign" => (2, |[a, b, _]| (b.copysign(a), 0.0)),
         _ => return None,
     })
 }
@@ -95,6 +95,10 @@ pub(super) fn formula(instruction: &Instruction, ty: Type, narrow: Type) -> Opti
     match instruction.opcode {
         "min" | "max" => return Some(extreme(instruction, ty, format)),
         "testp" => return classify(instruction, ty, format),
+        "copysign" => {
+            let sign = 1 << (ty.bits - 1);
+            return Some(Formula::new(&[ty; 2], move |[a, b, ..]| a & sign | b & (sign - 1)));
+        }
         "fma" | "mad" if *format == F64 && !nearest => return None,
         _ => {}
     }
@@ -103,6 +107,16 @@ pub(super) fn formula(instruction: &Instruction, ty: Type, narrow: Type) -> Opti
         return Some(formula);
     }
     let (count, operation) = operation(instruction.opcode, format)?;
+    // A sum that cancels is -0 when it is rounded down, as the negative of the mirrored sum is.
+    let is_mirrored =
+        modes.rounding == Rounding::Down && ["add", "sub", "fma", "mad"].contains(&instruction.opcode);
+    let operation = move |[a, b, c]: [f64; 3]| {
+        if !is_mirrored {
+            return operation([a, b, c]);
+        }
+        let (nearest, error) = operation([-a, if count == 3 { b } else { -b }, -c]);
+        (-nearest, -error)
+    };
     let mut operands = vec![narrow; count - 1];
     operands.push(ty);
     Some(Formula::new(&operands, move |operands| {
