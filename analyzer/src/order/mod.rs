@@ -243,7 +243,10 @@ impl Order {
     fn release_carried(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
         if let Some(queue) = event.carries {
             let lanes = self.select(agent, event.lanes);
-            let thread = self.thread(agent);
+            let (thread, counter) = (&mut self.threads[agent.index()], Counter::of(Some(queue)));
+            if !thread.carried.contains(&counter) {
+                thread.carried.push(counter);
+            }
             thread.classes_in(lanes).for_each(|class| thread.publish_issued(&self.layout, class, queue, out));
         }
     }

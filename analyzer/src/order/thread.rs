@@ -84,6 +84,8 @@ pub struct Thread {
     pub classes: Vec<Class>,
     pub tracks: Vec<Track>,
     issued: Vec<u32>,
+    /// The counters whose end some release has carried, so that others can prove it.
+    pub carried: Vec<Counter>,
     recent: Box<[SiteId; RECENT]>,
 }
 
@@ -108,6 +110,7 @@ impl Thread {
             classes: vec![class],
             tracks: Vec::new(),
             issued: vec![0],
+            carried: Vec::new(),
             recent: Box::new([SiteId(0); RECENT]),
         }
     }
@@ -188,6 +191,12 @@ impl Thread {
             Counter::IMMEDIATE => self.issued[0],
             _ => class.done[counter.index()],
         }
+    }
+
+    /// Whether a queue's last access is one that nobody has proved complete, or ever can.
+    pub fn abandons(&self, counter: Counter) -> bool {
+        let is_behind = |class: &Class| class.done[counter.index()] < self.issued[counter.index()];
+        !self.carried.contains(&counter) && self.classes.iter().all(is_behind)
     }
 
     pub fn fence_own(&mut self, class: usize) {

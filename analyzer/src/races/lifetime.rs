@@ -1,15 +1,15 @@
 //! Memory and objects that go away with their domain, as a CTA's shared memory does in a cluster.
 //!
 //! A domain lives until its last agent exits. So another domain's access is safe when at least one
-//! agent of the owner exits after it.
+//! agent of the owner exits after it. An asynchronous read can outlive its own domain in the same way.
 
 use std::collections::BTreeMap;
 
-use trace_formats::{AgentId, Group, Lanes};
+use trace_formats::{AgentId, Group, Lanes, QueueId};
 
-use super::letter::{Completion, Instance};
+use super::letter::{Completion, Instance, Letter};
 use crate::draft::{Names, Place, quoted_or};
-use crate::order::{Clock, Component, Counter, Order};
+use crate::order::{Clock, Component, Counter, Moment, Order};
 use crate::{Finding, Grade, Kind};
 
 pub fn is_remote(group: &Group, agent: AgentId, owner: Option<u32>) -> bool {
@@ -43,6 +43,10 @@ pub struct Lifetimes {
     /// The last visit of each sort, by owner and visitor.
     visits: BTreeMap<(u32, AgentId, Proof), Visit>,
     exits: BTreeMap<u32, Exits>,
+    /// For each agent and queue, the newest instruction that reads in the asynchronous proxy.
+    readers: BTreeMap<(AgentId, QueueId), Place>,
+    /// Such reads that were in flight when their agent exited, each with that exit.
+    abandoned: Vec<(QueueId, Place, Place)>,
 }
 
 impl Lifetimes {
@@ -61,6 +65,16 @@ impl Lifetimes {
         self.visits.insert((owner, letter.agent, proof), Visit { place: instance.place(), role, stamp });
     }
 
+    /// Notes an access that is met for the first time.
+    pub(super) fn introduce(&mut self, letter: &Letter, moment: Moment) {
+        let is_queued = letter.access.async_proxy
+            && !letter.writes()
+            && matches!(letter.completion, Completion::Track(_));
+        if let Some(queue) = letter.access.queue.filter(|_| is_queued) {
+            self.readers.insert((letter.agent, queue), Instance { letter, stamp: 0, moment }.place());
+        }
+    }
+
     /// Notes an operation on an object that `owner` holds.
     #[inline]
     pub fn operation(&mut self, group: &Group, place: Place, owner: Option<u32>) {
@@ -76,6 +90,13 @@ impl Lifetimes {
         let exits = self.exits.entry(order.thread(place.agent).domain).or_default();
         order.snapshot(place.agent, Lanes::ALL, &mut exits.clock);
         exits.places.push(place);
+        for (&(_, queue), &read) in
+            self.readers.range((place.agent, QueueId(0))..=(place.agent, QueueId(u32::MAX)))
+        {
+            if order.thread(place.agent).abandons(Counter::of(Some(queue))) {
+                self.abandoned.push((queue, read, place));
+            }
+        }
     }
 
     pub fn findings(&self, names: Names, order: &Order) -> Vec<Finding> {
@@ -97,8 +118,29 @@ impl Lifetimes {
                 crate::merge(&mut findings, [describe(names, visit, exits)]);
             }
         }
+        crate::merge(
+            &mut findings,
+            self.abandoned.iter().map(|&(queue, read, exit)| describe_abandoned(names, queue, read, exit)),
+        );
         findings
     }
+}
+
+/// It is only suspected, since a device may hold the memory until the read is over.
+fn describe_abandoned(names: Names, queue: QueueId, read: Place, exit: Place) -> Finding {
+    let (agent, queue) = (names.agent(read.agent), &names.group.queues[queue.index()]);
+    let wait = quoted_or(queue.wait.as_ref(), &format!("a wait for {}", queue.name));
+    let mut finding = names
+        .draft(
+            Kind::AccessAfterExit,
+            Grade::Suspected,
+            format!("{agent} exits with an asynchronous read in flight"),
+        )
+        .at("read", read, format!("{agent} starts reading"))
+        .at("exit", exit, "it exits here, and the memory may then be given to other work")
+        .help(format!("add {wait} before the exit at {}", names.locate(exit.site)));
+    finding.also_known_as(names.key(&queue.name, [exit.site]));
+    finding
 }
 
 fn describe(names: Names, visit: &Visit, exits: &Exits) -> Finding {

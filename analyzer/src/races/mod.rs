@@ -259,6 +259,7 @@ impl<'a> Races<'a> {
         {
             return Err("one of its accesses covers more bytes than a memory may hold");
         }
+        self.lifetimes.introduce(&letter, order.thread(agent).now);
         Ok(Rc::new(letter))
     }
 

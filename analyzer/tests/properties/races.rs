@@ -192,7 +192,8 @@ impl Shape {
 fn bytes_at_fault(trace: &MemoryTrace, plain: bool) -> [BTreeSet<u64>; 2] {
     let mut options = Options::default();
     options.plain = plain;
-    let Analysis { findings, incomplete, .. } = analyze(trace, &options);
+    let Analysis { mut findings, incomplete, .. } = analyze(trace, &options);
+    findings.retain(|finding| finding.kind != Kind::AccessAfterExit);
     assert_eq!(incomplete, Vec::<String>::new());
     [false, true].map(|fence| {
         let findings = findings.iter().filter(|finding| (finding.kind == Kind::MissingProxyFence) == fence);

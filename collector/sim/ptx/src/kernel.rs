@@ -104,7 +104,10 @@ impl Simulator for Kernel {
         header.vocabulary.group_barrier = Some("barrier.cluster.arrive; barrier.cluster.wait".into());
         header.vocabulary.lane_barrier = Some("bar.warp.sync".into());
         header.vocabulary.proxy_fence = Some("fence.proxy.async".into());
-        if self.program.facts.cancels_clusters {
+        let facts = &self.program.facts;
+        header.unchecked.extend(facts.has_wgmma.then(|| "a missing `wgmma.fence`".into()));
+        header.unchecked.extend(facts.has_tensor_memory.then(|| "a missing `tcgen05.fence`".into()));
+        if facts.cancels_clusters {
             header
                 .assumptions
                 .push(format!("each cluster takes over the work of up to {STOLEN_CLUSTERS} others"));
