@@ -43,7 +43,7 @@ pub struct Options<'a> {
     pub jobs: usize,
     /// A counter to which replayed events are added as the work goes on.
     pub progress: Option<&'a AtomicU64>,
-    /// Check accesses with the plain per-byte detector, which is slow and judges the fast one.
+    /// Use the plain per-byte detector and no short cut, which is slow and judges the fast path.
     pub plain: bool,
 }
 

@@ -89,6 +89,27 @@ impl Batch {
         Ok(Some(step))
     }
 
+    /// The next step if it is accesses or an event with no ticket, and is intact. It stays unread.
+    #[inline(always)]
+    pub fn plain_step(&self) -> Option<Step<'_>> {
+        let head = *self.words.get(self.position)?;
+        let number = (head & NUMBER) as usize;
+        match head >> TAG_SHIFT {
+            RUN => self.words.get(self.position + 1..=self.position + number).map(Step::Accesses),
+            EVENT => self.events.get(number).map(|event| Step::Event(event, None)),
+            _ => None,
+        }
+    }
+
+    /// Passes the step that [`plain_step`](Self::plain_step) has given.
+    #[inline(always)]
+    pub fn skip_plain_step(&mut self) {
+        if let Some(&head) = self.words.get(self.position) {
+            let operands = if head >> TAG_SHIFT == RUN { head as usize } else { 0 };
+            self.position = self.words.len().min(self.position + 1 + operands);
+        }
+    }
+
     /// Empties the batch and keeps its allocations.
     pub(crate) fn clear(&mut self) {
         self.forgets = false;

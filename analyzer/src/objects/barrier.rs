@@ -289,6 +289,12 @@ impl Rules for Barrier {
         self.step(agent, &Op::Exit, context)
     }
 
+    fn pass(&mut self, generations: u32) {
+        let state = &mut self.state;
+        state.generation += generations;
+        state.seats.iter_mut().for_each(|seat| seat.arrived = Some(state.generation - 1));
+    }
+
     fn obstacle(&self, wait: &Operation, _: &mut Context) -> Option<Obstacle> {
         let (state, waiter) = (&self.state, wait.place.agent);
         if !state.has_arrived(waiter) && self.results[waiter.index()].is_none() {

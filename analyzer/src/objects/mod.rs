@@ -77,6 +77,9 @@ pub trait Rules {
         false
     }
 
+    /// Counts generations of a barrier at which every agent met, straight after one at which they did too.
+    fn pass(&mut self, _generations: u32) {}
+
     /// What holds back a wait that never returned, or nothing if it was about to return.
     fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle>;
 

@@ -105,6 +105,12 @@ impl Clock {
         }
     }
 
+    /// Becomes `other`, which is as wide.
+    #[inline]
+    pub fn copy(&mut self, other: &Self) {
+        self.0.copy_from_slice(&other.0);
+    }
+
     /// Raises a component of a clock that is known to be wide enough.
     #[inline]
     pub fn raise(&mut self, component: Component, value: u32) {

@@ -10,7 +10,7 @@ mod published;
 mod thread;
 mod vector;
 
-use trace_formats::{AgentId, Event, Group, Lanes, Op, QueueId, Scope};
+use trace_formats::{AgentId, Event, Group, Lanes, Op, QueueId, Scope, SiteId};
 
 pub use clock::{Clock, Component, Facet, Layout};
 pub use published::Published;
@@ -122,6 +122,29 @@ impl Order {
         for class in &mut thread.classes {
             class.knows.raise(Component(agent.0), thread.now.position);
         }
+    }
+
+    /// Whether the agents are of one domain, each is one class, and all have the same clock.
+    pub fn all_know_the_same(&self) -> bool {
+        let first = &self.threads[0].classes[0].knows;
+        !self.several_domains
+            && self
+                .threads
+                .iter()
+                .all(|thread| matches!(&thread.classes[..], [class] if class.knows == *first))
+    }
+
+    /// Takes agents that [know the same](Self::all_know_the_same) through a barrier, each at its site.
+    #[inline]
+    pub fn meet_all(&mut self, sites: &[SiteId]) {
+        let mut common = std::mem::take(&mut self.threads[0].classes[0].knows);
+        for ((agent, thread), &site) in (0..).zip(&mut self.threads).zip(sites) {
+            thread.count_operation(site, true);
+            common.raise(Component(agent), thread.now.position);
+            thread.publish_own(0, &mut common);
+        }
+        self.threads[1..].iter_mut().for_each(|thread| thread.classes[0].knows.copy(&common));
+        self.threads[0].classes[0].knows = common;
     }
 
     pub fn add_component(&mut self, facet: Facet) -> Component {

@@ -208,8 +208,14 @@ impl Thread {
     /// Adds to `out` all that a release by this class publishes.
     #[inline(always)]
     pub fn publish(&self, layout: &Layout, class: usize, out: &mut Clock) {
+        out.join(layout, &self.classes[class].knows);
+        self.publish_own(class, out);
+    }
+
+    /// Adds to `out`, which is as wide as the layout, what this class has completed.
+    #[inline(always)]
+    pub fn publish_own(&self, class: usize, out: &mut Clock) {
         let class = &self.classes[class];
-        out.join(layout, &class.knows);
         for (track, components) in self.tracks.iter().zip(&class.components) {
             let done = if track.counter == Counter::IMMEDIATE { &self.issued } else { &class.done };
             out.raise(components.complete, done[track.counter.index()]);

@@ -5,13 +5,14 @@
 mod ending;
 mod facts;
 mod hang;
+mod lockstep;
 mod loss;
 mod scheduler;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use trace_formats::{AgentId, Event, ObjectId, Op, Source, Step};
+use trace_formats::{AgentId, Event, ObjectId, Op, SiteId, Source, Step};
 
 pub use self::ending::Outcome;
 pub use self::loss::hang_after_loss;
@@ -61,6 +62,8 @@ enum Pause {
     SetAside,
     /// It has come to an event with no object.
     Local(Place, Event),
+    /// It has ended a generation at which every agent of the group met.
+    Together(ObjectId),
     EndOfBatch,
     Fault(&'static str),
     Damaged(&'static str),
@@ -80,6 +83,11 @@ impl Runner<'_> {
             if let Some(pending) = &mut self.pending {
                 match scheduler.attempt(pending, std::mem::replace(&mut turn, Turn::Free), context) {
                     Attempt::Done => {}
+                    Attempt::Together => {
+                        let barrier = pending.object;
+                        self.pending = None;
+                        return Pause::Together(barrier);
+                    }
                     Attempt::SetAside => return Pause::SetAside,
                     Attempt::Stuck => self.stuck.push(pending.operation),
                 }
@@ -137,6 +145,8 @@ pub struct Replay<'a> {
     context: Context<'a>,
     runners: Vec<Runner<'a>>,
     scheduler: Scheduler,
+    /// Scratch: where each agent meets the others.
+    sites: Vec<SiteId>,
     has_loss: bool,
     damage: Vec<String>,
 
@@ -172,6 +182,7 @@ impl<'a> Replay<'a> {
             },
             runners: agents.map(runner).collect(),
             scheduler: Scheduler::new(group, hindsight.script.unwrap_or_default(), hindsight.ledgers),
+            sites: Vec::new(),
             has_loss: false,
             damage: Vec::new(),
 
@@ -223,6 +234,7 @@ impl<'a> Replay<'a> {
             ) {
                 Pause::SetAside => return Ok(()),
                 Pause::Local(place, event) => self.apply_local(place, &event),
+                Pause::Together(barrier) => self.march(barrier),
                 Pause::EndOfBatch => self.refill(agent)?,
                 Pause::Fault(fault) => self.context.verdicts.give_up(self.context.names, agent, fault),
                 Pause::Damaged(problem) => return Err(runner.cursor.damage(problem)),

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use trace_formats::{AgentId, Group, ObjectId, ObjectKind, Op};
+use trace_formats::{AgentId, Group, Object, ObjectId, ObjectKind, Op};
 
 use crate::objects::{self, Context, Ledger, Operation, Readiness, Rules};
 
@@ -39,6 +39,8 @@ pub enum Turn {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attempt {
     Done,
+    /// It is done, and has ended a generation at which every agent of the group met.
+    Together,
     /// It is still pending, and the scheduler will name its agent again if it can go.
     SetAside,
     /// What is left of it is a wait that never returned.
@@ -49,6 +51,8 @@ pub enum Attempt {
 struct Slot {
     rules: Option<Box<dyn Rules>>,
     owner: Option<u32>,
+    /// It is a barrier that awaits the whole group, and lies in nobody else's domain.
+    is_of_everyone: bool,
     next_ticket: u32,
     /// Each with its ticket.
     waiters: Vec<(AgentId, Option<u32>)>,
@@ -71,12 +75,15 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new(group: &Group, script: Vec<AgentId>, ledgers: BTreeMap<ObjectId, Ledger>) -> Self {
         let is_barrier = |id: &ObjectId| matches!(group.objects[id.index()].kind, ObjectKind::Barrier { .. });
+        let slot = |object: &Object| {
+            let agents = || (0..).map(AgentId).zip(&group.agents);
+            let is_of_everyone = matches!(&object.kind, ObjectKind::Barrier { members }
+                if members.is_empty() || members.iter().copied().eq(agents().map(|(id, _)| id)))
+                && agents().all(|(_, agent)| object.owner.is_none_or(|owner| owner == agent.domain));
+            Slot { owner: object.owner, is_of_everyone, ..Slot::default() }
+        };
         Self {
-            slots: group
-                .objects
-                .iter()
-                .map(|object| Slot { owner: object.owner, ..Slot::default() })
-                .collect(),
+            slots: group.objects.iter().map(slot).collect(),
             barriers: (0..group.objects.len() as u32).map(ObjectId).filter(is_barrier).collect(),
             ready: (0..group.agents.len() as u32).map(|agent| (AgentId(agent), Turn::Free)).collect(),
             offers: VecDeque::new(),
@@ -164,13 +171,16 @@ impl Scheduler {
         if context.verdicts.is_in_doubt {
             context.races.log.doubt();
         }
-        let took_ticket = ticket.take().is_some();
+        let (took_ticket, meeting) = (ticket.take().is_some(), slot.meeting.len() + 1);
         if has_changed || took_ticket {
             slot.next_ticket = slot.next_ticket.wrapping_add(took_ticket.into());
             slot.wake(has_changed, &mut self.ready);
         }
-        if !matches!(event.op, Op::Meet { .. }) || has_changed && event.returned {
+        if !matches!(event.op, Op::Meet { .. }) {
             return Attempt::Done;
+        } else if has_changed && event.returned {
+            let is_everyone = slot.is_of_everyone && meeting == context.names.group.agents.len();
+            return if is_everyone { Attempt::Together } else { Attempt::Done };
         }
         operation.event.op = Op::Await;
         if !operation.event.returned {
@@ -178,6 +188,11 @@ impl Scheduler {
         }
         slot.meeting.push(agent);
         Attempt::SetAside
+    }
+
+    /// Tells a barrier of generations that every agent has passed without it.
+    pub fn pass(&mut self, barrier: ObjectId, generations: u32) {
+        self.slots[barrier.index()].rules.iter_mut().for_each(|rules| rules.pass(generations));
     }
 
     /// Tells the barriers that an agent has exited.

@@ -131,6 +131,9 @@ impl Source for TraceFile {
     }
 }
 
+/// A chunk that is stored in fewer bytes is decoded sooner than it is handed to another thread.
+const LEAST_AHEAD_BYTES: u32 = 1 << 10;
+
 struct FileStream<'a> {
     file: &'a TraceFile,
     entries: &'a [Entry],
@@ -153,7 +156,8 @@ impl Stream for FileStream<'_> {
         if outcome.is_err() {
             (self.entries, self.error) = (&[], None);
         }
-        if let Some((decoder, next)) = self.file.decoder.as_ref().zip(self.entries.first()) {
+        let next = self.entries.first().filter(|next| next.place.length >= LEAST_AHEAD_BYTES);
+        if let Some((decoder, next)) = self.file.decoder.as_ref().zip(next) {
             self.request = Some(decoder.request(*next, spare));
         }
         outcome.map(|()| true)

@@ -1,0 +1,73 @@
+//! A short cut for groups that go from one whole barrier to the next, as most GPU kernels do.
+//!
+//! Invariant: all agents know the same. So nobody needs to be scheduled or to join a clock: each runs up
+//! to the barrier in turn, and then one clock is brought up to date and copied. Any other step hands the
+//! group back to the scheduler, with no arrival half made. The plain replay never comes here, and judges it.
+
+use trace_formats::{AgentId, Event, ObjectId, Op, Order, SiteId, Step};
+
+use super::{Replay, Runner};
+use crate::objects::Context;
+
+impl Replay<'_> {
+    /// Carries on from a generation of `barrier` at which every agent has met.
+    #[inline(never)]
+    pub(super) fn march(&mut self, barrier: ObjectId) {
+        let context = &mut self.context;
+        if self.options.plain || !context.locks.is_unused() || !context.order.all_know_the_same() {
+            return;
+        }
+        let mut generations = 0;
+        'march: loop {
+            self.sites.clear();
+            for (agent, runner) in (0..).map(AgentId).zip(&mut self.runners) {
+                let Some(site) = runner.come_to(barrier, agent, context) else { break 'march };
+                self.sites.push(site);
+            }
+            for runner in &mut self.runners {
+                runner.cursor.batch.skip_plain_step();
+                runner.events += 1;
+            }
+            context.order.meet_all(&self.sites);
+            generations += 1;
+        }
+        self.scheduler.pass(barrier, generations);
+    }
+}
+
+impl Runner<'_> {
+    /// Replays accesses and drains, and gives the site of the next step if that is a plain meeting.
+    #[inline(always)]
+    fn come_to(&mut self, barrier: ObjectId, agent: AgentId, context: &mut Context) -> Option<SiteId> {
+        loop {
+            match self.cursor.batch.plain_step()? {
+                Step::Accesses(ids) => {
+                    let checked = context.races.run(&mut context.order, agent, ids);
+                    self.events += ids.len() as u64;
+                    if let Err(fault) = checked {
+                        context.verdicts.give_up(context.names, agent, fault);
+                        return None;
+                    }
+                }
+                Step::Event(event, _) if context.order.thread(agent).acts_as_one(event.lanes) => {
+                    let Op::Drain { queue, pending } = event.op else {
+                        return is_plain_meeting(event, barrier).then_some(event.site);
+                    };
+                    context.order.drain(agent, event.lanes, queue, pending);
+                    self.events += 1;
+                }
+                _ => return None,
+            }
+            self.cursor.batch.skip_plain_step();
+        }
+    }
+}
+
+#[inline(always)]
+fn is_plain_meeting(event: &Event, barrier: ObjectId) -> bool {
+    matches!(event.op, Op::Meet { expected: None })
+        && event.object == Some(barrier)
+        && event.order == Order::AcquireRelease
+        && event.carries.is_none()
+        && event.returned
+}
