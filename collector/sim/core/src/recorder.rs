@@ -116,6 +116,7 @@ pub fn relative_footprint(spans: &[Span]) -> (u32, Footprint) {
 
 /// The sink of a dry run, which keeps nothing.
 #[derive(Debug)]
+#[expect(clippy::exhaustive_structs, reason = "it has nothing to hold")]
 pub struct Discard;
 
 impl Sink for Discard {
