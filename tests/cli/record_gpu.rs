@@ -83,3 +83,11 @@ fn a_driver_that_cannot_run_it_says_why() {
 fn with_no_gpu_it_suggests_the_simulator() {
     record(&with_rally(), &["rally.ptx"], &[("CUDA_VISIBLE_DEVICES", "")]).refuses("in the simulator");
 }
+
+#[test]
+fn a_version_that_the_driver_does_not_know_is_lowered() {
+    let scratch = with_driver();
+    scratch.write("rally.ptx", scratch.read("rally.ptx").replace(".version ", ".version 9.9 // not "));
+    dump(&scratch, "rally.ptx", &SMALL, &["--groups", "0"]);
+    record(&scratch, &["rally.ptx"], &[DUMP]).exits(0);
+}

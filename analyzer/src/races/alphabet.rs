@@ -6,7 +6,6 @@ use std::rc::Rc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use trace_formats::Access;
 
-use super::LONGEST_RUN;
 use super::fast::Renumbering;
 use super::letter::{Letter, PhaseComponents};
 
@@ -17,6 +16,9 @@ const TRUSTED_RUNS: u32 = 24;
 const SIGHTINGS: u32 = 4;
 const SIGHTING_SLOTS: usize = 256;
 const MOST_RUNS: usize = 256;
+/// Links grow with the square of the patterns that overlap, so past this many runs a new one becomes a copy
+/// where it can. A race with copies is told by the last of them, so short kernels keep theirs apart.
+const RUNS_KEPT_APART: usize = 8;
 
 #[derive(Debug)]
 pub struct Definition {
@@ -37,8 +39,10 @@ pub struct Transfer {
 pub struct Alphabet {
     pub definitions: Vec<Definition>,
     pub transfers: FxHashMap<(u32, PhaseComponents), Transfer>,
-    /// The runs that are patterns, by their [`outline`].
-    runs: FxHashMap<u64, (Box<[u32]>, u32)>,
+    /// The runs that are patterns, by their [`outline`], each with its pattern and its number as a copy.
+    runs: FxHashMap<u64, (Box<[u32]>, (u32, u32))>,
+    /// Their patterns, by the outline of their addresses.
+    shapes: FxHashMap<u64, u32>,
     /// Whether some definition touches a memory of another domain.
     pub reaches_out: bool,
     trusted: u32,
@@ -51,33 +55,47 @@ impl Alphabet {
         self.definitions.clear();
         self.transfers.clear();
         self.runs.clear();
+        self.shapes.clear();
     }
 
     /// The pattern that these accesses are, if executing it is all that they need.
     #[inline(always)]
-    pub fn known(&self, ids: &[u32]) -> Option<u32> {
+    pub fn known(&self, ids: &[u32]) -> Option<(u32, u32)> {
         match ids {
             _ if self.reaches_out => None,
             [] => None,
-            [id] => self.definitions.get(*id as usize)?.pattern,
+            [id] => self.definitions.get(*id as usize)?.pattern.map(|pattern| (pattern, 0)),
             _ => self.pattern_of(ids),
         }
     }
 
     #[inline(always)]
-    pub fn pattern_of(&self, run: &[u32]) -> Option<u32> {
+    pub fn pattern_of(&self, run: &[u32]) -> Option<(u32, u32)> {
         self.runs.get(&outline(run)).filter(|(known, _)| **known == *run).map(|(_, pattern)| *pattern)
     }
 
-    pub fn add_run(&mut self, run: &[u32], pattern: u32) {
-        self.runs.insert(outline(run), (run.into(), pattern));
+    pub fn add_run(&mut self, run: &[u32], pattern: u32, copy: u32) {
+        self.runs.insert(outline(run), (run.into(), (pattern, copy)));
+        self.shapes.extend(self.shape(run).map(|shape| (shape, pattern)));
+    }
+
+    fn shape(&self, run: &[u32]) -> Option<u64> {
+        let base = |index: usize| Some(self.definitions.get(run[index] as usize)?.access.base);
+        Some(FxBuildHasher.hash_one((run.len(), base(0)?, base(run.len() / 2)?, base(run.len() - 1)?)))
+    }
+
+    /// The pattern that a new run is likely to be a copy of.
+    pub fn original_of(&self, run: &[u32]) -> Option<u32> {
+        let has_room = (RUNS_KEPT_APART..MOST_RUNS).contains(&self.runs.len());
+        let original = self.shapes.get(&self.shape(run).filter(|_| has_room)?)?;
+        (!self.runs.contains_key(&outline(run))).then_some(*original)
     }
 
     /// Notes a run that is not a pattern, and says whether it should become one.
-    pub fn promotes(&mut self, run: &[u32]) -> bool {
+    pub fn promotes(&mut self, run: &[u32], is_piece: bool) -> bool {
         if self.runs.contains_key(&outline(run)) {
             return false;
-        } else if self.trusted < TRUSTED_RUNS && run.len() < LONGEST_RUN {
+        } else if self.trusted < TRUSTED_RUNS && !is_piece {
             self.trusted += 1;
             return true;
         }
@@ -93,8 +111,9 @@ impl Alphabet {
         for pattern in singles.chain(self.transfers.values_mut().map(|transfer| &mut transfer.pattern)) {
             *pattern = pattern.and_then(|old| renumbering[old as usize]);
         }
-        self.runs
-            .retain(|_, (_, pattern)| renumbering[*pattern as usize].map(|new| *pattern = new).is_some());
+        let survives = |pattern: &mut u32| renumbering[*pattern as usize].map(|new| *pattern = new).is_some();
+        self.runs.retain(|_, (_, (pattern, _))| survives(pattern));
+        self.shapes.retain(|_, pattern| survives(pattern));
     }
 }
 

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::index::{Index, MemberId};
 use super::letter::{Completion, Instance, Letter};
 use super::log::RaceLog;
-use super::pattern::{Check, Execution, Link, Overlap, Pattern};
+use super::pattern::{Check, Execution, Link, Member, Overlap, Pattern};
 use super::plain::PlainDetector;
 use super::rule;
 use crate::order::{Clock, Order};
@@ -78,6 +78,23 @@ impl FastDetector {
         self.adopt(pattern)
     }
 
+    /// Adds a copy to a pattern if the letters differ from its own in their sites alone, and returns its number.
+    pub fn add_copy(&mut self, id: u32, letters: &[Rc<Letter>]) -> Option<u32> {
+        let pattern = &mut self.patterns[id as usize];
+        let is_copy = |(member, letter): (&Member, &Rc<Letter>)| {
+            let mut access = letter.access.clone();
+            access.site = member.letter.access.site;
+            access == member.letter.access
+        };
+        (pattern.members.len() == letters.len() && pattern.members.iter().zip(letters).all(is_copy)).then(
+            || {
+                self.weight += letters.len();
+                pattern.copies.push(letters.to_vec());
+                pattern.copies.len() as u32
+            },
+        )
+    }
+
     fn adopt(&mut self, pattern: Pattern) -> u32 {
         let id = self.patterns.len() as u32;
         for (number, member) in pattern.members.iter().enumerate() {
@@ -99,7 +116,7 @@ impl FastDetector {
         &mut self,
         order: &mut Order,
         log: &mut RaceLog,
-        id: u32,
+        (id, copy): (u32, u32),
         first: bool,
         digests: &[u32],
         stamp: Option<u32>,
@@ -112,7 +129,7 @@ impl FastDetector {
         let thread = order.thread(pattern.agent);
         let moment = thread.now;
         if !Check::all_pass(&links.checks, thread, &self.bases) {
-            self.explain(order, log, index, digests);
+            self.explain(order, log, index, copy, digests);
         }
 
         let pattern = &mut self.patterns[index];
@@ -122,7 +139,7 @@ impl FastDetector {
         {
             *base = stamp.map_or_else(|| thread.issue(counter, count), |stamp| stamp - 1);
         }
-        pattern.moment = moment;
+        (pattern.moment, pattern.copy) = (moment, copy);
         pattern.digests.clear();
         if !digests.is_empty() {
             pattern.digests.extend_from_slice(digests);
@@ -139,9 +156,10 @@ impl FastDetector {
 
     /// Logs the hazards between the execution that is about to be recorded and earlier ones.
     #[inline(never)]
-    fn explain(&mut self, order: &Order, log: &mut RaceLog, index: usize, digests: &[u32]) {
+    fn explain(&mut self, order: &Order, log: &mut RaceLog, index: usize, copy: u32, digests: &[u32]) {
         let pattern = &self.patterns[index];
-        let now = Execution { pattern, moment: order.thread(pattern.agent).now, digests, within: false };
+        let now =
+            Execution { pattern, copy, moment: order.thread(pattern.agent).now, digests, within: false };
         for link in &mut self.links[index].earlier {
             link.explain(order, log, &self.bases, &self.patterns[link.earlier as usize], &now);
         }
@@ -152,7 +170,13 @@ impl FastDetector {
     fn check_within(&mut self, order: &Order, log: &mut RaceLog, index: usize, first: bool) {
         let (pattern, links) = (&self.patterns[index], &mut self.links[index]);
         if let Some(link) = &mut links.within {
-            let now = Execution { pattern, moment: pattern.moment, digests: &pattern.digests, within: true };
+            let now = Execution {
+                pattern,
+                copy: pattern.copy,
+                moment: pattern.moment,
+                digests: &pattern.digests,
+                within: true,
+            };
             link.explain(order, log, &self.bases, pattern, &now);
         }
         if first {
@@ -302,7 +326,7 @@ impl FastDetector {
             plain.access(
                 order,
                 None,
-                &pattern.members[member as usize].letter,
+                pattern.letter(pattern.copy, member),
                 (stamp, moment),
                 &pattern.digests,
             );

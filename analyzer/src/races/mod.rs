@@ -112,7 +112,7 @@ impl<'a> Races<'a> {
     #[inline(never)]
     fn run_in_pieces(&mut self, order: &mut Order, agent: AgentId, ids: &[u32]) -> Result<(), Fault> {
         for run in ids.chunks(LONGEST_RUN) {
-            if !self.run_as_one(order, agent, run)? {
+            if !self.run_as_one(order, agent, run, ids.len() > LONGEST_RUN)? {
                 run.iter().try_for_each(|&id| self.single(order, agent, id, &[]))?;
             }
             self.tidy(order)?;
@@ -157,14 +157,20 @@ impl<'a> Races<'a> {
             Detector::Fast(fast) => {
                 let first = pattern.is_none();
                 let pattern = *pattern.get_or_insert_with(|| fast.add(order, vec![letter.clone()], 0));
-                fast.execute(order, &mut self.log, pattern, first, &[], Some(stamp));
+                fast.execute(order, &mut self.log, (pattern, 0), first, &[], Some(stamp));
             }
         }
         self.tidy(order)
     }
 
     #[inline]
-    fn run_as_one(&mut self, order: &mut Order, agent: AgentId, run: &[u32]) -> Result<bool, Fault> {
+    fn run_as_one(
+        &mut self,
+        order: &mut Order,
+        agent: AgentId,
+        run: &[u32],
+        is_piece: bool,
+    ) -> Result<bool, Fault> {
         let alphabet = &mut self.alphabets[agent.index()];
         let Detector::Fast(fast) = &mut self.detector else { return Ok(false) };
         if run.len() == 1 || alphabet.reaches_out {
@@ -174,14 +180,24 @@ impl<'a> Races<'a> {
             self.lane_accesses += fast.execute(order, &mut self.log, pattern, false, &[], None);
             return Ok(true);
         }
-        if !alphabet.promotes(run) {
+        let original = alphabet.original_of(run);
+        let is_promoted = alphabet.promotes(run, is_piece);
+        if !is_promoted && original.is_none() {
             return Ok(false);
         }
-        let letters = run.iter().map(|&id| self.letter(order, agent, id)).collect::<Result<_, _>>()?;
-        if let Some(pattern) = self.first_execution(order, letters, &[]) {
-            self.alphabets[agent.index()].add_run(run, pattern);
+        let letters: Vec<_> =
+            run.iter().map(|&id| self.letter(order, agent, id)).collect::<Result<_, _>>()?;
+        if let (Some(pattern), Detector::Fast(fast)) = (original, &mut self.detector)
+            && let Some(copy) = fast.add_copy(pattern, &letters)
+        {
+            self.alphabets[agent.index()].add_run(run, pattern, copy);
+            self.lane_accesses += fast.execute(order, &mut self.log, (pattern, copy), false, &[], None);
+            return Ok(true);
         }
-        Ok(true)
+        if is_promoted && let Some(pattern) = self.first_execution(order, letters, &[]) {
+            self.alphabets[agent.index()].add_run(run, pattern, 0);
+        }
+        Ok(is_promoted)
     }
 
     #[inline]
@@ -190,7 +206,7 @@ impl<'a> Races<'a> {
         let pattern = alphabet.definitions.get(id as usize).ok_or(UNDEFINED)?.pattern;
         let reaches_out = alphabet.reaches_out;
         if let (Some(pattern), Detector::Fast(fast)) = (pattern, &mut self.detector) {
-            self.lane_accesses += fast.execute(order, &mut self.log, pattern, false, digests, None);
+            self.lane_accesses += fast.execute(order, &mut self.log, (pattern, 0), false, digests, None);
         } else {
             let letter = self.letter(order, agent, id)?;
             self.alphabets[agent.index()].definitions[id as usize].pattern =
@@ -218,7 +234,7 @@ impl<'a> Races<'a> {
         match &mut self.detector {
             Detector::Fast(fast) => {
                 let pattern = fast.add(order, letters, lane_accesses);
-                fast.execute(order, &mut self.log, pattern, true, digests, None);
+                fast.execute(order, &mut self.log, (pattern, 0), true, digests, None);
                 Some(pattern)
             }
             Detector::Plain(plain) => {

@@ -3,6 +3,8 @@
 //! Clocks stand still during a run. So whether a run races with the last execution of another comes
 //! down to a few comparisons, its *checks*, which are worked out once. Earlier executions need no
 //! test: whatever is ordered after the last one is ordered after them too.
+//!
+//! Runs that differ only in their sites, as unrolling makes them, can be *copies* of one pattern.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -16,7 +18,7 @@ use super::log::{Collision, RaceId, RaceLog};
 use super::rule::{self, Parties, Probe, Stored};
 use crate::order::{Counter, Moment, Order, Thread};
 
-/// How many outcomes a link remembers.
+/// How many outcomes a link remembers, besides two for each copy of its patterns.
 const MEMO_ENTRIES: usize = 4;
 
 #[derive(Debug)]
@@ -35,6 +37,10 @@ pub struct Member {
 pub struct Pattern {
     pub agent: AgentId,
     pub members: Vec<Member>,
+    /// The letters of its copies from 1 on; copy 0 is the members' own.
+    pub copies: Vec<Vec<Rc<Letter>>>,
+    /// The copy that ran last.
+    pub copy: u32,
     /// How many members each counter gets.
     pub counters: SmallVec<[(Counter, u32); 2]>,
     /// Where, in the detector's `bases`, the counters' values before the last execution begin.
@@ -73,6 +79,8 @@ impl Pattern {
         Self {
             agent,
             members,
+            copies: Vec::new(),
+            copy: 0,
             counters,
             first_base,
             lane_accesses,
@@ -83,7 +91,14 @@ impl Pattern {
     }
 
     pub fn weight(&self) -> usize {
-        self.members.iter().map(|member| 1 + index::weight(&member.extents)).sum()
+        self.members.iter().map(|member| 1 + self.copies.len() + index::weight(&member.extents)).sum()
+    }
+
+    pub fn letter(&self, copy: u32, index: u32) -> &Rc<Letter> {
+        match copy.checked_sub(1) {
+            Some(copy) => &self.copies[copy as usize][index as usize],
+            None => &self.members[index as usize].letter,
+        }
     }
 
     /// The last execution of a member.
@@ -91,7 +106,7 @@ impl Pattern {
         let member = &self.members[index as usize];
         let stamp = bases[(self.first_base + member.counter) as usize] + member.rank;
         Instance {
-            letter: &member.letter,
+            letter: self.letter(self.copy, index),
             stamp,
             moment: Moment { offset: self.moment.offset + index, ..self.moment },
         }
@@ -183,6 +198,7 @@ struct Situation {
     shortfalls: Vec<u32>,
     /// The operations around the two executions.
     sites: [Option<SiteId>; 3],
+    copies: [u32; 2],
 }
 
 /// The overlaps of one pattern with an earlier one.
@@ -198,6 +214,7 @@ pub struct Link {
 /// The execution that is being checked.
 pub struct Execution<'a> {
     pub pattern: &'a Pattern,
+    pub copy: u32,
     pub moment: Moment,
     pub digests: &'a [u32],
     /// The earlier side of the link is this same execution.
@@ -255,8 +272,11 @@ impl Link {
         let shortfalls = || self.checks.iter().map(shortfall);
         let crossed = super::log::crossed_operation(order, earlier.agent, earlier.moment, now.pattern.agent);
         let sites = [crossed.map(|place| place.site), earlier.moment.after, now.moment.after];
+        let copies = [earlier.copy, now.copy];
         let is_now = |known: &Situation| {
-            known.sites == sites && shortfalls().zip(&known.shortfalls).all(|(a, b)| a == *b)
+            known.sites == sites
+                && known.copies == copies
+                && shortfalls().zip(&known.shortfalls).all(|(a, b)| a == *b)
         };
 
         let values_decide = !earlier.digests.is_empty() && !now.digests.is_empty() && {
@@ -268,8 +288,8 @@ impl Link {
             outcome.iter().for_each(|&(race, pairs)| log.count(race, pairs));
         } else {
             let outcome = self.search(order, log, bases, earlier, now);
-            let situation = Situation { shortfalls: shortfalls().collect(), sites };
-            self.memo.truncate(MEMO_ENTRIES - 1);
+            let situation = Situation { shortfalls: shortfalls().collect(), sites, copies };
+            self.memo.truncate(MEMO_ENTRIES - 1 + 2 * (earlier.copies.len() + now.pattern.copies.len()));
             self.memo.insert(0, (situation, outcome));
         }
     }
@@ -287,7 +307,7 @@ impl Link {
         let thread = order.thread(now.pattern.agent);
         for overlap in &self.overlaps {
             let first = earlier.instance(bases, overlap.earlier);
-            let letter = &now.pattern.members[overlap.later as usize].letter;
+            let letter = now.pattern.letter(now.copy, overlap.later);
             let mut covered = true;
             overlap.probes(order, first.letter, letter, |probe| covered &= probe.covers(thread, first.stamp));
             if covered {

@@ -267,3 +267,36 @@ fn a_race_is_found_after_the_plain_detector_has_taken_over() {
         [BTreeSet::from([2047]), BTreeSet::new()]
     );
 }
+
+/// Each copy of an unrolled loop has sites of its own, and one of them lacks its drain.
+#[test]
+fn a_race_in_an_unrolled_loop_is_told_by_the_sites_of_its_copy() {
+    for flawed in 0..24 {
+        let mut text = String::from(
+            "agent wave0..2 lanes=4\nmemory lds bytes=64\nqueue q in-order\nbarrier b\nrepeat 3\n",
+        );
+        for copy in 0..24 {
+            text += "all write lds 32*agent+4*lane:4\nall write lds 32*agent+16+4*lane:4\nall meet b\n";
+            text +=
+                "all read lds 32*(1-agent)+4*lane:4 queue=q\nall read lds 32*(1-agent)+16+4*lane:4 queue=q\n";
+            text += if copy == flawed {
+                "all drain q pending=1\nall meet b\n"
+            } else {
+                "all drain q\nall meet b\n"
+            };
+        }
+        let trace = trace_formats::text::parse(&(text + "end\nall drain q\nall done\n")).unwrap();
+        let [fast, plain] = [false, true].map(|plain| {
+            let mut options = Options::default();
+            options.plain = plain;
+            let findings = analyze(&trace, &options).findings;
+            findings
+                .into_iter()
+                .flat_map(|finding| finding.sites)
+                .map(|mention| mention.site.line)
+                .collect::<Vec<_>>()
+        });
+        assert!(fast.contains(&Some(10 + 7 * flawed)), "{flawed}: {fast:?}");
+        assert_eq!(fast, plain);
+    }
+}

@@ -27,6 +27,7 @@ int cuMemHostGetDevicePointer_v2(void **address, void *memory, unsigned flags) {
 
 int cuModuleLoadDataEx(void **module, const char *text, unsigned count, int *options, void **values) {
     strcpy(values[0], "line 7: not today");
+    if (strstr(text, ".version 9.9")) return 222;
     return strstr(text, "trace_analyze_buffer") ? setting("LOAD") : 218;
 }
 
