@@ -11,6 +11,8 @@ use measure::{Cost, best_of};
 use workloads::{Generator, Size};
 
 const RUNS: usize = 3;
+/// The speed of a shared machine drifts, so cores are compared in pairs of runs, by the median.
+const PAIRS: usize = 25;
 const ONE_GROUP: Size = Size { groups: 1, rounds: 0, unrolled: 1, racy: false };
 
 /// Each workload with its rounds, and the fraction of them that the plain detector gets.
@@ -129,11 +131,11 @@ impl Bench {
             );
         }
         if self.wants("two cores") {
-            let one = gemm(Size { groups: 500, ..many });
-            println!(
-                "two cores against one: {:.2} times",
-                one.wall_seconds / best_of(RUNS, "2", &self.path).wall_seconds
-            );
+            gemm(Size { groups: 100, ..many });
+            let seconds = |jobs| best_of(1, jobs, &self.path).wall_seconds;
+            let mut ratios: Vec<_> = (0..PAIRS).map(|_| seconds("1") / seconds("2")).collect();
+            ratios.sort_by(f64::total_cmp);
+            println!("two cores against one: {:.2} times", ratios[PAIRS / 2]);
         }
         let billions: [(&str, Generator); 2] = [
             ("a billion events", workloads::regular_gemm),
