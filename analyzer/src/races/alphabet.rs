@@ -6,7 +6,7 @@ use std::rc::Rc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use trace_formats::Access;
 
-use super::fast::Renumbering;
+use super::fast::{CopyId, Renumbering};
 use super::letter::{Letter, PhaseComponents};
 
 /// New runs that become patterns at first sight. Most kernels have no more than this. A piece of a
@@ -39,8 +39,8 @@ pub struct Transfer {
 pub struct Alphabet {
     pub definitions: Vec<Definition>,
     pub transfers: FxHashMap<(u32, PhaseComponents), Transfer>,
-    /// The runs that are patterns, by their [`outline`], each with its pattern and its number as a copy.
-    runs: FxHashMap<u64, (Box<[u32]>, (u32, u32))>,
+    /// The runs that are patterns, by their [`outline`].
+    runs: FxHashMap<u64, (Box<[u32]>, CopyId)>,
     /// Their patterns, by the outline of their addresses.
     shapes: FxHashMap<u64, u32>,
     /// Whether some definition touches a memory of another domain.
@@ -60,7 +60,7 @@ impl Alphabet {
 
     /// The pattern that these accesses are, if executing it is all that they need.
     #[inline(always)]
-    pub fn known(&self, ids: &[u32]) -> Option<(u32, u32)> {
+    pub fn known(&self, ids: &[u32]) -> Option<CopyId> {
         match ids {
             _ if self.reaches_out => None,
             [] => None,
@@ -70,7 +70,7 @@ impl Alphabet {
     }
 
     #[inline(always)]
-    pub fn pattern_of(&self, run: &[u32]) -> Option<(u32, u32)> {
+    pub fn pattern_of(&self, run: &[u32]) -> Option<CopyId> {
         self.runs.get(&outline(run)).filter(|(known, _)| **known == *run).map(|(_, pattern)| *pattern)
     }
 

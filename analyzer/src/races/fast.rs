@@ -54,6 +54,9 @@ pub struct FastDetector {
     idle_wait: u64,
 }
 
+/// A pattern, and the number of one of its copies.
+pub type CopyId = (u32, u32);
+
 /// The result of a sweep: the new number of each pattern that stayed.
 pub type Renumbering = Vec<Option<u32>>;
 
@@ -116,7 +119,7 @@ impl FastDetector {
         &mut self,
         order: &mut Order,
         log: &mut RaceLog,
-        (id, copy): (u32, u32),
+        (id, copy): CopyId,
         first: bool,
         digests: &[u32],
         stamp: Option<u32>,
