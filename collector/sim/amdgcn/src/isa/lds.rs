@@ -103,7 +103,7 @@ impl LdsOp {
         let places = |&offset: &u32| {
             let addresses =
                 addresses.map(|address| SHARED_APERTURE | u64::from(address.wrapping_add(offset)));
-            Places { addresses, lanes, doubt: Doubt::default() }
+            Places { end: u64::MAX, addresses, lanes, doubt: Doubt::default() }
         };
         let places: SmallVec<[Places; 2]> = self.offsets.iter().map(places).collect();
         self.transfer

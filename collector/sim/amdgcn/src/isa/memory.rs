@@ -126,7 +126,7 @@ impl MemoryOp {
     fn places(&self, wave: &Wave, lanes: u64) -> Places {
         let (mut addresses, [low, high]) = Source::plain(self.vector).fetch_wide(wave);
         let (scalar, mut in_range) = (wave.number(self.scalar), lanes);
-        let mut taint = scalar.taint;
+        let (mut taint, mut end) = (scalar.taint, u64::MAX);
         let mut start = scalar.bits.wrapping_add(self.offset as u64);
         if let Family::Buffer { descriptor, indexed } = self.family {
             let (base, records) =
@@ -139,6 +139,9 @@ impl MemoryOp {
                 start = wave_offset.wrapping_add(self.offset as u64);
             } else {
                 start = start.wrapping_add(base.bits & ADDRESS_MASK);
+                if !indexed {
+                    end = start.wrapping_sub(self.offset as u64).saturating_add(records.bits.into());
+                }
                 in_range &= self.check_range(
                     &mut addresses,
                     indexed.then_some(base.bits >> 48 & 0x3fff),
@@ -150,7 +153,7 @@ impl MemoryOp {
             if self.is_private(wave) { (0xffff_ffff, PRIVATE_APERTURE) } else { (u64::MAX, 0) };
         addresses.iter_mut().for_each(|address| *address = address.wrapping_add(start) & keep | aperture);
         let doubt = low.or(high).or(Doubt::new(lanes, taint)).within(lanes);
-        Places { addresses, lanes: in_range | doubt.lanes(), doubt }
+        Places { addresses, lanes: in_range | doubt.lanes(), doubt, end }
     }
 
     /// The lanes that lie inside a buffer. With a `stride`, it also turns indices into offsets.

@@ -70,6 +70,8 @@ pub struct Places {
     pub lanes: u64,
     /// The lanes whose address is unknown.
     pub doubt: Doubt,
+    /// Where a buffer ends. Each word of a lane is checked against it.
+    pub end: u64,
 }
 
 pub enum Transfer {
@@ -241,6 +243,9 @@ pub fn load_row(group: &Workgroup, wave: &Wave, places: &Places, width: Width, w
     let (mut row, bytes, surveying) = (Row::ZERO, width.bytes.min(4), group.flags.is_surveying());
     for lane in ones(places.lanes) {
         let address = places.addresses[lane].wrapping_add(4 * u64::from(word));
+        if address >= places.end {
+            continue;
+        }
         let stale = if surveying { group.flags.stale_value(wave.agent, address) } else { None };
         let (value, taints) =
             stale.map_or_else(|| group.read(wave, lane, address, bytes), |value| (value, [Taint::KNOWN; 2]));
@@ -300,6 +305,9 @@ fn store(group: &mut Workgroup, wave: &mut Wave, places: &Places, data: Register
         let row = wave.vector(register);
         for lane in ones(places.lanes & !places.doubt.lanes()) {
             let address = places.addresses[lane].wrapping_add(offset);
+            if address >= places.end {
+                continue;
+            }
             let guard = if Space::of(address) == Space::Global { guard } else { Taint::KNOWN };
             let taints = [half, 1].map(|half| row.doubt.of_half(lane, half).join(guard));
             store_word(

@@ -42,6 +42,14 @@ fn a_buffer_reads_zero_out_of_range() {
 }
 
 #[test]
+fn each_word_of_a_wide_buffer_load_is_checked_against_the_range() {
+    let code =
+        "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | buffer_load_dwordx2 v[4:5], v2, s[8:11], 0 offen";
+    let second = "s_waitcnt vmcnt(0) | v_mov_b32 v1, v5";
+    assert_lanes("gfx942", &format!("{POINTERS} | {code} | {second}"), |lane| if lane == 0 { 11 } else { 0 });
+}
+
+#[test]
 fn a_load_into_lds_counts_on_the_vector_queue() {
     let trace =
         Trace::wave("gfx950", &format!("{POINTERS} | s_mov_b32 m0, 32 | global_load_lds_dwordx4 v2, s[4:5]"));
