@@ -107,6 +107,7 @@ impl Simulator for Kernel {
         let facts = &self.program.facts;
         header.unchecked.extend(facts.has_wgmma.then(|| "a missing `wgmma.fence`".into()));
         header.unchecked.extend(facts.has_tensor_memory.then(|| "a missing `tcgen05.fence`".into()));
+        header.unchecked.extend(facts.publishes_maps.then(|| "a missing `fence.proxy.tensormap`".into()));
         if facts.cancels_clusters {
             header
                 .assumptions

@@ -145,6 +145,7 @@ impl Simulator for Program {
         header.schedule = Some(schedule.to_string());
         header.launched_groups = Some(self.group_count());
         header.assumptions.clone_from(&self.setting.images.notes);
+        header.unchecked.push("configuration registers".into());
         if let Start::Recorded(recording) = &self.setting.start {
             header.unchecked.push("DRAM, and the L1 of tiles that run no kernel".into());
             header.assumptions.push(

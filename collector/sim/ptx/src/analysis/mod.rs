@@ -31,6 +31,7 @@ pub(crate) struct Facts {
     pub has_mbarriers: bool,
     pub has_wgmma: bool,
     pub has_tensor_memory: bool,
+    pub publishes_maps: bool,
     pub cancels_clusters: bool,
 }
 
@@ -66,6 +67,7 @@ fn note(facts: &mut Facts, step: &Step, registers: &[Register]) {
         }
         Op::Wgmma(_) => facts.has_wgmma = true,
         Op::Tensor(_) => facts.has_tensor_memory = true,
+        Op::PublishMap { .. } => facts.publishes_maps = true,
         Op::TryCancel { .. } => facts.cancels_clusters = true,
         _ if spin::is_memory_poll(step) => facts.polled |= step.reach,
         _ => {}
