@@ -1,5 +1,6 @@
-//! What the fuzz targets share. Each saves its input as a file and takes it the way a user's file goes:
-//! through detection, its parser, the analyzer and a report. Any panic, hang or large allocation is a find.
+//! What the fuzz targets share. Each saves its input as a file and takes it the way a user's file
+//! goes: through detection, its parser, the analyzer and a report. Any panic, hang or large
+//! allocation is a find.
 
 mod words;
 
@@ -18,13 +19,18 @@ pub use words::mutate;
 pub fn save(name: &str, bytes: &[u8]) -> PathBuf {
     let folder = env::temp_dir().join(format!("trace-fuzz-{}", process::id()));
     let path = folder.join(name);
-    fs::create_dir_all(folder).and_then(|()| fs::write(&path, bytes)).expect("the temporary folder has room");
+    fs::create_dir_all(folder)
+        .and_then(|()| fs::write(&path, bytes))
+        .expect("the temporary folder has room");
     path
 }
 
 /// The parts of an input before and after its first zero byte, for targets that need two texts.
 pub fn halves(input: &[u8]) -> (&[u8], &[u8]) {
-    input.iter().position(|&byte| byte == 0).map_or((input, b""), |at| (&input[..at], &input[at + 1..]))
+    input
+        .iter()
+        .position(|&byte| byte == 0)
+        .map_or((input, b""), |at| (&input[..at], &input[at + 1..]))
 }
 
 /// Saves a kernel, and beside it the launch file that follows it in `input`.

@@ -1,4 +1,5 @@
-//! Changes text a word at a time. Changed bytes mostly end in a syntax error, and these reach what follows.
+//! Changes text a word at a time. Changed bytes mostly end in a syntax error, and these reach what
+//! follows.
 
 use std::ops::Range;
 
@@ -24,7 +25,8 @@ fn changed(text: &[u8], random: &mut fastrand::Rng) -> Option<Vec<u8>> {
         2 => runs(text, |&byte| byte != b'\n' && byte != 0),
         _ => return None,
     };
-    let (old, other) = (random.choice(&places)?, random.choice(&places)?);
+    let old = random.choice(&places)?;
+    let other = random.choice(&places)?;
     let new = if choice == 0 { random.choice(EDGES)?.as_bytes() } else { &text[other.clone()] };
     Some([&text[..old.start], new, &text[old.end..]].concat())
 }

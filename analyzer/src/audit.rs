@@ -1,8 +1,11 @@
-//! The handshake audit: who does what to each semaphore, mutex and circular buffer. It counts and never judges.
+//! The handshake audit: who does what to each semaphore, mutex and circular buffer. It counts and
+//! never judges.
 
 use std::collections::BTreeMap;
 
-use trace_formats::{AgentId, Batch, Event, Group, ObjectKind, Op, ReadError, Site, Source, Step, Until};
+use trace_formats::{
+    AgentId, Batch, Event, Group, ObjectKind, Op, ReadError, Site, Source, Step, Until,
+};
 
 use crate::Finding;
 use crate::draft::counted;
@@ -45,8 +48,9 @@ impl Handshake {
     }
 
     fn is_like(&self, other: &Self) -> bool {
-        let same =
-            |(a, b): (&Use, &Use)| (&a.operation, a.count, &a.site) == (&b.operation, b.count, &b.site);
+        let same = |(a, b): (&Use, &Use)| {
+            (&a.operation, a.count, &a.site) == (&b.operation, b.count, &b.site)
+        };
         self.uses.len() == other.uses.len() && self.uses.iter().zip(&other.uses).all(same)
     }
 }
@@ -64,8 +68,9 @@ pub fn audit(source: &dyn Source) -> Result<Vec<Handshake>, ReadError> {
             }
         }
     }
-    handshakes
-        .sort_by_key(|handshake| handshake.uses.iter().all(|used| used.operation.starts_with(INITIALISES)));
+    handshakes.sort_by_key(|handshake| {
+        handshake.uses.iter().all(|used| used.operation.starts_with(INITIALISES))
+    });
     Ok(handshakes)
 }
 
@@ -84,7 +89,9 @@ fn count_events(
         while stream.next_batch(&mut batch)? {
             while let Ok(Some(step)) = batch.next_step() {
                 let Step::Event(&(mut event), _) = step else { continue };
-                let Some(object) = event.object.filter(|_| is_audited(group, &event)) else { continue };
+                let Some(object) = event.object.filter(|_| is_audited(group, &event)) else {
+                    continue;
+                };
                 if let Op::Wait { seen, .. } = &mut event.op {
                     *seen = None;
                 }
@@ -102,8 +109,9 @@ fn count_events(
 fn is_audited(group: &Group, event: &Event) -> bool {
     use ObjectKind::{CircularBuffer, Mutex, Semaphore};
     let object = event.object.and_then(|object| group.objects.get(object.index()));
-    object.is_some_and(|object| matches!(object.kind, Semaphore { .. } | Mutex | CircularBuffer { .. }))
-        && !matches!(event.op, Op::Tally { .. })
+    object.is_some_and(|object| {
+        matches!(object.kind, Semaphore { .. } | Mutex | CircularBuffer { .. })
+    }) && !matches!(event.op, Op::Tally { .. })
         && group.validate_event(event, 0).is_ok()
 }
 
@@ -134,7 +142,8 @@ fn describe(group: &Group, object: usize, events: &[Counted]) -> Handshake {
     };
     let uses = events.iter().map(|&(agent, event, count)| Use {
         agent: group.agents[agent.index()].name.clone(),
-        operation: operation(event.op, &object.kind) + if event.returned { "" } else { ", for ever" },
+        operation: operation(event.op, &object.kind)
+            + if event.returned { "" } else { ", for ever" },
         count,
         site: group.sites[event.site.index()].clone(),
     });

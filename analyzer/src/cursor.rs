@@ -16,7 +16,13 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(source: &'a dyn Source, index: usize, group: &'a Group, agent: AgentId) -> Self {
-        Self { group, agent, stream: source.stream(index, agent), defined: 0, batch: Batch::default() }
+        Self {
+            group,
+            agent,
+            stream: source.stream(index, agent),
+            defined: 0,
+            batch: Batch::default(),
+        }
     }
 
     /// Replaces the batch with the next one, or returns false at the end of the stream.
@@ -25,16 +31,22 @@ impl<'a> Cursor<'a> {
             self.batch = Batch::default();
             return Ok(false);
         }
-        let (group, batch) = (self.group, &self.batch);
+        let group = self.group;
+        let batch = &self.batch;
         self.defined = batch.definitions().len() + if batch.forgets() { 0 } else { self.defined };
         if self.defined > limits::DEFINITIONS {
-            return Err(
-                self.damage(&format!("it defines more than {} accesses at once", limits::DEFINITIONS))
-            );
+            return Err(self.damage(&format!(
+                "it defines more than {} accesses at once",
+                limits::DEFINITIONS
+            )));
         }
-        let accesses =
-            batch.definitions().iter().try_for_each(|access| group.validate_access(self.agent, access));
-        let events = || batch.events().iter().try_for_each(|event| group.validate_event(event, self.defined));
+        let accesses = batch
+            .definitions()
+            .iter()
+            .try_for_each(|access| group.validate_access(self.agent, access));
+        let events = || {
+            batch.events().iter().try_for_each(|event| group.validate_event(event, self.defined))
+        };
         accesses.and_then(|()| events()).map(|()| true).map_err(|problem| self.damage(&problem))
     }
 

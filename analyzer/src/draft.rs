@@ -174,11 +174,16 @@ impl Draft<'_> {
 pub fn fingerprint<'a>(kind: Kind, sites: impl Iterator<Item = &'a Site>) -> String {
     let mut text = kind.name().to_owned();
     for site in sites {
-        let opcode = site.text.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default();
+        let opcode =
+            site.text.split_whitespace().find(|word| !word.starts_with('@')).unwrap_or_default();
         let _ = write!(text, "\n{opcode}");
         if let Some(frame) = site.source.first() {
-            let _ =
-                write!(text, " {} {}", file_name(&frame.file), frame.function.as_deref().unwrap_or_default());
+            let _ = write!(
+                text,
+                " {} {}",
+                file_name(&frame.file),
+                frame.function.as_deref().unwrap_or_default()
+            );
         }
     }
     format!("{:016x}", stable_hash(&text))
@@ -186,8 +191,9 @@ pub fn fingerprint<'a>(kind: Kind, sites: impl Iterator<Item = &'a Site>) -> Str
 
 /// FNV-1a. Baselines store fingerprints, so this may never change with a dependency or a platform.
 fn stable_hash(text: &str) -> u64 {
-    text.bytes()
-        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
 }
 
 fn file_name(path: &str) -> &str {
@@ -207,10 +213,12 @@ pub fn quoted_or(instruction: Option<&String>, description: &str) -> String {
 
 /// Pads rows so that their columns line up.
 pub fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> Vec<String> {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: [usize; COLUMNS] = std::array::from_fn(width);
     let line = |row: &[String; COLUMNS]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
         cells.join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect()

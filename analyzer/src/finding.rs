@@ -22,8 +22,8 @@ pub struct Finding {
     pub notes: Vec<String>,
     /// The places involved. The first is where a report should point.
     pub sites: Vec<Mention>,
-    /// Names the flaw. It survives moved lines and renamed registers, and is the same in every group
-    /// and schedule that shows the flaw. Flaws in code that looks alike may share one.
+    /// Names the flaw. It survives moved lines and renamed registers, and is the same in every
+    /// group and schedule that shows the flaw. Flaws in code that looks alike may share one.
     pub fingerprint: String,
     /// The index of the first group that shows it.
     pub group: usize,
@@ -42,7 +42,8 @@ pub struct Finding {
 impl Finding {
     /// Whether `other`, from another group or schedule of the same program, is this flaw again.
     pub fn is_same_flaw(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.identities.iter().any(|identity| other.identities.contains(identity))
+        self.kind == other.kind
+            && self.identities.iter().any(|identity| other.identities.contains(identity))
     }
 
     pub(crate) fn also_known_as(&mut self, identity: u64) {
@@ -246,7 +247,8 @@ pub struct Coverage {
 pub(crate) fn add_range<T: Copy + Ord>(ranges: &mut Vec<Range<T>>, new: Range<T>) {
     let from = ranges.partition_point(|range| range.end < new.start);
     let to = ranges.partition_point(|range| range.start <= new.end);
-    let merged =
-        ranges[from..to].iter().fold(new, |all, range| all.start.min(range.start)..all.end.max(range.end));
+    let merged = ranges[from..to]
+        .iter()
+        .fold(new, |all, range| all.start.min(range.start)..all.end.max(range.end));
     ranges.splice(from..to, [merged]);
 }

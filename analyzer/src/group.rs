@@ -26,7 +26,8 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     let mut outcome = loop {
         let options = Options { progress: options.progress.filter(|_| replays == 0), ..options };
         let mut outcome = Replay::new(source, index, names, hindsight.clone(), options).run();
-        let mut next = Hindsight { ledgers: std::mem::take(&mut outcome.ledgers), ..hindsight.clone() };
+        let mut next =
+            Hindsight { ledgers: std::mem::take(&mut outcome.ledgers), ..hindsight.clone() };
         next.has_proxy |= outcome.dropped_too_early;
         if outcome.chose_badly && next.script.is_none() {
             next.script = prover.feasible_order();
@@ -39,7 +40,9 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
         if next == hindsight {
             break outcome;
         } else if replays == MOST_REPLAYS {
-            outcome.incomplete.push("the order on a semaphore with several suppliers did not settle".into());
+            outcome
+                .incomplete
+                .push("the order on a semaphore with several suppliers did not settle".into());
             break outcome;
         }
         hindsight = next;
@@ -52,8 +55,9 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     // Mere hunches go last, so that they cannot use up the search effort.
     outcome.suspicions.sort_by_key(|suspicion| suspicion.needs_proof);
     for suspicion in std::mem::take(&mut outcome.suspicions) {
-        let is_settled =
-            |known: &Finding| known.is_same_flaw(&suspicion.finding) && known.severity == Severity::Error;
+        let is_settled = |known: &Finding| {
+            known.is_same_flaw(&suspicion.finding) && known.severity == Severity::Error
+        };
         if suspicion.finding.grade == Grade::Observed {
             merge(&mut findings, [suspicion.finding]);
         } else if !findings.iter().any(is_settled) {
@@ -75,9 +79,9 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
 
 /// Grades the races. Under exact order with every test passed, each is proved.
 ///
-/// The rule for several suppliers can miss order, so a race then needs a schedule in which its accesses
-/// meet. After a failed guard or phase test, order is in doubt: the first race that is not refuted stays
-/// an error, and the rest may be its consequences.
+/// The rule for several suppliers can miss order, so a race then needs a schedule in which its
+/// accesses meet. After a failed guard or phase test, order is in doubt: the first race that is not
+/// refuted stays an error, and the rest may be its consequences.
 fn grade_races(
     outcome: &mut Outcome,
     is_order_exact: bool,

@@ -55,7 +55,8 @@ pub fn analyze(source: &dyn Source, options: &Options) -> Analysis {
         for_each_group(source, options, |group| all.absorb(group));
     }
     if !all.damage.is_empty() {
-        all.incomplete.insert(0, "the trace is damaged, and only its intact part was checked".into());
+        all.incomplete
+            .insert(0, "the trace is damaged, and only its intact part was checked".into());
     } else if source.group_count() == 0 {
         all.incomplete.push("the trace holds no group".into());
     }
@@ -63,8 +64,13 @@ pub fn analyze(source: &dyn Source, options: &Options) -> Analysis {
 }
 
 /// Writes the schedule behind a finding of `source` as one group, whose replay shows it happen.
-pub fn write_witness(source: &dyn Source, finding: &Finding, sink: &mut dyn Sink) -> io::Result<()> {
-    let witness = finding.witness.as_ref().ok_or_else(|| io::Error::other("the finding has no witness"))?;
+pub fn write_witness(
+    source: &dyn Source,
+    finding: &Finding,
+    sink: &mut dyn Sink,
+) -> io::Result<()> {
+    let witness =
+        finding.witness.as_ref().ok_or_else(|| io::Error::other("the finding has no witness"))?;
     witness::write(source, finding.group, witness, sink)
 }
 
@@ -91,7 +97,9 @@ pub fn merge(findings: &mut Vec<Finding>, new: impl IntoIterator<Item = Finding>
 impl Analysis {
     fn absorb(&mut self, group: Self) {
         merge(&mut self.findings, group.findings);
-        for (all, new) in [(&mut self.incomplete, group.incomplete), (&mut self.damage, group.damage)] {
+        for (all, new) in
+            [(&mut self.incomplete, group.incomplete), (&mut self.damage, group.damage)]
+        {
             for reason in new {
                 if all.len() < MOST_REASONS && !all.contains(&reason) {
                     all.push(reason);
@@ -118,13 +126,16 @@ fn header_gaps(header: &Header) -> Vec<String> {
             "the trace does not show when queued accesses complete, so they are taken as complete at issue",
         ),
     ];
-    let gaps = gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, reason)| reason.to_owned());
+    let gaps =
+        gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, reason)| reason.to_owned());
     header.gaps.iter().cloned().chain(gaps).collect()
 }
 
-/// Analyses the groups on up to `options.jobs` threads, and passes on the results in the trace's order.
+/// Analyses the groups on up to `options.jobs` threads, and passes on the results in the trace's
+/// order.
 fn for_each_group(source: &dyn Source, options: &Options, mut take: impl FnMut(Analysis)) {
-    let (groups, next) = (source.group_count(), AtomicUsize::new(0));
+    let groups = source.group_count();
+    let next = AtomicUsize::new(0);
     if options.jobs.min(groups) <= 1 {
         return (0..groups).for_each(|index| take(group::analyze(source, index, *options)));
     }
@@ -134,12 +145,13 @@ fn for_each_group(source: &dyn Source, options: &Options, mut take: impl FnMut(A
             let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .take_while(move |&index| index < groups);
             scope.spawn(move || {
-                indices
-                    .into_iter()
-                    .try_for_each(|index| sender.send((index, group::analyze(source, index, *options))).ok())
+                indices.into_iter().try_for_each(|index| {
+                    sender.send((index, group::analyze(source, index, *options))).ok()
+                })
             });
         }
-        let (mut early, mut due) = (std::collections::BTreeMap::new(), 0);
+        let mut early = std::collections::BTreeMap::new();
+        let mut due = 0;
         for (index, analysis) in results {
             early.insert(index, analysis);
             while let Some(analysis) = early.remove(&due) {

@@ -1,4 +1,5 @@
-//! What one replay concludes: findings, predictions that still need a witness, and missing evidence.
+//! What one replay concludes: findings, predictions that still need a witness, and missing
+//! evidence.
 
 use rustc_hash::FxHashMap;
 use trace_formats::{AgentId, SiteId};
@@ -9,7 +10,8 @@ use crate::{Finding, Grade, Kind, Severity};
 
 /// For how many executions of one instruction a witness is sought, for one rule.
 pub const TRIES: usize = 3;
-/// How many findings, predictions and gaps one group keeps. A run past it has failed many times over.
+/// How many findings, predictions and gaps one group keeps. A run past it has failed many times
+/// over.
 const MOST: usize = 256;
 
 /// A rule, and the instruction that breaks it.
@@ -56,7 +58,8 @@ impl Suspicion {
     /// Marks it as having happened in this run, so that it needs no witness.
     pub fn observed_if(mut self, happened: bool) -> Self {
         if happened {
-            (self.finding.grade, self.finding.severity) = (Grade::Observed, Severity::Error);
+            self.finding.grade = Grade::Observed;
+            self.finding.severity = Severity::Error;
         }
         self
     }
@@ -85,12 +88,15 @@ impl Verdicts {
             .findings
             .iter()
             .position(|known| known.is_same_flaw(&finding) && known.severity <= finding.severity);
-        let fits =
-            self.findings.len() < MOST || self.findings.iter().all(|known| known.severity > finding.severity);
+        let fits = self.findings.len() < MOST
+            || self.findings.iter().all(|known| known.severity > finding.severity);
         match known {
             Some(index) => {
                 self.findings[index].count += 1;
-                finding.identities.iter().for_each(|&identity| self.findings[index].also_known_as(identity));
+                finding
+                    .identities
+                    .iter()
+                    .for_each(|&identity| self.findings[index].also_known_as(identity));
             }
             None if fits => self.findings.push(finding),
             None => return None,
@@ -151,7 +157,8 @@ impl Verdicts {
     }
 
     pub fn contradiction(&mut self, names: Names, wait: Place) {
-        let (agent, site) = (names.agent(wait.agent), names.locate(wait.site));
+        let agent = names.agent(wait.agent);
+        let site = names.locate(wait.site);
         self.contradiction.get_or_insert(format!(
             "no order of the recorded events lets the wait of {agent} at {site} return, although it did"
         ));

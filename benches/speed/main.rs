@@ -1,5 +1,6 @@
-//! The benchmark: generates its workloads, and times the analyzer beside the plain per-byte detector
-//! and beside decoding alone. `cargo bench --bench speed -- WORD` runs the rows whose name has that word.
+//! The benchmark: generates its workloads, and times the analyzer beside the plain per-byte
+//! detector and beside decoding alone. `cargo bench --bench speed -- WORD` runs the rows whose name
+//! has that word.
 
 mod kernels;
 mod measure;
@@ -67,7 +68,8 @@ impl Bench {
             "workload", "Mevents/s", "x plain", "of decoding", "racy / clean", "bytes/event"
         );
         for &(name, generator, rounds, fraction) in RATES.iter().filter(|row| self.wants(row.0)) {
-            let plain = self.measure(generator, Size { rounds: rounds / fraction, ..ONE_GROUP }, "plain");
+            let plain =
+                self.measure(generator, Size { rounds: rounds / fraction, ..ONE_GROUP }, "plain");
             let racy = self.measure(generator, Size { rounds, racy: true, ..ONE_GROUP }, "1");
             let clean = self.measure(generator, Size { rounds, ..ONE_GROUP }, "1");
             self.print_rates(name, clean, plain, racy);
@@ -77,8 +79,8 @@ impl Bench {
                 kernels::write(&self.path, sample, rounds);
                 best_of(RUNS, pass, &self.path)
             };
-            let (plain, racy) =
-                (measure(kernels::RING, 500, "plain"), measure(kernels::RACY_RING, 50_000, "1"));
+            let plain = measure(kernels::RING, 500, "plain");
+            let racy = measure(kernels::RACY_RING, 50_000, "1");
             let clean = measure(kernels::RING, 50_000, "1");
             assert!(racy.findings > 0.0 && clean.findings == 0.0, "the verdict is wrong");
             self.print_rates(REAL_PIPELINE, clean, plain, racy);
@@ -92,8 +94,9 @@ impl Bench {
             ("simulating a matmul, PTX", kernels::PTX_GEMM),
         ];
         for (name, sample) in rows.into_iter().filter(|row| self.wants(row.0)) {
-            let seconds =
-                (0..RUNS).map(|_| kernels::write(&self.path, sample, 10_000)).fold(f64::MAX, f64::min);
+            let seconds = (0..RUNS)
+                .map(|_| kernels::write(&self.path, sample, 10_000))
+                .fold(f64::MAX, f64::min);
             let lane_accesses = best_of(1, "1", &self.path).lane_accesses;
             println!("{name}: {:.0} million lane accesses a second", lane_accesses / seconds / 1e6);
         }
@@ -101,7 +104,8 @@ impl Bench {
 
     /// Prints a row. The file holds the clean trace.
     fn print_rates(&self, name: &str, clean: Cost, plain: Cost, racy: Cost) {
-        let (rate, decoding) = (clean.rate(), best_of(RUNS, "decode", &self.path).rate());
+        let rate = clean.rate();
+        let decoding = best_of(RUNS, "decode", &self.path).rate();
         let bytes = self.path.metadata().unwrap().len() as f64 / clean.events;
         println!(
             "{name:20} {rate:10.2} {:9.1} {:11.2} {:12.2} {bytes:12.3}",
@@ -122,7 +126,8 @@ impl Bench {
             ("ten times the sites", wide, Size { unrolled: 10 * wide.unrolled, ..wide }),
         ];
         for (name, small, large) in tenfold.into_iter().filter(|row| self.wants(row.0)) {
-            let (small, large) = (gemm(small), gemm(large));
+            let small = gemm(small);
+            let large = gemm(large);
             println!(
                 "{name}: {:.1} times the time, {:.0} MiB against {:.0}",
                 large.cpu_seconds / small.cpu_seconds,

@@ -31,8 +31,11 @@ impl Cost {
 /// The quickest of `runs` passes. `pass` is `decode`, `plain`, or a number of jobs.
 pub fn best_of(runs: usize, pass: &str, path: &Path) -> Cost {
     let run = |_| {
-        let output =
-            Command::new(std::env::current_exe().unwrap()).args([CHILD, pass]).arg(path).output().unwrap();
+        let output = Command::new(std::env::current_exe().unwrap())
+            .args([CHILD, pass])
+            .arg(path)
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let numbers: Vec<f64> = String::from_utf8_lossy(&output.stdout)
             .split_whitespace()
@@ -51,13 +54,15 @@ pub fn best_of(runs: usize, pass: &str, path: &Path) -> Cost {
 }
 
 pub fn one_pass(pass: &str, path: &Path) {
-    let (cpu, wall) = (cpu_time::ProcessTime::now(), Instant::now());
+    let cpu = cpu_time::ProcessTime::now();
+    let wall = Instant::now();
     let trace = TraceFile::open(path).unwrap();
     let (events, findings, lane_accesses) = if pass == "decode" {
         (decode(&trace), 0, 0)
     } else {
         let mut options = Options::default();
-        (options.plain, options.jobs) = (pass == "plain", pass.parse().unwrap_or(1));
+        options.plain = pass == "plain";
+        options.jobs = pass.parse().unwrap_or(1);
         let analysis = analyze(&trace, &options);
         assert_eq!(analysis.incomplete, Vec::<String>::new());
         (analysis.coverage.events, analysis.findings.len(), analysis.coverage.lane_accesses)
@@ -72,7 +77,8 @@ pub fn one_pass(pass: &str, path: &Path) {
 
 /// Looks at every access and event once.
 fn decode(trace: &TraceFile) -> u64 {
-    let (mut events, mut batch) = (0, Batch::default());
+    let mut events = 0;
+    let mut batch = Batch::default();
     for group in 0..trace.group_count() {
         for agent in 0..trace.group(group).unwrap().agents.len() as u32 {
             let mut stream = trace.stream(group, AgentId(agent));

@@ -71,12 +71,14 @@ impl<'a> Workgroup<'a> {
     }
 
     fn drain(&mut self, wave: u32, pending: u32) {
-        self.writer.event(AgentId(wave), &Event::new(self.site, Op::Drain { queue: QueueId(0), pending }));
+        self.writer
+            .event(AgentId(wave), &Event::new(self.site, Op::Drain { queue: QueueId(0), pending }));
     }
 
     fn meet(&mut self, wave: u32, pending: u32) {
         self.drain(wave, pending);
-        self.writer.event(AgentId(wave), &Event::on(self.barrier, self.site, Op::Meet { expected: None }));
+        self.writer
+            .event(AgentId(wave), &Event::on(self.barrier, self.site, Op::Meet { expected: None }));
     }
 
     fn finish(mut self) {
@@ -88,7 +90,8 @@ impl<'a> Workgroup<'a> {
     }
 }
 
-/// A double-buffered GEMM: each wave fills its eighth of one tile and reads three eighths of the other.
+/// A double-buffered GEMM: each wave fills its eighth of one tile and reads three eighths of the
+/// other.
 fn gemm(sink: &mut dyn Sink, size: Size, rng: &mut Rng, dropped_percent: u8, has_loner: bool) {
     let mut group = Workgroup::new(sink, WAVES + u32::from(has_loner), 2 * TILE + 256);
     let swizzle = rng.u32(..64);
@@ -105,11 +108,15 @@ fn gemm(sink: &mut dyn Sink, size: Size, rng: &mut Rng, dropped_percent: u8, has
         (0..64).map(access).collect()
     };
     let mut bodies = vec![(u32::MAX, Vec::new()); (2 * size.unrolled * WAVES) as usize];
-    for (round, wave) in (0..size.rounds).flat_map(|round| (0..WAVES).map(move |wave| (round, wave))) {
-        let (copy, era) = (round % (2 * size.unrolled), group.writer.era(AgentId(wave)));
+    for (round, wave) in
+        (0..size.rounds).flat_map(|round| (0..WAVES).map(move |wave| (round, wave)))
+    {
+        let copy = round % (2 * size.unrolled);
+        let era = group.writer.era(AgentId(wave));
         let (known_era, ids) = &mut bodies[(copy * WAVES + wave) as usize];
         if *known_era != era {
-            (*known_era, *ids) = (era, body(&mut group, wave, copy));
+            *known_era = era;
+            *ids = body(&mut group, wave, copy);
         }
         for &id in ids.iter().filter(|_| dropped_percent == 0 || rng.u8(..100) >= dropped_percent) {
             group.writer.access(AgentId(wave), id);
@@ -154,7 +161,8 @@ pub fn no_barrier(sink: &mut dyn Sink, size: Size, rng: &mut Rng) {
             group.define(wave, sites[slot as usize], kind, base, |lane| 4 * lane)
         };
         let ids: Vec<_> = (0..64).map(access).collect();
-        (0..64 * size.rounds).for_each(|_| group.writer.access(AgentId(wave), ids[rng.usize(..64)]));
+        (0..64 * size.rounds)
+            .for_each(|_| group.writer.access(AgentId(wave), ids[rng.usize(..64)]));
     }
     group.finish();
 }
@@ -163,7 +171,9 @@ pub fn no_barrier(sink: &mut dyn Sink, size: Size, rng: &mut Rng) {
 pub fn scatter(sink: &mut dyn Sink, size: Size, rng: &mut Rng) {
     let mut group = Workgroup::new(sink, WAVES, 2 * TILE);
     let sites = group.sites(2);
-    for (round, wave) in (0..size.rounds).flat_map(|round| (0..WAVES).map(move |wave| (round, wave))) {
+    for (round, wave) in
+        (0..size.rounds).flat_map(|round| (0..WAVES).map(move |wave| (round, wave)))
+    {
         for _ in 0..8 {
             let id = match round % 2 {
                 0 => group.define(wave, sites[0], AccessKind::Write, 0, |_| {
@@ -181,22 +191,34 @@ pub fn scatter(sink: &mut dyn Sink, size: Size, rng: &mut Rng) {
 /// A chain of stages. Each reads eight rows from the one before and writes eight for the next.
 fn pipeline(sink: &mut dyn Sink, size: Size, rng: &mut Rng, stages: u32) {
     let mut group = Workgroup::new(sink, stages, 4096 * stages);
-    let (sites, swizzle) = (group.sites(16), rng.u32(..64));
+    let sites = group.sites(16);
+    let swizzle = rng.u32(..64);
     let semaphore = |stage| {
-        Object::new(format!("stage {stage}"), ObjectKind::Semaphore { value: 0, max: Some(2), ceiling: 15 })
+        Object::new(
+            format!("stage {stage}"),
+            ObjectKind::Semaphore { value: 0, max: Some(2), ceiling: 15 },
+        )
     };
-    let semaphores: Vec<_> = (1..stages).map(|stage| group.writer.add_object(semaphore(stage))).collect();
+    let semaphores: Vec<_> =
+        (1..stages).map(|stage| group.writer.add_object(semaphore(stage))).collect();
     for stage in 0..stages {
         let input = stage
             .checked_sub(1)
             .map(|link| (link, AccessKind::Read, Until::AtLeast(1), Op::Get { count: 1 }));
-        let output =
-            (stage + 1 < stages).then_some((stage, AccessKind::Write, Until::Room(1), Op::Post { count: 1 }));
+        let output = (stage + 1 < stages).then_some((
+            stage,
+            AccessKind::Write,
+            Until::Room(1),
+            Op::Post { count: 1 },
+        ));
         let side = |(link, kind, until, signal): (u32, AccessKind, Until, Op)| {
-            let site = |row: u32| sites[(row % 8 + if kind == AccessKind::Read { 0 } else { 8 }) as usize];
+            let site =
+                |row: u32| sites[(row % 8 + if kind == AccessKind::Read { 0 } else { 8 }) as usize];
             let rows: Vec<_> = (0..16)
                 .map(|row| {
-                    group.define(stage, site(row), kind, 4096 * link + 256 * row, |lane| 4 * (lane ^ swizzle))
+                    group.define(stage, site(row), kind, 4096 * link + 256 * row, |lane| {
+                        4 * (lane ^ swizzle)
+                    })
                 })
                 .collect();
             (
@@ -211,7 +233,9 @@ fn pipeline(sink: &mut dyn Sink, size: Size, rng: &mut Rng, stages: u32) {
         for round in 0..size.rounds as usize {
             for (semaphore, rows, wait, signal, pending) in &sides {
                 group.writer.event(AgentId(stage), &Event::on(*semaphore, group.site, *wait));
-                rows[8 * (round % 2)..][..8].iter().for_each(|&id| group.writer.access(AgentId(stage), id));
+                rows[8 * (round % 2)..][..8]
+                    .iter()
+                    .for_each(|&id| group.writer.access(AgentId(stage), id));
                 group.drain(stage, *pending);
                 group.writer.event(AgentId(stage), &Event::on(*semaphore, group.site, *signal));
             }

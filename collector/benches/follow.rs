@@ -1,4 +1,5 @@
-//! Follows a buffer that another process writes at a set rate: `cargo bench -p trace-collector --bench follow`.
+//! Follows a buffer that another process writes at a set rate:
+//! `cargo bench -p trace-collector --bench follow`.
 
 use std::fs::File;
 use std::io;
@@ -46,16 +47,25 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let stop = AtomicBool::new(false);
         let follower = Follower::open(file.path(), None, &stop)?;
         let mut trace = TraceWriter::new(tempfile::tempfile()?, follower.header())?;
-        let mut writer =
-            Command::new(&arguments[0]).arg("write").arg(file.path()).arg(rate.to_string()).spawn()?;
-        let (start, cpu_before) = (Instant::now(), cpu_seconds());
+        let mut writer = Command::new(&arguments[0])
+            .arg("write")
+            .arg(file.path())
+            .arg(rate.to_string())
+            .spawn()?;
+        let start = Instant::now();
+        let cpu_before = cpu_seconds();
         let summary = follower.write(&mut trace, &stop)?;
-        let (seconds, cpu) = (start.elapsed().as_secs_f64(), cpu_seconds() - cpu_before);
+        let seconds = start.elapsed().as_secs_f64();
+        let cpu = cpu_seconds() - cpu_before;
         trace.finish()?;
         writer.wait()?;
         assert_eq!(summary.records + summary.lost, RECORDS, "every record is read or counted");
-        let (written, followed) = (RECORDS as f64 / seconds / 1e6, summary.records as f64 / cpu / 1e6);
-        println!("{capacity:12}{written:14.1}{:12}{:12}{followed:24.1}", summary.records, summary.lost);
+        let written = RECORDS as f64 / seconds / 1e6;
+        let followed = summary.records as f64 / cpu / 1e6;
+        println!(
+            "{capacity:12}{written:14.1}{:12}{:12}{followed:24.1}",
+            summary.records, summary.lost
+        );
     }
     Ok(())
 }
@@ -63,7 +73,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// The CPU time of this thread, where Linux reports it.
 fn cpu_seconds() -> f64 {
     let counted = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
-    counted.split(' ').next().and_then(|nanoseconds| nanoseconds.parse().ok()).unwrap_or(f64::NAN) / 1e9
+    counted.split(' ').next().and_then(|nanoseconds| nanoseconds.parse().ok()).unwrap_or(f64::NAN)
+        / 1e9
 }
 
 /// Writes every ring in turn, publishing each cursor last, at `rate` records a second.
@@ -71,21 +82,25 @@ fn cpu_seconds() -> f64 {
 fn write(file: &File, rate: f64) -> Result<(), Box<dyn std::error::Error>> {
     let mut block = [0; trace_formats::buffer::CONTROL_BYTES];
     io::Read::read_exact(&mut &*file, &mut block)?;
-    let (layout, map) = (Layout::parse(&block)?, memmap2::MmapRaw::map_raw(file)?);
+    let layout = Layout::parse(&block)?;
+    let map = memmap2::MmapRaw::map_raw(file)?;
     // SAFETY: the map is aligned and writable, and is only used through atomics.
     let records: &[[AtomicU32; 4]] =
         unsafe { std::slice::from_raw_parts(map.as_ptr().cast(), map.len() / 16) };
-    let rings: Vec<_> =
-        (0..AGENTS).map(|agent| &records[layout.ring_offset(0, 0, agent) as usize / 16..]).collect();
+    let rings: Vec<_> = (0..AGENTS)
+        .map(|agent| &records[layout.ring_offset(0, 0, agent) as usize / 16..])
+        .collect();
     let put = |ring: &[[AtomicU32; 4]], index: u32, kind, flags, more, fields: &[u32]| {
-        let first = first_word(kind, flags, more, (index >> layout.capacity.trailing_zeros()) as u8);
+        let first =
+            first_word(kind, flags, more, (index >> layout.capacity.trailing_zeros()) as u8);
         let slot = &ring[1 + (index & (layout.capacity - 1)) as usize];
         slot.iter()
             .zip([first].iter().chain(fields))
             .for_each(|(word, value)| word.store(value.to_le(), Ordering::Release));
         ring[0][0].store((index + 1).to_le(), Ordering::Release);
     };
-    let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(1));
+    let start = Instant::now();
+    let mut random = fastrand::Rng::with_seed(1);
     for round in 0..ROUNDS {
         for ring in &rings {
             for (step, (kind, flags, mut fields)) in (0..).zip(ROUND) {
@@ -102,6 +117,8 @@ fn write(file: &File, rate: f64) -> Result<(), Box<dyn std::error::Error>> {
             std::thread::sleep(due.saturating_sub(start.elapsed()));
         }
     }
-    rings.iter().for_each(|ring| put(ring, ROUNDS * ROUND_RECORDS, kind::EXIT, 0, 0, &[0, 0, ROUNDS * 600]));
+    rings.iter().for_each(|ring| {
+        put(ring, ROUNDS * ROUND_RECORDS, kind::EXIT, 0, 0, &[0, 0, ROUNDS * 600])
+    });
     Ok(())
 }

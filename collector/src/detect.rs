@@ -44,7 +44,8 @@ impl Kind {
         }
     }
 
-    /// Whether its lines have a limit too. JSON, initialisers and lists of hex words may fill one line.
+    /// Whether its lines have a limit too. JSON, initialisers and lists of hex words may fill one
+    /// line.
     pub fn has_short_lines(self) -> bool {
         matches!(
             self,
@@ -68,15 +69,19 @@ pub fn is_input(path: &Path) -> bool {
     // A `code.json` stands for the wave files beside it.
     let stands_alone =
         |kind| kind != Kind::Profile(Profile::Wave) || !path.with_file_name("code.json").is_file();
-    let has_input =
-        || InputFile::new(path).map_or(true, |file| by_content(&file.head).is_some_and(stands_alone));
+    let has_input = || {
+        InputFile::new(path).map_or(true, |file| by_content(&file.head).is_some_and(stands_alone))
+    };
     !AtomicFile::is_unfinished(path) && (by_name(path).is_some() || has_input())
 }
 
 /// Whether `path` is a regular file that holds a profile or a watcher log.
 pub fn is_from_another_tool(path: &Path) -> bool {
     let file = path.is_file().then(|| InputFile::new(path).ok()).flatten();
-    matches!(file.and_then(|file| by_content(&file.head)), Some(Kind::Profile(_) | Kind::WatcherLog))
+    matches!(
+        file.and_then(|file| by_content(&file.head)),
+        Some(Kind::Profile(_) | Kind::WatcherLog)
+    )
 }
 
 pub(crate) fn kind(file: &InputFile) -> Result<Kind, Error> {
@@ -109,7 +114,9 @@ fn decompressed(head: &[u8]) -> Option<Vec<u8>> {
 
 fn by_magic(head: &[u8]) -> Option<Kind> {
     let is_container = trace_formats::sniff(head) == Some(Form::Container);
-    head.starts_with(b"TTHOST").then_some(Kind::TensixRecording).or(is_container.then_some(Kind::Container))
+    head.starts_with(b"TTHOST")
+        .then_some(Kind::TensixRecording)
+        .or(is_container.then_some(Kind::Container))
 }
 
 fn by_text(text: &str) -> Option<Kind> {
@@ -125,12 +132,14 @@ fn by_text(text: &str) -> Option<Kind> {
     let mut statements = statements(text).peekable();
     let first = *statements.peek()?;
     let is_assembly = first.starts_with('.') || first.ends_with(':');
-    let is_amdgcn =
-        |line: &str| [".amdgcn_target", ".amdhsa_", "s_endpgm"].iter().any(|it| line.starts_with(it));
+    let is_amdgcn = |line: &str| {
+        [".amdgcn_target", ".amdhsa_", "s_endpgm"].iter().any(|it| line.starts_with(it))
+    };
     if first.starts_with('{') {
         let has_key = |key| text.split(key).skip(1).any(|rest| rest.trim_start().starts_with(':'));
         let names_cores = ["\"trisc0\"", "\"trisc1\"", "\"trisc2\""].into_iter().any(has_key);
-        (names_cores || has_key("\"programs\"") && has_key("\"arch\"")).then_some(Kind::TensixLaunch)
+        (names_cores || has_key("\"programs\"") && has_key("\"arch\""))
+            .then_some(Kind::TensixLaunch)
     } else if is_assembly && statements.any(is_amdgcn) {
         Some(Kind::Amdgcn)
     } else {
@@ -146,7 +155,8 @@ fn statements(text: &str) -> impl Iterator<Item = &str> {
         loop {
             if in_comment {
                 let Some((_, after)) = line.split_once("*/") else { return "" };
-                (line, in_comment) = (after, false);
+                line = after;
+                in_comment = false;
             }
             match line.trim_start().strip_prefix("/*") {
                 Some(inside) => (line, in_comment) = (inside, true),
@@ -188,7 +198,9 @@ fn refusal(head: &[u8]) -> Option<&'static str> {
         },
         [0x50, 0xed, 0x55, 0xba, ..] => NVIDIA_BINARY,
         [0x1f, 0x8b, ..] => "this is a gzip file; decompress it first",
-        _ if head.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || head.starts_with(b"CCOB") => AMD_BINARY,
+        _ if head.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || head.starts_with(b"CCOB") => {
+            AMD_BINARY
+        }
         _ if text.trim().is_empty() => "the file is empty",
         _ if has("Fatbin ptx code") => {
             "this is a listing from cuobjdump; extract the PTX with `cuobjdump -xptx all`"
@@ -215,7 +227,10 @@ mod tests {
         for (text, kind) in [
             ("//\n// Generated\n/* a\n b */ .version 8.4\n.target sm_90", Some(Kind::Ptx)),
             ("\u{feff}\r\n\t.version\t8.0\r\n", Some(Kind::Ptx)),
-            ("; a comment\n\t.text\n\t.amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"", Some(Kind::Amdgcn)),
+            (
+                "; a comment\n\t.text\n\t.amdgcn_target \"amdgcn-amd-amdhsa--gfx942\"",
+                Some(Kind::Amdgcn),
+            ),
             ("{\"arch\": \"wormhole\", \"programs\" : {}}", Some(Kind::TensixLaunch)),
             ("# two waves\nagent a,b\n", Some(Kind::TextTrace)),
             ("TTHOST\r\n", Some(Kind::TensixRecording)),

@@ -44,8 +44,11 @@ impl<'a> InputFile<'a> {
 
     /// Reads it as text, within the limits of its kind.
     pub fn text(&self, kind: Kind) -> Result<String, Error> {
-        let read =
-            if kind.has_short_lines() { trace_sim::file::read_lines } else { trace_sim::file::read_text };
+        let read = if kind.has_short_lines() {
+            trace_sim::file::read_lines
+        } else {
+            trace_sim::file::read_text
+        };
         read(self.content(), kind.most_bytes())
     }
 }
@@ -55,11 +58,15 @@ fn copy_of(mut pipe: impl Read) -> io::Result<NamedTempFile> {
     pipe.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     // An endless device is refused on its first bytes, or else at the limit of its kind.
     let rest = pipe.take(detect::by_content(&head).map_or(0, Kind::most_bytes));
-    let copy =
-        NamedTempFile::new().and_then(|mut copy| io::copy(&mut head.chain(rest), &mut copy).map(|_| copy));
+    let copy = NamedTempFile::new()
+        .and_then(|mut copy| io::copy(&mut head.chain(rest), &mut copy).map(|_| copy));
     copy.map_err(|error| {
-        let (folder, problem) = (std::env::temp_dir(), describe_io_error(&error));
-        io::Error::other(format!("copying it to a temporary file in {}: {problem}", folder.display()))
+        let folder = std::env::temp_dir();
+        let problem = describe_io_error(&error);
+        io::Error::other(format!(
+            "copying it to a temporary file in {}: {problem}",
+            folder.display()
+        ))
     })
 }
 
@@ -78,7 +85,11 @@ pub(crate) fn in_any_case(path: &Path) -> Option<PathBuf> {
     if path.exists() {
         return Some(path.into());
     }
-    let (wanted, entries) = (path.file_name()?, Path::new(".").join(path.parent()?).read_dir().ok()?);
+    let wanted = path.file_name()?;
+    let entries = Path::new(".").join(path.parent()?).read_dir().ok()?;
     let names = entries.flatten().map(|entry| entry.file_name());
-    names.filter(|name| name.eq_ignore_ascii_case(wanted)).min().map(|name| path.with_file_name(name))
+    names
+        .filter(|name| name.eq_ignore_ascii_case(wanted))
+        .min()
+        .map(|name| path.with_file_name(name))
 }

@@ -30,12 +30,16 @@ impl Groups {
         let ranges = match self {
             Self::Listed(ranges) => ranges.clone(),
             // Uneven steps, so that the groups between differ along every axis of a square grid.
-            Self::Sample if count > FEW => return Ok(vec![0, 1, count / 3 + 1, count / 3 * 2 + 1, last]),
+            Self::Sample if count > FEW => {
+                return Ok(vec![0, 1, count / 3 + 1, count / 3 * 2 + 1, last]);
+            }
             _ => vec![0..=last],
         };
         if let Some(range) = ranges.iter().find(|range| *range.end() >= count) {
-            let problem =
-                format!("there is no group {}; the launch has {count}, counted from 0", range.end());
+            let problem = format!(
+                "there is no group {}; the launch has {count}, counted from 0",
+                range.end()
+            );
             return Err(Error::new(problem));
         }
         let mut chosen: Vec<u64> = ranges.into_iter().flatten().take(MOST as usize + 1).collect();
@@ -56,7 +60,8 @@ impl FromStr for Groups {
     fn from_str(text: &str) -> Result<Self, Error> {
         let range = |item: &str| {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
-            Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
+            Some(first.trim().parse().ok()?..=last.trim().parse().ok()?)
+                .filter(|range| !range.is_empty())
         };
         match text.trim().to_ascii_lowercase().as_str() {
             "all" => Some(Self::All),

@@ -53,7 +53,8 @@ pub fn launch_file(launch: &Launch) -> String {
         ("shared_bytes", json!(shared_bytes)),
         ("assumptions", json!(assumptions)),
     ];
-    let fields: String = fields.iter().map(|(key, value)| format!("  \"{key}\": {value},\n")).collect();
+    let fields: String =
+        fields.iter().map(|(key, value)| format!("  \"{key}\": {value},\n")).collect();
     format!("{{\n{fields}  \"args\": [\n{}\n  ]\n}}\n", args.join(",\n"))
 }
 
@@ -90,20 +91,23 @@ fn with_buffer(mut json: Json, buffer: &Buffer) -> Json {
     json
 }
 
-/// Runs an instrumented kernel on the first NVIDIA GPU, until it ends, `timeout` passes or `stop` is set.
-/// Returns its buffer, and a sentence on how it ended unless it finished.
+/// Runs an instrumented kernel on the first NVIDIA GPU, until it ends, `timeout` passes or `stop`
+/// is set. Returns its buffer, and a sentence on how it ended unless it finished.
 pub fn record_on_gpu(
     kernel: &Instrumented,
     timeout: Duration,
     stop: &AtomicBool,
 ) -> Result<(Dumps, Option<String>), Error> {
     let recording = trace_cuda::run(&kernel.ptx, &kernel.launch, kernel.parameter, timeout, stop)?;
-    let (mut dump, mut manifest) = (recording.dump, kernel.manifest.clone());
+    let mut dump = recording.dump;
+    let mut manifest = kernel.manifest.clone();
     let ending = match &recording.end {
         End::Finished => None,
         End::Hung => Some("the kernel has not ended, and has stopped recording".to_owned()),
         End::Failed(error) => Some(format!("the kernel failed with {error}")),
-        _ => Some("the kernel was still running when its time was up; raise `--timeout`".to_owned()),
+        _ => {
+            Some("the kernel was still running when its time was up; raise `--timeout`".to_owned())
+        }
     };
     let Ok(mut layout) = Layout::parse(&dump) else {
         let ending = ending.map(|ending| format!("; {ending}")).unwrap_or_default();
@@ -126,27 +130,32 @@ pub fn record_on_gpu(
             .try_for_each(|part| file.write_all(part))?;
         Ok(file)
     };
-    let file =
-        save().map_err(|error| Error::new(format!("cannot keep the dump: {}", describe_io_error(&error))))?;
+    let file = save().map_err(|error| {
+        Error::new(format!("cannot keep the dump: {}", describe_io_error(&error)))
+    })?;
     Ok((Dumps::open(&[file.path()], None)?, ending))
 }
 
-/// Ends the ring of each warp that has not exited with an `unknown` entry, so that no wait counts as stuck.
+/// Ends the ring of each warp that has not exited with an `unknown` entry, so that no wait counts
+/// as stuck.
 fn interrupt(dump: &mut [u8], layout: &Layout, site: u32) {
     let rings = (0..layout.groups)
         .flat_map(|group| (0..layout.domains * layout.agents).map(move |ring| (group, ring)));
     for (group, ring) in rings {
         let agent = ring % layout.agents;
         let ring = &mut dump[layout.ring_offset(group, ring / layout.agents, agent) as usize..];
-        let (cursor, exited) = (number(&ring[..8]), number(&ring[8..12]));
+        let cursor = number(&ring[..8]);
+        let exited = number(&ring[8..12]);
         let lanes = if layout.threads == 0 {
             layout.lanes
         } else {
             layout.lanes.min(layout.threads - agent * layout.lanes)
         };
         if exited.count_ones() < lanes {
-            let (slot, lap) = (cursor % u64::from(layout.capacity), cursor / u64::from(layout.capacity));
-            let record = [first_word(kind::UNKNOWN, 0, 0, lap as u8), site, 0, 0].map(u32::to_le_bytes);
+            let slot = cursor % u64::from(layout.capacity);
+            let lap = cursor / u64::from(layout.capacity);
+            let record =
+                [first_word(kind::UNKNOWN, 0, 0, lap as u8), site, 0, 0].map(u32::to_le_bytes);
             ring[(1 + layout.tallies as usize + slot as usize) * RECORD_BYTES..][..RECORD_BYTES]
                 .copy_from_slice(record.as_flattened());
             ring[..8].copy_from_slice(&cursor.wrapping_add(1).to_le_bytes());

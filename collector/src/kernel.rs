@@ -24,8 +24,14 @@ impl Kernel {
         Input::Kernel(Self { simulator, label: None, groups_are_alike: false })
     }
 
-    /// Finds the launch of a kernel in assembly text, and passes the text, its path and the launch to `load`.
-    pub(crate) fn gpu(text: &str, path: &Path, options: &LaunchOptions, load: Load) -> Result<Input, Error> {
+    /// Finds the launch of a kernel in assembly text, and passes the text, its path and the launch
+    /// to `load`.
+    pub(crate) fn gpu(
+        text: &str,
+        path: &Path,
+        options: &LaunchOptions,
+        load: Load,
+    ) -> Result<Input, Error> {
         let launch = launch::find(path, options)?;
         let simulator = load(text, path, &launch)?;
         Ok(Input::Kernel(Self { simulator, label: launch.label, groups_are_alike: true }))
@@ -45,26 +51,35 @@ impl Kernel {
 
     /// The numbers of the chosen groups.
     pub fn groups(&self, choice: &Groups) -> Result<Vec<u64>, Error> {
-        let choice = if *choice == Groups::Sample && !self.groups_are_alike { &Groups::All } else { choice };
+        let choice =
+            if *choice == Groups::Sample && !self.groups_are_alike { &Groups::All } else { choice };
         choice.choose(self.simulator.group_count())
     }
 
-    /// Runs some of the [`groups`](Self::groups) and writes a whole container to `out`. Returns whether
-    /// another schedule could record other events even if nothing races.
+    /// Runs some of the [`groups`](Self::groups) and writes a whole container to `out`. Returns
+    /// whether another schedule could record other events even if nothing races.
     pub fn record(&self, groups: &[u64], run: &Run, out: impl Write) -> io::Result<bool> {
         let mut writer = TraceWriter::new(out, &self.header(run))?;
         let mut schedule_mattered = false;
         for &group in groups {
-            schedule_mattered |= self.simulator.run_group(group, run, &mut writer)?.schedule_mattered;
+            schedule_mattered |=
+                self.simulator.run_group(group, run, &mut writer)?.schedule_mattered;
         }
         writer.finish()?;
         Ok(schedule_mattered)
     }
 
-    /// Records as [`record`](Self::record) does. Returns a dump of the debug buffers that the kernel
-    /// has itself recorded into, as they stand when it ends or hangs; it is empty if there are none.
-    pub fn record_with_buffers(&self, groups: &[u64], run: &Run, out: impl Write) -> io::Result<Vec<u8>> {
-        let (mut writer, mut dump) = (TraceWriter::new(out, &self.header(run))?, Vec::new());
+    /// Records as [`record`](Self::record) does. Returns a dump of the debug buffers that the
+    /// kernel has itself recorded into, as they stand when it ends or hangs; it is empty if there
+    /// are none.
+    pub fn record_with_buffers(
+        &self,
+        groups: &[u64],
+        run: &Run,
+        out: impl Write,
+    ) -> io::Result<Vec<u8>> {
+        let mut writer = TraceWriter::new(out, &self.header(run))?;
+        let mut dump = Vec::new();
         for &group in groups {
             self.simulator.run_group_for_buffer(group, run, &mut writer, &mut dump)?;
         }

@@ -1,4 +1,5 @@
-//! Finds out how a GPU kernel is launched: from options, else its launch file, else Triton's metadata.
+//! Finds out how a GPU kernel is launched: from options, else its launch file, else Triton's
+//! metadata.
 //!
 //! What none of them says, the simulator assumes and lists in the trace's header.
 
@@ -27,7 +28,8 @@ pub struct LaunchOptions {
     pub shared_bytes: Option<u32>,
     /// Values of scalar arguments, each with its name or its position from 0.
     pub arguments: Vec<(String, String)>,
-    /// The step limit of the runs to come, if not the default. Opening a Tensix program runs it once.
+    /// The step limit of the runs to come, if not the default. Opening a Tensix program runs it
+    /// once.
     pub step_limit: Option<u64>,
 }
 
@@ -38,7 +40,8 @@ pub(crate) fn find(kernel: &Path, options: &LaunchOptions) -> Result<LaunchFile,
     };
     let mut launch = match options.file.clone().or_else(|| file_beside(kernel)) {
         Some(path) => stated(LaunchFile::read(&path)?),
-        None => triton::launch(kernel, &options.arguments)?.unwrap_or_else(|| stated(LaunchFile::default())),
+        None => triton::launch(kernel, &options.arguments)?
+            .unwrap_or_else(|| stated(LaunchFile::default())),
     };
     launch.kernel = options.kernel.clone().or(launch.kernel);
     launch.grid = options.grid.or(launch.grid);

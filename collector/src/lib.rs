@@ -65,7 +65,10 @@ pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Inpu
             Kind::WatcherLog => trace(Ok(watcher::read(&file.text(kind)?)?)),
             Kind::TensixLaunch | Kind::TensixRecording => {
                 let step_limit = options.step_limit.unwrap_or(Run::STEP_LIMIT);
-                Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(file.content(), step_limit)?)))
+                Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(
+                    file.content(),
+                    step_limit,
+                )?)))
             }
         }
     };

@@ -1,7 +1,7 @@
 //! The launch of a kernel in Triton's cache, from the metadata and the IR beside it.
 //!
-//! The cache holds the block, the shared memory and the arguments' names and types. It holds no grid,
-//! value or size, so those are assumed, and the launch says so.
+//! The cache holds the block, the shared memory and the arguments' names and types. It holds no
+//! grid, value or size, so those are assumed, and the launch says so.
 
 use std::path::Path;
 
@@ -46,26 +46,36 @@ struct Descriptor {
     block_size: Vec<u32>,
 }
 
-/// The launch, if `kernel` lies in a cache. A cache holds many kernels, so `values` may name arguments
-/// that this one lacks.
-pub(crate) fn launch(kernel: &Path, values: &[(String, String)]) -> Result<Option<LaunchFile>, Error> {
+/// The launch, if `kernel` lies in a cache. A cache holds many kernels, so `values` may name
+/// arguments that this one lacks.
+pub(crate) fn launch(
+    kernel: &Path,
+    values: &[(String, String)],
+) -> Result<Option<LaunchFile>, Error> {
     let path = kernel.with_extension("json");
     // Gluon kernels start at the GPU dialect.
-    let ir_path =
-        ["ttir", "ttgir"].map(|ending| kernel.with_extension(ending)).into_iter().find(|it| it.is_file());
+    let ir_path = ["ttir", "ttgir"]
+        .map(|ending| kernel.with_extension(ending))
+        .into_iter()
+        .find(|it| it.is_file());
     let Some(ir_path) = ir_path.filter(|_| path.is_file()) else { return Ok(None) };
     let metadata: Metadata =
         trace_sim::from_json(&read_text(&path, LARGEST_FILE)?).map_err(|e| e.in_file(&path))?;
     let ir = read_text(&ir_path, LARGEST_FILE)?;
-    let parameters =
-        parameters(&ir).ok_or_else(|| Error::new("it has no `tt.func public` line").in_file(&ir_path))?;
+    let parameters = parameters(&ir)
+        .ok_or_else(|| Error::new("it has no `tt.func public` line").in_file(&ir_path))?;
     metadata.launch(&parameters, values).map(Some).map_err(|error| error.in_file(&ir_path))
 }
 
 impl Metadata {
-    fn launch(&self, parameters: &[(&str, &str)], values: &[(String, String)]) -> Result<LaunchFile, Error> {
+    fn launch(
+        &self,
+        parameters: &[(&str, &str)],
+        values: &[(String, String)],
+    ) -> Result<LaunchFile, Error> {
         let mut launch = LaunchFile::default();
-        let (mut args, mut assumed) = (Vec::new(), Vec::new());
+        let mut args = Vec::new();
+        let mut assumed = Vec::new();
         let mut descriptors = self.tensordesc_meta.iter().flatten();
         for (index, &(name, kind)) in parameters.iter().enumerate() {
             let given = values.iter().rfind(|(key, _)| key == name || key.parse() == Ok(index));
@@ -97,12 +107,15 @@ impl Metadata {
     }
 
     fn label(&self) -> String {
-        let options = [("num_stages", self.num_stages), ("num_ctas", self.num_ctas.filter(|&ctas| ctas > 1))];
-        let others = options.iter().filter_map(|(name, value)| Some(format!(", {name}={}", (*value)?)));
+        let options =
+            [("num_stages", self.num_stages), ("num_ctas", self.num_ctas.filter(|&ctas| ctas > 1))];
+        let others =
+            options.iter().filter_map(|(name, value)| Some(format!(", {name}={}", (*value)?)));
         format!("num_warps={}{}", self.num_warps, others.collect::<String>())
     }
 
-    /// The pointers that Triton appends. AMD's metadata names them later than its kernels took them.
+    /// The pointers that Triton appends. AMD's metadata names them later than its kernels took
+    /// them.
     fn scratch(&self) -> impl Iterator<Item = Json> {
         let global = self.global_scratch_size.or(self.triton_version.as_ref().map(|_| 0));
         let sizes = [("global_scratch", global), ("profile_scratch", self.profile_scratch_size)];
@@ -113,13 +126,18 @@ impl Metadata {
 }
 
 /// An entry of a launch file's `args` for a parameter of the IR.
-fn argument<'a>(name: &str, kind: &str, descriptors: &mut impl Iterator<Item = &'a Descriptor>) -> Json {
+fn argument<'a>(
+    name: &str,
+    kind: &str,
+    descriptors: &mut impl Iterator<Item = &'a Descriptor>,
+) -> Json {
     if kind.starts_with("!tt.ptr") {
         return json!({"name": name, "type": "ptr", "bytes": ASSUMED_BYTES});
     }
     if let Some(descriptor) = kind.contains("tensordesc").then(|| descriptors.next()).flatten() {
         let rank = descriptor.block_size.len() as u32;
-        let strides: Vec<u64> = (0..rank).rev().map(|inner| ASSUMED_INTEGER.saturating_pow(inner)).collect();
+        let strides: Vec<u64> =
+            (0..rank).rev().map(|inner| ASSUMED_INTEGER.saturating_pow(inner)).collect();
         return json!({
             "name": name, "type": "tensormap", "bytes": ASSUMED_BYTES,
             "shape": vec![ASSUMED_INTEGER; rank as usize], "strides": strides, "box": descriptor.block_size,
@@ -135,7 +153,11 @@ fn argument<'a>(name: &str, kind: &str, descriptors: &mut impl Iterator<Item = &
 fn parameters(ir: &str) -> Option<Vec<(&str, &str)>> {
     let line = ir.lines().find_map(|line| line.trim_start().strip_prefix("tt.func public"))?;
     let items = line.split('%').skip(1).filter_map(|item| item.split_once(": "));
-    Some(items.map(|(name, rest)| (name, rest.split([' ', ',', ')']).next().unwrap_or(rest))).collect())
+    Some(
+        items
+            .map(|(name, rest)| (name, rest.split([' ', ',', ')']).next().unwrap_or(rest)))
+            .collect(),
+    )
 }
 
 #[cfg(test)]

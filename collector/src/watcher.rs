@@ -1,7 +1,8 @@
 //! Reads tt-metal's `watcher.log` for a first diagnosis of a hang.
 //!
-//! A dump shows each core's last waypoint and no events, so it cannot prove a hang or rule out a race.
-//! The trace is therefore empty, and the diagnosis stands among the reasons why it is incomplete.
+//! A dump shows each core's last waypoint and no events, so it cannot prove a hang or rule out a
+//! race. The trace is therefore empty, and the diagnosis stands among the reasons why it is
+//! incomplete.
 
 use std::collections::BTreeMap;
 
@@ -64,9 +65,13 @@ pub(crate) fn read(text: &str) -> Result<MemoryTrace, Error> {
     let last = last.ok_or_else(|| Error::new("the watcher log has no complete dump"))?;
     let mut header = Header::new("tt-metal watcher");
     header.gaps = diagnose(&dumps[last], last.checked_sub(1).map(|before| &dumps[before]));
-    header.unchecked.push("races, Tensix semaphores and history; `trace-analyze record` gets those".into());
+    header
+        .unchecked
+        .push("races, Tensix semaphores and history; `trace-analyze record` gets those".into());
     let mut trace = MemoryTrace::new(header);
-    GroupWriter::new(&mut trace, Group::new("the last dump")).finish().expect("an empty group is valid");
+    GroupWriter::new(&mut trace, Group::new("the last dump"))
+        .finish()
+        .expect("an empty group is valid");
     Ok(trace)
 }
 
@@ -74,7 +79,8 @@ fn parse(text: &str) -> Result<Vec<Dump<'_>>, Error> {
     let mut dumps: Vec<Dump> = Vec::new();
     let mut lines = (1..).zip(text.lines().map(str::trim)).peekable();
     while let Some((number, line)) = lines.next() {
-        if let Some(title) = line.strip_prefix("Dump ").filter(|title| !title.contains("completed")) {
+        if let Some(title) = line.strip_prefix("Dump ").filter(|title| !title.contains("completed"))
+        {
             dumps.push(Dump { title, ..Dump::default() });
         }
         let Some(dump) = dumps.last_mut() else { continue };
@@ -84,14 +90,18 @@ fn parse(text: &str) -> Result<Vec<Dump<'_>>, Error> {
             dump.faults.push(line);
         } else if line.starts_with("Device ") && line.contains(" rmsg:") && lines.peek().is_some() {
             let wrong = || Error::at(number, 1, "expected a core, its waypoints, and then `rmsg:`");
-            dump.tiles
-                .extend(Some(parse_tile(line).ok_or_else(wrong)?).filter(|_| line.contains(" worker ")));
+            dump.tiles.extend(
+                Some(parse_tile(line).ok_or_else(wrong)?).filter(|_| line.contains(" worker ")),
+            );
             dump.tiles.pop_if(|tile| !tile.running.contains(&true) && tile.buffers.is_empty());
-        } else if let (Some(ids), Some(tile)) = (line.strip_prefix("k_ids:"), dump.tiles.last_mut()) {
+        } else if let (Some(ids), Some(tile)) = (line.strip_prefix("k_ids:"), dump.tiles.last_mut())
+        {
             if tile.kernel_ids.is_empty() {
                 tile.kernel_ids = ids.split('|').map(str::trim).collect();
             }
-        } else if let Some((id, path)) = line.strip_prefix("k_id[").and_then(|rest| rest.split_once("]:")) {
+        } else if let Some((id, path)) =
+            line.strip_prefix("k_id[").and_then(|rest| rest.split_once("]:"))
+        {
             dump.kernels.insert(id.trim(), path.trim());
         }
     }
@@ -102,7 +112,8 @@ fn numbers(text: &str) -> impl Iterator<Item = u32> {
     text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok())
 }
 
-/// Reads `Device 0 worker core(x= 0,y= 0) virtual(x=18,y=18): CWFW, W, ... rmsg:H1G|BNT ... smsg:DDDG`.
+/// Reads `Device 0 worker core(x= 0,y= 0) virtual(x=18,y=18): CWFW, W, ... rmsg:H1G|BNT ...
+/// smsg:DDDG`.
 fn parse_tile(line: &str) -> Option<Tile<'_>> {
     let (place, rest) = line.split_once("):")?;
     let (waypoints, messages) = rest.split_once("rmsg:")?;
@@ -114,8 +125,10 @@ fn parse_tile(line: &str) -> Option<Tile<'_>> {
     let (run, enabled) = messages.split_once('|')?;
     let others = messages.split_once("smsg:").and_then(|(_, rest)| rest.split_whitespace().next());
     let brisc = run.ends_with('G') && enabled.starts_with('B');
-    let running =
-        [brisc].into_iter().chain(others.unwrap_or_default().chars().map(|state| state == 'G')).collect();
+    let running = [brisc]
+        .into_iter()
+        .chain(others.unwrap_or_default().chars().map(|state| state == 'G'))
+        .collect();
     let counts = |text| {
         let mut numbers = numbers(text);
         Some((numbers.next()?, numbers.next()?, numbers.next()?))
@@ -133,7 +146,8 @@ fn parse_tile(line: &str) -> Option<Tile<'_>> {
 impl Tile<'_> {
     /// What a core is doing, unless it has finished its kernel.
     fn state(&self, core: usize) -> Option<String> {
-        let waypoint = *self.waypoints.get(core).filter(|_| self.running.get(core) == Some(&true))?;
+        let waypoint =
+            *self.waypoints.get(core).filter(|_| self.running.get(core) == Some(&true))?;
         let call = WAITS.iter().find(|(known, _)| *known == waypoint);
         Some(match (call, waypoint, core) {
             (Some((_, call)), ..) => format!("waits in {call} ({waypoint})"),
@@ -143,10 +157,14 @@ impl Tile<'_> {
                 .into(),
             _ if waypoint.ends_with('W') => format!("waits at {waypoint}"),
             (.., 2) => {
-                format!("is past {waypoint}, and may be in cb_wait_front, which shows no waypoint here")
+                format!(
+                    "is past {waypoint}, and may be in cb_wait_front, which shows no waypoint here"
+                )
             }
             (.., 4) => {
-                format!("is past {waypoint}, and may be in cb_reserve_back, which shows no waypoint here")
+                format!(
+                    "is past {waypoint}, and may be in cb_reserve_back, which shows no waypoint here"
+                )
             }
             _ => format!("is past {waypoint}"),
         })
@@ -154,34 +172,43 @@ impl Tile<'_> {
 
     /// The running core that is furthest upstream and is not held up from downstream.
     fn suspect(&self) -> Option<usize> {
-        PIPELINE.into_iter().find(|&core| self.state(core).is_some() && self.waypoints[core] != RESERVE)
+        PIPELINE
+            .into_iter()
+            .find(|&core| self.state(core).is_some() && self.waypoints[core] != RESERVE)
     }
 }
 
 fn diagnose(dump: &Dump, before: Option<&Dump>) -> Vec<String> {
-    // Suspects sort first, then buffers, then the other cores. Tiles in the same state share a line.
+    // Suspects sort first, then buffers, then the other cores. Tiles in the same state share a
+    // line.
     let mut facts: BTreeMap<(usize, String), Vec<&str>> = BTreeMap::new();
     for tile in &dump.tiles {
         for (stage, core) in PIPELINE.into_iter().enumerate() {
             let Some(state) = tile.state(core) else { continue };
             let kernel = tile.kernel_ids.get(core).and_then(|id| dump.kernels.get(id));
             let kernel = kernel.map(|path| format!(" in {path}")).unwrap_or_default();
-            let (rank, lead) =
-                if tile.suspect() == Some(core) { (0, "look here first: ") } else { (2 + stage, "") };
+            let (rank, lead) = if tile.suspect() == Some(core) {
+                (0, "look here first: ")
+            } else {
+                (2 + stage, "")
+            };
             facts
                 .entry((rank, format!("{lead}{}{kernel} {state}", CORES[core])))
                 .or_default()
                 .push(&tile.name);
         }
         for (number, received, acked) in &tile.buffers {
-            let fact =
-                format!("circular buffer {number} is unequal: {received} pages pushed, {acked} popped");
+            let fact = format!(
+                "circular buffer {number} is unequal: {received} pages pushed, {acked} popped"
+            );
             facts.entry((1, fact)).or_default().push(&tile.name);
         }
     }
     let mut lines = vec![summary(dump, before)];
     lines.extend(dump.faults.iter().map(|fault| format!("the watcher says: {fault}")));
-    lines.extend(facts.into_iter().map(|((_, fact), tiles)| format!("{}: {fact}", tile_list(&tiles))));
+    lines.extend(
+        facts.into_iter().map(|((_, fact), tiles)| format!("{}: {fact}", tile_list(&tiles))),
+    );
     lines
 }
 
@@ -204,6 +231,8 @@ fn tile_list(tiles: &[&str]) -> String {
     match tiles.len() {
         1 => format!("tile {}", tiles[0]),
         ..=TILES_NAMED => format!("tiles {}", tiles.join(", ")),
-        count => format!("tiles {} and {} more", tiles[..TILES_NAMED].join(", "), count - TILES_NAMED),
+        count => {
+            format!("tiles {} and {} more", tiles[..TILES_NAMED].join(", "), count - TILES_NAMED)
+        }
     }
 }

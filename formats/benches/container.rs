@@ -29,14 +29,16 @@ fn main() {
     for (name, workload, rounds) in workloads {
         let mut events = 0;
         let write = best_ms(|| {
-            let mut file = TraceWriter::create(&path, &Header::new("benchmark")).expect("a new file");
+            let mut file =
+                TraceWriter::create(&path, &Header::new("benchmark")).expect("a new file");
             let mut writer = GroupWriter::new(&mut file, tables());
             events = workload(&mut writer, rounds);
             writer.finish().and_then(|()| file.commit()).expect("room on the disk");
         });
         // Writing 5 here makes Linux forget the peak so far.
         let _ = std::fs::write("/proc/self/clear_refs", "5");
-        let decode = best_ms(|| assert_eq!(decode(&TraceFile::open(&path).expect("our file")), events));
+        let decode =
+            best_ms(|| assert_eq!(decode(&TraceFile::open(&path).expect("our file")), events));
         let size = path.metadata().expect("our file").len() as f64 / events as f64;
         println!(
             "{name:26}{events:12}{size:12.3}{write:10.1}{decode:11.1}{:>14}",
@@ -77,15 +79,20 @@ fn tables() -> Group {
     group
 }
 
-/// For each tile and wave, 64 accesses and 10 events. Of every 256 accesses, `dropped` are left out.
+/// For each tile and wave, 64 accesses and 10 events. Of every 256 accesses, `dropped` are left
+/// out.
 fn gemm(writer: &mut GroupWriter, tiles: u32, dropped: u8) -> u64 {
-    let footprint: Footprint = (0..64).map(|lane| Span::new(lane, u32::from(lane) * 16, 16)).collect();
-    let access =
-        |site| Access::new(SiteId(site), AccessKind::Read, MemoryId(0), site * 1024, footprint.clone());
+    let footprint: Footprint =
+        (0..64).map(|lane| Span::new(lane, u32::from(lane) * 16, 16)).collect();
+    let access = |site| {
+        Access::new(SiteId(site), AccessKind::Read, MemoryId(0), site * 1024, footprint.clone())
+    };
     let waves = || (0..WAVES).map(AgentId);
-    let ids: Vec<Vec<_>> =
-        waves().map(|wave| (0..64).map(|site| writer.define(wave, access(site))).collect()).collect();
-    let (mut random, mut events) = (fastrand::Rng::with_seed(1), 0);
+    let ids: Vec<Vec<_>> = waves()
+        .map(|wave| (0..64).map(|site| writer.define(wave, access(site))).collect())
+        .collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut events = 0;
     for (wave, ids) in (0..tiles).flat_map(|_| waves().zip(&ids)) {
         for (site, run) in (64..).map(SiteId).zip(ids.chunks(13)) {
             for &id in run.iter().filter(|_| dropped == 0 || random.u8(..) >= dropped) {
@@ -102,8 +109,11 @@ fn gemm(writer: &mut GroupWriter, tiles: u32, dropped: u8) -> u64 {
 
 fn timings(writer: &mut GroupWriter, rounds: u32) -> u64 {
     let mut random = fastrand::Rng::with_seed(1);
-    for (round, wave) in (0..rounds).flat_map(|round| (0..WAVES).map(move |wave| (round, AgentId(wave)))) {
-        let (site, early) = (SiteId(64 + round % 5), random.u64(..16));
+    for (round, wave) in
+        (0..rounds).flat_map(|round| (0..WAVES).map(move |wave| (round, AgentId(wave))))
+    {
+        let site = SiteId(64 + round % 5);
+        let early = random.u64(..16);
         writer.timing(Timing::new(
             wave,
             site,
@@ -119,7 +129,8 @@ fn scatter(writer: &mut GroupWriter, rounds: u32) -> u64 {
     let mut random = fastrand::Rng::with_seed(1);
     for wave in (0..rounds).flat_map(|_| (0..WAVES).map(AgentId)) {
         let footprint = (0..64).map(|lane| Span::new(lane, random.u32(..1 << 14) * 4, 4)).collect();
-        let id = writer.define(wave, Access::new(SiteId(0), AccessKind::Read, MemoryId(0), 0, footprint));
+        let id = writer
+            .define(wave, Access::new(SiteId(0), AccessKind::Read, MemoryId(0), 0, footprint));
         writer.access(wave, id);
     }
     u64::from(rounds * WAVES)

@@ -68,7 +68,9 @@ impl Batch {
     pub fn next_step(&mut self) -> Result<Option<Step<'_>>, &'static str> {
         const CUT: &str = "a batch ends inside a step";
         const UNDECLARED: &str = "a step names an event that its batch does not hold";
-        let Some((&head, rest)) = self.words[self.position..].split_first() else { return Ok(None) };
+        let Some((&head, rest)) = self.words[self.position..].split_first() else {
+            return Ok(None);
+        };
         let number = (head & NUMBER) as usize;
         let (step, operands) = match head >> TAG_SHIFT {
             RUN => (Step::Accesses(rest.get(..number).ok_or(CUT)?), number),
@@ -179,7 +181,9 @@ impl BatchBuilder {
         match ticket {
             None => self.batch.words.push(EVENT << TAG_SHIFT | *index),
             Some(ticket) => {
-                self.batch.words.extend([TICKETED << TAG_SHIFT | *index, ticket.wrapping_sub(*last_ticket)]);
+                self.batch
+                    .words
+                    .extend([TICKETED << TAG_SHIFT | *index, ticket.wrapping_sub(*last_ticket)]);
                 *last_ticket = ticket;
             }
         }

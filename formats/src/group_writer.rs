@@ -1,4 +1,5 @@
-//! The producer's side of one group: interns accesses, numbers tickets and cuts streams into batches.
+//! The producer's side of one group: interns accesses, numbers tickets and cuts streams into
+//! batches.
 
 use std::io;
 
@@ -8,12 +9,13 @@ use crate::batch::BatchBuilder;
 use crate::{Access, AccessId, AgentId, Digest, Event, Group, Object, ObjectId, Queue, QueueId};
 use crate::{Sink, Site, SiteId, TextId, Timing};
 
-/// The words that all open batches of a group may hold together. A reader holds as many, and they should
-/// fit its cache.
+/// The words that all open batches of a group may hold together. A reader holds as many, and they
+/// should fit its cache.
 const GROUP_WORDS: usize = 1 << 17;
 /// The least and the most words at which one batch is cut.
 const BATCH_WORDS: (usize, usize) = (1 << 11, 1 << 16);
-/// The size of its definitions, in spans, at which a stream forgets them. It bounds a reader's memory.
+/// The size of its definitions, in spans, at which a stream forgets them. It bounds a reader's
+/// memory.
 const DEFINED_SPANS: usize = 1 << 18;
 /// What a definition counts for besides its spans. It keeps ids within `limits::DEFINITIONS`.
 const DEFINITION_OVERHEAD: usize = 8;
@@ -44,10 +46,19 @@ struct StreamState {
 impl<'a> GroupWriter<'a> {
     /// Begins a group, which must have all its agents and memories.
     pub fn new(sink: &'a mut dyn Sink, group: Group) -> Self {
-        let status = group.validate().map_err(io::Error::other).and_then(|()| sink.begin_group(&group));
+        let status =
+            group.validate().map_err(io::Error::other).and_then(|()| sink.begin_group(&group));
         let streams: Vec<_> = group.agents.iter().map(|_| StreamState::default()).collect();
         let batch_words = (GROUP_WORDS / streams.len().max(1)).clamp(BATCH_WORDS.0, BATCH_WORDS.1);
-        Self { sink, group, streams, batch_words, next_tickets: Vec::new(), timings: Vec::new(), status }
+        Self {
+            sink,
+            group,
+            streams,
+            batch_words,
+            next_tickets: Vec::new(),
+            timings: Vec::new(),
+            status,
+        }
     }
 
     /// The tables so far.
@@ -131,7 +142,8 @@ impl<'a> GroupWriter<'a> {
         self.event_with_ticket(agent, event, ticket);
     }
 
-    /// Records an event with a ticket of the producer's own. An object's tickets count from 0 with no hole.
+    /// Records an event with a ticket of the producer's own. An object's tickets count from 0 with
+    /// no hole.
     pub fn event_with_ticket(&mut self, agent: AgentId, event: &Event, ticket: Option<u32>) {
         self.streams[agent.index()].builder.event(event, ticket);
         self.cut_at(agent, self.batch_words);

@@ -14,7 +14,8 @@ const FIRST_BYTES: u64 = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Form {
-    /// The binary container, compressed or not. Any zstd stream is taken for one until it is opened.
+    /// The binary container, compressed or not. Any zstd stream is taken for one until it is
+    /// opened.
     Container,
     /// The text form.
     Text,
@@ -57,7 +58,10 @@ pub(crate) fn refusal(bytes: &[u8]) -> ReadError {
     ReadError::NotATrace(match sniff(bytes) {
         _ if bytes.is_empty() => "the file is empty".into(),
         Some(_) => "this is the text form of a trace, not the binary one".into(),
-        None => "this is not a trace: it starts with neither a zstd frame nor a line of the text form".into(),
+        None => {
+            "this is not a trace: it starts with neither a zstd frame nor a line of the text form"
+                .into()
+        }
     })
 }
 
@@ -72,7 +76,8 @@ pub(crate) fn load(path: &Path) -> Result<Storage, ReadError> {
     is_plain.then(|| Storage::map(&file).ok()).flatten().map_or_else(|| spill(&mut file), Ok)
 }
 
-/// All that `reader` holds, or only its start if that is no trace, so that an endless input is refused too.
+/// All that `reader` holds, or only its start if that is no trace, so that an endless input is
+/// refused too.
 pub(crate) fn spill(reader: &mut dyn Read) -> Result<Storage, ReadError> {
     let mut start = Vec::new();
     reader.take(FIRST_BYTES).read_to_end(&mut start).map_err(io_error)?;

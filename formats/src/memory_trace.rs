@@ -29,7 +29,9 @@ impl MemoryTrace {
     }
 
     fn stored(&self, group: usize) -> Result<&StoredGroup, ReadError> {
-        self.groups.get(group).ok_or_else(|| ReadError::Io(format!("the trace has no group {group}")))
+        self.groups
+            .get(group)
+            .ok_or_else(|| ReadError::Io(format!("the trace has no group {group}")))
     }
 }
 

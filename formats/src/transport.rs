@@ -4,7 +4,8 @@ use std::io;
 
 use crate::{AgentId, Batch, Group, Header, Timing};
 
-/// Receives a trace, one group after another. Producers reach it through a [`GroupWriter`](crate::GroupWriter).
+/// Receives a trace, one group after another. Producers reach it through a
+/// [`GroupWriter`](crate::GroupWriter).
 ///
 /// Every call gets the group's tables as they stand. They only grow.
 pub trait Sink {
@@ -72,7 +73,8 @@ pub enum ReadError {
     },
 }
 
-/// Passes every group of `source` to `sink`. It fails on a damaged source, whose copy would pass for whole.
+/// Passes every group of `source` to `sink`. It fails on a damaged source, whose copy would pass
+/// for whole.
 pub fn copy(source: &dyn Source, sink: &mut dyn Sink) -> io::Result<()> {
     let invalid = |error: ReadError| io::Error::new(io::ErrorKind::InvalidData, error);
     source.damage().first().map_or(Ok(()), |fault| Err(invalid(fault.clone())))?;

@@ -1,4 +1,5 @@
-//! A launch file for a fixed kernel or fixed Tensix programs, and after a zero byte the value of an option.
+//! A launch file for a fixed kernel or fixed Tensix programs, and after a zero byte the value of an
+//! option.
 #![no_main]
 
 use trace_check::stalls::Limit;
@@ -11,13 +12,22 @@ const PROGRAM: &[u8] = include_bytes!("../../samples/tensix/elf/fpu_sfpu.trisc1.
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (launch, value) = halves(input);
-    let (value, mut options) = (String::from_utf8_lossy(value), options());
-    _ = (value.parse::<Limit>(), value.parse::<Selector>(), value.parse::<Shard>(), value.parse::<Groups>());
+    let value = String::from_utf8_lossy(value);
+    let mut options = options();
+    _ = (
+        value.parse::<Limit>(),
+        value.parse::<Selector>(),
+        value.parse::<Shard>(),
+        value.parse::<Groups>(),
+    );
     if let Ok(schedule) = value.parse() {
         assert_eq!(Ok(schedule), trace_collector::Schedule::to_string(&schedule).parse());
         options.schedules = Schedules::Only(schedule);
     }
-    options.launch.arguments.extend(value.split_once('=').map(|(name, value)| (name.into(), value.into())));
+    options
+        .launch
+        .arguments
+        .extend(value.split_once('=').map(|(name, value)| (name.into(), value.into())));
 
     let launch_path = save("kernel.launch.json", launch);
     if String::from_utf8_lossy(launch).contains("programs") {

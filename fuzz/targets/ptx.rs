@@ -5,7 +5,9 @@ use trace_collector::instrument::{Probes, instrument, launch_file};
 use trace_fuzz::{dice, exercise, options, save_kernel};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let (path, options, dice) = (save_kernel("kernel.ptx", input), options(), dice(input));
+    let path = save_kernel("kernel.ptx", input);
+    let options = options();
+    let dice = dice(input);
     exercise(&path, dice);
     if (dice >> 24) % 4 == 0 {
         _ = instrument(&path, &options.launch, &options.groups, &Probes::default())

@@ -1,4 +1,5 @@
-//! A settings file, a baseline, or the metadata and after a zero byte the IR of a kernel in Triton's cache.
+//! A settings file, a baseline, or the metadata and after a zero byte the IR of a kernel in
+//! Triton's cache.
 #![no_main]
 
 use trace_check::{Baseline, Settings};

@@ -29,7 +29,10 @@ fn files_of_the_wrong_kind_get_one_message() {
 #[test]
 fn mistakes_in_a_file_get_their_position() {
     let scratch = Scratch::with_kernel();
-    scratch.write("typo", RACE.replace("b read", "b raed")).run(&["typo"]).refuses("typo: line 4, column 3");
+    scratch
+        .write("typo", RACE.replace("b read", "b raed"))
+        .run(&["typo"])
+        .refuses("typo: line 4, column 3");
     let launch = scratch.read("gemm.launch.json");
     let with_launch =
         |text: String| scratch.write("l.json", text).run(&["gemm.amdgcn", "--launch", "l.json"]);
@@ -111,7 +114,9 @@ fn a_full_disk_is_an_error_that_spares_the_other_reports() {
     scratch.write("t", CLEAN);
     let full = File::options().write(true).open("/dev/full").unwrap();
     Ran::from(scratch.command(&["t"]).stdout(full).output().unwrap()).refuses("No space left");
-    scratch.run(&["t", "--format", "sarif=/dev/full", "--format", "json=report"]).refuses("No space left");
+    scratch
+        .run(&["t", "--format", "sarif=/dev/full", "--format", "json=report"])
+        .refuses("No space left");
     assert!(scratch.read("report").contains("\"clean\""));
     scratch.run(&["simulate", "gemm.amdgcn", "-o", "/dev/full"]).refuses("No space left");
 }

@@ -18,8 +18,12 @@ fn an_entry_survives_moved_lines_renamed_registers_and_other_schedules() {
     accept(&scratch, "gemm.amdgcn");
     let kernel = scratch.read("gemm.amdgcn").replace(".LBB0_0:", ".LBB0_0:\n\ts_nop 0\n\ts_nop 0");
     scratch.write("gemm.amdgcn", format!("; a\n; b\n{}", kernel.replace("s17", "s99")));
-    assert!(!check(&scratch, "gemm.amdgcn").exits(0).prints("known upstream").stdout.contains("stale"));
-    scratch.run(&["gemm.amdgcn", "--baseline", "ci/baseline.toml", "--schedule", "random3"]).exits(0);
+    assert!(
+        !check(&scratch, "gemm.amdgcn").exits(0).prints("known upstream").stdout.contains("stale")
+    );
+    scratch
+        .run(&["gemm.amdgcn", "--baseline", "ci/baseline.toml", "--schedule", "random3"])
+        .exits(0);
 }
 
 #[test]
@@ -35,8 +39,9 @@ fn a_second_race_in_the_same_kernel_fails() {
 fn findings_that_share_a_fingerprint_are_counted() {
     let scratch = Scratch::new();
     let round = "all meet bar\na write lds 0..4\nb read lds 0..4\n";
-    let trace =
-        |rounds| format!("agent a,b\nmemory lds\nbarrier bar\n{}all meet bar\n", round.repeat(rounds));
+    let trace = |rounds| {
+        format!("agent a,b\nmemory lds\nbarrier bar\n{}all meet bar\n", round.repeat(rounds))
+    };
     accept(scratch.write("t", trace(2)), "t");
     assert!(scratch.read("ci/baseline.toml").contains("count = 2"));
     let report = scratch.write("t", trace(3)).json(&["t", "--baseline", "ci/baseline.toml"], 1);
@@ -73,15 +78,20 @@ fn accepting_keeps_what_the_file_already_says() {
     accept(&scratch, "a");
     accept(&scratch, ".");
     let text = scratch.read("ci/baseline.toml");
-    assert!(text.starts_with("# Ask before adding.") && text.matches("[[accept]]").count() == 2, "{text}");
+    assert!(
+        text.starts_with("# Ask before adding.") && text.matches("[[accept]]").count() == 2,
+        "{text}"
+    );
     check(&scratch, ".").exits(0);
 }
 
 #[test]
 fn an_input_that_must_fail_passes_only_while_it_does() {
     let scratch = Scratch::new();
-    scratch
-        .write("ci/baseline.toml", "version = 1\n[[must-fail]]\ninput = '../t'\nreason = 'the reproducer'\n");
+    scratch.write(
+        "ci/baseline.toml",
+        "version = 1\n[[must-fail]]\ninput = '../t'\nreason = 'the reproducer'\n",
+    );
     check(scratch.write("t", RACE), "t").exits(0).prints("must fail: the reproducer");
     check(scratch.write("t", CLEAN), "t").exits(1).prints("no error was found");
     scratch.write("ci/baseline.toml", scratch.read("ci/baseline.toml") + "kind = 'bad-init'");

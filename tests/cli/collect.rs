@@ -6,7 +6,8 @@ use crate::support::{Ran, Scratch, each, findings, sample};
 
 #[test]
 fn a_wrapped_ring_yields_its_hang_and_cycle_and_nothing_else() {
-    let (scratch, dump) = (Scratch::new(), sample("buffers/deadlock.txt"));
+    let scratch = Scratch::new();
+    let dump = sample("buffers/deadlock.txt");
     let collected = scratch.run(&["collect", &dump]).exits(0);
     assert!(collected.stderr.contains("are lost"), "{collected:?}");
     for input in [&dump, "run.trace.zst"] {
@@ -17,7 +18,8 @@ fn a_wrapped_ring_yields_its_hang_and_cycle_and_nothing_else() {
 
 #[test]
 fn a_whole_dump_can_be_clean_and_can_come_through_a_pipe() {
-    let (scratch, dump) = (Scratch::new(), sample("buffers/deadlock.fixed.txt"));
+    let scratch = Scratch::new();
+    let dump = sample("buffers/deadlock.fixed.txt");
     scratch.run(&[&dump]).exits(0);
     let mut collect = scratch.command(&["collect", "-", "-o", "piped.trace.zst"]);
     Ran::from(collect.stdin(File::open(&dump).unwrap()).output().unwrap()).exits(0);
@@ -39,7 +41,8 @@ fn a_wrong_call_leaves_every_file_as_it_was() {
 #[cfg(unix)]
 #[test]
 fn an_interrupt_finishes_the_trace_of_a_followed_buffer() {
-    let (scratch, layout) = (Scratch::new(), trace_formats::buffer::Layout::new(2, 1, 16));
+    let scratch = Scratch::new();
+    let layout = trace_formats::buffer::Layout::new(2, 1, 16);
     let mut buffer = layout.to_bytes().to_vec();
     buffer.resize(layout.bytes() as usize, 0);
     let mut follower =

@@ -17,7 +17,8 @@ fn explain_shows_a_flawed_and_a_fixed_example_of_every_kind() {
     assert_eq!(list.lines().count(), trace_analyzer::Kind::ALL.len());
     for kind in list.lines().map(|line| line.split(' ').next().unwrap()) {
         let text = scratch.run(&["explain", kind]).exits(0).stdout;
-        let (flawed, fixed) = text.split_once("Flawed:\n").unwrap().1.split_once("Fixed:\n").unwrap();
+        let (flawed, fixed) =
+            text.split_once("Flawed:\n").unwrap().1.split_once("Fixed:\n").unwrap();
         let report = scratch.write("t", flawed).json(&["t", "--deny", "warnings"], 1);
         assert!(each(findings(&report), "kind").contains(&kind), "{kind}");
         scratch.write("t", fixed).run(&["t", "--deny", "warnings"]).exits(0);
@@ -41,7 +42,8 @@ fn the_readme_shows_a_real_report() {
     let scratch = Scratch::new();
     let mut command = scratch.command(&["samples/amd/pingpong.amdgcn", "--no-config"]);
     let report =
-        String::from_utf8(command.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap().stdout).unwrap();
+        String::from_utf8(command.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap().stdout)
+            .unwrap();
     assert!(
         report.contains("error[") && include_str!("../../README.md").contains(&report),
         "it is now:\n{report}"

@@ -17,9 +17,11 @@ fn a_tree_is_checked_in_order_past_bad_files() {
     let inputs = items(&report["inputs"]);
     assert_eq!(each(inputs, "path"), ["t/a.trace.zst", "t/b/lossy", "t/b/race", "t/c"]);
     assert_eq!(each(inputs, "verdict"), ["unreadable", "incomplete", "findings", "clean"]);
-    let summary =
-        "findings: 4 inputs, 1 with findings, 1 unreadable, 1 incomplete, 1 clean; passed over 1 file of";
-    assert_eq!(scratch.run(&["t", "-j", "4"]).prints(summary).stdout, scratch.run(&["t", "-j", "1"]).stdout);
+    let summary = "findings: 4 inputs, 1 with findings, 1 unreadable, 1 incomplete, 1 clean; passed over 1 file of";
+    assert_eq!(
+        scratch.run(&["t", "-j", "4"]).prints(summary).stdout,
+        scratch.run(&["t", "-j", "1"]).stdout
+    );
     assert!(!scratch.run(&["t", "--quiet"]).prints(summary).stdout.contains("t/c"));
 }
 
@@ -45,7 +47,8 @@ fn the_shards_together_find_what_one_run_finds() {
         scratch.write(&format!("t/{}/{number}.txt", number % 2), [RACE, CLEAN, LOSSY][number % 3]);
     }
     let inputs = |arguments: &[&str]| items(&scratch.run(arguments).json()["inputs"]).to_vec();
-    let shards = ["1/3", "2/3", "3/3"].map(|shard| inputs(&["t", "--format=json", "--shard", shard]));
+    let shards =
+        ["1/3", "2/3", "3/3"].map(|shard| inputs(&["t", "--format=json", "--shard", shard]));
     assert!(shards.iter().all(|shard| shard.len() < 12));
     let sorted = |mut all: Vec<Value>| {
         all.sort_by_key(|input| input["path"].to_string());
@@ -57,6 +60,8 @@ fn the_shards_together_find_what_one_run_finds() {
     scratch.write("t/0/new", CLEAN);
     let moved = inputs(&[scratch.path("t").to_str().unwrap(), "--format=json", "--shard", "1/3"]);
     assert!(
-        each(&shards[0], "path").iter().all(|path| each(&moved, "path").iter().any(|it| it.ends_with(path)))
+        each(&shards[0], "path")
+            .iter()
+            .all(|path| each(&moved, "path").iter().any(|it| it.ends_with(path)))
     );
 }

@@ -13,14 +13,18 @@ fn page(input: &str) -> String {
 #[test]
 fn every_sample_finding_has_a_picture_with_its_first_place() {
     let scratch = Scratch::new();
-    for folder in
-        fs::read_dir(sample("traces")).unwrap().map(|entry| entry.unwrap().path()).filter(|it| it.is_dir())
+    for folder in fs::read_dir(sample("traces"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|it| it.is_dir())
     {
         let page = scratch.run(&[folder.to_str().unwrap(), "--format", "html"]).exits(1).stdout;
         assert!(page.contains("<article class=\"finding"));
         for finding in page.split("<article class=\"finding").skip(1) {
-            let lanes =
-                finding.split_once("<figure class=\"lanes\"").unwrap_or_else(|| panic!("{finding}")).1;
+            let lanes = finding
+                .split_once("<figure class=\"lanes\"")
+                .unwrap_or_else(|| panic!("{finding}"))
+                .1;
             assert!(lanes.split("</svg>").next().unwrap().contains(">1</text></g>"), "{finding}");
         }
     }
@@ -33,19 +37,22 @@ fn the_page_does_not_grow_with_the_trace() {
             "agent a,b\nsemaphore s max=2\nrepeat {rounds}\na wait s room=1\na post s\nb wait s\nb get s\nend\na post s"
         ))
     };
-    let (short, long) = (drift(1000), drift(40_000));
+    let short = drift(1000);
+    let long = drift(40_000);
     assert!(long.contains("ends at 1") && long.contains("80,001 changes"));
     assert!(long.len() < short.len() + 10_000, "{} and {}", short.len(), long.len());
 }
 
 #[test]
 fn a_full_page_says_what_it_leaves_out() {
-    let (scratch, name) = (Scratch::new(), "<".repeat(600));
+    let scratch = Scratch::new();
+    let name = "<".repeat(600);
     let trace = format!(
         "agent a,b name=\"{name}\"\nmemory m name=\"{name}\"\nsite s \"{name}\"\na write m 0..4 at=s\nb read m 0..4 at=s"
     );
     (0..400).for_each(|number| _ = scratch.write(&format!("runs/{number}.trace.txt"), &trace));
-    let page = scratch.run(&["runs", "--format", "html"]).exits(1).prints("The page is full").stdout;
+    let page =
+        scratch.run(&["runs", "--format", "html"]).exits(1).prints("The page is full").stdout;
     assert!(page.len() < MOST_BYTES && !page.contains("<<"), "{}", page.len());
 }
 

@@ -19,18 +19,25 @@ pub fn with_rally() -> Scratch {
 /// Instruments with `options`, and simulates with `launch`, which leaves the dump in `traced.bin`.
 pub fn dump(scratch: &Scratch, kernel: &str, options: &[&str], launch: &[&str]) {
     scratch.run(&[&["instrument", kernel], options].concat()).exits(0);
-    scratch.run(&[&["simulate", "traced.ptx", "--save-buffer", "traced.bin"], launch].concat()).exits(0);
+    scratch
+        .run(&[&["simulate", "traced.ptx", "--save-buffer", "traced.bin"], launch].concat())
+        .exits(0);
 }
 
 /// The kinds that a device's trace can show, with the three races as one. One run that did not hang
 /// gives a split as a warning.
 fn kinds(report: &Value) -> BTreeSet<&str> {
-    let counts = |finding: &&Value| finding["severity"] == "error" || finding["kind"] == "split-generation";
-    let kinds = findings(report).iter().filter(counts).map(|finding| finding["kind"].as_str().unwrap());
+    let counts =
+        |finding: &&Value| finding["severity"] == "error" || finding["kind"] == "split-generation";
     let kinds =
-        kinds.map(|kind| if kind.contains("-after-") && kind != "access-after-exit" { "race" } else { kind });
+        findings(report).iter().filter(counts).map(|finding| finding["kind"].as_str().unwrap());
+    let kinds = kinds.map(|kind| {
+        if kind.contains("-after-") && kind != "access-after-exit" { "race" } else { kind }
+    });
     kinds
-        .filter(|kind| ["race", "post-get-drift", "split-generation", "missing-proxy-fence"].contains(kind))
+        .filter(|kind| {
+            ["race", "post-get-drift", "split-generation", "missing-proxy-fence"].contains(kind)
+        })
         .collect()
 }
 
@@ -39,7 +46,8 @@ fn each_sample_shows_in_its_buffer_what_it_shows_in_the_simulator() {
     let mut flawed = 0;
     for entry in fs::read_dir(sample("nvidia")).unwrap() {
         let path = entry.unwrap().path();
-        let (Some(kernel), scratch) = (path.to_str().filter(|path| path.ends_with(".ptx")), Scratch::new())
+        let (Some(kernel), scratch) =
+            (path.to_str().filter(|path| path.ends_with(".ptx")), Scratch::new())
         else {
             continue;
         };
@@ -67,15 +75,24 @@ fn a_race_in_a_called_function_points_at_the_original_line() {
     let site = &findings(&report)[0]["sites"][0];
     assert_eq!(each(findings(&report), "kind"), ["write-after-write"]);
     assert_eq!(site["file"], "rally.ptx");
-    assert!(relaxed.lines().nth(site["line"].as_u64().unwrap() as usize - 1).unwrap().contains("st.u32"));
+    assert!(
+        relaxed
+            .lines()
+            .nth(site["line"].as_u64().unwrap() as usize - 1)
+            .unwrap()
+            .contains("st.u32")
+    );
 }
 
 #[test]
 fn a_wrapped_ring_gives_the_hang_and_its_cycle_and_is_never_clean() {
     let scratch = with_rally();
-    for (records, fault, status) in
-        [("1024", "fault=99", 0), ("64", "fault=99", 3), ("1024", "fault=30", 1), ("64", "fault=30", 1)]
-    {
+    for (records, fault, status) in [
+        ("1024", "fault=99", 0),
+        ("64", "fault=99", 3),
+        ("1024", "fault=30", 1),
+        ("64", "fault=30", 1),
+    ] {
         dump(
             &scratch,
             "rally.ptx",
@@ -94,7 +111,10 @@ fn synchronisation_alone_finds_the_hang_and_is_never_clean() {
     let scratch = with_rally();
     for (fault, status) in [("fault=99", 3), ("fault=30", 1)] {
         dump(&scratch, "rally.ptx", &["--sync-only", "--records", "1024"], &["--arg", fault]);
-        assert_eq!(scratch.json(&["traced.bin"], status)["inputs"][0]["coverage"]["lane_accesses"], 0);
+        assert_eq!(
+            scratch.json(&["traced.bin"], status)["inputs"][0]["coverage"]["lane_accesses"],
+            0
+        );
     }
 }
 
@@ -109,7 +129,8 @@ fn only_the_chosen_groups_record() {
     );
     assert!(!scratch.read("traced.ptx").contains(".param .u64 trace_analyze_buffer"));
     let text = scratch.run(&["dump", "traced.bin"]).exits(0).stdout;
-    let recorded: Vec<_> = (0..12).filter(|group| text.contains(&format!("\"CTA {group}\""))).collect();
+    let recorded: Vec<_> =
+        (0..12).filter(|group| text.contains(&format!("\"CTA {group}\""))).collect();
     assert_eq!(recorded, [3, 7, 8]);
     scratch.json(&["traced.bin"], 0);
 }
@@ -124,7 +145,10 @@ fn a_launch_of_another_shape_records_why_it_cannot() {
 #[test]
 fn an_instruction_that_cannot_be_recorded_makes_the_trace_incomplete() {
     let scratch = with_rally();
-    scratch.write("rally.ptx", scratch.read("rally.ptx").replace("bar.sync 0;", "mbarrier.novel [turns];"));
+    scratch.write(
+        "rally.ptx",
+        scratch.read("rally.ptx").replace("bar.sync 0;", "mbarrier.novel [turns];"),
+    );
     assert!(scratch.run(&["instrument", "rally.ptx"]).exits(0).stderr.contains("line 33: "));
     dump(&scratch, "rally.ptx", &["--records", "64"], &[]);
     scratch.json(&["traced.bin"], 3);
@@ -133,7 +157,8 @@ fn an_instruction_that_cannot_be_recorded_makes_the_trace_incomplete() {
 #[test]
 fn wrong_calls_are_refused() {
     let scratch = with_rally();
-    scratch.write("old.ptx", ".version 6.0\n.target sm_60\n.address_size 64\n.entry old() { ret; }");
+    scratch
+        .write("old.ptx", ".version 6.0\n.target sm_60\n.address_size 64\n.entry old() { ret; }");
     scratch.run(&["instrument", "rally.ptx"]).exits(0);
     let amd = sample("amd/pingpong.amdgcn");
     for (arguments, words) in [

@@ -50,7 +50,8 @@ fn schedules_are_skipped_only_where_they_cannot_differ() {
     let count = |arguments: &[&str], status| {
         scratch.json(arguments, status)["inputs"][0]["coverage"]["schedules"].clone()
     };
-    let (racy, fixed) = (sample("amd/pingpong.amdgcn"), sample("amd/pingpong.fixed.amdgcn"));
+    let racy = sample("amd/pingpong.amdgcn");
+    let fixed = sample("amd/pingpong.fixed.amdgcn");
     assert_eq!(count(&[&fixed], 0), 1);
     assert_eq!(count(&[&fixed, "--schedules", "7"], 0), 7);
     // The default four, then each side of the race held back.
@@ -79,9 +80,15 @@ fn a_finding_names_the_options_that_reproduce_it() {
 #[test]
 fn a_large_grid_is_sampled_and_jobs_change_nothing() {
     let scratch = Scratch::with_kernel();
-    let run =
-        |jobs| scratch.run(&["gemm.amdgcn", "--grid", "100", "--schedule", "fair", "--jobs", jobs]).exits(1);
-    assert_eq!(run("1").prints("5 of 100 groups").prints("95 other groups").stdout, run("3").stdout);
+    let run = |jobs| {
+        scratch
+            .run(&["gemm.amdgcn", "--grid", "100", "--schedule", "fair", "--jobs", jobs])
+            .exits(1)
+    };
+    assert_eq!(
+        run("1").prints("5 of 100 groups").prints("95 other groups").stdout,
+        run("3").stdout
+    );
 }
 
 #[test]
@@ -96,8 +103,8 @@ fn the_step_limit_is_never_clean() {
 #[test]
 fn a_witness_of_a_kernel_is_a_trace_with_the_same_finding() {
     let scratch = Scratch::with_kernel();
-    let direct =
-        scratch.json(&["gemm.amdgcn", "--grid", "4", "--groups", "2", "--witness", "w.trace.zst"], 1);
+    let direct = scratch
+        .json(&["gemm.amdgcn", "--grid", "4", "--groups", "2", "--witness", "w.trace.zst"], 1);
     let replayed = scratch.json(&["w.trace.zst"], 1);
     assert_eq!(each(findings(&replayed), "fingerprint"), each(findings(&direct), "fingerprint"));
 }
@@ -106,9 +113,16 @@ fn a_witness_of_a_kernel_is_a_trace_with_the_same_finding() {
 fn a_kernel_with_no_launch_file_lists_what_it_assumes() {
     let scratch = Scratch::with_kernel();
     fs::remove_file(scratch.path("gemm.launch.json")).unwrap();
-    scratch.run(&["gemm.amdgcn"]).exits(1).prints("assumed: a grid of one group").prints("argument 5 = 256");
+    scratch
+        .run(&["gemm.amdgcn"])
+        .exits(1)
+        .prints("assumed: a grid of one group")
+        .prints("argument 5 = 256");
     let overridden = scratch.run(&["gemm.amdgcn", "--grid", "1", "--arg", "5=512"]).exits(1).stdout;
-    assert!(!overridden.contains("a grid of") && !overridden.contains("argument 5"), "{overridden}");
+    assert!(
+        !overridden.contains("a grid of") && !overridden.contains("argument 5"),
+        "{overridden}"
+    );
 }
 
 #[test]

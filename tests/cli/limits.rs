@@ -33,7 +33,9 @@ fn a_large_file_of_any_kind_is_refused() {
         (vec![], &["t", "--baseline", "long"], 4),
     ] {
         write_long(&scratch, &start, mebibytes * MIB + 1);
-        scratch.run(arguments).refuses(&format!("long: the file is too large; the limit is {mebibytes} MiB"));
+        scratch
+            .run(arguments)
+            .refuses(&format!("long: the file is too large; the limit is {mebibytes} MiB"));
     }
 }
 
@@ -42,16 +44,20 @@ fn a_long_line_is_refused_before_the_rest_is_read() {
     let scratch = Scratch::new();
     for start in [CLEAN.into(), fs::read_to_string(sample("profiles/stats.csv")).unwrap()] {
         write_long(&scratch, start.as_bytes(), 1000 * MIB);
-        scratch
-            .run(&["long"])
-            .refuses(&format!("line {}, column 1: the line is too long", start.lines().count() + 1));
+        scratch.run(&["long"]).refuses(&format!(
+            "line {}, column 1: the line is too long",
+            start.lines().count() + 1
+        ));
     }
 }
 
 #[test]
 fn a_zstd_frame_may_not_ask_for_a_large_window() {
     let frame = [0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3, 1, 0, 0];
-    Scratch::new().write("run.trace.zst", frame).run(&["run.trace.zst"]).refuses("the limit is 128 MiB");
+    Scratch::new()
+        .write("run.trace.zst", frame)
+        .run(&["run.trace.zst"])
+        .refuses("the limit is 128 MiB");
 }
 
 #[test]
@@ -93,21 +99,27 @@ fn a_launch_file_is_measured_before_it_is_built() {
 fn a_recording_that_would_fill_the_memory_is_refused() {
     let scratch = Scratch::new();
     let header = b"TTHOST\r\n\x01\0\0\0\0\0\0\0";
-    let write =
-        |bytes: u32, address: u64| [&[1, 0, 0, 0], &bytes.to_le_bytes()[..], &address.to_le_bytes()].concat();
+    let write = |bytes: u32, address: u64| {
+        [&[1, 0, 0, 0], &bytes.to_le_bytes()[..], &address.to_le_bytes()].concat()
+    };
     write_long(&scratch, &[header, &write(u32::MAX, 0)[..]].concat(), 64);
     scratch.run(&["long"]).refuses("the limit is 2048 MiB");
     write_long(&scratch, header, 512 * MIB);
     scratch.run(&["long"]).refuses("too many records");
-    let to_every_tile = [write(8, 0x1_1FC0_0000), (0x200_0FFF_u64 << 16).to_le_bytes().into()].concat();
+    let to_every_tile =
+        [write(8, 0x1_1FC0_0000), (0x200_0FFF_u64 << 16).to_le_bytes().into()].concat();
     let multicasts = [header, &to_every_tile[..], &write(0, 1 << 32).repeat(MIB / 8)].concat();
-    scratch.write("long", multicasts).run(&["long"]).refuses("too often; the limit is 4194304 times");
+    scratch
+        .write("long", multicasts)
+        .run(&["long"])
+        .refuses("too often; the limit is 4194304 times");
 }
 
 #[test]
 fn the_step_limit_also_ends_the_dry_run_of_a_kernel_that_polls() {
     let code = "v_mov_b32 v1, 0\nagain:\nv_add_u32 v0, 1, v0\nds_wrxchg_rtn_b32 v2, v1, v0\ns_branch again";
     let kernel = format!("{AMDGCN}k:\n{code}\n.amdhsa_kernel k\n.end_amdhsa_kernel\n");
-    let ran = Scratch::new().write("k.s", kernel).run(&["k.s", "--block", "1", "--step-limit", "5000"]);
+    let ran =
+        Scratch::new().write("k.s", kernel).run(&["k.s", "--block", "1", "--step-limit", "5000"]);
     ran.exits(3).prints("step limit of 5000");
 }

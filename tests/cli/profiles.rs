@@ -43,7 +43,8 @@ fn a_device_log_gives_zones_noc_barriers_and_linked_waits() {
 
 #[test]
 fn a_last_key_with_no_zone_is_a_stuck_wait_and_a_lone_end_is_reported() {
-    let rows = "0,3,2,BRISC,1008,900,5,7,,,,TS_DATA,0,,\n0,4,2,BRISC,1,900,0,7,,,LOST,ZONE_END,0,,\n";
+    let rows =
+        "0,3,2,BRISC,1008,900,5,7,,,,TS_DATA,0,,\n0,4,2,BRISC,1,900,0,7,,,LOST,ZONE_END,0,,\n";
     let report = of_text(text(DEVICE_LOG) + rows);
     let stuck = &report["stalls"][3];
     assert_eq!(
@@ -57,18 +58,26 @@ fn a_last_key_with_no_zone_is_a_stuck_wait_and_a_lone_end_is_reported() {
 fn noc_events_give_barriers_and_only_a_bound_for_a_wait_with_no_end() {
     let report = of_sample("noc_trace_dev0_ID7.json", "object");
     assert_eq!(totals(&report["stalls"]), json!([["NoC writes", 2, 600]]));
-    assert_eq!(totals(&report["zones"])[1], json!(["SEMAPHORE_WAIT, up to the next marker", 1, 130]));
+    assert_eq!(
+        totals(&report["zones"])[1],
+        json!(["SEMAPHORE_WAIT, up to the next marker", 1, 130])
+    );
 }
 
 #[test]
 fn totals_get_no_percentiles_and_agree_with_the_wave_files() {
     let waves = of_sample("thread-trace", "site");
     assert_eq!(totals(&waves["stalls"])[0], json!(["s_waitcnt vmcnt(0) ; 0x1008", 2, 900]));
-    assert_eq!(json!([waves["stalls"][0]["p50"], waves["stalls"][0]["source"]["line"]]), json!([404, 4]));
+    assert_eq!(
+        json!([waves["stalls"][0]["p50"], waves["stalls"][0]["source"]["line"]]),
+        json!([404, 4])
+    );
     for report in [of_sample("stats.csv", "site"), of_text(text("thread-trace/code.json"))] {
         assert_eq!(totals(&report["stalls"])[0], totals(&waves["stalls"])[0]);
         assert_eq!(report["all"]["total"], waves["all"]["total"]);
-        assert!(["p50", "p90", "p99", "max"].iter().all(|figure| report["stalls"][0][figure].is_null()));
+        assert!(
+            ["p50", "p90", "p99", "max"].iter().all(|figure| report["stalls"][0][figure].is_null())
+        );
     }
     let one = of_sample("thread-trace/se0_sm0_sl0_wv0.json", "object");
     assert_eq!(totals(&one["stalls"]), json!([["vmcnt", 1, 404], ["workgroup barrier", 1, 100]]));
@@ -80,7 +89,10 @@ fn a_profile_survives_collect_and_is_never_clean() {
     for name in [DEVICE_LOG, "noc_trace_dev0_ID7.json", "stats.csv", "thread-trace/code.json"] {
         let path = sample(&format!("profiles/{name}"));
         scratch.run(&["collect", &path]).exits(0);
-        assert_eq!(stalls(&scratch, &["run.trace.zst"], 0)["stalls"], of_sample(name, "site")["stalls"]);
+        assert_eq!(
+            stalls(&scratch, &["run.trace.zst"], 0)["stalls"],
+            of_sample(name, "site")["stalls"]
+        );
         for input in [&path, "run.trace.zst"] {
             scratch.run(&[input]).exits(3).prints("none of the addresses");
         }
@@ -111,7 +123,8 @@ fn a_csv_that_was_saved_again_gives_the_same_result() {
     for variant in variants {
         assert_eq!(of_text(&variant), expected, "{variant}");
     }
-    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> =
+        format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(of_text(utf16), expected);
     assert_eq!(of_text(clean.clone() + &clean.replace(",7,,,", ",8,,,"))["all"]["total"], 5600);
 }

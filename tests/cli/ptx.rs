@@ -32,14 +32,16 @@ fn wait(barrier: &str) -> String {
     format!("{{ again: mbarrier.try_wait.parity.shared.b64 p, [{barrier}], 0; @!p bra again; }}")
 }
 
-/// Without what stands between `<` and `>` the body has an error of this kind, and with it no finding.
+/// Without what stands between `<` and `>` the body has an error of this kind, and with it no
+/// finding.
 #[track_caller]
 fn needs_repair_in(cluster: u32, kind: &str, body: &str) {
     let (before, rest) = body.split_once('<').unwrap();
     let (repair, after) = rest.split_once('>').unwrap();
     let flawed = kernel(&format!("{before}{after}"), launch(cluster, cluster)).json(&["k.ptx"], 1);
     assert!(each(findings(&flawed), "kind").iter().any(|found| found.contains(kind)), "{flawed:#}");
-    let repaired = kernel(&format!("{before}{repair}{after}"), launch(cluster, cluster)).json(&["k.ptx"], 0);
+    let repaired =
+        kernel(&format!("{before}{repair}{after}"), launch(cluster, cluster)).json(&["k.ptx"], 0);
     assert!(findings(&repaired).is_empty(), "{repaired:#}");
 }
 
@@ -56,9 +58,15 @@ fn tritons_late_load_of_the_phase_counter_splits_a_generation() {
     let scratch = Scratch::new();
     let report = scratch.json(&[&sample("nvidia/cluster_rounds.ptx")], 1);
     let kinds = each(findings(&report), "kind");
-    assert!(kinds.contains(&"split-generation") && kinds.iter().any(|kind| kind.contains(RACE)), "{kinds:?}");
-    let lines: Vec<_> =
-        findings(&report).iter().flat_map(|found| items(&found["sites"])).map(|site| &site["line"]).collect();
+    assert!(
+        kinds.contains(&"split-generation") && kinds.iter().any(|kind| kind.contains(RACE)),
+        "{kinds:?}"
+    );
+    let lines: Vec<_> = findings(&report)
+        .iter()
+        .flat_map(|found| items(&found["sites"]))
+        .map(|site| &site["line"])
+        .collect();
     assert!(lines.contains(&&105.into()) && lines.contains(&&131.into()));
     scratch.json(&["--schedules", "200", &sample("nvidia/cluster_rounds.fixed.ptx")], 0);
 }
@@ -109,7 +117,10 @@ fn wgmma() -> String {
 fn a_wgmma_owns_its_registers_but_lets_them_be_renamed() {
     let wait = "<wgmma.wait_group.sync.aligned 0;>";
     needs_repair("register-hazard", &format!("{} {wait} add.u32 a4, t, 1;", wgmma()));
-    needs_repair("register-hazard", &format!("{0} {0} mov.b32 r, a0; {wait} add.f32 s, r, r;", wgmma()));
+    needs_repair(
+        "register-hazard",
+        &format!("{0} {0} mov.b32 r, a0; {wait} add.f32 s, r, r;", wgmma()),
+    );
 }
 
 #[test]
@@ -122,7 +133,8 @@ fn one_thread_may_release_what_its_warpgroup_has_waited_for() {
 
 #[test]
 fn a_product_of_two_ctas_writes_the_tensor_memory_of_both() {
-    let (descriptor, m256_n32) = (TILE_DESCRIPTOR | 2 << 61, 16 << 24 | 4 << 17);
+    let descriptor = TILE_DESCRIPTOR | 2 << 61;
+    let m256_n32 = 16 << 24 | 4 << 17;
     let body = format!(
         "mov.u32 r, %cluster_ctarank; or.b32 r, r, t; setp.eq.u32 lead, r, 0; mov.b32 s, 0;
         @lead tcgen05.mma.cta_group::2.kind::f16 [s], {descriptor}, {descriptor}, {m256_n32}, 0;
@@ -180,10 +192,8 @@ fn a_read_that_unknown_data_decides_is_checked() {
 
 #[test]
 fn a_rescale_of_tensor_memory_that_unknown_data_decides_is_checked() {
-    let (load, store) = (
-        "tcgen05.ld.sync.aligned.32x32b.x1.b32 {a0}, [s];",
-        "tcgen05.st.sync.aligned.32x32b.x1.b32 [s], {t};",
-    );
+    let load = "tcgen05.ld.sync.aligned.32x32b.x1.b32 {a0}, [s];";
+    let store = "tcgen05.st.sync.aligned.32x32b.x1.b32 [s], {t};";
     needs_repair(
         RACE,
         &format!(
@@ -282,7 +292,8 @@ fn what_cannot_be_followed_is_incomplete_and_says_why() {
     ] {
         kernel(&body, launch(2, 1)).run(&["--step-limit", "100000", "k.ptx"]).exits(3).prints(words);
     }
-    kernel(&format!("{load} @p bra over; st.global.u32 [data], t; over:"), launch(1, 1)).json(&["k.ptx"], 0);
+    kernel(&format!("{load} @p bra over; st.global.u32 [data], t; over:"), launch(1, 1))
+        .json(&["k.ptx"], 0);
 }
 
 #[test]
@@ -295,7 +306,9 @@ fn faults_in_the_text_have_a_position() {
         ("/* open", 1, "expected an instruction or `}`, found a comment that never ends"),
         (&"{".repeat(100), 66, "nested too deeply"),
     ] {
-        kernel(body, launch(1, 1)).run(&["k.ptx"]).refuses(&format!("line {line}, column {column}: {words}"));
+        kernel(body, launch(1, 1))
+            .run(&["k.ptx"])
+            .refuses(&format!("line {line}, column {column}: {words}"));
     }
 }
 

@@ -1,4 +1,5 @@
-//! `record KERNEL` against a stand-in for the CUDA driver, which hands back a dump that the simulator made.
+//! `record KERNEL` against a stand-in for the CUDA driver, which hands back a dump that the
+//! simulator made.
 #![cfg(target_os = "linux")]
 
 use std::process::Command;
@@ -14,24 +15,36 @@ fn with_driver() -> Scratch {
     let scratch = with_rally();
     scratch.write("driver.c", include_str!("kernels/driver.c"));
     let build = ["-shared", "-fPIC", "driver.c", "-o", "libcuda.so"];
-    assert!(Command::new("cc").args(build).current_dir(scratch.path("")).status().unwrap().success());
+    assert!(
+        Command::new("cc").args(build).current_dir(scratch.path("")).status().unwrap().success()
+    );
     scratch
 }
 
 fn record(scratch: &Scratch, arguments: &[&str], settings: &[(&str, &str)]) -> Ran {
-    let mut command = scratch.command(&[&["record", "--timeout", "0.01"], &SMALL[..], arguments].concat());
-    command.env("LD_LIBRARY_PATH", scratch.path("")).envs(settings.iter().copied()).output().unwrap().into()
+    let mut command =
+        scratch.command(&[&["record", "--timeout", "0.01"], &SMALL[..], arguments].concat());
+    command
+        .env("LD_LIBRARY_PATH", scratch.path(""))
+        .envs(settings.iter().copied())
+        .output()
+        .unwrap()
+        .into()
 }
 
 #[test]
 fn a_launch_gets_its_arguments_and_its_trace_is_saved() {
     let scratch = with_driver();
     let filled = r#""bytes": 1200004, "element": "u32", "values": [5], "fill": 9"#;
-    scratch.write("rally.launch.json", scratch.read("rally.launch.json").replace(r#""bytes": 0"#, filled));
+    scratch.write(
+        "rally.launch.json",
+        scratch.read("rally.launch.json").replace(r#""bytes": 0"#, filled),
+    );
     dump(&scratch, "rally.ptx", &[&SMALL[..], &["--cluster", "2"]].concat(), &["--groups", "0"]);
     let ran = record(&scratch, &["rally.ptx", "--cluster", "2"], &[DUMP]).exits(0);
     assert!(
-        ran.stderr.contains("entry rally\ngrid 12 block 64 cluster 2 first 40\nthird 5,9,9\nreleased\n"),
+        ran.stderr
+            .contains("entry rally\ngrid 12 block 64 cluster 2 first 40\nthird 5,9,9\nreleased\n"),
         "{ran:?}"
     );
     scratch.run(&["run.trace.zst"]).exits(0);
@@ -40,14 +53,19 @@ fn a_launch_gets_its_arguments_and_its_trace_is_saved() {
 #[test]
 fn a_tensor_map_is_encoded_innermost_first() {
     let scratch = with_driver();
-    let entry = ".entry tiles(.param .u32 n, .param .align 64 .b8 map[128], .param .u64 out) { ret; }";
+    let entry =
+        ".entry tiles(.param .u32 n, .param .align 64 .b8 map[128], .param .u64 out) { ret; }";
     scratch.write("tiles.ptx", format!(".version 8.0\n.target sm_90\n.address_size 64\n{entry}"));
     let map = r#"{"type": "tensormap", "bytes": 9000, "shape": [30, 128], "strides": [136, 1], "box": [8, 32],
         "element_bytes": 2, "swizzle_bytes": 64}"#;
-    let arguments = format!(r#"[{{"type": "i32", "value": 1}}, {map}, {{"type": "ptr", "bytes": 0}}]"#);
+    let arguments =
+        format!(r#"[{{"type": "i32", "value": 1}}, {map}, {{"type": "ptr", "bytes": 0}}]"#);
     scratch.write("tiles.launch.json", format!(r#"{{"block": [32], "args": {arguments}}}"#));
     let ran = record(&scratch, &["tiles.ptx"], &[]);
-    assert!(ran.stderr.contains("map type 1 rank 2 sizes 128,30 stride 272 box 32,8 swizzle 2\n"), "{ran:?}");
+    assert!(
+        ran.stderr.contains("map type 1 rank 2 sizes 128,30 stride 272 box 32,8 swizzle 2\n"),
+        "{ran:?}"
+    );
     ran.refuses("none of the chosen groups has recorded anything");
 }
 
@@ -57,7 +75,9 @@ fn waits_are_stuck_only_in_a_kernel_that_has_stopped_recording() {
     dump(&scratch, "rally.ptx", &SMALL, &["--arg", "fault=30", "--groups", "0"]);
     let hung = record(&scratch, &["rally.ptx"], &[DUMP, NOT_READY]).exits(1).prints("deadlock");
     assert!(!hung.stderr.contains("released"), "that would wait for the kernel");
-    record(&scratch, &["rally.ptx"], &[DUMP, NOT_READY, ("BUSY", "1")]).exits(3).prints("still running");
+    record(&scratch, &["rally.ptx"], &[DUMP, NOT_READY, ("BUSY", "1")])
+        .exits(3)
+        .prints("still running");
     record(&scratch, &["rally.ptx"], &[DUMP, ("STATUS", "700")])
         .exits(3)
         .prints("CUDA_ERROR_ILLEGAL_ADDRESS");
@@ -81,13 +101,15 @@ fn a_driver_that_cannot_run_it_says_why() {
 
 #[test]
 fn with_no_gpu_it_suggests_the_simulator() {
-    record(&with_rally(), &["rally.ptx"], &[("CUDA_VISIBLE_DEVICES", "")]).refuses("in the simulator");
+    record(&with_rally(), &["rally.ptx"], &[("CUDA_VISIBLE_DEVICES", "")])
+        .refuses("in the simulator");
 }
 
 #[test]
 fn a_version_that_the_driver_does_not_know_is_lowered() {
     let scratch = with_driver();
-    scratch.write("rally.ptx", scratch.read("rally.ptx").replace(".version ", ".version 9.9 // not "));
+    scratch
+        .write("rally.ptx", scratch.read("rally.ptx").replace(".version ", ".version 9.9 // not "));
     dump(&scratch, "rally.ptx", &SMALL, &["--groups", "0"]);
     record(&scratch, &["rally.ptx"], &[DUMP]).exits(0);
 }

@@ -35,10 +35,16 @@ fn one_run_writes_several_formats() {
 
     let sarif: Value = serde_json::from_str(&scratch.read("out/a.sarif")).unwrap();
     let [result] = items(&sarif["runs"][0]["results"]) else { panic!("{sarif:#}") };
-    assert_eq!(result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "triton_kernels.py");
+    assert_eq!(
+        result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
+        "triton_kernels.py"
+    );
     assert_eq!(sarif["runs"][0]["invocations"][0]["executionSuccessful"], false);
     let junit = scratch.read("out/a.xml");
-    assert_eq!(["<testcase ", "<failure ", "<error "].map(|tag| junit.matches(tag).count()), [3, 1, 1]);
+    assert_eq!(
+        ["<testcase ", "<failure ", "<error "].map(|tag| junit.matches(tag).count()),
+        [3, 1, 1]
+    );
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Runs every text trace below `samples/traces` against the expectations written in it.
 //!
-//! `#@ exit: N` gives the status. `#~ error[KIND]: WORDS` expects one finding whose message, labels or
-//! notes hold the words; after a step, the finding must also point at that line. A finding that no
-//! line expects fails the test, as does an expectation left unmet.
+//! `#@ exit: N` gives the status. `#~ error[KIND]: WORDS` expects one finding whose message, labels
+//! or notes hold the words; after a step, the finding must also point at that line. A finding that
+//! no line expects fails the test, as does an expectation left unmet.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,8 @@ struct Expectation<'a> {
 impl Expectation<'_> {
     fn is_met_by(&self, finding: &Value) -> bool {
         let sites = items(&finding["sites"]);
-        let texts = items(&finding["notes"]).iter().chain([&finding["message"]]).filter_map(Value::as_str);
+        let texts =
+            items(&finding["notes"]).iter().chain([&finding["message"]]).filter_map(Value::as_str);
         head(finding) == self.head
             && self.line.is_none_or(|line| sites.iter().any(|site| site["line"] == line))
             && texts.chain(each(sites, "label")).any(|text| text.contains(self.words))
@@ -45,10 +46,15 @@ fn expectations(text: &str) -> Vec<Expectation<'_>> {
 }
 
 fn traces(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     let below = |path: PathBuf| if path.is_dir() { traces(&path) } else { vec![path] };
-    paths.into_iter().flat_map(below).filter(|path| path.to_string_lossy().ends_with(".trace.txt")).collect()
+    paths
+        .into_iter()
+        .flat_map(below)
+        .filter(|path| path.to_string_lossy().ends_with(".trace.txt"))
+        .collect()
 }
 
 /// Lets `judge` list the faults of each sample, and fails with all of them.
@@ -58,7 +64,10 @@ fn judge_all(judge: impl Fn(&Scratch, &str) -> Vec<String>) {
     let scratch = Scratch::new();
     let faults_of = |path: &PathBuf| {
         let path = path.to_str().unwrap();
-        judge(&scratch, path).into_iter().map(|fault| format!("{path}: {fault}\n")).collect::<String>()
+        judge(&scratch, path)
+            .into_iter()
+            .map(|fault| format!("{path}: {fault}\n"))
+            .collect::<String>()
     };
     let faults: String = paths.iter().map(faults_of).collect();
     assert!(faults.is_empty(), "\n{faults}");
@@ -72,7 +81,8 @@ fn every_sample_meets_its_expectations() {
         let report = ran.json();
         let mut faults = Vec::new();
 
-        let stated = text.lines().find_map(|line| line.trim().strip_prefix("#@ exit:")?.trim().parse().ok());
+        let stated =
+            text.lines().find_map(|line| line.trim().strip_prefix("#@ exit:")?.trim().parse().ok());
         let wanted = stated.or(path.ends_with(".fixed.trace.txt").then_some(0));
         if ran.status != wanted {
             faults.push(format!(
@@ -80,7 +90,8 @@ fn every_sample_meets_its_expectations() {
                 ran.status, report["inputs"][0]["incomplete"]
             ));
         }
-        if wanted == Some(1) && !Path::new(&path.replace(".trace.txt", ".fixed.trace.txt")).exists() {
+        if wanted == Some(1) && !Path::new(&path.replace(".trace.txt", ".fixed.trace.txt")).exists()
+        {
             faults.push("it has no repaired twin".into());
         }
         let mut unclaimed = Vec::from_iter(findings(&report));
@@ -94,7 +105,9 @@ fn every_sample_meets_its_expectations() {
             }
         }
         faults.extend(
-            unclaimed.iter().map(|finding| format!("unexpected {}: {}", head(finding), finding["message"])),
+            unclaimed
+                .iter()
+                .map(|finding| format!("unexpected {}: {}", head(finding), finding["message"])),
         );
         faults
     });
@@ -124,10 +137,12 @@ fn a_witness_shows_its_prediction_happen() {
         };
         let replayed = scratch.run(&["--format", "json", "witness"]).json();
         // What shows is the flaw itself, or the hang that it leads to.
-        let shows = |it: &Value| it["kind"] == predicted["kind"] || it["kind"] == "wait-never-fires";
+        let shows =
+            |it: &Value| it["kind"] == predicted["kind"] || it["kind"] == "wait-never-fires";
         let happens = findings(&replayed).iter().any(|it| it["severity"] == "error" && shows(it));
         Vec::from_iter(
-            (!happens).then(|| format!("its witness gives {:?}", each(findings(&replayed), "message"))),
+            (!happens)
+                .then(|| format!("its witness gives {:?}", each(findings(&replayed), "message"))),
         )
     });
 }

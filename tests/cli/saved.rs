@@ -34,7 +34,8 @@ fn report(scratch: &Scratch, arguments: &[&str]) -> Value {
 fn encodings_and_line_ends_change_nothing() {
     let scratch = scratch();
     for (name, arguments) in FILES {
-        let (text, wanted) = (scratch.read(name), report(&scratch, arguments));
+        let text = scratch.read(name);
+        let wanted = report(&scratch, arguments);
         let windows = format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n"));
         for saved in [
             windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
@@ -44,7 +45,12 @@ fn encodings_and_line_ends_change_nothing() {
             text.replace('\n', "\t\n").into_bytes(),
             text.into_bytes(),
         ] {
-            assert_eq!(report(scratch.write(name, &saved), arguments), wanted, "{name}: {:?}", &saved[..8]);
+            assert_eq!(
+                report(scratch.write(name, &saved), arguments),
+                wanted,
+                "{name}: {:?}",
+                &saved[..8]
+            );
         }
     }
 }
@@ -53,9 +59,15 @@ fn encodings_and_line_ends_change_nothing() {
 fn json_may_have_comments_trailing_commas_and_a_point_after_a_whole_number() {
     let scratch = scratch();
     for (name, arguments) in FILES.into_iter().filter(|(name, _)| name.ends_with(".json")) {
-        let (text, wanted) = (scratch.read(name), report(&scratch, arguments));
-        let typed = text.replace(']', " /* a list */ ]").replace("\n}", ",\n}").replace(": 1,", ": 1.0,");
-        assert_eq!(report(scratch.write(name, format!("// mine\n{typed}")), arguments), wanted, "{name}");
+        let text = scratch.read(name);
+        let wanted = report(&scratch, arguments);
+        let typed =
+            text.replace(']', " /* a list */ ]").replace("\n}", ",\n}").replace(": 1,", ": 1.0,");
+        assert_eq!(
+            report(scratch.write(name, format!("// mine\n{typed}")), arguments),
+            wanted,
+            "{name}"
+        );
     }
 }
 
@@ -98,13 +110,18 @@ fn every_misspelt_key_is_named_with_the_right_one() {
         FILES.into_iter().filter(|(name, _)| name.ends_with(".json") || name.ends_with(".toml"))
     {
         let text = scratch.read(name);
-        let ends = text.match_indices("\":").chain(text.match_indices(" = ")).chain(text.match_indices("]]"));
+        let ends = text
+            .match_indices("\":")
+            .chain(text.match_indices(" = "))
+            .chain(text.match_indices("]]"));
         for (end, _) in ends {
             let key = text[..end].rsplit(['"', '\n', '[']).next().unwrap();
             // Its first letter is typed twice.
             let start = end - key.len();
             scratch.write(name, [&text[..=start], &text[start..]].concat());
-            scratch.run(arguments).refuses(&format!("`{}{key}`; the nearest is `{key}`", &key[..1]));
+            scratch
+                .run(arguments)
+                .refuses(&format!("`{}{key}`; the nearest is `{key}`", &key[..1]));
         }
         scratch.write(name, text);
     }

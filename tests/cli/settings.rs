@@ -2,7 +2,8 @@
 
 use crate::support::{RACE, Ran, Scratch, each, findings, items};
 
-const WARNING: &str = "agent a,b\nmemory lds\na write lds 0..4 volatile\nb read lds 0..4 volatile\n";
+const WARNING: &str =
+    "agent a,b\nmemory lds\na write lds 0..4 volatile\nb read lds 0..4 volatile\n";
 
 #[test]
 fn kinds_can_be_allowed_and_denied() {
@@ -31,7 +32,10 @@ fn settings_come_from_a_folder_above_and_options_win() {
     let below = |arguments: &[&str]| {
         Ran::from(scratch.command(arguments).current_dir(scratch.path("t")).output().unwrap())
     };
-    assert_eq!(each(items(&below(&[".", "--format=json"]).exits(1).json()["inputs"]), "path"), ["./warning"]);
+    assert_eq!(
+        each(items(&below(&[".", "--format=json"]).exits(1).json()["inputs"]), "path"),
+        ["./warning"]
+    );
     below(&[".", "--warn", "warnings"]).exits(0);
     below(&["warning", "--no-config"]).exits(0);
     below(&["old/race", "--warn", "warnings"]).exits(1);

@@ -18,8 +18,8 @@ pub fn totals(rows: &Value) -> Value {
 
 /// A folder with the sample pipeline as `a`, and with `from` replaced by `to` in it as `b`.
 fn pipelines(from: &str, to: &str) -> Scratch {
-    let (scratch, text) =
-        (Scratch::new(), fs::read_to_string(sample("profiles/pipeline.trace.txt")).unwrap());
+    let scratch = Scratch::new();
+    let text = fs::read_to_string(sample("profiles/pipeline.trace.txt")).unwrap();
     assert!(text.contains(from));
     scratch.write("a", &text).write("b", text.replace(from, to));
     scratch
@@ -30,11 +30,15 @@ fn a_site_has_its_figures_and_who_ended_its_waits() {
     let scratch = pipelines("", "");
     let report = stalls(&scratch, &["a"], 0);
     let [wait, barrier] = items(&report["stalls"]) else { panic!("{report}") };
-    let figures =
-        ["line", "count", "total", "total_ns", "share", "p50", "p90", "p99", "max"].map(|key| &wait[key]);
+    let figures = ["line", "count", "total", "total_ns", "share", "p50", "p90", "p99", "max"]
+        .map(|key| &wait[key]);
     assert_eq!(json!(figures), json!([20, 10, 5500, 5500.0, 0.25, 500, 900, 1000, 1000]));
     let ender = |row: &Value| {
-        json!([row["ended_by"][0]["agent"], row["ended_by"][0]["line"], row["ended_by"][0]["count"]])
+        json!([
+            row["ended_by"][0]["agent"],
+            row["ended_by"][0]["line"],
+            row["ended_by"][0]["count"]
+        ])
     };
     assert_eq!((ender(wait), ender(barrier)), (json!(["math", 10, 10]), json!(["pack", 30, 2])));
     scratch
@@ -70,8 +74,14 @@ fn a_comparison_follows_a_site_whose_line_and_operands_changed() {
     let scratch = pipelines("\"wait tiles\" line=20", "\"wait r7\" line=25");
     scratch.write("b", scratch.read("b").replace("cycles=100*i+100", "cycles=200*i+200"));
     let row = &stalls(&scratch, &["b", "--against", "a"], 0)["stalls"][0];
-    assert_eq!(json!([row["line"], row["total"], row["before"]["total"]]), json!([25, 11000, 5500]));
-    scratch.run(&["stalls", "b", "--against", "a", "--limit", "p99=+100%"]).exits(0).prints("+100.0%");
+    assert_eq!(
+        json!([row["line"], row["total"], row["before"]["total"]]),
+        json!([25, 11000, 5500])
+    );
+    scratch
+        .run(&["stalls", "b", "--against", "a", "--limit", "p99=+100%"])
+        .exits(0)
+        .prints("+100.0%");
     scratch
         .run(&["stalls", "b", "--against", "a", "--limit", "p99=+99%"])
         .exits(1)
@@ -111,8 +121,14 @@ fn waits_that_never_returned_are_counted_apart() {
 fn missing_timings_are_incomplete() {
     let scratch = pipelines("all time run", "pack lost\nall time run");
     scratch.run(&["stalls", "b"]).exits(3).prints("records were lost").prints("5,500");
-    scratch.write("c", CLEAN).run(&["stalls", "c"]).exits(3).prints("c: the trace holds no timings");
-    assert!(scratch.run(&["stalls", "c", "--format", "csv"]).exits(3).stderr.contains("no timings"));
+    scratch
+        .write("c", CLEAN)
+        .run(&["stalls", "c"])
+        .exits(3)
+        .prints("c: the trace holds no timings");
+    assert!(
+        scratch.run(&["stalls", "c", "--format", "csv"]).exits(3).stderr.contains("no timings")
+    );
 }
 
 #[test]
@@ -122,18 +138,24 @@ fn a_kernel_s_time_is_marked_as_modelled_everywhere_and_never_hostile() {
         scratch.run(&["stalls", "gemm.amdgcn", "--format", format]).exits(0).prints("modelled");
     }
     let direct = stalls(&scratch, &["gemm.amdgcn"], 0);
-    assert!(direct["modelled"] == true && each(items(&direct["stalls"]), "kind").contains(&"barrier"));
+    assert!(
+        direct["modelled"] == true && each(items(&direct["stalls"]), "kind").contains(&"barrier")
+    );
     scratch.run(&["simulate", "gemm.amdgcn"]).exits(0);
     assert_eq!(stalls(&scratch, &["run.trace.zst"], 0)["stalls"], direct["stalls"]);
-    scratch.run(&["stalls", "gemm.amdgcn", "--schedule", "last"]).exits(3).prints("`last` is hostile");
+    scratch
+        .run(&["stalls", "gemm.amdgcn", "--schedule", "last"])
+        .exits(3)
+        .prints("`last` is hostile");
 }
 
 #[test]
 fn names_stay_text() {
     let scratch = pipelines("\"wait tiles\"", r#""=cmd(\"a,b\")<script>\u001b[2J""#);
     let output = |format| scratch.run(&["stalls", "b", "--format", format]).exits(0);
-    output("csv")
-        .prints(r#""'=cmd(""a,b"")<script>\u{1b}[2J",semaphore,b,20,,,device,10,5500,5500.0,0.250000,500,"#);
+    output("csv").prints(
+        r#""'=cmd(""a,b"")<script>\u{1b}[2J",semaphore,b,20,,,device,10,5500,5500.0,0.250000,500,"#,
+    );
     assert!(!output("html").prints("&lt;script&gt;").stdout.contains("<script"));
     for format in ["text", "csv", "hlog", "html", "json"] {
         assert!(!output(format).stdout.contains('\u{1b}'), "{format}");

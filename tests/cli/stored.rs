@@ -1,4 +1,5 @@
-//! The files in `tests/stored` are never written again: every later release must read them as they are.
+//! The files in `tests/stored` are never written again: every later release must read them as they
+//! are.
 
 use serde_json::{Value, json};
 
@@ -29,7 +30,8 @@ fn assert_holds(now: &Value, stored: &Value, place: &str) {
 #[test]
 fn json_reports_keep_every_field() {
     let scratch = Scratch::with_stored();
-    let stalls = ["stalls", "run.v1.trace.txt", "--against", "run.v1.trace.txt", "--format", "json"];
+    let stalls =
+        ["stalls", "run.v1.trace.txt", "--against", "run.v1.trace.txt", "--format", "json"];
     for (name, now) in [
         ("report.v1.json", scratch.json(&["run.v1.trace.txt"], 1)),
         ("stalls.v1.json", scratch.run(&stalls).exits(0).json()),
@@ -41,7 +43,8 @@ fn json_reports_keep_every_field() {
 #[test]
 fn a_gpu_launch_file_passes_every_kind_of_argument() {
     let report = Scratch::with_stored().json(&["gpu.v1.ptx"], 1);
-    let stated = json!({"kernel": "sum", "config": "every key", "assumptions": ["a stated assumption"]});
+    let stated =
+        json!({"kernel": "sum", "config": "every key", "assumptions": ["a stated assumption"]});
     assert_holds(&report["inputs"][0], &stated, "the input");
     // The arguments sum to 63.
     assert_eq!(findings(&report)[0]["bytes"]["ranges"], json!([[4 * 63, 4 * 64]]));
@@ -65,7 +68,10 @@ fn a_tensix_launch_a_recording_and_a_dump_keep_their_findings() {
 fn settings_and_a_baseline_accept_the_same_findings() {
     let report = Scratch::with_stored().json(&[".", "--config", "settings.v1.toml"], 0);
     let inputs = items(&report["inputs"]);
-    assert_eq!(each(inputs, "path"), ["./gpu.v1.ptx", "./run.v1.trace.txt", "./tensix.v1.launch.json"]);
+    assert_eq!(
+        each(inputs, "path"),
+        ["./gpu.v1.ptx", "./run.v1.trace.txt", "./tensix.v1.launch.json"]
+    );
     assert!(inputs.iter().all(|input| input["findings"][0]["accepted"].is_string()), "{report}");
     assert_eq!(report["stale"], json!([]));
 }

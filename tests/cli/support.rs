@@ -37,8 +37,9 @@ impl Scratch {
     /// A directory with copies of the files in `tests/stored`.
     pub fn with_stored() -> Self {
         let scratch = Self::new();
-        for entry in
-            fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored")).unwrap().map(Result::unwrap)
+        for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored"))
+            .unwrap()
+            .map(Result::unwrap)
         {
             fs::copy(entry.path(), scratch.path(entry.file_name())).unwrap();
         }

@@ -50,13 +50,17 @@ pub fn help<F: Formats>() -> String {
 }
 
 pub fn parse<F: Formats>(text: &str) -> Result<Wanted<F>, String> {
-    let (name, file) = text.split_once('=').map_or((text, None), |(name, file)| (name, Some(file.into())));
+    let (name, file) =
+        text.split_once('=').map_or((text, None), |(name, file)| (name, Some(file.into())));
     let format = F::ALL.iter().find(|format| format.name().eq_ignore_ascii_case(name));
     Ok((*format.ok_or_else(|| format!("the formats are {}", names::<F>()))?, file))
 }
 
 /// Each format with its file. Text goes to `output` unless another format does.
-pub fn resolve<'a, F: Formats>(wanted: &'a [Wanted<F>], output: &'a Path) -> Result<Vec<(F, &'a Path)>> {
+pub fn resolve<'a, F: Formats>(
+    wanted: &'a [Wanted<F>],
+    output: &'a Path,
+) -> Result<Vec<(F, &'a Path)>> {
     let mut all: Vec<_> =
         wanted.iter().map(|(format, file)| (*format, file.as_deref().unwrap_or(output))).collect();
     if all.iter().all(|&(_, path)| path != output) {
@@ -64,7 +68,8 @@ pub fn resolve<'a, F: Formats>(wanted: &'a [Wanted<F>], output: &'a Path) -> Res
     }
     for (index, (format, path)) in all.iter().enumerate() {
         if let Some((other, _)) = all[..index].iter().find(|(_, taken)| taken == path) {
-            let (other, format) = (other.name(), format.name());
+            let other = other.name();
+            let format = format.name();
             bail!(
                 "{other} and {format} would go to the same place; give one its own file with `--format {format}=FILE`"
             );

@@ -15,7 +15,8 @@ pub struct KernelOptions {
     /// Run this schedule alone, such as the one that a finding prints
     #[arg(long, value_name = "S")]
     schedule: Option<Schedule>,
-    /// The groups to run, such as 0,4-7 [default: all of up to 8, else the first, the last and three between]
+    /// The groups to run, such as 0,4-7 [default: all of up to 8, else the first, the last and
+    /// three between]
     #[arg(long, value_name = "all|LIST")]
     groups: Option<Groups>,
     /// The instructions after which a group is given up as incomplete [default: 100000000]
@@ -48,17 +49,24 @@ impl KernelOptions {
         options.groups = self.groups.unwrap_or(options.groups);
         options.step_limit = self.step_limit.map(u64::from).or(options.step_limit);
         let launch = &mut options.launch;
-        (launch.file, launch.kernel, launch.arguments) = (self.launch, self.kernel, self.arguments);
-        (launch.grid, launch.block, launch.cluster) = (self.grid, self.block, self.cluster);
+        launch.file = self.launch;
+        launch.kernel = self.kernel;
+        launch.arguments = self.arguments;
+        launch.grid = self.grid;
+        launch.block = self.block;
+        launch.cluster = self.cluster;
         launch.shared_bytes = self.shared_bytes;
         options
     }
 }
 
 fn sizes(text: &str) -> Result<[u32; 3], &'static str> {
-    let sizes: Result<Vec<NonZeroU32>, _> = text.split([',', 'x']).map(|size| size.trim().parse()).collect();
-    let sizes =
-        sizes.ok().filter(|sizes| sizes.len() <= 3).ok_or("expected one to three sizes, such as 16,16")?;
+    let sizes: Result<Vec<NonZeroU32>, _> =
+        text.split([',', 'x']).map(|size| size.trim().parse()).collect();
+    let sizes = sizes
+        .ok()
+        .filter(|sizes| sizes.len() <= 3)
+        .ok_or("expected one to three sizes, such as 16,16")?;
     Ok([0, 1, 2].map(|axis| sizes.get(axis).map_or(1, |size| size.get())))
 }
 

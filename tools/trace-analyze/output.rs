@@ -1,5 +1,5 @@
-//! Where output goes. A reader that has left is no error, a full disk is one, and a file is replaced
-//! whole or not at all.
+//! Where output goes. A reader that has left is no error, a full disk is one, and a file is
+//! replaced whole or not at all.
 
 use std::fs;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -26,10 +26,12 @@ pub fn is_stdout(path: &Path) -> bool {
 
 /// Lets `fill` write to the file `path`, or for `-` to standard output.
 pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let written = if is_stdout(path) { buffered(io::stdout().lock(), fill) } else { replace(path, fill) };
+    let written =
+        if is_stdout(path) { buffered(io::stdout().lock(), fill) } else { replace(path, fill) };
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            let place = if is_stdout(path) { "standard output".into() } else { path.display().to_string() };
+            let place =
+                if is_stdout(path) { "standard output".into() } else { path.display().to_string() };
             Err(anyhow!("cannot write {place}: {}", describe_io_error(&error)))
         }
         _ => Ok(()),
@@ -43,7 +45,9 @@ pub fn print(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> 
 /// Refuses an output that would take the place of one of the inputs.
 pub fn keep_apart(output: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
     if let Some(target) = fs::canonicalize(output).ok().filter(|target| target.is_file())
-        && inputs.into_iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == target))
+        && inputs
+            .into_iter()
+            .any(|input| fs::canonicalize(input).is_ok_and(|input| input == target))
     {
         bail!("{} is an input, so it cannot also be an output", output.display());
     }
@@ -58,7 +62,10 @@ pub fn keep_off_terminal(output: &Path) -> Result<()> {
     Ok(())
 }
 
-fn buffered(out: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+fn buffered(
+    out: impl Write,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
     fill(&mut out)?;
     out.flush()

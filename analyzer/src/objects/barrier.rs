@@ -46,7 +46,8 @@ impl State {
         let mut seats: Vec<_> = group.agents.iter().map(seat).collect();
         members.iter().for_each(|member| seats[member.index()].awaited = true);
         let awaited = || seats.iter().filter(|seat| seat.awaited);
-        let (live, member_lanes) = (awaited().count() as u32, awaited().map(|seat| seat.lanes).sum());
+        let live = awaited().count() as u32;
+        let member_lanes = awaited().map(|seat| seat.lanes).sum();
         Self { seats, member_lanes, generation: 0, arrivals: 0, expected: None, absent: live, live }
     }
 
@@ -74,8 +75,12 @@ impl State {
             _ => return,
         }
         self.absent -= u32::from(is_absent);
-        if self.arrivals > 0 && self.expected.map_or(self.absent == 0, |expected| self.arrivals >= expected) {
-            (self.generation, self.arrivals, self.absent) = (self.generation + 1, 0, self.live);
+        if self.arrivals > 0
+            && self.expected.map_or(self.absent == 0, |expected| self.arrivals >= expected)
+        {
+            self.generation = self.generation + 1;
+            self.arrivals = 0;
+            self.absent = self.live;
         }
     }
 
@@ -83,9 +88,16 @@ impl State {
         match self.expected {
             _ if self.arrivals == 0 => format!("generation {}, nobody there", self.generation),
             Some(expected) => {
-                format!("generation {}, {} of {expected} threads there", self.generation, self.arrivals)
+                format!(
+                    "generation {}, {} of {expected} threads there",
+                    self.generation, self.arrivals
+                )
             }
-            None => format!("generation {}, {} missing", self.generation, counted(self.absent, "member")),
+            None => format!(
+                "generation {}, {} missing",
+                self.generation,
+                counted(self.absent, "member")
+            ),
         }
     }
 }
@@ -103,8 +115,8 @@ pub struct Barrier {
     meeting: Vec<(AgentId, Manner)>,
     /// The agents that will wait later, if at all.
     passing: Vec<AgentId>,
-    /// For each of those, what the generation of its last arrival published, from the end of that generation
-    /// until the wait.
+    /// For each of those, what the generation of its last arrival published, from the end of that
+    /// generation until the wait.
     results: Vec<Option<Rc<Published>>>,
     spares: [Rc<Published>; 2],
     /// What exited members published, and whether they left after arriving in this generation.
@@ -128,10 +140,16 @@ impl Barrier {
         }
     }
 
-    fn arrive(&mut self, operation: &Operation, expected: Option<u32>, context: &mut Context) -> bool {
+    fn arrive(
+        &mut self,
+        operation: &Operation,
+        expected: Option<u32>,
+        context: &mut Context,
+    ) -> bool {
         let Operation { place, event, .. } = operation;
         let has_not_waited = self.results[place.agent.index()].take().is_some();
-        if self.state.arrivals > 0 && (expected != self.state.expected || self.state.has_arrived(place.agent))
+        if self.state.arrivals > 0
+            && (expected != self.state.expected || self.state.has_arrived(place.agent))
         {
             self.judge_misuse(operation, expected, context);
         } else if expected.is_some() || !self.previous_was_whole || has_not_waited {
@@ -173,7 +191,9 @@ impl Barrier {
         if !self.passing.is_empty() {
             let spare = &mut self.spares[self.state.generation as usize % 2];
             std::mem::swap(Rc::make_mut(spare), &mut self.current);
-            self.passing.drain(..).for_each(|agent| self.results[agent.index()] = Some(spare.clone()));
+            self.passing
+                .drain(..)
+                .for_each(|agent| self.results[agent.index()] = Some(spare.clone()));
         }
         self.current.clear();
         std::mem::swap(&mut self.arrivals, &mut self.previous);
@@ -183,10 +203,14 @@ impl Barrier {
     #[inline(never)]
     fn test_early_arrival(&self, operation: &Operation, context: &mut Context) {
         let progress = context.order.progress(operation.place.agent);
-        let Some(&late) = self.previous.iter().find(|place| !place.precedes(progress)) else { return };
-        let (names, generation) = (context.names, self.state.generation);
-        let (barrier, early, other) =
-            (names.object(self.id), names.agent(operation.place.agent), names.agent(late.agent));
+        let Some(&late) = self.previous.iter().find(|place| !place.precedes(progress)) else {
+            return;
+        };
+        let names = context.names;
+        let generation = self.state.generation;
+        let barrier = names.object(self.id);
+        let early = names.agent(operation.place.agent);
+        let other = names.agent(late.agent);
         context.verdicts.suspect(("early arrival", operation.place.site), || {
             let message = format!("{early} can arrive at {barrier} a generation early, in place of {other}");
             let finding = names
@@ -202,18 +226,28 @@ impl Barrier {
 
     #[cold]
     fn judge_misuse(&self, operation: &Operation, expected: Option<u32>, context: &mut Context) {
-        let (names, place) = (context.names, operation.place);
-        let (barrier, agent) = (names.object(self.id), names.agent(place.agent));
+        let names = context.names;
+        let place = operation.place;
+        let barrier = names.object(self.id);
+        let agent = names.agent(place.agent);
         let count = |expected: Option<u32>| expected.unwrap_or(self.state.member_lanes);
-        let grade = if operation.ticketed || expected.is_none() { Grade::Observed } else { Grade::Possible };
+        let grade = if operation.ticketed || expected.is_none() {
+            Grade::Observed
+        } else {
+            Grade::Possible
+        };
         if count(expected) != count(self.state.expected) {
-            let (first, ours, theirs) = (self.arrivals[0], count(expected), count(self.state.expected));
+            let first = self.arrivals[0];
+            let ours = count(expected);
+            let theirs = count(self.state.expected);
             context.verdicts.report(("counts differ", place.site), || {
                 names
                     .draft(
                         Kind::BarrierMisuse,
                         grade,
-                        format!("one generation of {barrier} is given two counts, {theirs} and {ours}"),
+                        format!(
+                            "one generation of {barrier} is given two counts, {theirs} and {ours}"
+                        ),
                     )
                     .at("arrive", place, format!("{agent} expects {ours} threads"))
                     .at("arrive", first, format!("{} expects {theirs}", names.agent(first.agent)))
@@ -228,8 +262,16 @@ impl Barrier {
                         grade,
                         format!("{agent} arrives twice in one generation of {barrier}"),
                     )
-                    .at("arrive", place, "it arrives again here, and takes the place of another agent")
-                    .at("arrive", first, format!("it arrives for generation {}", self.state.generation))
+                    .at(
+                        "arrive",
+                        place,
+                        "it arrives again here, and takes the place of another agent",
+                    )
+                    .at(
+                        "arrive",
+                        first,
+                        format!("it arrives for generation {}", self.state.generation),
+                    )
                     .about(self.id)
                     .help(format!(
                         "make {agent} wait until the generation is complete before it arrives again"
@@ -248,7 +290,9 @@ impl Barrier {
                 names.object(self.id)
             );
             let draft = names.draft(Kind::BarrierMisuse, Grade::Observed, message);
-            draft.at("wait", place, "no arrival of its own matches this").help("arrive once before each wait")
+            draft
+                .at("wait", place, "no arrival of its own matches this")
+                .help("arrive once before each wait")
         });
     }
 }
@@ -296,7 +340,8 @@ impl Rules for Barrier {
     }
 
     fn obstacle(&self, wait: &Operation, _: &mut Context) -> Option<Obstacle> {
-        let (state, waiter) = (&self.state, wait.place.agent);
+        let state = &self.state;
+        let waiter = wait.place.agent;
         if !state.has_arrived(waiter) && self.results[waiter.index()].is_none() {
             return Some(Obstacle {
                 expected: "a generation at which it has not arrived".into(),
@@ -305,12 +350,14 @@ impl Rules for Barrier {
                 hint: Some("arrive once before each wait".into()),
             });
         }
-        let agents = (0..state.seats.len() as u32).map(AgentId).filter(|&agent| !state.has_arrived(agent));
+        let agents =
+            (0..state.seats.len() as u32).map(AgentId).filter(|&agent| !state.has_arrived(agent));
         let seat = |agent: &AgentId| state.seats[agent.index()];
         let has_history = agents.clone().any(|agent| seat(&agent).arrived.is_some());
         let by_history = state.expected.is_some() && has_history;
-        let suppliers = agents
-            .filter(|agent| if by_history { seat(agent).arrived.is_some() } else { seat(agent).awaited });
+        let suppliers = agents.filter(|agent| {
+            if by_history { seat(agent).arrived.is_some() } else { seat(agent).awaited }
+        });
         state.has_arrived(waiter).then(|| Obstacle {
             expected: state.expected.map_or("every member".into(), |expected| counted(expected, "thread")),
             found: state.describe(),
@@ -334,9 +381,15 @@ impl Rules for Barrier {
             .at(
                 "arrive",
                 last,
-                format!("{} arrives here for a generation that never completes", names.agent(last.agent)),
+                format!(
+                    "{} arrives here for a generation that never completes",
+                    names.agent(last.agent)
+                ),
             )
-            .note(format!("left over: {}", names.agents(self.arrivals.iter().map(|place| place.agent))))
+            .note(format!(
+                "left over: {}",
+                names.agents(self.arrivals.iter().map(|place| place.agent))
+            ))
             .about(self.id)
             .help("drop the last arrival, or add the wait that matches it");
         context.verdicts.add(finding);

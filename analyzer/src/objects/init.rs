@@ -10,7 +10,8 @@ use crate::{Grade, Kind};
 #[cold]
 pub fn use_races_init(id: ObjectId, place: Place, init: Place, context: &mut Context) {
     let names = context.names;
-    let (user, owner) = (names.agent(place.agent), names.agent(init.agent));
+    let user = names.agent(place.agent);
+    let owner = names.agent(init.agent);
     context.verdicts.suspect(("use races init", place.site), || {
         let finding = names
             .draft(
@@ -32,7 +33,8 @@ pub fn use_races_init(id: ObjectId, place: Place, init: Place, context: &mut Con
 #[cold]
 pub fn restart_races_use(id: ObjectId, restart: Place, usage: Place, context: &mut Context) {
     let names = context.names;
-    let (user, owner) = (names.agent(usage.agent), names.agent(restart.agent));
+    let user = names.agent(usage.agent);
+    let owner = names.agent(restart.agent);
     context.verdicts.suspect(("restart races use", restart.site), || {
         let finding = names
             .draft(

@@ -37,7 +37,8 @@ impl Samples {
         if *count >= EXECUTIONS {
             self.kept[*latest] = nested;
         } else if self.kept.len() < MOST_KEPT {
-            (*count, *latest) = (*count + 1, self.kept.len());
+            *count = *count + 1;
+            *latest = self.kept.len();
             self.kept.push(nested);
         }
     }
@@ -56,11 +57,19 @@ impl LockOrder {
     pub(super) fn take(&mut self, mutex: ObjectId, place: Place, progress: &[u32]) {
         let held = self.held.entry(place.agent).or_default();
         if !held.is_empty() {
-            self.locks.add(Nested { place, object: mutex, held: held.clone(), progress: progress.into() });
+            self.locks.add(Nested {
+                place,
+                object: mutex,
+                held: held.clone(),
+                progress: progress.into(),
+            });
         }
         held.push((mutex, place));
         if self.takers.len() < MOST_KEPT
-            && !self.takers.iter().any(|(known, taker)| (*known, taker.agent) == (mutex, place.agent))
+            && !self
+                .takers
+                .iter()
+                .any(|(known, taker)| (*known, taker.agent) == (mutex, place.agent))
         {
             self.takers.push((mutex, place));
         }
@@ -86,13 +95,16 @@ impl LockOrder {
         let mut steps = CYCLE_SEARCH_STEPS;
         for first in &self.locks.kept {
             self.extend_cycle(&mut vec![first], &mut steps, &mut |cycle| {
-                verdicts.suspect(("lock order", cycle[0].place.site), || cycle_suspicion(names, cycle));
+                verdicts
+                    .suspect(("lock order", cycle[0].place.site), || cycle_suspicion(names, cycle));
             });
         }
         for wait in &self.waits.kept {
             for &(mutex, taken) in &wait.held {
-                if let Some(&(_, other)) =
-                    self.takers.iter().find(|(known, taker)| *known == mutex && taker.agent != taken.agent)
+                if let Some(&(_, other)) = self
+                    .takers
+                    .iter()
+                    .find(|(known, taker)| *known == mutex && taker.agent != taken.agent)
                 {
                     verdicts.suspect(("held across a wait", wait.place.site), || {
                         held_suspicion(names, wait, mutex, taken, other)
@@ -102,7 +114,8 @@ impl LockOrder {
         }
     }
 
-    /// Finds cycles that start with `path`, among agents that share no guard and can overlap in time.
+    /// Finds cycles that start with `path`, among agents that share no guard and can overlap in
+    /// time.
     fn extend_cycle<'a>(
         &'a self,
         path: &mut Vec<&'a Nested>,
@@ -115,8 +128,8 @@ impl LockOrder {
         }
         for next in self.locks.kept.iter().filter(|next| next.holds(wanted)) {
             *steps = steps.saturating_sub(1);
-            let is_new =
-                next.place.agent > path[0].place.agent && path.iter().all(|known| known.can_overlap(next));
+            let is_new = next.place.agent > path[0].place.agent
+                && path.iter().all(|known| known.can_overlap(next));
             if is_new && *steps > 0 && path.len() < LONGEST_CYCLE {
                 path.push(next);
                 self.extend_cycle(path, steps, found);
@@ -165,9 +178,16 @@ fn cycle_suspicion(names: Names, cycle: &[&Nested]) -> Suspicion {
     Suspicion::new(finding, cycle[0].place, &past, Goal::Deadlock)
 }
 
-fn held_suspicion(names: Names, wait: &Nested, mutex: ObjectId, taken: Place, other: Place) -> Suspicion {
-    let (agent, object, mutex) =
-        (names.agent(wait.place.agent), names.object(wait.object), names.object(mutex));
+fn held_suspicion(
+    names: Names,
+    wait: &Nested,
+    mutex: ObjectId,
+    taken: Place,
+    other: Place,
+) -> Suspicion {
+    let agent = names.agent(wait.place.agent);
+    let object = names.object(wait.object);
+    let mutex = names.object(mutex);
     let finding = names
         .draft(
             Kind::WaitNeverFires,
@@ -176,7 +196,11 @@ fn held_suspicion(names: Names, wait: &Nested, mutex: ObjectId, taken: Place, ot
         )
         .at("wait", wait.place, format!("{agent} waits here with the mutex held"))
         .at("lock", taken, format!("{agent} takes {mutex}"))
-        .at("lock", other, format!("{} needs it too, and the wait depends on that", names.agent(other.agent)))
+        .at(
+            "lock",
+            other,
+            format!("{} needs it too, and the wait depends on that", names.agent(other.agent)),
+        )
         .help(format!("finish the wait on {object} before taking {mutex}"));
     Suspicion::new(finding, wait.place, &wait.progress, Goal::Deadlock).only_if_proved()
 }

@@ -1,4 +1,5 @@
-//! Mailboxes. The n-th receive follows the n-th send, and a send follows the receive that made room.
+//! Mailboxes. The n-th receive follows the n-th send, and a send follows the receive that made
+//! room.
 
 use std::collections::VecDeque;
 
@@ -9,7 +10,8 @@ use crate::draft::{Place, counted};
 use crate::order::Clock;
 use crate::{Grade, Kind};
 
-/// A mailbox with more room than this is taken never to fill, and orders nothing towards its senders.
+/// A mailbox with more room than this is taken never to fill, and orders nothing towards its
+/// senders.
 const MOST_ROOM: u32 = 1 << 12;
 
 #[derive(Clone, Debug, Hash)]
@@ -40,7 +42,8 @@ pub struct Mailbox {
     id: ObjectId,
     state: State,
     messages: VecDeque<(Place, Clock)>,
-    /// The receives whose slots have not been filled again, once the first sends have used them all.
+    /// The receives whose slots have not been filled again, once the first sends have used them
+    /// all.
     vacancies: VecDeque<Clock>,
     sent: u64,
     senders: Latest,
@@ -50,7 +53,15 @@ pub struct Mailbox {
 impl Mailbox {
     pub fn new(id: ObjectId, state: State) -> Self {
         let (senders, receivers) = Default::default();
-        Self { id, state, messages: VecDeque::new(), vacancies: VecDeque::new(), sent: 0, senders, receivers }
+        Self {
+            id,
+            state,
+            messages: VecDeque::new(),
+            vacancies: VecDeque::new(),
+            sent: 0,
+            senders,
+            receivers,
+        }
     }
 }
 
@@ -59,7 +70,11 @@ impl Rules for Mailbox {
         if self.state.allows(&event.op) { Readiness::Ready } else { Readiness::Blocked }
     }
 
-    fn apply(&mut self, &Operation { place, ref event, .. }: &Operation, context: &mut Context) -> bool {
+    fn apply(
+        &mut self,
+        &Operation { place, ref event, .. }: &Operation,
+        context: &mut Context,
+    ) -> bool {
         let mut clock = Clock::default();
         if matches!(event.op, Op::Send) {
             self.sent += 1;
@@ -100,9 +115,13 @@ impl Rules for Mailbox {
 
     fn finish(&mut self, whole: bool, context: &mut Context) {
         let (Some(&(first, _)), true) = (self.messages.front(), whole) else { return };
-        let (names, received) = (context.names, self.sent - u64::from(self.state.held));
-        let message =
-            format!("{} ends with {} that nobody receives", names.object(self.id), self.state.describe());
+        let names = context.names;
+        let received = self.sent - u64::from(self.state.held);
+        let message = format!(
+            "{} ends with {} that nobody receives",
+            names.object(self.id),
+            self.state.describe()
+        );
         let finding = names
             .draft(Kind::PostGetDrift, Grade::Observed, message)
             .at("post", first, format!("send {} is the first that is left over", received + 1))

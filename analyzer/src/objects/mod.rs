@@ -77,7 +77,8 @@ pub trait Rules {
         false
     }
 
-    /// Counts generations of a barrier at which every agent met, straight after one at which they did too.
+    /// Counts generations of a barrier at which every agent met, straight after one at which they
+    /// did too.
     fn pass(&mut self, _generations: u32) {}
 
     /// What holds back a wait that never returned, or nothing if it was about to return.
@@ -131,7 +132,9 @@ impl State {
     /// The state at the start of the trace, unless the kind is newer than these rules.
     pub fn new(group: &Group, id: ObjectId) -> Option<Self> {
         Some(match group.objects[id.index()].kind {
-            ObjectKind::Barrier { ref members } => Self::Barrier(barrier::State::new(group, members)),
+            ObjectKind::Barrier { ref members } => {
+                Self::Barrier(barrier::State::new(group, members))
+            }
             ObjectKind::PhaseBarrier { count } => Self::Phase(phase::State::new(count)),
             ObjectKind::Semaphore { value, max, ceiling } => {
                 Self::Counter(counter::State::semaphore(value, max, ceiling))
@@ -162,7 +165,9 @@ impl State {
     pub fn is_ended_by(&self, until: Until, seen: u64) -> bool {
         match self {
             _ if until == Until::Any => false,
-            Self::Counter(state) => state.ring.is_none() && state.satisfies(until, None, seen as i64),
+            Self::Counter(state) => {
+                state.ring.is_none() && state.satisfies(until, None, seen as i64)
+            }
             _ => flag::satisfies(until, None, seen),
         }
     }

@@ -22,8 +22,11 @@ impl State {
     }
 
     pub fn step(&mut self, agent: AgentId, op: &Op) {
-        self.holder =
-            if matches!(op, Op::Lock) { Some(agent) } else { self.holder.filter(|&holder| holder != agent) };
+        self.holder = if matches!(op, Op::Lock) {
+            Some(agent)
+        } else {
+            self.holder.filter(|&holder| holder != agent)
+        };
     }
 
     pub fn describe(&self, names: Names) -> String {
@@ -63,7 +66,11 @@ impl Rules for Mutex {
         if self.state.allows(agent, &event.op) { Readiness::Ready } else { Readiness::Blocked }
     }
 
-    fn apply(&mut self, &Operation { place, ref event, .. }: &Operation, context: &mut Context) -> bool {
+    fn apply(
+        &mut self,
+        &Operation { place, ref event, .. }: &Operation,
+        context: &mut Context,
+    ) -> bool {
         let holds = self.state.holder == Some(place.agent);
         match event.op {
             Op::Lock if holds => {}
@@ -75,7 +82,8 @@ impl Rules for Mutex {
             _ if holds => {
                 let mut clock = Clock::default();
                 context.order.release_clock(place.agent, event, &mut clock);
-                self.published.join_facets(&context.order.layout, &clock, |facet| facet != Facet::Execution);
+                self.published
+                    .join_facets(&context.order.layout, &clock, |facet| facet != Facet::Execution);
                 context.locks.free(self.id, place.agent);
                 self.taken = None;
             }
@@ -86,7 +94,8 @@ impl Rules for Mutex {
     }
 
     fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle> {
-        let (names, taken) = (context.names, self.taken.filter(|taken| taken.agent != wait.place.agent)?);
+        let names = context.names;
+        let taken = self.taken.filter(|taken| taken.agent != wait.place.agent)?;
         Some(Obstacle {
             expected: "it to be freed".into(),
             found: format!("{} since {}", self.state.describe(names), names.locate(taken.site)),
@@ -101,19 +110,23 @@ impl Rules for Mutex {
 
     fn finish(&mut self, _: bool, context: &mut Context) {
         let names = context.names;
-        if let Some(taken) =
-            self.taken.filter(|taken| context.verdicts.exits.iter().any(|exit| exit.agent == taken.agent))
+        if let Some(taken) = self
+            .taken
+            .filter(|taken| context.verdicts.exits.iter().any(|exit| exit.agent == taken.agent))
         {
-            let message =
-                format!("{} ends while it holds {}", names.agent(taken.agent), names.object(self.id));
+            let message = format!(
+                "{} ends while it holds {}",
+                names.agent(taken.agent),
+                names.object(self.id)
+            );
             let draft = names.draft(Kind::MutexMisuse, Grade::Observed, message).at(
                 "lock",
                 taken,
                 "this is never freed",
             );
-            context
-                .verdicts
-                .add(draft.about(self.id).help("free the mutex on every path, early returns included"));
+            context.verdicts.add(
+                draft.about(self.id).help("free the mutex on every path, early returns included"),
+            );
         }
     }
 }

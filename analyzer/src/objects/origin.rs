@@ -1,7 +1,7 @@
 //! Waits whose barrier or parity was computed from a load of shared memory.
 //!
-//! Agents at one wait instruction may rightly use different barriers. That is a split only when they
-//! took the choice from a location on which they raced.
+//! Agents at one wait instruction may rightly use different barriers. That is a split only when
+//! they took the choice from a location on which they raced.
 
 use std::collections::BTreeMap;
 
@@ -104,16 +104,22 @@ impl Choice {
 
 impl Executions {
     fn finding(&self, names: Names, (load, store): (Place, Place)) -> Option<Finding> {
-        let mut choices =
-            self.split.map_or(self.choices.values().next(), |split| self.choices.get(&split))?.clone();
+        let mut choices = self
+            .split
+            .map_or(self.choices.values().next(), |split| self.choices.get(&split))?
+            .clone();
         choices.sort_by_key(|choice| choice.place.agent);
         let first = choices[0];
         let other = choices.iter().find(|other| first.differs_from(other));
-        let (grade, verb) =
-            if other.is_some() { (Grade::Observed, "wait") } else { (Grade::Suspected, "can wait") };
+        let (grade, verb) = if other.is_some() {
+            (Grade::Observed, "wait")
+        } else {
+            (Grade::Suspected, "can wait")
+        };
         let mut rows = vec![["agent", "counter", "slot", "parity", ""].map(String::from)];
         rows.extend(choices.iter().map(|choice| {
-            let (agent, slot) = (names.agent(choice.place.agent), names.object(choice.barrier));
+            let agent = names.agent(choice.place.agent);
+            let slot = names.object(choice.barrier);
             let fate = if choice.returned { "" } else { "never returns" };
             [
                 agent.into(),
@@ -138,7 +144,8 @@ impl Executions {
             .maybe_at("wait", other.map(|other| other.place), |_| {
                 other.map_or(String::new(), |other| other.label(names))
             });
-        let (load, store) = (names.locate(load.site), names.locate(store.site));
+        let load = names.locate(load.site);
+        let store = names.locate(store.site);
         Some(draft.notes(table(&rows)).help(format!("put a barrier between the load at {load} and the store at {store}, for example by loading ahead of the barrier that precedes it")))
     }
 }

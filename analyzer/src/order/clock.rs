@@ -118,7 +118,8 @@ impl Clock {
         *known = value.max(*known);
     }
 
-    /// Learns all that `other` knows. Afterwards the clock is as wide as the layout, or both were empty.
+    /// Learns all that `other` knows. Afterwards the clock is as wide as the layout, or both were
+    /// empty.
     #[inline(always)]
     pub fn join(&mut self, layout: &Layout, other: &Self) {
         if self.0.len() == layout.width() && other.0.len() == layout.width() {

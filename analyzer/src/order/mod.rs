@@ -134,7 +134,8 @@ impl Order {
                 .all(|thread| matches!(&thread.classes[..], [class] if class.knows == *first))
     }
 
-    /// Takes agents that [know the same](Self::all_know_the_same) through a barrier, each at its site.
+    /// Takes agents that [know the same](Self::all_know_the_same) through a barrier, each at its
+    /// site.
     #[inline]
     pub fn meet_all(&mut self, sites: &[SiteId]) {
         let mut common = std::mem::take(&mut self.threads[0].classes[0].knows);
@@ -169,7 +170,8 @@ impl Order {
 
     #[inline]
     pub fn drain(&mut self, agent: AgentId, lanes: Lanes, queue: QueueId, pending: u32) {
-        let (counter, thread) = (Counter::of(Some(queue)), &mut self.threads[agent.index()]);
+        let counter = Counter::of(Some(queue));
+        let thread = &mut self.threads[agent.index()];
         if thread.acts_as_one(lanes) {
             return thread.drain_as_one(counter, pending);
         }
@@ -209,7 +211,9 @@ impl Order {
 
     pub fn proxy_fence(&mut self, agent: AgentId, lanes: Lanes) {
         if !std::mem::replace(&mut self.has_proxy_fences, true) {
-            self.threads.iter_mut().for_each(|thread| thread.add_fenced_components(&mut self.layout));
+            self.threads
+                .iter_mut()
+                .for_each(|thread| thread.add_fenced_components(&mut self.layout));
             self.version += 1;
             self.fit_clocks();
         }
@@ -219,8 +223,11 @@ impl Order {
                 continue;
             }
             let mut knows = std::mem::take(&mut self.thread_mut(agent).classes[index].knows);
-            for components in
-                self.threads.iter().flat_map(|thread| &thread.classes).flat_map(|class| &class.components)
+            for components in self
+                .threads
+                .iter()
+                .flat_map(|thread| &thread.classes)
+                .flat_map(|class| &class.components)
             {
                 if let Some(fenced) = components.fenced {
                     knows.raise(fenced, knows.at(components.complete));
@@ -266,11 +273,14 @@ impl Order {
     fn release_carried(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
         if let Some(queue) = event.carries {
             let lanes = self.select(agent, event.lanes);
-            let (thread, counter) = (&mut self.threads[agent.index()], Counter::of(Some(queue)));
+            let thread = &mut self.threads[agent.index()];
+            let counter = Counter::of(Some(queue));
             if !thread.carried.contains(&counter) {
                 thread.carried.push(counter);
             }
-            thread.classes_in(lanes).for_each(|class| thread.publish_issued(&self.layout, class, queue, out));
+            thread
+                .classes_in(lanes)
+                .for_each(|class| thread.publish_issued(&self.layout, class, queue, out));
         }
     }
 
@@ -317,7 +327,8 @@ impl Order {
     /// Gives the event's lanes what it acquires from `from`, and the whole agent what has executed.
     #[inline(always)]
     pub fn acquire(&mut self, agent: AgentId, event: impl Into<Manner>, from: &Published) {
-        let (event, thread) = (event.into(), &mut self.threads[agent.index()]);
+        let event = event.into();
+        let thread = &mut self.threads[agent.index()];
         if thread.acts_as_one(event.lanes) && event.order.acquires() {
             from.give(&self.layout, &mut thread.classes[0].knows, thread.domain, event.scope);
         } else {

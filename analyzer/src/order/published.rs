@@ -59,10 +59,11 @@ impl Published {
     }
 
     fn local_mut(&mut self, domain: u32) -> &mut Clock {
-        let index = self.local.iter().position(|(known, _)| *known == domain).unwrap_or_else(|| {
-            self.local.push((domain, Clock::default()));
-            self.local.len() - 1
-        });
+        let index =
+            self.local.iter().position(|(known, _)| *known == domain).unwrap_or_else(|| {
+                self.local.push((domain, Clock::default()));
+                self.local.len() - 1
+            });
         &mut self.local[index].1
     }
 }

@@ -139,8 +139,12 @@ impl Thread {
     #[inline]
     pub fn count_operation(&mut self, site: SiteId, is_wait: bool) {
         self.recent[self.now.position as usize % RECENT] = site;
-        self.now =
-            Moment { position: self.now.position + 1, after: Some(site), has_waited: is_wait, offset: 0 };
+        self.now = Moment {
+            position: self.now.position + 1,
+            after: Some(site),
+            has_waited: is_wait,
+            offset: 0,
+        };
     }
 
     /// The site of the operation at `position`, if it is recent.
@@ -157,11 +161,13 @@ impl Thread {
         std::mem::replace(issued, *issued + count)
     }
 
-    /// The value of `done` that leaves `pending` accesses in flight, unless `lanes` know as much already.
+    /// The value of `done` that leaves `pending` accesses in flight, unless `lanes` know as much
+    /// already.
     #[inline]
     pub fn drain_target(&self, counter: Counter, pending: u32, lanes: u64) -> Option<u32> {
         let target = self.issued.get(counter.index())?.saturating_sub(pending);
-        let behind = |class: &Class| class.lanes & lanes != 0 && class.done[counter.index()] < target;
+        let behind =
+            |class: &Class| class.lanes & lanes != 0 && class.done[counter.index()] < target;
         self.classes.iter().any(behind).then_some(target)
     }
 
@@ -235,7 +241,8 @@ impl Thread {
         }
     }
 
-    /// Appends a track. Its components for proxy fences are left to [`Self::add_fenced_components`].
+    /// Appends a track. Its components for proxy fences are left to
+    /// [`Self::add_fenced_components`].
     pub fn add_track(&mut self, layout: &mut Layout, track: Track) {
         let counters = self.issued.len().max(track.counter.index() + 1);
         self.issued.resize(counters, 0);
@@ -256,7 +263,8 @@ impl Thread {
             }
             let shared = track.collective.then(|| layout.add(track.facet));
             for class in &mut self.classes {
-                class.components[index].fenced = Some(shared.unwrap_or_else(|| layout.add(track.facet)));
+                class.components[index].fenced =
+                    Some(shared.unwrap_or_else(|| layout.add(track.facet)));
             }
         }
     }
@@ -277,8 +285,11 @@ impl Thread {
             let mut inside = class.clone();
             inside.lanes &= lanes;
             class.lanes &= !lanes;
-            for (_, components) in
-                self.tracks.iter().zip(&mut inside.components).filter(|(track, _)| !track.collective)
+            for (_, components) in self
+                .tracks
+                .iter()
+                .zip(&mut inside.components)
+                .filter(|(track, _)| !track.collective)
             {
                 components.complete = layout.split(components.complete);
                 components.fenced = components.fenced.map(|fenced| layout.split(fenced));

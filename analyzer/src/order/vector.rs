@@ -41,7 +41,8 @@ mod tests {
     fn every_length_agrees_with_the_plain_loop() {
         let mut rng = fastrand::Rng::with_seed(1);
         for length in 0..70 {
-            let [mut fast, theirs] = [(); 2].map(|()| (0..length).map(|_| rng.u32(..)).collect::<Vec<_>>());
+            let [mut fast, theirs] =
+                [(); 2].map(|()| (0..length).map(|_| rng.u32(..)).collect::<Vec<_>>());
             let mut plain = fast.clone();
             raise_all(&mut fast, &theirs);
             raise_each(&mut plain, &theirs);

@@ -16,8 +16,9 @@ const TRUSTED_RUNS: u32 = 24;
 const SIGHTINGS: u32 = 4;
 const SIGHTING_SLOTS: usize = 256;
 const MOST_RUNS: usize = 256;
-/// Links grow with the square of the patterns that overlap, so past this many runs a new one becomes a copy
-/// where it can. A race with copies is told by the last of them, so short kernels keep theirs apart.
+/// Links grow with the square of the patterns that overlap, so past this many runs a new one
+/// becomes a copy where it can. A race with copies is told by the last of them, so short kernels
+/// keep theirs apart.
 const RUNS_KEPT_APART: usize = 8;
 
 #[derive(Debug)]
@@ -71,7 +72,10 @@ impl Alphabet {
 
     #[inline(always)]
     pub fn pattern_of(&self, run: &[u32]) -> Option<CopyId> {
-        self.runs.get(&outline(run)).filter(|(known, _)| **known == *run).map(|(_, pattern)| *pattern)
+        self.runs
+            .get(&outline(run))
+            .filter(|(known, _)| **known == *run)
+            .map(|(_, pattern)| *pattern)
     }
 
     pub fn add_run(&mut self, run: &[u32], pattern: u32, copy: u32) {
@@ -81,7 +85,12 @@ impl Alphabet {
 
     fn shape(&self, run: &[u32]) -> Option<u64> {
         let base = |index: usize| Some(self.definitions.get(run[index] as usize)?.access.base);
-        Some(FxBuildHasher.hash_one((run.len(), base(0)?, base(run.len() / 2)?, base(run.len() - 1)?)))
+        Some(FxBuildHasher.hash_one((
+            run.len(),
+            base(0)?,
+            base(run.len() / 2)?,
+            base(run.len() - 1)?,
+        )))
     }
 
     /// The pattern that a new run is likely to be a copy of.
@@ -108,16 +117,20 @@ impl Alphabet {
 
     pub fn renumber(&mut self, renumbering: &Renumbering) {
         let singles = self.definitions.iter_mut().map(|definition| &mut definition.pattern);
-        for pattern in singles.chain(self.transfers.values_mut().map(|transfer| &mut transfer.pattern)) {
+        for pattern in
+            singles.chain(self.transfers.values_mut().map(|transfer| &mut transfer.pattern))
+        {
             *pattern = pattern.and_then(|old| renumbering[old as usize]);
         }
-        let survives = |pattern: &mut u32| renumbering[*pattern as usize].map(|new| *pattern = new).is_some();
+        let survives =
+            |pattern: &mut u32| renumbering[*pattern as usize].map(|new| *pattern = new).is_some();
         self.runs.retain(|_, (_, (pattern, _))| survives(pattern));
         self.shapes.retain(|_, pattern| survives(pattern));
     }
 }
 
-/// A key that costs less than hashing the whole run. Of runs that share one, only the first is a pattern.
+/// A key that costs less than hashing the whole run. Of runs that share one, only the first is a
+/// pattern.
 #[inline]
 fn outline(run: &[u32]) -> u64 {
     let ids = [run[0], run[run.len() / 2], run[run.len() - 1]];

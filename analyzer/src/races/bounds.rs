@@ -7,14 +7,21 @@ use crate::order::Moment;
 use crate::{Bytes, Finding, Grade, Kind};
 
 /// One size that is too small puts many instructions out of bounds, so a memory gets one finding.
-pub fn check(names: Names, agent: AgentId, moment: Moment, access: &Access, findings: &mut Vec<Finding>) {
+pub fn check(
+    names: Names,
+    agent: AgentId,
+    moment: Moment,
+    access: &Access,
+    findings: &mut Vec<Finding>,
+) {
     let memory = &names.group.memories[access.memory.index()];
     let size = u64::from(memory.bytes);
     let placed = access.footprint.spans().iter().map(|span| {
         let start = u64::from(access.base.wrapping_add(span.offset));
         (span.lane, start..start + u64::from(span.bytes))
     });
-    let Some((lane, range)) = placed.filter(|(_, range)| range.end > size).max_by_key(|(_, range)| range.end)
+    let Some((lane, range)) =
+        placed.filter(|(_, range)| range.end > size).max_by_key(|(_, range)| range.end)
     else {
         return;
     };
@@ -27,7 +34,8 @@ pub fn check(names: Names, agent: AgentId, moment: Moment, access: &Access, find
         known.also_known_as(key);
         return;
     }
-    let (role, verb) = if access.kind == AccessKind::Read { ("read", "reads") } else { ("write", "writes") };
+    let (role, verb) =
+        if access.kind == AccessKind::Read { ("read", "reads") } else { ("write", "writes") };
     let message = format!(
         "{} {verb} past the end of {}, which has {}",
         names.agent(agent),
@@ -36,8 +44,10 @@ pub fn check(names: Names, agent: AgentId, moment: Moment, access: &Access, find
     );
     let place = Place { agent, site: access.site, position: moment.position };
     let label = format!("lane {lane} {verb} {:#x}..{:#x}", range.start, range.end);
-    let mut finding =
-        names.draft(Kind::OutOfBounds, Grade::Observed, message).at(role, place, label).help(format!(
+    let mut finding = names
+        .draft(Kind::OutOfBounds, Grade::Observed, message)
+        .at(role, place, label)
+        .help(format!(
             "bound the index, or give {} at least {} if the launch asks for too little",
             memory.name,
             counted(range.end, "byte")

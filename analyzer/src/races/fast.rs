@@ -81,7 +81,8 @@ impl FastDetector {
         self.adopt(pattern)
     }
 
-    /// Adds a copy to a pattern if the letters differ from its own in their sites alone, and returns its number.
+    /// Adds a copy to a pattern if the letters differ from its own in their sites alone, and
+    /// returns its number.
     pub fn add_copy(&mut self, id: u32, letters: &[Rc<Letter>]) -> Option<u32> {
         let pattern = &mut self.patterns[id as usize];
         let is_copy = |(member, letter): (&Member, &Rc<Letter>)| {
@@ -89,13 +90,12 @@ impl FastDetector {
             access.site = member.letter.access.site;
             access == member.letter.access
         };
-        (pattern.members.len() == letters.len() && pattern.members.iter().zip(letters).all(is_copy)).then(
-            || {
+        (pattern.members.len() == letters.len() && pattern.members.iter().zip(letters).all(is_copy))
+            .then(|| {
                 self.weight += letters.len();
                 pattern.copies.push(letters.to_vec());
                 pattern.copies.len() as u32
-            },
-        )
+            })
     }
 
     fn adopt(&mut self, pattern: Pattern) -> u32 {
@@ -113,7 +113,8 @@ impl FastDetector {
         id
     }
 
-    /// Checks and records one execution, and returns its lane accesses. A transfer brings its own stamp.
+    /// Checks and records one execution, and returns its lane accesses. A transfer brings its own
+    /// stamp.
     #[inline(always)]
     pub fn execute(
         &mut self,
@@ -128,7 +129,8 @@ impl FastDetector {
         if self.links[index].version != Some(order.version()) {
             self.link(order, id, first);
         }
-        let (pattern, links) = (&self.patterns[index], &self.links[index]);
+        let pattern = &self.patterns[index];
+        let links = &self.links[index];
         let thread = order.thread(pattern.agent);
         let moment = thread.now;
         if !Check::all_pass(&links.checks, thread, &self.bases) {
@@ -142,7 +144,8 @@ impl FastDetector {
         {
             *base = stamp.map_or_else(|| thread.issue(counter, count), |stamp| stamp - 1);
         }
-        (pattern.moment, pattern.copy) = (moment, copy);
+        pattern.moment = moment;
+        pattern.copy = copy;
         pattern.digests.clear();
         if !digests.is_empty() {
             pattern.digests.extend_from_slice(digests);
@@ -159,10 +162,22 @@ impl FastDetector {
 
     /// Logs the hazards between the execution that is about to be recorded and earlier ones.
     #[inline(never)]
-    fn explain(&mut self, order: &Order, log: &mut RaceLog, index: usize, copy: u32, digests: &[u32]) {
+    fn explain(
+        &mut self,
+        order: &Order,
+        log: &mut RaceLog,
+        index: usize,
+        copy: u32,
+        digests: &[u32],
+    ) {
         let pattern = &self.patterns[index];
-        let now =
-            Execution { pattern, copy, moment: order.thread(pattern.agent).now, digests, within: false };
+        let now = Execution {
+            pattern,
+            copy,
+            moment: order.thread(pattern.agent).now,
+            digests,
+            within: false,
+        };
         for link in &mut self.links[index].earlier {
             link.explain(order, log, &self.bases, &self.patterns[link.earlier as usize], &now);
         }
@@ -171,7 +186,8 @@ impl FastDetector {
     /// Compares the members and lanes of the execution that was just recorded with each other.
     #[inline(never)]
     fn check_within(&mut self, order: &Order, log: &mut RaceLog, index: usize, first: bool) {
-        let (pattern, links) = (&self.patterns[index], &mut self.links[index]);
+        let pattern = &self.patterns[index];
+        let links = &mut self.links[index];
         if let Some(link) = &mut links.within {
             let now = Execution {
                 pattern,
@@ -195,15 +211,20 @@ impl FastDetector {
         let pattern = &self.patterns[id as usize];
         let mut links = Links { version, ..Links::default() };
         for group in self.overlaps(order, id, first).chunk_by(|a, b| a.0 == b.0) {
-            let (other_id, overlaps) = (group[0].0, || group.iter().map(|(_, overlap)| *overlap));
+            let other_id = group[0].0;
+            let overlaps = || group.iter().map(|(_, overlap)| *overlap);
             let other = &self.patterns[other_id as usize];
             if other_id == id {
                 let ordered = |overlap: &Overlap| {
                     let lanes_race = || {
                         overlap.across_lanes
-                            && rule::lanes_can_race(order, &pattern.members[overlap.later as usize].letter)
+                            && rule::lanes_can_race(
+                                order,
+                                &pattern.members[overlap.later as usize].letter,
+                            )
                     };
-                    overlap.earlier < overlap.later || overlap.earlier == overlap.later && lanes_race()
+                    overlap.earlier < overlap.later
+                        || overlap.earlier == overlap.later && lanes_race()
                 };
                 links.within = Link::new(order, id, pattern, pattern, overlaps().filter(ordered));
                 if first {
@@ -211,7 +232,8 @@ impl FastDetector {
                 }
             } else if first
                 && self.links[other_id as usize].version == version
-                && let Some(link) = Link::new(order, id, pattern, other, overlaps().map(Overlap::reversed))
+                && let Some(link) =
+                    Link::new(order, id, pattern, other, overlaps().map(Overlap::reversed))
             {
                 self.weight += link.weight();
                 self.links[other_id as usize].add(link);
@@ -231,31 +253,47 @@ impl FastDetector {
     fn overlaps(&self, order: &Order, id: u32, first: bool) -> Vec<(u32, Overlap)> {
         let pattern = &self.patterns[id as usize];
         let thread = order.thread(pattern.agent);
-        let (mut all, mut found) = (Vec::new(), Vec::<(u32, Overlap)>::new());
+        let mut all = Vec::new();
+        let mut found = Vec::<(u32, Overlap)>::new();
         for (later, member) in (0..).zip(&pattern.members) {
-            self.index.overlaps(&member.letter, &member.extents, |other, earlier_lanes, later_lanes| {
-                let found_at = &self.patterns[other.pattern as usize].members[other.member as usize].found_at;
-                let lanes = earlier_lanes | later_lanes;
-                let across_lanes = lanes & lanes.wrapping_sub(1) != 0;
-                match found.get_mut(found_at.get()) {
-                    Some((pattern, known)) if (*pattern, known.earlier) == (other.pattern, other.member) => {
-                        known.earlier_lanes |= earlier_lanes;
-                        known.later_lanes |= later_lanes;
-                        known.across_lanes |= across_lanes;
+            self.index.overlaps(
+                &member.letter,
+                &member.extents,
+                |other, earlier_lanes, later_lanes| {
+                    let found_at = &self.patterns[other.pattern as usize].members
+                        [other.member as usize]
+                        .found_at;
+                    let lanes = earlier_lanes | later_lanes;
+                    let across_lanes = lanes & lanes.wrapping_sub(1) != 0;
+                    match found.get_mut(found_at.get()) {
+                        Some((pattern, known))
+                            if (*pattern, known.earlier) == (other.pattern, other.member) =>
+                        {
+                            known.earlier_lanes |= earlier_lanes;
+                            known.later_lanes |= later_lanes;
+                            known.across_lanes |= across_lanes;
+                        }
+                        _ => {
+                            found_at.set(found.len());
+                            let earlier = other.member;
+                            found.push((
+                                other.pattern,
+                                Overlap {
+                                    earlier,
+                                    later,
+                                    earlier_lanes,
+                                    later_lanes,
+                                    across_lanes,
+                                },
+                            ));
+                        }
                     }
-                    _ => {
-                        found_at.set(found.len());
-                        let earlier = other.member;
-                        found.push((
-                            other.pattern,
-                            Overlap { earlier, later, earlier_lanes, later_lanes, across_lanes },
-                        ));
-                    }
-                }
-            });
+                },
+            );
             all.extend(found.drain(..).filter(|&(other, overlap)| {
                 let earlier = self.patterns[other as usize].instance(&self.bases, overlap.earlier);
-                let mut needed = !first || other == id || self.links[other as usize].version.is_some();
+                let mut needed =
+                    !first || other == id || self.links[other as usize].version.is_some();
                 if !needed {
                     overlap.probes(order, earlier.letter, &member.letter, |probe| {
                         needed |= !probe.covers(thread, earlier.stamp)
@@ -278,22 +316,26 @@ impl FastDetector {
         self.weight > MOST_WEIGHT / 2 && self.links.iter().all(|links| links.version.is_none())
     }
 
-    /// Drops settled patterns that ran once or lie idle. With `fenced`, settled includes a proxy fence.
+    /// Drops settled patterns that ran once or lie idle. With `fenced`, settled includes a proxy
+    /// fence.
     pub fn sweep(&mut self, order: &Order, fenced: bool) -> Option<Renumbering> {
         let horizon = order.horizon();
-        let (crowded, idle_too) = (self.weight >= MOST_WEIGHT, self.executions >= self.idle_wait);
+        let crowded = self.weight >= MOST_WEIGHT;
+        let idle_too = self.executions >= self.idle_wait;
         let goes = |pattern: &Pattern| {
-            let once =
-                pattern.uses == 1 && pattern.members.iter().all(|member| member.letter.lives.get() == 1);
-            let settled =
-                |member| is_settled(order, &horizon, &pattern.instance(&self.bases, member), fenced);
+            let once = pattern.uses == 1
+                && pattern.members.iter().all(|member| member.letter.lives.get() == 1);
+            let settled = |member| {
+                is_settled(order, &horizon, &pattern.instance(&self.bases, member), fenced)
+            };
             (crowded || once || idle_too && pattern.uses == 0)
                 && (0..pattern.members.len() as u32).all(settled)
         };
         let going: Vec<bool> = self.patterns.iter().map(goes).collect();
         if idle_too {
             self.patterns.iter_mut().for_each(|pattern| pattern.uses = 0);
-            (self.executions, self.idle_wait) = (0, LONGEST_IDLE_WAIT.min(4 * self.idle_wait));
+            self.executions = 0;
+            self.idle_wait = LONGEST_IDLE_WAIT.min(4 * self.idle_wait);
         }
         let renumbering = (crowded || going.contains(&true)).then(|| self.keep(&going));
         self.sweep_at_weight = (2 * self.weight + FRESH_WEIGHT).min(MOST_WEIGHT);
@@ -301,14 +343,17 @@ impl FastDetector {
     }
 
     fn keep(&mut self, going: &[bool]) -> Renumbering {
-        let (patterns, bases) = (std::mem::take(&mut self.patterns), std::mem::take(&mut self.bases));
+        let patterns = std::mem::take(&mut self.patterns);
+        let bases = std::mem::take(&mut self.bases);
         self.links.clear();
         self.index.clear();
         self.weight = 0;
         let keep = |(mut pattern, &goes): (Pattern, &bool)| {
             (!goes).then(|| {
-                let first_base = std::mem::replace(&mut pattern.first_base, self.bases.len() as u32);
-                self.bases.extend_from_slice(&bases[first_base as usize..][..pattern.counters.len()]);
+                let first_base =
+                    std::mem::replace(&mut pattern.first_base, self.bases.len() as u32);
+                self.bases
+                    .extend_from_slice(&bases[first_base as usize..][..pattern.counters.len()]);
                 self.adopt(pattern)
             })
         };
@@ -320,7 +365,9 @@ impl FastDetector {
         let mut executions: Vec<_> = self
             .patterns
             .iter()
-            .flat_map(|pattern| (0..pattern.members.len() as u32).map(move |member| (pattern, member)))
+            .flat_map(|pattern| {
+                (0..pattern.members.len() as u32).map(move |member| (pattern, member))
+            })
             .collect();
         executions.sort_by_key(|(pattern, member)| pattern.instance(&self.bases, *member).stamp);
         let mut plain = PlainDetector::default();
@@ -349,8 +396,11 @@ fn is_settled(order: &Order, horizon: &Clock, instance: &Instance, fenced: bool)
     thread.classes_in(letter.access.footprint.lanes().0).all(|class| {
         let components = thread.classes[class].components[track];
         let needs_fence = fenced && !letter.access.async_proxy;
-        let component =
-            if needs_fence { components.fenced.unwrap_or(order.never()) } else { components.complete };
+        let component = if needs_fence {
+            components.fenced.unwrap_or(order.never())
+        } else {
+            components.complete
+        };
         instance.stamp <= horizon.at(component)
     })
 }

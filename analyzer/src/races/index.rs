@@ -7,7 +7,8 @@ use super::letter::Letter;
 /// Extents of up to this many bytes lie in buckets of that size, and longer ones in wide buckets.
 const NARROW: u32 = 16;
 const WIDE: u32 = 128;
-/// Narrow buckets wrap around after this many, so that a large memory costs no more than a small one.
+/// Narrow buckets wrap around after this many, so that a large memory costs no more than a small
+/// one.
 const NARROW_BUCKETS: usize = 1 << 14;
 
 /// A member of a pattern.
@@ -43,7 +44,10 @@ pub fn extents(letter: &Letter, independent: bool) -> Vec<Extent> {
 
 /// How many entries the extents take in an index.
 pub fn weight(extents: &[Extent]) -> usize {
-    extents.iter().map(|extent| if extent.is_narrow() { 1 } else { extent.buckets(WIDE).len() }).sum()
+    extents
+        .iter()
+        .map(|extent| if extent.is_narrow() { 1 } else { extent.buckets(WIDE).len() })
+        .sum()
 }
 
 impl Extent {
@@ -110,13 +114,23 @@ impl Index {
         self.memories.resize_with(self.memories.len().max(memory + 1), Default::default);
         let side = &mut self.memories[memory][usize::from(letter.writes())];
         for extent in extents {
-            if extent.is_narrow() { side.narrow.insert(extent, id) } else { side.wide.insert(extent, id) }
+            if extent.is_narrow() {
+                side.narrow.insert(extent, id)
+            } else {
+                side.wide.insert(extent, id)
+            }
         }
     }
 
-    /// Calls `visit` with each overlap in which one side writes: the other member, its lanes and ours.
+    /// Calls `visit` with each overlap in which one side writes: the other member, its lanes and
+    /// ours.
     #[inline]
-    pub fn overlaps(&self, letter: &Letter, extents: &[Extent], mut visit: impl FnMut(MemberId, u64, u64)) {
+    pub fn overlaps(
+        &self,
+        letter: &Letter,
+        extents: &[Extent],
+        mut visit: impl FnMut(MemberId, u64, u64),
+    ) {
         let Some(sides) = self.memories.get(letter.access.memory.index()) else { return };
         for side in &sides[usize::from(!letter.writes())..] {
             side.narrow.overlaps(extents, &mut visit);

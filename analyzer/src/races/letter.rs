@@ -66,14 +66,21 @@ impl Letter {
             let end = start.saturating_add(span.bytes).min(size);
             (start < end).then_some(Piece { start, end, lane: span.lane, index: index as u16 })
         };
-        let mut pieces: Vec<_> = access.footprint.spans().iter().enumerate().filter_map(place).collect();
+        let mut pieces: Vec<_> =
+            access.footprint.spans().iter().enumerate().filter_map(place).collect();
         pieces.sort_unstable_by_key(|piece| u64::from(piece.start) << 32 | u64::from(piece.end));
         let counter = Counter::of(access.queue);
         let facet = if access.kind == AccessKind::Read { Facet::Reads } else { Facet::Writes };
-        let track = Track { counter, facet, collective: access.collective, async_proxy: access.async_proxy };
+        let track = Track {
+            counter,
+            facet,
+            collective: access.collective,
+            async_proxy: access.async_proxy,
+        };
         Self {
             agent,
-            completion: phase.map_or_else(|| Completion::Track(order.track(agent, track)), Completion::Phase),
+            completion: phase
+                .map_or_else(|| Completion::Track(order.track(agent, track)), Completion::Phase),
             counter,
             in_order: phase.is_none()
                 && access.queue.is_some_and(|queue| group.queues[queue.index()].in_order),
@@ -90,13 +97,16 @@ impl Letter {
     }
 
     pub fn lane_count(&self, group: &Group) -> u64 {
-        (self.access.lanes.0 & Lanes::first(group.agents[self.agent.index()].lanes).0).count_ones().into()
+        (self.access.lanes.0 & Lanes::first(group.agents[self.agent.index()].lanes).0)
+            .count_ones()
+            .into()
     }
 
     /// The pieces that share a byte with `bytes`.
     pub fn pieces_in(&self, bytes: Range<u32>) -> impl Iterator<Item = &Piece> {
         let first = self.pieces.partition_point(|piece| piece.start + self.longest <= bytes.start);
-        let candidates = self.pieces[first..].iter().take_while(move |piece| piece.start < bytes.end);
+        let candidates =
+            self.pieces[first..].iter().take_while(move |piece| piece.start < bytes.end);
         candidates.filter(move |piece| piece.end > bytes.start)
     }
 }
@@ -112,6 +122,10 @@ pub struct Instance<'a> {
 
 impl Instance<'_> {
     pub fn place(&self) -> Place {
-        Place { agent: self.letter.agent, site: self.letter.access.site, position: self.moment.position }
+        Place {
+            agent: self.letter.agent,
+            site: self.letter.access.site,
+            position: self.moment.position,
+        }
     }
 }

@@ -1,7 +1,8 @@
 //! Memory and objects that go away with their domain, as a CTA's shared memory does in a cluster.
 //!
 //! A domain lives until its last agent exits. So another domain's access is safe when at least one
-//! agent of the owner exits after it. An asynchronous read can outlive its own domain in the same way.
+//! agent of the owner exits after it. An asynchronous read can outlive its own domain in the same
+//! way.
 
 use std::collections::BTreeMap;
 
@@ -62,7 +63,8 @@ impl Lifetimes {
             Completion::Track(track) => (Proof::Track(track), instance.stamp),
         };
         let role = if letter.writes() { "write" } else { "read" };
-        self.visits.insert((owner, letter.agent, proof), Visit { place: instance.place(), role, stamp });
+        self.visits
+            .insert((owner, letter.agent, proof), Visit { place: instance.place(), role, stamp });
     }
 
     /// Notes an access that is met for the first time.
@@ -71,7 +73,8 @@ impl Lifetimes {
             && !letter.writes()
             && matches!(letter.completion, Completion::Track(_));
         if let Some(queue) = letter.access.queue.filter(|_| is_queued) {
-            self.readers.insert((letter.agent, queue), Instance { letter, stamp: 0, moment }.place());
+            self.readers
+                .insert((letter.agent, queue), Instance { letter, stamp: 0, moment }.place());
         }
     }
 
@@ -103,16 +106,19 @@ impl Lifetimes {
         let mut findings = Vec::new();
         for (&(owner, agent, proof), visit) in &self.visits {
             let members = names.group.agents.iter().filter(|agent| agent.domain == owner).count();
-            let Some(exits) = self.exits.get(&owner).filter(|exits| exits.places.len() == members) else {
+            let Some(exits) = self.exits.get(&owner).filter(|exits| exits.places.len() == members)
+            else {
                 continue;
             };
             let knows = |component| visit.stamp <= exits.clock.get(&order.layout, component);
             let over = match proof {
                 Proof::Progress => knows(Component(agent.0)),
                 Proof::Phase(component) => knows(Component(component)),
-                Proof::Track(track) => {
-                    order.thread(agent).classes.iter().any(|class| knows(class.components[track].complete))
-                }
+                Proof::Track(track) => order
+                    .thread(agent)
+                    .classes
+                    .iter()
+                    .any(|class| knows(class.components[track].complete)),
             };
             if !over {
                 crate::merge(&mut findings, [describe(names, visit, exits)]);
@@ -120,7 +126,9 @@ impl Lifetimes {
         }
         crate::merge(
             &mut findings,
-            self.abandoned.iter().map(|&(queue, read, exit)| describe_abandoned(names, queue, read, exit)),
+            self.abandoned
+                .iter()
+                .map(|&(queue, read, exit)| describe_abandoned(names, queue, read, exit)),
         );
         findings
     }
@@ -128,7 +136,8 @@ impl Lifetimes {
 
 /// It is only suspected, since a device may hold the memory until the read is over.
 fn describe_abandoned(names: Names, queue: QueueId, read: Place, exit: Place) -> Finding {
-    let (agent, queue) = (names.agent(read.agent), &names.group.queues[queue.index()]);
+    let agent = names.agent(read.agent);
+    let queue = &names.group.queues[queue.index()];
     let wait = quoted_or(queue.wait.as_ref(), &format!("a wait for {}", queue.name));
     let mut finding = names
         .draft(
@@ -144,9 +153,11 @@ fn describe_abandoned(names: Names, queue: QueueId, read: Place, exit: Place) ->
 }
 
 fn describe(names: Names, visit: &Visit, exits: &Exits) -> Finding {
-    let (visitor, exit) = (names.agent(visit.place.agent), exits.places[0]);
+    let visitor = names.agent(visit.place.agent);
+    let exit = exits.places[0];
     let owners = names.agents(exits.places.iter().map(|place| place.agent));
-    let barrier = quoted_or(names.header.vocabulary.group_barrier.as_ref(), "a barrier of the whole group");
+    let barrier =
+        quoted_or(names.header.vocabulary.group_barrier.as_ref(), "a barrier of the whole group");
     let message = format!("{visitor} touches memory whose owners may all have exited");
     let mut finding = names
         .draft(Kind::AccessAfterExit, Grade::Possible, message)

@@ -19,7 +19,8 @@ use crate::{Finding, Kind};
 
 /// Past this many flaws in one group, further pairs count towards the last flaw of their kind.
 const MOST_RACES: usize = 256;
-/// Unrolling repeats a flaw. Past this many between two source lines, further ones count towards the last.
+/// Unrolling repeats a flaw. Past this many between two source lines, further ones count towards
+/// the last.
 const MOST_COPIES: usize = 3;
 const MOST_KEYS: usize = 1 << 16;
 
@@ -38,7 +39,8 @@ pub struct Collision {
 /// Why nothing orders a pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// The second agent follows this operation of the first, but the operation did not publish the access.
+    /// The second agent follows this operation of the first, but the operation did not publish the
+    /// access.
     Unpublished(Place),
     /// Both are one agent's.
     OneAgent,
@@ -99,7 +101,8 @@ pub struct RaceLog<'a> {
     known: FxHashMap<(Kind, Hazard, Key), RaceId>,
     /// For each load that races, a store that it races with.
     racy_loads: FxHashMap<SiteId, (Place, Place)>,
-    /// For each ordinary store that lacks a fence, the bytes that an asynchronous write has replaced.
+    /// For each ordinary store that lacks a fence, the bytes that an asynchronous write has
+    /// replaced.
     replaced: FxHashMap<SiteId, Vec<Range<u32>>>,
     /// How many flaws had been met when a guard or phase test first failed.
     pub sure: Option<usize>,
@@ -107,7 +110,12 @@ pub struct RaceLog<'a> {
 
 /// The last operation of `earlier` that `later` follows, if the access at `moment` came before it.
 #[inline]
-pub fn crossed_operation(order: &Order, earlier: AgentId, moment: Moment, later: AgentId) -> Option<Place> {
+pub fn crossed_operation(
+    order: &Order,
+    earlier: AgentId,
+    moment: Moment,
+    later: AgentId,
+) -> Option<Place> {
     let known = order.progress(later)[earlier.index()];
     let position =
         known.checked_sub(1).filter(|&position| earlier != later && position >= moment.position)?;
@@ -163,7 +171,8 @@ impl<'a> RaceLog<'a> {
             while let Some(next) = collisions.next_if(|next| joins(&collision, next)) {
                 collision.bytes.end = collision.bytes.end.max(next.bytes.end);
             }
-            let race = races.iter().find(|(hazard, _)| *hazard == collision.hazard).map(|(_, race)| *race);
+            let race =
+                races.iter().find(|(hazard, _)| *hazard == collision.hazard).map(|(_, race)| *race);
             let race = race.unwrap_or_else(|| {
                 let race = self.file(describe(self.names, order, earlier, later, &collision));
                 races.push((collision.hazard, race));
@@ -174,14 +183,19 @@ impl<'a> RaceLog<'a> {
         races.into_iter().map(|(_, race)| race).collect()
     }
 
-    /// An asynchronous read of bytes that an asynchronous write has replaced does not read the ordinary
-    /// store beneath. That store has its warning already, with the same fix.
-    fn is_superseded(&mut self, earlier: &Instance, later: &Instance, collision: &Collision) -> bool {
+    /// An asynchronous read of bytes that an asynchronous write has replaced does not read the
+    /// ordinary store beneath. That store has its warning already, with the same fix.
+    fn is_superseded(
+        &mut self,
+        earlier: &Instance,
+        later: &Instance,
+        collision: &Collision,
+    ) -> bool {
         if collision.hazard != Hazard::Unfenced || !earlier.letter.writes() {
             return false;
         }
-        let (replaced, bytes) =
-            (self.replaced.entry(earlier.letter.access.site).or_default(), &collision.bytes);
+        let replaced = self.replaced.entry(earlier.letter.access.site).or_default();
+        let bytes = &collision.bytes;
         if later.letter.writes() {
             add_range(replaced, bytes.clone());
             return false;
@@ -198,7 +212,8 @@ impl<'a> RaceLog<'a> {
         let mut keys = keys(&pair);
         keys.extend(self.sure.map(|_| Key::InDoubt(pair.first.access.memory)));
         let sort = |key: &Key| (pair.kind, pair.hazard, *key);
-        let alike = |race: &Race| (race.example.kind, race.example.hazard) == (pair.kind, pair.hazard);
+        let alike =
+            |race: &Race| (race.example.kind, race.example.hazard) == (pair.kind, pair.hazard);
         let is_copy = |race: &Race| {
             alike(race)
                 && source_lines(self.names, &pair)
@@ -216,18 +231,19 @@ impl<'a> RaceLog<'a> {
                 .or(self.races.iter().rposition(alike).filter(|_| self.races.len() >= MOST_RACES))
                 .map(RaceId)
         };
-        let id =
-            keys.iter().find_map(|key| self.known.get(&sort(key)).copied()).or_else(overflow).unwrap_or_else(
-                || {
-                    self.races.push(Race {
-                        example: pair.clone(),
-                        pairs: 0,
-                        bytes: Vec::new(),
-                        keys: Vec::new(),
-                    });
-                    RaceId(self.races.len() - 1)
-                },
-            );
+        let id = keys
+            .iter()
+            .find_map(|key| self.known.get(&sort(key)).copied())
+            .or_else(overflow)
+            .unwrap_or_else(|| {
+                self.races.push(Race {
+                    example: pair.clone(),
+                    pairs: 0,
+                    bytes: Vec::new(),
+                    keys: Vec::new(),
+                });
+                RaceId(self.races.len() - 1)
+            });
         let race = &mut self.races[id.0];
         for key in keys {
             if self.known.len() < MOST_KEYS && !self.known.contains_key(&sort(&key)) {
@@ -249,9 +265,12 @@ impl<'a> RaceLog<'a> {
     /// One finding for each flaw, in the order in which they were met, with the places of the pair
     /// that it shows if neither agent follows the other.
     pub fn findings(&self) -> impl Iterator<Item = (Finding, Option<[Place; 2]>)> {
-        let places =
-            |pair: &Pair| (pair.cause == Cause::Concurrent).then_some([pair.first.place, pair.second.place]);
-        self.races.iter().map(move |race| (super::wording::finding(self.names, race), places(&race.example)))
+        let places = |pair: &Pair| {
+            (pair.cause == Cause::Concurrent).then_some([pair.first.place, pair.second.place])
+        };
+        self.races
+            .iter()
+            .map(move |race| (super::wording::finding(self.names, race), places(&race.example)))
     }
 }
 
@@ -266,7 +285,8 @@ fn describe(
         let letter = instance.letter;
         let transfer = matches!(letter.completion, Completion::Phase(_));
         let thread = order.thread(letter.agent);
-        let in_flight = transfer || instance.stamp > thread.own(thread.class_of(lane), letter.counter, false);
+        let in_flight =
+            transfer || instance.stamp > thread.own(thread.class_of(lane), letter.counter, false);
         let asynchronous = transfer || letter.counter != Counter::IMMEDIATE;
         Side {
             place: instance.place(),
@@ -278,25 +298,32 @@ fn describe(
             moment: instance.moment,
         }
     };
-    let (mut first, mut second) = (side(earlier, collision.lanes.0), side(later, collision.lanes.1));
-    let cause = match crossed_operation(order, first.place.agent, first.moment, second.place.agent) {
+    let mut first = side(earlier, collision.lanes.0);
+    let mut second = side(later, collision.lanes.1);
+    let cause = match crossed_operation(order, first.place.agent, first.moment, second.place.agent)
+    {
         Some(place) => Cause::Unpublished(place),
         None if first.place.agent == second.place.agent => Cause::OneAgent,
         None => Cause::Concurrent,
     };
-    // Neither is first in every schedule. An access that follows no wait is the one that lacks it, so it
-    // comes second, unless it is a write that opens the run. Otherwise, name the pair as it runs when both agents keep in step.
+    // Neither is first in every schedule. An access that follows no wait is the one that lacks it,
+    // so it comes second, unless it is a write that opens the run. Otherwise, name the pair as it
+    // runs when both agents keep in step.
     let writes = |side: &Side| side.access.kind != trace_formats::AccessKind::Read;
     let step = |side: &Side| {
         let opens_the_run = writes(side) && side.moment.position == 0;
         let lacks_a_wait = !side.moment.has_waited && !opens_the_run;
         (lacks_a_wait, side.moment.offset, names.site(side.place.site).line, side.place.agent)
     };
-    if cause == Cause::Concurrent && collision.hazard != Hazard::Unfenced && step(&second) < step(&first) {
+    if cause == Cause::Concurrent
+        && collision.hazard != Hazard::Unfenced
+        && step(&second) < step(&first)
+    {
         std::mem::swap(&mut first, &mut second);
     }
     let kind = match (writes(&first), writes(&second)) {
-        // One fence mends both, so reads and writes ahead of an asynchronous write are one sort of flaw.
+        // One fence mends both, so reads and writes ahead of an asynchronous write are one sort of
+        // flaw.
         (false, _) if collision.hazard == Hazard::Unfenced => Kind::WriteAfterWrite,
         (false, _) => Kind::WriteAfterRead,
         (true, false) => Kind::ReadAfterWrite,
@@ -306,12 +333,16 @@ fn describe(
 }
 
 fn keys(pair: &Pair) -> SmallVec<[Key; 2]> {
-    let (first, second) = (&pair.first, &pair.second);
+    let first = &pair.first;
+    let second = &pair.second;
     let between = |a: Option<SiteId>, b| Key::Between(a.min(b), a.max(b));
     let span = match (pair.hazard, pair.cause) {
         (Hazard::IndistinctStores, _) => return SmallVec::from_slice(&[Key::Any]),
         (Hazard::Unfenced, _) => {
-            return [second, first].iter().map(|side| Key::Sites(side.place.site, side.place.site)).collect();
+            return [second, first]
+                .iter()
+                .map(|side| Key::Sites(side.place.site, side.place.site))
+                .collect();
         }
         (_, Cause::Unpublished(place)) => Key::Crossing(place.site),
         _ => between(first.moment.after, second.moment.after),

@@ -49,7 +49,8 @@ pub struct Races<'a> {
     pub lifetimes: Lifetimes,
     pub out_of_bounds: Vec<Finding>,
     pub lane_accesses: u64,
-    /// The group has accesses in the asynchronous proxy, so one that no fence has followed must be kept.
+    /// The group has accesses in the asynchronous proxy, so one that no fence has followed must be
+    /// kept.
     has_proxy: bool,
     has_dropped: bool,
     /// Unfenced accesses were dropped before that was known. The replay must be repeated.
@@ -110,7 +111,12 @@ impl<'a> Races<'a> {
     }
 
     #[inline(never)]
-    fn run_in_pieces(&mut self, order: &mut Order, agent: AgentId, ids: &[u32]) -> Result<(), Fault> {
+    fn run_in_pieces(
+        &mut self,
+        order: &mut Order,
+        agent: AgentId,
+        ids: &[u32],
+    ) -> Result<(), Fault> {
         for run in ids.chunks(LONGEST_RUN) {
             if !self.run_as_one(order, agent, run, ids.len() > LONGEST_RUN)? {
                 run.iter().try_for_each(|&id| self.single(order, agent, id, &[]))?;
@@ -148,15 +154,21 @@ impl<'a> Races<'a> {
         }
         let Transfer { letter, pattern } =
             self.alphabets[agent.index()].transfers.get_mut(&key).ok_or(UNDEFINED)?;
-        self.lifetimes.access(self.names.group, &Instance { letter, stamp, moment: order.thread(agent).now });
+        self.lifetimes
+            .access(self.names.group, &Instance { letter, stamp, moment: order.thread(agent).now });
         self.lane_accesses += letter.lane_count(self.names.group);
         match &mut self.detector {
-            Detector::Plain(plain) => {
-                plain.access(order, Some(&mut self.log), letter, (stamp, order.thread(agent).now), &[])
-            }
+            Detector::Plain(plain) => plain.access(
+                order,
+                Some(&mut self.log),
+                letter,
+                (stamp, order.thread(agent).now),
+                &[],
+            ),
             Detector::Fast(fast) => {
                 let first = pattern.is_none();
-                let pattern = *pattern.get_or_insert_with(|| fast.add(order, vec![letter.clone()], 0));
+                let pattern =
+                    *pattern.get_or_insert_with(|| fast.add(order, vec![letter.clone()], 0));
                 fast.execute(order, &mut self.log, (pattern, 0), first, &[], Some(stamp));
             }
         }
@@ -191,7 +203,8 @@ impl<'a> Races<'a> {
             && let Some(copy) = fast.add_copy(pattern, &letters)
         {
             self.alphabets[agent.index()].add_run(run, pattern, copy);
-            self.lane_accesses += fast.execute(order, &mut self.log, (pattern, copy), false, &[], None);
+            self.lane_accesses +=
+                fast.execute(order, &mut self.log, (pattern, copy), false, &[], None);
             return Ok(true);
         }
         if is_promoted && let Some(pattern) = self.first_execution(order, letters, &[]) {
@@ -201,12 +214,19 @@ impl<'a> Races<'a> {
     }
 
     #[inline]
-    fn single(&mut self, order: &mut Order, agent: AgentId, id: u32, digests: &[u32]) -> Result<(), Fault> {
+    fn single(
+        &mut self,
+        order: &mut Order,
+        agent: AgentId,
+        id: u32,
+        digests: &[u32],
+    ) -> Result<(), Fault> {
         let alphabet = &self.alphabets[agent.index()];
         let pattern = alphabet.definitions.get(id as usize).ok_or(UNDEFINED)?.pattern;
         let reaches_out = alphabet.reaches_out;
         if let (Some(pattern), Detector::Fast(fast)) = (pattern, &mut self.detector) {
-            self.lane_accesses += fast.execute(order, &mut self.log, (pattern, 0), false, digests, None);
+            self.lane_accesses +=
+                fast.execute(order, &mut self.log, (pattern, 0), false, digests, None);
         } else {
             let letter = self.letter(order, agent, id)?;
             self.alphabets[agent.index()].definitions[id as usize].pattern =
@@ -215,8 +235,11 @@ impl<'a> Races<'a> {
         if reaches_out {
             let letter = self.letter(order, agent, id)?;
             let thread = order.thread_mut(agent);
-            let instance =
-                Instance { letter: &letter, stamp: thread.issue(letter.counter, 0), moment: thread.now };
+            let instance = Instance {
+                letter: &letter,
+                stamp: thread.issue(letter.counter, 0),
+                moment: thread.now,
+            };
             self.lifetimes.access(self.names.group, &instance);
         }
         Ok(())
@@ -240,7 +263,8 @@ impl<'a> Races<'a> {
             Detector::Plain(plain) => {
                 for letter in &letters {
                     let thread = order.thread_mut(letter.agent);
-                    let (moment, stamp) = (thread.now, thread.issue(letter.counter, 1) + 1);
+                    let moment = thread.now;
+                    let stamp = thread.issue(letter.counter, 1) + 1;
                     plain.access(order, Some(&mut self.log), letter, (stamp, moment), digests);
                 }
                 None
@@ -266,8 +290,12 @@ impl<'a> Races<'a> {
         id: u32,
         phase: Option<PhaseComponents>,
     ) -> Result<Rc<Letter>, Fault> {
-        let access =
-            self.alphabets[agent.index()].definitions.get(id as usize).ok_or(UNDEFINED)?.access.clone();
+        let access = self.alphabets[agent.index()]
+            .definitions
+            .get(id as usize)
+            .ok_or(UNDEFINED)?
+            .access
+            .clone();
         bounds::check(self.names, agent, order.thread(agent).now, &access, &mut self.out_of_bounds);
         let letter = Letter::new(self.names.group, order, agent, access, phase);
         if letter.pieces.iter().map(|piece| u64::from(piece.end - piece.start)).sum::<u64>()

@@ -55,12 +55,19 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    pub fn new(order: &Order, letters: Vec<Rc<Letter>>, lane_accesses: u64, first_base: u32) -> Self {
+    pub fn new(
+        order: &Order,
+        letters: Vec<Rc<Letter>>,
+        lane_accesses: u64,
+        first_base: u32,
+    ) -> Self {
         let agent = letters[0].agent;
         let mut counters: SmallVec<[(Counter, u32); 2]> = SmallVec::new();
         let member = |letter: Rc<Letter>| {
-            let counter =
-                counters.iter().position(|(known, _)| *known == letter.counter).unwrap_or_else(|| {
+            let counter = counters
+                .iter()
+                .position(|(known, _)| *known == letter.counter)
+                .unwrap_or_else(|| {
                     counters.push((letter.counter, 0));
                     counters.len() - 1
                 });
@@ -91,7 +98,10 @@ impl Pattern {
     }
 
     pub fn weight(&self) -> usize {
-        self.members.iter().map(|member| 1 + self.copies.len() + index::weight(&member.extents)).sum()
+        self.members
+            .iter()
+            .map(|member| 1 + self.copies.len() + index::weight(&member.extents))
+            .sum()
     }
 
     pub fn letter(&self, copy: u32, index: u32) -> &Rc<Letter> {
@@ -137,7 +147,13 @@ impl Overlap {
 
     /// Calls `visit` with probes that, if they all cover the earlier member, rule out any hazard.
     #[inline]
-    pub fn probes(&self, order: &Order, earlier: &Letter, later: &Letter, mut visit: impl FnMut(Probe)) {
+    pub fn probes(
+        &self,
+        order: &Order,
+        earlier: &Letter,
+        later: &Letter,
+        mut visit: impl FnMut(Probe),
+    ) {
         let lanes_matter = earlier.agent == later.agent;
         let same = lanes_matter && self.earlier_lanes & self.later_lanes != 0;
         for earlier_class in order.thread(earlier.agent).classes_in(self.earlier_lanes) {
@@ -222,7 +238,8 @@ pub struct Execution<'a> {
 }
 
 impl Link {
-    /// The link from `later` back to the pattern numbered `id`, unless program order settles it all.
+    /// The link from `later` back to the pattern numbered `id`, unless program order settles it
+    /// all.
     pub fn new(
         order: &Order,
         id: u32,
@@ -230,18 +247,28 @@ impl Link {
         later: &Pattern,
         overlaps: impl Iterator<Item = Overlap>,
     ) -> Option<Self> {
-        let mut link = Self { earlier: id, checks: SmallVec::new(), overlaps: Vec::new(), memo: Vec::new() };
+        let mut link =
+            Self { earlier: id, checks: SmallVec::new(), overlaps: Vec::new(), memo: Vec::new() };
         for overlap in overlaps {
             let member = &earlier.members[overlap.earlier as usize];
             let base = earlier.first_base + member.counter;
             let mut needed = false;
-            overlap.probes(order, &member.letter, &later.members[overlap.later as usize].letter, |probe| {
-                needed = true;
-                match link.checks.iter_mut().find(|check| (check.base, check.probe) == (base, probe)) {
-                    Some(check) => check.rank = check.rank.max(member.rank),
-                    None => link.checks.push(Check { base, rank: member.rank, probe }),
-                }
-            });
+            overlap.probes(
+                order,
+                &member.letter,
+                &later.members[overlap.later as usize].letter,
+                |probe| {
+                    needed = true;
+                    match link
+                        .checks
+                        .iter_mut()
+                        .find(|check| (check.base, check.probe) == (base, probe))
+                    {
+                        Some(check) => check.rank = check.rank.max(member.rank),
+                        None => link.checks.push(Check { base, rank: member.rank, probe }),
+                    }
+                },
+            );
             link.overlaps.extend(needed.then_some(overlap));
         }
         (!link.checks.is_empty()).then_some(link)
@@ -270,7 +297,8 @@ impl Link {
                 .min(check.rank)
         };
         let shortfalls = || self.checks.iter().map(shortfall);
-        let crossed = super::log::crossed_operation(order, earlier.agent, earlier.moment, now.pattern.agent);
+        let crossed =
+            super::log::crossed_operation(order, earlier.agent, earlier.moment, now.pattern.agent);
         let sites = [crossed.map(|place| place.site), earlier.moment.after, now.moment.after];
         let copies = [earlier.copy, now.copy];
         let is_now = |known: &Situation| {
@@ -289,7 +317,8 @@ impl Link {
         } else {
             let outcome = self.search(order, log, bases, earlier, now);
             let situation = Situation { shortfalls: shortfalls().collect(), sites, copies };
-            self.memo.truncate(MEMO_ENTRIES - 1 + 2 * (earlier.copies.len() + now.pattern.copies.len()));
+            self.memo
+                .truncate(MEMO_ENTRIES - 1 + 2 * (earlier.copies.len() + now.pattern.copies.len()));
             self.memo.insert(0, (situation, outcome));
         }
     }
@@ -309,7 +338,9 @@ impl Link {
             let first = earlier.instance(bases, overlap.earlier);
             let letter = now.pattern.letter(now.copy, overlap.later);
             let mut covered = true;
-            overlap.probes(order, first.letter, letter, |probe| covered &= probe.covers(thread, first.stamp));
+            overlap.probes(order, first.letter, letter, |probe| {
+                covered &= probe.covers(thread, first.stamp)
+            });
             if covered {
                 continue;
             }
@@ -319,7 +350,8 @@ impl Link {
                 moment: Moment { offset: now.moment.offset + overlap.later, ..now.moment },
             };
             let one_execution = now.within && overlap.earlier == overlap.later;
-            let collisions = collisions(order, &first, &earlier.digests, letter, now.digests, one_execution);
+            let collisions =
+                collisions(order, &first, &earlier.digests, letter, now.digests, one_execution);
             for race in log.record(order, &first, &second, collisions) {
                 match outcome.iter_mut().find(|(known, _)| *known == race) {
                     Some((_, pairs)) => *pairs += 1,
@@ -341,18 +373,22 @@ fn collisions(
     one_execution: bool,
 ) -> Vec<Collision> {
     let replica = rule::is_replica(earlier.letter, later);
-    let digest = |digests: &[u32], index: u16| digests.get(usize::from(index)).copied().unwrap_or(0);
+    let digest =
+        |digests: &[u32], index: u16| digests.get(usize::from(index)).copied().unwrap_or(0);
     let mut found = Vec::new();
     for ours in &later.pieces {
         for theirs in earlier.letter.pieces_in(ours.start..ours.end) {
-            let stored = Stored { start: theirs.start, digest: digest(earlier_digests, theirs.index) };
+            let stored =
+                Stored { start: theirs.start, digest: digest(earlier_digests, theirs.index) };
             let storing = Stored { start: ours.start, digest: digest(later_digests, ours.index) };
-            let weigh =
-                |hazard| if replica { rule::weigh_values(hazard, stored, storing) } else { Some(hazard) };
+            let weigh = |hazard| {
+                if replica { rule::weigh_values(hazard, stored, storing) } else { Some(hazard) }
+            };
             if one_execution && theirs.lane == ours.lane || weigh(rule::Hazard::Race).is_none() {
                 continue;
             }
-            if let Some(hazard) = rule::hazard(order, earlier, theirs.lane, later, ours.lane).and_then(weigh)
+            if let Some(hazard) =
+                rule::hazard(order, earlier, theirs.lane, later, ours.lane).and_then(weigh)
             {
                 let bytes = ours.start.max(theirs.start)..ours.end.min(theirs.end);
                 found.push(Collision { hazard, lanes: (theirs.lane, ours.lane), bytes });

@@ -106,14 +106,16 @@ fn touch_of(order: &Order, execution: &Rc<Execution>, piece: &Piece, digests: &[
 }
 
 fn judge(order: &Order, earlier: &Touch, later: &Touch) -> Option<rule::Hazard> {
-    let (first, second) = (&earlier.execution.letter, &later.execution.letter);
+    let first = &earlier.execution.letter;
+    let second = &later.execution.letter;
     let one_execution = Rc::ptr_eq(&earlier.execution, &later.execution);
     if !rule::conflict(order, first, second)
         || one_execution && (earlier.lane == later.lane || !rule::lanes_can_race(order, second))
     {
         return None;
     }
-    let hazard = rule::hazard(order, &earlier.execution.instance(), earlier.lane, second, later.lane)?;
+    let hazard =
+        rule::hazard(order, &earlier.execution.instance(), earlier.lane, second, later.lane)?;
     if rule::is_replica(first, second) {
         rule::weigh_values(hazard, earlier.stored, later.stored)
     } else {
@@ -123,9 +125,16 @@ fn judge(order: &Order, earlier: &Touch, later: &Touch) -> Option<rule::Hazard> 
 
 /// Whether whatever races with `earlier` from now on also races with `later`, in the same way.
 fn supersedes(later: &Touch, earlier: &Touch) -> bool {
-    let (a, b) = (&later.execution.letter, &earlier.execution.letter);
+    let a = &later.execution.letter;
+    let b = &earlier.execution.letter;
     let sort = |letter: &Letter| {
-        (letter.agent, letter.access.site, letter.completion, letter.access.kind, letter.access.strength)
+        (
+            letter.agent,
+            letter.access.site,
+            letter.completion,
+            letter.access.kind,
+            letter.access.strength,
+        )
     };
     later.lane == earlier.lane && sort(a) == sort(b)
 }

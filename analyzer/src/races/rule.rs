@@ -66,7 +66,8 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// The probe for "complete", or for "followed by a proxy fence". With none, program order settles it.
+    /// The probe for "complete", or for "followed by a proxy fence". With none, program order
+    /// settles it.
     #[inline]
     pub fn new(
         order: &Order,
@@ -75,11 +76,13 @@ impl Probe {
         parties: Parties,
         fenced: bool,
     ) -> Option<Self> {
-        let (class, any_class) = (parties.later_class as u8, later.access.collective);
+        let class = parties.later_class as u8;
+        let any_class = later.access.collective;
         let track = match earlier.completion {
             Completion::Track(track) => track,
             Completion::Phase(phase) => {
-                let needs_data = earlier.writes() && matches!(later.completion, Completion::Track(_));
+                let needs_data =
+                    earlier.writes() && matches!(later.completion, Completion::Track(_));
                 let component = if needs_data { phase.visible } else { phase.ended };
                 return Some(Self { class, component, any_class, own: None, fenced });
             }
@@ -92,14 +95,22 @@ impl Probe {
             return None;
         }
         let components = thread.classes[parties.earlier_class].components[track];
-        let component = if fenced { components.fenced.unwrap_or(order.never()) } else { components.complete };
-        Some(Self { class, component, any_class, own: one_thread.then_some(earlier.counter), fenced })
+        let component =
+            if fenced { components.fenced.unwrap_or(order.never()) } else { components.complete };
+        Some(Self {
+            class,
+            component,
+            any_class,
+            own: one_thread.then_some(earlier.counter),
+            fenced,
+        })
     }
 
     /// Whether the later agent is ordered after the access with this stamp.
     #[inline]
     pub fn covers(&self, later: &Thread, stamp: u32) -> bool {
-        stamp <= later.classes[usize::from(self.class)].knows.at(self.component) || stamp <= self.reach(later)
+        stamp <= later.classes[usize::from(self.class)].knows.at(self.component)
+            || stamp <= self.reach(later)
     }
 
     /// The greatest stamp that the later agent is ordered after.
@@ -131,9 +142,12 @@ pub fn hazard(
     };
     if ordered(false) {
         (crosses_proxy(earlier.letter, later) && !ordered(true)).then_some(Hazard::Unfenced)
-    } else if earlier.letter.access.strength != Strength::Plain && later.access.strength != Strength::Plain {
-        let both_atomic =
-            [earlier.letter, later].iter().all(|letter| letter.access.strength != Strength::Volatile);
+    } else if earlier.letter.access.strength != Strength::Plain
+        && later.access.strength != Strength::Plain
+    {
+        let both_atomic = [earlier.letter, later]
+            .iter()
+            .all(|letter| letter.access.strength != Strength::Volatile);
         Some(if both_atomic { Hazard::Race } else { Hazard::Volatile })
     } else {
         Some(Hazard::Race)

@@ -9,7 +9,8 @@ use crate::{Bytes, Finding, Grade, Kind};
 
 pub fn finding(names: Names, race: &Race) -> Finding {
     let pair = &race.example;
-    let story = Story { names, pair, memory: &names.group.memories[pair.first.access.memory.index()].name };
+    let story =
+        Story { names, pair, memory: &names.group.memories[pair.first.access.memory.index()].name };
     let mut finding = if pair.hazard == Hazard::Unfenced { story.unfenced() } else { story.race() };
     finding.count = race.pairs;
     let ranges = race.bytes.iter().map(|range| range.start.into()..range.end.into()).collect();
@@ -26,7 +27,9 @@ fn identity(names: Names, pair: &Pair, key: &Key) -> u64 {
     match *key {
         Key::Crossing(site) => names.key(&rule("crossing"), [site]),
         // Groups number their sites differently, so the order of these two must not matter.
-        Key::Between(a, b) => names.key(&rule("between"), a).wrapping_add(names.key(&rule("between"), b)),
+        Key::Between(a, b) => {
+            names.key(&rule("between"), a).wrapping_add(names.key(&rule("between"), b))
+        }
         Key::Sites(a, b) => names.key(&rule("sites"), [a, b]),
         Key::InDoubt(memory) => names.key(&rule(&names.group.memories[memory.index()].name), []),
         Key::Any => names.key(&rule("any"), []),
@@ -55,13 +58,17 @@ fn gerund(side: &Side) -> &'static str {
 impl<'a> Story<'a> {
     fn race(&self) -> Finding {
         let Pair { first, second, .. } = self.pair;
-        let (one, other, memory) = (self.who(first), self.who(second), self.memory);
+        let one = self.who(first);
+        let other = self.who(second);
+        let memory = self.memory;
         let message = match (self.pair.hazard, self.pair.kind) {
             (Hazard::UnequalStores, _) => {
                 format!("{one} and {other} store different values to the same bytes of {memory}")
             }
             (Hazard::IndistinctStores, _) => {
-                format!("{one} and {other} store to the same bytes of {memory}, and their values may differ")
+                format!(
+                    "{one} and {other} store to the same bytes of {memory}, and their values may differ"
+                )
             }
             (_, Kind::WriteAfterRead) => {
                 format!("{other} overwrites {memory} that {one} may still be reading")
@@ -73,7 +80,8 @@ impl<'a> Story<'a> {
         };
         let mut draft = self.both_sides(self.names.draft(self.pair.kind, Grade::Possible, message));
         if let Cause::Unpublished(place) = self.pair.cause {
-            let (agent, access) = (self.names.agent(place.agent), noun(first));
+            let agent = self.names.agent(place.agent);
+            let access = noun(first);
             let label = match first.asynchronous {
                 true => format!("{agent} gets here with that {access} outstanding"),
                 false => format!("{other} follows this, but it does not publish that {access}"),
@@ -102,9 +110,11 @@ impl<'a> Story<'a> {
             noun(first),
             self.who(first)
         );
-        let draft = self.both_sides(self.names.draft(Kind::MissingProxyFence, Grade::Possible, message));
+        let draft =
+            self.both_sides(self.names.draft(Kind::MissingProxyFence, Grade::Possible, message));
         let fence = quoted_or(self.names.header.vocabulary.proxy_fence.as_ref(), "a proxy fence");
-        let (from, to) = (self.names.locate(first.place.site), self.names.locate(second.place.site));
+        let from = self.names.locate(first.place.site);
+        let to = self.names.locate(second.place.site);
         // Compilers leave out the fence before an asynchronous write in code that works.
         let draft = if reads(second) { draft } else { draft.warning() };
         draft.help(format!(
@@ -121,7 +131,11 @@ impl<'a> Story<'a> {
             format!("{}s", noun(first))
         };
         draft
-            .at(noun(second), second.place, format!("{} {}s the same bytes", self.who(second), noun(second)))
+            .at(
+                noun(second),
+                second.place,
+                format!("{} {}s the same bytes", self.who(second), noun(second)),
+            )
             .at(
                 noun(first),
                 first.place,
@@ -131,8 +145,13 @@ impl<'a> Story<'a> {
 
     fn who(&self, side: &Side) -> String {
         let agent = &self.names.group.agents[side.place.agent.index()];
-        let lane_matters = agent.independent_lanes && !side.access.collective && self.lanes_are_at_fault();
-        if lane_matters { format!("lane {} of {}", side.lane, agent.name) } else { agent.name.clone() }
+        let lane_matters =
+            agent.independent_lanes && !side.access.collective && self.lanes_are_at_fault();
+        if lane_matters {
+            format!("lane {} of {}", side.lane, agent.name)
+        } else {
+            agent.name.clone()
+        }
     }
 
     fn lanes_are_at_fault(&self) -> bool {
@@ -142,9 +161,11 @@ impl<'a> Story<'a> {
     }
 
     fn fix(&self) -> String {
-        let (names, Pair { first, second, .. }) = (self.names, self.pair);
+        let names = self.names;
+        let Pair { first, second, .. } = self.pair;
         let vocabulary = &names.header.vocabulary;
-        let (from, to) = (names.locate(first.place.site), names.locate(second.place.site));
+        let from = names.locate(first.place.site);
+        let to = names.locate(second.place.site);
         let agent = |side: &Side| &names.group.agents[side.place.agent.index()];
         let across_domains = agent(first).domain != agent(second).domain;
         let lane_barrier = quoted_or(vocabulary.lane_barrier.as_ref(), "a barrier among the lanes");
@@ -152,7 +173,11 @@ impl<'a> Story<'a> {
             let queue = &names.group.queues[queue.index()];
             quoted_or(queue.wait.as_ref(), &format!("a wait for {}", queue.name))
         });
-        if first.place.site == second.place.site && !reads(first) && !reads(second) && !first.in_flight {
+        if first.place.site == second.place.site
+            && !reads(first)
+            && !reads(second)
+            && !first.in_flight
+        {
             return "let one thread store, give each its own bytes, or put a barrier between the stores"
                 .into();
         }
@@ -162,24 +187,30 @@ impl<'a> Story<'a> {
             );
         }
         match (self.pair.cause, wait) {
-            (Cause::Unpublished(place), Some(wait)) if first.in_flight || !agent(first).independent_lanes => {
+            (Cause::Unpublished(place), Some(wait))
+                if first.in_flight || !agent(first).independent_lanes =>
+            {
                 format!("add {wait} before {}", names.locate(place.site))
             }
             (Cause::Unpublished(place), wait) => {
-                let steps = wait.map_or(lane_barrier.clone(), |wait| format!("{wait} and {lane_barrier}"));
+                let steps =
+                    wait.map_or(lane_barrier.clone(), |wait| format!("{wait} and {lane_barrier}"));
                 let lanes = if agent(first).independent_lanes {
                     format!("put {steps} before it if only some lanes run it, and ")
                 } else {
                     String::new()
                 };
-                let scope = if across_domains { " with a scope that covers both agents" } else { "" };
+                let scope =
+                    if across_domains { " with a scope that covers both agents" } else { "" };
                 format!(
                     "{} must publish the {}: {lanes}make it a release and its wait an acquire{scope}",
                     names.locate(place.site),
                     noun(first)
                 )
             }
-            (Cause::OneAgent, Some(wait)) if first.in_flight => format!("add {wait} between {from} and {to}"),
+            (Cause::OneAgent, Some(wait)) if first.in_flight => {
+                format!("add {wait} between {from} and {to}")
+            }
             (Cause::OneAgent, _) => format!("add {lane_barrier} between {from} and {to}"),
             (Cause::Concurrent, _) if first.transfer || second.transfer => {
                 format!(
@@ -187,9 +218,11 @@ impl<'a> Story<'a> {
                 )
             }
             (Cause::Concurrent, wait) => {
-                let barrier = if across_domains { &vocabulary.group_barrier } else { &vocabulary.barrier };
+                let barrier =
+                    if across_domains { &vocabulary.group_barrier } else { &vocabulary.barrier };
                 let barrier = quoted_or(barrier.as_ref(), "a synchronisation of the two agents");
-                let steps = wait.map_or(barrier.clone(), |wait| format!("{wait} and then {barrier}"));
+                let steps =
+                    wait.map_or(barrier.clone(), |wait| format!("{wait} and then {barrier}"));
                 format!("add {steps} between {from} and {to}")
             }
         }

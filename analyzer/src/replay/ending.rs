@@ -38,15 +38,20 @@ impl Replay<'_> {
         if !self.context.verdicts.has_given_up && !is_broken {
             self.judge_waits();
         }
-        let whole =
-            self.runners.iter().all(|runner| runner.end == Some(End::Exited) && runner.stuck.is_empty());
+        let whole = self
+            .runners
+            .iter()
+            .all(|runner| runner.end == Some(End::Exited) && runner.stuck.is_empty());
         let mut ledgers = BTreeMap::new();
         for (object, rules) in self.scheduler.used() {
             rules.finish(whole, &mut self.context);
             ledgers.extend(rules.take_ledger().map(|ledger| (object, ledger)));
         }
-        let coverage =
-            Coverage { events: self.events(), lane_accesses: self.context.races.lane_accesses, groups: 1 };
+        let coverage = Coverage {
+            events: self.events(),
+            lane_accesses: self.context.races.lane_accesses,
+            groups: 1,
+        };
         let context = &mut self.context;
         context.locks.predict(names, &mut context.verdicts);
 
@@ -72,7 +77,8 @@ impl Replay<'_> {
         }
     }
 
-    /// Reports a hang if every agent has exited or waits for what cannot come, and else what is missing.
+    /// Reports a hang if every agent has exited or waits for what cannot come, and else what is
+    /// missing.
     fn judge_waits(&mut self) {
         let names = self.context.names;
         let running: Vec<_> =
@@ -83,8 +89,11 @@ impl Replay<'_> {
                 .verdicts
                 .lack(format!("the trace ends before {} had finished", names.agents(running)));
         }
-        let unreplayed =
-            self.runners.iter().filter_map(|runner| runner.pending).map(|pending| pending.operation);
+        let unreplayed = self
+            .runners
+            .iter()
+            .filter_map(|runner| runner.pending)
+            .map(|pending| pending.operation);
         let mut waits: Vec<Operation> = unreplayed.collect();
         if let Some(wait) = waits.first().filter(|_| names.header.knows.returns) {
             return self.context.verdicts.contradiction(names, wait.place);
@@ -96,7 +105,8 @@ impl Replay<'_> {
             match self.obstacle(&wait) {
                 Some(obstacle) => blocked.push(Blocked { wait, obstacle }),
                 None => {
-                    let (agent, site) = (names.agent(wait.place.agent), names.locate(wait.place.site));
+                    let agent = names.agent(wait.place.agent);
+                    let site = names.locate(wait.place.site);
                     return self.context.verdicts.lack(format!(
                         "the trace ends while {agent} is in a wait at {site} that can still return"
                     ));

@@ -11,7 +11,8 @@ pub const TOO_NEW: &str = "it holds an event that this version does not know";
 impl Replay<'_> {
     #[inline]
     pub(super) fn apply_local(&mut self, place: Place, event: &Event) {
-        let (order, agent) = (&mut self.context.order, place.agent);
+        let order = &mut self.context.order;
+        let agent = place.agent;
         match event.op {
             Op::SyncLanes => order.sync_lanes(agent, event.lanes),
             Op::Fence => order.fence(agent, event),
@@ -30,7 +31,8 @@ impl Replay<'_> {
             }
             Op::Diverge { absent, at } => self.divergence(place, absent, at),
             Op::Unknown { reason } => {
-                let (reason, site) = (&names.group.texts[reason.index()], names.locate(place.site));
+                let reason = &names.group.texts[reason.index()];
+                let site = names.locate(place.site);
                 let text = &names.site(place.site).text;
                 let is_placed = reason.contains(&site) || text.is_empty() || text == reason;
                 self.context.verdicts.lack(if is_placed {
@@ -42,7 +44,8 @@ impl Replay<'_> {
             }
             Op::Lost { records } => {
                 self.has_loss = true;
-                let amount = if records == 0 { "records".into() } else { counted(records, "record") };
+                let amount =
+                    if records == 0 { "records".into() } else { counted(records, "record") };
                 self.context.verdicts.lack(format!(
                     "{} lost {amount}, so what follows them is not checked for races",
                     names.agent(place.agent)
@@ -61,18 +64,21 @@ impl Replay<'_> {
         queue: QueueId,
         write: bool,
     ) {
-        let (names, after) = (self.context.names, self.context.order.thread(place.agent).now.after);
+        let names = self.context.names;
+        let after = self.context.order.thread(place.agent).now.after;
         self.context.verdicts.report(("register hazard", place.site), || {
-            let (register, queue) =
-                (&names.group.texts[register.index()], &names.group.queues[queue.index()]);
-            let (agent, (role, verb)) =
-                (names.agent(place.agent), if write { ("write", "overwrites") } else { ("read", "reads") });
+            let register = &names.group.texts[register.index()];
+            let queue = &names.group.queues[queue.index()];
+            let agent = names.agent(place.agent);
+            let (role, verb) = if write { ("write", "overwrites") } else { ("read", "reads") };
             let wait = quoted_or(queue.wait.as_ref(), &format!("a wait for {}", queue.name));
             let mut finding = names
                 .draft(
                     Kind::RegisterHazard,
                     Grade::Observed,
-                    format!("{agent} {verb} {register} while an asynchronous operation still owns it"),
+                    format!(
+                        "{agent} {verb} {register} while an asynchronous operation still owns it"
+                    ),
                 )
                 .at(role, place, format!("{agent} {verb} {register}"))
                 .at(
@@ -84,7 +90,8 @@ impl Replay<'_> {
                     "add {wait} before {}, or lower the count of the wait that is there",
                     names.locate(place.site)
                 ));
-            // One wait that is too weak exposes every register between the same two synchronisations.
+            // One wait that is too weak exposes every register between the same two
+            // synchronisations.
             finding.also_known_as(names.key(&queue.name, after));
             finding
         });

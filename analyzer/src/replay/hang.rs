@@ -52,10 +52,12 @@ impl Graph<'_> {
     }
 
     fn finding(&self) -> Finding {
-        let (names, count) = (self.names, self.blocked.len());
+        let names = self.names;
+        let count = self.blocked.len();
         let paths: Vec<_> = (0..count).map(|start| self.paths_from(start)).collect();
-        let is_root =
-            |from: usize| (0..count).all(|to| paths[from][to].is_none() || paths[to][from].is_some());
+        let is_root = |from: usize| {
+            (0..count).all(|to| paths[from][to].is_none() || paths[to][from].is_some())
+        };
         let (mut roots, mut rest): (Vec<_>, Vec<_>) = (0..count).partition(|&index| is_root(index));
         roots.sort_by_key(|&index| self.rank(index, paths[index][index].is_some()));
         // Where nothing shows who should end a wait, a better explained one is the likelier start.
@@ -72,7 +74,11 @@ impl Graph<'_> {
                 names.agents(cycle.iter().map(|&index| self.agent(index)))
             ),
             None => {
-                format!("{} waits for ever on {}", names.agent(first.wait.place.agent), self.object(roots[0]))
+                format!(
+                    "{} waits for ever on {}",
+                    names.agent(first.wait.place.agent),
+                    self.object(roots[0])
+                )
             }
         };
         let mut draft = names
@@ -80,8 +86,12 @@ impl Graph<'_> {
             .notes(cycle.map(|cycle| self.draw(&cycle)));
         for alike in self.by_instruction(&roots).iter().take(MOST_LISTED) {
             let Blocked { wait, obstacle } = &self.blocked[alike[0]];
-            let label =
-                format!("{} on {} for {}", self.who_waits(alike), self.object(alike[0]), obstacle.expected);
+            let label = format!(
+                "{} on {} for {}",
+                self.who_waits(alike),
+                self.object(alike[0]),
+                obstacle.expected
+            );
             draft = draft.at("wait", wait.place, label).note(format!(
                 "{}: found {}; {}",
                 self.object(alike[0]),
@@ -91,7 +101,8 @@ impl Graph<'_> {
             draft.finding.also_known_as(names.key("site", [wait.place.site]));
         }
         for alike in self.by_instruction(&rest).iter().take(MOST_LISTED) {
-            let label = format!("in consequence, {} on {}", self.who_waits(alike), self.object(alike[0]));
+            let label =
+                format!("in consequence, {} on {}", self.who_waits(alike), self.object(alike[0]));
             draft = draft.at("blocked", self.blocked[alike[0]].wait.place, label);
         }
         draft.finding.notes.dedup();
@@ -114,15 +125,17 @@ impl Graph<'_> {
     }
 
     fn draw(&self, cycle: &[usize]) -> String {
-        let steps = cycle
-            .iter()
-            .map(|&index| format!("{} -[{}]-> ", self.names.agent(self.agent(index)), self.object(index)));
+        let steps = cycle.iter().map(|&index| {
+            format!("{} -[{}]-> ", self.names.agent(self.agent(index)), self.object(index))
+        });
         format!("cycle: {}{}", steps.collect::<String>(), self.names.agent(self.agent(cycle[0])))
     }
 
     /// Groups the waits that share an instruction and an object.
     fn by_instruction(&self, waits: &[usize]) -> Vec<Vec<usize>> {
-        let key = |index: usize| (self.blocked[index].wait.event.site, self.blocked[index].wait.event.object);
+        let key = |index: usize| {
+            (self.blocked[index].wait.event.site, self.blocked[index].wait.event.object)
+        };
         let mut groups: Vec<Vec<usize>> = Vec::new();
         for &index in waits {
             match groups.iter_mut().find(|group| key(group[0]) == key(index)) {
@@ -141,7 +154,9 @@ impl Graph<'_> {
         for &agent in &obstacle.suppliers {
             let wait = self.blocked.iter().find(|other| other.wait.place.agent == agent);
             let place = match (wait, self.exits.iter().any(|exit| exit.agent == agent)) {
-                (Some(other), _) => format!("stuck at {}", self.names.locate(other.wait.place.site)),
+                (Some(other), _) => {
+                    format!("stuck at {}", self.names.locate(other.wait.place.site))
+                }
                 (None, true) => "exited".into(),
                 (None, false) => "lost".into(),
             };

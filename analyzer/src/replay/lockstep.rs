@@ -1,8 +1,9 @@
 //! A short cut for groups that go from one whole barrier to the next, as most GPU kernels do.
 //!
-//! Invariant: all agents know the same. So nobody needs to be scheduled or to join a clock: each runs up
-//! to the barrier in turn, and then one clock is brought up to date and copied. Any other step hands the
-//! group back to the scheduler, with no arrival half made. The plain replay never comes here, and judges it.
+//! Invariant: all agents know the same. So nobody needs to be scheduled or to join a clock: each
+//! runs up to the barrier in turn, and then one clock is brought up to date and copied. Any other
+//! step hands the group back to the scheduler, with no arrival half made. The plain replay never
+//! comes here, and judges it.
 
 use trace_formats::{AgentId, Event, ObjectId, Op, Order, SiteId, Step};
 
@@ -38,7 +39,12 @@ impl Replay<'_> {
 impl Runner<'_> {
     /// Replays accesses and drains, and gives the site of the next step if that is a plain meeting.
     #[inline(always)]
-    fn come_to(&mut self, barrier: ObjectId, agent: AgentId, context: &mut Context) -> Option<SiteId> {
+    fn come_to(
+        &mut self,
+        barrier: ObjectId,
+        agent: AgentId,
+        context: &mut Context,
+    ) -> Option<SiteId> {
         loop {
             match self.cursor.batch.plain_step()? {
                 Step::Accesses(ids) => {

@@ -1,8 +1,8 @@
 //! The hang at the end of a trace that has lost records.
 //!
 //! Order cannot be rebuilt across a loss, so no race is claimed after one. How each stream ends is
-//! still known. If every agent has exited or is in a wait, and nothing shows that one of those waits
-//! was about to return, the group hangs.
+//! still known. If every agent has exited or is in a wait, and nothing shows that one of those
+//! waits was about to return, the group hangs.
 
 use std::collections::BTreeMap;
 
@@ -35,8 +35,10 @@ pub fn hang_after_loss(source: &dyn Source, index: usize, names: Names) -> Optio
     for agent in (0..names.group.agents.len() as u32).map(AgentId) {
         endings.read(agent, Cursor::new(source, index, names.group, agent))?;
     }
-    let blocked =
-        endings.waits.iter().map(|&wait| Some(Blocked { wait, obstacle: endings.obstacle(names, &wait)? }));
+    let blocked = endings
+        .waits
+        .iter()
+        .map(|&wait| Some(Blocked { wait, obstacle: endings.obstacle(names, &wait)? }));
     let blocked = blocked.collect::<Option<Vec<_>>>().filter(|blocked| !blocked.is_empty())?;
     let mut finding = hang::finding(names, &blocked, &endings.exits);
     finding.notes.push("records were lost, so this rests on how each stream ends".into());
@@ -46,14 +48,17 @@ pub fn hang_after_loss(source: &dyn Source, index: usize, names: Names) -> Optio
 impl Endings {
     /// Reads a stream, which must end in an exit or in waits that never returned.
     fn read(&mut self, agent: AgentId, mut cursor: Cursor) -> Option<()> {
-        let (mut position, waits) = (0, self.waits.len());
+        let mut position = 0;
+        let waits = self.waits.len();
         while cursor.refill().ok()? {
             while let Some(step) = cursor.batch.next_step().ok()? {
                 let Step::Event(&event, _) = step else { continue };
                 let place = Place { agent, site: event.site, position };
                 match event.op {
                     Op::Exit => self.exits.push(place),
-                    _ if !event.returned => self.waits.push(Operation { place, event, ticketed: false }),
+                    _ if !event.returned => {
+                        self.waits.push(Operation { place, event, ticketed: false })
+                    }
                     _ => self.note(agent, &event),
                 }
                 position += u32::from(event.object.is_some());
@@ -71,7 +76,11 @@ impl Endings {
             }
             Op::Lock | Op::Unlock => part.holds = event.op == Op::Lock,
             Op::Get { .. } | Op::Receive => part.takes = true,
-            Op::Init { .. } | Op::Invalidate | Op::Await | Op::Wait { .. } | Op::WaitPhase { .. } => {}
+            Op::Init { .. }
+            | Op::Invalidate
+            | Op::Await
+            | Op::Wait { .. }
+            | Op::WaitPhase { .. } => {}
             _ => part.gives = true,
         }
     }
@@ -89,7 +98,9 @@ impl Endings {
         };
         let Some(object) = wait.event.object else { return Some(obstacle) };
         let is_here = |agent: AgentId| {
-            self.waits.iter().any(|other| (other.place.agent, other.event.object) == (agent, Some(object)))
+            self.waits
+                .iter()
+                .any(|other| (other.place.agent, other.event.object) == (agent, Some(object)))
         };
         let agents = || (0..names.group.agents.len() as u32).map(AgentId);
         let with = |role: fn(&Part) -> bool| {
@@ -104,14 +115,16 @@ impl Endings {
                     .filter(|&agent| is_here(agent))
                     .map(|agent| names.group.agents[agent.index()].lanes)
                     .sum();
-                (lanes < expected)
-                    .then(|| with(|part| part.gives).into_iter().filter(|&agent| !is_here(agent)).collect())?
+                (lanes < expected).then(|| {
+                    with(|part| part.gives).into_iter().filter(|&agent| !is_here(agent)).collect()
+                })?
             }
             (_, ObjectKind::Barrier { members }) => {
                 let is_awaited = |agent: &AgentId| {
                     (members.is_empty() || members.contains(agent)) && !self.has_exited(*agent)
                 };
-                let absent: Vec<_> = agents().filter(is_awaited).filter(|&agent| !is_here(agent)).collect();
+                let absent: Vec<_> =
+                    agents().filter(is_awaited).filter(|&agent| !is_here(agent)).collect();
                 Some(absent).filter(|absent| !absent.is_empty())?
             }
             (Op::Lock, _) => Some(with(|part| part.holds)).filter(|holders| !holders.is_empty())?,

@@ -70,7 +70,8 @@ enum Pause {
 }
 
 impl Runner<'_> {
-    /// The hot loop: replays the pending operation, and then steps for as long as they need nothing else.
+    /// The hot loop: replays the pending operation, and then steps for as long as they need nothing
+    /// else.
     #[inline(always)]
     fn run(
         &mut self,
@@ -81,7 +82,8 @@ impl Runner<'_> {
     ) -> Pause {
         loop {
             if let Some(pending) = &mut self.pending {
-                match scheduler.attempt(pending, std::mem::replace(&mut turn, Turn::Free), context) {
+                match scheduler.attempt(pending, std::mem::replace(&mut turn, Turn::Free), context)
+                {
                     Attempt::Done => {}
                     Attempt::Together => {
                         let barrier = pending.object;
@@ -122,8 +124,11 @@ impl Runner<'_> {
                     context.order.drain(agent, event.lanes, queue, pending);
                     continue;
                 }
-                let place =
-                    Place { agent, site: event.site, position: context.order.thread(agent).now.position };
+                let place = Place {
+                    agent,
+                    site: event.site,
+                    position: context.order.thread(agent).now.position,
+                };
                 let operation = |ticketed| Operation { place, event: *event, ticketed };
                 match (event.object, &event.op) {
                     (_, Op::Tally { .. }) => {}
@@ -181,7 +186,11 @@ impl<'a> Replay<'a> {
                 origins: Origins::default(),
             },
             runners: agents.map(runner).collect(),
-            scheduler: Scheduler::new(group, hindsight.script.unwrap_or_default(), hindsight.ledgers),
+            scheduler: Scheduler::new(
+                group,
+                hindsight.script.unwrap_or_default(),
+                hindsight.ledgers,
+            ),
             sites: Vec::new(),
             has_loss: false,
             damage: Vec::new(),
@@ -203,7 +212,8 @@ impl<'a> Replay<'a> {
         self.finish()
     }
 
-    /// An agent whose operation would go wrong. Where evidence is missing, that may be why, so none is named.
+    /// An agent whose operation would go wrong. Where evidence is missing, that may be why, so none
+    /// is named.
     #[cold]
     fn force(&mut self) -> Option<(AgentId, Turn)> {
         let has_gap = |runner: &Runner| {
@@ -213,7 +223,10 @@ impl<'a> Replay<'a> {
             return None;
         }
         let pending = self.runners.iter().filter_map(|runner| runner.pending.as_ref());
-        Some((self.scheduler.force(pending, self.context.names.header.knows.returns)?, Turn::Forced))
+        Some((
+            self.scheduler.force(pending, self.context.names.header.knows.returns)?,
+            Turn::Forced,
+        ))
     }
 
     /// Runs an agent until it blocks or ends.
@@ -236,7 +249,9 @@ impl<'a> Replay<'a> {
                 Pause::Local(place, event) => self.apply_local(place, &event),
                 Pause::Together(barrier) => self.march(barrier),
                 Pause::EndOfBatch => self.refill(agent)?,
-                Pause::Fault(fault) => self.context.verdicts.give_up(self.context.names, agent, fault),
+                Pause::Fault(fault) => {
+                    self.context.verdicts.give_up(self.context.names, agent, fault)
+                }
                 Pause::Damaged(problem) => return Err(runner.cursor.damage(problem)),
             }
         }
@@ -247,7 +262,11 @@ impl<'a> Replay<'a> {
         self.report_progress();
         let runner = &mut self.runners[agent.index()];
         if runner.events > MOST_EVENTS {
-            self.context.verdicts.give_up(self.context.names, agent, "it has more than 2^31 events");
+            self.context.verdicts.give_up(
+                self.context.names,
+                agent,
+                "it has more than 2^31 events",
+            );
         } else if runner.cursor.refill()? {
             self.context.races.define(agent, &runner.cursor.batch);
         } else {
@@ -275,8 +294,10 @@ impl<'a> Replay<'a> {
     fn report_progress(&mut self) {
         if let Some(progress) = self.options.progress {
             let events = self.events();
-            progress
-                .fetch_add(events - std::mem::replace(&mut self.reported_events, events), Ordering::Relaxed);
+            progress.fetch_add(
+                events - std::mem::replace(&mut self.reported_events, events),
+                Ordering::Relaxed,
+            );
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Decides whose operation on an object is replayed next.
 //!
-//! Tickets fix the order on an object where the trace has them. Where it has none, every enabled wait
-//! goes before the next signal, so that the replay never laps a waiter by its own choice. If the
-//! protocol tests pass, all such orders give the same clocks.
+//! Tickets fix the order on an object where the trace has them. Where it has none, every enabled
+//! wait goes before the next signal, so that the replay never laps a waiter by its own choice. If
+//! the protocol tests pass, all such orders give the same clocks.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -74,18 +74,22 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(group: &Group, script: Vec<AgentId>, ledgers: BTreeMap<ObjectId, Ledger>) -> Self {
-        let is_barrier = |id: &ObjectId| matches!(group.objects[id.index()].kind, ObjectKind::Barrier { .. });
+        let is_barrier =
+            |id: &ObjectId| matches!(group.objects[id.index()].kind, ObjectKind::Barrier { .. });
         let slot = |object: &Object| {
             let agents = || (0..).map(AgentId).zip(&group.agents);
             let is_of_everyone = matches!(&object.kind, ObjectKind::Barrier { members }
                 if members.is_empty() || members.iter().copied().eq(agents().map(|(id, _)| id)))
-                && agents().all(|(_, agent)| object.owner.is_none_or(|owner| owner == agent.domain));
+                && agents()
+                    .all(|(_, agent)| object.owner.is_none_or(|owner| owner == agent.domain));
             Slot { owner: object.owner, is_of_everyone, ..Slot::default() }
         };
         Self {
             slots: group.objects.iter().map(slot).collect(),
             barriers: (0..group.objects.len() as u32).map(ObjectId).filter(is_barrier).collect(),
-            ready: (0..group.agents.len() as u32).map(|agent| (AgentId(agent), Turn::Free)).collect(),
+            ready: (0..group.agents.len() as u32)
+                .map(|agent| (AgentId(agent), Turn::Free))
+                .collect(),
             offers: VecDeque::new(),
             script: script.into(),
             ledgers,
@@ -100,17 +104,21 @@ impl Scheduler {
         if let Some(next) = self.ready.pop_front() {
             return Some(next);
         }
-        let scripted =
-            self.script.pop_front().and_then(|next| self.offers.iter().position(|&agent| agent == next));
+        let scripted = self
+            .script
+            .pop_front()
+            .and_then(|next| self.offers.iter().position(|&agent| agent == next));
         let agent = match scripted {
             Some(index) => self.offers.remove(index),
             None => self.offers.pop_front(),
         }?;
-        (self.has_chosen, self.streak) = (true, 0);
+        self.has_chosen = true;
+        self.streak = 0;
         Some((agent, Turn::Chosen))
     }
 
-    /// Takes an operation that would go wrong, now that it is the only way on. Signals go before waits.
+    /// Takes an operation that would go wrong, now that it is the only way on. Signals go before
+    /// waits.
     pub fn force<'p>(
         &mut self,
         pending: impl Iterator<Item = &'p Pending>,
@@ -122,7 +130,9 @@ impl Scheduler {
             let rules = self.slots[pending.object.index()].rules.as_ref();
             pending.ticket.is_none()
                 && (waits_too || !is_wait(pending))
-                && rules.is_some_and(|rules| rules.readiness(place.agent, event) == Readiness::Reluctant)
+                && rules.is_some_and(|rules| {
+                    rules.readiness(place.agent, event) == Readiness::Reluctant
+                })
         };
         let Pending { operation, object, .. } = pending.filter(is_reluctant).min_by_key(is_wait)?;
         self.slots[object.index()].waiters.retain(|&(waiter, _)| waiter != operation.place.agent);
@@ -136,7 +146,9 @@ impl Scheduler {
             return Attempt::Done;
         }
         let Pending { operation, object, ticket } = pending;
-        let (agent, event, slot) = (operation.place.agent, &operation.event, &mut self.slots[object.index()]);
+        let agent = operation.place.agent;
+        let event = &operation.event;
+        let slot = &mut self.slots[object.index()];
         if slot.rules.is_none() {
             slot.rules = new_rules(*object, context, &mut self.ledgers);
         }
@@ -146,7 +158,9 @@ impl Scheduler {
             && match rules.readiness(agent, event) {
                 Readiness::Ready => true,
                 Readiness::Reluctant => {
-                    ticket.is_some() || turn == Turn::Forced || is_a_choice && !self.script.is_empty()
+                    ticket.is_some()
+                        || turn == Turn::Forced
+                        || is_a_choice && !self.script.is_empty()
                 }
                 Readiness::Blocked => false,
             };
@@ -159,7 +173,8 @@ impl Scheduler {
                 self.offers.push_back(agent);
                 return Attempt::SetAside;
             }
-            (self.has_chosen, self.streak) = (true, self.streak + 1);
+            self.has_chosen = true;
+            self.streak = self.streak + 1;
         }
 
         if !context.locks.is_unused() && event.op.can_block() && event.op != Op::Lock {
@@ -171,7 +186,8 @@ impl Scheduler {
         if context.verdicts.is_in_doubt {
             context.races.log.doubt();
         }
-        let (took_ticket, meeting) = (ticket.take().is_some(), slot.meeting.len() + 1);
+        let took_ticket = ticket.take().is_some();
+        let meeting = slot.meeting.len() + 1;
         if has_changed || took_ticket {
             slot.next_ticket = slot.next_ticket.wrapping_add(took_ticket.into());
             slot.wake(has_changed, &mut self.ready);
@@ -206,7 +222,11 @@ impl Scheduler {
     }
 
     /// An object's rules, unless it is of an unknown kind.
-    pub fn rules(&mut self, object: ObjectId, context: &mut Context) -> Option<&mut Box<dyn Rules>> {
+    pub fn rules(
+        &mut self,
+        object: ObjectId,
+        context: &mut Context,
+    ) -> Option<&mut Box<dyn Rules>> {
         let rules = &mut self.slots[object.index()].rules;
         if rules.is_none() {
             *rules = new_rules(object, context, &mut self.ledgers);
@@ -216,7 +236,10 @@ impl Scheduler {
 
     /// The rules of each object that has been used.
     pub fn used(&mut self) -> impl Iterator<Item = (ObjectId, &mut Box<dyn Rules>)> {
-        (0..).map(ObjectId).zip(&mut self.slots).filter_map(|(id, slot)| Some((id, slot.rules.as_mut()?)))
+        (0..)
+            .map(ObjectId)
+            .zip(&mut self.slots)
+            .filter_map(|(id, slot)| Some((id, slot.rules.as_mut()?)))
     }
 }
 

@@ -16,12 +16,16 @@ pub struct Distribution {
 }
 
 impl Distribution {
-    /// The decimal digits that a percentile keeps. It is exact below 2048, and at most 0.1% too high above.
+    /// The decimal digits that a percentile keeps. It is exact below 2048, and at most 0.1% too
+    /// high above.
     pub const DIGITS: u8 = 3;
 
     pub(super) fn record(&mut self, cycles: u64) {
         let new = || Histogram::new(Self::DIGITS).expect("three digits are allowed");
-        self.histogram.get_or_insert_with(new).record(cycles.min(LONGEST)).expect("the histogram grows");
+        self.histogram
+            .get_or_insert_with(new)
+            .record(cycles.min(LONGEST))
+            .expect("the histogram grows");
         self.count += 1;
         self.total = self.total.saturating_add(cycles);
         self.max = self.max.max(cycles);

@@ -1,7 +1,7 @@
 //! Who ended a wait: the last signal on its object that took effect while it lasted.
 //!
-//! Timings come in any order, so the signals are sorted first. A long trace is taken in stretches of
-//! time, which bounds memory. Clocks that disagree between agents give wrong names.
+//! Timings come in any order, so the signals are sorted first. A long trace is taken in stretches
+//! of time, which bounds memory. Clocks that disagree between agents give wrong names.
 
 use trace_formats::{Activity, AgentId, Group, ObjectId, ObjectKind, SiteId, Source, Timing};
 
@@ -35,7 +35,8 @@ impl Signal {
     }
 }
 
-/// Passes each wait of a group that took time to `visit`, with the signal that ended it, if one did.
+/// Passes each wait of a group that took time to `visit`, with the signal that ended it, if one
+/// did.
 pub fn for_each_ended_wait(
     source: &dyn Source,
     index: usize,
@@ -52,7 +53,8 @@ fn in_stretches(
     at_once: usize,
     mut visit: impl FnMut(&Timing, Signal),
 ) {
-    let (mut next, mut signals) = (Some(0), Vec::new());
+    let mut next = Some(0);
+    let mut signals = Vec::new();
     while let Some(first) = next {
         let (stretch, last) = earliest_signals(source, index, group, first, at_once);
         signals.extend(stretch);
@@ -62,7 +64,8 @@ fn in_stretches(
         signals.sort_unstable();
         // Whoever reads the timings for their own sake reports the faults among them.
         _ = for_each_timing(source, index, group, |timing| {
-            if let Some((object, end)) = end_of_wait(timing).filter(|(_, end)| (first..=last).contains(end))
+            if let Some((object, end)) =
+                end_of_wait(timing).filter(|(_, end)| (first..=last).contains(end))
                 && let Some(signal) = ender(group, &signals, timing, object, end)
             {
                 visit(timing, signal);
@@ -81,7 +84,9 @@ fn earliest_signals(
     first: u64,
     at_once: usize,
 ) -> (Vec<Signal>, u64) {
-    let (mut signals, mut last, mut room) = (Vec::new(), u64::MAX, 2 * at_once);
+    let mut signals = Vec::new();
+    let mut last = u64::MAX;
+    let mut room = 2 * at_once;
     _ = for_each_timing(source, index, group, |timing| {
         signals.extend(Signal::of(timing).filter(|signal| (first..=last).contains(&signal.cycle)));
         if signals.len() >= room {
@@ -105,9 +110,17 @@ fn end_of_wait(timing: &Timing) -> Option<(ObjectId, u64)> {
     Some((object, timing.begin.saturating_add(timing.cycles.filter(|&cycles| cycles > 0)?)))
 }
 
-fn ender(group: &Group, signals: &[Signal], wait: &Timing, object: ObjectId, end: u64) -> Option<Signal> {
-    let before = &signals[..signals.partition_point(|signal| (signal.object, signal.cycle) <= (object, end))];
-    let mut during = before.iter().rev().take_while(|it| it.object == object && it.cycle >= wait.begin);
+fn ender(
+    group: &Group,
+    signals: &[Signal],
+    wait: &Timing,
+    object: ObjectId,
+    end: u64,
+) -> Option<Signal> {
+    let before = &signals
+        [..signals.partition_point(|signal| (signal.object, signal.cycle) <= (object, end))];
+    let mut during =
+        before.iter().rev().take_while(|it| it.object == object && it.cycle >= wait.begin);
     let last = *during.next()?;
     // The waiter may be the last to reach a barrier. Elsewhere its own signals go the other way.
     let may_be_own = matches!(
@@ -127,8 +140,11 @@ mod tests {
     fn random_trace(random: &mut fastrand::Rng) -> String {
         let mut text = String::from("agent a0..3\nbarrier b\nsemaphore s\n");
         for _ in 0..60 {
-            let activity = ["meet b", "wait s", "signal s", "wait b", "signal b"][random.usize(..5)];
-            let (agent, begin, cycles) = (random.u8(..3), random.u8(..100), random.u8(..30));
+            let activity =
+                ["meet b", "wait s", "signal s", "wait b", "signal b"][random.usize(..5)];
+            let agent = random.u8(..3);
+            let begin = random.u8(..100);
+            let cycles = random.u8(..30);
             text += &format!("a{agent} time {activity} begin={begin} cycles={cycles}\n");
         }
         text
@@ -139,8 +155,12 @@ mod tests {
         let ended = |wait: &Timing| {
             let (object, end) = end_of_wait(wait)?;
             let signals = timings.iter().filter_map(Signal::of);
-            let during = signals.filter(|it| it.object == object && (wait.begin..=end).contains(&it.cycle));
-            Some((wait.site, during.filter(|it| object == ObjectId(0) || it.agent != wait.agent).max()?))
+            let during =
+                signals.filter(|it| it.object == object && (wait.begin..=end).contains(&it.cycle));
+            Some((
+                wait.site,
+                during.filter(|it| object == ObjectId(0) || it.agent != wait.agent).max()?,
+            ))
         };
         timings.iter().filter_map(ended).collect()
     }
@@ -150,11 +170,14 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..100 {
             let trace = trace_formats::text::parse(&random_trace(&mut random)).unwrap();
-            let (group, mut timings) = (trace.group(0).unwrap(), Vec::new());
+            let group = trace.group(0).unwrap();
+            let mut timings = Vec::new();
             for_each_timing(&trace, 0, &group, |timing| timings.push(*timing)).unwrap();
             for at_once in [1, 5, 1000] {
                 let mut found = Vec::new();
-                in_stretches(&trace, 0, &group, at_once, |wait, signal| found.push((wait.site, signal)));
+                in_stretches(&trace, 0, &group, at_once, |wait, signal| {
+                    found.push((wait.site, signal))
+                });
                 found.sort();
                 assert!(!found.is_empty());
                 assert_eq!(found, plain(&timings));

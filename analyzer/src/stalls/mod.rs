@@ -1,6 +1,7 @@
 //! Where a run waits, and for whom: histograms of the [`Timing`]s in one or more traces.
 //!
-//! Only timings are read, so a profile serves as well as a whole trace. Nothing here feeds a verdict.
+//! Only timings are read, so a profile serves as well as a whole trace. Nothing here feeds a
+//! verdict.
 //!
 //! ```
 //! use trace_analyzer::stalls::{Grouping, Tally};
@@ -67,7 +68,8 @@ pub struct Table {
     pub grouping: Grouping,
     /// The stalls, largest total first.
     pub stalls: Vec<Row>,
-    /// A profiler's zones by name, largest total first. They hold work as well as waits, and they nest.
+    /// A profiler's zones by name, largest total first. They hold work as well as waits, and they
+    /// nest.
     pub zones: Vec<Row>,
     /// All stalls together.
     pub all: Row,
@@ -122,16 +124,18 @@ pub struct Ender {
 /// The name of a kind of wait, or nothing for an activity that is no stall.
 pub fn kind_of(group: &Group, activity: Activity) -> Option<&'static str> {
     Some(match activity {
-        Activity::Wait(object) | Activity::Meet(object) => match group.objects.get(object.index())?.kind {
-            ObjectKind::Barrier { .. } => "barrier",
-            ObjectKind::PhaseBarrier { .. } => "phase-barrier",
-            ObjectKind::Semaphore { .. } => "semaphore",
-            ObjectKind::CircularBuffer { .. } => "circular-buffer",
-            ObjectKind::Mailbox { .. } => "mailbox",
-            ObjectKind::Mutex => "mutex",
-            ObjectKind::Flag { .. } => "flag",
-            _ => "other",
-        },
+        Activity::Wait(object) | Activity::Meet(object) => {
+            match group.objects.get(object.index())?.kind {
+                ObjectKind::Barrier { .. } => "barrier",
+                ObjectKind::PhaseBarrier { .. } => "phase-barrier",
+                ObjectKind::Semaphore { .. } => "semaphore",
+                ObjectKind::CircularBuffer { .. } => "circular-buffer",
+                ObjectKind::Mailbox { .. } => "mailbox",
+                ObjectKind::Mutex => "mutex",
+                ObjectKind::Flag { .. } => "flag",
+                _ => "other",
+            }
+        }
         Activity::Drain(_) => "queue",
         Activity::Stall | Activity::Total { .. } => "other",
         _ => return None,

@@ -57,7 +57,8 @@ impl Tally {
         Self { table: Table { grouping, ..Table::default() }, ..Self::default() }
     }
 
-    /// Adds a trace whose sites count their lines in `file`. Returns what is missing from it, a sentence each.
+    /// Adds a trace whose sites count their lines in `file`. Returns what is missing from it, a
+    /// sentence each.
     pub fn add(&mut self, source: &dyn Source, file: &str) -> Vec<String> {
         let mut gaps: Vec<String> = source.damage().iter().map(ToString::to_string).collect();
         let mut has_timings = false;
@@ -65,7 +66,8 @@ impl Tally {
             let group = source.group(index).map_err(|error| error.to_string());
             let added = group.and_then(|group| {
                 group.validate()?;
-                let mut part = Part { source, index, group: &group, file, rows: FxHashMap::default() };
+                let mut part =
+                    Part { source, index, group: &group, file, rows: FxHashMap::default() };
                 let read = self.add_timings(&mut part, &mut has_timings);
                 self.add_enders(&mut part);
                 read.and_then(|()| part.check_streams())
@@ -79,7 +81,9 @@ impl Tally {
     /// Ranks the rows.
     pub fn finish(self) -> Table {
         let Self { mut table, mut rows, runs, .. } = self;
-        let share = |row: &Row, run: u64| if run == 0 { 0.0 } else { row.cycles.total() as f64 / run as f64 };
+        let share = |row: &Row, run: u64| {
+            if run == 0 { 0.0 } else { row.cycles.total() as f64 / run as f64 }
+        };
         for row in &mut rows {
             let own = runs.get(&row.name).filter(|_| row.kind.is_none());
             row.share = share(row, *own.unwrap_or(&table.run_cycles));
@@ -106,7 +110,9 @@ impl Tally {
         });
         for (agent, life) in part.group.agents.iter().zip(lives) {
             let cycles = life.declared.or(life.span.map(|span| span.end - span.start)).unwrap_or(0);
-            for sum in [self.runs.entry(agent.name.clone()).or_default(), &mut self.table.run_cycles] {
+            for sum in
+                [self.runs.entry(agent.name.clone()).or_default(), &mut self.table.run_cycles]
+            {
                 *sum = sum.saturating_add(cycles);
             }
         }
@@ -118,14 +124,18 @@ impl Tally {
         for_each_ended_wait(part.source, part.index, part.group, |wait, signal| {
             if let Some(row) = self.row(part, wait) {
                 let (count, cycles) = sums.entry((row, signal.agent, signal.site)).or_default();
-                (*count, *cycles) = (*count + 1, cycles.saturating_add(wait.cycles.unwrap_or(0)));
+                *count = *count + 1;
+                *cycles = cycles.saturating_add(wait.cycles.unwrap_or(0));
             }
         });
         for ((row, agent, site), (count, cycles)) in sums {
-            let (agent, location) = (part.group.agents[agent.index()].name.clone(), part.locate(site));
+            let agent = part.group.agents[agent.index()].name.clone();
+            let location = part.locate(site);
             let enders = &mut self.rows[row].ended_by;
-            let place =
-                *self.enders.entry((row, agent.clone(), location.site.clone())).or_insert_with(|| {
+            let place = *self
+                .enders
+                .entry((row, agent.clone(), location.site.clone()))
+                .or_insert_with(|| {
                     enders.push(Ender { agent, location, count: 0, cycles: 0 });
                     enders.len() - 1
                 });
@@ -142,13 +152,19 @@ impl Tally {
         if let Some(&row) = part.rows.get(&ids) {
             return Some(row);
         }
-        let mut key = part.key(if is_zone { Grouping::Site } else { self.table.grouping }, timing, kind);
+        let mut key =
+            part.key(if is_zone { Grouping::Site } else { self.table.grouping }, timing, kind);
         if self.rows.len() >= MOST_ROWS && !self.indices.contains_key(&key) {
             key = Key { name: OTHER_ROWS.into(), kind: is_zone.then_some(ZONE), site: None };
         }
         let row = *self.indices.entry(key).or_insert_with_key(|key| {
             let location = key.site.as_ref().map(|_| part.locate(timing.site));
-            self.rows.push(Row { name: key.name.clone(), location, kind: key.kind, ..Row::default() });
+            self.rows.push(Row {
+                name: key.name.clone(),
+                location,
+                kind: key.kind,
+                ..Row::default()
+            });
             self.rows.len() - 1
         });
         part.rows.insert(ids, row);
@@ -182,11 +198,13 @@ impl Part<'_> {
 
     fn key(&self, grouping: Grouping, timing: &Timing, kind: &'static str) -> Key {
         let named = |name: &str| Key { name: name.trim().into(), kind: Some(kind), site: None };
-        let (group, site) = (self.group, &self.group.sites[timing.site.index()]);
+        let group = self.group;
+        let site = &self.group.sites[timing.site.index()];
         match (grouping, timing.activity) {
-            (Grouping::Site, _) => {
-                Key { site: Some((self.source.header().kernel.clone(), site.clone())), ..named(&site.text) }
-            }
+            (Grouping::Site, _) => Key {
+                site: Some((self.source.header().kernel.clone(), site.clone())),
+                ..named(&site.text)
+            },
             (Grouping::Agent, _) => {
                 Key { name: group.agents[timing.agent.index()].name.clone(), ..Key::default() }
             }

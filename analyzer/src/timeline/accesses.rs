@@ -38,7 +38,13 @@ pub struct Accesses {
 
 impl Accesses {
     pub fn new(agent: AgentId, knows_completions: bool) -> Self {
-        Self { agent, knows_completions, definitions: Vec::new(), issued: Vec::new(), bars: Vec::new() }
+        Self {
+            agent,
+            knows_completions,
+            definitions: Vec::new(),
+            issued: Vec::new(),
+            bars: Vec::new(),
+        }
     }
 
     pub fn define(&mut self, batch: &Batch, apart: &[SiteId]) {
@@ -47,16 +53,22 @@ impl Accesses {
         }
         for &Access { site, kind, memory, queue, .. } in batch.definitions() {
             let queue = queue.filter(|_| self.knows_completions);
-            self.issued.resize(self.issued.len().max(queue.map_or(0, |queue| queue.index() + 1)), 0);
-            self.definitions
-                .push((Sort { kind, memory, queue, site: apart.contains(&site).then_some(site) }, site));
+            self.issued
+                .resize(self.issued.len().max(queue.map_or(0, |queue| queue.index() + 1)), 0);
+            self.definitions.push((
+                Sort { kind, memory, queue, site: apart.contains(&site).then_some(site) },
+                site,
+            ));
         }
     }
 
     #[inline]
     pub fn issue(&mut self, id: AccessId, now: &mut Now) {
         let Some(&(sort, site)) = self.definitions.get(id.index()) else { return };
-        let known = self.bars.iter().rposition(|bar| bar.sort == sort && bar.start.position == now.position);
+        let known = self
+            .bars
+            .iter()
+            .rposition(|bar| bar.sort == sort && bar.start.position == now.position);
         let index = known.unwrap_or_else(|| {
             now.tick += 1;
             self.bars.push(Bar { sort, site, start: *now, end: None, count: 0, issued: 0 });
@@ -79,9 +91,12 @@ impl Accesses {
 
     /// The bars in flight that end when all but `pending` accesses of `queue` are complete.
     fn drained(&mut self, queue: QueueId, pending: u32) -> impl Iterator<Item = &mut Bar> {
-        let complete = self.issued.get(queue.index()).map_or(0, |all| all.saturating_sub(pending.into()));
-        let in_flight =
-            self.bars.iter_mut().filter(move |bar| bar.end.is_none() && bar.sort.queue == Some(queue));
+        let complete =
+            self.issued.get(queue.index()).map_or(0, |all| all.saturating_sub(pending.into()));
+        let in_flight = self
+            .bars
+            .iter_mut()
+            .filter(move |bar| bar.end.is_none() && bar.sort.queue == Some(queue));
         in_flight.filter(move |bar| bar.issued <= complete)
     }
 
@@ -97,9 +112,13 @@ impl Accesses {
     /// Passes on the bars that have ended. No later access may join a bar after this.
     pub fn flush(&mut self, done: &mut Vec<Interval>) {
         let agent = self.agent;
-        done.extend(self.bars.extract_if(.., |bar| bar.end.is_some()).map(|bar| bar.interval(agent)));
         done.extend(
-            self.bars.drain(..self.bars.len().saturating_sub(MOST_OPEN)).map(|bar| bar.interval(agent)),
+            self.bars.extract_if(.., |bar| bar.end.is_some()).map(|bar| bar.interval(agent)),
+        );
+        done.extend(
+            self.bars
+                .drain(..self.bars.len().saturating_sub(MOST_OPEN))
+                .map(|bar| bar.interval(agent)),
         );
     }
 

@@ -1,8 +1,9 @@
 //! Lays one group's streams out in logical time, for pictures.
 //!
-//! A tick is a step, not a length of time. Each agent's steps follow each other, and a wait ends after
-//! the signal that it needs. The order is one that the recorded run could have had. Nothing is judged
-//! here and lanes are not told apart, so a picture illustrates a finding and does not prove it.
+//! A tick is a step, not a length of time. Each agent's steps follow each other, and a wait ends
+//! after the signal that it needs. The order is one that the recorded run could have had. Nothing
+//! is judged here and lanes are not told apart, so a picture illustrates a finding and does not
+//! prove it.
 
 mod accesses;
 mod objects;
@@ -122,7 +123,8 @@ struct Pending {
     event: Event,
     object: ObjectId,
     ticket: Option<u32>,
-    /// For a [`Op::Meet`] that has arrived, the tick at which it completed its generation, if it did.
+    /// For a [`Op::Meet`] that has arrived, the tick at which it completed its generation, if it
+    /// did.
     arrived: Option<Option<u64>>,
 }
 
@@ -142,8 +144,8 @@ impl Walk<'_> {
             return Some((agent, false));
         }
         let blocked = self.walkers.iter().zip((0..).map(AgentId));
-        let blocked =
-            blocked.filter_map(|(walker, agent)| Some((walker.now.tick, agent, walker.pending?.object)));
+        let blocked = blocked
+            .filter_map(|(walker, agent)| Some((walker.now.tick, agent, walker.pending?.object)));
         let (_, agent, object) = blocked.min()?;
         self.tracks[object.index()].waiters.retain(|&waiter| waiter != agent);
         Some((agent, true))
@@ -176,7 +178,8 @@ impl Walk<'_> {
         let mut waiters = std::mem::take(&mut self.tracks[object.index()].waiters);
         waiters.retain(|&waiter| {
             let pending = self.walkers[waiter.index()].pending;
-            let wakes = pending.is_some_and(|pending| self.tracks[object.index()].allows(waiter, &pending));
+            let wakes =
+                pending.is_some_and(|pending| self.tracks[object.index()].allows(waiter, &pending));
             if wakes {
                 self.schedule(waiter);
             }
@@ -187,19 +190,25 @@ impl Walk<'_> {
 
     fn place(&mut self, agent: AgentId, pending: Pending) {
         let Pending { event, object, arrived, .. } = pending;
-        let (walker, track) = (&mut self.walkers[agent.index()], &mut self.tracks[object.index()]);
+        let walker = &mut self.walkers[agent.index()];
+        let track = &mut self.tracks[object.index()];
         let is_meeting = matches!(event.op, Op::Meet { .. });
         let begin = walker.now.tick + u64::from(arrived.is_none());
         let effect = track.apply(agent, &pending, begin);
         let begin = if event.op.can_block() { begin } else { effect.tick };
         walker.now.tick = effect.tick;
         if is_meeting && arrived.is_none() && event.returned {
-            walker.pending = Some(Pending { ticket: None, arrived: Some(effect.completes), ..pending });
+            walker.pending =
+                Some(Pending { ticket: None, arrived: Some(effect.completes), ..pending });
             return;
         }
         if let Op::Transfer { write, read, .. } = event.op {
             for access in [write, read].into_iter().flatten() {
-                track.start_copy(walker.accesses.copy(access, walker.now), effect.generation, &mut self.done);
+                track.start_copy(
+                    walker.accesses.copy(access, walker.now),
+                    effect.generation,
+                    &mut self.done,
+                );
             }
         }
         if matches!(event.op, Op::WaitPhase { .. }) {
@@ -210,19 +219,26 @@ impl Walk<'_> {
         }
         walker.accesses.flush(&mut self.done);
         let completes = arrived.unwrap_or(effect.completes);
-        let (cause, generation, value) = (effect.cause, effect.generation, effect.value);
+        let cause = effect.cause;
+        let generation = effect.generation;
+        let value = effect.value;
         let action = Action::Event { event, cause, generation, completes, value };
-        let (position, end) = (walker.now.position, event.returned.then_some(effect.tick));
+        let position = walker.now.position;
+        let end = event.returned.then_some(effect.tick);
         self.done.push(Interval { agent, position, site: event.site, begin, end, action });
-        (walker.now.position, walker.pending) = (position.wrapping_add(1), None);
+        walker.now.position = position.wrapping_add(1);
+        walker.pending = None;
     }
 
-    /// Reads up to the agent's next event on an object, or the end of a batch. Returns false at the end of the stream.
+    /// Reads up to the agent's next event on an object, or the end of a batch. Returns false at the
+    /// end of the stream.
     fn read_on(&mut self, agent: AgentId) -> Result<bool, Damage> {
         loop {
             let Walker { cursor, accesses, now, pending } = &mut self.walkers[agent.index()];
             match cursor.batch.next_step() {
-                Ok(Some(Step::Accesses(ids))) => ids.iter().for_each(|&id| accesses.issue(AccessId(id), now)),
+                Ok(Some(Step::Accesses(ids))) => {
+                    ids.iter().for_each(|&id| accesses.issue(AccessId(id), now))
+                }
                 Ok(Some(Step::Store(id, _))) => accesses.issue(id, now),
                 Ok(Some(Step::Event(&event, ticket))) => match event.object {
                     Some(object) if event.returned || matches!(event.op, Op::Meet { .. }) => {
@@ -259,9 +275,23 @@ impl Walk<'_> {
             || !matches!(event.op, Op::Drain { .. } | Op::Fence | Op::SyncLanes | Op::Tally { .. })
         {
             now.tick += 1;
-            let action = Action::Event { event, cause: None, generation: None, completes: None, value: None };
-            let (begin, end) = (now.tick, event.returned.then_some(now.tick));
-            self.done.push(Interval { agent, position: now.position, site: event.site, begin, end, action });
+            let action = Action::Event {
+                event,
+                cause: None,
+                generation: None,
+                completes: None,
+                value: None,
+            };
+            let begin = now.tick;
+            let end = event.returned.then_some(now.tick);
+            self.done.push(Interval {
+                agent,
+                position: now.position,
+                site: event.site,
+                begin,
+                end,
+                action,
+            });
         }
         if event.op == Op::Exit {
             let tick = now.tick;

@@ -25,7 +25,8 @@ pub struct Track {
     generation: u32,
     arrivals: Vec<AgentId>,
     latest: Option<Stamp>,
-    /// For each agent of a counting barrier, the generation that it last joined and what ended that.
+    /// For each agent of a counting barrier, the generation that it last joined and what ended
+    /// that.
     joined: Vec<(u32, Option<Stamp>)>,
     copies: VecDeque<(Interval, u32)>,
 }
@@ -54,7 +55,8 @@ impl Track {
         Self { state, joined: vec![(0, None); seats], ..Self::default() }
     }
 
-    /// Steps of a lower rank go first, so that no signal overtakes a wait or a post that it may follow.
+    /// Steps of a lower rank go first, so that no signal overtakes a wait or a post that it may
+    /// follow.
     pub fn rank(&self, pending: &Pending) -> u8 {
         match pending.op() {
             op if pending.ticket.is_some() || !is_a_choice(&op) => 0,
@@ -83,8 +85,9 @@ impl Track {
 
     /// Applies an event that its agent reaches at `tick`.
     pub fn apply(&mut self, agent: AgentId, pending: &Pending, tick: u64) -> Effect {
-        self.next_ticket =
-            pending.ticket.map_or(self.next_ticket, |ticket| self.next_ticket.max(ticket.saturating_add(1)));
+        self.next_ticket = pending
+            .ticket
+            .map_or(self.next_ticket, |ticket| self.next_ticket.max(ticket.saturating_add(1)));
         let op = pending.op();
         let mut effect = match (&self.state, op) {
             (_, Op::Tally { .. }) | (None, _) => return Effect { tick, ..Effect::default() },
@@ -114,13 +117,16 @@ impl Track {
     fn arrive(&mut self, agent: AgentId, op: &Op, tick: u64) -> Effect {
         let Some(state) = &mut self.state else { return Effect::default() };
         state.step(agent, op);
-        let (generation, tick) = (self.generation, tick.max(self.given.map_or(0, |(_, at)| at + 1)));
+        let generation = self.generation;
+        let tick = tick.max(self.given.map_or(0, |(_, at)| at + 1));
         let (has_ended, next) = match state {
             State::Phase(phase) => (phase.completed > generation, phase.completed),
             _ => (state.allows(agent, &Op::Await), generation.wrapping_add(1)),
         };
         if matches!(op, Op::Init { .. } | Op::Invalidate) {
-            (self.generation, self.latest, self.given) = (next, None, Some((agent, tick)));
+            self.generation = next;
+            self.latest = None;
+            self.given = Some((agent, tick));
             return Effect { tick, ..Effect::default() };
         }
         if let Some(seat) = self.joined.get_mut(agent.index()) {
@@ -133,7 +139,8 @@ impl Track {
         Effect { tick, generation: Some(generation), completes, ..Effect::default() }
     }
 
-    /// Returns the tick at which it ends: that of its latest arrival, which need not be the last one placed.
+    /// Returns the tick at which it ends: that of its latest arrival, which need not be the last
+    /// one placed.
     fn end_generation(&mut self, last: Stamp) -> u64 {
         let latest = self.latest.take().filter(|&(_, at)| at > last.1).unwrap_or(last);
         self.given = Some(latest);
@@ -167,14 +174,20 @@ impl Track {
 
     pub fn start_copy(&mut self, copy: Interval, phase: Option<u32>, done: &mut Vec<Interval>) {
         self.copies.push_back((copy, phase.unwrap_or(0)));
-        done.extend(self.copies.drain(..self.copies.len().saturating_sub(MOST_COPIES)).map(|(copy, _)| copy));
+        done.extend(
+            self.copies
+                .drain(..self.copies.len().saturating_sub(MOST_COPIES))
+                .map(|(copy, _)| copy),
+        );
     }
 
     /// Ends the copies of past phases at a wait that sees them.
     pub fn finish_copies(&mut self, tick: u64, done: &mut Vec<Interval>) {
         let past = self.copies.iter().take_while(|(_, phase)| *phase < self.generation).count();
         done.extend(
-            self.copies.drain(..past).map(|(copy, _)| Interval { end: Some(tick.max(copy.begin)), ..copy }),
+            self.copies
+                .drain(..past)
+                .map(|(copy, _)| Interval { end: Some(tick.max(copy.begin)), ..copy }),
         );
     }
 

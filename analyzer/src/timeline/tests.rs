@@ -29,7 +29,8 @@ fn a_read_in_flight_ends_after_the_barrier() {
         "agent a,b\nmemory m\nqueue q\nbarrier bar
          a read m 0..4 queue=q\na read m 4..8 queue=q\nall meet bar\na drain q",
     );
-    let (reads, meeting) = (of(&all, 0, is_access), of(&all, 1, is_blocking)[0]);
+    let reads = of(&all, 0, is_access);
+    let meeting = of(&all, 1, is_blocking)[0];
     assert!(matches!(
         reads[..],
         [Interval { begin: 1, end: Some(3), action: Action::Accesses { count: 2, .. }, .. }]
@@ -46,8 +47,9 @@ fn a_producer_does_not_lap_its_consumer() {
     let all = intervals(
         "agent p,c\nphase-barrier full count=1\nrepeat 4\np signal full\nc wait full parity=i\nend",
     );
-    let phase =
-        |wait: &Interval| if let Action::Event { generation, .. } = wait.action { generation } else { None };
+    let phase = |wait: &Interval| {
+        if let Action::Event { generation, .. } = wait.action { generation } else { None }
+    };
     assert!(of(&all, 1, is_blocking).iter().filter_map(phase).eq(0..4));
 }
 

@@ -38,8 +38,9 @@ impl<'a> Machine<'a> {
     pub fn new(program: &'a Program, group: &Group) -> Self {
         let states: Vec<_> =
             (0..group.objects.len() as u32).map(|id| State::new(group, ObjectId(id))).collect();
-        let barriers =
-            (0..states.len()).filter(|&index| matches!(states[index], Some(State::Barrier(_)))).collect();
+        let barriers = (0..states.len())
+            .filter(|&index| matches!(states[index], Some(State::Barrier(_))))
+            .collect();
         Self {
             program,
             next: vec![0; program.actors.len()],
@@ -74,7 +75,9 @@ impl<'a> Machine<'a> {
     /// Whether the hardware would let the actor's next step return.
     fn is_allowed(&self, actor: usize, step: &Instruction) -> bool {
         step.is_issue
-            || self.state(step).is_none_or(|state| state.allows(self.program.agent_of(actor), &step.event.op))
+            || self
+                .state(step)
+                .is_none_or(|state| state.allows(self.program.agent_of(actor), &step.event.op))
     }
 
     /// Whether the actor can step. Nothing follows a wait that never returned, so it never steps.
@@ -86,7 +89,8 @@ impl<'a> Machine<'a> {
         })
     }
 
-    /// Whether the actor, which cannot step, is held by the hardware and not by what the trace lacks.
+    /// Whether the actor, which cannot step, is held by the hardware and not by what the trace
+    /// lacks.
     pub fn is_truly_stopped(&self, actor: usize) -> bool {
         let is_engine = actor >= self.program.agents();
         match self.instruction(actor) {

@@ -34,8 +34,13 @@ impl<'a> Prover<'a> {
     /// The finding with the grade that it has earned, unless it is refuted.
     pub fn judge(&mut self, suspicion: Suspicion) -> Option<Finding> {
         let mut machine = Machine::new(&self.program, self.names.group);
-        let answer =
-            search::prove(&mut machine, suspicion.target, &suspicion.past, &suspicion.goal, &mut self.effort);
+        let answer = search::prove(
+            &mut machine,
+            suspicion.target,
+            &suspicion.past,
+            &suspicion.goal,
+            &mut self.effort,
+        );
         let witness = (answer == Answer::Found).then(|| self.witness(machine, &suspicion));
         let mut finding = suspicion.finding;
         match answer {
@@ -88,7 +93,8 @@ impl<'a> Prover<'a> {
         let mut rows = Vec::new();
         for &actor in order.iter().rev() {
             let step = &self.program.actors[actor][machine.next[actor] - 1];
-            let is_telling = step.event.object == object || is_deadlock && step.event.op == Op::Lock;
+            let is_telling =
+                step.event.object == object || is_deadlock && step.event.op == Op::Lock;
             if is_telling && !step.is_issue && rows.len() < STEPS_SHOWN {
                 rows.push(self.row(&machine, actor, step, "leaves"));
             }
@@ -97,13 +103,18 @@ impl<'a> Prover<'a> {
         rows.reverse();
         order.iter().for_each(|&actor| machine.step(actor));
         if machine.is_enabled(target) {
-            rows.extend(machine.instruction(target).map(|step| self.row(&machine, target, step, "finds")));
+            rows.extend(
+                machine.instruction(target).map(|step| self.row(&machine, target, step, "finds")),
+            );
         }
 
         let actors = 0..self.program.actors.len();
         let mut first = Some(target).filter(|&actor| machine.is_enabled(actor));
         while let Some(actor) = first.take().or_else(|| {
-            actors.clone().filter(|&actor| machine.is_enabled(actor)).min_by_key(|&actor| machine.next[actor])
+            actors
+                .clone()
+                .filter(|&actor| machine.is_enabled(actor))
+                .min_by_key(|&actor| machine.next[actor])
         }) {
             machine.step(actor);
             order.push(actor);
@@ -114,14 +125,18 @@ impl<'a> Prover<'a> {
             });
             rows.extend(stuck.take(STEPS_SHOWN));
         }
-        Witness { summary: table(&rows), order: order.into_iter().map(|actor| actor as u32).collect() }
+        Witness {
+            summary: table(&rows),
+            order: order.into_iter().map(|actor| actor as u32).collect(),
+        }
     }
 
     fn row(&self, machine: &Machine, actor: usize, step: &Instruction, link: &str) -> [String; 3] {
         let names = self.names;
         let object = step.event.object.map_or("", |object| names.object(object));
-        let state =
-            machine.state(step).map_or(String::new(), |state| format!("{link}: {}", state.describe(names)));
+        let state = machine
+            .state(step)
+            .map_or(String::new(), |state| format!("{link}: {}", state.describe(names)));
         [
             names.agent(self.program.agent_of(actor)).into(),
             format!("{} {object} at {}", verb(&step.event.op), names.locate(step.event.site)),

@@ -80,9 +80,11 @@ impl Program {
     }
 
     fn load_stream(&mut self, agent: usize, cursor: &mut Cursor, most: usize) -> bool {
-        let (engine, mut position) = (agent + self.agents(), 0);
-        let most =
-            most.min(2 * MOST_STEPS - self.actors.iter().map(Vec::len).sum::<usize>().min(2 * MOST_STEPS));
+        let engine = agent + self.agents();
+        let mut position = 0;
+        let most = most.min(
+            2 * MOST_STEPS - self.actors.iter().map(Vec::len).sum::<usize>().min(2 * MOST_STEPS),
+        );
         while self.actors[agent].len() < most {
             let (event, ticket) = match cursor.batch.next_step() {
                 Ok(Some(Step::Event(event, ticket))) => (*event, ticket),
@@ -93,16 +95,19 @@ impl Program {
                 },
                 Err(_) => return false,
             };
-            let step = Instruction { event, position, ticket, is_issue: is_delayed(&event), needs: None };
+            let step =
+                Instruction { event, position, ticket, is_issue: is_delayed(&event), needs: None };
             match event.op {
                 Op::Unknown { .. } | Op::Lost { .. } => return false,
                 Op::Exit => self.actors[agent].push(step),
                 Op::Tally { .. } => continue,
                 _ if event.object.is_none() => continue,
                 Op::Meet { expected } => {
-                    let (mut arrive, mut wait) = (step, Instruction { ticket: None, ..step });
-                    (arrive.event.op, arrive.event.returned, wait.event.op) =
-                        (Op::Arrive { expected }, true, Op::Await);
+                    let mut arrive = step;
+                    let mut wait = Instruction { ticket: None, ..step };
+                    arrive.event.op = Op::Arrive { expected };
+                    arrive.event.returned = true;
+                    wait.event.op = Op::Await;
                     self.actors[agent].extend([arrive, wait]);
                 }
                 _ if step.is_issue => {

@@ -34,8 +34,15 @@ struct Plan<'a> {
     hurries_waits: bool,
 }
 
-/// Searches for `goal`, with the operation at `place` next. `effort` is what all searches of a group have left to spend.
-pub fn prove(machine: &mut Machine, place: Place, past: &[u32], goal: &Goal, effort: &mut u64) -> Answer {
+/// Searches for `goal`, with the operation at `place` next. `effort` is what all searches of a
+/// group have left to spend.
+pub fn prove(
+    machine: &mut Machine,
+    place: Place,
+    past: &[u32],
+    goal: &Goal,
+    effort: &mut u64,
+) -> Answer {
     let program = machine.program;
     let (target, other) = match *goal {
         Goal::Before(other) => (program.effect_of(place), program.effect_of(other)),
@@ -52,10 +59,15 @@ pub fn prove(machine: &mut Machine, place: Place, past: &[u32], goal: &Goal, eff
     let mut past = past.to_vec();
     past.resize(program.agents(), 0);
     past[place.agent.index()] = place.position + 1;
-    let plan =
-        Plan { stops: [target].into_iter().chain(other).collect(), past: &past, hurries_waits: !is_deadlock };
+    let plan = Plan {
+        stops: [target].into_iter().chain(other).collect(),
+        past: &past,
+        hurries_waits: !is_deadlock,
+    };
     let answer = search(machine, &plan, effort, |machine| {
-        let Some(step) = machine.instruction(target.0).filter(|_| machine.next[target.0] == target.1) else {
+        let Some(step) =
+            machine.instruction(target.0).filter(|_| machine.next[target.0] == target.1)
+        else {
             return false;
         };
         step.needs.is_none_or(|needed| is_deadlock || machine.has_run(needed))
@@ -68,16 +80,20 @@ pub fn prove(machine: &mut Machine, place: Place, past: &[u32], goal: &Goal, eff
             }
     });
     // Engines deliver in order here and values are kept as recorded. The hardware has more freedom.
-    let is_exact = program.is_whole && program.actors.iter().flatten().all(|step| step.needs.is_none());
+    let is_exact =
+        program.is_whole && program.actors.iter().flatten().all(|step| step.needs.is_none());
     if answer == Answer::Refuted && !is_exact { Answer::Undecided } else { answer }
 }
 
 /// Searches for a schedule in which every wait returns that the trace says did.
 pub fn complete(machine: &mut Machine, effort: &mut u64) -> Answer {
     let plan = Plan { stops: Vec::new(), past: &[], hurries_waits: true };
-    let is_done =
-        |machine: &Machine, actor| machine.instruction(actor).is_none_or(|step| !step.event.returned);
-    search(machine, &plan, effort, |machine| (0..machine.next.len()).all(|actor| is_done(machine, actor)))
+    let is_done = |machine: &Machine, actor| {
+        machine.instruction(actor).is_none_or(|step| !step.event.returned)
+    };
+    search(machine, &plan, effort, |machine| {
+        (0..machine.next.len()).all(|actor| is_done(machine, actor))
+    })
 }
 
 fn search(
@@ -120,16 +136,20 @@ impl Plan<'_> {
     /// The actors that can step, the one to try first at the end.
     fn moves(&self, machine: &Machine) -> SmallVec<[usize; 4]> {
         let program = machine.program;
-        let can_step =
-            |&actor: &usize| machine.is_enabled(actor) && !self.stops.contains(&(actor, machine.next[actor]));
+        let can_step = |&actor: &usize| {
+            machine.is_enabled(actor) && !self.stops.contains(&(actor, machine.next[actor]))
+        };
         let step = |actor: usize| &program.actors[actor][machine.next[actor]];
         let mut moves: SmallVec<[usize; 4]> = (0..program.actors.len()).filter(can_step).collect();
         let is_past = |actor: usize| {
-            self.past.get(program.agent_of(actor).index()).is_some_and(|&past| step(actor).position < past)
+            self.past
+                .get(program.agent_of(actor).index())
+                .is_some_and(|&past| step(actor).position < past)
         };
         let is_harmless =
             |actor: usize| step(actor).is_issue || !objects::changes_state(&step(actor).event.op);
-        if let Some(&actor) = moves.iter().find(|&&actor| self.hurries_waits && is_harmless(actor)) {
+        if let Some(&actor) = moves.iter().find(|&&actor| self.hurries_waits && is_harmless(actor))
+        {
             return SmallVec::from_slice(&[actor]);
         }
         moves.sort_by_key(|&actor| {

@@ -7,5 +7,6 @@ mod sets;
 
 /// The seeds to try.
 fn seeds(default: u64) -> std::ops::Range<u64> {
-    0..std::env::var("PROGRAMS").map_or(default, |count| count.parse().expect("PROGRAMS is a number"))
+    0..std::env::var("PROGRAMS")
+        .map_or(default, |count| count.parse().expect("PROGRAMS is a number"))
 }

@@ -33,12 +33,17 @@ fn program(family: Family, rng: &mut Rng) -> Program {
                 if family == Family::SharedSemaphores && rng.u8(..3) == 0 {
                     *if rng.u8(..3) == 0 { &mut to } else { &mut from } = AGENTS - from - to;
                 }
-                agents[from].extend([Step::WaitRoom(object), Step::Write(slot), Step::Post(object)]);
+                agents[from].extend([
+                    Step::WaitRoom(object),
+                    Step::Write(slot),
+                    Step::Post(object),
+                ]);
                 agents[to].extend([Step::WaitFull(object), Step::Read(slot), Step::Get(object)]);
             }
             Family::PhaseBarriers => {
                 agents[from].extend([Step::Write(slot), Step::Arrive(object)]);
-                agents[AGENTS - from - to].extend((depths[object] == 2).then_some(Step::Arrive(object)));
+                agents[AGENTS - from - to]
+                    .extend((depths[object] == 2).then_some(Step::Arrive(object)));
                 for agent in (0..AGENTS).filter(|&agent| agent == to || rng.u8(..3) > 0) {
                     agents[agent].push(Step::WaitParity(object, rounds[object] % 2 == 1));
                 }
@@ -82,16 +87,20 @@ fn record(family: Family, program: &Program, schedule: &[usize], tickets: bool) 
     let mut writer = GroupWriter::new(&mut trace, group);
     let mut next = [0; AGENTS];
     for &actor in schedule {
-        let (agent, step) = (AgentId(actor as u32), program.agents[actor][next[actor]]);
+        let agent = AgentId(actor as u32);
+        let step = program.agents[actor][next[actor]];
         let mut site = Site::new(format!("{step:?}"));
         site.line = Some((100 * actor + next[actor]) as u32);
         let site = writer.add_site(site);
         next[actor] += 1;
         let (object, op) = match step {
             Step::Read(byte) | Step::Write(byte) => {
-                let kind = if step == Step::Read(byte) { AccessKind::Read } else { AccessKind::Write };
-                let id =
-                    writer.define(agent, Access::new(site, kind, MemoryId(0), byte, Footprint::range(0, 1)));
+                let kind =
+                    if step == Step::Read(byte) { AccessKind::Read } else { AccessKind::Write };
+                let id = writer.define(
+                    agent,
+                    Access::new(site, kind, MemoryId(0), byte, Footprint::range(0, 1)),
+                );
                 writer.access(agent, id);
                 continue;
             }
@@ -124,10 +133,17 @@ fn at(finding: &Finding, mention: usize) -> At {
 fn is_feasible(finding: &Finding, truth: &Possibilities) -> bool {
     let step = at(finding, 0);
     match finding.kind {
-        Kind::PostGetDrift => truth.gets_at_zero.contains(&step) || truth.posts_past_max.contains(&step),
+        Kind::PostGetDrift => {
+            truth.gets_at_zero.contains(&step) || truth.posts_past_max.contains(&step)
+        }
         Kind::WaitNeverFires => truth.stuck.contains(&step),
-        Kind::SplitGeneration => truth.stuck.contains(&step) || !truth.phases.is_empty() && has_split(truth),
-        kind => kind.is_race() && truth.races.contains(&[step.min(at(finding, 1)), step.max(at(finding, 1))]),
+        Kind::SplitGeneration => {
+            truth.stuck.contains(&step) || !truth.phases.is_empty() && has_split(truth)
+        }
+        kind => {
+            kind.is_race()
+                && truth.races.contains(&[step.min(at(finding, 1)), step.max(at(finding, 1))])
+        }
     }
 }
 
@@ -169,8 +185,11 @@ fn check(family: Family, seed: u64, count: &mut impl FnMut(&'static str)) {
         };
         races.iter().map(byte).collect()
     };
-    let found: BTreeSet<u64> =
-        errors().flat_map(|finding| finding.bytes.clone()).flat_map(|bytes| bytes.ranges).flatten().collect();
+    let found: BTreeSet<u64> = errors()
+        .flat_map(|finding| finding.bytes.clone())
+        .flat_map(|bytes| bytes.ranges)
+        .flatten()
+        .collect();
     let is_missed = if breaks_protocol {
         errors().all(|finding| finding.kind.is_race())
     } else {
@@ -188,7 +207,9 @@ fn check(family: Family, seed: u64, count: &mut impl FnMut(&'static str)) {
     });
     assert!(
         is_flawed
-            || errors().all(|finding| (finding.kind, finding.grade) == (Kind::PostGetDrift, Grade::Observed)),
+            || errors()
+                .all(|finding| (finding.kind, finding.grade)
+                    == (Kind::PostGetDrift, Grade::Observed)),
         "{}",
         case()
     );
@@ -212,7 +233,8 @@ fn predictions_agree_with_enumeration() {
     counts.iter().for_each(|((family, outcome), count)| println!("{family:?}: {count} {outcome}"));
     for family in families {
         assert!(
-            counts.contains_key(&(family, "flawed, found")) && counts.contains_key(&(family, "safe, quiet")),
+            counts.contains_key(&(family, "flawed, found"))
+                && counts.contains_key(&(family, "safe, quiet")),
             "{family:?}"
         );
     }

@@ -19,7 +19,8 @@ enum Action {
     Barrier,
     /// A release by some lanes of one agent, acquired by some lanes of another.
     Handoff((usize, Lanes), (usize, Lanes)),
-    /// A copy on a phase barrier, which some lanes of some agent wait for after this many more actions.
+    /// A copy on a phase barrier, which some lanes of some agent wait for after this many more
+    /// actions.
     Copy(usize, Access, (usize, Lanes), usize),
 }
 
@@ -33,27 +34,41 @@ struct Shape {
 
 impl Shape {
     fn random(rng: &mut Rng, bytes: u32) -> Self {
-        Self { agents: rng.usize(1..4), independent: rng.bool(), bytes, sites: 6, proxies: rng.u8(..3) == 0 }
+        Self {
+            agents: rng.usize(1..4),
+            independent: rng.bool(),
+            bytes,
+            sites: 6,
+            proxies: rng.u8(..3) == 0,
+        }
     }
 
     fn access(&self, rng: &mut Rng) -> Access {
         let site = rng.u32(..self.sites);
-        let (width, stride) = (1 << (site % 3), rng.u32(..9));
+        let width = 1 << (site % 3);
+        let stride = rng.u32(..9);
         let lanes = Lanes(rng.u64(1..1 << LANES));
-        let footprint = lanes.iter().map(|lane| Span::new(lane, u32::from(lane) * stride, width)).collect();
+        let footprint =
+            lanes.iter().map(|lane| Span::new(lane, u32::from(lane) * stride, width)).collect();
         let kind = if site.is_multiple_of(2) { AccessKind::Write } else { AccessKind::Read };
-        let mut access = Access::new(SiteId(site), kind, MemoryId(0), rng.u32(..self.bytes - 32), footprint);
+        let mut access =
+            Access::new(SiteId(site), kind, MemoryId(0), rng.u32(..self.bytes - 32), footprint);
         access.queue = [None, None, Some(QueueId(0)), Some(QueueId(1))][rng.usize(..4)];
         access.async_proxy = self.proxies && access.queue == Some(QueueId(1));
-        access.strength = if rng.u8(..8) == 0 { Strength::Atomic(Scope::Group) } else { Strength::Plain };
+        access.strength =
+            if rng.u8(..8) == 0 { Strength::Atomic(Scope::Group) } else { Strength::Plain };
         access
     }
 
     fn action(&self, rng: &mut Rng) -> Vec<Action> {
         let mut party = || {
-            (rng.usize(..self.agents), if rng.bool() { Lanes::ALL } else { Lanes(rng.u64(1..1 << LANES)) })
+            (
+                rng.usize(..self.agents),
+                if rng.bool() { Lanes::ALL } else { Lanes(rng.u64(1..1 << LANES)) },
+            )
         };
-        let ((agent, lanes), other) = (party(), party());
+        let (agent, lanes) = party();
+        let other = party();
         vec![match rng.u8(..12) {
             0..4 => {
                 let access = |access: Access| {
@@ -94,7 +109,8 @@ impl Shape {
         group.queues = vec![Queue::new("ordered"), Queue::new("unordered")];
         group.queues[0].in_order = true;
         group.sites = (0..=self.sites).map(|site| Site::new(format!("site {site}"))).collect();
-        let barrier = group.add_object(Object::new("barrier", ObjectKind::Barrier { members: Vec::new() }));
+        let barrier =
+            group.add_object(Object::new("barrier", ObjectKind::Barrier { members: Vec::new() }));
         let flag = group.add_object(Object::new("flag", ObjectKind::Flag { value: None }));
 
         let mut trace = MemoryTrace::new(Header::new("test"));
@@ -104,7 +120,8 @@ impl Shape {
         for (now, action) in actions.iter().enumerate() {
             let emit = |writer: &mut GroupWriter, (agent, lanes): (usize, Lanes), object, op| {
                 let mut event = Event::new(SiteId(self.sites), op);
-                (event.lanes, event.object) = (lanes, object);
+                event.lanes = lanes;
+                event.object = object;
                 writer.event_in_order(AgentId(agent as u32), &event);
             };
             match *action {
@@ -121,7 +138,12 @@ impl Shape {
                     model(&mut |sets| sets.access(agent, access, value));
                 }
                 Action::Drain(agent, lanes, queue, pending) => {
-                    emit(&mut writer, (agent, lanes), None, Op::Drain { queue: QueueId(queue), pending });
+                    emit(
+                        &mut writer,
+                        (agent, lanes),
+                        None,
+                        Op::Drain { queue: QueueId(queue), pending },
+                    );
                     model(&mut |sets| sets.drain(agent, lanes, queue, pending as usize));
                 }
                 Action::SyncLanes(agent, lanes) => {
@@ -134,11 +156,17 @@ impl Shape {
                 }
                 Action::Barrier => {
                     (0..self.agents).for_each(|agent| {
-                        emit(&mut writer, (agent, Lanes::ALL), Some(barrier), Op::Meet { expected: None })
+                        emit(
+                            &mut writer,
+                            (agent, Lanes::ALL),
+                            Some(barrier),
+                            Op::Meet { expected: None },
+                        )
                     });
                     model(&mut |sets| {
                         let mut all = Knowledge::default();
-                        (0..self.agents).for_each(|agent| all.add(&sets.release(agent, Lanes::ALL)));
+                        (0..self.agents)
+                            .for_each(|agent| all.add(&sets.release(agent, Lanes::ALL)));
                         (0..self.agents).for_each(|agent| sets.acquire(agent, Lanes::ALL, &all));
                     });
                 }
@@ -181,8 +209,9 @@ impl Shape {
                 model(&mut |sets| sets.acquire(waiter.0, waiter.1, &delivered));
             }
         }
-        (0..self.agents as u32)
-            .for_each(|agent| writer.event(AgentId(agent), &Event::new(SiteId(self.sites), Op::Exit)));
+        (0..self.agents as u32).for_each(|agent| {
+            writer.event(AgentId(agent), &Event::new(SiteId(self.sites), Op::Exit))
+        });
         writer.finish().unwrap();
         trace
     }
@@ -196,7 +225,8 @@ fn bytes_at_fault(trace: &MemoryTrace, plain: bool) -> [BTreeSet<u64>; 2] {
     findings.retain(|finding| finding.kind != Kind::AccessAfterExit);
     assert_eq!(incomplete, Vec::<String>::new());
     [false, true].map(|fence| {
-        let findings = findings.iter().filter(|finding| (finding.kind == Kind::MissingProxyFence) == fence);
+        let findings =
+            findings.iter().filter(|finding| (finding.kind == Kind::MissingProxyFence) == fence);
         findings
             .flat_map(|finding| finding.bytes.clone().expect("only memory is at fault").ranges)
             .flatten()
@@ -211,7 +241,8 @@ fn faults([racy, unfenced]: [BTreeSet<u64>; 2]) -> [BTreeSet<u64>; 2] {
 
 #[test]
 fn loops_agree_with_sets_of_accesses() {
-    let (mut racy, mut clean) = (0, 0);
+    let mut racy = 0;
+    let mut clean = 0;
     for seed in crate::seeds(1500) {
         let rng = &mut Rng::with_seed(seed);
         let bytes = [48, 96, 256][rng.usize(..3)];
@@ -258,9 +289,14 @@ fn a_race_is_found_after_the_plain_detector_has_taken_over() {
         Access::new(SiteId(site), kind, MemoryId(0), base, footprint)
     };
     let reads = (0..20_000).map(|number| {
-        Action::Access(0, access(1, AccessKind::Read, number % 2048 + number / 2048 * 64 * 4096), None)
+        Action::Access(
+            0,
+            access(1, AccessKind::Read, number % 2048 + number / 2048 * 64 * 4096),
+            None,
+        )
     });
-    let write = Access::new(SiteId(0), AccessKind::Write, MemoryId(0), 2047, Footprint::range(0, 2));
+    let write =
+        Access::new(SiteId(0), AccessKind::Write, MemoryId(0), 2047, Footprint::range(0, 2));
     let actions: Vec<_> = reads.chain([Action::Access(1, write, None)]).collect();
     assert_eq!(
         bytes_at_fault(&shape.trace(&actions, None), false),
@@ -276,9 +312,9 @@ fn a_race_in_an_unrolled_loop_is_told_by_the_sites_of_its_copy() {
             "agent wave0..2 lanes=4\nmemory lds bytes=64\nqueue q in-order\nbarrier b\nrepeat 3\n",
         );
         for copy in 0..24 {
-            text += "all write lds 32*agent+4*lane:4\nall write lds 32*agent+16+4*lane:4\nall meet b\n";
             text +=
-                "all read lds 32*(1-agent)+4*lane:4 queue=q\nall read lds 32*(1-agent)+16+4*lane:4 queue=q\n";
+                "all write lds 32*agent+4*lane:4\nall write lds 32*agent+16+4*lane:4\nall meet b\n";
+            text += "all read lds 32*(1-agent)+4*lane:4 queue=q\nall read lds 32*(1-agent)+16+4*lane:4 queue=q\n";
             text += if copy == flawed {
                 "all drain q pending=1\nall meet b\n"
             } else {

@@ -54,7 +54,8 @@ impl Program {
     pub fn explore(&self, rng: &mut fastrand::Rng) -> Possibilities {
         let mut found = Possibilities::default();
         let mut seen = HashSet::new();
-        let mut stack = vec![(State { next: vec![0; self.agents.len()], values: [0; OBJECTS] }, Vec::new())];
+        let mut stack =
+            vec![(State { next: vec![0; self.agents.len()], values: [0; OBJECTS] }, Vec::new())];
         while let Some((state, schedule)) = stack.pop() {
             if !seen.insert(state.clone()) {
                 continue;
@@ -64,7 +65,9 @@ impl Program {
                     Some(((agent, state.next[agent]), *self.agents[agent].get(state.next[agent])?))
                 })
                 .collect();
-            for (&(a, first), &(b, second)) in heads.iter().flat_map(|a| heads.iter().map(move |b| (a, b))) {
+            for (&(a, first), &(b, second)) in
+                heads.iter().flat_map(|a| heads.iter().map(move |b| (a, b)))
+            {
                 if matches!((first, second), (Step::Write(x), Step::Read(y) | Step::Write(y)) if x == y && a != b)
                 {
                     found.races.insert([a.min(b), a.max(b)]);
@@ -92,7 +95,9 @@ impl Program {
         let phase = |barrier: usize| state.values[barrier] / self.depths[barrier];
         match step {
             Step::Post(semaphore) => {
-                found.posts_past_max.extend((values[semaphore] >= self.depths[semaphore]).then_some(at));
+                found
+                    .posts_past_max
+                    .extend((values[semaphore] >= self.depths[semaphore]).then_some(at));
                 values[semaphore] += 1;
             }
             Step::Get(semaphore) => {
@@ -100,7 +105,9 @@ impl Program {
                 values[semaphore] = values[semaphore].saturating_sub(1);
             }
             Step::WaitFull(semaphore) if values[semaphore] == 0 => return None,
-            Step::WaitRoom(semaphore) if values[semaphore] >= self.depths[semaphore] => return None,
+            Step::WaitRoom(semaphore) if values[semaphore] >= self.depths[semaphore] => {
+                return None;
+            }
             Step::WaitParity(barrier, odd) if (phase(barrier) % 2 == 1) == odd => return None,
             Step::Arrive(barrier) | Step::WaitParity(barrier, _) => {
                 found.phases.entry(at).or_default().insert(phase(barrier));

@@ -1,4 +1,5 @@
-//! Happens-before with no clocks: every lane keeps the set of lane accesses that it is ordered after.
+//! Happens-before with no clocks: every lane keeps the set of lane accesses that it is ordered
+//! after.
 
 use std::collections::BTreeSet;
 
@@ -48,7 +49,9 @@ impl Sets {
     }
 
     fn acting(&self, lanes: Lanes) -> Vec<usize> {
-        (0..self.lanes[0].len()).filter(|&lane| !self.independent || lanes.0 >> lane & 1 == 1).collect()
+        (0..self.lanes[0].len())
+            .filter(|&lane| !self.independent || lanes.0 >> lane & 1 == 1)
+            .collect()
     }
 
     pub fn release(&self, agent: usize, lanes: Lanes) -> Knowledge {
@@ -74,7 +77,9 @@ impl Sets {
             let (owner, access, _) = &self.accesses[number];
             *owner == Some(agent) && access.queue.is_some_and(|id| id.0 == queue)
         };
-        for number in (0..self.accesses.len()).filter(on_queue).rev().skip(pending).collect::<Vec<_>>() {
+        for number in
+            (0..self.accesses.len()).filter(on_queue).rev().skip(pending).collect::<Vec<_>>()
+        {
             self.complete(agent, lanes, number);
         }
     }
@@ -82,9 +87,11 @@ impl Sets {
     fn complete(&mut self, agent: usize, lanes: Lanes, number: usize) {
         let access = self.accesses[number].1.clone();
         for lane in self.acting(lanes) {
-            let is_own =
-                |touched: &u8| !self.independent || access.collective || usize::from(*touched) == lane;
-            let own: Vec<_> = access.lanes.iter().filter(is_own).map(|touched| (number, touched)).collect();
+            let is_own = |touched: &u8| {
+                !self.independent || access.collective || usize::from(*touched) == lane
+            };
+            let own: Vec<_> =
+                access.lanes.iter().filter(is_own).map(|touched| (number, touched)).collect();
             self.lanes[agent][lane].complete.extend(own);
         }
     }
@@ -101,8 +108,13 @@ impl Sets {
     pub fn transfer(&mut self, agent: usize, access: &Access) -> Knowledge {
         self.accesses.push((None, access.clone(), None));
         self.compare_newest(agent);
-        let complete: BTreeSet<_> = access.lanes.iter().map(|lane| (self.accesses.len() - 1, lane)).collect();
-        Knowledge { ended: &complete | &self.lanes[agent][0].ended, complete, fenced: BTreeSet::new() }
+        let complete: BTreeSet<_> =
+            access.lanes.iter().map(|lane| (self.accesses.len() - 1, lane)).collect();
+        Knowledge {
+            ended: &complete | &self.lanes[agent][0].ended,
+            complete,
+            fenced: BTreeSet::new(),
+        }
     }
 
     fn compare_newest(&mut self, agent: usize) {
@@ -111,15 +123,16 @@ impl Sets {
         for (number, (owner, earlier, value)) in self.accesses.iter().enumerate() {
             let writes = [earlier, later].map(|access| access.kind == AccessKind::Write);
             if writes == [false; 2]
-                || [earlier, later].iter().all(|access| matches!(access.strength, Strength::Atomic(_)))
+                || [earlier, later]
+                    .iter()
+                    .all(|access| matches!(access.strength, Strength::Atomic(_)))
             {
                 continue;
             }
-            for (theirs, ours) in earlier
-                .footprint
-                .spans()
-                .iter()
-                .flat_map(|theirs| later.footprint.spans().iter().map(move |ours| (theirs, ours)))
+            for (theirs, ours) in
+                earlier.footprint.spans().iter().flat_map(|theirs| {
+                    later.footprint.spans().iter().map(move |ours| (theirs, ours))
+                })
             {
                 let one_thread = owner == later_owner
                     && owner.is_some()
@@ -128,7 +141,8 @@ impl Sets {
                     && later.queue.is_some_and(|queue| self.in_order[queue.index()]);
                 let touch = (number, theirs.lane);
                 let knows = |set: fn(&Knowledge) -> &BTreeSet<Touch>| {
-                    // A collective access follows what any lane has learnt, but not what another lane has done alone.
+                    // A collective access follows what any lane has learnt, but not what another
+                    // lane has done alone.
                     let is_view = |&lane: &usize| {
                         lane == usize::from(ours.lane) || later.collective && *owner != Some(agent)
                     };

@@ -1,7 +1,7 @@
 //! The calls into the CUDA driver. All unsafe code of the crate is here.
 //!
-//! cudarc's safe layer frees memory and contexts on drop, which waits for a kernel that hangs. So this
-//! uses its raw bindings, and everything is freed at once with the context.
+//! cudarc's safe layer frees memory and contexts on drop, which waits for a kernel that hangs. So
+//! this uses its raw bindings, and everything is freed at once with the context.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_void};
@@ -14,18 +14,25 @@ use trace_sim::{Error, Launch, TensorMap};
 /// CUDA 12.0, which has every function that is called here. cudarc panics on one that is missing.
 const OLDEST_DRIVER: i32 = 12000;
 /// The versions to fall back on, newest first.
-const OLDER_PTX: [&str; 6] =
-    [".version 9.2", ".version 9.0", ".version 8.8", ".version 8.7", ".version 8.4", ".version 8.0"];
+const OLDER_PTX: [&str; 6] = [
+    ".version 9.2",
+    ".version 9.0",
+    ".version 8.8",
+    ".version 8.7",
+    ".version 8.4",
+    ".version 8.0",
+];
 /// Larger clusters need the function's consent.
 const PORTABLE_CLUSTER: u32 = 8;
 const LOG_BYTES: usize = 1 << 12;
-const USE_THE_SIMULATOR: &str = "`trace-analyze KERNEL` checks a kernel in the simulator, with no GPU";
+const USE_THE_SIMULATOR: &str =
+    "`trace-analyze KERNEL` checks a kernel in the simulator, with no GPU";
 
 /// Calls a function of the driver, and says what could not be done if it fails.
 macro_rules! call {
     ($what:expr, $function:ident($($argument:expr),*)) => {{
-        // SAFETY: the driver is loaded, and each caller passes pointers to live values of the sizes that
-        // the function documents. None is kept after the call.
+        // SAFETY: the driver is loaded, and each caller passes pointers to live values of the sizes
+        // that the function documents. None is kept after the call.
         let result = unsafe { sys::$function($($argument),*) };
         if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(Error::new(format!("cannot {}: {result:?}", $what))) }
     }};
@@ -62,8 +69,8 @@ pub struct HostMemory<'d> {
 impl HostMemory<'_> {
     /// Reads in rising order, so each ring's cursor is read before its records.
     pub fn snapshot(&self) -> Vec<u8> {
-        // SAFETY: the allocation has `count` aligned words and lives as long as the device. The device may
-        // be writing it, so the reads are volatile.
+        // SAFETY: the allocation has `count` aligned words and lives as long as the device. The
+        // device may be writing it, so the reads are volatile.
         (0..self.count)
             .flat_map(|index| unsafe { self.words.add(index).read_volatile() }.to_ne_bytes())
             .collect()
@@ -76,8 +83,11 @@ impl Device {
         if !unsafe { sys::is_culib_present() } {
             return Err(Error::new(format!("no NVIDIA driver was found; {USE_THE_SIMULATOR}")));
         }
-        let without_gpu = |error: Error| Error::new(format!("{}; {USE_THE_SIMULATOR}", error.message));
-        let (mut version, mut ordinal, mut context) = (0, 0, ptr::null_mut());
+        let without_gpu =
+            |error: Error| Error::new(format!("{}; {USE_THE_SIMULATOR}", error.message));
+        let mut version = 0;
+        let mut ordinal = 0;
+        let mut context = ptr::null_mut();
         call!("start the NVIDIA driver", cuInit(0)).map_err(without_gpu)?;
         call!("read the driver's version", cuDriverGetVersion(&mut version))?;
         if version < OLDEST_DRIVER {
@@ -94,15 +104,19 @@ impl Device {
         call!("use the GPU", cuCtxSetCurrent(context)).map(|()| device)
     }
 
-    /// Compilers stamp their own version on PTX, though it seldom needs that one. So if the driver is older,
-    /// the stamp is lowered until the driver either takes the text or names an instruction that it lacks.
+    /// Compilers stamp their own version on PTX, though it seldom needs that one. So if the driver
+    /// is older, the stamp is lowered until the driver either takes the text or names an
+    /// instruction that it lacks.
     pub fn load(&self, ptx: &str, name: &str) -> Result<Function, Error> {
         let too_new = format!("{:?}", CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
         let mut loaded = self.assemble(ptx, name);
         for version in OLDER_PTX {
             if loaded.as_ref().is_err_and(|error| error.message.contains(&too_new)) {
-                let stamp = |line| if str::trim_start(line).starts_with(".version") { version } else { line };
-                loaded = self.assemble(&ptx.lines().map(stamp).collect::<Vec<_>>().join("\n"), name);
+                let stamp = |line| {
+                    if str::trim_start(line).starts_with(".version") { version } else { line }
+                };
+                loaded =
+                    self.assemble(&ptx.lines().map(stamp).collect::<Vec<_>>().join("\n"), name);
             }
         }
         loaded
@@ -110,12 +124,17 @@ impl Device {
 
     fn assemble(&self, ptx: &str, name: &str) -> Result<Function, Error> {
         use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-        let text =
-            |text: &str| CString::new(text).map_err(|_| Error::new("the kernel's text holds a zero byte"));
-        let (ptx, name, mut log) = (text(ptx)?, text(name)?, vec![0u8; LOG_BYTES]);
+        let text = |text: &str| {
+            CString::new(text).map_err(|_| Error::new("the kernel's text holds a zero byte"))
+        };
+        let ptx = text(ptx)?;
+        let name = text(name)?;
+        let mut log = vec![0u8; LOG_BYTES];
         let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
-        let (mut module, mut function) = (ptr::null_mut(), ptr::null_mut());
+        let mut values: [*mut c_void; 2] =
+            [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
+        let mut module = ptr::null_mut();
+        let mut function = ptr::null_mut();
         let loaded = call!(
             "assemble the kernel",
             cuModuleLoadDataEx(
@@ -128,7 +147,9 @@ impl Device {
         );
         loaded.map_err(|error| {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-            Error::new(log.lines().fold(error.message, |message, line| format!("{message}; {line}")))
+            Error::new(
+                log.lines().fold(error.message, |message, line| format!("{message}; {line}")),
+            )
         })?;
         call!("find the kernel", cuModuleGetFunction(&mut function, module, name.as_ptr()))
             .map(|()| Function(function))
@@ -145,7 +166,9 @@ impl Device {
     }
 
     pub fn host_memory(&self, bytes: u64) -> Result<HostMemory<'_>, Error> {
-        let (count, mut memory, mut on_device) = (bytes.div_ceil(8) as usize, ptr::null_mut(), 0);
+        let count = bytes.div_ceil(8) as usize;
+        let mut memory = ptr::null_mut();
+        let mut on_device = 0;
         let what = format!("allocate a debug buffer of {bytes} bytes");
         call!(what, cuMemHostAlloc(&mut memory, 8 * count, sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
         // SAFETY: the driver has just allocated this many bytes, on a page boundary.
@@ -169,15 +192,19 @@ impl Device {
             128 => CU_TENSOR_MAP_SWIZZLE_128B,
             _ => CU_TENSOR_MAP_SWIZZLE_NONE,
         };
-        // The driver lists dimensions innermost first, and takes strides in bytes from the second on.
-        let (mut sizes, mut strides, mut tile) = ([0u64; 5], [0u64; 5], [0u32; 5]);
+        // The driver lists dimensions innermost first, and takes strides in bytes from the second
+        // on.
+        let mut sizes = [0u64; 5];
+        let mut strides = [0u64; 5];
+        let mut tile = [0u32; 5];
         sizes.iter_mut().zip(map.shape.iter().rev()).for_each(|(slot, &size)| *slot = size);
         tile.iter_mut().zip(map.tile.iter().rev()).for_each(|(slot, &size)| *slot = size);
         for (slot, stride) in strides.iter_mut().zip(map.strides.iter().rev().skip(1)) {
             *slot = stride.saturating_mul(map.element_bytes.into());
         }
-        let (mut encoded, rank, steps) =
-            (Box::new(sys::CUtensorMap { opaque: [0; 16] }), map.shape.len().min(5) as u32, [1u32; 5]);
+        let mut encoded = Box::new(sys::CUtensorMap { opaque: [0; 16] });
+        let rank = map.shape.len().min(5) as u32;
+        let steps = [1u32; 5];
         call!(
             "make the tensor map",
             cuTensorMapEncodeTiled(
@@ -209,13 +236,17 @@ impl Device {
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as SHARED,
             CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED as LARGE_CLUSTERS,
         };
-        let (shared_bytes, ctas) = (launch.shared_bytes, launch.cluster.iter().product::<u32>());
+        let shared_bytes = launch.shared_bytes;
+        let ctas = launch.cluster.iter().product::<u32>();
         call!(
             format!("give the kernel {shared_bytes} bytes of shared memory"),
             cuFuncSetAttribute(function.0, SHARED, shared_bytes as i32)
         )?;
         if ctas > PORTABLE_CLUSTER {
-            call!(format!("allow clusters of {ctas}"), cuFuncSetAttribute(function.0, LARGE_CLUSTERS, 1))?;
+            call!(
+                format!("allow clusters of {ctas}"),
+                cuFuncSetAttribute(function.0, LARGE_CLUSTERS, 1)
+            )?;
         }
         let mut value = sys::CUlaunchAttributeValue { pad: [0; 64] };
         let [x, y, z] = launch.cluster;

@@ -41,10 +41,12 @@ pub struct Recording {
     pub end: End,
 }
 
-/// Launches the kernel on the first device, and waits until it ends, `timeout` passes or `stop` is set.
+/// Launches the kernel on the first device, and waits until it ends, `timeout` passes or `stop` is
+/// set.
 ///
-/// The argument at the position `buffer` is the debug buffer. Other buffers hold what the launch says,
-/// or else the simulator's arbitrary values. A kernel that has not ended runs on until the process does.
+/// The argument at the position `buffer` is the debug buffer. Other buffers hold what the launch
+/// says, or else the simulator's arbitrary values. A kernel that has not ended runs on until the
+/// process does.
 pub fn run(
     ptx: &str,
     launch: &Launch,
@@ -52,7 +54,8 @@ pub fn run(
     timeout: Duration,
     stop: &AtomicBool,
 ) -> Result<Recording, Error> {
-    let Some(Value::Pointer(Buffer { bytes, .. })) = launch.args.get(buffer).map(|argument| &argument.value)
+    let Some(Value::Pointer(Buffer { bytes, .. })) =
+        launch.args.get(buffer).map(|argument| &argument.value)
     else {
         return Err(Error::new(format!("argument {buffer} is not a buffer")));
     };
@@ -66,8 +69,10 @@ pub fn run(
         } else {
             parameter(&device, &argument.value)
         };
-        parameters
-            .push(parameter.map_err(|error| Error::new(format!("`{}`: {}", argument.name, error.message)))?);
+        parameters.push(
+            parameter
+                .map_err(|error| Error::new(format!("`{}`: {}", argument.name, error.message)))?,
+        );
     }
     device.launch(&function, launch, &mut parameters)?;
     let recording = watch(&device, &memory, timeout, stop);
@@ -127,6 +132,7 @@ fn watch(device: &Device, memory: &HostMemory, timeout: Duration, stop: &AtomicB
         return Recording { dump: memory.snapshot(), end };
     }
     let earlier = memory.snapshot();
-    let (end, dump) = (wait(SETTLING, &AtomicBool::new(false)), memory.snapshot());
+    let end = wait(SETTLING, &AtomicBool::new(false));
+    let dump = memory.snapshot();
     Recording { end: end.unwrap_or(if dump == earlier { End::Hung } else { End::Running }), dump }
 }

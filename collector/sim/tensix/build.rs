@@ -1,4 +1,5 @@
-//! Builds the pass-through library, which the crate embeds because `cargo install` ships only programs.
+//! Builds the pass-through library, which the crate embeds because `cargo install` ships only
+//! programs.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -25,5 +26,8 @@ fn main() {
     if env::var("CARGO_CFG_UNIX").is_err() || is_static {
         return fs::write(library, []).expect("the output folder is writable");
     }
-    assert!(rustc.status().is_ok_and(|status| status.success()), "the pass-through library did not build");
+    assert!(
+        rustc.status().is_ok_and(|status| status.success()),
+        "the pass-through library did not build"
+    );
 }

@@ -33,9 +33,15 @@ pub fn active_lanes(entry: Entry, existing: Lanes) -> Lanes {
 }
 
 /// The accesses of an entry: one for each domain that it touches.
-pub fn touches(entry: Entry, active: Lanes, own_domain: u32, tables: &mut Tables) -> Understood<Vec<Touch>> {
+pub fn touches(
+    entry: Entry,
+    active: Lanes,
+    own_domain: u32,
+    tables: &mut Tables,
+) -> Understood<Vec<Touch>> {
     let [site, place, bytes] = entry.fields(0);
-    let (site, place) = (tables.site(site, entry.kind())?, Place::new(place));
+    let site = tables.site(site, entry.kind())?;
+    let place = Place::new(place);
     let mut pieces = pieces(entry, active, place.domain.unwrap_or(own_domain), bytes)?;
     pieces.sort_by_key(|&(domain, ..)| domain);
     let touch = |pieces: &[Piece]| {
@@ -43,8 +49,13 @@ pub fn touches(entry: Entry, active: Lanes, own_domain: u32, tables: &mut Tables
         let base = pieces.iter().map(|(_, span, _)| span.offset).min().unwrap_or(0);
         let footprint =
             pieces.iter().map(|(_, span, _)| Span::new(span.lane, span.offset - base, span.bytes));
-        let mut access =
-            Access::new(site, kind, tables.memory(place.memory, pieces[0].0)?, base, footprint.collect());
+        let mut access = Access::new(
+            site,
+            kind,
+            tables.memory(place.memory, pieces[0].0)?,
+            base,
+            footprint.collect(),
+        );
         if entry.has(access::BOX) {
             access.lanes = active;
         }
@@ -57,7 +68,8 @@ pub fn touches(entry: Entry, active: Lanes, own_domain: u32, tables: &mut Tables
         };
         (access.async_proxy, access.collective) =
             (entry.has(access::ASYNC_PROXY), entry.has(access::COLLECTIVE));
-        let has_digests = kind == AccessKind::Write && pieces.iter().any(|(.., digest)| digest.is_some());
+        let has_digests =
+            kind == AccessKind::Write && pieces.iter().any(|(.., digest)| digest.is_some());
         let digests = pieces.iter().map(|&(.., digest)| digest).filter(|_| has_digests).collect();
         Ok(Touch { access, digests })
     };
@@ -90,8 +102,9 @@ fn box_runs(entry: Entry, bytes: u32) -> Understood<Vec<(u32, u32)>> {
     let [base, swizzle, _] = entry.fields(1);
     let dimensions = entry.0.get(2..).unwrap_or_default();
     let pieces_of_row = if swizzle == 0 { 1 } else { bytes.div_ceil(SWIZZLE_BYTES).max(1) };
-    let pieces =
-        dimensions.iter().fold(pieces_of_row, |pieces, &[_, count, ..]| pieces.saturating_mul(count.max(1)));
+    let pieces = dimensions
+        .iter()
+        .fold(pieces_of_row, |pieces, &[_, count, ..]| pieces.saturating_mul(count.max(1)));
     if pieces as usize > limits::SPANS {
         return Err(format!("its box has too many spans; the limit is {}", limits::SPANS));
     }
@@ -101,12 +114,14 @@ fn box_runs(entry: Entry, bytes: u32) -> Understood<Vec<(u32, u32)>> {
     let mut runs = vec![(base, bytes)];
     for &[_, count, stride, _] in dimensions {
         let moved = |step: u32| {
-            runs.iter().map(move |&(start, bytes)| (start.wrapping_add(step.wrapping_mul(stride)), bytes))
+            runs.iter()
+                .map(move |&(start, bytes)| (start.wrapping_add(step.wrapping_mul(stride)), bytes))
         };
         runs = (0..count).flat_map(moved).collect();
     }
     if swizzle != 0 {
-        runs = runs.into_iter().flat_map(|(start, bytes)| swizzled(start, bytes, swizzle)).collect();
+        runs =
+            runs.into_iter().flat_map(|(start, bytes)| swizzled(start, bytes, swizzle)).collect();
     }
     runs.sort_unstable();
     runs.dedup_by(|&mut (start, bytes), last| {
@@ -120,7 +135,8 @@ fn swizzled(mut start: u32, mut left: u32, mask: u32) -> impl Iterator<Item = (u
     std::iter::from_fn(move || {
         let bytes = left.min(SWIZZLE_BYTES - start % SWIZZLE_BYTES);
         let moved = start ^ (start >> 7 & mask) << 4;
-        (start, left) = (start.wrapping_add(bytes), left - bytes);
+        start = start.wrapping_add(bytes);
+        left = left - bytes;
         (bytes > 0).then_some((moved, bytes))
     })
 }

@@ -3,7 +3,9 @@
 use rustc_hash::FxHashMap;
 use trace_formats::buffer::code::event::{ENTERING, VARIANT};
 use trace_formats::buffer::code::{access as flag, kind};
-use trace_formats::{Access, AccessId, AccessKind, Activity, Agent, AgentId, Digest, Event, Lanes, ObjectId};
+use trace_formats::{
+    Access, AccessId, AccessKind, Activity, Agent, AgentId, Digest, Event, Lanes, ObjectId,
+};
 use trace_formats::{Op, QueueId, SiteId, Timing, limits};
 
 use super::access::{self, Touch};
@@ -74,9 +76,11 @@ impl Reader {
         }
     }
 
-    /// Whether no entry can add to the stream, given the lanes that the ring's head says have exited.
+    /// Whether no entry can add to the stream, given the lanes that the ring's head says have
+    /// exited.
     pub fn has_ended(&self, exited: u32) -> bool {
-        self.is_abandoned || self.exit.is_some() && self.waits.live & !self.exited_unseen(exited) == 0
+        self.is_abandoned
+            || self.exit.is_some() && self.waits.live & !self.exited_unseen(exited) == 0
     }
 
     fn exited_unseen(&self, exited: u32) -> u64 {
@@ -87,7 +91,8 @@ impl Reader {
         *self.loss.get_or_insert(0) += records;
         self.has_lost = true;
         self.waits.reset();
-        (self.queues, self.arrived_at) = (Queues::default(), None);
+        self.queues = Queues::default();
+        self.arrived_at = None;
         self.held.clear();
     }
 
@@ -114,12 +119,15 @@ impl Reader {
         self.write_loss(tables);
         entry.check_flags()?;
         if self.waits.live == 0 {
-            return Err("it follows the agent's exit; was the buffer cleared before the launch?".into());
+            return Err(
+                "it follows the agent's exit; was the buffer cleared before the launch?".into()
+            );
         }
         if entry.is_access() {
             return self.access(entry, tables);
         }
-        let ([site, _, reading], [mask, ..]) = (entry.fields(0), entry.fields(1));
+        let [site, _, reading] = entry.fields(0);
+        let [mask, ..] = entry.fields(1);
         let lanes = lanes(if self.is_independent { mask.into() } else { 0 }, self.existing);
         let now = self.clock.read(reading, &mut tables.first_cycle);
         match &mut self.run {
@@ -137,8 +145,11 @@ impl Reader {
                 self.abandon(tables.writer.group().sites[site.index()].text.clone(), site, tables);
             }
             _ => {
-                let wait =
-                    Entered { lanes: lanes.0, event: event::event(entry, self.domain, tables)?, begin: now };
+                let wait = Entered {
+                    lanes: lanes.0,
+                    event: event::event(entry, self.domain, tables)?,
+                    begin: now,
+                };
                 if entry.has(ENTERING) {
                     self.enter(entry, wait, in_order, tables)?
                 } else {
@@ -174,16 +185,27 @@ impl Reader {
                 self.held.push((active, access));
                 continue;
             }
-            let known = Known { queue: access.queue, id: tables.writer.define(self.id, access), digests };
+            let known =
+                Known { queue: access.queue, id: tables.writer.define(self.id, access), digests };
             known.record(self.id, &mut self.queues, tables);
             if is_alone {
                 self.known.insert(self.words.clone(), known);
             }
         }
-        if self.held.len() > MOST_HELD { Err("its accesses are held for no transfer".into()) } else { Ok(()) }
+        if self.held.len() > MOST_HELD {
+            Err("its accesses are held for no transfer".into())
+        } else {
+            Ok(())
+        }
     }
 
-    fn enter(&mut self, entry: Entry, wait: Entered, in_order: bool, tables: &mut Tables) -> Understood<()> {
+    fn enter(
+        &mut self,
+        entry: Entry,
+        wait: Entered,
+        in_order: bool,
+        tables: &mut Tables,
+    ) -> Understood<()> {
         if !wait.event.op.can_block() && !matches!(wait.event.op, Op::Drain { .. }) {
             return Err("it enters something that is no wait".into());
         }
@@ -225,13 +247,15 @@ impl Reader {
         match event.op {
             _ if is_reported => return Ok(()),
             Op::SyncLanes => {
-                let meeting =
-                    self::lanes(entry.fields(1)[1].into(), self.existing).0 & self.waits.live | lanes;
+                let meeting = self::lanes(entry.fields(1)[1].into(), self.existing).0
+                    & self.waits.live
+                    | lanes;
                 self.waits.report(meeting & !lanes, None);
                 self.write(event, meeting, false, tables);
             }
             Op::Meet { .. } | Op::Await => {
-                let has_arrived = self.arrived_at.take_if(|object| Some(*object) == event.object).is_some();
+                let has_arrived =
+                    self.arrived_at.take_if(|object| Some(*object) == event.object).is_some();
                 self.write_arrivals(event.object, tables);
                 self.waits.report(self.waits.live & !lanes, event.object);
                 let op = if has_arrived { Op::Await } else { event.op };
@@ -242,17 +266,28 @@ impl Reader {
                 self.write_arrivals(None, tables);
             }
             Op::Exit => {
-                (self.waits.live, self.exit) = (self.waits.live & !lanes, Some(event.site));
+                self.waits.live = self.waits.live & !lanes;
+                self.exit = Some(event.site);
                 self.write_arrivals(None, tables);
             }
             Op::Drain { queue, pending } if entry.kind() == kind::DRAIN_GROUPS => {
                 for (lanes, pending) in self.queues.drain(queue, Lanes(lanes), pending) {
-                    self.write(with_op(event, Op::Drain { queue, pending }), lanes.0, false, tables);
+                    self.write(
+                        with_op(event, Op::Drain { queue, pending }),
+                        lanes.0,
+                        false,
+                        tables,
+                    );
                 }
             }
             Op::Transfer { bytes, .. } => {
                 let [write, read] = self.take_held(lanes, tables)?;
-                self.write(with_op(event, Op::Transfer { bytes, write, read }), lanes, in_order, tables);
+                self.write(
+                    with_op(event, Op::Transfer { bytes, write, read }),
+                    lanes,
+                    in_order,
+                    tables,
+                );
             }
             _ => self.write(event, lanes, in_order, tables),
         }
@@ -293,7 +328,14 @@ impl Reader {
         }
     }
 
-    fn time(&self, site: SiteId, activity: Activity, begin: u64, end: Option<u64>, tables: &mut Tables) {
+    fn time(
+        &self,
+        site: SiteId,
+        activity: Activity,
+        begin: u64,
+        end: Option<u64>,
+        tables: &mut Tables,
+    ) {
         if self.clock.is_running() {
             tables.writer.timing(Timing::new(
                 self.id,
@@ -305,8 +347,8 @@ impl Reader {
         }
     }
 
-    /// Ends the stream: with its `tallies` if it has lost records, and then its exit or its stuck waits.
-    /// `settle` has the last word on each of those, and leaves out a wait by returning none.
+    /// Ends the stream: with its `tallies` if it has lost records, and then its exit or its stuck
+    /// waits. `settle` has the last word on each of those, and leaves out a wait by returning none.
     pub fn finish(
         mut self,
         exited: u32,

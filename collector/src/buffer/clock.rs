@@ -16,15 +16,19 @@ impl Clock {
         self.range > 1
     }
 
-    /// The cycle of the next reading. `origin` is the group's first cycle, once any agent has had one.
+    /// The cycle of the next reading. `origin` is the group's first cycle, once any agent has had
+    /// one.
     #[inline]
     pub fn read(&mut self, reading: u32, origin: &mut Option<u64>) -> u64 {
-        // Lanes that run apart can record slightly out of order, and an agent can start well before another.
+        // Lanes that run apart can record slightly out of order, and an agent can start well before
+        // another.
         let (from, backwards) = match self.now {
             Some(now) => (now, self.range / 16),
             None => (*origin.get_or_insert(self.range + u64::from(reading)), self.range / 2),
         };
         let earliest = from.saturating_sub(backwards);
-        *self.now.insert(earliest.wrapping_add(u64::from(reading).wrapping_sub(earliest) & (self.range - 1)))
+        *self.now.insert(
+            earliest.wrapping_add(u64::from(reading).wrapping_sub(earliest) & (self.range - 1)),
+        )
     }
 }

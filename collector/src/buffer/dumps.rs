@@ -42,8 +42,8 @@ struct Snapshot<'a> {
 }
 
 impl Dumps {
-    /// Reads raw or hex dumps. The path `-` is standard input. With no `manifest`, the one in the buffer
-    /// is used, or else the one beside the first dump.
+    /// Reads raw or hex dumps. The path `-` is standard input. With no `manifest`, the one in the
+    /// buffer is used, or else the one beside the first dump.
     pub fn open(paths: &[impl AsRef<Path>], manifest: Option<&Path>) -> Result<Self, Error> {
         let mut buffers = Vec::new();
         for path in paths.iter().map(AsRef::as_ref) {
@@ -62,7 +62,8 @@ impl Dumps {
 
     fn new(buffers: Vec<Buffer>, manifest: Option<&Path>) -> Result<Self, Error> {
         let first = buffers.first().ok_or_else(|| Error::new("no dump was named"))?;
-        let embedded = buffers.iter().map(Buffer::manifest).find(|text| !text.is_empty()).unwrap_or_default();
+        let embedded =
+            buffers.iter().map(Buffer::manifest).find(|text| !text.is_empty()).unwrap_or_default();
         for buffer in &buffers {
             buffer.check_fits(first, embedded).map_err(|error| error.in_file(&buffer.path))?;
         }
@@ -70,7 +71,8 @@ impl Dumps {
         let mut run = run.map_err(|error| error.in_file(&first.path))?;
         let mut groups = BTreeMap::<u32, Vec<_>>::new();
         for (index, buffer) in buffers.iter().enumerate() {
-            let is_there = |&group: &u32| buffer.layout.ring_offset(group, 0, 0) < buffer.bytes.len() as u64;
+            let is_there =
+                |&group: &u32| buffer.layout.ring_offset(group, 0, 0) < buffer.bytes.len() as u64;
             for group in (0..buffer.layout.groups).take_while(is_there) {
                 groups.entry(buffer.layout.first_group + group).or_default().push((index, group));
             }
@@ -78,10 +80,14 @@ impl Dumps {
         for Buffer { path, layout, bytes } in &buffers {
             let last = layout.first_group + layout.groups - 1;
             let lacks_a_group = !groups.get(&last).is_some_and(|places| {
-                places.iter().any(|&(other, _)| buffers[other].layout.first_domain == layout.first_domain)
+                places
+                    .iter()
+                    .any(|&(other, _)| buffers[other].layout.first_domain == layout.first_domain)
             });
             if lacks_a_group {
-                let (path, length, whole) = (path.display(), bytes.len(), layout.bytes());
+                let path = path.display();
+                let length = bytes.len();
+                let whole = layout.bytes();
                 run.header.gaps.push(format!(
                     "{path} holds {length} of the buffer's {whole} bytes, so groups are missing"
                 ));
@@ -103,14 +109,17 @@ impl Dumps {
             let mut rings = self.rings(places);
             let domains = rings.keys().filter(|seat| seat.agent == 0).count();
             rings.retain(|_, snapshots| !snapshots.iter().any(|ring| ring.head()[3] & ABSENT != 0));
-            let named = places.iter().find_map(|&(buffer, group)| self.buffers[buffer].launch_number(group));
+            let named = places
+                .iter()
+                .find_map(|&(buffer, group)| self.buffers[buffer].launch_number(group));
             let lacks_domains = domains < self.run.layout.all_domains as usize || rings.is_empty();
             let seats = rings.keys().copied().collect();
             let mut group =
                 GroupReader::new(sink, &self.run, named.unwrap_or(position), seats, lacks_domains);
             let mut ends = Vec::new();
             for (feed, snapshots) in group.feeds.iter_mut().zip(rings.values()) {
-                let (last, earlier) = snapshots.split_last().expect("a ring is listed for a snapshot");
+                let (last, earlier) =
+                    snapshots.split_last().expect("a ring is listed for a snapshot");
                 earlier.iter().for_each(|snapshot| _ = feed.copy(snapshot));
                 feed.close(last);
                 if last.records.is_empty() {
@@ -138,15 +147,20 @@ impl Dumps {
         let mut rings = BTreeMap::<_, Vec<_>>::new();
         for &(buffer, group) in places {
             let (buffer, layout) = (&self.buffers[buffer], self.buffers[buffer].layout);
-            for (domain, agent) in (0..layout.domains).flat_map(|d| (0..layout.agents).map(move |a| (d, a))) {
-                let records =
-                    buffer.part(layout.ring_offset(group, domain, agent), layout.ring_bytes()).as_chunks().0;
+            for (domain, agent) in
+                (0..layout.domains).flat_map(|d| (0..layout.agents).map(move |a| (d, a)))
+            {
+                let records = buffer
+                    .part(layout.ring_offset(group, domain, agent), layout.ring_bytes())
+                    .as_chunks()
+                    .0;
                 let seat = Seat { domain: layout.first_domain + domain, agent };
                 rings.entry(seat).or_default().push(Snapshot { buffer, records });
             }
         }
         for snapshots in rings.values_mut() {
-            snapshots.sort_by_cached_key(|ring| (ring.cursor(), ring.records.len(), ring.arrived()));
+            snapshots
+                .sort_by_cached_key(|ring| (ring.cursor(), ring.records.len(), ring.arrived()));
         }
         rings
     }
@@ -160,8 +174,9 @@ impl Dumps {
             Error::new(format!("a group does not fit a trace: {problem}")).in_file(path)
         })?;
         for [earlier, later] in rings.values().flat_map(|snapshots| snapshots.array_windows()) {
-            let differs =
-                |&index: &u64| earlier.record(index).zip(later.record(index)).is_some_and(|(a, b)| a != b);
+            let differs = |&index: &u64| {
+                earlier.record(index).zip(later.record(index)).is_some_and(|(a, b)| a != b)
+            };
             if let Some(index) = earlier.window().take(earlier.records.len()).find(differs) {
                 let other = earlier.buffer.path.display();
                 let problem = format!(
@@ -190,10 +205,13 @@ fn buffers_of(file: &InputFile) -> Result<Vec<Buffer>, Error> {
             ));
         }
         _ => {
-            return Err(Error::new("byte 0x0: this is no debug buffer: it has no `TRACEBUF`, raw or in hex"));
+            return Err(Error::new(
+                "byte 0x0: this is no debug buffer: it has no `TRACEBUF`, raw or in hex",
+            ));
         }
     };
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     while start < bytes.len() {
         let layout = layout_at(&bytes, start)?;
         let end = (start as u64 + layout.bytes()).min(bytes.len() as u64) as usize;
@@ -201,13 +219,17 @@ fn buffers_of(file: &InputFile) -> Result<Vec<Buffer>, Error> {
             return Err(Error::new(format!("byte {end:#x}: the dump ends inside the manifest")));
         }
         parts.push((layout, start..end));
-        start =
-            (end..bytes.len()).step_by(4).find(|&at| bytes[at..].starts_with(&MAGIC)).unwrap_or(bytes.len());
+        start = (end..bytes.len())
+            .step_by(4)
+            .find(|&at| bytes[at..].starts_with(&MAGIC))
+            .unwrap_or(bytes.len());
     }
     let buffer = |layout, bytes| Buffer { path: file.path.into(), layout, bytes };
     Ok(match &parts[..] {
         [(layout, _)] => vec![buffer(*layout, bytes)],
-        _ => parts.into_iter().map(|(layout, range)| buffer(layout, bytes[range].to_vec())).collect(),
+        _ => {
+            parts.into_iter().map(|(layout, range)| buffer(layout, bytes[range].to_vec())).collect()
+        }
     })
 }
 
@@ -253,14 +275,19 @@ impl Buffer {
                 ("all domains", layout.all_domains),
             ]
         };
-        let difference =
-            shared(&self.layout).into_iter().zip(shared(&first.layout)).find(|(own, other)| own != other);
+        let difference = shared(&self.layout)
+            .into_iter()
+            .zip(shared(&first.layout))
+            .find(|(own, other)| own != other);
         let difference = match difference {
             Some(((name, own), (_, other))) => format!("its `{name}` is {own}, not {other}"),
             None if ![manifest, b""].contains(&self.manifest()) => "its manifest differs".into(),
             None => return Ok(()),
         };
-        Err(Error::new(format!("this is not of the same run as {}: {difference}", first.path.display())))
+        Err(Error::new(format!(
+            "this is not of the same run as {}: {difference}",
+            first.path.display()
+        )))
     }
 }
 
@@ -269,15 +296,25 @@ impl Snapshot<'_> {
         self.records.first().map_or([0; 4], words)
     }
 
-    /// How many of the newest records have arrived, which tells apart two snapshots with one cursor.
+    /// How many of the newest records have arrived, which tells apart two snapshots with one
+    /// cursor.
     fn arrived(&self) -> usize {
-        self.window().rev().take(self.records.len().min(1024)).filter_map(|index| self.record(index)).count()
+        self.window()
+            .rev()
+            .take(self.records.len().min(1024))
+            .filter_map(|index| self.record(index))
+            .count()
     }
 
     fn end(&self) -> RingEnd {
-        let ([.., exited, flags], count) = (self.head(), self.buffer.layout.tallies as usize);
+        let [.., exited, flags] = self.head();
+        let count = self.buffer.layout.tallies as usize;
         let tallies = self.records.get(1..=count).filter(|_| count > 0);
-        RingEnd { exited, flags, tallies: tallies.map(|tallies| tallies.iter().map(words).collect()) }
+        RingEnd {
+            exited,
+            flags,
+            tallies: tallies.map(|tallies| tallies.iter().map(words).collect()),
+        }
     }
 }
 

@@ -57,8 +57,13 @@ impl Entry<'_> {
 
     /// Refuses flags that this release does not know.
     pub fn check_flags(self) -> Understood<()> {
-        let first_unknown = if self.is_access() { access::BOX + access::LISTED } else { 2 * event::VARIANT };
-        if self.flags() < first_unknown { Ok(()) } else { Err(format!("its flags are {:#x}", self.flags())) }
+        let first_unknown =
+            if self.is_access() { access::BOX + access::LISTED } else { 2 * event::VARIANT };
+        if self.flags() < first_unknown {
+            Ok(())
+        } else {
+            Err(format!("its flags are {:#x}", self.flags()))
+        }
     }
 
     /// The stamp of an event, if it has one.

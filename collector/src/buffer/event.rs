@@ -10,19 +10,24 @@ use super::tables::Tables;
 /// The queue that a drain or a commit is about.
 pub fn queue(entry: Entry, tables: &mut Tables) -> Understood<QueueId> {
     let number = entry.fields(0)[1];
-    u8::try_from(number).map(|number| tables.queue(number)).map_err(|_| format!("it names queue {number}"))
+    u8::try_from(number)
+        .map(|number| tables.queue(number))
+        .map_err(|_| format!("it names queue {number}"))
 }
 
-/// The event of an entry, for all lanes. A drain of groups still counts groups, and a transfer has no accesses.
+/// The event of an entry, for all lanes. A drain of groups still counts groups, and a transfer has
+/// no accesses.
 #[inline]
 pub fn event(entry: Entry, own_domain: u32, tables: &mut Tables) -> Understood<Event> {
-    let ([site, key, _], place) = (entry.fields(0), Place::new(entry.fields(2)[1]));
+    let [site, key, _] = entry.fields(0);
+    let place = Place::new(entry.fields(2)[1]);
     let op = op(entry, tables)?;
     let mut event = Event::new(tables.site(site, entry.kind())?, op);
     if (kind::ARRIVE..=kind::UPDATE).contains(&entry.kind()) {
         event.object = Some(tables.object(key, place.domain.unwrap_or(own_domain))?);
     }
-    (event.order, event.scope) = (entry.order(), entry.scope());
+    event.order = entry.order();
+    event.scope = entry.scope();
     event.carries = place.queue.map(|queue| tables.queue(queue));
     tables.writer.group().validate_event(&event, 0).map(|()| event)
 }

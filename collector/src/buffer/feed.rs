@@ -1,4 +1,5 @@
-//! The records of one ring in the order of their indices, copied out before they can be overwritten.
+//! The records of one ring in the order of their indices, copied out before they can be
+//! overwritten.
 //!
 //! Invariant: each index below `next` has become exactly one record or one unit of loss.
 
@@ -77,13 +78,15 @@ impl Feed {
         if self.consumed >= self.backlog() {
             self.records.drain(..std::mem::take(&mut self.consumed));
         }
-        let (window, before) = (ring.window(), self.next);
+        let window = ring.window();
+        let before = self.next;
         if window.start > self.next {
             self.lose(window.start - self.next);
         }
         let kept = self.records.len();
         self.records.extend((self.next..window.end).map_while(|index| ring.record(index)));
-        // Laps repeat after 256. If the writer ran that far while we were held up, the copy proves nothing.
+        // Laps repeat after 256. If the writer ran that far while we were held up, the copy proves
+        // nothing.
         if ring.window().end.saturating_sub(self.next) > 128 * ring.capacity() {
             self.records.truncate(kept);
         }
@@ -123,8 +126,11 @@ impl Feed {
         if let Some(count) = loss_of(first) {
             return Some((Item::Loss(count), 1));
         }
-        let present =
-            after.iter().take(more.into()).take_while(|record| record[0] as u8 == kind::MORE).count();
+        let present = after
+            .iter()
+            .take(more.into())
+            .take_while(|record| record[0] as u8 == kind::MORE)
+            .count();
         if kind != kind::MORE && present == usize::from(more) {
             Some((Item::Entry(Entry(&rest[..=present])), present + 1))
         } else if present < after.len() || self.is_closed {

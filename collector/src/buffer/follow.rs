@@ -61,8 +61,12 @@ impl Follower {
                     layout.groups
                 )));
             }
-            let embedded = bytes_of(&words(&map)[CONTROL_BYTES / 4..][..layout.manifest_bytes as usize / 4]);
-            Ok(Self { run: Description::new(layout, path, manifest::trimmed(&embedded), manifest)?, map })
+            let embedded =
+                bytes_of(&words(&map)[CONTROL_BYTES / 4..][..layout.manifest_bytes as usize / 4]);
+            Ok(Self {
+                run: Description::new(layout, path, manifest::trimmed(&embedded), manifest)?,
+                map,
+            })
         };
         open().map_err(|error| error.in_file(path))
     }
@@ -76,7 +80,8 @@ impl Follower {
         if block[..MAGIC.len() / 4].iter().any(|word| load(word) == 0) {
             return Ok(None);
         }
-        let layout = Layout::parse(&bytes_of(block)).map_err(|error| Error::new(error.to_string()))?;
+        let layout =
+            Layout::parse(&bytes_of(block)).map_err(|error| Error::new(error.to_string()))?;
         Ok((map.len() as u64 >= layout.bytes()).then_some((layout, map)))
     }
 
@@ -87,13 +92,16 @@ impl Follower {
 
     /// Writes every group to `sink`, until all agents have exited or `stop` is set.
     pub fn write(&self, sink: &mut dyn Sink, stop: &AtomicBool) -> io::Result<Summary> {
-        // A sink takes one group after another, so the later ones are kept in temporary traces meanwhile.
+        // A sink takes one group after another, so the later ones are kept in temporary traces
+        // meanwhile.
         let spool = |_| TraceWriter::new(tempfile::tempfile()?, &Header::default());
         let mut spools = (1..self.run.layout.groups).map(spool).collect::<io::Result<Vec<_>>>()?;
-        let sinks =
-            std::iter::once(&mut *sink as &mut dyn Sink).chain(spools.iter_mut().map(|spool| spool as _));
-        let mut groups: Vec<_> = (0..).zip(sinks).map(|(group, sink)| self.begin(group, sink)).collect();
-        while !stop.load(Ordering::Relaxed) && !groups.iter().any(|group| group.reader.has_failed()) {
+        let sinks = std::iter::once(&mut *sink as &mut dyn Sink)
+            .chain(spools.iter_mut().map(|spool| spool as _));
+        let mut groups: Vec<_> =
+            (0..).zip(sinks).map(|(group, sink)| self.begin(group, sink)).collect();
+        while !stop.load(Ordering::Relaxed) && !groups.iter().any(|group| group.reader.has_failed())
+        {
             if groups.iter_mut().map(Live::drain).filter(|&moved| moved).count() > 0 {
                 continue;
             }
@@ -121,21 +129,24 @@ impl Follower {
     }
 
     fn begin<'a>(&'a self, group: u32, sink: &'a mut dyn Sink) -> Live<'a> {
-        let (layout, records) = (&self.run.layout, words(&self.map).as_chunks().0);
+        let layout = &self.run.layout;
+        let records = words(&self.map).as_chunks().0;
         let at = |offset: u64| &records[offset as usize / RECORD_BYTES..];
         let ring = |(domain, agent)| {
-            let (head, rest) =
-                at(layout.ring_offset(group, domain, agent)).split_first().expect("the size is checked");
+            let (head, rest) = at(layout.ring_offset(group, domain, agent))
+                .split_first()
+                .expect("the size is checked");
             let (tallies, slots) = rest.split_at(layout.tallies as usize);
             let seat = Seat { domain: layout.first_domain + domain, agent };
             (seat, LiveRing { head, tallies, slots: &slots[..layout.capacity as usize] })
         };
-        let places =
-            (0..layout.domains).flat_map(|domain| (0..layout.agents).map(move |agent| (domain, agent)));
+        let places = (0..layout.domains)
+            .flat_map(|domain| (0..layout.agents).map(move |agent| (domain, agent)));
         let (seats, rings): (Vec<_>, _) =
             places.map(ring).filter(|(_, ring)| load(&ring.head[3]) & ABSENT == 0).unzip();
-        let number =
-            load(&at(layout.group_offset(group))[0][1]).checked_sub(1).unwrap_or(layout.first_group + group);
+        let number = load(&at(layout.group_offset(group))[0][1])
+            .checked_sub(1)
+            .unwrap_or(layout.first_group + group);
         let lacks_domains = layout.domains < layout.all_domains || seats.is_empty();
         Live { reader: GroupReader::new(sink, &self.run, number, seats, lacks_domains), rings }
     }
@@ -143,8 +154,9 @@ impl Follower {
 
 #[allow(unsafe_code)]
 fn words(map: &MmapRaw) -> &[AtomicU32] {
-    // SAFETY: a map is page-aligned and lives as long as the slice. Others change it, which atomics allow,
-    // and `load` alone is used on it: a relaxed 32-bit load is permitted on read-only memory.
+    // SAFETY: a map is page-aligned and lives as long as the slice. Others change it, which atomics
+    // allow, and `load` alone is used on it: a relaxed 32-bit load is permitted on read-only
+    // memory.
     unsafe { std::slice::from_raw_parts(map.as_ptr().cast(), map.len() / 4) }
 }
 
@@ -172,7 +184,8 @@ impl Ring for LiveRing<'_> {
     }
 
     fn cursor(&self) -> u64 {
-        // In this order a carry between the two loads can only make the cursor too small, for a moment.
+        // In this order a carry between the two loads can only make the cursor too small, for a
+        // moment.
         let high = load(&self.head[1]);
         u64::from(high) << 32 | u64::from(load(&self.head[0]))
     }
@@ -180,7 +193,8 @@ impl Ring for LiveRing<'_> {
     #[inline]
     fn slot(&self, slot: u64) -> Option<Record> {
         let words = &self.slots[slot as usize];
-        // A writer changes the first word first, so it gives away any overwrite that began meanwhile.
+        // A writer changes the first word first, so it gives away any overwrite that began
+        // meanwhile.
         let record = words.each_ref().map(load);
         (load(&words[0]) == record[0]).then_some(record)
     }
@@ -195,14 +209,18 @@ struct Live<'a> {
 impl Live<'_> {
     /// Reads what is new, and says whether there was anything.
     fn drain(&mut self) -> bool {
-        let copied = self.reader.feeds.iter_mut().zip(&self.rings).map(|(feed, ring)| feed.copy(ring));
+        let copied =
+            self.reader.feeds.iter_mut().zip(&self.rings).map(|(feed, ring)| feed.copy(ring));
         let moved = copied.filter(|&moved| moved).count() > 0;
         self.reader.read(false);
         moved
     }
 
     fn has_ended(&self) -> bool {
-        self.rings.iter().enumerate().all(|(seat, ring)| self.reader.has_ended(seat, load(&ring.head[2])))
+        self.rings
+            .iter()
+            .enumerate()
+            .all(|(seat, ring)| self.reader.has_ended(seat, load(&ring.head[2])))
     }
 
     fn cursors(&self) -> Vec<u64> {
@@ -217,7 +235,8 @@ impl Live<'_> {
             let tallies = ring.tallies.iter().map(|tally| tally.each_ref().map(load));
             RingEnd { exited, flags, tallies: (tallies.len() > 0).then(|| tallies.collect()) }
         };
-        let (ends, has_stopped) = (self.rings.iter().map(end).collect(), self.cursors() == earlier);
+        let ends = self.rings.iter().map(end).collect();
+        let has_stopped = self.cursors() == earlier;
         self.reader.finish(ends, has_stopped, summary)
     }
 }

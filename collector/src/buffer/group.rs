@@ -1,7 +1,8 @@
 //! Reads the rings of one group side by side, in the order of their stamps.
 //!
-//! Invariant: tickets are given only while no stamp can be among lost records. From there on, an agent's
-//! stream has a loss before its next stamped event, since an order that others took part in is missing.
+//! Invariant: tickets are given only while no stamp can be among lost records. From there on, an
+//! agent's stream has a loss before its next stamped event, since an order that others took part in
+//! is missing.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -44,8 +45,8 @@ pub struct GroupReader<'a> {
 }
 
 impl<'a> GroupReader<'a> {
-    /// Begins a group. If it `lacks_domains`, one agent of which nothing is known stands for them, so
-    /// that a wait for one of them is not taken for a hang.
+    /// Begins a group. If it `lacks_domains`, one agent of which nothing is known stands for them,
+    /// so that a wait for one of them is not taken for a hang.
     pub fn new(
         sink: &'a mut dyn Sink,
         run: &'a Description,
@@ -60,8 +61,10 @@ impl<'a> GroupReader<'a> {
             group.add_agent(missing);
         }
         let ids = (0..).map(AgentId);
-        let readers: Vec<_> =
-            ids.zip(&group.agents).map(|(id, agent)| Reader::new(id, agent, run.layout.clock_bits)).collect();
+        let readers: Vec<_> = ids
+            .zip(&group.agents)
+            .map(|(id, agent)| Reader::new(id, agent, run.layout.clock_bits))
+            .collect();
         let mut feeds: Vec<_> = readers.iter().map(|_| Feed::default()).collect();
         feeds[seats.len()..].iter_mut().for_each(|feed| feed.lose(0));
         Self {
@@ -80,7 +83,8 @@ impl<'a> GroupReader<'a> {
         self.tables.writer.has_failed()
     }
 
-    /// Whether the agent at `seat` has ended, given the lanes that its ring's head says have exited.
+    /// Whether the agent at `seat` has ended, given the lanes that its ring's head says have
+    /// exited.
     pub fn has_ended(&self, seat: usize, exited: u32) -> bool {
         self.readers[seat].has_ended(exited)
     }
@@ -97,7 +101,8 @@ impl<'a> GroupReader<'a> {
                 {
                     return;
                 }
-                // With nothing lost, the missing stamp was never recorded, or lies later in its ring.
+                // With nothing lost, the missing stamp was never recorded, or lies later in its
+                // ring.
                 self.next_stamp = (!has_lost).then_some(stamp);
             }
             self.parked.pop();
@@ -107,7 +112,8 @@ impl<'a> GroupReader<'a> {
     }
 
     fn read_ring(&mut self, ring: usize) {
-        let (feed, reader) = (&mut self.feeds[ring], &mut self.readers[ring]);
+        let feed = &mut self.feeds[ring];
+        let reader = &mut self.readers[ring];
         while let Some((item, records)) = feed.peek().filter(|_| !self.is_parked[ring]) {
             let entry = match item {
                 Item::Entry(entry) => entry,
@@ -121,7 +127,8 @@ impl<'a> GroupReader<'a> {
             };
             match (entry.stamp(), &mut self.next_stamp) {
                 (Some(stamp), Some(next)) => {
-                    let stamp = next.wrapping_add_signed((stamp.wrapping_sub(*next as u32) as i32).into());
+                    let stamp =
+                        next.wrapping_add_signed((stamp.wrapping_sub(*next as u32) as i32).into());
                     if stamp > *next {
                         self.parked.push(Reverse((stamp, ring)));
                         self.is_parked[ring] = true;
@@ -136,7 +143,9 @@ impl<'a> GroupReader<'a> {
             if let Err(problem) = reader.read(entry, in_order, &mut self.tables) {
                 let reason = format!("record {} cannot be understood: {problem}", feed.position);
                 let group = self.tables.writer.group();
-                self.summary.problems.push(format!("{}, {}: {reason}", group.name, group.agents[ring].name));
+                self.summary
+                    .problems
+                    .push(format!("{}, {}: {reason}", group.name, group.agents[ring].name));
                 reader.abandon(reason, self.tables.lost_site(), &mut self.tables);
             }
             self.summary.records += records as u64;
@@ -156,18 +165,23 @@ impl<'a> GroupReader<'a> {
         let has_lost = self.readers.iter().any(|reader| reader.has_lost);
         let tallies: Vec<_> =
             ends.iter().enumerate().map(|(ring, end)| self.tallies(ring, end, has_lost)).collect();
-        let are_whole = ends.iter().all(|end| end.tallies.is_some() && end.flags & ring::TALLIES_FULL == 0);
+        let are_whole =
+            ends.iter().all(|end| end.tallies.is_some() && end.flags & ring::TALLIES_FULL == 0);
         let mut totals = FxHashMap::<ObjectId, [u32; 2]>::default();
-        for (object, counts) in
-            tallies.iter().flatten().filter(|_| are_whole && !self.tables.run.has(control::LACKS_RETURNS))
+        for (object, counts) in tallies
+            .iter()
+            .flatten()
+            .filter(|_| are_whole && !self.tables.run.has(control::LACKS_RETURNS))
         {
             add(totals.entry(*object).or_default(), *counts);
         }
         let settle = |mut event: Event, tables: &Tables| {
             if let (Op::Wait { until, seen }, Some(object)) = (&mut event.op, event.object) {
                 let kind = &tables.writer.group().objects[object.index()].kind;
-                let counted = totals.get(&object).and_then(|&counts| seen_from(kind, *until, counts));
-                // What the first poll saw may be stale. Replay knows better, unless records are lost.
+                let counted =
+                    totals.get(&object).and_then(|&counts| seen_from(kind, *until, counts));
+                // What the first poll saw may be stale. Replay knows better, unless records are
+                // lost.
                 *seen = counted.or(*seen).filter(|_| has_lost);
             }
             has_stopped.then_some(event)
@@ -185,13 +199,20 @@ impl<'a> GroupReader<'a> {
         self.tables.writer.finish()
     }
 
-    /// What one agent has given to each object and taken from it. They are needed only after a loss.
-    fn tallies(&mut self, ring: usize, end: &RingEnd, are_needed: bool) -> Vec<(ObjectId, [u32; 2])> {
+    /// What one agent has given to each object and taken from it. They are needed only after a
+    /// loss.
+    fn tallies(
+        &mut self,
+        ring: usize,
+        end: &RingEnd,
+        are_needed: bool,
+    ) -> Vec<(ObjectId, [u32; 2])> {
         let own_domain = self.tables.writer.group().agents[ring].domain;
         let mut sums = std::collections::BTreeMap::<ObjectId, [u32; 2]>::new();
         for &[key, domain, given, taken] in end.tallies.iter().flatten().filter(|_| are_needed) {
             // A free slot has the key 0, which names no object.
-            if let Ok(object) = self.tables.object(key, domain.checked_sub(1).unwrap_or(own_domain)) {
+            if let Ok(object) = self.tables.object(key, domain.checked_sub(1).unwrap_or(own_domain))
+            {
                 add(sums.entry(object).or_default(), [given, taken]);
             }
         }
@@ -212,7 +233,8 @@ fn seen_from(kind: &ObjectKind, until: Until, [given, taken]: [u32; 2]) -> Optio
             u64::try_from(balance).ok().filter(|&balance| balance <= ceiling.into())
         }
         ObjectKind::CircularBuffer { start, counter_bits, .. } => {
-            let counter = start.wrapping_add(if matches!(until, Until::Room(_)) { taken } else { given });
+            let counter =
+                start.wrapping_add(if matches!(until, Until::Room(_)) { taken } else { given });
             Some(u64::from(counter) % (1 << counter_bits.min(32)))
         }
         _ => None,

@@ -7,8 +7,9 @@
 //! [0x43415254, 0x46554245, 0x1, 0x0]                                           Python
 //! ```
 //!
-//! The magic shows how wide the words are, in which order their bytes stand, and whether an address comes
-//! first. Addresses are checked, so that a line that is missing cannot shift all that follows.
+//! The magic shows how wide the words are, in which order their bytes stand, and whether an address
+//! comes first. Addresses are checked, so that a line that is missing cannot shift all that
+//! follows.
 
 use std::ops::Range;
 
@@ -63,7 +64,8 @@ impl Style {
             let is_hex = digits(words(line).next()?).bytes().all(|byte| byte.is_ascii_hexdigit());
             return is_hex.then_some(Row { address: None, rest: line });
         }
-        let (address, rest) = line.split_once(|c: char| c == ':' || c.is_whitespace()).unwrap_or((line, ""));
+        let (address, rest) =
+            line.split_once(|c: char| c == ':' || c.is_whitespace()).unwrap_or((line, ""));
         let symbol = rest.trim_start().strip_prefix('<').and_then(|symbol| symbol.split_once(">:"));
         number(address, 16)
             .map(|_| Row { address: Some(address), rest: symbol.map_or(rest, |(_, rest)| rest) })
@@ -72,7 +74,8 @@ impl Style {
     /// Appends the leading words of `text`, `most` at most, and returns the first that is none.
     fn read<'a>(self, text: &'a str, most: usize, out: &mut Vec<u8>) -> Option<&'a str> {
         // Bytes with no addresses may run together, as in `xxd -p`.
-        let digits_at_once = if self.is_bytes && !self.has_address { 2 * self.width } else { usize::MAX };
+        let digits_at_once =
+            if self.is_bytes && !self.has_address { 2 * self.width } else { usize::MAX };
         for word in words(text).flat_map(|word| pieces(word, digits_at_once)).take(most) {
             let length = digits(word).len();
             // Only a list of `0x` numbers may leave out leading zeros.
@@ -104,7 +107,8 @@ impl Style {
 /// The line on which the first buffer starts, counted from 0, and how it is printed.
 fn find_start(text: &str) -> Option<(usize, Style)> {
     let styles = [true, false].into_iter().flat_map(|has_address| {
-        let widths = [(4, false), (8, false), (2, false), (1, false), (2, true), (4, true), (8, true)];
+        let widths =
+            [(4, false), (8, false), (2, false), (1, false), (2, true), (4, true), (8, true)];
         widths.map(|(width, is_bytes)| Style { width, is_bytes, has_address })
     });
     let mut lines = text.lines();
@@ -126,7 +130,8 @@ pub fn recognises(text: &str) -> bool {
 
 /// The bytes that `text` shows, from the start of its first buffer.
 pub fn parse(text: &str) -> Result<Vec<u8>, Error> {
-    let (start, style) = find_start(text).ok_or_else(|| Error::new("the text shows no debug buffer"))?;
+    let (start, style) =
+        find_start(text).ok_or_else(|| Error::new("the text shows no debug buffer"))?;
     let mut reader = Reader {
         style,
         bytes: Vec::new(),
@@ -171,14 +176,16 @@ impl<'a> Reader<'a> {
         self.repeats |= line.trim() == "*";
         if self.repeats && !self.style.has_address {
             return Err(
-                "with no addresses, `*` does not say how many lines it stands for; dump with `-v`".into()
+                "with no addresses, `*` does not say how many lines it stands for; dump with `-v`"
+                    .into(),
             );
         }
         let Some(Row { address, rest }) = self.style.row(line) else { return Ok(()) };
         let Some(address) = address else {
             let wrong = self.style.read(rest, usize::MAX, &mut self.bytes);
-            return wrong
-                .map_or(Ok(()), |_| Err(format!("expected words of {} hex digits", 2 * self.style.width)));
+            return wrong.map_or(Ok(()), |_| {
+                Err(format!("expected words of {} hex digits", 2 * self.style.width))
+            });
         };
         let mut data = Vec::new();
         self.style.read(rest, self.full_line.unwrap_or(usize::MAX), &mut data);
@@ -202,18 +209,28 @@ impl<'a> Reader<'a> {
             return Ok(());
         };
         let distance = |radix| number(address, radix)?.checked_sub(number(last, radix)?);
-        self.radix =
-            self.radix.or([16, 8, 10].into_iter().find(|&radix| distance(radix) == Some(length as u64)));
+        self.radix = self
+            .radix
+            .or([16, 8, 10].into_iter().find(|&radix| distance(radix) == Some(length as u64)));
         match self.radix.and_then(distance) {
             Some(distance) if distance == length as u64 => Ok(()),
             Some(distance)
-                if repeats && length > 0 && distance > 0 && distance.is_multiple_of(length as u64) =>
+                if repeats
+                    && length > 0
+                    && distance > 0
+                    && distance.is_multiple_of(length as u64) =>
             {
                 self.starred = self.starred.saturating_add(distance);
                 if self.starred > MOST_BYTES {
-                    return Err(format!("`*` stands for too much; the limit is {} MiB", MOST_BYTES >> 20));
+                    return Err(format!(
+                        "`*` stands for too much; the limit is {} MiB",
+                        MOST_BYTES >> 20
+                    ));
                 }
-                self.stars.push((self.bytes.len() - length..self.bytes.len(), distance / length as u64 - 1));
+                self.stars.push((
+                    self.bytes.len() - length..self.bytes.len(),
+                    distance / length as u64 - 1,
+                ));
                 Ok(())
             }
             _ => Err(format!(
@@ -224,7 +241,8 @@ impl<'a> Reader<'a> {
 
     /// All the bytes. Repeats are filled in only now, so that too many cost no memory.
     fn finish(self) -> Vec<u8> {
-        let (mut all, mut copied) = (Vec::new(), 0);
+        let mut all = Vec::new();
+        let mut copied = 0;
         for (line, times) in self.stars {
             all.extend_from_slice(&self.bytes[std::mem::replace(&mut copied, line.end)..line.end]);
             (0..times).for_each(|_| all.extend_from_slice(&self.bytes[line.clone()]));

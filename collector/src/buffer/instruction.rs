@@ -1,4 +1,5 @@
-//! The entries that hold a PTX instruction's raw operands. The simulator's code turns them into accesses.
+//! The entries that hold a PTX instruction's raw operands. The simulator's code turns them into
+//! accesses.
 
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 
@@ -10,24 +11,34 @@ use super::access::Touch;
 use super::entry::{Entry, Understood};
 use super::tables::Tables;
 
-pub fn touches(entry: Entry, active: Lanes, agent: AgentId, tables: &mut Tables) -> Understood<Vec<Touch>> {
+pub fn touches(
+    entry: Entry,
+    active: Lanes,
+    agent: AgentId,
+    tables: &mut Tables,
+) -> Understood<Vec<Touch>> {
     let [site, number, _] = entry.fields(0);
     let expander = match tables.expanders.entry(number) {
         Occupied(known) => known.into_mut(),
         Vacant(slot) => {
             let listed = tables.run.manifest.instructions.get(number as usize);
-            let listed = listed
-                .ok_or_else(|| format!("it names instruction {number}, which the manifest does not list"))?;
+            let listed = listed.ok_or_else(|| {
+                format!("it names instruction {number}, which the manifest does not list")
+            })?;
             slot.insert(Expander::new(listed)?)
         }
     };
     let halves: Vec<u32> = entry.0[1..].iter().flat_map(|&[_, fields @ ..]| fields).collect();
-    let values: Vec<u64> =
-        halves.as_chunks().0.iter().map(|&[low, high]| u64::from(high) << 32 | u64::from(low)).collect();
+    let values: Vec<u64> = halves
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&[low, high]| u64::from(high) << 32 | u64::from(low))
+        .collect();
     let seat = tables.seats[agent.index()];
     let accesses = expander.touched(&values, seat.agent, seat.domain)?;
-    let (site, lane) =
-        (tables.site(site, entry.kind())?, active.iter().next().ok_or("none of its lanes exists")?);
+    let site = tables.site(site, entry.kind())?;
+    let lane = active.iter().next().ok_or("none of its lanes exists")?;
     let touch = |touched: Touched| {
         let spans: Vec<_> = touched
             .ranges
@@ -35,10 +46,17 @@ pub fn touches(entry: Entry, active: Lanes, agent: AgentId, tables: &mut Tables)
             .map(|range| Span::new(lane, range.start, range.len().max(1) as u32))
             .collect();
         let (base, footprint) = relative_footprint(&spans);
-        let mut access =
-            Access::new(site, touched.kind, tables.memory(touched.memory, touched.domain)?, base, footprint);
-        (access.lanes, access.queue) = (active, touched.queue.map(|queue| tables.queue(queue)));
-        (access.async_proxy, access.collective) = (touched.async_proxy, touched.collective);
+        let mut access = Access::new(
+            site,
+            touched.kind,
+            tables.memory(touched.memory, touched.domain)?,
+            base,
+            footprint,
+        );
+        access.lanes = active;
+        access.queue = touched.queue.map(|queue| tables.queue(queue));
+        access.async_proxy = touched.async_proxy;
+        access.collective = touched.collective;
         Ok(Touch { access, digests: Vec::new() })
     };
     accesses.into_iter().map(touch).collect()

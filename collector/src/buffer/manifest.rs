@@ -26,34 +26,49 @@ pub fn trimmed(embedded: &[u8]) -> &[u8] {
 }
 
 fn from_file(path: &Path) -> Result<Manifest, Error> {
-    trace_sim::from_json_strictly(&read_text(path, LARGEST_MANIFEST)?).map_err(|error| error.in_file(path))
+    trace_sim::from_json_strictly(&read_text(path, LARGEST_MANIFEST)?)
+        .map_err(|error| error.in_file(path))
 }
 
 impl Description {
     /// Uses the manifest that was `named`, or else the `embedded` one, or else one beside `dump`.
-    pub fn new(layout: Layout, dump: &Path, embedded: &[u8], named: Option<&Path>) -> Result<Self, Error> {
+    pub fn new(
+        layout: Layout,
+        dump: &Path,
+        embedded: &[u8],
+        named: Option<&Path>,
+    ) -> Result<Self, Error> {
         let beside = dump.with_extension("manifest.json");
         let beside = in_any_case(&beside).unwrap_or(beside);
         let manifest = match named {
             Some(path) => from_file(path)?,
-            None if !embedded.is_empty() => trace_sim::from_json_strictly(&String::from_utf8_lossy(embedded))
-                .map_err(|error| Error::new(format!("the manifest in the buffer is wrong: {error}")))?,
+            None if !embedded.is_empty() => trace_sim::from_json_strictly(
+                &String::from_utf8_lossy(embedded),
+            )
+            .map_err(|error| Error::new(format!("the manifest in the buffer is wrong: {error}")))?,
             None if beside.is_file() => from_file(&beside)?,
             None if layout.manifest_id == 0 => Manifest::default(),
             None => {
-                let (problem, beside) = ("the buffer cannot be read without its manifest", beside.display());
+                let problem = "the buffer cannot be read without its manifest";
+                let beside = beside.display();
                 return Err(Error::new(format!(
                     "{problem}; put that at {beside}, or pass it to `collect --manifest`"
                 )));
             }
         };
         if layout.manifest_id != 0 && layout.manifest_id != manifest.id {
-            let (wanted, found) = (layout.manifest_id, manifest.id);
+            let wanted = layout.manifest_id;
+            let found = manifest.id;
             return Err(Error::new(format!(
                 "the buffer needs the manifest with id {wanted}, and this one has id {found}"
             )));
         }
-        Ok(Self { header: header(&layout, &manifest), layout, manifest, sources: Sources::beside(dump) })
+        Ok(Self {
+            header: header(&layout, &manifest),
+            layout,
+            manifest,
+            sources: Sources::beside(dump),
+        })
     }
 
     pub fn has(&self, flag: u32) -> bool {

@@ -1,7 +1,8 @@
 //! Turns debug buffers into events. `docs/debug-buffer.md` gives their layout.
 //!
-//! Invariant: every record that a ring's cursor counts is either read or counted in an [`Op::Lost`],
-//! and a wait is stuck only if nothing shows that its agent went on. A buffer is never written to.
+//! Invariant: every record that a ring's cursor counts is either read or counted in an
+//! [`Op::Lost`], and a wait is stuck only if nothing shows that its agent went on. A buffer is
+//! never written to.
 //!
 //! [`Op::Lost`]: trace_formats::Op::Lost
 

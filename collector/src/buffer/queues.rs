@@ -1,4 +1,5 @@
-//! Commit groups. Hardware waits count them for each thread, and a trace counts the agent's accesses.
+//! Commit groups. Hardware waits count them for each thread, and a trace counts the agent's
+//! accesses.
 
 use std::collections::VecDeque;
 
@@ -42,10 +43,12 @@ impl Queues {
     pub fn drain(&mut self, queue: QueueId, lanes: Lanes, groups: u32) -> Vec<(Lanes, u32)> {
         let progress = self.of(queue);
         // Each set of lanes, with how many of its commits are still to be passed over.
-        let (mut open, mut proved) = (vec![(lanes.0, groups)], Vec::new());
+        let mut open = vec![(lanes.0, groups)];
+        let mut proved = Vec::new();
         for &(committed, issued) in progress.commits.iter().rev() {
             for index in 0..open.len() {
-                let (hit, left) = (open[index].0 & committed.0, open[index].1);
+                let hit = open[index].0 & committed.0;
+                let left = open[index].1;
                 open[index].0 &= !hit;
                 match left.checked_sub(1) {
                     _ if hit == 0 => {}

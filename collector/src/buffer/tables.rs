@@ -1,8 +1,11 @@
-//! Builds a group's tables from a manifest, adding each site, object and queue when it is first used.
+//! Builds a group's tables from a manifest, adding each site, object and queue when it is first
+//! used.
 
 use rustc_hash::FxHashMap;
 use trace_formats::buffer::code::{SOURCE_SITE, control, key, kind};
-use trace_formats::{Agent, AgentId, Group, GroupWriter, Memory, MemoryId, Object, ObjectId, ObjectKind};
+use trace_formats::{
+    Agent, AgentId, Group, GroupWriter, Memory, MemoryId, Object, ObjectId, ObjectKind,
+};
 use trace_formats::{Queue, QueueId, Site, SiteId, limits};
 use trace_sim_ptx::Expander;
 
@@ -54,7 +57,9 @@ fn domains_of(seats: &[Seat]) -> Vec<u32> {
 
 /// The agents and memories of the group with this `number` in its launch. `seats` is sorted.
 pub fn fixed_tables(run: &Description, number: u32, seats: &[Seat]) -> Group {
-    let (layout, manifest, domains) = (&run.layout, &run.manifest, domains_of(seats));
+    let layout = &run.layout;
+    let manifest = &run.manifest;
+    let domains = domains_of(seats);
     let mut group = Group::new(format!("{} {number}", word(&manifest.group, "group")));
     for &Seat { domain, agent: index } in seats {
         let name = manifest.agents.get(index as usize).cloned();
@@ -64,14 +69,18 @@ pub fn fixed_tables(run: &Description, number: u32, seats: &[Seat]) -> Group {
             threads => layout.lanes.min(threads - index * layout.lanes),
         };
         let mut agent = Agent::new(qualified(run, &domains, name, domain), lanes);
-        (agent.independent_lanes, agent.domain) = (run.has(control::INDEPENDENT_LANES), domain);
+        agent.independent_lanes = run.has(control::INDEPENDENT_LANES);
+        agent.domain = domain;
         group.add_agent(agent);
     }
     let default = [Memory::new("memory", limits::MEMORY_BYTES)];
     for &domain in &domains {
-        for template in if manifest.memories.is_empty() { &default[..] } else { &manifest.memories } {
-            let mut memory =
-                Memory::new(qualified(run, &domains, template.name.clone(), domain), template.bytes);
+        for template in if manifest.memories.is_empty() { &default[..] } else { &manifest.memories }
+        {
+            let mut memory = Memory::new(
+                qualified(run, &domains, template.name.clone(), domain),
+                template.bytes,
+            );
             memory.owner = run.has(control::DOMAINS_EXPIRE).then_some(domain);
             // One past the limit is enough to have the group refused.
             if group.memories.len() <= limits::MEMORIES {
@@ -102,7 +111,8 @@ impl<'a> Tables<'a> {
     pub fn memory(&self, number: u8, domain: u32) -> Understood<MemoryId> {
         let each = self.run.manifest.memories.len().max(1);
         let position = self.domains.binary_search(&domain);
-        let position = position.map_err(|_| format!("it touches domain {domain}, which has no ring here"))?;
+        let position =
+            position.map_err(|_| format!("it touches domain {domain}, which has no ring here"))?;
         if usize::from(number) >= each {
             return Err(format!("it touches memory {number}, which the manifest does not list"));
         }
@@ -137,12 +147,20 @@ impl<'a> Tables<'a> {
     #[cold]
     fn add_site(&mut self, word: u32, kind: u8) -> Understood<SiteId> {
         if self.sites.len() >= limits::TABLE_ENTRIES / 4 {
-            return Err(format!("the group has too many sites; the limit is {}", limits::TABLE_ENTRIES / 4));
+            return Err(format!(
+                "the group has too many sites; the limit is {}",
+                limits::TABLE_ENTRIES / 4
+            ));
         }
         let manifest = &self.run.manifest;
         let site = if word & SOURCE_SITE != 0 {
-            let (file, line) = ((word & !SOURCE_SITE) >> LINE_BITS, word & ((1 << LINE_BITS) - 1));
-            let file = manifest.files.get(file as usize).cloned().unwrap_or_else(|| format!("file {file}"));
+            let file = (word & !SOURCE_SITE) >> LINE_BITS;
+            let line = word & ((1 << LINE_BITS) - 1);
+            let file = manifest
+                .files
+                .get(file as usize)
+                .cloned()
+                .unwrap_or_else(|| format!("file {file}"));
             let mut site = Site::new(verb(kind));
             site.source.push(self.run.sources.frame(&file, line));
             site
@@ -173,19 +191,24 @@ impl<'a> Tables<'a> {
                 limits::TABLE_ENTRIES / 4
             ));
         }
-        let (number, is_local) = (key % key::OF_GROUP, key & key::OF_GROUP == 0);
+        let number = key % key::OF_GROUP;
+        let is_local = key & key::OF_GROUP == 0;
         let (noun, default) = default_object(key)?;
         let listed = |number| {
             let mut objects = self.run.manifest.objects.iter();
             let same_kind = |kind| std::mem::discriminant(kind) == std::mem::discriminant(&default);
             objects.find(|object| object.number == number && same_kind(&object.kind))
         };
-        let (own, general) = (listed(Some(number)), listed(None));
+        let own = listed(Some(number));
+        let general = listed(None);
         let noun = general.and_then(|object| object.name.as_deref()).unwrap_or(noun);
-        let mut name = own.and_then(|object| object.name.clone()).unwrap_or_else(|| match default {
-            ObjectKind::PhaseBarrier { .. } | ObjectKind::Flag { .. } => format!("{noun} {number:#x}"),
-            _ => format!("{noun} {number}"),
-        });
+        let mut name =
+            own.and_then(|object| object.name.clone()).unwrap_or_else(|| match default {
+                ObjectKind::PhaseBarrier { .. } | ObjectKind::Flag { .. } => {
+                    format!("{noun} {number:#x}")
+                }
+                _ => format!("{noun} {number}"),
+            });
         let mut kind = own.or(general).map_or(&default, |object| &object.kind).clone();
         if let ObjectKind::Barrier { members } = &mut kind {
             *members = self.members(members, is_local.then_some(domain));
@@ -194,7 +217,8 @@ impl<'a> Tables<'a> {
             name = qualified(self.run, &self.domains, name, domain);
         }
         let mut object = Object::new(name, kind);
-        let expires = is_local && self.run.has(control::DOMAINS_EXPIRE) && self.domains.contains(&domain);
+        let expires =
+            is_local && self.run.has(control::DOMAINS_EXPIRE) && self.domains.contains(&domain);
         object.owner = expires.then_some(domain);
         let object = self.writer.add_object(object);
         self.objects.insert((key, domain), object);
@@ -210,7 +234,12 @@ impl<'a> Tables<'a> {
             domain.is_none_or(|domain| domain == seat.domain)
                 && (listed.is_empty() || listed.contains(&AgentId(seat.agent)))
         };
-        (0..).map(AgentId).zip(&self.seats).filter(|(_, seat)| belongs(seat)).map(|(id, _)| id).collect()
+        (0..)
+            .map(AgentId)
+            .zip(&self.seats)
+            .filter(|(_, seat)| belongs(seat))
+            .map(|(id, _)| id)
+            .collect()
     }
 }
 
@@ -221,10 +250,13 @@ fn default_object(key: u32) -> Understood<(&'static str, ObjectKind)> {
         }
         key::BARRIER => ("barrier", ObjectKind::Barrier { members: Vec::new() }),
         key::PHASE_BARRIER => ("phase barrier", ObjectKind::PhaseBarrier { count: None }),
-        key::SEMAPHORE => ("semaphore", ObjectKind::Semaphore { value: 0, max: None, ceiling: u32::MAX }),
-        key::CIRCULAR_BUFFER => {
-            ("circular buffer", ObjectKind::CircularBuffer { pages: None, start: 0, counter_bits: 32 })
+        key::SEMAPHORE => {
+            ("semaphore", ObjectKind::Semaphore { value: 0, max: None, ceiling: u32::MAX })
         }
+        key::CIRCULAR_BUFFER => (
+            "circular buffer",
+            ObjectKind::CircularBuffer { pages: None, start: 0, counter_bits: 32 },
+        ),
         key::MAILBOX => ("mailbox", ObjectKind::Mailbox { capacity: u32::MAX }),
         key::MUTEX => ("mutex", ObjectKind::Mutex),
         key::FLAG => ("flag", ObjectKind::Flag { value: None }),

@@ -1,7 +1,8 @@
-//! Where the lanes of one agent stand: alive, in a wait, or past a barrier that others have reported.
+//! Where the lanes of one agent stand: alive, in a wait, or past a barrier that others have
+//! reported.
 //!
-//! Lanes that are threads record for themselves, but a trace's barriers count whole agents. So an arrival
-//! is written when the last lanes make it, and a return when the first lanes report it.
+//! Lanes that are threads record for themselves, but a trace's barriers count whole agents. So an
+//! arrival is written when the last lanes make it, and a return when the first lanes report it.
 
 use trace_formats::{Event, Lanes, ObjectId, Op};
 
@@ -57,7 +58,10 @@ impl Waits {
 
     /// The wait on `object` that any of `lanes` are in.
     pub fn find(&self, lanes: u64, object: Option<ObjectId>) -> Option<Entered> {
-        self.entered.iter().find(|wait| wait.lanes & lanes != 0 && wait.event.object == object).copied()
+        self.entered
+            .iter()
+            .find(|wait| wait.lanes & lanes != 0 && wait.event.object == object)
+            .copied()
     }
 
     /// Whether the return of `lanes` from a barrier has been written on the word of other lanes.
@@ -85,8 +89,8 @@ impl Waits {
         }
     }
 
-    /// An arrival that is to be written now, and whether it takes a ticket: every live lane has made it,
-    /// or its barrier has `returned`, or so many are open that the rest are not coming.
+    /// An arrival that is to be written now, and whether it takes a ticket: every live lane has
+    /// made it, or its barrier has `returned`, or so many are open that the rest are not coming.
     pub fn gathered(&mut self, returned: Option<ObjectId>) -> Option<(Event, bool)> {
         const MOST_OPEN: usize = 64;
         let is_overfull = self.gatherings.len() > MOST_OPEN;
@@ -99,13 +103,16 @@ impl Waits {
 
     /// The waits in which the agent is stuck, if the run is over.
     ///
-    /// A barrier that only some lanes have entered is left out: it waits for the agent's other lanes.
+    /// A barrier that only some lanes have entered is left out: it waits for the agent's other
+    /// lanes.
     pub fn stuck(&self) -> Vec<Entered> {
         let is_barrier = |event: &Event| matches!(event.op, Op::Meet { .. } | Op::Await);
         let key = |event: &Event| (event.site, event.object, event.op);
         let mut merged: Vec<Entered> = Vec::new();
-        for wait in
-            self.entered.iter().filter(|wait| wait.event.op.can_block() && wait.event.op != Op::SyncLanes)
+        for wait in self
+            .entered
+            .iter()
+            .filter(|wait| wait.event.op.can_block() && wait.event.op != Op::SyncLanes)
         {
             let is_same = |other: &&mut Entered| match is_barrier(&wait.event) {
                 true => other.event.object == wait.event.object,

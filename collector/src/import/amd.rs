@@ -1,8 +1,8 @@
 //! AMD thread trace, as `rocprofv3 --att` decodes it.
 //!
-//! `code.json` and the stats CSV hold totals for each instruction. Wave files hold each execution, and
-//! name instructions by their index in `code.json`. No file says which waves share a workgroup, so
-//! nobody can be named as the last to reach a barrier.
+//! `code.json` and the stats CSV hold totals for each instruction. Wave files hold each execution,
+//! and name instructions by their index in `code.json`. No file says which waves share a workgroup,
+//! so nobody can be named as the last to reach a barrier.
 
 use std::collections::HashMap;
 use std::fs;
@@ -72,7 +72,8 @@ fn site(text: &str, address: u64, source: &str) -> Site {
         let (file, line) = place.trim().rsplit_once(':')?;
         Some(Frame::new(file, line.parse().ok()?))
     };
-    let mut site = Site::new(if address == 0 { text.into() } else { format!("{text} ; {address:#x}") });
+    let mut site =
+        Site::new(if address == 0 { text.into() } else { format!("{text} ; {address:#x}") });
     site.source = source.rsplit("->").filter_map(frame).collect();
     site
 }
@@ -133,8 +134,9 @@ fn wave_files(code: &Path) -> std::io::Result<Vec<PathBuf>> {
         return Ok(Vec::new());
     }
     let folder = code.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let mut files =
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    let mut files = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<std::io::Result<Vec<_>>>()?;
     files.retain(|file| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         name.replace(|c: char| c.is_ascii_digit(), "").eq_ignore_ascii_case("se_sm_sl_wv.json")
@@ -155,25 +157,32 @@ fn instructions(text: &str) -> Result<Vec<Instruction>, Error> {
         })
     };
     let rows = trace_sim::from_json::<CodeFile>(text)?.code;
-    let expected = "[instruction, 0, index, source, code object, address, hits, latency, stall, idle]";
+    let expected =
+        "[instruction, 0, index, source, code object, address, hits, latency, stall, idle]";
     let wrong = |index: usize| Error::new(format!("row {} of `code` is not {expected}", index + 1));
-    rows.iter().enumerate().map(|(index, row)| instruction(row).ok_or_else(|| wrong(index))).collect()
+    rows.iter()
+        .enumerate()
+        .map(|(index, row)| instruction(row).ok_or_else(|| wrong(index)))
+        .collect()
 }
 
 fn header(producer: &str, code: &[Instruction]) -> Header {
     let mut header = super::header(producer, None);
-    let mut kernels = code.iter().filter_map(|it| it.site.text.strip_prefix(';')?.split_whitespace().next());
+    let mut kernels =
+        code.iter().filter_map(|it| it.site.text.strip_prefix(';')?.split_whitespace().next());
     header.kernel = kernels.next().filter(|_| kernels.next().is_none()).map(Into::into);
     header
 }
 
 fn totals(code: &[Instruction], producer: &str) -> Result<MemoryTrace, Error> {
     let mut group = Group::new("dispatch");
-    let (agent, run) = (group.add_agent(Agent::new("all traced waves", 1)), group.add_site(Site::new("run")));
+    let agent = group.add_agent(Agent::new("all traced waves", 1));
+    let run = group.add_site(Site::new("run"));
     let cycles = code.iter().fold(0, |sum, it| it.cycles.saturating_add(sum));
     let mut timings = vec![Timing::new(agent, run, Activity::Run, 0, Some(cycles))];
     for instruction in code.iter().filter(|it| it.stall > 0) {
-        let too_many = |_| Error::new(format!("`{}` has more than 2^32 hits", instruction.site.text));
+        let too_many =
+            |_| Error::new(format!("`{}` has more than 2^32 hits", instruction.site.text));
         let activity = Activity::Total { count: instruction.hits.try_into().map_err(too_many)? };
         timings.push(Timing::new(
             agent,
@@ -200,13 +209,16 @@ impl<'a> Waves<'a> {
     fn new(code: &'a [Instruction]) -> Self {
         let mut tables = Group::default();
         tables.add_site(Site::new("run"));
-        let barrier =
-            tables.add_object(Object::new("workgroup barrier", ObjectKind::Barrier { members: vec![] }));
-        let (mut activities, mut queues) = (HashMap::new(), HashMap::new());
+        let barrier = tables
+            .add_object(Object::new("workgroup barrier", ObjectKind::Barrier { members: vec![] }));
+        let mut activities = HashMap::new();
+        let mut queues = HashMap::new();
         for Instruction { index, site, .. } in code {
             let activity = match counters(&site.text) {
                 Some(name) => Activity::Drain(
-                    *queues.entry(name).or_insert_with_key(|name| tables.add_queue(Queue::new(name))),
+                    *queues
+                        .entry(name)
+                        .or_insert_with_key(|name| tables.add_queue(Queue::new(name))),
                 ),
                 None if site.text.starts_with("s_barrier") && !site.text.contains("signal") => {
                     Activity::Wait(barrier)
@@ -228,7 +240,8 @@ impl<'a> Waves<'a> {
             self.groups.push((group, Vec::new()));
         }
         let (group, timings) = self.groups.last_mut().expect("there is a group with room");
-        let agent = group.add_agent(Agent::new(path.file_stem().unwrap_or_default().to_string_lossy(), 1));
+        let agent =
+            group.add_agent(Agent::new(path.file_stem().unwrap_or_default().to_string_lossy(), 1));
         timings.push(Timing::new(
             agent,
             SiteId(0),
@@ -237,8 +250,11 @@ impl<'a> Waves<'a> {
             wave.end.checked_sub(wave.begin),
         ));
         for (time, _, stall, _, index) in wave.instructions {
-            let absent =
-                || Error::new(format!("code.json has no instruction {index}; is it from this dispatch?"));
+            let absent = || {
+                Error::new(format!(
+                    "code.json has no instruction {index}; is it from this dispatch?"
+                ))
+            };
             let &(site, activity) = self.activities.get(&index).ok_or_else(absent)?;
             // A wait counts even when it takes no time. Another instruction counts when it stalls.
             if stall > 0 || activity != Activity::Stall {
@@ -252,9 +268,9 @@ impl<'a> Waves<'a> {
         let mut header = header(producer, self.code);
         if self.unstitched > 0 {
             let waves = self.unstitched;
-            header
-                .assumptions
-                .push(format!("the decoder could not follow every instruction of {waves} of the waves"));
+            header.assumptions.push(format!(
+                "the decoder could not follow every instruction of {waves} of the waves"
+            ));
         }
         super::trace(header, self.groups)
     }

@@ -1,4 +1,5 @@
-//! Tenstorrent's `profile_log_device.csv`, and the streaming profiler's zone CSV, which has its columns.
+//! Tenstorrent's `profile_log_device.csv`, and the streaming profiler's zone CSV, which has its
+//! columns.
 //!
 //! ```text
 //! ARCH: blackhole, CHIP_FREQ[MHz]: 1350
@@ -44,11 +45,14 @@ pub fn read(text: &str) -> Result<MemoryTrace, Error> {
     let mut markers = Markers::default();
     let title = table::read(text, &COLUMNS, |cells| {
         let [device, x, y, processor, id, cycle, data, run, zone, kind, line, file] = cells;
-        let (device, tile, run) = (device.number()?, (x.number()?, y.number()?), run.number_or_zero()?);
+        let device = device.number()?;
+        let tile = (x.number()?, y.number()?);
+        let run = run.number_or_zero()?;
         if processor.text.is_empty() {
             return Err(processor.error("expected a name such as BRISC"));
         }
-        let line = u32::try_from(line.number_or_zero()?).map_err(|_| line.error("that is too large"))?;
+        let line =
+            u32::try_from(line.number_or_zero()?).map_err(|_| line.error("that is too large"))?;
         let site = |text: &str| super::site(text, (line > 0).then(|| Frame::new(file.text, line)));
         let marker = match &*kind.text.to_ascii_uppercase() {
             "ZONE_START" | "BEGIN" | "ZONE_END" | "END" if zone.text.is_empty() => {
@@ -64,12 +68,21 @@ pub fn read(text: &str) -> Result<MemoryTrace, Error> {
                 data_marker(&mut markers, id.number()?, data)?
             }
             other if other.starts_with("TS_") => Marker::Other,
-            _ => return Err(kind.error("expected ZONE_START, ZONE_END, ZONE_TOTAL, TS_DATA or TS_EVENT")),
+            _ => {
+                return Err(
+                    kind.error("expected ZONE_START, ZONE_END, ZONE_TOTAL, TS_DATA or TS_EVENT")
+                );
+            }
         };
-        markers.push(Core { device, tile, processor: processor.text.into(), run }, cycle.number()?, marker)
+        markers.push(
+            Core { device, tile, processor: processor.text.into(), run },
+            cycle.number()?,
+            marker,
+        )
     })?;
     let megahertz = setting(title, "CHIP_FREQ[MHz]").and_then(|text| text.parse::<f64>().ok());
-    let hertz = megahertz.map(|megahertz| (megahertz * 1e6).round() as u64).filter(|&hertz| hertz > 0);
+    let hertz =
+        megahertz.map(|megahertz| (megahertz * 1e6).round() as u64).filter(|&hertz| hertz > 0);
     let mut header = super::header("Tenstorrent's device profiler", hertz);
     header.target = setting(title, "ARCH").map(Into::into);
     markers.into_trace(header)
@@ -97,8 +110,11 @@ fn data_marker(markers: &mut Markers, id: u64, data: Cell) -> Result<Marker, Err
 
 /// The word after `key:` in the line above the header.
 fn setting<'a>(title: &'a str, key: &str) -> Option<&'a str> {
-    let start = title.to_ascii_lowercase().find(&format!("{}:", key.to_ascii_lowercase()))? + key.len() + 1;
-    let word =
-        title[start..].trim_start().split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.').next();
+    let start =
+        title.to_ascii_lowercase().find(&format!("{}:", key.to_ascii_lowercase()))? + key.len() + 1;
+    let word = title[start..]
+        .trim_start()
+        .split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.')
+        .next();
     word.filter(|word| !word.is_empty())
 }

@@ -5,7 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
-use trace_formats::{Activity, Agent, AgentId, Group, Header, MemoryTrace, Object, ObjectId, ObjectKind};
+use trace_formats::{
+    Activity, Agent, AgentId, Group, Header, MemoryTrace, Object, ObjectId, ObjectKind,
+};
 use trace_formats::{Queue, QueueId, Site, SiteId, Timing, limits};
 
 use crate::Error;
@@ -92,8 +94,11 @@ impl Markers {
             let agents = self.agents.entry(core.device).or_default();
             agents.insert((core.tile, core.processor.clone()));
             if agents.len() > limits::AGENTS {
-                let (device, limit) = (core.device, limits::AGENTS);
-                return Err(Error::new(format!("device {device} has too many cores; the limit is {limit}")));
+                let device = core.device;
+                let limit = limits::AGENTS;
+                return Err(Error::new(format!(
+                    "device {device} has too many cores; the limit is {limit}"
+                )));
             }
         }
         self.cores.entry(core).or_default().push((cycle, marker));
@@ -116,14 +121,19 @@ impl Markers {
             ));
         }
         if devices.values().any(|device| device.endless_zones) {
-            header.assumptions.push("the file records no zone's end, so zones were left out".into());
+            header
+                .assumptions
+                .push("the file records no zone's end, so zones were left out".into());
         }
         super::trace(header, devices.into_values().map(Device::finish))
     }
 }
 
 fn noc_queue(zone: &str) -> Option<QueueId> {
-    [READ_BARRIER, WRITE_BARRIER].iter().position(|&it| it == zone).map(|index| QueueId(index as u32))
+    [READ_BARRIER, WRITE_BARRIER]
+        .iter()
+        .position(|&it| it == zone)
+        .map(|index| QueueId(index as u32))
 }
 
 /// The tiles and the L1 address that a NoC address names. A multicast holds a second corner.
@@ -179,8 +189,10 @@ impl<'a> Device<'a> {
 
     fn add_core(&mut self, core: &Core, markers: &[(u64, Marker)]) {
         let name = format!("({}, {}) {}", core.tile.0, core.tile.1, core.processor);
-        let agent =
-            *self.agents.entry(name).or_insert_with_key(|name| self.group.add_agent(Agent::new(name, 1)));
+        let agent = *self
+            .agents
+            .entry(name)
+            .or_insert_with_key(|name| self.group.add_agent(Agent::new(name, 1)));
         let key = |&(cycle, marker): &(u64, Marker)| {
             if let Marker::Key(it) = marker { Some((cycle, it)) } else { None }
         };
@@ -191,13 +203,19 @@ impl<'a> Device<'a> {
                 Marker::Start(name) => {
                     lane.open.entry(&self.names[name.0].text).or_default().push((name, cycle))
                 }
-                Marker::End(name) => match lane.open.get_mut(&*self.names[name.0].text).and_then(Vec::pop) {
-                    Some((name, begin)) => self.add_zone(&mut lane, name, begin, Some(cycle)),
-                    None => self.unpaired += 1,
-                },
-                Marker::Sum(name, cycles) => {
-                    self.add(agent, name, Activity::Zone, cycle.saturating_sub(cycles), Some(cycles))
+                Marker::End(name) => {
+                    match lane.open.get_mut(&*self.names[name.0].text).and_then(Vec::pop) {
+                        Some((name, begin)) => self.add_zone(&mut lane, name, begin, Some(cycle)),
+                        None => self.unpaired += 1,
+                    }
                 }
+                Marker::Sum(name, cycles) => self.add(
+                    agent,
+                    name,
+                    Activity::Zone,
+                    cycle.saturating_sub(cycles),
+                    Some(cycles),
+                ),
                 Marker::Enter(name) => {
                     let cycles = markers.get(index + 1).map(|&(next, _)| next - cycle);
                     self.add(agent, name, Activity::Zone, cycle, cycles);
@@ -219,7 +237,8 @@ impl<'a> Device<'a> {
     }
 
     fn add_zone(&mut self, lane: &mut Lane, name: Name, begin: u64, end: Option<u64>) {
-        let (site, cycles) = (&self.names[name.0], end.map(|end| end - begin));
+        let site = &self.names[name.0];
+        let cycles = end.map(|end| end - begin);
         if let Some(queue) = noc_queue(&site.text) {
             self.add(lane.agent, name, Activity::Drain(queue), begin, cycles);
         } else if SYNC_WAITS.contains(&&*site.text) {
@@ -248,7 +267,8 @@ impl<'a> Device<'a> {
     ) {
         lane.keys.remove(&key);
         site.text += &format!(" {}", key.1.name());
-        let (site, object) = (self.site(site), self.object(key.1, lane.core.tile));
+        let site = self.site(site);
+        let object = self.object(key.1, lane.core.tile);
         self.timings.push(Timing::new(lane.agent, site, Activity::Wait(object), begin, cycles));
     }
 
@@ -280,11 +300,19 @@ impl<'a> Device<'a> {
             None => runs.push((first, last)),
         }
         let site = self.site(Site::new("run"));
-        let timing = |(begin, end)| Timing::new(lane.agent, site, Activity::Run, begin, Some(end - begin));
+        let timing =
+            |(begin, end)| Timing::new(lane.agent, site, Activity::Run, begin, Some(end - begin));
         self.timings.extend(runs.into_iter().map(timing));
     }
 
-    fn add(&mut self, agent: AgentId, name: Name, activity: Activity, begin: u64, cycles: Option<u64>) {
+    fn add(
+        &mut self,
+        agent: AgentId,
+        name: Name,
+        activity: Activity,
+        begin: u64,
+        cycles: Option<u64>,
+    ) {
         let site = self.site(self.names[name.0].clone());
         self.timings.push(Timing::new(agent, site, activity, begin, cycles));
     }
@@ -296,10 +324,17 @@ impl<'a> Device<'a> {
     fn object(&mut self, target: Target, tile: Tile) -> ObjectId {
         *self.objects.entry((target, tile)).or_insert_with(|| {
             let kind = match target {
-                Target::Buffer(_) => ObjectKind::CircularBuffer { pages: None, start: 0, counter_bits: 16 },
-                Target::Semaphore(_) => ObjectKind::Semaphore { value: 0, max: None, ceiling: u32::MAX },
+                Target::Buffer(_) => {
+                    ObjectKind::CircularBuffer { pages: None, start: 0, counter_bits: 16 }
+                }
+                Target::Semaphore(_) => {
+                    ObjectKind::Semaphore { value: 0, max: None, ceiling: u32::MAX }
+                }
             };
-            self.group.add_object(Object::new(format!("({}, {}) {}", tile.0, tile.1, target.name()), kind))
+            self.group.add_object(Object::new(
+                format!("({}, {}) {}", tile.0, tile.1, target.name()),
+                kind,
+            ))
         })
     }
 
@@ -308,8 +343,16 @@ impl<'a> Device<'a> {
             let (xs, ys, address) = destination(address);
             let target = Target::Semaphore(address);
             let semaphores = self.objects.range((target, (0, 0))..=(target, (u64::MAX, u64::MAX)));
-            for (_, &object) in semaphores.filter(|((_, (x, y)), _)| xs.contains(x) && ys.contains(y)) {
-                self.timings.push(Timing::new(agent, site, Activity::Signal(object), cycle, Some(0)));
+            for (_, &object) in
+                semaphores.filter(|((_, (x, y)), _)| xs.contains(x) && ys.contains(y))
+            {
+                self.timings.push(Timing::new(
+                    agent,
+                    site,
+                    Activity::Signal(object),
+                    cycle,
+                    Some(0),
+                ));
             }
         }
         (self.group, self.timings)

@@ -32,8 +32,9 @@ pub(crate) enum Profile {
 
 /// Tells a profiler's file from its first lines.
 pub(crate) fn recognise(head: &str) -> Option<Profile> {
-    let has =
-        |key: &str| head.split(&format!("\"{key}\"")).skip(1).any(|rest| rest.trim_start().starts_with(':'));
+    let has = |key: &str| {
+        head.split(&format!("\"{key}\"")).skip(1).any(|rest| rest.trim_start().starts_with(':'))
+    };
     let start: String = head.chars().filter(|c| !c.is_whitespace()).take(16).collect();
     let has_rows = || head.split("\"code\"").skip(1).any(amd::starts_rows);
     if start.starts_with("[{") {
@@ -61,7 +62,9 @@ pub(crate) fn read(profile: Profile, text: &str, path: &Path) -> Result<MemoryTr
 fn header(producer: &str, hertz: Option<u64>) -> Header {
     let mut header = Header::new(producer);
     let knows = &mut header.knows;
-    (knows.synchronisation, knows.accesses, knows.completions) = (false, false, false);
+    knows.synchronisation = false;
+    knows.accesses = false;
+    knows.completions = false;
     header.gaps.push(format!(
         "this is a profile from {producer}: it holds times, and none of the addresses and counts that a check \
          needs; `trace-analyze stalls` shows what it does hold"

@@ -53,7 +53,8 @@ pub fn read(text: &str) -> Result<MemoryTrace, Error> {
                 )));
             }
         };
-        let (device, tile) = (entry.src_device_id.unwrap_or(usual_device), (entry.sx, entry.sy));
+        let device = entry.src_device_id.unwrap_or(usual_device);
+        let tile = (entry.sx, entry.sy);
         markers.push(
             Core { device, tile, processor: entry.proc, run: entry.run_host_id },
             entry.timestamp,

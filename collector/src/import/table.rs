@@ -30,8 +30,9 @@ impl Column {
 
     /// Case, spaces, punctuation and quotes do not count.
     fn is_called(&self, cell: &str) -> bool {
-        let letters =
-            |text| str::bytes(text).filter(u8::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase());
+        let letters = |text| {
+            str::bytes(text).filter(u8::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase())
+        };
         self.names.iter().any(|name| letters(name).eq(letters(cell)))
     }
 }
@@ -57,7 +58,8 @@ impl Cell<'_> {
     pub fn number(self) -> Result<u64, Error> {
         let text = self.text.trim_start_matches('\'');
         text.parse().ok().or_else(|| formatted(text)).ok_or_else(|| {
-            let is_rounded = text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok();
+            let is_rounded =
+                text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok();
             self.error(match is_rounded {
                 true => "a spreadsheet has rounded it, so use the file that the profiler wrote",
                 false => "expected a whole number in plain digits, with no separators",
@@ -79,11 +81,17 @@ fn formatted(text: &str) -> Option<u64> {
     if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
         // It is exact only if it writes out every digit.
         let (units, decimals) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        return (exponent.parse() == Ok(decimals.len())).then(|| [units, decimals].concat().parse().ok())?;
+        return (exponent.parse() == Ok(decimals.len()))
+            .then(|| [units, decimals].concat().parse().ok())?;
     }
-    let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros)).unwrap_or(text);
-    let parts: Vec<_> = whole.split([',', '.', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}']).collect();
-    let is_grouped = (1..=3).contains(&parts[0].len()) && parts[1..].iter().all(|part| part.len() == 3);
+    let whole = [".0", ",0", ".00", ",00"]
+        .iter()
+        .find_map(|zeros| text.strip_suffix(zeros))
+        .unwrap_or(text);
+    let parts: Vec<_> =
+        whole.split([',', '.', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}']).collect();
+    let is_grouped =
+        (1..=3).contains(&parts[0].len()) && parts[1..].iter().all(|part| part.len() == 3);
     // `12.000` may be twelve or twelve thousand.
     let is_ambiguous =
         whole == text && parts.len() == 2 && [".000", ",000"].iter().any(|it| text.ends_with(it));
@@ -101,7 +109,8 @@ fn find_header(text: &str, columns: &[Column]) -> Option<(usize, u8)> {
     let mut start = 0;
     text.split_inclusive(['\n', '\r']).take(2 * TITLE_LINES).find_map(|line| {
         start += line.len();
-        let separator = SEPARATORS.into_iter().find(|&it| is_header(line.split(char::from(it)), columns))?;
+        let separator =
+            SEPARATORS.into_iter().find(|&it| is_header(line.split(char::from(it)), columns))?;
         Some((start - line.len(), separator))
     })
 }
@@ -115,7 +124,8 @@ pub fn has_header(text: &str, columns: &[Column]) -> bool {
     find_header(text, columns).is_some()
 }
 
-/// Passes each row's cells to `visit` in the order of `columns`, and returns the text above the header.
+/// Passes each row's cells to `visit` in the order of `columns`, and returns the text above the
+/// header.
 ///
 /// Blank rows are passed over. So are the title and header of a second file that was appended.
 pub fn read<'a, const N: usize>(
@@ -131,7 +141,8 @@ pub fn read<'a, const N: usize>(
         .has_headers(false)
         .flexible(true)
         .from_reader(body.as_bytes());
-    let (mut record, mut places) = (StringRecord::new(), None);
+    let mut record = StringRecord::new();
+    let mut places = None;
     let mut lines = Lines { text: text.as_bytes(), counted: 0, line: 1 };
     while reader.read_record(&mut record).map_err(|error| Error::new(error.to_string()))? {
         let line = lines.of_row_at(start + record.position().map_or(0, |at| at.byte() as usize));
@@ -141,9 +152,11 @@ pub fn read<'a, const N: usize>(
         let is_remark = ["# ", "```", "ARCH:"].iter().any(|mark| first.starts_with(mark))
             || first.starts_with('#') && filled.next().is_none();
         if !first.starts_with(|c: char| c.is_ascii_digit()) && is_header(record.iter(), columns) {
-            places = Some(find_columns(&record, columns).map_err(|problem| at_line(line, problem))?);
+            places =
+                Some(find_columns(&record, columns).map_err(|problem| at_line(line, problem))?);
         } else if !is_remark {
-            let places = places.ok_or_else(|| at_line(line, "the header row has an open quote".into()))?;
+            let places =
+                places.ok_or_else(|| at_line(line, "the header row has an open quote".into()))?;
             visit(cells(&record, columns, places, separator, line)?)?;
         }
     }
@@ -157,8 +170,9 @@ fn cells<'a, const N: usize>(
     separator: u8,
     line: u32,
 ) -> Result<[Cell<'a>; N], Error> {
-    let holds_rows =
-        |cell: &str| cell.contains(['\n', '\r']) && cell.matches(char::from(separator)).count() >= N;
+    let holds_rows = |cell: &str| {
+        cell.contains(['\n', '\r']) && cell.matches(char::from(separator)).count() >= N
+    };
     if record.iter().any(holds_rows) {
         return Err(at_line(line, "a quote opens here and does not close".into()));
     }
@@ -190,10 +204,13 @@ fn find_columns<const N: usize>(
             return Err(format!("the header has two columns called `{}`", column.names[0]));
         }
         if place.is_none() && column.is_required {
-            let unknown =
-                header.iter().map(clean).filter(|cell| !columns.iter().any(|it| it.is_called(cell)));
-            let likeness =
-                |cell: &str| strsim::jaro_winkler(&cell.to_lowercase(), &column.names[0].to_lowercase());
+            let unknown = header
+                .iter()
+                .map(clean)
+                .filter(|cell| !columns.iter().any(|it| it.is_called(cell)));
+            let likeness = |cell: &str| {
+                strsim::jaro_winkler(&cell.to_lowercase(), &column.names[0].to_lowercase())
+            };
             let nearest = unknown
                 .filter(|cell| likeness(cell) > 0.8)
                 .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
@@ -214,7 +231,8 @@ struct Lines<'a> {
 impl Lines<'_> {
     /// The reader's position for a row lies before any line ends that it has yet to pass.
     fn of_row_at(&mut self, offset: usize) -> u32 {
-        let start = offset + self.text[offset..].iter().take_while(|c| matches!(c, b'\r' | b'\n')).count();
+        let start =
+            offset + self.text[offset..].iter().take_while(|c| matches!(c, b'\r' | b'\n')).count();
         let ends_line = |&at: &usize| match self.text[at] {
             b'\r' => self.text.get(at + 1) != Some(&b'\n'),
             other => other == b'\n',
@@ -231,9 +249,15 @@ mod tests {
 
     #[test]
     fn numbers_are_read_only_where_they_have_one_meaning() {
-        for text in
-            ["1,234,567", "1.234.567", "1 234 567", "1234567.0", "1,234,567.00", "0x12d687", "1.234567E+06"]
-        {
+        for text in [
+            "1,234,567",
+            "1.234.567",
+            "1 234 567",
+            "1234567.0",
+            "1,234,567.00",
+            "0x12d687",
+            "1.234567E+06",
+        ] {
             assert_eq!(formatted(text), Some(1_234_567), "{text}");
         }
         for text in ["12.5", "12.000", "1,23,456", "1.2E+06", "-3", "", "1234,567"] {

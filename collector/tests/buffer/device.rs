@@ -25,12 +25,15 @@ impl Device {
     /// Where a ring starts. Rings are numbered through all groups and domains.
     pub fn head(&self, ring: u32) -> usize {
         let Layout { agents, domains, .. } = self.layout;
-        self.layout.ring_offset(ring / agents / domains, ring / agents % domains, ring % agents) as usize
+        self.layout.ring_offset(ring / agents / domains, ring / agents % domains, ring % agents)
+            as usize
     }
 
     pub fn slot(&self, ring: u32, index: u64) -> usize {
         self.head(ring)
-            + 16 * (1 + self.layout.tallies as usize + (index % u64::from(self.layout.capacity)) as usize)
+            + 16 * (1
+                + self.layout.tallies as usize
+                + (index % u64::from(self.layout.capacity)) as usize)
     }
 
     pub fn put(&mut self, offset: usize, words: &[u32]) {
@@ -48,7 +51,8 @@ impl Device {
 
     /// Appends an entry with these fields.
     pub fn write(&mut self, ring: u32, kind: u8, flags: u8, fields: &[u32]) -> &mut Self {
-        let (cursor, records) = (self.cursor(ring), fields.len().div_ceil(3));
+        let cursor = self.cursor(ring);
+        let records = fields.len().div_ceil(3);
         for (index, fields) in (cursor..).zip(fields.chunks(3)) {
             let lap = (index / u64::from(self.layout.capacity)) as u8;
             let first = match index == cursor {
@@ -77,7 +81,8 @@ impl Device {
 
 pub fn collect(dumps: &[&[u8]]) -> Result<(MemoryTrace, Summary), Error> {
     let folder = tempfile::tempdir().unwrap();
-    let paths: Vec<_> = (0..dumps.len()).map(|index| folder.path().join(format!("{index}.bin"))).collect();
+    let paths: Vec<_> =
+        (0..dumps.len()).map(|index| folder.path().join(format!("{index}.bin"))).collect();
     paths.iter().zip(dumps).for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
     let dumps = Dumps::open(&paths, None)?;
     let mut trace = MemoryTrace::new(dumps.header().clone());
@@ -92,7 +97,8 @@ pub fn dump(trace: &dyn Source) -> String {
     String::from_utf8(out).unwrap()
 }
 
-/// The lines of the text form that start with a default agent name, without that word and their sites.
+/// The lines of the text form that start with a default agent name, without that word and their
+/// sites.
 pub fn steps(trace: &dyn Source) -> Vec<String> {
     let step = |line: &str| {
         let words = line.strip_prefix("agent_")?.split(' ').filter(|word| !word.starts_with("at="));

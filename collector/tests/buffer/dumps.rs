@@ -19,8 +19,9 @@ fn refusal(dumps: &[&[u8]]) -> String {
 fn snapshots_in_any_order_give_every_record_once_or_count_it_as_lost() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..100 {
-        let (mut device, mut snapshots, mut kept) =
-            (Device::new(Layout::new(1, 1, 16), ""), Vec::new(), Vec::new());
+        let mut device = Device::new(Layout::new(1, 1, 16), "");
+        let mut snapshots = Vec::new();
+        let mut kept = Vec::new();
         let mut posts = 1;
         for _ in 0..random.usize(1..6) {
             let more = random.u32(..12);
@@ -29,9 +30,12 @@ fn snapshots_in_any_order_give_every_record_once_or_count_it_as_lost() {
             posts += more;
             snapshots.push(device.bytes.clone());
         }
-        let (mut expected, mut last) = (Vec::new(), 1);
+        let mut expected = Vec::new();
+        let mut last = 1;
         for count in kept {
-            expected.extend((count > last + 1).then(|| format!("0 lost records={}", 2 * (count - last - 1))));
+            expected.extend(
+                (count > last + 1).then(|| format!("0 lost records={}", 2 * (count - last - 1))),
+            );
             expected.push(format!("0 post semaphore_0 count={count}"));
             last = count;
         }
@@ -47,7 +51,8 @@ fn snapshots_in_any_order_give_every_record_once_or_count_it_as_lost() {
 
 fn tile(domain: u32) -> Device {
     let mut layout = Layout::new(2, 1, 4);
-    (layout.first_domain, layout.all_domains) = (domain, 2);
+    layout.first_domain = domain;
+    layout.all_domains = 2;
     let mut device = Device::new(layout, r#"{"domain": "tile", "agents": ["BRISC"]}"#);
     device.put(device.head(1) + 12, &[ring::ABSENT]);
     device.exit(0);
@@ -69,7 +74,8 @@ fn dumps_of_domains_make_one_group_and_a_missing_one_is_a_loss() {
 
 #[test]
 fn dumps_of_other_runs_are_refused() {
-    let (mut other_run, mut other_record) = (tile(3), tile(3));
+    let mut other_run = tile(3);
+    let mut other_record = tile(3);
     other_run.put(4 * 14, &[9]);
     other_record.set_cursor(0, 0);
     other_record.write(0, kind::FENCE, 0, &[0]);
@@ -89,7 +95,9 @@ fn a_wrong_control_block_is_refused_with_its_place() {
         with(6, 1 << 20)
             .ends_with("byte 0x18: the control block's `agents` is 1048576; 1 to 2048 are allowed")
     );
-    assert!(with(9, 100).ends_with("byte 0x24: a ring holds 100 records, which is not a power of two"));
+    assert!(
+        with(9, 100).ends_with("byte 0x24: a ring holds 100 records, which is not a power of two")
+    );
     assert!(with(11, 1 << 20).contains("the dump ends inside the manifest"));
     assert!(refusal(&[&[0; 256]]).contains("nothing has set this buffer up"));
     assert!(refusal(&[b""]).ends_with("the file is empty"));
@@ -100,7 +108,8 @@ fn a_manifest_on_the_host_is_found_and_checked() {
     let mut layout = Layout::new(1, 1, 4);
     layout.manifest_id = 7;
     let folder = tempfile::tempdir().unwrap();
-    let (path, beside) = (folder.path().join("hang.bin"), folder.path().join("hang.manifest.json"));
+    let path = folder.path().join("hang.bin");
+    let beside = folder.path().join("hang.manifest.json");
     fs::write(&path, Device::new(layout, "").bytes).unwrap();
     let open = || {
         Dumps::open(&[&path], None)

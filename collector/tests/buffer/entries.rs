@@ -20,7 +20,10 @@ fn warps(agents: u32) -> Device {
 /// Two domains that use every kind of entry, with a manifest.
 fn everything() -> Device {
     let mut layout = Layout::new(1, 32, 128);
-    (layout.domains, layout.clock_bits, layout.launched_groups, layout.tallies) = (2, 32, 6, 1);
+    layout.domains = 2;
+    layout.clock_bits = 32;
+    layout.launched_groups = 6;
+    layout.tallies = 1;
     layout.flags = control::INDEPENDENT_LANES | control::DOMAINS_EXPIRE;
     let manifest = r#"{"header": {"target": "sm_90"}, "group": "cluster", "domain": "CTA", "agent": "warp",
         "memories": [{"name": "shared memory", "bytes": 4096}], "queues": [{"name": "cp.async", "in_order": true}],
@@ -29,7 +32,8 @@ fn everything() -> Device {
         "sites": [{"text": "an instruction", "line": 7}], "files": ["kernel.cu"]}"#;
     let mut device = Device::new(layout, manifest);
     device.put(device.layout.group_offset(0) as usize, &[0, 5]);
-    let (full, remote) = (key::PHASE_BARRIER + 0x18, 2 << 16);
+    let full = key::PHASE_BARRIER + 0x18;
+    let remote = 2 << 16;
     let entries: [(u8, u8, &[u32]); 30] = [
         (START, 0, &[SOURCE_SITE + 12, 0, 100]),
         (WRITE, access::VOLATILE, &[0, 0, 4, 64, 4, LOW, 0, 9]),
@@ -72,9 +76,13 @@ fn everything() -> Device {
 fn the_stored_dump_of_version_1_gives_its_stored_trace() {
     let stored = include_bytes!("../stored/everything.v1.bin");
     assert!(everything().bytes == stored, "the published constants have changed");
-    let expected = trace_formats::text::parse(include_str!("../stored/everything.v1.dump.txt")).unwrap();
+    let expected =
+        trace_formats::text::parse(include_str!("../stored/everything.v1.dump.txt")).unwrap();
     let after_producer = |text: String| text.lines().skip(2).collect::<Vec<_>>().join("\n");
-    assert_eq!(after_producer(dump(&collect(&[stored]).unwrap().0)), after_producer(dump(&expected)));
+    assert_eq!(
+        after_producer(dump(&collect(&[stored]).unwrap().0)),
+        after_producer(dump(&expected))
+    );
 }
 
 #[test]
@@ -82,7 +90,8 @@ fn lanes_that_reach_a_barrier_apart_meet_once() {
     let mut device = warps(1);
     let barrier = |lanes| [0, key::BARRIER, 0, lanes];
     // The low lanes go round to the next barrier before the high ones have reported the first.
-    for (flags, lanes) in [(ENTERING, LOW), (ENTERING, HIGH), (0, LOW), (ENTERING, LOW), (0, HIGH)] {
+    for (flags, lanes) in [(ENTERING, LOW), (ENTERING, HIGH), (0, LOW), (ENTERING, LOW), (0, HIGH)]
+    {
         device.write(0, MEET, flags, &barrier(lanes));
     }
     device.write(0, MEET, ENTERING, &barrier(HIGH)).write(0, MEET, 0, &barrier(HIGH)).write(
@@ -91,26 +100,43 @@ fn lanes_that_reach_a_barrier_apart_meet_once() {
         0,
         &barrier(LOW),
     );
-    device.write(0, ARRIVE, 0, &barrier(LOW)).write(0, FENCE, 0, &[0]).write(0, ARRIVE, 0, &barrier(HIGH));
+    device.write(0, ARRIVE, 0, &barrier(LOW)).write(0, FENCE, 0, &[0]).write(
+        0,
+        ARRIVE,
+        0,
+        &barrier(HIGH),
+    );
     device.write(0, SYNC_LANES, 0, &[0, 0, 0, 1, 3]).write(0, SYNC_LANES, 0, &[0, 0, 0, 2, 3]);
     device.write(0, EXIT, 0, &[0, 0, 0, LOW]);
-    let steps =
-        ["0 meet barrier_0", "0 meet barrier_0", "0 fence", "0 arrive barrier_0", "0 sync-lanes lanes=0..2"];
+    let steps = [
+        "0 meet barrier_0",
+        "0 meet barrier_0",
+        "0 fence",
+        "0 arrive barrier_0",
+        "0 sync-lanes lanes=0..2",
+    ];
     assert_eq!(device.steps(), [&steps[..], &["0 running"]].concat());
-    assert_eq!(device.write(0, EXIT, 0, &[0, 0, 0, HIGH]).steps(), [&steps[..], &["0 done"]].concat());
+    assert_eq!(
+        device.write(0, EXIT, 0, &[0, 0, 0, HIGH]).steps(),
+        [&steps[..], &["0 done"]].concat()
+    );
 }
 
 #[test]
 fn a_wait_is_stuck_only_while_its_lanes_have_done_nothing_since() {
     let mut device = warps(4);
-    let (wait, meet) = (|lanes| [1, key::PHASE_BARRIER, 0, lanes, 1], |lanes| [2, key::BARRIER, 0, lanes]);
+    let wait = |lanes| [1, key::PHASE_BARRIER, 0, lanes, 1];
+    let meet = |lanes| [2, key::BARRIER, 0, lanes];
     device.write(0, WAIT_PHASE, ENTERING, &wait(1)).write(0, WAIT_PHASE, ENTERING, &wait(2));
     device.write(0, MEET, ENTERING, &meet(!3));
     device.write(1, WAIT_PHASE, ENTERING, &wait(0)).write(1, FENCE, 0, &[0]);
     device.write(2, MEET, ENTERING, &meet(LOW)).write(2, EXIT, 0, &[0, 0, 0, HIGH]);
     device.write(3, DRAIN, ENTERING, &[0]);
     let stuck = "0 wait phase_barrier_0x0 parity=1 lanes=0..2 stuck";
-    assert_eq!(device.steps(), [stuck, "1 fence", "1 running", "2 meet barrier_0 stuck", "3 running"]);
+    assert_eq!(
+        device.steps(),
+        [stuck, "1 fence", "1 running", "2 meet barrier_0 stuck", "3 running"]
+    );
 }
 
 #[test]
@@ -118,18 +144,32 @@ fn lanes_at_two_sites_of_an_aligned_barrier_diverge() {
     let mut device = warps(1);
     device.write(0, MEET, ENTERING | VARIANT, &[1, key::BARRIER, 0, LOW]);
     device.write(0, MEET, ENTERING | VARIANT, &[2, key::BARRIER, 0, HIGH]);
-    assert_eq!(device.steps(), ["0 diverge absent=0..16 other=s0 lanes=16..32", "0 meet barrier_0 stuck"]);
+    assert_eq!(
+        device.steps(),
+        ["0 diverge absent=0..16 other=s0 lanes=16..32", "0 meet barrier_0 stuck"]
+    );
 }
 
 #[test]
 fn commit_groups_are_counted_for_each_lane() {
     let mut device = warps(1);
     for lanes in [0, LOW, HIGH, LOW] {
-        device.write(0, WRITE, 0, &[0, QUEUE_0, 4, 0, 4, lanes]).write(0, COMMIT, 0, &[0, 0, 0, lanes]);
+        device.write(0, WRITE, 0, &[0, QUEUE_0, 4, 0, 4, lanes]).write(
+            0,
+            COMMIT,
+            0,
+            &[0, 0, 0, lanes],
+        );
     }
-    device.write(0, DRAIN_GROUPS, 0, &[0, 0, 0, 0, 1]).write(0, DRAIN_GROUPS, 0, &[0, 0, 0, 0, 3]).exit(0);
-    let drains =
-        ["0 drain queue_0 pending=2 lanes=0..16", "0 drain queue_0 pending=3 lanes=16..32", "0 done"];
+    device
+        .write(0, DRAIN_GROUPS, 0, &[0, 0, 0, 0, 1])
+        .write(0, DRAIN_GROUPS, 0, &[0, 0, 0, 0, 3])
+        .exit(0);
+    let drains = [
+        "0 drain queue_0 pending=2 lanes=0..16",
+        "0 drain queue_0 pending=3 lanes=16..32",
+        "0 done",
+    ];
     assert_eq!(device.steps()[4..], drains);
 }
 
@@ -137,19 +177,30 @@ fn commit_groups_are_counted_for_each_lane() {
 fn a_box_covers_the_bytes_that_the_manual_says() {
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..100 {
-        let (base, bytes, mask) =
-            (random.u32(..2000), random.u32(1..70), random.choice([0, 1, 3, 7]).unwrap());
-        let [(rows, row), (planes, plane)] = [(); 2].map(|()| (random.u32(1..5), random.u32(..300)));
+        let base = random.u32(..2000);
+        let bytes = random.u32(1..70);
+        let mask = random.choice([0, 1, 3, 7]).unwrap();
+        let [(rows, row), (planes, plane)] =
+            [(); 2].map(|()| (random.u32(1..5), random.u32(..300)));
         let starts = (0..rows).flat_map(|r| (0..planes).map(move |p| base + r * row + p * plane));
-        let expected = starts.flat_map(|start| start..start + bytes).map(|x| x ^ ((x >> 7 & mask) << 4));
+        let expected =
+            starts.flat_map(|start| start..start + bytes).map(|x| x ^ ((x >> 7 & mask) << 4));
         let mut device = warps(1);
-        device.write(0, READ, access::BOX, &[0, 0, bytes, base, mask, 0, rows, row, 0, planes, plane]);
+        device.write(
+            0,
+            READ,
+            access::BOX,
+            &[0, 0, bytes, base, mask, 0, rows, row, 0, planes, plane],
+        );
         let mut batch = trace_formats::Batch::default();
         let trace = device.collected().0;
-        trace_formats::Source::stream(&trace, 0, trace_formats::AgentId(0)).next_batch(&mut batch).unwrap();
+        trace_formats::Source::stream(&trace, 0, trace_formats::AgentId(0))
+            .next_batch(&mut batch)
+            .unwrap();
         let access = &batch.definitions()[0];
         let spans = access.footprint.spans().iter();
-        let found = spans.flat_map(|span| (span.offset..span.offset + span.bytes).map(|x| access.base + x));
+        let found =
+            spans.flat_map(|span| (span.offset..span.offset + span.bytes).map(|x| access.base + x));
         assert_eq!(std::collections::BTreeSet::from_iter(found), expected.collect());
     }
 }
@@ -160,15 +211,26 @@ fn stamps_become_tickets_and_a_counted_meet_takes_its_ticket_on_arriving() {
     let on = |key, a, stamp| [0, key, 0, 0, a, 0, 0, 0, stamp];
     device.write(1, LOCK, 0, &on(key::MUTEX, 0, 1)).write(1, UNLOCK, 0, &on(key::MUTEX, 0, 2));
     // Stamp 4 was taken but never recorded.
-    device.write(1, MEET, ENTERING, &on(key::BARRIER, 3, 3)).write(0, LOCK, 0, &on(key::MUTEX, 0, 5));
+    device.write(1, MEET, ENTERING, &on(key::BARRIER, 3, 3)).write(
+        0,
+        LOCK,
+        0,
+        &on(key::MUTEX, 0, 5),
+    );
     device
         .write(0, MEET, ENTERING, &on(key::BARRIER, 3, 6))
         .write(1, MEET, 0, &on(key::BARRIER, 3, 0))
         .exit(1);
-    let first =
-        ["0 lock mutex_0 ticket=2", "0 arrive barrier_0 expected=3 ticket=1", "0 await barrier_0 stuck"];
-    let second =
-        ["1 lock mutex_0 ticket=0", "1 unlock mutex_0 ticket=1", "1 arrive barrier_0 expected=3 ticket=0"];
+    let first = [
+        "0 lock mutex_0 ticket=2",
+        "0 arrive barrier_0 expected=3 ticket=1",
+        "0 await barrier_0 stuck",
+    ];
+    let second = [
+        "1 lock mutex_0 ticket=0",
+        "1 unlock mutex_0 ticket=1",
+        "1 arrive barrier_0 expected=3 ticket=0",
+    ];
     assert_eq!(device.steps(), [&first[..], &second, &["1 await barrier_0", "1 done"]].concat());
 }
 
@@ -181,9 +243,14 @@ fn clocks_that_wrap_give_cycles_that_do_not() {
         device.write(0, LOCK, flags, &[0, key::MUTEX, cycle % 256]);
     }
     device.write(1, START, 0, &[0, 0, 260 % 256]).write(1, EXIT, 0, &[0, 0, 300 % 256]);
-    let timings: Vec<_> = device.steps().into_iter().filter(|step| step.contains(" time ")).collect();
-    let waits = ["0 time wait mutex_0 begin=506 cycles=20", "0 time wait mutex_0 begin=756 cycles=200"];
-    assert_eq!(timings, [&waits[..], &["0 time run begin=506", "1 time run begin=516 cycles=40"]].concat());
+    let timings: Vec<_> =
+        device.steps().into_iter().filter(|step| step.contains(" time ")).collect();
+    let waits =
+        ["0 time wait mutex_0 begin=506 cycles=20", "0 time wait mutex_0 begin=756 cycles=200"];
+    assert_eq!(
+        timings,
+        [&waits[..], &["0 time run begin=506", "1 time run begin=516 cycles=40"]].concat()
+    );
 }
 
 #[test]
@@ -198,8 +265,12 @@ fn an_entry_that_makes_no_sense_ends_its_agent_with_the_reason() {
         (READ, access::BOX, &[0, 0, 4, 0, 0, 0, 1000, 8, 0, 1000, 8], "the limit is 65536"),
     ];
     for (kind, flags, fields, problem) in cases {
-        let (trace, summary) =
-            warps(2).write(0, FENCE, 0, &[0]).write(0, kind, flags, fields).exit(0).exit(1).collected();
+        let (trace, summary) = warps(2)
+            .write(0, FENCE, 0, &[0])
+            .write(0, kind, flags, fields)
+            .exit(0)
+            .exit(1)
+            .collected();
         assert_eq!(steps(&trace), ["0 fence", "0 unknown t0", "1 done"]);
         assert!(summary.problems[0].starts_with("group 0, agent 0: record 1 cannot be understood"));
         assert!(summary.problems[0].contains(problem), "{summary:?}");
@@ -208,13 +279,17 @@ fn an_entry_that_makes_no_sense_ends_its_agent_with_the_reason() {
 
 #[test]
 fn random_damage_gives_an_error_or_a_valid_trace() {
-    let (original, mut random) = (everything(), fastrand::Rng::with_seed(1));
+    let original = everything();
+    let mut random = fastrand::Rng::with_seed(1);
     let used = original.slot(0, original.cursor(0));
     for _ in 0..1500 {
         let mut bytes = original.bytes.clone();
         for _ in 0..random.usize(1..4) {
-            let position =
-                if random.u8(..8) == 0 { random.usize(..76) } else { random.usize(original.head(0)..used) };
+            let position = if random.u8(..8) == 0 {
+                random.usize(..76)
+            } else {
+                random.usize(original.head(0)..used)
+            };
             let flipped = bytes[position] ^ 1 << random.u8(..8);
             bytes[position] = random.choice([0, 1, 255, flipped]).unwrap();
         }

@@ -23,7 +23,9 @@ impl Mapped {
         // SAFETY: the map is aligned and writable, and is only used through atomics.
         let words: &[AtomicU32] =
             unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 4) };
-        for (word, &bytes) in words[offset / 4..].iter().zip(device.bytes[offset..][..length].as_chunks().0) {
+        for (word, &bytes) in
+            words[offset / 4..].iter().zip(device.bytes[offset..][..length].as_chunks().0)
+        {
             word.store(u32::from_ne_bytes(bytes), Ordering::Release);
         }
     }
@@ -32,17 +34,20 @@ impl Mapped {
     fn append(&self, device: &mut Device, ring: u32, write: impl FnOnce(&mut Device)) {
         let before = device.cursor(ring);
         write(device);
-        (before..device.cursor(ring)).for_each(|index| self.publish(device, device.slot(ring, index), 16));
+        (before..device.cursor(ring))
+            .for_each(|index| self.publish(device, device.slot(ring, index), 16));
         self.publish(device, device.head(ring), 8);
     }
 }
 
-/// Follows a file that is all zero at first, while `write` runs. It is stopped if `write` returns true.
+/// Follows a file that is all zero at first, while `write` runs. It is stopped if `write` returns
+/// true.
 fn follow(
     mut device: Device,
     write: impl FnOnce(&Mapped, &mut Device) -> bool + Send,
 ) -> (MemoryTrace, Summary) {
-    let (file, stop) = (tempfile::NamedTempFile::new().unwrap(), AtomicBool::new(false));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let stop = AtomicBool::new(false);
     File::set_len(file.as_file(), device.bytes.len() as u64).unwrap();
     let mapped = Mapped(MmapRaw::map_raw(file.as_file()).unwrap());
     std::thread::scope(|scope| {
@@ -62,7 +67,8 @@ fn follow(
 fn a_follower_that_falls_behind_counts_exactly_what_it_lost() {
     const LAST: u32 = 100_000;
     let (trace, summary) = follow(Device::new(Layout::new(1, 1, 64), ""), |mapped, device| {
-        (2..=LAST).for_each(|count| mapped.append(device, 0, |device| post(device, 0, count..=count)));
+        (2..=LAST)
+            .for_each(|count| mapped.append(device, 0, |device| post(device, 0, count..=count)));
         mapped.append(device, 0, |device| _ = device.exit(0));
         false
     });
@@ -82,17 +88,22 @@ fn following_a_hang_in_several_groups_gives_the_trace_of_its_last_dump() {
     let mut layout = Layout::new(2, 1, 1 << 12);
     layout.groups = 3;
     let mut last = Vec::new();
-    let (trace, summary) = follow(Device::new(layout, r#"{"group": "block"}"#), |mapped, device| {
-        for (stamp, ring) in
-            (1..=500).flat_map(|stamp| (0..3).map(move |group| (stamp, 2 * group + stamp % 2)))
-        {
-            let fields = [0, key::FLAG, 0, 0, 0, 0, 0, 0, stamp];
-            mapped.append(device, ring, |device| _ = device.write(ring, kind::UPDATE, 0, &fields));
-        }
-        mapped.append(device, 5, |device| _ = device.write(5, kind::LOCK, ENTERING, &[0, key::MUTEX]));
-        last = device.steps();
-        true
-    });
+    let (trace, summary) =
+        follow(Device::new(layout, r#"{"group": "block"}"#), |mapped, device| {
+            for (stamp, ring) in
+                (1..=500).flat_map(|stamp| (0..3).map(move |group| (stamp, 2 * group + stamp % 2)))
+            {
+                let fields = [0, key::FLAG, 0, 0, 0, 0, 0, 0, stamp];
+                mapped.append(device, ring, |device| {
+                    _ = device.write(ring, kind::UPDATE, 0, &fields)
+                });
+            }
+            mapped.append(device, 5, |device| {
+                _ = device.write(5, kind::LOCK, ENTERING, &[0, key::MUTEX])
+            });
+            last = device.steps();
+            true
+        });
     assert_eq!(summary.lost, 0);
     assert_eq!(steps(&trace), last);
     assert_eq!(last.last().unwrap(), "1 lock mutex_0 stuck");

@@ -19,8 +19,9 @@ fn lines(bytes: &[u8], length: usize, line: impl Fn(usize, &[u8]) -> String) -> 
 
 /// Little-endian words of `width` bytes, each after `before`.
 fn words(bytes: &[u8], width: usize, before: &str) -> String {
-    let word =
-        |word: &[u8]| word.iter().rev().fold(before.to_owned(), |text, byte| format!("{text}{byte:02x}"));
+    let word = |word: &[u8]| {
+        word.iter().rev().fold(before.to_owned(), |text, byte| format!("{text}{byte:02x}"))
+    };
     bytes.chunks(width).map(word).collect()
 }
 
@@ -31,7 +32,9 @@ fn ascii(bytes: &[u8]) -> String {
 /// Replaces repeated lines with `*`, as `od` and `hexdump` do.
 fn squeezed(lines: Vec<String>, end: String) -> Vec<String> {
     let runs = lines.chunk_by(|a, b| a.split_once(' ').unwrap().1 == b.split_once(' ').unwrap().1);
-    runs.flat_map(|run| [run[0].clone(), "*".into()].into_iter().take(run.len())).chain([end]).collect()
+    runs.flat_map(|run| [run[0].clone(), "*".into()].into_iter().take(run.len()))
+        .chain([end])
+        .collect()
 }
 
 fn gdb(bytes: &[u8]) -> Vec<String> {
@@ -42,9 +45,11 @@ fn gdb(bytes: &[u8]) -> Vec<String> {
 
 #[test]
 fn every_tool_s_text_gives_the_same_trace() {
-    let (device, swapped) =
-        (device(), |bytes: &[u8]| bytes.chunks(2).flat_map(|pair| [pair[1], pair[0]]).collect::<Vec<_>>());
-    let (bytes, end) = (&device.bytes, device.bytes.len());
+    let device = device();
+    let swapped =
+        |bytes: &[u8]| bytes.chunks(2).flat_map(|pair| [pair[1], pair[0]]).collect::<Vec<_>>();
+    let bytes = &device.bytes;
+    let end = device.bytes.len();
     let mut paged = gdb(bytes);
     paged.insert(5, "--Type <RET> for more, q to quit, c to continue without paging--".into());
     paged.insert(0, "0x00007ffff7e954 in poll () from libc.so.6\n(gdb) x/1000xw buffer".into());
@@ -71,7 +76,8 @@ fn every_tool_s_text_gives_the_same_trace() {
     ];
     for lines in texts {
         for text in [lines.join("\n") + "\n", format!("\u{feff}{}", lines.join("\r\n"))] {
-            let (trace, _) = collect(&[text.as_bytes()]).unwrap_or_else(|error| panic!("{error}\n{text}"));
+            let (trace, _) =
+                collect(&[text.as_bytes()]).unwrap_or_else(|error| panic!("{error}\n{text}"));
             assert_eq!(steps(&trace), device.steps(), "{text}");
         }
     }
@@ -89,7 +95,8 @@ fn one_text_can_hold_two_dumps() {
 
 #[test]
 fn a_missing_or_garbled_line_is_an_error() {
-    let (mut missing, mut garbled) = (gdb(&device().bytes), gdb(&device().bytes));
+    let mut missing = gdb(&device().bytes);
+    let mut garbled = gdb(&device().bytes);
     missing.remove(9);
     garbled[8] = garbled[8].replace("\t0x0", "\t0xO");
     for lines in [missing, garbled] {

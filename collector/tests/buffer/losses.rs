@@ -33,7 +33,8 @@ fn a_cursor_past_32_bits_is_counted_exactly() {
 fn a_torn_last_entry_is_lost_and_shows_that_the_wait_before_it_ended() {
     let mut whole = Device::new(Layout::new(1, 1, 8), "");
     whole.write(0, LOCK, ENTERING, &[0, key::MUTEX]).write(0, LOCK, 0, &[0, key::MUTEX, 0, 0]);
-    let (mut claimed, mut unpublished) = (whole.clone(), whole);
+    let mut claimed = whole.clone();
+    let mut unpublished = whole;
     claimed.put(claimed.slot(0, 2), &[0; 4]);
     unpublished.set_cursor(0, 1);
     assert_eq!(claimed.steps(), ["0 lost records=2"]);

@@ -1,4 +1,5 @@
-//! Debug buffers, written here as `docs/debug-buffer.md` says and compared with traces in the text form.
+//! Debug buffers, written here as `docs/debug-buffer.md` says and compared with traces in the text
+//! form.
 
 mod device;
 mod dumps;

@@ -6,7 +6,8 @@ pub const fn first_word(kind: u8, flags: u8, more: u8, lap: u8) -> u32 {
     u32::from_le_bytes([kind, flags, more, lap])
 }
 
-/// In a site word: the rest is a file's number times 2^20 plus a line, not an index into the manifest's sites.
+/// In a site word: the rest is a file's number times 2^20 plus a line, not an index into the
+/// manifest's sites.
 pub const SOURCE_SITE: u32 = 1 << 31;
 
 macro_rules! codes {

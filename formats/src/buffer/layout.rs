@@ -108,7 +108,8 @@ impl Layout {
             let problem = "the dump ends inside the control block".into();
             return Err(ReadError::Binary { offset: buffer.len() as u64, problem });
         };
-        let mut words = block.as_chunks().0[FIRST_FIELD - 1..].iter().map(|&word| u32::from_le_bytes(word));
+        let mut words =
+            block.as_chunks().0[FIRST_FIELD - 1..].iter().map(|&word| u32::from_le_bytes(word));
         if let Some(version) = words.next().filter(|&version| version != VERSION) {
             return Err(ReadError::NotATrace(format!(
                 "the debug buffer has version {version}, and this release reads version {VERSION}; \
@@ -122,12 +123,19 @@ impl Layout {
 
     fn check(&self) -> Result<(), ReadError> {
         let refuse = |word: u64, problem| Err(ReadError::Binary { offset: 4 * word, problem });
-        let (agents, groups) = (limits::AGENTS as u32, limits::GROUPS as u32);
+        let agents = limits::AGENTS as u32;
+        let groups = limits::GROUPS as u32;
         let all_lanes = self.agents.saturating_mul(self.lanes);
-        let least_threads =
-            if self.threads == 0 { 0 } else { all_lanes.saturating_sub(self.lanes).saturating_add(1) };
-        let most_lanes =
-            if self.flags & super::code::control::INDEPENDENT_LANES == 0 { limits::LANES } else { 32 };
+        let least_threads = if self.threads == 0 {
+            0
+        } else {
+            all_lanes.saturating_sub(self.lanes).saturating_add(1)
+        };
+        let most_lanes = if self.flags & super::code::control::INDEPENDENT_LANES == 0 {
+            limits::LANES
+        } else {
+            32
+        };
         for (word, name, value, allowed) in [
             (3, "flags", self.flags, 0..=KNOWN_FLAGS),
             (4, "groups", self.groups, 1..=groups),
@@ -146,17 +154,25 @@ impl Layout {
                 let (least, most) = allowed.into_inner();
                 return refuse(
                     word,
-                    format!("the control block's `{name}` is {value}; {least} to {most} are allowed"),
+                    format!(
+                        "the control block's `{name}` is {value}; {least} to {most} are allowed"
+                    ),
                 );
             }
         }
         if !self.capacity.is_power_of_two() {
-            return refuse(9, format!("a ring holds {} records, which is not a power of two", self.capacity));
+            return refuse(
+                9,
+                format!("a ring holds {} records, which is not a power of two", self.capacity),
+            );
         }
         if !self.manifest_bytes.is_multiple_of(RECORD_BYTES as u32) {
             return refuse(
                 11,
-                format!("the manifest takes {} bytes, which is not a multiple of 16", self.manifest_bytes),
+                format!(
+                    "the manifest takes {} bytes, which is not a multiple of 16",
+                    self.manifest_bytes
+                ),
             );
         }
         Ok(())

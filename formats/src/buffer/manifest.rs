@@ -60,7 +60,8 @@ impl ManifestInstruction {
 pub struct ManifestObject {
     /// Its state at the start. A barrier's members count within the domain.
     pub kind: ObjectKind,
-    /// Its number. With none, this stands for every object of the kind that has no entry of its own.
+    /// Its number. With none, this stands for every object of the kind that has no entry of its
+    /// own.
     #[serde(default)]
     pub number: Option<u32>,
     /// Its name, or with no number the word before each object's number.

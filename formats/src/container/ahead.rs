@@ -1,7 +1,7 @@
 //! A thread that decodes batches before they are asked for.
 //!
-//! Whoever comes first takes a request: a reader never waits behind other streams' requests, so many
-//! readers are no slower for sharing one decoder.
+//! Whoever comes first takes a request: a reader never waits behind other streams' requests, so
+//! many readers are no slower for sharing one decoder.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -48,10 +48,14 @@ impl Decoder {
 
     /// Asks for `entry` to be decoded into `spare`.
     pub fn request(&self, entry: Entry, spare: Batch) -> Request {
-        let ((offer, claim), (answer, reply)) = (channel::bounded(1), channel::bounded(1));
+        let (offer, claim) = channel::bounded(1);
+        let (answer, reply) = channel::bounded(1);
         // If either send fails, the reader finds the request unanswered and decodes for itself.
         let _ = offer.send(spare);
-        let _ = self.jobs.as_ref().map(|jobs| jobs.send(Job { entry, claim: claim.clone(), reply: answer }));
+        let _ = self
+            .jobs
+            .as_ref()
+            .map(|jobs| jobs.send(Job { entry, claim: claim.clone(), reply: answer }));
         Request { claim, reply }
     }
 }

@@ -38,7 +38,8 @@ pub struct Entry {
 }
 
 struct GroupEntry {
-    /// The number that the file gives it. A group whose start is lost is left out, so this may skip.
+    /// The number that the file gives it. A group whose start is lost is left out, so this may
+    /// skip.
     number: u32,
     /// The last fault inside the group, with the sequence number of the first chunk after it.
     doubt: Option<(u32, ReadError)>,
@@ -79,11 +80,16 @@ impl Catalog {
         self.excused = true;
     }
 
-    /// Adds the next chunk of the file, whose head has been checked. An error refuses the whole file.
+    /// Adds the next chunk of the file, whose head has been checked. An error refuses the whole
+    /// file.
     pub fn add(&mut self, head: Head, place: Place) -> Result<(), ReadError> {
-        let (sequence, expected) = (head.sequence.get(), self.next_sequence);
+        let sequence = head.sequence.get();
+        let expected = self.next_sequence;
         if sequence as usize >= limits::CHUNKS {
-            return Err(fault(place.offset, format!("too many chunks; the limit is {}", limits::CHUNKS)));
+            return Err(fault(
+                place.offset,
+                format!("too many chunks; the limit is {}", limits::CHUNKS),
+            ));
         }
         if self.ended || sequence < expected {
             self.note(fault(place.offset, format!("chunk {sequence} is repeated or out of order")));
@@ -95,7 +101,8 @@ impl Catalog {
                 format!("chunk {expected} is missing: chunk {sequence} stands here"),
             ));
         }
-        (self.next_sequence, self.excused) = (sequence + 1, false);
+        self.next_sequence = sequence + 1;
+        self.excused = false;
         self.file(Entry { head, place })
     }
 
@@ -105,18 +112,22 @@ impl Catalog {
             kind::HEADER if head.sequence == 0 => self.header = Some(entry),
             kind::HEADER => self.misplaced(&entry),
             kind::TABLES if head.ordinal == 0 => return self.begin_group(entry),
-            kind::TABLES | kind::STEPS | kind::TIMINGS | kind::GROUP_END => self.continue_group(entry),
+            kind::TABLES | kind::STEPS | kind::TIMINGS | kind::GROUP_END => {
+                self.continue_group(entry)
+            }
             kind::END => {
                 self.abandon_group(place.offset);
                 if head.group.get() as usize != self.groups.len() && self.damage.is_empty() {
-                    let problem = format!("the end counts {} groups, not {}", head.group, self.groups.len());
+                    let problem =
+                        format!("the end counts {} groups, not {}", head.group, self.groups.len());
                     self.note(fault(place.offset, problem));
                 }
                 self.ended = true;
             }
             kind::FIRST_OPTIONAL.. => {}
             other => {
-                let problem = format!("this release does not know chunks of kind {other}; {NEEDS_NEWER}");
+                let problem =
+                    format!("this release does not know chunks of kind {other}; {NEEDS_NEWER}");
                 return Err(fault(place.offset, problem));
             }
         }
@@ -145,10 +156,12 @@ impl Catalog {
     fn continue_group(&mut self, entry: Entry) {
         let head = entry.head;
         let is_current = self.groups.last().is_some_and(|last| last.number == head.group.get());
-        let Some(counts) = self.open.as_mut().filter(|_| is_current) else { return self.misplaced(&entry) };
+        let Some(counts) = self.open.as_mut().filter(|_| is_current) else {
+            return self.misplaced(&entry);
+        };
         let has_tables = head.tables.get() == counts.get(&(kind::TABLES, 0)).copied().unwrap_or(0);
-        let has_agent =
-            head.agent == 0 || head.kind == kind::STEPS && usize::from(head.agent.get()) < limits::AGENTS;
+        let has_agent = head.agent == 0
+            || head.kind == kind::STEPS && usize::from(head.agent.get()) < limits::AGENTS;
         if !has_tables || !has_agent {
             return self.misplaced(&entry);
         }
@@ -166,10 +179,12 @@ impl Catalog {
     /// Leaves out a chunk that does not follow on. After an earlier fault that is to be expected.
     fn misplaced(&mut self, entry: &Entry) {
         if self.damage.is_empty() {
-            let problem = format!("chunk {} does not follow from those before it", entry.head.sequence);
+            let problem =
+                format!("chunk {} does not follow from those before it", entry.head.sequence);
             self.note(fault(entry.place.offset, problem));
         } else if let Some(group) = self.groups.last_mut().filter(|_| self.open.is_some()) {
-            // The stream that it belongs to ends in an error, since its last chunk lies before the doubt.
+            // The stream that it belongs to ends in an error, since its last chunk lies before the
+            // doubt.
             group.doubt.get_or_insert_with(|| (entry.head.sequence.get(), self.damage[0].clone()));
         }
     }
@@ -212,14 +227,18 @@ impl Catalog {
         let last = entries.last().map(|entry| entry.head.sequence.get());
         (
             entries,
-            doubt.as_ref().filter(|(sequence, _)| last < Some(*sequence)).map(|(_, error)| error.clone()),
+            doubt
+                .as_ref()
+                .filter(|(sequence, _)| last < Some(*sequence))
+                .map(|(_, error)| error.clone()),
         )
     }
 
     /// The first steps chunk of a group whose agent is `agents` or more.
     pub fn stray_steps(&self, group: usize, agents: usize) -> Option<&Entry> {
         let wanted = (self.groups.get(group)?.number, kind::STEPS, u16::try_from(agents).ok()?);
-        let next = self.entries.get(self.entries.partition_point(|entry| key(&entry.head) < wanted))?;
+        let next =
+            self.entries.get(self.entries.partition_point(|entry| key(&entry.head) < wanted))?;
         (next.head.group == wanted.0 && next.head.kind == kind::STEPS).then_some(next)
     }
 }

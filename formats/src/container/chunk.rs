@@ -68,7 +68,8 @@ impl Head {
     }
 
     pub fn check_payload(&self, payload: &[u8]) -> Result<(), String> {
-        let (stored, computed) = (self.payload_crc.get(), crc32fast::hash(payload));
+        let stored = self.payload_crc.get();
+        let computed = crc32fast::hash(payload);
         if stored == computed {
             return Ok(());
         }

@@ -3,7 +3,8 @@
 use super::NEEDS_NEWER;
 use super::wire::{Cursor, Decoded, put, put_option, unzigzag, zigzag};
 use crate::{
-    AccessId, Event, Lanes, ObjectId, Op, Order, Origin, Phase, QueueId, Scope, SiteId, TextId, Until,
+    AccessId, Event, Lanes, ObjectId, Op, Order, Origin, Phase, QueueId, Scope, SiteId, TextId,
+    Until,
 };
 
 const ACQUIRES: u32 = 1;
@@ -75,7 +76,11 @@ fn encode_op(op: Op, out: &mut Vec<u8>) {
                 Phase::Parity(odd) => [0, odd.into()],
                 Phase::Token(token) => [1, token.into()],
             };
-            emit(12, &phase, &[origin.map(|origin| origin.site.0.into()), origin.map(|origin| origin.value)]);
+            emit(
+                12,
+                &phase,
+                &[origin.map(|origin| origin.site.0.into()), origin.map(|origin| origin.value)],
+            );
         }
         Op::Post { count } => emit(13, &[count.into()], &[]),
         Op::Get { count } => emit(14, &[count.into()], &[]),

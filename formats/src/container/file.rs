@@ -20,9 +20,9 @@ use crate::{AgentId, Batch, Group, Header, ReadError, Source, Stream, Timing, in
 
 /// A container, open for reading: as it was written, decompressed, or recompressed.
 ///
-/// Opening checks every byte against a checksum, so [`damage`](Source::damage) lists what was cut or
-/// corrupted from the start. A chunk that was wrong as it was written fails when it is read. The memory
-/// that it takes hardly grows with the file's length.
+/// Opening checks every byte against a checksum, so [`damage`](Source::damage) lists what was cut
+/// or corrupted from the start. A chunk that was wrong as it was written fails when it is read. The
+/// memory that it takes hardly grows with the file's length.
 pub struct TraceFile {
     header: Header,
     catalog: Catalog,
@@ -31,7 +31,8 @@ pub struct TraceFile {
 }
 
 impl TraceFile {
-    /// Maps a file, or copies a pipe to a temporary file. The file must not change in place while it is open.
+    /// Maps a file, or copies a pipe to a temporary file. The file must not change in place while
+    /// it is open.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
         Self::new(input::load(path.as_ref())?)
     }
@@ -101,15 +102,17 @@ impl Source for TraceFile {
         let Some(last) = entries.last() else {
             return Err(error.unwrap_or_else(|| fault(0, "a group has no tables")));
         };
-        let (mut group, mut read) = (Group::default(), tables::Written::default());
+        let mut group = Group::default();
+        let mut read = tables::Written::default();
         for entry in entries {
             self.chunks.read(entry, |payload, _| read.decode_next(payload, &mut group))?;
         }
         group.validate().map_err(|problem| fault(last.place.offset, problem))?;
         match self.catalog.stray_steps(index, group.agents.len()) {
-            Some(stray) => {
-                Err(fault(stray.place.offset, format!("agent {} is not declared", stray.head.agent)))
-            }
+            Some(stray) => Err(fault(
+                stray.place.offset,
+                format!("agent {} is not declared", stray.head.agent),
+            )),
             None => Ok(group),
         }
     }
@@ -154,7 +157,8 @@ impl Stream for FileStream<'_> {
             None => self.file.chunks.batch(entry, batch),
         };
         if outcome.is_err() {
-            (self.entries, self.error) = (&[], None);
+            self.entries = &[];
+            self.error = None;
         }
         let next = self.entries.first().filter(|next| next.place.length >= LEAST_AHEAD_BYTES);
         if let Some((decoder, next)) = self.file.decoder.as_ref().zip(next) {
@@ -195,7 +199,9 @@ impl Chunks {
     ) -> Result<T, ReadError> {
         let Entry { head, place } = entry;
         let (storage, offset) = match place.form {
-            Form::Spilled(offset) => (self.spill.as_ref().expect("a spilled chunk has a spill file"), offset),
+            Form::Spilled(offset) => {
+                (self.spill.as_ref().expect("a spilled chunk has a spill file"), offset)
+            }
             Form::Plain | Form::Compressed => (&self.file, place.offset),
         };
         let stored = &storage[offset as usize..][..place.length as usize];
@@ -213,6 +219,7 @@ impl Chunks {
             head.check_payload(payload)?;
             decode(payload, columns)
         });
-        outcome.map_err(|problem| fault(place.offset, format!("chunk {}: {problem}", head.sequence)))
+        outcome
+            .map_err(|problem| fault(place.offset, format!("chunk {}: {problem}", head.sequence)))
     }
 }

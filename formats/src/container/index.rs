@@ -1,5 +1,5 @@
-//! The index: a skippable frame at the end of the file that repeats every chunk's head, so that opening
-//! a file decompresses nothing. It is used only if its checksum of the whole file holds.
+//! The index: a skippable frame at the end of the file that repeats every chunk's head, so that
+//! opening a file decompresses nothing. It is used only if its checksum of the whole file holds.
 
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
@@ -33,7 +33,8 @@ struct Back {
 /// The whole frame. `crc` has seen all that stands before it in the file.
 pub fn encode(preamble_frame_bytes: u32, rows: &[Row], mut crc: crc32fast::Hasher) -> Vec<u8> {
     let size = (FRONT_BYTES - 8 + size_of_val(rows) + size_of::<Back>()) as u32;
-    let mut frame = [FRAME_MAGIC, size.to_le_bytes(), TAG, preamble_frame_bytes.to_le_bytes()].concat();
+    let mut frame =
+        [FRAME_MAGIC, size.to_le_bytes(), TAG, preamble_frame_bytes.to_le_bytes()].concat();
     frame.extend(rows.as_bytes());
     frame.extend([(rows.len() as u32).to_le_bytes(), TAG].concat());
     crc.update(&frame);

@@ -1,7 +1,8 @@
 //! Builds the catalog by reading a whole file, for one that has no index or is damaged.
 //!
-//! Chunks that have frames of their own, or are not compressed, stay where they are. The chunks of a
-//! recompressed file are spilled to a temporary file, a frame each, so that they can be read in any order.
+//! Chunks that have frames of their own, or are not compressed, stay where they are. The chunks of
+//! a recompressed file are spilled to a temporary file, a frame each, so that they can be read in
+//! any order.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -48,7 +49,9 @@ impl<'a> Scanner<'a> {
             (Err(Stop::Cut), _) if scanner.in_frame || preamble[0] == MAGIC[0] => {
                 Err(fault(file.len() as u64, "the file is cut short, before its header"))
             }
-            _ if magic != MAGIC => Err(ReadError::NotATrace("the content is not a binary trace".into())),
+            _ if magic != MAGIC => {
+                Err(ReadError::NotATrace("the content is not a binary trace".into()))
+            }
             (_, VERSION) => Ok(scanner),
             (_, version) => Err(ReadError::NotATrace(format!(
                 "the trace has format version {version}, and this release reads version {VERSION}; {NEEDS_NEWER}"
@@ -58,18 +61,23 @@ impl<'a> Scanner<'a> {
 
     /// The catalog, and the spill file if one was needed.
     pub fn scan(mut self) -> Result<(Catalog, Option<Storage>), ReadError> {
-        let (mut catalog, mut spill, mut chunk) = (Catalog::default(), Spill::default(), Vec::new());
-        let (mut attempts, mut is_searching) = (0, false);
+        let mut catalog = Catalog::default();
+        let mut spill = Spill::default();
+        let mut chunk = Vec::new();
+        let mut attempts = 0;
+        let mut is_searching = false;
         while attempts < MOST_ATTEMPTS && self.has_more() {
-            let (start, starts_frame) = (self.position, !self.in_frame);
+            let start = self.position;
+            let starts_frame = !self.in_frame;
             if catalog.has_ended() {
                 catalog.note(fault(start as u64, "the trace has ended, but the file goes on"));
                 break;
             }
             match self.chunk(&mut chunk) {
                 Ok(head) => {
-                    let length =
-                        u32::try_from(self.position - start).ok().filter(|_| starts_frame && !self.in_frame);
+                    let length = u32::try_from(self.position - start)
+                        .ok()
+                        .filter(|_| starts_frame && !self.in_frame);
                     let (form, length) = match length {
                         Some(length) if self.context.is_some() => (Form::Compressed, length),
                         Some(length) => (Form::Plain, length),
@@ -97,7 +105,9 @@ impl<'a> Scanner<'a> {
 
     /// Steps over skippable frames, and says whether anything else is left.
     fn has_more(&mut self) -> bool {
-        while self.context.is_some() && !self.in_frame && starts_skippable_frame(&self.file[self.position..])
+        while self.context.is_some()
+            && !self.in_frame
+            && starts_skippable_frame(&self.file[self.position..])
         {
             let frame = &self.file[self.position..];
             if frame.get(8..12) == Some(&index::TAG) {
@@ -130,10 +140,12 @@ impl<'a> Scanner<'a> {
             self.file.note_read(out.len());
             return Ok(());
         };
-        let (mut input, mut output) = (InBuffer::around(&self.file[start..]), OutBuffer::around(out));
+        let mut input = InBuffer::around(&self.file[start..]);
+        let mut output = OutBuffer::around(out);
         while output.pos() < output.capacity() {
             let before = (input.pos(), output.pos());
-            let wanted = context.decompress_stream(&mut output, &mut input).map_err(Stop::of_zstd)?;
+            let wanted =
+                context.decompress_stream(&mut output, &mut input).map_err(Stop::of_zstd)?;
             if before == (input.pos(), output.pos()) {
                 return Err(Stop::Cut);
             }
@@ -194,9 +206,11 @@ impl Spill {
     fn push(&mut self, chunk: &[u8]) -> io::Result<(Form, u32)> {
         let (out, compressor) = match &mut self.out {
             Some(out) => out,
-            none => none.insert((BufWriter::new(tempfile::tempfile()?), zstd::bulk::Compressor::new(1)?)),
+            none => none
+                .insert((BufWriter::new(tempfile::tempfile()?), zstd::bulk::Compressor::new(1)?)),
         };
-        let (frame, offset) = (compressor.compress(chunk)?, self.length);
+        let frame = compressor.compress(chunk)?;
+        let offset = self.length;
         out.write_all(&frame)?;
         self.length += frame.len() as u64;
         Ok((Form::Spilled(offset), frame.len() as u32))

@@ -7,27 +7,35 @@ use rustc_hash::FxHashMap;
 use super::events::{self, bit, unknown};
 use super::wire::{Cursor, Decoded, put, put_column, put_option, put_record};
 use crate::{
-    Access, AccessKind, Batch, Footprint, Lanes, MemoryId, QueueId, Scope, SiteId, Span, Strength, limits,
+    Access, AccessKind, Batch, Footprint, Lanes, MemoryId, QueueId, Scope, SiteId, Span, Strength,
+    limits,
 };
 
 const WRITES: u32 = 1;
 const ASYNC_PROXY: u32 = 2;
 const COLLECTIVE: u32 = 4;
 const STRENGTH_SHIFT: u32 = 3;
-const STRENGTHS: [Strength; 4] =
-    [Strength::Plain, Strength::Volatile, Strength::Atomic(Scope::Domain), Strength::Atomic(Scope::Group)];
+const STRENGTHS: [Strength; 4] = [
+    Strength::Plain,
+    Strength::Volatile,
+    Strength::Atomic(Scope::Domain),
+    Strength::Atomic(Scope::Group),
+];
 
-/// A word is stored with its tag in the low bits, so that small numbers of any tag fit a narrow column.
+/// A word is stored with its tag in the low bits, so that small numbers of any tag fit a narrow
+/// column.
 const TAG_BITS: u32 = 2;
 
-/// Buffers for the lanes, offsets and sizes of a chunk's spans, which outlive it to save allocations.
+/// Buffers for the lanes, offsets and sizes of a chunk's spans, which outlive it to save
+/// allocations.
 #[derive(Default)]
 pub struct Columns([Vec<u32>; 3]);
 
 pub fn encode(batch: &Batch, columns: &mut Columns, out: &mut Vec<u8>) -> Result<(), String> {
     let [lanes, offsets, sizes] = &mut columns.0;
     [&mut *lanes, offsets, sizes].into_iter().for_each(Vec::clear);
-    let (mut numbers, mut lengths) = (FxHashMap::default(), Vec::new());
+    let mut numbers = FxHashMap::default();
+    let mut lengths = Vec::new();
     numbers.reserve(batch.definitions.len());
     let mut number = |footprint| {
         *numbers.entry(footprint).or_insert_with_key(|footprint: &&Footprint| {
@@ -39,10 +47,14 @@ pub fn encode(batch: &Batch, columns: &mut Columns, out: &mut Vec<u8>) -> Result
             lengths.len() as u32 - 1
         })
     };
-    let footprints: Vec<u32> = batch.definitions.iter().map(|access| number(&access.footprint)).collect();
+    let footprints: Vec<u32> =
+        batch.definitions.iter().map(|access| number(&access.footprint)).collect();
     check_spans(&lengths)?;
     if batch.definitions.len() > limits::DEFINITIONS {
-        return Err(format!("too many accesses are defined at once; the limit is {}", limits::DEFINITIONS));
+        return Err(format!(
+            "too many accesses are defined at once; the limit is {}",
+            limits::DEFINITIONS
+        ));
     }
 
     put(out, batch.forgets);
@@ -83,12 +95,15 @@ fn check_spans(lengths: &[u32]) -> Decoded<usize> {
     }
     match lengths.iter().map(|&length| u64::from(length)).sum::<u64>() {
         spans if spans <= limits::CHUNK_WORDS as u64 => Ok(spans as usize),
-        spans => Err(format!("its footprints have {spans} spans; the limit is {}", limits::CHUNK_WORDS)),
+        spans => {
+            Err(format!("its footprints have {spans} spans; the limit is {}", limits::CHUNK_WORDS))
+        }
     }
 }
 
 fn decode_footprints(payload: &mut Cursor, columns: &mut Columns) -> Decoded<Vec<Footprint>> {
-    let (count, mut lengths) = (payload.count("footprints", limits::DEFINITIONS)?, Vec::new());
+    let count = payload.count("footprints", limits::DEFINITIONS)?;
+    let mut lengths = Vec::new();
     payload.column(count, &mut lengths, identity)?;
     let spans = check_spans(&lengths)?;
     columns.0.iter_mut().try_for_each(|column| payload.column(spans, column, identity))?;
@@ -108,11 +123,13 @@ fn decode_footprints(payload: &mut Cursor, columns: &mut Columns) -> Decoded<Vec
 
 fn encode_access(access: &Access, footprint: u32, out: &mut Vec<u8>) {
     let strength =
-        STRENGTHS.iter().position(|&known| known == access.strength).expect("all are listed") as u32;
+        STRENGTHS.iter().position(|&known| known == access.strength).expect("all are listed")
+            as u32;
     let flags = bit(access.kind == AccessKind::Write, WRITES)
         | bit(access.async_proxy, ASYNC_PROXY)
         | bit(access.collective, COLLECTIVE);
-    for number in [flags | strength << STRENGTH_SHIFT, access.site.0, access.memory.0, footprint, access.base]
+    for number in
+        [flags | strength << STRENGTH_SHIFT, access.site.0, access.memory.0, footprint, access.base]
     {
         put(out, number);
     }
@@ -131,7 +148,10 @@ fn decode_access(record: &mut Cursor, footprints: &[Footprint]) -> Decoded<Acces
             .ok_or_else(|| unknown("access flags", flags))?,
         site: SiteId(record.number()?),
         memory: MemoryId(record.number()?),
-        footprint: footprints.get(record.number::<usize>()?).ok_or("an access names no footprint")?.clone(),
+        footprint: footprints
+            .get(record.number::<usize>()?)
+            .ok_or("an access names no footprint")?
+            .clone(),
         base: record.number()?,
         lanes: Lanes(record.number()?),
         queue: record.option()?.map(QueueId),

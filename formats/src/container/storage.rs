@@ -20,8 +20,9 @@ pub enum Storage {
 impl Storage {
     #[allow(unsafe_code)]
     pub fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: the map is sound while nobody changes the file in place. Our writers never do: they
-        // finish by renaming. All that is read from it is checked against a checksum after copying.
+        // SAFETY: the map is sound while nobody changes the file in place. Our writers never do:
+        // they finish by renaming. All that is read from it is checked against a checksum after
+        // copying.
         let map = unsafe { Mmap::map(file) }?;
         Ok(Self::Mapped { map, touched: AtomicUsize::new(0) })
     }
@@ -30,7 +31,9 @@ impl Storage {
     /// takes no more memory than a short one.
     pub fn note_read(&self, bytes: usize) {
         let Self::Mapped { map, touched } = self else { return };
-        if touched.fetch_add(bytes + FAULT_AROUND_BYTES, Ordering::Relaxed) + bytes >= RESIDENT_BYTES {
+        if touched.fetch_add(bytes + FAULT_AROUND_BYTES, Ordering::Relaxed) + bytes
+            >= RESIDENT_BYTES
+        {
             touched.store(0, Ordering::Relaxed);
             release(map);
         }

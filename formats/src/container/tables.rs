@@ -44,7 +44,8 @@ impl Written {
 
     /// Appends as many of the unwritten entries as suit one chunk.
     pub fn encode_next(&mut self, group: &Group, out: &mut Vec<u8>) -> Result<(), String> {
-        let (start, mut most) = (out.len(), ENTRIES_AT_ONCE);
+        let start = out.len();
+        let mut most = ENTRIES_AT_ONCE;
         loop {
             let [agents, memories, queues, objects, sites, texts] = self.entries;
             let gain = Gain {
@@ -70,8 +71,8 @@ impl Written {
 
     /// Adds the entries of a payload to `group`.
     pub fn decode_next(&mut self, payload: &[u8], group: &mut Group) -> Decoded<()> {
-        let gain: Group =
-            serde_json::from_slice(payload).map_err(|error| format!("its JSON is wrong: {error}"))?;
+        let gain: Group = serde_json::from_slice(payload)
+            .map_err(|error| format!("its JSON is wrong: {error}"))?;
         self.add(payload.len(), &gain.sites)?;
         let Group { name, agents, memories, queues, objects, sites, texts } = gain;
         if !name.is_empty() {
@@ -97,7 +98,10 @@ impl Written {
             ));
         }
         if self.frames > limits::TABLE_ENTRIES {
-            return Err(format!("a group has too many source lines; the limit is {}", limits::TABLE_ENTRIES));
+            return Err(format!(
+                "a group has too many source lines; the limit is {}",
+                limits::TABLE_ENTRIES
+            ));
         }
         Ok(())
     }

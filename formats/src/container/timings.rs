@@ -41,7 +41,8 @@ fn previous_end(ends: &mut [u64], agent: AgentId) -> Decoded<&mut u64> {
 }
 
 pub fn encode(timings: &[Timing], out: &mut Vec<u8>) -> Result<(), String> {
-    let code = |timing: &Timing| code_and_target(timing.activity).0 | timing.cycles.map_or(UNENDED, |_| 0);
+    let code =
+        |timing: &Timing| code_and_target(timing.activity).0 | timing.cycles.map_or(UNENDED, |_| 0);
     put(out, timings.len() as u64);
     put_column(out, timings.iter().map(|timing| timing.agent.0));
     put_column(out, timings.iter().map(|timing| timing.site.0));

@@ -122,9 +122,11 @@ impl<'a> Cursor<'a> {
         values.clear();
         match width {
             1 => values.extend(bytes.iter().map(|&byte| convert(byte.into()))),
-            2 => values
-                .extend(bytes.as_chunks().0.iter().map(|&pair| convert(u16::from_le_bytes(pair).into()))),
-            4 => values.extend(bytes.as_chunks().0.iter().map(|&four| convert(u32::from_le_bytes(four)))),
+            2 => values.extend(
+                bytes.as_chunks().0.iter().map(|&pair| convert(u16::from_le_bytes(pair).into())),
+            ),
+            4 => values
+                .extend(bytes.as_chunks().0.iter().map(|&four| convert(u32::from_le_bytes(four)))),
             _ => return Err(format!("a column has width {width}; 1, 2 and 4 are allowed")),
         }
         Ok(())

@@ -95,7 +95,9 @@ impl<W: Write> TraceWriter<W> {
         };
         writer.preamble_frame_bytes = writer.write_frame()?;
         writer.write_chunk(kind::HEADER, 0, |writer| {
-            serde_json::to_writer(&mut writer.chunk, header).map(|()| 0).map_err(|error| error.to_string())
+            serde_json::to_writer(&mut writer.chunk, header)
+                .map(|()| 0)
+                .map_err(|error| error.to_string())
         })?;
         Ok(writer)
     }
@@ -169,8 +171,11 @@ const OPEN: &str = "catching up has shown that a group is open";
 impl<W: Write> Sink for TraceWriter<W> {
     fn begin_group(&mut self, group: &Group) -> io::Result<()> {
         let room = (self.finished_groups as usize) < limits::GROUPS;
-        let room =
-            if room { Ok(()) } else { Err(format!("too many groups; the limit is {}", limits::GROUPS)) };
+        let room = if room {
+            Ok(())
+        } else {
+            Err(format!("too many groups; the limit is {}", limits::GROUPS))
+        };
         if let Err(problem) = self.between_groups().and(room).and_then(|()| group.validate()) {
             self.failed = true;
             return Err(refuse(problem));

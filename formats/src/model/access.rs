@@ -37,7 +37,13 @@ pub struct Access {
 
 impl Access {
     /// A plain access that is complete at issue.
-    pub fn new(site: SiteId, kind: AccessKind, memory: MemoryId, base: u32, footprint: Footprint) -> Self {
+    pub fn new(
+        site: SiteId,
+        kind: AccessKind,
+        memory: MemoryId,
+        base: u32,
+        footprint: Footprint,
+    ) -> Self {
         let lanes = footprint.lanes();
         let strength = Strength::Plain;
         Self {

@@ -34,8 +34,18 @@ impl Event {
     /// An operation of all lanes with no object.
     #[inline]
     pub fn new(site: SiteId, op: Op) -> Self {
-        let (order, scope) = (Order::AcquireRelease, Scope::Group);
-        Self { site, op, object: None, lanes: Lanes::ALL, order, scope, carries: None, returned: true }
+        let order = Order::AcquireRelease;
+        let scope = Scope::Group;
+        Self {
+            site,
+            op,
+            object: None,
+            lanes: Lanes::ALL,
+            order,
+            scope,
+            carries: None,
+            returned: true,
+        }
     }
 
     /// An operation of all lanes on `object`, ordering memory for the whole group.
@@ -124,8 +134,8 @@ pub enum Op {
         /// How much.
         count: u32,
     },
-    /// Semaphore, circular buffer or flag: waits for a value, and consumes nothing. A buffer's value
-    /// is the number of pages in it. A flag's wait is any load of it.
+    /// Semaphore, circular buffer or flag: waits for a value, and consumes nothing. A buffer's
+    /// value is the number of pages in it. A flag's wait is any load of it.
     Wait {
         /// The condition.
         until: Until,
@@ -185,8 +195,8 @@ pub enum Op {
         /// How many, or 0 if nobody counted.
         records: u64,
     },
-    /// Any object: what the agent did to it in the whole run, lost records included, modulo 2^32. It
-    /// changes nothing. It stands after a [`Op::Lost`], before the agent's stuck waits or exit.
+    /// Any object: what the agent did to it in the whole run, lost records included, modulo 2^32.
+    /// It changes nothing. It stands after a [`Op::Lost`], before the agent's stuck waits or exit.
     Tally {
         /// The sum of its posts, arrivals, sends, unlocks and stores.
         given: u32,
@@ -201,7 +211,14 @@ impl Op {
         use Op::*;
         matches!(
             self,
-            SyncLanes | Await | Meet { .. } | WaitPhase { .. } | Wait { .. } | Send | Receive | Lock
+            SyncLanes
+                | Await
+                | Meet { .. }
+                | WaitPhase { .. }
+                | Wait { .. }
+                | Send
+                | Receive
+                | Lock
         )
     }
 }
@@ -242,7 +259,8 @@ impl Origin {
 pub enum Until {
     /// Not known, or a single read. The wait follows whatever produced the value that it saw.
     Any,
-    /// The value is this or more. For a buffer, `AtLeast(0)` with `seen` is a poll for an unknown amount.
+    /// The value is this or more. For a buffer, `AtLeast(0)` with `seen` is a poll for an unknown
+    /// amount.
     AtLeast(u64),
     /// The value is this or less.
     AtMost(u64),

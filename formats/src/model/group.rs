@@ -80,7 +80,8 @@ pub struct Agent {
     /// Each lane is a thread, so two lanes can race. Otherwise they run in lockstep.
     #[serde(default)]
     pub independent_lanes: bool,
-    /// The part of the group that [`Scope::Domain`](crate::Scope::Domain) covers: its CTA in a cluster.
+    /// The part of the group that [`Scope::Domain`](crate::Scope::Domain) covers: its CTA in a
+    /// cluster.
     #[serde(default)]
     pub domain: u32,
 }

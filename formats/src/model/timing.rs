@@ -21,7 +21,13 @@ pub struct Timing {
 impl Timing {
     /// An interval from `begin`.
     #[inline]
-    pub fn new(agent: AgentId, site: SiteId, activity: Activity, begin: u64, cycles: Option<u64>) -> Self {
+    pub fn new(
+        agent: AgentId,
+        site: SiteId,
+        activity: Activity,
+        begin: u64,
+        cycles: Option<u64>,
+    ) -> Self {
         Self { agent, site, activity, begin, cycles }
     }
 }

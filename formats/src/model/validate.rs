@@ -1,6 +1,8 @@
 //! Checks that ids and sizes fit their group, so that consumers may index without looking.
 
-use super::{Access, AccessId, AgentId, Event, Group, ObjectKind, Op, QueueId, SiteId, TextId, Until};
+use super::{
+    Access, AccessId, AgentId, Event, Group, ObjectKind, Op, QueueId, SiteId, TextId, Until,
+};
 use crate::{Activity, Timing, limits};
 
 fn at_most(what: &str, found: usize, limit: usize) -> Result<(), String> {
@@ -20,7 +22,9 @@ impl Group {
         at_most("objects", self.objects.len(), limits::TABLE_ENTRIES)?;
         at_most("sites", self.sites.len(), limits::TABLE_ENTRIES)?;
         at_most("texts", self.texts.len(), limits::TABLE_ENTRIES)?;
-        if let Some(agent) = self.agents.iter().find(|agent| !(1..=limits::LANES).contains(&agent.lanes)) {
+        if let Some(agent) =
+            self.agents.iter().find(|agent| !(1..=limits::LANES).contains(&agent.lanes))
+        {
             return Err(format!(
                 "{} has {} lanes; 1 to {} are allowed",
                 agent.name,
@@ -34,12 +38,15 @@ impl Group {
         for object in &self.objects {
             match &object.kind {
                 ObjectKind::Barrier { members } => {
-                    members
-                        .iter()
-                        .try_for_each(|member| declared("agent", member.index(), self.agents.len()))?;
+                    members.iter().try_for_each(|member| {
+                        declared("agent", member.index(), self.agents.len())
+                    })?;
                 }
                 ObjectKind::CircularBuffer { counter_bits: bits @ (0 | 33..), .. } => {
-                    return Err(format!("{} has counters of {bits} bits; 1 to 32 are allowed", object.name));
+                    return Err(format!(
+                        "{} has counters of {bits} bits; 1 to 32 are allowed",
+                        object.name
+                    ));
                 }
                 _ => {}
             }
@@ -93,7 +100,11 @@ impl Group {
         if applies(&event.op, Some(&object.kind)) {
             Ok(())
         } else {
-            Err(format!("the operation does not apply to {}, which is {}", object.name, noun(&object.kind)))
+            Err(format!(
+                "the operation does not apply to {}, which is {}",
+                object.name,
+                noun(&object.kind)
+            ))
         }
     }
 

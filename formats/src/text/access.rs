@@ -7,7 +7,8 @@ use super::line::{Arguments, Result, Word, shown};
 use super::names::{Names, starts_name};
 use crate::{Access, AccessKind, Digest, Footprint, Lanes, Scope, SiteId, Span, Strength, limits};
 
-pub const KINDS: [(&str, AccessKind); 2] = [("read", AccessKind::Read), ("write", AccessKind::Write)];
+pub const KINDS: [(&str, AccessKind); 2] =
+    [("read", AccessKind::Read), ("write", AccessKind::Write)];
 pub const SCOPES: [(&str, Scope); 2] = [("domain", Scope::Domain), ("group", Scope::Group)];
 
 /// Which lanes touch an item of a footprint that does not say so itself.
@@ -31,40 +32,51 @@ impl LaneChoice {
     pub fn of_agent(count: u32, running: Lanes) -> Self {
         let existing = Lanes::first(count);
         let running = Lanes(running.0 & existing.0);
-        Self { varying: Some(running), fixed: Lanes::only(running.iter().next().unwrap_or(0)), existing }
+        Self {
+            varying: Some(running),
+            fixed: Lanes::only(running.iter().next().unwrap_or(0)),
+            existing,
+        }
     }
 }
 
-/// The spans of `word`: items such as `0..256`, `4*lane:4` and `0..16@8*lane:8`, with commas between.
+/// The spans of `word`: items such as `0..256`, `4*lane:4` and `0..16@8*lane:8`, with commas
+/// between.
 pub fn spans(word: &Word, variables: &Variables, choice: LaneChoice) -> Result<Vec<Span>> {
     let mut spans = Vec::new();
     for item in word.value.split(',').filter(|_| word.value != "none") {
-        let (lanes, bytes) = item.split_once('@').map_or((None, item), |(lanes, rest)| (Some(lanes), rest));
+        let (lanes, bytes) =
+            item.split_once('@').map_or((None, item), |(lanes, rest)| (Some(lanes), rest));
         let counted = bytes.split_once(':');
         let Some((start, end)) = counted.or_else(|| bytes.split_once("..")) else {
-            return Err(word.error(format!("found {}; expected START..END or START:BYTES", shown(item))));
+            return Err(
+                word.error(format!("found {}; expected START..END or START:BYTES", shown(item)))
+            );
         };
-        let (start, end) = (variables.expression(word, start)?, variables.expression(word, end)?);
+        let start = variables.expression(word, start)?;
+        let end = variables.expression(word, end)?;
         let lanes = match lanes {
             Some(lanes) => variables.lanes(word, lanes)?,
             None if !start.uses_lane() && !end.uses_lane() => choice.fixed,
-            None => {
-                choice.varying.ok_or_else(|| word.error("a footprint that uses `lane` needs `lanes=`"))?
-            }
+            None => choice
+                .varying
+                .ok_or_else(|| word.error("a footprint that uses `lane` needs `lanes=`"))?,
         };
         for lane in (if lanes == Lanes::ALL { choice.existing } else { lanes }).iter() {
             let offset: u32 = fit(word, start.value(lane).map_err(|problem| word.error(problem))?)?;
             let end = end.value(lane).map_err(|problem| word.error(problem))?;
             let bytes = if counted.is_some() { end } else { end.saturating_sub(offset.into()) };
             if !(1..=limits::MEMORY_BYTES.into()).contains(&bytes) {
-                return Err(
-                    word.error(format!("a span of {bytes} bytes; 1 to {} are allowed", limits::MEMORY_BYTES))
-                );
+                return Err(word.error(format!(
+                    "a span of {bytes} bytes; 1 to {} are allowed",
+                    limits::MEMORY_BYTES
+                )));
             }
             spans.push(Span::new(lane, offset, bytes as u32));
         }
         if spans.len() > limits::SPANS {
-            return Err(word.error(format!("too many spans in a footprint; the limit is {}", limits::SPANS)));
+            return Err(word
+                .error(format!("too many spans in a footprint; the limit is {}", limits::SPANS)));
         }
     }
     Ok(spans)
@@ -81,17 +93,20 @@ pub fn read(
     let memory = names.memories.find(arguments.operand("a memory")?, variables)?;
     let word = arguments.operand("a footprint, such as `0..256` or `4*lane:4`")?;
     let base = variables.option(arguments, "base")?;
-    let is_name =
-        word.value.starts_with(starts_name) && !word.value.contains([':', '.']) && word.value != "none";
+    let is_name = word.value.starts_with(starts_name)
+        && !word.value.contains([':', '.'])
+        && word.value != "none";
     let (base, footprint) = if is_name {
         (base.unwrap_or(0), names.footprints.find(word, variables)?)
     } else {
         if let Some(lanes) = variables.lanes_option(arguments, "lanes")? {
-            (choice.varying, choice.fixed) = (Some(lanes), lanes);
+            choice.varying = Some(lanes);
+            choice.fixed = lanes;
         }
         let mut spans = spans(word, variables, choice)?;
         // Counting from the lowest address lets accesses of one shape share a footprint.
-        let lowest = spans.iter().map(|span| span.offset).min().filter(|_| base.is_none()).unwrap_or(0);
+        let lowest =
+            spans.iter().map(|span| span.offset).min().filter(|_| base.is_none()).unwrap_or(0);
         spans.iter_mut().for_each(|span| span.offset -= lowest);
         (base.unwrap_or(lowest), spans.into_iter().collect())
     };
@@ -121,11 +136,13 @@ pub fn digests(
             return Ok(Some(vec![None; spans.len()]));
         }
         let value = variables.expression(word, &word.value)?;
-        let of_span = |span: &Span| value.value(span.lane).map(digest).map_err(|problem| word.error(problem));
+        let of_span =
+            |span: &Span| value.value(span.lane).map(digest).map_err(|problem| word.error(problem));
         return spans.iter().map(of_span).collect::<Result<_>>().map(Some);
     }
     let Some(word) = arguments.option("digests") else { return Ok(None) };
-    let of_item = |item| if item == "?" { Ok(None) } else { variables.part(word, item).map(NonZeroU32::new) };
+    let of_item =
+        |item| if item == "?" { Ok(None) } else { variables.part(word, item).map(NonZeroU32::new) };
     let items = word.value.split(',').filter(|_| word.value != "none");
     let digests = items.map(of_item).collect::<Result<Vec<_>>>()?;
     if digests.len() != spans.len() {

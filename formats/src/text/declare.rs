@@ -6,7 +6,12 @@ use super::{access, is_keyword};
 use crate::{Agent, Frame, Group, Memory, Object, ObjectKind, Queue, Site, limits};
 
 /// Applies a declaration, which may declare a list of names.
-pub fn declare(line: &Line, group: &mut Group, names: &mut Names, allowance: &mut Allowance) -> Result<()> {
+pub fn declare(
+    line: &Line,
+    group: &mut Group,
+    names: &mut Names,
+    allowance: &mut Allowance,
+) -> Result<()> {
     let word = line.arguments().operand("a name")?;
     let labels = names::list(word, &names.variables, limits::QUEUES)?;
     for label in &labels {
@@ -29,7 +34,9 @@ pub fn declare(line: &Line, group: &mut Group, names: &mut Names, allowance: &mu
         };
         declaration.arguments.finish()?;
         if entries > limit {
-            return Err(word.error(format!("one `{}` too many; the limit is {limit}", line.keyword())));
+            return Err(
+                word.error(format!("one `{}` too many; the limit is {limit}", line.keyword()))
+            );
         }
     }
     Ok(())
@@ -80,7 +87,8 @@ impl Declaration<'_> {
                 .word
                 .error(format!("{} is a keyword, so no agent can have it", shown(self.label))));
         }
-        let mut agent = Agent::new(self.name(), self.bounded("lanes", 1, limits::LANES)?.unwrap_or(1));
+        let mut agent =
+            Agent::new(self.name(), self.bounded("lanes", 1, limits::LANES)?.unwrap_or(1));
         agent.independent_lanes = self.arguments.switch("independent");
         agent.domain = self.number("domain")?.unwrap_or(0);
         self.names.agents.declare(self.word, self.label, self.group.add_agent(agent))?;
@@ -104,7 +112,8 @@ impl Declaration<'_> {
     }
 
     fn site(&mut self) -> Result<usize> {
-        let mut site = Site::new(self.arguments.operand("the instruction, in quotes")?.value.as_ref());
+        let mut site =
+            Site::new(self.arguments.operand("the instruction, in quotes")?.value.as_ref());
         site.line = self.number("line")?;
         self.names.sites.declare(self.word, self.label, self.group.add_site(site))?;
         Ok(self.group.sites.len())
@@ -119,7 +128,8 @@ impl Declaration<'_> {
     fn footprint(&mut self) -> Result<usize> {
         let word = self.arguments.operand("a footprint")?;
         let lanes = self.names.variables.lanes_option(&mut self.arguments, "lanes")?;
-        let spans = access::spans(word, &self.names.variables, access::LaneChoice::declared(lanes))?;
+        let spans =
+            access::spans(word, &self.names.variables, access::LaneChoice::declared(lanes))?;
         self.names.footprints.declare(self.word, self.label, spans.into_iter().collect())?;
         Ok(0)
     }
@@ -139,7 +149,8 @@ impl Declaration<'_> {
         Ok(match kind {
             "barrier" => {
                 let members = self.arguments.option("members").filter(|word| word.value != "all");
-                let members = members.map(|word| self.names.agent_list(word, self.group)).transpose()?;
+                let members =
+                    members.map(|word| self.names.agent_list(word, self.group)).transpose()?;
                 ObjectKind::Barrier { members: members.unwrap_or_default() }
             }
             "phase-barrier" => ObjectKind::PhaseBarrier { count: self.number("count")? },

@@ -1,4 +1,5 @@
-//! Integer expressions with no spaces, such as `i%2*1024+4*lane`, and the sets of lanes built from them.
+//! Integer expressions with no spaces, such as `i%2*1024+4*lane`, and the sets of lanes built from
+//! them.
 
 use super::line::{Arguments, Result, Word, shown, suggestion};
 use crate::{Lanes, limits};
@@ -62,7 +63,8 @@ impl Parser<'_> {
             self.terms.push(Term::Operator(b'-'));
             return Ok(());
         }
-        let length = self.rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(self.rest.len());
+        let length =
+            self.rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(self.rest.len());
         let (atom, rest) = self.rest.split_at(length);
         self.terms.push(self.atom(atom)?);
         self.rest = rest;
@@ -85,7 +87,8 @@ impl Parser<'_> {
             Some((_, value)) => Ok(Term::Number(*value)),
             None if atom == "lane" => Ok(Term::Lane),
             None => {
-                let hint = suggestion(atom, known.iter().map(|(name, _)| name.as_str()).chain(["lane"]));
+                let hint =
+                    suggestion(atom, known.iter().map(|(name, _)| name.as_str()).chain(["lane"]));
                 Err(format!("{} is neither a number nor a variable{hint}", shown(atom)))
             }
         }
@@ -104,7 +107,8 @@ impl Expression {
                 Term::Lane => return Some(lane.into()),
                 Term::Operator(operator) => operator,
             };
-            let (right, left) = (pop(terms, lane)?, pop(terms, lane)?);
+            let right = pop(terms, lane)?;
+            let left = pop(terms, lane)?;
             match operator {
                 b'^' => Some(left ^ right),
                 b'&' => Some(left & right),
@@ -165,18 +169,27 @@ impl Variables {
             _ => {}
         }
         text.split(',').try_fold(Lanes(0), |lanes, item| {
-            let (first, end) = item.split_once("..").map_or((item, None), |(first, end)| (first, Some(end)));
+            let (first, end) =
+                item.split_once("..").map_or((item, None), |(first, end)| (first, Some(end)));
             let first: u32 = self.part(word, first)?;
             let end = end.map_or(Ok(first.saturating_add(1)), |end| self.part(word, end))?;
             if first >= end || end > limits::LANES {
-                return Err(word.error(format!("{} is not within lanes 0..{}", shown(item), limits::LANES)));
+                return Err(word.error(format!(
+                    "{} is not within lanes 0..{}",
+                    shown(item),
+                    limits::LANES
+                )));
             }
             Ok(Lanes(lanes.0 | Lanes::first(end).0 & !Lanes::first(first).0))
         })
     }
 
     /// The lanes of the option `key=`, if it is there.
-    pub fn lanes_option(&self, arguments: &mut Arguments, key: &'static str) -> Result<Option<Lanes>> {
+    pub fn lanes_option(
+        &self,
+        arguments: &mut Arguments,
+        key: &'static str,
+    ) -> Result<Option<Lanes>> {
         arguments.option(key).map(|word| self.lanes(word, &word.value)).transpose()
     }
 }

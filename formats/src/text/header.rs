@@ -30,12 +30,17 @@ pub fn texts(header: &mut Header) -> [(&'static str, &mut Option<String>); 8] {
 
 /// The fields that hold a list of texts, by their keys.
 pub fn lists(header: &mut Header) -> [(&'static str, &mut Vec<String>); 3] {
-    [("gap", &mut header.gaps), ("unchecked", &mut header.unchecked), ("assumption", &mut header.assumptions)]
+    [
+        ("gap", &mut header.gaps),
+        ("unchecked", &mut header.unchecked),
+        ("assumption", &mut header.assumptions),
+    ]
 }
 
 /// Applies one line to `header`.
 pub fn read(line: &Line, header: &mut Header) -> Result<()> {
-    let (mut arguments, variables) = (line.arguments(), Variables::default());
+    let mut arguments = line.arguments();
+    let variables = Variables::default();
     if let Some(producer) = arguments.string("producer") {
         header.producer = producer;
     }
@@ -45,7 +50,8 @@ pub fn read(line: &Line, header: &mut Header) -> Result<()> {
     for (key, field) in lists(header) {
         field.extend(arguments.string(key));
     }
-    header.launched_groups = variables.option(&mut arguments, "launched-groups")?.or(header.launched_groups);
+    header.launched_groups =
+        variables.option(&mut arguments, "launched-groups")?.or(header.launched_groups);
     if let Some(word) = arguments.option("clock") {
         header.time.get_or_insert_default().modelled =
             word.choose(&[("device", false), ("modelled", true)])?;

@@ -63,10 +63,16 @@ impl Word<'_> {
 
     /// The value that goes with this word in `choices`.
     pub fn choose<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
-        choices.iter().find(|(name, _)| *name == self.value).map(|(_, value)| *value).ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-            self.error(format!("found {}; expected one of {}", shown(&self.value), names.join(", ")))
-        })
+        choices.iter().find(|(name, _)| *name == self.value).map(|(_, value)| *value).ok_or_else(
+            || {
+                let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+                self.error(format!(
+                    "found {}; expected one of {}",
+                    shown(&self.value),
+                    names.join(", ")
+                ))
+            },
+        )
     }
 }
 
@@ -74,7 +80,8 @@ impl<'a> Line<'a> {
     /// Splits a line. One with no statement has no words.
     pub fn split(number: u32, source: &'a str) -> Result<Self> {
         if source.len() > limits::LINE_BYTES {
-            let problem = format!("a line of {} bytes; the limit is {}", source.len(), limits::LINE_BYTES);
+            let problem =
+                format!("a line of {} bytes; the limit is {}", source.len(), limits::LINE_BYTES);
             return Err(error_at(number, "", problem));
         }
         let mut line = Self { number, source, end: 0, words: Vec::new() };
@@ -91,11 +98,16 @@ impl<'a> Line<'a> {
         let (before, rest) = self.source.split_at(start);
         let error = |problem: String| error_at(self.number, before, problem);
         if self.words.len() == limits::LINE_WORDS {
-            return Err(error(format!("too many words in a line; the limit is {}", limits::LINE_WORDS)));
+            return Err(error(format!(
+                "too many words in a line; the limit is {}",
+                limits::LINE_WORDS
+            )));
         }
-        let plain =
-            &rest[..rest.find(|c: char| c.is_whitespace() || c == '#' || c == '"').unwrap_or(rest.len())];
-        let (key, value) = plain.split_once('=').map_or((None, plain), |(key, value)| (Some(key), value));
+        let plain = &rest[..rest
+            .find(|c: char| c.is_whitespace() || c == '#' || c == '"')
+            .unwrap_or(rest.len())];
+        let (key, value) =
+            plain.split_once('=').map_or((None, plain), |(key, value)| (Some(key), value));
         let quoted = value.is_empty() && rest[plain.len()..].starts_with('"');
         let (value, length) = if quoted {
             let (text, length) = unquote(&rest[plain.len()..]).map_err(error)?;
@@ -141,7 +153,8 @@ fn unquote(text: &str) -> std::result::Result<(Cow<'_, str>, usize), String> {
                 false
             })
     };
-    let length = text.as_bytes()[1..].iter().position(closes).ok_or("the string has no closing quote")? + 2;
+    let length =
+        text.as_bytes()[1..].iter().position(closes).ok_or("the string has no closing quote")? + 2;
     let inside = &text[1..length - 1];
     if !inside.contains('\\') {
         return Ok((inside.into(), length));
@@ -166,7 +179,8 @@ impl<'a> Arguments<'a> {
     }
 
     fn take(&mut self, wanted: impl Fn(&Word) -> bool) -> Option<&'a Word<'a>> {
-        let index = (0..self.words.len()).find(|&i| self.taken >> i & 1 == 0 && wanted(&self.words[i]))?;
+        let index =
+            (0..self.words.len()).find(|&i| self.taken >> i & 1 == 0 && wanted(&self.words[i]))?;
         self.taken |= 1 << index;
         Some(&self.words[index])
     }
@@ -214,9 +228,12 @@ impl<'a> Arguments<'a> {
     /// Splits off the words from the last bare `read` or `write` that has operands after it and
     /// does not stand within the operands of an earlier one.
     pub fn last_clause(&mut self) -> Option<Self> {
-        let (mut index, mut start) = (0, None);
+        let mut index = 0;
+        let mut start = None;
         while index < self.words.len() {
-            if self.taken >> index & 1 == 0 && matches!(self.words[index].bare(), Some("read" | "write")) {
+            if self.taken >> index & 1 == 0
+                && matches!(self.words[index].bare(), Some("read" | "write"))
+            {
                 start = Some(index);
                 index += 2;
             }
@@ -235,7 +252,8 @@ impl<'a> Arguments<'a> {
     fn unexpected(&self, word: &Word) -> ReadError {
         let name = word.key.unwrap_or(&word.value);
         if self.asked.contains(&name) {
-            let uses = self.words.iter().filter(|other| other.key.unwrap_or(&other.value) == name).count();
+            let uses =
+                self.words.iter().filter(|other| other.key.unwrap_or(&other.value) == name).count();
             let fault = match word.key {
                 _ if uses > 1 => "is given twice",
                 Some(_) => "takes no value",

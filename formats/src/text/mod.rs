@@ -1,4 +1,5 @@
-//! The text form of a trace, which people write by hand and `dump` prints. `docs/text-form.md` is its manual.
+//! The text form of a trace, which people write by hand and `dump` prints. `docs/text-form.md` is
+//! its manual.
 //!
 //! ```
 //! use trace_formats::{Source, text};
@@ -65,7 +66,8 @@ fn closes_stream(event: &Event) -> bool {
     !event.returned || matches!(event.op, Op::Exit | Op::Unknown { .. } | Op::Lost { .. })
 }
 
-/// The text, if it starts with the byte-order mark of UTF-16, as PowerShell's redirection writes it.
+/// The text, if it starts with the byte-order mark of UTF-16, as PowerShell's redirection writes
+/// it.
 fn from_utf16(bytes: &[u8]) -> Option<String> {
     let unit = match bytes {
         [0xff, 0xfe, ..] => u16::from_le_bytes,
@@ -83,14 +85,18 @@ pub(crate) fn recognises(start: &[u8]) -> bool {
     let start = converted.as_ref().map_or(start, String::as_bytes);
     let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
     let mut lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    let Some(first) = lines.find(|line| !line.is_empty() && !line.starts_with(b"#")) else { return false };
+    let Some(first) = lines.find(|line| !line.is_empty() && !line.starts_with(b"#")) else {
+        return false;
+    };
     let first = String::from_utf8_lossy(&first[..first.len().min(256)]);
     let mut words = first.split_ascii_whitespace();
     match (words.next(), words.next()) {
         (Some("trace"), Some(version)) => version.starts_with(|c: char| c.is_ascii_digit()),
         (Some("header"), Some(option)) => option.contains('=') && !option.starts_with('='),
         (Some("group"), name) => name.is_none_or(|name| !name.starts_with(['=', ':'])),
-        (Some(word), Some(name)) => DECLARATIONS.contains(&word) && name.starts_with(names::starts_name),
+        (Some(word), Some(name)) => {
+            DECLARATIONS.contains(&word) && name.starts_with(names::starts_name)
+        }
         _ => false,
     }
 }

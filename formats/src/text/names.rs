@@ -69,8 +69,10 @@ pub fn list(word: &Word, variables: &Variables, limit: usize) -> Result<Vec<Stri
         if let Some((first, end)) = item.split_once("..") {
             let stem = first.trim_end_matches(|c: char| c.is_ascii_digit());
             let range = first[stem.len()..].parse::<u32>().ok().zip(end.parse::<u32>().ok());
-            let Some((first, end)) = range.filter(|(first, end)| first < end && stem.len() < 256) else {
-                return Err(word.error(format!("found {}; a range is written like `wave0..4`", shown(item))));
+            let Some((first, end)) = range.filter(|(first, end)| first < end && stem.len() < 256)
+            else {
+                return Err(word
+                    .error(format!("found {}; a range is written like `wave0..4`", shown(item))));
             };
             names.extend((first..end).take(limit + 1).map(|number| format!("{stem}{number}")));
         } else {
@@ -151,8 +153,10 @@ impl Allowance {
                 "lists and `repeat` blocks expand to too many {what}; the limit is {limit} in a file"
             ))
         };
-        self.steps = self.steps.checked_sub(steps).ok_or_else(|| refuse(limits::EXPANDED_STEPS, "steps"))?;
-        self.spans = self.spans.checked_sub(spans).ok_or_else(|| refuse(limits::EXPANDED_SPANS, "spans"))?;
+        self.steps =
+            self.steps.checked_sub(steps).ok_or_else(|| refuse(limits::EXPANDED_STEPS, "steps"))?;
+        self.spans =
+            self.spans.checked_sub(spans).ok_or_else(|| refuse(limits::EXPANDED_SPANS, "spans"))?;
         Ok(())
     }
 }

@@ -9,7 +9,8 @@ use crate::{AgentId, Group, GroupWriter, Header, MemoryTrace, ReadError, limits}
 
 /// Reads a trace from its text form.
 ///
-/// A line with no `at=` gets a site that holds the line and its number, so findings point into the text.
+/// A line with no `at=` gets a site that holds the line and its number, so findings point into the
+/// text.
 pub fn parse(text: &str) -> std::result::Result<MemoryTrace, ReadError> {
     let mut lines = Lines::new(text)?;
     let sealed = version(&mut lines)?;
@@ -17,7 +18,8 @@ pub fn parse(text: &str) -> std::result::Result<MemoryTrace, ReadError> {
     while let Some(line) = lines.next_if(|line| line.keyword() == "header")? {
         header::read(&line, &mut header)?;
     }
-    let (mut trace, mut allowance) = (MemoryTrace::new(header), Allowance::new());
+    let mut trace = MemoryTrace::new(header);
+    let mut allowance = Allowance::new();
     let mut groups = 0;
     while lines.next.as_ref().is_some_and(|line| !is_seal(line)) {
         read_group(&mut lines, groups, &mut trace, &mut allowance)?;
@@ -26,7 +28,9 @@ pub fn parse(text: &str) -> std::result::Result<MemoryTrace, ReadError> {
     let seal = lines.next_if(is_seal)?;
     match &lines.next {
         Some(line) => Err(line.error("nothing may follow `end trace`")),
-        None if sealed && seal.is_none() => Err(lines.error("the file is cut short: `end trace` is missing")),
+        None if sealed && seal.is_none() => {
+            Err(lines.error("the file is cut short: `end trace` is missing"))
+        }
         None if !sealed && groups == 0 => Err(lines.error("the file declares no agent")),
         None => Ok(trace),
     }
@@ -47,7 +51,11 @@ pub(crate) fn parse_bytes(bytes: &[u8]) -> Result<MemoryTrace> {
 
 fn check_length(bytes: usize) -> Result<()> {
     if bytes > limits::TEXT_BYTES {
-        return Err(error_at(1, "", format!("a text of {bytes} bytes; the limit is {}", limits::TEXT_BYTES)));
+        return Err(error_at(
+            1,
+            "",
+            format!("a text of {bytes} bytes; the limit is {}", limits::TEXT_BYTES),
+        ));
     }
     Ok(())
 }
@@ -58,7 +66,8 @@ fn check_counts(text: &str) -> Result<()> {
     if text.len() < limits::LINE_BYTES {
         return Ok(());
     }
-    let (mut groups, mut declared) = (0, [0; DECLARATIONS.len()]);
+    let mut groups = 0;
+    let mut declared = [0; DECLARATIONS.len()];
     for (number, line) in (1..).zip(text.lines()) {
         let keyword = line.split_ascii_whitespace().next().unwrap_or_default();
         let (count, limit) = match DECLARATIONS.iter().position(|&known| known == keyword) {
@@ -71,7 +80,11 @@ fn check_counts(text: &str) -> Result<()> {
         };
         *count += 1;
         if *count > limit {
-            return Err(error_at(number, "", format!("too many `{keyword}` lines; the limit is {limit}")));
+            return Err(error_at(
+                number,
+                "",
+                format!("too many `{keyword}` lines; the limit is {limit}"),
+            ));
         }
     }
     Ok(())
@@ -140,7 +153,8 @@ fn version(lines: &mut Lines) -> Result<bool> {
     let word = arguments.operand("a version")?;
     let version: u32 = Variables::default().number(word)?;
     if !(1..=VERSION).contains(&version) {
-        let problem = format!("the text form has version {version}, and this release reads up to {VERSION}");
+        let problem =
+            format!("the text form has version {version}, and this release reads up to {VERSION}");
         return Err(word.error(problem + "; install a newer trace-analyze"));
     }
     let sealed = arguments.switch("sealed");
@@ -169,12 +183,15 @@ fn read_group(
     let mut steps = Steps::new(GroupWriter::new(trace, group), names);
     while let Some(line) = lines.next_if(is_in_group)? {
         if matches!(line.keyword(), "agent" | "memory") {
-            return Err(line.error("agents and memories are declared before their group's first step"));
+            return Err(
+                line.error("agents and memories are declared before their group's first step")
+            );
         } else if is_declaration(&line) {
             read_declaration(&line, steps.writer.group_mut(), &mut steps.names, allowance)?;
         } else {
             let statement = Statement::read(line, lines, 0)?;
-            let (word, size) = (&statement.line().words[0], statement.size(&steps));
+            let word = &statement.line().words[0];
+            let size = statement.size(&steps);
             allowance.spend(word, if size > 1 { size } else { 0 }, 0)?;
             statement.perform(&mut steps, &mut |spans| {
                 allowance.spend(word, 0, if size > 1 { spans } else { 0 })
@@ -210,7 +227,9 @@ impl<'a> Statement<'a> {
             "trace" | "header" => {
                 Err(line.error("the version line and then the header come before all else"))
             }
-            _ if is_declaration(&line) => Err(line.error("a declaration cannot stand in a `repeat` block")),
+            _ if is_declaration(&line) => {
+                Err(line.error("a declaration cannot stand in a `repeat` block"))
+            }
             "" => Err(line.error("expected an agent or a keyword")),
             _ => Ok(Self::Step(line)),
         }
@@ -218,9 +237,10 @@ impl<'a> Statement<'a> {
 
     fn read_repeat(line: Line<'a>, lines: &mut Lines<'a>, depth: usize) -> Result<Self> {
         if depth == limits::NESTING {
-            return Err(
-                line.error(format!("`repeat` blocks nest too deeply; the limit is {}", limits::NESTING))
-            );
+            return Err(line.error(format!(
+                "`repeat` blocks nest too deeply; the limit is {}",
+                limits::NESTING
+            )));
         }
         let mut arguments = line.arguments();
         let times = Variables::default().number(arguments.operand("a count")?)?;
@@ -228,8 +248,8 @@ impl<'a> Statement<'a> {
             None => "i".into(),
             Some(word) => {
                 let name = word.value.as_ref();
-                let is_plain =
-                    name.starts_with(starts_name) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+                let is_plain = name.starts_with(starts_name)
+                    && name.chars().all(|c| c.is_alphanumeric() || c == '_');
                 if !is_plain || name == "lane" || name == "agent" {
                     return Err(word.error(format!("{} cannot name a counter", shown(name))));
                 }
@@ -239,8 +259,9 @@ impl<'a> Statement<'a> {
         arguments.finish()?;
         let mut body = Vec::new();
         loop {
-            let inner =
-                lines.next_if(is_in_group)?.ok_or_else(|| line.error("this `repeat` has no `end`"))?;
+            let inner = lines
+                .next_if(is_in_group)?
+                .ok_or_else(|| line.error("this `repeat` has no `end`"))?;
             if inner.keyword() == "end" {
                 inner.arguments().finish()?;
                 return Ok(Self::Repeat { line, times, counter, body });
@@ -263,7 +284,8 @@ impl<'a> Statement<'a> {
             }
             Self::Step(line) => line.keyword().split(',').count(),
             Self::Repeat { times, body, .. } => {
-                let round = body.iter().map(|inner| inner.size(steps)).fold(0, usize::saturating_add);
+                let round =
+                    body.iter().map(|inner| inner.size(steps)).fold(0, usize::saturating_add);
                 round.max(1).saturating_mul(*times)
             }
         }

@@ -6,7 +6,9 @@ use super::access::{self, KINDS, LaneChoice, SCOPES};
 use super::closes_stream;
 use super::line::{Arguments, Line, Result, Word, shown, suggestion};
 use super::names::Names;
-use crate::{Access, AccessKind, Activity, AgentId, Event, GroupWriter, Lanes, ObjectId, ObjectKind, Op};
+use crate::{
+    Access, AccessKind, Activity, AgentId, Event, GroupWriter, Lanes, ObjectId, ObjectKind, Op,
+};
 use crate::{Order, Origin, Phase, Site, SiteId, TextId, Timing, Until, limits};
 
 pub const ORDERS: [(&str, Order); 4] = [
@@ -33,7 +35,13 @@ pub struct Steps<'a> {
 impl<'a> Steps<'a> {
     pub fn new(writer: GroupWriter<'a>, names: Names) -> Self {
         let closed = vec![false; writer.group().agents.len()];
-        Self { writer, names, line_sites: FxHashMap::default(), quoted_texts: FxHashMap::default(), closed }
+        Self {
+            writer,
+            names,
+            line_sites: FxHashMap::default(),
+            quoted_texts: FxHashMap::default(),
+            closed,
+        }
     }
 
     /// Performs `line` for one agent, and returns how many spans it touched.
@@ -55,8 +63,9 @@ impl<'a> Steps<'a> {
     /// Ends the group. An agent whose stream does not say how it ends exits at line `last_line`.
     pub fn finish(mut self, last_line: u32) -> std::io::Result<()> {
         if self.closed.contains(&false) {
-            let site =
-                self.writer.add_site(Site { line: Some(last_line), ..Site::new("(end of the group)") });
+            let site = self
+                .writer
+                .add_site(Site { line: Some(last_line), ..Site::new("(end of the group)") });
             for agent in (0..self.closed.len()).filter(|&agent| !self.closed[agent]) {
                 self.writer.event(AgentId(agent as u32), &Event::new(site, Op::Exit));
             }
@@ -74,9 +83,12 @@ impl<'a> Steps<'a> {
             return Ok(site);
         }
         if self.writer.group().sites.len() >= limits::TABLE_ENTRIES - 1 {
-            return Err(line.error(format!("one site too many; the limit is {}", limits::TABLE_ENTRIES)));
+            return Err(
+                line.error(format!("one site too many; the limit is {}", limits::TABLE_ENTRIES))
+            );
         }
-        let site = self.writer.add_site(Site { line: Some(line.number), ..Site::new(line.statement()) });
+        let site =
+            self.writer.add_site(Site { line: Some(line.number), ..Site::new(line.statement()) });
         self.line_sites.insert(line.number, site);
         label.map_or(Ok(()), |word| self.names.sites.declare(word, &word.value, site))?;
         Ok(site)
@@ -91,7 +103,11 @@ impl<'a> Steps<'a> {
         *entry.or_insert_with_key(|text| self.writer.add_text(text.as_str()))
     }
 
-    fn number<T: TryFrom<i128>>(&self, arguments: &mut Arguments, key: &'static str) -> Result<Option<T>> {
+    fn number<T: TryFrom<i128>>(
+        &self,
+        arguments: &mut Arguments,
+        key: &'static str,
+    ) -> Result<Option<T>> {
         self.names.variables.option(arguments, key)
     }
 
@@ -100,7 +116,10 @@ impl<'a> Steps<'a> {
     }
 
     fn check_access(&self, line: &Line, agent: AgentId, access: &Access) -> Result<usize> {
-        self.writer.group().validate_access(agent, access).map_err(|problem| line.error(problem))?;
+        self.writer
+            .group()
+            .validate_access(agent, access)
+            .map_err(|problem| line.error(problem))?;
         Ok(access.footprint.spans().len())
     }
 
@@ -111,7 +130,8 @@ impl<'a> Steps<'a> {
         kind: AccessKind,
         arguments: &mut Arguments,
     ) -> Result<usize> {
-        let mut access = access::read(arguments, &self.names, kind, self.lane_choice(agent, Lanes::ALL))?;
+        let mut access =
+            access::read(arguments, &self.names, kind, self.lane_choice(agent, Lanes::ALL))?;
         access.site = self.site(line, arguments)?;
         let digests = access::digests(arguments, &self.names.variables, &access.footprint)?;
         let spans = self.check_access(line, agent, &access)?;
@@ -134,7 +154,9 @@ impl<'a> Steps<'a> {
             "drain" => Activity::Drain(self.names.queue(arguments.operand("a queue")?)?),
             "stall" => Activity::Stall,
             "zone" => Activity::Zone,
-            "total" => Activity::Total { count: self.names.variables.number(arguments.required("count")?)? },
+            "total" => Activity::Total {
+                count: self.names.variables.number(arguments.required("count")?)?,
+            },
             other => {
                 let expected = "run, wait, signal, meet, drain, stall, zone or total";
                 return Err(word.error(format!("found {}; expected {expected}", shown(other))));
@@ -165,9 +187,15 @@ impl<'a> Steps<'a> {
         };
         let mut event = Event { object, ..Event::new(self.site(line, arguments)?, op) };
         self.event_options(&mut event, arguments)?;
-        let spans =
-            if name == "transfer" { self.transfer(line, agent, &mut event, arguments, clauses)? } else { 0 };
-        self.writer.group().validate_event(&event, usize::MAX).map_err(|problem| verb.error(problem))?;
+        let spans = if name == "transfer" {
+            self.transfer(line, agent, &mut event, arguments, clauses)?
+        } else {
+            0
+        };
+        self.writer
+            .group()
+            .validate_event(&event, usize::MAX)
+            .map_err(|problem| verb.error(problem))?;
         match self.number(arguments, "ticket")? {
             Some(ticket) => self.writer.event_with_ticket(agent, &event, Some(ticket)),
             None if object.is_some_and(|object| self.names.ordered.contains(&object)) => {
@@ -181,14 +209,18 @@ impl<'a> Steps<'a> {
 
     fn event_options(&self, event: &mut Event, arguments: &mut Arguments) -> Result<()> {
         event.lanes = self.names.variables.lanes_option(arguments, "lanes")?.unwrap_or(event.lanes);
-        event.order = arguments.option("order").map_or(Ok(event.order), |word| word.choose(&ORDERS))?;
-        event.scope = arguments.option("scope").map_or(Ok(event.scope), |word| word.choose(&SCOPES))?;
-        event.carries = arguments.option("carries").map(|word| self.names.queue(word)).transpose()?;
+        event.order =
+            arguments.option("order").map_or(Ok(event.order), |word| word.choose(&ORDERS))?;
+        event.scope =
+            arguments.option("scope").map_or(Ok(event.scope), |word| word.choose(&SCOPES))?;
+        event.carries =
+            arguments.option("carries").map(|word| self.names.queue(word)).transpose()?;
         event.returned = !arguments.switch("stuck");
         Ok(())
     }
 
-    /// Completes a transfer from its `write` and `read` clauses, and returns how many spans they have.
+    /// Completes a transfer from its `write` and `read` clauses, and returns how many spans they
+    /// have.
     fn transfer(
         &mut self,
         line: &Line,
@@ -197,25 +229,36 @@ impl<'a> Steps<'a> {
         arguments: &mut Arguments,
         clauses: Vec<Arguments>,
     ) -> Result<usize> {
-        let (mut write, mut read, mut spans, mut covered) = (None, None, 0, None);
+        let mut write = None;
+        let mut read = None;
+        let mut spans = 0;
+        let mut covered = None;
         for mut clause in clauses.into_iter().rev() {
             let word = clause.operand("`read` or `write`")?;
             let role = word.choose(&KINDS)?;
             let kind = clause.option("kind").map_or(Ok(role), |word| word.choose(&KINDS))?;
             let mut access =
                 access::read(&mut clause, &self.names, kind, self.lane_choice(agent, event.lanes))?;
-            access.site = clause.option("at").map_or(Ok(event.site), |word| self.names.site(word))?;
+            access.site =
+                clause.option("at").map_or(Ok(event.site), |word| self.names.site(word))?;
             clause.finish()?;
             spans += self.check_access(line, agent, &access)?;
-            covered.get_or_insert(access.footprint.spans().iter().map(|span| i128::from(span.bytes)).sum());
+            covered.get_or_insert(
+                access.footprint.spans().iter().map(|span| i128::from(span.bytes)).sum(),
+            );
             let slot = if role == AccessKind::Write { &mut write } else { &mut read };
             if slot.replace(self.writer.define(agent, access)).is_some() {
                 return Err(word.error(format!("`{}` is given twice", word.value)));
             }
         }
-        let bytes =
-            self.number(arguments, "bytes")?.or(covered.and_then(|bytes: i128| bytes.try_into().ok()));
-        event.op = Op::Transfer { bytes: bytes.ok_or_else(|| arguments.missing("`bytes=`"))?, write, read };
+        let bytes = self
+            .number(arguments, "bytes")?
+            .or(covered.and_then(|bytes: i128| bytes.try_into().ok()));
+        event.op = Op::Transfer {
+            bytes: bytes.ok_or_else(|| arguments.missing("`bytes=`"))?,
+            write,
+            read,
+        };
         Ok(spans)
     }
 
@@ -240,7 +283,9 @@ impl<'a> Steps<'a> {
                 Op::Diverge { absent, at: self.names.site(arguments.required("other")?)? }
             }
             "done" | "exit" => Op::Exit,
-            "unknown" => Op::Unknown { reason: self.text(arguments.operand("a reason, in quotes")?) },
+            "unknown" => {
+                Op::Unknown { reason: self.text(arguments.operand("a reason, in quotes")?) }
+            }
             "lost" => Op::Lost { records: self.number(arguments, "records")?.unwrap_or(0) },
             other => {
                 let hint = suggestion(other, ON_OBJECTS.split(' ').chain(OTHERS.split(' ')));
@@ -266,8 +311,13 @@ impl<'a> Steps<'a> {
                 leave: arguments.switch("leave"),
             },
             "transfer" => Op::Transfer { bytes: 0, write: None, read: None },
-            "wait" if matches!(kind, ObjectKind::PhaseBarrier { .. }) => self.wait_phase(arguments)?,
-            "wait" => Op::Wait { until: self.until(kind, arguments)?, seen: self.number(arguments, "seen")? },
+            "wait" if matches!(kind, ObjectKind::PhaseBarrier { .. }) => {
+                self.wait_phase(arguments)?
+            }
+            "wait" => Op::Wait {
+                until: self.until(kind, arguments)?,
+                seen: self.number(arguments, "seen")?,
+            },
             "post" => Op::Post { count: self.number(arguments, "count")?.unwrap_or(1) },
             "get" => Op::Get { count: self.number(arguments, "count")?.unwrap_or(1) },
             "send" => Op::Send,
@@ -286,14 +336,15 @@ impl<'a> Steps<'a> {
     fn wait_phase(&self, arguments: &mut Arguments) -> Result<Op> {
         let phase = match self.number(arguments, "token")? {
             Some(token) => Phase::Token(token),
-            None => {
-                Phase::Parity(self.names.variables.number::<i128>(arguments.required("parity")?)? & 1 == 1)
-            }
+            None => Phase::Parity(
+                self.names.variables.number::<i128>(arguments.required("parity")?)? & 1 == 1,
+            ),
         };
         let origin = match arguments.option("origin") {
-            Some(word) => {
-                Some(Origin::new(self.names.site(word)?, self.number(arguments, "loaded")?.unwrap_or(0)))
-            }
+            Some(word) => Some(Origin::new(
+                self.names.site(word)?,
+                self.number(arguments, "loaded")?.unwrap_or(0),
+            )),
             None => None,
         };
         Ok(Op::WaitPhase { phase, origin })
@@ -314,7 +365,9 @@ impl<'a> Steps<'a> {
         }
         Ok(match self.number(arguments, "room")? {
             Some(room) => Until::Room(room),
-            None if arguments.switch("any") || matches!(kind, ObjectKind::Flag { .. }) => Until::Any,
+            None if arguments.switch("any") || matches!(kind, ObjectKind::Flag { .. }) => {
+                Until::Any
+            }
             None => Until::AtLeast(1),
         })
     }

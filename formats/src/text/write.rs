@@ -1,4 +1,5 @@
-//! Prints a trace. Invariant: the seal is written last, and only when nothing was damaged or missing.
+//! Prints a trace. Invariant: the seal is written last, and only when nothing was damaged or
+//! missing.
 
 use std::io::{self, BufWriter, Write};
 
@@ -10,8 +11,8 @@ use crate::{AgentId, Source};
 /// Writes the text form of `source`, which [`parse`](super::parse) reads back as the same trace.
 ///
 /// A fault in the source ends the text at once, unsealed, and is returned as an error of kind
-/// [`InvalidData`](io::ErrorKind::InvalidData). If the fault was known on opening, the intact part is
-/// written first.
+/// [`InvalidData`](io::ErrorKind::InvalidData). If the fault was known on opening, the intact part
+/// is written first.
 pub fn write(source: &dyn Source, out: &mut dyn Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
     let outcome = write_trace(source, &mut out);

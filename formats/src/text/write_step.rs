@@ -9,7 +9,9 @@ use super::closes_stream;
 use super::step::{ORDERS, depth_key};
 use super::write::invalid;
 use super::write_tables::{Keyed, Labels, switch, unless};
-use crate::{Access, AccessKind, Activity, AgentId, Batch, Event, Footprint, Group, Lanes, Op, Order, Phase};
+use crate::{
+    Access, AccessKind, Activity, AgentId, Batch, Event, Footprint, Group, Lanes, Op, Order, Phase,
+};
 use crate::{QueueId, Scope, Span, Step, Stream, Strength, Timing, Until};
 
 /// A footprint whose text is longer than this is declared once and then named.
@@ -39,7 +41,13 @@ fn word_for<T: PartialEq>(choices: &[(&'static str, T)], value: T) -> &'static s
 
 impl<'a> StepPrinter<'a> {
     pub fn new(group: &'a Group, labels: &'a Labels) -> Self {
-        Self { group, labels, footprints: FxHashMap::default(), remembered_spans: 0, declared_footprints: 0 }
+        Self {
+            group,
+            labels,
+            footprints: FxHashMap::default(),
+            remembered_spans: 0,
+            declared_footprints: 0,
+        }
     }
 
     pub fn stream(
@@ -49,7 +57,9 @@ impl<'a> StepPrinter<'a> {
         out: &mut impl Write,
     ) -> io::Result<()> {
         let label = &self.labels.agents[agent.index()];
-        let (mut batch, mut defined, mut closed) = (Batch::default(), Vec::new(), false);
+        let mut batch = Batch::default();
+        let mut defined = Vec::new();
+        let mut closed = false;
         while stream.next_batch(&mut batch).map_err(invalid)? {
             if batch.forgets() {
                 defined.clear();
@@ -59,7 +69,9 @@ impl<'a> StepPrinter<'a> {
                 defined.push(self.define(access, out)?);
             }
             let find = |id: u32| {
-                defined.get(id as usize).ok_or_else(|| invalid(format!("access {id} is not declared")))
+                defined
+                    .get(id as usize)
+                    .ok_or_else(|| invalid(format!("access {id} is not declared")))
             };
             while let Some(step) = batch.next_step().map_err(invalid)? {
                 closed = matches!(step, Step::Event(event, _) if closes_stream(event));
@@ -93,7 +105,13 @@ impl<'a> StepPrinter<'a> {
             Activity::Zone => write!(out, "zone"),
             Activity::Total { count } => write!(out, "total count={count}"),
         }?;
-        writeln!(out, " begin={}{} at=s{}", timing.begin, Keyed("cycles", timing.cycles), timing.site.0)
+        writeln!(
+            out,
+            " begin={}{} at=s{}",
+            timing.begin,
+            Keyed("cycles", timing.cycles),
+            timing.site.0
+        )
     }
 
     fn queue(&self, queue: QueueId) -> &str {
@@ -132,7 +150,10 @@ impl<'a> StepPrinter<'a> {
             "{} {footprint} base={:#x}{}{}{strength}{}{} at=s{}",
             self.labels.memories[access.memory.index()],
             access.base,
-            Keyed("active", (access.lanes != access.footprint.lanes()).then(|| lanes(access.lanes))),
+            Keyed(
+                "active",
+                (access.lanes != access.footprint.lanes()).then(|| lanes(access.lanes))
+            ),
             Keyed("queue", access.queue.map(|queue| self.queue(queue))),
             switch(" async", access.async_proxy),
             switch(" collective", access.collective),
@@ -151,12 +172,17 @@ impl<'a> StepPrinter<'a> {
     ) -> io::Result<()> {
         let (verb, operands) = self.operation(event);
         write!(out, "{agent} {verb}")?;
-        event.object.map_or(Ok(()), |object| write!(out, " {}", self.labels.objects[object.index()]))?;
+        event
+            .object
+            .map_or(Ok(()), |object| write!(out, " {}", self.labels.objects[object.index()]))?;
         write!(
             out,
             "{operands}{}{}{}{}{}{} at=s{}",
             Keyed("lanes", (event.lanes != Lanes::ALL).then(|| lanes(event.lanes))),
-            Keyed("order", (event.order != Order::AcquireRelease).then(|| word_for(&ORDERS, event.order))),
+            Keyed(
+                "order",
+                (event.order != Order::AcquireRelease).then(|| word_for(&ORDERS, event.order))
+            ),
             Keyed("scope", (event.scope != Scope::Group).then(|| word_for(&SCOPES, event.scope))),
             Keyed("carries", event.carries.map(|queue| self.queue(queue))),
             Keyed("ticket", ticket),
@@ -166,7 +192,8 @@ impl<'a> StepPrinter<'a> {
         if let Op::Transfer { write, read, .. } = event.op {
             for (role, id) in [(AccessKind::Write, write), (AccessKind::Read, read)] {
                 let Some(access) = id.map(|id| &defined[id.index()]) else { continue };
-                let (role, kind) = (word_for(&KINDS, role), word_for(&KINDS, access.kind));
+                let role = word_for(&KINDS, role);
+                let kind = word_for(&KINDS, access.kind);
                 write!(out, " {role} {}{}", access.words, unless("kind", kind, role))?;
             }
         }
@@ -187,12 +214,15 @@ impl<'a> StepPrinter<'a> {
             Op::Await => bare("await"),
             Op::Meet { expected } => ("meet", Keyed("expected", expected).to_string()),
             Op::Init { value, depth } => {
-                let key = event.object.map_or("count", |id| depth_key(&self.group.objects[id.index()].kind));
+                let key = event
+                    .object
+                    .map_or("count", |id| depth_key(&self.group.objects[id.index()].kind));
                 ("init", format!("{} {key}={depth}", unless("value", value, 0)))
             }
             Op::Invalidate => bare("invalidate"),
             Op::Signal { count, bytes, leave } => {
-                let (count, bytes) = (unless("count", count, 1), unless("bytes", bytes, 0));
+                let count = unless("count", count, 1);
+                let bytes = unless("bytes", bytes, 0);
                 ("signal", format!("{count}{bytes}{}", switch(" leave", leave)))
             }
             Op::Transfer { bytes, .. } => ("transfer", format!(" bytes={bytes}")),
@@ -201,12 +231,15 @@ impl<'a> StepPrinter<'a> {
                     Phase::Parity(odd) => format!(" parity={}", u8::from(odd)),
                     Phase::Token(token) => format!(" token={token}"),
                 };
-                let origin = origin.map(|origin| format!("s{} loaded={}", origin.site.0, origin.value));
+                let origin =
+                    origin.map(|origin| format!("s{} loaded={}", origin.site.0, origin.value));
                 ("wait", format!("{phase}{}", Keyed("origin", origin)))
             }
             Op::Post { count } => ("post", unless("count", count, 1).to_string()),
             Op::Get { count } => ("get", unless("count", count, 1).to_string()),
-            Op::Wait { until, seen } => ("wait", format!(" {}{}", condition(until), Keyed("seen", seen))),
+            Op::Wait { until, seen } => {
+                ("wait", format!(" {}{}", condition(until), Keyed("seen", seen)))
+            }
             Op::Send => bare("send"),
             Op::Receive => bare("receive"),
             Op::Lock => bare("lock"),
@@ -214,10 +247,16 @@ impl<'a> StepPrinter<'a> {
             Op::Store { value } => ("store", Keyed("value", value).to_string()),
             Op::Update { value } => ("update", Keyed("value", value).to_string()),
             Op::TouchRegister { register, owner, queue, write } => {
-                let (queue, write) = (self.queue(queue), switch(" write", write));
-                ("touch-register", format!(" t{} owner=s{} queue={queue}{write}", register.0, owner.0))
+                let queue = self.queue(queue);
+                let write = switch(" write", write);
+                (
+                    "touch-register",
+                    format!(" t{} owner=s{} queue={queue}{write}", register.0, owner.0),
+                )
             }
-            Op::Diverge { absent, at } => ("diverge", format!(" absent={} other=s{}", lanes(absent), at.0)),
+            Op::Diverge { absent, at } => {
+                ("diverge", format!(" absent={} other=s{}", lanes(absent), at.0))
+            }
             Op::Tally { given, taken } => ("tally", format!(" given={given} taken={taken}")),
             Op::Exit => bare("done"),
             Op::Unknown { reason } => ("unknown", format!(" t{}", reason.0)),
@@ -228,7 +267,11 @@ impl<'a> StepPrinter<'a> {
 
 fn store(agent: &str, access: &Defined, digests: &[u32], out: &mut impl Write) -> io::Result<()> {
     if digests.len() != access.spans {
-        return Err(invalid(format!("a store has {} digests for {} spans", digests.len(), access.spans)));
+        return Err(invalid(format!(
+            "a store has {} digests for {} spans",
+            digests.len(),
+            access.spans
+        )));
     }
     let digest = |&digest: &u32| if digest == 0 { "?".into() } else { format!("{digest:#x}") };
     let digests = list(digests.iter().map(digest).collect());
@@ -263,7 +306,8 @@ fn lanes(lanes: Lanes) -> String {
 fn spans(mut spans: &[Span]) -> String {
     let mut items = Vec::new();
     while let [first, rest @ ..] = spans {
-        let stride = rest.first().map_or(0, |second| i64::from(second.offset) - i64::from(first.offset));
+        let stride =
+            rest.first().map_or(0, |second| i64::from(second.offset) - i64::from(first.offset));
         let follows = |(span, steps): &(&Span, i64)| {
             i64::from(span.lane) == i64::from(first.lane) + steps
                 && i64::from(span.offset) == i64::from(first.offset) + steps * stride

@@ -74,7 +74,8 @@ impl Labels {
 fn labels<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
     let mut used = FxHashSet::default();
     let label = |(index, name): (usize, &String)| {
-        let parts: Vec<_> = name.split(|c| !continues_name(c)).filter(|part| !part.is_empty()).collect();
+        let parts: Vec<_> =
+            name.split(|c| !continues_name(c)).filter(|part| !part.is_empty()).collect();
         let mut label: String = parts.join("_").chars().take(48).collect();
         if !label.starts_with(starts_name) || is_keyword(&label) {
             label.insert(0, '_');
@@ -117,7 +118,8 @@ fn named(label: &str, name: &str) -> String {
 pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\ngroup {}", Quoted(&group.name))?;
     for (agent, label) in group.agents.iter().zip(&labels.agents) {
-        let (lanes, domain) = (unless("lanes", agent.lanes, 1), unless("domain", agent.domain, 0));
+        let lanes = unless("lanes", agent.lanes, 1);
+        let domain = unless("domain", agent.domain, 0);
         let independent = switch(" independent", agent.independent_lanes);
         writeln!(out, "agent {}{lanes}{independent}{domain}", named(label, &agent.name))?;
     }
@@ -132,17 +134,33 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
     }
     for (queue, label) in group.queues.iter().zip(&labels.queues) {
         let in_order = switch(" in-order", queue.in_order);
-        writeln!(out, "queue {}{}{in_order}", named(label, &queue.name), quoted("wait", &queue.wait))?;
+        writeln!(
+            out,
+            "queue {}{}{in_order}",
+            named(label, &queue.name),
+            quoted("wait", &queue.wait)
+        )?;
     }
     for (object, label) in group.objects.iter().zip(&labels.objects) {
         let (keyword, options) = object_kind(object, labels);
-        writeln!(out, "{keyword} {}{options}{}", named(label, &object.name), Keyed("owner", object.owner))?;
+        writeln!(
+            out,
+            "{keyword} {}{options}{}",
+            named(label, &object.name),
+            Keyed("owner", object.owner)
+        )?;
     }
     for (index, site) in group.sites.iter().enumerate() {
         writeln!(out, "site s{index} {}{}", Quoted(&site.text), Keyed("line", site.line))?;
         for frame in &site.source {
-            let (function, text) = (quoted("function", &frame.function), quoted("text", &frame.text));
-            writeln!(out, "  source s{index} {} line={}{function}{text}", Quoted(&frame.file), frame.line)?;
+            let function = quoted("function", &frame.function);
+            let text = quoted("text", &frame.text);
+            writeln!(
+                out,
+                "  source s{index} {} line={}{function}{text}",
+                Quoted(&frame.file),
+                frame.line
+            )?;
         }
     }
     group
@@ -161,11 +179,13 @@ fn object_kind(object: &Object, labels: &Labels) -> (&'static str, String) {
         }
         ObjectKind::PhaseBarrier { count } => ("phase-barrier", Keyed("count", count).to_string()),
         ObjectKind::Semaphore { value, max, ceiling } => {
-            let (value, ceiling) = (unless("value", value, 0), unless("ceiling", ceiling, u32::MAX));
+            let value = unless("value", value, 0);
+            let ceiling = unless("ceiling", ceiling, u32::MAX);
             ("semaphore", format!("{value}{}{ceiling}", Keyed("max", max)))
         }
         ObjectKind::CircularBuffer { pages, start, counter_bits } => {
-            let (start, bits) = (unless("start", start, 0), unless("counter-bits", counter_bits, 32));
+            let start = unless("start", start, 0);
+            let bits = unless("counter-bits", counter_bits, 32);
             ("circular-buffer", format!("{}{start}{bits}", Keyed("pages", pages)))
         }
         ObjectKind::Mailbox { capacity } => ("mailbox", format!(" capacity={capacity}")),

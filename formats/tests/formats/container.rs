@@ -49,8 +49,10 @@ fn long_trace() -> PlainTrace {
 
 #[test]
 fn long_streams_read_the_same_from_a_path_a_pipe_and_a_decoder_thread() {
-    let (trace, folder) = (long_trace(), tempfile::tempdir().unwrap());
-    let (bytes, path) = (trace.container(), folder.path().join("naïve.TRACE"));
+    let trace = long_trace();
+    let folder = tempfile::tempdir().unwrap();
+    let bytes = trace.container();
+    let path = folder.path().join("naïve.TRACE");
     assert!(bytes.len() > 2 << 20, "the pipe must be long enough to spill");
     fs::write(&path, &bytes).unwrap();
     let ahead = TraceFile::open(&path).unwrap().decode_ahead(true);
@@ -98,7 +100,8 @@ fn what_is_no_trace_is_refused_in_plain_words() {
         "the content is not a binary trace"
     );
     assert!(
-        refusal(b"\x89TRACE\r\n\x02\0\0\0").contains("format version 2, and this release reads version 1")
+        refusal(b"\x89TRACE\r\n\x02\0\0\0")
+            .contains("format version 2, and this release reads version 1")
     );
     assert!(matches!(open_reader(io::repeat(0)), Err(ReadError::NotATrace(_))));
     let folder = tempfile::tempdir().unwrap();
@@ -108,7 +111,8 @@ fn what_is_no_trace_is_refused_in_plain_words() {
 
 #[test]
 fn a_file_takes_the_place_of_the_old_one_only_on_commit() {
-    let (trace, folder) = (generate::trace(3, 20), tempfile::tempdir().unwrap());
+    let trace = generate::trace(3, 20);
+    let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("run.trace.zst");
     fs::write(&path, "the old one").unwrap();
     for commits in [false, true] {
@@ -129,7 +133,8 @@ fn a_file_takes_the_place_of_the_old_one_only_on_commit() {
 #[test]
 fn a_link_is_followed_and_not_replaced() {
     let folder = tempfile::tempdir().unwrap();
-    let (target, link) = (folder.path().join("target"), folder.path().join("link"));
+    let target = folder.path().join("target");
+    let link = folder.path().join("link");
     fs::write(&target, "old").unwrap();
     std::os::unix::fs::symlink(&target, &link).unwrap();
     let mut file = AtomicFile::create(&link).unwrap();

@@ -40,7 +40,8 @@ fn interleaved(seed: u64, steps: usize) -> (PlainTrace, Vec<u8>) {
     let source = open_bytes(parts.container()).unwrap();
     let mut writer = TraceWriter::new(Vec::new(), &parts.header).unwrap();
     for (index, part) in parts.groups.iter().enumerate() {
-        let (mut tables, mut batch) = (part.tables.clone(), Batch::default());
+        let mut tables = part.tables.clone();
+        let mut batch = Batch::default();
         writer.begin_group(&tables).unwrap();
         for _ in 0..2 {
             for agent in (0..3).map(AgentId) {
@@ -62,13 +63,15 @@ fn assert_is_prefix<T: PartialEq>((read, is_whole): &Read<T>, (written, _): &Rea
     assert!(!is_whole || read.len() == written.len(), "a stream is silently shorter");
 }
 
-/// Checks that `file` is refused, or reads as a prefix of every stream. Returns what an undamaged file gives.
+/// Checks that `file` is refused, or reads as a prefix of every stream. Returns what an undamaged
+/// file gives.
 fn check(file: &[u8], written: &PlainTrace) -> Option<PlainTrace> {
     let source = open_bytes(file.to_vec()).ok()?;
     let read = PlainTrace::of(&*source);
     assert_eq!(read.header, written.header);
     for group in &read.groups {
-        let original = written.groups.iter().find(|other| other.tables.name == group.tables.name).unwrap();
+        let original =
+            written.groups.iter().find(|other| other.tables.name == group.tables.name).unwrap();
         assert!(original.tables.sites.starts_with(&group.tables.sites));
         assert_eq!(group.streams.len(), original.streams.len());
         group
@@ -113,7 +116,10 @@ fn a_flipped_bit_anywhere_is_noticed() {
         for position in (0..form.len()).step_by(if number < 2 { 1 } else { 17 }) {
             form[position] ^= 1 << (position % 8);
             // Another compressor's frames have bits that mean nothing, and then the trace is whole.
-            assert!(check(&form, &trace).is_none() || number >= 2, "form {number}, byte {position}");
+            assert!(
+                check(&form, &trace).is_none() || number >= 2,
+                "form {number}, byte {position}"
+            );
             form[position] ^= 1 << (position % 8);
         }
     }
@@ -185,10 +191,12 @@ proptest! {
     #[test]
     fn dropped_repeated_and_reordered_chunks_are_noticed(seed: u64, faults in 1..4) {
         let (trace, file) = interleaved(seed % 8, 6);
-        let (original, mut random) = (pieces(&file), fastrand::Rng::with_seed(seed));
+        let original = pieces(&file);
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut pieces = original.clone();
         for _ in 0..faults {
-            let (from, to) = (random.usize(1..pieces.len()), random.usize(1..pieces.len()));
+            let from = random.usize(1..pieces.len());
+            let to = random.usize(1..pieces.len());
             match random.u8(..3) {
                 0 => _ = pieces.remove(from),
                 1 => pieces.insert(to, pieces[from].clone()),
@@ -203,7 +211,8 @@ proptest! {
     /// A faulty producer writes nonsense with good checksums.
     #[test]
     fn nonsense_gives_an_error_or_a_trace_that_reads_back(seed: u64) {
-        let (mut pieces, mut random) = (pieces(&interleaved(seed % 8, 6).1), fastrand::Rng::with_seed(seed));
+        let mut pieces = pieces(&interleaved(seed % 8, 6).1);
+        let mut random = fastrand::Rng::with_seed(seed);
         let victim = random.usize(2..pieces.len());
         let chunk = &mut pieces[victim];
         let position = random.usize(4..chunk.len());

@@ -1,4 +1,5 @@
-//! Random traces that use the whole model, with awkward names and numbers. They need not make sense.
+//! Random traces that use the whole model, with awkward names and numbers. They need not make
+//! sense.
 
 use fastrand::Rng;
 use trace_formats::*;
@@ -42,8 +43,10 @@ impl Dice {
     }
 
     fn text(&mut self) -> String {
-        let words =
-            ["", "all", "end", "write", "read", "stuck", "none", "w", "w_1", "7", "a b", "a=b", "é", "x-y"];
+        let words = [
+            "", "all", "end", "write", "read", "stuck", "none", "w", "w_1", "7", "a b", "a=b", "é",
+            "x-y",
+        ];
         let marks = [
             "",
             "",
@@ -68,12 +71,17 @@ impl Dice {
         let mut header = Header::new(self.text());
         let Header { target, kernel, file, schedule, vocabulary, knows, .. } = &mut header;
         let Vocabulary { barrier, group_barrier, lane_barrier, proxy_fence, .. } = vocabulary;
-        for text in [target, kernel, file, schedule, barrier, group_barrier, lane_barrier, proxy_fence] {
+        for text in
+            [target, kernel, file, schedule, barrier, group_barrier, lane_barrier, proxy_fence]
+        {
             *text = self.maybe(Self::text);
         }
-        for known in
-            [&mut knows.synchronisation, &mut knows.accesses, &mut knows.returns, &mut knows.completions]
-        {
+        for known in [
+            &mut knows.synchronisation,
+            &mut knows.accesses,
+            &mut knows.returns,
+            &mut knows.completions,
+        ] {
             *known = self.0.bool();
         }
         for list in [&mut header.gaps, &mut header.unchecked, &mut header.assumptions] {
@@ -82,7 +90,8 @@ impl Dice {
         header.launched_groups = self.maybe(Self::wide);
         header.time = self.maybe(|dice| {
             let mut time = TimeBase::default();
-            (time.modelled, time.hertz) = (dice.0.bool(), dice.maybe(Self::wide));
+            time.modelled = dice.0.bool();
+            time.hertz = dice.maybe(Self::wide);
             time
         });
         header
@@ -90,7 +99,8 @@ impl Dice {
 
     fn group(&mut self, index: usize, steps: usize) -> PlainGroup {
         let tables = self.tables(index);
-        let mut stream = |agent: &Agent| (self.some(steps, |dice| dice.step(&tables, agent.lanes)), true);
+        let mut stream =
+            |agent: &Agent| (self.some(steps, |dice| dice.step(&tables, agent.lanes)), true);
         let streams = tables.agents.iter().map(&mut stream).collect();
         PlainGroup { streams, timings: (self.some(steps, Self::timing), true), tables }
     }
@@ -99,16 +109,19 @@ impl Dice {
         let mut group = Group::new(format!("{index}{}", self.text()));
         for _ in 0..3 {
             let mut agent = Agent::new(self.text(), self.pick(&[1, 5, 32, 64]));
-            (agent.independent_lanes, agent.domain) = (self.0.bool(), self.number());
+            agent.independent_lanes = self.0.bool();
+            agent.domain = self.number();
             group.add_agent(agent);
             let mut memory = Memory::new(self.text(), self.0.u32(..=limits::MEMORY_BYTES));
             memory.owner = self.maybe(Self::number);
             group.add_memory(memory);
             let mut queue = Queue::new(self.text());
-            (queue.wait, queue.in_order) = (self.maybe(Self::text), self.0.bool());
+            queue.wait = self.maybe(Self::text);
+            queue.in_order = self.0.bool();
             group.add_queue(queue);
             let mut site = Site::new(self.text());
-            (site.line, site.source) = (self.maybe(Self::number), self.some(2, Self::frame));
+            site.line = self.maybe(Self::number);
+            site.source = self.some(2, Self::frame);
             group.add_site(site);
             group.add_text(self.text());
         }
@@ -122,7 +135,8 @@ impl Dice {
 
     fn frame(&mut self) -> Frame {
         let mut frame = Frame::new(self.text(), self.number());
-        (frame.function, frame.text) = (self.maybe(Self::text), self.maybe(Self::text));
+        frame.function = self.maybe(Self::text);
+        frame.text = self.maybe(Self::text);
         frame
     }
 
@@ -148,31 +162,51 @@ impl Dice {
 
     fn timing(&mut self) -> Timing {
         use Activity::*;
-        let (object, queue) = (ObjectId(self.id()), QueueId(self.id()));
+        let object = ObjectId(self.id());
+        let queue = QueueId(self.id());
         let total = Total { count: self.number() };
-        let activity =
-            self.pick(&[Run, Wait(object), Signal(object), Meet(object), Drain(queue), Stall, Zone, total]);
-        Timing::new(AgentId(self.id()), SiteId(self.id()), activity, self.wide(), self.maybe(Self::wide))
+        let activity = self.pick(&[
+            Run,
+            Wait(object),
+            Signal(object),
+            Meet(object),
+            Drain(queue),
+            Stall,
+            Zone,
+            total,
+        ]);
+        Timing::new(
+            AgentId(self.id()),
+            SiteId(self.id()),
+            activity,
+            self.wide(),
+            self.maybe(Self::wide),
+        )
     }
 
     fn step(&mut self, tables: &Group, lanes: u32) -> PlainStep {
         if self.0.bool() {
             let access = self.access(lanes);
-            let digests = self.maybe(|dice| access.footprint.spans().iter().map(|_| dice.number()).collect());
+            let digests =
+                self.maybe(|dice| access.footprint.spans().iter().map(|_| dice.number()).collect());
             return PlainStep::Access(access, digests);
         }
         let event = self.event(tables);
         let is_transfer = matches!(event.op, Op::Transfer { .. });
-        let accesses = [(); 2].map(|()| self.maybe(|dice| dice.access(lanes)).filter(|_| is_transfer));
+        let accesses =
+            [(); 2].map(|()| self.maybe(|dice| dice.access(lanes)).filter(|_| is_transfer));
         PlainStep::Event(event, self.maybe(Self::number), accesses)
     }
 
     fn footprint(&mut self, lanes: u32) -> Footprint {
         let runs = self.some(3, |dice| {
-            let (first, offset, stride) =
-                (dice.0.u32(..lanes), dice.number(), dice.pick(&[0, 4, -16, 1 << 30]));
-            let (end, bytes) = (dice.0.u32(first..=lanes), dice.pick(&[1, 16, limits::MEMORY_BYTES]));
-            let start = move |lane: u32| offset.wrapping_add_signed((lane as i32).wrapping_mul(stride));
+            let first = dice.0.u32(..lanes);
+            let offset = dice.number();
+            let stride = dice.pick(&[0, 4, -16, 1 << 30]);
+            let end = dice.0.u32(first..=lanes);
+            let bytes = dice.pick(&[1, 16, limits::MEMORY_BYTES]);
+            let start =
+                move |lane: u32| offset.wrapping_add_signed((lane as i32).wrapping_mul(stride));
             (first..end).map(move |lane| Span::new(lane as u8, start(lane), bytes))
         });
         runs.into_iter().flatten().collect()
@@ -181,19 +215,27 @@ impl Dice {
     fn access(&mut self, lanes: u32) -> Access {
         use Strength::*;
         let kind = self.pick(&[AccessKind::Read, AccessKind::Write]);
-        let mut access =
-            Access::new(SiteId(self.id()), kind, MemoryId(self.id()), self.number(), self.footprint(lanes));
+        let mut access = Access::new(
+            SiteId(self.id()),
+            kind,
+            MemoryId(self.id()),
+            self.number(),
+            self.footprint(lanes),
+        );
         access.lanes = self.maybe(Self::wide).map_or(access.lanes, Lanes);
         access.queue = self.maybe(Self::id).map(QueueId);
-        access.strength = self.pick(&[Plain, Volatile, Atomic(Scope::Domain), Atomic(Scope::Group)]);
-        (access.async_proxy, access.collective) = (self.0.bool(), self.0.bool());
+        access.strength =
+            self.pick(&[Plain, Volatile, Atomic(Scope::Domain), Atomic(Scope::Group)]);
+        access.async_proxy = self.0.bool();
+        access.collective = self.0.bool();
         access
     }
 
     fn event(&mut self, tables: &Group) -> Event {
         let mut event = Event::new(SiteId(self.id()), self.op());
         event.lanes = Lanes(self.wide());
-        event.order = self.pick(&[Order::Relaxed, Order::Acquire, Order::Release, Order::AcquireRelease]);
+        event.order =
+            self.pick(&[Order::Relaxed, Order::Acquire, Order::Release, Order::AcquireRelease]);
         event.scope = self.pick(&[Scope::Domain, Scope::Group]);
         event.carries = self.maybe(Self::id).map(QueueId);
         event.returned = !event.op.can_block() || self.0.bool();
@@ -204,9 +246,15 @@ impl Dice {
     }
 
     fn op(&mut self) -> Op {
-        let (a, b, wide, on) = (self.number(), self.number(), self.wide(), self.0.bool());
-        let (expected, value) = (self.maybe(Self::number), self.maybe(Self::wide));
-        let (queue, site, text) = (QueueId(self.id()), SiteId(self.id()), TextId(self.id()));
+        let a = self.number();
+        let b = self.number();
+        let wide = self.wide();
+        let on = self.0.bool();
+        let expected = self.maybe(Self::number);
+        let value = self.maybe(Self::wide);
+        let queue = QueueId(self.id());
+        let site = SiteId(self.id());
+        let text = TextId(self.id());
         let phase = self.pick(&[Phase::Parity(on), Phase::Token(a)]);
         let until = {
             use Until::*;

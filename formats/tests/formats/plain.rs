@@ -33,14 +33,18 @@ impl PlainTrace {
         let group = |index| {
             let tables = source.group(index).unwrap();
             let agents = (0..tables.agents.len() as u32).map(AgentId);
-            let streams =
-                agents.map(|agent| steps(&tables, agent, &mut *source.stream(index, agent))).collect();
+            let streams = agents
+                .map(|agent| steps(&tables, agent, &mut *source.stream(index, agent)))
+                .collect();
             let mut timings = Vec::new();
             let whole = source.timings(index, &mut |more| timings.extend_from_slice(more)).is_ok();
             timings.iter().for_each(|timing| tables.validate_timing(timing).unwrap());
             PlainGroup { tables, streams, timings: (timings, whole) }
         };
-        Self { header: source.header().clone(), groups: (0..source.group_count()).map(group).collect() }
+        Self {
+            header: source.header().clone(),
+            groups: (0..source.group_count()).map(group).collect(),
+        }
     }
 
     /// Writes the trace, with the agents' steps interleaved.
@@ -51,9 +55,13 @@ impl PlainTrace {
             let texts = std::mem::take(&mut early.texts);
             let mut writer = GroupWriter::new(sink, early);
             texts.into_iter().for_each(|text| _ = writer.add_text(text));
-            for position in 0..group.streams.iter().map(|(steps, _)| steps.len()).max().unwrap_or(0) {
+            for position in 0..group.streams.iter().map(|(steps, _)| steps.len()).max().unwrap_or(0)
+            {
                 for (agent, (steps, _)) in (0..).map(AgentId).zip(&group.streams) {
-                    steps.get(position).into_iter().for_each(|step| write_step(&mut writer, agent, step));
+                    steps
+                        .get(position)
+                        .into_iter()
+                        .for_each(|step| write_step(&mut writer, agent, step));
                 }
             }
             group.timings.0.iter().for_each(|&timing| writer.timing(timing));
@@ -77,11 +85,16 @@ fn write_step(writer: &mut GroupWriter, agent: AgentId, step: &PlainStep) {
         }
         PlainStep::Access(access, Some(digests)) => {
             let id = writer.define(agent, access);
-            writer.store(agent, id, &digests.into_iter().map(std::num::NonZeroU32::new).collect::<Vec<_>>());
+            writer.store(
+                agent,
+                id,
+                &digests.into_iter().map(std::num::NonZeroU32::new).collect::<Vec<_>>(),
+            );
         }
         PlainStep::Event(mut event, ticket, accesses) => {
             if let Op::Transfer { write, read, .. } = &mut event.op {
-                [*write, *read] = accesses.map(|access| access.map(|access| writer.define(agent, access)));
+                [*write, *read] =
+                    accesses.map(|access| access.map(|access| writer.define(agent, access)));
             }
             writer.event_with_ticket(agent, &event, ticket);
         }
@@ -89,7 +102,9 @@ fn write_step(writer: &mut GroupWriter, agent: AgentId, step: &PlainStep) {
 }
 
 fn steps(tables: &Group, agent: AgentId, stream: &mut dyn Stream) -> Read<PlainStep> {
-    let (mut steps, mut batch, mut defined) = (Vec::new(), Batch::default(), Vec::<Access>::new());
+    let mut steps = Vec::new();
+    let mut batch = Batch::default();
+    let mut defined = Vec::<Access>::new();
     loop {
         match stream.next_batch(&mut batch) {
             Ok(true) => {}
@@ -98,13 +113,18 @@ fn steps(tables: &Group, agent: AgentId, stream: &mut dyn Stream) -> Read<PlainS
         if batch.forgets() {
             defined.clear();
         }
-        batch.definitions().iter().for_each(|access| tables.validate_access(agent, access).unwrap());
+        batch
+            .definitions()
+            .iter()
+            .for_each(|access| tables.validate_access(agent, access).unwrap());
         defined.extend_from_slice(batch.definitions());
         assert!(defined.len() <= limits::DEFINITIONS);
         while let Some(step) = batch.next_step().unwrap() {
             match step {
                 Step::Accesses(ids) => {
-                    steps.extend(ids.iter().map(|&id| PlainStep::Access(defined[id as usize].clone(), None)));
+                    steps.extend(
+                        ids.iter().map(|&id| PlainStep::Access(defined[id as usize].clone(), None)),
+                    );
                 }
                 Step::Store(id, digests) => {
                     steps.push(PlainStep::Access(defined[id.index()].clone(), Some(digests.into())))
@@ -113,7 +133,8 @@ fn steps(tables: &Group, agent: AgentId, stream: &mut dyn Stream) -> Read<PlainS
                     tables.validate_event(&event, defined.len()).unwrap();
                     let mut accesses = [None, None];
                     if let Op::Transfer { write, read, .. } = &mut event.op {
-                        accesses = [write, read].map(|id| id.take().map(|id| defined[id.index()].clone()));
+                        accesses =
+                            [write, read].map(|id| id.take().map(|id| defined[id.index()].clone()));
                     }
                     steps.push(PlainStep::Event(event, ticket, accesses));
                 }

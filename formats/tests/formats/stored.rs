@@ -1,4 +1,5 @@
-//! Files of version 1. They are never written again: every later release must read them as they are.
+//! Files of version 1. They are never written again: every later release must read them as they
+//! are.
 
 use trace_formats::*;
 

@@ -19,12 +19,19 @@ fn ops(group: &PlainGroup, agent: usize) -> Vec<(Op, Option<u32>)> {
     group.streams[agent].0.iter().filter_map(event).collect()
 }
 
-/// The lane, address and size of each span of the access that `words` describe, for an agent of 4 lanes.
+/// The lane, address and size of each span of the access that `words` describe, for an agent of 4
+/// lanes.
 fn spans(words: &str) -> Vec<(u8, u32, u32)> {
-    let group =
-        read(&format!("agent v,w lanes=4\nmemory m\nfootprint f 8*lane:2 lanes=1..3\nw read m {words}"));
+    let group = read(&format!(
+        "agent v,w lanes=4\nmemory m\nfootprint f 8*lane:2 lanes=1..3\nw read m {words}"
+    ));
     let PlainStep::Access(access, _) = &group.streams[1].0[0] else { panic!("no access") };
-    access.footprint.spans().iter().map(|span| (span.lane, access.base + span.offset, span.bytes)).collect()
+    access
+        .footprint
+        .spans()
+        .iter()
+        .map(|span| (span.lane, access.base + span.offset, span.bytes))
+        .collect()
 }
 
 proptest! {
@@ -64,31 +71,45 @@ fn a_dump_that_is_cut_anywhere_is_refused() {
 
 #[test]
 fn the_examples_of_the_manual_parse() {
-    let examples: Vec<_> = include_str!("../../../docs/text-form.md").split("```text").skip(1).collect();
+    let examples: Vec<_> =
+        include_str!("../../../docs/text-form.md").split("```text").skip(1).collect();
     assert!(!examples.is_empty());
     for example in examples {
-        assert_eq!(open_bytes(example.split("```").next().unwrap().into()).unwrap().group_count(), 1);
+        assert_eq!(
+            open_bytes(example.split("```").next().unwrap().into()).unwrap().group_count(),
+            1
+        );
     }
 }
 
 #[test]
 fn the_way_an_editor_saves_a_file_changes_nothing() {
     let expected = PlainTrace::of(&text::parse(BY_HAND).unwrap());
-    let marked = format!("\u{feff}{}", BY_HAND.replace("\n  ", "\n\t").replace('\n', " \r\n").trim_end());
+    let marked =
+        format!("\u{feff}{}", BY_HAND.replace("\n  ", "\n\t").replace('\n', " \r\n").trim_end());
     let utf16: Vec<u16> = marked.encode_utf16().collect();
     let little = utf16.iter().flat_map(|unit| unit.to_le_bytes()).collect();
     let big = utf16.iter().flat_map(|unit| unit.to_be_bytes()).collect();
     for bytes in [marked.into_bytes(), little, big] {
         assert_eq!(PlainTrace::of(&*open_bytes(bytes).unwrap()), expected);
     }
-    assert_eq!(ops(&read("agent\ta\nflag\tf\na\tstore\tf\tvalue=3"), 0)[0].0, Op::Store { value: Some(3) });
+    assert_eq!(
+        ops(&read("agent\ta\nflag\tf\na\tstore\tf\tvalue=3"), 0)[0].0,
+        Op::Store { value: Some(3) }
+    );
 }
 
 #[test]
 fn other_inputs_are_not_taken_for_text_traces() {
-    for other in
-        ["", "# a comment", "// PTX\n.version 8.0", "\t.text", "{\"grid\": 1}", "flag = 1", "group = 2"]
-    {
+    for other in [
+        "",
+        "# a comment",
+        "// PTX\n.version 8.0",
+        "\t.text",
+        "{\"grid\": 1}",
+        "flag = 1",
+        "group = 2",
+    ] {
         assert_eq!(sniff(other.as_bytes()), None, "{other}");
     }
 }
@@ -97,17 +118,25 @@ fn other_inputs_are_not_taken_for_text_traces() {
 fn footprints_mean_what_the_manual_says() {
     assert_eq!(spans("16..48"), [(0, 16, 32)]);
     assert_eq!(spans("16:4 lanes=1,3"), [(1, 16, 4), (3, 16, 4)]);
-    assert_eq!(spans("100*agent+4*(lane^1):4"), [(0, 104, 4), (1, 100, 4), (2, 112, 4), (3, 108, 4)]);
-    assert_eq!(spans("2..4@lane..2*lane,0@0x10:1 base=1000"), [(2, 1002, 2), (3, 1003, 3), (0, 1016, 1)]);
+    assert_eq!(
+        spans("100*agent+4*(lane^1):4"),
+        [(0, 104, 4), (1, 100, 4), (2, 112, 4), (3, 108, 4)]
+    );
+    assert_eq!(
+        spans("2..4@lane..2*lane,0@0x10:1 base=1000"),
+        [(2, 1002, 2), (3, 1003, 3), (0, 1016, 1)]
+    );
     assert_eq!(spans("f base=64"), [(1, 72, 2), (2, 80, 2)]);
     assert_eq!(spans("(0-1)%4+7/2*2&0xf:1"), [(0, 9, 1)]);
 }
 
 #[test]
 fn equal_values_get_equal_digests() {
-    let group =
-        read("agent w lanes=4\nmemory m\nw write m 0:4 lanes=all value=lane/2\nw write m 0:4 value=?");
-    let [PlainStep::Access(_, Some(known)), PlainStep::Access(_, Some(unknown)), _] = &group.streams[0].0[..]
+    let group = read(
+        "agent w lanes=4\nmemory m\nw write m 0:4 lanes=all value=lane/2\nw write m 0:4 value=?",
+    );
+    let [PlainStep::Access(_, Some(known)), PlainStep::Access(_, Some(unknown)), _] =
+        &group.streams[0].0[..]
     else {
         panic!("no stores")
     };
@@ -117,18 +146,22 @@ fn equal_values_get_equal_digests() {
 
 #[test]
 fn a_repeat_shares_one_site_and_takes_tickets_in_the_order_of_the_file() {
-    let group = read("agent a,b\nsemaphore s ordered\nrepeat 2 n\n  all post s count=10*n+agent # why\nend");
+    let group = read(
+        "agent a,b\nsemaphore s ordered\nrepeat 2 n\n  all post s count=10*n+agent # why\nend",
+    );
     assert_eq!(
         ops(&group, 1),
         [(Op::Post { count: 1 }, Some(1)), (Op::Post { count: 11 }, Some(3)), (Op::Exit, None)]
     );
-    let sites: Vec<_> = group.tables.sites.iter().map(|site| (site.text.as_str(), site.line)).collect();
+    let sites: Vec<_> =
+        group.tables.sites.iter().map(|site| (site.text.as_str(), site.line)).collect();
     assert_eq!(sites, [("all post s count=10*n+agent", Some(4)), ("(end of the group)", Some(5))]);
 }
 
 #[test]
 fn an_agent_exits_unless_its_last_step_says_otherwise() {
-    let group = read("agent a0..6\nmutex m\na1 done\na2 lock m stuck\na3 running\na4 lost\na5 unknown why");
+    let group =
+        read("agent a0..6\nmutex m\na1 done\na2 lock m stuck\na3 running\na4 lost\na5 unknown why");
     let exits = |agent| ops(&group, agent).iter().filter(|(op, _)| *op == Op::Exit).count();
     assert_eq!((0..6).map(exits).collect::<Vec<_>>(), [1, 1, 0, 0, 0, 0]);
 }
@@ -145,7 +178,10 @@ fn a_mistake_is_named_with_its_place() {
         ("wave init s", "12: expected `max=`"),
         ("wave psot s", "6: `psot` is not an operation; did you mean `post`?"),
         ("wav post s", "1: agent `wav` is not declared; did you mean `wave`?"),
-        ("semaphor t", "1: `semaphor` is neither an agent nor a keyword; did you mean `semaphore`?"),
+        (
+            "semaphor t",
+            "1: `semaphor` is neither an agent nor a keyword; did you mean `semaphore`?",
+        ),
         ("wave lock s", "6: the operation does not apply to s, which is a semaphore"),
         ("wave post s stuck", "6: only a wait can fail to return"),
         ("wave read m 0:4 lanes=1", "1: lane 1 is not declared"),

@@ -5,7 +5,8 @@ use std::fs;
 use super::{Judgement, judge};
 use crate::support::{Scratch, sample};
 
-/// Judges about `places` prefixes of `whole`, at line ends if it is text and between them, under `name`.
+/// Judges about `places` prefixes of `whole`, at line ends if it is text and between them, under
+/// `name`.
 fn assert_cuts(
     scratch: &Scratch,
     name: &str,
@@ -15,7 +16,8 @@ fn assert_cuts(
 ) {
     let wanted = judge(scratch, name, whole);
     let length = whole.trim_ascii_end().len();
-    let line_start = |at: usize| whole[..at].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+    let line_start =
+        |at: usize| whole[..at].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
     let mut cuts = Vec::from_iter(
         (0..length).rev().step_by(length.div_ceil(places)).flat_map(|at| [at, line_start(at)]),
     );
@@ -31,10 +33,13 @@ fn assert_cuts(
 #[test]
 fn a_cut_record_of_a_run_is_never_clean() {
     let scratch = Scratch::with_stored();
-    let text = scratch.run(&["dump", &sample("traces/write-after-read/example.fixed.trace.txt")]).stdout;
+    let text =
+        scratch.run(&["dump", &sample("traces/write-after-read/example.fixed.trace.txt")]).stdout;
     let recording = fs::read(scratch.path("pipeline.v1.tthost.zst")).unwrap();
     let dump = |name| fs::read(sample(&format!("buffers/{name}"))).unwrap();
-    for (name, whole) in [("sealed", text.into()), ("recording", recording), ("hex", dump("deadlock.txt"))] {
+    for (name, whole) in
+        [("sealed", text.into()), ("recording", recording), ("hex", dump("deadlock.txt"))]
+    {
         assert_cuts(&scratch, name, &whole, 1000, Judgement::is_sound_for);
     }
     // The end of this dump is slots that were never written.

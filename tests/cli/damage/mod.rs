@@ -1,4 +1,5 @@
-//! Damage is never a panic, a false finding or `clean`, and never leaves half a file in place of a good one.
+//! Damage is never a panic, a false finding or `clean`, and never leaves half a file in place of a
+//! good one.
 
 mod chunks;
 mod cuts;
@@ -24,7 +25,11 @@ struct Judgement {
 fn judge(scratch: &Scratch, name: &str, bytes: &[u8]) -> Judgement {
     let mut options = Options::default();
     options.jobs = Some(NonZeroUsize::MIN);
-    let report = trace_check::check(&[scratch.write(name, bytes).path(name)], &options, &Progress::default());
+    let report = trace_check::check(
+        &[scratch.write(name, bytes).path(name)],
+        &options,
+        &Progress::default(),
+    );
     let input = &report.inputs[0];
     assert!(input.error.as_ref().is_none_or(|error| !error.contains("itself failed")), "a panic");
     let errors = input.findings.iter().filter(|it| it.fails()).map(|it| it.finding.kind).collect();
@@ -32,7 +37,8 @@ fn judge(scratch: &Scratch, name: &str, bytes: &[u8]) -> Judgement {
 }
 
 impl Judgement {
-    /// Whether this, the judgement of a damaged input, is not clean and holds no error that `whole` lacks.
+    /// Whether this, the judgement of a damaged input, is not clean and holds no error that `whole`
+    /// lacks.
     fn is_sound_for(&self, whole: &Self) -> bool {
         self.verdict != Verdict::Clean && self.errors.is_subset(&whole.errors)
     }

@@ -49,7 +49,8 @@ fn a_write_that_fails_leaves_the_good_file_and_nothing_else() {
 fn a_closed_pipe_changes_no_status() {
     let scratch = Scratch::with_stored();
     for arguments in WRITERS.iter().filter(|it| it[0] != "instrument" && it[1] != "--baseline") {
-        let to_stdout = |&word| if word == "out" { "-" } else { str::trim_end_matches(word, "=out") };
+        let to_stdout =
+            |&word| if word == "out" { "-" } else { str::trim_end_matches(word, "=out") };
         let arguments = Vec::from_iter(arguments.iter().map(to_stdout));
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
@@ -64,7 +65,8 @@ fn a_closed_pipe_changes_no_status() {
 fn a_killed_writer_leaves_the_good_file_and_nothing_that_passes_for_a_trace() {
     let scratch = Scratch::with_kernel();
     scratch.write("traces/run", CLEAN);
-    let endless = ["simulate", "gemm.amdgcn", "--grid", "1000000", "--groups", "all", "-o", "traces/run"];
+    let endless =
+        ["simulate", "gemm.amdgcn", "--grid", "1000000", "--groups", "all", "-o", "traces/run"];
     let mut writer = scratch.command(&endless).stderr(Stdio::null()).spawn().unwrap();
     let unfinished = loop {
         let mut entries = fs::read_dir(scratch.path("traces")).unwrap().map(Result::unwrap);
@@ -84,6 +86,7 @@ fn a_killed_writer_leaves_the_good_file_and_nothing_that_passes_for_a_trace() {
 #[test]
 fn a_pipe_that_cannot_be_kept_says_where_the_room_was_lacking() {
     let scratch = Scratch::new();
-    let ran = scratch.command(&["-"]).env("TMPDIR", "missing").stdin(Stdio::null()).output().unwrap();
+    let ran =
+        scratch.command(&["-"]).env("TMPDIR", "missing").stdin(Stdio::null()).output().unwrap();
     Ran::from(ran).refuses("-: copying it to a temporary file in missing");
 }

@@ -14,7 +14,8 @@ pub const CONFIG: u32 = 0xFFEF_0000;
 pub const SEMAPHORES: u32 = 0xFFE8_0020;
 pub const TENSIX_SYNC: u32 = 0xFFE8_0004;
 
-/// The registers for an address, for what was loaded or is to be stored, and for what it is compared with.
+/// The registers for an address, for what was loaded or is to be stored, and for what it is
+/// compared with.
 const ADDRESS: u32 = 5;
 const VALUE: u32 = 6;
 const BOUND: u32 = 7;
@@ -58,14 +59,22 @@ impl Code {
 
     fn set(self, register: u32, value: u32) -> Self {
         let upper = value.wrapping_add(0x800) & !0xFFF;
-        self.word(upper | register << 7 | 0x37).word(immediate(0x13, 0, register, register, value & 0xFFF))
+        self.word(upper | register << 7 | 0x37).word(immediate(
+            0x13,
+            0,
+            register,
+            register,
+            value & 0xFFF,
+        ))
     }
 
     /// Branches on the value and the bound, to `words` instructions from here.
     fn branch(self, funct3: u32, words: i32) -> Self {
         let offset = (4 * words) as u32;
-        let scattered =
-            offset & 1 << 31 | (offset & 0x7E0) << 20 | (offset & 0x1E) << 7 | (offset & 0x800) >> 4;
+        let scattered = offset & 1 << 31
+            | (offset & 0x7E0) << 20
+            | (offset & 0x1E) << 7
+            | (offset & 0x800) >> 4;
         self.word(scattered | BOUND << 20 | VALUE << 15 | funct3 << 12 | 0x63)
     }
 
@@ -96,7 +105,8 @@ impl Code {
 
     /// Waits until a counter of 16 bits has reached `count`.
     pub fn wait_count(self, address: u32, count: i32) -> Self {
-        let code = self.set(BOUND, 0).load(address).word(immediate(0x13, 0, VALUE, VALUE, -count as u32));
+        let code =
+            self.set(BOUND, 0).load(address).word(immediate(0x13, 0, VALUE, VALUE, -count as u32));
         code.word(immediate(0x13, 1, VALUE, VALUE, 16)).branch(4, -3)
     }
 
@@ -132,7 +142,21 @@ impl Code {
     pub fn elf(self, address: u32) -> Vec<u8> {
         let body = self.load(TENSIX_SYNC).word(0x0010_0073);
         let size = 4 * body.0.len() as u32;
-        let header = [0x464C_457F, 0x01_0101, 0, 0, 243 << 16 | 2, 1, address, 52, 0, 0, 32 << 16 | 52, 1, 0];
+        let header = [
+            0x464C_457F,
+            0x01_0101,
+            0,
+            0,
+            243 << 16 | 2,
+            1,
+            address,
+            52,
+            0,
+            0,
+            32 << 16 | 52,
+            1,
+            0,
+        ];
         Self([&header[..], &[1, 84, address, address, size, size, 5, 4], &body.0].concat()).bytes()
     }
 }

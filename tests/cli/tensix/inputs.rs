@@ -34,8 +34,10 @@ fn a_wrong_launch_file_is_refused() {
 #[test]
 fn a_launch_file_may_be_saved_in_any_way() {
     let scratch = idle();
-    scratch
-        .write("k.txt", format!("\u{feff}\r\n\t{}", scratch.read("k.launch.json").replace(", ", ",\r\n\t")));
+    scratch.write(
+        "k.txt",
+        format!("\u{feff}\r\n\t{}", scratch.read("k.launch.json").replace(", ", ",\r\n\t")),
+    );
     scratch.run(&["k.txt"]).exits(0);
 }
 
@@ -81,7 +83,11 @@ fn a_wrong_recording_is_refused() {
 #[test]
 fn a_recording_of_version_1_still_opens() {
     let stored = include_bytes!("pipeline.v1.tthost.zst");
-    Scratch::new().write("k.tthost.zst", stored).run(&["k.tthost.zst"]).exits(1).prints("write-after-read");
+    Scratch::new()
+        .write("k.tthost.zst", stored)
+        .run(&["k.tthost.zst"])
+        .exits(1)
+        .prints("write-after-read");
 }
 
 #[test]

@@ -88,7 +88,8 @@ impl Chip {
         0xFFB4_0000 + 0x1000 * buffer + self.counters[1]
     }
 
-    /// Sends a request. A multicast goes to `tile` and the next. A write moves a page, or a semaphore's word.
+    /// Sends a request. A multicast goes to `tile` and the next. A write moves a page, or a
+    /// semaphore's word.
     pub fn send(&self, code: Code, control: u32, local: u32, tile: u32, remote: u32) -> Code {
         let length = match control & 1 {
             1 => 1 << 12 | 31 << 2,
@@ -99,11 +100,18 @@ impl Chip {
     }
 
     /// Sends a request with its control, length and data words as given.
-    pub fn send_with(&self, code: Code, words: [u32; 3], local: u32, tile: u32, remote: u32) -> Code {
+    pub fn send_with(
+        &self,
+        code: Code,
+        words: [u32; 3],
+        local: u32,
+        tile: u32,
+        remote: u32,
+    ) -> Code {
         let [control, length, value] = words;
         let (remote_field, local_field) = if control & 0xA == 2 { (0x0C, 0) } else { (0, 0x0C) };
-        let place =
-            self.position(tile) | if control & MULTICAST != 0 { self.position(tile + 1) << 12 } else { 0 };
+        let place = self.position(tile)
+            | if control & MULTICAST != 0 { self.position(tile + 1) << 12 } else { 0 };
         let (middle, data, send) =
             if self.is_wormhole() { (place << 4, 0x24, 0x28) } else { (0, 0x28, 0x40) };
         let fields = [
@@ -112,33 +120,41 @@ impl Chip {
             (remote_field + 4, middle),
             (remote_field + 8, place),
         ];
-        let fields = fields.into_iter().chain([(0x1C, control), (0x20, length), (data, value), (send, 1)]);
-        // Reads have a command buffer of their own, so that a reader and a writer can share the NoC.
+        let fields =
+            fields.into_iter().chain([(0x1C, control), (0x20, length), (data, value), (send, 1)]);
+        // Reads have a command buffer of their own, so that a reader and a writer can share the
+        // NoC.
         let buffer = if control == READ { 0x400 << self.number } else { 0 };
         fields.fold(code, |code, (offset, value)| code.store(NOC + buffer + offset, value))
     }
 
     /// The firmware of a core, which lies at `0x4000 + 0x400 * core`.
     fn firmware(&self, core: u32) -> Code {
-        let (start, flag) = (0x4000 + 0x400 * core, |core: u32| 0x1000 + 4 * core);
+        let start = 0x4000 + 0x400 * core;
+        let flag = |core: u32| 0x1000 + 4 * core;
         if core > 0 {
             let from_iram = core == 1 && self.is_wormhole();
-            let copy =
-                |code: Code| code.store(0xFFB1_1000, kernel(1) / 16).store(0xFFB1_1008, KERNEL_BYTES / 16);
-            let code =
-                code().wait_equal(flag(core), 1).when(from_iram, |code| copy(code).store(0xFFB1_1010, 1));
+            let copy = |code: Code| {
+                code.store(0xFFB1_1000, kernel(1) / 16).store(0xFFB1_1008, KERNEL_BYTES / 16)
+            };
+            let code = code()
+                .wait_equal(flag(core), 1)
+                .when(from_iram, |code| copy(code).store(0xFFB1_1010, 1));
             let code = code.call(if from_iram { 0xFFC0_0000 } else { kernel(core) });
             return code.load(TENSIX_SYNC).store(flag(core), 0).jump(start);
         }
-        let boot = code()
-            .repeat(4, |code, other| code.store(self.reset_pcs[other as usize], 0x4400 + 0x400 * other));
+        let boot = code().repeat(4, |code, other| {
+            code.store(self.reset_pcs[other as usize], 0x4400 + 0x400 * other)
+        });
         let boot = boot.store(0xFFE4_0000, 0xA310_0008).store(RESET, 0);
         let again = start + 4 * boot.0.len() as u32;
         (boot.store(self.go, 0).wait_equal(self.go, 0x8000_0000))
             .repeat(4, |code, other| code.store(flag(other + 1), 1))
             .call(kernel(0))
             .repeat(4, |code, other| code.wait_equal(flag(other + 1), 0))
-            .repeat(2, |code, buffer| code.store(self.received(buffer), 0).store(self.acked(buffer), 0))
+            .repeat(2, |code, buffer| {
+                code.store(self.received(buffer), 0).store(self.acked(buffer), 0)
+            })
             .jump(again)
     }
 }
@@ -158,8 +174,10 @@ pub struct Host<'a> {
 impl<'a> Host<'a> {
     /// A host that has booted some tiles.
     pub fn new(chip: &'a Chip, tiles: u32) -> Self {
-        let mut host =
-            Self { chip, bytes: [b"TTHOST\r\n".to_vec(), Code(vec![1, chip.number]).bytes()].concat() };
+        let mut host = Self {
+            chip,
+            bytes: [b"TTHOST\r\n".to_vec(), Code(vec![1, chip.number]).bytes()].concat(),
+        };
         for tile in 0..tiles {
             (0..5).for_each(|core| host.write(tile, 0x4000 + 0x400 * core, &chip.firmware(core).0));
             host.write(tile, 0, &code().jump(0x4000).0);
@@ -178,8 +196,13 @@ impl<'a> Host<'a> {
     fn access(&mut self, kind: u32, tile: u32, address: u32, words: &[u32]) {
         let (size_bits, base_bits, setting_words) =
             if self.chip.is_wormhole() { (20, 16, 2) } else { (21, 43, 3) };
-        let setting = u64::from(address >> size_bits) | u64::from(self.chip.position(tile)) << base_bits;
-        self.record(1, 0x1_1FC0_0000, &[setting as u32, (setting >> 32) as u32, 0][..setting_words]);
+        let setting =
+            u64::from(address >> size_bits) | u64::from(self.chip.position(tile)) << base_bits;
+        self.record(
+            1,
+            0x1_1FC0_0000,
+            &[setting as u32, (setting >> 32) as u32, 0][..setting_words],
+        );
         self.record(kind, 1 << 32 | u64::from(address % (1 << size_bits)), words);
     }
 
@@ -191,11 +214,14 @@ impl<'a> Host<'a> {
     pub fn launch(mut self, tiles: &[Kernels]) -> Self {
         for (tile, kernels) in (0..).zip(tiles) {
             let mut message = [0; 29];
-            (message[0], message[6], message[24], message[28]) = (BASE, TABLE, 0b11, 0b11111);
+            message[0] = BASE;
+            message[6] = TABLE;
+            message[24] = 0b11;
+            message[28] = 0b11111;
             for (core, code) in kernels.iter().enumerate() {
                 let code = code.clone().word(0x8067);
-                (message[13 + core], message[18 + core]) =
-                    (kernel(core as u32) - BASE, 4 * code.0.len() as u32);
+                message[13 + core] = kernel(core as u32) - BASE;
+                message[18 + core] = 4 * code.0.len() as u32;
                 self.write(tile, kernel(core as u32), &code.0);
             }
             self.write(tile, SEMAPHORE, &[0]);

@@ -12,12 +12,14 @@ mod watcher;
 
 use crate::support::{Scratch, each, findings, items};
 
-/// Checks `input`, and says what came of it: the kinds found, with all races as one, or why it is incomplete.
+/// Checks `input`, and says what came of it: the kinds found, with all races as one, or why it is
+/// incomplete.
 fn outcome(scratch: &Scratch, input: &str) -> String {
     let report = scratch.run(&["--format", "json", "--schedules", "6", input]).json();
     let is_race = |kind: &str| kind.contains("-after-") && kind != "access-after-exit";
-    let kinds =
-        each(findings(&report), "kind").into_iter().map(|kind| if is_race(kind) { "race" } else { kind });
+    let kinds = each(findings(&report), "kind")
+        .into_iter()
+        .map(|kind| if is_race(kind) { "race" } else { kind });
     let kinds = Vec::from_iter(std::collections::BTreeSet::from_iter(kinds));
     match report["verdict"].as_str().unwrap() {
         _ if !kinds.is_empty() => kinds.join(" "),

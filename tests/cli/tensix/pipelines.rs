@@ -32,9 +32,11 @@ pub enum Flaw {
 
 /// A reader, a compute kernel and a writer.
 pub fn pipeline(chip: &Chip, flaw: Flaw) -> Kernels {
-    let store_count =
-        |counter: u32, count: u32| [0x4500_0000 | count << 8, 0x6700_0000 | (counter & 0xF_FFFF) >> 2];
-    let pages_read = PAGES + u32::from(flaw == Flaw::OnePageMore) - u32::from(flaw == Flaw::OnePageLess);
+    let store_count = |counter: u32, count: u32| {
+        [0x4500_0000 | count << 8, 0x6700_0000 | (counter & 0xF_FFFF) >> 2]
+    };
+    let pages_read =
+        PAGES + u32::from(flaw == Flaw::OnePageMore) - u32::from(flaw == Flaw::OnePageLess);
     let reader = code().repeat(pages_read, |code, n| {
         (chip.send(code.wait_count(chip.acked(0), n as i32 - 1), READ, page(0, n), DRAM, 0))
             .when(flaw != Flaw::NoReadBarrier, |code| code.wait_equal(READS_DONE, n + 1))
@@ -52,7 +54,9 @@ pub fn pipeline(chip: &Chip, flaw: Flaw) -> Kernels {
         (code.when(flaw != Flaw::PackBeforeReserve, reserve).tensix(&point))
             .tensix(&[wait_for_data(BLOCK_PACK, 1), PACK])
             .when(flaw == Flaw::PackBeforeReserve, reserve)
-            .when(flaw != Flaw::NoPackStall, |code| code.tensix(&[stall(BLOCK_SCALAR, chip.packer)]))
+            .when(flaw != Flaw::NoPackStall, |code| {
+                code.tensix(&[stall(BLOCK_SCALAR, chip.packer)])
+            })
             .tensix(&store_count(chip.received(1), n + 1))
             .tensix(&[stall(BLOCK_SYNC, chip.packer), get(1)])
     });
@@ -86,7 +90,8 @@ fn a_flag_proves_the_data_ahead_of_it_on_its_own_path() {
     let run = |data_tile, control, barrier: Option<u32>| {
         launched(|chip| {
             let sender = chip.send(code(), WRITE, page(0, 0), data_tile, page(1, 0));
-            let sender = barrier.into_iter().fold(sender, |code, counter| code.wait_equal(counter, 1));
+            let sender =
+                barrier.into_iter().fold(sender, |code, counter| code.wait_equal(counter, 1));
             let receiver =
                 chip.send(code().wait_equal(SEMAPHORE, 1), READ, page(0, 0), data_tile, page(1, 0));
             [chip.send(sender, control, 0, 1, SEMAPHORE), receiver, code()].map(on_brisc).into()
@@ -103,8 +108,10 @@ fn a_flag_proves_the_data_ahead_of_it_on_its_own_path() {
 fn a_multicast_reads_its_flag_later() {
     let run = |before_clearing: fn(Code) -> Code| {
         launched(|chip| {
-            let sender = chip.send(code().store(SEMAPHORE, 1), WRITE | MULTICAST, page(0, 0), 1, page(0, 0));
-            let sender = before_clearing(chip.send(sender, WRITE | MULTICAST, SEMAPHORE, 1, SEMAPHORE));
+            let sender =
+                chip.send(code().store(SEMAPHORE, 1), WRITE | MULTICAST, page(0, 0), 1, page(0, 0));
+            let sender =
+                before_clearing(chip.send(sender, WRITE | MULTICAST, SEMAPHORE, 1, SEMAPHORE));
             let receiver = || code().wait_equal(SEMAPHORE, 1).load(page(0, 0));
             [sender.store(SEMAPHORE, 0), receiver(), receiver()].map(on_brisc).into()
         })
@@ -118,8 +125,13 @@ fn a_multicast_reads_its_flag_later() {
 #[test]
 fn an_answer_proves_that_the_source_was_read() {
     let outcome = launched(|chip| {
-        let sender =
-            chip.send(chip.send(code(), WRITE, page(0, 0), 1, page(0, 0)), ATOMIC_ADD, 0, 1, SEMAPHORE);
+        let sender = chip.send(
+            chip.send(code(), WRITE, page(0, 0), 1, page(0, 0)),
+            ATOMIC_ADD,
+            0,
+            1,
+            SEMAPHORE,
+        );
         let receiver = chip.send(code().wait_equal(SEMAPHORE, 1), ATOMIC_ADD, 0, 0, SEMAPHORE);
         [sender.wait_equal(SEMAPHORE, 1).store(page(0, 0), 1), receiver].map(on_brisc).into()
     });
@@ -161,9 +173,11 @@ fn a_long_request_counts_once_for_each_packet() {
 #[test]
 fn an_inline_write_changes_only_its_enabled_bytes() {
     let run = |enables, expected| {
-        let sender = WORMHOLE.send_with(code(), [WRITE | INLINE, enables, 0x0403_0201], 0, 1, SEMAPHORE);
+        let sender =
+            WORMHOLE.send_with(code(), [WRITE | INLINE, enables, 0x0403_0201], 0, 1, SEMAPHORE);
         outcome(
-            Host::new(&WORMHOLE, 2).launch(&[sender, code().wait_equal(SEMAPHORE, expected)].map(on_brisc)),
+            Host::new(&WORMHOLE, 2)
+                .launch(&[sender, code().wait_equal(SEMAPHORE, expected)].map(on_brisc)),
         )
     };
     assert_eq!(run(0b1111, 0x0403_0201), "clean");
@@ -174,15 +188,17 @@ fn an_inline_write_changes_only_its_enabled_bytes() {
 
 #[test]
 fn an_add_whose_answer_is_kept_is_incomplete() {
-    let outcome = launched(|chip| vec![on_brisc(chip.send(code(), ATOMIC_ADD, page(0, 0), 0, SEMAPHORE))]);
+    let outcome =
+        launched(|chip| vec![on_brisc(chip.send(code(), ATOMIC_ADD, page(0, 0), 0, SEMAPHORE))]);
     assert!(outcome.contains("returns the old value is not modelled"), "{outcome}");
 }
 
 #[test]
 fn a_tile_that_is_cut_short_leaves_no_false_hang_on_another() {
     let chip = &WORMHOLE;
-    let signals =
-        |first: Code| [chip.send(first, ATOMIC_ADD, 0, 1, SEMAPHORE), code().wait_equal(SEMAPHORE, 1)];
+    let signals = |first: Code| {
+        [chip.send(first, ATOMIC_ADD, 0, 1, SEMAPHORE), code().wait_equal(SEMAPHORE, 1)]
+    };
     let lost = outcome(Host::new(chip, 2).launch(&signals(code().word(0x53)).map(on_brisc)));
     assert!(lost.starts_with("incomplete"), "{lost}");
 
@@ -212,14 +228,21 @@ fn a_page_that_is_never_popped_needs_its_wait_too() {
 fn a_tensix_semaphore_outlives_its_launch() {
     let on_pack = |words: &[u32]| [[code(), code(), code(), code(), code().tensix(words)]];
     let takes = on_pack(&[wait_for_data(BLOCK_SYNC, 1), get(1)]);
-    assert_eq!(outcome(Host::new(&WORMHOLE, 1).launch(&on_pack(&[post(1)])).launch(&takes)), "clean");
-    assert_eq!(outcome(Host::new(&WORMHOLE, 1).launch(&on_pack(&[])).launch(&takes)), "wait-never-fires");
+    assert_eq!(
+        outcome(Host::new(&WORMHOLE, 1).launch(&on_pack(&[post(1)])).launch(&takes)),
+        "clean"
+    );
+    assert_eq!(
+        outcome(Host::new(&WORMHOLE, 1).launch(&on_pack(&[])).launch(&takes)),
+        "wait-never-fires"
+    );
 }
 
 #[test]
 fn pages_left_by_one_launch_are_found_after_the_next() {
     let chip = &WORMHOLE;
-    let leaves = |left: u32| [on_brisc(code().store(chip.received(0), 1 + left).store(chip.acked(0), 1))];
+    let leaves =
+        |left: u32| [on_brisc(code().store(chip.received(0), 1 + left).store(chip.acked(0), 1))];
     assert_eq!(outcome(Host::new(chip, 1).launch(&leaves(0)).launch(&leaves(0))), "clean");
     assert_eq!(outcome(Host::new(chip, 1).launch(&leaves(1)).launch(&leaves(0))), "post-get-drift");
 }
@@ -238,7 +261,8 @@ fn a_branch_may_depend_on_the_hosts_data_alone() {
 
 #[test]
 fn tiles_that_do_not_talk_are_groups_and_all_are_checked() {
-    let tile = |number| pipeline(&WORMHOLE, if number == 7 { Flaw::OnePageMore } else { Flaw::None });
+    let tile =
+        |number| pipeline(&WORMHOLE, if number == 7 { Flaw::OnePageMore } else { Flaw::None });
     let host = Host::new(&WORMHOLE, 10).launch(&Vec::from_iter((0..10).map(tile)));
     let ran = Scratch::new().write("k.tthost", host.close()).run(&["k.tthost", "--audit"]);
     let ran = ran.exits(1).prints("10 of 10 groups").prints("circular buffer 0 of tile (25,18)");

@@ -14,8 +14,10 @@ fn workplace(flaw: Flaw) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("script", Host::new(&WORMHOLE, 1).launch(&[pipeline(&WORMHOLE, flaw)]).close());
     scratch.write("stand_in.c", include_str!("stand_in.c")).write("sim/soc_descriptor.yaml", "");
-    for flags in [&["-o", "program", "-ldl"][..], &["-o", "sim/libttsim.so", "-DLIBRARY", "-shared", "-fPIC"]]
-    {
+    for flags in [
+        &["-o", "program", "-ldl"][..],
+        &["-o", "sim/libttsim.so", "-DLIBRARY", "-shared", "-fPIC"],
+    ] {
         let mut compiler = Command::new("cc");
         compiler.args(["-std=gnu17", "stand_in.c"]).args(flags).current_dir(scratch.path(""));
         assert!(compiler.status().unwrap().success());
@@ -37,8 +39,12 @@ fn record(scratch: &Scratch, options: &[&str], endings: &[&str]) -> Ran {
 #[test]
 fn each_session_is_forwarded_saved_and_checked() {
     let scratch = workplace(Flaw::None);
-    let ran =
-        record(&scratch, &["--save", "out/a.tthost.zst", "--format", "json"], &["closes", "closes"]).exits(0);
+    let ran = record(
+        &scratch,
+        &["--save", "out/a.tthost.zst", "--format", "json"],
+        &["closes", "closes"],
+    )
+    .exits(0);
     assert!(ran.stderr.contains("ttsim ran 14 clocks"), "{ran:?}");
     assert_eq!(ran.json()["inputs"][1]["path"], "out/a.2.tthost.zst");
     scratch.run(&["out/a.tthost.zst"]).exits(0);
@@ -53,8 +59,12 @@ fn kernels_are_found_in_the_cache_by_their_code() {
     scratch.write("cache/7/kernels/writer/1/brisc/brisc.elf", writer.elf(0x4980));
     scratch.write("cache/7/kernels/other/2/brisc/brisc.elf", code().elf(0x4980));
     record(&scratch, &[], &["closes"]).exits(1).prints("write-after-read");
-    let list: serde_json::Value = serde_json::from_str(&scratch.read("launch.kernels.json")).unwrap();
-    assert_eq!((&list[0]["elf"], &list[1]), (&"launch.kernels/1.writer.brisc.elf".into(), &().into()));
+    let list: serde_json::Value =
+        serde_json::from_str(&scratch.read("launch.kernels.json")).unwrap();
+    assert_eq!(
+        (&list[0]["elf"], &list[1]),
+        (&"launch.kernels/1.writer.brisc.elf".into(), &().into())
+    );
     assert!(scratch.path("launch.kernels/1.writer.brisc.elf").exists());
 }
 
@@ -69,8 +79,11 @@ fn a_program_that_hangs_or_is_killed_is_still_checked() {
 #[test]
 fn an_interrupt_ends_the_program_and_not_the_check() {
     let scratch = workplace(Flaw::OnePageLess);
-    let child =
-        recorder(&scratch, &[], &["hangs"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let child = recorder(&scratch, &[], &["hangs"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let has_hung = |_| {
         std::thread::sleep(Duration::from_millis(10));
         scratch.path("hanging").exists()
@@ -79,7 +92,11 @@ fn an_interrupt_ends_the_program_and_not_the_check() {
     // The spool is a whole recording already, as it must be if the recorder itself is killed.
     scratch.run(&["."]).exits(1).prints("1.tthost: findings");
     assert!(
-        Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success()
+        Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", child.id())])
+            .status()
+            .unwrap()
+            .success()
     );
     Ran::from(child.wait_with_output().unwrap()).exits(1).prints("wait-never-fires");
 }
@@ -93,7 +110,9 @@ fn what_is_missing_is_named() {
     record(&scratch, &[], &["killed"]).refuses("stopped before any launch");
     record(&scratch, &["--ttsim", "none.so"], &[]).refuses("none.so");
     record(&scratch, &["--ttsim", "script"], &[]).refuses("soc_descriptor.yaml");
-    scratch.run(&["record", "--ttsim", "sim/libttsim.so", "--", "./none"]).refuses("cannot run ./none");
+    scratch
+        .run(&["record", "--ttsim", "sim/libttsim.so", "--", "./none"])
+        .refuses("cannot run ./none");
     let unnamed = recorder(&scratch, &[], &[]).env_remove("TT_METAL_SIMULATOR").output();
     Ran::from(unnamed.unwrap()).refuses("--ttsim");
 }

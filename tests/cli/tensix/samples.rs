@@ -22,21 +22,26 @@ fn flaws_are_reported_at_their_own_lines_and_twins_are_clean() {
         let report = scratch.json(&[&file("launch.json")], 1);
         let mut sources =
             findings(&report).iter().flat_map(|it| items(&it["sites"])).map(|site| &site["source"]);
-        assert!(sources.any(|it| it["file"] == format!("{name}.c") && it["line"] == marked), "{report:#}");
+        assert!(
+            sources.any(|it| it["file"] == format!("{name}.c") && it["line"] == marked),
+            "{report:#}"
+        );
     }
 }
 
 #[test]
 fn a_race_says_when_a_block_mask_lets_it_through() {
     let hint = "not blocked by the SEMWAIT before it";
-    let run = |name: &str| Scratch::new().run(&[&sample(&format!("tensix/{name}.launch.json"))]).exits(1);
+    let run =
+        |name: &str| Scratch::new().run(&[&sample(&format!("tensix/{name}.launch.json"))]).exits(1);
     run("unpack_to_dest").prints(&format!("`UNPACR, {hint}`"));
     assert!(!run("dest_overwrite").stdout.contains(hint));
 }
 
 #[test]
 fn the_audit_gives_operations_balance_and_verdict() {
-    let (scratch, input) = (Scratch::new(), sample("tensix/missing_post.launch.json"));
+    let scratch = Scratch::new();
+    let input = sample("tensix/missing_post.launch.json");
     let ran = scratch.run(&[&input, "--audit"]).exits(1);
     let expected = "
 MATH_PACK
@@ -55,17 +60,20 @@ MATH_PACK
 
 #[test]
 fn the_fair_schedule_has_modelled_stalls() {
-    let (scratch, input) = (Scratch::new(), sample("tensix/missing_post.fixed.launch.json"));
+    let scratch = Scratch::new();
+    let input = sample("tensix/missing_post.fixed.launch.json");
     scratch.run(&["simulate", &input, "-o", "k.trace.zst"]).exits(0);
     let trace = trace_formats::open(scratch.path("k.trace.zst")).unwrap();
     assert!(trace.header().time.unwrap().modelled);
-    let (group, mut timings) = (trace.group(0).unwrap(), Vec::new());
+    let group = trace.group(0).unwrap();
+    let mut timings = Vec::new();
     trace.timings(0, &mut |more| timings.extend_from_slice(more)).unwrap();
     timings.retain(|timing| group.agents[timing.agent.index()].name == "pack thread (T2)");
     let cycles = |text: &str| {
         let here = timings.iter().filter(|it| group.sites[it.site.index()].text == text);
         Vec::from_iter(
-            here.filter(|it| it.activity != trace_formats::Activity::Run).map(|it| it.cycles.unwrap()),
+            here.filter(|it| it.activity != trace_formats::Activity::Run)
+                .map(|it| it.cycles.unwrap()),
         )
     };
     // A pack takes 16 cycles and its result 5 more. The PACR and the STALLWAIT use up two of them.

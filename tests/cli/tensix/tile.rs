@@ -46,7 +46,11 @@ fn a_post_publishes_only_what_a_stall_has_waited_for() {
 #[test]
 fn a_second_wait_replaces_the_first_on_wormhole_alone() {
     let waits = || {
-        [code(), code(), code().tensix(&[wait_for_data(BLOCK_PACK, 1), wait_for_room(BLOCK_PACK, 2), PACK])]
+        [
+            code(),
+            code(),
+            code().tensix(&[wait_for_data(BLOCK_PACK, 1), wait_for_room(BLOCK_PACK, 2), PACK]),
+        ]
     };
     assert_eq!(on("wormhole", waits()), "clean");
     assert_eq!(on("blackhole", waits()), "wait-never-fires");
@@ -65,7 +69,8 @@ fn a_wait_for_room_needs_a_max() {
 
 #[test]
 fn mutexes_deadlock_in_opposite_orders_and_differ_by_chip() {
-    let nested = |outer, inner| code().tensix(&[LOCK | outer, LOCK | inner, UNLOCK | inner, UNLOCK | outer]);
+    let nested =
+        |outer, inner| code().tensix(&[LOCK | outer, LOCK | inner, UNLOCK | inner, UNLOCK | outer]);
     assert_eq!(wormhole([code(), nested(0, 7), nested(0, 7)]), "clean");
     assert_eq!(wormhole([code(), nested(0, 7), nested(7, 0)]), "wait-never-fires");
     assert_eq!(on("blackhole", [code(), nested(0, 7), code()]), "wait-never-fires");
@@ -73,8 +78,9 @@ fn mutexes_deadlock_in_opposite_orders_and_differ_by_chip() {
 
 #[test]
 fn a_cores_post_is_not_ordered_with_its_queued_instructions() {
-    let math =
-        |syncs| code().tensix(&[ADD]).when(syncs, |code| code.load(TENSIX_SYNC)).store(SEMAPHORES + 4, 0);
+    let math = |syncs| {
+        code().tensix(&[ADD]).when(syncs, |code| code.load(TENSIX_SYNC)).store(SEMAPHORES + 4, 0)
+    };
     let others = || code().tensix(&[wait_for_data(BLOCK_PACK | BLOCK_SYNC, 1), PACK, get(1)]);
     let run = |syncs| wormhole([code().tensix(&[UNPACK_A, UNPACK_B]), math(syncs), others()]);
     assert_eq!((run(true), run(false)), ("clean".into(), "race".into()));
@@ -88,12 +94,21 @@ fn mailboxes_semaphores_and_polled_words_order_l1() {
     assert_eq!(handoff(|code| code, |code| code), "race");
     assert_eq!(handoff(|code| code.store(0xFFEC_2000, 1), |code| code.load(0xFFEC_1000)), "clean");
     assert_eq!(
-        handoff(|code| code.store(SEMAPHORES, 0), |c| c.wait_equal(SEMAPHORES, 1).store(SEMAPHORES, 1)),
+        handoff(
+            |code| code.store(SEMAPHORES, 0),
+            |c| c.wait_equal(SEMAPHORES, 1).store(SEMAPHORES, 1)
+        ),
         "clean"
     );
     assert_eq!(handoff(|code| code.store(FLAG, 5), |code| code.wait_equal(FLAG, 5)), "clean");
-    assert_eq!(handoff(|code| code.store(FLAG, 5), |code| code.wait_or_give_up(FLAG, 5, 1 << 30)), "clean");
-    assert_eq!(handoff(|code| code.store(FLAG, 4), |code| code.wait_equal(FLAG, 5)), "wait-never-fires");
+    assert_eq!(
+        handoff(|code| code.store(FLAG, 5), |code| code.wait_or_give_up(FLAG, 5, 1 << 30)),
+        "clean"
+    );
+    assert_eq!(
+        handoff(|code| code.store(FLAG, 4), |code| code.wait_equal(FLAG, 5)),
+        "wait-never-fires"
+    );
 }
 
 #[test]
@@ -119,12 +134,16 @@ fn set_register(value: u32) -> [u32; 2] {
 #[test]
 fn every_way_to_point_a_unit_at_l1_is_followed() {
     let header = DATA / 16 - 1;
-    let (point, write_config) = (|word: u32| code().store(CONFIG + 4 * word, header), 0xB001_0000);
+    let point = |word: u32| code().store(CONFIG + 4 * word, header);
+    let write_config = 0xB001_0000;
     let reg2flop = code().tensix(&set_register(header)).tensix(&[0x4840_0001 | 5 << 6, PACK]);
     let add_scratch = [write_config | 209, 0xB8BF_8000 | 76, UNPACK_A];
-    let shifted = code().store(CONFIG + 4 * 76, header - 8).tensix(&set_register(8)).tensix(&add_scratch);
-    let offset = code().store(CONFIG + 4 * 64, header - 8).store(CONFIG + 4 * 80, 8).tensix(&[UNPACK_A]);
-    let (in_context, counted) = (0x4200_0080, 0x4200_0088);
+    let shifted =
+        code().store(CONFIG + 4 * 76, header - 8).tensix(&set_register(8)).tensix(&add_scratch);
+    let offset =
+        code().store(CONFIG + 4 * 64, header - 8).store(CONFIG + 4 * 80, 8).tensix(&[UNPACK_A]);
+    let in_context = 0x4200_0080;
+    let counted = 0x4200_0088;
     let two_contexts = |unpacks| point(65).store(CONFIG + 4 * 60, 1 << 6).tensix(unpacks);
     for (way, arch, program, expected) in [
         ("REG2FLOP", "wormhole", reg2flop, "race"),
@@ -158,16 +177,26 @@ fn shifts_and_an_unpack_to_dest_wait_for_their_bank() {
 
 #[test]
 fn clearing_a_face_counts_from_the_threads_half_on_blackhole_alone() {
-    let (halves, upper_half, clear_face) = (0xA320_0008, 0xB201_0200, 0x1008_0000);
+    let halves = 0xA320_0008;
+    let upper_half = 0xB201_0200;
+    let clear_face = 0x1008_0000;
     let run = |arch| {
-        on(arch, [code(), code().tensix(&[halves, upper_half, clear_face]), code().tensix(&[0x7200_0000])])
+        on(
+            arch,
+            [
+                code(),
+                code().tensix(&[halves, upper_half, clear_face]),
+                code().tensix(&[0x7200_0000]),
+            ],
+        )
     };
     assert_eq!(["wormhole", "blackhole"].map(run), ["race", "clean"]);
 }
 
 #[test]
 fn what_the_model_cannot_know_is_incomplete() {
-    let packed = code().store(CONFIG + 4 * 57, DATA / 16 - 1).tensix(&[PACK]).load(TENSIX_SYNC).load(DATA);
+    let packed =
+        code().store(CONFIG + 4 * 57, DATA / 16 - 1).tensix(&[PACK]).load(TENSIX_SYNC).load(DATA);
     for (arch, program, reason) in [
         ("wormhole", packed.decide(), "a branch depends on computed data"),
         ("wormhole", code().wait_equal(0xFFB1_2345 & !3, 1), "register 0xffb12344"),
@@ -175,13 +204,20 @@ fn what_the_model_cannot_know_is_incomplete() {
         ("wormhole", code().word(0x0000_006F), "loops for ever"),
         ("wormhole", code().jump(0x90000), "empty memory at 0x90000"),
         ("wormhole", code().tensix(&[0x6400_0000]), "ATCAS is not modelled"),
-        ("wormhole", code().store(CONFIG + 4 * 60, 1 << 11).tensix(&[0x4200_0000]), "unpacking to Dest"),
+        (
+            "wormhole",
+            code().store(CONFIG + 4 * 60, 1 << 11).tensix(&[0x4200_0000]),
+            "unpacking to Dest",
+        ),
         ("wormhole", code().tensix(&[0x4900_0000]), "LOADIND is not modelled"),
         ("wormhole", code().load(0xFFE8_0000), "direct access to a PC buffer"),
         ("blackhole", code().load(0xFFBD_8000), "direct access to Dest"),
     ] {
         let outcome = on(arch, [code(), code(), program]);
-        assert!(outcome.starts_with("incomplete") && outcome.contains(reason), "{reason}: {outcome}");
+        assert!(
+            outcome.starts_with("incomplete") && outcome.contains(reason),
+            "{reason}: {outcome}"
+        );
     }
 }
 
@@ -205,8 +241,8 @@ fn random_words_never_panic() {
         (state >> 32) as u32
     };
     let opcodes = [
-        1, 4, 8, 0x10, 0x13, 0x28, 0x36, 0x37, 0x41, 0x42, 0x43, 0x45, 0x58, 0x67, 0x72, 0xA3, 0xB0, 0xB2,
-        0xB4,
+        1, 4, 8, 0x10, 0x13, 0x28, 0x36, 0x37, 0x41, 0x42, 0x43, 0x45, 0x58, 0x67, 0x72, 0xA3,
+        0xB0, 0xB2, 0xB4,
     ];
     for arch in ["wormhole", "blackhole"].repeat(10) {
         let mut word = || opcodes[random() as usize % opcodes.len()] << 24 | random() >> 8;

@@ -20,7 +20,8 @@ fn log(dumps: &[&str]) -> String {
 #[test]
 fn the_furthest_upstream_core_comes_first() {
     let hung = "CWFW,CRBW,UABD,   D,   D  rmsg:H1G|BNT h_id:  1 smsg:GGGG cb[0](rcv 8!=ack 4)";
-    let saved = format!("\u{feff}{}Dump #4 at 4.0s\nDevice 0 worker core(x= 0", log(&[IDLE, hung, hung]));
+    let saved =
+        format!("\u{feff}{}Dump #4 at 4.0s\nDevice 0 worker core(x= 0", log(&[IDLE, hung, hung]));
     (Scratch::new().write("w", saved.replace('\n', "\r\n")).run(&["w"]).exits(3))
         .prints("in dump #3 at 3.0s, nothing has moved since dump #2")
         .prints("tile (18,18): look here first: unpack core (TRISC0) in compute.cpp is past UABD")
@@ -41,6 +42,10 @@ fn a_core_that_shows_done_may_have_a_stuck_thread() {
 #[test]
 fn a_quiet_log_is_not_clean_and_a_broken_one_is_refused() {
     let scratch = Scratch::new();
-    scratch.write("quiet", log(&[IDLE])).run(&["quiet"]).exits(3).prints("no worker is running a kernel");
+    scratch
+        .write("quiet", log(&[IDLE]))
+        .run(&["quiet"])
+        .exits(3)
+        .prints("no worker is running a kernel");
     scratch.write("broken", log(&["GW rmsg:"])).run(&["broken"]).refuses("line 5");
 }

@@ -60,12 +60,16 @@ fn one() -> usize {
 fn version<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
     match u32::deserialize(from)? {
         VERSION => Ok(VERSION),
-        other => Err(de::Error::custom(format!("version {other}, but this release reads version {VERSION}"))),
+        other => Err(de::Error::custom(format!(
+            "version {other}, but this release reads version {VERSION}"
+        ))),
     }
 }
 
 fn kind<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    parse_kind(&String::deserialize(from)?).map(|kind| Some(kind.name().into())).map_err(de::Error::custom)
+    parse_kind(&String::deserialize(from)?)
+        .map(|kind| Some(kind.name().into()))
+        .map_err(de::Error::custom)
 }
 
 fn reason<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
@@ -87,13 +91,20 @@ impl Baseline {
         Ok(Self { folder: folder_of(path), ..toml_file::read(path)? })
     }
 
-    /// Accepts the errors of `report` that are still open. Returns the text of the baseline at `path`, if
-    /// there is one, with its comments, followed by their entries; and how many entries those are.
-    pub fn extended(path: &Path, report: &mut Report, reason: &str) -> Result<(String, usize), Error> {
-        let mut new = Self { version: VERSION, accept: vec![], must_fail: vec![], folder: folder_of(path) };
+    /// Accepts the errors of `report` that are still open. Returns the text of the baseline at
+    /// `path`, if there is one, with its comments, followed by their entries; and how many entries
+    /// those are.
+    pub fn extended(
+        path: &Path,
+        report: &mut Report,
+        reason: &str,
+    ) -> Result<(String, usize), Error> {
+        let mut new =
+            Self { version: VERSION, accept: vec![], must_fail: vec![], folder: folder_of(path) };
         new.accept_all(report, reason);
-        let failed =
-            |problem: String| Error::new(format!("entries cannot be added: {problem}")).in_file(path);
+        let failed = |problem: String| {
+            Error::new(format!("entries cannot be added: {problem}")).in_file(path)
+        };
         let mut text = toml::to_string(&new).map_err(|error| failed(error.to_string()))?;
         if path.exists() {
             let entries = text.split_once('\n').map_or("", |(_version, entries)| entries);
@@ -135,7 +146,9 @@ impl Baseline {
         for entry in &self.must_fail {
             self.apply_must_fail(entry, report);
         }
-        for open in report.inputs.iter_mut().flat_map(|input| &mut input.findings).filter(|it| it.fails()) {
+        for open in
+            report.inputs.iter_mut().flat_map(|input| &mut input.findings).filter(|it| it.fails())
+        {
             if self.accept.iter().any(|entry| entry.names(&open.finding)) {
                 let note = "the baseline has this fingerprint, but for another input or for fewer findings";
                 open.finding.notes.push(note.into());
@@ -153,22 +166,33 @@ impl Baseline {
                 && (entry.kernel.is_none() || entry.kernel == input.header.kernel)
                 && (entry.config.is_none() || entry.config == input.config)
         };
-        let (mut most, mut checked, mut doubted) = (0, false, false);
+        let mut most = 0;
+        let mut checked = false;
+        let mut doubted = false;
         for input in report.inputs.iter_mut().filter(covers) {
-            let open =
-                input.findings.iter_mut().filter(|it| it.accepted.is_none() && entry.names(&it.finding));
-            most =
-                most.max(open.take(entry.count).map(|it| it.accepted = Some(entry.reason.clone())).count());
+            let open = input
+                .findings
+                .iter_mut()
+                .filter(|it| it.accepted.is_none() && entry.names(&it.finding));
+            most = most.max(
+                open.take(entry.count).map(|it| it.accepted = Some(entry.reason.clone())).count(),
+            );
             checked = true;
-            doubted |= input.error.is_some() || !input.incomplete.is_empty() || !input.damage.is_empty();
+            doubted |=
+                input.error.is_some() || !input.incomplete.is_empty() || !input.damage.is_empty();
         }
         // Unless the entry names one file, its finding may lie in another shard.
         let sees_all = report.shard.is_none() || path.is_some() && !follows;
         if most < entry.count && (checked || is_gone) && !doubted && sees_all {
-            let place =
-                entry.input.as_ref().map(|input| input.display().to_string()).or(entry.kernel.clone());
+            let place = entry
+                .input
+                .as_ref()
+                .map(|input| input.display().to_string())
+                .or(entry.kernel.clone());
             let place = place.map(|place| format!(" in {place}")).unwrap_or_default();
-            let (fingerprint, count, reason) = (&entry.fingerprint, entry.count, &entry.reason);
+            let fingerprint = &entry.fingerprint;
+            let count = entry.count;
+            let reason = &entry.reason;
             report.stale.push(format!(
                 "the baseline accepts {count} of {fingerprint}{place}, and {most} occurred ({reason})"
             ));
@@ -184,7 +208,9 @@ impl Baseline {
                 entry.reason
             ));
         }
-        for input in report.inputs.iter_mut().filter(|it| it.error.is_none() && absolute(&it.path) == path) {
+        for input in
+            report.inputs.iter_mut().filter(|it| it.error.is_none() && absolute(&it.path) == path)
+        {
             let mut failed = false;
             for reported in input.findings.iter_mut().filter(|it| is_of(&entry.kind, &it.finding)) {
                 failed |= reported.finding.severity == Severity::Error;
@@ -192,16 +218,19 @@ impl Baseline {
             }
             if !failed {
                 let kind = entry.kind.as_ref().map(|kind| format!("{kind} ")).unwrap_or_default();
-                input.unmet =
-                    Some(format!("no {kind}error was found, but the baseline needs one ({})", entry.reason));
+                input.unmet = Some(format!(
+                    "no {kind}error was found, but the baseline needs one ({})",
+                    entry.reason
+                ));
             }
         }
     }
 
     fn relative(&self, input: &Path) -> PathBuf {
         let input = absolute(input);
-        let from =
-            |(ups, folder)| Some(PathBuf::from("../".repeat(ups)).join(input.strip_prefix(folder).ok()?));
+        let from = |(ups, folder)| {
+            Some(PathBuf::from("../".repeat(ups)).join(input.strip_prefix(folder).ok()?))
+        };
         self.folder.ancestors().enumerate().find_map(from).unwrap_or(input)
     }
 }

@@ -1,6 +1,7 @@
 //! The events behind an input or a finding, for whatever needs more than a verdict.
 //!
-//! A report keeps no trace. Files are opened again, and kernels are run again, which gives the same events.
+//! A report keeps no trace. Files are opened again, and kernels are run again, which gives the same
+//! events.
 
 use std::io::{self, Seek};
 use std::path::Path;
@@ -15,9 +16,11 @@ use crate::{Error, Options, Outcome, Reported};
 /// The size at which a simulated trace moves from memory to a temporary file.
 const SPILL_BYTES: usize = 16 << 20;
 
-/// The trace that `path` holds or, for a kernel, one run of it. A run under the fair schedule has timings.
+/// The trace that `path` holds or, for a kernel, one run of it. A run under the fair schedule has
+/// timings.
 pub fn trace_of(path: &Path, options: &Options) -> Result<Box<dyn Source + Send>, Error> {
-    open(path, options, options.schedules.first(), &options.groups).map_err(|error| error.in_file(path))
+    open(path, options, options.schedules.first(), &options.groups)
+        .map_err(|error| error.in_file(path))
 }
 
 fn open(
@@ -43,7 +46,8 @@ pub(crate) fn record(
     groups: &[u64],
     run: &Run,
 ) -> Result<(Box<dyn Source + Send>, bool), Error> {
-    let failed = |error| Error::new(format!("its trace could not be kept: {}", describe_io_error(&error)));
+    let failed =
+        |error| Error::new(format!("its trace could not be kept: {}", describe_io_error(&error)));
     let mut spool = SpooledTempFile::new(SPILL_BYTES);
     let schedule_mattered = kernel.record(groups, run, &mut spool).map_err(failed)?;
     spool.rewind().map_err(failed)?;
@@ -71,17 +75,20 @@ impl Evidence {
                 return Err(Error::new("a pipe cannot be read again; save it to a file first"));
             }
             let mut finding = reported.finding.clone();
-            let (mut schedule, mut groups) = (Schedule::default(), Groups::All);
+            let mut schedule = Schedule::default();
+            let mut groups = Groups::All;
             if let (true, Some(text)) = (input.simulated, &reported.schedule) {
                 let group = std::mem::take(&mut finding.group) as u64;
-                (schedule, groups) = (text.parse()?, Groups::Listed(vec![group..=group]));
+                schedule = text.parse()?;
+                groups = Groups::Listed(vec![group..=group]);
             }
             Ok(Self { source: open(&input.path, options, schedule, &groups)?, finding })
         };
         get().map_err(|error| error.in_file(&input.path))
     }
 
-    /// Writes one group whose replay shows the finding: its witness, or where it has none, its own run.
+    /// Writes one group whose replay shows the finding: its witness, or where it has none, its own
+    /// run.
     pub fn write_witness(&self, sink: &mut dyn Sink) -> io::Result<()> {
         match self.finding.witness {
             Some(_) => trace_analyzer::write_witness(&*self.source, &self.finding, sink),

@@ -23,7 +23,8 @@ pub(crate) fn kernel(checker: &Checker, kernel: &Kernel) -> Result<Outcome, Erro
     let mut whole = Outcome { header, config, simulated: true, ..Outcome::default() };
     let groups = kernel.groups(&checker.options.groups)?;
     whole.coverage.groups = groups.len() as u64;
-    let explore = |group| Exploration { checker, kernel, group, found: Outcome::default() }.finish();
+    let explore =
+        |group| Exploration { checker, kernel, group, found: Outcome::default() }.finish();
     for found in parallel::map(groups, checker.jobs, explore) {
         let found = found?;
         whole.coverage.schedules = whole.coverage.schedules.max(found.coverage.schedules);
@@ -63,7 +64,8 @@ impl Exploration<'_> {
         let mut can_differ = false;
         for schedule in Schedule::DEFAULTS {
             can_differ |= self.run(schedule)?;
-            can_differ |= self.found.findings.iter().any(|reported| can_change_the_run(&reported.finding));
+            can_differ |=
+                self.found.findings.iter().any(|reported| can_change_the_run(&reported.finding));
             if !can_differ || self.met_step_limit() {
                 break;
             }
@@ -97,10 +99,14 @@ impl Exploration<'_> {
         for Reported { finding, schedule, .. } in
             self.found.findings.iter().filter(|it| can_change_the_run(&it.finding))
         {
-            let base: Schedule = schedule.as_ref().and_then(|text| text.parse().ok()).unwrap_or_default();
-            let sides =
-                finding.sites.iter().filter(|mention| !finding.kind.is_race() || is_access(mention.role));
-            for rerun in sides.filter_map(|it| Some(base.holding(it.agent, it.site.line?))).take(2) {
+            let base: Schedule =
+                schedule.as_ref().and_then(|text| text.parse().ok()).unwrap_or_default();
+            let sides = finding
+                .sites
+                .iter()
+                .filter(|mention| !finding.kind.is_race() || is_access(mention.role));
+            for rerun in sides.filter_map(|it| Some(base.holding(it.agent, it.site.line?))).take(2)
+            {
                 if reruns.len() < RERUNS && !reruns.contains(&rerun) {
                     reruns.push(rerun);
                 }
@@ -119,6 +125,10 @@ fn can_change_the_run(finding: &Finding) -> bool {
     // Such a warning is about stores of unknown values, which are unknown whoever wins.
     let is_replicated = finding.kind == Kind::WriteAfterWrite
         && finding.severity == Severity::Warning
-        && finding.sites.iter().filter(|it| is_access(it.role)).all(|it| it.site == finding.sites[0].site);
+        && finding
+            .sites
+            .iter()
+            .filter(|it| is_access(it.role))
+            .all(|it| it.site == finding.sites[0].site);
     finding.kind == Kind::SplitGeneration || finding.kind.is_race() && !is_replicated
 }

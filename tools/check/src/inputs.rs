@@ -1,6 +1,8 @@
-//! Turns the arguments into a list of inputs, in an order and in shards that every machine agrees on.
+//! Turns the arguments into a list of inputs, in an order and in shards that every machine agrees
+//! on.
 //!
-//! A file in a folder is passed over only if neither its content nor its name says that it is an input.
+//! A file in a folder is passed over only if neither its content nor its name says that it is an
+//! input.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -18,8 +20,8 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// `name` is the path below the argument, so the place of the checkout does not matter, and a new
-    /// input moves no other.
+    /// `name` is the path below the argument, so the place of the checkout does not matter, and a
+    /// new input moves no other.
     fn holds(self, name: &Path) -> bool {
         let parts: Vec<_> = name.iter().map(|part| part.as_encoded_bytes()).collect();
         // A checksum alone is linear, and would split numbered names unevenly.
@@ -32,8 +34,9 @@ impl FromStr for Shard {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let numbers =
-            text.split_once('/').and_then(|(i, n)| Some((i.trim().parse().ok()?, n.trim().parse().ok()?)));
+        let numbers = text
+            .split_once('/')
+            .and_then(|(i, n)| Some((i.trim().parse().ok()?, n.trim().parse().ok()?)));
         match numbers {
             Some((index, count)) if (1..=count).contains(&index) => Ok(Self { index, count }),
             _ => Err("expected I/N with I from 1 to N, such as 2/4".into()),
@@ -75,7 +78,9 @@ pub(crate) fn find(arguments: &[PathBuf], options: &Options) -> Inputs {
             ));
         }
         let is_mine = |name: &Path| options.shard.is_none_or(|shard| shard.holds(name));
-        inputs.found.extend(named.into_iter().filter(|(name, _)| is_mine(name)).map(|(_, found)| found));
+        inputs
+            .found
+            .extend(named.into_iter().filter(|(name, _)| is_mine(name)).map(|(_, found)| found));
     }
     inputs
 }
@@ -86,9 +91,10 @@ fn walk(folder: &Path, options: &Options, other_files: &mut usize) -> Vec<(PathB
         |path: &Path| options.exclude.iter().any(|pattern| pattern.matches_path(&absolute(path)));
     let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
     let mut found = Vec::new();
-    let mut add = |path: &Path, input| found.push((path.strip_prefix(folder).unwrap_or(path).into(), input));
-    for entry in
-        entries.filter_entry(|it| it.depth() == 0 || it.file_name() != ".git" && !is_excluded(it.path()))
+    let mut add =
+        |path: &Path, input| found.push((path.strip_prefix(folder).unwrap_or(path).into(), input));
+    for entry in entries
+        .filter_entry(|it| it.depth() == 0 || it.file_name() != ".git" && !is_excluded(it.path()))
     {
         match entry {
             Ok(entry) if entry.file_type().is_dir() => {}
@@ -96,14 +102,19 @@ fn walk(folder: &Path, options: &Options, other_files: &mut usize) -> Vec<(PathB
                 add(entry.path(), Found::File(entry.path().into()));
             }
             Ok(entry)
-                if entry.file_name().to_ascii_lowercase().as_encoded_bytes().ends_with(b".launch.json") => {}
+                if entry
+                    .file_name()
+                    .to_ascii_lowercase()
+                    .as_encoded_bytes()
+                    .ends_with(b".launch.json") => {}
             Ok(_) => *other_files += 1,
             // A link to a folder above holds nothing new.
             Err(error) if error.loop_ancestor().is_some() => {}
             Err(error) => {
                 let path = error.path().unwrap_or(folder);
-                let problem =
-                    error.io_error().map_or_else(|| error.to_string(), trace_collector::describe_io_error);
+                let problem = error
+                    .io_error()
+                    .map_or_else(|| error.to_string(), trace_collector::describe_io_error);
                 add(path, Found::Settled(Outcome::failed(path, Error::new(problem)).into()));
             }
         }
@@ -130,8 +141,9 @@ mod tests {
 
     #[test]
     fn shards_split_numbered_names_evenly_and_stay_put() {
-        let shard_of =
-            |name: &str| (1..=4).filter(|&index| Shard { index, count: 4 }.holds(name.as_ref())).collect();
+        let shard_of = |name: &str| {
+            (1..=4).filter(|&index| Shard { index, count: 4 }.holds(name.as_ref())).collect()
+        };
         let mut sizes = [0; 4];
         for number in 0..400 {
             let shards: Vec<u32> = shard_of(&format!("run{number}/gemm.trace.zst"));

@@ -1,4 +1,5 @@
-//! Takes inputs to verdicts: finds them, simulates kernels, analyses traces and applies the user's policy.
+//! Takes inputs to verdicts: finds them, simulates kernels, analyses traces and applies the user's
+//! policy.
 //!
 //! This is the only library that uses both the collector and the analyzer. It prints nothing.
 //!

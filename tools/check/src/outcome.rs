@@ -1,4 +1,5 @@
-//! What a check concludes. Every verdict is computed here from the evidence, so none can disagree with it.
+//! What a check concludes. Every verdict is computed here from the evidence, so none can disagree
+//! with it.
 
 use std::path::{Path, PathBuf};
 
@@ -102,7 +103,8 @@ impl Outcome {
     }
 
     pub(crate) fn of_trace(header: &Header, analysis: Analysis) -> Self {
-        let reported = |finding| Reported { finding, schedule: header.schedule.clone(), accepted: None };
+        let reported =
+            |finding| Reported { finding, schedule: header.schedule.clone(), accepted: None };
         let trace_analyzer::Coverage { events, lane_accesses, groups, .. } = analysis.coverage;
         Self {
             header: header.clone(),
@@ -114,23 +116,26 @@ impl Outcome {
         }
     }
 
-    /// Adds what another run of the same kernel found. Each flaw keeps its surest report, with its schedule.
+    /// Adds what another run of the same kernel found. Each flaw keeps its surest report, with its
+    /// schedule.
     pub(crate) fn absorb(&mut self, other: Self) {
         let reports: Vec<Reported> = self.findings.drain(..).chain(other.findings).collect();
         let mut merged = Vec::new();
         trace_analyzer::merge(&mut merged, reports.iter().map(|reported| reported.finding.clone()));
         for finding in merged {
             let sureness = |it: &Finding| (it.severity, it.grade);
-            let origin = reports
-                .iter()
-                .find(|it| it.finding.is_same_flaw(&finding) && sureness(&it.finding) == sureness(&finding));
+            let origin = reports.iter().find(|it| {
+                it.finding.is_same_flaw(&finding) && sureness(&it.finding) == sureness(&finding)
+            });
             self.findings.push(Reported {
                 finding,
                 schedule: origin.and_then(|it| it.schedule.clone()),
                 accepted: None,
             });
         }
-        for (known, new) in [(&mut self.incomplete, other.incomplete), (&mut self.damage, other.damage)] {
+        for (known, new) in
+            [(&mut self.incomplete, other.incomplete), (&mut self.damage, other.damage)]
+        {
             for sentence in new {
                 if !known.contains(&sentence) {
                     known.push(sentence);

@@ -2,12 +2,17 @@
 
 use crossbeam::queue::SegQueue;
 
-pub(crate) fn map<T: Send, R: Send>(items: Vec<T>, jobs: usize, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+pub(crate) fn map<T: Send, R: Send>(
+    items: Vec<T>,
+    jobs: usize,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
     let threads = jobs.min(items.len());
     if threads <= 1 {
         return items.into_iter().map(work).collect();
     }
-    let (waiting, done) = (SegQueue::new(), SegQueue::new());
+    let waiting = SegQueue::new();
+    let done = SegQueue::new();
     items.into_iter().enumerate().for_each(|item| waiting.push(item));
     let worker = || {
         while let Some((index, item)) = waiting.pop() {

@@ -15,11 +15,14 @@ use crate::{Error, Options, Outcome, Progress, Report, explore, parallel};
 pub fn check(paths: &[PathBuf], options: &Options, progress: &Progress) -> Report {
     let inputs = inputs::find(paths, options);
     progress.inputs.store(inputs.found.len() as u64, Relaxed);
-    let jobs = options.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
+    let jobs =
+        options.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
     let checker = Checker { options, progress, jobs: jobs.div_ceil(inputs.found.len().max(1)) };
     let outcomes = parallel::map(inputs.found, jobs, |found| {
         let outcome = match found {
-            Found::File(path) => checker.guarded(&path).unwrap_or_else(|error| Outcome::failed(&path, error)),
+            Found::File(path) => {
+                checker.guarded(&path).unwrap_or_else(|error| Outcome::failed(&path, error))
+            }
             Found::Settled(outcome) => *outcome,
         };
         progress.inputs_done.fetch_add(1, Relaxed);
@@ -48,8 +51,9 @@ pub(crate) struct Checker<'a> {
 
 impl Checker<'_> {
     fn guarded(&self, path: &Path) -> Result<Outcome, Error> {
-        let failed =
-            |_| Err(Error::new("trace-analyze itself failed here; please report this with the input"));
+        let failed = |_| {
+            Err(Error::new("trace-analyze itself failed here; please report this with the input"))
+        };
         catch_unwind(AssertUnwindSafe(|| self.file(path))).unwrap_or_else(failed)
     }
 
@@ -74,7 +78,8 @@ impl Checker<'_> {
 
     pub fn analyze(&self, source: &dyn Source, jobs: usize) -> Analysis {
         let mut options = trace_analyzer::Options::default();
-        (options.jobs, options.plain) = (jobs, self.options.plain);
+        options.jobs = jobs;
+        options.plain = self.options.plain;
         options.progress = Some(&self.progress.events);
         trace_analyzer::analyze(source, &options)
     }

@@ -38,7 +38,8 @@ impl TryFrom<String> for Exclusion {
     type Error = glob::PatternError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        glob::Pattern::new(&text).map(|_| Self(text.trim_start_matches("./").trim_matches('/').into()))
+        glob::Pattern::new(&text)
+            .map(|_| Self(text.trim_start_matches("./").trim_matches('/').into()))
     }
 }
 
@@ -47,12 +48,16 @@ fn groups<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Groups>, D::Error
 }
 
 impl Settings {
-    /// Reads the `trace-analyze.toml` of the working directory, or of the nearest folder above that has one.
+    /// Reads the `trace-analyze.toml` of the working directory, or of the nearest folder above that
+    /// has one.
     pub fn find() -> Result<Self, Error> {
         let here = absolute(Path::new("."));
-        let found = here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.exists());
-        found
-            .map_or_else(|| Ok(Self::default()), |path| Self::read(path.strip_prefix(&here).unwrap_or(&path)))
+        let found =
+            here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.exists());
+        found.map_or_else(
+            || Ok(Self::default()),
+            |path| Self::read(path.strip_prefix(&here).unwrap_or(&path)),
+        )
     }
 
     /// Reads a settings file.
@@ -67,9 +72,12 @@ impl Settings {
 
     /// The default options, with these settings applied.
     pub fn options(&self) -> Options {
-        let folder = glob::Pattern::escape(absolute(&self.folder).to_string_lossy().trim_end_matches('/'));
-        let patterns =
-            self.exclude.iter().flat_map(|Exclusion(text)| glob::Pattern::new(&format!("{folder}/{text}")));
+        let folder =
+            glob::Pattern::escape(absolute(&self.folder).to_string_lossy().trim_end_matches('/'));
+        let patterns = self
+            .exclude
+            .iter()
+            .flat_map(|Exclusion(text)| glob::Pattern::new(&format!("{folder}/{text}")));
         let mut options = Options {
             schedules: self.schedules.map(Schedules::Count).unwrap_or_default(),
             groups: self.groups.clone().unwrap_or_default(),

@@ -1,4 +1,5 @@
-//! Reads the TOML files that people edit, with a position and the nearest right name for each mistake.
+//! Reads the TOML files that people edit, with a position and the nearest right name for each
+//! mistake.
 
 use std::path::Path;
 
@@ -7,7 +8,8 @@ use trace_collector::wording::reword;
 
 use crate::Error;
 
-/// Room for 20,000 entries of a baseline. The parser takes up to 50 times as much memory to refuse deep nesting.
+/// Room for 20,000 entries of a baseline. The parser takes up to 50 times as much memory to refuse
+/// deep nesting.
 const LARGEST_FILE: u64 = 4 << 20;
 
 pub(crate) fn text(path: &Path) -> Result<String, Error> {

@@ -24,15 +24,24 @@ fn table(input: &Outcome, handshake: &Handshake) -> String {
     let alike = match handshake.alike.as_slice() {
         [] => String::new(),
         [other] => format!(", and likewise {other}"),
-        [other, more @ ..] => format!(", and likewise {other} and {}", counted(more.len() as u64, "other")),
+        [other, more @ ..] => {
+            format!(", and likewise {other} and {}", counted(more.len() as u64, "other"))
+        }
     };
     let rows: Vec<_> = handshake.uses.iter().map(|used| row(input, used)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let (agents, operations, counts) = (width(0), width(1), width(2));
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let agents = width(0);
+    let operations = width(1);
+    let counts = width(2);
     let mut lines = vec![format!("{}{alike}", handshake.name)];
-    lines.push(format!("  at the start: {}", handshake.start.as_deref().unwrap_or("not initialised")));
+    lines.push(format!(
+        "  at the start: {}",
+        handshake.start.as_deref().unwrap_or("not initialised")
+    ));
     for [agent, operation, count, place] in &rows {
-        lines.push(format!("  {agent:agents$}  {operation:operations$}  {count:>counts$}  {place}"));
+        lines
+            .push(format!("  {agent:agents$}  {operation:operations$}  {count:>counts$}  {place}"));
     }
     lines.push(format!("  balance: {}", handshake.balance));
     lines.push(format!("  verdict: {}", verdict(input, handshake)));

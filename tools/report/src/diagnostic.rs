@@ -54,7 +54,9 @@ fn excerpts(input: &Outcome, mentions: &[Mention]) -> Excerpts {
             (None, None) => excerpts.mark(None, index as u32 + 1, &site.text, kind, label),
         }
     }
-    for frame in mentions.iter().filter(|it| it.site.line.is_some()).filter_map(|it| it.site.source.first()) {
+    for frame in
+        mentions.iter().filter(|it| it.site.line.is_some()).filter_map(|it| it.site.source.first())
+    {
         if let Some(text) = &frame.text {
             let label = compiled_from(frame, mentions);
             excerpts.mark(Some(&frame.file), frame.line, text, AnnotationKind::Context, &label);
@@ -72,23 +74,39 @@ fn noun(mention: &Mention) -> &'static str {
     }
 }
 
-/// The marked instructions that come from one source line, such as `the read on line 7, the write on line 9`.
+/// The marked instructions that come from one source line, such as
+/// `the read on line 7, the write on line 9`.
 fn compiled_from(frame: &Frame, mentions: &[Mention]) -> String {
     let own = mentions.iter().filter(|mention| mention.site.source.first() == Some(frame));
-    let places: BTreeSet<_> = own.filter_map(|mention| Some((mention.site.line?, noun(mention)))).collect();
-    places.iter().map(|(line, role)| format!("the {role} on line {line}")).collect::<Vec<_>>().join(", ")
+    let places: BTreeSet<_> =
+        own.filter_map(|mention| Some((mention.site.line?, noun(mention)))).collect();
+    places
+        .iter()
+        .map(|(line, role)| format!("the {role} on line {line}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl Excerpts {
-    fn mark(&mut self, file: Option<&str>, line: u32, text: &str, kind: AnnotationKind, label: &str) {
+    fn mark(
+        &mut self,
+        file: Option<&str>,
+        line: u32,
+        text: &str,
+        kind: AnnotationKind,
+        label: &str,
+    ) {
         let file = file.map(|file| printable(file).into_owned());
         let index = self.0.iter().position(|excerpt| excerpt.file == file).unwrap_or_else(|| {
             self.0.push(Excerpt { file, lines: BTreeMap::new() });
             self.0.len() - 1
         });
-        let text = printable(Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(ABSENT_LINE));
-        let line =
-            self.0[index].lines.entry(line).or_insert_with(|| Line { text: text.into(), labels: vec![] });
+        let text =
+            printable(Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(ABSENT_LINE));
+        let line = self.0[index]
+            .lines
+            .entry(line)
+            .or_insert_with(|| Line { text: text.into(), labels: vec![] });
         let label = printable(label).into_owned();
         if line.labels.iter().all(|(_, known)| *known != label) {
             line.labels.push((kind, label));
@@ -106,14 +124,17 @@ impl Excerpt {
 
 fn snippet<'a>(file: Option<String>, lines: &[(u32, Line)]) -> Element<'a> {
     let first = lines[0].0;
-    let (mut source, mut annotations, mut previous) = (String::new(), Vec::new(), first);
+    let mut source = String::new();
+    let mut annotations = Vec::new();
+    let mut previous = first;
     for (number, line) in lines {
         for _ in previous.saturating_add(1)..*number {
             source.extend([ABSENT_LINE, "\n"]);
         }
         let span = source.len()..source.len() + line.text.len();
-        annotations
-            .extend(line.labels.iter().map(|(kind, label)| kind.span(span.clone()).label(label.clone())));
+        annotations.extend(
+            line.labels.iter().map(|(kind, label)| kind.span(span.clone()).label(label.clone())),
+        );
         source.extend([&line.text, "\n"]);
         previous = *number;
     }
@@ -151,7 +172,8 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
 
 /// The source frames of a site that no excerpt shows.
 fn origin(mention: &Mention) -> Vec<String> {
-    let (site, role) = (&mention.site, noun(mention));
+    let site = &mention.site;
+    let role = noun(mention);
     let place = |frame: &Frame| match &frame.function {
         Some(function) => format!("{}:{} in {function}", frame.file, frame.line),
         None => format!("{}:{}", frame.file, frame.line),
@@ -164,5 +186,8 @@ fn origin(mention: &Mention) -> Vec<String> {
         Some(line) => format!("the {role} on line {line} comes from {}", place(own)),
         None => format!("the {role} is `{}`, from {}", site.text.trim(), place(own)),
     };
-    [head].into_iter().chain(inlined.iter().map(|frame| format!("  through {}", place(frame)))).collect()
+    [head]
+        .into_iter()
+        .chain(inlined.iter().map(|frame| format!("  through {}", place(frame))))
+        .collect()
 }

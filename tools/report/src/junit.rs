@@ -1,6 +1,7 @@
 //! JUnit XML with one test case for each input.
 //!
-//! Findings are a failure. Missing evidence is an error and not a skip, which dashboards show as green.
+//! Findings are a failure. Missing evidence is an error and not a skip, which dashboards show as
+//! green.
 
 use std::io::{self, Write};
 
@@ -13,7 +14,8 @@ use crate::{Style, text};
 const NAME: &str = "trace-analyze";
 
 pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let mut suite = TestSuite::new(report.shard.map_or(NAME.into(), |shard| format!("{NAME} {shard}")));
+    let mut suite =
+        TestSuite::new(report.shard.map_or(NAME.into(), |shard| format!("{NAME} {shard}")));
     suite.add_test_cases(report.inputs.iter().map(test_case));
     if !report.stale.is_empty() {
         suite.set_system_err(
@@ -42,7 +44,9 @@ fn test_case(input: &Outcome) -> TestCase {
         (_, Some(first)) => {
             failed(NonSuccessKind::Failure, first.finding.kind.name(), Some(&first.finding.message))
         }
-        (Verdict::Findings, None) => failed(NonSuccessKind::Failure, "must-fail", input.unmet.as_ref()),
+        (Verdict::Findings, None) => {
+            failed(NonSuccessKind::Failure, "must-fail", input.unmet.as_ref())
+        }
         _ => failed(NonSuccessKind::Error, verdict.name(), words::missing_evidence(input).next()),
     };
     let mut case = TestCase::new(&*printable(&words::title(input)), status);

@@ -54,7 +54,8 @@ pub struct Style {
 
 impl Format {
     /// Every format.
-    pub const ALL: &[Self] = &[Self::Text, Self::Json, Self::Sarif, Self::Junit, Self::Html, Self::Perfetto];
+    pub const ALL: &[Self] =
+        &[Self::Text, Self::Json, Self::Sarif, Self::Junit, Self::Html, Self::Perfetto];
 
     /// The name that options use.
     pub fn name(self) -> &'static str {
@@ -77,8 +78,15 @@ impl Format {
             Self::Junit => junit::write(report, out),
             Self::Html => html::write(report, out),
             Self::Perfetto => {
-                let read = report.inputs.iter().filter(|input| input.error.is_none() && !input.path.is_dir());
-                perfetto::write(read.map(|input| (&*input.path, &input.findings[..])), &report.options, out)
+                let read = report
+                    .inputs
+                    .iter()
+                    .filter(|input| input.error.is_none() && !input.path.is_dir());
+                perfetto::write(
+                    read.map(|input| (&*input.path, &input.findings[..])),
+                    &report.options,
+                    out,
+                )
             }
         }
     }

@@ -1,7 +1,8 @@
 //! SARIF 2.1.0, which code scanning shows on the source line.
 //!
 //! Paths under the working directory are written relative to it, so run from the repository's root.
-//! Missing evidence is a notification of an unsuccessful invocation, never an empty list of results alone.
+//! Missing evidence is a notification of an unsuccessful invocation, never an empty list of results
+//! alone.
 
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
@@ -16,10 +17,13 @@ const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let results =
-        report.inputs.iter().flat_map(|input| input.findings.iter().map(move |it| result(input, it)));
+    let results = report
+        .inputs
+        .iter()
+        .flat_map(|input| input.findings.iter().map(move |it| result(input, it)));
     let problems: Vec<Value> = report.inputs.iter().flat_map(problems).collect();
-    let stale = report.stale.iter().map(|entry| json!({"level": "warning", "message": message(entry)}));
+    let stale =
+        report.stale.iter().map(|entry| json!({"level": "warning", "message": message(entry)}));
     let log = json!({
         "$schema": SCHEMA,
         "version": "2.1.0",
@@ -61,9 +65,12 @@ fn problems(input: &Outcome) -> impl Iterator<Item = Value> {
 fn result(input: &Outcome, reported: &Reported) -> Value {
     let finding = &reported.finding;
     let config = input.config.iter().map(|config| format!("Config: {config}."));
-    let help = (!finding.help.is_empty()).then(|| format!("Help: {}.", finding.help.trim_end_matches('.')));
-    let sentences =
-        [format!("{}.", finding.message.trim_end_matches('.'))].into_iter().chain(config).chain(help);
+    let help = (!finding.help.is_empty())
+        .then(|| format!("Help: {}.", finding.help.trim_end_matches('.')));
+    let sentences = [format!("{}.", finding.message.trim_end_matches('.'))]
+        .into_iter()
+        .chain(config)
+        .chain(help);
     let related = finding.sites.iter().enumerate().map(|(id, mention)| {
         let mut location = site_location(input, mention);
         let line = mention.site.line.map(|line| format!(", {}:{line}", words::kernel_file(input)));
@@ -76,8 +83,11 @@ fn result(input: &Outcome, reported: &Reported) -> Value {
         ));
         location
     });
-    let first =
-        finding.sites.iter().find(|mention| !mention.site.source.is_empty()).or(finding.sites.first());
+    let first = finding
+        .sites
+        .iter()
+        .find(|mention| !mention.site.source.is_empty())
+        .or(finding.sites.first());
     let suppressions =
         reported.accepted.iter().map(|reason| json!({"kind": "external", "justification": reason}));
     json!({
@@ -95,13 +105,16 @@ fn result(input: &Outcome, reported: &Reported) -> Value {
 
 /// A plain message. Unescaped, brackets would start a link and braces a placeholder.
 fn message(text: &str) -> Value {
-    let escaped = words::printable(text).replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+    let escaped =
+        words::printable(text).replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
     json!({"text": escaped.replace('{', "{{").replace('}', "}}")})
 }
 
 fn site_location(input: &Outcome, mention: &Mention) -> Value {
     match (mention.site.source.first(), mention.site.line) {
-        (Some(frame), _) if frame.line > 0 => location(&locate(input, &frame.file), Some(frame.line)),
+        (Some(frame), _) if frame.line > 0 => {
+            location(&locate(input, &frame.file), Some(frame.line))
+        }
         (_, Some(line)) => location(&locate(input, &words::kernel_file(input)), Some(line)),
         _ => location(&input.path, None),
     }
@@ -121,13 +134,17 @@ fn location(path: &Path, line: Option<u32>) -> Value {
 fn uri(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     let path = path.strip_prefix(&here).unwrap_or(path);
-    let names = path.components().filter(|part| !matches!(part, Component::CurDir | Component::RootDir));
+    let names =
+        path.components().filter(|part| !matches!(part, Component::CurDir | Component::RootDir));
     let encode = |byte: &u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"-._~".contains(byte) => char::from(*byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() || b"-._~".contains(byte) => {
+            char::from(*byte).to_string()
+        }
         _ => format!("%{byte:02X}"),
     };
-    let names: Vec<String> =
-        names.map(|name| name.as_os_str().as_encoded_bytes().iter().map(encode).collect()).collect();
+    let names: Vec<String> = names
+        .map(|name| name.as_os_str().as_encoded_bytes().iter().map(encode).collect())
+        .collect();
     match names.join("/") {
         joined if path.has_root() => format!("file:///{joined}"),
         joined if joined.is_empty() => ".".into(),

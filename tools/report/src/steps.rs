@@ -15,7 +15,8 @@ pub(crate) fn words(group: &Group, action: Action) -> (String, &str) {
         }
         Action::Event { event, .. } => {
             let object = event.object.map(|object| &group.objects[object.index()]);
-            let is_buffer = object.is_some_and(|it| matches!(it.kind, ObjectKind::CircularBuffer { .. }));
+            let is_buffer =
+                object.is_some_and(|it| matches!(it.kind, ObjectKind::CircularBuffer { .. }));
             let noun = match event.op {
                 Op::Drain { queue, .. } => &group.queues[queue.index()].name,
                 Op::TouchRegister { register, .. } => &group.texts[register.index()],

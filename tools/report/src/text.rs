@@ -14,15 +14,18 @@ use crate::{Style, diagnostic};
 const GAPS_SHOWN: usize = 8;
 
 pub(crate) fn write(report: &Report, style: &Style, out: &mut dyn Write) -> io::Result<()> {
-    let is_quiet =
-        |input: &Outcome| style.quiet && input.verdict() == Verdict::Clean && open_findings(input).is_empty();
+    let is_quiet = |input: &Outcome| {
+        style.quiet && input.verdict() == Verdict::Clean && open_findings(input).is_empty()
+    };
     // Alone, an unreadable input has said all that there is to say on standard error.
     let is_only_an_error =
         |input: &Outcome| report.inputs.len() == 1 && input.verdict() == Verdict::Unreadable;
     let shown = report.inputs.iter().filter(|input| !is_quiet(input) && !is_only_an_error(input));
     let mut blocks: Vec<String> = shown.map(|input| input_text(input, style)).collect();
     if !report.stale.is_empty() {
-        blocks.push(report.stale.iter().map(|entry| format!("stale: {}\n", printable(entry))).collect());
+        blocks.push(
+            report.stale.iter().map(|entry| format!("stale: {}\n", printable(entry))).collect(),
+        );
     }
     if report.inputs.len() != 1 || report.shard.is_some() || style.quiet {
         blocks.push(summary(report, style));
@@ -39,8 +42,13 @@ pub(crate) fn input_text(input: &Outcome, style: &Style) -> String {
         text += "\n\n";
     }
     let counts = open_findings(input);
-    let counts = if counts.is_empty() { String::new() } else { format!(" ({})", counts.join(", ")) };
-    text += &format!("{}: {}{counts}\n", printable(&words::title(input)), painted(input.verdict(), style));
+    let counts =
+        if counts.is_empty() { String::new() } else { format!(" ({})", counts.join(", ")) };
+    text += &format!(
+        "{}: {}{counts}\n",
+        printable(&words::title(input)),
+        painted(input.verdict(), style)
+    );
     for (label, line) in closing_lines(input) {
         text += &format!("  {label:>11}: {}\n", printable(&line));
     }
@@ -49,17 +57,22 @@ pub(crate) fn input_text(input: &Outcome, style: &Style) -> String {
 
 fn open_findings(input: &Outcome) -> Vec<String> {
     let count = |severity: Severity| {
-        let open =
-            input.findings.iter().filter(|it| it.accepted.is_none() && it.finding.severity == severity);
-        Some(open.count() as u64).filter(|&count| count > 0).map(|count| counted(count, severity.name()))
+        let open = input
+            .findings
+            .iter()
+            .filter(|it| it.accepted.is_none() && it.finding.severity == severity);
+        Some(open.count() as u64)
+            .filter(|&count| count > 0)
+            .map(|count| counted(count, severity.name()))
     };
     [Severity::Error, Severity::Warning].into_iter().filter_map(count).collect()
 }
 
 pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     let mut lines = Vec::new();
-    let mut add =
-        |label, texts: &mut dyn Iterator<Item = String>| lines.extend(texts.map(|text| (label, text)));
+    let mut add = |label, texts: &mut dyn Iterator<Item = String>| {
+        lines.extend(texts.map(|text| (label, text)))
+    };
     add("must fail", &mut input.unmet.iter().cloned());
     if let Some(error) = &input.error {
         add("error", &mut [error.clone()].into_iter());
@@ -67,13 +80,18 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     }
     let mut accepted = input.findings.iter().filter_map(|reported| {
         let finding = &reported.finding;
-        Some(format!("{} {}: {}", finding.kind.name(), finding.fingerprint, reported.accepted.as_ref()?))
+        Some(format!(
+            "{} {}: {}",
+            finding.kind.name(),
+            finding.fingerprint,
+            reported.accepted.as_ref()?
+        ))
     });
     add("accepted", &mut accepted);
     add("damaged", &mut input.damage.iter().cloned());
     let hidden = input.incomplete.len().saturating_sub(GAPS_SHOWN) as u64;
-    let more =
-        (hidden > 0).then(|| format!("and {}, which `--format json` lists", counted(hidden, "more reason")));
+    let more = (hidden > 0)
+        .then(|| format!("and {}, which `--format json` lists", counted(hidden, "more reason")));
     add("incomplete", &mut input.incomplete.iter().take(GAPS_SHOWN).cloned().chain(more));
     add("assumed", &mut input.header.assumptions.iter().cloned());
     lines.push(("checked", words::checked(input)));

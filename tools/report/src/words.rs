@@ -8,7 +8,8 @@ use trace_check::{Outcome, Reported};
 /// How many ranges of bytes a sentence lists.
 const RANGES_SHOWN: usize = 4;
 
-/// Escapes the characters that could move a terminal's cursor or reorder a line. Tabs become spaces.
+/// Escapes the characters that could move a terminal's cursor or reorder a line. Tabs become
+/// spaces.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_active = |c: char| {
         c.is_control()
@@ -32,7 +33,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub(crate) fn clipped(text: &str, most: usize) -> Cow<'_, str> {
     match text.chars().nth(most) {
         None => text.into(),
-        Some(_) => text.chars().take(most.saturating_sub(1)).chain(['…']).collect::<String>().into(),
+        Some(_) => {
+            text.chars().take(most.saturating_sub(1)).chain(['…']).collect::<String>().into()
+        }
     }
 }
 
@@ -72,11 +75,15 @@ pub(crate) fn title(input: &Outcome) -> String {
 
 pub(crate) fn bytes(bytes: &Bytes) -> String {
     let total = bytes.ranges.iter().map(|range| range.end - range.start).sum();
-    let shown =
-        bytes.ranges.iter().take(RANGES_SHOWN).map(|range| format!("{:#x}..{:#x}", range.start, range.end));
+    let shown = bytes
+        .ranges
+        .iter()
+        .take(RANGES_SHOWN)
+        .map(|range| format!("{:#x}..{:#x}", range.start, range.end));
     let mut ranges = shown.collect::<Vec<_>>().join(", ");
     if bytes.ranges.len() > RANGES_SHOWN {
-        ranges += &format!(" and {}", counted((bytes.ranges.len() - RANGES_SHOWN) as u64, "more range"));
+        ranges +=
+            &format!(" and {}", counted((bytes.ranges.len() - RANGES_SHOWN) as u64, "more range"));
     }
     format!("{} of {}: {ranges}", counted(total, "byte"), bytes.memory)
 }
@@ -100,16 +107,20 @@ pub(crate) fn occurrence(input: &Outcome, reported: &Reported) -> String {
 pub(crate) fn reproduction(input: &Outcome, reported: &Reported) -> Option<String> {
     let schedule = reported.schedule.as_deref()?;
     let is_plain = schedule.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c));
-    let quoted = if is_plain { schedule.into() } else { format!("'{}'", schedule.replace('\'', r"'\''")) };
+    let quoted =
+        if is_plain { schedule.into() } else { format!("'{}'", schedule.replace('\'', r"'\''")) };
     Some(match input.header.launched_groups {
-        Some(2..) if input.simulated => format!("--schedule {quoted} --groups {}", reported.finding.group),
+        Some(2..) if input.simulated => {
+            format!("--schedule {quoted} --groups {}", reported.finding.group)
+        }
         _ => format!("--schedule {quoted}"),
     })
 }
 
 /// What was checked, in one line.
 pub(crate) fn checked(input: &Outcome) -> String {
-    let (header, coverage) = (&input.header, input.coverage);
+    let header = &input.header;
+    let coverage = input.coverage;
     let mut parts = Vec::new();
     parts.extend(match (&header.kernel, &header.target) {
         (Some(kernel), Some(target)) => Some(format!("{kernel} on {target}")),
@@ -130,7 +141,8 @@ pub(crate) fn checked(input: &Outcome) -> String {
 /// What lies outside the check by design.
 pub(crate) fn unchecked(input: &Outcome) -> Vec<String> {
     let mut parts = input.header.unchecked.clone();
-    let others = input.header.launched_groups.map_or(0, |all| all.saturating_sub(input.coverage.groups));
+    let others =
+        input.header.launched_groups.map_or(0, |all| all.saturating_sub(input.coverage.groups));
     if others > 0 {
         let hint = if input.simulated { " (`--groups all` runs them)" } else { "" };
         parts.push(format!("{}{hint}", counted(others, "other group")));

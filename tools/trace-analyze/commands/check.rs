@@ -10,7 +10,8 @@ use clap::ColorChoice;
 use clap::builder::NonEmptyStringValueParser;
 use indicatif::HumanCount;
 use trace_check::{
-    Baseline, Evidence, Level, Options, Progress, Report, Schedules, Selector, Settings, Shard, Verdict,
+    Baseline, Evidence, Level, Options, Progress, Report, Schedules, Selector, Settings, Shard,
+    Verdict,
 };
 use trace_formats::TraceWriter;
 use trace_report::{Format, Style};
@@ -35,7 +36,8 @@ pub struct Checking {
     reports: Reports,
     #[command(flatten)]
     kernel: KernelOptions,
-    /// Run this many schedules: the hostile set, then random priorities [default: those that can differ]
+    /// Run this many schedules: the hostile set, then random priorities [default: those that can
+    /// differ]
     #[arg(long, value_name = "N", conflicts_with = "schedule")]
     schedules: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -114,17 +116,23 @@ impl Checking {
 
     pub fn run(self, inputs: &[PathBuf]) -> Result<Verdict> {
         let destinations = self.reports.destinations()?;
-        for path in destinations.iter().map(|(_, path)| *path).chain(self.reports.witness.as_deref()) {
+        for path in
+            destinations.iter().map(|(_, path)| *path).chain(self.reports.witness.as_deref())
+        {
             output::keep_apart(path, inputs)?;
         }
         let (mut options, baseline_path) = self.policy.options()?;
         options.schedules = self.schedules.map_or(options.schedules, Schedules::Count);
-        (options.jobs, options.shard, options.plain) = (self.jobs.or(options.jobs), self.shard, self.plain);
+        options.jobs = self.jobs.or(options.jobs);
+        options.shard = self.shard;
+        options.plain = self.plain;
         let options = self.kernel.over(options);
 
         let progress = Progress::default();
-        let mut report =
-            progress::showing(|| status(&progress), || trace_check::check(inputs, &options, &progress));
+        let mut report = progress::showing(
+            || status(&progress),
+            || trace_check::check(inputs, &options, &progress),
+        );
         report.inputs.iter().filter_map(|input| input.error.as_deref()).for_each(output::error);
 
         // One output that fails must not cost the others.
@@ -133,16 +141,19 @@ impl Checking {
             written.push(accept(&mut report, reason, path));
         }
         for (format, path) in destinations {
-            let audited = report
-                .inputs
-                .iter()
-                .filter(|input| self.reports.audit && format == Format::Text && input.error.is_none());
+            let audited = report.inputs.iter().filter(|input| {
+                self.reports.audit && format == Format::Text && input.error.is_none()
+            });
             written.push(output::write(path, |out| {
                 format.write(&report, &self.reports.style(path), out)?;
-                audited.into_iter().try_for_each(|input| trace_report::write_audit(input, &options, out))
+                audited
+                    .into_iter()
+                    .try_for_each(|input| trace_report::write_audit(input, &options, out))
             }));
         }
-        written.extend(self.reports.witness.as_ref().map(|path| write_witness(&report, path, &options)));
+        written.extend(
+            self.reports.witness.as_ref().map(|path| write_witness(&report, path, &options)),
+        );
         written.into_iter().collect::<Result<()>>()?;
         Ok(report.verdict())
     }
@@ -158,7 +169,8 @@ impl Reports {
     }
 
     fn style(&self, path: &Path) -> Style {
-        let is_wanted = || anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+        let is_wanted =
+            || anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
         let mut style = Style::default();
         style.quiet = self.quiet;
         style.color = match self.color {
@@ -214,7 +226,8 @@ fn accept(report: &mut Report, reason: &str, path: &Path) -> Result<()> {
 
 /// Takes the first finding that is a prediction, or else the first.
 fn write_witness(report: &Report, path: &Path, options: &Options) -> Result<()> {
-    let findings = report.inputs.iter().flat_map(|input| input.findings.iter().map(move |it| (input, it)));
+    let findings =
+        report.inputs.iter().flat_map(|input| input.findings.iter().map(move |it| (input, it)));
     let Some((input, reported)) =
         findings.min_by_key(|(_, it)| (it.accepted.is_some(), it.finding.witness.is_none()))
     else {

@@ -15,7 +15,8 @@ use crate::{output, progress};
 
 #[derive(clap::Args)]
 pub struct Collect {
-    /// Dumps of one run, raw or as a debugger's hex text, or one profiler's file; - is standard input
+    /// Dumps of one run, raw or as a debugger's hex text, or one profiler's file; - is standard
+    /// input
     #[arg(value_name = "DUMP", required = true)]
     inputs: Vec<PathBuf>,
     /// The trace to write; - is standard output
@@ -37,7 +38,9 @@ impl Collect {
             && trace_collector::is_from_another_tool(path)
         {
             let source = trace_check::trace_of(path, &Default::default())?;
-            let copy = |sink: &mut dyn Sink| trace_formats::copy(&*source, sink).map(|()| Summary::default());
+            let copy = |sink: &mut dyn Sink| {
+                trace_formats::copy(&*source, sink).map(|()| Summary::default())
+            };
             return self.save(source.header(), "collecting", copy).map(|_| Verdict::Clean);
         }
         let summary = if self.follow {
@@ -86,7 +89,10 @@ fn tell(summary: &Summary) {
     const LISTED: usize = 5;
     summary.problems.iter().take(LISTED).for_each(|problem| output::note(problem));
     if summary.problems.len() > LISTED {
-        output::note(&format!("{} more agents cannot be followed", summary.problems.len() - LISTED));
+        output::note(&format!(
+            "{} more agents cannot be followed",
+            summary.problems.len() - LISTED
+        ));
     }
     if summary.lost > 0 {
         let Summary { records, lost, .. } = summary;

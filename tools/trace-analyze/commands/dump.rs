@@ -27,7 +27,8 @@ impl Dump {
         let source = trace_check::trace_of(&self.input, &self.kernel.over(Options::default()))?;
         let mut damage = None;
         output::write(&self.output, |out| match trace_formats::text::write(&*source, out) {
-            // The intact part is worth having, and it lacks the last line that would let it pass for whole.
+            // The intact part is worth having, and it lacks the last line that would let it pass
+            // for whole.
             Err(fault) if fault.kind() == ErrorKind::InvalidData => {
                 damage = Some(fault);
                 Ok(())

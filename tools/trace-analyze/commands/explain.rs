@@ -43,9 +43,9 @@ impl Explain {
 }
 
 fn list(out: &mut dyn Write) -> io::Result<()> {
-    Kind::ALL
-        .iter()
-        .try_for_each(|&kind| writeln!(out, "{:20} {}", kind.name(), trace_report::explain(kind).summary))
+    Kind::ALL.iter().try_for_each(|&kind| {
+        writeln!(out, "{:20} {}", kind.name(), trace_report::explain(kind).summary)
+    })
 }
 
 fn describe(kind: Kind, out: &mut dyn Write) -> io::Result<()> {
@@ -66,7 +66,9 @@ fn describe(kind: Kind, out: &mut dyn Write) -> io::Result<()> {
 /// A sample without the lines that only its test reads.
 fn indented(sample: &str) -> String {
     let lines = sample.lines().filter(|line| !line.starts_with("#@"));
-    lines.map(|line| format!("    {}", line.replace("#~", "#")).trim_end().to_owned() + "\n").collect()
+    lines
+        .map(|line| format!("    {}", line.replace("#~", "#")).trim_end().to_owned() + "\n")
+        .collect()
 }
 
 fn paragraph(text: &str, out: &mut dyn Write) -> io::Result<()> {

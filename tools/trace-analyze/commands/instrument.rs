@@ -30,7 +30,8 @@ pub struct Instrument {
 // What a kernel records, which `record` shares.
 #[derive(clap::Args)]
 pub struct Probing {
-    /// Record a PTX kernel's synchronisation and no accesses: enough for hangs and drift, and much lighter
+    /// Record a PTX kernel's synchronisation and no accesses: enough for hangs and drift, and much
+    /// lighter
     #[arg(long)]
     sync_only: bool,
     /// The records of 16 bytes in each warp's ring; a power of two
@@ -47,10 +48,15 @@ impl Probing {
         parameter: Option<usize>,
     ) -> Result<Instrumented> {
         let mut probes = Probes::default();
-        (probes.accesses, probes.records, probes.parameter) = (!self.sync_only, self.records, parameter);
+        probes.accesses = !self.sync_only;
+        probes.records = self.records;
+        probes.parameter = parameter;
         let instrumented = instrument(kernel, &options.launch, &options.groups, &probes)?;
         for reason in &instrumented.unrecorded {
-            output::note(&format!("{}: {reason}; a run that gets there is incomplete", kernel.display()));
+            output::note(&format!(
+                "{}: {reason}; a run that gets there is incomplete",
+                kernel.display()
+            ));
         }
         Ok(instrumented)
     }
@@ -69,7 +75,9 @@ impl Instrument {
             options.launch.file.clone().unwrap_or_default(),
             self.input.with_extension("launch.json"),
         ];
-        [&self.output, &manifest, &launch].iter().try_for_each(|path| output::keep_apart(path, &inputs))?;
+        [&self.output, &manifest, &launch]
+            .iter()
+            .try_for_each(|path| output::keep_apart(path, &inputs))?;
         if launch == inputs[2] {
             bail!(
                 "{} would pass for the launch file of {}; choose another name",

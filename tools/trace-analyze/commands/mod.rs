@@ -1,4 +1,5 @@
-//! The subcommands, one in each file. Each has its own arguments and a `run` whose verdict is the exit status.
+//! The subcommands, one in each file. Each has its own arguments and a `run` whose verdict is the
+//! exit status.
 
 pub mod check;
 mod collect;
@@ -20,7 +21,8 @@ pub enum Command {
     Check(Box<check::Check>),
     /// Run a kernel once under one schedule, and save every event as a trace
     Simulate(simulate::Simulate),
-    /// Turn dumps of a debug buffer or a profiler's file into a trace, or follow a buffer that is being written
+    /// Turn dumps of a debug buffer or a profiler's file into a trace, or follow a buffer that is
+    /// being written
     Collect(collect::Collect),
     /// Run a PTX kernel on a GPU or a tt-metal program on ttsim, save the record, and check it
     Record(Box<record::Record>),

@@ -26,7 +26,8 @@ pub struct Record {
     /// PTX to instrument, and to run with its launch file on the first NVIDIA GPU
     #[arg(value_name = "KERNEL", required_unless_present = "command", conflicts_with_all = ["command", "ttsim"])]
     input: Option<PathBuf>,
-    /// A tt-metal or ttnn program with its arguments. It runs on ttsim, and prints to standard error
+    /// A tt-metal or ttnn program with its arguments. It runs on ttsim, and prints to standard
+    /// error
     #[arg(last = true, value_name = "COMMAND", conflicts_with_all = ["sync_only", "records"])]
     command: Vec<OsString>,
     /// Where to save the recording [default: run.trace.zst, or launch.tthost.zst for a command]
@@ -55,20 +56,25 @@ impl Record {
     }
 
     fn record_kernel(&self, path: &Path) -> Result<PathBuf> {
-        let (options, trace) = (self.checking.launch()?, self.save.clone().unwrap_or("run.trace.zst".into()));
+        let options = self.checking.launch()?;
+        let trace = self.save.clone().unwrap_or("run.trace.zst".into());
         if output::is_stdout(&trace) {
             bail!("name a file with `--save`, because the trace is read back to be checked");
         }
         output::keep_apart(&trace, options.launch.file.as_deref().into_iter().chain([path]))?;
-        let (kernel, stop) = (self.probing.instrument(path, &options, None)?, stop_on_signal()?);
+        let kernel = self.probing.instrument(path, &options, None)?;
+        let stop = stop_on_signal()?;
         let run = || record_on_gpu(&kernel, self.timeout, &stop);
-        let (dumps, ending) = progress::showing(|| "running; Ctrl-C collects what is there".into(), run)?;
+        let (dumps, ending) =
+            progress::showing(|| "running; Ctrl-C collects what is there".into(), run)?;
         stop.store(true, Relaxed);
         ending.iter().for_each(|ending| output::note(ending));
         output::write(&trace, |out| {
             let mut writer = TraceWriter::new(out, dumps.header())?;
             if dumps.write(&mut writer)?.lost > 0 {
-                output::note("records were lost; if a ring was full, raise `--records` or use `--sync-only`");
+                output::note(
+                    "records were lost; if a ring was full, raise `--records` or use `--sync-only`",
+                );
             }
             writer.finish().map(drop)
         })?;
@@ -76,17 +82,24 @@ impl Record {
     }
 
     fn record_command(&self) -> Result<Vec<PathBuf>> {
-        let named =
-            || std::env::var_os("TT_METAL_SIMULATOR").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let named = || {
+            std::env::var_os("TT_METAL_SIMULATOR")
+                .filter(|path| !path.is_empty())
+                .map(PathBuf::from)
+        };
         let ttsim = self.ttsim.clone().or_else(named);
-        let ttsim = ttsim.context("name ttsim's library with `--ttsim FILE` or in TT_METAL_SIMULATOR")?;
-        let capture =
-            TtsimCapture::new(&ttsim, self.save.as_deref().unwrap_or("launch.tthost.zst".as_ref()))?;
-        let (mut command, program) = (Command::new(&self.command[0]), Path::new(&self.command[0]).display());
+        let ttsim =
+            ttsim.context("name ttsim's library with `--ttsim FILE` or in TT_METAL_SIMULATOR")?;
+        let capture = TtsimCapture::new(
+            &ttsim,
+            self.save.as_deref().unwrap_or("launch.tthost.zst".as_ref()),
+        )?;
+        let mut command = Command::new(&self.command[0]);
+        let program = Path::new(&self.command[0]).display();
         capture.prepare(command.args(&self.command[1..]).stdout(io::stderr()), self.timeout);
         let status = run_until_interrupted(&mut command);
-        let status =
-            status.map_err(|error| anyhow!("cannot run {program}: {}", describe_io_error(&error)))?;
+        let status = status
+            .map_err(|error| anyhow!("cannot run {program}: {}", describe_io_error(&error)))?;
         if !status.success() {
             output::note(&format!(
                 "{program} did not finish ({status}); only what it had launched can be checked"
@@ -125,5 +138,7 @@ fn wait(mut child: Child, is_over: &AtomicBool) -> io::Result<ExitStatus> {
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0);
-    seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("expected a number above 0")
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected a number above 0")
 }

@@ -21,7 +21,8 @@ pub struct Simulate {
     /// Leave out the modelled timings, which only stall histograms use
     #[arg(long)]
     no_timings: bool,
-    /// Also dump the debug buffer of a kernel that records itself, as it stands when that ends or hangs
+    /// Also dump the debug buffer of a kernel that records itself, as it stands when that ends or
+    /// hangs
     #[arg(long, value_name = "FILE")]
     save_buffer: Option<PathBuf>,
     #[command(flatten)]

@@ -63,7 +63,8 @@ impl Stalls {
         }
         let options = self.kernel.over(Options::default());
         let work = || {
-            let before = (!self.against.is_empty()).then(|| measure(&self.against, &options, self.by));
+            let before =
+                (!self.against.is_empty()).then(|| measure(&self.against, &options, self.by));
             StallReport::new(measure(&self.inputs, &options, self.by), before, &self.limits)
         };
         let report = progress::showing(|| "measuring".into(), work);
@@ -72,13 +73,18 @@ impl Stalls {
         let explains = |format| matches!(format, StallFormat::Text | StallFormat::Json);
         if !destinations.iter().any(|&(format, path)| explains(format) && output::is_stdout(path)) {
             report.now.notes.iter().for_each(|note| output::note(&format!("note: {note}")));
-            let incomplete = report.measurements().flat_map(|it| &it.incomplete).chain(&report.unjudged);
+            let incomplete =
+                report.measurements().flat_map(|it| &it.incomplete).chain(&report.unjudged);
             incomplete.for_each(|reason| output::note(&format!("incomplete: {reason}")));
-            report.exceeded.iter().for_each(|breach| output::note(&format!("over limit: {breach}")));
+            report
+                .exceeded
+                .iter()
+                .for_each(|breach| output::note(&format!("over limit: {breach}")));
         }
 
         let mut detail = Detail::default();
-        (detail.rows, detail.histograms) = (self.top, self.histograms);
+        detail.rows = self.top;
+        detail.histograms = self.histograms;
         // One output that fails must not cost the others.
         let write = |&(format, path): &(StallFormat, _)| {
             output::write(path, |out| format.write(&report, detail, &options, out))
@@ -90,6 +96,8 @@ impl Stalls {
 }
 
 fn groupings() -> impl TypedValueParser<Value = Grouping> {
-    let named = |name: String| Grouping::ALL.iter().copied().find(|it| it.name() == name).unwrap_or_default();
+    let named = |name: String| {
+        Grouping::ALL.iter().copied().find(|it| it.name() == name).unwrap_or_default()
+    };
     PossibleValuesParser::new(Grouping::ALL.iter().map(|grouping| grouping.name())).map(named)
 }

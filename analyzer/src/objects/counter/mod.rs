@@ -72,7 +72,8 @@ impl Counter {
         }
     }
 
-    /// All of this initialisation's operations in one direction, if a previous replay has seen them.
+    /// All of this initialisation's operations in one direction, if a previous replay has seen
+    /// them.
     fn future(&self, side: usize) -> Option<&Supply> {
         Some(&self.ledgers.as_ref()?.0.epochs.get(self.state.epoch as usize)?[side])
     }
@@ -88,7 +89,8 @@ impl Counter {
 
     fn restart(&mut self, operation: &Operation, context: &mut Context) {
         let progress = context.order.progress(operation.place.agent);
-        let unordered = self.supplies.iter().flat_map(Supply::latest).find(|place| !place.precedes(progress));
+        let unordered =
+            self.supplies.iter().flat_map(Supply::latest).find(|place| !place.precedes(progress));
         match unordered {
             Some(usage) => init::restart_races_use(self.id, operation.place, usage, context),
             None => self.judge_balance(Some(operation.place), context),
@@ -116,11 +118,15 @@ impl Counter {
     fn change(&mut self, operation: &Operation, side: usize, amount: i64, context: &mut Context) {
         let Operation { place, event, .. } = operation;
         let progress = context.order.progress(place.agent);
-        let rivals = self.future(side).map_or(0, |future| future.others_not_after(*place, &context.order));
+        let rivals =
+            self.future(side).map_or(0, |future| future.others_not_after(*place, &context.order));
         let reach = self.supplies[side].total_of(place.agent) + amount + rivals
             - self.total_before(1 - side, progress);
-        let missed =
-            self.waits.iter().find(|wait| wait.undone_by[side] && !wait.place.precedes(progress)).copied();
+        let missed = self
+            .waits
+            .iter()
+            .find(|wait| wait.undone_by[side] && !wait.place.precedes(progress))
+            .copied();
         if let Some(init) = self.init.filter(|init| !init.precedes(progress)) {
             init::use_races_init(self.id, *place, init, context);
         }
@@ -136,26 +142,36 @@ impl Counter {
         }
 
         let consumed = self.ledgers.is_none().then(|| {
-            self.state.totals[1 - side] - self.state.initial.max(self.state.depth.unwrap_or(0).into())
+            self.state.totals[1 - side]
+                - self.state.initial.max(self.state.depth.unwrap_or(0).into())
         });
-        self.supplies[side]
-            .push(*place, amount, consumed, |clock| context.order.release_clock(place.agent, event, clock));
+        self.supplies[side].push(*place, amount, consumed, |clock| {
+            context.order.release_clock(place.agent, event, clock)
+        });
         *self.needs_ledger.get_mut() |= self.supplies[side].suppliers.len() > 1;
         self.usage.polled |= self.usage.has_open_poll;
         self.rhythm.change(*place, side, amount);
         self.state.step(&event.op);
     }
 
-    fn wait(&mut self, operation: &Operation, until: Until, seen: Option<u64>, context: &mut Context) {
+    fn wait(
+        &mut self,
+        operation: &Operation,
+        until: Until,
+        seen: Option<u64>,
+        context: &mut Context,
+    ) {
         let place = operation.place;
         self.usage.for_room |= matches!(until, Until::Room(_));
         self.usage.for_total |= matches!(until, Until::AtLeast(2..) | Until::Equal(2..));
-        self.usage.has_open_poll |= matches!(until, Until::Any | Until::Equal(_) | Until::AtMost(_));
+        self.usage.has_open_poll |=
+            matches!(until, Until::Any | Until::Equal(_) | Until::AtMost(_));
         self.rhythm.wait(place);
 
         let counter_seen = self.state.counter_seen(until, seen);
         let value_seen = counter_seen.map_or(self.state.value, |(side, total)| {
-            self.state.value + (total - self.state.totals[side]) * if side == POSTS { 1 } else { -1 }
+            self.state.value
+                + (total - self.state.totals[side]) * if side == POSTS { 1 } else { -1 }
         });
         if !self.state.satisfies(until, seen, value_seen) {
             self.early_return(operation, until, value_seen, context);
@@ -163,14 +179,17 @@ impl Counter {
         let bounds = self.bounds(until, seen, operation.ticketed);
         let progress = context.order.progress(place.agent);
         let mut needed = [
-            bounds[POSTS].map(|least| self.total_before(GETS, progress) + least - self.state.initial),
+            bounds[POSTS]
+                .map(|least| self.total_before(GETS, progress) + least - self.state.initial),
             bounds[GETS].map(|most| self.total_before(POSTS, progress) + self.state.initial - most),
         ];
         if let Some((side, total)) = counter_seen {
             needed[side] = Some(needed[side].map_or(total, |needed| needed.min(total)));
         }
         for side in [POSTS, GETS] {
-            needed[side].into_iter().for_each(|needed| self.acquire(operation, side, needed, context));
+            needed[side]
+                .into_iter()
+                .for_each(|needed| self.acquire(operation, side, needed, context));
         }
         if until != Until::Any {
             self.note_return(
@@ -190,7 +209,9 @@ impl Counter {
             Until::AtMost(most) => [None, signed(most)],
             Until::Equal(0) => [None, Some(0)],
             Until::Equal(value) => [signed(value); 2],
-            Until::Room(room) => [None, self.state.depth.map(|depth| i64::from(depth) - i64::from(room))],
+            Until::Room(room) => {
+                [None, self.state.depth.map(|depth| i64::from(depth) - i64::from(room))]
+            }
             Until::Any if self.state.ring.is_none() => {
                 [seen.and_then(signed).or(ticketed.then_some(self.state.value)); 2]
             }
@@ -200,7 +221,8 @@ impl Counter {
 
     fn acquire(&self, operation: &Operation, side: usize, needed: i64, context: &mut Context) {
         let Operation { place, event, .. } = operation;
-        let (supply, future) = (&self.supplies[side], self.future(side));
+        let supply = &self.supplies[side];
+        let future = self.future(side);
         if future.unwrap_or(supply).suppliers.len() > 1 {
             if self.ledgers.is_some() {
                 let common = supply.common_to(needed, *place, future, &context.order);
@@ -211,7 +233,8 @@ impl Counter {
         match supply.reaching(needed) {
             Ok(Some(entry)) => context.order.learn_as(place.agent, event, &entry.clock),
             Ok(None) => {}
-            Err(Forgotten) if self.total_before(side, context.order.progress(place.agent)) >= needed => {}
+            Err(Forgotten)
+                if self.total_before(side, context.order.progress(place.agent)) >= needed => {}
             Err(Forgotten) => self.needs_ledger.set(true),
         }
     }
@@ -220,7 +243,9 @@ impl Counter {
     fn note_return(&mut self, wait: Returned, context: &mut Context) {
         for side in [POSTS, GETS].into_iter().filter(|&side| wait.undone_by[side]) {
             let progress = context.order.progress(wait.place.agent);
-            if let Some(rival) = self.supplies[side].latest().find(|place| !place.precedes(progress)) {
+            if let Some(rival) =
+                self.supplies[side].latest().find(|place| !place.precedes(progress))
+            {
                 self.missed_value(wait.place, rival, side, context);
             }
         }
@@ -268,7 +293,9 @@ impl Rules for Counter {
             (Until::Any | Until::AtLeast(0) | Until::Room(0), Some((side, total))) => {
                 total >= self.state.totals[side]
             }
-            (Until::Any, None) => seen.is_none_or(|seen| i64::try_from(seen) == Ok(self.state.value)),
+            (Until::Any, None) => {
+                seen.is_none_or(|seen| i64::try_from(seen) == Ok(self.state.value))
+            }
             (Until::AtLeast(0) | Until::Room(0), None) => true,
             _ => !self.state.satisfies(until, None, self.state.value),
         };
@@ -289,6 +316,9 @@ impl Rules for Counter {
     }
 
     fn take_ledger(&mut self) -> Option<Ledger> {
-        self.ledgers.take().map(|(_, ledger)| ledger).or(self.needs_ledger.get().then(Ledger::default))
+        self.ledgers
+            .take()
+            .map(|(_, ledger)| ledger)
+            .or(self.needs_ledger.get().then(Ledger::default))
     }
 }

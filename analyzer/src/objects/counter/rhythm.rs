@@ -49,7 +49,9 @@ impl Rhythm {
 
     #[inline]
     pub fn change(&mut self, place: Place, side: usize, amount: i64) {
-        if let Some(beat) = self.beats.iter_mut().find(|beat| beat.current.place.agent == place.agent) {
+        if let Some(beat) =
+            self.beats.iter_mut().find(|beat| beat.current.place.agent == place.agent)
+        {
             beat.current.amounts[side] += amount;
             beat.current.place = place;
         }
@@ -72,8 +74,10 @@ impl Rhythm {
             let mut beat = Beat { current: beat.current, kinds: beat.kinds.clone() };
             beat.close();
             let &(usual, count) = beat.kinds.iter().max_by_key(|(_, count)| *count)?;
-            let odd =
-                beat.kinds.iter().find(|(kind, times)| kind.amounts != usual.amounts && *times < count)?;
+            let odd = beat
+                .kinds
+                .iter()
+                .find(|(kind, times)| kind.amounts != usual.amounts && *times < count)?;
             Some((odd.0, usual))
         };
         self.beats.iter().filter_map(slip).min_by_key(|(odd, _)| odd.number)

@@ -45,15 +45,21 @@ impl State {
     }
 
     pub fn buffer(pages: Option<u32>, start: u32, counter_bits: u32) -> Self {
-        Self { ceiling: i64::MAX, ring: Some(Ring { start, counter_bits }), ..Self::semaphore(0, pages, 0) }
+        Self {
+            ceiling: i64::MAX,
+            ring: Some(Ring { start, counter_bits }),
+            ..Self::semaphore(0, pages, 0)
+        }
     }
 
     /// The side of a buffer whose counter a wait read, and the total that this reading stands for.
     pub fn counter_seen(&self, until: Until, seen: Option<u64>) -> Option<(usize, i64)> {
-        let (ring, seen) = (self.ring?, seen?);
+        let ring = self.ring?;
+        let seen = seen?;
         let side = if matches!(until, Until::Room(_)) { GETS } else { POSTS };
         let unused_bits = 64 - ring.counter_bits;
-        let ahead = (seen as i64).wrapping_sub(i64::from(ring.start) + self.totals[side]) << unused_bits
+        let ahead = (seen as i64).wrapping_sub(i64::from(ring.start) + self.totals[side])
+            << unused_bits
             >> unused_bits;
         Some((side, self.totals[side] + ahead))
     }
@@ -62,7 +68,9 @@ impl State {
     pub fn satisfies(&self, until: Until, seen: Option<u64>, value: i64) -> bool {
         match until {
             Until::Room(0) | Until::AtLeast(0) => true,
-            Until::Room(room) => self.depth.is_some_and(|depth| value + i64::from(room) <= depth.into()),
+            Until::Room(room) => {
+                self.depth.is_some_and(|depth| value + i64::from(room) <= depth.into())
+            }
             _ => satisfies(until, seen.filter(|_| self.ring.is_none()), value.max(0) as u64),
         }
     }
@@ -82,8 +90,10 @@ impl State {
             Op::Init { value, depth } => {
                 self.initial = if self.ring.is_some() { 0 } else { value.into() };
                 self.ring = self.ring.map(|ring| Ring { start: value, ..ring });
-                (self.epoch, self.value, self.totals, self.depth) =
-                    (self.epoch + 1, self.initial, [0; 2], Some(depth));
+                self.epoch = self.epoch + 1;
+                self.value = self.initial;
+                self.totals = [0; 2];
+                self.depth = Some(depth);
             }
             Op::Post { count } => {
                 self.totals[POSTS] += i64::from(count);
@@ -91,8 +101,11 @@ impl State {
             }
             Op::Get { count } => {
                 self.totals[GETS] += i64::from(count);
-                self.value =
-                    (self.value - i64::from(count)).max(if self.ring.is_some() { i64::MIN } else { 0 });
+                self.value = (self.value - i64::from(count)).max(if self.ring.is_some() {
+                    i64::MIN
+                } else {
+                    0
+                });
             }
             _ => {}
         }
@@ -100,7 +113,9 @@ impl State {
 
     pub fn describe(&self) -> String {
         match (self.ring, self.depth) {
-            (Some(_), Some(pages)) => format!("{} of {} filled", self.value, counted(pages, "page")),
+            (Some(_), Some(pages)) => {
+                format!("{} of {} filled", self.value, counted(pages, "page"))
+            }
             (Some(_), None) => format!("{} filled", counted(self.value, "page")),
             (None, Some(max)) => format!("value {}, max {max}", self.value),
             (None, None) => format!("value {}, no max set", self.value),

@@ -1,8 +1,8 @@
 //! The posts, or the gets, of one counter, with their clocks: the counting rule.
 //!
-//! A wait that needs a total of k follows the operation that reaches k and no later one. With several
-//! suppliers any k will do, so it follows only what all such choices follow: for each component, the
-//! k-th smallest clock among the operations that are not ordered after the wait.
+//! A wait that needs a total of k follows the operation that reaches k and no later one. With
+//! several suppliers any k will do, so it follows only what all such choices follow: for each
+//! component, the k-th smallest clock among the operations that are not ordered after the wait.
 //!
 //! Some of those lie later in the replay. They are taken from the previous replay's [`Ledger`], and
 //! replays are repeated until the ledger stays the same. Clocks only shrink on the way. Any fixed
@@ -68,7 +68,8 @@ impl Supplier {
     fn count_before(&self, progress: &[u32]) -> usize {
         let known = progress[self.agent.index()];
         // It is nearly always all but the last few.
-        let recent = self.entries.iter().rev().take(RECENT).position(|entry| entry.place.position < known);
+        let recent =
+            self.entries.iter().rev().take(RECENT).position(|entry| entry.place.position < known);
         match recent {
             Some(later) => self.entries.len() - later,
             None => self.entries.partition_point(|entry| entry.place.position < known),
@@ -89,9 +90,18 @@ impl Supplier {
 impl Supply {
     /// Appends an operation, whose clock `fill` writes. What lies well below `consumed` is dropped.
     #[inline]
-    pub fn push(&mut self, place: Place, amount: i64, consumed: Option<i64>, fill: impl FnOnce(&mut Clock)) {
-        let index =
-            self.suppliers.iter().position(|supplier| supplier.agent == place.agent).unwrap_or_else(|| {
+    pub fn push(
+        &mut self,
+        place: Place,
+        amount: i64,
+        consumed: Option<i64>,
+        fill: impl FnOnce(&mut Clock),
+    ) {
+        let index = self
+            .suppliers
+            .iter()
+            .position(|supplier| supplier.agent == place.agent)
+            .unwrap_or_else(|| {
                 self.suppliers.push(Supplier {
                     agent: place.agent,
                     first: place.position,
@@ -108,15 +118,20 @@ impl Supply {
             }
             None => entries.len() >= MOST_IN_LEDGER,
         };
-        let mut clock =
-            is_full.then(|| entries.pop_front()).flatten().map(|oldest| oldest.clock).unwrap_or_default();
+        let mut clock = is_full
+            .then(|| entries.pop_front())
+            .flatten()
+            .map(|oldest| oldest.clock)
+            .unwrap_or_default();
         clock.clear();
         fill(&mut clock);
         entries.push_back(Entry { place, amount, total, clock });
     }
 
     pub fn is_whole(&self) -> bool {
-        self.suppliers.iter().all(|supplier| supplier.entries[0].total == supplier.entries[0].amount)
+        self.suppliers
+            .iter()
+            .all(|supplier| supplier.entries[0].total == supplier.entries[0].amount)
     }
 
     /// The total that comes before a point with this progress in every schedule.
@@ -157,15 +172,23 @@ impl Supply {
         let Some(Supplier { entries, .. }) = self.suppliers.first().filter(|_| needed > 0) else {
             return Ok(None);
         };
-        let recent = entries.iter().rev().take(RECENT).find(|entry| entry.total - entry.amount < needed);
+        let recent =
+            entries.iter().rev().take(RECENT).find(|entry| entry.total - entry.amount < needed);
         let entry = recent.unwrap_or_else(|| {
             &entries[entries.partition_point(|entry| entry.total < needed).min(entries.len() - 1)]
         });
         if entry.total - entry.amount < needed { Ok(Some(entry)) } else { Err(Forgotten) }
     }
 
-    /// With several: what every way to reach `needed` has in common. `future` is this supply's ledger.
-    pub fn common_to(&self, needed: i64, wait: Place, future: Option<&Self>, order: &Order) -> Clock {
+    /// With several: what every way to reach `needed` has in common. `future` is this supply's
+    /// ledger.
+    pub fn common_to(
+        &self,
+        needed: i64,
+        wait: Place,
+        future: Option<&Self>,
+        order: &Order,
+    ) -> Clock {
         let progress = order.progress(wait.agent);
         let missing = needed - self.total_before(progress).unwrap_or(0);
         if missing <= 0 {
@@ -175,34 +198,37 @@ impl Supply {
         for supplier in
             future.unwrap_or(self).suppliers.iter().filter(|supplier| supplier.agent != wait.agent)
         {
-            let replayed =
-                self.suppliers.iter().find(|known| known.agent == supplier.agent).map(|known| &known.entries);
-            let (from, to) = (supplier.count_before(progress), supplier.count_not_after(wait, order));
+            let replayed = self
+                .suppliers
+                .iter()
+                .find(|known| known.agent == supplier.agent)
+                .map(|known| &known.entries);
+            let from = supplier.count_before(progress);
+            let to = supplier.count_not_after(wait, order);
             let entries = (from..to).map(|index| {
                 replayed.and_then(|entries| entries.get(index)).unwrap_or(&supplier.entries[index])
             });
-            candidates.extend(
-                entries.take_while(|entry| entry.total - entry.amount - supplier.total_of(from) < missing),
-            );
+            candidates.extend(entries.take_while(|entry| {
+                entry.total - entry.amount - supplier.total_of(from) < missing
+            }));
         }
         let mut column = Vec::new();
-        let smallest = |component| {
-            column.clear();
-            column.extend(
-                candidates
+        let smallest =
+            |component| {
+                column.clear();
+                column.extend(candidates.iter().map(|entry| {
+                    (entry.clock.get(&order.layout, Component(component)), entry.amount)
+                }));
+                column.sort_unstable();
+                let mut total = 0;
+                column
                     .iter()
-                    .map(|entry| (entry.clock.get(&order.layout, Component(component)), entry.amount)),
-            );
-            column.sort_unstable();
-            let mut total = 0;
-            column
-                .iter()
-                .find(|(_, amount)| {
-                    total += amount;
-                    total >= missing
-                })
-                .map_or(0, |(value, _)| *value)
-        };
+                    .find(|(_, amount)| {
+                        total += amount;
+                        total >= missing
+                    })
+                    .map_or(0, |(value, _)| *value)
+            };
         (0..order.layout.width() as u32).map(smallest).collect()
     }
 }

@@ -29,13 +29,18 @@ impl Counter {
     /// Adds the totals of each agent and site, and the iteration that is unlike the others.
     fn with_history<'a>(&self, names: Names<'a>, mut draft: Draft<'a>) -> Draft<'a> {
         let row = |&(agent, site, side, total)| {
-            [names.agent(agent).into(), self.state.amount(side, total), format!("at {}", names.locate(site))]
+            [
+                names.agent(agent).into(),
+                self.state.amount(side, total),
+                format!("at {}", names.locate(site)),
+            ]
         };
         let mut totals = self.rhythm.totals.clone();
         totals.sort_by_key(|&(agent, _, side, _)| (side, agent));
         if let Some((odd, usual)) = self.rhythm.first_slip() {
             let side = if odd.amounts[POSTS] == usual.amounts[POSTS] { GETS } else { POSTS };
-            let (agent, found) = (names.agent(odd.place.agent), self.state.amount(side, odd.amounts[side]));
+            let agent = names.agent(odd.place.agent);
+            let found = self.state.amount(side, odd.amounts[side]);
             let label = format!(
                 "the balance first slips in iteration {} of {agent}: {found}, where most have {}",
                 odd.number, usual.amounts[side]
@@ -46,7 +51,8 @@ impl Counter {
     }
 
     pub(super) fn judge_balance(&self, restart: Option<Place>, context: &mut Context) {
-        let (names, state) = (context.names, &self.state);
+        let names = context.names;
+        let state = &self.state;
         let side = if state.totals[POSTS] > state.totals[GETS] { POSTS } else { GETS };
         let supply = &self.supplies[side];
         let Some(last) = supply
@@ -57,16 +63,22 @@ impl Counter {
             return;
         };
         let unmatched = state.totals[1 - side] + 1;
-        let first = supply.reaching(unmatched).ok().flatten().filter(|_| supply.suppliers.len() == 1);
-        let (noun, other) = (state.noun(side), state.noun(1 - side));
+        let first =
+            supply.reaching(unmatched).ok().flatten().filter(|_| supply.suppliers.len() == 1);
+        let noun = state.noun(side);
+        let other = state.noun(1 - side);
         let (place, label) = first.map_or((last, format!("the last {noun}")), |first| {
             (first.place, format!("no {other} matches this {noun}, from number {unmatched} on"))
         });
         let when = if restart.is_some() { "when it is initialised again" } else { "at the end" };
         context.verdicts.report(("imbalance", place.site), || {
-            let message = format!("{} does not balance {when}: {}", names.object(self.id), self.totals());
-            let draft =
-                names.draft(Kind::PostGetDrift, Grade::Observed, message).at(state.noun(side), place, label);
+            let message =
+                format!("{} does not balance {when}: {}", names.object(self.id), self.totals());
+            let draft = names.draft(Kind::PostGetDrift, Grade::Observed, message).at(
+                state.noun(side),
+                place,
+                label,
+            );
             let draft = self.with_history(
                 names,
                 draft.maybe_at("init", restart, |_| "this erases the difference".into()),
@@ -76,11 +88,15 @@ impl Counter {
     }
 
     pub(super) fn judge_initial_value(&self, place: Place, context: &mut Context) {
-        let (names, state) = (context.names, &self.state);
+        let names = context.names;
+        let state = &self.state;
         if state.initial > state.depth.map_or(state.ceiling, i64::from).min(state.ceiling) {
             context.verdicts.report(("starts past its depth", place.site), || {
-                let message =
-                    format!("{} starts past its depth: {}", names.object(self.id), state.describe());
+                let message = format!(
+                    "{} starts past its depth: {}",
+                    names.object(self.id),
+                    state.describe()
+                );
                 names
                     .draft(Kind::BadInit, Grade::Observed, message)
                     .at("init", place, "initialised here")
@@ -91,8 +107,11 @@ impl Counter {
 
     #[cold]
     pub(super) fn underflow(&self, operation: &Operation, amount: i64, context: &mut Context) {
-        let (names, place) = (context.names, operation.place);
-        let (get, post, agent) = (self.state.noun(GETS), self.state.noun(POSTS), names.agent(place.agent));
+        let names = context.names;
+        let place = operation.place;
+        let get = self.state.noun(GETS);
+        let post = self.state.noun(POSTS);
+        let agent = names.agent(place.agent);
         let happened = operation.ticketed && self.state.value < amount;
         let progress = context.order.progress(place.agent);
         context.verdicts.suspect_or_report(happened, ("underflow", place.site), || {
@@ -108,23 +127,34 @@ impl Counter {
                 self.state.amount(GETS, number),
                 self.state.amount(POSTS, covered)
             );
-            let draft = names.draft(Kind::PostGetDrift, Grade::Suspected, message).at(get, place, label);
+            let draft =
+                names.draft(Kind::PostGetDrift, Grade::Suspected, message).at(get, place, label);
             let unordered = self.supplies[POSTS].latest().find(|post| !post.precedes(progress));
             let draft = draft.maybe_at(post, unordered, |other| {
                 format!("nothing orders this {post} by {} before it", names.agent(other.agent))
             });
-            let finding = self
-                .with_history(names, draft)
-                .help(format!("wait for the {post} before each {get}, and let only one agent take each"));
+            let finding = self.with_history(names, draft).help(format!(
+                "wait for the {post} before each {get}, and let only one agent take each"
+            ));
             Suspicion::new(finding, place, progress, self.has_value(move |value| value < amount))
         });
     }
 
     /// A post can bring the value to `reach`, which is past the depth or the ceiling.
     #[cold]
-    pub(super) fn overflow(&mut self, operation: &Operation, amount: i64, reach: i64, context: &mut Context) {
-        let (names, place, state) = (context.names, operation.place, &self.state);
-        let (get, post, agent) = (state.noun(GETS), state.noun(POSTS), names.agent(place.agent));
+    pub(super) fn overflow(
+        &mut self,
+        operation: &Operation,
+        amount: i64,
+        reach: i64,
+        context: &mut Context,
+    ) {
+        let names = context.names;
+        let place = operation.place;
+        let state = &self.state;
+        let get = state.noun(GETS);
+        let post = state.noun(POSTS);
+        let agent = names.agent(place.agent);
         let saturates = reach > state.ceiling;
         let limit = if saturates { state.ceiling } else { state.depth.map_or(0, i64::from) };
         let happened = operation.ticketed && state.value + amount > limit;
@@ -140,12 +170,14 @@ impl Counter {
                 "{agent} reaches {} here, which can make the value {reach}",
                 state.amount(POSTS, number)
             );
-            let draft = names.draft(Kind::PostGetDrift, Grade::Suspected, message).at(post, place, label);
+            let draft =
+                names.draft(Kind::PostGetDrift, Grade::Suspected, message).at(post, place, label);
             let finding = self.with_history(names, draft).help(format!(
                 "wait for room before each {post}, so that it follows the {get} that makes it"
             ));
             let goal = self.has_value(move |value| value + amount > limit);
-            Suspicion::new(finding, place, context.order.progress(place.agent), goal).observed_if(happened)
+            Suspicion::new(finding, place, context.order.progress(place.agent), goal)
+                .observed_if(happened)
         };
         if saturates {
             context.verdicts.suspect_or_report(happened, ("saturation", place.site), suspicion);
@@ -157,10 +189,17 @@ impl Counter {
 
     /// `rival` may move the value out of what `wait` accepts, and nothing orders the two.
     #[cold]
-    pub(super) fn missed_value(&self, wait: Place, rival: Place, side: usize, context: &mut Context) {
+    pub(super) fn missed_value(
+        &self,
+        wait: Place,
+        rival: Place,
+        side: usize,
+        context: &mut Context,
+    ) {
         let names = context.names;
-        let (waiter, other, noun) =
-            (names.agent(wait.agent), names.agent(rival.agent), self.state.noun(side));
+        let waiter = names.agent(wait.agent);
+        let other = names.agent(rival.agent);
+        let noun = self.state.noun(side);
         context.verdicts.suspect(("missed value", wait.site), || {
             let message = format!("{} can move on before {waiter} has seen the value that it waits for", names.object(self.id));
             let finding = names
@@ -184,7 +223,8 @@ impl Counter {
         value: i64,
         context: &mut Context,
     ) {
-        let (names, place) = (context.names, operation.place);
+        let names = context.names;
+        let place = operation.place;
         if matches!(until, Until::Room(_)) && self.state.depth.is_none() {
             return self.no_depth(place, context);
         }
@@ -247,8 +287,14 @@ impl Counter {
         }
     }
 
-    pub(super) fn describe_obstacle(&self, wait: Place, until: Until, context: &mut Context) -> Obstacle {
-        let (names, state) = (context.names, &self.state);
+    pub(super) fn describe_obstacle(
+        &self,
+        wait: Place,
+        until: Until,
+        context: &mut Context,
+    ) -> Obstacle {
+        let names = context.names;
+        let state = &self.state;
         let side = match until {
             Until::Room(_) | Until::AtMost(_) => GETS,
             Until::Equal(wanted) if i128::from(wanted) < state.value.into() => GETS,
@@ -260,7 +306,8 @@ impl Counter {
             .map(|place| place.agent)
             .filter(|&agent| agent != wait.agent)
             .collect();
-        let (agent, noun) = (names.agent(wait.agent), state.noun(side));
+        let agent = names.agent(wait.agent);
+        let noun = state.noun(side);
         let hint = if side == GETS && state.depth.is_none() && matches!(until, Until::Room(_)) {
             self.no_depth(wait, context);
             Some(format!("initialise {} before its first use", names.object(self.id)))
@@ -273,10 +320,16 @@ impl Counter {
                 "nobody has made a {noun}: if {agent} is the one that should, the wait's direction looks swapped"
             ))
         } else {
-            Some(format!("give every wait its {noun}: one is missing, or this wait is one too many"))
+            Some(format!(
+                "give every wait its {noun}: one is missing, or this wait is one too many"
+            ))
         };
         let slip = self.rhythm.first_slip().map_or(String::new(), |(odd, _)| {
-            format!("; iteration {} of {} is the first odd one", odd.number, names.agent(odd.place.agent))
+            format!(
+                "; iteration {} of {} is the first odd one",
+                odd.number,
+                names.agent(odd.place.agent)
+            )
         });
         Obstacle {
             expected: self.condition(until),

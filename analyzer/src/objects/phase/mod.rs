@@ -1,7 +1,7 @@
 //! Phase barriers (mbarriers).
 //!
-//! A wait knows only a parity, so it means phase g only from the end of g to the end of g + 1. Three
-//! tests on one replay show whether any schedule could pair waits and phases differently:
+//! A wait knows only a parity, so it means phase g only from the end of g to the end of g + 1.
+//! Three tests on one replay show whether any schedule could pair waits and phases differently:
 //!
 //! 1. Early arrival: what counts towards phase g must follow the end of g - 1.
 //! 2. Stale wait: a wait for g must follow the end of g - 1, or g - 2 can satisfy it.
@@ -130,9 +130,13 @@ impl PhaseBarrier {
         let round = &mut self.rounds[0];
         if let Op::Transfer { write, read, .. } = event.op {
             for id in read.into_iter().chain(write) {
-                if let Err(fault) =
-                    context.races.transfer(&mut context.order, place.agent, id, components, self.ended + 1)
-                {
+                if let Err(fault) = context.races.transfer(
+                    &mut context.order,
+                    place.agent,
+                    id,
+                    components,
+                    self.ended + 1,
+                ) {
                     context.verdicts.give_up(context.names, place.agent, fault);
                 }
             }
@@ -234,11 +238,9 @@ impl Rules for PhaseBarrier {
         if self.state.bytes == 0 && suppliers.len() > self.rounds[0].arrivals.0.len() {
             suppliers.retain(|agent| !self.rounds[0].arrivals.agents().contains(agent));
         }
-        let lapper = self.rounds[1]
-            .arrivals
-            .0
-            .last()
-            .filter(|_| self.unfinished(&self.rounds[1], wait.place.agent, &context.order).is_some());
+        let lapper = self.rounds[1].arrivals.0.last().filter(|_| {
+            self.unfinished(&self.rounds[1], wait.place.agent, &context.order).is_some()
+        });
         (!self.state.allows(&wait.event.op))
             .then(|| Obstacle { suppliers, ..self.story(context).obstacle(wait, lapper.copied()) })
     }

@@ -42,7 +42,9 @@ impl State {
     #[inline]
     pub fn step(&mut self, op: &Op) {
         match *op {
-            Op::Init { depth, .. } => *self = Self { epoch: self.epoch + 1, ..Self::new(Some(depth)) },
+            Op::Init { depth, .. } => {
+                *self = Self { epoch: self.epoch + 1, ..Self::new(Some(depth)) }
+            }
             Op::Invalidate => self.live = false,
             Op::Signal { count, bytes, leave } => {
                 self.expected -= if leave { i64::from(count) } else { 0 };
@@ -64,8 +66,8 @@ impl State {
     }
 
     /// Whether the current phase has begun and not ended.
-    /// Whether a copy of this size brings more than all that the phase still lacks. A device delivers it in
-    /// pieces, so the phase may end partway through it.
+    /// Whether a copy of this size brings more than all that the phase still lacks. A device
+    /// delivers it in pieces, so the phase may end partway through it.
     #[inline]
     pub fn is_overrun_by(&self, bytes: u32) -> bool {
         self.live && self.pending <= 0 && (1..i64::from(bytes)).contains(&self.bytes)

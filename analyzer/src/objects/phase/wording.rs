@@ -25,8 +25,10 @@ impl Story<'_, '_> {
 
     #[cold]
     pub fn early_arrival(self, place: Place, late: Place) {
-        let (names, phase) = (self.context.names, self.state.completed);
-        let (barrier, agent) = (names.object(self.id), names.agent(place.agent));
+        let names = self.context.names;
+        let phase = self.state.completed;
+        let barrier = names.object(self.id);
+        let agent = names.agent(place.agent);
         let goal = self.in_phase(move |completed| completed < phase);
         self.context.verdicts.suspect(("early arrival", place.site), || {
             let finding = names
@@ -41,8 +43,10 @@ impl Story<'_, '_> {
 
     #[cold]
     pub fn stale_wait(self, place: Place, late: Place) {
-        let (names, phase) = (self.context.names, self.state.completed.wrapping_sub(1));
-        let (barrier, agent) = (names.object(self.id), names.agent(place.agent));
+        let names = self.context.names;
+        let phase = self.state.completed.wrapping_sub(1);
+        let barrier = names.object(self.id);
+        let agent = names.agent(place.agent);
         let goal = self.in_phase(move |completed| completed < phase && completed % 2 != phase % 2);
         self.context.verdicts.suspect(("stale wait", place.site), || {
             let finding = names
@@ -51,7 +55,11 @@ impl Story<'_, '_> {
                     Grade::Suspected,
                     format!("a wait of {agent} on {barrier} can pass on an old phase"),
                 )
-                .at("wait", place, format!("{agent} waits for phase {phase}, by parity {}", phase % 2))
+                .at(
+                    "wait",
+                    place,
+                    format!("{agent} waits for phase {phase}, by parity {}", phase % 2),
+                )
                 .at(
                     "arrive",
                     late,
@@ -71,8 +79,10 @@ impl Story<'_, '_> {
 
     #[cold]
     pub fn lapped_wait(self, wait: Place, last: Place, progress: &[u32]) {
-        let (names, completed) = (self.context.names, self.state.completed);
-        let (barrier, agent) = (names.object(self.id), names.agent(wait.agent));
+        let names = self.context.names;
+        let completed = self.state.completed;
+        let barrier = names.object(self.id);
+        let agent = names.agent(wait.agent);
         let goal = self.in_phase(move |now| now >= completed && now % 2 == completed % 2);
         self.context.verdicts.suspect(("lapped wait", wait.site), || {
             let meant = completed.checked_sub(2).map_or("the fresh barrier".into(), |phase| format!("phase {phase}"));
@@ -88,7 +98,8 @@ impl Story<'_, '_> {
 
     #[cold]
     pub fn too_many_arrivals(self, operation: &Operation) {
-        let (names, place) = (self.context.names, operation.place);
+        let names = self.context.names;
+        let place = operation.place;
         let grade = if operation.ticketed { Grade::Observed } else { Grade::Possible };
         self.context.verdicts.report(("too many arrivals", place.site), || {
             let message = format!("{} gets more arrivals than its phase expects", names.object(self.id));
@@ -104,8 +115,10 @@ impl Story<'_, '_> {
     pub fn too_many_bytes(self, copy: Place, bytes: u32, last: Option<Place>) {
         let names = self.context.names;
         self.context.verdicts.report(("too many bytes", copy.site), || {
-            let message = format!("{} gets more bytes than its phase expects", names.object(self.id));
-            let label = format!("this copy brings {bytes} bytes, and finds {}", self.state.describe());
+            let message =
+                format!("{} gets more bytes than its phase expects", names.object(self.id));
+            let label =
+                format!("this copy brings {bytes} bytes, and finds {}", self.state.describe());
             names
                 .draft(Kind::PostGetDrift, Grade::Observed, message)
                 .at("copy", copy, label)
@@ -119,8 +132,11 @@ impl Story<'_, '_> {
     pub fn half_done(self, last: Place, restart: Option<Place>) {
         let names = self.context.names;
         let when = if restart.is_some() { "is restarted" } else { "ends" };
-        let message =
-            format!("{} {when} with a phase half done: {}", names.object(self.id), self.state.describe());
+        let message = format!(
+            "{} {when} with a phase half done: {}",
+            names.object(self.id),
+            self.state.describe()
+        );
         let help = if self.state.bytes == 0 {
             "drop the last arrival, or add the ones that match it"
         } else {
@@ -138,7 +154,8 @@ impl Story<'_, '_> {
 
     #[cold]
     pub fn not_initialised(self, operation: &Operation) {
-        let (names, place) = (self.context.names, operation.place);
+        let names = self.context.names;
+        let place = operation.place;
         self.context.verdicts.report(("not initialised", place.site), || {
             let message = format!("{} uses {} while it is not initialised", names.agent(place.agent), names.object(self.id));
             names
@@ -175,8 +192,10 @@ impl Story<'_, '_> {
     pub fn init_while_live(self, place: Place) {
         let names = self.context.names;
         self.context.verdicts.report(("init while live", place.site), || {
-            let message =
-                format!("{} is initialised again without having been invalidated", names.object(self.id));
+            let message = format!(
+                "{} is initialised again without having been invalidated",
+                names.object(self.id)
+            );
             let draft = names.draft(Kind::BadInit, Grade::Observed, message).warning();
             draft.at("init", place, "the barrier is still live here").help("invalidate it first")
         });
@@ -184,7 +203,8 @@ impl Story<'_, '_> {
 
     /// `lapper` ended the last phase, if the waiter has not seen that phase end.
     pub fn obstacle(self, wait: &Operation, lapper: Option<Place>) -> Obstacle {
-        let (state, names) = (self.state, self.context.names);
+        let state = self.state;
+        let names = self.context.names;
         let odd = matches!(wait.event.op, Op::WaitPhase { phase, .. } if is_odd(phase));
         let hint = match lapper {
             _ if !state.live => Some("initialise the barrier before its first use".into()),

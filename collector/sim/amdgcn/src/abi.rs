@@ -1,4 +1,5 @@
-//! The HSA calling convention: the kernel's arguments in memory, and the registers that a wave starts with.
+//! The HSA calling convention: the kernel's arguments in memory, and the registers that a wave
+//! starts with.
 
 use trace_sim::{Contents, Global, Launch, LaunchFile, Parameter, ParameterKind, Signature, Value};
 
@@ -63,7 +64,9 @@ fn hidden_value(kind: &str, launch: &Launch) -> u64 {
 }
 
 fn dimensions(launch: &Launch) -> u64 {
-    (1..3).rfind(|&axis| launch.grid[axis] > 1 || launch.block[axis] > 1).map_or(1, |axis| axis as u64 + 1)
+    (1..3)
+        .rfind(|&axis| launch.grid[axis] > 1 || launch.block[axis] > 1)
+        .map_or(1, |axis| axis as u64 + 1)
 }
 
 fn put(segment: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
@@ -77,13 +80,14 @@ fn place(global: &mut Global, segment: Vec<u8>) -> u64 {
 }
 
 fn argument_segment(info: &KernelInfo, launch: &Launch) -> Vec<u8> {
-    let (mut segment, mut explicit) = (Vec::new(), 0..);
+    let mut segment = Vec::new();
+    let mut explicit = 0..;
     for argument in &info.arguments {
         let bytes = match if is_hidden(argument) { None } else { explicit.next() } {
             Some(index) => launch.argument_bytes(index),
-            None => {
-                hidden_value(&argument.kind, launch).to_le_bytes()[..argument.bytes.min(8) as usize].into()
-            }
+            None => hidden_value(&argument.kind, launch).to_le_bytes()
+                [..argument.bytes.min(8) as usize]
+                .into(),
         };
         put(&mut segment, argument.offset as usize, &bytes);
     }
@@ -96,7 +100,11 @@ fn dispatch_packet(launch: &Launch, lds_bytes: u32, arguments: u64) -> Vec<u8> {
     put(&mut packet, 2, &[dimensions(launch) as u8]);
     for axis in 0..3 {
         put(&mut packet, 4 + 2 * axis, &(launch.block[axis] as u16).to_le_bytes());
-        put(&mut packet, 12 + 4 * axis, &launch.block[axis].wrapping_mul(launch.grid[axis]).to_le_bytes());
+        put(
+            &mut packet,
+            12 + 4 * axis,
+            &launch.block[axis].wrapping_mul(launch.grid[axis]).to_le_bytes(),
+        );
     }
     put(&mut packet, 28, &lds_bytes.to_le_bytes());
     put(&mut packet, 40, &arguments.to_le_bytes());
@@ -128,11 +136,14 @@ impl Abi {
             }
         }
         let first = u64::from(field("user_sgpr_kernarg_preload_offset").unwrap_or(0));
-        let preloaded =
-            first..first + u64::from(field("user_sgpr_kernarg_preload_length").unwrap_or(0).min(32));
-        user_registers.extend(preloaded.map(|word| global.read_number(arguments + 4 * word, 4).0 as u32));
+        let preloaded = first
+            ..first + u64::from(field("user_sgpr_kernarg_preload_length").unwrap_or(0).min(32));
         user_registers
-            .resize(field("user_sgpr_count").map_or(user_registers.len(), |n| n.min(32) as usize), 0);
+            .extend(preloaded.map(|word| global.read_number(arguments + 4 * word, 4).0 as u32));
+        user_registers.resize(
+            field("user_sgpr_count").map_or(user_registers.len(), |n| n.min(32) as usize),
+            0,
+        );
         let enabled = |axis: &usize| {
             field(&format!("system_sgpr_workgroup_id_{}", ["x", "y", "z"][*axis]))
                 .map_or(*axis == 0, |on| on == 1)
@@ -142,17 +153,29 @@ impl Abi {
     }
 
     /// Sets the registers of wave `index` of the workgroup at `position`.
-    pub fn start(&self, wave: &mut Wave, index: u32, position: [u32; 3], launch: &Launch, target: &Target) {
+    pub fn start(
+        &self,
+        wave: &mut Wave,
+        index: u32,
+        position: [u32; 3],
+        launch: &Launch,
+        target: &Target,
+    ) {
         let waves = launch.threads().div_ceil(target.lanes);
         let ids = self.group_axes.iter().map(|&axis| position[axis]);
         let info = self.group_info.then_some(u32::from(index == 0) << 31 | index << 6 | waves);
         // The wave's scratch offset comes last. Each wave has its own scratch here, so it is 0.
         let scalars = self.user_registers.iter().copied().chain(ids).chain(info).chain([0]);
-        (0..).zip(scalars).for_each(|(register, value)| wave.set_scalar(register, Scalar::known(value)));
+        (0..)
+            .zip(scalars)
+            .for_each(|(register, value)| wave.set_scalar(register, Scalar::known(value)));
         if target.generation >= 12 {
-            for (register, value) in
-                [(6, 0), (7, position[2] << 16 | position[1] & 0xffff), (8, index << 25), (9, position[0])]
-            {
+            for (register, value) in [
+                (6, 0),
+                (7, position[2] << 16 | position[1] & 0xffff),
+                (8, index << 25),
+                (9, position[0]),
+            ] {
                 wave.set_scalar(TTMP + register, Scalar::known(value));
             }
         }
@@ -161,11 +184,12 @@ impl Abi {
         wave.set_scalar(EXEC, Scalar::known(active as u32));
         wave.set_scalar(EXEC + 1, Scalar::known((active >> 32) as u32));
         for register in 0..if target.packs_thread_ids() { 1 } else { 3 } {
-            let row =
-                Row::known(std::array::from_fn(|lane| match launch.thread_position(first + lane as u32) {
+            let row = Row::known(std::array::from_fn(|lane| {
+                match launch.thread_position(first + lane as u32) {
                     [x, y, z] if target.packs_thread_ids() => x | y << 10 | z << 20,
                     ids => ids[usize::from(register)],
-                }));
+                }
+            }));
             wave.set_vector(register, &row, Mask::known(active));
         }
     }

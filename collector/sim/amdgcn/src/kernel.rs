@@ -15,10 +15,12 @@ use crate::program::Program;
 use crate::target::Target;
 use crate::text::{Descriptor, KernelInfo, Locations, Module, Symbol};
 
-/// More than any target has, so that a compiled kernel that could not be launched can still be checked.
+/// More than any target has, so that a compiled kernel that could not be launched can still be
+/// checked.
 const MAX_DYNAMIC_LDS_BYTES: u32 = 1 << 20;
 const STAND_IN_STEPS: u64 = 1 << 21;
-/// Matrix kernels drop stand-ins early: they are long, and nearly all their work is on unknown values.
+/// Matrix kernels drop stand-ins early: they are long, and nearly all their work is on unknown
+/// values.
 const MATRIX_STAND_IN_STEPS: u64 = 100_000;
 
 /// An AMDGCN kernel and its launch.
@@ -60,11 +62,18 @@ impl Kernel {
         let descriptor = &module.descriptors[file.choose_kernel(&names)?];
         let fault = |problem: String| Error::at(descriptor.line, 1, problem);
         let Some(&Symbol::Code(entry)) = module.symbols.get(descriptor.name) else {
-            return Err(fault(format!("the kernel `{}` has no label in the code", descriptor.name)));
+            return Err(fault(format!(
+                "the kernel `{}` has no label in the code",
+                descriptor.name
+            )));
         };
         let info = module.metadata.iter().find(|info| info.name == descriptor.name).cloned();
         let info = info.unwrap_or_else(|| abi::natural_layout(file));
-        if info.arguments.iter().any(|a| u64::from(a.offset) + u64::from(a.bytes) > abi::MAX_ARGUMENT_BYTES) {
+        if info
+            .arguments
+            .iter()
+            .any(|a| u64::from(a.offset) + u64::from(a.bytes) > abi::MAX_ARGUMENT_BYTES)
+        {
             return Err(fault("a kernel's arguments may take 64 KiB at most".into()));
         }
         let target = target(&module, descriptor, &info)?;
@@ -76,15 +85,20 @@ impl Kernel {
             )));
         };
 
-        // Older compilers put a trap before a kernel that needs its arguments preloaded. The hardware skips it.
-        let preloads =
-            module.field(descriptor, "user_sgpr_kernarg_preload_length").is_some_and(|length| length > 0);
+        // Older compilers put a trap before a kernel that needs its arguments preloaded. The
+        // hardware skips it.
+        let preloads = module
+            .field(descriptor, "user_sgpr_kernarg_preload_length")
+            .is_some_and(|length| length > 0);
         let is_guard = |text: &str| text.starts_with("s_trap") || text == "s_endpgm";
         let entry = entry
-            + usize::from(preloads && module.statements.get(entry).is_some_and(|first| is_guard(first.text)));
+            + usize::from(
+                preloads && module.statements.get(entry).is_some_and(|first| is_guard(first.text)),
+            );
         let mut signature = abi::signature(descriptor.name, &info);
-        let reaches_lds =
-            |text: &str| text.starts_with("ds_") || text.contains("lds") || text.contains("shared_base");
+        let reaches_lds = |text: &str| {
+            text.starts_with("ds_") || text.contains("lds") || text.contains("shared_base")
+        };
         if module.statements.iter().any(|statement| reaches_lds(statement.text)) {
             signature.assumed_shared_bytes = spare_bytes;
         }
@@ -94,9 +108,10 @@ impl Kernel {
         }
         let launch = file.resolve(&signature)?;
         if launch.shared_bytes > MAX_DYNAMIC_LDS_BYTES {
-            return Err(
-                file.error("shared_bytes", format!("`shared_bytes` may be {MAX_DYNAMIC_LDS_BYTES} at most"))
-            );
+            return Err(file.error(
+                "shared_bytes",
+                format!("`shared_bytes` may be {MAX_DYNAMIC_LDS_BYTES} at most"),
+            ));
         }
         let lds_bytes = fixed_bytes + launch.shared_bytes;
 
@@ -109,7 +124,8 @@ impl Kernel {
             } else {
                 STAND_IN_STEPS
             },
-            has_returning_atomics: program.any(|op| op.transfer().is_some_and(|t| t.is_returning_atomic())),
+            has_returning_atomics: program
+                .any(|op| op.transfer().is_some_and(|t| t.is_returning_atomic())),
             regions: Regions::default(),
             polls: OnceLock::new(),
             file: path.display().to_string(),
@@ -137,7 +153,9 @@ impl Kernel {
     }
 
     fn flags(&self, group: u64, run: &Run) -> Flags {
-        let polls = || flow::may_poll(&self.program) && !machine::survey(self, 0, run.step_limit).is_empty();
+        let polls = || {
+            flow::may_poll(&self.program) && !machine::survey(self, 0, run.step_limit).is_empty()
+        };
         if *self.polls.get_or_init(polls) {
             machine::survey(self, group, run.step_limit)
         } else {
@@ -147,7 +165,8 @@ impl Kernel {
 }
 
 fn target(module: &Module, descriptor: &Descriptor, info: &KernelInfo) -> Result<Target, Error> {
-    let (id, line) = module.target.ok_or_else(|| Error::new("the file has no `.amdgcn_target` directive"))?;
+    let (id, line) =
+        module.target.ok_or_else(|| Error::new("the file has no `.amdgcn_target` directive"))?;
     let mut target = Target::parse(id).map_err(|problem| Error::at(line, 1, problem))?;
     match (module.field(descriptor, "wavefront_size32"), info.lanes) {
         (Some(0), _) | (None, Some(64)) => target.lanes = 64,

@@ -11,7 +11,9 @@ use crate::isa::control::Control;
 use crate::isa::{self, Op, Operands, Use};
 use crate::machine::registers::RegisterSet;
 use crate::target::Target;
-use crate::text::{Argument, Module, Operand, Statement, Symbol, evaluate, split_operands, split_word};
+use crate::text::{
+    Argument, Module, Operand, Statement, Symbol, evaluate, split_operands, split_word,
+};
 
 /// It fits 47 bits, because gfx12 code sign-extends the program counter from 48.
 const CODE: u64 = 0x7e00_4000_0000;
@@ -62,8 +64,12 @@ impl Program {
         let mut lds_instructions = 0;
         for (index, instruction) in instructions.iter_mut().enumerate() {
             match &mut instruction.op {
-                Op::Control(Control::Indirect { label, .. }) => *label = linker.long_branch_target(index),
-                Op::Lds(lds) => (lds.cache, lds_instructions) = (lds_instructions, lds_instructions + 1),
+                Op::Control(Control::Indirect { label, .. }) => {
+                    *label = linker.long_branch_target(index)
+                }
+                Op::Lds(lds) => {
+                    (lds.cache, lds_instructions) = (lds_instructions, lds_instructions + 1)
+                }
                 _ => {}
             }
         }
@@ -78,7 +84,8 @@ impl Program {
 impl<'m, 't> Linker<'m, 't> {
     fn new(module: &'m Module<'t>, global: &mut Global) -> Self {
         let image = &module.data;
-        let data = global.allocate(image.bytes.len() as u64, Contents::known(image.bytes.clone(), None));
+        let data =
+            global.allocate(image.bytes.len() as u64, Contents::known(image.bytes.clone(), None));
         let variables = global.allocate(image.variable_bytes, Contents::Unknown);
         let mut linker = Self { module, data, variables, offset_table: FxHashMap::default() };
         for &(offset, size, expression) in &image.relocations {
@@ -114,7 +121,8 @@ impl<'m, 't> Linker<'m, 't> {
     fn relocation(&self, text: &str, index: usize) -> Option<i64> {
         let (name, rest) = text.split_once('@')?;
         let (kind, rest) = rest.split_once('@')?;
-        let (high, addend) = (rest.starts_with("hi"), self.module.constant(&format!("0{}", rest.get(2..)?))?);
+        let high = rest.starts_with("hi");
+        let addend = self.module.constant(&format!("0{}", rest.get(2..)?))?;
         // The addend counts the literal of the low half's instruction, which takes no room here.
         let literal = code_address(index) as i64 + if high { 8 } else { 4 };
         let value = match kind {
@@ -152,8 +160,8 @@ impl<'m, 't> Linker<'m, 't> {
             if isa::has_free_text(mnemonic) { Default::default() } else { split_operands(rest) };
         let mut arguments = Vec::new();
         for text in operands {
-            let mut argument =
-                Argument::parse(text, &|name| self.address(name)).map_err(|problem| (text, problem))?;
+            let mut argument = Argument::parse(text, &|name| self.address(name))
+                .map_err(|problem| (text, problem))?;
             if let Some(value) = self.relocation(text, index) {
                 argument.operand = Operand::Integer(value);
             } else if argument.operand == Operand::Other && mnemonic.contains("branch") {
@@ -164,7 +172,12 @@ impl<'m, 't> Linker<'m, 't> {
         Ok(Operands::new(mnemonic, rest, arguments, modifiers, target))
     }
 
-    fn decode(&self, index: usize, statement: &Statement, target: &Target) -> Result<Instruction, Error> {
+    fn decode(
+        &self,
+        index: usize,
+        statement: &Statement,
+        target: &Target,
+    ) -> Result<Instruction, Error> {
         let halves = statement.text.splitn(2, "::").map(|half| self.operands(index, half, target));
         let mut halves = halves.collect::<Result<Vec<_>, _>>().map_err(|(operand, problem)| {
             let before = &statement.text[..statement.text.rfind(operand).unwrap_or(0)];
@@ -176,7 +189,9 @@ impl<'m, 't> Linker<'m, 't> {
         uses.iter().flat_map(|used| used.slots.clone()).for_each(|slot| touches.insert(slot));
         let touches = touches.0.into_iter().enumerate().filter(|&(_, bits)| bits != 0).collect();
         let text = statement.text.split_whitespace().collect::<Vec<_>>().join(" ").into();
-        let (line, location, cycles) = (statement.line, statement.location, op.cycles(target));
+        let line = statement.line;
+        let location = statement.location;
+        let cycles = op.cycles(target);
         Ok(Instruction { op, line, cycles, touches, uses, text, location })
     }
 }

@@ -17,10 +17,15 @@ impl Target {
         let digits = name.strip_prefix("gfx").unwrap_or_default();
         // `gfx11-generic` names its generation outright; otherwise two characters follow it.
         let generation = digits.split_once('-').map(|(generation, _)| generation);
-        match generation.or_else(|| digits.get(..digits.len().checked_sub(2)?)).and_then(|g| g.parse().ok()) {
-            Some(generation @ 9..=12) => {
-                Ok(Self { name: name.into(), generation, lanes: if generation == 9 { 64 } else { 32 } })
-            }
+        match generation
+            .or_else(|| digits.get(..digits.len().checked_sub(2)?))
+            .and_then(|g| g.parse().ok())
+        {
+            Some(generation @ 9..=12) => Ok(Self {
+                name: name.into(),
+                generation,
+                lanes: if generation == 9 { 64 } else { 32 },
+            }),
             _ => Err(format!("the target `{name}` is not supported; gfx9 to gfx12 are")),
         }
     }

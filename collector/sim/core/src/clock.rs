@@ -1,6 +1,7 @@
 //! Modelled time. Each agent has a clock that instructions advance and waits push forward.
 //!
-//! Agents do not compete for units, so the figures show who waits for whom, not how fast a device is.
+//! Agents do not compete for units, so the figures show who waits for whom, not how fast a device
+//! is.
 
 use trace_formats::{Activity, AgentId, SiteId, TimeBase, Timing};
 

@@ -38,7 +38,11 @@ pub fn read_lines(path: &Path, limit: u64) -> Result<String, Error> {
             return Ok(());
         }
         let line = 1 + bytes[..line_start].iter().filter(|&&byte| byte == b'\n').count();
-        Err(Error::at(line as u32, 1, format!("the line is too long; the limit is {} MiB", LINE_BYTES >> 20)))
+        Err(Error::at(
+            line as u32,
+            1,
+            format!("the line is too long; the limit is {} MiB", LINE_BYTES >> 20),
+        ))
     };
     read_pieces(path, limit, check).map(decode)
 }
@@ -51,7 +55,8 @@ fn read_pieces(
 ) -> Result<Vec<u8>, Error> {
     let failed = |error| Error::new(describe_io_error(&error));
     let file = File::open(path).map_err(failed)?;
-    let (stated, mut bytes) = (file.metadata().map_err(failed)?.len(), Vec::new());
+    let stated = file.metadata().map_err(failed)?.len();
+    let mut bytes = Vec::new();
     while stated.max(bytes.len() as u64) <= limit {
         let start = bytes.len();
         if (&file).take(PIECE_BYTES).read_to_end(&mut bytes).map_err(failed)? == 0 {
@@ -67,14 +72,15 @@ fn read_pieces(
 pub fn decode(bytes: Vec<u8>) -> String {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let units = bytes.as_chunks().0.iter().map(|&pair| unit(pair));
-        char::decode_utf16(units).map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+        char::decode_utf16(units)
+            .map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER))
+            .collect()
     };
     let mut text = match &bytes[..] {
         [0xff, 0xfe, ..] => utf16(&bytes, u16::from_le_bytes),
         [0xfe, 0xff, ..] => utf16(&bytes, u16::from_be_bytes),
-        _ => {
-            String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
-        }
+        _ => String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()),
     };
     if text.starts_with('\u{feff}') {
         text.remove(0);

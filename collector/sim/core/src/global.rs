@@ -1,7 +1,8 @@
 //! Global memory as one group sees it: the launch's buffers, and the group's own writes.
 //!
 //! Invariant: only written pages take space, and at most [`MAX_PAGES`] of them. Past that, a buffer
-//! that is written becomes unknown wherever it has no page, so memory stays flat and nothing stale is read.
+//! that is written becomes unknown wherever it has no page, so memory stays flat and nothing stale
+//! is read.
 
 use rustc_hash::FxHashMap;
 use trace_formats::buffer::{CONTROL_BYTES, Layout, MAGIC};
@@ -80,7 +81,8 @@ impl Global {
                 Some(page) => page.read(address % PAGE, part),
                 None => self.read_initial(address, part),
             });
-            (address, into) = (address.wrapping_add(part.len() as u64), rest);
+            address = address.wrapping_add(part.len() as u64);
+            into = rest;
         }
         taint
     }
@@ -116,25 +118,31 @@ impl Global {
         let mut changed = false;
         while !bytes.is_empty() {
             let (part, rest) = bytes.split_at(bytes.len().min((PAGE - address % PAGE) as usize));
-            changed |= self.page(address).is_none_or(|page| page.write(address % PAGE, part, taint));
-            (address, bytes) = (address.wrapping_add(part.len() as u64), rest);
+            changed |=
+                self.page(address).is_none_or(|page| page.write(address % PAGE, part, taint));
+            address = address.wrapping_add(part.len() as u64);
+            bytes = rest;
         }
         changed
     }
 
-    /// Accounts for a write to an unknown place in the buffer that holds `address`, or in any argument's.
+    /// Accounts for a write to an unknown place in the buffer that holds `address`, or in any
+    /// argument's.
     pub fn forget(&mut self, address: Option<u64>) {
         let only = address.map(Self::region_index);
-        let arguments = self.regions.iter().take_while(|region| region.origin != Taint::OUTSIDE).count();
+        let arguments =
+            self.regions.iter().take_while(|region| region.origin != Taint::OUTSIDE).count();
         let spared = self.debug_buffer();
-        let hit = |index| only.map_or(index < arguments, |only| only == index) && spared != Some(index);
+        let hit =
+            |index| only.map_or(index < arguments, |only| only == index) && spared != Some(index);
         self.pages.retain(|&page, _| !hit(Self::region_index(page * PAGE)));
         for (_, region) in self.regions.iter_mut().enumerate().filter(|&(index, _)| hit(index)) {
             region.lost_writes = true;
         }
     }
 
-    /// The buffer in which the kernel has written the control block of a debug buffer. All of it is kept.
+    /// The buffer in which the kernel has written the control block of a debug buffer. All of it is
+    /// kept.
     fn debug_buffer(&self) -> Option<usize> {
         let has_magic = |index: usize| {
             self.read_number((index as u64 + 1) << REGION_BITS, MAGIC.len())
@@ -143,19 +151,27 @@ impl Global {
         (0..self.regions.len()).find(|&index| self.regions[index].has_pages && has_magic(index))
     }
 
-    /// Lays what was written to a debug buffer over `dump`, which may hold what other groups wrote to it.
-    /// A word that has no stand-in is 0, which is how a record says that a digest is unknown.
+    /// Lays what was written to a debug buffer over `dump`, which may hold what other groups wrote
+    /// to it. A word that has no stand-in is 0, which is how a record says that a digest is
+    /// unknown.
     pub fn add_debug_buffer_to(&self, dump: &mut Vec<u8>) {
         let Some(index) = self.debug_buffer() else { return };
-        let (start, mut control) = ((index as u64 + 1) << REGION_BITS, [0; CONTROL_BYTES]);
+        let start = (index as u64 + 1) << REGION_BITS;
+        let mut control = [0; CONTROL_BYTES];
         self.read(start, &mut control);
         let bytes = Layout::parse(&control).map_or(CONTROL_BYTES as u64, |layout| layout.bytes());
-        dump.resize(dump.len().max(bytes.min(self.regions[index].bytes).min(LARGEST_DUMP) as usize), 0);
+        dump.resize(
+            dump.len().max(bytes.min(self.regions[index].bytes).min(LARGEST_DUMP) as usize),
+            0,
+        );
         for (number, page) in
             self.pages.iter().filter(|&(number, _)| Self::region_index(number * PAGE) == index)
         {
-            let words =
-                dump.get_mut((number * PAGE - start) as usize..).unwrap_or_default().as_chunks_mut().0;
+            let words = dump
+                .get_mut((number * PAGE - start) as usize..)
+                .unwrap_or_default()
+                .as_chunks_mut()
+                .0;
             for (word, offset) in words.iter_mut().zip((0..PAGE).step_by(4)) {
                 let (value, taint) = page.read_number(offset, 4);
                 if value != 0 && taint.has_bits() {
@@ -168,8 +184,8 @@ impl Global {
     fn page(&mut self, address: u64) -> Option<&mut Bytes> {
         let number = address / PAGE;
         if !self.pages.contains_key(&number) {
-            let full =
-                self.pages.len() >= MAX_PAGES && self.debug_buffer() != Some(Self::region_index(address));
+            let full = self.pages.len() >= MAX_PAGES
+                && self.debug_buffer() != Some(Self::region_index(address));
             if let Some(region) = self.regions.get_mut(Self::region_index(address)) {
                 region.lost_writes |= full;
                 region.has_pages = true;
@@ -183,7 +199,8 @@ impl Global {
     }
 
     fn initial_page(&self, start: u64) -> Bytes {
-        let (mut page, mut data) = (Bytes::new(PAGE as usize), [0; PAGE as usize]);
+        let mut page = Bytes::new(PAGE as usize);
+        let mut data = [0; PAGE as usize];
         let mut taint_at = |offset| self.read_initial(start + offset, &mut data[..1]);
         // A page that holds the end of a buffer, or of its stated values, is filled byte by byte.
         let step = if taint_at(0) == taint_at(PAGE - 1) { PAGE } else { 1 };
@@ -224,7 +241,8 @@ mod tests {
     fn a_write_that_is_not_kept_leaves_nothing_stale() {
         let mut global = Global::default();
         let buffer = global.allocate(1 << 32, Contents::zero());
-        (0..=MAX_PAGES as u64).for_each(|page| _ = global.write(buffer + page * PAGE, &[1], Taint::KNOWN));
+        (0..=MAX_PAGES as u64)
+            .for_each(|page| _ = global.write(buffer + page * PAGE, &[1], Taint::KNOWN));
         assert_eq!(global.read_number(buffer, 1), (1, Taint::KNOWN));
         assert!(!global.read_number(buffer + MAX_PAGES as u64 * PAGE, 1).1.has_bits());
     }

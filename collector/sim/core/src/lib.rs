@@ -42,7 +42,9 @@ pub use error::Error;
 pub use global::Global;
 pub use json::{from_json, from_json_strictly};
 pub use lanes::{ones, vectorised};
-pub use launch::{Argument, Buffer, Contents, Launch, LaunchFile, Parameter, ParameterKind, Signature};
+pub use launch::{
+    Argument, Buffer, Contents, Launch, LaunchFile, Parameter, ParameterKind, Signature,
+};
 pub use launch::{ScalarType, TensorMap, Value};
 pub use memory::Bytes;
 pub use recorder::{Discard, Recorder, relative_footprint};

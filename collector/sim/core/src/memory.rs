@@ -59,7 +59,8 @@ impl Bytes {
     #[inline]
     pub fn write(&mut self, address: u64, bytes: &[u8], taint: Taint) -> bool {
         let Some(range) = self.range(address, bytes.len()) else { return false };
-        let (data, taints) = (&mut self.data[range.clone()], &mut self.taints[range]);
+        let data = &mut self.data[range.clone()];
+        let taints = &mut self.taints[range];
         let changed = data != bytes || taints.iter().any(|&old| old != taint);
         data.copy_from_slice(bytes);
         taints.fill(taint);
@@ -70,7 +71,8 @@ impl Bytes {
     #[inline]
     pub fn read_word(&self, address: u64, bytes: usize) -> (u32, [Taint; 2]) {
         if let Some(range) = self.range(address, 4).filter(|_| bytes == 4) {
-            let (data, taints) = (&self.data[range.clone()], &self.taints[range]);
+            let data = &self.data[range.clone()];
+            let taints = &self.taints[range];
             let value = u32::from_le_bytes([data[0], data[1], data[2], data[3]]);
             return (value, [taints[0].join(taints[1]), taints[2].join(taints[3])]);
         }
@@ -88,7 +90,11 @@ impl Bytes {
     ) -> bool {
         let data = value.to_le_bytes();
         let Some(range) = self.range(address, 4).filter(|_| bytes == 4) else {
-            return self.write(address, &data[..bytes], if bytes > 2 { low.join(high) } else { low });
+            return self.write(
+                address,
+                &data[..bytes],
+                if bytes > 2 { low.join(high) } else { low },
+            );
         };
         let taints = [low, low, high, high];
         let changed = self.data[range.clone()] != data || self.taints[range.clone()] != taints;
@@ -117,6 +123,8 @@ mod tests {
         assert!(!memory.write(2, &[1, 2], Taint::KNOWN));
         assert_eq!(memory.read_number(2, 2), (0x201, Taint::KNOWN));
         assert_eq!(memory.read_number(2, 3).1, Taint::UNINITIALISED);
-        assert!(!memory.write(7, &[1, 2], Taint::KNOWN) && !memory.write(u64::MAX, &[1], Taint::KNOWN));
+        assert!(
+            !memory.write(7, &[1, 2], Taint::KNOWN) && !memory.write(u64::MAX, &[1], Taint::KNOWN)
+        );
     }
 }

@@ -1,9 +1,12 @@
-//! A [`GroupWriter`] with the caches that keep a simulator's inner loop from building anything twice.
+//! A [`GroupWriter`] with the caches that keep a simulator's inner loop from building anything
+//! twice.
 
 use std::io;
 
 use rustc_hash::FxHashMap;
-use trace_formats::{Access, AccessId, AccessKind, AgentId, Event, Footprint, Group, GroupWriter, Op, Sink};
+use trace_formats::{
+    Access, AccessId, AccessKind, AgentId, Event, Footprint, Group, GroupWriter, Op, Sink,
+};
 use trace_formats::{Batch, Site, SiteId, Span, Strength, TextId, Timing};
 
 use crate::replicas::Replicas;
@@ -41,7 +44,8 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// The site of the instruction with this index in the program. `build` runs at its first use only.
+    /// The site of the instruction with this index in the program. `build` runs at its first use
+    /// only.
     #[inline]
     pub fn site(&mut self, instruction: usize, build: impl FnOnce() -> Site) -> SiteId {
         if instruction >= self.sites.len() {
@@ -60,10 +64,17 @@ impl<'a> Recorder<'a> {
         id
     }
 
-    /// The id of the access that `build` would return. `key` must decide that access: it usually holds
-    /// the instruction's index, the active lanes and their addresses. Use the id before the agent's next step.
-    pub fn intern(&mut self, agent: AgentId, key: &[u32], build: impl FnOnce() -> Access) -> AccessId {
-        let (cache, era) = (&mut self.caches[agent.index()], self.writer.era(agent));
+    /// The id of the access that `build` would return. `key` must decide that access: it usually
+    /// holds the instruction's index, the active lanes and their addresses. Use the id before the
+    /// agent's next step.
+    pub fn intern(
+        &mut self,
+        agent: AgentId,
+        key: &[u32],
+        build: impl FnOnce() -> Access,
+    ) -> AccessId {
+        let cache = &mut self.caches[agent.index()];
+        let era = self.writer.era(agent);
         if cache.era != era || cache.ids.len() >= CACHED_ACCESSES {
             cache.era = era;
             cache.ids.clear();
@@ -84,7 +95,8 @@ impl<'a> Recorder<'a> {
         id
     }
 
-    /// Whether the store just [interned](Self::intern) must be recorded with digests. Each call counts as a use.
+    /// Whether the store just [interned](Self::intern) must be recorded with digests. Each call
+    /// counts as a use.
     #[inline]
     pub fn wants_digests(&mut self, agent: AgentId, site: SiteId) -> bool {
         self.replicas.wants_digests(agent, site)

@@ -1,8 +1,9 @@
 //! Decides which stores carry digests of their values.
 //!
-//! Digests matter only where two threads store to the same bytes from one site. A site has them from
-//! when that is first seen, and each agent's first uses of a new footprint have them in case it comes.
-//! An agent that runs far ahead may still leave a store without; that costs a warning, never a miss.
+//! Digests matter only where two threads store to the same bytes from one site. A site has them
+//! from when that is first seen, and each agent's first uses of a new footprint have them in case
+//! it comes. An agent that runs far ahead may still leave a store without; that costs a warning,
+//! never a miss.
 
 use rustc_hash::FxHashMap;
 use trace_formats::{Access, AgentId, MemoryId, SiteId};
@@ -64,13 +65,15 @@ impl Replicas {
 impl SiteState {
     fn claim(&mut self, memory: MemoryId, mut address: u32, mut bytes: u32, thread: u32) {
         while bytes > 0 {
-            let (first, count) = (address % CHUNK, bytes.min(CHUNK - address % CHUNK));
+            let first = address % CHUNK;
+            let count = bytes.min(CHUNK - address % CHUNK);
             let owners = self.owners.entry((memory, address / CHUNK)).or_default();
             for owner in &mut owners[first as usize..][..count as usize] {
                 self.overlaps |= *owner != 0 && *owner != thread;
                 *owner = thread;
             }
-            (address, bytes) = (address.wrapping_add(count), bytes - count);
+            address = address.wrapping_add(count);
+            bytes = bytes - count;
         }
     }
 }
@@ -82,8 +85,9 @@ mod tests {
     use super::*;
 
     fn digested_uses(second_base: u32) -> usize {
-        let store =
-            |base| Access::new(SiteId(0), AccessKind::Write, MemoryId(0), base, Footprint::range(0, 2));
+        let store = |base| {
+            Access::new(SiteId(0), AccessKind::Write, MemoryId(0), base, Footprint::range(0, 2))
+        };
         let mut replicas = Replicas::new(2);
         replicas.observe(AgentId(0), false, &store(15));
         replicas.observe(AgentId(1), false, &store(second_base));

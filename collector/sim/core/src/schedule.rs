@@ -26,7 +26,8 @@ pub(crate) enum Order {
 }
 
 impl Schedule {
-    /// The default set. The first is fair and is the one to take timings from; the others are hostile.
+    /// The default set. The first is fair and is the one to take timings from; the others are
+    /// hostile.
     pub const DEFAULTS: [Self; 4] = [
         Self { order: Order::Fair, late: false, retry: false, hold: None },
         Self { order: Order::First, late: true, retry: false, hold: None },
@@ -36,12 +37,17 @@ impl Schedule {
 
     /// An endless series of distinct schedules: the default set, then random priorities.
     pub fn series() -> impl Iterator<Item = Self> {
-        let random =
-            |seed| Self { order: Order::Random(seed), late: seed & 1 == 0, retry: seed % 3 == 0, hold: None };
+        let random = |seed| Self {
+            order: Order::Random(seed),
+            late: seed & 1 == 0,
+            retry: seed % 3 == 0,
+            hold: None,
+        };
         Self::DEFAULTS.into_iter().chain((1..).map(random))
     }
 
-    /// This schedule, but whenever `agent` comes to kernel line `line` it waits until nobody else can run.
+    /// This schedule, but whenever `agent` comes to kernel line `line` it waits until nobody else
+    /// can run.
     pub fn holding(self, agent: AgentId, line: u32) -> Self {
         Self { hold: Some((agent, line)), ..self }
     }
@@ -94,9 +100,9 @@ impl FromStr for Schedule {
             "fair" => Order::Fair,
             "first" => Order::First,
             "last" => Order::Last,
-            other => {
-                Order::Random(other.strip_prefix("random").and_then(|s| s.parse().ok()).ok_or_else(wrong)?)
-            }
+            other => Order::Random(
+                other.strip_prefix("random").and_then(|s| s.parse().ok()).ok_or_else(wrong)?,
+            ),
         };
         let mut schedule = Self { order, ..Self::default() };
         parts.try_for_each(|part| schedule.add(part)).ok_or_else(wrong)?;

@@ -1,6 +1,7 @@
 //! Makes every choice of one run from its [`Schedule`].
 //!
-//! A simulator asks for an agent, runs it to its next synchronisation, atomic or poll, and asks again.
+//! A simulator asks for an agent, runs it to its next synchronisation, atomic or poll, and asks
+//! again.
 //! Invariant: an agent that can run is picked in the end, whatever the others do.
 
 use trace_formats::AgentId;
@@ -57,7 +58,8 @@ impl Scheduler {
             held = Some((agent, *turns > PATIENCE));
         }
         let free = |agent| held.is_none_or(|(held, overdue)| agent != held && !overdue);
-        let Some(rank) = self.priorities.iter().position(|&agent| free(agent) && can_run(agent)) else {
+        let Some(rank) = self.priorities.iter().position(|&agent| free(agent) && can_run(agent))
+        else {
             let (agent, _) = held?;
             self.hold = Hold::Released;
             return if can_run(agent) { Some(agent) } else { self.pick(can_run) };
@@ -86,14 +88,15 @@ impl Scheduler {
         self.schedule.hold.filter(|&(held, _)| held == agent).map(|(_, line)| line)
     }
 
-    /// Whether `agent` must end its turn before it runs kernel line `line`. It can still run; the next
-    /// time that it is picked the answer is no.
+    /// Whether `agent` must end its turn before it runs kernel line `line`. It can still run; the
+    /// next time that it is picked the answer is no.
     #[inline]
     pub fn holds(&mut self, agent: AgentId, line: u32) -> bool {
         if self.schedule.hold != Some((agent, line)) {
             return false;
         }
-        self.hold = if self.hold == Hold::Released { Hold::Armed } else { Hold::Holding { turns: 0 } };
+        self.hold =
+            if self.hold == Hold::Released { Hold::Armed } else { Hold::Holding { turns: 0 } };
         self.hold != Hold::Armed
     }
 

@@ -18,7 +18,8 @@ pub trait Simulator: Send + Sync {
     /// Runs group `index`, which is below [`group_count`](Self::group_count), from the launch's
     /// initial state, and writes it to `sink` as one group.
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome>;
-    /// Runs a group likewise, and adds to `dump` the debug buffer that the kernel has recorded into, if any.
+    /// Runs a group likewise, and adds to `dump` the debug buffer that the kernel has recorded
+    /// into, if any.
     fn run_group_for_buffer(
         &self,
         index: u64,
@@ -46,8 +47,9 @@ impl Run {
     /// The default of [`step_limit`](Self::step_limit).
     pub const STEP_LIMIT: u64 = 100_000_000;
 
-    /// A dry run, which learns about a program that will then run within `step_limit`. It follows that limit,
-    /// so that an endless program ends as soon as the user asked, but a low one does not change what is learnt.
+    /// A dry run, which learns about a program that will then run within `step_limit`. It follows
+    /// that limit, so that an endless program ends as soon as the user asked, but a low one does
+    /// not change what is learnt.
     pub fn dry(step_limit: u64) -> Self {
         Self { step_limit: step_limit.max(1 << 18), ..Self::default() }
     }
@@ -59,7 +61,10 @@ impl Run {
 
     /// The reason to record for an agent that is stopped by the step limit.
     pub fn step_limit_reason(&self) -> String {
-        format!("the step limit of {} instructions was reached; raise it with --step-limit", self.step_limit)
+        format!(
+            "the step limit of {} instructions was reached; raise it with --step-limit",
+            self.step_limit
+        )
     }
 }
 
@@ -73,8 +78,9 @@ impl Default for Run {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The result of a poll or an atomic may have reached a branch, an address or a synchronisation,
-    /// so another schedule may record other events. Without this, only a race can make them differ.
+    /// The result of a poll or an atomic may have reached a branch, an address or a
+    /// synchronisation, so another schedule may record other events. Without this, only a race can
+    /// make them differ.
     pub schedule_mattered: bool,
 }
 

@@ -30,8 +30,9 @@ impl Sources {
     /// Line `line` of `file`, with its text if the file can be found.
     pub fn frame(&self, file: &str, line: u32) -> Frame {
         let mut files = self.files.lock().unwrap_or_else(PoisonError::into_inner);
-        let lines =
-            files.entry(file.to_owned()).or_insert_with(|| self.read(Path::new(file)).unwrap_or_default());
+        let lines = files
+            .entry(file.to_owned())
+            .or_insert_with(|| self.read(Path::new(file)).unwrap_or_default());
         let mut frame = Frame::new(file, line);
         frame.text = line.checked_sub(1).and_then(|index| lines.get(index as usize)).cloned();
         frame
@@ -40,9 +41,12 @@ impl Sources {
     fn read(&self, file: &Path) -> Option<Vec<String>> {
         let folder = self.folder.as_ref()?;
         EXTENSIONS.contains(&file.extension()?.to_str()?).then_some(())?;
-        let usable = |path: &PathBuf| path.metadata().is_ok_and(|m| m.is_file() && m.len() <= MAX_FILE_BYTES);
+        let usable = |path: &PathBuf| {
+            path.metadata().is_ok_and(|m| m.is_file() && m.len() <= MAX_FILE_BYTES)
+        };
         let bytes =
-            fs::read([folder.join(file), folder.join(file.file_name()?)].into_iter().find(usable)?).ok()?;
+            fs::read([folder.join(file), folder.join(file.file_name()?)].into_iter().find(usable)?)
+                .ok()?;
         Some(
             crate::file::decode(bytes)
                 .lines()

@@ -1,8 +1,8 @@
 //! What is known about a value.
 //!
-//! An unknown value must never decide an address, a branch or a synchronisation. It may still have a
-//! stand-in: the bits that it would have if every unknown input held [`stand_in`]'s arbitrary data.
-//! Two stores with equal stand-ins are taken to write the same value.
+//! An unknown value must never decide an address, a branch or a synchronisation. It may still have
+//! a stand-in: the bits that it would have if every unknown input held [`stand_in`]'s arbitrary
+//! data. Two stores with equal stand-ins are taken to write the same value.
 
 use std::num::NonZeroU32;
 
@@ -60,8 +60,10 @@ impl Taint {
     /// The reason to record when `what`, such as "the address", has this taint.
     pub fn explain(self, what: &str, launch: &Launch) -> String {
         let origin = Self(self.0 & !NO_STAND_IN);
-        let argument =
-            origin.0.checked_sub(Self::FIRST_ARGUMENT).and_then(|i| launch.args.get(usize::from(i)));
+        let argument = origin
+            .0
+            .checked_sub(Self::FIRST_ARGUMENT)
+            .and_then(|i| launch.args.get(usize::from(i)));
         match (argument, origin) {
             (Some(argument), _) => format!(
                 "{what} depends on the contents of `{}`; give it `fill` or `values` in the launch file",
@@ -70,7 +72,9 @@ impl Taint {
             (_, Self::UNINITIALISED) => {
                 format!("{what} depends on a register or memory that was never written")
             }
-            (_, Self::OUTSIDE) => format!("{what} depends on global memory outside the launch's buffers"),
+            (_, Self::OUTSIDE) => {
+                format!("{what} depends on global memory outside the launch's buffers")
+            }
             _ => format!("{what} depends on a result that the simulator does not compute"),
         }
     }
@@ -79,11 +83,13 @@ impl Taint {
 /// Folds `value` into the hash `state`.
 #[inline]
 pub fn mix(state: u64, value: u64) -> u64 {
-    let product = (state.rotate_left(23) ^ value ^ 0x2545_f491_4f6c_dd1d).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let product =
+        (state.rotate_left(23) ^ value ^ 0x2545_f491_4f6c_dd1d).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     product ^ product >> 32
 }
 
-/// Arbitrary bits chosen by `seed`. They are finite and below 2 as `f32`, and as a pair of `f16` or `bf16`.
+/// Arbitrary bits chosen by `seed`. They are finite and below 2 as `f32`, and as a pair of `f16` or
+/// `bf16`.
 #[inline]
 pub fn stand_in(seed: u64) -> u32 {
     mix(mix(0, seed), 0) as u32 & 0x83ff_83ff | 0x3c00_3c00

@@ -33,15 +33,20 @@ fn with_suggestion(message: &str) -> Option<String> {
 
 /// Says that `found` is no known `noun`, and which is nearest.
 pub fn unknown<'a>(noun: &str, found: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let hint = nearest(found, known).map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
+    let hint =
+        nearest(found, known).map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
     format!("unknown {noun} `{found}`{hint}")
 }
 
 /// The candidate that is spelt most like `found`.
-pub(crate) fn nearest<'a>(found: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(
+    found: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let found: String = found.chars().take(64).flat_map(char::to_lowercase).collect();
     let likeness = |candidate: &str| {
-        strsim::jaro_winkler(&found, candidate) + strsim::normalized_damerau_levenshtein(&found, candidate)
+        strsim::jaro_winkler(&found, candidate)
+            + strsim::normalized_damerau_levenshtein(&found, candidate)
     };
     candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }

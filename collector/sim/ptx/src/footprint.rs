@@ -105,14 +105,18 @@ impl Area {
 
     pub fn ranges(&self) -> Vec<Range<u32>> {
         match *self {
-            Self::Matrix { bits, is_wgmma: true, ref shape } => Descriptor::wgmma(bits).ranges(shape),
+            Self::Matrix { bits, is_wgmma: true, ref shape } => {
+                Descriptor::wgmma(bits).ranges(shape)
+            }
             Self::Matrix { bits, ref shape, .. } => Descriptor::tcgen05(bits).ranges(shape),
             Self::Cells { address, path, columns, skipped } => {
                 cells(address, kept_lanes(address, path, skipped), columns)
             }
             Self::Moved { address, lanes, columns, second } => {
                 let halves = std::iter::once(0).chain(second);
-                halves.flat_map(|half| cells(address.wrapping_add(half), 0..lanes, columns)).collect()
+                halves
+                    .flat_map(|half| cells(address.wrapping_add(half), 0..lanes, columns))
+                    .collect()
             }
         }
     }
@@ -134,7 +138,8 @@ pub(crate) fn wgmma(op: &Wgmma, issuer: Issuer, value: impl Fn(Reg) -> u64) -> T
     ];
     let manner = Manner::READ.on(Queue::Wgmma).through_proxy().collectively();
     let touch = |(operand, (descriptor, rows, depth_bytes)): (u32, (Option<Reg>, _, _))| {
-        let shape = Shape { rows, depth_bytes, transposed: op.transposed[operand as usize].then_some(2) };
+        let shape =
+            Shape { rows, depth_bytes, transposed: op.transposed[operand as usize].then_some(2) };
         let area = Area::Matrix { bits: value(descriptor?), is_wgmma: true, shape };
         Some(Touch { cta: issuer.cta, operand, manner, area })
     };
@@ -142,18 +147,21 @@ pub(crate) fn wgmma(op: &Wgmma, issuer: Issuer, value: impl Fn(Reg) -> u64) -> T
 }
 
 /// The accesses of one warp's load or store, or of one thread's copy, shift or product.
-pub(crate) fn tensor(op: &TensorOp, issuer: Issuer, value: impl Fn(Reg) -> u64) -> Result<Touches, String> {
+pub(crate) fn tensor(
+    op: &TensorOp,
+    issuer: Issuer,
+    value: impl Fn(Reg) -> u64,
+) -> Result<Touches, String> {
     let mut list = List { value, touches: Touches::new() };
     match *op {
         TensorOp::Allocate { .. } | TensorOp::Free { .. } => {}
         TensorOp::Move { address, lanes, columns, second, stores } => {
-            // A warp reaches only its own quarter of the lanes, whichever quarter the address names.
+            // A warp reaches only its own quarter of the lanes, whichever quarter the address
+            // names.
             let address = list.address(address) & 0x001f_ffff | (issuer.warp % 4) << 21;
             let queue = if stores { Queue::TensorStore } else { Queue::TensorLoad };
-            let (manner, area) = (
-                Manner::moving(stores).on(queue).collectively(),
-                Area::Moved { address, lanes, columns, second },
-            );
+            let manner = Manner::moving(stores).on(queue).collectively();
+            let area = Area::Moved { address, lanes, columns, second };
             return Ok(smallvec![Touch { cta: issuer.cta, operand: 0, manner, area }]);
         }
         TensorOp::Copy { address, descriptor, rows, row_bytes, paired } => {
@@ -170,7 +178,12 @@ pub(crate) fn tensor(op: &TensorOp, issuer: Issuer, value: impl Fn(Reg) -> u64) 
         }
         TensorOp::Shift { address, paired } => {
             for cta in pair(issuer, paired)? {
-                list.cells(cta, 0, Manner::WRITE, list.area(address, DataPath::ONE_QUARTER, 8, [0; 4]));
+                list.cells(
+                    cta,
+                    0,
+                    Manner::WRITE,
+                    list.area(address, DataPath::ONE_QUARTER, 8, [0; 4]),
+                );
             }
         }
         TensorOp::Mma(ref mma) => list.product(mma, pair(issuer, mma.paired)?)?,
@@ -186,7 +199,11 @@ pub(crate) fn product_size(descriptor: u32) -> (u32, u32) {
 /// The CTAs that an operation works on: the thread's own, or its pair.
 fn pair(Issuer { cta, ctas, .. }: Issuer, paired: bool) -> Result<Range<usize>, String> {
     let pair = if paired { cta & !1..(cta | 1) + 1 } else { cta..cta + 1 };
-    if pair.end <= ctas { Ok(pair) } else { Err("`.cta_group::2` needs a cluster of CTA pairs".into()) }
+    if pair.end <= ctas {
+        Ok(pair)
+    } else {
+        Err("`.cta_group::2` needs a cluster of CTA pairs".into())
+    }
 }
 
 struct List<F> {
@@ -200,10 +217,13 @@ impl<F: Fn(Reg) -> u64> List<F> {
     }
 
     fn product(&mut self, mma: &TensorMma, ctas: Range<usize>) -> Result<(), String> {
-        let (bits, is_sparse) = ((self.value)(mma.instruction) as u32, mma.metadata.is_some());
+        let bits = (self.value)(mma.instruction) as u32;
+        let is_sparse = mma.metadata.is_some();
         let (m, n) = product_size(bits);
-        let (rows, b_rows) = (m / ctas.len() as u32, n / ctas.len() as u32);
-        let path = DataPath::new(rows, mma.weight_stationary || mma.paired && !is_sparse).filter(|_| n > 0);
+        let rows = m / ctas.len() as u32;
+        let b_rows = n / ctas.len() as u32;
+        let path = DataPath::new(rows, mma.weight_stationary || mma.paired && !is_sparse)
+            .filter(|_| n > 0);
         let path = path.ok_or_else(|| {
             format!("the instruction descriptor gives M = {m} and N = {n}, which is no shape")
         })?;
@@ -232,7 +252,11 @@ impl<F: Fn(Reg) -> u64> List<F> {
                 cta,
                 1,
                 mma.b,
-                Shape { rows: shift..shift + b_rows, depth_bytes: b_bytes, transposed: transposed(16) },
+                Shape {
+                    rows: shift..shift + b_rows,
+                    depth_bytes: b_bytes,
+                    transposed: transposed(16),
+                },
             );
             if let Some(metadata) = mma.metadata {
                 let columns = if mma.element_bytes == 1 { 2 } else { 1 };
@@ -253,7 +277,12 @@ impl<F: Fn(Reg) -> u64> List<F> {
             let skipped = std::array::from_fn(|at| {
                 mma.disabled.get(first_mask + at).map_or(0, |&mask| (self.value)(mask) as u32)
             });
-            self.cells(cta, 0, Manner::WRITE, self.area(mma.accumulator, path, n / path.pieces, skipped));
+            self.cells(
+                cta,
+                0,
+                Manner::WRITE,
+                self.area(mma.accumulator, path, n / path.pieces, skipped),
+            );
         }
         Ok(())
     }
@@ -269,13 +298,29 @@ impl<F: Fn(Reg) -> u64> List<F> {
     }
 
     /// A rectangle of tensor memory, unless all its lanes are skipped.
-    fn area(&self, address: Address, path: DataPath, columns: u32, skipped: [u32; 4]) -> Option<Area> {
+    fn area(
+        &self,
+        address: Address,
+        path: DataPath,
+        columns: u32,
+        skipped: [u32; 4],
+    ) -> Option<Area> {
         // The top bits of a scale's address choose a byte in each cell.
         let address = self.address(address) & 0x3fff_ffff;
-        kept_lanes(address, path, skipped).next().map(|_| Area::Cells { address, path, columns, skipped })
+        kept_lanes(address, path, skipped).next().map(|_| Area::Cells {
+            address,
+            path,
+            columns,
+            skipped,
+        })
     }
 
     fn cells(&mut self, cta: usize, operand: u32, manner: Manner, area: Option<Area>) {
-        self.touches.extend(area.map(|area| Touch { cta, operand, manner: manner.on(Queue::Tensor), area }));
+        self.touches.extend(area.map(|area| Touch {
+            cta,
+            operand,
+            manner: manner.on(Queue::Tensor),
+            area,
+        }));
     }
 }

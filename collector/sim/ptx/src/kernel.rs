@@ -4,7 +4,9 @@ use std::io;
 use std::path::Path;
 
 use trace_formats::{Header, Sink, Site};
-use trace_sim::{Error, Global, Launch, LaunchFile, Outcome, Parameter, ParameterKind, Run, Schedule};
+use trace_sim::{
+    Error, Global, Launch, LaunchFile, Outcome, Parameter, ParameterKind, Run, Schedule,
+};
 use trace_sim::{Signature, Simulator, Sources};
 
 use crate::decode::decode;
@@ -38,15 +40,19 @@ impl Kernel {
     fn decode(text: &str, path: &Path, file: &LaunchFile) -> Result<Self, Error> {
         let lines = Lines::new(text);
         let module = syntax::parse(text).map_err(|error| lines.error(error))?;
-        let entries: Vec<_> =
-            module.functions.iter().filter(|entry| entry.is_entry && entry.body.is_some()).collect();
-        let entry =
-            entries[file.choose_kernel(&entries.iter().map(|entry| entry.name).collect::<Vec<_>>())?];
+        let entries: Vec<_> = module
+            .functions
+            .iter()
+            .filter(|entry| entry.is_entry && entry.body.is_some())
+            .collect();
+        let entry = entries
+            [file.choose_kernel(&entries.iter().map(|entry| entry.name).collect::<Vec<_>>())?];
         let launch = file.resolve(&signature(&module, entry))?;
         if launch.shared_bytes > DYNAMIC_SHARED_BYTES {
-            return Err(
-                file.error("shared_bytes", format!("`shared_bytes` may be {DYNAMIC_SHARED_BYTES} at most"))
-            );
+            return Err(file.error(
+                "shared_bytes",
+                format!("`shared_bytes` may be {DYNAMIC_SHARED_BYTES} at most"),
+            ));
         }
         Ok(Self {
             program: decode(&module, entry, &launch, &lines).map_err(|error| lines.error(error))?,
@@ -80,11 +86,12 @@ impl Kernel {
 
     /// The site of an entry of the program's places.
     pub(crate) fn site(&self, place: usize) -> Site {
-        let (place, lines) = (&self.program.places[place], &self.program.source_lines);
+        let place = &self.program.places[place];
+        let lines = &self.program.source_lines;
         let mut site = Site::new(shorten(&self.text[place.span.clone()]));
         site.line = Some(place.line);
-        for line in
-            std::iter::successors(place.source, |&line| lines[line].inlined_at).map(|line| &lines[line])
+        for line in std::iter::successors(place.source, |&line| lines[line].inlined_at)
+            .map(|line| &lines[line])
         {
             let mut frame = self.sources.frame(&line.file, line.line);
             frame.function.clone_from(&line.function);
@@ -97,21 +104,27 @@ impl Kernel {
 
 impl Simulator for Kernel {
     fn header(&self, schedule: &Schedule) -> Header {
-        let mut header = self.launch.header(concat!("trace-sim-ptx ", env!("CARGO_PKG_VERSION")), schedule);
+        let mut header =
+            self.launch.header(concat!("trace-sim-ptx ", env!("CARGO_PKG_VERSION")), schedule);
         header.target.clone_from(&self.target);
         header.file = Some(self.file.clone());
         header.vocabulary.barrier = Some("bar.sync".into());
-        header.vocabulary.group_barrier = Some("barrier.cluster.arrive; barrier.cluster.wait".into());
+        header.vocabulary.group_barrier =
+            Some("barrier.cluster.arrive; barrier.cluster.wait".into());
         header.vocabulary.lane_barrier = Some("bar.warp.sync".into());
         header.vocabulary.proxy_fence = Some("fence.proxy.async".into());
         let facts = &self.program.facts;
         header.unchecked.extend(facts.has_wgmma.then(|| "a missing `wgmma.fence`".into()));
-        header.unchecked.extend(facts.has_tensor_memory.then(|| "a missing `tcgen05.fence`".into()));
-        header.unchecked.extend(facts.publishes_maps.then(|| "a missing `fence.proxy.tensormap`".into()));
+        header
+            .unchecked
+            .extend(facts.has_tensor_memory.then(|| "a missing `tcgen05.fence`".into()));
+        header
+            .unchecked
+            .extend(facts.publishes_maps.then(|| "a missing `fence.proxy.tensormap`".into()));
         if facts.cancels_clusters {
-            header
-                .assumptions
-                .push(format!("each cluster takes over the work of up to {STOLEN_CLUSTERS} others"));
+            header.assumptions.push(format!(
+                "each cluster takes over the work of up to {STOLEN_CLUSTERS} others"
+            ));
         }
         header
     }
@@ -139,15 +152,25 @@ impl Simulator for Kernel {
 fn signature(module: &Module, entry: &Function) -> Signature {
     let sizes = |name| {
         let sizes = entry.directive(name)?;
-        Some([0, 1, 2].map(|axis| sizes.get(axis).map_or(1, |&size| size.min(u32::MAX.into()) as u32)))
+        Some(
+            [0, 1, 2]
+                .map(|axis| sizes.get(axis).map_or(1, |&size| size.min(u32::MAX.into()) as u32)),
+        )
     };
     let mut signature = Signature::new(entry.name);
-    signature.parameters = entry.parameters.iter().map(|variable| parameter(entry, variable)).collect();
+    signature.parameters =
+        entry.parameters.iter().map(|variable| parameter(entry, variable)).collect();
     signature.block = sizes("reqntid");
     signature.cluster = sizes("reqnctapercluster");
-    signature.max_threads = sizes("maxntid").map(|sizes| sizes.into_iter().fold(1, u32::saturating_mul));
-    if module.variables.iter().any(|variable| variable.space == StateSpace::Shared && variable.is_extern) {
-        signature.assumed_shared_bytes = 1024 * most_shared_kibibytes(module.target.unwrap_or_default());
+    signature.max_threads =
+        sizes("maxntid").map(|sizes| sizes.into_iter().fold(1, u32::saturating_mul));
+    if module
+        .variables
+        .iter()
+        .any(|variable| variable.space == StateSpace::Shared && variable.is_extern)
+    {
+        signature.assumed_shared_bytes =
+            1024 * most_shared_kibibytes(module.target.unwrap_or_default());
     }
     signature
 }

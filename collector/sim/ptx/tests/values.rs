@@ -4,18 +4,22 @@ use trace_formats::MemoryTrace;
 use trace_sim::{LaunchFile, Run, Simulator};
 use trace_sim_ptx::Kernel;
 
-/// Runs a kernel whose only argument is a buffer, and returns its first 64-bit words where they are known.
+/// Runs a kernel whose only argument is a buffer, and returns its first 64-bit words where they are
+/// known.
 fn run(text: &str, threads: u32, words: u64) -> Vec<Option<u64>> {
-    let launch =
-        format!(r#"{{"block": [{threads}], "args": [{{"type": "ptr", "bytes": 1048576, "fill": 0}}]}}"#);
-    let kernel = Kernel::load(text, "test.ptx".as_ref(), &LaunchFile::parse(&launch).unwrap()).unwrap();
+    let launch = format!(
+        r#"{{"block": [{threads}], "args": [{{"type": "ptr", "bytes": 1048576, "fill": 0}}]}}"#
+    );
+    let kernel =
+        Kernel::load(text, "test.ptx".as_ref(), &LaunchFile::parse(&launch).unwrap()).unwrap();
     let mut trace = MemoryTrace::new(kernel.header(&Run::default().schedule));
     let memory = kernel.run_to_memory(0, &Run::default(), &mut trace).unwrap();
     let word = |index| memory.read_number(kernel.launch().address(0) + 8 * index, 8);
     (0..words).map(word).map(|(value, taint)| taint.is_known().then_some(value)).collect()
 }
 
-/// What each thread of one warp leaves in `h`, `r`, `d` or `p`. `t` is its number, and `out` the buffer.
+/// What each thread of one warp leaves in `h`, `r`, `d` or `p`. `t` is its number, and `out` the
+/// buffer.
 fn lanes_with(functions: &str, body: &str) -> Vec<Option<u64>> {
     let text = format!(
         ".version 8.8 .target sm_100a .address_size 64 {functions}
@@ -37,15 +41,17 @@ fn expect_lanes(body: &str, expected: impl Fn(u64) -> u64) {
 }
 
 fn checksum(results: &[Option<u64>]) -> Option<String> {
-    let add =
-        |sum: u64, result: &Option<u64>| Some(sum.rotate_left(7).wrapping_mul(31).wrapping_add((*result)?));
+    let add = |sum: u64, result: &Option<u64>| {
+        Some(sum.rotate_left(7).wrapping_mul(31).wrapping_add((*result)?))
+    };
     results.iter().try_fold(0, add).map(|sum| format!("{sum:016x}"))
 }
 
 #[test]
 fn compiled_c_gives_what_it_gives_on_the_host() {
     let expected = include_str!("host/expected.txt");
-    let results = run(include_str!("host/functions.ptx"), 1024, 1024 * expected.lines().count() as u64);
+    let results =
+        run(include_str!("host/functions.ptx"), 1024, 1024 * expected.lines().count() as u64);
     for (line, results) in expected.lines().zip(results.chunks(1024)) {
         assert_eq!(checksum(results).as_deref(), line.split(' ').nth(1), "{line}");
     }
@@ -54,9 +60,11 @@ fn compiled_c_gives_what_it_gives_on_the_host() {
 /// The checksums come from an H200, through `device/record.py`.
 #[test]
 fn instructions_give_what_they_give_on_a_gpu() {
-    let lines = include_str!("device/instructions.txt").lines().map(|line| line.split_once(' ').unwrap());
+    let lines =
+        include_str!("device/instructions.txt").lines().map(|line| line.split_once(' ').unwrap());
     let differs = |(sum, body): &(&str, &str)| {
-        let results = run(&include_str!("device/frame.ptx").replace("INSTRUCTIONS", body), 1024, 3 * 1024);
+        let results =
+            run(&include_str!("device/frame.ptx").replace("INSTRUCTIONS", body), 1024, 3 * 1024);
         checksum(&results).as_deref() != Some(sum)
     };
     assert_eq!(lines.filter(differs).map(|(_, body)| body).collect::<Vec<_>>(), [""; 0]);
@@ -134,21 +142,27 @@ fn instructions_give_what_the_manual_says() {
 #[test]
 fn lanes_exchange_values() {
     expect_lanes("shfl.sync.bfly.b32 r, t, 5, 31, -1", |lane| lane ^ 5);
-    expect_lanes("shfl.sync.down.b32 r, t, 3, 0x181f, -1", |lane| if lane % 8 < 5 { lane + 3 } else { lane });
+    expect_lanes("shfl.sync.down.b32 r, t, 3, 0x181f, -1", |lane| {
+        if lane % 8 < 5 { lane + 3 } else { lane }
+    });
     expect_lanes("shfl.sync.up.b32 s|p, t, 3, 0, -1", |lane| (lane >= 3).into());
     expect_lanes("setp.lt.u32 q, t, 4; vote.sync.ballot.b32 r, !q, -1", |_| 0xffff_fff0);
     expect_lanes("and.b32 s, t, 1; match.any.sync.b32 r, s, -1", |lane| 0x5555_5555 << (lane & 1));
-    expect_lanes("and.b32 s, t, 16; shl.b32 s, 0xffff, s; redux.sync.max.u32 r, t, s", |lane| lane | 15);
+    expect_lanes("and.b32 s, t, 16; shl.b32 s, 0xffff, s; redux.sync.max.u32 r, t, s", |lane| {
+        lane | 15
+    });
     expect_lanes("elect.sync _|p, -1", |lane| (lane == 0).into());
     expect_lanes("atom.global.add.u32 r, [out+512], 2", |lane| 2 * lane);
 }
 
 #[test]
 fn lanes_part_and_meet_again() {
-    expect_lanes("loop: add.u32 s, s, 1; setp.lt.u32 q, s, t; @q bra loop; activemask.b32 r", |_| {
-        0xffff_ffff
-    });
-    let two_shuffles = "setp.lt.u32 q, t, 16; @q bra low; shfl.sync.bfly.b32 r, t, 16, 31, -1; bra end;
+    expect_lanes(
+        "loop: add.u32 s, s, 1; setp.lt.u32 q, s, t; @q bra loop; activemask.b32 r",
+        |_| 0xffff_ffff,
+    );
+    let two_shuffles =
+        "setp.lt.u32 q, t, 16; @q bra low; shfl.sync.bfly.b32 r, t, 16, 31, -1; bra end;
         low: shfl.sync.bfly.b32 r, t, 16, 31, -1; end:";
     expect_lanes(two_shuffles, |lane| lane ^ 16);
     let under_lock = "st.shared.v2.u32 [tile], {0, 0}; bar.warp.sync -1;
@@ -162,7 +176,9 @@ fn matrices_move_through_shared_memory() {
     let body = "mad.lo.u32 s, t, 0x20002, 0x10000; mov.u32 u, tile; mad.lo.u32 u, t, 16, u;
         stmatrix.sync.aligned.m8n8.x1.shared.b16 [u], {s}; ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {r}, [u]";
     let element = |row: u64, column: u64| 8 * row + column;
-    expect_lanes(body, |lane| element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16);
+    expect_lanes(body, |lane| {
+        element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16
+    });
 }
 
 #[test]
@@ -177,9 +193,12 @@ fn recursive_calls_keep_their_own_registers() {
 #[test]
 fn what_depends_on_the_unknown_is_unknown() {
     let load = "ld.shared.u32 s, [tile]; setp.eq.u32 q, s, 0;";
-    for body in
-        ["add.u32 r, s, 1", "@q mov.u32 r, 1", "@q bra over; mov.u32 r, 1; over:", "vadd.u32.u32.u32 r, t, t"]
-    {
+    for body in [
+        "add.u32 r, s, 1",
+        "@q mov.u32 r, 1",
+        "@q bra over; mov.u32 r, 1; over:",
+        "vadd.u32.u32.u32 r, t, t",
+    ] {
         assert_eq!(lanes_with("", &format!("{load} {body}")), [None; 32], "{body}");
     }
     expect_lanes(

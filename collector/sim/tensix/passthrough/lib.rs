@@ -45,7 +45,10 @@ fn symbol(name: &CStr) -> usize {
     // SAFETY: both strings end in a zero byte, and `dlerror` gives one that does after a failure.
     unsafe {
         let checked = |address: *mut c_void| match address as usize {
-            0 => stop(FAILED, &format!("cannot use ttsim: {}", CStr::from_ptr(dlerror()).to_string_lossy())),
+            0 => stop(
+                FAILED,
+                &format!("cannot use ttsim: {}", CStr::from_ptr(dlerror()).to_string_lossy()),
+            ),
             address => address,
         };
         let path = || CString::new(variable("TRACE_ANALYZE_TTSIM").into_vec()).unwrap_or_default();
@@ -59,7 +62,8 @@ macro_rules! real {
     ($name:literal($($argument:expr => $type:ty),*) $(-> $result:ty)?) => {{
         static ADDRESS: OnceLock<usize> = OnceLock::new();
         let address = *ADDRESS.get_or_init(|| symbol($name));
-        // SAFETY: this is the function's documented signature, and the arguments are the caller's own.
+        // SAFETY: this is the function's documented signature, and the arguments are the caller's
+        // own.
         unsafe { std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) $(-> $result)?>(address)($($argument),*) }
     }};
 }
@@ -67,7 +71,9 @@ macro_rules! real {
 fn with_log(action: impl FnOnce(&mut Log) -> io::Result<()>) {
     let Ok(mut log) = LOG.lock() else { return };
     match log.as_mut().map(action) {
-        Some(Err(error)) if error.kind() == io::ErrorKind::TimedOut => stop(GAVE_UP, &error.to_string()),
+        Some(Err(error)) if error.kind() == io::ErrorKind::TimedOut => {
+            stop(GAVE_UP, &error.to_string())
+        }
         Some(Err(error)) => stop(FAILED, &format!("cannot write the recording: {error}")),
         _ => {}
     }
@@ -90,10 +96,15 @@ extern "C" fn libttsim_init() {
     if identity(1) != u32::MAX {
         stop(FAILED, "this ttsim has several chips, and only one can be recorded");
     }
-    let patience = variable("TRACE_ANALYZE_PATIENCE_MS").to_string_lossy().parse().unwrap_or(u64::MAX);
+    let patience =
+        variable("TRACE_ANALYZE_PATIENCE_MS").to_string_lossy().parse().unwrap_or(u64::MAX);
+    let log = Log::create(
+        &PathBuf::from(variable("TRACE_ANALYZE_SPOOL")),
+        arch,
+        Duration::from_millis(patience),
+    );
     let log =
-        Log::create(&PathBuf::from(variable("TRACE_ANALYZE_SPOOL")), arch, Duration::from_millis(patience));
-    let log = log.unwrap_or_else(|error| stop(FAILED, &format!("cannot start the recording: {error}")));
+        log.unwrap_or_else(|error| stop(FAILED, &format!("cannot start the recording: {error}")));
     _ = LOG.lock().map(|mut slot| slot.replace(log));
 }
 

@@ -1,8 +1,8 @@
 //! An uncompressed recording that is whole at every moment.
 //!
 //! Invariant: the file ends in an end record, which the next flush overwrites. So a program that is
-//! killed leaves a usable recording. A poll that gets the same answer again is left out, and so are the
-//! window settings that only it needed.
+//! killed leaves a usable recording. A poll that gets the same answer again is left out, and so are
+//! the window settings that only it needed.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
@@ -44,7 +44,8 @@ pub struct Log {
 }
 
 impl Log {
-    /// Starts the next recording in `folder`. A program makes one each time that it opens the device.
+    /// Starts the next recording in `folder`. A program makes one each time that it opens the
+    /// device.
     pub fn create(folder: &Path, arch: u32, patience: Duration) -> io::Result<Self> {
         let mut number = 1;
         let (file, path) = loop {
@@ -80,8 +81,10 @@ impl Log {
         for (address, &byte) in (address..).zip(bytes) {
             let old = self.settings.insert(address, (byte, true));
             let hash = |byte: u8| self.hasher.hash_one((address, byte));
-            self.settings_hash =
-                self.settings_hash.wrapping_add(hash(byte)).wrapping_sub(old.map_or(0, |old| hash(old.0)));
+            self.settings_hash = self
+                .settings_hash
+                .wrapping_add(hash(byte))
+                .wrapping_sub(old.map_or(0, |old| hash(old.0)));
         }
         Ok(())
     }
@@ -95,8 +98,10 @@ impl Log {
             return Ok(());
         }
         self.flush()?;
-        let message =
-            format!("the device has not changed for {:?}, so the program is taken to hang", self.patience);
+        let message = format!(
+            "the device has not changed for {:?}, so the program is taken to hang",
+            self.patience
+        );
         Err(io::Error::new(io::ErrorKind::TimedOut, message))
     }
 

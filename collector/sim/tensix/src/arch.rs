@@ -5,7 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// A tile's position on the NoC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize,
+)]
 pub struct Xy(pub u8, pub u8);
 
 impl Xy {
@@ -43,7 +45,8 @@ pub enum CoreId {
 }
 
 impl CoreId {
-    pub const ALL: [Self; 5] = [Self::Brisc, Self::Ncrisc, Self::Trisc0, Self::Trisc1, Self::Trisc2];
+    pub const ALL: [Self; 5] =
+        [Self::Brisc, Self::Ncrisc, Self::Trisc0, Self::Trisc1, Self::Trisc2];
 
     pub fn index(self) -> usize {
         self as usize
@@ -66,7 +69,8 @@ impl CoreId {
 
     /// Its name in reports.
     pub fn name(self) -> &'static str {
-        ["BRISC", "NCRISC", "unpack core (TRISC0)", "math core (TRISC1)", "pack core (TRISC2)"][self.index()]
+        ["BRISC", "NCRISC", "unpack core (TRISC0)", "math core (TRISC1)", "pack core (TRISC2)"]
+            [self.index()]
     }
 }
 
@@ -138,9 +142,11 @@ pub struct ConfigWords {
     /// The first word that REG2FLOP reaches.
     pub first_flop: usize,
     pub pack_address: usize,
-    /// For each unpacker, its L1 address in context 0. Other contexts follow, and 16 words on, their offsets.
+    /// For each unpacker, its L1 address in context 0. Other contexts follow, and 16 words on,
+    /// their offsets.
     pub unpack_address: [usize; 2],
-    /// For each unpacker. Bit 11 sends the first to Dest, and the next word has such a bit for each context.
+    /// For each unpacker. Bit 11 sends the first to Dest, and the next word has such a bit for each
+    /// context.
     pub unpack_settings: [usize; 2],
     pub unpack_dest_address: usize,
     pub thread_keep_valid: usize,
@@ -247,10 +253,15 @@ impl Arch {
     }
 
     pub fn is_worker(&self, Xy(x, y): Xy) -> bool {
-        if self.is_blackhole { matches!((x, y), (1..=7 | 10..=16, 2..=11)) } else { x >= 18 && y >= 18 }
+        if self.is_blackhole {
+            matches!((x, y), (1..=7 | 10..=16, 2..=11))
+        } else {
+            x >= 18 && y >= 18
+        }
     }
 
-    /// The position that stands for all of a DRAM channel's NoC endpoints. Other tiles stand for themselves.
+    /// The position that stands for all of a DRAM channel's NoC endpoints. Other tiles stand for
+    /// themselves.
     pub fn canonical(&self, tile: Xy, noc: usize) -> Xy {
         let Xy(x, y) = tile;
         if self.is_blackhole {

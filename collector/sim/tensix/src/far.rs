@@ -1,7 +1,8 @@
-//! Memory outside the simulated tiles: DRAM, and the L1 of tiles that run no kernel. It is not checked.
+//! Memory outside the simulated tiles: DRAM, and the L1 of tiles that run no kernel. It is not
+//! checked.
 //!
-//! A byte is known where the host wrote it, until a launch in which any kernel writes it. That does not
-//! depend on the schedule or on the other groups of tiles, so every run can share one table.
+//! A byte is known where the host wrote it, until a launch in which any kernel writes it. That does
+//! not depend on the schedule or on the other groups of tiles, so every run can share one table.
 
 use std::ops::Range;
 
@@ -46,16 +47,20 @@ impl FarMemory {
 
     /// What a kernel reads while the host is at `step`.
     pub fn read(&self, tile: Xy, address: u64, bytes: u32, step: usize, data: &[u8]) -> Ram {
-        let (wanted, mut copy) = (address..address.saturating_add(bytes.into()), Ram::unknown(bytes));
+        let wanted = address..address.saturating_add(bytes.into());
+        let mut copy = Ram::unknown(bytes);
         for page in pages(&wanted) {
             let first = wanted.start.max(page << PAGE_BITS);
             let limit = wanted.end.min((page << PAGE_BITS).saturating_add(1 << PAGE_BITS));
             let writes = self.pages.get(&(tile, page)).into_iter().flatten();
             for write in writes.take_while(|write| write.step < step) {
-                let (start, end) = (write.addresses.start.max(first), write.addresses.end.min(limit));
+                let start = write.addresses.start.max(first);
+                let end = write.addresses.end.min(limit);
                 let Some(length) = end.checked_sub(start) else { continue };
                 match write.data.map(|offset| offset + (start - write.addresses.start) as usize) {
-                    Some(offset) => copy.write((start - address) as u32, &data[offset..][..length as usize]),
+                    Some(offset) => {
+                        copy.write((start - address) as u32, &data[offset..][..length as usize])
+                    }
                     None => copy.forget((start - address) as u32, length as u32),
                 }
             }
@@ -71,10 +76,13 @@ mod tests {
 
     #[test]
     fn the_hosts_bytes_are_known_until_a_kernel_writes_them() {
-        let (mut far, tile, data) = (FarMemory::default(), Xy(0, 0), [1, 0, 0, 0, 2, 0, 0, 0]);
+        let mut far = FarMemory::default();
+        let tile = Xy(0, 0);
+        let data = [1, 0, 0, 0, 2, 0, 0, 0];
         far.write(tile, 0xFFC, 8, 3, Some(0));
         far.write(tile, 0x1000, 4, 7, None);
-        let words = |step| [0, 4, 8].map(|offset| far.read(tile, 0xFFC, 12, step, &data).load(offset, 4));
+        let words =
+            |step| [0, 4, 8].map(|offset| far.read(tile, 0xFFC, 12, step, &data).load(offset, 4));
         assert_eq!(words(3), [Word::UNKNOWN; 3]);
         assert_eq!(words(4), [Word::new(1), Word::new(2), Word::UNKNOWN]);
         assert_eq!(words(8), [Word::new(1), Word::UNKNOWN, Word::UNKNOWN]);

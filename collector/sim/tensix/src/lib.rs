@@ -1,7 +1,9 @@
-//! Runs Tenstorrent programs on a model of the Tensix tile that has its synchronisation and no arithmetic.
+//! Runs Tenstorrent programs on a model of the Tensix tile that has its synchronisation and no
+//! arithmetic.
 //!
 //! [`Program::load`] reads a launch file that names ELF files, or a recorded tt-metal launch. The
-//! result is a [`Simulator`](trace_sim::Simulator). `docs/tensix.md` says what the model keeps exact.
+//! result is a [`Simulator`](trace_sim::Simulator). `docs/tensix.md` says what the model keeps
+//! exact.
 
 mod arch;
 mod capture;

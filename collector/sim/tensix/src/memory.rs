@@ -1,4 +1,5 @@
-//! Bytes that are known exactly or not at all. The model does no tensor arithmetic, so results are unknown.
+//! Bytes that are known exactly or not at all. The model does no tensor arithmetic, so results are
+//! unknown.
 
 use std::ops::Range;
 
@@ -25,7 +26,11 @@ impl Word {
 
     #[inline]
     pub fn combine(self, other: Self, operation: impl FnOnce(u32, u32) -> u32) -> Self {
-        if self.known && other.known { Self::new(operation(self.bits, other.bits)) } else { Self::UNKNOWN }
+        if self.known && other.known {
+            Self::new(operation(self.bits, other.bits))
+        } else {
+            Self::UNKNOWN
+        }
     }
 }
 
@@ -101,7 +106,8 @@ impl Ram {
 
     /// A copy of `bytes` bytes from `address`.
     pub fn slice(&self, address: u32, bytes: u32) -> Self {
-        let (range, mut copy) = (self.clip(address, bytes as usize), Self::unknown(bytes));
+        let range = self.clip(address, bytes as usize);
+        let mut copy = Self::unknown(bytes);
         copy.bytes[..range.len()].copy_from_slice(&self.bytes[range.clone()]);
         copy.unknown[..range.len()].copy_from_slice(&self.unknown[range]);
         copy

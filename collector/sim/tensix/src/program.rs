@@ -47,20 +47,31 @@ impl Program {
     }
 
     fn read(path: &Path) -> Result<Self, Error> {
-        let (flag_words, mut far) = (Default::default(), FarMemory::default());
-        let name = recording::name_of(path).trim_end_matches(".json").trim_end_matches(".launch").to_owned();
+        let flag_words = Default::default();
+        let mut far = FarMemory::default();
+        let name = recording::name_of(path)
+            .trim_end_matches(".json")
+            .trim_end_matches(".launch")
+            .to_owned();
         if input::is_json(path)? {
             let (arch, images, semaphores) = launch_file::read(path)?;
             let setting = Setting { arch, start: Start::Bare(semaphores), images, far, flag_words };
             return Ok(Self { name, setting, groups: vec![vec![Xy::default()]] });
         }
         let recording = Recording::read(path)?;
-        let (arch, tiles) = (recording.arch, recording.launched.iter().copied().collect());
+        let arch = recording.arch;
+        let tiles = recording.launched.iter().copied().collect();
         for (index, step) in recording.steps.iter().enumerate() {
             if let Step::Write { tile, address, data } = step
                 && !recording.launched.contains(tile)
             {
-                far.write(arch.canonical(*tile, 0), *address, data.len() as u32, index, Some(data.start));
+                far.write(
+                    arch.canonical(*tile, 0),
+                    *address,
+                    data.len() as u32,
+                    index,
+                    Some(data.start),
+                );
             }
         }
         let images = Images::of_recording(path, arch)?;
@@ -70,35 +81,49 @@ impl Program {
 
     /// Runs all tiles once, to learn which talk to which, what they poll and what they overwrite.
     fn survey(&mut self, step_limit: u64) -> Result<(), String> {
-        let (no_images, mut sink, mut run) = (Images::default(), Discard, Run::dry(step_limit));
+        let no_images = Images::default();
+        let mut sink = Discard;
+        let mut run = Run::dry(step_limit);
         let tiles = &self.groups[0];
         run.step_limit = run.step_limit.saturating_mul(tiles.len() as u64);
-        let mut machine = Machine::new(&self.setting, tiles, Sites::new(&no_images), &run, &mut sink);
+        let mut machine =
+            Machine::new(&self.setting, tiles, Sites::new(&no_images), &run, &mut sink);
         machine.far.to_mut();
         machine.run(&run);
         if let Some(message) = machine.bad_launch {
             return Err(message);
         }
-        // What did not run may talk to any tile, and a tile cut off from its partner would seem to hang.
-        let groups =
-            if machine.has_run_all() { connected(tiles, &machine.links) } else { vec![tiles.clone()] };
+        // What did not run may talk to any tile, and a tile cut off from its partner would seem to
+        // hang.
+        let groups = if machine.has_run_all() {
+            connected(tiles, &machine.links)
+        } else {
+            vec![tiles.clone()]
+        };
         let flag_words = machine.tiles.into_iter().map(|tile| (tile.xy, tile.flag_words)).collect();
         let far = Cow::into_owned(machine.far);
         drop(machine.trace);
-        (self.groups, self.setting.flag_words, self.setting.far) = (groups, flag_words, far);
-        let (largest, limit) = (self.groups.iter().map(Vec::len).max(), (limits::AGENTS - 1) / Role::COUNT);
+        self.groups = groups;
+        self.setting.flag_words = flag_words;
+        self.setting.far = far;
+        let largest = self.groups.iter().map(Vec::len).max();
+        let limit = (limits::AGENTS - 1) / Role::COUNT;
         match largest.filter(|&largest| largest > limit) {
-            Some(largest) => Err(format!("{largest} tiles talk to each other; the limit is {limit}")),
+            Some(largest) => {
+                Err(format!("{largest} tiles talk to each other; the limit is {limit}"))
+            }
             None => Ok(()),
         }
     }
 
     /// Runs every tile, records nothing, and returns what each is left with.
     pub fn snapshots(&self, run: &Run) -> Vec<Snapshot> {
-        let (no_images, mut snapshots) = (Images::default(), Vec::new());
+        let no_images = Images::default();
+        let mut snapshots = Vec::new();
         for tiles in &self.groups {
             let mut sink = Discard;
-            let mut machine = Machine::new(&self.setting, tiles, Sites::new(&no_images), run, &mut sink);
+            let mut machine =
+                Machine::new(&self.setting, tiles, Sites::new(&no_images), run, &mut sink);
             machine
                 .tiles
                 .iter_mut()
@@ -128,8 +153,10 @@ fn debug_buffer(l1: &[u8]) -> Option<&[u8]> {
 fn connected(tiles: &[Xy], links: &BTreeSet<(Xy, Xy)>) -> Vec<Vec<Xy>> {
     let mut groups: Vec<_> = tiles.iter().map(|&tile| vec![tile]).collect();
     for (a, b) in links {
-        let joined =
-            groups.extract_if(.., |group| group.contains(a) || group.contains(b)).flatten().collect();
+        let joined = groups
+            .extract_if(.., |group| group.contains(a) || group.contains(b))
+            .flatten()
+            .collect();
         groups.push(joined);
     }
     groups.iter_mut().for_each(|group| group.sort());
@@ -139,7 +166,8 @@ fn connected(tiles: &[Xy], links: &BTreeSet<(Xy, Xy)>) -> Vec<Vec<Xy>> {
 
 impl Simulator for Program {
     fn header(&self, schedule: &Schedule) -> Header {
-        let mut header = Header::new(concat!("trace-analyze ", env!("CARGO_PKG_VERSION"), " Tensix model"));
+        let mut header =
+            Header::new(concat!("trace-analyze ", env!("CARGO_PKG_VERSION"), " Tensix model"));
         header.target = Some(self.setting.arch.name.into());
         header.kernel = Some(self.name.clone());
         header.schedule = Some(schedule.to_string());
@@ -156,12 +184,13 @@ impl Simulator for Program {
             let gap = "the recorded program did not finish, so its later launches are missing";
             header.gaps.extend(recording.abandoned.then(|| gap.into()));
         } else {
-            header
-                .assumptions
-                .push("an unpack or a pack is taken to touch the first 16 bytes of its tile in L1".into());
+            header.assumptions.push(
+                "an unpack or a pack is taken to touch the first 16 bytes of its tile in L1".into(),
+            );
         }
         let mut time = TimeBase::default();
-        (time.modelled, time.hertz) = (true, Some(self.setting.arch.hertz));
+        time.modelled = true;
+        time.hertz = Some(self.setting.arch.hertz);
         header.time = schedule.is_fair().then_some(time);
         header
     }
@@ -171,7 +200,8 @@ impl Simulator for Program {
     }
 
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome> {
-        let (tiles, sites) = (&self.groups[index as usize], Sites::new(&self.setting.images));
+        let tiles = &self.groups[index as usize];
+        let sites = Sites::new(&self.setting.images);
         let mut machine = Machine::new(&self.setting, tiles, sites, run, sink);
         machine.run(run);
         machine.trace.finish().map(|()| Outcome::new(true))
@@ -184,7 +214,8 @@ impl Simulator for Program {
         sink: &mut dyn Sink,
         dump: &mut Vec<u8>,
     ) -> io::Result<()> {
-        let (tiles, sites) = (&self.groups[index as usize], Sites::new(&self.setting.images));
+        let tiles = &self.groups[index as usize];
+        let sites = Sites::new(&self.setting.images);
         let mut machine = Machine::new(&self.setting, tiles, sites, run, sink);
         machine.run(run);
         dump.extend(machine.tiles.iter().filter_map(|tile| debug_buffer(&tile.l1.bytes)).flatten());

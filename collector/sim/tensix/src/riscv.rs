@@ -1,4 +1,5 @@
-//! RV32IM with Zaamo, Zba, Zbb and the packing of Zbkb, on values that may be unknown. It knows no memory map.
+//! RV32IM with Zaamo, Zba, Zbb and the packing of Zbkb, on values that may be unknown. It knows no
+//! memory map.
 
 use crate::arch::{bit, bits};
 use crate::memory::Word;
@@ -24,7 +25,8 @@ pub struct Load {
 
 /// What an instruction needs from outside the core.
 ///
-/// The first three are complete. For the others the caller finishes the instruction, or tries it again.
+/// The first three are complete. For the others the caller finishes the instruction, or tries it
+/// again.
 #[derive(Clone, Copy, Debug)]
 pub enum Effect {
     Nothing,
@@ -58,7 +60,10 @@ impl Cpu {
 
     #[inline]
     fn read(&self, register: u32) -> Word {
-        Word { bits: self.registers[register as usize & 31], known: !bit(self.unknown, register & 31) }
+        Word {
+            bits: self.registers[register as usize & 31],
+            known: !bit(self.unknown, register & 31),
+        }
     }
 
     #[inline]
@@ -88,8 +93,10 @@ impl Cpu {
     /// Starts the instruction `word`, which lies at the program counter.
     #[inline]
     pub fn execute(&mut self, word: u32) -> Effect {
-        let (rd, funct3) = (bits(word, 11, 7) as usize, bits(word, 14, 12));
-        let (a, b) = (self.read(word >> 15), self.read(word >> 20));
+        let rd = bits(word, 11, 7) as usize;
+        let funct3 = bits(word, 14, 12);
+        let a = self.read(word >> 15);
+        let b = self.read(word >> 20);
         let immediate = (word as i32 >> 20) as u32;
         let result = match word & 0x7F {
             0x37 => Word::new(word & !0xFFF),
@@ -164,7 +171,8 @@ fn branch_offset(word: u32) -> u32 {
 #[inline]
 fn memory_effect(word: u32, base: Word, value: Word) -> Effect {
     let Some(base) = base.get() else { return Effect::Depends("an address") };
-    let (funct3, register) = (bits(word, 14, 12), bits(word, 11, 7));
+    let funct3 = bits(word, 14, 12);
+    let register = bits(word, 11, 7);
     let bytes = 1 << (funct3 & 3);
     let load = |address| Load { address, bytes, register: register as usize, signed: funct3 < 4 };
     let immediate = (word as i32 >> 20) as u32;
@@ -173,10 +181,8 @@ fn memory_effect(word: u32, base: Word, value: Word) -> Effect {
         (0x23, 0..=2) => {
             Effect::Store { address: base.wrapping_add(immediate & !31 | register), bytes, value }
         }
-        (0x2F, 2) => atomic_operation(word >> 27).map_or(Effect::NotModelled, |operation| Effect::Atomic {
-            load: load(base),
-            operand: value,
-            operation,
+        (0x2F, 2) => atomic_operation(word >> 27).map_or(Effect::NotModelled, |operation| {
+            Effect::Atomic { load: load(base), operand: value, operation }
         }),
         _ => Effect::NotModelled,
     }
@@ -217,7 +223,9 @@ fn with_immediate(word: u32, a: u32, immediate: u32) -> Option<u32> {
         (funct3 @ (0 | 2..=4 | 6 | 7), _) | (funct3, 0..32) => basic(funct3, a, immediate),
         (5, 0x400..0x420) => (a as i32).wrapping_shr(immediate) as u32,
         (5, 0x600..0x620) => a.rotate_right(immediate),
-        (5, 0x287) => u32::from_le_bytes(a.to_le_bytes().map(|byte| if byte == 0 { 0 } else { 0xFF })),
+        (5, 0x287) => {
+            u32::from_le_bytes(a.to_le_bytes().map(|byte| if byte == 0 { 0 } else { 0xFF }))
+        }
         (5, 0x687) => a.reverse_bits().swap_bytes(),
         (5, 0x698) => a.swap_bytes(),
         (1, 0x600) => a.leading_zeros(),
@@ -231,7 +239,8 @@ fn with_immediate(word: u32, a: u32, immediate: u32) -> Option<u32> {
 
 #[inline]
 fn with_register(word: u32, a: u32, b: u32) -> Option<u32> {
-    let (signed_a, signed_b) = (i64::from(a as i32), i64::from(b as i32));
+    let signed_a = i64::from(a as i32);
+    let signed_b = i64::from(b as i32);
     Some(match (word >> 25, bits(word, 14, 12)) {
         (0, funct3) => basic(funct3, a, b),
         (0x20, 0) => a.wrapping_sub(b),

@@ -45,9 +45,12 @@ impl FromStr for Limit {
             "max" => Figure::Max,
             "total" => Figure::Total,
             other => {
-                let percent = other.strip_prefix('p').and_then(number).filter(|&percent| percent <= 100.0);
+                let percent =
+                    other.strip_prefix('p').and_then(number).filter(|&percent| percent <= 100.0);
                 Figure::Percentile(
-                    percent.ok_or("the figures are max, total, and percentiles such as p50 or p99.9")?,
+                    percent.ok_or(
+                        "the figures are max, total, and percentiles such as p50 or p99.9",
+                    )?,
                 )
             }
         };
@@ -67,7 +70,8 @@ fn parse_bound(text: &str) -> Option<Bound> {
         return number(percent.strip_suffix('%')?).map(Bound::Growth);
     }
     let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6)];
-    let time = units.into_iter().find_map(|(unit, scale)| Some(number(text.strip_suffix(unit)?)? * scale));
+    let time =
+        units.into_iter().find_map(|(unit, scale)| Some(number(text.strip_suffix(unit)?)? * scale));
     time.map(Bound::Nanoseconds).or_else(|| number(text).map(Bound::Cycles))
 }
 
@@ -77,7 +81,12 @@ impl Limit {
         matches!(self.bound, Bound::Growth(_))
     }
 
-    pub(super) fn judge(&self, report: &StallReport, exceeded: &mut Vec<String>, unjudged: &mut Vec<String>) {
+    pub(super) fn judge(
+        &self,
+        report: &StallReport,
+        exceeded: &mut Vec<String>,
+        unjudged: &mut Vec<String>,
+    ) {
         let mut pairs = report.stalls();
         match &self.filter {
             Some(filter) => {
@@ -88,12 +97,12 @@ impl Limit {
             None if self.is_relative() => pairs.push(report.all()),
             None => {}
         }
-        let mut obstacle = (self.filter.is_some() && pairs.is_empty()).then_some("no row matches it");
+        let mut obstacle =
+            (self.filter.is_some() && pairs.is_empty()).then_some("no row matches it");
         for pair in pairs {
             match self.breach(pair, report) {
-                Ok(breach) => {
-                    exceeded.extend(breach.map(|it| format!("{}: {} {it}", self.text, title(pair.row))))
-                }
+                Ok(breach) => exceeded
+                    .extend(breach.map(|it| format!("{}: {} {it}", self.text, title(pair.row)))),
                 Err(reason) => obstacle = Some(reason),
             }
         }
@@ -108,17 +117,24 @@ impl Limit {
         let allowed = match (self.bound, pair.before) {
             (Bound::Cycles(cycles), _) => cycles,
             (Bound::Nanoseconds(time), _) => {
-                time * report.now.time.hertz.ok_or("the clock's frequency is not known; give cycles")? as f64
+                time * report
+                    .now
+                    .time
+                    .hertz
+                    .ok_or("the clock's frequency is not known; give cycles")?
+                    as f64
                     / 1e9
             }
             (Bound::Growth(percent), Some(before)) => {
                 self.figure_of(before)? as f64 * (100.0 + percent) / 100.0
             }
-            (Bound::Growth(_), None) if self.filter.is_none() && report.before.is_some() => return Ok(None),
+            (Bound::Growth(_), None) if self.filter.is_none() && report.before.is_some() => {
+                return Ok(None);
+            }
             (Bound::Growth(_), None) => return Err("a row has no earlier run to compare with"),
         };
-        let (found, unit) =
-            (self.figure_of(row)?, if report.now.time.modelled { "modelled cycles" } else { "cycles" });
+        let found = self.figure_of(row)?;
+        let unit = if report.now.time.modelled { "modelled cycles" } else { "cycles" };
         Ok((found as f64 > allowed)
             .then(|| format!("has {found} {unit}, and {} are allowed", allowed.floor())))
     }
@@ -138,8 +154,13 @@ fn title(row: &Row) -> String {
     let mut title = format!("`{}`", row.name);
     if let Some(location) = &row.location {
         title.extend(location.site.line.map(|line| format!(" at {}:{line}", location.file)));
-        title
-            .extend(location.site.source.first().map(|frame| format!(" from {}:{}", frame.file, frame.line)));
+        title.extend(
+            location
+                .site
+                .source
+                .first()
+                .map(|frame| format!(" from {}:{}", frame.file, frame.line)),
+        );
     }
     title
 }

@@ -50,9 +50,9 @@ pub fn measure(paths: &[PathBuf], options: &Options, grouping: Grouping) -> Meas
     let Merger { mut whole, tally, time, producers } = merger;
     if producers.len() > 1 {
         let producers = Vec::from_iter(producers).join(" and ");
-        whole
-            .notes
-            .push(format!("the inputs come from {producers}; a run that several describe counts twice"));
+        whole.notes.push(format!(
+            "the inputs come from {producers}; a run that several describe counts twice"
+        ));
     }
     Measurement { table: tally.finish(), time: time.unwrap_or_default(), ..whole }
 }
@@ -73,14 +73,16 @@ impl Merger {
         };
         let header = source.header();
         if let Some(schedule) = hostile_schedule(header) {
-            let reason =
-                format!("the schedule `{schedule}` is hostile and distorts time; run it under `fair`");
+            let reason = format!(
+                "the schedule `{schedule}` is hostile and distorts time; run it under `fair`"
+            );
             return self.lack(path, [reason]);
         }
         if let Err(problem) = self.set_clock(header) {
             return self.whole.errors.push(format!("{}: {problem}", path.display()));
         }
-        let gaps = self.tally.add(&*source, header.file.as_deref().unwrap_or(&path.to_string_lossy()));
+        let gaps =
+            self.tally.add(&*source, header.file.as_deref().unwrap_or(&path.to_string_lossy()));
         self.lack(path, gaps);
         self.whole.inputs.push(path.into());
         self.producers.extend((!header.knows.synchronisation).then(|| header.producer.clone()));
@@ -95,8 +97,12 @@ impl Merger {
         let Some(own) = header.time else { return Ok(()) };
         let common = self.time.get_or_insert(own);
         match (common.modelled, own.modelled) {
-            (false, true) => Err("its cycles are modelled, and cannot be added to those of a device"),
-            (true, false) => Err("its cycles come from a device, and cannot be added to modelled ones"),
+            (false, true) => {
+                Err("its cycles are modelled, and cannot be added to those of a device")
+            }
+            (true, false) => {
+                Err("its cycles come from a device, and cannot be added to modelled ones")
+            }
             _ => {
                 common.hertz.take_if(|&mut hertz| own.hertz != Some(hertz));
                 Ok(())
@@ -133,12 +139,14 @@ impl StallReport {
     /// Judges `now` by `limits`.
     pub fn new(now: Measurement, before: Option<Measurement>, limits: &[Limit]) -> Self {
         let report = Self { now, before, ..Self::default() };
-        let (mut exceeded, mut unjudged) = (Vec::new(), Vec::new());
+        let mut exceeded = Vec::new();
+        let mut unjudged = Vec::new();
         limits.iter().for_each(|limit| limit.judge(&report, &mut exceeded, &mut unjudged));
         Self { exceeded, unjudged, ..report }
     }
 
-    /// This run's rows of stalls in their order, each with its earlier self, and then the rows that have gone.
+    /// This run's rows of stalls in their order, each with its earlier self, and then the rows that
+    /// have gone.
     pub fn stalls(&self) -> Vec<Pair<'_>> {
         pairs::of(&self.now.table.stalls, self.before.as_ref().map_or(&[], |it| &it.table.stalls))
     }
@@ -165,7 +173,9 @@ impl StallReport {
             Verdict::Findings
         } else if self.measurements().any(|it| !it.errors.is_empty()) {
             Verdict::Unreadable
-        } else if !self.unjudged.is_empty() || self.measurements().any(|it| !it.incomplete.is_empty()) {
+        } else if !self.unjudged.is_empty()
+            || self.measurements().any(|it| !it.incomplete.is_empty())
+        {
             Verdict::Incomplete
         } else {
             Verdict::Clean

@@ -1,4 +1,5 @@
-//! Matches the rows of two runs. Between two builds of a kernel, lines move and registers are renamed.
+//! Matches the rows of two runs. Between two builds of a kernel, lines move and registers are
+//! renamed.
 
 use std::collections::HashMap;
 
@@ -19,8 +20,8 @@ pub struct Pair<'a> {
 /// What two rows must share to match: a text, a source line and a kernel line.
 type Likeness<'a> = (&'a str, Option<u32>, Option<u32>);
 
-/// From the surest to the loosest. Rows that look alike match in the order of their lines, and only where
-/// both runs have equally many.
+/// From the surest to the loosest. Rows that look alike match in the order of their lines, and only
+/// where both runs have equally many.
 const LIKENESSES: [fn(&Row) -> Likeness<'_>; 5] = [
     |row| (&row.name, source_line(row), None),
     |row| (&row.name, source_line(row), line(row)),
@@ -39,7 +40,9 @@ fn source_line(row: &Row) -> Option<u32> {
 
 /// Only an instruction in a kernel file has operands to leave out.
 fn opcode(row: &Row) -> &str {
-    line(row).and(row.name.split_whitespace().find(|word| !word.starts_with('@'))).unwrap_or(&row.name)
+    line(row)
+        .and(row.name.split_whitespace().find(|word| !word.starts_with('@')))
+        .unwrap_or(&row.name)
 }
 
 pub(super) fn of<'a>(now: &'a [Row], before: &'a [Row]) -> Vec<Pair<'a>> {
@@ -47,7 +50,8 @@ pub(super) fn of<'a>(now: &'a [Row], before: &'a [Row]) -> Vec<Pair<'a>> {
     for likeness in LIKENESSES {
         let mut alike = HashMap::<_, [Vec<_>; 2]>::new();
         for (side, rows) in [now, before].into_iter().enumerate() {
-            for (index, row) in rows.iter().enumerate().filter(|&(index, _)| partners[side][index].is_none())
+            for (index, row) in
+                rows.iter().enumerate().filter(|&(index, _)| partners[side][index].is_none())
             {
                 alike.entry((row.kind, likeness(row))).or_default()[side].push((
                     line(row),
@@ -66,6 +70,7 @@ pub(super) fn of<'a>(now: &'a [Row], before: &'a [Row]) -> Vec<Pair<'a>> {
     }
     let present = now.iter().zip(&partners[0]);
     let gone = before.iter().zip(&partners[1]).filter(|(_, partner)| partner.is_none());
-    let present = present.map(|(row, old)| Pair { row, now: Some(row), before: old.map(|old| &before[old]) });
+    let present =
+        present.map(|(row, old)| Pair { row, now: Some(row), before: old.map(|old| &before[old]) });
     present.chain(gone.map(|(row, _)| Pair { row, now: None, before: Some(row) })).collect()
 }

@@ -1,4 +1,5 @@
-//! One finding: its code, its pictures and its fix. Places have the same numbers in the code and the pictures.
+//! One finding: its code, its pictures and its fix. Places have the same numbers in the code and
+//! the pictures.
 
 use trace_analyzer::{Kind, Mention};
 use trace_check::{Evidence, Options, Outcome, Reported};
@@ -11,8 +12,12 @@ use crate::words;
 /// Draws pictures only if it has the `options` with which to get the trace again.
 pub fn write(page: &mut String, input: &Outcome, reported: &Reported, options: Option<&Options>) {
     let finding = &reported.finding;
-    let (severity, kind) = (finding.severity.name(), finding.kind.name());
-    put!(page, "<article class=\"finding {severity}\"><p><span class=\"tag {severity}\">{severity}</span> ");
+    let severity = finding.severity.name();
+    let kind = finding.kind.name();
+    put!(
+        page,
+        "<article class=\"finding {severity}\"><p><span class=\"tag {severity}\">{severity}</span> "
+    );
     put!(page, "<code>{kind}</code></p><h3>{}</h3><ol class=\"code\">", prose(&finding.message));
     for (mention, number) in finding.sites.iter().zip(1..).take(MOST_LISTED) {
         place(page, input, mention, number);
@@ -24,23 +29,41 @@ pub fn write(page: &mut String, input: &Outcome, reported: &Reported, options: O
     match options.map(|options| pictures(input, reported, options)) {
         Some(Ok(pictures)) => *page += &pictures,
         Some(Err(problem)) => put!(page, "<p class=\"aside\">No picture: {}</p>", Text(problem)),
-        None => *page += "<p class=\"aside\">Only the first findings of a report have pictures.</p>",
+        None => {
+            *page += "<p class=\"aside\">Only the first findings of a report have pictures.</p>"
+        }
     }
     lines(page, "Notes", &finding.notes);
     lines(page, "A schedule that shows it", finding.witness.as_ref().map_or(&[], |it| &it.summary));
     let mut facts = vec![words::occurrence(input, reported)];
     facts.extend(finding.bytes.as_ref().map(words::bytes));
-    facts.extend(words::reproduction(input, reported).map(|options| format!("reproduce with `{options}`")));
+    facts.extend(
+        words::reproduction(input, reported).map(|options| format!("reproduce with `{options}`")),
+    );
     let facts: Vec<_> = facts.iter().map(|fact| prose(fact)).collect();
     put!(page, "<p class=\"aside\">{}</p></article>\n", facts.join(" · "));
 }
 
 fn place(page: &mut String, input: &Outcome, Mention { site, label, .. }: &Mention, number: usize) {
     let line = site.line.map(|line| format!("{}:{line}", file_name(&words::kernel_file(input))));
-    put!(page, "<li><span class=\"badge\">{number}</span><div><code>{}</code>", Text(site.text.trim()));
-    put!(page, " <span class=\"where\">{}</span><br>{}", Text(line.unwrap_or_default()), prose(label));
+    put!(
+        page,
+        "<li><span class=\"badge\">{number}</span><div><code>{}</code>",
+        Text(site.text.trim())
+    );
+    put!(
+        page,
+        " <span class=\"where\">{}</span><br>{}",
+        Text(line.unwrap_or_default()),
+        prose(label)
+    );
     for frame in site.source.iter().take(3) {
-        put!(page, "<br><span class=\"where\">{}:{}</span>", Text(file_name(&frame.file)), frame.line);
+        put!(
+            page,
+            "<br><span class=\"where\">{}:{}</span>",
+            Text(file_name(&frame.file)),
+            frame.line
+        );
         if let Some(text) = frame.text.as_ref().or(frame.function.as_ref()) {
             put!(page, " <code class=\"source\">{}</code>", Text(text.trim()));
         }

@@ -44,7 +44,8 @@ struct Layout<'a> {
 
 pub fn draw(page: &mut String, scene: &Scene) {
     let layout = Layout::new(scene);
-    let (width, height) = (layout.right(layout.columns.len() - 1) + 72, layout.tops[scene.lanes.len()]);
+    let width = layout.right(layout.columns.len() - 1) + 72;
+    let height = layout.tops[scene.lanes.len()];
     put!(
         page,
         "<figure class=\"lanes\"><div class=\"scroll\"><svg role=\"img\" viewBox=\"0 0 {width} {}\" ",
@@ -82,7 +83,8 @@ fn ticks(scene: &Scene) -> (Vec<u64>, BTreeSet<u64>) {
     let ends = scene.intervals.iter().flat_map(|it| [Some(it.begin), it.end]).flatten();
     let used: BTreeSet<_> = ends.chain(anchors.iter().copied()).collect();
     let within = |reach: u64| {
-        let is_near = |tick: &u64| anchors.range(tick.saturating_sub(reach)..=tick + reach).next().is_some();
+        let is_near =
+            |tick: &u64| anchors.range(tick.saturating_sub(reach)..=tick + reach).next().is_some();
         used.iter().copied().filter(is_near).collect::<Vec<_>>()
     };
     let fitting = (1..=REACH).rev().map(within).find(|ticks| ticks.len() <= USUAL_COLUMNS);
@@ -91,7 +93,9 @@ fn ticks(scene: &Scene) -> (Vec<u64>, BTreeSet<u64>) {
 
 impl<'a> Layout<'a> {
     fn new(scene: &'a Scene) -> Self {
-        let name = |agent: &AgentId| scene.group.agents[agent.index()].name.chars().count().min(LONGEST_NAME);
+        let name = |agent: &AgentId| {
+            scene.group.agents[agent.index()].name.chars().count().min(LONGEST_NAME)
+        };
         let mut x = 24 + NAME_CHARACTER * scene.lanes.iter().map(name).max().unwrap_or(0);
         let (ticks, used) = ticks(scene);
         let mut columns: Vec<(u64, usize)> = Vec::new();
@@ -107,26 +111,35 @@ impl<'a> Layout<'a> {
         // Events take the first row, and marks come before whatever may find no room.
         for wants_accesses in [false, true] {
             let all = scene.marks.iter().flatten().chain(&scene.intervals);
-            all.filter(|it| is_access(it) == wants_accesses).for_each(|interval| layout.place(interval));
+            all.filter(|it| is_access(it) == wants_accesses)
+                .for_each(|interval| layout.place(interval));
         }
         for &agent in &scene.lanes {
-            let rows = layout.boxes.iter().filter(|it| it.interval.agent == agent).map(|it| it.row + 1).max();
-            layout
-                .tops
-                .push(layout.tops[layout.tops.len() - 1] + rows.unwrap_or(1) * ROW + 2 * LANE_MARGIN - 8);
+            let rows = layout
+                .boxes
+                .iter()
+                .filter(|it| it.interval.agent == agent)
+                .map(|it| it.row + 1)
+                .max();
+            layout.tops.push(
+                layout.tops[layout.tops.len() - 1] + rows.unwrap_or(1) * ROW + 2 * LANE_MARGIN - 8,
+            );
         }
         layout
     }
 
     fn place(&mut self, interval: &Interval) {
         let first = self.columns.partition_point(|&(tick, _)| tick < interval.begin);
-        let after = self.columns.partition_point(|&(tick, _)| interval.end.is_none_or(|end| tick <= end));
+        let after =
+            self.columns.partition_point(|&(tick, _)| interval.end.is_none_or(|end| tick <= end));
         if first >= after || self.find(interval).is_some() {
             return;
         }
         let is_free = |row: &usize| {
-            let mut neighbours =
-                self.boxes.iter().filter(|it| it.interval.agent == interval.agent && it.row == *row);
+            let mut neighbours = self
+                .boxes
+                .iter()
+                .filter(|it| it.interval.agent == interval.agent && it.row == *row);
             neighbours.all(|it| it.last < first || after <= it.first)
         };
         let rows = if self.is_marked(interval) { usize::MAX } else { MOST_ROWS };
@@ -173,7 +186,11 @@ impl<'a> Layout<'a> {
         for (agent, top) in self.scene.lanes.iter().zip(&self.tops) {
             let name = Text(clipped(&self.scene.group.agents[agent.index()].name, LONGEST_NAME));
             put!(page, "<path class=\"rule\" d=\"M0 {top}H{width}\"/>");
-            put!(page, "<text class=\"agent\" x=\"6\" y=\"{}\">{name}</text>", top + LANE_MARGIN + 21);
+            put!(
+                page,
+                "<text class=\"agent\" x=\"6\" y=\"{}\">{name}</text>",
+                top + LANE_MARGIN + 21
+            );
         }
         let bottom = self.tops[self.scene.lanes.len()];
         put!(page, "<path class=\"rule\" d=\"M0 {bottom}H{width}\"/>");
@@ -188,16 +205,19 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// Every generation of a counting barrier, and the phases of the barriers that the finding names.
+    /// Every generation of a counting barrier, and the phases of the barriers that the finding
+    /// names.
     fn bands(&self, page: &mut String, bottom: usize) -> bool {
         let mut bands = BTreeMap::new();
         for Placed { interval, .. } in &self.boxes {
-            let Action::Event { event, cause, generation: Some(number), completes, .. } = interval.action
+            let Action::Event { event, cause, generation: Some(number), completes, .. } =
+                interval.action
             else {
                 continue;
             };
             let counts = matches!(event.op, Op::Meet { .. } | Op::Arrive { .. } | Op::Await);
-            let is_named = self.scene.marks.iter().flatten().any(|mark| object(mark) == event.object);
+            let is_named =
+                self.scene.marks.iter().flatten().any(|mark| object(mark) == event.object);
             let tick = completes.or(cause.map(|(_, tick)| tick)).filter(|_| counts || is_named);
             if let Some(column) = self.columns.iter().position(|&(at, _)| Some(at) == tick) {
                 let name = steps::words(&self.scene.group, interval.action).1;
@@ -205,13 +225,18 @@ impl<'a> Layout<'a> {
             }
         }
         for (&column, (name, noun, number)) in &bands {
-            let (x, middle) = (self.columns[column].1 + 1, self.middle(column));
+            let x = self.columns[column].1 + 1;
+            let middle = self.middle(column);
             put!(
                 page,
                 "<rect class=\"band\" x=\"{x}\" width=\"{}\" height=\"{bottom}\" rx=\"4\"/>",
                 COLUMN - 2
             );
-            put!(page, "<text class=\"minor\" x=\"{middle}\" y=\"15\">{}</text>", Text(shortened(name, 11)));
+            put!(
+                page,
+                "<text class=\"minor\" x=\"{middle}\" y=\"15\">{}</text>",
+                Text(shortened(name, 11))
+            );
             put!(page, "<text class=\"verb\" x=\"{middle}\" y=\"30\">{noun} {number}</text>");
         }
         !bands.is_empty()
@@ -220,7 +245,8 @@ impl<'a> Layout<'a> {
     fn arrows(&self, page: &mut String) -> bool {
         let before = page.len();
         for wait in &self.boxes {
-            let Action::Event { event, cause: Some((agent, tick)), .. } = wait.interval.action else {
+            let Action::Event { event, cause: Some((agent, tick)), .. } = wait.interval.action
+            else {
                 continue;
             };
             let is_signal = |it: &&Placed| {
@@ -231,8 +257,9 @@ impl<'a> Layout<'a> {
                 && agent != wait.interval.agent
                 && !matches!(event.op, Op::Meet { .. })
             {
-                let ((y1, y2), x1, x2) =
-                    (self.facing(signal, wait), self.middle(signal.last), self.middle(wait.last));
+                let (y1, y2) = self.facing(signal, wait);
+                let x1 = self.middle(signal.last);
+                let x2 = self.middle(wait.last);
                 put!(page, "<path class=\"arrow\" d=\"M{x1} {y1}L{x2} {y2}\"/>");
             }
         }
@@ -242,17 +269,21 @@ impl<'a> Layout<'a> {
     fn block(&self, page: &mut String, placed: &Placed) {
         let Placed { interval, first, last, .. } = placed;
         let (mut verb, noun) = steps::words(&self.scene.group, interval.action);
-        let (x, right, y) = (self.left(*first), self.right(*last), self.top(placed));
+        let x = self.left(*first);
+        let right = self.right(*last);
+        let y = self.top(placed);
         let class = match interval.action {
             Action::Accesses { kind: AccessKind::Read, .. } => "read",
             Action::Accesses { .. } => "write",
             Action::Event { event, .. } if event.op.can_block() => "wait",
             _ => "signal",
         };
-        let (site, mark) = (&self.scene.group.sites[interval.site.index()], self.is_marked(interval));
+        let site = &self.scene.group.sites[interval.site.index()];
+        let mark = self.is_marked(interval);
         let line = site.line.map(|line| format!(" (line {line})")).unwrap_or_default();
         put!(page, "<g class=\"{class}{}\">", if mark { " marked" } else { "" });
-        let [noun_in_full, instruction] = [noun, site.text.trim()].map(|text| Text(clipped(text, 100)));
+        let [noun_in_full, instruction] =
+            [noun, site.text.trim()].map(|text| Text(clipped(text, 100)));
         put!(page, "<title>{verb} {noun_in_full}\n{instruction}{line}</title>");
         if interval.end.is_some() {
             let round = if is_access(interval) { 1 } else { 9 };
@@ -265,9 +296,14 @@ impl<'a> Layout<'a> {
             verb = if class == "wait" { "stuck".into() } else { verb };
             put!(page, "<path d=\"M{x} {y}H{right}l12 {0}l-12 {0}H{x}Z\"/>", BOX_HEIGHT / 2);
         }
-        let (middle, room) = ((x + right) / 2, (right - x + 4) / BOX_CHARACTER);
+        let middle = (x + right) / 2;
+        let room = (right - x + 4) / BOX_CHARACTER;
         let verb_y = y + if noun.is_empty() { 21 } else { 15 };
-        put!(page, "<text class=\"verb\" x=\"{middle}\" y=\"{verb_y}\">{}</text>", clipped(&verb, room));
+        put!(
+            page,
+            "<text class=\"verb\" x=\"{middle}\" y=\"{verb_y}\">{}</text>",
+            clipped(&verb, room)
+        );
         put!(
             page,
             "<text class=\"minor\" x=\"{middle}\" y=\"{}\">{}</text></g>",
@@ -276,24 +312,33 @@ impl<'a> Layout<'a> {
         );
     }
 
-    /// From where the earlier side ends to where the later one begins, in the kinds whose first two places lack an order.
+    /// From where the earlier side ends to where the later one begins, in the kinds whose first two
+    /// places lack an order.
     fn missing_edge(&self, page: &mut String) -> bool {
         let kind = self.scene.finding.kind;
         let is_directed = kind.is_race() || kind == Kind::MissingProxyFence;
         let side = |index: usize| self.find(self.scene.marks.get(index)?.as_ref()?);
         let (Some(to), Some(from)) = (side(0), side(1)) else { return false };
         let lacks_order = matches!(kind, Kind::SplitGeneration | Kind::AccessAfterExit);
-        if !(is_directed || lacks_order && from.interval.agent != to.interval.agent) || std::ptr::eq(from, to)
+        if !(is_directed || lacks_order && from.interval.agent != to.interval.agent)
+            || std::ptr::eq(from, to)
         {
             return false;
         }
         let (y1, y2) = self.facing(from, to);
         let x1 = if is_directed { self.right(from.last) - 10 } else { self.middle(from.last) };
         let x2 = if is_directed { self.left(to.first) + 24 } else { self.middle(to.last) };
-        let (x, y) = ((x1 + x2) / 2, if y1 == y2 { y1 + 12 } else { (y1 + y2) / 2 });
-        let (bend, class) = (2 * y - (y1 + y2) / 2, if is_directed { "missing directed" } else { "missing" });
+        let x = (x1 + x2) / 2;
+        let y = if y1 == y2 { y1 + 12 } else { (y1 + y2) / 2 };
+        let bend = 2 * y - (y1 + y2) / 2;
+        let class = if is_directed { "missing directed" } else { "missing" };
         put!(page, "<path class=\"{class}\" d=\"M{x1} {y1}Q{x} {bend} {x2} {y2}\"/>");
-        put!(page, "<text class=\"halo edge start\" x=\"{}\" y=\"{}\">missing edge</text>", x + 14, y + 4);
+        put!(
+            page,
+            "<text class=\"halo edge start\" x=\"{}\" y=\"{}\">missing edge</text>",
+            x + 14,
+            y + 4
+        );
         put!(page, "<use href=\"#cross\" x=\"{x}\" y=\"{y}\"/>");
         true
     }
@@ -302,9 +347,17 @@ impl<'a> Layout<'a> {
         let marks = &self.scene.marks;
         for (index, mark) in marks.iter().enumerate() {
             let Some(placed) = mark.as_ref().and_then(|mark| self.find(mark)) else { continue };
-            let earlier =
-                marks[..index].iter().flatten().filter(|other| is_same(other, &placed.interval)).count();
-            badge(page, self.left(placed.first) + 1 + 19 * earlier, self.top(placed) - 1, index + 1);
+            let earlier = marks[..index]
+                .iter()
+                .flatten()
+                .filter(|other| is_same(other, &placed.interval))
+                .count();
+            badge(
+                page,
+                self.left(placed.first) + 1 + 19 * earlier,
+                self.top(placed) - 1,
+                index + 1,
+            );
         }
     }
 }
@@ -316,7 +369,8 @@ fn shortened(name: &str, room: usize) -> String {
     for filler in [" of ", " in ", " memory", " barrier"] {
         name = name.rsplit_once(filler).filter(|_| !fits(name)).map_or(name, |(head, _)| head);
     }
-    let is_number = |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) && word.len() + 3 < room;
+    let is_number =
+        |word: &str| word.starts_with(|c: char| c.is_ascii_digit()) && word.len() + 3 < room;
     match name.rsplit_once(' ').filter(|(_, last)| !fits(name) && is_number(last)) {
         Some((head, last)) => format!("{}{last}", clipped(head, room - last.len())),
         None => clipped(name, room).into(),

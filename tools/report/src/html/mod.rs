@@ -85,15 +85,19 @@ pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 pub(crate) fn write_stalls(report: &StallReport, out: &mut dyn Write) -> io::Result<()> {
-    let mut page =
-        opening(&figures::subject(&report.now), report.verdict()).replace(&verdict(Verdict::Clean), "");
-    facts(&mut page, report.measurements().flat_map(|it| &it.errors).map(|error| ("error", error.clone())));
+    let mut page = opening(&figures::subject(&report.now), report.verdict())
+        .replace(&verdict(Verdict::Clean), "");
+    facts(
+        &mut page,
+        report.measurements().flat_map(|it| &it.errors).map(|error| ("error", error.clone())),
+    );
     stalls::write(&mut page, report, 200);
     close(page, out)
 }
 
 fn opening(subject: &str, outcome: Verdict) -> String {
-    let (style, shapes) = (include_str!("style.css"), include_str!("shapes.svg"));
+    let style = include_str!("style.css");
+    let shapes = include_str!("shapes.svg");
     format!(
         "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">\n\
@@ -129,7 +133,8 @@ fn contents(page: &mut String, inputs: &[&Outcome]) {
 
 fn section(page: &mut String, report: &Report, input: &Outcome, allowance: &mut Allowance) {
     facts(page, crate::text::closing_lines(input).into_iter());
-    let open: Vec<_> = input.findings.iter().filter(|reported| reported.accepted.is_none()).collect();
+    let open: Vec<_> =
+        input.findings.iter().filter(|reported| reported.accepted.is_none()).collect();
     for (number, reported) in open.iter().enumerate() {
         if page.len() >= FULL_BYTES {
             return left_out(page, open.len() - number, "finding");
@@ -137,7 +142,11 @@ fn section(page: &mut String, report: &Report, input: &Outcome, allowance: &mut 
         finding::write(page, input, reported, (allowance.pictures > 0).then_some(&report.options));
         allowance.pictures = allowance.pictures.saturating_sub(1);
     }
-    if allowance.histograms > 0 && page.len() < FULL_BYTES && input.error.is_none() && input.path.is_file() {
+    if allowance.histograms > 0
+        && page.len() < FULL_BYTES
+        && input.error.is_none()
+        && input.path.is_file()
+    {
         let now = measure(std::slice::from_ref(&input.path), &report.options, Grouping::Site);
         if !now.table.stalls.is_empty() || !now.table.zones.is_empty() {
             allowance.histograms -= 1;
@@ -152,7 +161,8 @@ fn facts(page: &mut String, facts: impl Iterator<Item = (&'static str, String)>)
         return;
     }
     *page += "<dl>";
-    let (mut previous, mut run) = ("", 0);
+    let mut previous = "";
+    let mut run = 0;
     for (label, text) in facts {
         run = if label == previous { run + 1 } else { 0 };
         previous = label;
@@ -168,7 +178,10 @@ fn facts(page: &mut String, facts: impl Iterator<Item = (&'static str, String)>)
 
 fn left_out(page: &mut String, count: usize, noun: &str) {
     let count = counted(count as u64, &format!("more {noun}"));
-    put!(page, "<p class=\"aside\">The page is full. <code>--format json</code> lists {count}.</p>");
+    put!(
+        page,
+        "<p class=\"aside\">The page is full. <code>--format json</code> lists {count}.</p>"
+    );
 }
 
 /// A sentence in which backquotes mark code.

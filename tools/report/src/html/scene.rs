@@ -41,35 +41,45 @@ impl<'a> Scene<'a> {
         let finding = &evidence.finding;
         let group = evidence.source.group(finding.group).map_err(|error| error.to_string())?;
         let mentions = &finding.sites[..finding.sites.len().min(MOST_MARKS)];
-        let is_mentioned = |id: &SiteId| mentions.iter().any(|it| it.site == group.sites[id.index()]);
-        let sites: Vec<_> = (0..group.sites.len() as u32).map(SiteId).filter(is_mentioned).collect();
+        let is_mentioned =
+            |id: &SiteId| mentions.iter().any(|it| it.site == group.sites[id.index()]);
+        let sites: Vec<_> =
+            (0..group.sites.len() as u32).map(SiteId).filter(is_mentioned).collect();
         // The finding was made from the intact part of a damaged trace, and so is the picture.
         let run = |visit: &mut dyn FnMut(&Interval) -> bool| {
-            let mut visit =
-                |it: &Interval| if visit(it) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+            let mut visit = |it: &Interval| {
+                if visit(it) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            };
             _ = walk(&*evidence.source, finding.group, &group, &sites, &mut visit);
         };
 
-        let mut search = Search { group: &group, mentions, sites: &sites, best: vec![None; mentions.len()] };
-        let (mut ending, is_hang) = (Ending::default(), finding.kind == Kind::WaitNeverFires);
+        let mut search =
+            Search { group: &group, mentions, sites: &sites, best: vec![None; mentions.len()] };
+        let mut ending = Ending::default();
+        let is_hang = finding.kind == Kind::WaitNeverFires;
         run(&mut |interval| {
             if is_hang {
                 ending.add(interval);
             }
             !search.offer(interval) || is_hang
         });
-        let marks: Vec<_> = search.best.iter().map(|best| best.map(|(_, interval)| interval)).collect();
+        let marks: Vec<_> =
+            search.best.iter().map(|best| best.map(|(_, interval)| interval)).collect();
         let anchors = anchors(&marks);
-        let horizon = anchors.last().ok_or("the trace does not show this finding's places")? + REACH + GRACE;
+        let horizon =
+            anchors.last().ok_or("the trace does not show this finding's places")? + REACH + GRACE;
 
         let lanes = lanes(&group, &marks);
-        let drifting = marks.iter().flatten().find_map(object).filter(|_| finding.kind == Kind::PostGetDrift);
+        let drifting =
+            marks.iter().flatten().find_map(object).filter(|_| finding.kind == Kind::PostGetDrift);
         let mut series = drifting.map(|object| Series::new(&group, object));
-        let (mut intervals, mut unfinished) = (Vec::new(), BTreeSet::from_iter(lanes.iter().copied()));
+        let mut intervals = Vec::new();
+        let mut unfinished = BTreeSet::from_iter(lanes.iter().copied());
         run(&mut |interval| {
             series.iter_mut().for_each(|series| series.add(interval, &marks));
             let is_near = |&anchor: &u64| {
-                interval.begin <= anchor + REACH && interval.end.is_none_or(|end| end + REACH >= anchor)
+                interval.begin <= anchor + REACH
+                    && interval.end.is_none_or(|end| end + REACH >= anchor)
             };
             if lanes.contains(&interval.agent)
                 && intervals.len() < MOST_INTERVALS
@@ -108,10 +118,13 @@ pub fn is_same(a: &Interval, b: &Interval) -> bool {
 fn lanes(group: &Group, marks: &[Option<Interval>]) -> Vec<AgentId> {
     let mut lanes: BTreeSet<_> = marks.iter().flatten().map(|mark| mark.agent).collect();
     let causes = marks.iter().flatten().filter_map(|mark| match mark.action {
-        Action::Event { event, cause, .. } if !matches!(event.op, Op::Meet { .. }) => Some(cause?.0),
+        Action::Event { event, cause, .. } if !matches!(event.op, Op::Meet { .. }) => {
+            Some(cause?.0)
+        }
         _ => None,
     });
-    let others = (0..group.agents.len() as u32).map(AgentId).filter(|_| group.agents.len() <= USUAL_LANES);
+    let others =
+        (0..group.agents.len() as u32).map(AgentId).filter(|_| group.agents.len() <= USUAL_LANES);
     for agent in causes.chain(others) {
         if lanes.len() < USUAL_LANES {
             lanes.insert(agent);
@@ -134,9 +147,12 @@ impl Search<'_> {
         if !self.sites.contains(&interval.site) {
             return false;
         }
-        let is_exit = matches!(interval.action, Action::Event { event, .. } if event.op == Op::Exit);
+        let is_exit =
+            matches!(interval.action, Action::Event { event, .. } if event.op == Op::Exit);
         for (mention, best) in self.mentions.iter().zip(&mut self.best) {
-            if mention.agent == interval.agent && mention.site == self.group.sites[interval.site.index()] {
+            if mention.agent == interval.agent
+                && mention.site == self.group.sites[interval.site.index()]
+            {
                 // One instruction may be both an access and an event.
                 let is_other_sort = matches!(mention.role, "read" | "write") != is_access(interval)
                     || is_exit != (mention.role == "exit");

@@ -14,7 +14,12 @@ pub fn write(page: &mut String, report: &StallReport, rows: usize) {
     let by = now.table.grouping.name();
     put!(page, "<article class=\"stalls\"><h3>Stalls by {by}, in {}</h3>", figures::unit(now));
     if let Some(before) = &report.before {
-        put!(page, "<p>Against {}, in {}.</p>", Text(figures::subject(before)), figures::unit(before));
+        put!(
+            page,
+            "<p>Against {}, in {}.</p>",
+            Text(figures::subject(before)),
+            figures::unit(before)
+        );
     }
     let (stalls, hidden) = figures::ranked(report.stalls(), rows);
     let (zones, hidden_zones) = figures::ranked(report.zones(), rows);
@@ -47,9 +52,9 @@ fn table(page: &mut String, report: &StallReport, heading: &str, pairs: &[Pair],
                 .and_then(figures::enders)
                 .map(|it| format!("<br><span class=\"where\">{}</span>", Text(it))),
         );
-        columns
-            .iter()
-            .for_each(|column| put!(page, "</td><td>{}", (column.cell)(pair).as_deref().unwrap_or("–")));
+        columns.iter().for_each(|column| {
+            put!(page, "</td><td>{}", (column.cell)(pair).as_deref().unwrap_or("–"))
+        });
         *page += "</td></tr>";
         shown += 1;
     }

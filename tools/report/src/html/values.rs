@@ -52,7 +52,14 @@ impl Series {
             ObjectKind::PhaseBarrier { count } => (0, count),
             _ => (0, None),
         };
-        Self { object, depth, points: vec![Point::of(start.into())], stride: 1, count: 1, marks: Vec::new() }
+        Self {
+            object,
+            depth,
+            points: vec![Point::of(start.into())],
+            stride: 1,
+            count: 1,
+            marks: Vec::new(),
+        }
     }
 
     fn last(&self) -> i64 {
@@ -99,18 +106,24 @@ pub fn draw(page: &mut String, scene: &Scene) {
         _ => ("The value of", "max"),
     };
     let low = series.points.iter().map(|point| point.low).fold(0, i64::min);
-    let high =
-        series.points.iter().map(|point| point.high).chain(series.depth.map(i64::from)).fold(1, i64::max);
+    let high = series
+        .points
+        .iter()
+        .map(|point| point.high)
+        .chain(series.depth.map(i64::from))
+        .fold(1, i64::max);
     let x = |index: u64| LEFT + WIDTH * index.min(series.count) as f64 / series.count as f64;
     let y = |value: i64| TOP + HEIGHT * (high as f64 - value as f64) / (high as f64 - low as f64);
-    let (right, bottom) = (LEFT + WIDTH, TOP + HEIGHT);
+    let right = LEFT + WIDTH;
+    let bottom = TOP + HEIGHT;
 
     put!(
         page,
         "<figure class=\"values\"><div class=\"scroll\"><svg role=\"img\" aria-label=\"Values over the run\" "
     );
     put!(page, "viewBox=\"0 0 940 180\" width=\"940\" style=\"min-width:700px\">");
-    let levels = if high.saturating_sub(low) <= 6 { (low..=high).collect() } else { vec![low, high] };
+    let levels =
+        if high.saturating_sub(low) <= 6 { (low..=high).collect() } else { vec![low, high] };
     for level in levels {
         put!(page, "<path class=\"rule\" d=\"M{LEFT} {:.1}H{right}\"/>", y(level));
         put!(
@@ -136,13 +149,24 @@ pub fn draw(page: &mut String, scene: &Scene) {
         }
         put!(page, "V{:.1}H{:.1}", y(point.last), x(index * series.stride));
     }
-    let (last, level) = (series.last(), y(series.last()));
+    let last = series.last();
+    let level = y(series.last());
     put!(page, "\"/><circle class=\"dot\" cx=\"{right}\" cy=\"{level:.1}\" r=\"4\"/>");
-    put!(page, "<text class=\"agent\" x=\"{}\" y=\"{:.1}\">ends at {last}</text>", right + 10.0, level + 4.0);
-    for (text, class, at) in
-        [("start".into(), "start", LEFT), (format!("change {}", grouped(series.count - 1)), "end", right)]
-    {
-        put!(page, "<text class=\"minor {class}\" x=\"{at}\" y=\"{}\">{text}</text>", bottom + 20.0);
+    put!(
+        page,
+        "<text class=\"agent\" x=\"{}\" y=\"{:.1}\">ends at {last}</text>",
+        right + 10.0,
+        level + 4.0
+    );
+    for (text, class, at) in [
+        ("start".into(), "start", LEFT),
+        (format!("change {}", grouped(series.count - 1)), "end", right),
+    ] {
+        put!(
+            page,
+            "<text class=\"minor {class}\" x=\"{at}\" y=\"{}\">{text}</text>",
+            bottom + 20.0
+        );
     }
     let mut free = 0;
     for &(number, index, value) in &series.marks {
@@ -150,7 +174,8 @@ pub fn draw(page: &mut String, scene: &Scene) {
         badge(page, at, y(value) as usize - 13, number);
         free = at + 19;
     }
-    let (name, changes) = (Text(&object.name), counted(series.count - 1, "change"));
+    let name = Text(&object.name);
+    let changes = counted(series.count - 1, "change");
     put!(
         page,
         "</svg></div><figcaption>{measure} <code>{name}</code> over the run’s {changes}.</figcaption></figure>"

@@ -1,6 +1,8 @@
-//! The wait-for graph of a hang: agents point to what they wait on, and that to who could supply it.
+//! The wait-for graph of a hang: agents point to what they wait on, and that to who could supply
+//! it.
 //!
-//! A supplier is an agent that has signalled the object in the needed direction, or a barrier's absent member.
+//! A supplier is an agent that has signalled the object in the needed direction, or a barrier's
+//! absent member.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::f64::consts::{PI, TAU};
@@ -30,13 +32,22 @@ pub struct Ending {
 
 impl Ending {
     pub fn add(&mut self, interval: &Interval) {
-        let (agent, Action::Event { event, .. }) = (interval.agent, interval.action) else { return };
+        let (agent, Action::Event { event, .. }) = (interval.agent, interval.action) else {
+            return;
+        };
         match (event.op, event.object) {
             _ if !event.returned => _ = self.stuck.entry(agent).or_insert(event),
             (Op::Exit, _) => _ = self.exited.insert(agent),
             (Op::Lock, Some(object)) => _ = self.holders.insert(object, agent),
             (Op::Unlock, Some(object)) => _ = self.holders.remove(&object),
-            (Op::Wait { .. } | Op::WaitPhase { .. } | Op::Await | Op::Init { .. } | Op::Tally { .. }, _)
+            (
+                Op::Wait { .. }
+                | Op::WaitPhase { .. }
+                | Op::Await
+                | Op::Init { .. }
+                | Op::Tally { .. },
+                _,
+            )
             | (_, None) => {}
             (op, Some(object)) => {
                 self.suppliers
@@ -52,8 +63,9 @@ impl Ending {
         match &group.objects[object.index()].kind {
             ObjectKind::Mutex => self.holders.get(&object).into_iter().copied().collect(),
             ObjectKind::Barrier { members } => {
-                let is_there =
-                    |agent: &AgentId| self.stuck.get(agent).is_some_and(|it| it.object == Some(object));
+                let is_there = |agent: &AgentId| {
+                    self.stuck.get(agent).is_some_and(|it| it.object == Some(object))
+                };
                 let members = if members.is_empty() { everyone(group) } else { members.clone() };
                 let absent: Vec<_> = members.into_iter().filter(|agent| !is_there(agent)).collect();
                 // A barrier with a count may serve only some agents, and those have arrived before.
@@ -125,23 +137,32 @@ impl Graph {
 }
 
 pub fn draw(page: &mut String, scene: &Scene) {
-    let (ending, mut graph) = (&scene.ending, Graph::default());
+    let ending = &scene.ending;
+    let mut graph = Graph::default();
     let named = scene.finding.sites.iter().map(|mention| mention.agent);
-    for agent in named.chain(ending.stuck.keys().copied()).filter(|agent| ending.stuck.contains_key(agent)) {
+    for agent in
+        named.chain(ending.stuck.keys().copied()).filter(|agent| ending.stuck.contains_key(agent))
+    {
         graph.visit(scene, ending.node(agent), Some(agent));
     }
     let count = graph.nodes.len();
     if count < 2 {
         return;
     }
-    let radius = (if count <= 6 { 270.0 } else { 390.0 }, if count == 2 { 0.0 } else { 20.0 * count as f64 });
+    let radius = (
+        if count <= 6 { 270.0 } else { 390.0 },
+        if count == 2 { 0.0 } else { 20.0 * count as f64 },
+    );
     let turn = |index: usize| PI + TAU * index as f64 / count as f64;
-    let centre =
-        |index| (radius.0 * (1.0 + turn(index).cos()) + 100.0, radius.1 * (1.0 + turn(index).sin()) + 36.0);
-    let [right, top, bottom] = (0..count)
-        .map(centre)
-        .fold([0.0, f64::MAX, 0.0], |[right, top, bottom], (x, y)| [x.max(right), y.min(top), y.max(bottom)]);
-    let (width, top, height) = ((right + 100.0).round(), (top - 36.0).round(), (bottom - top + 72.0).round());
+    let centre = |index| {
+        (radius.0 * (1.0 + turn(index).cos()) + 100.0, radius.1 * (1.0 + turn(index).sin()) + 36.0)
+    };
+    let [right, top, bottom] =
+        (0..count).map(centre).fold([0.0, f64::MAX, 0.0], |[right, top, bottom], (x, y)| {
+            [x.max(right), y.min(top), y.max(bottom)]
+        });
+    let (width, top, height) =
+        ((right + 100.0).round(), (top - 36.0).round(), (bottom - top + 72.0).round());
     put!(
         page,
         "<figure class=\"wait-for\"><div class=\"scroll\"><svg role=\"img\" aria-label=\"The wait-for graph\" "
@@ -168,21 +189,26 @@ pub fn draw(page: &mut String, scene: &Scene) {
 }
 
 fn edge(page: &mut String, from: (f64, f64), to: (f64, f64), is_supply: bool, is_mutual: bool) {
-    let (dx, dy) = (to.0 - from.0, to.1 - from.1);
+    let dx = to.0 - from.0;
+    let dy = to.1 - from.1;
     // The part of the line that lies inside a node, and the shift that parts two opposite arrows.
     let inside = ((HALF.0 + 4.0) / dx.abs()).min((HALF.1 + 4.0) / dy.abs());
     let shift = if is_mutual { 9.0 / dx.hypot(dy) } else { 0.0 };
     let at = |part: f64| (from.0 + dx * part + dy * shift, from.1 + dy * part - dx * shift);
-    let ((x1, y1), (x2, y2), (x, y)) = (at(inside), at(1.0 - inside), at(if is_mutual { 0.42 } else { 0.5 }));
+    let (x1, y1) = at(inside);
+    let (x2, y2) = at(1.0 - inside);
+    let (x, y) = at(if is_mutual { 0.42 } else { 0.5 });
     let (class, label) = if is_supply { ("supply", "needs") } else { ("waits", "waits on") };
     put!(page, "<path class=\"arrow {class}\" d=\"M{x1:.0} {y1:.0}L{x2:.0} {y2:.0}\"/>");
     put!(page, "<text class=\"minor halo\" x=\"{x:.0}\" y=\"{:.0}\">{label}</text>", y + 4.0);
 }
 
 fn node(page: &mut String, scene: &Scene, graph: &Graph, index: usize, (x, y): (f64, f64)) {
-    let ((node, agents), group) = (&graph.nodes[index], &scene.group);
+    let (node, agents) = &graph.nodes[index];
+    let group = &scene.group;
     let first = agents.first().map_or("", |agent| &group.agents[agent.index()].name);
-    let who = if agents.len() > 1 { format!("{first} +{} more", agents.len() - 1) } else { first.into() };
+    let who =
+        if agents.len() > 1 { format!("{first} +{} more", agents.len() - 1) } else { first.into() };
     let (class, name, state) = match *node {
         Node::Object(object, room) => {
             let state = match graph.edges.iter().any(|&(from, _)| from == index) || graph.is_cut {
@@ -195,13 +221,23 @@ fn node(page: &mut String, scene: &Scene, graph: &Graph, index: usize, (x, y): (
         Node::Stuck(site, ..) => {
             let site = &group.sites[site.index()];
             let line = site.line.or(site.source.first().map(|frame| frame.line));
-            ("wait marked", who, line.map_or_else(|| "stuck".into(), |line| format!("stuck at line {line}")))
+            (
+                "wait marked",
+                who,
+                line.map_or_else(|| "stuck".into(), |line| format!("stuck at line {line}")),
+            )
         }
         Node::Exited => ("wait", who, "has exited".into()),
         Node::Running => ("wait", who, "still running".into()),
     };
-    let (left, top, round) = (x - HALF.0, y - HALF.1, if class == "signal" { HALF.1 } else { 3.0 });
-    put!(page, "<g class=\"{class}\"><title>{}</title><rect x=\"{left:.0}\" y=\"{top:.0}\" ", Text(&name));
+    let left = x - HALF.0;
+    let top = y - HALF.1;
+    let round = if class == "signal" { HALF.1 } else { 3.0 };
+    put!(
+        page,
+        "<g class=\"{class}\"><title>{}</title><rect x=\"{left:.0}\" y=\"{top:.0}\" ",
+        Text(&name)
+    );
     put!(page, "width=\"{}\" height=\"{}\" rx=\"{round}\"/>", 2.0 * HALF.0, 2.0 * HALF.1);
     put!(
         page,
@@ -210,7 +246,9 @@ fn node(page: &mut String, scene: &Scene, graph: &Graph, index: usize, (x, y): (
         Text(clipped(&name, LONGEST_LABEL))
     );
     put!(page, "<text class=\"minor\" x=\"{x:.0}\" y=\"{:.0}\">{state}</text></g>", y + 13.0);
-    if let Some(place) = scene.finding.sites.iter().position(|mention| agents.contains(&mention.agent)) {
+    if let Some(place) =
+        scene.finding.sites.iter().position(|mention| agents.contains(&mention.agent))
+    {
         badge(page, left as usize, top as usize, place + 1);
     }
 }

@@ -80,20 +80,26 @@ impl Subject<'_> {
             return;
         }
         let Timing { agent, site, activity, begin, cycles, .. } = *timing;
-        let (group, end) = (self.group, cycles.map(|cycles| begin.saturating_add(cycles)));
-        if let Activity::Wait(object) | Activity::Meet(object) | Activity::Signal(object) = activity {
+        let group = self.group;
+        let end = cycles.map(|cycles| begin.saturating_add(cycles));
+        if let Activity::Wait(object) | Activity::Meet(object) | Activity::Signal(object) = activity
+        {
             times.entry((agent, object, site)).or_default().push_back(end.unwrap_or(begin));
         }
         let text = group.sites[site.index()].text.trim();
         let (category, name) = match activity {
             Activity::Run => ("run", "run".into()),
             Activity::Zone => ("zone", text.into()),
-            Activity::Signal(object) => ("signal", format!("signal {}", group.objects[object.index()].name)),
+            Activity::Signal(object) => {
+                ("signal", format!("signal {}", group.objects[object.index()].name))
+            }
             Activity::Wait(object) | Activity::Meet(object) => {
                 ("wait", format!("wait {}", group.objects[object.index()].name))
             }
             _ if cycles == Some(0) => return,
-            Activity::Drain(queue) => ("wait", format!("wait {}", group.queues[queue.index()].name)),
+            Activity::Drain(queue) => {
+                ("wait", format!("wait {}", group.queues[queue.index()].name))
+            }
             Activity::Stall => ("wait", format!("stall {text}")),
             _ => return,
         };
@@ -102,16 +108,23 @@ impl Subject<'_> {
         chart.slices.push(Slice { agent, site, name, category, begin, end });
     }
 
-    /// Timings hold no amounts or positions, so each event takes the time of the timing that matches it.
+    /// Timings hold no amounts or positions, so each event takes the time of the timing that
+    /// matches it.
     fn add_links(&self, chart: &mut Chart, mut times: Times) {
-        let horizon = chart.slices.iter().map(|slice| slice.end.unwrap_or(slice.begin)).max().unwrap_or(0);
+        let horizon =
+            chart.slices.iter().map(|slice| slice.end.unwrap_or(slice.begin)).max().unwrap_or(0);
         for_each_ended_wait(self.source, self.index, self.group, |wait, signal| {
             let to = (wait.agent, wait.begin.saturating_add(wait.cycles.unwrap_or(0)));
             if signal.agent != wait.agent && to.1 <= horizon && chart.arrows.len() < self.room {
-                chart.arrows.push(Arrow { object: signal.object, from: (signal.agent, signal.cycle), to });
+                chart.arrows.push(Arrow {
+                    object: signal.object,
+                    from: (signal.agent, signal.cycle),
+                    to,
+                });
             }
         });
-        let (mut clocks, mut values) = (vec![0; self.group.agents.len()], HashMap::new());
+        let mut clocks = vec![0; self.group.agents.len()];
+        let mut values = HashMap::new();
         self.walk(|interval| {
             let Action::Event { event, value, .. } = interval.action else { return };
             let key = event.object.map(|object| (interval.agent, object, event.site));
@@ -144,7 +157,8 @@ impl Subject<'_> {
             let (verb, noun) = steps::words(self.group, action);
             let mut category = "access";
             if let Action::Event { event, cause, value, .. } = action {
-                category = if event.op.can_block() && event.op != Op::Send { "wait" } else { "signal" };
+                category =
+                    if event.op.can_block() && event.op != Op::Send { "wait" } else { "signal" };
                 if let (Some(object), Some((from, tick)), Some(end)) = (event.object, cause, end)
                     && from != agent
                 {
@@ -175,7 +189,8 @@ impl Subject<'_> {
         for (mention, known) in self.mentions.iter().zip(&mut chart.mentions) {
             let is_there = interval.position == mention.position
                 && self.group.sites[interval.site.index()] == mention.site;
-            if interval.agent == mention.agent && (interval.position < mention.position || is_there) {
+            if interval.agent == mention.agent && (interval.position < mention.position || is_there)
+            {
                 *known = time.max(*known);
             }
         }

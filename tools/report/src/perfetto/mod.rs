@@ -1,6 +1,7 @@
 //! A timeline in Perfetto's TrackEvent format: a track for each agent, under one for each group.
 //!
-//! Slices on a track must nest. An access that outlasts later steps goes on a further track beside it.
+//! Slices on a track must nest. An access that outlasts later steps goes on a further track beside
+//! it.
 
 mod chart;
 mod proto;
@@ -22,7 +23,8 @@ use crate::words::printable;
 const MOST_SLICES: usize = 1 << 20;
 const MOST_TRACKS_OF_AN_AGENT: usize = 32;
 
-/// Writes each input with its findings. A kernel is shown under the fair schedule, unless `options` name another.
+/// Writes each input with its findings. A kernel is shown under the fair schedule, unless `options`
+/// name another.
 pub(crate) fn write<'a>(
     inputs: impl Iterator<Item = (&'a Path, &'a [Reported])>,
     options: &Options,
@@ -62,7 +64,8 @@ struct Scale {
 
 impl Scale {
     fn nanoseconds(self, time: u64) -> u64 {
-        let time = u128::from(time.saturating_sub(self.first)) * 1_000_000_000 / u128::from(self.hertz);
+        let time =
+            u128::from(time.saturating_sub(self.first)) * 1_000_000_000 / u128::from(self.hertz);
         time.min(i64::MAX as u128) as u64
     }
 }
@@ -76,12 +79,16 @@ impl Export<'_> {
         group: &Group,
         findings: &[Reported],
     ) -> io::Result<()> {
-        let findings =
-            findings.iter().map(|reported| &reported.finding).filter(|it| it.group_name == group.name);
-        let marks: Vec<_> =
-            findings.flat_map(|finding| finding.sites.iter().map(move |it| (finding, it))).collect();
+        let findings = findings
+            .iter()
+            .map(|reported| &reported.finding)
+            .filter(|it| it.group_name == group.name);
+        let marks: Vec<_> = findings
+            .flat_map(|finding| finding.sites.iter().map(move |it| (finding, it)))
+            .collect();
         let mentions: Vec<_> = marks.iter().map(|&(_, mention)| mention).collect();
-        let mut chart = Subject { source, index, group, mentions: &mentions, room: self.room }.chart();
+        let mut chart =
+            Subject { source, index, group, mentions: &mentions, room: self.room }.chart();
         self.room -= chart.slices.len();
 
         let time = source.header().time.unwrap_or_default();
@@ -94,22 +101,30 @@ impl Export<'_> {
             (_, false, Some(_)) => "device time",
         };
         let cut = if chart.is_cut { "; cut short" } else { "" };
-        let root = self.track(None, &format!("{} {} ({clock}{cut})", path.display(), group.name), false)?;
-        let times = || chart.slices.iter().flat_map(|slice| [slice.begin, slice.end.unwrap_or(slice.begin)]);
-        let (first, last) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
+        let root =
+            self.track(None, &format!("{} {} ({clock}{cut})", path.display(), group.name), false)?;
+        let times = || {
+            chart.slices.iter().flat_map(|slice| [slice.begin, slice.end.unwrap_or(slice.begin)])
+        };
+        let first = times().min().unwrap_or(0);
+        let last = times().max().unwrap_or(0);
         let last = last.saturating_add((last - first) / 20 + 1);
         let scale = Scale { first, last, hertz: hertz.unwrap_or(1_000_000_000) };
 
         let tracks = self.slices(root, group, &mut chart, scale)?;
         self.links(root, group, &chart, &tracks, scale)?;
         for ((finding, mention), &time) in marks.into_iter().zip(&chart.mentions) {
-            let name = format!("{}[{}]: {}", finding.severity.name(), finding.kind.name(), mention.label);
+            let name =
+                format!("{}[{}]: {}", finding.severity.name(), finding.kind.name(), mention.label);
             let track = tracks.get(&mention.agent).copied().unwrap_or(root);
             let mut marker = event(proto::INSTANT, track, &name, "finding");
-            marker.debug_annotations =
-                [("message", &finding.message), ("help", &finding.help), ("instruction", &mention.site.text)]
-                    .map(|(name, text)| annotation(name, text))
-                    .into();
+            marker.debug_annotations = [
+                ("message", &finding.message),
+                ("help", &finding.help),
+                ("instruction", &mention.site.text),
+            ]
+            .map(|(name, text)| annotation(name, text))
+            .into();
             self.event(scale.nanoseconds(time), marker)?;
         }
         Ok(())
@@ -124,22 +139,24 @@ impl Export<'_> {
         scale: Scale,
     ) -> io::Result<HashMap<AgentId, u64>> {
         let end = |slice: &Slice| slice.end.unwrap_or(scale.last);
-        chart
-            .slices
-            .sort_by_key(|slice| (slice.agent, slice.begin, Reverse(end(slice)), slice.category != "run"));
+        chart.slices.sort_by_key(|slice| {
+            (slice.agent, slice.begin, Reverse(end(slice)), slice.category != "run")
+        });
         let mut firsts = HashMap::new();
         for slices in chart.slices.chunk_by(|a, b| a.agent == b.agent) {
             let name = &group.agents[slices[0].agent.index()].name;
             // Each track with the ends of its open slices, outermost first.
-            let mut tracks: Vec<(u64, Vec<u64>)> = vec![(self.track(Some(root), name, false)?, Vec::new())];
+            let mut tracks: Vec<(u64, Vec<u64>)> =
+                vec![(self.track(Some(root), name, false)?, Vec::new())];
             firsts.insert(slices[0].agent, tracks[0].0);
             for slice in slices {
                 tracks
                     .iter_mut()
                     .try_for_each(|(track, open)| self.close(*track, open, slice.begin, scale))?;
                 let skipped = usize::from(slice.category == "access");
-                let fits =
-                    |open: &[u64]| open.last().is_none_or(|&outer| skipped == 0 && end(slice) <= outer);
+                let fits = |open: &[u64]| {
+                    open.last().is_none_or(|&outer| skipped == 0 && end(slice) <= outer)
+                };
                 let place = match tracks.iter().skip(skipped).position(|(_, open)| fits(open)) {
                     Some(place) => place + skipped,
                     None if tracks.len() == MOST_TRACKS_OF_AN_AGENT => continue,
@@ -152,9 +169,14 @@ impl Export<'_> {
                     }
                 };
                 tracks[place].1.push(end(slice));
-                self.event(scale.nanoseconds(slice.begin), beginning(group, slice, tracks[place].0))?;
+                self.event(
+                    scale.nanoseconds(slice.begin),
+                    beginning(group, slice, tracks[place].0),
+                )?;
             }
-            tracks.iter_mut().try_for_each(|(track, open)| self.close(*track, open, u64::MAX, scale))?;
+            tracks
+                .iter_mut()
+                .try_for_each(|(track, open)| self.close(*track, open, u64::MAX, scale))?;
         }
         Ok(firsts)
     }
@@ -169,7 +191,8 @@ impl Export<'_> {
         Ok(())
     }
 
-    /// An arrow joins two instants, since Perfetto would tie it to the start of a wait that began before its release.
+    /// An arrow joins two instants, since Perfetto would tie it to the start of a wait that began
+    /// before its release.
     fn links(
         &mut self,
         root: u64,
@@ -179,7 +202,8 @@ impl Export<'_> {
         scale: Scale,
     ) -> io::Result<()> {
         for arrow in &chart.arrows {
-            let (Some(&from), Some(&to)) = (tracks.get(&arrow.from.0), tracks.get(&arrow.to.0)) else {
+            let (Some(&from), Some(&to)) = (tracks.get(&arrow.from.0), tracks.get(&arrow.to.0))
+            else {
                 continue;
             };
             let object = &group.objects[arrow.object.index()].name;
@@ -221,7 +245,11 @@ impl Export<'_> {
     }
 
     fn event(&mut self, nanoseconds: u64, event: TrackEvent) -> io::Result<()> {
-        self.packet(Packet { timestamp: Some(nanoseconds), track_event: Some(event), ..Packet::default() })
+        self.packet(Packet {
+            timestamp: Some(nanoseconds),
+            track_event: Some(event),
+            ..Packet::default()
+        })
     }
 
     fn packet(&mut self, packet: Packet) -> io::Result<()> {
@@ -246,13 +274,16 @@ fn annotation(name: &str, text: &str) -> Annotation {
 
 fn beginning(group: &Group, slice: &Slice, track: u64) -> TrackEvent {
     let ending = if slice.end.is_none() { " (never ended)" } else { "" };
-    let mut begin = event(proto::SLICE_BEGIN, track, &format!("{}{ending}", slice.name), slice.category);
+    let mut begin =
+        event(proto::SLICE_BEGIN, track, &format!("{}{ending}", slice.name), slice.category);
     let site = &group.sites[slice.site.index()];
     let notes = &mut begin.debug_annotations;
     notes.push(annotation("instruction", &site.text));
     notes.extend(site.line.map(|line| annotation("line", &line.to_string())));
     notes.extend(
-        site.source.first().map(|frame| annotation("source", &format!("{}:{}", frame.file, frame.line))),
+        site.source
+            .first()
+            .map(|frame| annotation("source", &format!("{}:{}", frame.file, frame.line))),
     );
     begin
 }

@@ -1,4 +1,5 @@
-//! The part of Perfetto's trace format that the export uses, with the field numbers of `perfetto_trace.proto`.
+//! The part of Perfetto's trace format that the export uses, with the field numbers of
+//! `perfetto_trace.proto`.
 
 use prost::Message;
 

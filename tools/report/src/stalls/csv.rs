@@ -42,10 +42,12 @@ pub fn write(report: &StallReport, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn record(report: &StallReport, pair: Pair) -> Record {
-    let (gone, time) = (Default::default(), report.now.time);
-    let (now, location) = (pair.now.unwrap_or(&gone), pair.row.location.as_ref());
-    let (line, source) =
-        (location.and_then(|it| it.site.line), location.and_then(|it| it.site.source.first()));
+    let gone = Default::default();
+    let time = report.now.time;
+    let now = pair.now.unwrap_or(&gone);
+    let location = pair.row.location.as_ref();
+    let line = location.and_then(|it| it.site.line);
+    let source = location.and_then(|it| it.site.source.first());
     Record {
         name: inert(&pair.row.name),
         kind: pair.row.kind,
@@ -70,5 +72,9 @@ fn record(report: &StallReport, pair: Pair) -> Record {
 /// A spreadsheet runs a cell that starts like a formula, unless an apostrophe goes first.
 fn inert(text: &str) -> String {
     let text = printable(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into() }
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text.into()
+    }
 }

@@ -47,7 +47,8 @@ pub fn file_name(path: &str) -> &str {
 /// Such as `gemm.ptx:120, gemm.py:24`. It is empty for a site with no position.
 pub fn place(Location { file, site, .. }: &Location) -> String {
     let own = site.line.map(|line| format!("{}:{line}", file_name(file)));
-    let source = site.source.first().map(|frame| format!("{}:{}", file_name(&frame.file), frame.line));
+    let source =
+        site.source.first().map(|frame| format!("{}:{}", file_name(&frame.file), frame.line));
     own.into_iter().chain(source).collect::<Vec<_>>().join(", ")
 }
 
@@ -87,7 +88,8 @@ pub fn columns(report: &StallReport, pairs: &[Pair]) -> Vec<Column> {
     fn now(heading: &'static str, cell: impl Fn(&Row) -> Option<String> + 'static) -> Column {
         Column { heading, cell: Box::new(move |pair| cell(pair.now?)) }
     }
-    let (hertz, compares) = (report.now.time.hertz, report.before.is_some());
+    let hertz = report.now.time.hertz;
+    let compares = report.before.is_some();
     let mut columns = vec![now("total", |row| Some(grouped(row.cycles.total())))];
     if hertz.is_some() {
         columns.push(now("time", move |row| nanoseconds(row.cycles.total(), hertz).map(time)));
@@ -125,12 +127,16 @@ fn change(pair: Pair) -> String {
     }
 }
 
-/// The first `most` rows that ever waited, and how many more there are. A row that has gone ranks by what it was.
+/// The first `most` rows that ever waited, and how many more there are. A row that has gone ranks
+/// by what it was.
 pub fn ranked(mut pairs: Vec<Pair>, most: usize) -> (Vec<Pair>, usize) {
     let weight = |row: &Row| (row.never_returned > 0, row.cycles.total());
-    pairs.retain(|pair| [pair.now, pair.before].into_iter().flatten().any(|row| weight(row) > (false, 0)));
+    pairs.retain(|pair| {
+        [pair.now, pair.before].into_iter().flatten().any(|row| weight(row) > (false, 0))
+    });
     pairs.sort_by_key(|pair| std::cmp::Reverse(pair.row.cycles.total()));
-    let (all, mut rank) = (pairs.len(), 0);
+    let all = pairs.len();
+    let mut rank = 0;
     pairs.retain(|pair| {
         rank += 1;
         rank <= most || pair.row.never_returned > 0 && rank <= most.saturating_mul(8)
@@ -142,10 +148,14 @@ pub fn ranked(mut pairs: Vec<Pair>, most: usize) -> (Vec<Pair>, usize) {
 /// What a reader should know, each with its label.
 pub fn remarks(report: &StallReport) -> Vec<(&'static str, String)> {
     let mut remarks = Vec::new();
-    let mut add = |label, texts: &[String]| remarks.extend(texts.iter().map(|text| (label, text.clone())));
+    let mut add =
+        |label, texts: &[String]| remarks.extend(texts.iter().map(|text| (label, text.clone())));
     let Measurement { table, time, .. } = &report.now;
     if time.modelled {
-        add("note", &["time is modelled: it shows who waits for whom, not how fast a device is".into()]);
+        add(
+            "note",
+            &["time is modelled: it shows who waits for whom, not how fast a device is".into()],
+        );
     }
     if table.all.cycles.count() > 0 && table.all.cycles.max().is_none() {
         add("note", &["the source holds only totals, so it has no percentiles".into()]);
@@ -159,7 +169,9 @@ pub fn remarks(report: &StallReport) -> Vec<(&'static str, String)> {
 
 /// Counts in a few ranges: of one width where the lengths are close, else doubling.
 pub fn bins(cycles: &Distribution) -> Vec<(RangeInclusive<u64>, u64)> {
-    let (Some((least, _)), Some(most)) = (cycles.buckets().next(), cycles.max()) else { return Vec::new() };
+    let (Some((least, _)), Some(most)) = (cycles.buckets().next(), cycles.max()) else {
+        return Vec::new();
+    };
     let is_even = most - least < EVEN_BINS || most / 4 <= least;
     let width = (most - least) / EVEN_BINS + 1;
     let range_of = |value: u64| match value {
@@ -171,8 +183,11 @@ pub fn bins(cycles: &Distribution) -> Vec<(RangeInclusive<u64>, u64)> {
         _ => 1 << value.ilog2()..=u64::MAX >> value.leading_zeros(),
     };
     let mut counts = BTreeMap::<u64, u64>::new();
-    cycles.buckets().for_each(|(value, count)| *counts.entry(*range_of(value).start()).or_default() += count);
-    let next = |range: &RangeInclusive<u64>| (*range.end() < most).then(|| range_of(range.end() + 1));
+    cycles
+        .buckets()
+        .for_each(|(value, count)| *counts.entry(*range_of(value).start()).or_default() += count);
+    let next =
+        |range: &RangeInclusive<u64>| (*range.end() < most).then(|| range_of(range.end() + 1));
     let ranges = std::iter::successors(Some(range_of(least)), next);
     let mut bins: Vec<(RangeInclusive<u64>, u64)> = Vec::new();
     for range in ranges {

@@ -15,7 +15,8 @@ use super::figures;
 use crate::words::printable;
 
 pub fn write(measurement: &Measurement, out: &mut dyn Write) -> io::Result<()> {
-    let (mut text, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
+    let mut text = Vec::new();
+    let mut serializer = V2DeflateSerializer::new();
     let mut log = IntervalLogWriterBuilder::new()
         .add_comment(&format!(
             "[Stalls by {}, in {}]",
@@ -26,8 +27,12 @@ pub fn write(measurement: &Measurement, out: &mut dyn Write) -> io::Result<()> {
         .with_start_time(UNIX_EPOCH)
         .begin_log_with(&mut text, &mut serializer)?;
     let table = &measurement.table;
-    let tagged =
-        table.stalls.iter().chain(&table.zones).zip(1..).map(|(row, rank)| (row, Some(tag(row, rank))));
+    let tagged = table
+        .stalls
+        .iter()
+        .chain(&table.zones)
+        .zip(1..)
+        .map(|(row, rank)| (row, Some(tag(row, rank))));
     for (row, tag) in [(&table.all, None)].into_iter().chain(tagged) {
         match histogram(&row.cycles) {
             Some(histogram) => log
@@ -46,9 +51,13 @@ pub fn write(measurement: &Measurement, out: &mut dyn Write) -> io::Result<()> {
 
 /// A tag may hold no comma or space. The rank keeps it unique.
 fn tag(row: &Row, rank: usize) -> String {
+    let words = format!(
+        "{rank} {} {}",
+        row.name,
+        row.location.as_ref().map(figures::place).unwrap_or_default()
+    );
     let words =
-        format!("{rank} {} {}", row.name, row.location.as_ref().map(figures::place).unwrap_or_default());
-    let words = words.split(|c: char| c == ',' || !c.is_ascii_graphic()).filter(|word| !word.is_empty());
+        words.split(|c: char| c == ',' || !c.is_ascii_graphic()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_")
 }
 

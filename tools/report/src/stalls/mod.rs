@@ -1,4 +1,5 @@
-//! Renders a [`StallReport`], with one file for each format. Every format says when time is modelled.
+//! Renders a [`StallReport`], with one file for each format. Every format says when time is
+//! modelled.
 
 mod csv;
 pub(crate) mod figures;
@@ -47,7 +48,8 @@ impl Default for Detail {
 
 impl StallFormat {
     /// Every format.
-    pub const ALL: &[Self] = &[Self::Text, Self::Json, Self::Csv, Self::Log, Self::Html, Self::Perfetto];
+    pub const ALL: &[Self] =
+        &[Self::Text, Self::Json, Self::Csv, Self::Log, Self::Html, Self::Perfetto];
 
     /// The name that options use.
     pub fn name(self) -> &'static str {
@@ -75,9 +77,11 @@ impl StallFormat {
             Self::Csv => csv::write(report, out),
             Self::Log => log::write(&report.now, out),
             Self::Html => crate::html::write_stalls(report, out),
-            Self::Perfetto => {
-                crate::perfetto::write(report.now.inputs.iter().map(|path| (&**path, &[][..])), options, out)
-            }
+            Self::Perfetto => crate::perfetto::write(
+                report.now.inputs.iter().map(|path| (&**path, &[][..])),
+                options,
+                out,
+            ),
         }
     }
 }

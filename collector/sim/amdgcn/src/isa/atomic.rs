@@ -64,13 +64,16 @@ const UNCOMPUTED: [&str; 11] =
     ["add", "min", "max", "fmin", "fmax", "fcmpswap", "pk", "cond", "csub", "sub", "wrap"];
 
 impl Atomic {
-    /// `name` is such as `add_rtn_u32` or `cmpswap_x2`. `data` holds the operands, in one entry or two.
+    /// `name` is such as `add_rtn_u32` or `cmpswap_x2`. `data` holds the operands, in one entry or
+    /// two.
     pub fn decode(name: &str, data: &[Registers], result: Option<Registers>) -> Decoded<Self> {
-        let (verb, mut kind) = (name.split('_').next()?, Type::of(name).1);
+        let verb = name.split('_').next()?;
+        let mut kind = Type::of(name).1;
         kind.bits = if kind.bits == 64 || name.ends_with("_x2") { 64 } else { 32 };
         let apply = find(verb, kind).filter(|_| !name.contains("clamp"));
         let words = u16::from(kind.bits / 32);
-        let operands: Vec<_> = data.iter().flat_map(|data| data.iter().step_by(words.into())).collect();
+        let operands: Vec<_> =
+            data.iter().flat_map(|data| data.iter().step_by(words.into())).collect();
         let fits = data.iter().chain(&result).all(|registers| registers.count % words == 0)
             && (1..=2).contains(&operands.len());
         (fits && (apply.is_some() || UNCOMPUTED.contains(&verb))).then(|| Self {
@@ -82,7 +85,8 @@ impl Atomic {
         })
     }
 
-    /// Whether it is a compare-and-swap that computes with unknown data, which the taking of a lock never is.
+    /// Whether it is a compare-and-swap that computes with unknown data, which the taking of a lock
+    /// never is.
     pub fn swaps_unknown_data(&self, wave: &Wave) -> bool {
         let [Some(a), Some(b)] = self.data else { return false };
         self.exchanges && wave.exec().possible() & !wave.doubt(a).or(wave.doubt(b)).lanes() == 0
@@ -96,7 +100,8 @@ impl Atomic {
         })
     }
 
-    /// Performs the operation for one lane. It returns the old value, and whether the word may have changed.
+    /// Performs the operation for one lane. It returns the old value, and whether the word may have
+    /// changed.
     fn update(
         &self,
         group: &mut Workgroup,
@@ -106,28 +111,37 @@ impl Atomic {
     ) -> ((u64, Taint), bool) {
         let [a, b] = self.data.map(|first| {
             first.map_or((0, Taint::KNOWN), |first| {
-                self.gather(|word| (wave.bits(first + word)[lane], wave.doubt(first + word).of_lane(lane)))
+                self.gather(|word| {
+                    (wave.bits(first + word)[lane], wave.doubt(first + word).of_lane(lane))
+                })
             })
         });
         let old = self.gather(|word| {
-            let (value, [low, high]) = group.read(wave, lane, address.wrapping_add(4 * u64::from(word)), 4);
+            let (value, [low, high]) =
+                group.read(wave, lane, address.wrapping_add(4 * u64::from(word)), 4);
             (value, low.join(high))
         });
-        let apply =
-            |old| self.apply.map_or(0, |apply| apply(old, a.0, b.0)) & u64::MAX >> (64 - 8 * self.bytes);
-        let operand_taint =
-            a.1.join(b.1).join(if self.apply.is_some() { Taint::KNOWN } else { Taint::KNOWN.without_bits() });
+        let apply = |old| {
+            self.apply.map_or(0, |apply| apply(old, a.0, b.0)) & u64::MAX >> (64 - 8 * self.bytes)
+        };
+        let operand_taint = a.1.join(b.1).join(if self.apply.is_some() {
+            Taint::KNOWN
+        } else {
+            Taint::KNOWN.without_bits()
+        });
         let stale = group.flags.stale_value(wave.agent, address).map(u64::from);
-        if let Some(stale) =
-            stale.filter(|&stale| operand_taint.is_known() && self.result.is_some() && apply(stale) == stale)
-        {
+        if let Some(stale) = stale.filter(|&stale| {
+            operand_taint.is_known() && self.result.is_some() && apply(stale) == stale
+        }) {
             return ((stale, Taint::KNOWN), false);
         }
         let replaces = self.exchanges && self.data[1].is_none();
-        let (new, taint) = (
-            apply(old.0),
-            operand_taint.join(wave.guard_taint()).join(if replaces { Taint::KNOWN } else { old.1 }),
-        );
+        let new = apply(old.0);
+        let taint = operand_taint.join(wave.guard_taint()).join(if replaces {
+            Taint::KNOWN
+        } else {
+            old.1
+        });
         let changed = new != old.0 || !taint.join(old.1).is_known();
         for word in (0..self.bytes as u64 / 4).filter(|_| changed) {
             let place = (lane, address.wrapping_add(4 * word), 4);
@@ -137,7 +151,8 @@ impl Atomic {
     }
 
     pub fn execute(&self, group: &mut Workgroup, wave: &mut Wave, places: &Places) -> Step {
-        let (exec, mut rows) = (wave.exec(), [Row { doubt: places.doubt.spread(), ..Row::ZERO }; 2]);
+        let exec = wave.exec();
+        let mut rows = [Row { doubt: places.doubt.spread(), ..Row::ZERO }; 2];
         // Each word, and whether some lane changed it.
         let mut words = SmallVec::<[(u64, bool); 64]>::new();
         for lane in ones(places.lanes & !places.doubt.lanes()) {
@@ -149,7 +164,8 @@ impl Atomic {
             }
             match words.iter_mut().find(|(other, _)| *other == address) {
                 Some((_, any)) => *any |= changed,
-                None => words.extend((Space::of(address) != Space::Private).then_some((address, changed))),
+                None => words
+                    .extend((Space::of(address) != Space::Private).then_some((address, changed))),
             }
         }
         for (register, row) in self.result.iter().flat_map(|result| result.iter()).zip(&rows) {
@@ -165,7 +181,8 @@ impl Atomic {
         )
     }
 
-    /// Records the order that the operation gives. `old_values` is a hash of what it read, if that is known.
+    /// Records the order that the operation gives. `old_values` is a hash of what it read, if that
+    /// is known.
     fn synchronise(
         &self,
         group: &mut Workgroup,
@@ -185,8 +202,9 @@ impl Atomic {
                 continue;
             }
             let flag = group.flags.overlapping(address, self.bytes).next();
-            let Some(word) =
-                flag.or((may_order && group.kernel.has_returning_atomics).then_some((address, self.bytes)))
+            let Some(word) = flag
+                .or((may_order && group.kernel.has_returning_atomics)
+                    .then_some((address, self.bytes)))
             else {
                 continue;
             };
@@ -197,9 +215,9 @@ impl Atomic {
             }
             ordered = true;
         }
-        match old_values
-            .filter(|_| ordered && self.result.is_some() && words.iter().all(|&(_, changed)| !changed))
-        {
+        match old_values.filter(|_| {
+            ordered && self.result.is_some() && words.iter().all(|&(_, changed)| !changed)
+        }) {
             Some(values) => group.poll(
                 wave,
                 &words.iter().map(|&(address, _)| (address, self.bytes)).collect::<Vec<_>>(),

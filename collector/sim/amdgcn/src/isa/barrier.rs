@@ -1,7 +1,7 @@
 //! The workgroup barrier, whole or split.
 //!
-//! Arrivals pair by count, wherever they are in the code, and a wave that has ended is not waited for.
-//! The barrier waits for no counter.
+//! Arrivals pair by count, wherever they are in the code, and a wave that has ended is not waited
+//! for. The barrier waits for no counter.
 
 use trace_formats::{Activity, Event, Op as EventOp};
 
@@ -31,7 +31,8 @@ pub fn decode(name: &str, operands: &Operands) -> Decoded {
 
 impl Barrier {
     pub fn execute(self, group: &mut Workgroup, wave: &mut Wave) -> Step {
-        let (exec, site) = (wave.exec(), group.site(wave.here()));
+        let exec = wave.exec();
+        let site = group.site(wave.here());
         if exec.unknown != 0 && exec.certain() == 0 {
             return Err(group.unknown("whether the wave comes to this barrier", exec.taint));
         }
@@ -67,7 +68,8 @@ pub fn release(group: &mut Workgroup, waves: &mut [Wave]) {
     for wave in waves.iter_mut().filter(|wave| wave.status == Status::AtBarrier) {
         if (wave.barriers_passed + 1..=complete).contains(&wave.arrivals) {
             record_wait(group, wave, Some(group.arrival_cycles[wave.arrivals as usize % 2]));
-            (wave.status, wave.barriers_passed) = (Status::Running, wave.arrivals);
+            wave.status = Status::Running;
+            wave.barriers_passed = wave.arrivals;
             group.flags.publish();
         }
     }

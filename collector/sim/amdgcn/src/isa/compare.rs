@@ -43,8 +43,8 @@ fn relations(test: &str) -> Option<u8> {
 
 fn comparison(test_and_type: &str, operands: &mut Operands) -> Decoded<Compare> {
     let (test, kind) = test_and_type.split_once('_')?;
-    let (kind, first) =
-        (Type::parse(kind).filter(|kind| kind.class != Class::BrainFloat)?, operands.count().checked_sub(2)?);
+    let kind = Type::parse(kind).filter(|kind| kind.class != Class::BrainFloat)?;
+    let first = operands.count().checked_sub(2)?;
     let accepts = if test == "class" { None } else { Some(relations(test)?) };
     let high = operands.take_bits("op_sel").unwrap_or(0);
     let a = Source::decode(operands, first, 0, kind, high & 1 != 0)?;
@@ -106,7 +106,8 @@ impl Compare {
         let [(a, a_doubt), (b, b_doubt)] =
             [self.sources[0].fetch_wide(wave), self.sources[1].fetch_wide(wave)];
         let doubt = a_doubt[0].or(a_doubt[1]).or(b_doubt[0]).or(b_doubt[1]);
-        let passed = Mask { bits: self.passing_lanes(&a, &b), unknown: doubt.lanes(), taint: doubt.taint };
+        let passed =
+            Mask { bits: self.passing_lanes(&a, &b), unknown: doubt.lanes(), taint: doubt.taint };
         match self.result {
             Some(Registers { first: SCC, .. }) => wave.set_scc(passed),
             Some(result) => wave.set_lane_mask(result, passed),
@@ -121,19 +122,20 @@ impl Compare {
         fn each(a: &[u64; 64], b: &[u64; 64], test: impl Fn(u64, u64) -> bool) -> u64 {
             (0..64).fold(0, |lanes, lane| lanes | u64::from(test(a[lane], b[lane])) << lane)
         }
-        let (single, double) = (|bits: u64| f32::from_bits(bits as u32), f64::from_bits);
+        let single = |bits: u64| f32::from_bits(bits as u32);
+        let double = f64::from_bits;
         let Some(accepts) = self.accepts else {
             return match self.kind.bits {
                 16 => each(a, b, |a, b| {
                     let half = f16::from_f32(single(a));
                     class_bit(half.classify(), half.is_sign_negative()) & b != 0
                 }),
-                64 => {
-                    each(a, b, |a, b| class_bit(double(a).classify(), double(a).is_sign_negative()) & b != 0)
-                }
-                _ => {
-                    each(a, b, |a, b| class_bit(single(a).classify(), single(a).is_sign_negative()) & b != 0)
-                }
+                64 => each(a, b, |a, b| {
+                    class_bit(double(a).classify(), double(a).is_sign_negative()) & b != 0
+                }),
+                _ => each(a, b, |a, b| {
+                    class_bit(single(a).classify(), single(a).is_sign_negative()) & b != 0
+                }),
             };
         };
         let passes = |ordering| relation(ordering) & accepts != 0;

@@ -1,8 +1,8 @@
 //! Branches, calls and the end of a wave.
 //!
-//! A branch on an unknown value is followed only if neither side writes LDS or synchronises before the two
-//! meet again, and at most one reads LDS. That one runs, or else the one that the stand-ins choose. Where
-//! they meet, whatever either could have written is unknown.
+//! A branch on an unknown value is followed only if neither side writes LDS or synchronises before
+//! the two meet again, and at most one reads LDS. That one runs, or else the one that the stand-ins
+//! choose. Where they meet, whatever either could have written is unknown.
 
 use std::sync::Arc;
 
@@ -47,8 +47,9 @@ pub struct Guard {
 }
 
 pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
-    let label =
-        |index| operands.integer(index).map(|address| code_index(address as u64)).filter(|&i| i < 1 << 24);
+    let label = |index| {
+        operands.integer(index).map(|address| code_index(address as u64)).filter(|&i| i < 1 << 24)
+    };
     let branch = |register, nonzero| Some(Control::Branch { register, nonzero, target: label(0)? });
     Some(Op::Control(match name {
         "endpgm" => Control::End,
@@ -58,9 +59,11 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
         "cbranch_vccz" | "cbranch_vccnz" => branch(VCC, name.ends_with("nz"))?,
         "cbranch_execz" | "cbranch_execnz" => branch(EXEC, name.ends_with("nz"))?,
         "getpc_b64" | "get_pc_i64" => Control::GetAddress(operands.scalar_result(0)?),
-        "setpc_b64" | "set_pc_i64" => {
-            Control::Indirect { address: Input::Scalars(operands.scalars(0)?), link: None, label: None }
-        }
+        "setpc_b64" | "set_pc_i64" => Control::Indirect {
+            address: Input::Scalars(operands.scalars(0)?),
+            link: None,
+            label: None,
+        },
         "swappc_b64" | "swap_pc_i64" | "call_b64" => {
             let address = operands.uniform(1, super::operands::Type::parse("b64")?)?;
             Control::Indirect { address, link: Some(operands.scalar_result(0)?), label: None }
@@ -84,11 +87,18 @@ impl Control {
                 let taken = match (value.unknown, register) {
                     (0, _) => (value.bits == 1) == nonzero,
                     (_, EXEC) => follow_unknown_lanes(group, wave)? == nonzero,
-                    _ => follow_unknown_condition(group, wave, (value.bits == 1) == nonzero, value.taint)?,
+                    _ => follow_unknown_condition(
+                        group,
+                        wave,
+                        (value.bits == 1) == nonzero,
+                        value.taint,
+                    )?,
                 };
                 wave.pc = if taken { target } else { wave.pc };
             }
-            Self::GetAddress(result) => wave.set_scalars(result, Mask::known(code_address(wave.pc))),
+            Self::GetAddress(result) => {
+                wave.set_scalars(result, Mask::known(code_address(wave.pc)))
+            }
             Self::Indirect { address, link, .. } => {
                 let address = wave.number(address);
                 if address.unknown != 0 {
@@ -96,7 +106,8 @@ impl Control {
                 } else if code_index(address.bits) >= group.kernel.program.instructions.len() {
                     return Err("the target of this jump is not in the file".into());
                 }
-                link.into_iter().for_each(|link| wave.set_scalars(link, Mask::known(code_address(wave.pc))));
+                link.into_iter()
+                    .for_each(|link| wave.set_scalars(link, Mask::known(code_address(wave.pc))));
                 wave.pc = code_index(address.bits);
             }
         }
@@ -126,17 +137,20 @@ fn follow_unknown_condition(
     let region = group.kernel.regions.of(&group.kernel.program, wave.here());
     require_unchecked(group, &region, taint)?;
     let index =
-        wave.guards.iter().position(|guard| Arc::ptr_eq(&guard.region, &region)).unwrap_or_else(|| {
-            wave.guards.push(Guard {
-                region: region.clone(),
-                taint,
-                lanes: wave.exec().possible(),
-                turns: 0,
-            });
-            wave.guards.len() - 1
-        });
+        wave.guards.iter().position(|guard| Arc::ptr_eq(&guard.region, &region)).unwrap_or_else(
+            || {
+                wave.guards.push(Guard {
+                    region: region.clone(),
+                    taint,
+                    lanes: wave.exec().possible(),
+                    turns: 0,
+                });
+                wave.guards.len() - 1
+            },
+        );
     let guard = &mut wave.guards[index];
-    (guard.turns, guard.taint) = (guard.turns + 1, guard.taint.join(taint));
+    guard.turns = guard.turns + 1;
+    guard.taint = guard.taint.join(taint);
     let must_leave = guard.turns > GUARDED_TURNS || region.one_way;
     Ok(region.reads_if_taken.unwrap_or(if must_leave { region.taken_is_shorter } else { taken }))
 }
@@ -150,7 +164,13 @@ pub fn leave_guards(group: &mut Workgroup, wave: &mut Wave) {
 }
 
 /// Makes unknown whatever `region` may write, except `exec`, which compiled code puts back.
-fn distrust_region(group: &mut Workgroup, wave: &mut Wave, region: &Region, taint: Taint, lanes: u64) {
+fn distrust_region(
+    group: &mut Workgroup,
+    wave: &mut Wave,
+    region: &Region,
+    taint: Taint,
+    lanes: u64,
+) {
     for &index in &region.spills {
         if let Op::Memory(store) = &group.kernel.program.instructions[index].op {
             store.distrust_spill(group, wave, taint, lanes);
@@ -163,20 +183,22 @@ fn distrust_region(group: &mut Workgroup, wave: &mut Wave, region: &Region, tain
 
 /// Whether to go on as if some lane were active, when that is unknown.
 ///
-/// Code under such a mask is simply run, since it changes only lanes that may be active. A loop would
-/// never end that way, so all its lanes are made to leave it.
+/// Code under such a mask is simply run, since it changes only lanes that may be active. A loop
+/// would never end that way, so all its lanes are made to leave it.
 #[cold]
 fn follow_unknown_lanes(group: &mut Workgroup, wave: &mut Wave) -> Result<bool, Box<str>> {
-    let (program, exec) = (&group.kernel.program, wave.exec());
+    let program = &group.kernel.program;
+    let exec = wave.exec();
     let region = group.kernel.regions.of(program, wave.here());
     if !region.loops {
         return Ok(true);
     }
-    let scalar_ops =
-        program.instructions[..wave.here()].iter().rev().take(64).filter_map(|before| match &before.op {
+    let scalar_ops = program.instructions[..wave.here()].iter().rev().take(64).filter_map(
+        |before| match &before.op {
             Op::Scalar(op) => Some(op),
             _ => None,
-        });
+        },
+    );
     let Some((gone, accumulates)) =
         { scalar_ops }.find(|op| op.writes_exec()).and_then(|op| op.removed_lanes())
     else {
@@ -189,7 +211,8 @@ fn follow_unknown_lanes(group: &mut Workgroup, wave: &mut Wave) -> Result<bool, 
     };
     require_unchecked(group, &region, exec.taint)?;
     let all_gone = [0, 1].map(|word| {
-        let (gone, left) = (wave.word(Input::Scalars(gone), word), wave.scalar(EXEC + word));
+        let gone = wave.word(Input::Scalars(gone), word);
+        let left = wave.scalar(EXEC + word);
         wave.formulas.combine(gone, left, |gone, left| gone | left)
     });
     distrust_region(group, wave, &region, exec.taint, exec.possible());

@@ -19,7 +19,8 @@ enum Kind {
     /// Reads the lane named, or the first active one.
     Read(Option<Input>),
     Write(Input),
-    /// `v_permlane16`: 4-bit selectors pick from the lane's own row, or with `across` from its neighbour.
+    /// `v_permlane16`: 4-bit selectors pick from the lane's own row, or with `across` from its
+    /// neighbour.
     Rows {
         selectors: [Input; 2],
         across: bool,
@@ -54,15 +55,20 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
             across: stem.contains('x'),
             controls: operands.take_bits("op_sel").unwrap_or(0),
         },
-        "permlane64" => Kind::Opposite { distance: if operands.target.lanes == 64 { 32 } else { 0 } },
+        "permlane64" => {
+            Kind::Opposite { distance: if operands.target.lanes == 64 { 32 } else { 0 } }
+        }
         stem @ ("permlane16_swap" | "permlane32_swap") => {
             _ = (operands.vector_result(1)?, operands.take("fi"), operands.take("bound_ctrl"));
             Kind::Swap { distance: if stem.contains("16") { 16 } else { 32 } }
         }
         _ => return None,
     };
-    let result =
-        if matches!(kind, Kind::Read(_)) { operands.scalar_result(0)? } else { operands.vector_result(0)? };
+    let result = if matches!(kind, Kind::Read(_)) {
+        operands.scalar_result(0)?
+    } else {
+        operands.vector_result(0)?
+    };
     Some(Op::Lanes(CrossLane { kind, result, data: operands.input(1, Type::WORD)? }))
 }
 
@@ -93,7 +99,10 @@ fn swizzle_pattern(text: &str) -> Option<i64> {
     let masks = |and: i64, or: i64, xor: i64| and & 31 | (or & 31) << 5 | (xor & 31) << 10;
     if mode == "BITMASK_PERM" {
         let bits = |set: &str| {
-            rest.trim().trim_matches('"').chars().fold(0, |bits, c| bits << 1 | i64::from(set.contains(c)))
+            rest.trim()
+                .trim_matches('"')
+                .chars()
+                .fold(0, |bits, c| bits << 1 | i64::from(set.contains(c)))
         };
         return Some(masks(bits("pi"), bits("1"), bits("i")));
     }
@@ -111,7 +120,8 @@ fn swizzle(text: &str) -> Option<Shuffle> {
     let pattern = swizzle_pattern(text).filter(|pattern| (0..0xe000).contains(pattern))? as usize;
     let from = |lane: usize| match pattern >> 14 {
         3 => {
-            let distance = if pattern & 0x400 == 0 { pattern >> 5 } else { (pattern >> 5).wrapping_neg() };
+            let distance =
+                if pattern & 0x400 == 0 { pattern >> 5 } else { (pattern >> 5).wrapping_neg() };
             lane & 32 | (lane & pattern | lane.wrapping_add(distance) & !pattern) & 31
         }
         0 | 1 => lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31,
@@ -131,14 +141,16 @@ impl CrossLane {
     }
 
     pub fn execute(&self, wave: &mut Wave) {
-        let (data, exec, last) = (wave.row(self.data, 0), wave.exec(), wave.all_lanes.count_ones() - 1);
+        let data = wave.row(self.data, 0);
+        let exec = wave.exec();
+        let last = wave.all_lanes.count_ones() - 1;
         let (row, lanes) = match self.kind {
             Kind::Read(lane) => {
                 return self.read(wave, &data, lane.map(|lane| wave.number(lane).and(last.into())));
             }
             Kind::Write(lane) => {
-                let (lane, value) =
-                    (wave.number(lane).and(last.into()), wave.formulas.spill(wave.word(self.data, 0)));
+                let lane = wave.number(lane).and(last.into());
+                let value = wave.formulas.spill(wave.word(self.data, 0));
                 (
                     Row { bits: [value.bits; 64], doubt: Doubt::new(wave.all_lanes, value.taint) },
                     Mask {
@@ -149,7 +161,8 @@ impl CrossLane {
                 )
             }
             Kind::Rows { selectors, across, controls } => {
-                let selectors = Mask::from_words(wave.word(selectors[0], 0), wave.word(selectors[1], 0));
+                let selectors =
+                    Mask::from_words(wave.word(selectors[0], 0), wave.word(selectors[1], 0));
                 let from = |lane: usize| {
                     (lane & !15 ^ usize::from(across) << 4) as u8
                         | (selectors.bits >> (4 * (lane % 16))) as u8 & 15
@@ -162,14 +175,22 @@ impl CrossLane {
                     zero_fills: controls & 2 != 0,
                 };
                 let (row, lanes) = shuffle.apply(&data, exec);
-                (Row { doubt: row.doubt.or(Doubt::new(wave.all_lanes, selectors.taint)), ..row }, lanes)
+                (
+                    Row { doubt: row.doubt.or(Doubt::new(wave.all_lanes, selectors.taint)), ..row },
+                    lanes,
+                )
             }
             Kind::Opposite { distance } => (data.gather(|lane| Some(lane ^ distance)), exec),
             Kind::Swap { distance } => {
-                let upper: u64 = (0..64).filter(|lane| lane & distance != 0).map(|lane| 1 << lane).sum();
+                let upper: u64 =
+                    (0..64).filter(|lane| lane & distance != 0).map(|lane| 1 << lane).sum();
                 if let Input::Vectors(other) = self.data {
                     let old = wave.vector(self.result.first);
-                    wave.set_vector(other.first, &old.gather(|lane| Some(lane ^ distance)), exec.and(!upper));
+                    wave.set_vector(
+                        other.first,
+                        &old.gather(|lane| Some(lane ^ distance)),
+                        exec.and(!upper),
+                    );
                 }
                 (data.gather(|lane| Some(lane ^ distance)), exec.and(upper))
             }
@@ -177,7 +198,8 @@ impl CrossLane {
             Kind::Permute { address, offset, gathers, group } => {
                 let address = wave.vector(address);
                 let partner = |lane: usize| {
-                    lane & !(group - 1) | (address.bits[lane].wrapping_add(offset) / 4) as usize & (group - 1)
+                    lane & !(group - 1)
+                        | (address.bits[lane].wrapping_add(offset) / 4) as usize & (group - 1)
                 };
                 (permute(&data, partner, address.doubt, gathers, exec), exec)
             }
@@ -197,7 +219,8 @@ impl CrossLane {
             let value = |lane: usize| data.lane(lane);
             let settled = exec.unknown == 0
                 || exec.certain() != 0 && first(exec.certain()) == first(exec.possible())
-                || ones(exec.possible()).all(|lane| value(lane) == value(first(exec.possible()) as usize));
+                || ones(exec.possible())
+                    .all(|lane| value(lane) == value(first(exec.possible()) as usize));
             if settled {
                 Mask::known(first(exec.possible()))
             } else {
@@ -212,15 +235,25 @@ impl CrossLane {
     }
 }
 
-fn permute(data: &Row, partner: impl Fn(usize) -> usize, address: Doubt, gathers: bool, exec: Mask) -> Row {
+fn permute(
+    data: &Row,
+    partner: impl Fn(usize) -> usize,
+    address: Doubt,
+    gathers: bool,
+    exec: Mask,
+) -> Row {
     let mut from = [None; 64];
     for lane in ones(exec.bits) {
         match partner(lane) {
-            source if gathers => from[lane] = Some(source).filter(|source| exec.bits >> source & 1 == 1),
+            source if gathers => {
+                from[lane] = Some(source).filter(|source| exec.bits >> source & 1 == 1)
+            }
             target => from[target] = Some(lane),
         }
     }
-    let (row, address) = (data.gather(|lane| from[lane]), address.within(exec.possible()));
-    let misplaced = Doubt::new(if gathers { address.lanes() } else { exec.possible() }, address.taint);
+    let row = data.gather(|lane| from[lane]);
+    let address = address.within(exec.possible());
+    let misplaced =
+        Doubt::new(if gathers { address.lanes() } else { exec.possible() }, address.taint);
     Row { doubt: row.doubt.or(misplaced).or(Doubt::new(exec.possible(), exec.taint)), ..row }
 }

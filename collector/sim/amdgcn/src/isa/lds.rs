@@ -30,7 +30,8 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
         "write" => (Transfer::store(operands, width?, [usize::from(!by_lane); 2])?, 0),
         "write2" | "write2st64" => (Transfer::store(operands, width?, [1, 2])?, 0),
         _ => {
-            let result = if name.contains("_rtn_") { Some(operands.vector_result(0)?) } else { None };
+            let result =
+                if name.contains("_rtn_") { Some(operands.vector_result(0)?) } else { None };
             let address = usize::from(result.is_some());
             let data = (address + 1..operands.count())
                 .map(|index| operands.vectors(index))
@@ -46,7 +47,12 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
         smallvec![offset("offset")]
     };
     let address = if by_lane { None } else { Some(operands.vectors(address)?.first) };
-    operands.has_no_other_modifiers().then_some(Op::Lds(LdsOp { transfer, address, offsets, cache: 0 }))
+    operands.has_no_other_modifiers().then_some(Op::Lds(LdsOp {
+        transfer,
+        address,
+        offsets,
+        cache: 0,
+    }))
 }
 
 impl LdsOp {
@@ -57,17 +63,20 @@ impl LdsOp {
             return Err(group.unknown("which lanes are active", exec.taint));
         }
         let quick = !group.stand_ins && self.move_unknown(group, wave, exec.possible()).is_some();
-        let next = if quick { Next::Continue } else { self.move_lanes(group, wave, exec.possible())? };
+        let next =
+            if quick { Next::Continue } else { self.move_lanes(group, wave, exec.possible())? };
         self.transfer.issue(wave, Counter::Lds, exec.certain());
         Ok(next)
     }
 
     fn pattern<'a>(&'a self, addresses: &'a Bits, lanes: u64) -> Pattern<'a> {
-        let (touch, bytes) = (self.transfer.touch(), self.transfer.bytes() as u32);
+        let touch = self.transfer.touch();
+        let bytes = self.transfer.bytes() as u32;
         Pattern { touch, counter: Counter::Lds, lanes, addresses, offsets: &self.offsets, bytes }
     }
 
-    /// The fast path, which does no work for each lane: unknown data moves to or from bytes of which nothing is known.
+    /// The fast path, which does no work for each lane: unknown data moves to or from bytes of
+    /// which nothing is known.
     #[inline]
     fn move_unknown(&self, group: &mut Workgroup, wave: &mut Wave, lanes: u64) -> Option<()> {
         let address = self.address.filter(|_| group.flags.is_empty())?;
@@ -80,7 +89,8 @@ impl LdsOp {
         }
         let access = &wave.accesses[self.cache].access;
         let id = access.id;
-        if !group.lds.is_blank(&access.range) || group.wants_digests(wave, self.transfer.touch(), access.site)
+        if !group.lds.is_blank(&access.range)
+            || group.wants_digests(wave, self.transfer.touch(), access.site)
         {
             return None;
         }
@@ -106,7 +116,8 @@ impl LdsOp {
             Places { end: u64::MAX, addresses, lanes, doubt: Doubt::default() }
         };
         let places: SmallVec<[Places; 2]> = self.offsets.iter().map(places).collect();
-        self.transfer
-            .execute(group, wave, &places, |group, wave| group.record(wave, &self.pattern(&addresses, lanes)))
+        self.transfer.execute(group, wave, &places, |group, wave| {
+            group.record(wave, &self.pattern(&addresses, lanes))
+        })
     }
 }

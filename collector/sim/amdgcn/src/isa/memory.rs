@@ -1,4 +1,5 @@
-//! Vector memory: the global, flat, scratch and buffer instructions, and their loads straight into LDS.
+//! Vector memory: the global, flat, scratch and buffer instructions, and their loads straight into
+//! LDS.
 
 use trace_sim::{Taint, ones};
 
@@ -11,7 +12,9 @@ use crate::machine::counters::Counter;
 use crate::machine::memory::Space;
 use crate::machine::record::{Pattern, Touch};
 use crate::machine::registers::{Bits, Doubt, M0, Registers};
-use crate::machine::{Mask, Next, PRIVATE_APERTURE, SCRATCH_BUFFER, SHARED_APERTURE, Step, Wave, Workgroup};
+use crate::machine::{
+    Mask, Next, PRIVATE_APERTURE, SCRATCH_BUFFER, SHARED_APERTURE, Step, Wave, Workgroup,
+};
 
 const ADDRESS_MASK: u64 = (1 << 48) - 1;
 const NOTHING: Input = Input::Constant(0);
@@ -38,11 +41,12 @@ pub struct MemoryOp {
 }
 
 pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Decoded {
-    let store_counter = if operands.target.generation >= 10 { Counter::Store } else { Counter::Load };
+    let store_counter =
+        if operands.target.generation >= 10 { Counter::Store } else { Counter::Load };
     let (verb, rest) = name.split_once('_').unwrap_or((name, ""));
 
-    let returns =
-        operands.has_modifier(|name| matches!(name, "glc" | "sc0")) || operands.text.contains("_RETURN");
+    let returns = operands.has_modifier(|name| matches!(name, "glc" | "sc0"))
+        || operands.text.contains("_RETURN");
     let into_lds = operands.take_flag("lds") || rest.starts_with("lds_");
     let buffer = family == "buffer";
     // Each form gives the index of its vector address.
@@ -50,8 +54,8 @@ pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Decoded {
         "inv" | "invl2" | "wbinvl1" => return Some(Op::Counted(Counter::Load)),
         "wb" | "wbl2" | "wbinv" => return Some(Op::Counted(store_counter)),
         "load" if into_lds => {
-            let width =
-                Width::parse(rest.strip_prefix("lds_").unwrap_or(rest)).filter(|width| width.bytes <= 16)?;
+            let width = Width::parse(rest.strip_prefix("lds_").unwrap_or(rest))
+                .filter(|width| width.bytes <= 16)?;
             (
                 Transfer::Load { result: Registers::new(0, 0), width },
                 operands.count().checked_sub(2 + usize::from(buffer))?,
@@ -59,9 +63,10 @@ pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Decoded {
         }
         _ if into_lds => return None,
         "load" => (Transfer::load(operands, Width::parse(rest)?, 1)?, 1),
-        "store" => {
-            (Transfer::store(operands, Width::parse(rest)?, [usize::from(!buffer); 2])?, usize::from(buffer))
-        }
+        "store" => (
+            Transfer::store(operands, Width::parse(rest)?, [usize::from(!buffer); 2])?,
+            usize::from(buffer),
+        ),
         "atomic" => {
             let result = if returns { Some(operands.vector_result(0)?) } else { None };
             let (data, address) =
@@ -70,7 +75,8 @@ pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Decoded {
         }
         _ => return None,
     };
-    let vector = if operands.is_off(address) { NOTHING } else { Input::Vectors(operands.vectors(address)?) };
+    let vector =
+        if operands.is_off(address) { NOTHING } else { Input::Vectors(operands.vectors(address)?) };
     let last = operands.count() - 1;
     let has_scalar = last > address && operands.vectors(last).is_none() && !operands.is_off(last);
     let scalar = if has_scalar { operands.uniform(last, Type::WORD)? } else { NOTHING };
@@ -125,12 +131,14 @@ impl MemoryOp {
 
     fn places(&self, wave: &Wave, lanes: u64) -> Places {
         let (mut addresses, [low, high]) = Source::plain(self.vector).fetch_wide(wave);
-        let (scalar, mut in_range) = (wave.number(self.scalar), lanes);
-        let (mut taint, mut end) = (scalar.taint, u64::MAX);
+        let scalar = wave.number(self.scalar);
+        let mut in_range = lanes;
+        let mut taint = scalar.taint;
+        let mut end = u64::MAX;
         let mut start = scalar.bits.wrapping_add(self.offset as u64);
         if let Family::Buffer { descriptor, indexed } = self.family {
-            let (base, records) =
-                (wave.number(Input::Scalars(descriptor)), wave.scalar(descriptor.first + 2));
+            let base = wave.number(Input::Scalars(descriptor));
+            let records = wave.scalar(descriptor.first + 2);
             taint = taint.join(base.taint).join(records.taint);
             if self.is_private(wave) {
                 // The scalar offsets count the bytes of a whole wave.
@@ -140,7 +148,8 @@ impl MemoryOp {
             } else {
                 start = start.wrapping_add(base.bits & ADDRESS_MASK);
                 if !indexed {
-                    end = start.wrapping_sub(self.offset as u64).saturating_add(records.bits.into());
+                    end =
+                        start.wrapping_sub(self.offset as u64).saturating_add(records.bits.into());
                 }
                 in_range &= self.check_range(
                     &mut addresses,
@@ -151,7 +160,9 @@ impl MemoryOp {
         }
         let (keep, aperture) =
             if self.is_private(wave) { (0xffff_ffff, PRIVATE_APERTURE) } else { (u64::MAX, 0) };
-        addresses.iter_mut().for_each(|address| *address = address.wrapping_add(start) & keep | aperture);
+        addresses
+            .iter_mut()
+            .for_each(|address| *address = address.wrapping_add(start) & keep | aperture);
         let doubt = low.or(high).or(Doubt::new(lanes, taint)).within(lanes);
         Places { addresses, lanes: in_range | doubt.lanes(), doubt, end }
     }
@@ -178,7 +189,8 @@ impl MemoryOp {
         in_range
     }
 
-    /// The taint of the buffer that the instruction is aimed at, if nothing in that buffer is known.
+    /// The taint of the buffer that the instruction is aimed at, if nothing in that buffer is
+    /// known.
     fn unknown_buffer(&self, group: &Workgroup, wave: &Wave, lanes: u64) -> Option<Taint> {
         let address = match (self.base(wave), self.vector) {
             (Some(base), _) if base.unknown == 0 => base.bits,
@@ -197,7 +209,8 @@ impl MemoryOp {
     #[inline]
     pub fn execute(&self, group: &mut Workgroup, wave: &mut Wave) -> Step {
         let exec = wave.exec();
-        let unknown = if group.stand_ins { None } else { self.unknown_buffer(group, wave, exec.possible()) };
+        let unknown =
+            if group.stand_ins { None } else { self.unknown_buffer(group, wave, exec.possible()) };
         if self.into_lds {
             self.load_into_lds(group, wave, exec, unknown)?;
         } else if unknown
@@ -221,28 +234,29 @@ impl MemoryOp {
         } else if lds_lanes != 0 && !self.is_flat() {
             return Err("a global instruction is given an LDS address".into());
         }
-        places.lanes &= if places.doubt.taint.has_bits() { u64::MAX } else { !places.doubt.lanes() };
-        let next = self.transfer.execute(group, wave, std::slice::from_ref(&places), |group, wave| {
-            if lds_lanes != 0 {
-                let (addresses, touch, bytes) = (
-                    &places.addresses.map(|address| address as u32),
-                    self.transfer.touch(),
-                    self.transfer.bytes() as u32,
-                );
-                group.record(
-                    wave,
-                    &Pattern {
-                        touch,
-                        counter: Counter::Lds,
-                        lanes: lds_lanes,
-                        addresses,
-                        offsets: &[0],
-                        bytes,
-                    },
-                );
-            }
-        })?;
-        // A flat instruction that reaches LDS counts on both counters, and completes on that of LDS.
+        places.lanes &=
+            if places.doubt.taint.has_bits() { u64::MAX } else { !places.doubt.lanes() };
+        let next =
+            self.transfer.execute(group, wave, std::slice::from_ref(&places), |group, wave| {
+                if lds_lanes != 0 {
+                    let addresses = &places.addresses.map(|address| address as u32);
+                    let touch = self.transfer.touch();
+                    let bytes = self.transfer.bytes() as u32;
+                    group.record(
+                        wave,
+                        &Pattern {
+                            touch,
+                            counter: Counter::Lds,
+                            lanes: lds_lanes,
+                            addresses,
+                            offsets: &[0],
+                            bytes,
+                        },
+                    );
+                }
+            })?;
+        // A flat instruction that reaches LDS counts on both counters, and completes on that of
+        // LDS.
         self.transfer.issue(wave, self.counter, exec.certain());
         if lds_lanes != 0 {
             self.transfer.issue(wave, Counter::Lds, lds_lanes);
@@ -250,19 +264,23 @@ impl MemoryOp {
         Ok(next)
     }
 
-    /// Stops at an unknown address that could be in LDS, and forgets what a store to one may overwrite.
+    /// Stops at an unknown address that could be in LDS, and forgets what a store to one may
+    /// overwrite.
     fn account_for_unknown_addresses(
         &self,
         group: &mut Workgroup,
         wave: &mut Wave,
         places: &Places,
     ) -> Result<(), Box<str>> {
-        let (taint, private, mut last) = (places.doubt.taint, self.is_private(wave), None);
+        let taint = places.doubt.taint;
+        let private = self.is_private(wave);
+        let mut last = None;
         for lane in ones(places.doubt.lanes()) {
             // A known pointer plus an unknown index has a stand-in near its buffer.
             let near = Some(places.addresses[lane].wrapping_add(1 << 39))
                 .filter(|&near| taint.has_bits() && near < SCRATCH_BUFFER);
-            let buffer = self.base(wave).filter(|base| base.unknown == 0).map(|base| base.bits).or(near);
+            let buffer =
+                self.base(wave).filter(|base| base.unknown == 0).map(|base| base.bits).or(near);
             if self.is_flat() && buffer.is_none() && group.kernel.lds_bytes > 0 {
                 return Err(group.unknown("the address", taint));
             } else if self.transfer.touch() == Touch::Read {
@@ -286,11 +304,14 @@ impl MemoryOp {
         exec: Mask,
         unknown: Option<Taint>,
     ) -> Result<(), Box<str>> {
-        let (Transfer::Load { width, .. }, m0) = (&self.transfer, wave.scalar(M0)) else { return Ok(()) };
+        let (Transfer::Load { width, .. }, m0) = (&self.transfer, wave.scalar(M0)) else {
+            return Ok(());
+        };
         if exec.unknown != 0 || m0.unknown != 0 {
             return Err(group.unknown("the LDS address", exec.taint.join(m0.taint)));
         }
-        let (bytes, stride) = (4 * u32::from(width.words()), if width.bytes > 4 { 16 } else { 4 });
+        let bytes = 4 * u32::from(width.words());
+        let stride = if width.bytes > 4 { 16 } else { 4 };
         let start = (m0.bits & 0x3_ffff).wrapping_add(self.offset as u32);
         let addresses: Bits = std::array::from_fn(|lane| start.wrapping_add(stride * lane as u32));
         match unknown.filter(|_| group.lds.is_blank(&(start..start.saturating_add(64 * stride)))) {
@@ -300,18 +321,26 @@ impl MemoryOp {
                 for word in 0..width.words() {
                     let row = load_row(group, wave, &places, *width, word);
                     for lane in ones(exec.bits) {
-                        let address =
-                            SHARED_APERTURE | u64::from(addresses[lane].wrapping_add(4 * u32::from(word)));
+                        let address = SHARED_APERTURE
+                            | u64::from(addresses[lane].wrapping_add(4 * u32::from(word)));
                         let taints = [0, 1].map(|half| row.doubt.of_half(lane, half));
                         store_word(group, wave, exec, (lane, address, 4), (row.bits[lane], taints));
                     }
                 }
             }
         }
-        let (touch, counter) = (Touch::Write, Counter::Load);
+        let touch = Touch::Write;
+        let counter = Counter::Load;
         group.record(
             wave,
-            &Pattern { touch, counter, lanes: exec.bits, addresses: &addresses, offsets: &[0], bytes },
+            &Pattern {
+                touch,
+                counter,
+                lanes: exec.bits,
+                addresses: &addresses,
+                offsets: &[0],
+                bytes,
+            },
         );
         Ok(())
     }
@@ -328,8 +357,8 @@ impl MemoryOp {
                 continue;
             }
             for offset in (0..self.transfer.bytes() as u64).step_by(4) {
-                let (address, bytes) =
-                    (places.addresses[lane].wrapping_add(offset), self.transfer.bytes().min(4));
+                let address = places.addresses[lane].wrapping_add(offset);
+                let bytes = self.transfer.bytes().min(4);
                 let (value, taints) = group.read(wave, lane, address, bytes);
                 group.write(wave, lane, address, bytes, (value, taints.map(|old| old.join(taint))));
             }

@@ -134,7 +134,9 @@ fn decode_single(operands: &mut Operands) -> Decoded {
                 .or_else(|| opaque::decode_vector(name, operands))
         }
         ("ds", name) => lanes::decode_lds(name, operands).or_else(|| lds::decode(name, operands)),
-        (family @ ("global" | "flat" | "scratch" | "buffer"), name) => memory::decode(family, name, operands),
+        (family @ ("global" | "flat" | "scratch" | "buffer"), name) => {
+            memory::decode(family, name, operands)
+        }
         _ => None,
     }
 }

@@ -1,6 +1,7 @@
 //! Matrix instructions, and any arithmetic that is not modelled. Their results are unknown.
 //!
-//! The stand-in is a hash of the sources, so waves that repeat one computation still store equal values.
+//! The stand-in is a hash of the sources, so waves that repeat one computation still store equal
+//! values.
 
 use smallvec::SmallVec;
 use trace_sim::{Taint, mix, vectorised};
@@ -22,7 +23,10 @@ pub struct Opaque {
 fn sources(operands: &Operands, first: usize, narrow: bool) -> Box<[(Input, u32)]> {
     let source = |index| {
         let half = operands.argument(index)?.half.or(narrow.then_some(0));
-        Some((operands.input(index, Type::WORD)?, half.map_or(u32::MAX, |half| 0xffff << (16 * half))))
+        Some((
+            operands.input(index, Type::WORD)?,
+            half.map_or(u32::MAX, |half| 0xffff << (16 * half)),
+        ))
     };
     (first..operands.count()).filter_map(source).collect()
 }
@@ -57,15 +61,24 @@ pub fn decode_vector(name: &str, operands: &mut Operands) -> Decoded {
 }
 
 pub fn decode_scalar(name: &str, operands: &mut Operands) -> Decoded {
-    const UNSAFE: [&str; 12] =
-        ["exec", "pc", "branch", "call", "store", "atomic", "movrel", "set", "cmp", "rfe", "alloc", "loop"];
+    const UNSAFE: [&str; 12] = [
+        "exec", "pc", "branch", "call", "store", "atomic", "movrel", "set", "cmp", "rfe", "alloc",
+        "loop",
+    ];
     if UNSAFE.iter().any(|word| name.contains(word)) || operands.count() < 2 {
         return None;
     }
     let mut scalars = SmallVec::from_iter([operands.scalar_result(0)?]);
-    scalars
-        .extend((!name.starts_with("get") && !name.starts_with("sendmsg")).then_some(Registers::new(SCC, 1)));
-    Some(Op::Opaque(Opaque { vectors: None, scalars, sources: sources(operands, 1, false), matrix: false }))
+    scalars.extend(
+        (!name.starts_with("get") && !name.starts_with("sendmsg"))
+            .then_some(Registers::new(SCC, 1)),
+    );
+    Some(Op::Opaque(Opaque {
+        vectors: None,
+        scalars,
+        sources: sources(operands, 1, false),
+        matrix: false,
+    }))
 }
 
 fn words(input: Input) -> u16 {
@@ -105,7 +118,8 @@ impl Opaque {
                 for (hash, bits) in hashes.iter_mut().zip(wave.borrow(input, word, &mut None)) {
                     *hash = stir(*hash, bits & mask);
                 }
-                lacks_bits |= !wave.input_doubt(input, word).within(lanes.possible()).taint.has_bits();
+                lacks_bits |=
+                    !wave.input_doubt(input, word).within(lanes.possible()).taint.has_bits();
             }
         }
         if self.matrix {
@@ -121,7 +135,8 @@ impl Opaque {
         for register in result.iter() {
             for (hash, bits) in hashes.iter_mut().zip(&mut row.bits) {
                 *hash = stir(*hash, 0);
-                // The same shape as every other stand-in: small and finite in each floating-point type.
+                // The same shape as every other stand-in: small and finite in each floating-point
+                // type.
                 *bits = (*hash ^ *hash >> 15) & 0x83ff_83ff | 0x3c00_3c00;
             }
             wave.set_vector(register, &row, lanes);

@@ -1,4 +1,5 @@
-//! The view of an instruction that the families decode from. It notes what each operand is used for.
+//! The view of an instruction that the families decode from. It notes what each operand is used
+//! for.
 
 use std::ops::Range;
 
@@ -44,7 +45,8 @@ impl Type {
     pub const WORD: Self = Self { class: Class::Unsigned, bits: 32 };
 
     pub fn parse(token: &str) -> Option<Self> {
-        let (class, bits) = token.split_at(token.find(|character: char| character.is_ascii_digit())?);
+        let (class, bits) =
+            token.split_at(token.find(|character: char| character.is_ascii_digit())?);
         let class = match class {
             "b" | "u" => Class::Unsigned,
             "i" => Class::Signed,
@@ -83,7 +85,14 @@ impl<'t> Operands<'t> {
         target: &'t Target,
     ) -> Self {
         let written = vec![false; arguments.len()];
-        Self { mnemonic: mnemonic.to_ascii_lowercase(), text, target, arguments, written, modifiers }
+        Self {
+            mnemonic: mnemonic.to_ascii_lowercase(),
+            text,
+            target,
+            arguments,
+            written,
+            modifiers,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -146,11 +155,19 @@ impl<'t> Operands<'t> {
     }
 
     pub fn vectors(&self, index: usize) -> Option<Registers> {
-        if let Operand::Vectors(registers) = self.argument(index)?.operand { Some(registers) } else { None }
+        if let Operand::Vectors(registers) = self.argument(index)?.operand {
+            Some(registers)
+        } else {
+            None
+        }
     }
 
     pub fn scalars(&self, index: usize) -> Option<Registers> {
-        if let Operand::Scalars(registers) = self.argument(index)?.operand { Some(registers) } else { None }
+        if let Operand::Scalars(registers) = self.argument(index)?.operand {
+            Some(registers)
+        } else {
+            None
+        }
     }
 
     pub fn vector_result(&mut self, index: usize) -> Option<Registers> {
@@ -171,7 +188,8 @@ impl<'t> Operands<'t> {
         self.take(name).is_some()
     }
 
-    /// Removes a modifier whose value is a number. One with another value stays, and so is not modelled.
+    /// Removes a modifier whose value is a number. One with another value stays, and so is not
+    /// modelled.
     pub fn take_number(&mut self, name: &str) -> Option<i64> {
         let number = number(self.modifiers.iter().find(|&&(found, _)| found == name)?.1)?;
         self.take(name).map(|_| number)
@@ -180,14 +198,20 @@ impl<'t> Operands<'t> {
     /// Removes a modifier such as `quad_perm:[1,0,3,2]`.
     pub fn take_list(&mut self, name: &str) -> Option<Vec<i64>> {
         let (_, value) = self.modifiers.iter().find(|&&(found, _)| found == name)?;
-        let list =
-            value.strip_prefix('[')?.strip_suffix(']')?.split(',').map(number).collect::<Option<_>>()?;
+        let list = value
+            .strip_prefix('[')?
+            .strip_suffix(']')?
+            .split(',')
+            .map(number)
+            .collect::<Option<_>>()?;
         self.take(name).map(|_| list)
     }
 
     /// Removes a modifier such as `op_sel:[0,1]`, and returns it with the first entry in bit 0.
     pub fn take_bits(&mut self, name: &str) -> Option<u8> {
-        Some(self.take_list(name)?.iter().rev().fold(0, |bits, &bit| bits << 1 | u8::from(bit != 0)))
+        Some(
+            self.take_list(name)?.iter().rev().fold(0, |bits, &bit| bits << 1 | u8::from(bit != 0)),
+        )
     }
 
     pub fn has_no_other_modifiers(&self) -> bool {

@@ -16,7 +16,8 @@ enum Kind {
     /// The first input if `scc` is set, else the second.
     Select,
     Logic(Logic, fn(u32, u32) -> u32),
-    /// Sets `exec` from the first input and itself. The result is the old `exec` if `saves`, else the new.
+    /// Sets `exec` from the first input and itself. The result is the old `exec` if `saves`, else
+    /// the new.
     Exec {
         operation: fn(u32, u32) -> u32,
         saves: bool,
@@ -72,7 +73,8 @@ macro_rules! rule {
     ($scc:ident, $spread:ident, $kind:ty, |$a:pat_param, $b:pat_param, $carry:pat_param| $both:expr) => {
         Rule {
             apply: |a, b, $carry| {
-                let ($a, $b) = (a as $kind, b as $kind);
+                let $a = a as $kind;
+                let $b = b as $kind;
                 let (value, scc) = $both;
                 (value as u64, scc)
             },
@@ -225,21 +227,30 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
             .map(|k| if kind.class == Class::Signed { k as u32 } else { (k as u16).into() })
     };
     let short = short().map(|value| Input::Constant(value.into()));
-    let (first, second) = (operands.uniform(0, kind), operands.uniform(1, kind));
+    let first = operands.uniform(0, kind);
+    let second = operands.uniform(1, kind);
     let nowhere = Registers::new(NULL, 1);
     match (stem, rest) {
         ("cmp" | "bitcmp0" | "bitcmp1", _) => {
             return op(Kind::Arithmetic(comparison(name)?), nowhere, [first?, second?]);
         }
         ("cmpk", _) => {
-            return op(Kind::Arithmetic(comparison(&format!("cmp_{rest}"))?), nowhere, [first?, short?]);
+            return op(
+                Kind::Arithmetic(comparison(&format!("cmp_{rest}"))?),
+                nowhere,
+                [first?, short?],
+            );
         }
         ("set", "gpr_idx_on") => {
             return op(Kind::Indexing(Some(indexed_operands(operands)?)), nowhere, [first?, ZERO]);
         }
         ("set", "gpr_idx_idx") => return op(Kind::Indexing(None), nowhere, [first?, ZERO]),
         ("set", "gpr_idx_off") => {
-            return op(Kind::Indexing(Some(0)), nowhere, [Input::Scalars(Registers::new(M0, 1)), ZERO]);
+            return op(
+                Kind::Indexing(Some(0)),
+                nowhere,
+                [Input::Scalars(Registers::new(M0, 1)), ZERO],
+            );
         }
         _ => {}
     }
@@ -254,10 +265,13 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
         ("addk", _) => (Kind::Arithmetic(arithmetic("add_i32")?), [first?, short?]),
         ("mulk", _) => (Kind::Arithmetic(arithmetic("mul_i32")?), [first?, short?]),
         ("bitset0" | "bitset1", _) => (Kind::Arithmetic(arithmetic(name)?), [first?, second?]),
-        ("movrels" | "movreld", _) => (Kind::Relative { source: stem == "movrels" }, [second?, ZERO]),
-        _ if rest.contains("exec_") => {
-            (Kind::Exec { operation: logic(stem)?.1, saves: rest.starts_with("save") }, [second?, ZERO])
+        ("movrels" | "movreld", _) => {
+            (Kind::Relative { source: stem == "movrels" }, [second?, ZERO])
         }
+        _ if rest.contains("exec_") => (
+            Kind::Exec { operation: logic(stem)?.1, saves: rest.starts_with("save") },
+            [second?, ZERO],
+        ),
         _ => (
             logic(stem)
                 .map(|(logic, apply)| Kind::Logic(logic, apply))
@@ -271,8 +285,9 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
 /// The operands in `gpr_idx(SRC0,DST)`, the sources in bits 0 to 2 and the result in bit 3.
 fn indexed_operands(operands: &Operands) -> Option<u8> {
     let text = operands.argument(1)?.text;
-    let named =
-        (0..).zip(["SRC0", "SRC1", "SRC2", "DST"]).map(|(bit, name)| u8::from(text.contains(name)) << bit);
+    let named = (0..)
+        .zip(["SRC0", "SRC1", "SRC2", "DST"])
+        .map(|(bit, name)| u8::from(text.contains(name)) << bit);
     Some(operands.integer(1).map_or(named.sum(), |bits| bits as u8))
 }
 
@@ -291,7 +306,8 @@ impl ScalarOp {
         self.result.first == EXEC || matches!(self.kind, Kind::Exec { .. })
     }
 
-    /// The lanes that this takes out of `exec` at the end of a loop, and whether they are all that have left so far.
+    /// The lanes that this takes out of `exec` at the end of a loop, and whether they are all that
+    /// have left so far.
     pub fn removed_lanes(&self) -> Option<(Registers, bool)> {
         match (&self.kind, self.inputs) {
             (&Kind::Logic(logic, _), [Input::Scalars(from), Input::Scalars(gone)])
@@ -315,12 +331,14 @@ impl ScalarOp {
             ),
             Kind::Logic(_, operation) => _ = combine(wave, self.result, self.inputs, operation),
             Kind::Exec { operation, saves } => {
-                let (exec, old) =
-                    (Registers::new(EXEC, self.result.count), [wave.scalar(EXEC), wave.scalar(EXEC + 1)]);
+                let exec = Registers::new(EXEC, self.result.count);
+                let old = [wave.scalar(EXEC), wave.scalar(EXEC + 1)];
                 let new = combine(wave, exec, [a, Input::Scalars(exec)], operation);
                 set(wave, self.result, if saves { old } else { new });
             }
-            Kind::Arithmetic(rule) => rule.execute(wave, self.result, wave.number(a), wave.number(b)),
+            Kind::Arithmetic(rule) => {
+                rule.execute(wave, self.result, wave.number(a), wave.number(b))
+            }
             Kind::Relative { source } => return self.move_relative(group, wave, source),
             Kind::Indexing(operands) => {
                 wave.set_scalar(M0, wave.number(a).and(0xff).word(0));
@@ -336,8 +354,9 @@ impl ScalarOp {
             return Err(group.unknown("the register index", index.taint));
         }
         let moved = |registers: Registers| {
-            let first =
-                u32::from(registers.first).checked_add(index.bits).filter(|&first| first < VCC.into());
+            let first = u32::from(registers.first)
+                .checked_add(index.bits)
+                .filter(|&first| first < VCC.into());
             first
                 .map(|first| Registers::new(first as u16, registers.count))
                 .ok_or("the register index is out of range")
@@ -362,7 +381,12 @@ fn select(condition: Mask, a: Scalar, b: Scalar) -> Scalar {
         return chosen;
     }
     let taint = condition.taint.join(a.taint).join(b.taint);
-    Scalar { bits: chosen.bits, unknown: a.unknown | b.unknown | a.bits ^ b.bits, taint, identity: 0 }
+    Scalar {
+        bits: chosen.bits,
+        unknown: a.unknown | b.unknown | a.bits ^ b.bits,
+        taint,
+        identity: 0,
+    }
 }
 
 #[inline]
@@ -374,7 +398,8 @@ fn combine(
 ) -> [Scalar; 2] {
     let mut words = [Scalar::default(); 2];
     for word in 0..result.count {
-        words[usize::from(word)] = wave.formulas.combine(wave.word(a, word), wave.word(b, word), operation);
+        words[usize::from(word)] =
+            wave.formulas.combine(wave.word(a, word), wave.word(b, word), operation);
     }
     set(wave, result, words);
     wave.set_scc(Mask::from_words(words[0], words[1]).any());
@@ -386,8 +411,8 @@ impl Rule {
     fn execute(&self, wave: &mut Wave, result: Registers, a: Mask, b: Mask) {
         let carry = if self.scc == Scc::Chained { wave.scc() } else { Mask::default() };
         let (bits, scc) = (self.apply)(a.bits, b.bits, carry.bits == 1);
-        let (unknown, taint) =
-            (a.unknown | b.unknown | carry.unknown, a.taint.join(b.taint).join(carry.taint));
+        let unknown = a.unknown | b.unknown | carry.unknown;
+        let taint = a.taint.join(b.taint).join(carry.taint);
         let unknown = match self.spread {
             _ if unknown == 0 => 0,
             Spread::Upward => u64::MAX << unknown.trailing_zeros(),

@@ -53,8 +53,11 @@ impl ScalarLoad {
 impl Address {
     fn load(&self, group: &Workgroup, wave: &mut Wave, result: Registers) {
         let is_buffer = self.base.count == 4;
-        let base =
-            wave.number(Input::Scalars(self.base)).and(if is_buffer { (1 << 48) - 1 } else { u64::MAX });
+        let base = wave.number(Input::Scalars(self.base)).and(if is_buffer {
+            (1 << 48) - 1
+        } else {
+            u64::MAX
+        });
         let register_offset = wave.number(self.register_offset);
         let bytes = self.width.bytes.min(4);
         let offset = register_offset.bits.wrapping_add(self.offset as u64);

@@ -38,7 +38,8 @@ impl Width {
         };
         let has = |wanted: &str| name.split('_').any(|token| token == wanted);
         let transposed = name.split('_').any(|token| token.starts_with("tr"));
-        let understood = |token: &str| size(token).is_some() || matches!(token, "d16" | "hi") || transposed;
+        let understood =
+            |token: &str| size(token).is_some() || matches!(token, "d16" | "hi") || transposed;
         let (token, bytes) = name.split('_').find_map(|token| Some((token, size(token)?)))?;
         let signed = token.starts_with('i') || matches!(token, "sbyte" | "sshort");
         name.split('_').all(understood).then_some(Self {
@@ -66,7 +67,8 @@ impl Width {
 pub struct Places {
     /// Flat addresses.
     pub addresses: [u64; 64],
-    /// The lanes that may be active and are in range. The other active ones load 0 and store nothing.
+    /// The lanes that may be active and are in range. The other active ones load 0 and store
+    /// nothing.
     pub lanes: u64,
     /// The lanes whose address is unknown.
     pub doubt: Doubt,
@@ -98,8 +100,9 @@ impl Transfer {
 
     /// A store of the operands at `data`, which may be the same one twice.
     pub fn store(operands: &mut Operands, mut width: Width, data: [usize; 2]) -> Decoded<Self> {
-        let registers =
-            |index| operands.vectors(index).filter(|data| data.count == width.words() && width.bytes <= 16);
+        let registers = |index| {
+            operands.vectors(index).filter(|data| data.count == width.words() && width.bytes <= 16)
+        };
         let registers = [registers(data[0])?, registers(data[1])?];
         if width.bytes < 4 {
             let half = operands.argument(data[0])?.half.or(width.half).unwrap_or(0);
@@ -132,8 +135,9 @@ impl Transfer {
         }
     }
 
-    /// Whether it can be recorded in lanes that may not be active. Some data would make such a read, and
-    /// compilers sink reads into branches. A read of a flag, though, would order what it may not.
+    /// Whether it can be recorded in lanes that may not be active. Some data would make such a
+    /// read, and compilers sink reads into branches. A read of a flag, though, would order what it
+    /// may not.
     pub fn can_be_rehearsed(&self, group: &Workgroup, wave: &Wave) -> bool {
         match self {
             Self::Load { .. } => group.flags.is_empty(),
@@ -167,12 +171,14 @@ impl Transfer {
         }
     }
 
-    /// Does the work of a transfer between registers and memory of which nothing is known, if this is one.
-    /// It returns the origin of what is stored.
+    /// Does the work of a transfer between registers and memory of which nothing is known, if this
+    /// is one. It returns the origin of what is stored.
     #[inline]
     pub fn move_unknown(&self, wave: &mut Wave, memory: Taint, lanes: u64) -> Option<Taint> {
         match self {
-            Self::Load { result, width } if width.half.is_none() => wave.forget(*result, memory, lanes),
+            Self::Load { result, width } if width.half.is_none() => {
+                wave.forget(*result, memory, lanes)
+            }
             Self::Store { data, .. } => {
                 let mut origin = memory;
                 for registers in data {
@@ -206,19 +212,26 @@ impl Transfer {
             }
         }
         record(group, wave);
-        if group.flags.are_watched() { self.watch_flags(group, wave, places) } else { Ok(Next::Continue) }
+        if group.flags.are_watched() {
+            self.watch_flags(group, wave, places)
+        } else {
+            Ok(Next::Continue)
+        }
     }
 
     #[cold]
     fn watch_flags(&self, group: &mut Workgroup, wave: &mut Wave, places: &[Places]) -> Step {
-        let addresses =
-            places.iter().flat_map(|at| ones(at.lanes & !at.doubt.lanes()).map(|lane| at.addresses[lane]));
+        let addresses = places
+            .iter()
+            .flat_map(|at| ones(at.lanes & !at.doubt.lanes()).map(|lane| at.addresses[lane]));
         let mut addresses: SmallVec<[u64; 128]> =
             addresses.filter(|&address| Space::of(address) != Space::Private).collect();
         addresses.sort_unstable();
         addresses.dedup();
-        let mut words: Vec<_> =
-            addresses.iter().flat_map(|&address| group.flags.overlapping(address, self.bytes())).collect();
+        let mut words: Vec<_> = addresses
+            .iter()
+            .flat_map(|&address| group.flags.overlapping(address, self.bytes()))
+            .collect();
         words.dedup();
         if let Self::Store { .. } = self {
             words.iter().for_each(|&flag| group.record_flag_write(wave, flag, None));
@@ -226,7 +239,9 @@ impl Transfer {
         }
         words.iter().for_each(|&flag| group.record_flag_read(wave, flag));
         if group.flags.is_surveying() && self.bytes() <= 8 {
-            addresses.retain(|&mut address| group.flags.overlapping(address, self.bytes()).next().is_none());
+            addresses.retain(|&mut address| {
+                group.flags.overlapping(address, self.bytes()).next().is_none()
+            });
             words.splice(..0, addresses.iter().map(|&address| (address, self.bytes())));
         }
         let values = words.iter().try_fold(0, |hash, &(address, bytes)| {
@@ -240,15 +255,19 @@ impl Transfer {
 
 /// Word `word` of each lane's value.
 pub fn load_row(group: &Workgroup, wave: &Wave, places: &Places, width: Width, word: u16) -> Row {
-    let (mut row, bytes, surveying) = (Row::ZERO, width.bytes.min(4), group.flags.is_surveying());
+    let mut row = Row::ZERO;
+    let bytes = width.bytes.min(4);
+    let surveying = group.flags.is_surveying();
     for lane in ones(places.lanes) {
         let address = places.addresses[lane].wrapping_add(4 * u64::from(word));
         if address >= places.end {
             continue;
         }
         let stale = if surveying { group.flags.stale_value(wave.agent, address) } else { None };
-        let (value, taints) =
-            stale.map_or_else(|| group.read(wave, lane, address, bytes), |value| (value, [Taint::KNOWN; 2]));
+        let (value, taints) = stale.map_or_else(
+            || group.read(wave, lane, address, bytes),
+            |value| (value, [Taint::KNOWN; 2]),
+        );
         row.bits[lane] = width.extend(value);
         row.doubt.add(lane, if width.signed { [taints[0]; 2] } else { taints });
     }
@@ -262,14 +281,18 @@ fn load(group: &Workgroup, wave: &mut Wave, places: &[Places], result: Registers
     for (register, (places, word)) in result.iter().zip(parts) {
         let mut row = load_row(group, wave, places, width, word);
         if let Some(half) = width.half {
-            let (old, shift) = (wave.vector(register), 16 * half);
+            let old = wave.vector(register);
+            let shift = 16 * half;
             row.bits = std::array::from_fn(|lane| {
                 old.bits[lane] & !(0xffff << shift) | (row.bits[lane] & 0xffff) << shift
             });
             let loaded = row.doubt.halves[0];
             row.doubt = row.doubt.or(old.doubt);
-            row.doubt.halves =
-                if half == 0 { [loaded, old.doubt.halves[1]] } else { [old.doubt.halves[0], loaded] };
+            row.doubt.halves = if half == 0 {
+                [loaded, old.doubt.halves[1]]
+            } else {
+                [old.doubt.halves[0], loaded]
+            };
         } else if width.transposed {
             row.doubt = Doubt::new(wave.all_lanes, row.doubt.taint.join(Taint::UNMODELLED));
         }
@@ -294,13 +317,19 @@ pub fn store_word(
     }
     if group.flags.is_surveying() && Space::of(address) != Space::Private {
         let (old, old_taints) = group.read(wave, lane, address, bytes);
-        group.flags.hide_store(wave.agent, address, (old_taints == [Taint::KNOWN; 2]).then_some(old));
+        group.flags.hide_store(
+            wave.agent,
+            address,
+            (old_taints == [Taint::KNOWN; 2]).then_some(old),
+        );
     }
     group.write(wave, lane, address, bytes, (value, taints));
 }
 
 fn store(group: &mut Workgroup, wave: &mut Wave, places: &Places, data: Registers, width: Width) {
-    let (exec, guard, half) = (wave.exec(), wave.guard_taint(), usize::from(width.half.unwrap_or(0)));
+    let exec = wave.exec();
+    let guard = wave.guard_taint();
+    let half = usize::from(width.half.unwrap_or(0));
     for (offset, register) in (0..).step_by(4).zip(data.iter()) {
         let row = wave.vector(register);
         for lane in ones(places.lanes & !places.doubt.lanes()) {

@@ -22,7 +22,9 @@ pub fn decode(name: &str, operands: &Operands) -> Decoded {
         },
         Some("idle") => Counter::ALL.into_iter().for_each(|counter| wait.0.push((counter, 0))),
         Some(counters) => match counters.split_once('_') {
-            Some((high, low)) => wait.add(high, immediate? >> 8 & 63).and(wait.add(low, immediate? & 63))?,
+            Some((high, low)) => {
+                wait.add(high, immediate? >> 8 & 63).and(wait.add(low, immediate? & 63))?
+            }
             None => wait.add(counters, immediate?)?,
         },
     }
@@ -64,7 +66,8 @@ impl Wait {
 
     #[inline]
     pub fn execute(&self, group: &mut Workgroup, wave: &mut Wave) {
-        let (here, mut longest) = (wave.here(), None);
+        let here = wave.here();
+        let mut longest = None;
         for &(counter, most) in &self.0 {
             let Some(cycle) = wave.counters[counter].retire(most.into(), here) else { continue };
             longest = longest.filter(|&(other, _)| other > cycle).or(Some((cycle, counter)));

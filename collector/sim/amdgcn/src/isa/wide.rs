@@ -14,7 +14,8 @@ type Values = [u64; 64];
 struct Rule {
     /// Replaces the first source with the result, and returns the lanes that carry.
     apply: fn(&mut [Values; 3]) -> u64,
-    /// The low word depends on low words alone. Compilers leave junk in the high ones when they need no more.
+    /// The low word depends on low words alone. Compilers leave junk in the high ones when they
+    /// need no more.
     upward: bool,
 }
 
@@ -30,7 +31,9 @@ macro_rules! rule {
         Rule {
             apply: |sources| {
                 (0..64).fold(0, |carries, lane| {
-                    let ($a, $b, $c) = (sources[0][lane], sources[1][lane], sources[2][lane]);
+                    let $a = sources[0][lane];
+                    let $b = sources[1][lane];
+                    let $c = sources[2][lane];
                     sources[0][lane] = $value;
                     carries | u64::from($carry) << lane
                 })
@@ -111,21 +114,25 @@ fn find(name: &str) -> Option<Rule> {
 }
 
 pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
-    let (rule, (result_type, source_type)) = (find(name)?, Type::of(name));
+    let rule = find(name)?;
+    let (result_type, source_type) = Type::of(name);
     let result = operands.vector_result(0).filter(|result| result.count <= 2)?;
     let has_carry = name.contains("_co_")
         || name.starts_with("div_scale")
         || name.starts_with("mad") && operands.count() == 5;
-    let carry =
-        if has_carry { Some(operands.scalar_result(1).filter(|carry| carry.count <= 2)?) } else { None };
+    let carry = if has_carry {
+        Some(operands.scalar_result(1).filter(|carry| carry.count <= 2)?)
+    } else {
+        None
+    };
     let first = 1 + usize::from(has_carry);
     let mut sources = SmallVec::new();
     for position in 0..operands.count().checked_sub(first).filter(|&count| count <= 3)? {
         let mut source = |kind| Source::decode(operands, first + position, position, kind, false);
         sources.push(match position {
-            2 if name.ends_with("_co_u32") => {
-                Source::lane_bit(operands.uniform(first + 2, Type { class: Class::Unsigned, bits: 64 })?)
-            }
+            2 if name.ends_with("_co_u32") => Source::lane_bit(
+                operands.uniform(first + 2, Type { class: Class::Unsigned, bits: 64 })?,
+            ),
             2 if name.starts_with("mad") => source(result_type)?,
             1 if name.starts_with("ldexp") => source(Type::WORD)?,
             _ => source(source_type)?,
@@ -152,7 +159,8 @@ impl Wide {
             wave.forget(self.result, doubt.taint, exec.possible());
             return self.set_carry(wave, 0, Doubt { taint: doubt.taint.without_bits(), ..doubt });
         }
-        let (mut values, mut doubts) = ([[0; 64]; 3], [Doubt::default(); 2]);
+        let mut values = [[0; 64]; 3];
+        let mut doubts = [Doubt::default(); 2];
         for (values, source) in values.iter_mut().zip(&self.sources) {
             let [low, high];
             (*values, [low, high]) = source.fetch_wide(wave);
@@ -172,7 +180,10 @@ impl Wide {
 
     fn set_carry(&self, wave: &mut Wave, carries: u64, doubt: Doubt) {
         if let Some(carry) = self.carry {
-            wave.set_lane_mask(carry, Mask { bits: carries, unknown: doubt.lanes(), taint: doubt.taint });
+            wave.set_lane_mask(
+                carry,
+                Mask { bits: carries, unknown: doubt.lanes(), taint: doubt.taint },
+            );
         }
     }
 }

@@ -97,8 +97,12 @@ impl Counters {
     pub fn issue(&mut self, counter: Counter, at: usize, lanes: u64, cycle: u64) {
         let tally = &mut self[counter];
         tally.issued += 1;
-        tally.ring[tally.issued as usize % RING] =
-            Entry { instruction: at, lanes, accesses: tally.accesses, done_cycle: cycle + counter.latency() };
+        tally.ring[tally.issued as usize % RING] = Entry {
+            instruction: at,
+            lanes,
+            accesses: tally.accesses,
+            done_cycle: cycle + counter.latency(),
+        };
         tally.retire(tally.capacity, at);
     }
 }
@@ -110,16 +114,19 @@ impl Tally {
         &self.ring[number as usize % RING]
     }
 
-    /// Leaves at most `most` operations outstanding, and returns the cycle at which that is so, if it is news.
+    /// Leaves at most `most` operations outstanding, and returns the cycle at which that is so, if
+    /// it is news.
     #[inline]
     pub fn retire(&mut self, most: u64, at: usize) -> Option<u64> {
         (self.issued - self.retired > most).then(|| {
-            (self.retired, self.proved_at) = (self.issued - most, at);
+            self.retired = self.issued - most;
+            self.proved_at = at;
             self.entry(self.retired).done_cycle
         })
     }
 
-    /// How many recorded accesses are still in flight, if the trace does not know yet that the others are not.
+    /// How many recorded accesses are still in flight, if the trace does not know yet that the
+    /// others are not.
     #[inline]
     pub fn take_news(&mut self) -> Option<u32> {
         let proved = self.entry(self.retired).accesses;

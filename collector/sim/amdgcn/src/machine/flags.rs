@@ -1,16 +1,19 @@
 //! Synchronisation through memory, which AMD assembly does not mark.
 //!
-//! A *flag* is a word that a wave spins on, or exchanges. Its reads and writes are events in place of
-//! accesses. A store may come before the first poll, so flags are found beforehand by a dry run in
-//! which a wave does not see another's store until a barrier, or until it is found spinning on it.
+//! A *flag* is a word that a wave spins on, or exchanges. Its reads and writes are events in place
+//! of accesses. A store may come before the first poll, so flags are found beforehand by a dry run
+//! in which a wave does not see another's store until a barrier, or until it is found spinning on
+//! it.
 //!
-//! Where a kernel has atomics that return a value, every atomic also orders memory, but stays an access.
+//! Where a kernel has atomics that return a value, every atomic also orders memory, but stays an
+//! access.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use trace_formats::{
-    Activity, AgentId, Event, Object, ObjectId, ObjectKind, Op as EventOp, Order, QueueId, Span, Until,
+    Activity, AgentId, Event, Object, ObjectId, ObjectKind, Op as EventOp, Order, QueueId, Span,
+    Until,
 };
 use trace_sim::mix;
 
@@ -30,7 +33,8 @@ pub struct Flags {
     /// The size of each flag, by its flat address.
     sizes: BTreeMap<u64, usize>,
     objects: FxHashMap<u64, FlagObject>,
-    /// In a dry run, who last stored to each address since the last barrier, and what it held before.
+    /// In a dry run, who last stored to each address since the last barrier, and what it held
+    /// before.
     hidden: Option<FxHashMap<u64, (AgentId, u32)>>,
 }
 
@@ -92,8 +96,10 @@ impl Flags {
 
     /// The addresses and sizes of the flags that share a byte with a range.
     pub fn overlapping(&self, address: u64, bytes: usize) -> impl Iterator<Item = (u64, usize)> {
-        let near = self.sizes.range(address.saturating_sub(7)..address.saturating_add(bytes as u64));
-        near.map(|(&start, &size)| (start, size)).filter(move |&(start, size)| start + size as u64 > address)
+        let near =
+            self.sizes.range(address.saturating_sub(7)..address.saturating_add(bytes as u64));
+        near.map(|(&start, &size)| (start, size))
+            .filter(move |&(start, size)| start + size as u64 > address)
     }
 
     /// Spans of LDS, less the bytes of flags.
@@ -103,7 +109,9 @@ impl Flags {
             let start = SHARED_APERTURE | u64::from(span.offset);
             let (mut from, end) = (start, start + u64::from(span.bytes));
             for (flag, size) in self.overlapping(start, span.bytes as usize).chain([(end, 0)]) {
-                kept.extend((flag > from).then(|| Span::new(span.lane, from as u32, (flag - from) as u32)));
+                kept.extend(
+                    (flag > from).then(|| Span::new(span.lane, from as u32, (flag - from) as u32)),
+                );
                 from = flag + size as u64;
             }
         }
@@ -151,7 +159,9 @@ impl Workgroup<'_> {
     fn word_name(&self, address: u64) -> String {
         match (Space::of(address), self.kernel.launch.locate(address)) {
             (Space::Lds, _) => format!("the flag at LDS {:#x}", address as u32),
-            (_, Some((argument, offset))) => format!("the flag at byte {offset} of `{}`", argument.name),
+            (_, Some((argument, offset))) => {
+                format!("the flag at byte {offset} of `{}`", argument.name)
+            }
             _ => "a flag in global memory".into(),
         }
     }
@@ -161,16 +171,19 @@ impl Workgroup<'_> {
         taint.is_known().then_some(value)
     }
 
-    /// Records a write that has been made to a flag or by an atomic. `update` is the order of an atomic.
+    /// Records a write that has been made to a flag or by an atomic. `update` is the order of an
+    /// atomic.
     pub fn record_flag_write(
         &mut self,
         wave: &mut Wave,
         (address, bytes): (u64, usize),
         update: Option<Order>,
     ) {
-        let (value, site) = (self.flag_value(address, bytes), self.site(wave.here()));
+        let value = self.flag_value(address, bytes);
+        let site = self.site(wave.here());
         let Some(object) = self.flag_object(address) else { return };
-        (object.writes, object.written_cycle) = (object.writes + 1, wave.clock.now());
+        object.writes = object.writes + 1;
+        object.written_cycle = wave.clock.now();
         let id = object.id;
         let mut event = Event::on(
             id,
@@ -188,7 +201,8 @@ impl Workgroup<'_> {
 
     /// Records a read of a flag, unless the wave has read it since its last write.
     pub fn record_flag_read(&mut self, wave: &mut Wave, (address, bytes): (u64, usize)) {
-        let (seen, site) = (self.flag_value(address, bytes), self.site(wave.here()));
+        let seen = self.flag_value(address, bytes);
+        let site = self.site(wave.here());
         let Some(&mut object) = self.flag_object(address) else { return };
         if wave.flags_seen.insert(address, object.writes) != Some(object.writes) {
             let mut event = Event::on(object.id, site, EventOp::Wait { until: Until::Any, seen });
@@ -200,16 +214,20 @@ impl Workgroup<'_> {
         self.schedule_mattered = true;
     }
 
-    /// Decides whether a read of `words` that gave the known values hashed in `values` is part of a spin.
+    /// Decides whether a read of `words` that gave the known values hashed in `values` is part of a
+    /// spin.
     pub fn poll(&mut self, wave: &mut Wave, words: &[(u64, usize)], values: u64) -> Step {
         let Some(&(flag, _)) = words.first() else { return Ok(Next::Continue) };
-        let reading = words.iter().fold(mix(values, wave.arrivals), |hash, &(address, _)| mix(hash, address));
+        let reading =
+            words.iter().fold(mix(values, wave.arrivals), |hash, &(address, _)| mix(hash, address));
         let last = wave.polls.get(&wave.here()).copied().filter(|last| last.reading == reading);
-        let mut poll = Poll { reading, changes: self.changes, sleeps: wave.sleeps, ..Poll::default() };
+        let mut poll =
+            Poll { reading, changes: self.changes, sleeps: wave.sleeps, ..Poll::default() };
         let mut stuck = false;
         if let Some(last) = last {
             poll.repeats = last.repeats + 1;
-            poll.idle_repeats = if last.changes == self.changes { last.idle_repeats + 1 } else { 0 };
+            poll.idle_repeats =
+                if last.changes == self.changes { last.idle_repeats + 1 } else { 0 };
             // Fingerprints are dear, so they are compared ever more seldom.
             if poll.idle_repeats.is_power_of_two()
                 || poll.idle_repeats > 0 && last.idle_repeats.is_power_of_two()
@@ -220,8 +238,9 @@ impl Workgroup<'_> {
         }
         wave.polls.insert(wave.here(), poll);
         if self.flags.is_surveying() && self.flags.overlapping(flag, 1).next().is_none() {
-            let is_stale =
-                |&(address, _): &(u64, usize)| self.flags.stale_value(wave.agent, address).is_some();
+            let is_stale = |&(address, _): &(u64, usize)| {
+                self.flags.stale_value(wave.agent, address).is_some()
+            };
             if stuck
                 || poll.repeats >= PATIENT_POLLS && words.iter().any(is_stale)
                 || last.is_some_and(|last| last.sleeps != wave.sleeps)
@@ -245,11 +264,13 @@ impl Workgroup<'_> {
 
     pub(super) fn record_stuck_poll(&mut self, wave: &mut Wave, address: u64) {
         let (address, bytes) = self.flags.overlapping(address, 1).next().unwrap_or((address, 4));
-        let (seen, site) = (self.flag_value(address, bytes), self.site(wave.here()));
+        let seen = self.flag_value(address, bytes);
+        let site = self.site(wave.here());
         let Some(&mut FlagObject { id, .. }) = self.flag_object(address) else { return };
         let mut event =
             Event::on(id, site, EventOp::Wait { until: seen.map_or(Until::Any, Until::Not), seen });
-        (event.order, event.returned) = (Order::Acquire, false);
+        event.order = Order::Acquire;
+        event.returned = false;
         self.recorder.writer.event_in_order(wave.agent, &event);
         self.stall(wave, Activity::Wait(id), None);
     }

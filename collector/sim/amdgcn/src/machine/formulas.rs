@@ -1,8 +1,9 @@
 //! Lane masks that depend on unknown conditions, kept as truth tables.
 //!
 //! Compiled control flow splits `exec` by a condition and joins the parts again. Bit by bit that
-//! reads "unknown or unknown", but the table shows that the whole is back, whatever the condition was.
-//! A value whose table has been dropped counts as a condition of its own, which is always safe.
+//! reads "unknown or unknown", but the table shows that the whole is back, whatever the condition
+//! was. A value whose table has been dropped counts as a condition of its own, which is always
+//! safe.
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -43,14 +44,16 @@ impl Formula {
 
     /// The mask when `all[i]` is bit `i` of `choice`. Conditions outside `all` are 0.
     fn at(&self, all: &[u32], choice: usize) -> u32 {
-        let bit =
-            |condition| all.iter().position(|other| other == condition).map_or(0, |at| choice >> at & 1);
+        let bit = |condition| {
+            all.iter().position(|other| other == condition).map_or(0, |at| choice >> at & 1)
+        };
         self.table[self.conditions.iter().rev().fold(0, |row, condition| row << 1 | bit(condition))]
     }
 
     fn without_idle_conditions(&self) -> Self {
-        let matters =
-            |at: &usize| (0..self.table.len()).any(|row| self.table[row] != self.table[row ^ 1 << at]);
+        let matters = |at: &usize| {
+            (0..self.table.len()).any(|row| self.table[row] != self.table[row ^ 1 << at])
+        };
         let conditions: SmallVec<_> =
             (0..self.conditions.len()).filter(matters).map(|at| self.conditions[at]).collect();
         Self {
@@ -69,7 +72,8 @@ impl Formulas {
     /// What to put in a lane for a scalar that is spilled there. A lane cannot say which bits are
     /// known, so a partly known mask becomes an unknown token from which it can be restored.
     pub fn spill(&mut self, value: Scalar) -> Scalar {
-        if value.unknown == 0 || value.unknown == u32::MAX && !self.by_identity.contains_key(&value.identity)
+        if value.unknown == 0
+            || value.unknown == u32::MAX && !self.by_identity.contains_key(&value.identity)
         {
             return value;
         }
@@ -105,13 +109,15 @@ impl Formulas {
                 .copied()
                 .collect()
         };
-        let mut parts =
-            values.map(|v| self.by_identity.get(&v.identity).cloned().unwrap_or_else(|| Formula::plain(v)));
+        let mut parts = values.map(|v| {
+            self.by_identity.get(&v.identity).cloned().unwrap_or_else(|| Formula::plain(v))
+        });
         if union(&parts).len() > MAX_CONDITIONS {
             parts = values.map(Formula::plain);
         }
         let conditions = union(&parts);
-        let row = |choice| operation(parts[0].at(&conditions, choice), parts[1].at(&conditions, choice));
+        let row =
+            |choice| operation(parts[0].at(&conditions, choice), parts[1].at(&conditions, choice));
         let formula = Formula { table: (0..1 << conditions.len()).map(row).collect(), conditions }
             .without_idle_conditions();
         let unknown = formula.table.iter().fold(0, |unknown, row| unknown | row ^ formula.table[0]);
@@ -119,7 +125,8 @@ impl Formulas {
             return Scalar::default();
         }
         if self.by_identity.len() >= MAX_FORMULAS {
-            let recent = self.last_identity.saturating_sub(MAX_FORMULAS as u32 / 2)..=self.last_identity;
+            let recent =
+                self.last_identity.saturating_sub(MAX_FORMULAS as u32 / 2)..=self.last_identity;
             self.by_identity.retain(|identity, _| recent.contains(identity));
         }
         let identity = self.new_identity();
@@ -135,7 +142,8 @@ mod tests {
 
     use super::*;
 
-    const OPERATIONS: [fn(u32, u32) -> u32; 4] = [|a, b| a & b, |a, b| a | b, |a, b| a ^ b, |a, b| a & !b];
+    const OPERATIONS: [fn(u32, u32) -> u32; 4] =
+        [|a, b| a & b, |a, b| a | b, |a, b| a ^ b, |a, b| a & !b];
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -154,7 +162,9 @@ mod tests {
                 worlds.push(std::array::from_fn(|choice| if choice >> index & 1 == 1 { bits | unknown } else { bits & !unknown }));
             }
             for (operation, a, b) in steps {
-                let (operation, a, b) = (OPERATIONS[operation], a % values.len(), b % values.len());
+                let operation = OPERATIONS[operation];
+                let a = a % values.len();
+                let b = b % values.len();
                 let value = formulas.combine(values[a], values[b], operation);
                 let world: [u32; 8] = std::array::from_fn(|choice| operation(worlds[a][choice], worlds[b][choice]));
                 prop_assert_eq!(value.unknown, world.iter().fold(0, |differing, bits| differing | bits ^ world[0]));

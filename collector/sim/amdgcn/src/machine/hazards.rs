@@ -1,7 +1,8 @@
 //! Notices an instruction that touches a register before the load into it has been waited for.
 //!
 //! Invariant: `owned` holds every register with a load in flight. It may hold more, because a wait
-//! that leaves something outstanding does not visit registers; each is cleared when it is next touched.
+//! that leaves something outstanding does not visit registers; each is cleared when it is next
+//! touched.
 
 use std::ops::Range;
 
@@ -14,7 +15,8 @@ use super::registers::{RegisterSet, SLOTS, VECTORS, slot_name};
 use super::{Wave, Workgroup};
 use crate::program::Instruction;
 
-/// The last load into one half of a register: its number on its counter, then two bits for the counter.
+/// The last load into one half of a register: its number on its counter, then two bits for the
+/// counter.
 #[derive(Clone, Copy, Debug, Default)]
 struct Owner(u64);
 
@@ -41,7 +43,8 @@ pub struct Hazards {
 
 impl Hazards {
     pub fn new() -> Self {
-        let (owned, owners) = (RegisterSet::default(), Box::new([Default::default(); SLOTS]));
+        let owned = RegisterSet::default();
+        let owners = Box::new([Default::default(); SLOTS]);
         Self { owned, by_counter: [owned; 4], owners, recorded: FxHashSet::default() }
     }
 
@@ -98,8 +101,11 @@ impl Workgroup<'_> {
 
     #[cold]
     fn touch(&mut self, wave: &mut Wave, instruction: &Instruction, slot: usize) {
-        let lanes =
-            if slot >= VECTORS || instruction.op.crosses_lanes() { u64::MAX } else { wave.exec().certain() };
+        let lanes = if slot >= VECTORS || instruction.op.crosses_lanes() {
+            u64::MAX
+        } else {
+            wave.exec().certain()
+        };
         for used in instruction.uses.iter().filter(|used| used.slots.contains(&slot)) {
             for half in (0..2).filter(|&half| used.half.is_none_or(|only| only == half)) {
                 let owner = wave.hazards.owners[slot][usize::from(half)];
@@ -108,7 +114,8 @@ impl Workgroup<'_> {
                 if !wave.in_flight(owner) || load.lanes & lanes == 0 || in_order {
                     continue;
                 }
-                // One missing wait is one fact, however many instructions go on to use the register.
+                // One missing wait is one fact, however many instructions go on to use the
+                // register.
                 wave.hazards.owners[slot] = Default::default();
                 if wave.hazards.recorded.insert((wave.here(), load.instruction)) {
                     let op = EventOp::TouchRegister {

@@ -98,7 +98,8 @@ impl Workgroup<'_> {
     /// Writes 1, 2 or 4 bytes for one lane.
     #[inline]
     pub fn write(&mut self, wave: &mut Wave, lane: usize, address: u64, bytes: usize, word: Word) {
-        let (offset, (value, [low, high])) = (address & 0xffff_ffff, word);
+        let offset = address & 0xffff_ffff;
+        let (value, [low, high]) = word;
         let changed = match Space::of(address) {
             Space::Lds => {
                 if low.has_bits() || high.has_bits() {

@@ -88,7 +88,8 @@ pub fn run(
 
 /// Finds the flags of workgroup `index` by a dry run.
 pub fn survey(kernel: &Kernel, index: u64, step_limit: u64) -> Flags {
-    let (run, mut sink) = (Run::dry(step_limit), Discard);
+    let run = Run::dry(step_limit);
+    let mut sink = Discard;
     let (mut group, mut waves) = Workgroup::new(kernel, index, &run, Flags::survey(), &mut sink);
     // Here stand-ins serve only to tell which memory a flat address is in.
     if !kernel.program.any(|op| matches!(op, Op::Memory(memory) if memory.is_flat())) {
@@ -106,14 +107,20 @@ impl<'r> Workgroup<'r> {
         flags: Flags,
         sink: &'r mut dyn Sink,
     ) -> (Self, Vec<Wave>) {
-        let (target, position) = (&kernel.target, kernel.launch.group_position(index));
-        let mut tables = Group::new(format!("workgroup ({}, {}, {})", position[0], position[1], position[2]));
+        let target = &kernel.target;
+        let position = kernel.launch.group_position(index);
+        let mut tables =
+            Group::new(format!("workgroup ({}, {}, {})", position[0], position[1], position[2]));
         tables.add_memory(Memory::new("LDS", kernel.lds_bytes));
-        tables.add_object(Object::new("the workgroup barrier", ObjectKind::Barrier { members: Vec::new() }));
+        tables.add_object(Object::new(
+            "the workgroup barrier",
+            ObjectKind::Barrier { members: Vec::new() },
+        ));
         for counter in Counter::ALL {
             let (name, wait) = counter.spelling(target);
             let mut queue = Queue::new(name);
-            (queue.wait, queue.in_order) = (Some(wait.into()), counter != Counter::Scalar);
+            queue.wait = Some(wait.into());
+            queue.in_order = counter != Counter::Scalar;
             tables.add_queue(queue);
         }
         let start = |index| {
@@ -146,12 +153,17 @@ impl<'r> Workgroup<'r> {
         while !(self.recorder.writer.has_failed()
             || self.steps > SURVEY_STEPS && self.flags.survey_is_fruitless())
         {
-            if self.stand_ins && self.steps >= self.stand_in_steps && !self.recorder.saw_replicated_store() {
+            if self.stand_ins
+                && self.steps >= self.stand_in_steps
+                && !self.recorder.saw_replicated_store()
+            {
                 self.stand_ins = false;
                 self.lds.drop_stand_ins();
             }
             barrier::release(self, waves);
-            let Some(agent) = scheduler.pick(|agent| self.can_run(&waves[agent.index()])) else { break };
+            let Some(agent) = scheduler.pick(|agent| self.can_run(&waves[agent.index()])) else {
+                break;
+            };
             let wave = &mut waves[agent.index()];
             wave.status = Status::Running;
             match self.take_turn(wave, &mut scheduler) {
@@ -187,7 +199,8 @@ impl<'r> Workgroup<'r> {
             if instruction.line == hold_line && scheduler.holds(wave.agent, hold_line) {
                 return Ok(Next::Yield);
             }
-            (self.steps, wave.pc) = (self.steps + 1, wave.pc + 1);
+            self.steps = self.steps + 1;
+            wave.pc = wave.pc + 1;
             self.check_registers(wave, instruction);
             wave.clock.advance(instruction.cycles.into());
             match instruction.op.execute(self, wave)? {

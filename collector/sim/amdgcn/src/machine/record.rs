@@ -6,7 +6,9 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use trace_formats::{Access, AccessId, AccessKind, Digest, Event, Lanes, MemoryId, Op as EventOp, QueueId};
+use trace_formats::{
+    Access, AccessId, AccessKind, Digest, Event, Lanes, MemoryId, Op as EventOp, QueueId,
+};
 use trace_formats::{Scope, SiteId, Span, Strength};
 use trace_sim::{Taint, digest, ones, relative_footprint};
 
@@ -41,7 +43,8 @@ pub struct Defined {
     pub range: Range<u32>,
 }
 
-/// An instruction's last access, which holds again while its address register and lanes stay the same.
+/// An instruction's last access, which holds again while its address register and lanes stay the
+/// same.
 #[derive(Clone, Debug, Default)]
 pub struct CachedAccess {
     /// The version of the address register, the lanes, and the writer's era.
@@ -86,19 +89,25 @@ impl Workgroup<'_> {
     /// Defines the access of the current instruction, less the bytes of flags. It returns `None` if
     /// nothing is left. The other counter's drain must have been recorded.
     pub fn define(&mut self, wave: &Wave, pattern: &Pattern) -> Option<Defined> {
-        let (site, range) = (self.site(wave.here()), pattern.range());
+        let site = self.site(wave.here());
+        let range = pattern.range();
         if pattern.lanes == 0 || !self.flags.is_empty() && self.spans(pattern).is_empty() {
             return None;
         }
-        let mut key =
-            SmallVec::<[u32; 96]>::from_slice(&[site.0, pattern.lanes as u32, (pattern.lanes >> 32) as u32]);
+        let mut key = SmallVec::<[u32; 96]>::from_slice(&[
+            site.0,
+            pattern.lanes as u32,
+            (pattern.lanes >> 32) as u32,
+        ]);
         key.extend(ones(pattern.lanes).map(|lane| pattern.addresses[lane]));
         let flags = &self.flags;
         let id = self.recorder.intern(wave.agent, &key, || {
             let (base, footprint) = relative_footprint(&flags.cut_out(pattern.spans()));
-            let kind = if pattern.touch == Touch::Read { AccessKind::Read } else { AccessKind::Write };
+            let kind =
+                if pattern.touch == Touch::Read { AccessKind::Read } else { AccessKind::Write };
             let mut access = Access::new(site, kind, MemoryId(0), base, footprint);
-            (access.lanes, access.queue) = (Lanes(pattern.lanes), Some(QueueId(pattern.counter as u32)));
+            access.lanes = Lanes(pattern.lanes);
+            access.queue = Some(QueueId(pattern.counter as u32));
             if pattern.touch == Touch::Atomic {
                 access.strength = Strength::Atomic(Scope::Group);
             }
@@ -111,7 +120,8 @@ impl Workgroup<'_> {
         self.flags.cut_out(pattern.spans())
     }
 
-    /// Whether this use of a defined access must be recorded with [`record_store`](Self::record_store).
+    /// Whether this use of a defined access must be recorded with
+    /// [`record_store`](Self::record_store).
     #[inline]
     pub fn wants_digests(&mut self, wave: &Wave, touch: Touch, site: SiteId) -> bool {
         touch == Touch::Write && self.recorder.wants_digests(wave.agent, site)
@@ -126,10 +136,12 @@ impl Workgroup<'_> {
     /// Records a store that has been made, with digests of what LDS now holds.
     pub fn record_store(&mut self, wave: &mut Wave, pattern: &Pattern, id: AccessId) {
         let digest_of = |span: Span| -> Digest {
-            let (mut data, mut taint) = ([0; 16], Taint::KNOWN);
+            let mut data = [0; 16];
+            let mut taint = Taint::KNOWN;
             let data = &mut data[..span.bytes as usize];
             for (at, part) in (u64::from(span.offset)..).step_by(8).zip(data.chunks_mut(8)) {
-                let (value, part_taint) = self.read_shared(SHARED_APERTURE | at & 0xffff_ffff, part.len());
+                let (value, part_taint) =
+                    self.read_shared(SHARED_APERTURE | at & 0xffff_ffff, part.len());
                 part.copy_from_slice(&value.to_le_bytes()[..part.len()]);
                 taint = taint.join(part_taint);
             }
@@ -142,7 +154,10 @@ impl Workgroup<'_> {
 
     /// Records the access of the current instruction, after its data has moved.
     pub fn record(&mut self, wave: &mut Wave, pattern: &Pattern) {
-        self.record_drain(wave, if pattern.counter == Counter::Lds { Counter::Load } else { Counter::Lds });
+        self.record_drain(
+            wave,
+            if pattern.counter == Counter::Lds { Counter::Load } else { Counter::Lds },
+        );
         let Some(access) = self.define(wave, pattern) else { return };
         if self.wants_digests(wave, pattern.touch, access.site) {
             self.record_store(wave, pattern, access.id);

@@ -74,7 +74,10 @@ impl RegisterSet {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().enumerate().flat_map(|(word, &bits)| ones(bits).map(move |bit| 64 * word + bit))
+        self.0
+            .iter()
+            .enumerate()
+            .flat_map(|(word, &bits)| ones(bits).map(move |bit| 64 * word + bit))
     }
 }
 
@@ -128,7 +131,12 @@ impl Mask {
     #[inline]
     pub fn word(self, index: u16) -> Scalar {
         let part = |all: u64| all.checked_shr(32 * u32::from(index)).unwrap_or(0) as u32;
-        Scalar { bits: part(self.bits), unknown: part(self.unknown), taint: self.taint, identity: 0 }
+        Scalar {
+            bits: part(self.bits),
+            unknown: part(self.unknown),
+            taint: self.taint,
+            identity: 0,
+        }
     }
 
     /// The bits that are certainly 1.
@@ -146,7 +154,11 @@ impl Mask {
     #[inline]
     pub fn and(self, bits: u64) -> Self {
         let unknown = self.unknown & bits;
-        Self { bits: self.bits & bits, unknown, taint: if unknown == 0 { Taint::KNOWN } else { self.taint } }
+        Self {
+            bits: self.bits & bits,
+            unknown,
+            taint: if unknown == 0 { Taint::KNOWN } else { self.taint },
+        }
     }
 
     /// One bit: whether any of these is 1.
@@ -171,7 +183,11 @@ pub struct Doubt {
 impl Doubt {
     #[inline]
     pub fn new(lanes: u64, taint: Taint) -> Self {
-        if lanes == 0 || taint.is_known() { Self::default() } else { Self { halves: [lanes; 2], taint } }
+        if lanes == 0 || taint.is_known() {
+            Self::default()
+        } else {
+            Self { halves: [lanes; 2], taint }
+        }
     }
 
     #[inline]
@@ -236,7 +252,8 @@ pub struct Row {
 }
 
 impl Row {
-    pub const ZERO: Self = Self { bits: [0; 64], doubt: Doubt { halves: [0; 2], taint: Taint::KNOWN } };
+    pub const ZERO: Self =
+        Self { bits: [0; 64], doubt: Doubt { halves: [0; 2], taint: Taint::KNOWN } };
 
     #[inline]
     pub fn known(bits: Bits) -> Self {

@@ -11,7 +11,9 @@ use super::flags::Poll;
 use super::formulas::Formulas;
 use super::hazards::Hazards;
 use super::record::CachedAccess;
-use super::registers::{Bits, Doubt, EXEC, Mask, NULL, Registers, Row, SCALARS, SCC, Scalar, VECTORS};
+use super::registers::{
+    Bits, Doubt, EXEC, Mask, NULL, Registers, Row, SCALARS, SCC, Scalar, VECTORS,
+};
 use crate::isa::Input;
 use crate::isa::control::Guard;
 use crate::target::Target;
@@ -49,8 +51,9 @@ pub struct Wave {
     bits: Box<[Bits]>,
     vectors: Box<[VectorState; VECTORS]>,
     writes: u64,
-    /// The registers written since `exec` became uncertain, with what they held before. Until `exec`
-    /// changes they hold what a lane has if it is active, so an address that is computed there is known.
+    /// The registers written since `exec` became uncertain, with what they held before. Until
+    /// `exec` changes they hold what a lane has if it is active, so an address that is computed
+    /// there is known.
     tentative: Vec<(u16, Row)>,
     /// The operands that `s_set_gpr_idx_on` makes relative to `m0`.
     pub indexed_operands: u8,
@@ -139,14 +142,17 @@ impl Wave {
 
     #[inline]
     pub fn set_scalars(&mut self, registers: Registers, value: Mask) {
-        (0..registers.count).for_each(|word| self.set_scalar(registers.first + word, value.word(word)));
+        (0..registers.count)
+            .for_each(|word| self.set_scalar(registers.first + word, value.word(word)));
     }
 
     /// Word `word` of a scalar or constant operand.
     #[inline]
     pub fn word(&self, input: Input, word: u16) -> Scalar {
         match input {
-            Input::Scalars(registers) if word < registers.count => self.scalar(registers.first + word),
+            Input::Scalars(registers) if word < registers.count => {
+                self.scalar(registers.first + word)
+            }
             Input::Constant(value) => Mask::known(value).word(word),
             _ => Scalar::default(),
         }
@@ -181,7 +187,11 @@ impl Wave {
             part.identity = self.formulas.new_identity();
             let exec = self.scalar(EXEC + word);
             let part = match exec.unknown {
-                0 => Scalar { bits: part.bits & exec.bits, unknown: part.unknown & exec.bits, ..part },
+                0 => Scalar {
+                    bits: part.bits & exec.bits,
+                    unknown: part.unknown & exec.bits,
+                    ..part
+                },
                 _ => self.formulas.combine(part, exec, |value, exec| value & exec),
             };
             self.set_scalar(registers.first + word, part);
@@ -222,7 +232,9 @@ impl Wave {
     #[inline]
     pub fn input_doubt(&self, input: Input, word: u16) -> Doubt {
         match input {
-            Input::Vectors(registers) if word < registers.count => self.doubt(registers.first + word),
+            Input::Vectors(registers) if word < registers.count => {
+                self.doubt(registers.first + word)
+            }
             _ => {
                 let scalar = self.word(input, word);
                 let lanes = |half: u32| if scalar.unknown & half == 0 { 0 } else { self.all_lanes };
@@ -231,11 +243,14 @@ impl Wave {
         }
     }
 
-    /// The bits of word `word` of any operand, which are kept in `spare` unless they are a register's.
+    /// The bits of word `word` of any operand, which are kept in `spare` unless they are a
+    /// register's.
     #[inline(always)]
     pub fn borrow<'a>(&'a self, input: Input, word: u16, spare: &'a mut Option<Bits>) -> &'a Bits {
         match input {
-            Input::Vectors(registers) if word < registers.count => self.bits(registers.first + word),
+            Input::Vectors(registers) if word < registers.count => {
+                self.bits(registers.first + word)
+            }
             _ => spare.insert([self.word(input, word).bits; 64]),
         }
     }
@@ -284,7 +299,8 @@ impl Wave {
         self.writes += 1;
         let state = &mut self.vectors[usize::from(register)];
         let kept = state.doubt.within(!lanes.certain());
-        state.doubt = kept.or(doubt.within(lanes.possible())).or(Doubt::new(lanes.unknown, lanes.taint));
+        state.doubt =
+            kept.or(doubt.within(lanes.possible())).or(Doubt::new(lanes.unknown, lanes.taint));
         state.version = self.writes;
     }
 
@@ -293,20 +309,25 @@ impl Wave {
     pub fn forget(&mut self, registers: Registers, origin: Taint, lanes: u64) {
         let doubt = Doubt::new(lanes, origin.without_bits());
         self.writes += 1;
-        let (states, version) = (&mut self.vectors[registers.vector_slots()], self.writes);
+        let states = &mut self.vectors[registers.vector_slots()];
+        let version = self.writes;
         if lanes == self.all_lanes {
             return states.fill(VectorState { doubt, version });
         }
-        states
-            .iter_mut()
-            .for_each(|state| *state = VectorState { doubt: state.doubt.within(!lanes).or(doubt), version });
+        states.iter_mut().for_each(|state| {
+            *state = VectorState { doubt: state.doubt.within(!lanes).or(doubt), version }
+        });
     }
 
     /// Makes the register in `slot` unknown, and keeps its bits as the stand-in.
     pub fn distrust(&mut self, slot: usize, taint: Taint, lanes: u64) {
         self.settle();
         match slot.checked_sub(VECTORS) {
-            None => self.set_doubt(slot as u16, Doubt::default(), Mask { bits: 0, unknown: lanes, taint }),
+            None => self.set_doubt(
+                slot as u16,
+                Doubt::default(),
+                Mask { bits: 0, unknown: lanes, taint },
+            ),
             Some(register) => {
                 let old = self.scalar(register as u16);
                 self.set_scalar(
@@ -326,7 +347,8 @@ impl Wave {
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = FxHasher::default();
         self.scalars.iter().for_each(|scalar| (scalar.bits, scalar.unknown).hash(&mut hasher));
-        for (bits, state) in self.bits.iter().zip(self.vectors.iter()).filter(|(_, state)| state.version > 0)
+        for (bits, state) in
+            self.bits.iter().zip(self.vectors.iter()).filter(|(_, state)| state.version > 0)
         {
             (bits, state.doubt).hash(&mut hasher);
         }

@@ -28,13 +28,21 @@ fn scalar_results() {
 #[test]
 fn vector_results() {
     assert_lanes("gfx942", "v_bfe_i32 v1, v0, 1, 2", |lane| ((lane << 29) as i32 >> 30) as u32);
-    assert_lanes("gfx942", "v_mov_b32 v2, 0x0c0d0400 | v_perm_b32 v1, 7, v0, v2", |lane| 0xff_0700 | lane);
+    assert_lanes("gfx942", "v_mov_b32 v2, 0x0c0d0400 | v_perm_b32 v1, 7, v0, v2", |lane| {
+        0xff_0700 | lane
+    });
     assert_lanes("gfx950", "v_bitop3_b32 v1, v0, 12, 6 bitop3:0x6c", |lane| lane & 6 ^ 12);
     assert_lanes("gfx942", "v_sub_u32_e64 v1, v0, 9 clamp", |lane| lane.saturating_sub(9));
-    assert_lanes("gfx942", "v_mbcnt_lo_u32_b32 v1, -1, 0 | v_mbcnt_hi_u32_b32 v1, -1, v1", |lane| lane);
-    assert_lanes("gfx942", "v_add_co_u32 v2, vcc, -8, v0 | v_addc_co_u32 v1, vcc, 0, 0, vcc", |lane| {
-        (lane >= 8).into()
-    });
+    assert_lanes(
+        "gfx942",
+        "v_mbcnt_lo_u32_b32 v1, -1, 0 | v_mbcnt_hi_u32_b32 v1, -1, v1",
+        |lane| lane,
+    );
+    assert_lanes(
+        "gfx942",
+        "v_add_co_u32 v2, vcc, -8, v0 | v_addc_co_u32 v1, vcc, 0, 0, vcc",
+        |lane| (lane >= 8).into(),
+    );
     assert_lanes("gfx942", "v_cmp_gt_i16 vcc, 5, v0 | v_cndmask_b32 v1, 1, 2, vcc", |lane| {
         1 + u32::from(lane < 5)
     });
@@ -58,26 +66,34 @@ fn special_floats() {
     assert_lanes("gfx1201", &format!("{nan} | v_max_num_f32 v1, v2, 1.0"), |_| 0x3f80_0000);
     assert_lanes("gfx1201", &format!("{nan} | v_maximum_f32 v1, v2, 1.0"), |_| 0x7fc0_0000);
     assert_lanes("gfx942", &format!("{nan} | v_med3_f32 v1, 2.0, 1.0, v2"), |_| 0x3f80_0000);
-    let is_subnormal = "v_mov_b32 v2, 0x80 | v_cmp_class_f16 vcc, v0, v2 | v_cndmask_b32 v1, 0, 1, vcc";
+    let is_subnormal =
+        "v_mov_b32 v2, 0x80 | v_cmp_class_f16 vcc, v0, v2 | v_cndmask_b32 v1, 0, 1, vcc";
     assert_lanes("gfx942", is_subnormal, |lane| (lane > 0).into());
 }
 
 #[test]
 fn parts_of_registers() {
-    let sdwa =
-        "v_add_u32_sdwa v1, v0, v2 dst_sel:BYTE_1 dst_unused:UNUSED_PAD src0_sel:DWORD src1_sel:WORD_1";
-    assert_lanes("gfx900", &format!("v_mov_b32 v2, 0xf00000 | {sdwa}"), |lane| (lane + 0xf0) % 256 * 256);
-    assert_lanes("gfx1201", "v_add_nc_u16 v1.h, v0.l, 1 | v_mov_b16 v1.l, 2", |lane| (lane + 1) << 16 | 2);
+    let sdwa = "v_add_u32_sdwa v1, v0, v2 dst_sel:BYTE_1 dst_unused:UNUSED_PAD src0_sel:DWORD src1_sel:WORD_1";
+    assert_lanes("gfx900", &format!("v_mov_b32 v2, 0xf00000 | {sdwa}"), |lane| {
+        (lane + 0xf0) % 256 * 256
+    });
+    assert_lanes("gfx1201", "v_add_nc_u16 v1.h, v0.l, 1 | v_mov_b16 v1.l, 2", |lane| {
+        (lane + 1) << 16 | 2
+    });
     assert_lanes("gfx942", "v_pk_add_u16 v1, v0, 1 op_sel_hi:[0,0]", |lane| (lane + 1) * 0x1_0001);
     assert_lanes("gfx942", "v_mov_b32 v1, -1 | v_add_u16 v1, v0, v0", |lane| 2 * lane);
-    assert_lanes("gfx1030", "v_mov_b32 v1, -1 | v_add_nc_u16 v1, v0, v0", |lane| 0xffff_0000 | (2 * lane));
+    assert_lanes("gfx1030", "v_mov_b32 v1, -1 | v_add_nc_u16 v1, v0, v0", |lane| {
+        0xffff_0000 | (2 * lane)
+    });
 }
 
 #[test]
 fn junk_that_the_result_does_not_need_is_harmless() {
-    assert_lanes("gfx942", "v_mov_b32 v4, 1 | v_mad_u64_u32 v[1:2], s[2:3], v0, 3, v[4:5]", |lane| {
-        3 * lane + 1
-    });
+    assert_lanes(
+        "gfx942",
+        "v_mov_b32 v4, 1 | v_mad_u64_u32 v[1:2], s[2:3], v0, 3, v[4:5]",
+        |lane| 3 * lane + 1,
+    );
     assert_lanes(
         "gfx1100",
         "v_add_nc_u16 v2, v0, 1 | v_add_nc_u32 v2, 1, v2 | v_and_b32 v1, 0xffff, v2",
@@ -91,26 +107,36 @@ fn moves_between_lanes() {
     assert_lanes("gfx942", &dpp("row_shr:2 row_mask:0xf bank_mask:0xf"), |lane| {
         if lane % 16 < 2 { 99 } else { lane - 2 }
     });
-    assert_lanes("gfx942", &dpp("row_shl:1 bound_ctrl:1"), |lane| if lane % 16 == 15 { 0 } else { lane + 1 });
+    assert_lanes("gfx942", &dpp("row_shl:1 bound_ctrl:1"), |lane| {
+        if lane % 16 == 15 { 0 } else { lane + 1 }
+    });
     assert_lanes("gfx942", &dpp("row_bcast:15 row_mask:0xa"), |lane| {
         if lane & 16 == 0 { 99 } else { lane / 16 * 16 - 1 }
     });
     assert_lanes("gfx1100", &dpp("dpp8:[7,6,5,4,3,2,1,0]"), |lane| lane ^ 7);
-    assert_lanes("gfx1100", "s_mov_b32 s2, 0x76543210 | v_permlanex16_b32 v1, v0, s2, 0xfedcba98", |lane| {
-        lane ^ 16
-    });
+    assert_lanes(
+        "gfx1100",
+        "s_mov_b32 s2, 0x76543210 | v_permlanex16_b32 v1, v0, s2, 0xfedcba98",
+        |lane| lane ^ 16,
+    );
     assert_lanes("gfx950", "v_mov_b32 v1, 99 | v_permlane32_swap_b32 v0, v1", |lane| {
         if lane < 32 { lane + 32 } else { 99 }
     });
-    assert_lanes("gfx942", "ds_swizzle_b32 v1, v0 offset:swizzle(SWAP,4) | s_waitcnt lgkmcnt(0)", |lane| {
-        lane ^ 4
-    });
+    assert_lanes(
+        "gfx942",
+        "ds_swizzle_b32 v1, v0 offset:swizzle(SWAP,4) | s_waitcnt lgkmcnt(0)",
+        |lane| lane ^ 4,
+    );
     assert_lanes(
         "gfx942",
         "v_lshlrev_b32 v2, 2, v0 | ds_bpermute_b32 v1, v2, v0 offset:4 | s_waitcnt 0",
         |lane| (lane + 1) % 64,
     );
-    assert_lanes("gfx942", "v_writelane_b32 v2, 5, 9 | v_readlane_b32 s2, v2, 9 | v_mov_b32 v1, s2", |_| 5);
+    assert_lanes(
+        "gfx942",
+        "v_writelane_b32 v2, 5, 9 | v_readlane_b32 s2, v2, 9 | v_mov_b32 v1, s2",
+        |_| 5,
+    );
 }
 
 #[test]

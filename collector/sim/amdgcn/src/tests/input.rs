@@ -30,7 +30,8 @@ fn faults_have_a_position() {
 fn the_way_a_file_is_saved_changes_nothing() {
     let plain = text("gfx942", "ds_write_b32 v0, v0 offset:4 | s_barrier");
     let saved = format!("\u{feff}{}", plain.trim_end().replace('\n', "\r\n").replace(' ', "\t"));
-    let [plain, saved] = [plain, saved].map(|text| Trace::of(&load(&text, 64).unwrap(), &Run::default()));
+    let [plain, saved] =
+        [plain, saved].map(|text| Trace::of(&load(&text, 64).unwrap(), &Run::default()));
     assert_eq!((plain.group, plain.streams), (saved.group, saved.streams));
 }
 
@@ -47,7 +48,10 @@ fn inlined_lines_lead_back_to_the_users() {
 fn a_launch_must_fit_the_metadata() {
     let metadata = ".amdgpu_metadata\namdhsa.kernels:\n  - .args:\n      - .offset: 0\n        .size: 8\n        \
                     .value_kind: global_buffer\n    .name: k\n.end_amdgpu_metadata\n";
-    assert!(error(&(text("gfx942", "s_nop 0") + metadata)).contains("`args` has 2 entries, but `k` takes 1"));
+    assert!(
+        error(&(text("gfx942", "s_nop 0") + metadata))
+            .contains("`args` has 2 entries, but `k` takes 1")
+    );
 }
 
 #[rustfmt::skip]

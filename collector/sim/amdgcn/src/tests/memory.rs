@@ -11,7 +11,10 @@ fn offsets_count_bytes_or_elements() {
         "ds_read2st64_b64 v[4:7], v0 offset0:1 offset1:3 | v_mov_b32 v1, -4 | ds_write_b16 v1, v0 offset:6",
     );
     let accesses = trace.accesses(0);
-    assert_eq!((addresses(accesses[0]), accesses[0].footprint.spans()[0].bytes), (vec![512, 1536], 8));
+    assert_eq!(
+        (addresses(accesses[0]), accesses[0].footprint.spans()[0].bytes),
+        (vec![512, 1536], 8)
+    );
     assert_eq!((addresses(accesses[1]), accesses[1].kind), (vec![2], AccessKind::Write));
 }
 
@@ -38,21 +41,28 @@ fn values_pass_through_every_memory() {
 #[test]
 fn a_buffer_reads_zero_out_of_range() {
     let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | buffer_load_dword v1, v2, s[8:11], 0 offen | s_waitcnt vmcnt(0)";
-    assert_lanes("gfx942", &format!("{POINTERS} | {code}"), |lane| if lane < 2 { 10 + lane } else { 0 });
+    assert_lanes(
+        "gfx942",
+        &format!("{POINTERS} | {code}"),
+        |lane| if lane < 2 { 10 + lane } else { 0 },
+    );
 }
 
 #[test]
 fn each_word_of_a_wide_buffer_load_is_checked_against_the_range() {
-    let code =
-        "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | buffer_load_dwordx2 v[4:5], v2, s[8:11], 0 offen";
+    let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | buffer_load_dwordx2 v[4:5], v2, s[8:11], 0 offen";
     let second = "s_waitcnt vmcnt(0) | v_mov_b32 v1, v5";
-    assert_lanes("gfx942", &format!("{POINTERS} | {code} | {second}"), |lane| if lane == 0 { 11 } else { 0 });
+    assert_lanes("gfx942", &format!("{POINTERS} | {code} | {second}"), |lane| {
+        if lane == 0 { 11 } else { 0 }
+    });
 }
 
 #[test]
 fn a_load_into_lds_counts_on_the_vector_queue() {
-    let trace =
-        Trace::wave("gfx950", &format!("{POINTERS} | s_mov_b32 m0, 32 | global_load_lds_dwordx4 v2, s[4:5]"));
+    let trace = Trace::wave(
+        "gfx950",
+        &format!("{POINTERS} | s_mov_b32 m0, 32 | global_load_lds_dwordx4 v2, s[4:5]"),
+    );
     let access = trace.accesses(0)[0];
     assert_eq!((&addresses(access)[..2], access.queue), (&[32, 48][..], Some(QueueId(1))));
     assert_eq!(trace.group.queues[1].wait.as_deref(), Some("s_waitcnt vmcnt(0)"));
@@ -81,11 +91,13 @@ fn a_register_is_owned_until_its_load_is_waited_for() {
     let reads = "ds_read_b32 v3, v2 | ds_read_b32 v4, v2 | s_waitcnt lgkmcnt(1)";
     assert_eq!(hazards("gfx942", &format!("{reads} | v_add_u32 v5, v3, v4")), ["v4"]);
     assert_eq!(
-        hazards("gfx942", "global_load_dword v3, v2, s[4:5] | s_waitcnt lgkmcnt(0) | v_mov_b32 v3, 0"),
+        hazards(
+            "gfx942",
+            "global_load_dword v3, v2, s[4:5] | s_waitcnt lgkmcnt(0) | v_mov_b32 v3, 0"
+        ),
         ["v3"]
     );
-    let scalars =
-        "s_load_dword s8, s[4:5], 0 | s_load_dword s9, s[4:5], 0 | s_waitcnt lgkmcnt(1) | s_mov_b32 s2, s8";
+    let scalars = "s_load_dword s8, s[4:5], 0 | s_load_dword s9, s[4:5], 0 | s_waitcnt lgkmcnt(1) | s_mov_b32 s2, s8";
     assert_eq!(hazards("gfx942", scalars), ["s8"]);
     // A store counts on vmcnt before gfx10 only.
     let store = "global_load_dword v3, v2, s[4:5] | global_store_dword v2, v2, s[4:5] | s_waitcnt vmcnt(1) | v_mov_b32 v4, v3";

@@ -13,7 +13,8 @@ use trace_sim::{Error, LaunchFile, Run, Simulator};
 
 use crate::Kernel;
 
-/// The kernel gets `data`, which is unknown, and `table`, which counts 10, 11, ... It has `s[0:1]` point at them.
+/// The kernel gets `data`, which is unknown, and `table`, which counts 10, 11, ... It has `s[0:1]`
+/// point at them.
 const ARGS: &str = r#"[{"name": "data", "type": "ptr", "bytes": 65536},
     {"name": "table", "type": "ptr", "element": "i32", "bytes": 4096, "values": [10, 11, 12, 13], "fill": 0}]"#;
 
@@ -27,7 +28,8 @@ fn text(target: &str, code: &str) -> String {
 }
 
 fn load(text: &str, threads: u32) -> Result<Kernel, Error> {
-    let launch = format!(r#"{{"grid": [1], "block": [{threads}], "shared_bytes": 4096, "args": {ARGS}}}"#);
+    let launch =
+        format!(r#"{{"grid": [1], "block": [{threads}], "shared_bytes": 4096, "args": {ARGS}}}"#);
     Kernel::load(text, Path::new("k.s"), &LaunchFile::parse(&launch)?)
 }
 
@@ -48,10 +50,14 @@ impl Trace {
     fn of(kernel: &Kernel, run: &Run) -> Self {
         let mut source = MemoryTrace::new(kernel.header(&run.schedule));
         kernel.run_group(0, run, &mut source).unwrap();
-        let mut trace = Self { group: source.group(0).unwrap(), streams: Vec::new(), digests: Vec::new() };
+        let mut trace =
+            Self { group: source.group(0).unwrap(), streams: Vec::new(), digests: Vec::new() };
         for agent in 0..trace.group.agents.len() {
-            let (mut stream, mut batch) = (source.stream(0, AgentId(agent as u32)), Batch::default());
-            let (mut defined, mut entries, mut digests) = (Vec::new(), Vec::new(), Vec::new());
+            let mut stream = source.stream(0, AgentId(agent as u32));
+            let mut batch = Batch::default();
+            let mut defined = Vec::new();
+            let mut entries = Vec::new();
+            let mut digests = Vec::new();
             while stream.next_batch(&mut batch).unwrap() {
                 defined.extend(batch.definitions().iter().cloned().map(Entry::Access));
                 while let Some(step) = batch.next_step().unwrap() {
@@ -115,10 +121,14 @@ fn addresses(access: &Access) -> Vec<u32> {
     access.footprint.spans().iter().map(|span| access.base.wrapping_add(span.offset)).collect()
 }
 
-/// What each lane has in `v1` after `code`, or why that is not known. `v0` starts as the lane's number.
+/// What each lane has in `v1` after `code`, or why that is not known. `v0` starts as the lane's
+/// number.
 fn v1(target: &str, code: &str) -> Result<Vec<u32>, String> {
     let trace = Trace::wave(target, &format!("{code} | ds_read_u8 v99, v1"));
-    trace.stop().map_or_else(|| Ok(addresses(trace.accesses(0).last().unwrap())), |reason| Err(reason.into()))
+    trace.stop().map_or_else(
+        || Ok(addresses(trace.accesses(0).last().unwrap())),
+        |reason| Err(reason.into()),
+    )
 }
 
 #[track_caller]
@@ -128,4 +138,5 @@ fn assert_lanes(target: &str, code: &str, expected: impl Fn(u32) -> u32) {
 }
 
 /// Puts `data` in `s[4:5]` and `table` in `s[6:7]`, and `4 * lane` in `v2`.
-const POINTERS: &str = "s_load_dwordx4 s[4:7], s[0:1], 0x0 | v_lshlrev_b32 v2, 2, v0 | s_waitcnt lgkmcnt(0)";
+const POINTERS: &str =
+    "s_load_dwordx4 s[4:7], s[0:1], 0x0 | v_lshlrev_b32 v2, 2, v0 | s_waitcnt lgkmcnt(0)";

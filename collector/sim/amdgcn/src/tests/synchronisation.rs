@@ -11,7 +11,10 @@ fn drain(pending: u32) -> Op {
 
 #[test]
 fn a_barrier_proves_nothing_complete() {
-    assert_eq!(Trace::wave("gfx942", "ds_read_b32 v1, v0 | s_barrier").ops(0), [MEET, drain(0), Op::Exit]);
+    assert_eq!(
+        Trace::wave("gfx942", "ds_read_b32 v1, v0 | s_barrier").ops(0),
+        [MEET, drain(0), Op::Exit]
+    );
 }
 
 #[test]
@@ -29,7 +32,11 @@ fn a_full_counter_completes_its_oldest() {
 
 #[test]
 fn a_wave_that_has_ended_is_not_waited_for() {
-    let trace = Trace::new("gfx942", 128, "v_cmp_gt_u32 vcc, 64, v0 | s_cbranch_vccz end | s_barrier | end:");
+    let trace = Trace::new(
+        "gfx942",
+        128,
+        "v_cmp_gt_u32 vcc, 64, v0 | s_cbranch_vccz end | s_barrier | end:",
+    );
     assert_eq!((trace.ops(0), trace.ops(1)), (vec![MEET, Op::Exit], vec![Op::Exit]));
 }
 
@@ -57,10 +64,16 @@ fn a_polled_word_is_a_flag_whoever_runs_first() {
         Schedule::series().take(6).flat_map(|s| [(s, "s_nop 0"), (s, "s_add_u32 s2, s2, 1")])
     {
         let trace = Trace::of(&handoff(1, meanwhile), &Run::new(schedule));
-        let store =
-            trace.events(0).into_iter().find(|event| event.op == Op::Store { value: Some(1) }).unwrap();
+        let store = trace
+            .events(0)
+            .into_iter()
+            .find(|event| event.op == Op::Store { value: Some(1) })
+            .unwrap();
         assert_eq!(store.carries, Some(QueueId(0)));
-        assert!(trace.ops(1).contains(&Op::Wait { until: Until::Any, seen: Some(1) }), "{schedule}");
+        assert!(
+            trace.ops(1).contains(&Op::Wait { until: Until::Any, seen: Some(1) }),
+            "{schedule}"
+        );
         assert_eq!((trace.accesses(0).len(), trace.accesses(1).len()), (1, 0));
     }
 }
@@ -89,14 +102,20 @@ fn an_endless_loop_stops_at_the_step_limit() {
 #[test]
 fn the_early_wave_stalls_for_the_late_one() {
     let code = "v_cmp_gt_u32 vcc, 64, v0 | s_cbranch_vccnz meet | s_sleep 1 | meet: s_barrier";
-    let (kernel, mut run) = (load(&text("gfx942", code), 128).unwrap(), Run::default());
+    let kernel = load(&text("gfx942", code), 128).unwrap();
+    let mut run = Run::default();
     run.timings = true;
-    let (mut trace, mut stalls) = (MemoryTrace::new(kernel.header(&run.schedule)), Vec::new());
+    let mut trace = MemoryTrace::new(kernel.header(&run.schedule));
+    let mut stalls = Vec::new();
     kernel.run_group(0, &run, &mut trace).unwrap();
     trace
         .timings(0, &mut |timings| {
-            stalls
-                .extend(timings.iter().filter(|t| matches!(t.activity, Activity::Meet(_))).map(|t| t.cycles))
+            stalls.extend(
+                timings
+                    .iter()
+                    .filter(|t| matches!(t.activity, Activity::Meet(_)))
+                    .map(|t| t.cycles),
+            )
         })
         .unwrap();
     assert_eq!(stalls, [Some(64), Some(0)]);

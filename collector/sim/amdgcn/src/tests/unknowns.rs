@@ -34,7 +34,9 @@ fn a_branch_that_guards_nothing_checked_is_followed() {
     let otherwise = "s_xor_b64 s[8:9], exec, s[8:9] | v_mov_b32 v4, 1 | s_or_saveexec_b64 s[8:9], s[8:9] | s_xor_b64 exec, exec, s[8:9]";
     let again = "v_cmp_lt_f32 vcc, 0, v3 | s_or_b64 s[8:9], vcc, s[8:9] | s_andn2_b64 exec, exec, s[8:9] | s_cbranch_execnz top";
     for code in [
-        format!("{IF} | s_cbranch_execz end | v_sqrt_f32 v3, v3 | global_store_dword v2, v3, s[4:5] | {END}"),
+        format!(
+            "{IF} | s_cbranch_execz end | v_sqrt_f32 v3, v3 | global_store_dword v2, v3, s[4:5] | {END}"
+        ),
         format!("{IF} | {otherwise} | v_mov_b32 v4, 2 | {END}"),
         format!("s_mov_b64 s[8:9], 0 | top: v_mul_f32 v3, v3, v3 | {again} | {END}"),
         "top: v_mul_f32 v3, v3, v3 | v_cmp_lt_f32 vcc, 0, v3 | s_cbranch_vccnz top".into(),
@@ -54,7 +56,10 @@ fn a_read_that_unknown_data_decides_is_recorded_in_every_lane() {
     ] {
         let trace = Trace::wave("gfx942", &format!("{load} | {code}"));
         assert_eq!(trace.stop(), None, "{code}");
-        assert_eq!(addresses(trace.accesses(0)[0]), (0..64).map(|lane| 4 * lane + 8).collect::<Vec<_>>());
+        assert_eq!(
+            addresses(trace.accesses(0)[0]),
+            (0..64).map(|lane| 4 * lane + 8).collect::<Vec<_>>()
+        );
     }
     let both = format!(
         "v_cmp_lt_f32 vcc, 0, v3 | s_cbranch_vccz other | {read} | s_branch end | other: {read} | end:"
@@ -64,8 +69,9 @@ fn a_read_that_unknown_data_decides_is_recorded_in_every_lane() {
 
 #[test]
 fn a_compare_and_swap_that_may_not_run_is_followed_unless_it_takes_a_lock() {
-    let swap =
-        |new| after_load(&format!("{IF} | v_mov_b32 v4, 0 | ds_cmpst_rtn_b32 v5, v4, v4, {new} | {END}"));
+    let swap = |new| {
+        after_load(&format!("{IF} | v_mov_b32 v4, 0 | ds_cmpst_rtn_b32 v5, v4, v4, {new} | {END}"))
+    };
     assert!(swap("v3").is_ok());
     assert!(swap("v0").is_err());
 }
@@ -75,8 +81,12 @@ fn what_is_not_modelled_is_never_skipped() {
     assert!(after_load("v_future_b32 v1, v0").unwrap_err().contains("does not compute"));
     assert!(after_load("v_add_u32 v1, v0, v0 future:1").unwrap_err().contains("does not compute"));
     assert!(after_load("v_future_b32 v5, v0").is_ok());
-    for code in ["ds_future_b32 v2, v2", "s_barrier_signal 3", "ds_write_b32 v2, v2 gds", ".long 0xbf8a0000"]
-    {
+    for code in [
+        "ds_future_b32 v2, v2",
+        "s_barrier_signal 3",
+        "ds_write_b32 v2, v2 gds",
+        ".long 0xbf8a0000",
+    ] {
         assert_eq!(after_load(code).unwrap_err(), "this instruction is not modelled", "{code}");
     }
 }
@@ -88,11 +98,14 @@ fn digests_tell_a_replicated_store_from_a_race() {
         Trace::new(
             "gfx942",
             128,
-            &format!("{POINTERS} | v_mov_b32 v2, {address} | global_load_dword v3, v2, s[4:5] | {store}"),
+            &format!(
+                "{POINTERS} | v_mov_b32 v2, {address} | global_load_dword v3, v2, s[4:5] | {store}"
+            ),
         )
         .digests
     };
-    let (same, different) = (digests("8"), digests("v2"));
+    let same = digests("8");
+    let different = digests("v2");
     assert!(same[0] == same[1] && same[0][0] != 0);
     assert_ne!(different[0], different[1]);
 }

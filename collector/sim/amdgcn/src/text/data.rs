@@ -21,7 +21,8 @@ fn number(list: &str, index: usize) -> Option<u64> {
 
 impl<'t> Data<'t> {
     pub(super) fn reserve(&mut self, size: &str) -> Result<(), String> {
-        let size = number(size, 0).filter(|&size| size < 1 << 36).ok_or("expected a size below 64 GiB")?;
+        let size =
+            number(size, 0).filter(|&size| size < 1 << 36).ok_or("expected a size below 64 GiB")?;
         self.variable_bytes = (self.variable_bytes + size).next_multiple_of(256);
         Ok(())
     }

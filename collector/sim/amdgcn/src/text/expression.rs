@@ -9,7 +9,10 @@ pub fn evaluate(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Result<Opti
     let mut parser = Parser { rest: text.trim(), symbol, resolved: true };
     match parser.binary(0, 0) {
         Some(value) if parser.rest.is_empty() => Ok(parser.resolved.then_some(value)),
-        _ => Err(format!("expected a register, a number or a label, found `{}`", text.trim().escape_debug())),
+        _ => Err(format!(
+            "expected a register, a number or a label, found `{}`",
+            text.trim().escape_debug()
+        )),
     }
 }
 
@@ -42,7 +45,8 @@ impl Parser<'_> {
 
     fn binary(&mut self, above: u8, depth: u32) -> Option<i64> {
         let mut value = self.unary(depth)?;
-        while let Some(&(_, level, apply)) = OPERATORS.iter().find(|o| o.1 > above && self.eat(o.0)) {
+        while let Some(&(_, level, apply)) = OPERATORS.iter().find(|o| o.1 > above && self.eat(o.0))
+        {
             value = apply(value, self.binary(level, depth + 1)?);
         }
         Some(value)
@@ -63,8 +67,9 @@ impl Parser<'_> {
     }
 
     fn word(&mut self) -> Option<i64> {
-        let (word, rest) =
-            self.rest.split_at(self.rest.find(|c| !is_name_character(c)).unwrap_or(self.rest.len()));
+        let (word, rest) = self
+            .rest
+            .split_at(self.rest.find(|c| !is_name_character(c)).unwrap_or(self.rest.len()));
         self.rest = rest.trim_start();
         if !word.chars().next()?.is_ascii_digit() {
             let value = (self.symbol)(word);

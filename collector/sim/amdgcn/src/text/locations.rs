@@ -30,9 +30,11 @@ impl Locations {
     }
 
     pub(super) fn file(&mut self, operands: &str) {
-        let text =
-            |quoted: &str| Some(String::from_utf8_lossy(&unquote(&format!("\"{quoted}\""))?).into_owned());
-        let parts: Vec<_> = operands.split('"').skip(1).step_by(2).take(2).filter_map(text).collect();
+        let text = |quoted: &str| {
+            Some(String::from_utf8_lossy(&unquote(&format!("\"{quoted}\""))?).into_owned())
+        };
+        let parts: Vec<_> =
+            operands.split('"').skip(1).step_by(2).take(2).filter_map(text).collect();
         let path = match &parts[..] {
             [folder, name] if !matches!(&**folder, "" | ".") && !name.starts_with('/') => {
                 format!("{folder}/{name}")
@@ -51,7 +53,8 @@ impl Locations {
             .and_then(|file| self.files.get(&file).cloned())
             .zip(numbers.next().flatten());
         let callers = comment.split("@[").skip(1).filter_map(|caller| self.caller(caller));
-        let mut chain: Vec<_> = own.into_iter().chain(callers).filter(|&(_, line)| line > 0).collect();
+        let mut chain: Vec<_> =
+            own.into_iter().chain(callers).filter(|&(_, line)| line > 0).collect();
         chain.reverse();
         self.chains.push(chain);
     }
@@ -59,8 +62,10 @@ impl Locations {
     /// Reads `file:line:column`, where the column may be missing and the file may lack its folder.
     fn caller(&self, text: &str) -> Option<(String, u32)> {
         let (rest, last) = text.trim_matches([' ', '\t', ']']).rsplit_once(':')?;
-        let (name, line) =
-            rest.rsplit_once(':').filter(|(_, line)| line.parse::<u32>().is_ok()).unwrap_or((rest, last));
+        let (name, line) = rest
+            .rsplit_once(':')
+            .filter(|(_, line)| line.parse::<u32>().is_ok())
+            .unwrap_or((rest, last));
         let names = |path: &&String| {
             path.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
         };

@@ -20,18 +20,22 @@ pub struct ArgumentInfo {
 
 pub(super) fn parse(lines: &[&str]) -> Vec<KernelInfo> {
     let mut kernels: Vec<KernelInfo> = Vec::new();
-    let (mut in_kernels, mut kernel_indent, mut list) = (false, None, "");
+    let mut in_kernels = false;
+    let mut kernel_indent = None;
+    let mut list = "";
     for line in lines {
         let entry = line.trim_start_matches([' ', '\t', '-']).trim_end();
         let prefix = &line[..line.len() - line.trim_start_matches([' ', '\t', '-']).len()];
-        let (key, value) = entry.split_once(':').map_or(("", entry), |(key, value)| (key, value.trim()));
+        let (key, value) =
+            entry.split_once(':').map_or(("", entry), |(key, value)| (key, value.trim()));
         if key.starts_with("amdhsa.") {
             in_kernels = key == "amdhsa.kernels";
             continue;
         } else if !in_kernels || entry.is_empty() {
             continue;
         }
-        let of_kernel = prefix.len() == *kernel_indent.get_or_insert(prefix.len()) && !key.is_empty();
+        let of_kernel =
+            prefix.len() == *kernel_indent.get_or_insert(prefix.len()) && !key.is_empty();
         if of_kernel && prefix.contains('-') {
             kernels.push(KernelInfo::default());
         }

@@ -77,7 +77,8 @@ pub fn is_name_character(character: char) -> bool {
 
 /// Splits a line into its code and its comment.
 fn split_comment(line: &str) -> (&str, &str) {
-    let (mut quoted, mut escaped) = (false, false);
+    let mut quoted = false;
+    let mut escaped = false;
     for (at, byte) in line.bytes().enumerate() {
         if !quoted && (byte == b';' || line.as_bytes()[at..].starts_with(b"//")) {
             return (&line[..at], &line[at + 1..]);
@@ -123,7 +124,8 @@ impl<'t> Module<'t> {
                 }
                 (".amdhsa_kernel", name) => {
                     let body = block(&mut lines, ".end_amdhsa_kernel").map_err(fault)?;
-                    let fields = body.iter().map(|line| split_word(split_comment(line).0.trim())).collect();
+                    let fields =
+                        body.iter().map(|line| split_word(split_comment(line).0.trim())).collect();
                     module.descriptors.push(Descriptor {
                         name: name.trim_matches('"'),
                         line: number,
@@ -133,7 +135,9 @@ impl<'t> Module<'t> {
                 (".amdgcn_target", id) => module.target = Some((id.trim_matches('"'), number)),
                 (name, value) if value.starts_with('=') => module.set(name, &value[1..]),
                 // Code that is spelt as data must stop a wave that comes to it.
-                (".long" | ".byte" | ".short" | ".quad" | ".inst", _) if module.section == Section::Text => {
+                (".long" | ".byte" | ".short" | ".quad" | ".inst", _)
+                    if module.section == Section::Text =>
+                {
                     module.statement(code, number, column(code)).map_err(fault)?
                 }
                 (word, rest) if word.starts_with('.') => {
@@ -178,14 +182,17 @@ impl<'t> Module<'t> {
 
     fn set(&mut self, name: &'t str, value: &str) {
         let alias = self.symbols.get(value.trim()).copied();
-        self.symbols
-            .extend(self.constant(value).map(Symbol::Constant).or(alias).map(|symbol| (name, symbol)));
+        self.symbols.extend(
+            self.constant(value).map(Symbol::Constant).or(alias).map(|symbol| (name, symbol)),
+        );
     }
 
     fn statement(&mut self, text: &'t str, line: u32, column: u32) -> Result<(), String> {
         let (word, _) = split_word(text);
         if text.len() > MAX_INSTRUCTION_BYTES {
-            return Err(format!("an instruction may be {MAX_INSTRUCTION_BYTES} bytes long at most"));
+            return Err(format!(
+                "an instruction may be {MAX_INSTRUCTION_BYTES} bytes long at most"
+            ));
         } else if self.statements.len() >= MAX_STATEMENTS {
             return Err(format!("a file may hold {MAX_STATEMENTS} instructions at most"));
         } else if !word
@@ -208,16 +215,19 @@ impl<'t> Module<'t> {
             ".section" => self.section = section(rest.trim_start_matches('"')),
             ".file" => self.locations.file(rest),
             ".loc" => self.locations.enter(rest, comment),
-            ".set" | ".equ" => {
-                rest.split_once(',').into_iter().for_each(|(name, value)| self.set(name.trim(), value))
-            }
+            ".set" | ".equ" => rest
+                .split_once(',')
+                .into_iter()
+                .for_each(|(name, value)| self.set(name.trim(), value)),
             ".comm" | ".lcomm" => {
                 let (name, size) = rest.split_once(',').ok_or("expected a name and a size")?;
                 self.symbols.insert(name.trim(), Symbol::Variable(self.data.variable_bytes));
                 self.data.reserve(size)?;
             }
             ".macro" | ".rept" | ".irp" | ".if" | ".ifdef" | ".ifndef" | ".include" => {
-                return Err(format!("`{word}` is not supported; expand the file with `llvm-mc` first"));
+                return Err(format!(
+                    "`{word}` is not supported; expand the file with `llvm-mc` first"
+                ));
             }
             ".zero" | ".space" if self.section == Section::Variables => self.data.reserve(rest)?,
             ".byte" | ".short" | ".long" | ".quad" if self.section == Section::Variables => {
@@ -240,7 +250,10 @@ fn section(name: &str) -> Section {
 }
 
 /// The lines up to the directive `end`.
-fn block<'t>(lines: &mut impl Iterator<Item = (u32, &'t str)>, end: &str) -> Result<Vec<&'t str>, String> {
+fn block<'t>(
+    lines: &mut impl Iterator<Item = (u32, &'t str)>,
+    end: &str,
+) -> Result<Vec<&'t str>, String> {
     let mut body = Vec::new();
     for (_, line) in lines {
         if line.trim_start().starts_with(end) {

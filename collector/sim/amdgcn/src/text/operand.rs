@@ -32,7 +32,9 @@ pub struct Argument<'t> {
 
 /// Splits `text` where `separates` accepts a position outside brackets.
 fn split_outside(text: &str, separates: impl Fn(usize, u8) -> bool) -> Vec<&str> {
-    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
     for (at, byte) in text.bytes().enumerate() {
         depth += i32::from(matches!(byte, b'(' | b'[')) - i32::from(matches!(byte, b')' | b']'));
         if depth == 0 && separates(at, byte) {
@@ -46,14 +48,19 @@ fn split_outside(text: &str, separates: impl Fn(usize, u8) -> bool) -> Vec<&str>
 
 /// Splits what follows a mnemonic into operands, and modifiers with their values.
 pub fn split_operands(text: &str) -> (Vec<&str>, Vec<(&str, &str)>) {
-    let (mut operands, mut modifiers) = (Vec::new(), Vec::new());
-    for piece in split_outside(text, |_, byte| byte == b',').into_iter().filter(|_| !text.is_empty()) {
+    let mut operands = Vec::new();
+    let mut modifiers = Vec::new();
+    for piece in
+        split_outside(text, |_, byte| byte == b',').into_iter().filter(|_| !text.is_empty())
+    {
         let operator = ['+', '-', '*', '/', '<', '>', '&', ':'];
         let joined = |at: usize| {
-            piece[..at].trim_end().ends_with(operator) || piece[at..].trim_start().starts_with(operator)
+            piece[..at].trim_end().ends_with(operator)
+                || piece[at..].trim_start().starts_with(operator)
         };
-        for (index, word) in
-            split_outside(piece, |at, b| b.is_ascii_whitespace() && !joined(at)).into_iter().enumerate()
+        for (index, word) in split_outside(piece, |at, b| b.is_ascii_whitespace() && !joined(at))
+            .into_iter()
+            .enumerate()
         {
             match word.split_once(':').filter(|(name, _)| !name.contains(['[', '('])) {
                 Some((name, value)) => modifiers.push((name.trim(), value.trim())),
@@ -96,7 +103,8 @@ fn without_half(text: &str) -> (&str, Option<u8>) {
 }
 
 fn value(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Result<Operand, String> {
-    let numeric = text.trim_start_matches('-').starts_with(|character: char| character.is_ascii_digit());
+    let numeric =
+        text.trim_start_matches('-').starts_with(|character: char| character.is_ascii_digit());
     let function = ["hwreg(", "sendmsg(", "gpr_idx("].iter().any(|name| text.starts_with(name));
     Ok(match text.strip_prefix("src_").unwrap_or(text) {
         "off" => Operand::Off,
@@ -115,7 +123,8 @@ fn registers(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Option<Result<
     if let Some((first, count)) = special(text) {
         return Some(Ok(Operand::Scalars(Registers::new(first, count))));
     }
-    let (file, range) = text.split_at(text.find(|character: char| !character.is_ascii_lowercase())?);
+    let (file, range) =
+        text.split_at(text.find(|character: char| !character.is_ascii_lowercase())?);
     let (start, size, kind): (_, _, fn(Registers) -> Operand) = match file {
         "s" => (0, reg::VCC, Operand::Scalars),
         "ttmp" => (reg::TTMP, 16, Operand::Scalars),
@@ -126,8 +135,10 @@ fn registers(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Option<Result<
     if !range.starts_with('[') && !range.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let inner =
-        range.strip_prefix('[').map_or(Some(range), |rest| rest.strip_suffix(']')).unwrap_or_default();
+    let inner = range
+        .strip_prefix('[')
+        .map_or(Some(range), |rest| rest.strip_suffix(']'))
+        .unwrap_or_default();
     let (first, last) = inner.split_once(':').unwrap_or((inner, inner));
     let index = |text| u16::try_from(evaluate(text, symbol).ok()??).ok();
     Some(match (index(first), index(last)) {

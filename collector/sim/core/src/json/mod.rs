@@ -18,8 +18,8 @@ const LONGEST_TYPED: usize = 16 << 20;
 /// Brackets and commas in a launch file or a manifest.
 const MOST_ITEMS: usize = 1 << 21;
 
-/// Parses `text`, which may have a byte-order mark, comments, trailing commas, and `2.0` for 2. Where `T`
-/// denies unknown fields, a misspelt key is named with the nearest right one.
+/// Parses `text`, which may have a byte-order mark, comments, trailing commas, and `2.0` for 2.
+/// Where `T` denies unknown fields, a misspelt key is named with the nearest right one.
 pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     let text = text.trim_start_matches('\u{feff}');
     let parsed = match serde_json::from_str(text) {
@@ -33,14 +33,15 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     })
 }
 
-/// As [`from_json`], for a type that has parts which pass over unknown keys, and that writes all its keys.
-/// A key that it does not write back is refused.
+/// As [`from_json`], for a type that has parts which pass over unknown keys, and that writes all
+/// its keys. A key that it does not write back is refused.
 pub fn from_json_strictly<T: DeserializeOwned + Serialize>(text: &str) -> Result<T, Error> {
     check_size(text, 16)?;
     let value = from_json(text).map_err(|error| misspelling(text, &error).unwrap_or(error))?;
     let written = serde_json::to_string(&value).map_err(|error| Error::new(error.to_string()))?;
     let known: BTreeSet<_> = keys(&written).map(|(_, parent, key)| (parent, key)).collect();
-    let Some((offset, parent, key)) = keys(text).find(|&(_, parent, key)| !known.contains(&(parent, key)))
+    let Some((offset, parent, key)) =
+        keys(text).find(|&(_, parent, key)| !known.contains(&(parent, key)))
     else {
         return Ok(value);
     };
@@ -51,14 +52,16 @@ pub fn from_json_strictly<T: DeserializeOwned + Serialize>(text: &str) -> Result
 /// Where a key is missing because it is misspelt, the error that says so.
 fn misspelling(text: &str, error: &Error) -> Option<Error> {
     let missing = error.message.strip_prefix("missing key ")?.trim_matches('`');
-    let is_near = |key: &str| key.len() < 64 && strsim::osa_distance(&key.to_lowercase(), missing) <= 1;
+    let is_near =
+        |key: &str| key.len() < 64 && strsim::osa_distance(&key.to_lowercase(), missing) <= 1;
     let (offset, _, key) = keys(text).find(|&(.., key)| key != missing && is_near(key))?;
     Some(error_at(text, offset, unknown("key", key, [missing])))
 }
 
 /// Refuses a text whose values would take far more memory than it does, before they are built.
 pub(crate) fn check_size(text: &str, most_levels: usize) -> Result<(), Error> {
-    let (mut levels, mut items) = (0_usize, 0);
+    let mut levels = 0_usize;
+    let mut items = 0;
     for (offset, token) in tokens(text) {
         match token {
             "{" | "[" => (levels, items) = (levels + 1, items + 1),
@@ -73,7 +76,11 @@ pub(crate) fn check_size(text: &str, most_levels: usize) -> Result<(), Error> {
                 format!("nested too deeply; the limit is {most_levels} levels"),
             ));
         } else if items > MOST_ITEMS {
-            return Err(error_at(text, offset, format!("too many values; the limit is {MOST_ITEMS}")));
+            return Err(error_at(
+                text,
+                offset,
+                format!("too many values; the limit is {MOST_ITEMS}"),
+            ));
         }
     }
     Ok(())
@@ -86,7 +93,8 @@ fn error_at(text: &str, offset: usize, message: String) -> Error {
 
 /// `text` with spaces in place of what standard JSON does not allow, so that positions stay.
 fn standard(text: &str) -> Vec<u8> {
-    let mut out: Vec<_> = text.bytes().map(|byte| if byte == b'\n' { byte } else { b' ' }).collect();
+    let mut out: Vec<_> =
+        text.bytes().map(|byte| if byte == b'\n' { byte } else { b' ' }).collect();
     let mut tokens = tokens(text).peekable();
     while let Some((offset, token)) = tokens.next() {
         let kept = match token.strip_suffix(".0") {

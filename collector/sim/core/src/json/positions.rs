@@ -11,7 +11,10 @@ pub(crate) struct Positions {
 impl Positions {
     pub fn scan(text: &str) -> Self {
         let mut found = Self::default();
-        let (mut passed, mut before, mut start, mut depth) = (0, "", (1, 1), 0);
+        let mut passed = 0;
+        let mut before = "";
+        let mut start = (1, 1);
+        let mut depth = 0;
         for (offset, token) in tokens(text) {
             let here = position(&text[passed..offset], start);
             match token {
@@ -23,7 +26,9 @@ impl Positions {
                 "}" | "]" => depth -= 1,
                 _ => {}
             }
-            (passed, before, start) = (offset, token, here);
+            passed = offset;
+            before = token;
+            start = here;
         }
         found
     }

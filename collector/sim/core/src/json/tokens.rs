@@ -25,7 +25,8 @@ pub fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
             '"' => string_length(rest),
             _ => rest.find(ends_word).unwrap_or(rest.len()).max(1),
         };
-        let (offset, token) = (text.len() - rest.len(), &rest[..length]);
+        let offset = text.len() - rest.len();
+        let token = &rest[..length];
         rest = &rest[length..];
         Some((offset, token))
     })
@@ -41,10 +42,12 @@ fn string_length(string: &str) -> usize {
     string.bytes().position(closes).map_or(string.len(), |quote| quote + 1)
 }
 
-/// Each key with its offset, and before it the key that holds its object, or at the top an empty one.
+/// Each key with its offset, and before it the key that holds its object, or at the top an empty
+/// one.
 pub fn keys(text: &str) -> impl Iterator<Item = (usize, &str, &str)> {
     // For each open bracket, the key that holds it and the last key in it.
-    let (mut open, mut previous) = (vec![("", "")], (0, ""));
+    let mut open = vec![("", "")];
+    let mut previous = (0, "");
     tokens(text).filter_map(move |(offset, token)| {
         let (key_offset, before) = std::mem::replace(&mut previous, (offset, token));
         let (parent, key) = open.last_mut()?;

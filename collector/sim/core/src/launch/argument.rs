@@ -74,7 +74,10 @@ pub enum Contents {
 impl Contents {
     /// `start`, then `fill` over and over.
     pub fn known(start: Vec<u8>, fill: Option<Vec<u8>>) -> Self {
-        Self::Known { start: start.into(), fill: fill.filter(|fill| !fill.is_empty()).map(Arc::from) }
+        Self::Known {
+            start: start.into(),
+            fill: fill.filter(|fill| !fill.is_empty()).map(Arc::from),
+        }
     }
 
     /// Zero everywhere.
@@ -86,7 +89,8 @@ impl Contents {
     pub(crate) fn read(&self, offset: u64, into: &mut [u8]) -> bool {
         let Self::Known { start, fill } = self else { return false };
         into.iter_mut().zip(offset as usize..).all(|(byte, at)| {
-            let stated = start.get(at).or_else(|| fill.as_ref()?.get(at.checked_rem(fill.as_ref()?.len())?));
+            let stated =
+                start.get(at).or_else(|| fill.as_ref()?.get(at.checked_rem(fill.as_ref()?.len())?));
             stated.map(|&stated| *byte = stated).is_some()
         })
     }
@@ -141,7 +145,9 @@ impl TryFrom<Fields> for Argument {
         });
         match value {
             Ok(value) => Ok(Self { name: fields.name, value }),
-            Err(problem) if fields.name.is_empty() => Err(format!("argument with no name: {problem}")),
+            Err(problem) if fields.name.is_empty() => {
+                Err(format!("argument with no name: {problem}"))
+            }
             Err(problem) => Err(format!("argument `{}`: {problem}", fields.name)),
         }
     }
@@ -160,19 +166,23 @@ impl Fields {
                 let values = needed(self.values.take(), "values")?;
                 encode(self.element.take(), &values, "values").map(Value::Scalar)
             }
-            (_, Some(kind)) => {
-                encode(Some(kind), &[needed(self.value.take(), "value")?], "value").map(Value::Scalar)
-            }
+            (_, Some(kind)) => encode(Some(kind), &[needed(self.value.take(), "value")?], "value")
+                .map(Value::Scalar),
             (kind, None) => {
-                let nearest = nearest(kind, ScalarType::names().chain(["ptr", "tensormap", "struct"]));
-                Err(format!("unknown type `{kind}`; the nearest is `{}`", nearest.unwrap_or_default()))
+                let nearest =
+                    nearest(kind, ScalarType::names().chain(["ptr", "tensormap", "struct"]));
+                Err(format!(
+                    "unknown type `{kind}`; the nearest is `{}`",
+                    nearest.unwrap_or_default()
+                ))
             }
         }
     }
 
     fn take_buffer(&mut self) -> Result<Buffer, String> {
         let element = self.element.take();
-        let start = self.values.take().map(|values| encode(element, &values, "values")).transpose()?;
+        let start =
+            self.values.take().map(|values| encode(element, &values, "values")).transpose()?;
         let fill = match self.fill.take() {
             None => None,
             Some(fill) if fill == "zero" || fill == 0 => Some(vec![0]),
@@ -190,8 +200,11 @@ impl Fields {
             return Err(format!("`values` holds {stated} bytes, but `bytes` is {bytes}"));
         }
         let unknown = start.is_none() && fill.is_none();
-        let contents =
-            if unknown { Contents::Unknown } else { Contents::known(start.unwrap_or_default(), fill) };
+        let contents = if unknown {
+            Contents::Unknown
+        } else {
+            Contents::known(start.unwrap_or_default(), fill)
+        };
         Ok(Buffer { bytes, contents })
     }
 

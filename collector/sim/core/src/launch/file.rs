@@ -15,7 +15,11 @@ const MAX_LEVELS: usize = 4;
 
 /// The contents of `NAME.launch.json`. The default states nothing, and flags may set any field.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a launch: an object with `grid`, `block` and `args`")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a launch: an object with `grid`, `block` and `args`"
+)]
 #[non_exhaustive]
 pub struct LaunchFile {
     /// The entry's name. It may be left out where the file has one kernel.
@@ -37,7 +41,8 @@ pub struct LaunchFile {
     pub args: Option<Vec<Argument>>,
     /// What the file's writer assumed or cut short. Reports list these.
     pub assumptions: Vec<String>,
-    /// Values for scalar arguments, by name or by position from 0, that replace stated or assumed ones.
+    /// Values for scalar arguments, by name or by position from 0, that replace stated or assumed
+    /// ones.
     #[serde(skip)]
     pub overrides: Vec<(String, String)>,
     #[serde(skip)]
@@ -59,7 +64,8 @@ impl LaunchFile {
             // A fault in an argument as a whole is noticed only after its end.
             Err(mut error) if error.message.starts_with("argument ") => {
                 let noticed = error.line.zip(error.column);
-                (error.line, error.column) = noticed.and_then(|at| positions.argument_before(at)).unzip();
+                (error.line, error.column) =
+                    noticed.and_then(|at| positions.argument_before(at)).unzip();
                 Err(error)
             }
             Err(error) => Err(error),
@@ -86,7 +92,8 @@ impl LaunchFile {
         };
         // A C++ name stands in its mangled form behind its length.
         let mangled = format!("{}{wanted}", wanted.len());
-        let mut cpp = (0..names.len()).filter(|&i| names[i].starts_with("_Z") && names[i].contains(&mangled));
+        let mut cpp =
+            (0..names.len()).filter(|&i| names[i].starts_with("_Z") && names[i].contains(&mangled));
         let only_cpp = cpp.next().filter(|_| cpp.next().is_none());
         names.iter().position(|name| name == wanted).or(only_cpp).ok_or_else(|| {
             let nearest = nearest(wanted, names.iter().copied());

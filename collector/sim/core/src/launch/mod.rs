@@ -1,5 +1,6 @@
-//! How a GPU kernel is launched. A [`LaunchFile`] says what the user knows, a [`Signature`] what the
-//! kernel says, and together they give a whole [`Launch`] that lists whatever had to be assumed.
+//! How a GPU kernel is launched. A [`LaunchFile`] says what the user knows, a [`Signature`] what
+//! the kernel says, and together they give a whole [`Launch`] that lists whatever had to be
+//! assumed.
 
 mod argument;
 mod file;

@@ -9,7 +9,8 @@ use crate::wording::nearest;
 const MAX_THREADS: u64 = 1024;
 const MAX_CLUSTER: u64 = 16;
 const ASSUMED_THREADS: u32 = 256;
-/// It is a multiple of 16, as Triton's hints promise, and takes a loop over tiles round a few times.
+/// It is a multiple of 16, as Triton's hints promise, and takes a loop over tiles round a few
+/// times.
 const ASSUMED_INTEGER: u64 = 256;
 const ASSUMED_BUFFER_BYTES: u64 = 1 << 31;
 
@@ -27,7 +28,8 @@ pub struct Signature {
     pub max_threads: Option<u32>,
     /// The cluster that it requires.
     pub cluster: Option<[u32; 3]>,
-    /// The dynamic shared memory to assume: all that the target has left, or 0 if the kernel uses none.
+    /// The dynamic shared memory to assume: all that the target has left, or 0 if the kernel uses
+    /// none.
     pub assumed_shared_bytes: u32,
 }
 
@@ -57,7 +59,8 @@ impl Parameter {
     }
 }
 
-/// What a parameter takes, as far as the kernel shows. It decides what is assumed; only sizes must fit.
+/// What a parameter takes, as far as the kernel shows. It decides what is assumed; only sizes must
+/// fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ParameterKind {
@@ -79,30 +82,37 @@ impl LaunchFile {
     /// The whole launch of the kernel with this signature.
     pub fn resolve(&self, kernel: &Signature) -> Result<Launch, Error> {
         let mut assumptions = self.assumptions.clone();
-        let cluster = self.sizes("cluster", self.cluster, kernel.cluster, MAX_CLUSTER)?.unwrap_or([1; 3]);
+        let cluster =
+            self.sizes("cluster", self.cluster, kernel.cluster, MAX_CLUSTER)?.unwrap_or([1; 3]);
         let max_threads = kernel.max_threads.map_or(MAX_THREADS, u64::from).min(MAX_THREADS);
-        let block = self.sizes("block", self.block, kernel.block, max_threads)?.unwrap_or_else(|| {
-            let threads =
-                kernel.max_threads.filter(|most| (1..1024).contains(most)).unwrap_or(ASSUMED_THREADS);
-            assumptions.push(format!("a block of {threads} threads"));
-            [threads, 1, 1]
-        });
+        let block =
+            self.sizes("block", self.block, kernel.block, max_threads)?.unwrap_or_else(|| {
+                let threads = kernel
+                    .max_threads
+                    .filter(|most| (1..1024).contains(most))
+                    .unwrap_or(ASSUMED_THREADS);
+                assumptions.push(format!("a block of {threads} threads"));
+                [threads, 1, 1]
+            });
         let grid = self.sizes("grid", self.grid, None, u64::MAX)?.unwrap_or_else(|| {
             assumptions.push("a grid of one group".into());
             cluster
         });
         if (0..3).any(|axis| !grid[axis].is_multiple_of(cluster[axis])) {
-            return Err(
-                self.error("grid", format!("the grid {grid:?} is not a multiple of the cluster {cluster:?}"))
-            );
+            return Err(self.error(
+                "grid",
+                format!("the grid {grid:?} is not a multiple of the cluster {cluster:?}"),
+            ));
         }
         let shared_bytes = self.shared_bytes.unwrap_or(kernel.assumed_shared_bytes);
         if self.shared_bytes.is_none() && shared_bytes > 0 {
-            assumptions
-                .push(format!("{shared_bytes} bytes of dynamic shared memory, the most that there can be"));
+            assumptions.push(format!(
+                "{shared_bytes} bytes of dynamic shared memory, the most that there can be"
+            ));
         }
         let args = self.arguments(kernel, &mut assumptions)?;
-        let (kernel, label) = (kernel.name.clone(), self.label.clone());
+        let kernel = kernel.name.clone();
+        let label = self.label.clone();
         Ok(Launch { kernel, label, grid, block, cluster, shared_bytes, args, assumptions })
     }
 
@@ -123,16 +133,23 @@ impl LaunchFile {
         Err(self.error(key, format!("the {key} is {sizes:?}, but {problem}")))
     }
 
-    fn arguments(&self, kernel: &Signature, assumptions: &mut Vec<String>) -> Result<Vec<Argument>, Error> {
+    fn arguments(
+        &self,
+        kernel: &Signature,
+        assumptions: &mut Vec<String>,
+    ) -> Result<Vec<Argument>, Error> {
         let wanted = kernel.parameters.len();
         if let Some(given) = self.args.as_ref().map(Vec::len).filter(|&given| given != wanted) {
-            let problem = format!("`args` has {given} entries, but `{}` takes {wanted}", kernel.name);
+            let problem =
+                format!("`args` has {given} entries, but `{}` takes {wanted}", kernel.name);
             return Err(self.error("args", problem));
         }
         let names: Vec<_> =
             (0..wanted).map(|index| self.argument_name(index, &kernel.parameters[index])).collect();
         let overrides = self.overrides_by_position(&names)?;
-        let (mut args, mut scalars, mut buffers) = (Vec::new(), Vec::new(), false);
+        let mut args = Vec::new();
+        let mut scalars = Vec::new();
+        let mut buffers = false;
         for (index, (parameter, name)) in kernel.parameters.iter().zip(names).enumerate() {
             let value = match (overrides[index], &self.args) {
                 (Some(text), _) => {
@@ -146,14 +163,18 @@ impl LaunchFile {
                 (None, None) => {
                     let text = assumed_scalar(parameter);
                     scalars.push(format!("{name} = {text}"));
-                    let unassumable =
-                        |_| Error::new(format!("nothing can be assumed for `{name}`; write a launch file"));
+                    let unassumable = |_| {
+                        Error::new(format!(
+                            "nothing can be assumed for `{name}`; write a launch file"
+                        ))
+                    };
                     scalar(parameter, &text).map_err(unassumable)?
                 }
             };
             args.push(Argument { name, value });
         }
-        assumptions.extend(buffers.then(|| "each pointer has its own buffer of unknown contents".into()));
+        assumptions
+            .extend(buffers.then(|| "each pointer has its own buffer of unknown contents".into()));
         assumptions.extend((!scalars.is_empty()).then(|| scalars.join(", ")));
         Ok(args)
     }
@@ -170,15 +191,23 @@ impl LaunchFile {
             let index = names.iter().position(|name| name == key).or_else(|| key.parse().ok());
             *index.and_then(|index| values.get_mut(index)).ok_or_else(|| {
                 let nearest = nearest(key, names.iter().map(String::as_str));
-                let hint = nearest.map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
+                let hint =
+                    nearest.map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
                 Error::new(format!("the kernel has no argument `{key}`{hint}"))
             })? = Some(value.as_str());
         }
         Ok(values)
     }
 
-    fn fitted(&self, index: usize, name: &str, value: &Value, parameter: &Parameter) -> Result<Value, Error> {
-        let (given, wanted) = (size(value), parameter.bytes as usize);
+    fn fitted(
+        &self,
+        index: usize,
+        name: &str,
+        value: &Value,
+        parameter: &Parameter,
+    ) -> Result<Value, Error> {
+        let given = size(value);
+        let wanted = parameter.bytes as usize;
         match value {
             _ if given == wanted => Ok(value.clone()),
             // Compilers widen a truth value as they please.
@@ -186,8 +215,9 @@ impl LaunchFile {
                 Ok(Value::Scalar(vec![bytes[0], 0, 0, 0]))
             }
             _ => {
-                let problem =
-                    format!("`{name}` has {given} bytes, but parameter {index} of the kernel has {wanted}");
+                let problem = format!(
+                    "`{name}` has {given} bytes, but parameter {index} of the kernel has {wanted}"
+                );
                 Err(self.error_at(self.positions.argument(index), problem))
             }
         }
@@ -207,7 +237,8 @@ fn assumed_scalar(parameter: &Parameter) -> String {
     if large { ASSUMED_INTEGER.to_string() } else { "1".into() }
 }
 
-/// `text` as a value of `parameter`. A decimal point makes it a float, since assembly may not show the type.
+/// `text` as a value of `parameter`. A decimal point makes it a float, since assembly may not show
+/// the type.
 fn scalar(parameter: &Parameter, text: &str) -> Result<Value, String> {
     let prefix = match parameter.kind {
         ParameterKind::Integer if !text.contains('.') => "i",

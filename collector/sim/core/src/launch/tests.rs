@@ -3,13 +3,17 @@ use crate::{Global, Taint};
 
 fn signature() -> Signature {
     let mut signature = Signature::new("gather");
-    signature.parameters =
-        vec![Parameter::new("", ParameterKind::Pointer, 8), Parameter::new("n", ParameterKind::Integer, 4)];
+    signature.parameters = vec![
+        Parameter::new("", ParameterKind::Pointer, 8),
+        Parameter::new("n", ParameterKind::Integer, 4),
+    ];
     signature
 }
 
 fn resolve(text: &str) -> Result<Launch, String> {
-    LaunchFile::parse(text).and_then(|file| file.resolve(&signature())).map_err(|error| error.to_string())
+    LaunchFile::parse(text)
+        .and_then(|file| file.resolve(&signature()))
+        .map_err(|error| error.to_string())
 }
 
 const WHOLE: &str = r#"{
@@ -28,7 +32,9 @@ fn a_whole_file_assumes_nothing() {
     assert_eq!(launch.argument_bytes(1), (-2i32).to_le_bytes());
     let global = Global::new(&launch);
     assert_eq!(global.read_number(launch.address(0), 4), (0xffff_0003, Taint::KNOWN));
-    assert!(global.read_number(launch.address(0) + 4, 2).1.explain("it", &launch).contains("`table`"));
+    assert!(
+        global.read_number(launch.address(0) + 4, 2).1.explain("it", &launch).contains("`table`")
+    );
 }
 
 #[test]
@@ -42,7 +48,12 @@ fn errors_say_where_and_what_instead() {
         ("shared_bytes", "shared_byte", "line 2,", "the nearest is `shared_bytes`"),
         ("\"values\"", "\"valeus\"", "line 4,", "the nearest is `values`"),
         ("\"ptr\"", "\"pointer\"", "line 4,", "the nearest is `ptr`"),
-        ("\"i32\"", "\"i64\"", "line 5, column 5", "`n` has 8 bytes, but parameter 1 of the kernel has 4"),
+        (
+            "\"i32\"",
+            "\"i64\"",
+            "line 5, column 5",
+            "`n` has 8 bytes, but parameter 1 of the kernel has 4",
+        ),
         ("-2", "5000000000", "line 5,", "5000000000 cannot be given as i32"),
         ("-2", "1, \"fill\": 0", "line 5,", "`fill` does not apply"),
         ("[64]", "[64, 64]", "line 2, column 60", "1024 at most"),

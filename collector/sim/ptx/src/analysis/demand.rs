@@ -59,7 +59,10 @@ impl Memories {
             (Reach::LOCAL, &mut self.local),
             (Reach::GLOBAL, &mut self.global),
         ];
-        parts.into_iter().filter(|(part, _)| reach.meets(*part)).for_each(|(_, memory)| *memory |= demand);
+        parts
+            .into_iter()
+            .filter(|(part, _)| reach.meets(*part))
+            .for_each(|(_, memory)| *memory |= demand);
         if demand != Demand::NONE {
             self.read_buffers |= reach;
         }
@@ -67,8 +70,11 @@ impl Memories {
 
     /// What is needed of a value stored to `reach`. Global memory can be read back after the run.
     fn written(&self, reach: Reach) -> Demand {
-        let global =
-            if reach.meets(self.read_buffers) { self.global.without_stand_in() } else { Demand::NONE };
+        let global = if reach.meets(self.read_buffers) {
+            self.global.without_stand_in()
+        } else {
+            Demand::NONE
+        };
         let parts = [
             (Reach::SHARED, self.shared | Demand::STAND_IN),
             (Reach::LOCAL, self.local),
@@ -109,7 +115,10 @@ impl Memories {
                     self.read(Reach::GLOBAL, Demand::VALUE);
                 }
                 if matches!(copy.direction, Direction::In { .. }) {
-                    self.read(if step.pointers.is_empty() { Reach::GLOBAL } else { step.reach }, self.shared);
+                    self.read(
+                        if step.pointers.is_empty() { Reach::GLOBAL } else { step.reach },
+                        self.shared,
+                    );
                 }
                 return self.shared | Demand::VALUE;
             }
@@ -124,15 +133,18 @@ impl Memories {
 }
 
 pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
-    let (mut demands, mut memories) = (vec![Demand::NONE; registers], Memories::default());
+    let mut demands = vec![Demand::NONE; registers];
+    let mut memories = Memories::default();
     let mut changed = true;
     while std::mem::take(&mut changed) {
         let before = memories;
         for step in steps.iter_mut().rev() {
-            step.demand = step.outputs.iter().fold(Demand::NONE, |all, output| all | demands[output.index()]);
+            step.demand =
+                step.outputs.iter().fold(Demand::NONE, |all, output| all | demands[output.index()]);
             let data = memories.visit(step);
             let placement = if step.is_unchecked() { step.demand | data } else { Demand::STEERS };
-            let is_checked_pointer = step.reach.meets(Reach::SHARED) || matches!(step.op, Op::MatrixRows(_));
+            let is_checked_pointer =
+                step.reach.meets(Reach::SHARED) || matches!(step.op, Op::MatrixRows(_));
             let mut want = |registers: &[Reg], demand| {
                 for register in registers {
                     changed |= !demands[register.index()].includes(demand);
@@ -141,10 +153,17 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
             };
             want(&step.data, data);
             want(&step.controls, Demand::STEERS);
-            want(&step.pointers, if is_checked_pointer { Demand::STEERS } else { step.demand | data });
+            want(
+                &step.pointers,
+                if is_checked_pointer { Demand::STEERS } else { step.demand | data },
+            );
             want(step.guard.map(|guard| guard.predicate).as_slice(), placement);
         }
         changed |= before != memories;
     }
-    Facts { shared_demand: memories.shared, read_buffers: memories.read_buffers, ..Facts::default() }
+    Facts {
+        shared_demand: memories.shared,
+        read_buffers: memories.read_buffers,
+        ..Facts::default()
+    }
 }

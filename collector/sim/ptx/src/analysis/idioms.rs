@@ -1,4 +1,5 @@
-//! Idioms of NVIDIA's own libraries that work on devices, although the memory model calls them races.
+//! Idioms of NVIDIA's own libraries that work on devices, although the memory model calls them
+//! races.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use trace_formats::{Order, Strength};
@@ -9,11 +10,13 @@ use crate::program::{Op, Pc, Reg, Step, WarpOp};
 /// The part that a step plays in an idiom.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Idiom {
-    /// A relaxed compare-and-swap that tries again with the value it found. It computes, and waits for nobody.
+    /// A relaxed compare-and-swap that tries again with the value it found. It computes, and waits
+    /// for nobody.
     Retry,
     /// The load of a retry's first guess. A stale value costs a round, so it counts as atomic.
     FirstGuess,
-    /// A shuffle of what a lane has just acquired, as in the wide tiles of cooperative groups. It orders memory.
+    /// A shuffle of what a lane has just acquired, as in the wide tiles of cooperative groups. It
+    /// orders memory.
     Broadcast,
 }
 
@@ -31,12 +34,15 @@ pub(super) fn find(steps: &mut [Step]) {
         let sources = || sources(steps, &writers, steps[pc].data[0]);
         match &steps[pc].op {
             Op::Atomic(memory, atomic) if atomic.compares && memory.order == Order::Relaxed => {
-                let (sources, strength) = (sources(), memory.strength);
+                let sources = sources();
+                let strength = memory.strength;
                 if sources.contains(&pc) {
                     mark_retry(steps, pc, &sources, strength);
                 }
             }
-            Op::Warp { kind: WarpOp::Shuffle(_), .. } if sources().iter().any(|&pc| acquires(&steps[pc])) => {
+            Op::Warp { kind: WarpOp::Shuffle(_), .. }
+                if sources().iter().any(|&pc| acquires(&steps[pc])) =>
+            {
                 mark_broadcast(steps, pc);
             }
             _ => {}
@@ -48,7 +54,8 @@ fn acquires(step: &Step) -> bool {
     matches!(&step.op, Op::Load(memory) | Op::Atomic(memory, _) if memory.order.acquires())
 }
 
-/// Marks the shuffle before it too, which is all that keeps the last result's readers from the next store.
+/// Marks the shuffle before it too, which is all that keeps the last result's readers from the next
+/// store.
 fn mark_broadcast(steps: &mut [Step], broadcast: Pc) {
     let near = steps[broadcast.saturating_sub(NEAR_STEPS)..=broadcast].iter_mut().rev();
     near.filter(|step| matches!(step.op, Op::Warp { kind: WarpOp::Shuffle(_), .. }))
@@ -70,9 +77,15 @@ fn mark_retry(steps: &mut [Step], retry: Pc, sources: &FxHashSet<Pc>, strength: 
 
 /// The steps whose result `register` may hold unchanged.
 fn sources(steps: &[Step], writers: &FxHashMap<Reg, Vec<Pc>>, register: Reg) -> FxHashSet<Pc> {
-    let (mut open, mut found) = (vec![register], FxHashSet::default());
+    let mut open = vec![register];
+    let mut found = FxHashSet::default();
     while let Some(register) = open.pop().filter(|_| found.len() < SOURCES) {
-        for &pc in writers.get(&register).into_iter().flatten().take(SOURCES).filter(|&&pc| found.insert(pc))
+        for &pc in writers
+            .get(&register)
+            .into_iter()
+            .flatten()
+            .take(SOURCES)
+            .filter(|&&pc| found.insert(pc))
         {
             match &steps[pc].op {
                 Op::Compute(compute) if compute.is_move => open.extend(&steps[pc].data),

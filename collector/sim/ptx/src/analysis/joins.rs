@@ -10,8 +10,10 @@ pub(super) fn find(steps: &mut [Step]) {
     let last_step = |block: usize| starts.get(block + 1).map_or(steps.len(), |&next| next) - 1;
     let block_of = |pc: Pc| starts.partition_point(|&start| start <= pc) - 1;
     let ends: Vec<Pc> = (0..starts.len()).map(last_step).collect();
-    let successors: Vec<Vec<usize>> =
-        ends.iter().map(|&end| steps[end].successors(end).into_iter().map(block_of).collect()).collect();
+    let successors: Vec<Vec<usize>> = ends
+        .iter()
+        .map(|&end| steps[end].successors(end).into_iter().map(block_of).collect())
+        .collect();
     for (end, join) in ends.into_iter().zip(post_dominators(&successors)) {
         let join = join.map_or(steps.len() - 1, |block| starts[block]);
         steps[end].join = join;
@@ -33,7 +35,8 @@ fn block_starts(steps: &[Step]) -> Vec<Pc> {
 
 /// The last node is the exit.
 fn post_dominators(successors: &[Vec<usize>]) -> Vec<Option<usize>> {
-    let (order, exit) = (post_order_from_exit(successors), successors.len() - 1);
+    let order = post_order_from_exit(successors);
+    let exit = successors.len() - 1;
     let mut rank = vec![0; successors.len()];
     order.iter().enumerate().for_each(|(position, &node)| rank[node] = position);
     let mut parents = vec![None; successors.len()];
@@ -48,8 +51,11 @@ fn post_dominators(successors: &[Vec<usize>]) -> Vec<Option<usize>> {
                 }
                 a
             };
-            let parent =
-                successors[node].iter().copied().filter(|&next| parents[next].is_some()).reduce(common);
+            let parent = successors[node]
+                .iter()
+                .copied()
+                .filter(|&next| parents[next].is_some())
+                .reduce(common);
             changed |= std::mem::replace(&mut parents[node], parent) != parent;
         }
     }
@@ -61,8 +67,9 @@ fn post_order_from_exit(successors: &[Vec<usize>]) -> Vec<usize> {
     for (node, next) in successors.iter().enumerate() {
         next.iter().for_each(|&next| predecessors[next].push(node));
     }
-    let (mut order, mut stack, mut seen) =
-        (Vec::new(), vec![successors.len() - 1], vec![false; successors.len()]);
+    let mut order = Vec::new();
+    let mut stack = vec![successors.len() - 1];
+    let mut seen = vec![false; successors.len()];
     while let Some(&node) = stack.last() {
         match predecessors[node].pop() {
             Some(next) if !std::mem::replace(&mut seen[next], true) => stack.push(next),
@@ -80,7 +87,8 @@ mod tests {
     use super::*;
 
     fn reaches_exit(successors: &[Vec<usize>], from: usize, avoiding: Option<usize>) -> bool {
-        let (mut stack, mut seen) = (vec![from], vec![false; successors.len()]);
+        let mut stack = vec![from];
+        let mut seen = vec![false; successors.len()];
         while let Some(node) = stack.pop() {
             if Some(node) != avoiding && !std::mem::replace(&mut seen[node], true) {
                 stack.extend(&successors[node]);

@@ -50,7 +50,8 @@ pub(crate) fn analyse(steps: &mut [Step], registers: &[Register]) -> Facts {
 
 fn note(facts: &mut Facts, step: &Step, registers: &[Register]) {
     if let Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _) = &step.op {
-        facts.has_remote_accesses |= memory.address.space != Space::Shared && step.reach.meets(Reach::SHARED);
+        facts.has_remote_accesses |=
+            memory.address.space != Space::Shared && step.reach.meets(Reach::SHARED);
     }
     match &step.op {
         Op::Barrier(barrier) if barrier.threads.is_some() || !barrier.waits => {
@@ -63,7 +64,8 @@ fn note(facts: &mut Facts, step: &Step, registers: &[Register]) {
         Op::ClusterArrive { order, .. } => facts.has_relaxed_barriers |= *order == Order::Relaxed,
         Op::Mbarrier(mbarrier) => {
             facts.has_mbarriers = true;
-            facts.has_relaxed_barriers |= mbarrier.order == Order::Relaxed && !step.outputs.is_empty();
+            facts.has_relaxed_barriers |=
+                mbarrier.order == Order::Relaxed && !step.outputs.is_empty();
         }
         Op::Wgmma(_) => facts.has_wgmma = true,
         Op::Tensor(_) => facts.has_tensor_memory = true,

@@ -1,4 +1,5 @@
-//! Which memories each address may point into, so that an unknown address spoils no more than those.
+//! Which memories each address may point into, so that an unknown address spoils no more than
+//! those.
 //!
 //! It follows pointers through registers and memory without regard to control flow. A pointer plus
 //! a loaded number is taken to stay in its own buffer.
@@ -19,7 +20,8 @@ impl Reach {
     pub const NONE: Self = Self(0);
     /// The file's `.global` variables, and the buffers of arguments that have no bit of their own.
     pub const VARIABLES: Self = Self(1 << 59);
-    /// It was loaded, so if nothing else says where it points, it may point anywhere in global memory.
+    /// It was loaded, so if nothing else says where it points, it may point anywhere in global
+    /// memory.
     const LOADED: Self = Self(1 << 60);
     pub const CONSTANT: Self = Self(1 << 61);
     pub const LOCAL: Self = Self(1 << 62);
@@ -52,7 +54,9 @@ impl Reach {
             Space::Constant => Self::CONSTANT,
             Space::Global if self.meets(Self::GLOBAL) => Self(self.0 & Self::GLOBAL.0),
             Space::Global => Self::GLOBAL,
-            Space::Generic if self.meets(Self::GLOBAL) || self != Self::NONE && !self.meets(Self::LOADED) => {
+            Space::Generic
+                if self.meets(Self::GLOBAL) || self != Self::NONE && !self.meets(Self::LOADED) =>
+            {
                 self
             }
             Space::Generic => self | Self::GLOBAL,
@@ -84,7 +88,9 @@ pub(super) fn propagate(steps: &mut [Step], registers: &[Register]) {
             let data = union(&reaches, &step.data);
             let (result, written) = match &step.op {
                 Op::Compute(_) | Op::Warp { .. } => (data, Reach::NONE),
-                Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _) if memory.element_bytes == 8 => {
+                Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _)
+                    if memory.element_bytes == 8 =>
+                {
                     (stored | Reach::LOADED, data)
                 }
                 // A narrower value is far more often an index than half of a global pointer.

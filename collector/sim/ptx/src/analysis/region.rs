@@ -32,17 +32,20 @@ impl Step {
         }
     }
 
-    /// Whether it touches checked memory, but can be recorded without knowing that it runs. It signals
-    /// nobody, and what it writes is unknown or belongs to its own warp.
+    /// Whether it touches checked memory, but can be recorded without knowing that it runs. It
+    /// signals nobody, and what it writes is unknown or belongs to its own warp.
     pub fn is_rehearsable(&self) -> bool {
         match &self.op {
             Op::Load(load) => {
-                self.reach.meets(Reach::SHARED) && !load.order.acquires() && !spin::is_memory_poll(self)
+                self.reach.meets(Reach::SHARED)
+                    && !load.order.acquires()
+                    && !spin::is_memory_poll(self)
             }
             Op::Atomic(..) => self.idiom == Some(Idiom::Retry),
             // It is rehearsed as failing, which a `try_wait` always may.
             Op::Mbarrier(op) => {
-                matches!(op.action, MbarrierAction::Wait { may_time_out: true, .. }) && !self.is_bare_retry
+                matches!(op.action, MbarrierAction::Wait { may_time_out: true, .. })
+                    && !self.is_bare_retry
             }
             Op::MatrixRows(rows) => !rows.stores,
             Op::Tensor(op) => matches!(**op, TensorOp::Move { .. }),
@@ -66,7 +69,8 @@ impl Step {
 /// The region of the branch at `branch`, unless something in it must be followed. A `trap` is taken
 /// not to be reached. `polled` is the memory whose writes may be signals.
 pub(crate) fn of_branch(steps: &[Step], branch: Pc, polled: Reach) -> Option<Region> {
-    let (mut region, mut seen) = (Region::default(), FxHashSet::from_iter([steps[branch].join]));
+    let mut region = Region::default();
+    let mut seen = FxHashSet::from_iter([steps[branch].join]);
     let mut open = steps[branch].successors(branch).to_vec();
     while let Some(pc) = open.pop() {
         if !seen.insert(pc) {
@@ -79,10 +83,13 @@ pub(crate) fn of_branch(steps: &[Step], branch: Pc, polled: Reach) -> Option<Reg
             _ if step.is_rehearsable() => {
                 region.needs_rehearsal = true;
                 region.retries |= step.idiom == Some(Idiom::Retry);
-                region.is_collective |= !matches!(step.op, Op::Load(_) | Op::Atomic(..) | Op::Mbarrier(_));
+                region.is_collective |=
+                    !matches!(step.op, Op::Load(_) | Op::Atomic(..) | Op::Mbarrier(_));
                 region.written |= step.written();
             }
-            Op::Store(memory) | Op::Atomic(memory, _) if memory.is_strong() && step.reach.meets(polled) => {
+            Op::Store(memory) | Op::Atomic(memory, _)
+                if memory.is_strong() && step.reach.meets(polled) =>
+            {
                 return None;
             }
             _ if step.is_unchecked() => region.written |= step.written(),

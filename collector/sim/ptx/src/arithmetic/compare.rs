@@ -78,7 +78,8 @@ pub(crate) fn setp(instruction: &Instruction, second: bool) -> Option<Formula> {
     }
     let widener = ty.widener();
     Some(Formula::new(&operands, move |[a, b, other, _]| {
-        let (a, b) = (widener.rank(a), widener.rank(b));
+        let a = widener.rank(a);
+        let b = widener.rank(b);
         test.judge(1 << (u64::from(a >= b) + u64::from(a > b)), other)
     }))
 }
@@ -86,9 +87,12 @@ pub(crate) fn setp(instruction: &Instruction, second: bool) -> Option<Formula> {
 pub(super) fn set(instruction: &Instruction, result: Type, compared: Type) -> Option<Formula> {
     let (test, operands) = Test::of(instruction, compared)?;
     let bits = result.bits.min(32) / compared.packed;
-    let truth = result.format().map_or(low_bits(bits), |format| format.encode(1.0, 0.0, Rounding::Zero));
+    let truth =
+        result.format().map_or(low_bits(bits), |format| format.encode(1.0, 0.0, Rounding::Zero));
     Some(Formula::new(&operands, move |operands| {
-        (0..compared.packed).map(|element| (test.apply(operands, element) * truth) << (element * bits)).sum()
+        (0..compared.packed)
+            .map(|element| (test.apply(operands, element) * truth) << (element * bits))
+            .sum()
     }))
 }
 
@@ -98,7 +102,8 @@ pub(super) fn select(instruction: &Instruction, types: &[Type]) -> Option<Formul
         [ty] => Formula::new(&[ty, ty, Type::PREDICATE], |[a, b, c, _]| if c != 0 { a } else { b })
             .with(Shortcut::Selects),
         [ty, tested] => Formula::new(&[ty, ty, tested], move |[a, b, c, _]| {
-            let first = tested.format().map_or(c as i32 >= 0, |format| modes.read(format, c) >= 0.0);
+            let first =
+                tested.format().map_or(c as i32 >= 0, |format| modes.read(format, c) >= 0.0);
             if first { a } else { b }
         }),
         _ => return None,

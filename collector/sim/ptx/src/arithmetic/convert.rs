@@ -6,33 +6,49 @@ use super::format::{F32, Format};
 use super::types::{Type, low_bits};
 use crate::syntax::Instruction;
 
-pub(super) fn formula(instruction: &Instruction, types: &[Type], result_bits: u32) -> Option<Formula> {
+pub(super) fn formula(
+    instruction: &Instruction,
+    types: &[Type],
+    result_bits: u32,
+) -> Option<Formula> {
     let &[to, from, ..] = types else { return None };
     if instruction.has("rs") || to.bits > 64 || from.bits > 64 {
         return None;
     }
     // A register that is wider than the type gets the extended value.
     let register = low_bits(result_bits);
-    let (source, target, modes) = (from.widener(), to.widener(), Modes::of(instruction));
+    let source = from.widener();
+    let target = to.widener();
+    let modes = Modes::of(instruction);
     let (least, most) = to.range();
     Some(match (to.format(), from.format()) {
         (None, None) if instruction.has("pack") => {
             let operands = [from; 3];
             Formula::new(&operands[..types.len().min(3)], move |[a, b, c, _]| {
-                let [a, b] = [a, b].map(|bits| source.number(bits).clamp(least, most) as u64 & to.mask());
+                let [a, b] =
+                    [a, b].map(|bits| source.number(bits).clamp(least, most) as u64 & to.mask());
                 ((c << to.bits | a) << to.bits | b) & low_bits(32)
             })
         }
-        (None, None) if instruction.has("sat") => {
-            Formula::new(&[from], move |[a, ..]| source.number(a).clamp(least, most) as u64 & register)
+        (None, None) if instruction.has("sat") => Formula::new(&[from], move |[a, ..]| {
+            source.number(a).clamp(least, most) as u64 & register
+        }),
+        (None, None) => {
+            Formula::new(&[from], move |[a, ..]| target.widen(source.widen(a)) & register)
         }
-        (None, None) => Formula::new(&[from], move |[a, ..]| target.widen(source.widen(a)) & register),
         (None, Some(format)) => {
-            // The manual gives NaN the top bit alone where either type has 64 bits, and 0 otherwise.
-            let for_nan = if from.bits == 64 || to.bits == 64 { target.widen(1 << (to.bits - 1)) } else { 0 };
+            // The manual gives NaN the top bit alone where either type has 64 bits, and 0
+            // otherwise.
+            let for_nan =
+                if from.bits == 64 || to.bits == 64 { target.widen(1 << (to.bits - 1)) } else { 0 };
             Formula::new(&[from], move |[a, ..]| {
                 let whole = modes.rounding.to_whole(modes.read(format, a));
-                register & if whole.is_nan() { for_nan } else { (whole as i128).clamp(least, most) as u64 }
+                register
+                    & if whole.is_nan() {
+                        for_nan
+                    } else {
+                        (whole as i128).clamp(least, most) as u64
+                    }
             })
         }
         (Some(format), None) => Formula::new(&[from], move |[a, ..]| {
@@ -59,15 +75,20 @@ fn between_floats(
         modes.flush &= *format == F32;
         modes
     };
-    let (reading, writing) = (for_format(from_format), for_format(to_format));
+    let reading = for_format(from_format);
+    let writing = for_format(to_format);
     let convert = move |bits: u64| {
         let value = reading.read(from_format, bits);
-        writing.write(to_format, (if to_whole { modes.rounding.to_whole(value) } else { value }, 0.0))
+        writing
+            .write(to_format, (if to_whole { modes.rounding.to_whole(value) } else { value }, 0.0))
     };
-    let (to_bits, from_bits) = (to_format.container, from_format.container);
+    let to_bits = to_format.container;
+    let from_bits = from_format.container;
     match (to.packed, from.packed) {
         (2, 1) => Formula::new(&[from; 2], move |[a, b, ..]| convert(a) << to_bits | convert(b)),
-        (2, _) => Formula::new(&[from], move |[a, ..]| convert(a >> from_bits) << to_bits | convert(a)),
+        (2, _) => {
+            Formula::new(&[from], move |[a, ..]| convert(a >> from_bits) << to_bits | convert(a))
+        }
         _ => Formula::new(&[from], move |[a, ..]| convert(a)),
     }
 }

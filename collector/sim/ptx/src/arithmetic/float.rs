@@ -1,8 +1,8 @@
 //! Floating-point arithmetic, scalar and packed.
 //!
-//! Results are exact in every rounding mode, but for the bits of a NaN and for directed `f64` results at
-//! the ends of the range. An `.approx` instruction gives a correctly rounded result, which is within its
-//! tolerance but need not be the hardware's.
+//! Results are exact in every rounding mode, but for the bits of a NaN and for directed `f64`
+//! results at the ends of the range. An `.approx` instruction gives a correctly rounded result,
+//! which is within its tolerance but need not be the hardware's.
 
 use super::Formula;
 use super::format::{F32, F64, Format, Rounding};
@@ -88,9 +88,12 @@ fn operation(opcode: &str, format: &Format) -> Option<(usize, Operation)> {
     })
 }
 
-/// `narrow` differs from `ty` in the mixed forms, where it is the type of all operands but the last.
+/// `narrow` differs from `ty` in the mixed forms, where it is the type of all operands but the
+/// last.
 pub(super) fn formula(instruction: &Instruction, ty: Type, narrow: Type) -> Option<Formula> {
-    let (format, narrow_format, modes) = (ty.format()?, narrow.format()?, Modes::of(instruction));
+    let format = ty.format()?;
+    let narrow_format = narrow.format()?;
+    let modes = Modes::of(instruction);
     let nearest = modes.rounding == Rounding::NearestEven;
     match instruction.opcode {
         "min" | "max" => return Some(extreme(instruction, ty, format)),
@@ -108,8 +111,8 @@ pub(super) fn formula(instruction: &Instruction, ty: Type, narrow: Type) -> Opti
     }
     let (count, operation) = operation(instruction.opcode, format)?;
     // A sum that cancels is -0 when it is rounded down, as the negative of the mirrored sum is.
-    let is_mirrored =
-        modes.rounding == Rounding::Down && ["add", "sub", "fma", "mad"].contains(&instruction.opcode);
+    let is_mirrored = modes.rounding == Rounding::Down
+        && ["add", "sub", "fma", "mad"].contains(&instruction.opcode);
     let operation = move |[a, b, c]: [f64; 3]| {
         if !is_mirrored {
             return operation([a, b, c]);
@@ -155,8 +158,10 @@ fn single(opcode: &str, ty: Type, flush: bool) -> Option<Formula> {
 }
 
 fn extreme(instruction: &Instruction, ty: Type, format: &'static Format) -> Formula {
-    let (modes, greatest) = (Modes::of(instruction), instruction.opcode == "max");
-    let [keeps_nan, absolute, xor_sign] = ["NaN", "abs", "xorsign"].map(|name| instruction.has(name));
+    let modes = Modes::of(instruction);
+    let greatest = instruction.opcode == "max";
+    let [keeps_nan, absolute, xor_sign] =
+        ["NaN", "abs", "xorsign"].map(|name| instruction.has(name));
     let count = if instruction.operands.len() == 4 { 3 } else { 2 };
     let better = move |a: f64, b: f64| match (a.is_nan(), b.is_nan()) {
         (false, false) if a.total_cmp(&b).is_gt() == greatest => a,

@@ -24,7 +24,13 @@ enum Top {
     Numbers,
 }
 
-const fn format(name: &'static str, exponent: u32, mantissa: u32, container: u32, top: Top) -> Format {
+const fn format(
+    name: &'static str,
+    exponent: u32,
+    mantissa: u32,
+    container: u32,
+    top: Top,
+) -> Format {
     Format { name, exponent, mantissa, container, padding: 0, top }
 }
 
@@ -109,7 +115,8 @@ impl Format {
         }
         let bits = bits >> self.padding;
         let magnitude = bits & self.magnitude_mask();
-        let (exponent, fraction) = ((magnitude >> self.mantissa) as i32, magnitude & low_bits(self.mantissa));
+        let exponent = (magnitude >> self.mantissa) as i32;
+        let fraction = magnitude & low_bits(self.mantissa);
         let value = if magnitude <= self.largest_finite() {
             let significand = fraction | u64::from(exponent > 0) << self.mantissa;
             significand as f64 * two_to(exponent.max(1) - self.bias() - self.mantissa as i32)
@@ -142,16 +149,20 @@ impl Format {
             return round_double(nearest, error, rounding).to_bits();
         }
         let value = round_to_odd(nearest, error);
-        let power = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(1 - self.bias(), self.bias() + 2);
+        let power =
+            ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(1 - self.bias(), self.bias() + 2);
         let steps = rounding.to_whole(value * two_to(self.mantissa as i32 - power)).abs() as u64;
         // A significand that rounds up to the next power of two carries into the exponent.
-        let mut magnitude = (((power + self.bias() - 1) as u64) << self.mantissa).saturating_add(steps);
+        let mut magnitude =
+            (((power + self.bias() - 1) as u64) << self.mantissa).saturating_add(steps);
         if magnitude > self.largest_finite() {
             let inwards = [Rounding::Zero, if value < 0.0 { Rounding::Up } else { Rounding::Down }];
-            let stays_finite = self.top == Top::Numbers || value.is_finite() && inwards.contains(&rounding);
+            let stays_finite =
+                self.top == Top::Numbers || value.is_finite() && inwards.contains(&rounding);
             magnitude = self.largest_finite() + u64::from(!stays_finite);
         }
-        (u64::from(value.is_sign_negative()) << (self.exponent + self.mantissa) | magnitude) << self.padding
+        (u64::from(value.is_sign_negative()) << (self.exponent + self.mantissa) | magnitude)
+            << self.padding
     }
 }
 
@@ -199,7 +210,8 @@ mod tests {
         fn directed_rounding_brackets_the_value(value in -1e39f64..1e39, scale in 0..200i32) {
             let value = value * two_to(-scale);
             let round = |rounding| F32.decode(F32.encode(value, 0.0, rounding)) as f32;
-            let (down, up) = (round(Rounding::Down), round(Rounding::Up));
+            let down = round(Rounding::Down);
+            let up = round(Rounding::Up);
             prop_assert!(f64::from(down) <= value && value <= up.into() && up <= down.next_up());
             prop_assert_eq!(round(Rounding::Zero), if value < 0.0 { up } else { down });
         }
@@ -208,7 +220,9 @@ mod tests {
     #[test]
     fn every_narrow_value_survives_a_round_trip() {
         for format in &NARROW {
-            for bits in (0..2u64 << (format.exponent + format.mantissa)).map(|bits| bits << format.padding) {
+            for bits in
+                (0..2u64 << (format.exponent + format.mantissa)).map(|bits| bits << format.padding)
+            {
                 let value = format.decode(bits);
                 assert!(
                     value.is_nan() || format.encode(value, 0.0, Rounding::Zero) == bits,

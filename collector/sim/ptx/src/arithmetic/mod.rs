@@ -65,7 +65,10 @@ pub(crate) struct Formula {
 }
 
 impl Formula {
-    pub fn new(operands: &[Type], function: impl Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static) -> Self {
+    pub fn new(
+        operands: &[Type],
+        function: impl Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static,
+    ) -> Self {
         Self { operands: operands.to_vec(), function: Arc::new(function), shortcut: Shortcut::None }
     }
 
@@ -81,7 +84,9 @@ pub(crate) fn formula(instruction: &Instruction, result_bits: u32) -> Option<For
         ("cvt", _) => convert::formula(instruction, &types, result_bits),
         ("set", &[result, compared]) => compare::set(instruction, result, compared),
         ("selp" | "slct", _) => compare::select(instruction, &types),
-        (_, &[first, ..]) if first.format().is_some() => float::formula(instruction, first, *types.last()?),
+        (_, &[first, ..]) if first.format().is_some() => {
+            float::formula(instruction, first, *types.last()?)
+        }
         (_, &[first, ..]) => integer::formula(instruction, first, *types.last()?)
             .or_else(|| logic::formula(instruction, first)),
         _ => None,
@@ -93,18 +98,25 @@ pub(crate) use integer::with_carry;
 /// What an atomic or a reduction makes of the old value, its operand, and the new value of a `cas`.
 pub(crate) fn update(instruction: &Instruction, ty: Type) -> Option<Formula> {
     let mask = ty.mask();
-    let operation =
-        instruction.one_of(&["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"])?;
+    let operation = instruction
+        .one_of(&["add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"])?;
     Some(match operation {
         "inc" => Formula::new(&[ty; 2], |[old, limit, ..]| if old >= limit { 0 } else { old + 1 }),
-        "dec" => {
-            Formula::new(&[ty; 2], |[old, limit, ..]| if old == 0 || old > limit { limit } else { old - 1 })
-        }
+        "dec" => Formula::new(
+            &[ty; 2],
+            |[old, limit, ..]| if old == 0 || old > limit { limit } else { old - 1 },
+        ),
         "exch" => Formula::new(&[ty; 2], move |[_, new, ..]| new & mask),
-        "cas" => Formula::new(&[ty; 3], |[old, expected, new, _]| if old == expected { new } else { old }),
+        "cas" => Formula::new(
+            &[ty; 3],
+            |[old, expected, new, _]| if old == expected { new } else { old },
+        ),
         opcode => {
             let qualifiers = instruction.qualifiers.clone();
-            return formula(&Instruction { guard: None, opcode, qualifiers, operands: Vec::new() }, ty.bits);
+            return formula(
+                &Instruction { guard: None, opcode, qualifiers, operands: Vec::new() },
+                ty.bits,
+            );
         }
     })
 }

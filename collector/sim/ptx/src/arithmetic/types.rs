@@ -35,14 +35,19 @@ impl Type {
         }
         let (element, packed) = name.strip_suffix("x2").map_or((name, 1), |element| (element, 2));
         if let Some(format) = format::named(element) {
-            return Some(Self { class: Class::Float(format), bits: format.container * packed, packed });
+            return Some(Self {
+                class: Class::Float(format),
+                bits: format.container * packed,
+                packed,
+            });
         }
         let class = match element.as_bytes().first()? {
             b'b' | b'u' => Class::Unsigned,
             b's' => Class::Signed,
             _ => return None,
         };
-        let bits: u32 = element[1..].parse().ok().filter(|bits| [2, 4, 8, 16, 32, 64, 128].contains(bits))?;
+        let bits: u32 =
+            element[1..].parse().ok().filter(|bits| [2, 4, 8, 16, 32, 64, 128].contains(bits))?;
         (packed == 1 || bits == 16).then_some(Self { class, bits: bits * packed, packed })
     }
 
@@ -115,8 +120,14 @@ impl Widener {
 
 /// Applies `function` to each packed element of the operands.
 #[inline(always)]
-pub(crate) fn each_element(ty: Type, operands: [u64; 4], function: impl Fn([u64; 4]) -> u64) -> u64 {
+pub(crate) fn each_element(
+    ty: Type,
+    operands: [u64; 4],
+    function: impl Fn([u64; 4]) -> u64,
+) -> u64 {
     let bits = ty.bits / ty.packed;
-    let element = |index: u32| function(operands.map(|operand| operand >> (index * bits) & low_bits(bits)));
-    (0..ty.packed).fold(0, |result, index| result | (element(index) & low_bits(bits)) << (index * bits))
+    let element =
+        |index: u32| function(operands.map(|operand| operand >> (index * bits) & low_bits(bits)));
+    (0..ty.packed)
+        .fold(0, |result, index| result | (element(index) & low_bits(bits)) << (index * bits))
 }

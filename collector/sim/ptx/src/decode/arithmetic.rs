@@ -49,23 +49,32 @@ impl<'a> Decoder<'_, 'a> {
             }
             result => self.outputs(result)?,
         };
-        let data =
-            instruction.operands[1..].iter().filter_map(|input| self.outputs(input).ok()).flatten().collect();
+        let data = instruction.operands[1..]
+            .iter()
+            .filter_map(|input| self.outputs(input).ok())
+            .flatten()
+            .collect();
         self.emit_with(Op::Opaque, outputs, data);
         Ok(())
     }
 
     fn simple(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let Some(Ok(output)) = instruction.operands.first().map(|result| self.register(result)) else {
+        let Some(Ok(output)) = instruction.operands.first().map(|result| self.register(result))
+        else {
             return Err(unknown_form());
         };
-        let formula = arithmetic::formula(instruction, self.bits(output)).ok_or_else(unknown_form)?;
+        let formula =
+            arithmetic::formula(instruction, self.bits(output)).ok_or_else(unknown_form)?;
         let inputs = self.formula_inputs(instruction, &formula)?;
         self.compute(&formula, output, &inputs);
         Ok(())
     }
 
-    fn formula_inputs(&mut self, instruction: &Instruction<'a>, formula: &Formula) -> Decoded<Regs> {
+    fn formula_inputs(
+        &mut self,
+        instruction: &Instruction<'a>,
+        formula: &Formula,
+    ) -> Decoded<Regs> {
         if instruction.operands.len() != 1 + formula.operands.len() {
             return Err(unknown_form());
         }
@@ -79,7 +88,8 @@ impl<'a> Decoder<'_, 'a> {
     /// Computes several results from the same inputs, although a result may be one of those.
     fn compute_together(&mut self, results: &[(Formula, Reg)], inputs: &[Reg]) {
         let guard = self.current.guard.map(|guard| guard.predicate);
-        let (mut results, mut delayed) = (results.iter(), Vec::new());
+        let mut results = results.iter();
+        let mut delayed = Vec::new();
         while let Some((formula, output)) = results.next() {
             if results.len() > 0 && (inputs.contains(output) || guard == Some(*output)) {
                 let temporary = self.temporary(self.bits(*output));
@@ -99,7 +109,8 @@ impl<'a> Decoder<'_, 'a> {
             .enumerate()
             .map(|(index, &output)| Some((compare::setp(instruction, index > 0)?, output)));
         let results: Vec<_> = results.collect::<Option<_>>().ok_or_else(unknown_form)?;
-        let inputs = self.formula_inputs(instruction, &results.first().ok_or_else(unknown_form)?.0)?;
+        let inputs =
+            self.formula_inputs(instruction, &results.first().ok_or_else(unknown_form)?.0)?;
         self.compute_together(&results, &inputs);
         Ok(())
     }
@@ -111,19 +122,23 @@ impl<'a> Decoder<'_, 'a> {
         };
         let [result, test] = self.outputs(results)?[..] else { return Err(unknown_form()) };
         let formula = arithmetic::formula(instruction, 32).ok_or_else(unknown_form)?;
-        let inputs = inputs.iter().map(|input| self.input(input, Type::U32)).collect::<Decoded<Regs>>()?;
-        let (other, value, needed) =
-            (self.input(other, Type::PREDICATE)?, self.temporary(32), 1 + u64::from(instruction.has("and")));
+        let inputs =
+            inputs.iter().map(|input| self.input(input, Type::U32)).collect::<Decoded<Regs>>()?;
+        let other = self.input(other, Type::PREDICATE)?;
+        let value = self.temporary(32);
+        let needed = 1 + u64::from(instruction.has("and"));
         self.compute(&formula, value, &inputs);
         self.copy_register(result, value);
-        let combine = move |[value, other, ..]: [u64; 4]| (u64::from(value != 0) + other >= needed).into();
+        let combine =
+            move |[value, other, ..]: [u64; 4]| (u64::from(value != 0) + other >= needed).into();
         self.compute(&Formula::new(&[], combine), test, &[value, other]);
         Ok(())
     }
 
     fn extended(&mut self, instruction: &Instruction<'a>) -> Decoded {
         let [result, carry_out] = arithmetic::with_carry(instruction).ok_or_else(unknown_form)?;
-        let (mut inputs, carry) = (self.formula_inputs(instruction, &result)?, self.carry());
+        let mut inputs = self.formula_inputs(instruction, &result)?;
+        let carry = self.carry();
         if instruction.opcode.ends_with('c') {
             inputs.resize(3, Reg::ZERO);
             inputs.push(carry);
@@ -136,19 +151,25 @@ impl<'a> Decoder<'_, 'a> {
     /// A copy, or the packing or unpacking of a vector.
     fn mov(&mut self, instruction: &Instruction<'a>) -> Decoded {
         let ty = Type::all(instruction).next().ok_or_else(unknown_form)?;
-        let (result, source) = (operand(instruction, 0)?, operand(instruction, 1)?);
+        let result = operand(instruction, 0)?;
+        let source = operand(instruction, 1)?;
         let part_type = match source {
-            Operand::Vector(parts) if parts.len() > 1 && instruction.number_after("v").is_none() => {
+            Operand::Vector(parts)
+                if parts.len() > 1 && instruction.number_after("v").is_none() =>
+            {
                 Type::unsigned(ty.bits / parts.len() as u32)
             }
             _ => ty,
         };
-        let (outputs, inputs) = (self.outputs(result)?, self.inputs(source, part_type)?);
-        let (more, fewer) = (outputs.len().max(inputs.len()), outputs.len().min(inputs.len()));
+        let outputs = self.outputs(result)?;
+        let inputs = self.inputs(source, part_type)?;
+        let more = outputs.len().max(inputs.len());
+        let fewer = outputs.len().min(inputs.len());
         if fewer == 0 || more > 4 || !more.is_multiple_of(fewer) || ty.bits < more as u32 {
             return Err(unknown_form());
         }
-        let (parts, bits) = (more / fewer, ty.bits / more as u32);
+        let parts = more / fewer;
+        let bits = ty.bits / more as u32;
         for (index, &output) in outputs.iter().enumerate() {
             if parts == 1 {
                 self.copy_register(output, inputs[index]);
@@ -174,11 +195,14 @@ impl<'a> Decoder<'_, 'a> {
     pub(super) fn address_arithmetic(&mut self, instruction: &Instruction<'a>) -> Decoded {
         let output = self.register(operand(instruction, 0)?)?;
         let address = self.input(operand(instruction, 1)?, Type::U64)?;
-        let (space, mask) = (space(instruction), low_bits(self.bits(output)));
+        let space = space(instruction);
+        let mask = low_bits(self.bits(output));
         let is_shared = matches!(space, Space::Shared | Space::Cluster);
         let (formula, second) = match instruction.opcode {
             "cvta" if !is_shared => (Formula::new(&[], move |[a, ..]| a & mask), Reg::ZERO),
-            "cvta" if instruction.has("to") => (Formula::new(&[], |[a, ..]| a & low_bits(32)), Reg::ZERO),
+            "cvta" if instruction.has("to") => {
+                (Formula::new(&[], |[a, ..]| a & low_bits(32)), Reg::ZERO)
+            }
             "cvta" => {
                 let window = self.fixed(Initial::Constant(SHARED_WINDOW), Reach::SHARED);
                 (Formula::new(&[], |[a, window, ..]| a & low_bits(32) | window), window)
@@ -201,7 +225,8 @@ fn is_in_space(space: Space) -> Formula {
     Formula::new(&[], move |[address, rank, ..]| {
         u64::from(match Window::of(address) {
             Window::Shared => {
-                space == Space::Cluster || space == Space::Shared && address >> RANK_SHIFT & 0xff == rank
+                space == Space::Cluster
+                    || space == Space::Shared && address >> RANK_SHIFT & 0xff == rank
             }
             Window::Local => space == Space::Local,
             Window::Global => space == Space::Global,

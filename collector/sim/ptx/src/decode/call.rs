@@ -29,22 +29,39 @@ struct Call<'m, 'a> {
 
 impl<'m, 'a> Decoder<'m, 'a> {
     /// The outer error is a fault inside the function that is called.
-    pub(super) fn call(&mut self, instruction: &'m Instruction<'a>) -> Result<Decoded, SyntaxError> {
+    pub(super) fn call(
+        &mut self,
+        instruction: &'m Instruction<'a>,
+    ) -> Result<Decoded, SyntaxError> {
         let (results, rest) = match instruction.operands.as_slice() {
             [Operand::List(results), rest @ ..] => (results.as_slice(), rest),
             rest => (&[][..], rest),
         };
-        let [target @ Operand::Name(name, 0), rest @ ..] = rest else { return Ok(Err(unknown_form())) };
-        let arguments =
-            if let Some(Operand::List(arguments)) = rest.first() { arguments.as_slice() } else { &[] };
-        let (call, after) = (Call { results, arguments }, self.new_label());
+        let [target @ Operand::Name(name, 0), rest @ ..] = rest else {
+            return Ok(Err(unknown_form()));
+        };
+        let arguments = if let Some(Operand::List(arguments)) = rest.first() {
+            arguments.as_slice()
+        } else {
+            &[]
+        };
+        let call = Call { results, arguments };
+        let after = self.new_label();
         if let Some(guard) = self.current.guard {
             self.branch_unless(guard, after);
         }
-        let functions =
-            self.module.functions.iter().filter(|function| function.body.is_some() && !function.is_entry);
+        let functions = self
+            .module
+            .functions
+            .iter()
+            .filter(|function| function.body.is_some() && !function.is_entry);
         let outcome = if self.find(name).is_some() {
-            self.call_through(target, functions.filter(|function| call.fits(function)), &call, after)?
+            self.call_through(
+                target,
+                functions.filter(|function| call.fits(function)),
+                &call,
+                after,
+            )?
         } else if let Some(function) = functions.clone().find(|function| function.name == *name) {
             self.inline(function, &call)?
         } else {
@@ -75,10 +92,14 @@ impl<'m, 'a> Decoder<'m, 'a> {
     ) -> Result<Decoded, SyntaxError> {
         let Ok(pointer) = self.register(pointer) else { return Ok(Err(unknown_form())) };
         for function in candidates {
-            let (address, next) = (self.function_address(function.name), self.new_label());
-            let predicate = self.derive(&[pointer], move |[pointer, ..]| (Some(pointer) == address).into());
+            let address = self.function_address(function.name);
+            let next = self.new_label();
+            let predicate =
+                self.derive(&[pointer], move |[pointer, ..]| (Some(pointer) == address).into());
             self.branch_unless(Guard { predicate, negated: false }, next);
-            if let Err(Fault::Unsupported(reason) | Fault::Invalid(reason)) = self.inline(function, call)? {
+            if let Err(Fault::Unsupported(reason) | Fault::Invalid(reason)) =
+                self.inline(function, call)?
+            {
                 self.refuse(reason);
             }
             self.emit(Op::Branch(after));
@@ -97,7 +118,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
                         Some(Binding::CallParameter(declared)) => {
                             self.write_parameter(declared, 0, 4, unknown)
                         }
-                        _ => self.register(result).map(|output| self.copy_register(output, unknown))?,
+                        _ => self
+                            .register(result)
+                            .map(|output| self.copy_register(output, unknown))?,
                     }
                 }
                 Ok(())
@@ -108,34 +131,52 @@ impl<'m, 'a> Decoder<'m, 'a> {
         }
     }
 
-    fn inline(&mut self, function: &'m Function<'a>, call: &Call<'m, 'a>) -> Result<Decoded, SyntaxError> {
+    fn inline(
+        &mut self,
+        function: &'m Function<'a>,
+        call: &Call<'m, 'a>,
+    ) -> Result<Decoded, SyntaxError> {
         let frame = match self.new_frame(function, call) {
             Ok(frame) => frame,
             Err(fault) => return Ok(Err(fault)),
         };
-        let (end, depth, place, source) = (frame.end, frame.depth, self.current.place, self.current.source);
+        let end = frame.end;
+        let depth = frame.depth;
+        let place = self.current.place;
+        let source = self.current.source;
         self.frames.push(frame);
         self.block(function.body.as_deref().unwrap_or_default())?;
         self.frames.pop();
         self.set_label(end);
-        (self.current.place, self.current.source, self.current.guard) = (place, source, None);
+        self.current.place = place;
+        self.current.source = source;
+        self.current.guard = None;
         let mut results = function.results.iter().zip(call.results);
-        Ok(results.try_for_each(|(variable, result)| self.take_result(Declared { variable, depth }, result)))
+        Ok(results.try_for_each(|(variable, result)| {
+            self.take_result(Declared { variable, depth }, result)
+        }))
     }
 
     /// The callee's frame, with the arguments passed.
-    fn new_frame(&mut self, function: &'m Function<'a>, call: &Call<'m, 'a>) -> Decoded<Frame<'m, 'a>> {
+    fn new_frame(
+        &mut self,
+        function: &'m Function<'a>,
+        call: &Call<'m, 'a>,
+    ) -> Decoded<Frame<'m, 'a>> {
         if !call.fits(function) {
             return Err(Fault::Invalid(format!(
                 "the call does not fit the parameters of `{}`",
                 function.name
             )));
         }
-        let depth = self.frames.iter().filter(|frame| std::ptr::eq(frame.function, function)).count();
+        let depth =
+            self.frames.iter().filter(|frame| std::ptr::eq(frame.function, function)).count();
         let caller = self.frame();
         let copies = caller.copies * if depth > 0 { count_calls(caller.function) } else { 1 };
         if self.frames.len() > CALL_DEPTH || copies > COPIES || self.steps.len() > STEPS {
-            return Err(Fault::Unsupported("calls nest more deeply than the simulator follows".into()));
+            return Err(Fault::Unsupported(
+                "calls nest more deeply than the simulator follows".into(),
+            ));
         }
         let mut frame = Frame::new(function, depth as u32, copies, self.new_label());
         for (variable, actual) in function.results.iter().zip(call.results) {
@@ -161,7 +202,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
     /// Where both sides are `.param` variables, the callee uses the caller's.
     fn shared_parameter(&self, formal: &Variable, actual: &Operand) -> Option<Binding<'m, 'a>> {
         let binding = self.operand_binding(actual)?;
-        (formal.space == StateSpace::Param && matches!(binding, Binding::CallParameter(_))).then_some(binding)
+        (formal.space == StateSpace::Param && matches!(binding, Binding::CallParameter(_)))
+            .then_some(binding)
     }
 
     fn pass(&mut self, formal: Declared, actual: &Operand<'a>) -> Decoded {
@@ -189,7 +231,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
             _ => self.named_register(formal, 0, 0, formal.variable.name, ty.bits),
         };
         match self.operand_binding(actual) {
-            Some(Binding::CallParameter(declared)) => self.write_parameter(declared, 0, ty.bits / 8, value),
+            Some(Binding::CallParameter(declared)) => {
+                self.write_parameter(declared, 0, ty.bits / 8, value)
+            }
             _ => self.register(actual).map(|output| self.copy_register(output, value))?,
         }
         Ok(())
@@ -197,14 +241,25 @@ impl<'m, 'a> Decoder<'m, 'a> {
 
     /// A new register that holds up to 8 bytes of a call's parameter.
     pub(super) fn read_parameter(&mut self, declared: Declared, offset: u32, bytes: u32) -> Reg {
-        let cells: Vec<_> =
-            (0..bytes).map(|byte| self.parameter_byte(declared, offset.wrapping_add(byte))).collect();
+        let cells: Vec<_> = (0..bytes)
+            .map(|byte| self.parameter_byte(declared, offset.wrapping_add(byte)))
+            .collect();
         let join = |[a, b, c, d]: [u64; 4]| a | b << 8 | c << 16 | d << 24;
         let halves: Regs = cells.chunks(4).map(|cells| self.derive(cells, join)).collect();
-        if let [only] = halves[..] { only } else { self.derive(&halves, |[low, high, ..]| low | high << 32) }
+        if let [only] = halves[..] {
+            only
+        } else {
+            self.derive(&halves, |[low, high, ..]| low | high << 32)
+        }
     }
 
-    pub(super) fn write_parameter(&mut self, declared: Declared, offset: u32, bytes: u32, value: Reg) {
+    pub(super) fn write_parameter(
+        &mut self,
+        declared: Declared,
+        offset: u32,
+        bytes: u32,
+        value: Reg,
+    ) {
         for byte in 0..bytes {
             let cell = self.parameter_byte(declared, offset.wrapping_add(byte));
             self.compute(
@@ -234,7 +289,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
 
 impl Call<'_, '_> {
     fn fits(&self, function: &Function) -> bool {
-        (self.results.len(), self.arguments.len()) == (function.results.len(), function.parameters.len())
+        (self.results.len(), self.arguments.len())
+            == (function.results.len(), function.parameters.len())
     }
 }
 

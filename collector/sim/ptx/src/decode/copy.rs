@@ -14,22 +14,38 @@ use crate::syntax::{Instruction, Operand};
 impl<'a> Decoder<'_, 'a> {
     pub(super) fn copy(&mut self, instruction: &Instruction<'a>) -> Decoded {
         let queue = if instruction.has("bulk") { Queue::Bulk } else { Queue::Copy };
-        let op = match instruction.one_of(&["commit_group", "wait_group", "wait_all", "prefetch", "mbarrier"])
-        {
+        let op = match instruction.one_of(&[
+            "commit_group",
+            "wait_group",
+            "wait_all",
+            "prefetch",
+            "mbarrier",
+        ]) {
             Some("commit_group") => Op::Commit(queue),
-            Some("wait_group") => Op::WaitGroups { queue, keep: immediate(operand(instruction, 0)?)? },
+            Some("wait_group") => {
+                Op::WaitGroups { queue, keep: immediate(operand(instruction, 0)?)? }
+            }
             Some("wait_all") => {
                 self.emit(Op::Commit(queue));
                 Op::WaitGroups { queue, keep: 0 }
             }
             Some("prefetch") => Op::Nothing,
             Some(_) => {
-                // Without `.noinc` the arrival is first added to those pending, so it counts for nothing.
+                // Without `.noinc` the arrival is first added to those pending, so it counts for
+                // nothing.
                 let count = self.constant(instruction.has("noinc").into());
-                let action =
-                    MbarrierAction::Signal(Signal { count, carries: Some(queue), ..Signal::default() });
+                let action = MbarrierAction::Signal(Signal {
+                    count,
+                    carries: Some(queue),
+                    ..Signal::default()
+                });
                 let address = self.address(operand(instruction, 0)?, space(instruction))?;
-                Op::Mbarrier(Mbarrier { address, action, order: Order::Relaxed, scope: Scope::Domain })
+                Op::Mbarrier(Mbarrier {
+                    address,
+                    action,
+                    order: Order::Relaxed,
+                    scope: Scope::Domain,
+                })
             }
             None if queue == Queue::Bulk => return self.bulk_copy(instruction),
             None => return self.small_copy(instruction),
@@ -41,19 +57,23 @@ impl<'a> Decoder<'_, 'a> {
         let [to, from, bytes, rest @ ..] = instruction.operands.as_slice() else {
             return Err(unknown_form());
         };
-        let bytes =
-            Some(immediate(bytes)?).filter(|bytes| [4, 8, 16].contains(bytes)).ok_or_else(unknown_form)?;
-        let source_bytes =
-            match rest.first().filter(|_| rest.len() > usize::from(instruction.has("L2::cache_hint"))) {
-                None => self.constant(bytes.into()),
-                Some(size) => match self.input(size, Type::U32)? {
-                    ignore if self.bits(ignore) == 1 => {
-                        self.derive(&[ignore], move |[p, ..]| (p ^ 1) * u64::from(bytes))
-                    }
-                    size => size,
-                },
-            };
-        let (to, from) = (self.address(to, Space::Shared)?, self.pointer(from, Space::Global)?);
+        let bytes = Some(immediate(bytes)?)
+            .filter(|bytes| [4, 8, 16].contains(bytes))
+            .ok_or_else(unknown_form)?;
+        let source_bytes = match rest
+            .first()
+            .filter(|_| rest.len() > usize::from(instruction.has("L2::cache_hint")))
+        {
+            None => self.constant(bytes.into()),
+            Some(size) => match self.input(size, Type::U32)? {
+                ignore if self.bits(ignore) == 1 => {
+                    self.derive(&[ignore], move |[p, ..]| (p ^ 1) * u64::from(bytes))
+                }
+                size => size,
+            },
+        };
+        let to = self.address(to, Space::Shared)?;
+        let from = self.pointer(from, Space::Global)?;
         self.emit_with(
             Op::Copy { to, from, bytes, source_bytes },
             Regs::new(),
@@ -66,16 +86,23 @@ impl<'a> Decoder<'_, 'a> {
         let [to_space, from_space] = spaces(instruction).collect::<Vec<_>>()[..] else {
             return Err(unknown_form());
         };
-        let [to, from, rest @ ..] = instruction.operands.as_slice() else { return Err(unknown_form()) };
+        let [to, from, rest @ ..] = instruction.operands.as_slice() else {
+            return Err(unknown_form());
+        };
         let inwards = to_space != Space::Global;
-        let ((shared, shared_space), (other, other_space)) =
-            if inwards { ((to, to_space), (from, from_space)) } else { ((from, from_space), (to, to_space)) };
+        let ((shared, shared_space), (other, other_space)) = if inwards {
+            ((to, to_space), (from, from_space))
+        } else {
+            ((from, from_space), (to, to_space))
+        };
         let mut rest = rest.iter();
         let mut next = || rest.next().ok_or_else(unknown_form);
         let bytes = if instruction.has("tensor") { None } else { Some(self.control(next()?)?) };
         let barrier = if inwards { Some(self.address(next()?, to_space)?) } else { None };
         let (extent, coordinates) = match bytes {
-            Some(bytes) => (Extent::Bytes { other: self.pointer(other, other_space)?, bytes }, Regs::new()),
+            Some(bytes) => {
+                (Extent::Bytes { other: self.pointer(other, other_space)?, bytes }, Regs::new())
+            }
             None => {
                 let has_offsets = inwards && instruction.after("im2col").is_some();
                 self.tensor_extent(instruction, other, has_offsets.then(&mut next).transpose()?)?
@@ -111,10 +138,12 @@ impl<'a> Decoder<'_, 'a> {
             .position(|rank| instruction.has(rank))
             .ok_or_else(unknown_form)?;
         let mode = match (instruction.after("im2col"), offsets) {
-            (Some(form @ ("::w" | "::w::128")), Some(Operand::Vector(offsets))) => TensorMode::Im2col {
-                halo: self.control(offsets.first().ok_or_else(unknown_form)?)?,
-                fixed: form != "::w",
-            },
+            (Some(form @ ("::w" | "::w::128")), Some(Operand::Vector(offsets))) => {
+                TensorMode::Im2col {
+                    halo: self.control(offsets.first().ok_or_else(unknown_form)?)?,
+                    fixed: form != "::w",
+                }
+            }
             (Some("" | "_no_offs"), _) => TensorMode::Im2col { halo: Reg::ZERO, fixed: false },
             (Some(_), _) => return Err(unknown_form()),
             (None, _) if instruction.after("tile::").is_some() => TensorMode::FourRows,
@@ -132,25 +161,28 @@ impl<'a> Decoder<'_, 'a> {
             let from = self.address(operand(instruction, 1)?, Space::Shared)?;
             return self.plain(Op::PublishMap { to, from });
         }
-        let [map, ordinal @ .., value] = instruction.operands.as_slice() else { return Err(unknown_form()) };
+        let [map, ordinal @ .., value] = instruction.operands.as_slice() else {
+            return Err(unknown_form());
+        };
         let ordinal = ordinal.first().map_or(Ok(0), immediate)? as usize;
         let field = instruction
             .qualifiers
             .iter()
             .find_map(|name| Field::named(name, ordinal))
             .ok_or_else(unknown_form)?;
-        let (data, map) =
-            (Regs::from_slice(&[self.input(value, Type::U64)?]), self.address(map, space(instruction))?);
+        let data = Regs::from_slice(&[self.input(value, Type::U64)?]);
+        let map = self.address(map, space(instruction))?;
         self.emit_with(Op::ReplaceInMap { map, field }, Regs::new(), data);
         Ok(())
     }
 
     /// A response is four words: the first CTA's three coordinates, and whether there is one.
     pub(super) fn launch_control(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let (first, second) = (operand(instruction, 0)?, operand(instruction, 1)?);
+        let first = operand(instruction, 0)?;
+        let second = operand(instruction, 1)?;
         if instruction.has("try_cancel") {
-            let (response, barrier) =
-                (self.address(first, space(instruction))?, self.address(second, space(instruction))?);
+            let response = self.address(first, space(instruction))?;
+            let barrier = self.address(second, space(instruction))?;
             return self.plain(Op::TryCancel {
                 response,
                 barrier,
@@ -163,10 +195,11 @@ impl<'a> Decoder<'_, 'a> {
             Some(_) => 2,
             None => 3,
         };
-        let (outputs, response) = (self.outputs(first)?, self.inputs(second, Type::U64)?);
+        let outputs = self.outputs(first)?;
+        let response = self.inputs(second, Type::U64)?;
         for (word, output) in (first_word..4).zip(outputs) {
-            let (half, mask) =
-                (*response.get(word / 2).ok_or_else(unknown_form)?, low_bits(self.bits(output).min(32)));
+            let half = *response.get(word / 2).ok_or_else(unknown_form)?;
+            let mask = low_bits(self.bits(output).min(32));
             self.compute(
                 &Formula::new(&[], move |[half, ..]| half >> (word % 2 * 32) & mask),
                 output,

@@ -5,7 +5,9 @@ use trace_formats::{Order, Scope};
 use super::operands::{immediate, operand, space};
 use super::{Decoded, Decoder, unknown_form};
 use crate::arithmetic::types::Type;
-use crate::program::{Address, FenceKind, MatrixRows, MatrixTile, Mbarrier, MbarrierAction, Op, Queue, Regs};
+use crate::program::{
+    Address, FenceKind, MatrixRows, MatrixTile, Mbarrier, MbarrierAction, Op, Queue, Regs,
+};
 use crate::program::{Signal, Space, TensorInput, TensorMma, TensorOp, Wgmma};
 use crate::syntax::{Instruction, Operand};
 
@@ -41,7 +43,8 @@ impl<'a> Decoder<'_, 'a> {
         instruction: &'i Instruction<'a>,
         stores: bool,
     ) -> Decoded<(Regs, Regs, &'i Operand<'a>)> {
-        let (first, second) = (operand(instruction, 0)?, operand(instruction, 1)?);
+        let first = operand(instruction, 0)?;
+        let second = operand(instruction, 1)?;
         Ok(match stores {
             true => (Regs::new(), self.inputs(second, Type::U32)?, first),
             false => (self.outputs(first)?, Regs::new(), second),
@@ -49,9 +52,11 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     pub(super) fn matrix_rows(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let (stores, [m, n, _]) = (instruction.opcode == "stmatrix", shape(instruction)?);
+        let stores = instruction.opcode == "stmatrix";
+        let [m, n, _] = shape(instruction)?;
         let (outputs, data, address) = self.moved(instruction, stores)?;
-        let matrices = instruction.number_after("x").filter(|&count| count <= 4).ok_or_else(unknown_form)?;
+        let matrices =
+            instruction.number_after("x").filter(|&count| count <= 4).ok_or_else(unknown_form)?;
         let rows = matrices * m * n * if (m, n) == (8, 8) { 2 } else { 1 } / 16;
         if !(1..=32).contains(&rows) || rows as usize != 8 * (outputs.len() + data.len()) {
             return Err(unknown_form());
@@ -60,7 +65,11 @@ impl<'a> Decoder<'_, 'a> {
         let address = self.address(address, space(instruction))?;
         // Only the lanes that name a row need a known address.
         self.current.pointers = std::mem::take(&mut self.current.controls);
-        self.emit_with(Op::MatrixRows(MatrixRows { address, rows, stores, transposes }), outputs, data);
+        self.emit_with(
+            Op::MatrixRows(MatrixRows { address, rows, stores, transposes }),
+            outputs,
+            data,
+        );
         Ok(())
     }
 
@@ -68,14 +77,16 @@ impl<'a> Decoder<'_, 'a> {
         if instruction.has("mma") {
             return self.opaque(instruction);
         }
-        let (stores, [m, n, k]) = (instruction.has("store"), shape(instruction)?);
+        let stores = instruction.has("store");
+        let [m, n, k] = shape(instruction)?;
         let (outputs, data, address) = self.moved(instruction, stores)?;
         let (rows, columns) = match instruction.one_of(&["a", "b"]) {
             Some("a") => (m, k),
             Some(_) => (k, n),
             None => (m, n),
         };
-        let (rows, row_elements) = if instruction.has("col") { (columns, rows) } else { (rows, columns) };
+        let (rows, row_elements) =
+            if instruction.has("col") { (columns, rows) } else { (rows, columns) };
         let element_bits = if instruction.has("b1") {
             1
         } else {
@@ -86,7 +97,14 @@ impl<'a> Decoder<'_, 'a> {
             .optional_control(instruction.operands.get(2))?
             .unwrap_or_else(|| self.constant(row_elements.into()));
         self.emit_with(
-            Op::MatrixTile(MatrixTile { address, stride, rows, row_elements, element_bits, stores }),
+            Op::MatrixTile(MatrixTile {
+                address,
+                stride,
+                rows,
+                row_elements,
+                element_bits,
+                stores,
+            }),
             outputs,
             data,
         );
@@ -109,7 +127,8 @@ impl<'a> Decoder<'_, 'a> {
         let [accumulator, a, b, rest @ ..] = instruction.operands.as_slice() else {
             return Err(unknown_form());
         };
-        let (sparse, [_, n, _]) = (instruction.has("sp"), shape(instruction)?);
+        let sparse = instruction.has("sp");
+        let [_, n, _] = shape(instruction)?;
         let (a, data) = match a {
             Operand::Vector(_) => (None, self.outputs(a)?),
             _ => (Some(self.control(a)?), Regs::new()),
@@ -120,7 +139,8 @@ impl<'a> Decoder<'_, 'a> {
             [b] => [false, immediate(b)? != 0],
             _ => [false; 2],
         };
-        let (b, outputs) = (self.control(b)?, self.outputs(accumulator)?);
+        let b = self.control(b)?;
+        let outputs = self.outputs(accumulator)?;
         self.emit_with(Op::Wgmma(Wgmma { a, b, n, sparse, transposed }), outputs, data);
         Ok(())
     }
@@ -141,8 +161,8 @@ impl<'a> Decoder<'_, 'a> {
             },
             "dealloc" => TensorOp::Free { address: self.control(operand(instruction, 0)?)? },
             "cp" => {
-                let ((rows, bits), address) =
-                    (movement_shape(instruction)?, self.tensor_address(operand(instruction, 0)?)?);
+                let (rows, bits) = movement_shape(instruction)?;
+                let address = self.tensor_address(operand(instruction, 0)?)?;
                 TensorOp::Copy {
                     address,
                     descriptor: self.control(operand(instruction, 1)?)?,
@@ -151,7 +171,9 @@ impl<'a> Decoder<'_, 'a> {
                     paired,
                 }
             }
-            "shift" => TensorOp::Shift { address: self.tensor_address(operand(instruction, 0)?)?, paired },
+            "shift" => {
+                TensorOp::Shift { address: self.tensor_address(operand(instruction, 0)?)?, paired }
+            }
             "mma" => TensorOp::Mma(self.tensor_mma(instruction, paired)?),
             _ => return Err(unknown_form()),
         };
@@ -174,14 +196,24 @@ impl<'a> Decoder<'_, 'a> {
     fn tensor_commit(&mut self, instruction: &Instruction<'a>) -> Decoded {
         let address = self.address(operand(instruction, 0)?, space(instruction))?;
         let multicast = self.optional_control(instruction.operands.get(1))?;
-        let signal =
-            Signal { count: self.constant(1), carries: Some(Queue::Tensor), multicast, ..Signal::default() };
+        let signal = Signal {
+            count: self.constant(1),
+            carries: Some(Queue::Tensor),
+            multicast,
+            ..Signal::default()
+        };
         let action = MbarrierAction::Signal(signal);
-        self.plain(Op::Mbarrier(Mbarrier { address, action, order: Order::Release, scope: Scope::Group }))
+        self.plain(Op::Mbarrier(Mbarrier {
+            address,
+            action,
+            order: Order::Release,
+            scope: Scope::Group,
+        }))
     }
 
     fn tensor_move(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let (stores, (lanes, bits)) = (instruction.has("st"), movement_shape(instruction)?);
+        let stores = instruction.has("st");
+        let (lanes, bits) = movement_shape(instruction)?;
         let repeats = instruction
             .number_after("x")
             .filter(|&count| (1..=128).contains(&count))
@@ -189,7 +221,9 @@ impl<'a> Decoder<'_, 'a> {
         let columns = bits / 32
             * repeats
             * if instruction.one_of(&["pack::16b", "unpack::16b"]).is_some() { 2 } else { 1 };
-        let (mut address, mut second, mut registers) = (None, None, Regs::new());
+        let mut address = None;
+        let mut second = None;
+        let mut registers = Regs::new();
         for operand in &instruction.operands {
             match operand {
                 Operand::Address(_) => address = Some(self.tensor_address(operand)?),
@@ -201,9 +235,15 @@ impl<'a> Decoder<'_, 'a> {
                 }),
             }
         }
-        let op =
-            TensorOp::Move { address: address.ok_or_else(unknown_form)?, lanes, columns, second, stores };
-        let (outputs, data) = if stores { (Regs::new(), registers) } else { (registers, Regs::new()) };
+        let op = TensorOp::Move {
+            address: address.ok_or_else(unknown_form)?,
+            lanes,
+            columns,
+            second,
+            stores,
+        };
+        let (outputs, data) =
+            if stores { (Regs::new(), registers) } else { (registers, Regs::new()) };
         self.emit_with(Op::Tensor(Box::new(op)), outputs, data);
         Ok(())
     }

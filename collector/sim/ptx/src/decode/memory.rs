@@ -12,7 +12,9 @@ use crate::program::{Address, Atomic, FenceKind, Initial, MemoryOp, Op, Regs, Sp
 use crate::syntax::{Instruction, Operand};
 
 pub(super) fn plain_access(address: Address, element_bytes: u32) -> MemoryOp {
-    let (strength, order, scope) = (Strength::Plain, Order::Relaxed, Scope::Group);
+    let strength = Strength::Plain;
+    let order = Order::Relaxed;
+    let scope = Scope::Group;
     MemoryOp { address, element_bytes, elements: 1, signed: false, strength, order, scope }
 }
 
@@ -62,7 +64,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
     }
 
     pub(super) fn load(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let (outputs, source) = (self.outputs(operand(instruction, 0)?)?, operand(instruction, 1)?);
+        let outputs = self.outputs(operand(instruction, 0)?)?;
+        let source = operand(instruction, 1)?;
         if let Some((binding, offset)) = self.parameter_at(source) {
             return self.load_parameter(instruction, outputs, binding, offset);
         }
@@ -78,8 +81,10 @@ impl<'m, 'a> Decoder<'m, 'a> {
         binding: Binding,
         start: u32,
     ) -> Decoded {
-        let ty = Type::all(instruction).last().filter(|ty| ty.bits >= 8).ok_or_else(unknown_form)?;
-        let (bytes, widener) = (ty.bits.min(64) / 8, ty.widener());
+        let ty =
+            Type::all(instruction).last().filter(|ty| ty.bits >= 8).ok_or_else(unknown_form)?;
+        let bytes = ty.bits.min(64) / 8;
+        let widener = ty.widener();
         for (index, output) in (0..).zip(outputs) {
             let offset = start.wrapping_add(index * bytes);
             let value = match binding {
@@ -87,9 +92,10 @@ impl<'m, 'a> Decoder<'m, 'a> {
                 Binding::KernelParameter(argument) => {
                     let at = self.storage.parameter_offsets[argument] + u64::from(offset);
                     match self.storage.constants.read_number(at, bytes as usize) {
-                        (value, taint) if taint.is_known() => {
-                            self.fixed(Initial::Constant(value), Reach::of_argument(self.launch, argument))
-                        }
+                        (value, taint) if taint.is_known() => self.fixed(
+                            Initial::Constant(value),
+                            Reach::of_argument(self.launch, argument),
+                        ),
                         _ => self.fixed(Initial::Unknown, Reach::NONE),
                     }
                 }
@@ -106,7 +112,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
     }
 
     pub(super) fn store(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let (target, value) = (operand(instruction, 0)?, operand(instruction, 1)?);
+        let target = operand(instruction, 0)?;
+        let value = operand(instruction, 1)?;
         if instruction.has("bulk") {
             let op = Op::ZeroFill {
                 address: self.address(target, space(instruction))?,
@@ -134,9 +141,13 @@ impl<'m, 'a> Decoder<'m, 'a> {
         let (memory, ty) =
             access(instruction, self.pointer(operand(instruction, first)?, space(instruction))?)?;
         let atomic = update(instruction, ty)?;
-        let mut data = exactly(memory.elements, self.inputs(operand(instruction, first + 1)?, ty)?)?;
+        let mut data =
+            exactly(memory.elements, self.inputs(operand(instruction, first + 1)?, ty)?)?;
         if atomic.compares {
-            data.extend(exactly(memory.elements, self.inputs(operand(instruction, first + 2)?, ty)?)?);
+            data.extend(exactly(
+                memory.elements,
+                self.inputs(operand(instruction, first + 2)?, ty)?,
+            )?);
         }
         let outputs = if reads { self.outputs(operand(instruction, 0)?)? } else { Regs::new() };
         self.emit_with(
@@ -155,10 +166,11 @@ impl<'m, 'a> Decoder<'m, 'a> {
         };
         let space = space(instruction);
         let (mut store, ty) = access(instruction, self.address(target, space)?)?;
-        store.strength = if is_reduction { Strength::Atomic(Scope::Group) } else { Strength::Plain };
+        store.strength =
+            if is_reduction { Strength::Atomic(Scope::Group) } else { Strength::Plain };
         let update = is_reduction.then(|| update(instruction, ty)).transpose()?;
-        let (data, barrier) =
-            (exactly(store.elements, self.inputs(value, ty)?)?, self.address(barrier, space)?);
+        let data = exactly(store.elements, self.inputs(value, ty)?)?;
+        let barrier = self.address(barrier, space)?;
         self.emit_with(Op::AsyncStore { store, update, barrier }, Regs::new(), data);
         Ok(())
     }
@@ -174,18 +186,20 @@ impl<'m, 'a> Decoder<'m, 'a> {
 
     pub(super) fn fence(&mut self, instruction: &Instruction<'a>) -> Decoded {
         if instruction.has("proxy") {
-            let is_async = instruction.after("async").is_some() && space(instruction) != Space::Global;
+            let is_async =
+                instruction.after("async").is_some() && space(instruction) != Space::Global;
             return self.plain(if is_async { Op::ProxyFence } else { Op::Nothing });
         }
-        let kind = if instruction.has("mbarrier_init") { FenceKind::Barriers } else { FenceKind::Memory };
+        let kind =
+            if instruction.has("mbarrier_init") { FenceKind::Barriers } else { FenceKind::Memory };
         let order = order(instruction).unwrap_or(Order::AcquireRelease);
         self.plain(Op::Fence { order, scope: scope(instruction).ok_or_else(unknown_form)?, kind })
     }
 }
 
 fn update(instruction: &Instruction, ty: Type) -> Decoded<Atomic> {
-    let formula =
-        arithmetic::update(instruction, Type { bits: ty.bits.min(64), ..ty }).ok_or_else(unknown_form)?;
+    let formula = arithmetic::update(instruction, Type { bits: ty.bits.min(64), ..ty })
+        .ok_or_else(unknown_form)?;
     Ok(Atomic {
         function: formula.function,
         compares: instruction.has("cas"),

@@ -1,7 +1,7 @@
 //! Turns one entry of a syntax tree, under one launch, into a [`Program`].
 //!
-//! Invariant: nothing is dropped silently. An instruction that is not understood becomes a step that
-//! ends the run if it is reached, unless its opcode is known to do nothing but compute.
+//! Invariant: nothing is dropped silently. An instruction that is not understood becomes a step
+//! that ends the run if it is reached, unless its opcode is known to do nothing but compute.
 
 mod arithmetic;
 mod call;
@@ -21,7 +21,9 @@ use trace_sim::Launch;
 
 use crate::analysis::{self, Demand, Reach};
 use crate::lines::Lines;
-use crate::program::{Guard, Initial, Op, Pc, Place, Program, Reg, Register, Regs, SourceLine, Step};
+use crate::program::{
+    Guard, Initial, Op, Pc, Place, Program, Reg, Register, Regs, SourceLine, Step,
+};
 use crate::syntax::{Function, Instruction, Location, Module, Operand, SourcePoint};
 use crate::syntax::{Statement, StatementKind, SyntaxError};
 use names::{Frame, RegisterKey};
@@ -42,15 +44,16 @@ fn unknown_form() -> Fault {
     Fault::Unsupported("this form of the instruction is not modelled".into())
 }
 
-/// How the qualifiers with `::` start that copies, mbarriers and `tcgen05` may have. Later versions of
-/// PTX add others, which change what an operation touches or completes and so cannot be ignored.
+/// How the qualifiers with `::` start that copies, mbarriers and `tcgen05` may have. Later versions
+/// of PTX add others, which change what an operation touches or completes and so cannot be ignored.
 const SCOPED_QUALIFIERS: &str = "shared::cta shared::cluster L2:: cta_group:: multicast::cluster tile:: im2col:: \
     mbarrier::complete_tx::bytes mbarrier::arrive::one mbarrier::report::disabled layout:: phase_type::primary \
     kind:: collector:: scale_vec:: pack:: unpack:: warpx2:: wait:: fence::";
 
 fn foreign_qualifier<'a>(instruction: &Instruction<'a>) -> Option<&'a str> {
     let is_foreign = |qualifier: &&str| {
-        qualifier.contains("::") && !SCOPED_QUALIFIERS.split(' ').any(|start| qualifier.starts_with(start))
+        qualifier.contains("::")
+            && !SCOPED_QUALIFIERS.split(' ').any(|start| qualifier.starts_with(start))
     };
     instruction.qualifiers.iter().copied().find(is_foreign)
 }
@@ -121,7 +124,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
         self.set_label(exit);
         // Threads leave where the last `ret` stands, which says more than the closing brace.
         self.current.guard = None;
-        if let Some(last) = self.steps.iter().rfind(|step| matches!(step.op, Op::Branch(to) if to == exit)) {
+        if let Some(last) =
+            self.steps.iter().rfind(|step| matches!(step.op, Op::Branch(to) if to == exit))
+        {
             self.current.place = last.place;
         } else {
             self.enter_place(entry.span.end - 1..entry.span.end);
@@ -159,7 +164,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
         self.open_scope(statements);
         for statement in statements {
             match &statement.kind {
-                StatementKind::Instruction(instruction) => self.statement(instruction, statement)?,
+                StatementKind::Instruction(instruction) => {
+                    self.statement(instruction, statement)?
+                }
                 StatementKind::Label(name) => {
                     let label = self.label(name).ok().expect("a scope declares its labels");
                     self.set_label(label);
@@ -190,7 +197,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
         match outcome {
             Ok(()) => {}
             Err(Fault::Unsupported(reason)) => self.refuse(reason),
-            Err(Fault::Invalid(problem)) => return Err(SyntaxError { at: statement.span.start, problem }),
+            Err(Fault::Invalid(problem)) => {
+                return Err(SyntaxError { at: statement.span.start, problem });
+            }
         }
         Ok(())
     }
@@ -198,7 +207,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
     fn guard(&mut self, instruction: &Instruction<'a>) -> Decoded {
         self.current.guard = match &instruction.guard {
             None => None,
-            Some(Operand::Not(name)) => Some(Guard { predicate: self.register(name)?, negated: true }),
+            Some(Operand::Not(name)) => {
+                Some(Guard { predicate: self.register(name)?, negated: true })
+            }
             Some(name) => Some(Guard { predicate: self.register(name)?, negated: false }),
         };
         Ok(())
@@ -207,7 +218,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
     fn instruction(&mut self, instruction: &Instruction<'a>) -> Decoded {
         match instruction.opcode {
             "bra" | "brx" | "ret" | "exit" | "trap" | "brkpt" => self.control_flow(instruction),
-            "cp" | "mbarrier" | "tcgen05" if let Some(qualifier) = foreign_qualifier(instruction) => {
+            "cp" | "mbarrier" | "tcgen05"
+                if let Some(qualifier) = foreign_qualifier(instruction) =>
+            {
                 Err(Fault::Unsupported(format!("`.{qualifier}` is not modelled")))
             }
             "st" | "red" if instruction.has("async") => self.async_store(instruction),
@@ -217,7 +230,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
             "cvta" | "isspacep" | "mapa" | "getctarank" => self.address_arithmetic(instruction),
             "fence" | "membar" => self.fence(instruction),
             "bar" | "barrier" => self.barrier(instruction),
-            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.warp_operation(instruction),
+            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {
+                self.warp_operation(instruction)
+            }
             "mbarrier" => self.mbarrier(instruction),
             "cp" => self.copy(instruction),
             "tensormap" => self.tensor_map(instruction),
@@ -242,7 +257,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
             ("bra", [Operand::Name(name, 0)]) => Op::Branch(self.label(name)?),
             ("brx", [index, Operand::Name(table, 0)]) => {
                 let targets = self.targets(table).ok_or_else(|| names::undeclared(table))?;
-                let targets = targets.iter().map(|name| self.label(name)).collect::<Decoded<_>>()?;
+                let targets =
+                    targets.iter().map(|name| self.label(name)).collect::<Decoded<_>>()?;
                 Op::Switch { index: self.control(index)?, targets }
             }
             _ => return Err(unknown_form()),
@@ -297,7 +313,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
 
     /// Appends a step, which takes the controls and pointers named since the last one.
     fn emit_with(&mut self, op: Op, outputs: Regs, data: Regs) {
-        let (controls, pointers) = (&mut self.current.controls, &mut self.current.pointers);
+        let controls = &mut self.current.controls;
+        let pointers = &mut self.current.pointers;
         let (controls, pointers) = match op {
             // These may prepare the operands of the step that is still being decoded.
             Op::Compute(_) | Op::ReadClock => Default::default(),

@@ -12,7 +12,8 @@ use crate::syntax::{Function, StateSpace, Statement, StatementKind, Variable};
 /// One inlined call, or the kernel itself.
 pub(super) struct Frame<'m, 'a> {
     pub function: &'m Function<'a>,
-    /// How many frames below it are of the same function. Calls that are not nested share registers.
+    /// How many frames below it are of the same function. Calls that are not nested share
+    /// registers.
     pub depth: u32,
     /// How many copies of this frame recursion may have made.
     pub copies: usize,
@@ -96,8 +97,10 @@ impl<'m, 'a> Scope<'m, 'a> {
         let digits = name.trim_end_matches(|c: char| c.is_ascii_digit()).len()..name.len();
         self.names.get(name).copied().or_else(|| {
             digits.into_iter().find_map(|split| {
-                let (declared, number) = (self.numbered.get(&name[..split])?, name[split..].parse().ok()?);
-                (Some(number) < declared.variable.numbered).then_some(Binding::Register(*declared, number))
+                let declared = self.numbered.get(&name[..split])?;
+                let number = name[split..].parse().ok()?;
+                (Some(number) < declared.variable.numbered)
+                    .then_some(Binding::Register(*declared, number))
             })
         })
     }
@@ -118,7 +121,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
         for statement in statements {
             match &statement.kind {
                 StatementKind::Label(name) => _ = scope.labels.insert(*name, self.new_label()),
-                StatementKind::Targets(name, targets) => _ = scope.targets.insert(*name, targets.as_slice()),
+                StatementKind::Targets(name, targets) => {
+                    _ = scope.targets.insert(*name, targets.as_slice())
+                }
                 _ => {}
             }
         }
@@ -140,7 +145,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
     }
 
     pub(super) fn label(&self, name: &str) -> Decoded<usize> {
-        self.scopes().find_map(|scope| scope.labels.get(name).copied()).ok_or_else(|| undeclared(name))
+        self.scopes()
+            .find_map(|scope| scope.labels.get(name).copied())
+            .ok_or_else(|| undeclared(name))
     }
 
     pub(super) fn targets(&self, name: &str) -> Option<&'m [&'a str]> {
@@ -148,8 +155,11 @@ impl<'m, 'a> Decoder<'m, 'a> {
     }
 
     pub(super) fn find(&self, name: &str) -> Option<Binding<'m, 'a>> {
-        let in_module =
-            || self.storage.variable(name).map(|variable| Binding::Memory(Declared { variable, depth: 0 }));
+        let in_module = || {
+            self.storage
+                .variable(name)
+                .map(|variable| Binding::Memory(Declared { variable, depth: 0 }))
+        };
         self.scopes().find_map(|scope| scope.find(name)).or_else(in_module)
     }
 
@@ -158,18 +168,24 @@ impl<'m, 'a> Decoder<'m, 'a> {
         let (whole, component) = name.split_once('.').unwrap_or((name, ""));
         let Binding::Register(declared, number) = self.find(whole)? else { return None };
         let variable = declared.variable;
-        let bits = if variable.element == "pred" { 1 } else { (8 * variable.element_bytes).min(64) };
+        let bits =
+            if variable.element == "pred" { 1 } else { (8 * variable.element_bytes).min(64) };
         let parts = match component {
             "" => 0..variable.vector * variable.element_bytes.div_ceil(8),
-            _ => {
-                "xyzw".find(component).or("rgba".find(component)).map(|part| part as u32..part as u32 + 1)?
-            }
+            _ => "xyzw"
+                .find(component)
+                .or("rgba".find(component))
+                .map(|part| part as u32..part as u32 + 1)?,
         };
         let name = |part: u32| match "xyzw".chars().nth(part as usize) {
             Some(letter) if variable.vector > 1 => Cow::Owned(format!("{whole}.{letter}")),
             _ => Cow::Borrowed(whole),
         };
-        Some(parts.map(|part| self.named_register(declared, number, part, &name(part), bits)).collect())
+        Some(
+            parts
+                .map(|part| self.named_register(declared, number, part, &name(part), bits))
+                .collect(),
+        )
     }
 
     /// The register that holds one byte of a call's parameter.
@@ -185,8 +201,12 @@ impl<'m, 'a> Decoder<'m, 'a> {
         name: &str,
         bits: u32,
     ) -> Reg {
-        let key =
-            RegisterKey { declared_at: declared.variable.span.start, depth: declared.depth, number, part };
+        let key = RegisterKey {
+            declared_at: declared.variable.span.start,
+            depth: declared.depth,
+            number,
+            part,
+        };
         *self.named_registers.entry(key).or_insert_with(|| {
             self.registers.push(Register {
                 name: name.into(),
@@ -213,7 +233,13 @@ impl<'m, 'a> Decoder<'m, 'a> {
     /// The register that always holds `initial`.
     pub(super) fn fixed(&mut self, initial: Initial, reach: Reach) -> Reg {
         *self.constants.entry((initial, reach)).or_insert_with(|| {
-            self.registers.push(Register { name: "".into(), bits: 64, initial, is_fixed: true, reach });
+            self.registers.push(Register {
+                name: "".into(),
+                bits: 64,
+                initial,
+                is_fixed: true,
+                reach,
+            });
             Reg(self.registers.len() as u32 - 1)
         })
     }

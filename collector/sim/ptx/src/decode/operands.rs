@@ -16,11 +16,17 @@ use crate::syntax::{Instruction, Operand};
 pub(super) fn literal(operand: &Operand, ty: Type) -> Option<u64> {
     let format = ty.format().filter(|_| ty.packed == 1);
     let float = |value: f64| {
-        format.unwrap_or(if ty.bits == 64 { &F64 } else { &F32 }).encode(value, 0.0, Rounding::NearestEven)
+        format.unwrap_or(if ty.bits == 64 { &F64 } else { &F32 }).encode(
+            value,
+            0.0,
+            Rounding::NearestEven,
+        )
     };
     Some(match *operand {
         Operand::Integer(value) if ty == Type::PREDICATE => (value != 0).into(),
-        Operand::Integer(value) if format == Some(&F32) || format == Some(&F64) => float(value as f64),
+        Operand::Integer(value) if format == Some(&F32) || format == Some(&F64) => {
+            float(value as f64)
+        }
         Operand::Integer(value) => value as u64 & ty.mask(),
         Operand::Single(bits) if ty.bits == 32 => bits.into(),
         Operand::Single(bits) => float(f32::from_bits(bits).into()),
@@ -35,7 +41,10 @@ pub(super) fn immediate(operand: &Operand) -> Decoded<u32> {
     if let Operand::Integer(value) = *operand { Ok(value as u32) } else { Err(unknown_form()) }
 }
 
-pub(super) fn operand<'i, 'a>(instruction: &'i Instruction<'a>, index: usize) -> Decoded<&'i Operand<'a>> {
+pub(super) fn operand<'i, 'a>(
+    instruction: &'i Instruction<'a>,
+    index: usize,
+) -> Decoded<&'i Operand<'a>> {
     let few = || Fault::Invalid(format!("`{}` has too few operands", instruction.opcode));
     instruction.operands.get(index).ok_or_else(few)
 }
@@ -64,10 +73,20 @@ impl<'a> Decoder<'_, 'a> {
         self.compute_or_move(formula, output, inputs, false);
     }
 
-    pub(super) fn compute_or_move(&mut self, formula: &Formula, output: Reg, inputs: &[Reg], is_move: bool) {
+    pub(super) fn compute_or_move(
+        &mut self,
+        formula: &Formula,
+        output: Reg,
+        inputs: &[Reg],
+        is_move: bool,
+    ) {
         let operands = std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(Reg::ZERO));
-        let compute =
-            Compute { function: formula.function.clone(), operands, shortcut: formula.shortcut, is_move };
+        let compute = Compute {
+            function: formula.function.clone(),
+            operands,
+            shortcut: formula.shortcut,
+            is_move,
+        };
         self.emit_with(Op::Compute(compute), smallvec![output], inputs.into());
     }
 
@@ -100,10 +119,12 @@ impl<'a> Decoder<'_, 'a> {
     pub(super) fn outputs(&mut self, operand: &Operand<'a>) -> Decoded<Regs> {
         match operand {
             Operand::Name("_", 0) => Ok(smallvec![Reg::SINK]),
-            Operand::Name(name, 0) => self.find_registers(name).ok_or_else(|| match self.find(name) {
-                Some(_) => unknown_form(),
-                None => undeclared(name),
-            }),
+            Operand::Name(name, 0) => {
+                self.find_registers(name).ok_or_else(|| match self.find(name) {
+                    Some(_) => unknown_form(),
+                    None => undeclared(name),
+                })
+            }
             Operand::Vector(items) => self.flatten(items, Self::outputs),
             Operand::Pair(items) => self.flatten(&items[..], Self::outputs),
             _ => Err(unknown_form()),
@@ -126,10 +147,14 @@ impl<'a> Decoder<'_, 'a> {
         match operand {
             Operand::Vector(items) => self.flatten(items, |decoder, item| decoder.inputs(item, ty)),
             Operand::Name("_", 0) => Ok(smallvec![Reg::ZERO]),
-            Operand::Name(name, 0) if let Some(registers) = self.find_registers(name) => Ok(registers),
+            Operand::Name(name, 0) if let Some(registers) = self.find_registers(name) => {
+                Ok(registers)
+            }
             &Operand::Name(name, offset) => Ok(smallvec![self.named_value(name, offset)?]),
             &Operand::Element(name, index) => {
-                let Some(Binding::Memory(declared)) = self.find(name) else { return Err(unknown_form()) };
+                let Some(Binding::Memory(declared)) = self.find(name) else {
+                    return Err(unknown_form());
+                };
                 let offset = index.wrapping_mul(declared.variable.element_bytes.into());
                 Ok(smallvec![self.variable_address(declared, offset)?])
             }
@@ -152,7 +177,10 @@ impl<'a> Decoder<'_, 'a> {
         Ok(register)
     }
 
-    pub(super) fn optional_control(&mut self, operand: Option<&Operand<'a>>) -> Decoded<Option<Reg>> {
+    pub(super) fn optional_control(
+        &mut self,
+        operand: Option<&Operand<'a>>,
+    ) -> Decoded<Option<Reg>> {
         operand.map(|operand| self.control(operand)).transpose()
     }
 
@@ -160,7 +188,8 @@ impl<'a> Decoder<'_, 'a> {
         match self.find(name) {
             Some(Binding::Memory(declared)) => self.variable_address(declared, offset),
             Some(Binding::KernelParameter(index)) => {
-                let address = (CONSTANTS + self.storage.parameter_offsets[index]).wrapping_add_signed(offset);
+                let address =
+                    (CONSTANTS + self.storage.parameter_offsets[index]).wrapping_add_signed(offset);
                 Ok(self.fixed(Initial::Constant(address), Reach::CONSTANT))
             }
             Some(Binding::CallParameter(declared)) => self.spill_parameter(declared, offset),
@@ -172,8 +201,11 @@ impl<'a> Decoder<'_, 'a> {
             None => match self.function_address(name) {
                 Some(address) => Ok(self.constant(address)),
                 None if name.starts_with('%') && !name.ends_with(|c: char| c.is_ascii_digit()) => {
-                    let unknown =
-                        || Fault::Unsupported(format!("`{name}` is neither declared nor a special register"));
+                    let unknown = || {
+                        Fault::Unsupported(format!(
+                            "`{name}` is neither declared nor a special register"
+                        ))
+                    };
                     self.special(name).ok_or_else(unknown)?
                 }
                 None => self.special(name).ok_or_else(|| undeclared(name))?,
@@ -192,7 +224,8 @@ impl<'a> Decoder<'_, 'a> {
     pub(super) fn pointer(&mut self, operand: &Operand<'a>, space: Space) -> Decoded<Address> {
         let address = self.resolve_address(operand, space)?;
         let is_shared = matches!(address.space, Space::Shared | Space::Cluster);
-        (if is_shared { &mut self.current.controls } else { &mut self.current.pointers }).push(address.base);
+        (if is_shared { &mut self.current.controls } else { &mut self.current.pointers })
+            .push(address.base);
         Ok(address)
     }
 
@@ -205,7 +238,11 @@ impl<'a> Decoder<'_, 'a> {
         if let &(Operand::Name(name, offset) | Operand::Element(name, offset)) = inner {
             match self.find(name) {
                 Some(Binding::Register(..)) => {
-                    return Ok(Address { space, base: self.register(&Operand::Name(name, 0))?, offset });
+                    return Ok(Address {
+                        space,
+                        base: self.register(&Operand::Name(name, 0))?,
+                        offset,
+                    });
                 }
                 // A variable stands for its generic address where the instruction names no space.
                 Some(Binding::Memory(declared))

@@ -15,8 +15,10 @@ const RESERVED_SHARED_BYTES: u64 = 1024;
 
 impl Decoder<'_, '_> {
     pub(super) fn special(&mut self, name: &str) -> Option<Decoded<Reg>> {
-        let (name, axis) = name.strip_prefix('%').map(|name| name.split_once('.').unwrap_or((name, "x")))?;
-        let (axis, launch) = (["x", "y", "z"].iter().position(|&known| known == axis)?, self.launch);
+        let (name, axis) =
+            name.strip_prefix('%').map(|name| name.split_once('.').unwrap_or((name, "x")))?;
+        let axis = ["x", "y", "z"].iter().position(|&known| known == axis)?;
+        let launch = self.launch;
         let constant = |value: u32| Initial::Constant(value.into());
         let lanes = |below, own, above| Initial::Special(Special::LaneMask { below, own, above });
         let ranks: u32 = launch.cluster.iter().product();
@@ -48,7 +50,9 @@ impl Decoder<'_, '_> {
             "clock64" | "globaltimer" => return Some(Ok(self.clock(0, u64::MAX))),
             "clock" | "globaltimer_lo" => return Some(Ok(self.clock(0, u32::MAX.into()))),
             "clock_hi" | "globaltimer_hi" => return Some(Ok(self.clock(32, u32::MAX.into()))),
-            _ if name.starts_with("reserved_smem_offset") => return Some(self.reserved_shared(name)),
+            _ if name.starts_with("reserved_smem_offset") => {
+                return Some(self.reserved_shared(name));
+            }
             _ if name.starts_with("envreg") || name.starts_with("pm") => Initial::Unknown,
             _ => return None,
         };

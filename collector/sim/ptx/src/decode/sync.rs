@@ -8,7 +8,9 @@ use super::operands::{operand, space};
 use super::{Decoded, Decoder, unknown_form};
 use crate::arithmetic::types::Type;
 use crate::arithmetic::{self, Formula};
-use crate::program::{Mbarrier, MbarrierAction, NamedBarrier, Op, Regs, Shuffle, Signal, Vote, WarpOp};
+use crate::program::{
+    Mbarrier, MbarrierAction, NamedBarrier, Op, Regs, Shuffle, Signal, Vote, WarpOp,
+};
 use crate::syntax::{Instruction, Operand};
 
 impl<'a> Decoder<'_, 'a> {
@@ -21,7 +23,8 @@ impl<'a> Decoder<'_, 'a> {
         let ty = Type::all(instruction).next().unwrap_or(Type::U32);
         let (kind, count) = warp_kind(instruction, ty).ok_or_else(unknown_form)?;
         let input_type = |index| if index == 1 { ty } else { Type::U32 };
-        let data = (1..=count).map(|index| self.input(operand(instruction, index)?, input_type(index)));
+        let data =
+            (1..=count).map(|index| self.input(operand(instruction, index)?, input_type(index)));
         let data = data.collect::<Decoded<Regs>>()?;
         let members = if instruction.has("sync") {
             self.control(operand(instruction, count + 1)?)?
@@ -38,7 +41,8 @@ impl<'a> Decoder<'_, 'a> {
 
     pub(super) fn barrier(&mut self, instruction: &Instruction<'a>) -> Decoded {
         let aligned = instruction.opcode == "bar" || instruction.has("aligned");
-        let action = instruction.one_of(&["sync", "arrive", "wait", "red"]).ok_or_else(unknown_form)?;
+        let action =
+            instruction.one_of(&["sync", "arrive", "wait", "red"]).ok_or_else(unknown_form)?;
         let op = match (instruction.one_of(&["warp", "cluster"]), action) {
             (Some("warp"), _) => {
                 Op::Warp { members: self.control(operand(instruction, 0)?)?, kind: WarpOp::Sync }
@@ -51,7 +55,13 @@ impl<'a> Decoder<'_, 'a> {
             (None, _) => {
                 let id = self.control(operand(instruction, 0)?)?;
                 let threads = self.optional_control(instruction.operands.get(1))?;
-                Op::Barrier(NamedBarrier { id, threads, waits: action == "sync", aligned, vote: None })
+                Op::Barrier(NamedBarrier {
+                    id,
+                    threads,
+                    waits: action == "sync",
+                    aligned,
+                    vote: None,
+                })
             }
         };
         self.plain(op)
@@ -66,9 +76,10 @@ impl<'a> Decoder<'_, 'a> {
             "or" => Vote::Any,
             _ => Vote::Ballot,
         };
-        let (outputs, data) =
-            (smallvec![self.register(result)?], smallvec![self.input(predicate, Type::PREDICATE)?]);
-        let (id, threads) = (self.control(id)?, self.optional_control(threads.first())?);
+        let outputs = smallvec![self.register(result)?];
+        let data = smallvec![self.input(predicate, Type::PREDICATE)?];
+        let id = self.control(id)?;
+        let threads = self.optional_control(threads.first())?;
         self.emit_with(
             Op::Barrier(NamedBarrier { id, threads, waits: true, aligned, vote: Some(vote) }),
             outputs,
@@ -80,9 +91,13 @@ impl<'a> Decoder<'_, 'a> {
     pub(super) fn mbarrier(&mut self, instruction: &Instruction<'a>) -> Decoded {
         let name = *instruction.qualifiers.first().ok_or_else(unknown_form)?;
         if name == "pending_count" {
-            let (output, state) =
-                (self.register(operand(instruction, 0)?)?, self.input(operand(instruction, 1)?, Type::U64)?);
-            self.compute(&Formula::new(&[], |[state, ..]| state >> 32 & 0xf_ffff), output, &[state]);
+            let output = self.register(operand(instruction, 0)?)?;
+            let state = self.input(operand(instruction, 1)?, Type::U64)?;
+            self.compute(
+                &Formula::new(&[], |[state, ..]| state >> 32 & 0xf_ffff),
+                output,
+                &[state],
+            );
             return Ok(());
         }
         let (outputs, operands) = match instruction.operands.as_slice() {
@@ -96,13 +111,18 @@ impl<'a> Decoder<'_, 'a> {
             }
             _ => (None, operands),
         };
-        let address = self.address(operands.first().ok_or_else(unknown_form)?, space(instruction))?;
+        let address =
+            self.address(operands.first().ok_or_else(unknown_form)?, space(instruction))?;
         let (action, usual_order) = match (name, self.optional_control(operands.get(1))?) {
             ("init", Some(count)) => (MbarrierAction::Init { count }, Order::Relaxed),
             ("inval", None) => (MbarrierAction::Invalidate, Order::Relaxed),
             ("expect_tx" | "complete_tx", Some(bytes)) => {
-                let signal =
-                    Signal { bytes, completes: name == "complete_tx", multicast, ..Signal::default() };
+                let signal = Signal {
+                    bytes,
+                    completes: name == "complete_tx",
+                    multicast,
+                    ..Signal::default()
+                };
                 (MbarrierAction::Signal(signal), Order::Relaxed)
             }
             ("arrive" | "arrive_drop", amount) => {
@@ -112,19 +132,28 @@ impl<'a> Decoder<'_, 'a> {
                     multicast,
                     ..Signal::default()
                 };
-                let slot = if instruction.has("expect_tx") { &mut signal.bytes } else { &mut signal.count };
+                let slot = if instruction.has("expect_tx") {
+                    &mut signal.bytes
+                } else {
+                    &mut signal.count
+                };
                 *slot = amount.unwrap_or(*slot);
                 (MbarrierAction::Signal(signal), Order::Release)
             }
             ("test_wait" | "try_wait", Some(phase)) if !outputs.is_empty() => {
-                let (is_parity, may_time_out) = (instruction.has("parity"), name == "try_wait");
+                let is_parity = instruction.has("parity");
+                let may_time_out = name == "try_wait";
                 (MbarrierAction::Wait { phase, is_parity, may_time_out }, Order::Acquire)
             }
             _ => return Err(unknown_form()),
         };
-        let (order, scope) =
-            (order(instruction).unwrap_or(usual_order), scope(instruction).unwrap_or(Scope::Domain));
-        self.emit_with(Op::Mbarrier(Mbarrier { address, action, order, scope }), outputs, Regs::new());
+        let order = order(instruction).unwrap_or(usual_order);
+        let scope = scope(instruction).unwrap_or(Scope::Domain);
+        self.emit_with(
+            Op::Mbarrier(Mbarrier { address, action, order, scope }),
+            outputs,
+            Regs::new(),
+        );
         Ok(())
     }
 }

@@ -15,7 +15,8 @@ use crate::layout::tensor_map;
 use crate::program::{Initial, Reg};
 use crate::syntax::{Function, Module, Operand, StateSpace, Variable};
 
-/// The most bytes of static shared, constant or local memory. Devices allow far less of the first two.
+/// The most bytes of static shared, constant or local memory. Devices allow far less of the first
+/// two.
 const SPACE_BYTES: u64 = 1 << 19;
 /// Swizzled tiles need it, whatever the declaration says.
 const DYNAMIC_ALIGNMENT: u32 = 1024;
@@ -37,8 +38,10 @@ pub(super) struct Storage<'m, 'a> {
 
 impl<'m, 'a> Storage<'m, 'a> {
     pub fn new(module: &'m Module<'a>, entry: &Function<'a>, launch: &Launch) -> Self {
-        let (mut constants, mut parameter_offsets) = (Bytes::new(0), Vec::new());
-        for (index, (parameter, argument)) in entry.parameters.iter().zip(&launch.args).enumerate() {
+        let mut constants = Bytes::new(0);
+        let mut parameter_offsets = Vec::new();
+        for (index, (parameter, argument)) in entry.parameters.iter().zip(&launch.args).enumerate()
+        {
             let bytes = match &argument.value {
                 Value::TensorMap(map) => tensor_map::encode(map, launch.address(index)),
                 _ => launch.argument_bytes(index),
@@ -49,7 +52,11 @@ impl<'m, 'a> Storage<'m, 'a> {
             parameter_offsets.push(offset as u64);
         }
         Self {
-            module_variables: module.variables.iter().map(|variable| (variable.name, variable)).collect(),
+            module_variables: module
+                .variables
+                .iter()
+                .map(|variable| (variable.name, variable))
+                .collect(),
             addresses: FxHashMap::default(),
             parameter_offsets,
             constants,
@@ -71,7 +78,8 @@ impl<'m, 'a> Storage<'m, 'a> {
         start..start + launch.shared_bytes
     }
 
-    /// Takes the one stretch of shared memory that the driver keeps for libraries, and returns its offset.
+    /// Takes the one stretch of shared memory that the driver keeps for libraries, and returns its
+    /// offset.
     pub fn reserve_for_libraries(&mut self, bytes: u64) -> Decoded<u64> {
         if self.reserved_shared.is_empty() {
             let start = self.reserve(StateSpace::Shared, bytes, 16)?;
@@ -90,8 +98,9 @@ impl<'m, 'a> Storage<'m, 'a> {
         let start = u64::from(used).next_multiple_of(align.into());
         let end = start.saturating_add(bytes);
         if end > SPACE_BYTES {
-            let problem =
-                format!("the variables of one state space take over {SPACE_BYTES} bytes, which is the limit");
+            let problem = format!(
+                "the variables of one state space take over {SPACE_BYTES} bytes, which is the limit"
+            );
             return Err(Fault::Invalid(problem));
         }
         match space {
@@ -105,8 +114,13 @@ impl<'m, 'a> Storage<'m, 'a> {
 
 impl<'m, 'a> Decoder<'m, 'a> {
     /// The register that holds a variable's address in its own space, plus `offset`.
-    pub(super) fn variable_address(&mut self, declared: Declared<'m, 'a>, offset: i64) -> Decoded<Reg> {
-        let (register, name) = (self.address_register(declared, offset)?, declared.variable.name);
+    pub(super) fn variable_address(
+        &mut self,
+        declared: Declared<'m, 'a>,
+        offset: i64,
+    ) -> Decoded<Reg> {
+        let register = self.address_register(declared, offset)?;
+        let name = declared.variable.name;
         self.registers[register.index()].name =
             if offset == 0 { name.into() } else { format!("{name}+{offset}").into() };
         Ok(register)
@@ -132,15 +146,21 @@ impl<'m, 'a> Decoder<'m, 'a> {
     }
 
     fn place_variable(&mut self, Declared { variable, depth }: Declared<'m, 'a>) -> Decoded<u64> {
-        let key = (variable.span.start, if variable.space == StateSpace::Local { depth } else { 0 });
+        let key =
+            (variable.span.start, if variable.space == StateSpace::Local { depth } else { 0 });
         if let Some(&address) = self.storage.addresses.get(&key) {
             return Ok(address);
         }
-        let (bytes, storage) = (variable.bytes(), &mut self.storage);
+        let bytes = variable.bytes();
+        let storage = &mut self.storage;
         let address = match variable.space {
             StateSpace::Shared => storage.reserve(StateSpace::Shared, bytes, variable.align)?,
-            StateSpace::Local => LOCAL + storage.reserve(StateSpace::Local, bytes, variable.align)?,
-            StateSpace::Const => CONSTANTS + storage.reserve(StateSpace::Const, bytes, variable.align)?,
+            StateSpace::Local => {
+                LOCAL + storage.reserve(StateSpace::Local, bytes, variable.align)?
+            }
+            StateSpace::Const => {
+                CONSTANTS + storage.reserve(StateSpace::Const, bytes, variable.align)?
+            }
             // An array with no initialiser is taken to be filled by the host.
             _ if variable.is_extern || variable.initial.is_empty() && bytes > 8 => {
                 storage.global.allocate(bytes, Contents::Unknown)
@@ -169,7 +189,12 @@ impl<'m, 'a> Decoder<'m, 'a> {
                 self.storage.constants.write(address - CONSTANTS, &bytes, Taint::KNOWN);
             }
             StateSpace::Global => _ = self.storage.global.write(address, &bytes, Taint::KNOWN),
-            _ => return Err(Fault::Invalid(format!("`{}` cannot have an initial value", variable.name))),
+            _ => {
+                return Err(Fault::Invalid(format!(
+                    "`{}` cannot have an initial value",
+                    variable.name
+                )));
+            }
         }
         Ok(())
     }
@@ -180,9 +205,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
                 .checked_shr(mask.trailing_zeros())
                 .unwrap_or(0)),
             &Operand::Name(name, offset) => match self.storage.variable(name) {
-                Some(variable) => {
-                    Ok(self.place_variable(Declared { variable, depth: 0 })?.wrapping_add_signed(offset))
-                }
+                Some(variable) => Ok(self
+                    .place_variable(Declared { variable, depth: 0 })?
+                    .wrapping_add_signed(offset)),
                 None => self.function_address(name).ok_or_else(|| super::names::undeclared(name)),
             },
             _ => literal(element, ty)

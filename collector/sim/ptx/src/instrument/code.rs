@@ -49,7 +49,9 @@ impl fmt::Display for Term {
         match *self {
             Self::Number(number @ ..1024) => write!(f, "{number}"),
             Self::Number(number) => write!(f, "{number:#x}"),
-            Self::Register(width, number) => write!(f, "%{PREFIX}{}{number}", FAMILIES[width as usize].0),
+            Self::Register(width, number) => {
+                write!(f, "%{PREFIX}{}{number}", FAMILIES[width as usize].0)
+            }
         }
     }
 }
@@ -135,6 +137,7 @@ impl Code {
     /// Declares every register that has been handed out.
     pub fn declarations(&self) -> String {
         let used = FAMILIES.iter().zip(self.registers).filter(|&(_, count)| count > 0);
-        used.map(|((letter, ty), count)| format!(".reg .{ty} %{PREFIX}{letter}<{count}>;\n\t")).collect()
+        used.map(|((letter, ty), count)| format!(".reg .{ty} %{PREFIX}{letter}<{count}>;\n\t"))
+            .collect()
     }
 }

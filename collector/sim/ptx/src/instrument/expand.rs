@@ -1,6 +1,8 @@
-//! Works out the accesses of a `wgmma` or `tcgen05` instruction from the operands that a device recorded.
+//! Works out the accesses of a `wgmma` or `tcgen05` instruction from the operands that a device
+//! recorded.
 //!
-//! The instruction is decoded alone, by the simulator's decoder, and expanded by the simulator's rules.
+//! The instruction is decoded alone, by the simulator's decoder, and expanded by the simulator's
+//! rules.
 
 use std::ops::Range;
 use std::path::Path;
@@ -50,8 +52,9 @@ impl Expander {
             return Err("its instruction is too long".into());
         }
         let code = text.lines().map(|line| line.split("//").next().unwrap_or_default());
-        let words =
-            code.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && !"%_$.:".contains(c)));
+        let words = code.flat_map(|line| {
+            line.split(|c: char| !c.is_ascii_alphanumeric() && !"%_$.:".contains(c))
+        });
         let is_name = |word: &&str| {
             word.starts_with(|c: char| c.is_ascii_alphabetic() || "%_$".contains(c))
                 && !word.contains(['.', ':'])
@@ -63,16 +66,19 @@ impl Expander {
             .collect();
         let alone = format!(".target sm_100a\n.entry alone {{\n{declarations}{text}\n}}");
         let kernel = Kernel::load(&alone, Path::new(""), &LaunchFile::default());
-        let kernel = kernel.map_err(|error| format!("its instruction cannot be read: {}", error.message))?;
+        let kernel =
+            kernel.map_err(|error| format!("its instruction cannot be read: {}", error.message))?;
         Ok(Self { kernel, operands: instruction.operands.clone() })
     }
 
-    /// The accesses of warp `warp` of CTA `domain`, given the value of each of the instruction's operands.
+    /// The accesses of warp `warp` of CTA `domain`, given the value of each of the instruction's
+    /// operands.
     pub fn touched(&self, values: &[u64], warp: u32, domain: u32) -> Result<Vec<Touched>, String> {
         let program = &self.kernel.program;
         let value = |register: Reg| {
             let register = &program.registers[register.index()];
-            match (self.operands.iter().position(|name| **name == *register.name), register.initial) {
+            match (self.operands.iter().position(|name| **name == *register.name), register.initial)
+            {
                 (Some(position), _) => values.get(position).copied().unwrap_or(0),
                 (None, Initial::Constant(value)) => value,
                 (None, _) => 0,

@@ -22,7 +22,8 @@ pub(super) struct Flow<'k> {
     origins: FxHashMap<Pc, usize>,
     /// The register that each such load fills.
     origin_outputs: FxHashMap<usize, Reg>,
-    /// The tensor maps that the kernel builds, each with the register that says where it is published.
+    /// The tensor maps that the kernel builds, each with the register that says where it is
+    /// published.
     built_maps: Vec<(Reg, Bytes)>,
 }
 
@@ -35,7 +36,8 @@ impl<'k> Flow<'k> {
             step.outputs.iter().for_each(|&output| writers.entry(output).or_default().push(pc));
         }
         let (origins, origin_outputs, built_maps) = Default::default();
-        let mut flow = Self { program, module, steps, writers, origins, origin_outputs, built_maps };
+        let mut flow =
+            Self { program, module, steps, writers, origins, origin_outputs, built_maps };
         flow.find_origins();
         flow.find_built_maps();
         flow
@@ -56,7 +58,8 @@ impl<'k> Flow<'k> {
     /// Whether a call is to a function whose body is in another file.
     pub fn calls_outside(&self, call: &Instruction) -> bool {
         let is_named = |name| call.operands.contains(&Operand::Name(name, 0));
-        let mut callees = self.module.functions.iter().filter(|function| is_named(function.name)).peekable();
+        let mut callees =
+            self.module.functions.iter().filter(|function| is_named(function.name)).peekable();
         callees.peek().is_some() && callees.all(|function| function.body.is_none())
     }
 
@@ -68,7 +71,9 @@ impl<'k> Flow<'k> {
             }
             let &[only] = self.writers.get(&register)?.as_slice() else { return None };
             match &self.program.steps[only].op {
-                Op::Compute(compute) if compute.is_move && self.program.steps[only].data.len() == 1 => {
+                Op::Compute(compute)
+                    if compute.is_move && self.program.steps[only].data.len() == 1 =>
+                {
                     register = compute.operands[0]
                 }
                 _ => return None,
@@ -77,13 +82,18 @@ impl<'k> Flow<'k> {
         None
     }
 
-    /// The registers that those in `open` are computed from anywhere, and themselves. It goes no further back than `is_end`.
+    /// The registers that those in `open` are computed from anywhere, and themselves. It goes no
+    /// further back than `is_end`.
     fn sources(&self, mut open: Vec<Reg>, is_end: impl Fn(Reg) -> bool) -> FxHashSet<Reg> {
         let mut found = FxHashSet::default();
         while let Some(register) = open.pop() {
             if found.insert(register) && !is_end(register) {
-                let steps =
-                    self.writers.get(&register).into_iter().flatten().map(|&pc| &self.program.steps[pc]);
+                let steps = self
+                    .writers
+                    .get(&register)
+                    .into_iter()
+                    .flatten()
+                    .map(|&pc| &self.program.steps[pc]);
                 open.extend(
                     steps
                         .filter(|step| matches!(step.op, Op::Compute(_) | Op::Warp { .. }))
@@ -94,11 +104,16 @@ impl<'k> Flow<'k> {
         found
     }
 
-    /// The writes that can flow into `registers` at the step `user`. Paths matter: compilers start a loop's
-    /// counter and its sum of loaded data from one register.
-    fn writes_behind(&self, user: Pc, registers: [Reg; 2], predecessors: &[Vec<Pc>]) -> Vec<(Pc, Reg)> {
-        let (mut open, mut seen) =
-            (Vec::from(registers.map(|register| (user, register))), FxHashSet::default());
+    /// The writes that can flow into `registers` at the step `user`. Paths matter: compilers start
+    /// a loop's counter and its sum of loaded data from one register.
+    fn writes_behind(
+        &self,
+        user: Pc,
+        registers: [Reg; 2],
+        predecessors: &[Vec<Pc>],
+    ) -> Vec<(Pc, Reg)> {
+        let mut open = Vec::from(registers.map(|register| (user, register)));
+        let mut seen = FxHashSet::default();
         let mut writes = Vec::new();
         while let Some((pc, register)) = open.pop() {
             if !self.writers.contains_key(&register) || !seen.insert((pc, register)) {
@@ -131,15 +146,19 @@ impl<'k> Flow<'k> {
         for (wait, step) in steps.iter().enumerate() {
             let Op::Mbarrier(op) = step.op else { continue };
             let MbarrierAction::Wait { phase, .. } = op.action else { continue };
-            let writes = self.writes_behind(wait, [op.address.base, phase], &predecessors).into_iter();
+            let writes =
+                self.writes_behind(wait, [op.address.base, phase], &predecessors).into_iter();
             let loads = writes.filter(|&(pc, _)| {
                 matches!(steps[pc].op, Op::Load(_))
                     && steps[pc].reach.meets(Reach::SHARED)
                     && function_of(pc) == function_of(wait)
             });
             // The nearest before the wait, or else the last of a loop's earlier round.
-            found
-                .extend(loads.max_by_key(|&(pc, output)| (pc < wait, pc, output.0)).map(|load| (wait, load)));
+            found.extend(
+                loads
+                    .max_by_key(|&(pc, output)| (pc < wait, pc, output.0))
+                    .map(|load| (wait, load)),
+            );
         }
         for (wait, (load, output)) in found {
             self.origins.insert(wait, steps[load].place);
@@ -147,7 +166,8 @@ impl<'k> Flow<'k> {
         }
     }
 
-    /// A map has the fields that were last replaced, in the order of the text, before it is published.
+    /// A map has the fields that were last replaced, in the order of the text, before it is
+    /// published.
     fn find_built_maps(&mut self) {
         let mut map = Bytes::new(MAP_BYTES);
         map.write(0, &[0; MAP_BYTES], Taint::KNOWN);
@@ -166,7 +186,8 @@ impl<'k> Flow<'k> {
         }
     }
 
-    /// What a copy through `map` moves. A device cannot read that from the map, whose encoding is opaque.
+    /// What a copy through `map` moves. A device cannot read that from the map, whose encoding is
+    /// opaque.
     pub fn tile(&self, map: Address, rank: usize) -> Result<Tile, String> {
         let is_published = |register| self.built_maps.iter().any(|&(to, _)| to == register);
         let sources = self.sources(vec![map.base], is_published);
@@ -175,17 +196,18 @@ impl<'k> Flow<'k> {
                 bytes.read_number(start.wrapping_add(field.offset as u64), field.bytes)
             });
             let tile = reader.tile();
-            (reader.taint.is_known() && (1..=LARGEST_TILE).contains(&tile.shared_bytes())).then_some(tile)
+            (reader.taint.is_known() && (1..=LARGEST_TILE).contains(&tile.shared_bytes()))
+                .then_some(tile)
         };
-        let passed =
-            sources.iter().map(|source| &self.program.registers[source.index()]).filter_map(|register| {
-                match register.initial {
-                    Initial::Constant(address) if register.reach.meets(Reach::CONSTANT) => Some(read(
-                        &self.program.constants,
-                        address.wrapping_sub(CONSTANTS).wrapping_add_signed(map.offset),
-                    )),
-                    _ => None,
-                }
+        let passed = sources
+            .iter()
+            .map(|source| &self.program.registers[source.index()])
+            .filter_map(|register| match register.initial {
+                Initial::Constant(address) if register.reach.meets(Reach::CONSTANT) => Some(read(
+                    &self.program.constants,
+                    address.wrapping_sub(CONSTANTS).wrapping_add_signed(map.offset),
+                )),
+                _ => None,
             });
         let built = self.built_maps.iter().filter(|(to, _)| sources.contains(to));
         let mut tiles: Vec<_> = passed.chain(built.map(|(_, bytes)| read(bytes, 0))).collect();

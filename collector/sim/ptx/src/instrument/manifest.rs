@@ -28,7 +28,12 @@ pub(super) struct Tables<'k> {
 
 impl<'k> Tables<'k> {
     pub fn new(kernel: &'k Kernel) -> Self {
-        Self { kernel, manifest: Manifest::default(), sites: FxHashMap::default(), unrecorded: Vec::new() }
+        Self {
+            kernel,
+            manifest: Manifest::default(),
+            sites: FxHashMap::default(),
+            unrecorded: Vec::new(),
+        }
     }
 
     pub fn add_site(&mut self, site: Site) -> u32 {
@@ -61,32 +66,46 @@ impl<'k> Tables<'k> {
     }
 
     pub fn finish(self, id: u32) -> Manifest {
-        let (mut manifest, facts, launch) = (self.manifest, &self.kernel.program.facts, &self.kernel.launch);
+        let mut manifest = self.manifest;
+        let facts = &self.kernel.program.facts;
+        let launch = &self.kernel.launch;
         let is_cluster = launch.cluster != [1; 3];
         let mut header = self.kernel.header(&Schedule::default());
         header.producer =
-            concat!("trace-analyze ", env!("CARGO_PKG_VERSION"), ", from an instrumented kernel").into();
-        (header.schedule, header.launched_groups, header.assumptions) = (None, None, Vec::new());
+            concat!("trace-analyze ", env!("CARGO_PKG_VERSION"), ", from an instrumented kernel")
+                .into();
+        header.schedule = None;
+        header.launched_groups = None;
+        header.assumptions = Vec::new();
         header.unchecked.push("the bounds of shared memory".into());
         header.unchecked.extend(facts.has_wgmma.then(|| "registers that a `wgmma` owns".into()));
         let mut time = TimeBase::default();
         time.hertz = is_cluster.then_some(1_000_000_000);
         header.time = Some(time);
-        (manifest.id, manifest.header, manifest.queues) = (id, header, queue_table().into());
+        manifest.id = id;
+        manifest.header = header;
+        manifest.queues = queue_table().into();
         [manifest.group, manifest.domain, manifest.agent] =
-            [if is_cluster { "cluster" } else { "CTA" }, "CTA", "warp"].map(|word| Some(word.into()));
+            [if is_cluster { "cluster" } else { "CTA" }, "CTA", "warp"]
+                .map(|word| Some(word.into()));
         manifest.memories.push(Memory::new("shared memory", SHARED_BYTES));
-        manifest
-            .memories
-            .extend(facts.has_tensor_memory.then(|| Memory::new("tensor memory", tensor_memory::BYTES)));
+        manifest.memories.extend(
+            facts.has_tensor_memory.then(|| Memory::new("tensor memory", tensor_memory::BYTES)),
+        );
         let named = |kind, number, name: String| {
             let mut object = ManifestObject::new(kind);
-            (object.number, object.name) = (number, Some(name));
+            object.number = number;
+            object.name = Some(name);
             object
         };
-        manifest.objects.push(named(ObjectKind::PhaseBarrier { count: None }, None, "mbarrier".into()));
+        manifest.objects.push(named(
+            ObjectKind::PhaseBarrier { count: None },
+            None,
+            "mbarrier".into(),
+        ));
         manifest.objects.push(named(ObjectKind::Flag { value: None }, None, "word".into()));
-        let warpgroups = if facts.has_wgmma { launch.threads().div_ceil(WARPGROUP_THREADS) } else { 0 };
+        let warpgroups =
+            if facts.has_wgmma { launch.threads().div_ceil(WARPGROUP_THREADS) } else { 0 };
         manifest.objects.extend((0..warpgroups * WARPGROUP_RING).map(|flag| {
             let name = format!("wgmma groups of warpgroup {}", flag / WARPGROUP_RING);
             named(ObjectKind::Flag { value: None }, Some(WARPGROUP_FLAGS + flag), name)

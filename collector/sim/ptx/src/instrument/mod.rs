@@ -1,7 +1,8 @@
-//! Rewrites a kernel so that it records itself into a debug buffer. `docs/recording.md` is the manual.
+//! Rewrites a kernel so that it records itself into a debug buffer. `docs/recording.md` is the
+//! manual.
 //!
-//! Invariant: the kernel's own text stays as it is. Code is only inserted, around each instruction that
-//! the simulator's decoder says touches checked memory or synchronises.
+//! Invariant: the kernel's own text stays as it is. Code is only inserted, around each instruction
+//! that the simulator's decoder says touches checked memory or synchronises.
 
 mod code;
 mod expand;
@@ -45,7 +46,8 @@ pub struct Probes {
     pub accesses: bool,
     /// The records in each warp's ring: a power of two, from 64 to 2^24.
     pub records: u32,
-    /// The position, from 0, of an unused pointer parameter to take the buffer from. With none, one is appended.
+    /// The position, from 0, of an unused pointer parameter to take the buffer from. With none, one
+    /// is appended.
     pub parameter: Option<usize>,
 }
 
@@ -69,7 +71,8 @@ pub struct Instrumented {
     pub launch: Launch,
     /// The position of that argument.
     pub parameter: usize,
-    /// The instructions that it cannot describe. A warp that reaches one makes the trace incomplete.
+    /// The instructions that it cannot describe. A warp that reaches one makes the trace
+    /// incomplete.
     pub unrecorded: Vec<String>,
 }
 
@@ -80,19 +83,31 @@ impl Kernel {
     /// The kernel with code that records `groups`, which are in rising order. It fits any grid and
     /// any scalars, but only the block, the cluster and the tensor maps of this launch.
     pub fn instrument(&self, groups: &[u64], probes: &Probes) -> Result<Instrumented, Error> {
-        let module = syntax::parse(self.text()).expect("the text was parsed when the kernel was loaded");
-        let entry =
-            module.functions.iter().find(|entry| entry.name == self.launch.kernel && entry.body.is_some());
+        let module =
+            syntax::parse(self.text()).expect("the text was parsed when the kernel was loaded");
+        let entry = module
+            .functions
+            .iter()
+            .find(|entry| entry.name == self.launch.kernel && entry.body.is_some());
         let entry = entry.expect("the kernel came from this text");
         let shape = self.shape(&module, groups)?;
         let layout = self.layout(groups.len(), probes)?;
         let mut insertions = Insertions::new();
         let parameter = self.choose_parameter(entry, probes, &mut insertions)?;
         let flow = Flow::new(&self.program, &module);
-        let plan =
-            Plan { kernel: self, flow, records_accesses: probes.accesses, has_clusters: shape.has_clusters };
-        let places =
-            self.program.places.iter().enumerate().map(|(index, place)| (place.span.start, index)).collect();
+        let plan = Plan {
+            kernel: self,
+            flow,
+            records_accesses: probes.accesses,
+            has_clusters: shape.has_clusters,
+        };
+        let places = self
+            .program
+            .places
+            .iter()
+            .enumerate()
+            .map(|(index, place)| (place.span.start, index))
+            .collect();
         let mut rewriter =
             Rewriter { plan: &plan, shape, layout, places, tables: Tables::new(self), insertions };
         rewriter.rewrite(
@@ -102,10 +117,12 @@ impl Kernel {
         );
 
         let mut launch = self.launch.clone();
-        let buffer = Argument::new(BUFFER, Value::Pointer(Buffer::new(layout.bytes(), Contents::zero())));
+        let buffer =
+            Argument::new(BUFFER, Value::Pointer(Buffer::new(layout.bytes(), Contents::zero())));
         launch.args.splice(parameter..launch.args.len().min(parameter + 1), [buffer]);
         let Rewriter { mut tables, insertions, .. } = rewriter;
-        let (ptx, unrecorded) = (splice(self.text(), insertions), std::mem::take(&mut tables.unrecorded));
+        let ptx = splice(self.text(), insertions);
+        let unrecorded = std::mem::take(&mut tables.unrecorded);
         Ok(Instrumented {
             ptx,
             manifest: tables.finish(layout.manifest_id),
@@ -121,7 +138,8 @@ impl Kernel {
             return Err(Error::new("the kernel is instrumented already"));
         }
         let target = module.target.unwrap_or_default();
-        let generation: u32 = target.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0);
+        let generation: u32 =
+            target.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0);
         if generation < OLDEST_TARGET {
             return Err(Error::new(format!(
                 "recording needs sm_{OLDEST_TARGET} or later, and the target is `{target}`"
@@ -138,9 +156,9 @@ impl Kernel {
             Some(groups) => {
                 Ok(Shape { threads: self.launch.threads(), has_clusters: generation >= 90, groups })
             }
-            None => {
-                Err(Error::new(format!("choose at most {MOST_STRETCHES} ranges of groups, below 2^32 - 1")))
-            }
+            None => Err(Error::new(format!(
+                "choose at most {MOST_STRETCHES} ranges of groups, below 2^32 - 1"
+            ))),
         }
     }
 
@@ -151,30 +169,37 @@ impl Kernel {
                 probes.records
             )));
         }
-        let (threads, lanes) = (self.launch.threads(), LANES as u32);
+        let threads = self.launch.threads();
+        let lanes = LANES as u32;
         let mut layout = Layout::new(threads.div_ceil(lanes), lanes, probes.records);
         layout.flags = control::INDEPENDENT_LANES
             | control::DOMAINS_EXPIRE
             | if probes.accesses { 0 } else { control::LACKS_ACCESSES };
-        (layout.groups, layout.domains) = (groups as u32, self.launch.cluster.iter().product());
+        layout.groups = groups as u32;
+        layout.domains = self.launch.cluster.iter().product();
         layout.threads = if threads.is_multiple_of(lanes) { 0 } else { threads };
-        (layout.tallies, layout.clock_bits) = (ring::TALLIES, 32);
+        layout.tallies = ring::TALLIES;
+        layout.clock_bits = 32;
         // Sites and instructions are numbered by the text and the mode.
-        let hash =
-            self.text().bytes().fold(probes.accesses.into(), |hash, byte| trace_sim::mix(hash, byte.into()));
+        let hash = self
+            .text()
+            .bytes()
+            .fold(probes.accesses.into(), |hash, byte| trace_sim::mix(hash, byte.into()));
         layout.manifest_id = (hash as u32).max(1);
         Layout::parse(&layout.to_bytes())
             .map_err(|error| Error::new(format!("these groups fit no buffer: {error}")))
     }
 
-    /// The position of the buffer's parameter, which is appended unless the kernel has one to spare.
+    /// The position of the buffer's parameter, which is appended unless the kernel has one to
+    /// spare.
     fn choose_parameter(
         &self,
         entry: &Function,
         probes: &Probes,
         insertions: &mut Insertions,
     ) -> Result<usize, Error> {
-        let (text, count) = (self.text(), entry.parameters.len());
+        let text = self.text();
+        let count = entry.parameters.len();
         if let Some(position) = probes.parameter {
             let Some(variable) = entry
                 .parameters
@@ -201,12 +226,15 @@ impl Kernel {
         }
         let name = entry.parameters.last().map_or(entry.name, |variable| variable.name);
         let end = name.as_ptr() as usize - text.as_ptr() as usize + name.len();
-        let (rest, declaration) = (&text[end..], format!(".param .u64 {BUFFER}"));
+        let rest = &text[end..];
+        let declaration = format!(".param .u64 {BUFFER}");
         let past = |mark: char| end + rest.find(mark).map_or(0, |at| at + 1);
         insertions.push(match (count, rest.trim_start().chars().next()) {
             (0, Some('(')) => (past('('), declaration),
             (0, _) => (end, format!("({declaration})")),
-            (_, next) => (if next == Some('[') { past(']') } else { end }, format!(",\n\t{declaration}")),
+            (_, next) => {
+                (if next == Some('[') { past(']') } else { end }, format!(",\n\t{declaration}"))
+            }
         });
         Ok(count)
     }
@@ -224,7 +252,12 @@ struct Rewriter<'p, 'k> {
 
 /// Where the first statement of a function stands, or else its closing brace.
 fn body_start(function: &Function) -> usize {
-    function.body.iter().flatten().next().map_or(function.span.end - 1, |statement| statement.span.start)
+    function
+        .body
+        .iter()
+        .flatten()
+        .next()
+        .map_or(function.span.end - 1, |statement| statement.span.start)
 }
 
 impl Rewriter<'_, '_> {
@@ -237,19 +270,28 @@ impl Rewriter<'_, '_> {
         if !has_callees {
             return;
         }
-        self.insertions.push((module.directives_end, format!(".global .align 8 .u64 {SHARED_BUFFER};\n")));
+        self.insertions
+            .push((module.directives_end, format!(".global .align 8 .u64 {SHARED_BUFFER};\n")));
         // Other kernels may call the same functions, and have no buffer.
         let others = module
             .functions
             .iter()
             .filter(|other| other.is_entry && other.body.is_some() && other.name != entry.name);
         self.insertions.extend(
-            others.map(|other| (body_start(other), format!("st.global.u64 [{SHARED_BUFFER}], 0;\n\t"))),
+            others.map(|other| {
+                (body_start(other), format!("st.global.u64 [{SHARED_BUFFER}], 0;\n\t"))
+            }),
         );
     }
 
-    /// Probes a function, or with its buffer's `parameter` the kernel. Returns whether anything was added.
-    fn rewrite_function(&mut self, function: &Function, parameter: Option<&str>, has_callees: bool) -> bool {
+    /// Probes a function, or with its buffer's `parameter` the kernel. Returns whether anything was
+    /// added.
+    fn rewrite_function(
+        &mut self,
+        function: &Function,
+        parameter: Option<&str>,
+        has_callees: bool,
+    ) -> bool {
         let mut prober = Prober::new(self.plan, &mut self.tables, self.layout);
         let mut probes = Insertions::new();
         walk(function.body.as_deref().unwrap_or_default(), &mut |statement| {
@@ -258,7 +300,9 @@ impl Rewriter<'_, '_> {
             {
                 let [before, after] = prober.probe(instruction, place, parameter.is_some());
                 probes.extend((!before.is_empty()).then_some((statement.span.start, before)));
-                probes.extend((!after.is_empty()).then(|| (statement.span.end, format!("\n\t{after}"))));
+                probes.extend(
+                    (!after.is_empty()).then(|| (statement.span.end, format!("\n\t{after}"))),
+                );
             }
         });
         if probes.is_empty() && parameter.is_none() {
@@ -270,19 +314,23 @@ impl Rewriter<'_, '_> {
             probes.push((function.span.end - 1, prober.ring.code.take()));
             start_kernel(&mut prober, &self.shape, parameter, has_callees);
         } else {
-            let buffer = compute!(prober.ring.code, Wide, "ld.global.u64", format!("[{SHARED_BUFFER}]"));
+            let buffer =
+                compute!(prober.ring.code, Wide, "ld.global.u64", format!("[{SHARED_BUFFER}]"));
             prober.ring.find(buffer, &self.shape);
         }
         prober.forget();
-        self.insertions
-            .push((body_start(function), prober.ring.code.declarations() + &prober.ring.code.take()));
+        self.insertions.push((
+            body_start(function),
+            prober.ring.code.declarations() + &prober.ring.code.take(),
+        ));
         self.insertions.extend(probes);
         true
     }
 }
 
 fn start_kernel(prober: &mut Prober, shape: &Shape, parameter: &str, has_callees: bool) {
-    let (threads, ctas) = (shape.threads, prober.ring.layout.domains);
+    let threads = shape.threads;
+    let ctas = prober.ring.layout.domains;
     let misfit = format!(
         "the kernel was instrumented for blocks of {threads} threads in clusters of {ctas}, and launched otherwise"
     );
@@ -309,7 +357,8 @@ fn walk<'s, 'a>(statements: &'s [Statement<'a>], visit: &mut impl FnMut(&'s Stat
 
 fn splice(text: &str, mut insertions: Insertions) -> String {
     insertions.sort_by_key(|&(at, _)| at);
-    let (mut whole, mut copied) = (String::new(), 0);
+    let mut whole = String::new();
+    let mut copied = 0;
     for (at, piece) in insertions {
         whole.extend([&text[copied..at], &piece]);
         copied = at;

@@ -1,4 +1,5 @@
-//! What a thread does first: it finds its ring, and one thread of each CTA writes the control block.
+//! What a thread does first: it finds its ring, and one thread of each CTA writes the control
+//! block.
 
 use std::ops::RangeInclusive;
 
@@ -51,14 +52,20 @@ impl Ring {
         if self.layout.domains > 1 { "clusterid" } else { "ctaid" }
     }
 
-    /// Sets the ring's registers, given the buffer's address. A launch that does not fit gets the first ring.
+    /// Sets the ring's registers, given the buffer's address. A launch that does not fit gets the
+    /// first ring.
     pub fn find(&mut self, buffer: Term, shape: &Shape) -> Position {
-        let (name, layout, code) = (self.group_name(), self.layout, &mut self.code);
-        let (thread, group) = (linear(code, "tid"), linear(code, name));
-        let (mut slot, mut before) = (Term::Number(u32::MAX), 0);
+        let name = self.group_name();
+        let layout = self.layout;
+        let code = &mut self.code;
+        let thread = linear(code, "tid");
+        let group = linear(code, name);
+        let mut slot = Term::Number(u32::MAX);
+        let mut before = 0;
         for range in &shape.groups {
             let within = compute!(code, Word, "sub.u32", group, range.start());
-            let is_within = compute!(code, Truth, "setp.le.u32", within, range.end() - range.start());
+            let is_within =
+                compute!(code, Truth, "setp.le.u32", within, range.end() - range.start());
             slot = compute!(
                 code,
                 Word,
@@ -70,7 +77,8 @@ impl Ring {
             before += range.end() - range.start() + 1;
         }
         let has_buffer = compute!(code, Truth, "setp.ne.u64", buffer, 0);
-        let is_chosen = compute!(code, Truth, "setp.ne.and.u32", slot, Term::Number(u32::MAX), has_buffer);
+        let is_chosen =
+            compute!(code, Truth, "setp.ne.and.u32", slot, Term::Number(u32::MAX), has_buffer);
         let mut fits = compute!(code, Truth, "setp.eq.u32", volume(code, "tid"), shape.threads);
         let mut ring = compute!(code, Word, "shr.u32", thread, 5);
         if shape.has_clusters {
@@ -82,7 +90,14 @@ impl Ring {
                 layout.domains,
                 fits
             );
-            ring = compute!(code, Word, "mad.lo.u32", code.special("%cluster_ctarank"), layout.agents, ring);
+            ring = compute!(
+                code,
+                Word,
+                "mad.lo.u32",
+                code.special("%cluster_ctarank"),
+                layout.agents,
+                ring
+            );
         }
         let ring = compute!(code, Word, "selp.b32", ring, 0, fits);
         let first = compute!(code, Wide, "add.u64", buffer, layout.group_offset(0));
@@ -101,7 +116,8 @@ impl Ring {
 
     /// Starts the kernel's recording. `misfit` is the site that explains a launch of another shape.
     pub fn start(&mut self, buffer: Term, position: &Position, site: u32, misfit: u32) {
-        let describes = compute!(self.code, Truth, "setp.eq.and.u32", position.thread, 0, position.is_chosen);
+        let describes =
+            compute!(self.code, Truth, "setp.eq.and.u32", position.thread, 0, position.is_chosen);
         self.when(describes, |ring| {
             let number = compute!(ring.code, Word, "add.u32", position.group, 1);
             emit!(ring.code, "st.volatile.global.b32 [{}+4], {number}", ring.group);
@@ -118,7 +134,8 @@ impl Ring {
             bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word).into()).collect();
         let name = self.group_name();
         words[LAUNCHED_GROUPS] = volume(&mut self.code, name);
-        // The magic is in the first record. The kernel has done nothing yet that the fence could order.
+        // The magic is in the first record. The kernel has done nothing yet that the fence could
+        // order.
         for (index, [a, b, c, d]) in words.as_chunks().0.iter().enumerate().rev() {
             if index == 0 {
                 emit!(self.code, "fence.acq_rel.sys");

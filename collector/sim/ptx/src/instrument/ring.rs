@@ -1,7 +1,7 @@
 //! The instructions that write entries to a warp's ring.
 //!
-//! Invariant: they hold no fence, no barrier and no wait. The lanes that run together claim records with
-//! one relaxed atomic, and the lap in each record tells the collector whether it has arrived.
+//! Invariant: they hold no fence, no barrier and no wait. The lanes that run together claim records
+//! with one relaxed atomic, and the lap in each record tells the collector whether it has arrived.
 
 use trace_formats::buffer::code::{access, event, first_word, key, kind, ring};
 use trace_formats::buffer::{Layout, RECORD_BYTES};
@@ -11,7 +11,8 @@ use super::code::{Code, Term, Width, compute, emit};
 use crate::footprint::Manner;
 use crate::program::Queue;
 
-/// Each object has one possible tally, so no probe loops. These come first, one for each named barrier.
+/// Each object has one possible tally, so no probe loops. These come first, one for each named
+/// barrier.
 const BARRIER_TALLIES: u32 = 16;
 const GROUP_BARRIER_TALLY: u32 = BARRIER_TALLIES;
 /// The rest are chosen by address.
@@ -59,7 +60,10 @@ impl Event {
     }
 
     pub fn on_queue(queue: Queue, kind: u8) -> Self {
-        Self { object: Object { key: (queue as u32).into(), ..Object::default() }, ..Self::new(kind) }
+        Self {
+            object: Object { key: (queue as u32).into(), ..Object::default() },
+            ..Self::new(kind)
+        }
     }
 
     pub fn with(self, flag: u8, is_set: bool) -> Self {
@@ -74,7 +78,10 @@ impl Event {
 
     /// The entry that says this wait has begun. A meet takes its stamp then, and others on return.
     pub fn entering(self) -> Self {
-        Self { is_stamped: self.is_stamped && self.kind == kind::MEET, ..self.with(event::ENTERING, true) }
+        Self {
+            is_stamped: self.is_stamped && self.kind == kind::MEET,
+            ..self.with(event::ENTERING, true)
+        }
     }
 
     pub fn returning(self) -> Self {
@@ -134,7 +141,8 @@ impl Access {
             (collective, access::COLLECTIVE),
             (self.is_held, access::HELD),
         ];
-        let flags = marks.iter().filter(|mark| mark.0).fold(shape | strength, |all, mark| all | mark.1);
+        let flags =
+            marks.iter().filter(|mark| mark.0).fold(shape | strength, |all, mark| all | mark.1);
         first_word(if kind == AccessKind::Write { kind::WRITE } else { kind::READ }, flags, more, 0)
     }
 }
@@ -158,7 +166,8 @@ pub(super) struct Ring {
 impl Ring {
     pub fn new(layout: Layout) -> Self {
         let mut code = Code::default();
-        let [is_on, head, group] = [Width::Truth, Width::Wide, Width::Wide].map(|width| code.fresh(width));
+        let [is_on, head, group] =
+            [Width::Truth, Width::Wide, Width::Wide].map(|width| code.fresh(width));
         Self { code, layout, is_on, head, group }
     }
 
@@ -172,7 +181,8 @@ impl Ring {
     /// Records one entry for each set of running lanes that agree on its fields.
     pub fn event(&mut self, site: u32, event: Event) {
         let fields = [event.object.key, event.object.domain, event.a, event.b, event.c];
-        let lanes = if event.is_solitary { self.code.special("%lanemask_eq") } else { self.peers(&fields) };
+        let lanes =
+            if event.is_solitary { self.code.special("%lanemask_eq") } else { self.peers(&fields) };
         self.in_lowest(lanes, |ring| ring.write_event(site, event, lanes));
     }
 
@@ -180,16 +190,23 @@ impl Ring {
         let code = &mut self.code;
         if event.sums {
             let count = compute!(code, Word, "popc.b32", lanes);
-            (event.a, event.b) = (code.product(event.a, count), code.product(event.b, count));
+            event.a = code.product(event.a, count);
+            event.b = code.product(event.b, count);
         }
         let mut stamp = Term::ZERO;
         if event.is_stamped {
-            let last =
-                compute!(code, Word, "atom.relaxed.gpu.global.add.u32", format!("[{}]", self.group), 1);
+            let last = compute!(
+                code,
+                Word,
+                "atom.relaxed.gpu.global.add.u32",
+                format!("[{}]", self.group),
+                1
+            );
             stamp = compute!(code, Word, "add.u32", last, 1);
         }
         // Each multiprocessor counts its own cycles.
-        let clock = code.special(if self.layout.domains > 1 { "%globaltimer_lo" } else { "%clock" });
+        let clock =
+            code.special(if self.layout.domains > 1 { "%globaltimer_lo" } else { "%clock" });
         let third = [event.c, code.either(event.object.domain, queue_byte(event.carries)), stamp];
         let records = [[site.into(), event.object.key, clock], [lanes, event.a, event.b], third];
         let records = &records[..if third == [Term::ZERO; 3] { 2 } else { 3 }];
@@ -202,25 +219,34 @@ impl Ring {
     /// Records an access in which each running lane has an address of its own.
     pub fn listed(&mut self, site: u32, access: Access, digest: Term) {
         let lanes = self.active();
-        let (count, rank) = (compute!(self.code, Word, "popc.b32", lanes), self.rank(lanes));
+        let count = compute!(self.code, Word, "popc.b32", lanes);
+        let rank = self.rank(lanes);
         let index = compute!(self.code, Word, "mov.u32", 0);
         self.in_lowest(lanes, |ring| {
             let records = compute!(ring.code, Word, "add.u32", count, 1);
             let claimed = ring.claim(records);
-            let first =
-                compute!(ring.code, Word, "mad.lo.u32", count, 1 << 16, access.first_word(access::LISTED, 0));
+            let first = compute!(
+                ring.code,
+                Word,
+                "mad.lo.u32",
+                count,
+                1 << 16,
+                access.first_word(access::LISTED, 0)
+            );
             ring.put(claimed, first, [site.into(), queue_byte(access.manner.queue), access.bytes]);
             emit!(ring.code, "add.u32 {index}, {claimed}, 1");
         });
         let code = &mut self.code;
         let lowest = compute!(code, Word, "clz.b32", compute!(code, Word, "brev.b32", lanes));
         let start = compute!(code, Word, "shfl.sync.idx.b32", index, lowest, 31, lanes);
-        let (own, lane) = (compute!(code, Word, "add.u32", start, rank), code.special("%laneid"));
+        let own = compute!(code, Word, "add.u32", start, rank);
+        let lane = code.special("%laneid");
         let lane = code.either(lane, access.start.domain);
         self.put(own, MORE.into(), [lane, access.start.offset, digest]);
     }
 
-    /// Records a box: one for all lanes with its address if it is collective, else one for each lane.
+    /// Records a box: one for all lanes with its address if it is collective, else one for each
+    /// lane.
     pub fn boxed(&mut self, site: u32, access: Access, swizzle: u32, rows: Option<[Term; 2]>) {
         let lanes = match access.manner.collective {
             true => self.peers(&[access.start.offset]),
@@ -228,8 +254,10 @@ impl Ring {
         };
         self.in_lowest(lanes, |ring| {
             let place = ring.code.either(access.start.domain, queue_byte(access.manner.queue));
-            let mut records =
-                vec![[site.into(), place, access.bytes], [access.start.offset, swizzle.into(), lanes]];
+            let mut records = vec![
+                [site.into(), place, access.bytes],
+                [access.start.offset, swizzle.into(), lanes],
+            ];
             records.extend(rows.map(|[count, stride]| [count, stride, Term::ZERO]));
             ring.entry(access.first_word(access::BOX, records.len() as u8 - 1), &records);
         });
@@ -238,7 +266,8 @@ impl Ring {
     /// Records the operands of the manifest's instruction `number`, each as two halves.
     pub fn instruction(&mut self, site: u32, number: u32, is_collective: bool, halves: &[Term]) {
         let lanes = if is_collective { self.active() } else { self.code.special("%lanemask_eq") };
-        let record = |fields: &[Term]| std::array::from_fn(|at| fields.get(at).copied().unwrap_or_default());
+        let record =
+            |fields: &[Term]| std::array::from_fn(|at| fields.get(at).copied().unwrap_or_default());
         let mut records = vec![[site.into(), number.into(), lanes]];
         records.extend(halves.chunks(3).map(record));
         self.in_lowest(lanes, |ring| {
@@ -280,10 +309,18 @@ impl Ring {
     /// Moves the cursor past `records` records, and returns the low half of the first one's index.
     fn claim(&mut self, records: Term) -> Term {
         let code = &mut self.code;
-        let records =
-            if records.is_number() { records } else { compute!(code, Wide, "cvt.u64.u32", records) };
-        let cursor =
-            compute!(code, Wide, "atom.relaxed.gpu.global.add.u64", format!("[{}]", self.head), records);
+        let records = if records.is_number() {
+            records
+        } else {
+            compute!(code, Wide, "cvt.u64.u32", records)
+        };
+        let cursor = compute!(
+            code,
+            Wide,
+            "atom.relaxed.gpu.global.add.u64",
+            format!("[{}]", self.head),
+            records
+        );
         compute!(code, Word, "cvt.u32.u64", cursor)
     }
 
@@ -297,7 +334,8 @@ impl Ring {
     }
 
     fn put(&mut self, index: Term, first: Term, [x, y, z]: [Term; 3]) {
-        let (code, capacity) = (&mut self.code, self.layout.capacity);
+        let code = &mut self.code;
+        let capacity = self.layout.capacity;
         let slot = compute!(code, Word, "and.b32", index, capacity - 1);
         let address = compute!(code, Wide, "mad.wide.u32", slot, RECORD, self.head);
         let lap = compute!(code, Word, "shr.u32", index, capacity.ilog2());
@@ -329,14 +367,31 @@ impl Ring {
             }
         };
         let address = compute!(code, Wide, "mad.wide.u32", slot, RECORD, self.head);
-        let [low, high] =
-            [compute!(code, Word, "mov.u32", object.key), compute!(code, Word, "shr.u32", object.domain, 16)];
+        let [low, high] = [
+            compute!(code, Word, "mov.u32", object.key),
+            compute!(code, Word, "shr.u32", object.domain, 16),
+        ];
         let name = compute!(code, Wide, "mov.b64", format!("{{{low}, {high}}}"));
-        let found =
-            compute!(code, Wide, "atom.relaxed.gpu.global.cas.b64", format!("[{address}+{RECORD}]"), 0, name);
+        let found = compute!(
+            code,
+            Wide,
+            "atom.relaxed.gpu.global.cas.b64",
+            format!("[{address}+{RECORD}]"),
+            0,
+            name
+        );
         let is_free = compute!(code, Truth, "setp.eq.u64", found, 0);
         let is_ours = compute!(code, Truth, "setp.eq.or.u64", found, name, is_free);
-        emit!(code, "@{is_ours} red.relaxed.gpu.global.add.u32 [{address}+{}], {amount}", RECORD + field);
-        emit!(code, "@!{is_ours} red.relaxed.gpu.global.or.b32 [{}+12], {}", self.head, ring::TALLIES_FULL);
+        emit!(
+            code,
+            "@{is_ours} red.relaxed.gpu.global.add.u32 [{address}+{}], {amount}",
+            RECORD + field
+        );
+        emit!(
+            code,
+            "@!{is_ours} red.relaxed.gpu.global.or.b32 [{}+12], {}",
+            self.head,
+            ring::TALLIES_FULL
+        );
     }
 }

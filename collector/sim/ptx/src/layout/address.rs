@@ -1,8 +1,8 @@
 //! The address map.
 //!
 //! A shared address has its CTA's rank in bits 24 to 31, as Triton and CUTLASS expect. Constants,
-//! local memory and global memory have addresses that never meet, so for them `cvta` changes nothing.
-//! Constants lie below 2^32, because Triton passes a parameter's address through 32 bits.
+//! local memory and global memory have addresses that never meet, so for them `cvta` changes
+//! nothing. Constants lie below 2^32, because Triton passes a parameter's address through 32 bits.
 
 pub(crate) const RANK_SHIFT: u32 = 24;
 pub(crate) const OFFSET_MASK: u32 = (1 << RANK_SHIFT) - 1;

@@ -39,7 +39,8 @@ impl Descriptor {
     }
 
     fn new(bits: u64, swizzle: Swizzle) -> Self {
-        let [start, leading, stride] = [0, 16, 32].map(|shift| (bits >> shift & 0x3fff) as u32 * 16);
+        let [start, leading, stride] =
+            [0, 16, 32].map(|shift| (bits >> shift & 0x3fff) as u32 * 16);
         let swizzle = Swizzle { first_row: (bits >> 49 & 7) as u32, ..swizzle };
         Self { start, leading, stride, swizzle, leading_is_address: false }
     }
@@ -47,12 +48,18 @@ impl Descriptor {
     pub fn ranges(&self, shape: &Shape) -> Vec<Range<u32>> {
         let mut chunks = Vec::new();
         if let Some(element_bytes) = shape.transposed {
-            for across in (shape.rows.start * element_bytes..shape.rows.end * element_bytes).step_by(16) {
-                chunks.extend((0..shape.depth_bytes / element_bytes).map(|k| self.mn_major(across, k)));
+            for across in
+                (shape.rows.start * element_bytes..shape.rows.end * element_bytes).step_by(16)
+            {
+                chunks.extend(
+                    (0..shape.depth_bytes / element_bytes).map(|k| self.mn_major(across, k)),
+                );
             }
         } else {
             for row in shape.rows.clone() {
-                chunks.extend((0..shape.depth_bytes).step_by(16).map(|along| self.k_major(row, along)));
+                chunks.extend(
+                    (0..shape.depth_bytes).step_by(16).map(|along| self.k_major(row, along)),
+                );
             }
         }
         merge_chunks(chunks.into_iter().map(|chunk| self.swizzle.apply(chunk)).collect())
@@ -94,7 +101,11 @@ mod tests {
         let chunks: Vec<_> =
             descriptors.flat_map(|d| d.ranges(shape)).flat_map(|range| range.step_by(16)).collect();
         let ranges = merge_chunks(chunks.clone());
-        assert_eq!(ranges.iter().map(Range::len).sum::<usize>(), 16 * chunks.len(), "steps overlap");
+        assert_eq!(
+            ranges.iter().map(Range::len).sum::<usize>(),
+            16 * chunks.len(),
+            "steps overlap"
+        );
         ranges.into_iter().map(|range| (range.start, range.end)).collect()
     }
 
@@ -102,7 +113,8 @@ mod tests {
     fn the_steps_of_a_k_major_tile_cover_it_once() {
         let shape = Shape { rows: 0..64, depth_bytes: 32, transposed: None };
         for (mode, width) in [(1, 128), (2, 64), (3, 32)] {
-            let steps = (0..width / 32).map(|step| descriptor(1024 + 32 * step, 16, 8 * width, mode));
+            let steps =
+                (0..width / 32).map(|step| descriptor(1024 + 32 * step, 16, 8 * width, mode));
             assert_eq!(whole(steps, &shape), [(1024, 1024 + 64 * width as u32)]);
         }
         assert_eq!(whole([descriptor(0, 128, 256, 0)].into_iter(), &shape), [(0, 2048)]);
@@ -111,7 +123,10 @@ mod tests {
     #[test]
     fn the_steps_of_an_mn_major_tile_cover_it_once() {
         let shape = Shape { rows: 0..128, depth_bytes: 32, transposed: Some(2) };
-        assert_eq!(whole((0..4).map(|step| descriptor(2048 * step, 8192, 1024, 1)), &shape), [(0, 16384)]);
+        assert_eq!(
+            whole((0..4).map(|step| descriptor(2048 * step, 8192, 1024, 1)), &shape),
+            [(0, 16384)]
+        );
     }
 
     #[test]

@@ -29,7 +29,8 @@ const STEPS: Field = Field { offset: 46, bytes: 1 };
 const STRIDES: Field = Field { offset: 56, bytes: 8 };
 
 impl Field {
-    /// The field that `tensormap.replace` calls `name`, for dimension `ordinal` if it has one for each.
+    /// The field that `tensormap.replace` calls `name`, for dimension `ordinal` if it has one for
+    /// each.
     pub fn named(name: &str, ordinal: usize) -> Option<Self> {
         let first = match name {
             "global_address" => ADDRESS,
@@ -116,7 +117,8 @@ impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
     }
 
     pub fn tile(&mut self) -> Tile {
-        let (sizes, steps) = (self.each(BOX), self.each(STEPS));
+        let sizes = self.each(BOX);
+        let steps = self.each(STEPS);
         let element_bits = match self.field(ELEMENT_TYPE) {
             0 => [8, 8],
             1 | 6 | 10 => [16, 16],
@@ -128,8 +130,9 @@ impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
         };
         let width = [16, 32, 64, 128, 32][self.field(SWIZZLE).min(4) as usize];
         let atom = [16, 32, 32, 64][self.field(ATOMICITY).min(3) as usize];
-        let counts =
-            std::array::from_fn(|dimension| sizes[dimension].div_ceil(steps[dimension].max(1)) as u32);
+        let counts = std::array::from_fn(|dimension| {
+            sizes[dimension].div_ceil(steps[dimension].max(1)) as u32
+        });
         Tile { counts, element_bits, swizzle: Swizzle { atom, ..Swizzle::new(width) } }
     }
 
@@ -144,7 +147,8 @@ impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
         });
         let steps = self.each(STEPS).map(|step| step.max(1));
         let tensor = Tensor { address: self.buffer(), sizes: self.each(SIZES), strides, steps };
-        (self.field(INTERLEAVE) == 0 && self.field(FILL) == 0 && self.taint.is_known()).then_some(tensor)
+        (self.field(INTERLEAVE) == 0 && self.field(FILL) == 0 && self.taint.is_known())
+            .then_some(tensor)
     }
 }
 
@@ -155,9 +159,13 @@ impl Tile {
             TensorMode::Tile => {}
             TensorMode::FourRows => self.counts[1] = 4,
             TensorMode::Im2col { fixed, .. } => {
-                let pixels = self.counts[1..].iter().fold(1u32, |all, &count| all.saturating_mul(count));
                 let pixels =
-                    if fixed { 128 + 4 * u32::from(halo) } else { pixels.saturating_add(halo.into()) };
+                    self.counts[1..].iter().fold(1u32, |all, &count| all.saturating_mul(count));
+                let pixels = if fixed {
+                    128 + 4 * u32::from(halo)
+                } else {
+                    pixels.saturating_add(halo.into())
+                };
                 self.counts = [self.counts[0], pixels, 1, 1, 1];
             }
         }

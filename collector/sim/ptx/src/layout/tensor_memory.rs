@@ -1,4 +1,5 @@
-//! Tensor memory: 128 lanes of 512 cells. In a trace, a cell's address is `2048 * lane + 4 * column`.
+//! Tensor memory: 128 lanes of 512 cells. In a trace, a cell's address is
+//! `2048 * lane + 4 * column`.
 
 use std::ops::Range;
 
@@ -7,10 +8,15 @@ const LANES: u32 = 128;
 pub(crate) const BYTES: u32 = 4 * COLUMNS * LANES;
 
 /// The bytes of `columns` cells in each of `lanes`, both counted from `address`.
-pub(crate) fn cells(address: u32, lanes: impl Iterator<Item = u32>, columns: u32) -> Vec<Range<u32>> {
+pub(crate) fn cells(
+    address: u32,
+    lanes: impl Iterator<Item = u32>,
+    columns: u32,
+) -> Vec<Range<u32>> {
     let column = address & 0xffff;
     let range = |lane: u32| {
-        // A run that passes the last column is out of bounds, and does not spill into the next lane.
+        // A run that passes the last column is out of bounds, and does not spill into the next
+        // lane.
         let lane = if column + columns > COLUMNS { LANES } else { (address >> 16) + lane };
         let start = 4 * (lane * COLUMNS + column);
         start..start + 4 * columns

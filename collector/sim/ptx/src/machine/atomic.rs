@@ -1,7 +1,8 @@
 //! Atomics, and words that order memory.
 //!
-//! A word becomes a flag of the trace when a release, or a strong write after a fence, first touches
-//! it, and only in a memory that some thread polls. Other atomics are plain accesses with a strength.
+//! A word becomes a flag of the trace when a release, or a strong write after a fence, first
+//! touches it, and only in a memory that some thread polls. Other atomics are plain accesses with a
+//! strength.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -75,7 +76,8 @@ impl<'k> Machine<'k> {
 
     fn flag_event(&mut self, at: At, flag: ObjectId, memory: &MemoryOp, op: Record, order: Order) {
         let mut event = self.event_on(at, flag, op);
-        (event.order, event.scope) = (order, memory.scope);
+        event.order = order;
+        event.scope = memory.scope;
         self.record_in_order(at, &event);
     }
 
@@ -147,7 +149,12 @@ impl<'k> Machine<'k> {
         match words.first() {
             Some(&Word { target, before: Some(value), .. }) if spin::is_memory_poll(at.step) => {
                 let is_atomic = !at.step.data.is_empty();
-                self.poll_failed(at, strand, signature(words), Subject::Word { target, value, is_atomic })
+                self.poll_failed(
+                    at,
+                    strand,
+                    signature(words),
+                    Subject::Word { target, value, is_atomic },
+                )
             }
             _ => Flow::Yield,
         }
@@ -166,8 +173,10 @@ impl<'k> Machine<'k> {
         }
         let addresses = self.addresses(at, memory.address)?;
         let is_poll = spin::is_memory_poll(at.step);
-        let may_order =
-            is_poll || memory.order != Order::Relaxed || self.publishes(at, memory) || !self.flags.is_empty();
+        let may_order = is_poll
+            || memory.order != Order::Relaxed
+            || self.publishes(at, memory)
+            || !self.flags.is_empty();
         let words = if may_order { self.words(at, &addresses, memory) } else { SmallVec::new() };
         let (wrote, changed) = self.update_values(at, &addresses, memory, atomic);
         if addresses.shared == 0 && atomic.reads {
@@ -175,7 +184,10 @@ impl<'k> Machine<'k> {
         }
         if changed || !is_poll || !self.is_futile(at, signature(&words)) {
             let acquires = atomic.reads && (is_poll || memory.order.acquires());
-            words.iter().filter(|_| acquires).for_each(|word| self.read_flag(at, word, memory, word.before));
+            words
+                .iter()
+                .filter(|_| acquires)
+                .for_each(|word| self.read_flag(at, word, memory, word.before));
             self.record_lanes(
                 at,
                 &addresses,
@@ -184,7 +196,12 @@ impl<'k> Machine<'k> {
             );
             for word in words.iter().filter(|word| word.lanes & wrote != 0) {
                 let value = self.known_word(word.target, memory);
-                self.write_flag(at.with(word.lanes & wrote), word, memory, Record::Update { value });
+                self.write_flag(
+                    at.with(word.lanes & wrote),
+                    word,
+                    memory,
+                    Record::Update { value },
+                );
                 // Later lanes have read what earlier ones wrote.
                 if acquires && !word.lanes.is_power_of_two() {
                     self.read_flag(at, word, memory, value);
@@ -208,11 +225,15 @@ impl<'k> Machine<'k> {
         memory: &MemoryOp,
         atomic: &Atomic,
     ) -> (Mask, bool) {
-        let (count, size) = (memory.elements as usize, memory.element_bytes);
-        let mut results: SmallVec<[_; 1]> = smallvec::smallvec![([0; LANES], addresses.doubt); count];
-        let (mut wrote, mut changed) = (0, addresses.doubt.lanes != 0);
+        let count = memory.elements as usize;
+        let size = memory.element_bytes;
+        let mut results: SmallVec<[_; 1]> =
+            smallvec::smallvec![([0; LANES], addresses.doubt); count];
+        let mut wrote = 0;
+        let mut changed = addresses.doubt.lanes != 0;
         for lane in ones(at.lanes & !addresses.doubt.lanes) {
-            let (target, registers) = (self.lane_target(at, addresses, lane), &self.warps[at.warp].registers);
+            let target = self.lane_target(at, addresses, lane);
+            let registers = &self.warps[at.warp].registers;
             let operands: SmallVec<[u64; 4]> =
                 at.step.data.iter().map(|&input| registers.lane(input, lane)).collect();
             let mut taint = registers.doubts(&at.step.data).of(lane);
@@ -222,8 +243,9 @@ impl<'k> Machine<'k> {
                 doubt.add(lane, old_taint);
                 taint = taint.join(if atomic.overwrites { Taint::KNOWN } else { old_taint });
             }
-            let differs =
-                |(index, (values, _)): (usize, &([u64; LANES], Doubt))| values[lane] != operands[index];
+            let differs = |(index, (values, _)): (usize, &([u64; LANES], Doubt))| {
+                values[lane] != operands[index]
+            };
             if atomic.compares && taint.is_known() && results.iter().enumerate().any(differs) {
                 continue;
             }
@@ -235,8 +257,11 @@ impl<'k> Machine<'k> {
                     operands[(count + index) % operands.len()],
                     0,
                 ]);
-                changed |=
-                    self.write(target.plus(index as u32 * size), &new.to_le_bytes()[..size as usize], taint);
+                changed |= self.write(
+                    target.plus(index as u32 * size),
+                    &new.to_le_bytes()[..size as usize],
+                    taint,
+                );
             }
         }
         if addresses.doubt.lanes != 0 {
@@ -254,7 +279,7 @@ impl<'k> Machine<'k> {
 fn signature(words: &[Word]) -> u64 {
     let mut hasher = rustc_hash::FxHasher::default();
     words.iter().for_each(|word| std::hash::Hash::hash(&word.target, &mut hasher));
-    words
-        .iter()
-        .fold(std::hash::Hasher::finish(&hasher), |state, word| mix(state, word.before.unwrap_or(u64::MAX)))
+    words.iter().fold(std::hash::Hasher::finish(&hasher), |state, word| {
+        mix(state, word.before.unwrap_or(u64::MAX))
+    })
 }

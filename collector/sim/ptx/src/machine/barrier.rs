@@ -44,9 +44,14 @@ pub(super) struct Cluster {
 }
 
 impl<'k> Machine<'k> {
-    pub(super) fn named_barrier(&mut self, parties: &[At<'k>], barrier: &NamedBarrier) -> Result<Flow, Lost> {
+    pub(super) fn named_barrier(
+        &mut self,
+        parties: &[At<'k>],
+        barrier: &NamedBarrier,
+    ) -> Result<Flow, Lost> {
         let at = parties[0];
-        let (cta, id) = (self.warps[at.warp].cta, self.barrier_id(at) as usize);
+        let cta = self.warps[at.warp].cta;
+        let id = self.barrier_id(at) as usize;
         if id >= NAMED_BARRIERS {
             return Err(format!("there is no barrier {id}; a CTA has {NAMED_BARRIERS}"));
         }
@@ -54,7 +59,8 @@ impl<'k> Machine<'k> {
             self.diverge(at, other);
         }
         let expected = barrier.threads.map(|threads| self.first(at, threads) as u32);
-        let (object, site) = (self.named_object(cta, id), self.site(at));
+        let object = self.named_object(cta, id);
+        let site = self.site(at);
         // Where the order of arrivals decides who meets whom, it must be recorded as it happens.
         let is_counted = self.program.facts.counted_barriers >> id & 1 == 1;
         if is_counted {
@@ -63,15 +69,18 @@ impl<'k> Machine<'k> {
         if barrier.vote.is_some() {
             parties.iter().for_each(|&party| self.cast_votes(party, id));
         }
-        let (warp, state) = (&mut self.warps[at.warp], &mut self.ctas[cta].barriers[id]);
-        let (generation, now) = (&mut state.generation, warp.clock.now());
+        let warp = &mut self.warps[at.warp];
+        let state = &mut self.ctas[cta].barriers[id];
+        let generation = &mut state.generation;
+        let now = warp.clock.now();
         generation.expected = if generation.warps == 0 { expected } else { generation.expected };
         generation.warps += 1;
         generation.last_arrival = generation.last_arrival.max(now);
         warp.effects += 1;
         if barrier.waits {
             let op = if is_counted { Record::Await } else { Record::Meet { expected } };
-            warp.waiting = Some(Waiting::Barrier(Event::on(object, site, op), Activity::Meet(object)));
+            warp.waiting =
+                Some(Waiting::Barrier(Event::on(object, site, op), Activity::Meet(object)));
             state.waiters.push(at.warp);
         } else {
             self.time_signal(at, site, object, now);
@@ -108,19 +117,22 @@ impl<'k> Machine<'k> {
     fn complete_named(&mut self, cta: usize, id: usize) {
         let live_warps = self.ctas[cta].live_warps;
         let state = &mut self.ctas[cta].barriers[id];
-        let needed = state.generation.expected.map_or(live_warps, |threads| threads.div_ceil(LANES as u32));
+        let needed =
+            state.generation.expected.map_or(live_warps, |threads| threads.div_ceil(LANES as u32));
         if state.generation.warps < needed.max(1) {
             return;
         }
-        let (generation, mut waiters) =
-            (std::mem::take(&mut state.generation), std::mem::take(&mut state.waiters));
+        let generation = std::mem::take(&mut state.generation);
+        let mut waiters = std::mem::take(&mut state.waiters);
         for &(warp, pc, lanes) in &generation.voters {
             let step = &self.program.steps[pc];
             let result = match step.op {
                 Op::Barrier(NamedBarrier { vote: Some(Vote::All), .. }) => {
                     (generation.votes_against == 0).into()
                 }
-                Op::Barrier(NamedBarrier { vote: Some(Vote::Any), .. }) => (generation.votes_for > 0).into(),
+                Op::Barrier(NamedBarrier { vote: Some(Vote::Any), .. }) => {
+                    (generation.votes_for > 0).into()
+                }
                 _ => generation.votes_for.into(),
             };
             self.warps[warp].registers.set_all(
@@ -130,7 +142,9 @@ impl<'k> Machine<'k> {
                 Doubt::new(lanes, generation.vote_taint),
             );
         }
-        waiters.drain(..).for_each(|warp| self.let_through(warp, generation.last_arrival + latency::BARRIER));
+        waiters
+            .drain(..)
+            .for_each(|warp| self.let_through(warp, generation.last_arrival + latency::BARRIER));
         self.ctas[cta].barriers[id].waiters = waiters;
     }
 
@@ -144,15 +158,20 @@ impl<'k> Machine<'k> {
 
     fn cluster_object(&mut self) -> ObjectId {
         let object = || Object::new("cluster barrier", ObjectKind::Barrier { members: Vec::new() });
-        *self.cluster_barrier.object.get_or_insert_with(|| self.recorder.writer.add_object(object()))
+        *self
+            .cluster_barrier
+            .object
+            .get_or_insert_with(|| self.recorder.writer.add_object(object()))
     }
 
     pub(super) fn cluster_arrive(&mut self, at: At, order: Order) -> Flow {
-        let (object, site) = (self.cluster_object(), self.site(at));
+        let object = self.cluster_object();
+        let site = self.site(at);
         let mut event = Event::on(object, site, Record::Arrive { expected: None });
         event.order = order;
         self.record(at, &event);
-        let (warp, barrier) = (&mut self.warps[at.warp], &mut self.cluster_barrier);
+        let warp = &mut self.warps[at.warp];
+        let barrier = &mut self.cluster_barrier;
         let now = warp.clock.now();
         barrier.arrived += u32::from(warp.cluster_arrivals == barrier.completed);
         barrier.last_arrival = barrier.last_arrival.max(now);
@@ -164,9 +183,11 @@ impl<'k> Machine<'k> {
     }
 
     pub(super) fn cluster_wait(&mut self, at: At) -> Flow {
-        let (object, site) = (self.cluster_object(), self.site(at));
+        let object = self.cluster_object();
+        let site = self.site(at);
         let warp = &mut self.warps[at.warp];
-        warp.waiting = Some(Waiting::Barrier(Event::on(object, site, Record::Await), Activity::Wait(object)));
+        warp.waiting =
+            Some(Waiting::Barrier(Event::on(object, site, Record::Await), Activity::Wait(object)));
         if warp.cluster_arrivals <= self.cluster_barrier.completed {
             self.let_through(at.warp, self.cluster_barrier.completed_at);
         } else {
@@ -181,9 +202,12 @@ impl<'k> Machine<'k> {
             let barrier = &mut self.cluster_barrier;
             barrier.completed += 1;
             barrier.completed_at = barrier.last_arrival + latency::CLUSTER_BARRIER;
-            let (completed, cycle) = (barrier.completed, barrier.completed_at);
-            let ahead =
-                self.warps.iter().filter(|warp| !warp.has_exited() && warp.cluster_arrivals > completed);
+            let completed = barrier.completed;
+            let cycle = barrier.completed_at;
+            let ahead = self
+                .warps
+                .iter()
+                .filter(|warp| !warp.has_exited() && warp.cluster_arrivals > completed);
             barrier.arrived = ahead.count() as u32;
             for warp in std::mem::take(&mut barrier.waiters) {
                 match self.warps[warp].cluster_arrivals <= completed {

@@ -12,7 +12,9 @@ use super::{At, Flow, Lost, Machine, latency, partition};
 use crate::analysis::{Demand, Reach};
 use crate::layout::address::OFFSET_MASK;
 use crate::layout::tensor_map::{Field, MAP_BYTES, Reader, Tensor, Tile};
-use crate::program::{Address, Atomic, BulkCopy, Direction, Extent, MemoryOp, Queue, Reg, TensorMode};
+use crate::program::{
+    Address, Atomic, BulkCopy, Direction, Extent, MemoryOp, Queue, Reg, TensorMode,
+};
 
 /// How many times `clusterlaunchcontrol.try_cancel` succeeds for one cluster.
 pub(crate) const STOLEN_CLUSTERS: u64 = 3;
@@ -39,8 +41,11 @@ impl<'k> Machine<'k> {
         let is_uniform = |&input: &Reg| registers.uniform(input).is_some();
         let is_one = matches!(copy.direction, Direction::Out)
             && at.step.controls.iter().chain(&at.step.pointers).all(is_uniform);
-        for at in partition(at.lanes, |lane| if is_one { 0 } else { lane }).map(|(_, lanes)| at.with(lanes)) {
-            let (far, spot) = (self.far_end(at, &copy.extent)?, self.spot(at, copy.shared));
+        for at in partition(at.lanes, |lane| if is_one { 0 } else { lane })
+            .map(|(_, lanes)| at.with(lanes))
+        {
+            let far = self.far_end(at, &copy.extent)?;
+            let spot = self.spot(at, copy.shared);
             match copy.direction {
                 _ if far.transferred_bytes() == 0 => {}
                 Direction::Out => self.copy_out(at, spot, &far),
@@ -85,7 +90,11 @@ impl<'k> Machine<'k> {
         if !tile_taint.is_known() {
             return Err(self.explain(Doubt::new(at.lanes, tile_taint), "the tensor map"));
         }
-        let halo = if let TensorMode::Im2col { halo, .. } = mode { self.first(at, halo) as u16 } else { 0 };
+        let halo = if let TensorMode::Im2col { halo, .. } = mode {
+            self.first(at, halo) as u16
+        } else {
+            0
+        };
         let tile = tile.in_mode(mode, halo);
         if !(1..=1 << 19).contains(&tile.shared_bytes()) {
             return Err(
@@ -103,7 +112,9 @@ impl<'k> Machine<'k> {
             }
             Far::Tile { tile, .. } => {
                 let key = [spot.offset, tile.shared_bytes(), tile.swizzle.width, tile.swizzle.atom];
-                self.define_ranges(at, shared_memory(spot.cta), manner, &key, || tile.ranges(spot.offset))
+                self.define_ranges(at, shared_memory(spot.cta), manner, &key, || {
+                    tile.ranges(spot.offset)
+                })
             }
         }
     }
@@ -119,14 +130,21 @@ impl<'k> Machine<'k> {
             .finish_by(warp.clock.now() + latency::copy(far.transferred_bytes()));
         match far {
             Far::Bytes { .. } => self.forget_memory(at.warp, at.step.reach, Doubt::NONE),
-            Far::Tile { buffer, .. } if self.kept_buffers.meets(Reach::GLOBAL) => self.global.forget(*buffer),
+            Far::Tile { buffer, .. } if self.kept_buffers.meets(Reach::GLOBAL) => {
+                self.global.forget(*buffer)
+            }
             Far::Tile { .. } => {}
         }
     }
 
     fn copy_in(&mut self, at: At, spot: Spot, far: &Far, barrier: Spot, reduces: bool) {
         let strength = if reduces { Strength::Atomic(Scope::Group) } else { Strength::Plain };
-        let write = self.define_near_end(at, spot, far, Manner { strength, ..Manner::WRITE.through_proxy() });
+        let write = self.define_near_end(
+            at,
+            spot,
+            far,
+            Manner { strength, ..Manner::WRITE.through_proxy() },
+        );
         let read = match *far {
             Far::Bytes { target: Target::Shared(source), bytes, .. } => Some(self.define_run(
                 at,
@@ -154,7 +172,9 @@ impl<'k> Machine<'k> {
                     Target::Global(address) => blank(address),
                     _ => None,
                 };
-                let Some(cause) = cause else { return self.move_bytes(target, Target::Shared(spot), bytes) };
+                let Some(cause) = cause else {
+                    return self.move_bytes(target, Target::Shared(spot), bytes);
+                };
                 (std::iter::once(spot.offset..spot.offset.saturating_add(bytes)).collect(), cause)
             }
             Far::Tile { tile, tensor, mode, .. } => {
@@ -163,14 +183,19 @@ impl<'k> Machine<'k> {
                     && taint.is_known()
                     && !matches!(mode, TensorMode::Im2col { .. });
                 match tensor.as_ref().map(|tensor| (tensor, blank(tensor.address))) {
-                    Some((tensor, None)) if is_plain => return self.move_tile(at, spot, tile, tensor, *mode),
-                    other => (tile.ranges(spot.offset), other.and_then(|(_, cause)| cause).unwrap_or(taint)),
+                    Some((tensor, None)) if is_plain => {
+                        return self.move_tile(at, spot, tile, tensor, *mode);
+                    }
+                    other => (
+                        tile.ranges(spot.offset),
+                        other.and_then(|(_, cause)| cause).unwrap_or(taint),
+                    ),
                 }
             }
         };
-        ranges
-            .into_iter()
-            .for_each(|range| self.ctas[spot.cta].shared.forget(range.start.into(), range.len(), cause));
+        ranges.into_iter().for_each(|range| {
+            self.ctas[spot.cta].shared.forget(range.start.into(), range.len(), cause)
+        });
     }
 
     /// Copies in pieces of 16 bytes, and of single bytes where a piece is known only in part.
@@ -192,34 +217,40 @@ impl<'k> Machine<'k> {
 
     /// Brings a tile row by row. Elements outside the tensor are zero.
     fn move_tile(&mut self, at: At, spot: Spot, tile: &Tile, tensor: &Tensor, mode: TensorMode) {
-        let start: Vec<i64> =
-            at.step.data.iter().map(|&coordinate| (self.first(at, coordinate) as i32).into()).collect();
-        let (size, row_bytes) =
-            (i64::from(tile.element_bits[0] / 8), tile.counts[0] * tile.element_bits[0] / 8);
+        let start: Vec<i64> = at
+            .step
+            .data
+            .iter()
+            .map(|&coordinate| (self.first(at, coordinate) as i32).into())
+            .collect();
+        let size = i64::from(tile.element_bits[0] / 8);
+        let row_bytes = tile.counts[0] * tile.element_bits[0] / 8;
         // The bytes of a row that lie inside the tensor.
         let [first, last] = [-start[0], tensor.sizes[0] as i64 - start[0]]
             .map(|element| (element * size).clamp(0, row_bytes.into()) as usize);
         let mut data = vec![0; row_bytes as usize];
         for row in 0..tile.shared_bytes() / row_bytes {
-            let (mut rest, mut address) =
-                (row, Some(tensor.address.wrapping_add_signed(start[0] * size + first as i64)));
+            let mut rest = row;
+            let mut address =
+                Some(tensor.address.wrapping_add_signed(start[0] * size + first as i64));
             for dimension in 1..5 {
                 let index = rest % tile.counts[dimension];
                 let position = match mode {
                     TensorMode::FourRows if dimension == 1 => start[1 + index as usize],
                     TensorMode::FourRows => 0,
-                    _ => start
-                        .get(dimension)
-                        .map_or(0, |start| start + i64::from(index) * tensor.steps[dimension] as i64),
+                    _ => start.get(dimension).map_or(0, |start| {
+                        start + i64::from(index) * tensor.steps[dimension] as i64
+                    }),
                 } as u64;
                 rest /= tile.counts[dimension];
-                address = address
-                    .filter(|_| position < tensor.sizes[dimension])
-                    .map(|address| address.wrapping_add(position.wrapping_mul(tensor.strides[dimension])));
+                address = address.filter(|_| position < tensor.sizes[dimension]).map(|address| {
+                    address.wrapping_add(position.wrapping_mul(tensor.strides[dimension]))
+                });
             }
             data.fill(0);
-            let taint = address
-                .map_or(Taint::KNOWN, |address| self.global.read(address, &mut data[first..last.max(first)]));
+            let taint = address.map_or(Taint::KNOWN, |address| {
+                self.global.read(address, &mut data[first..last.max(first)])
+            });
             for (chunk, offset) in data.chunks(16).zip((row * row_bytes..).step_by(16)) {
                 self.ctas[spot.cta].shared.write(
                     tile.swizzle.apply(spot.offset.wrapping_add(offset)).into(),
@@ -240,16 +271,21 @@ impl<'k> Machine<'k> {
     ) -> Result<Flow, Lost> {
         let addresses = self.addresses(at, store.address)?;
         let ends = |lane: usize| {
-            (self.spot(at.with(1 << lane), store.address).cta, self.spot(at.with(1 << lane), barrier))
+            (
+                self.spot(at.with(1 << lane), store.address).cta,
+                self.spot(at.with(1 << lane), barrier),
+            )
         };
         let mut parts: Vec<_> = partition(at.lanes, ends).collect();
         while let Some(((cta, barrier), all)) = parts.pop() {
             // Each lane's bytes count alone, so a phase that expects too few ends among them.
-            let enough = usize::try_from(self.expected_bytes(barrier) / i64::from(store.bytes())).ok();
+            let enough =
+                usize::try_from(self.expected_bytes(barrier) / i64::from(store.bytes())).ok();
             let lanes = ones(all).take(enough.filter(|&count| count > 0).unwrap_or(usize::MAX));
             let lanes = lanes.fold(0, |lanes, lane| lanes | 1 << lane);
             parts.extend((lanes != all).then_some(((cta, barrier), all & !lanes)));
-            let (at, addresses) = (at.with(lanes), Addresses { shared: lanes, ..addresses });
+            let at = at.with(lanes);
+            let addresses = Addresses { shared: lanes, ..addresses };
             let manner = Manner { strength: store.strength, ..Manner::WRITE };
             let write = self.define_lanes(at, cta, &addresses, store.bytes(), manner);
             match update {
@@ -271,14 +307,16 @@ impl<'k> Machine<'k> {
         let launch = &self.kernel.launch;
         for at in ones(at.lanes).map(|lane| at.with(1 << lane)) {
             self.stolen_clusters += 1;
-            let victim = Some(self.cluster + self.stolen_clusters)
-                .filter(|&victim| victim < launch.group_count() && self.stolen_clusters <= STOLEN_CLUSTERS);
+            let victim = Some(self.cluster + self.stolen_clusters).filter(|&victim| {
+                victim < launch.group_count() && self.stolen_clusters <= STOLEN_CLUSTERS
+            });
             let words = victim.map_or([0; 4], |victim| {
-                let [x, y, z] =
-                    [0, 1, 2].map(|axis| launch.group_position(victim)[axis] * launch.cluster[axis]);
+                let [x, y, z] = [0, 1, 2]
+                    .map(|axis| launch.group_position(victim)[axis] * launch.cluster[axis]);
                 [x, y, z, 1]
             });
-            let (response, barrier) = (self.spot(at, response), self.spot(at, barrier));
+            let response = self.spot(at, response);
+            let barrier = self.spot(at, barrier);
             for cta in if multicast { 0..self.ctas.len() } else { response.cta..response.cta + 1 } {
                 let write = self.define_run(
                     at,
@@ -301,10 +339,12 @@ impl<'k> Machine<'k> {
     /// Triton has a whole warp replace a field, so the lanes' stores count as one.
     pub(super) fn replace_in_map(&mut self, at: At, map: Address, field: Field) {
         let (value, registers): (Reg, _) = (at.step.data[0], &self.warps[at.warp].registers);
-        for (_, lanes) in partition(at.lanes, |lane| registers.lane(map.base, lane)).collect::<Vec<_>>() {
+        for (_, lanes) in
+            partition(at.lanes, |lane| registers.lane(map.base, lane)).collect::<Vec<_>>()
+        {
             let at = at.with(lanes);
-            let (target, taint) =
-                (self.first_target(at, map), self.warps[at.warp].registers.doubt(value).of(at.first_lane()));
+            let target = self.first_target(at, map);
+            let taint = self.warps[at.warp].registers.doubt(value).of(at.first_lane());
             if let Target::Shared(spot) = target {
                 let manner = Manner { collective: !lanes.is_power_of_two(), ..Manner::WRITE };
                 self.access_run(at, shared_memory(spot.cta), manner, spot.offset, MAP_BYTES as u32);

@@ -1,7 +1,7 @@
 //! Registers that belong to an asynchronous operation which has not been waited for.
 //!
-//! Touching those of a `wgmma` is a hazard. Using those of a `tcgen05.ld` waits for it. A `mov` does
-//! neither: register allocation makes its two registers one, so it only passes the claim on.
+//! Touching those of a `wgmma` is a hazard. Using those of a `tcgen05.ld` waits for it. A `mov`
+//! does neither: register allocation makes its two registers one, so it only passes the claim on.
 
 use rustc_hash::FxHashSet;
 use trace_formats::Op as Record;
@@ -57,8 +57,9 @@ impl Claims {
     /// The newest pending result among a step's inputs.
     #[inline]
     fn read_by(&self, step: &Step) -> Option<(Reg, Claim)> {
-        let results =
-            step.inputs().filter_map(|input| Some((input, self.on(input).filter(|claim| claim.is_result)?)));
+        let results = step
+            .inputs()
+            .filter_map(|input| Some((input, self.on(input).filter(|claim| claim.is_result)?)));
         results.max_by_key(|(_, claim)| claim.until)
     }
 
@@ -92,10 +93,11 @@ impl Machine<'_> {
         if read.is_some_and(|(_, claim)| claims.renames(at.step, claim)) {
             return;
         }
-        let accumulates = |claim: Claim| match (&self.program.steps[claim.owner as usize].op, &at.step.op) {
-            (Op::Wgmma(last), Op::Wgmma(next)) => claim.is_result && last.n == next.n,
-            _ => false,
-        };
+        let accumulates =
+            |claim: Claim| match (&self.program.steps[claim.owner as usize].op, &at.step.op) {
+                (Op::Wgmma(last), Op::Wgmma(next)) => claim.is_result && last.n == next.n,
+                _ => false,
+            };
         let mut touch = read.map(|(register, claim)| (register, claim, false));
         for &output in &at.step.outputs {
             match claims.on(output) {
@@ -121,9 +123,13 @@ impl Machine<'_> {
         if read.is_some_and(|(_, claim)| warp.loads.renames(at.step, claim)) {
             return;
         }
-        at.step.outputs.iter().for_each(|output| warp.loads.registers[output.index()] = Claim::default());
+        at.step
+            .outputs
+            .iter()
+            .for_each(|output| warp.loads.registers[output.index()] = Claim::default());
         if let Some((_, claim)) = read {
-            let (live, cycle) = (warp.registers.live, warp.queues[Queue::TensorLoad as usize].idle_at);
+            let live = warp.registers.live;
+            let cycle = warp.queues[Queue::TensorLoad as usize].idle_at;
             self.drain(at.with(live), Queue::TensorLoad, claim.until, cycle);
         }
     }

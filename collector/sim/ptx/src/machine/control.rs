@@ -56,7 +56,8 @@ impl<'k> Machine<'k> {
         if !warp.has_exited() {
             return Flow::Pause;
         }
-        let (cta, site) = (warp.cta, self.site(at));
+        let cta = warp.cta;
+        let site = self.site(at);
         self.record(at, &Event::new(site, Record::Exit));
         self.leave_barriers(at.warp, cta);
         Flow::Yield

@@ -29,15 +29,18 @@ impl<'k> Machine<'k> {
 
     /// The polls at which a warp's strands sleep.
     fn stuck_polls(&self, warp: usize) -> Vec<At<'k>> {
-        let asleep =
-            self.warps[warp].strands.iter().filter(|strand| matches!(strand.state, State::Asleep { .. }));
+        let asleep = self.warps[warp]
+            .strands
+            .iter()
+            .filter(|strand| matches!(strand.state, State::Asleep { .. }));
         asleep.map(|strand| self.at(warp, strand.pc - 1, strand.lanes)).collect()
     }
 
     fn give_up_on_other_groups(&mut self, warp: usize) {
         let is_global = |at: &At| {
-            self.find_poll(*at)
-                .is_some_and(|poll| matches!(poll.subject, Subject::Word { target: Target::Global(_), .. }))
+            self.find_poll(*at).is_some_and(|poll| {
+                matches!(poll.subject, Subject::Word { target: Target::Global(_), .. })
+            })
         };
         if let Some(at) =
             self.stuck_polls(warp).into_iter().find(is_global).filter(|_| !self.warps[warp].is_lost)
@@ -65,7 +68,10 @@ impl<'k> Machine<'k> {
                         Record::Wait { until: Until::Not(value), seen: Some(value) },
                     )]
                 }
-                None => return self.lose(at, "the warp is stuck in more polls than the simulator keeps"),
+                None => {
+                    return self
+                        .lose(at, "the warp is stuck in more polls than the simulator keeps");
+                }
             };
             for event in events {
                 self.never_returns(at, event, event.object.map_or(Activity::Stall, Activity::Wait));
@@ -75,9 +81,15 @@ impl<'k> Machine<'k> {
 
     /// Lanes that wait for each other at different instructions.
     fn record_stuck_lanes(&mut self, warp: usize) {
-        let strands: Vec<_> =
-            self.warps[warp].strands.iter().map(|strand| self.at(warp, strand.pc, strand.lanes)).collect();
-        let Some(&at) = strands.iter().find(|at| is_aligned(&at.step.op)).or(strands.first()) else { return };
+        let strands: Vec<_> = self.warps[warp]
+            .strands
+            .iter()
+            .map(|strand| self.at(warp, strand.pc, strand.lanes))
+            .collect();
+        let Some(&at) = strands.iter().find(|at| is_aligned(&at.step.op)).or(strands.first())
+        else {
+            return;
+        };
         if let Some(&other) =
             strands.iter().find(|other| other.pc != at.pc).filter(|_| is_aligned(&at.step.op))
         {

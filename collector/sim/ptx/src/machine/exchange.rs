@@ -28,20 +28,26 @@ impl Operand {
 
 impl<'k> Machine<'k> {
     pub(super) fn exchange(&mut self, parties: &[At<'k>], kind: &WarpOp) {
-        let orders = matches!(kind, WarpOp::Sync) || parties[0].step.idiom == Some(Idiom::Broadcast);
+        let orders =
+            matches!(kind, WarpOp::Sync) || parties[0].step.idiom == Some(Idiom::Broadcast);
         if !orders && parties.iter().all(|party| party.step.demand == Demand::NONE) {
             return;
         }
-        let (at, lanes) = (parties[0], parties.iter().fold(0, |lanes, party| lanes | party.lanes));
+        let at = parties[0];
+        let lanes = parties.iter().fold(0, |lanes, party| lanes | party.lanes);
         let teams = self.teams(parties, lanes);
-        teams.iter().filter(|_| orders).for_each(|&team| self.record_op(at.with(team), Record::SyncLanes));
+        teams
+            .iter()
+            .filter(|_| orders)
+            .for_each(|&team| self.record_op(at.with(team), Record::SyncLanes));
         let results = match kind {
             WarpOp::Sync => return,
             WarpOp::Shuffle(mode) => {
                 shuffle(*mode, lanes, [0, 1, 2].map(|index| self.operand(parties, index)))
             }
             _ => {
-                let (input, mut results) = (self.operand(parties, 0), [[0; LANES]; 2].map(Operand::new));
+                let input = self.operand(parties, 0);
+                let mut results = [[0; LANES]; 2].map(Operand::new);
                 teams.into_iter().for_each(|team| combine(kind, team, &input, &mut results));
                 results
             }
@@ -59,8 +65,9 @@ impl<'k> Machine<'k> {
     /// The sets of lanes that name the same member mask.
     fn teams(&self, parties: &[At], lanes: Mask) -> smallvec::SmallVec<[Mask; 4]> {
         let registers = &self.warps[parties[0].warp].registers;
-        let mask_of =
-            |party: &At| if let Op::Warp { members, .. } = party.step.op { Some(members) } else { None };
+        let mask_of = |party: &At| {
+            if let Op::Warp { members, .. } = party.step.op { Some(members) } else { None }
+        };
         if let [only] = parties
             && mask_of(only).and_then(|members| registers.uniform(members)).is_some()
         {
@@ -76,10 +83,13 @@ impl<'k> Machine<'k> {
     fn operand(&mut self, parties: &[At], index: usize) -> Operand {
         let registers = &mut self.warps[parties[0].warp].registers;
         let mut operand = Operand::new([0; LANES]);
-        for (party, &input) in parties.iter().filter_map(|party| Some((party, party.step.data.get(index)?))) {
+        for (party, &input) in
+            parties.iter().filter_map(|party| Some((party, party.step.data.get(index)?)))
+        {
             // What feeds a step whose own result nobody wants has not been computed.
             let skipped = Doubt::new(Mask::MAX, Taint::UNMODELLED.without_bits());
-            let doubt = if party.step.demand == Demand::NONE { skipped } else { registers.doubt(input) };
+            let doubt =
+                if party.step.demand == Demand::NONE { skipped } else { registers.doubt(input) };
             operand.doubt = operand.doubt.or(doubt.within(party.lanes));
             let row = registers.row(input);
             ones(party.lanes).for_each(|lane| operand.values[lane] = row[lane]);
@@ -92,8 +102,10 @@ fn shuffle(mode: Shuffle, lanes: Mask, [value, offset, bounds]: [Operand; 3]) ->
     let [mut moved, mut in_range] =
         [[0; LANES]; 2].map(|values| Operand { values, doubt: offset.doubt.or(bounds.doubt) });
     for lane in ones(lanes) {
-        let (own, offset) = (lane as i32, offset.values[lane] as i32 & 31);
-        let (clamp, segment) = (bounds.values[lane] as i32 & 31, bounds.values[lane] as i32 >> 8 & 31);
+        let own = lane as i32;
+        let offset = offset.values[lane] as i32 & 31;
+        let clamp = bounds.values[lane] as i32 & 31;
+        let segment = bounds.values[lane] as i32 >> 8 & 31;
         let limit = own & segment | clamp & !segment;
         let source = match mode {
             Shuffle::Up => own - offset,
@@ -103,17 +115,20 @@ fn shuffle(mode: Shuffle, lanes: Mask, [value, offset, bounds]: [Operand; 3]) ->
         };
         let fits = if mode == Shuffle::Up { source >= limit } else { source <= limit };
         let source = if fits { source as usize } else { lane };
-        (moved.values[lane], in_range.values[lane]) = (value.values[source], fits.into());
-        moved
-            .doubt
-            .add(lane, if lanes >> source & 1 == 1 { value.doubt.of(source) } else { Taint::UNINITIALISED });
+        moved.values[lane] = value.values[source];
+        in_range.values[lane] = fits.into();
+        moved.doubt.add(
+            lane,
+            if lanes >> source & 1 == 1 { value.doubt.of(source) } else { Taint::UNINITIALISED },
+        );
     }
     [moved, in_range]
 }
 
 /// Fills in the results of one team, for the operations whose result depends on all its lanes.
 fn combine(kind: &WarpOp, team: Mask, input: &Operand, results: &mut [Operand; 2]) {
-    let (leader, mut doubt) = (team.trailing_zeros() as usize, input.doubt.within(team));
+    let leader = team.trailing_zeros() as usize;
+    let mut doubt = input.doubt.within(team);
     let holds = input.lanes_where(team, |value| value != 0);
     let is_same = input.lanes_where(team, |value| value == input.values[leader]) == team;
     let shared = match kind {
@@ -122,9 +137,10 @@ fn combine(kind: &WarpOp, team: Mask, input: &Operand, results: &mut [Operand; 2
         WarpOp::Vote(Vote::Uniform) => is_same.into(),
         WarpOp::Vote(Vote::Ballot) => holds.into(),
         WarpOp::MatchAll if is_same => team.into(),
-        WarpOp::Reduce(function) => {
-            ones(team).map(|lane| input.values[lane]).reduce(|a, b| function.one([a, b, 0, 0])).unwrap_or(0)
-        }
+        WarpOp::Reduce(function) => ones(team)
+            .map(|lane| input.values[lane])
+            .reduce(|a, b| function.one([a, b, 0, 0]))
+            .unwrap_or(0),
         WarpOp::Elect => leader as u64,
         _ => 0,
     };
@@ -136,7 +152,9 @@ fn combine(kind: &WarpOp, team: Mask, input: &Operand, results: &mut [Operand; 2
     doubt = Doubt::new(if decided { 0 } else { team }, doubt.cause);
     for lane in ones(team) {
         [results[0].values[lane], results[1].values[lane]] = match kind {
-            WarpOp::MatchAny => [input.lanes_where(team, |value| value == input.values[lane]).into(), 0],
+            WarpOp::MatchAny => {
+                [input.lanes_where(team, |value| value == input.values[lane]).into(), 0]
+            }
             WarpOp::Elect => [shared, (lane == leader).into()],
             _ => [shared, is_same.into()],
         };

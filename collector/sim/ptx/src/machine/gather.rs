@@ -1,4 +1,5 @@
-//! Steps that several lanes must run together: warp operations, barriers and `.aligned` instructions.
+//! Steps that several lanes must run together: warp operations, barriers and `.aligned`
+//! instructions.
 //!
 //! Converged lanes pay for one comparison. Others wait until the rest arrive, which for a warp
 //! operation or a barrier may be at another instruction of the same kind.
@@ -40,23 +41,32 @@ impl<'k> Machine<'k> {
         let registers = &self.warps[at.warp].registers;
         match &at.step.op {
             Op::Warp { members, .. } => {
-                let each = || ones(at.lanes).fold(0, |all, lane| all | registers.lane(*members, lane));
+                let each =
+                    || ones(at.lanes).fold(0, |all, lane| all | registers.lane(*members, lane));
                 Some(registers.uniform(*members).unwrap_or_else(each) as Mask)
             }
             Op::Commit(queue) | Op::WaitGroups { queue, .. } => {
                 (!matches!(queue, Queue::Copy | Queue::Bulk)).then_some(Mask::MAX)
             }
-            Op::Tensor(op) => {
-                matches!(**op, TensorOp::Allocate { .. } | TensorOp::Free { .. } | TensorOp::Move { .. })
-                    .then_some(Mask::MAX)
-            }
+            Op::Tensor(op) => matches!(
+                **op,
+                TensorOp::Allocate { .. } | TensorOp::Free { .. } | TensorOp::Move { .. }
+            )
+            .then_some(Mask::MAX),
             Op::Barrier(_) | Op::ClusterArrive { .. } | Op::ClusterWait { .. } => Some(Mask::MAX),
-            Op::MatrixRows(_) | Op::MatrixTile(_) | Op::Wgmma(_) | Op::PublishMap { .. } => Some(Mask::MAX),
+            Op::MatrixRows(_) | Op::MatrixTile(_) | Op::Wgmma(_) | Op::PublishMap { .. } => {
+                Some(Mask::MAX)
+            }
             _ => None,
         }
     }
 
-    pub(super) fn gather(&mut self, at: At<'k>, strand: &mut Strand, members: Mask) -> Result<Flow, Lost> {
+    pub(super) fn gather(
+        &mut self,
+        at: At<'k>,
+        strand: &mut Strand,
+        members: Mask,
+    ) -> Result<Flow, Lost> {
         if at.lanes & !members != 0 {
             // Lanes that are not in their own mask leave the members without them.
             self.diverge(at.with(at.lanes & !members), at.with(members));
@@ -68,7 +78,8 @@ impl<'k> Machine<'k> {
             return Ok(flow);
         }
         warp.put(Strand::ready(at.pc + 1, strand.lanes & !at.lanes));
-        (strand.lanes, strand.state) = (at.lanes, State::Gathering(members));
+        strand.lanes = at.lanes;
+        strand.state = State::Gathering(members);
         Ok(Flow::Pause)
     }
 
@@ -76,13 +87,21 @@ impl<'k> Machine<'k> {
     #[inline]
     pub(super) fn settle(&mut self, warp: usize) -> bool {
         let mut yields = false;
-        while self.warps[warp].strands.iter().any(|strand| matches!(strand.state, State::Gathering(_))) {
-            let Some(parties) = self.complete_gathering(warp).filter(|_| self.warps[warp].is_free()) else {
+        while self.warps[warp]
+            .strands
+            .iter()
+            .any(|strand| matches!(strand.state, State::Gathering(_)))
+        {
+            let Some(parties) =
+                self.complete_gathering(warp).filter(|_| self.warps[warp].is_free())
+            else {
                 break;
             };
             let lanes = parties.iter().fold(0, |lanes, party| lanes | party.lanes);
             self.warps[warp].strands.retain(|strand| strand.lanes & lanes == 0);
-            parties.iter().for_each(|party| self.warps[warp].put(Strand::ready(party.pc + 1, party.lanes)));
+            parties
+                .iter()
+                .for_each(|party| self.warps[warp].put(Strand::ready(party.pc + 1, party.lanes)));
             match self.perform_together(&parties) {
                 Ok(flow) => yields |= flow == Flow::Yield,
                 Err(reason) => self.lose(parties[0], &reason),
@@ -95,7 +114,9 @@ impl<'k> Machine<'k> {
     fn complete_gathering(&mut self, warp: usize) -> Option<SmallVec<[At<'k>; 4]>> {
         let live = self.warps[warp].registers.live;
         let waiting = |strand: &Strand| match strand.state {
-            State::Gathering(members) => Some((self.at(warp, strand.pc, strand.lanes), members & live)),
+            State::Gathering(members) => {
+                Some((self.at(warp, strand.pc, strand.lanes), members & live))
+            }
             _ => None,
         };
         let gathering: Vec<_> = self.warps[warp].strands.iter().filter_map(waiting).collect();
@@ -125,7 +146,8 @@ impl<'k> Machine<'k> {
     fn perform_together(&mut self, parties: &[At<'k>]) -> Result<Flow, Lost> {
         let at = parties[0];
         let apart = |other: &&At| {
-            other.step.place != at.step.place && (is_aligned(&at.step.op) || is_aligned(&other.step.op))
+            other.step.place != at.step.place
+                && (is_aligned(&at.step.op) || is_aligned(&other.step.op))
         };
         if let Some(&other) = parties.iter().find(apart) {
             self.diverge(at, other);

@@ -36,8 +36,11 @@ impl<'k> Machine<'k> {
                     digest(&row, taint)
                 },
             );
-            for lane in ones(if self.program.facts.shared_demand == Demand::NONE { 0 } else { naming.lanes })
-            {
+            for lane in ones(if self.program.facts.shared_demand == Demand::NONE {
+                0
+            } else {
+                naming.lanes
+            }) {
                 let (row, taint) = self.stored_row(at, op, lane);
                 self.write(self.lane_target(at, &addresses, lane), &row, taint);
             }
@@ -46,10 +49,14 @@ impl<'k> Machine<'k> {
         self.record_lanes(naming, &addresses, ROW_BYTES, Manner::READ.collectively());
         match op.transposes {
             _ if at.step.demand == Demand::NONE => {}
-            None => self.warps[at.warp].registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED),
+            None => {
+                self.warps[at.warp].registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED)
+            }
             Some(transposes) => {
                 for (matrix, &output) in at.step.outputs.iter().enumerate() {
-                    let rows = std::array::from_fn(|row| self.lane_target(at, &addresses, 8 * matrix + row));
+                    let rows = std::array::from_fn(|row| {
+                        self.lane_target(at, &addresses, 8 * matrix + row)
+                    });
                     let (values, doubt) = self.load_matrix(rows, transposes);
                     self.warps[at.warp].registers.set(output, at.lanes, &values, doubt);
                 }
@@ -59,7 +66,8 @@ impl<'k> Machine<'k> {
     }
 
     fn load_matrix(&mut self, rows: [Target; 8], transposes: bool) -> ([u64; LANES], Doubt) {
-        let (mut values, mut doubt) = ([0; LANES], Doubt::NONE);
+        let mut values = [0; LANES];
+        let mut doubt = Doubt::NONE;
         for (row, target) in rows.into_iter().enumerate() {
             let mut bytes = [0; ROW_BYTES as usize];
             let taint = self.read(target, &mut bytes);
@@ -73,9 +81,17 @@ impl<'k> Machine<'k> {
     }
 
     /// The row whose address lane `naming` gives.
-    fn stored_row(&self, at: At, op: &MatrixRows, naming: usize) -> ([u8; ROW_BYTES as usize], Taint) {
-        let (registers, input) = (&self.warps[at.warp].registers, at.step.data[naming / 8]);
-        let (doubt, mut bytes, mut taint) = (registers.doubt(input), [0; ROW_BYTES as usize], Taint::KNOWN);
+    fn stored_row(
+        &self,
+        at: At,
+        op: &MatrixRows,
+        naming: usize,
+    ) -> ([u8; ROW_BYTES as usize], Taint) {
+        let registers = &self.warps[at.warp].registers;
+        let input = at.step.data[naming / 8];
+        let doubt = registers.doubt(input);
+        let mut bytes = [0; ROW_BYTES as usize];
+        let mut taint = Taint::KNOWN;
         let Some(transposes) = op.transposes.filter(|_| !doubt.blanks(at.lanes)) else {
             return (bytes, doubt.cause.without_bits());
         };
@@ -90,16 +106,19 @@ impl<'k> Machine<'k> {
     /// Which lane holds which element is not specified, so the values are unknown.
     pub(super) fn matrix_tile(&mut self, at: At<'k>, tile: &MatrixTile) -> Result<(), Lost> {
         let is_shared = self.addresses(at, tile.address)?.shared != 0;
-        let (spot, stride) = (self.spot(at, tile.address), self.first(at, tile.stride) as u32);
+        let spot = self.spot(at, tile.address);
+        let stride = self.first(at, tile.stride) as u32;
         self.warps[at.warp].registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED);
         if !is_shared {
             self.forget_memory(at.warp, at.step.written(), Doubt::new(at.lanes, Taint::UNMODELLED));
             return Ok(());
         }
-        let [stride_bytes, row_bytes] =
-            [stride, tile.row_elements].map(|elements| elements.wrapping_mul(tile.element_bits) / 8);
-        let starts = (0..tile.rows).map(|row| spot.offset.wrapping_add(row.wrapping_mul(stride_bytes)));
-        let ranges = || starts.clone().map(|start| start..start.saturating_add(row_bytes)).collect();
+        let [stride_bytes, row_bytes] = [stride, tile.row_elements]
+            .map(|elements| elements.wrapping_mul(tile.element_bits) / 8);
+        let starts =
+            (0..tile.rows).map(|row| spot.offset.wrapping_add(row.wrapping_mul(stride_bytes)));
+        let ranges =
+            || starts.clone().map(|start| start..start.saturating_add(row_bytes)).collect();
         self.access_ranges(
             at,
             shared_memory(spot.cta),

@@ -1,6 +1,7 @@
 //! mbarriers. Their state is kept beside shared memory, by address.
 //!
-//! A copy's bytes count at its issue, which is where its ticket stands. A try that fails leaves no event.
+//! A copy's bytes count at its issue, which is where its ticket stands. A try that fails leaves no
+//! event.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -39,9 +40,12 @@ struct State {
     sleepers: SmallVec<[usize; 4]>,
 }
 
-/// What an arrival returns. As on a device, the top bit is the parity, which an instrumented kernel reads.
+/// What an arrival returns. As on a device, the top bit is the parity, which an instrumented kernel
+/// reads.
 fn token_of(state: &State) -> u64 {
-    u64::from(state.phase) | (state.pending as u64 & LARGEST_COUNT) << 32 | u64::from(state.phase) << 63
+    u64::from(state.phase)
+        | (state.pending as u64 & LARGEST_COUNT) << 32
+        | u64::from(state.phase) << 63
 }
 
 impl<'k> Machine<'k> {
@@ -80,7 +84,9 @@ impl<'k> Machine<'k> {
             MbarrierAction::Invalidate => Reg::ZERO,
         };
         self.warps[at.warp].effects += 1;
-        for at in self.by_operands(at, [op.address.base, other]).into_iter().map(|lanes| at.with(lanes)) {
+        for at in
+            self.by_operands(at, [op.address.base, other]).into_iter().map(|lanes| at.with(lanes))
+        {
             let spot = self.spot(at, op.address);
             match op.action {
                 MbarrierAction::Signal(signal) => {
@@ -103,8 +109,9 @@ impl<'k> Machine<'k> {
         spot: Spot,
         mask: Option<Reg>,
     ) -> impl Iterator<Item = Spot> + use<> {
-        let ranks =
-            mask.map_or(1 << spot.cta, |mask| self.first(at, mask) as Mask & ((1 << self.ctas.len()) - 1));
+        let ranks = mask.map_or(1 << spot.cta, |mask| {
+            self.first(at, mask) as Mask & ((1 << self.ctas.len()) - 1)
+        });
         ones(ranks).map(move |cta| Spot { cta, ..spot })
     }
 
@@ -112,8 +119,8 @@ impl<'k> Machine<'k> {
         let mut event = self.event_on(at, self.mbarriers.states[index].object, record);
         // CUTLASS signals across a cluster with the default scope. That is enough where only
         // asynchronous operations cross between CTAs, since their completion has cluster scope.
-        (event.order, event.scope) =
-            (op.order, if self.program.facts.has_remote_accesses { op.scope } else { Scope::Group });
+        event.order = op.order;
+        event.scope = if self.program.facts.has_remote_accesses { op.scope } else { Scope::Group };
         event
     }
 
@@ -133,7 +140,8 @@ impl<'k> Machine<'k> {
             count.map_or(Record::Invalidate, |depth| Record::Init { value: 0, depth }),
         );
         self.record_in_order(at, &event);
-        let (state, expected) = (&mut self.mbarriers.states[index], count.unwrap_or(0).into());
+        let state = &mut self.mbarriers.states[index];
+        let expected = count.unwrap_or(0).into();
         let sleepers = std::mem::take(&mut state.sleepers);
         *state = State {
             object: state.object,
@@ -151,14 +159,17 @@ impl<'k> Machine<'k> {
         let index = self.mbarrier_at(spot);
         let mut left = at.lanes;
         while left != 0 {
-            let (state, registers) = (&self.mbarriers.states[index], &mut self.warps[at.warp].registers);
-            let (mut lanes, mut count, mut bytes) = (0, 0, 0);
+            let state = &self.mbarriers.states[index];
+            let registers = &mut self.warps[at.warp].registers;
+            let mut lanes = 0;
+            let mut count = 0;
+            let mut bytes = 0;
             for lane in ones(left) {
                 lanes |= 1 << lane;
-                count +=
-                    (registers.lane(signal.count, lane) & u64::from(u32::MAX)).min(LARGEST_COUNT + 1) as u32;
-                bytes +=
-                    (registers.lane(signal.bytes, lane) & u64::from(u32::MAX)).min(LARGEST_COUNT + 1) as i32;
+                count += (registers.lane(signal.count, lane) & u64::from(u32::MAX))
+                    .min(LARGEST_COUNT + 1) as u32;
+                bytes += (registers.lane(signal.bytes, lane) & u64::from(u32::MAX))
+                    .min(LARGEST_COUNT + 1) as i32;
                 if count > 0 && i64::from(count) == state.pending {
                     break;
                 }
@@ -176,9 +187,12 @@ impl<'k> Machine<'k> {
             );
             event.carries = signal.carries.map(queue_id);
             self.record_in_order(at, &event);
-            let (warp, state) = (&self.warps[at.warp], &mut self.mbarriers.states[index]);
-            let due =
-                signal.carries.map_or(0, |queue| warp.queues[queue as usize].idle_at).max(warp.clock.now());
+            let warp = &self.warps[at.warp];
+            let state = &mut self.mbarriers.states[index];
+            let due = signal
+                .carries
+                .map_or(0, |queue| warp.queues[queue as usize].idle_at)
+                .max(warp.clock.now());
             state.expected -= if signal.leaves { count.into() } else { 0 };
             self.count(at, index, count, bytes.into(), due);
         }
@@ -200,11 +214,20 @@ impl<'k> Machine<'k> {
         read: Option<AccessId>,
     ) {
         let index = self.mbarrier_at(spot);
-        let event =
-            self.event_on(at, self.mbarriers.states[index].object, Record::Transfer { bytes, write, read });
+        let event = self.event_on(
+            at,
+            self.mbarriers.states[index].object,
+            Record::Transfer { bytes, write, read },
+        );
         self.record_in_order(at, &event);
         self.warps[at.warp].effects += 1;
-        self.count(at, index, 0, -i64::from(bytes), self.warps[at.warp].clock.now() + latency::copy(bytes));
+        self.count(
+            at,
+            index,
+            0,
+            -i64::from(bytes),
+            self.warps[at.warp].clock.now() + latency::copy(bytes),
+        );
     }
 
     fn count(&mut self, at: At, index: usize, arrivals: u32, bytes: i64, due: u64) {
@@ -215,7 +238,8 @@ impl<'k> Machine<'k> {
         state.pending -= i64::from(arrivals);
         state.last_signal = state.last_signal.max(due);
         if state.is_live && state.pending <= 0 && state.bytes == 0 {
-            // Arrivals past the count are undefined. They spill into later phases, as in the analyzer.
+            // Arrivals past the count are undefined. They spill into later phases, as in the
+            // analyzer.
             let phases = 1 - state.pending / state.expected.max(1);
             state.phase = state.phase.wrapping_add(phases as u32);
             state.pending += phases * state.expected;
@@ -245,17 +269,27 @@ impl<'k> Machine<'k> {
             && !self.has_polled(at);
         let mut failures: SmallVec<[Event; 1]> = SmallVec::new();
         let mut signature = 0;
-        for at in self.by_operands(at, [op.address.base, operand]).into_iter().map(|lanes| at.with(lanes)) {
-            let (spot, wanted) = (self.spot(at, op.address), self.first(at, operand) as u32);
+        for at in
+            self.by_operands(at, [op.address.base, operand]).into_iter().map(|lanes| at.with(lanes))
+        {
+            let spot = self.spot(at, op.address);
+            let wanted = self.first(at, operand) as u32;
             let index = self.mbarrier_at(spot);
-            let phase = if is_parity { Phase::Parity(wanted & 1 == 1) } else { Phase::Token(wanted) };
+            let phase =
+                if is_parity { Phase::Parity(wanted & 1 == 1) } else { Phase::Token(wanted) };
             let origin = self.origin(at, [op.address.base, operand]);
             let event = self.mbarrier_event(at, index, op, Record::WaitPhase { phase, origin });
             let state = &mut self.mbarriers.states[index];
             let passes = state.is_live && (state.phase ^ wanted) & 1 == 1 && !must_fail;
-            self.warps[at.warp].registers.set_all(at.step.outputs[0], at.lanes, passes.into(), Doubt::NONE);
+            self.warps[at.warp].registers.set_all(
+                at.step.outputs[0],
+                at.lanes,
+                passes.into(),
+                Doubt::NONE,
+            );
             if passes {
-                let (object, cycle) = (state.object, state.completed_at);
+                let object = state.object;
+                let cycle = state.completed_at;
                 self.record_in_order(at, &event);
                 self.spend(at.warp, event.site, Activity::Wait(object), cycle);
                 self.warps[at.warp].effects += 1;

@@ -71,7 +71,8 @@ impl<'k> Machine<'k> {
 
     #[inline]
     fn shared_spot(&self, at: At, space: Space, address: u32) -> Spot {
-        let (own, rank) = (self.warps[at.warp].cta, (address >> RANK_SHIFT) as usize);
+        let own = self.warps[at.warp].cta;
+        let rank = (address >> RANK_SHIFT) as usize;
         match space {
             // An address that names no CTA of the cluster is far out of bounds.
             _ if rank >= self.ctas.len() => Spot { cta: own, offset: address },
@@ -93,8 +94,12 @@ impl<'k> Machine<'k> {
             Window::Global => Target::Global(address),
             Window::Constant => Target::Constant(address.wrapping_sub(CONSTANTS)),
             Window::Local => {
-                let (offset, frame) = (address.wrapping_sub(LOCAL), u64::from(self.program.local_bytes));
-                Target::Local(at.warp, if offset < frame { lane as u64 * frame + offset } else { u64::MAX })
+                let offset = address.wrapping_sub(LOCAL);
+                let frame = u64::from(self.program.local_bytes);
+                Target::Local(
+                    at.warp,
+                    if offset < frame { lane as u64 * frame + offset } else { u64::MAX },
+                )
             }
         }
     }
@@ -116,7 +121,8 @@ impl<'k> Machine<'k> {
         Address { space, base, offset }: Address,
     ) -> Result<Addresses, Lost> {
         let registers = &mut self.warps[at.warp].registers;
-        let (doubt, row) = (registers.doubt(base).within(at.lanes), registers.row_plus(base, offset));
+        let doubt = registers.doubt(base).within(at.lanes);
+        let row = registers.row_plus(base, offset);
         let may_be_shared =
             matches!(space, Space::Shared | Space::Cluster) || at.step.reach.meets(Reach::SHARED);
         if may_be_shared && doubt.lanes != 0 {
@@ -134,7 +140,8 @@ impl<'k> Machine<'k> {
 
     /// Threads start with zeros in their local memory, because compilers copy what they never set.
     fn local_memory(&mut self, warp: usize) -> &mut Bytes {
-        let (local, bytes) = (&mut self.warps[warp].local, LANES * self.program.local_bytes as usize);
+        let local = &mut self.warps[warp].local;
+        let bytes = LANES * self.program.local_bytes as usize;
         if local.size() < bytes {
             local.grow(bytes);
             local.write(0, &vec![0; bytes], Taint::KNOWN);
@@ -162,9 +169,13 @@ impl<'k> Machine<'k> {
     #[inline]
     pub(super) fn write(&mut self, target: Target, bytes: &[u8], taint: Taint) -> bool {
         let changed = match target {
-            Target::Shared(spot) => self.ctas[spot.cta].shared.write(spot.offset.into(), bytes, taint),
+            Target::Shared(spot) => {
+                self.ctas[spot.cta].shared.write(spot.offset.into(), bytes, taint)
+            }
             Target::Global(address) => self.global.write(address, bytes, taint),
-            Target::Local(warp, offset) => return self.local_memory(warp).write(offset, bytes, taint),
+            Target::Local(warp, offset) => {
+                return self.local_memory(warp).write(offset, bytes, taint);
+            }
             Target::Constant(_) => false,
         };
         if changed {
@@ -177,14 +188,14 @@ impl<'k> Machine<'k> {
     pub(super) fn forget_memory(&mut self, warp: usize, reach: Reach, doubt: Doubt) {
         if reach.meets(Reach::LOCAL) {
             let frame = self.program.local_bytes as usize;
-            ones(doubt.lanes)
-                .for_each(|lane| self.local_memory(warp).forget((lane * frame) as u64, frame, doubt.cause));
+            ones(doubt.lanes).for_each(|lane| {
+                self.local_memory(warp).forget((lane * frame) as u64, frame, doubt.cause)
+            });
         }
         if reach.meets(Reach::GLOBAL) && reach.meets(self.kept_buffers) {
             match reach.arguments() {
-                Some(arguments) => {
-                    arguments.for_each(|index| self.global.forget(Some(self.kernel.launch.address(index))))
-                }
+                Some(arguments) => arguments
+                    .for_each(|index| self.global.forget(Some(self.kernel.launch.address(index)))),
                 None => self.global.forget(None),
             }
         }
@@ -205,7 +216,8 @@ impl<'k> Machine<'k> {
         }
     }
 
-    /// The id of an access of `bytes` bytes by each running lane, all in the shared memory of `cta`.
+    /// The id of an access of `bytes` bytes by each running lane, all in the shared memory of
+    /// `cta`.
     #[inline]
     pub(super) fn define_lanes(
         &mut self,
@@ -219,20 +231,32 @@ impl<'k> Machine<'k> {
         key.iter_mut().zip(&addresses.row).for_each(|(key, &address)| *key = address as u32);
         ones(!at.lanes).for_each(|lane| key[lane] = 0);
         let ranks = self.ctas.len() as u32;
-        let offset =
-            move |address: u32| if address >> RANK_SHIFT < ranks { address & OFFSET_MASK } else { address };
-        let spans = || ones(at.lanes).map(|lane| Span::new(lane as u8, offset(key[lane]), bytes)).collect();
+        let offset = move |address: u32| {
+            if address >> RANK_SHIFT < ranks { address & OFFSET_MASK } else { address }
+        };
+        let spans =
+            || ones(at.lanes).map(|lane| Span::new(lane as u8, offset(key[lane]), bytes)).collect();
         self.define(at, shared_memory(cta), manner, &key, spans)
     }
 
     /// Records the lanes that are in shared memory, with no values.
     #[inline]
-    pub(super) fn record_lanes(&mut self, at: At, addresses: &Addresses, bytes: u32, manner: Manner) {
+    pub(super) fn record_lanes(
+        &mut self,
+        at: At,
+        addresses: &Addresses,
+        bytes: u32,
+        manner: Manner,
+    ) {
         for (cta, lanes) in self.by_cta(at, addresses) {
             let id = self.define_lanes(at.with(lanes), cta, addresses, bytes, manner);
             self.access(at, manner, id);
         }
-        self.warps[at.warp].clock.advance(if addresses.shared == 0 { 0 } else { latency::SHARED_ACCESS });
+        self.warps[at.warp].clock.advance(if addresses.shared == 0 {
+            0
+        } else {
+            latency::SHARED_ACCESS
+        });
     }
 
     /// Records the lanes that store to shared memory, with digests if their stores may overlap.
@@ -246,10 +270,11 @@ impl<'k> Machine<'k> {
         mut digest: impl FnMut(&mut Self, usize) -> Digest,
     ) {
         for (cta, lanes) in self.by_cta(at, addresses) {
-            let (id, site) =
-                (self.define_lanes(at.with(lanes), cta, addresses, bytes, manner), self.site(at));
+            let id = self.define_lanes(at.with(lanes), cta, addresses, bytes, manner);
+            let site = self.site(at);
             if self.recorder.wants_digests(at.agent(), site) {
-                let digests: SmallVec<[Digest; LANES]> = ones(lanes).map(|lane| digest(self, lane)).collect();
+                let digests: SmallVec<[Digest; LANES]> =
+                    ones(lanes).map(|lane| digest(self, lane)).collect();
                 self.count_access(at, manner);
                 self.recorder.writer.store(at.agent(), id, &digests);
             } else {

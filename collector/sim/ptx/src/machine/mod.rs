@@ -82,7 +82,10 @@ struct Cta {
 impl Cta {
     fn new(program: &Program, live_warps: u32) -> Self {
         let mut shared = Bytes::new(program.dynamic_shared.end as usize);
-        program.reserved_shared.clone().for_each(|offset| _ = shared.write(offset, &[0], Taint::KNOWN));
+        program
+            .reserved_shared
+            .clone()
+            .for_each(|offset| _ = shared.write(offset, &[0], Taint::KNOWN));
         Self { shared, barriers: Default::default(), live_warps, columns: Vec::new() }
     }
 }
@@ -120,10 +123,13 @@ pub(crate) fn run(
     keep_global: bool,
     sink: &mut dyn Sink,
 ) -> io::Result<(Outcome, Global)> {
-    let (program, launch) = (&kernel.program, &kernel.launch);
-    let (ranks, warps_in_cta) = (launch.cluster.iter().product(), launch.threads().div_ceil(LANES as u32));
-    let warps: Vec<_> =
-        (0..ranks * warps_in_cta).map(|agent| Warp::new(kernel, index, agent, warps_in_cta)).collect();
+    let program = &kernel.program;
+    let launch = &kernel.launch;
+    let ranks = launch.cluster.iter().product();
+    let warps_in_cta = launch.threads().div_ceil(LANES as u32);
+    let warps: Vec<_> = (0..ranks * warps_in_cta)
+        .map(|agent| Warp::new(kernel, index, agent, warps_in_cta))
+        .collect();
 
     let mut machine = Machine {
         kernel,
@@ -153,10 +159,14 @@ pub(crate) fn run(
 }
 
 /// Splits a mask into the sets of lanes that have the same key, by their lowest lane.
-fn partition<K: PartialEq>(mut mask: Mask, key: impl Fn(usize) -> K) -> impl Iterator<Item = (K, Mask)> {
+fn partition<K: PartialEq>(
+    mut mask: Mask,
+    key: impl Fn(usize) -> K,
+) -> impl Iterator<Item = (K, Mask)> {
     std::iter::from_fn(move || {
         let first = key(ones(mask).next()?);
-        let same = ones(mask).filter(|&lane| key(lane) == first).fold(0, |same, lane| same | 1 << lane);
+        let same =
+            ones(mask).filter(|&lane| key(lane) == first).fold(0, |same, lane| same | 1 << lane);
         mask &= !same;
         Some((first, same))
     })
@@ -204,7 +214,8 @@ impl<'k> Machine<'k> {
     }
 
     fn run_strand(&mut self, warp: usize, strand: &mut Strand, last: u64) -> Result<Flow, Lost> {
-        let (program, agent) = (self.program, AgentId(warp as u32));
+        let program = self.program;
+        let agent = AgentId(warp as u32);
         let held_line = self.scheduler.hold_line(agent);
         while self.steps_left > last {
             let step = &program.steps[strand.pc];
@@ -307,16 +318,20 @@ impl<'k> Machine<'k> {
             }
             Op::Sleep => warp.clock.advance(latency::SLEEP),
             Op::Unsupported(reason) => return Err(reason.to_string()),
-            Op::Trap => return Err("the kernel traps here; check the launch's sizes and arguments".into()),
+            Op::Trap => {
+                return Err("the kernel traps here; check the launch's sizes and arguments".into());
+            }
             Op::Load(load) => return self.load(at, strand, load),
             Op::Store(store) => return self.store(at, store),
             Op::Atomic(memory, atomic) => return self.atomic(at, strand, memory, atomic),
             Op::ZeroFill { address, bytes } => self.zero_fill(at, *address, *bytes),
-            Op::Fence { kind: FenceKind::Barriers, .. } if !self.program.facts.has_relaxed_barriers => {}
+            Op::Fence { kind: FenceKind::Barriers, .. }
+                if !self.program.facts.has_relaxed_barriers => {}
             &Op::Fence { order, scope, kind } => {
                 warp.has_fenced |= kind == FenceKind::Memory;
                 let mut event = self.event(at, Record::Fence);
-                (event.order, event.scope) = (order, scope);
+                event.order = order;
+                event.scope = scope;
                 self.record(at, &event);
             }
             Op::ProxyFence => self.record_op(at, Record::ProxyFence),
@@ -345,7 +360,8 @@ impl<'k> Machine<'k> {
         if doubt.lanes == 0 {
             return Ok(());
         }
-        let is_access = matches!(at.step.op, Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Copy { .. });
+        let is_access =
+            matches!(at.step.op, Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Copy { .. });
         Err(self.explain(doubt, if is_access { "the address" } else { "an operand" }))
     }
 

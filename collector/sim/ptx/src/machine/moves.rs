@@ -25,11 +25,19 @@ fn element(vector: &Vector, offset: usize) -> u64 {
 }
 
 impl<'k> Machine<'k> {
-    pub(super) fn load(&mut self, at: At<'k>, strand: &mut Strand, load: &MemoryOp) -> Result<Flow, Lost> {
+    pub(super) fn load(
+        &mut self,
+        at: At<'k>,
+        strand: &mut Strand,
+        load: &MemoryOp,
+    ) -> Result<Flow, Lost> {
         if matches!(load.address.space, Space::Global | Space::Generic) {
             self.warps[at.warp].clock.advance(latency::GLOBAL_READ);
         }
-        if at.step.demand == Demand::NONE && !at.step.reach.meets(Reach::SHARED) && !load.order.acquires() {
+        if at.step.demand == Demand::NONE
+            && !at.step.reach.meets(Reach::SHARED)
+            && !load.order.acquires()
+        {
             return Ok(Flow::Go);
         }
         let addresses = self.addresses(at, load.address)?;
@@ -39,7 +47,12 @@ impl<'k> Machine<'k> {
         if spin::is_memory_poll(at.step) || load.order.acquires() {
             return Ok(self.strong_load(at, strand, &addresses, load));
         }
-        self.record_lanes(at, &addresses, load.bytes(), Manner { strength: load.strength, ..Manner::READ });
+        self.record_lanes(
+            at,
+            &addresses,
+            load.bytes(),
+            Manner { strength: load.strength, ..Manner::READ },
+        );
         Ok(Flow::Go)
     }
 
@@ -47,27 +60,33 @@ impl<'k> Machine<'k> {
         if let Some(cause) = self.blank_source(at, addresses, at.step.demand) {
             return self.warps[at.warp].registers.forget(&at.step.outputs, at.lanes, cause);
         }
-        let (mut vectors, mut doubt) = ([EMPTY; LANES], addresses.doubt);
+        let mut vectors = [EMPTY; LANES];
+        let mut doubt = addresses.doubt;
         for lane in ones(at.lanes) {
             let into = &mut vectors[lane][..load.bytes() as usize];
             doubt.add(lane, self.read(self.lane_target(at, addresses, lane), into));
         }
-        let (size, steers) = (load.element_bytes, at.step.demand.includes(Demand::STEERS));
+        let size = load.element_bytes;
+        let steers = at.step.demand.includes(Demand::STEERS);
         let class = if load.signed { Class::Signed } else { Class::Unsigned };
         let widener = Type { class, ..Type::unsigned(8 * size) }.widener();
         for (offset, &output) in (0..).step_by(size as usize).zip(&at.step.outputs) {
             // An element that steers must not be spoilt by an unknown neighbour.
             let mut own = if steers { addresses.doubt } else { doubt };
             for lane in ones(if steers { doubt.lanes } else { 0 }) {
-                own.add(lane, self.read_number(self.lane_target(at, addresses, lane).plus(offset), size).1);
+                own.add(
+                    lane,
+                    self.read_number(self.lane_target(at, addresses, lane).plus(offset), size).1,
+                );
             }
             if own.blanks(at.lanes) {
                 self.warps[at.warp].registers.forget(&[output], at.lanes, own.cause);
                 continue;
             }
             let mask = low_bits(self.program.registers[output.index()].bits);
-            let values =
-                vectors.each_ref().map(|vector| widener.widen(element(vector, offset as usize)) & mask);
+            let values = vectors
+                .each_ref()
+                .map(|vector| widener.widen(element(vector, offset as usize)) & mask);
             self.warps[at.warp].registers.set(output, at.lanes, &values, own);
             if steers && addresses.shared != 0 && self.program.facts.has_mbarriers {
                 self.note_origin(at, output, values[at.first_lane()]);
@@ -110,7 +129,8 @@ impl<'k> Machine<'k> {
     /// What one lane of a store writes.
     #[inline]
     fn pack(&self, at: At, element_bytes: u32, lane: usize) -> Vector {
-        let (registers, mut vector) = (&self.warps[at.warp].registers, EMPTY);
+        let registers = &self.warps[at.warp].registers;
+        let mut vector = EMPTY;
         for (offset, &input) in (0..).step_by(element_bytes as usize).zip(&at.step.data) {
             vector[offset..][..8].copy_from_slice(&registers.lane(input, lane).to_le_bytes());
         }
@@ -120,7 +140,9 @@ impl<'k> Machine<'k> {
     /// The first 8 bytes that one lane of a store writes, if they are known.
     pub(super) fn stored_word(&self, at: At, store: &MemoryOp, lane: usize) -> Option<u64> {
         let is_known = self.warps[at.warp].registers.doubts(&at.step.data).of(lane).is_known();
-        is_known.then(|| element(&self.pack(at, store.element_bytes, lane), 0) & low_bits(8 * store.bytes()))
+        is_known.then(|| {
+            element(&self.pack(at, store.element_bytes, lane), 0) & low_bits(8 * store.bytes())
+        })
     }
 
     pub(super) fn store(&mut self, at: At<'k>, store: &MemoryOp) -> Result<Flow, Lost> {
@@ -128,7 +150,8 @@ impl<'k> Machine<'k> {
         if !at.step.reach.meets(self.kept_buffers | Reach::SHARED | Reach::LOCAL) {
             return Ok(Flow::Go);
         }
-        let (addresses, bytes) = (self.addresses(at, store.address)?, store.bytes());
+        let addresses = self.addresses(at, store.address)?;
+        let bytes = store.bytes();
         let doubt = self.warps[at.warp].registers.doubts(&at.step.data);
         let manner = Manner { strength: store.strength, ..Manner::WRITE };
         self.record_stores(at, &addresses, bytes, manner, |machine, lane| {
@@ -144,18 +167,21 @@ impl<'k> Machine<'k> {
     }
 
     pub(super) fn store_values(&mut self, at: At, addresses: &Addresses, store: &MemoryOp) {
-        let unread = if self.program.facts.shared_demand == Demand::NONE { addresses.shared } else { 0 };
+        let unread =
+            if self.program.facts.shared_demand == Demand::NONE { addresses.shared } else { 0 };
         let registers = &self.warps[at.warp].registers;
-        let (doubt, size) = (registers.doubts(&at.step.data), store.element_bytes);
-        let is_mixed = at.step.data.iter().any(|&input| registers.doubt(input).lanes != doubt.lanes);
+        let doubt = registers.doubts(&at.step.data);
+        let size = store.element_bytes;
+        let is_mixed =
+            at.step.data.iter().any(|&input| registers.doubt(input).lanes != doubt.lanes);
         for lane in ones(at.lanes & !addresses.doubt.lanes & !unread) {
             let target = self.lane_target(at, addresses, lane);
             match target {
                 _ if is_mixed => {
                     for (offset, &input) in (0..).step_by(size as usize).zip(&at.step.data) {
                         let registers = &self.warps[at.warp].registers;
-                        let (bytes, taint) =
-                            (registers.lane(input, lane).to_le_bytes(), registers.doubt(input).of(lane));
+                        let bytes = registers.lane(input, lane).to_le_bytes();
+                        let taint = registers.doubt(input).of(lane);
                         self.write(target.plus(offset), &bytes[..size as usize], taint);
                     }
                 }
@@ -183,10 +209,11 @@ impl<'k> Machine<'k> {
     /// `st.bulk`.
     pub(super) fn zero_fill(&mut self, at: At, address: Address, bytes: Reg) {
         for at in ones(at.lanes).map(|lane| at.with(1 << lane)) {
-            let (spot, bytes) =
-                (self.spot(at, address), self.first(at, bytes).min(OFFSET_MASK.into()) as u32);
+            let spot = self.spot(at, address);
+            let bytes = self.first(at, bytes).min(OFFSET_MASK.into()) as u32;
             if bytes > 0 {
-                let id = self.define_run(at, shared_memory(spot.cta), Manner::WRITE, spot.offset, bytes);
+                let id =
+                    self.define_run(at, shared_memory(spot.cta), Manner::WRITE, spot.offset, bytes);
                 self.recorder.writer.store(at.agent(), id, &[digest(&[0], Taint::KNOWN)]);
                 self.write(Target::Shared(spot), &vec![0; bytes as usize], Taint::KNOWN);
             }
@@ -202,31 +229,40 @@ impl<'k> Machine<'k> {
         bytes: u32,
         source_bytes: Reg,
     ) -> Result<Flow, Lost> {
-        let (destinations, sources) = (self.addresses(at, to)?, self.addresses(at, from)?);
+        let destinations = self.addresses(at, to)?;
+        let sources = self.addresses(at, from)?;
         let size_doubt = self.warps[at.warp].registers.doubt(source_bytes);
         let fetch = |machine: &Self, lane: usize| {
-            let count = machine.warps[at.warp].registers.lane(source_bytes, lane).min(bytes.into()) as usize;
-            let (mut data, doubt) =
-                ([0; 16], if count > 0 { size_doubt.or(sources.doubt) } else { size_doubt });
+            let count = machine.warps[at.warp].registers.lane(source_bytes, lane).min(bytes.into())
+                as usize;
+            let mut data = [0; 16];
+            let doubt = if count > 0 { size_doubt.or(sources.doubt) } else { size_doubt };
             let taint = machine.global.read(sources.row[lane], &mut data[..count]);
             (data, taint.join(doubt.of(lane)))
         };
-        self.record_stores(at, &destinations, bytes, Manner::WRITE.on(Queue::Copy), |machine, lane| {
-            let (data, taint) = fetch(machine, lane);
-            digest(&data[..bytes as usize], taint)
-        });
-        let (warp, demand) = (&mut self.warps[at.warp], self.program.facts.shared_demand);
+        self.record_stores(
+            at,
+            &destinations,
+            bytes,
+            Manner::WRITE.on(Queue::Copy),
+            |machine, lane| {
+                let (data, taint) = fetch(machine, lane);
+                digest(&data[..bytes as usize], taint)
+            },
+        );
+        let warp = &mut self.warps[at.warp];
+        let demand = self.program.facts.shared_demand;
         warp.queues[Queue::Copy as usize]
             .finish_by(warp.clock.now() + latency::copy(bytes * at.lanes.count_ones()));
         if demand == Demand::NONE {
             return Ok(Flow::Go);
         }
-        let (cta, offset) = (warp.cta, |lane: usize| destinations.row[lane] & u64::from(OFFSET_MASK));
+        let cta = warp.cta;
+        let offset = |lane: usize| destinations.row[lane] & u64::from(OFFSET_MASK);
         match self.blank_source(at, &sources, demand) {
             // The usual size, as a constant, makes each of these one instruction.
-            Some(cause) if bytes == 16 => {
-                ones(at.lanes).for_each(|lane| self.ctas[cta].shared.forget(offset(lane), 16, cause))
-            }
+            Some(cause) if bytes == 16 => ones(at.lanes)
+                .for_each(|lane| self.ctas[cta].shared.forget(offset(lane), 16, cause)),
             Some(cause) => ones(at.lanes)
                 .for_each(|lane| self.ctas[cta].shared.forget(offset(lane), bytes as usize, cause)),
             None => ones(at.lanes).for_each(|lane| {

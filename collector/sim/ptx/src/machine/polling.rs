@@ -61,8 +61,9 @@ impl<'k> Machine<'k> {
     /// Whether the step saw the same last time, and its warp has done nothing since.
     pub(super) fn is_futile(&self, at: At, signature: u64) -> bool {
         let effects = self.warps[at.warp].effects;
-        self.find_poll(at)
-            .is_some_and(|poll| (poll.lanes, poll.signature, poll.effects) == (at.lanes, signature, effects))
+        self.find_poll(at).is_some_and(|poll| {
+            (poll.lanes, poll.signature, poll.effects) == (at.lanes, signature, effects)
+        })
     }
 
     #[inline]
@@ -79,8 +80,10 @@ impl<'k> Machine<'k> {
         subject: Subject,
     ) -> Flow {
         let is_futile = self.is_futile(at, signature);
-        let same = self.find_poll(at).filter(|poll| (poll.lanes, poll.signature) == (at.lanes, signature));
-        let (repeats, grace) = same.map_or((0, 0), |poll| (poll.repeats.saturating_add(1), poll.grace));
+        let same =
+            self.find_poll(at).filter(|poll| (poll.lanes, poll.signature) == (at.lanes, signature));
+        let (repeats, grace) =
+            same.map_or((0, 0), |poll| (poll.repeats.saturating_add(1), poll.grace));
         self.forget_poll(at);
         let warp = &mut self.warps[at.warp];
         if warp.polls.len() == POLLS {
@@ -120,7 +123,8 @@ impl<'k> Machine<'k> {
         let mut has_moved = false;
         for warp in 0..self.warps.len() {
             if let Some(Waiting::Warpgroup { .. }) = self.warps[warp].waiting {
-                (self.warps[warp].waiting, has_moved) = (None, true);
+                self.warps[warp].waiting = None;
+                has_moved = true;
             }
             if !self.warps[warp].is_free() {
                 continue;
@@ -140,8 +144,10 @@ impl<'k> Machine<'k> {
 
     /// Takes a sleeping strand once round its loop.
     fn probe(&mut self, warp: usize, mut strand: Strand) {
-        let (poll, effects) = (self.at(warp, strand.pc - 1, strand.lanes), self.warps[warp].effects);
-        let (mut path, mut flow) = (Vec::new(), Ok(Flow::Go));
+        let poll = self.at(warp, strand.pc - 1, strand.lanes);
+        let effects = self.warps[warp].effects;
+        let mut path = Vec::new();
+        let mut flow = Ok(Flow::Go);
         let signature = self.find_poll(poll).map(|poll| poll.signature);
         let is_idle = |machine: &Self, strand: &Strand| {
             strand.lanes == poll.lanes && machine.warps[warp].effects == effects
@@ -154,20 +160,24 @@ impl<'k> Machine<'k> {
                 break;
             }
         }
-        let has_come_round = flow.is_ok() && path.last() == Some(&poll.pc) && is_idle(self, &strand);
-        let is_unchanged = signature
-            .is_some_and(|signature| self.find_poll(poll).is_some_and(|poll| poll.signature == signature));
+        let has_come_round =
+            flow.is_ok() && path.last() == Some(&poll.pc) && is_idle(self, &strand);
+        let is_unchanged = signature.is_some_and(|signature| {
+            self.find_poll(poll).is_some_and(|poll| poll.signature == signature)
+        });
         if has_come_round && is_unchanged && spin::never_leaves(&self.program.steps, &path) {
             strand.state = State::Asleep { stuck: true };
         } else if self.extend_grace(poll, has_come_round) {
-            (strand.pc, flow) = (poll.pc, Err(OTHER_GROUP.into()));
+            strand.pc = poll.pc;
+            flow = Err(OTHER_GROUP.into());
         } else if matches!(strand.state, State::Asleep { .. }) {
             strand.state = State::Ready;
         }
         self.put_back(warp, strand, flow);
     }
 
-    /// Lets a loop that is not provably stuck run on for twice as long, and says whether that is hopeless.
+    /// Lets a loop that is not provably stuck run on for twice as long, and says whether that is
+    /// hopeless.
     fn extend_grace(&mut self, at: At, is_idle: bool) -> bool {
         let has_neighbours = self.kernel.launch.group_count() > 1;
         let polls = &mut self.warps[at.warp].polls;

@@ -24,7 +24,8 @@ pub(crate) fn table() -> [trace_formats::Queue; QUEUES] {
     ]
     .map(|(name, wait, in_order)| {
         let mut queue = trace_formats::Queue::new(name);
-        (queue.wait, queue.in_order) = (Some(wait.into()), in_order);
+        queue.wait = Some(wait.into());
+        queue.in_order = in_order;
         queue
     })
 }
@@ -67,16 +68,18 @@ impl QueueState {
         self.idle_at = self.idle_at.max(now) + cycles;
     }
 
-    /// Closes all but each lane's newest `keep` groups, and returns the newest of those for each lane.
+    /// Closes all but each lane's newest `keep` groups, and returns the newest of those for each
+    /// lane.
     fn retire(&mut self, lanes: Mask, keep: u32) -> smallvec::SmallVec<[Group; 2]> {
         // Entry n holds the lanes that have been seen in more than n groups.
         let mut seen: smallvec::SmallVec<[Mask; 8]> =
             smallvec::smallvec![0; self.open.len().min(keep as usize)];
-        let (mut retired, mut unserved) = (smallvec::SmallVec::new(), lanes);
+        let mut retired = smallvec::SmallVec::new();
+        let mut unserved = lanes;
         for group in self.open.iter_mut().rev() {
-            let old = seen
-                .iter_mut()
-                .fold(group.lanes & lanes, |lanes, level| std::mem::replace(level, *level | lanes) & lanes);
+            let old = seen.iter_mut().fold(group.lanes & lanes, |lanes, level| {
+                std::mem::replace(level, *level | lanes) & lanes
+            });
             if old & unserved != 0 {
                 retired.push(Group { lanes: old & unserved, ..*group });
             }
@@ -112,7 +115,8 @@ impl Machine<'_> {
         retired.first().copied()
     }
 
-    /// Records that the queue's first `accesses` accesses are complete at `cycle`, unless that is no news.
+    /// Records that the queue's first `accesses` accesses are complete at `cycle`, unless that is
+    /// no news.
     pub(super) fn drain(&mut self, at: At, queue: Queue, accesses: u64, cycle: u64) {
         let warp = &mut self.warps[at.warp];
         let state = &mut warp.queues[queue as usize];
@@ -145,7 +149,11 @@ mod tests {
             state.open.push_back(Group { lanes, number, accesses: 0, complete_at: 0 });
         }
         let mut retire = |keep| {
-            state.retire(0b11, keep).iter().map(|group| (group.number, group.lanes)).collect::<Vec<_>>()
+            state
+                .retire(0b11, keep)
+                .iter()
+                .map(|group| (group.number, group.lanes))
+                .collect::<Vec<_>>()
         };
         assert_eq!(retire(3), []);
         assert_eq!(retire(1), [(2, 0b01), (1, 0b10)]);

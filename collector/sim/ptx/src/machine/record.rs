@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use trace_formats::limits;
-use trace_formats::{Access, AccessId, AccessKind, Activity, Agent, Event, Group, Lanes, Memory, MemoryId};
+use trace_formats::{
+    Access, AccessId, AccessKind, Activity, Agent, Event, Group, Lanes, Memory, MemoryId,
+};
 use trace_formats::{Object, ObjectId, ObjectKind, Op as Record, QueueId, SiteId, Span, Timing};
 use trace_sim::{ones, relative_footprint};
 
@@ -17,18 +19,25 @@ use crate::footprint::{Issuer, Touches};
 use crate::layout::tensor_memory;
 use crate::program::Queue;
 
-/// A group whose memories are each CTA's shared memory, and then, if used, each one's tensor memory.
+/// A group whose memories are each CTA's shared memory, and then, if used, each one's tensor
+/// memory.
 pub(super) fn group(kernel: &Kernel, index: u64, warps: &[Warp]) -> Group {
-    let (ranks, [x, y, z]) =
-        (warps.last().map_or(1, |warp| warp.cta + 1), kernel.launch.group_position(index));
-    let mut group = Group::new(format!("{} ({x}, {y}, {z})", if ranks > 1 { "cluster" } else { "CTA" }));
+    let ranks = warps.last().map_or(1, |warp| warp.cta + 1);
+    let [x, y, z] = kernel.launch.group_position(index);
+    let mut group =
+        Group::new(format!("{} ({x}, {y}, {z})", if ranks > 1 { "cluster" } else { "CTA" }));
     for warp in warps {
-        let mut agent = Agent::new(of_cta(format!("warp {}", warp.number), warp.cta, ranks), LANES as u32);
-        (agent.independent_lanes, agent.domain) = (true, warp.cta as u32);
+        let mut agent =
+            Agent::new(of_cta(format!("warp {}", warp.number), warp.cta, ranks), LANES as u32);
+        agent.independent_lanes = true;
+        agent.domain = warp.cta as u32;
         group.add_agent(agent);
     }
-    let tensor = kernel.program.facts.has_tensor_memory.then_some(("tensor memory", tensor_memory::BYTES));
-    for (name, bytes) in std::iter::once(("shared memory", kernel.program.dynamic_shared.end)).chain(tensor) {
+    let tensor =
+        kernel.program.facts.has_tensor_memory.then_some(("tensor memory", tensor_memory::BYTES));
+    for (name, bytes) in
+        std::iter::once(("shared memory", kernel.program.dynamic_shared.end)).chain(tensor)
+    {
         for cta in 0..ranks {
             let mut memory = Memory::new(of_cta(name.into(), cta, ranks), bytes);
             memory.owner = Some(cta as u32);
@@ -151,8 +160,10 @@ impl Machine<'_> {
             let (base, footprint) = relative_footprint(&spans());
             let mut access = Access::new(site, manner.kind, memory, base, footprint);
             access.lanes = Lanes(at.lanes.into());
-            (access.strength, access.queue) = (manner.strength, manner.queue.map(queue_id));
-            (access.async_proxy, access.collective) = (manner.async_proxy, manner.collective);
+            access.strength = manner.strength;
+            access.queue = manner.queue.map(queue_id);
+            access.async_proxy = manner.async_proxy;
+            access.collective = manner.collective;
             access
         })
     }
@@ -201,13 +212,18 @@ impl Machine<'_> {
     }
 
     pub(super) fn issuer(&self, at: At) -> Issuer {
-        Issuer { warp: self.warps[at.warp].number, cta: self.warps[at.warp].cta, ctas: self.ctas.len() }
+        Issuer {
+            warp: self.warps[at.warp].number,
+            cta: self.warps[at.warp].cta,
+            ctas: self.ctas.len(),
+        }
     }
 
     pub(super) fn record_touches(&mut self, at: At, touches: Touches) {
         for touch in touches {
             let in_cells = touch.area.is_tensor_memory();
-            let memory = if in_cells { self.tensor_memory(touch.cta) } else { shared_memory(touch.cta) };
+            let memory =
+                if in_cells { self.tensor_memory(touch.cta) } else { shared_memory(touch.cta) };
             let mut key = [touch.operand; 8];
             key[1..].copy_from_slice(&touch.area.key());
             self.access_ranges(at, memory, touch.manner, &key, || touch.area.ranges());
@@ -215,7 +231,14 @@ impl Machine<'_> {
     }
 
     /// Records an access to one run of bytes.
-    pub(super) fn access_run(&mut self, at: At, memory: MemoryId, manner: Manner, start: u32, bytes: u32) {
+    pub(super) fn access_run(
+        &mut self,
+        at: At,
+        memory: MemoryId,
+        manner: Manner,
+        start: u32,
+        bytes: u32,
+    ) {
         let id = self.define_run(at, memory, manner, start, bytes);
         self.access(at, manner, id);
     }

@@ -141,7 +141,8 @@ impl Registers {
     #[inline]
     fn spread(&mut self, register: Reg) -> usize {
         if !self.slots[register.index()].is_spread {
-            let (row, slot) = (self.own_row(register), &mut self.slots[register.index()]);
+            let row = self.own_row(register);
+            let slot = &mut self.slots[register.index()];
             self.rows[row] = [slot.scalar; LANES];
             slot.is_spread = true;
         }
@@ -178,7 +179,9 @@ impl Registers {
         let slot = self.set_doubt(register, lanes, doubt);
         if !slot.varies && slot.scalar == value {
         } else if is_whole {
-            (slot.scalar, slot.varies, slot.is_spread) = (value, false, false);
+            slot.scalar = value;
+            slot.varies = false;
+            slot.is_spread = false;
         } else {
             self.merge(register, lanes, |_| value);
         }
@@ -201,16 +204,19 @@ impl Registers {
     fn classify(&mut self, register: Reg) {
         let slot = &mut self.slots[register.index()];
         let row = &self.rows[slot.row as usize];
-        slot.varies =
-            row[0] != row[LANES - 1] || row.iter().fold(0, |all, value| all | (value ^ row[0])) != 0;
-        (slot.scalar, slot.truth, slot.is_spread) = (row[0], None, true);
+        slot.varies = row[0] != row[LANES - 1]
+            || row.iter().fold(0, |all, value| all | (value ^ row[0])) != 0;
+        slot.scalar = row[0];
+        slot.truth = None;
+        slot.is_spread = true;
     }
 
     fn merge(&mut self, register: Reg, lanes: Mask, value: impl Fn(usize) -> u64) {
         let row = self.spread(register);
         ones(lanes).for_each(|lane| self.rows[row][lane] = value(lane));
         let slot = &mut self.slots[register.index()];
-        (slot.varies, slot.truth) = (true, None);
+        slot.varies = true;
+        slot.truth = None;
     }
 
     /// Makes `lanes` unknown, with no stand-in.
@@ -228,24 +234,31 @@ impl Registers {
 
     #[inline]
     pub fn compute(&mut self, compute: &Compute, output: Reg, lanes: Mask) {
-        let (mut doubted, mut varies, mut origin, mut scalars) = (0, false, 0, [0; 4]);
+        let mut doubted = 0;
+        let mut varies = false;
+        let mut origin = 0;
+        let mut scalars = [0; 4];
         for (scalar, operand) in scalars.iter_mut().zip(compute.operands) {
             let slot = &self.slots[operand.index()];
-            (doubted, varies, origin) =
-                (doubted | slot.doubt.lanes, varies | slot.varies, origin.max(slot.origin));
+            doubted = doubted | slot.doubt.lanes;
+            varies = varies | slot.varies;
+            origin = origin.max(slot.origin);
             *scalar = slot.scalar;
         }
-        let doubt = if doubted & lanes == 0 { Doubt::NONE } else { self.result_doubt(compute, lanes) };
+        let doubt =
+            if doubted & lanes == 0 { Doubt::NONE } else { self.result_doubt(compute, lanes) };
         if doubt.blanks(lanes) {
             self.set_doubt(output, lanes, doubt);
         } else if !varies {
             self.set_all(output, lanes, compute.function.one(scalars), doubt);
         } else if lanes.is_power_of_two() {
             let lane = lanes.trailing_zeros() as usize;
-            let value = compute.function.one(compute.operands.map(|operand| self.lane(operand, lane)));
+            let value =
+                compute.function.one(compute.operands.map(|operand| self.lane(operand, lane)));
             self.set_all(output, lanes, value, doubt);
         } else {
-            let (rows, mut values) = (compute.operands.map(|operand| self.spread(operand)), [0; LANES]);
+            let rows = compute.operands.map(|operand| self.spread(operand));
+            let mut values = [0; LANES];
             compute.function.all(rows.map(|row| &self.rows[row]), &mut values);
             self.set(output, lanes, &values, doubt);
         }
@@ -261,7 +274,8 @@ impl Registers {
                 self.doubts(&[a, b]).within(lanes & !decided)
             }
             Shortcut::Selects => {
-                let (first, unsure) = (self.truth(c), self.doubt(c).within(lanes));
+                let first = self.truth(c);
+                let unsure = self.doubt(c).within(lanes);
                 let a = self.doubt(a).within(lanes & (first | unsure.lanes));
                 a.or(self.doubt(b).within(lanes & (!first | unsure.lanes))).or(unsure)
             }
@@ -298,7 +312,8 @@ mod tests {
         fn registers_agree_with_a_table_of_every_lane(
             steps in prop::collection::vec((0..5u8, prop::array::uniform4(0..4u32), masks(), 0..3u64), 1..60)
         ) {
-            let (mut fast, mut plain) = (Registers::new(4, Mask::MAX), [[Some(0); LANES]; 4]);
+            let mut fast = Registers::new(4, Mask::MAX);
+            let mut plain = [[Some(0); LANES]; 4];
             for (kind, [output, a, b, c], lanes, value) in steps {
                 let formula = if kind == 3 { Formula::new(&[], |[a, b, ..]| a.wrapping_add(b)) } else {
                     Formula::new(&[], |[a, b, c, _]| if c != 0 { a } else { b })

@@ -1,4 +1,5 @@
-//! `tcgen05`: tensor memory, and the products and copies that one thread starts. Its values are unknown.
+//! `tcgen05`: tensor memory, and the products and copies that one thread starts. Its values are
+//! unknown.
 
 use std::ops::Range;
 
@@ -30,7 +31,11 @@ impl<'k> Machine<'k> {
                 self.touch(at, op)?;
                 if !stores {
                     let warp = &mut self.warps[at.warp];
-                    warp.loads.issue(at, warp.queues[queue as usize].accesses, self.program.registers.len());
+                    warp.loads.issue(
+                        at,
+                        warp.queues[queue as usize].accesses,
+                        self.program.registers.len(),
+                    );
                 }
             }
             _ => return ones(at.lanes).try_for_each(|lane| self.issue(at.with(1 << lane), op)),
@@ -39,9 +44,11 @@ impl<'k> Machine<'k> {
     }
 
     fn allocate(&mut self, at: At, result: Address, count: u32) -> Result<(), Lost> {
-        let (spot, taken) = (self.spot(at, result), &mut self.ctas[self.warps[at.warp].cta].columns);
+        let spot = self.spot(at, result);
+        let taken = &mut self.ctas[self.warps[at.warp].cta].columns;
         let is_free = |new: &Range<u32>| {
-            new.end <= COLUMNS && taken.iter().all(|old| old.end <= new.start || new.end <= old.start)
+            new.end <= COLUMNS
+                && taken.iter().all(|old| old.end <= new.start || new.end <= old.start)
         };
         let Some(columns) =
             (0..COLUMNS).step_by(32).map(|start| start..start.saturating_add(count)).find(is_free)

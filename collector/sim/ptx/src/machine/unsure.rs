@@ -1,7 +1,8 @@
 //! Steps and branches whose condition is unknown.
 //!
 //! Invariant: whatever either way could have changed is unknown afterwards. A read that either way
-//! could have made is recorded, because some data would make it, and compilers sink reads into branches.
+//! could have made is recorded, because some data would make it, and compilers sink reads into
+//! branches.
 
 use std::rc::Rc;
 
@@ -28,7 +29,8 @@ struct Rehearsal {
 }
 
 impl<'k> Machine<'k> {
-    /// Runs a step whose guard is unknown in some lanes. `at` has the lanes that the stand-ins choose.
+    /// Runs a step whose guard is unknown in some lanes. `at` has the lanes that the stand-ins
+    /// choose.
     #[cold]
     pub(super) fn step_in_doubt(
         &mut self,
@@ -48,7 +50,9 @@ impl<'k> Machine<'k> {
                 return Ok(Flow::Go);
             }
             // Whoever polls this word will find it unknown, and be lost there.
-            Op::Atomic(..) if !at.step.reach.meets(Reach::SHARED) && spin::is_memory_poll(at.step) => {
+            Op::Atomic(..)
+                if !at.step.reach.meets(Reach::SHARED) && spin::is_memory_poll(at.step) =>
+            {
                 self.forget_effects(
                     at.with(at.lanes | doubt.lanes),
                     &at.step.outputs,
@@ -66,7 +70,8 @@ impl<'k> Machine<'k> {
         Err(self.explain(doubt, "whether the instruction runs"))
     }
 
-    /// Runs an unchecked step as the stand-ins would have it, and makes unknown what it may have changed.
+    /// Runs an unchecked step as the stand-ins would have it, and makes unknown what it may have
+    /// changed.
     fn guess(&mut self, at: At<'k>, strand: &mut Strand, doubt: Doubt) -> Result<Flow, Lost> {
         match &at.step.op {
             _ if at.lanes == 0 => {}
@@ -78,14 +83,23 @@ impl<'k> Machine<'k> {
             }
             _ => _ = self.perform_alone(at, strand)?,
         }
-        at.step.outputs.iter().for_each(|&output| self.warps[at.warp].registers.add_doubt(output, doubt));
+        at.step
+            .outputs
+            .iter()
+            .for_each(|&output| self.warps[at.warp].registers.add_doubt(output, doubt));
         self.forget_memory(at.warp, at.step.written(), doubt);
         strand.pc += 1;
         Ok(Flow::Go)
     }
 
-    /// Moves the lanes whose way is unknown to the branch's join, if all on the way can be accounted for.
-    pub(super) fn pass_over(&mut self, at: At<'k>, strand: &mut Strand, doubt: Doubt) -> Result<Flow, Lost> {
+    /// Moves the lanes whose way is unknown to the branch's join, if all on the way can be
+    /// accounted for.
+    pub(super) fn pass_over(
+        &mut self,
+        at: At<'k>,
+        strand: &mut Strand,
+        doubt: Doubt,
+    ) -> Result<Flow, Lost> {
         let mut rehearsal = Rehearsal { branches: Vec::new(), steps_left: REHEARSED_STEPS };
         self.account_for_region(at.with(doubt.lanes), doubt.cause, &mut rehearsal)
             .ok_or_else(|| self.explain(doubt, "the branch"))?;
@@ -99,15 +113,24 @@ impl<'k> Machine<'k> {
     }
 
     fn region(&mut self, branch: Pc) -> Option<Rc<Region>> {
-        let find = || region::of_branch(&self.program.steps, branch, self.program.facts.polled).map(Rc::new);
+        let find = || {
+            region::of_branch(&self.program.steps, branch, self.program.facts.polled).map(Rc::new)
+        };
         self.regions.entry(branch).or_insert_with(find).clone()
     }
 
     /// Accounts for all that may happen between the branch `at` and its join.
-    fn account_for_region(&mut self, at: At<'k>, cause: Taint, rehearsal: &mut Rehearsal) -> Option<()> {
+    fn account_for_region(
+        &mut self,
+        at: At<'k>,
+        cause: Taint,
+        rehearsal: &mut Rehearsal,
+    ) -> Option<()> {
         let region = self.region(at.pc)?;
-        // A retry on unknown data succeeds in the end, but one on a lock that was never set up may not.
-        let is_blind = region.retries && cause.without_bits() == Taint::UNINITIALISED.without_bits();
+        // A retry on unknown data succeeds in the end, but one on a lock that was never set up may
+        // not.
+        let is_blind =
+            region.retries && cause.without_bits() == Taint::UNINITIALISED.without_bits();
         let lacks_lanes = region.is_collective && at.lanes != self.warps[at.warp].registers.live;
         if is_blind || lacks_lanes || rehearsal.branches.len() == REHEARSED_DEPTH {
             return None;
@@ -124,7 +147,8 @@ impl<'k> Machine<'k> {
         Some(())
     }
 
-    /// Takes each way from a branch with the same registers, and keeps the `outputs` on which all agree.
+    /// Takes each way from a branch with the same registers, and keeps the `outputs` on which all
+    /// agree.
     fn rehearse_ways(
         &mut self,
         at: At<'k>,
@@ -134,9 +158,13 @@ impl<'k> Machine<'k> {
     ) -> Option<()> {
         let save = |machine: &mut Self| -> Vec<(Row, Doubt)> {
             let registers = &mut machine.warps[at.warp].registers;
-            outputs.iter().map(|&output| (*registers.row(output), registers.doubt(output))).collect()
+            outputs
+                .iter()
+                .map(|&output| (*registers.row(output), registers.doubt(output)))
+                .collect()
         };
-        let (before, mut ends) = (save(self), Vec::new());
+        let before = save(self);
+        let mut ends = Vec::new();
         for way in at.step.successors(at.pc) {
             for (&output, (row, doubt)) in outputs.iter().zip(&before) {
                 self.warps[at.warp].registers.set(output, at.lanes, row, *doubt);
@@ -146,7 +174,8 @@ impl<'k> Machine<'k> {
         }
         let registers = &mut self.warps[at.warp].registers;
         for (&output, (row, doubt)) in ends.iter().flat_map(|end| outputs.iter().zip(end)) {
-            let differing = ones(at.lanes).filter(|&lane| registers.lane(output, lane) != row[lane]);
+            let differing =
+                ones(at.lanes).filter(|&lane| registers.lane(output, lane) != row[lane]);
             let unknown = differing.fold(doubt.lanes & at.lanes, |lanes, lane| lanes | 1 << lane);
             registers.forget(&[output], unknown, cause.join(doubt.cause));
         }
@@ -169,7 +198,8 @@ impl<'k> Machine<'k> {
         cause: Taint,
         rehearsal: &mut Rehearsal,
     ) -> Option<()> {
-        let (warp, mut ways) = (start.warp, vec![(start.pc, start.lanes)]);
+        let warp = start.warp;
+        let mut ways = vec![(start.pc, start.lanes)];
         let was_idle = self.warps[warp].queues.each_ref().map(|queue| queue.is_drained());
         let mut has_peeked = false;
         while let Some((pc, lanes)) = ways.pop() {
@@ -178,13 +208,15 @@ impl<'k> Machine<'k> {
             }
             rehearsal.steps_left = rehearsal.steps_left.checked_sub(1)?;
             let at = self.at(warp, pc, lanes);
-            // The way that a `try_wait` would take on success is not followed, so nothing here may depend on it.
+            // The way that a `try_wait` would take on success is not followed, so nothing here may
+            // depend on it.
             if has_peeked && (at.step.guard.is_some() || at.step.is_rehearsable()) {
                 return None;
             }
             has_peeked |= matches!(at.step.op, Op::Mbarrier(_));
             let (runs, doubt) = self.guarded(at);
-            let (certain, skips) = (runs & !doubt.lanes, lanes & !runs & !doubt.lanes);
+            let certain = runs & !doubt.lanes;
+            let skips = lanes & !runs & !doubt.lanes;
             match at.step.op {
                 Op::Branch(target) => {
                     if doubt.lanes != 0 {
@@ -195,7 +227,9 @@ impl<'k> Machine<'k> {
                 }
                 Op::Switch { .. } => return None,
                 // A wait that may not run proves nothing about what was issued before the branch.
-                Op::WaitGroups { queue, .. } if !was_idle[queue as usize] || doubt.lanes != 0 => return None,
+                Op::WaitGroups { queue, .. } if !was_idle[queue as usize] || doubt.lanes != 0 => {
+                    return None;
+                }
                 Op::Trap => {
                     ways.push((pc + 1, lanes & !certain));
                     continue;
@@ -211,9 +245,11 @@ impl<'k> Machine<'k> {
         Some(())
     }
 
-    /// Runs a step that changes nothing but registers and tensor memory. Of any other, the results become unknown.
+    /// Runs a step that changes nothing but registers and tensor memory. Of any other, the results
+    /// become unknown.
     fn rehearse_step(&mut self, at: At<'k>, doubt: Doubt) -> Result<(), Lost> {
-        let (live, mut strand) = (self.warps[at.warp].registers.live, Strand::ready(at.pc, at.lanes));
+        let live = self.warps[at.warp].registers.live;
+        let mut strand = Strand::ready(at.pc, at.lanes);
         self.check_claims(at);
         match &at.step.op {
             Op::Compute(compute) => {
@@ -225,8 +261,12 @@ impl<'k> Machine<'k> {
             op if matches!(op, Op::Load(_)) || at.step.is_rehearsable() && at.lanes == live => {
                 self.perform(at, &mut strand)?;
             }
-            _ if at.step.is_rehearsable() => return Err(self.explain(doubt, "whether the instruction runs")),
-            _ => self.warps[at.warp].registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED),
+            _ if at.step.is_rehearsable() => {
+                return Err(self.explain(doubt, "whether the instruction runs"));
+            }
+            _ => {
+                self.warps[at.warp].registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED)
+            }
         }
         self.warps[at.warp].registers.forget(&at.step.outputs, doubt.lanes, doubt.cause);
         Ok(())

@@ -32,7 +32,8 @@ pub(super) enum State {
     Parked,
     /// At a collective step, for these lanes.
     Gathering(Mask),
-    /// Just past a poll that keeps failing. It is `stuck` once its loop is shown to have no other way out.
+    /// Just past a poll that keeps failing. It is `stuck` once its loop is shown to have no other
+    /// way out.
     Asleep {
         stuck: bool,
     },
@@ -82,9 +83,10 @@ pub(super) struct Warp {
 
 impl Warp {
     pub fn new(kernel: &Kernel, cluster: u64, agent: u32, warps_in_cta: u32) -> Self {
-        let (cta, number) = (agent / warps_in_cta, agent % warps_in_cta);
-        let live =
-            Mask::MAX >> (LANES as u32).saturating_sub(kernel.launch.threads() - number * LANES as u32);
+        let cta = agent / warps_in_cta;
+        let number = agent % warps_in_cta;
+        let live = Mask::MAX
+            >> (LANES as u32).saturating_sub(kernel.launch.threads() - number * LANES as u32);
         let mut registers = Registers::new(kernel.program.registers.len(), live);
         let own_shared = |offset: i64| u64::from((cta << RANK_SHIFT).wrapping_add(offset as u32));
         for (register, declared) in
@@ -157,7 +159,8 @@ impl Warp {
     #[inline]
     pub fn put(&mut self, strand: Strand) {
         let is_ready_there = |other: &Strand| other.pc == strand.pc && other.state == State::Ready;
-        match self.strands.iter_mut().find(|other| is_ready_there(other) && is_ready_there(&strand)) {
+        match self.strands.iter_mut().find(|other| is_ready_there(other) && is_ready_there(&strand))
+        {
             Some(other) => other.lanes |= strand.lanes,
             None if strand.lanes != 0 => self.strands.push(strand),
             None => {}
@@ -179,18 +182,23 @@ impl Warp {
             return false;
         }
         self.strands.retain(|other| {
-            let merges = other.pc == strand.pc && matches!(other.state, State::Parked | State::Ready);
+            let merges =
+                other.pc == strand.pc && matches!(other.state, State::Parked | State::Ready);
             strand.lanes |= if merges { other.lanes } else { 0 };
             !merges
         });
         let missing = self.registers.live & !strand.lanes;
-        self.joins.retain(|join| join.lanes & if join.pc == strand.pc { missing } else { Mask::MAX } != 0);
-        let parks = self.joins.iter().any(|join| join.pc == strand.pc && join.lanes & strand.lanes != 0);
+        self.joins.retain(|join| {
+            join.lanes & if join.pc == strand.pc { missing } else { Mask::MAX } != 0
+        });
+        let parks =
+            self.joins.iter().any(|join| join.pc == strand.pc && join.lanes & strand.lanes != 0);
         strand.state = if parks { State::Parked } else { State::Ready };
         parks
     }
 
-    /// Lets the parked strands that hold any of `lanes` go on alone, and says whether there were any.
+    /// Lets the parked strands that hold any of `lanes` go on alone, and says whether there were
+    /// any.
     pub fn release(&mut self, lanes: Mask) -> bool {
         let mut any = false;
         for strand in self
@@ -202,7 +210,8 @@ impl Warp {
                 .iter_mut()
                 .filter(|join| join.pc == strand.pc)
                 .for_each(|join| join.lanes &= !strand.lanes);
-            (strand.state, any) = (State::Ready, true);
+            strand.state = State::Ready;
+            any = true;
         }
         any
     }
@@ -226,7 +235,12 @@ impl Strand {
     }
 }
 
-fn special_value(kernel: &Kernel, special: Special, cluster: u64, [rank, warp, lane]: [u32; 3]) -> u32 {
+fn special_value(
+    kernel: &Kernel,
+    special: Special,
+    cluster: u64,
+    [rank, warp, lane]: [u32; 3],
+) -> u32 {
     let launch = &kernel.launch;
     let [x, y, z] = launch.cluster;
     let in_cluster = [rank % x, rank / x % y, rank / x / y];
@@ -234,11 +248,16 @@ fn special_value(kernel: &Kernel, special: Special, cluster: u64, [rank, warp, l
         Special::Thread(axis) => launch.thread_position(warp * LANES as u32 + lane)[axis],
         Special::Lane => lane,
         Special::LaneMask { below, own, above } => {
-            let (own_bit, lower) = (1u32 << lane, (1u32 << lane) - 1);
-            lower * u32::from(below) + own_bit * u32::from(own) + !(lower | own_bit) * u32::from(above)
+            let own_bit = 1u32 << lane;
+            let lower = (1u32 << lane) - 1;
+            lower * u32::from(below)
+                + own_bit * u32::from(own)
+                + !(lower | own_bit) * u32::from(above)
         }
         Special::Warp => warp,
-        Special::Cta(axis) => launch.group_position(cluster)[axis] * launch.cluster[axis] + in_cluster[axis],
+        Special::Cta(axis) => {
+            launch.group_position(cluster)[axis] * launch.cluster[axis] + in_cluster[axis]
+        }
         Special::Cluster(axis) => launch.group_position(cluster)[axis],
         Special::CtaInCluster(axis) => in_cluster[axis],
         Special::Rank => rank,

@@ -23,7 +23,10 @@ pub(super) type Warpgroups = FxHashMap<(usize, u64), ObjectId>;
 
 impl<'k> Machine<'k> {
     pub(super) fn wgmma(&mut self, at: At, op: &Wgmma) {
-        self.record_touches(at, footprint::wgmma(op, self.issuer(at), |register| self.first(at, register)));
+        self.record_touches(
+            at,
+            footprint::wgmma(op, self.issuer(at), |register| self.first(at, register)),
+        );
         let warp = &mut self.warps[at.warp];
         let queue = &mut warp.queues[Queue::Wgmma as usize];
         queue.occupy(warp.clock.now(), latency::product(op.n));
@@ -31,18 +34,22 @@ impl<'k> Machine<'k> {
         warp.registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED);
     }
 
-    /// The warps of a warp's warpgroup, if all four exist and the kernel can tell them apart. Without
-    /// mbarriers, whoever passes on a completion does so at a barrier that all four have joined.
+    /// The warps of a warp's warpgroup, if all four exist and the kernel can tell them apart.
+    /// Without mbarriers, whoever passes on a completion does so at a barrier that all four have
+    /// joined.
     fn warpgroup(&self, warp: usize) -> Option<std::ops::Range<usize>> {
         let first = warp - self.warps[warp].number as usize % WARPS;
-        let is_whole = self.warps.get(first + WARPS - 1).is_some_and(|last| last.cta == self.warps[warp].cta);
+        let is_whole =
+            self.warps.get(first + WARPS - 1).is_some_and(|last| last.cta == self.warps[warp].cta);
         (is_whole && self.program.facts.has_mbarriers).then_some(first..first + WARPS)
     }
 
     fn group_flag(&mut self, first: usize, group: u64) -> ObjectId {
         self.warpgroups.get(&(first, group % RING)).copied().unwrap_or_else(|| {
-            let name = format!("wgmma groups of warpgroup {}", self.warps[first].number as usize / WARPS);
-            let flag = self.add_object(name, self.warps[first].cta, ObjectKind::Flag { value: None });
+            let name =
+                format!("wgmma groups of warpgroup {}", self.warps[first].number as usize / WARPS);
+            let flag =
+                self.add_object(name, self.warps[first].cta, ObjectKind::Flag { value: None });
             *self.warpgroups.entry((first, group % RING)).or_insert(flag)
         })
     }
@@ -50,9 +57,11 @@ impl<'k> Machine<'k> {
     pub(super) fn commit_wgmma(&mut self, at: At) {
         self.commit(at, Queue::Wgmma);
         let Some(warps) = self.warpgroup(at.warp) else { return };
-        let flag = self.group_flag(warps.start, self.warps[at.warp].queues[Queue::Wgmma as usize].commits);
+        let flag =
+            self.group_flag(warps.start, self.warps[at.warp].queues[Queue::Wgmma as usize].commits);
         let mut event = self.event_on(at, flag, Record::Update { value: None });
-        (event.order, event.carries) = (Order::Relaxed, Some(queue_id(Queue::Wgmma)));
+        event.order = Order::Relaxed;
+        event.carries = Some(queue_id(Queue::Wgmma));
         self.record_in_order(at, &event);
         warps.for_each(|warp| self.join_warpgroup(warp));
     }
@@ -75,8 +84,11 @@ impl<'k> Machine<'k> {
         else {
             return;
         };
-        let (at, group) = (self.at(warp, *pc, super::Mask::MAX), *group);
-        if self.warps[warps.clone()].iter().all(|other| other.queues[Queue::Wgmma as usize].commits >= group)
+        let at = self.at(warp, *pc, super::Mask::MAX);
+        let group = *group;
+        if self.warps[warps.clone()]
+            .iter()
+            .all(|other| other.queues[Queue::Wgmma as usize].commits >= group)
         {
             self.warps[warp].waiting = None;
             let flag = self.group_flag(warps.start, group);

@@ -105,7 +105,11 @@ impl<'a> Cursor<'a> {
     }
 
     /// Items separated by commas, up to and including `close`.
-    pub fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    pub fn list<T>(
+        &mut self,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             if !items.is_empty() && !self.eat(",") {
@@ -120,8 +124,9 @@ impl<'a> Cursor<'a> {
     pub fn count_item(&mut self) -> Parsed<()> {
         self.items += 1;
         if self.items > ITEMS {
-            let problem =
-                format!("too many statements and operands in one declaration; the limit is {ITEMS}");
+            let problem = format!(
+                "too many statements and operands in one declaration; the limit is {ITEMS}"
+            );
             return Err(self.error(problem));
         }
         Ok(())

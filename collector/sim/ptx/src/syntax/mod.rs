@@ -54,7 +54,10 @@ pub(crate) struct Function<'a> {
 impl Function<'_> {
     /// The numbers after a directive.
     pub fn directive(&self, name: &str) -> Option<&[u64]> {
-        self.directives.iter().find(|(found, _)| *found == name).map(|(_, numbers)| numbers.as_slice())
+        self.directives
+            .iter()
+            .find(|(found, _)| *found == name)
+            .map(|(_, numbers)| numbers.as_slice())
     }
 }
 

@@ -133,7 +133,9 @@ fn combine<'a>(left: Operand<'a>, operator: &str, right: Operand<'a>) -> Option<
         (Double(a), "-", Double(b)) => Double(a - b),
         (Double(a), "*", Double(b)) => Double(a * b),
         (Double(a), "/", Double(b)) => Double(a / b),
-        (Name(name, a), "+", Integer(b)) | (Integer(a), "+", Name(name, b)) => Name(name, a.wrapping_add(b)),
+        (Name(name, a), "+", Integer(b)) | (Integer(a), "+", Name(name, b)) => {
+            Name(name, a.wrapping_add(b))
+        }
         (Name(name, a), "-", Integer(b)) => Name(name, a.wrapping_sub(b)),
         (left @ Name(..), "|", right @ Name(..)) => Pair(Box::new([left, right])),
         _ => return None,
@@ -191,8 +193,16 @@ mod tests {
 
     #[test]
     fn literals_have_every_radix() {
-        for text in ["255", "0xff", "0XFFU", "0377", "0b11111111", "(1 << 8) - 1", "1 ? 5 * 51 : 0", "~-256"]
-        {
+        for text in [
+            "255",
+            "0xff",
+            "0XFFU",
+            "0377",
+            "0b11111111",
+            "(1 << 8) - 1",
+            "1 ? 5 * 51 : 0",
+            "~-256",
+        ] {
             assert_eq!(operand(text), Operand::Integer(255), "{text}");
         }
         assert_eq!(operand("0f3F800000"), Operand::Single(1f32.to_bits()));

@@ -93,7 +93,10 @@ impl<'a> Cursor<'a> {
         let mut path = unquote(self.take(Kind::Text, "a file name in quotes")?);
         // LLVM can give the folder and the name apart.
         if self.kind == Kind::Text {
-            path = std::path::Path::new(&path).join(unquote(self.advance())).to_string_lossy().into_owned();
+            path = std::path::Path::new(&path)
+                .join(unquote(self.advance()))
+                .to_string_lossy()
+                .into_owned();
         }
         module.files.insert(number, path.into());
         while self.eat(",") {
@@ -107,14 +110,16 @@ impl<'a> Cursor<'a> {
         self.advance();
         let holds_strings = self.advance() == ".debug_str";
         self.expect("{")?;
-        let (mut label, mut bytes) = (None, Vec::new());
+        let mut label = None;
+        let mut bytes = Vec::new();
         while !self.eat("}") {
             match self.kind {
                 Kind::End | Kind::Invalid => return Err(self.expected("`}`")),
                 Kind::Word if holds_strings => label = Some(self.text),
                 Kind::Number if holds_strings => match self.text.parse::<u8>() {
                     Ok(0) | Err(_) => {
-                        let text = String::from_utf8_lossy(&std::mem::take(&mut bytes)).into_owned();
+                        let text =
+                            String::from_utf8_lossy(&std::mem::take(&mut bytes)).into_owned();
                         module.strings.extend(label.take().map(|label| (label, text)));
                     }
                     Ok(byte) => bytes.push(byte),
@@ -138,7 +143,8 @@ impl<'a> Cursor<'a> {
                 self.skip_statement()?;
                 continue;
             }
-            let (name, mut numbers) = (&self.advance()[1..], Vec::new());
+            let name = &self.advance()[1..];
+            let mut numbers = Vec::new();
             while self.kind == Kind::Number || self.eat(",") {
                 numbers.push(self.count()?);
             }
@@ -187,7 +193,10 @@ impl<'a> Cursor<'a> {
     fn variable_type(&mut self, is_extern: bool) -> Parsed<Variable<'a>> {
         let space = state_space(self.text).ok_or_else(|| self.expected("`.param` or `.reg`"))?;
         self.advance();
-        let (mut element, mut vector, mut align, mut is_pointer) = (None, 1, None, false);
+        let mut element = None;
+        let mut vector = 1;
+        let mut align = None;
+        let mut is_pointer = false;
         loop {
             self.skip_attribute()?;
             if self.kind != Kind::Directive {
@@ -289,7 +298,8 @@ impl<'a> Cursor<'a> {
 
     fn location(&mut self) -> Parsed<Location<'a>> {
         self.advance();
-        let mut location = Location { point: self.source_point()?, function: None, inlined_at: None };
+        let mut location =
+            Location { point: self.source_point()?, function: None, inlined_at: None };
         while self.eat(",") {
             if self.eat("inlined_at") {
                 location.inlined_at = Some(self.source_point()?);
@@ -312,12 +322,14 @@ impl<'a> Cursor<'a> {
         let guard = if self.eat("@") { Some(self.guard()?) } else { None };
         let mut parts = self.take(Kind::Word, "an instruction or `}`")?.split('.');
         let opcode = parts.next().unwrap_or_default();
-        let apart = std::iter::from_fn(|| (self.kind == Kind::Directive).then(|| &self.advance()[1..]));
+        let apart =
+            std::iter::from_fn(|| (self.kind == Kind::Directive).then(|| &self.advance()[1..]));
         let qualifiers: Vec<_> = parts.chain(apart).take(QUALIFIERS + 1).collect();
         if qualifiers.len() > QUALIFIERS {
             return Err(self.error(format!("too many qualifiers; the limit is {QUALIFIERS}")));
         }
-        let operands = self.list(";", if opcode == "call" { Self::call_operand } else { Self::operand })?;
+        let operands =
+            self.list(";", if opcode == "call" { Self::call_operand } else { Self::operand })?;
         Ok(Instruction { guard, opcode, qualifiers, operands })
     }
 
@@ -328,7 +340,11 @@ impl<'a> Cursor<'a> {
     }
 
     fn call_operand(&mut self) -> Parsed<Operand<'a>> {
-        if self.eat("(") { self.list(")", Self::operand).map(Operand::List) } else { self.operand() }
+        if self.eat("(") {
+            self.list(")", Self::operand).map(Operand::List)
+        } else {
+            self.operand()
+        }
     }
 }
 

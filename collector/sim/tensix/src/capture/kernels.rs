@@ -33,7 +33,8 @@ impl Built {
     fn read(path: PathBuf) -> Option<Self> {
         let name = path.file_name()?.to_str()?.strip_suffix(".elf")?;
         let core = CoreId::ALL.into_iter().find(|core| core.key() == name)?;
-        let (file, mut head) = (File::open(&path).ok()?, Vec::new());
+        let file = File::open(&path).ok()?;
+        let mut head = Vec::new();
         let modified = file.metadata().and_then(|metadata| metadata.modified()).ok()?;
         file.take(HEAD_BYTES).read_to_end(&mut head).ok()?;
         let (address, code) = elf::first_segment(&head)?;
@@ -59,11 +60,15 @@ fn search(folder: &Path, depth: usize, found: &mut Vec<Built>) {
 /// The index of the file that is most like what `ran` gives for it, and of equals the newest.
 fn likest<'a>(built: &[Built], core: CoreId, ran: impl Fn(&Built) -> &'a [u8]) -> Option<usize> {
     let likeness = |file: &Built| {
-        let (equal, words) = (equal_words(&file.code, ran(file)), file.code.len() / 4);
+        let equal = equal_words(&file.code, ran(file));
+        let words = file.code.len() / 4;
         (words > 0 && 100 * equal >= LIKENESS * words).then_some((equal, file.modified))
     };
     let candidates = built.iter().enumerate().filter(|(_, file)| file.core == core);
-    candidates.filter_map(|(index, file)| Some((likeness(file)?, index))).max().map(|(_, index)| index)
+    candidates
+        .filter_map(|(index, file)| Some((likeness(file)?, index)))
+        .max()
+        .map(|(_, index)| index)
 }
 
 /// Calls `visit` with a tile's L1 as the host has written it, at each of its launches.
@@ -74,7 +79,8 @@ fn each_launch(recording: &Recording, mut visit: impl FnMut(Xy, &Ram)) {
             && recording.launched.contains(tile)
             && *address < PRIVATE.into()
         {
-            let (l1, bytes) = (memories.entry(*tile), &recording.data[data.clone()]);
+            let l1 = memories.entry(*tile);
+            let bytes = &recording.data[data.clone()];
             let l1 = l1.or_insert_with(|| Ram::new(recording.arch.l1_bytes));
             l1.write(*address as u32, bytes);
             if go_signal(recording.arch, *address, bytes) == Some(GO) {
@@ -86,23 +92,30 @@ fn each_launch(recording: &Recording, mut visit: impl FnMut(Xy, &Ram)) {
 
 /// Writes `NAME.kernels.json` and the folder `NAME.kernels` beside the recording at `path`.
 pub fn save(recording: &Recording, path: &Path, caches: &[PathBuf]) -> io::Result<()> {
-    let (arch, folder) = (recording.arch, format!("{}.kernels", recording::name_of(path)));
+    let arch = recording.arch;
+    let folder = format!("{}.kernels", recording::name_of(path));
     let mut built = Vec::new();
     caches.iter().for_each(|cache| search(cache, SEARCH_DEPTH, &mut built));
-    let (mut list, mut copies, mut matches) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+    let mut list = Vec::new();
+    let mut copies = BTreeMap::new();
+    let mut matches = BTreeMap::new();
     let mut firmware = None;
     each_launch(recording, |tile, l1| {
         let in_place = |file: &Built| l1.bytes.get(file.address as usize..).unwrap_or_default();
         firmware.get_or_insert_with(|| CoreId::ALL.map(|core| likest(&built, core, in_place)));
         for (core, range) in Layout::of(arch).launch(l1, arch).unwrap_or_default().kernels {
             let code = &l1.bytes[range.start as usize..range.end as usize];
-            let found =
-                matches.entry((core, code.to_vec())).or_insert_with(|| likest(&built, core, |_| code));
+            let found = matches
+                .entry((core, code.to_vec()))
+                .or_insert_with(|| likest(&built, core, |_| code));
             let Some(index) = *found else { continue };
-            let (file, number) = (&built[index], copies.len() + 1);
-            let name =
-                copies.entry(index).or_insert_with(|| format!("{number}.{}.{}.elf", file.name(), core.key()));
-            let (elf, run_address) = (Path::new(&folder).join(name), run_address(arch, core, range.start));
+            let file = &built[index];
+            let number = copies.len() + 1;
+            let name = copies
+                .entry(index)
+                .or_insert_with(|| format!("{number}.{}.{}.elf", file.name(), core.key()));
+            let elf = Path::new(&folder).join(name);
+            let run_address = run_address(arch, core, range.start);
             list.push(Listed {
                 tile,
                 core,
@@ -120,6 +133,8 @@ pub fn save(recording: &Recording, path: &Path, caches: &[PathBuf]) -> io::Resul
     list.dedup();
     let folder = path.with_file_name(folder);
     fs::create_dir_all(&folder)?;
-    copies.iter().try_for_each(|(&index, name)| fs::copy(&built[index].path, folder.join(name)).map(drop))?;
+    copies
+        .iter()
+        .try_for_each(|(&index, name)| fs::copy(&built[index].path, folder.join(name)).map(drop))?;
     fs::write(folder.with_added_extension("json"), serde_json::to_string(&list)? + "\n")
 }

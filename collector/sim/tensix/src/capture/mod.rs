@@ -20,7 +20,8 @@ const PASSTHROUGH: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/passthrough
 const DESCRIPTORS: [&str; 2] = ["soc_descriptor.yaml", "cluster_descriptor.yaml"];
 const LIBRARY: &str = "libttsim.so";
 
-/// A recording in progress. [`prepare`](Self::prepare) a command, run it, and then [`save`](Self::save).
+/// A recording in progress. [`prepare`](Self::prepare) a command, run it, and then
+/// [`save`](Self::save).
 ///
 /// It works in a folder beside the output. If this process is killed, that folder keeps a usable
 /// `.tthost` file for each time that the program opened the device.
@@ -39,25 +40,29 @@ impl Capture {
     /// Sets up a recording of the simulator library `ttsim` that will be saved as `output`.
     pub fn new(ttsim: &Path, output: &Path) -> Result<Self, Error> {
         if PASSTHROUGH.is_empty() {
-            return Err(Error::new("this build cannot record, because its target has no shared libraries"));
+            return Err(Error::new(
+                "this build cannot record, because its target has no shared libraries",
+            ));
         }
-        let (ttsim, output) = (path::absolute(ttsim).map_err(at(ttsim))?, output.to_owned());
+        let ttsim = path::absolute(ttsim).map_err(at(ttsim))?;
+        let output = output.to_owned();
         if !fs::metadata(&ttsim).map_err(at(&ttsim))?.is_file() {
-            return Err(
-                Error::new("this is a folder; name ttsim's library, such as libttsim_wh.so").in_file(ttsim)
-            );
+            return Err(Error::new(
+                "this is a folder; name ttsim's library, such as libttsim_wh.so",
+            )
+            .in_file(ttsim));
         }
         let folder = path::absolute(&output).map_err(at(&output))?.with_file_name("");
         let prefix = format!("{}.recording-", recording::name_of(&output));
-        let spool = fs::create_dir_all(&folder).and_then(|()| TempDir::with_prefix_in(prefix, &folder));
+        let spool =
+            fs::create_dir_all(&folder).and_then(|()| TempDir::with_prefix_in(prefix, &folder));
         let spool = spool.map_err(at(&folder))?;
         fs::write(spool.path().join(LIBRARY), PASSTHROUGH).map_err(at(spool.path()))?;
         for name in DESCRIPTORS {
             match fs::copy(ttsim.with_file_name(name), spool.path().join(name)) {
                 Err(error) if name == DESCRIPTORS[0] => {
-                    return Err(
-                        Error::new(format!("tt-metal needs {name} beside it: {error}")).in_file(ttsim)
-                    );
+                    return Err(Error::new(format!("tt-metal needs {name} beside it: {error}"))
+                        .in_file(ttsim));
                 }
                 _ => {}
             }
@@ -65,24 +70,29 @@ impl Capture {
         Ok(Self { ttsim, output, spool })
     }
 
-    /// Makes `command` use the recorder, which ends it if it polls in vain for longer than `patience`.
+    /// Makes `command` use the recorder, which ends it if it polls in vain for longer than
+    /// `patience`.
     pub fn prepare(&self, command: &mut Command, patience: Duration) {
         command.env("TT_METAL_SIMULATOR", self.spool.path().join(LIBRARY));
         command.env("TT_METAL_SLOW_DISPATCH_MODE", "1").env("TT_METAL_RISCV_DEBUG_INFO", "1");
         // ttsim ends a program that uses this instruction.
         command.env("TT_METAL_DISABLE_SFPLOADMACRO", "1");
-        command.env("TRACE_ANALYZE_TTSIM", &self.ttsim).env("TRACE_ANALYZE_SPOOL", self.spool.path());
+        command
+            .env("TRACE_ANALYZE_TTSIM", &self.ttsim)
+            .env("TRACE_ANALYZE_SPOOL", self.spool.path());
         command.env("TRACE_ANALYZE_PATIENCE_MS", patience.as_millis().to_string());
     }
 
-    /// Saves a recording for each opening of the device that launched a kernel, and returns their paths.
+    /// Saves a recording for each opening of the device that launched a kernel, and returns their
+    /// paths.
     ///
-    /// The kernels' ELF files are copied from tt-metal's cache. `ran_to_its_end` says that the program
-    /// was not cut short, even if it never closed the device.
+    /// The kernels' ELF files are copied from tt-metal's cache. `ran_to_its_end` says that the
+    /// program was not cut short, even if it never closed the device.
     pub fn save(mut self, ran_to_its_end: bool) -> Result<Vec<PathBuf>, Error> {
         let spooled = (1..).map(|number| self.spool.path().join(format!("{number}.tthost")));
         let spooled: Vec<_> = spooled.take_while(|path| path.exists()).collect();
-        let (mut saved, mut refusal) = (Vec::new(), None);
+        let mut saved = Vec::new();
+        let mut refusal = None;
         // From here on a failure must not cost what was recorded.
         self.spool.disable_cleanup(true);
         for raw in &spooled {
@@ -99,16 +109,17 @@ impl Capture {
         }
         Err(match refusal {
             Some(refusal) if ran_to_its_end => refusal,
-            Some(_) => {
-                Error::new("the program stopped before any launch that can be checked; see its output above")
-            }
+            Some(_) => Error::new(
+                "the program stopped before any launch that can be checked; see its output above",
+            ),
             None => Error::new("the program never opened the device, so nothing was recorded"),
         })
     }
 
     fn keep(&self, packed: &Path, recording: &Recording, number: usize) -> Result<PathBuf, Error> {
         let numbered = || format!("{}.{number}.tthost.zst", recording::name_of(&self.output));
-        let path = if number == 1 { self.output.clone() } else { self.output.with_file_name(numbered()) };
+        let path =
+            if number == 1 { self.output.clone() } else { self.output.with_file_name(numbered()) };
         fs::rename(packed, &path).map_err(at(&path))?;
         kernels::save(recording, &path, &caches()).map_err(at(&path))?;
         Ok(path)
@@ -132,7 +143,8 @@ fn compress(raw: &Path, packed: &Path, ran_to_its_end: bool) -> io::Result<()> {
     out.include_checksum(true)?;
     io::copy(&mut reader.by_ref().take(16), &mut out)?;
     let mut write = |kind: u32, address: u64, bytes: &[u8]| {
-        let header = [&kind.to_le_bytes()[..], &(bytes.len() as u32).to_le_bytes(), &address.to_le_bytes()];
+        let header =
+            [&kind.to_le_bytes()[..], &(bytes.len() as u32).to_le_bytes(), &address.to_le_bytes()];
         header.into_iter().chain([bytes]).try_for_each(|part| out.write_all(part))
     };
     let mut bytes = Vec::new();

@@ -47,12 +47,14 @@ pub struct LineTable<'a>(addr2line::Context<EndianSlice<'a, LittleEndian>>);
 impl Elf {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let data = trace_sim::file::read(path, LARGEST_FILE);
-        data.and_then(|data| Self::parse(data).map_err(Error::new)).map_err(|error| error.in_file(path))
+        data.and_then(|data| Self::parse(data).map_err(Error::new))
+            .map_err(|error| error.in_file(path))
     }
 
     fn parse(data: Vec<u8>) -> Result<Self, String> {
         check_machine(&data)?;
-        let file = ElfFile32::parse(&*data).map_err(|error| format!("the ELF file is damaged: {error}"))?;
+        let file = ElfFile32::parse(&*data)
+            .map_err(|error| format!("the ELF file is damaged: {error}"))?;
         let header = file.elf_header();
         if header.e_type(ENDIAN) != ET_EXEC {
             return Err("the ELF file is not a linked executable".into());
@@ -63,14 +65,17 @@ impl Elf {
                 .into());
         }
         let mut segments = Vec::new();
-        for header in file.elf_program_headers().iter().filter(|header| header.p_type(ENDIAN) == PT_LOAD) {
+        for header in
+            file.elf_program_headers().iter().filter(|header| header.p_type(ENDIAN) == PT_LOAD)
+        {
             let start = header.p_offset(ENDIAN) as usize;
             let file_range = start..start + header.p_filesz(ENDIAN) as usize;
             if file_range.end > data.len() {
                 return Err(format!("the file ends at byte {:#x}, inside a segment", data.len()));
             }
             let memory_bytes = header.p_memsz(ENDIAN).max(header.p_filesz(ENDIAN));
-            let (address, load_address) = (header.p_vaddr(ENDIAN), header.p_paddr(ENDIAN));
+            let address = header.p_vaddr(ENDIAN);
+            let load_address = header.p_paddr(ENDIAN);
             segments.push(Segment { address, load_address, memory_bytes, file_range });
         }
         let entry = header.e_entry(ENDIAN);
@@ -83,13 +88,15 @@ impl Elf {
 
     /// The file's bytes from `address` to the end of their segment.
     pub fn bytes_at(&self, address: u32) -> &[u8] {
-        let rest = |segment| self.contents(segment).get(address.checked_sub(segment.address)? as usize..);
+        let rest =
+            |segment| self.contents(segment).get(address.checked_sub(segment.address)? as usize..);
         self.segments.iter().filter_map(rest).find(|rest| !rest.is_empty()).unwrap_or_default()
     }
 
     /// Whether the file names the LLK headers or the instruction set of `chip`.
     fn is_marked(&self, chip: &str, short_name: &str) -> bool {
-        let holds = |mark: String| self.data.windows(mark.len()).any(|window| window == mark.as_bytes());
+        let holds =
+            |mark: String| self.data.windows(mark.len()).any(|window| window == mark.as_bytes());
         holds(format!("tt_llk_{chip}")) || holds(format!("xtttensix{short_name}"))
     }
 
@@ -99,7 +106,10 @@ impl Elf {
         if self.is_marked(arch.name, arch.short_name) {
             Ok(())
         } else if self.is_marked(other.name, other.short_name) {
-            Err(format!("it was built for {}, but the launch file says \"{}\"", other.name, arch.name))
+            Err(format!(
+                "it was built for {}, but the launch file says \"{}\"",
+                other.name, arch.name
+            ))
         } else if self.is_marked("quasar", "qsr") {
             Err(super::QUASAR.into())
         } else {
@@ -117,7 +127,8 @@ impl Elf {
     }
 }
 
-/// The address and bytes of the first segment of a file that starts with `head`, as far as that holds it.
+/// The address and bytes of the first segment of a file that starts with `head`, as far as that
+/// holds it.
 pub fn first_segment(head: &[u8]) -> Option<(u32, &[u8])> {
     let headers = FileHeader32::parse(head).ok()?.program_headers(ENDIAN, head).ok()?;
     let first = headers.iter().find(|header| header.p_type(ENDIAN) == PT_LOAD)?;
@@ -126,7 +137,8 @@ pub fn first_segment(head: &[u8]) -> Option<(u32, &[u8])> {
 }
 
 fn check_machine(data: &[u8]) -> Result<(), String> {
-    let Some(header) = data.first_chunk::<20>().filter(|header| header.starts_with(b"\x7fELF")) else {
+    let Some(header) = data.first_chunk::<20>().filter(|header| header.starts_with(b"\x7fELF"))
+    else {
         return Err("it is not an ELF file".into());
     };
     let name: Cow<str> = match (u16::from_le_bytes([header[18], header[19]]), header[4]) {
@@ -147,10 +159,15 @@ impl LineTable<'_> {
     /// The lines at `address`: the outermost function first, then what was inlined into it.
     pub fn lines(&self, address: u32) -> Vec<Line> {
         let mut lines = Vec::new();
-        let Ok(mut frames) = self.0.find_frames(address.into()).skip_all_loads() else { return lines };
+        let Ok(mut frames) = self.0.find_frames(address.into()).skip_all_loads() else {
+            return lines;
+        };
         while let Ok(Some(frame)) = frames.next() {
-            let function = frame.function.and_then(|name| name.demangle().ok().map(|name| bare_name(&name)));
-            if let Some(addr2line::Location { file: Some(file), line: Some(line), .. }) = frame.location {
+            let function =
+                frame.function.and_then(|name| name.demangle().ok().map(|name| bare_name(&name)));
+            if let Some(addr2line::Location { file: Some(file), line: Some(line), .. }) =
+                frame.location
+            {
                 lines.push(Line { file: file.trim_start_matches("./").to_owned(), line, function });
             }
         }
@@ -178,7 +195,10 @@ mod tests {
 
     #[test]
     fn names_lose_their_types() {
-        assert_eq!(bare_name("void lib::release<(lib::Mode)0, false>(unsigned long)"), "lib::release");
+        assert_eq!(
+            bare_name("void lib::release<(lib::Mode)0, false>(unsigned long)"),
+            "lib::release"
+        );
         assert_eq!(bare_name("Buffer::front() const"), "Buffer::front");
         assert_eq!(bare_name("_start"), "_start");
     }

@@ -70,7 +70,8 @@ impl Images {
 
     /// Reads `NAME.kernels.json` and the firmware that lie beside a recording, where they exist.
     pub fn of_recording(recording: &Path, arch: &Arch) -> Result<Self, Error> {
-        let (mut images, folder) = (Self::beside(recording), super::folder_of(recording));
+        let mut images = Self::beside(recording);
+        let folder = super::folder_of(recording);
         let name = super::recording::name_of(recording);
         for core in CoreId::ALL {
             let file = arch.firmware_file(core);
@@ -80,13 +81,15 @@ impl Images {
         }
         let list = folder.join(format!("{name}.kernels.json"));
         if !list.exists() {
-            images.notes.push(format!("{name}.kernels.json is missing, so kernels have no source lines"));
+            images
+                .notes
+                .push(format!("{name}.kernels.json is missing, so kernels have no source lines"));
             return Ok(images);
         }
         let mut loaded = FxHashMap::default();
         for listed in super::read_json::<Vec<Listed>>(&list)? {
-            let image =
-                *loaded.entry(listed.elf).or_insert_with_key(|path| match Elf::read(&folder.join(path)) {
+            let image = *loaded.entry(listed.elf).or_insert_with_key(|path| {
+                match Elf::read(&folder.join(path)) {
                     Ok(elf) => Some(images.add(elf)),
                     Err(error) => {
                         images.notes.push(format!(
@@ -96,8 +99,10 @@ impl Images {
                         ));
                         None
                     }
-                });
-            let origins = images.kernels.entry((listed.tile, listed.core, listed.run_address)).or_default();
+                }
+            });
+            let origins =
+                images.kernels.entry((listed.tile, listed.core, listed.run_address)).or_default();
             origins.extend(image.map(|image| Origin { image, address: listed.elf_address }));
         }
         Ok(images)
@@ -106,7 +111,9 @@ impl Images {
     /// The listed kernel that is most like `code`, which a core runs from `address`.
     pub fn kernel(&self, tile: Xy, core: CoreId, address: u32, code: &[u8]) -> Option<Origin> {
         let origins = self.kernels.get(&(tile, core, address))?.iter().copied();
-        origins.max_by_key(|origin| equal_words(self.files[origin.image].bytes_at(origin.address), code))
+        origins.max_by_key(|origin| {
+            equal_words(self.files[origin.image].bytes_at(origin.address), code)
+        })
     }
 
     /// The lines at `origin`, from `look_up` unless some run has asked before.
@@ -118,7 +125,8 @@ impl Images {
     }
 }
 
-/// How alike two pieces of code are. The loader rewrites a few instructions, so they are seldom equal.
+/// How alike two pieces of code are. The loader rewrites a few instructions, so they are seldom
+/// equal.
 pub fn equal_words(a: &[u8], b: &[u8]) -> usize {
     a.chunks_exact(4).zip(b.chunks_exact(4)).filter(|(a, b)| a == b).count()
 }

@@ -1,4 +1,5 @@
-//! A launch file: the chip, an ELF file for each core that runs, and the semaphores that boot left set.
+//! A launch file: the chip, an ELF file for each core that runs, and the semaphores that boot left
+//! set.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -46,9 +47,13 @@ pub fn read(path: &Path) -> Result<(&'static Arch, Images, Vec<BootSemaphore>), 
         Chip::Quasar => return Err(Error::new(super::QUASAR)),
     };
     if launch.programs.is_empty() {
-        return Err(Error::new("\"programs\" is empty; name an ELF file for trisc0, trisc1 or trisc2"));
+        return Err(Error::new(
+            "\"programs\" is empty; name an ELF file for trisc0, trisc1 or trisc2",
+        ));
     }
-    if let Some(wrong) = launch.semaphores.iter().find(|s| s.index > 7 || s.max > 15 || s.value > 15) {
+    if let Some(wrong) =
+        launch.semaphores.iter().find(|s| s.index > 7 || s.max > 15 || s.value > 15)
+    {
         return Err(Error::new(format!(
             "semaphore {} has max {} and value {}; a tile has semaphores 0 to 7, which count to 15",
             wrong.index, wrong.max, wrong.value
@@ -67,7 +72,8 @@ pub fn read(path: &Path) -> Result<(&'static Arch, Images, Vec<BootSemaphore>), 
 
 fn check_segments(elf: &Elf, arch: &Arch, others: &[Elf]) -> Result<(), String> {
     for segment in elf.segments.iter().filter(|segment| segment.memory_bytes > 0) {
-        let (start, end) = (segment.address, segment.address.saturating_add(segment.memory_bytes));
+        let start = segment.address;
+        let end = segment.address.saturating_add(segment.memory_bytes);
         if start >= PRIVATE && end <= PRIVATE + PRIVATE_BYTES {
             continue;
         }

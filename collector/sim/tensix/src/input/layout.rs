@@ -1,4 +1,5 @@
-//! Where tt-metal's firmware keeps its messages. These offsets move between releases, so they are data.
+//! Where tt-metal's firmware keeps its messages. These offsets move between releases, so they are
+//! data.
 
 use std::ops::Range;
 
@@ -81,21 +82,26 @@ impl Layout {
 
     /// The message for a recording that this layout does not explain.
     pub fn refusal(&self, problem: &str) -> String {
-        format!("unknown launch layout: {problem}. The only layout known is that of {}", self.release)
+        format!(
+            "unknown launch layout: {problem}. The only layout known is that of {}",
+            self.release
+        )
     }
 
     /// Reads the launch message, or says which part of it makes no sense.
     pub fn launch(&self, l1: &Ram, arch: &Arch) -> Result<Launch, String> {
         let field = |offset, bytes| l1.load(self.message + offset, bytes).bits;
         let fields = &self.fields;
-        let (base, enabled) = (field(fields.base, 4), field(fields.enabled_cores, 4));
+        let base = field(fields.base, 4);
+        let enabled = field(fields.enabled_cores, 4);
         if !(self.flags_end..l1.len()).contains(&base) || base % 16 != 0 {
             return Err(format!("the kernel configuration would start at {base:#x}"));
         }
         if enabled >= 1 << CoreId::ALL.len() {
             return Err(format!("the mask of enabled cores would be {enabled:#x}"));
         }
-        let (semaphores, table) = (base + field(fields.semaphores, 2), base + field(fields.buffer_table, 2));
+        let semaphores = base + field(fields.semaphores, 2);
+        let table = base + field(fields.buffer_table, 2);
         if semaphores > table {
             return Err(format!(
                 "the semaphores at {semaphores:#x} would lie above the buffers at {table:#x}"

@@ -12,7 +12,8 @@ use std::path::Path;
 
 use trace_sim::{Error, file};
 
-const QUASAR: &str = "Quasar is not supported: its instructions differ from those of Wormhole and Blackhole";
+const QUASAR: &str =
+    "Quasar is not supported: its instructions differ from those of Wormhole and Blackhole";
 
 const LARGEST_JSON: u64 = 16 << 20;
 

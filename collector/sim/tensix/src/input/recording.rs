@@ -1,4 +1,5 @@
-//! A `.tthost.zst` file: everything that a host did to a device, reduced to writes and waits on tiles.
+//! A `.tthost.zst` file: everything that a host did to a device, reduced to writes and waits on
+//! tiles.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -61,10 +62,12 @@ fn decompressed<'a>(mut reader: impl BufRead + 'a) -> io::Result<BufReader<Box<d
     Ok(BufReader::with_capacity(1 << 17, inner))
 }
 
-/// Refuses a recording that is past a limit, without keeping any of it. Other faults are left to the parser.
+/// Refuses a recording that is past a limit, without keeping any of it. Other faults are left to
+/// the parser.
 fn check_size(mut reader: BufReader<impl Read>) -> Result<(), String> {
     // The file's header is as long as a record's.
-    let (mut head, mut bytes) = ([0; 16], 0);
+    let mut head = [0; 16];
+    let mut bytes = 0;
     _ = reader.read_exact(&mut head);
     for _ in 0..RECORD_LIMIT {
         if reader.read_exact(&mut head).is_err() || head[0] as u32 >= END {
@@ -73,9 +76,14 @@ fn check_size(mut reader: BufReader<impl Read>) -> Result<(), String> {
         let length = u32::from_le_bytes([head[4], head[5], head[6], head[7]]);
         bytes += u64::from(length);
         if bytes > DATA_LIMIT as u64 {
-            return Err(format!("the records declare too many bytes; the limit is {} MiB", DATA_LIMIT >> 20));
+            return Err(format!(
+                "the records declare too many bytes; the limit is {} MiB",
+                DATA_LIMIT >> 20
+            ));
         }
-        if length > 0 && io::copy(&mut reader.by_ref().take(length.into()), &mut io::sink()).is_err() {
+        if length > 0
+            && io::copy(&mut reader.by_ref().take(length.into()), &mut io::sink()).is_err()
+        {
             return Ok(());
         }
     }
@@ -84,7 +92,9 @@ fn check_size(mut reader: BufReader<impl Read>) -> Result<(), String> {
 
 fn describe(error: &io::Error, part: &str) -> String {
     match error.kind() {
-        io::ErrorKind::UnexpectedEof => format!("the recording is cut: it stops {part}, with no end record"),
+        io::ErrorKind::UnexpectedEof => {
+            format!("the recording is cut: it stops {part}, with no end record")
+        }
         _ => format!("the recording is damaged {part}: {error}"),
     }
 }
@@ -96,10 +106,13 @@ fn integer<const BYTES: usize>(reader: &mut dyn Read) -> io::Result<[u8; BYTES]>
 
 /// Reads one record's bytes into `bytes`, and returns its kind and address.
 pub fn read_record(reader: &mut dyn Read, bytes: &mut Vec<u8>) -> io::Result<(u32, u64)> {
-    let (kind, length) = (u32::from_le_bytes(integer(reader)?), u32::from_le_bytes(integer(reader)?));
+    let kind = u32::from_le_bytes(integer(reader)?);
+    let length = u32::from_le_bytes(integer(reader)?);
     let address = u64::from_le_bytes(integer(reader)?);
     if length as usize > DATA_LIMIT {
-        return Err(io::Error::other(format!("a record declares {length} bytes; the limit is {DATA_LIMIT}")));
+        return Err(io::Error::other(format!(
+            "a record declares {length} bytes; the limit is {DATA_LIMIT}"
+        )));
     }
     bytes.clear();
     if reader.take(length.into()).read_to_end(bytes)? < length as usize {
@@ -109,15 +122,22 @@ pub fn read_record(reader: &mut dyn Read, bytes: &mut Vec<u8>) -> io::Result<(u3
 }
 
 fn read_header(reader: &mut dyn Read) -> Result<&'static Arch, String> {
-    let header: [u8; 16] = integer(reader).map_err(|error| describe(&error, "in its first block"))?;
-    let field = |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
+    let header: [u8; 16] =
+        integer(reader).map_err(|error| describe(&error, "in its first block"))?;
+    let field = |at: usize| {
+        u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]])
+    };
     match (header.starts_with(MAGIC), field(8), field(12)) {
         (false, ..) => Err("it is not a recording: it does not start with TTHOST".into()),
         (_, 1, 0) => Ok(&WORMHOLE),
         (_, 1, 1) => Ok(&BLACKHOLE),
         (_, 1, 2) => Err(super::QUASAR.into()),
-        (_, 1, other) => Err(format!("the architecture is {other}; 0 is Wormhole and 1 is Blackhole")),
-        (_, version, _) => Err(format!("the recording has version {version}; this release reads version 1")),
+        (_, 1, other) => {
+            Err(format!("the architecture is {other}; 0 is Wormhole and 1 is Blackhole"))
+        }
+        (_, version, _) => {
+            Err(format!("the recording has version {version}; this release reads version 1"))
+        }
     }
 }
 
@@ -127,12 +147,16 @@ impl Recording {
         let parse = |arch| Self::parse(&mut open().map_err(|error| error.to_string())?, arch);
         open().map_or(Ok(()), check_size).map_err(Error::new)?;
         let recording = parse(None).map_err(Error::new)?;
-        let (arch, layout) = (recording.arch, Layout::of(recording.arch));
+        let arch = recording.arch;
+        let layout = Layout::of(recording.arch);
         if !recording.launched.is_empty() {
             Ok(recording)
         } else if parse(Some(arch.other())).is_ok_and(|other| !other.launched.is_empty()) {
             let actual = arch.other().name;
-            Err(Error::new(format!("the header says {}, but the host drives a {actual} device", arch.name)))
+            Err(Error::new(format!(
+                "the header says {}, but the host drives a {actual} device",
+                arch.name
+            )))
         } else {
             Err(Error::new(layout.refusal(&format!(
                 "no worker gets a go signal at {:#x}, so the program launched no kernel in slow dispatch, \
@@ -146,7 +170,8 @@ impl Recording {
         let arch = arch.unwrap_or(read_header(reader)?);
         let (steps, data, launched) = Default::default();
         let mut recording = Self { arch, steps, data, launched, abandoned: false };
-        let (mut settings, mut bytes) = ([0; (SETTINGS.end - SETTINGS.start) as usize], Vec::new());
+        let mut settings = [0; (SETTINGS.end - SETTINGS.start) as usize];
+        let mut bytes = Vec::new();
         for number in 0u64.. {
             let (kind, address) = read_record(reader, &mut bytes)
                 .map_err(|error| describe(&error, &format!("in record {number}")))?;
@@ -160,9 +185,15 @@ impl Recording {
                     let rest = settings[(offset - SETTINGS.start) as usize..].iter_mut();
                     rest.zip(&bytes).for_each(|(setting, &byte)| *setting = byte);
                 }
-                READ | WRITE => recording.add(kind, through_window(arch, &settings, offset), &bytes)?,
+                READ | WRITE => {
+                    recording.add(kind, through_window(arch, &settings, offset), &bytes)?
+                }
                 REPEAT => {}
-                _ => return Err(format!("the recording is damaged: record {number} has kind {kind}")),
+                _ => {
+                    return Err(format!(
+                        "the recording is damaged: record {number} has kind {kind}"
+                    ));
+                }
             }
         }
         // Reading on makes zstd test its checksum.
@@ -176,7 +207,12 @@ impl Recording {
         Ok(recording)
     }
 
-    fn add(&mut self, kind: u32, target: Option<(Vec<Xy>, u64)>, bytes: &[u8]) -> Result<(), String> {
+    fn add(
+        &mut self,
+        kind: u32,
+        target: Option<(Vec<Xy>, u64)>,
+        bytes: &[u8],
+    ) -> Result<(), String> {
         let Some((tiles, address)) = target else { return Ok(()) };
         if self.steps.len() + tiles.len() > STEP_LIMIT {
             return Err(format!(
@@ -214,24 +250,27 @@ fn through_window(arch: &Arch, settings: &[u8], offset: u64) -> Option<(Vec<Xy>,
             true => (&[(202, 21)], 12, 64, 26),
             false => (&[(156, 20), (10, 21), (20, 24)], 8, 36, 25),
         };
-    let (mut first, mut offset) = (0, offset);
+    let mut first = 0;
+    let mut offset = offset;
     for &(count, size_bits) in sizes {
         if offset < count << size_bits {
-            let setting =
-                &settings[(first + (offset >> size_bits)) as usize * setting_bytes..][..setting_bytes];
+            let setting = &settings[(first + (offset >> size_bits)) as usize * setting_bytes..]
+                [..setting_bytes];
             let setting = setting.iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte));
             let base_bits = address_bits - size_bits;
-            let address =
-                (setting as u64 & ((1 << base_bits) - 1)) << size_bits | offset & ((1 << size_bits) - 1);
+            let address = (setting as u64 & ((1 << base_bits) - 1)) << size_bits
+                | offset & ((1 << size_bits) - 1);
             let place = (setting >> base_bits) as u32;
-            let (tile, corner) = (Xy::unpack(place), Xy::unpack(place >> 12));
+            let tile = Xy::unpack(place);
+            let corner = Xy::unpack(place >> 12);
             let workers = tile.rectangle(corner).filter(|&tile| arch.is_worker(tile));
             return Some((
                 if place >> multicast_bit & 1 != 0 { workers.collect() } else { vec![tile] },
                 address,
             ));
         }
-        (first, offset) = (first + count, offset - (count << size_bits));
+        first = first + count;
+        offset = offset - (count << size_bits);
     }
     None
 }

@@ -1,7 +1,8 @@
 //! Records how each agent ended, once nobody can run.
 //!
 //! Firmware that polls for work has finished its kernel, so it exits, and so does the host. Only
-//! kernels and threads are stuck. If any agent was lost, the others may be waiting for it, and none is.
+//! kernels and threads are stuck. If any agent was lost, the others may be waiting for it, and none
+//! is.
 
 use super::Machine;
 use crate::arch::CoreId;
@@ -19,10 +20,13 @@ fn end_of(tile: &Tile, role: Role) -> End {
     let Some((who, stop)) = &tile.status[role.index()].stop else { return End::Exit };
     match stop {
         Stop::Lost(reason) => End::Lost(reason.clone()),
-        Stop::Poll { load, .. } if !tile.can_change(load.address) => {
-            End::Lost(format!("it waits on register {:#010x}, which the model does not have", load.address))
+        Stop::Poll { load, .. } if !tile.can_change(load.address) => End::Lost(format!(
+            "it waits on register {:#010x}, which the model does not have",
+            load.address
+        )),
+        Stop::Spin if who.in_kernel() => {
+            End::Lost("it loops for ever, as a failed assertion does".into())
         }
-        Stop::Spin if who.in_kernel() => End::Lost("it loops for ever, as a failed assertion does".into()),
         Stop::Poll { .. } if !who.in_kernel() => End::Exit,
         Stop::Ended | Stop::Spin => End::Exit,
         Stop::Wait(Key::Instructions(thread), _) => {
@@ -46,11 +50,14 @@ impl Machine<'_> {
     }
 
     pub(super) fn end(&mut self) {
-        let ends: Vec<_> = self.agents.iter().map(|&(tile, role)| end_of(&self.tiles[tile], role)).collect();
+        let ends: Vec<_> =
+            self.agents.iter().map(|&(tile, role)| end_of(&self.tiles[tile], role)).collect();
         let any_lost = ends.iter().any(|end| matches!(end, End::Lost(_)));
         let any_stuck = ends.iter().any(|end| matches!(end, End::Stuck));
         for ((tile, role), end) in self.agents.clone().into_iter().zip(ends) {
-            let Some((who, stop)) = self.tiles[tile].status[role.index()].stop.clone() else { continue };
+            let Some((who, stop)) = self.tiles[tile].status[role.index()].stop.clone() else {
+                continue;
+            };
             match end {
                 End::Lost(reason) => self.trace.lose(who, &reason),
                 _ if any_lost => {}
@@ -61,8 +68,9 @@ impl Machine<'_> {
         let Some(host) = self.host.filter(|_| !any_lost) else { return };
         match host.next_step() {
             Some(Step::Await(xy)) if !any_stuck => {
-                let reason =
-                    format!("the firmware of {xy} never reports that it is done, and no kernel waits");
+                let reason = format!(
+                    "the firmware of {xy} never reports that it is done, and no kernel waits"
+                );
                 self.trace.lose(host.actor("wait for the launch to end"), &reason);
             }
             _ => self.trace.exit(host.actor("end")),

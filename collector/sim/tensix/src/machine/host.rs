@@ -50,7 +50,8 @@ impl Machine<'_> {
 
     pub(super) fn run_host(&mut self) {
         while let Some(host) = self.host.filter(|_| self.host_may_run()) {
-            let Some(step @ (Step::Await(xy) | Step::Write { tile: xy, .. })) = host.next_step() else {
+            let Some(step @ (Step::Await(xy) | Step::Write { tile: xy, .. })) = host.next_step()
+            else {
                 return;
             };
             match (step, self.positions.get(xy).copied()) {
@@ -77,7 +78,8 @@ impl Machine<'_> {
     }
 
     fn host_write(&mut self, who: Actor, tile: usize, address: u64, data: &[u8]) {
-        let (arch, mut turn) = (self.setting.arch, self.turn(tile));
+        let arch = self.setting.arch;
+        let mut turn = self.turn(tile);
         match u32::try_from(address) {
             Ok(start @ ..PRIVATE) => {
                 turn.store_l1(who, start, data.len() as u32, |l1| l1.write(start, data), None)
@@ -96,7 +98,8 @@ impl Machine<'_> {
     }
 
     fn begin_launch(&mut self, tile: usize) {
-        let (setting, xy) = (self.setting, self.tiles[tile].xy);
+        let setting = self.setting;
+        let xy = self.tiles[tile].xy;
         let layout = Layout::of(setting.arch);
         match layout.launch(&self.tiles[tile].l1, setting.arch) {
             Ok(launch) => self.turn(tile).begin_launch(launch, |core, kernel, bytes| Code {

@@ -68,16 +68,20 @@ impl<'a> Machine<'a> {
         run: &Run,
         sink: &'a mut dyn Sink,
     ) -> Self {
-        let (mut group, mut agents) = (Group::new(group_name(setting, places)), Vec::new());
+        let mut group = Group::new(group_name(setting, places));
+        let mut agents = Vec::new();
         let mut tiles: Vec<_> = places.iter().map(|&xy| new_tile(setting, xy)).collect();
         for (index, tile) in tiles.iter_mut().enumerate() {
             tile.l1_memory = group.add_memory(Memory::new(tile.name("L1"), tile.l1.len()));
             tile.dest_memory = group.add_memory(Memory::new(tile.name("Dest"), DEST_BYTES));
             let exists = |core: &CoreId| match setting.start {
-                Start::Bare(_) => core.thread().is_some() || setting.images.resident[core.index()].is_some(),
+                Start::Bare(_) => {
+                    core.thread().is_some() || setting.images.resident[core.index()].is_some()
+                }
                 Start::Recorded(_) => true,
             };
-            let cores = CoreId::ALL.into_iter().filter(exists).map(|core| (Role::Core(core), core.name()));
+            let cores =
+                CoreId::ALL.into_iter().filter(exists).map(|core| (Role::Core(core), core.name()));
             for (role, name) in cores.chain((0..).map(Role::Thread).zip(THREAD_NAMES)) {
                 let name = if places.len() > 1 { tile.name(name) } else { name.into() };
                 tile.status[role.index()].agent = group.add_agent(Agent::new(name, 1));
@@ -90,9 +94,24 @@ impl<'a> Machine<'a> {
             }
             Start::Bare(_) => None,
         };
-        let trace = Tracer::new(GroupWriter::new(sink, group), sites, run.timings && run.schedule.is_fair());
-        let (positions, far) = (places.iter().copied().zip(0..).collect(), Cow::Borrowed(&setting.far));
-        Self { setting, tiles, positions, agents, host, trace, far, links: BTreeSet::new(), bad_launch: None }
+        let trace = Tracer::new(
+            GroupWriter::new(sink, group),
+            sites,
+            run.timings && run.schedule.is_fair(),
+        );
+        let positions = places.iter().copied().zip(0..).collect();
+        let far = Cow::Borrowed(&setting.far);
+        Self {
+            setting,
+            tiles,
+            positions,
+            agents,
+            host,
+            trace,
+            far,
+            links: BTreeSet::new(),
+            bad_launch: None,
+        }
     }
 
     fn turn(&mut self, tile: usize) -> Turn<'_, 'a> {
@@ -105,7 +124,8 @@ impl<'a> Machine<'a> {
         let Start::Bare(semaphores) = &setting.start else { return };
         for boot in semaphores {
             let semaphore = &mut self.tiles[0].semaphores[boot.index];
-            (semaphore.value, semaphore.max) = (boot.value, Some(boot.max));
+            semaphore.value = boot.value;
+            semaphore.max = Some(boot.max);
         }
         for (core, image) in CoreId::ALL.into_iter().zip(setting.images.resident) {
             image
@@ -119,7 +139,8 @@ impl<'a> Machine<'a> {
         self.power_on();
         let agents = self.agents.len() + usize::from(self.host.is_some());
         let mut scheduler = Scheduler::new(&run.schedule, agents);
-        let (mut steps, mut horizon) = (0, if run.schedule.is_fair() { SKEW } else { u64::MAX });
+        let mut steps = 0;
+        let mut horizon = if run.schedule.is_fair() { SKEW } else { u64::MAX };
         while !self.trace.has_failed() {
             if steps >= run.step_limit {
                 return self.end_early(&run.step_limit_reason());
@@ -131,7 +152,8 @@ impl<'a> Machine<'a> {
                 continue;
             }
             let waiting = (0..agents as u32).map(AgentId);
-            let cycle = |agent| if self.may_run(agent) { Some(self.trace.cycle(agent)) } else { None };
+            let cycle =
+                |agent| if self.may_run(agent) { Some(self.trace.cycle(agent)) } else { None };
             match waiting.filter_map(cycle).min() {
                 Some(slowest) => horizon = slowest + SKEW,
                 None if self.agents.iter().any(|&(tile, role)| self.tiles[tile].insist(role)) => {}
@@ -166,14 +188,17 @@ impl<'a> Machine<'a> {
 }
 
 fn new_tile(setting: &Setting, xy: Xy) -> Tile {
-    let suffix = if matches!(setting.start, Start::Bare(_)) { String::new() } else { format!(" of {xy}") };
+    let suffix =
+        if matches!(setting.start, Start::Bare(_)) { String::new() } else { format!(" of {xy}") };
     Tile::new(xy, setting.arch, suffix, setting.flag_words.get(&xy).cloned().unwrap_or_default())
 }
 
 fn group_name(setting: &Setting, places: &[Xy]) -> String {
     match (&setting.start, places) {
         (Start::Recorded(_), [only]) => only.to_string(),
-        (Start::Recorded(_), [first, .., last]) => format!("{} tiles, from {first} to {last}", places.len()),
+        (Start::Recorded(_), [first, .., last]) => {
+            format!("{} tiles, from {first} to {last}", places.len())
+        }
         _ => "the tile".into(),
     }
 }

@@ -32,7 +32,9 @@ impl Machine<'_> {
             RequestKind::Write => {
                 self.turn(sender).read_for_transfer(who, local_address, bytes, request.local_path())
             }
-            RequestKind::Inline(value) | RequestKind::Add(value) => Ram::of_word(value).slice(0, bytes),
+            RequestKind::Inline(value) | RequestKind::Add(value) => {
+                Ram::of_word(value).slice(0, bytes)
+            }
         };
         request.tiles.iter().try_for_each(|&tile| self.write(sender, tile, request, &data))
     }
@@ -41,9 +43,9 @@ impl Machine<'_> {
         let is_launched = self.host.is_some_and(|host| host.recording.launched.contains(&xy));
         let Some(&tile) = self.positions.get(&xy) else {
             return match is_launched {
-                true => {
-                    Err(Stop::Lost(format!("it reaches {xy}, which it did not under the first schedule")))
-                }
+                true => Err(Stop::Lost(format!(
+                    "it reaches {xy}, which it did not under the first schedule"
+                ))),
                 false => Ok(Remote::Far(self.setting.arch.canonical(xy, request.noc))),
             };
         };
@@ -58,13 +60,22 @@ impl Machine<'_> {
     }
 
     fn read(&mut self, sender: usize, xy: Xy, request: &Request) -> Result<(), Stop> {
-        let (Request { who, local_address, bytes, .. }, path) = (request.clone(), request.local_path());
+        let Request { who, local_address, bytes, .. } = request.clone();
+        let path = request.local_path();
         let data = match (self.remote(sender, xy, request)?, self.host) {
-            (Remote::Near(tile, address), _) if (tile, address) == (sender, local_address) => return Ok(()),
-            (Remote::Near(tile, address), _) => self.turn(tile).read_remotely(who, address, bytes, path),
-            (Remote::Far(xy), Some(host)) => {
-                self.far.read(xy, request.remote_address, bytes, host.position, &host.recording.data)
+            (Remote::Near(tile, address), _) if (tile, address) == (sender, local_address) => {
+                return Ok(());
             }
+            (Remote::Near(tile, address), _) => {
+                self.turn(tile).read_remotely(who, address, bytes, path)
+            }
+            (Remote::Far(xy), Some(host)) => self.far.read(
+                xy,
+                request.remote_address,
+                bytes,
+                host.position,
+                &host.recording.data,
+            ),
             (Remote::Far(_), None) => Ram::unknown(bytes),
         };
         let delivery = Delivery { path, follows: None, atomic: false, digest: self.digest(&data) };
@@ -94,8 +105,11 @@ impl Machine<'_> {
                 return Ok(());
             }
         };
-        // A multicast that includes its sender writes the source onto itself, which changes nothing.
-        if matches!(request.kind, RequestKind::Write) && (tile, address) == (sender, request.local_address) {
+        // A multicast that includes its sender writes the source onto itself, which changes
+        // nothing.
+        if matches!(request.kind, RequestKind::Write)
+            && (tile, address) == (sender, request.local_address)
+        {
             return Ok(());
         }
         let atomic = matches!(request.kind, RequestKind::Add(_));
@@ -103,7 +117,8 @@ impl Machine<'_> {
             self.tiles[tile].add_flag_word(address);
         }
         let digest = if atomic { None } else { self.digest(data) };
-        let delivery = Delivery { path: request.remote_path(xy), follows: request.follows(), atomic, digest };
+        let delivery =
+            Delivery { path: request.remote_path(xy), follows: request.follows(), atomic, digest };
         let change = |l1: &mut Ram| match request.kind {
             RequestKind::Add(step) => {
                 l1.store(address, 4, l1.load(address, 4).combine(step, u32::wrapping_add))
@@ -114,7 +129,8 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// Tells two writes of one instruction apart. Unknown data is taken to differ from all other data.
+    /// Tells two writes of one instruction apart. Unknown data is taken to differ from all other
+    /// data.
     fn digest(&self, data: &Ram) -> Digest {
         let seed = if data.is_known() { 0 } else { self.trace.serial };
         let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));

@@ -68,8 +68,10 @@ impl Region {
 
     fn of_device(address: u32, arch: &Arch) -> Self {
         let word = |base: u32| (address - base) as usize / 4;
-        let partner =
-            || [CoreId::Brisc, CoreId::Trisc0, CoreId::Trisc1, CoreId::Trisc2][address as usize >> 12 & 3];
+        let partner = || {
+            [CoreId::Brisc, CoreId::Trisc0, CoreId::Trisc1, CoreId::Trisc2]
+                [address as usize >> 12 & 3]
+        };
         match address {
             0xFFB1_21F0 => Self::ClockLow,
             0xFFB1_21F4 | 0xFFB1_21F8 => Self::ClockHigh,
@@ -78,8 +80,10 @@ impl Region {
             }
             0xFFB4_0000..0xFFB8_0000 => {
                 let number = address as usize >> 12 & 63;
-                let side = arch.buffer_counters.iter().position(|&offset| offset == address & 0xFFF);
-                let counter = |side: usize| Self::Counter(number, [Side::Pushed, Side::Popped][side]);
+                let side =
+                    arch.buffer_counters.iter().position(|&offset| offset == address & 0xFFF);
+                let counter =
+                    |side: usize| Self::Counter(number, [Side::Pushed, Side::Popped][side]);
                 side.filter(|_| number < arch.buffers).map_or(Self::Register, counter)
             }
             0xFFB8_0000..0xFFB8_0024 => Self::MopConfig(word(0xFFB8_0000)),

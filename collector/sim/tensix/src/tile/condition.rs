@@ -4,8 +4,14 @@ use trace_formats::Until;
 
 /// The condition of a loop over a value in `0..=max`, which is now `value`.
 ///
-/// If `value` does not pass, one that does is looked for among `hints`, and the result is false for `value`.
-pub fn find(value: u32, max: u32, hints: impl Iterator<Item = u32>, passes: impl Fn(u32) -> bool) -> Until {
+/// If `value` does not pass, one that does is looked for among `hints`, and the result is false for
+/// `value`.
+pub fn find(
+    value: u32,
+    max: u32,
+    hints: impl Iterator<Item = u32>,
+    passes: impl Fn(u32) -> bool,
+) -> Until {
     if passes(value) {
         return around(value, max, &passes);
     }
@@ -19,7 +25,8 @@ pub fn find(value: u32, max: u32, hints: impl Iterator<Item = u32>, passes: impl
 }
 
 fn around(passing: u32, max: u32, passes: &impl Fn(u32) -> bool) -> Until {
-    let (above, below) = (passing == max || passes(passing + 1), passing == 0 || passes(passing - 1));
+    let above = passing == max || passes(passing + 1);
+    let below = passing == 0 || passes(passing - 1);
     match (above && passes(max), below && passes(0)) {
         (true, false) if !passes(0) => Until::AtLeast(last_passing(passing, 0, passes).into()),
         (false, true) if !passes(max) => Until::AtMost(last_passing(passing, max, passes).into()),

@@ -31,7 +31,8 @@ pub struct Core {
 
 impl Default for Core {
     fn default() -> Self {
-        let (cpu, code, kernel, callers, depth, polls, unproved, shared_progress) = Default::default();
+        let (cpu, code, kernel, callers, depth, polls, unproved, shared_progress) =
+            Default::default();
         Self {
             cpu,
             private: Ram::new(PRIVATE_BYTES),
@@ -77,7 +78,9 @@ impl Turn<'_, '_> {
 
     pub(super) fn start_core(&mut self, id: CoreId, pc: u32) {
         let core = &mut self.tile.cores[id.index()];
-        (core.cpu, core.callers, core.depth) = (Cpu::at(pc), None, 0);
+        core.cpu = Cpu::at(pc);
+        core.callers = None;
+        core.depth = 0;
         self.tile.status[id.index()].stop = None;
     }
 
@@ -94,7 +97,11 @@ impl Turn<'_, '_> {
     }
 
     pub(super) fn core_actor(&self, id: CoreId) -> Actor {
-        Actor { agent: self.tile.agent(Role::Core(id)), place: Some(self.place(id)), what: "instruction" }
+        Actor {
+            agent: self.tile.agent(Role::Core(id)),
+            place: Some(self.place(id)),
+            what: "instruction",
+        }
     }
 
     #[inline]
@@ -141,10 +148,14 @@ impl Turn<'_, '_> {
                 self.push(id, 0, instruction)?;
                 self.tile.cores[id.index()].cpu.advance();
             }
-            Effect::Push(_) => return Err(Stop::Lost(format!("the core runs into empty memory at {pc:#x}"))),
+            Effect::Push(_) => {
+                return Err(Stop::Lost(format!("the core runs into empty memory at {pc:#x}")));
+            }
             Effect::Break if self.tile.launch.is_none() => return Err(Stop::Ended),
             Effect::Break => {
-                return Err(Stop::Lost("the core stops at `ebreak`, as a failed assertion does".into()));
+                return Err(Stop::Lost(
+                    "the core stops at `ebreak`, as a failed assertion does".into(),
+                ));
             }
             Effect::Spin => return Err(Stop::Spin),
             Effect::Depends(what) => return Err(Stop::depends(what)),
@@ -161,7 +172,9 @@ impl Turn<'_, '_> {
         let region = Region::of(load.address, self.tile.arch);
         let who = self.core_actor(id);
         match region {
-            Region::Private(offset) => Ok(self.tile.cores[id.index()].private.load(offset, load.bytes)),
+            Region::Private(offset) => {
+                Ok(self.tile.cores[id.index()].private.load(offset, load.bytes))
+            }
             Region::L1 => self.load_l1(id, load),
             Region::ClockLow => Ok(Word::new(self.trace.cycle(who.agent) as u32)),
             Region::ClockHigh => Ok(Word::new((self.trace.cycle(who.agent) >> 32) as u32)),
@@ -183,7 +196,8 @@ impl Turn<'_, '_> {
         }
     }
 
-    /// Whether the core gets past a load of `value`. False for a failed poll, which leaves no event.
+    /// Whether the core gets past a load of `value`. False for a failed poll, which leaves no
+    /// event.
     pub(super) fn ends_poll(&mut self, id: CoreId, load: Load, value: Word) -> Attempt<bool> {
         let (fate, watched) = self.tile.probe(id, load, value);
         let patience = &mut self.tile.status[id.index()].patience;
@@ -200,11 +214,16 @@ impl Turn<'_, '_> {
         let who = self.core_actor(id).doing("store");
         let known = |what| value.get().ok_or_else(|| Stop::depends(what));
         match (Region::of(address, self.tile.arch), id.thread()) {
-            (Region::Private(offset), _) => self.tile.cores[id.index()].private.store(offset, bytes, value),
-            (Region::L1, _) => self.store_l1(who, address, bytes, |l1| l1.store(address, bytes, value), None),
+            (Region::Private(offset), _) => {
+                self.tile.cores[id.index()].private.store(offset, bytes, value)
+            }
+            (Region::L1, _) => {
+                self.store_l1(who, address, bytes, |l1| l1.store(address, bytes, value), None)
+            }
             (Region::Push(thread), _) => self.push(id, thread, known("a Tensix instruction")?)?,
             (Region::MopConfig(index), Some(thread)) => {
-                self.tile.threads[thread].frontend.mop_config[index] = known("a Tensix instruction")?;
+                self.tile.threads[thread].frontend.mop_config[index] =
+                    known("a Tensix instruction")?;
             }
             (Region::Semaphore(index), Some(_)) => match known("a semaphore operation")? & 1 {
                 0 => self.post(who.doing("semaphore_post"), index),
@@ -221,9 +240,11 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Records the poll in which a core is stuck, or says why it is not a wait that the model knows.
+    /// Records the poll in which a core is stuck, or says why it is not a wait that the model
+    /// knows.
     pub fn record_stuck_poll(&mut self, id: CoreId, load: Load) {
-        let (who, value) = (self.core_actor(id), self.tile.peek(id, load).unwrap_or(Word::UNKNOWN).bits);
+        let who = self.core_actor(id);
+        let value = self.tile.peek(id, load).unwrap_or(Word::UNKNOWN).bits;
         let wait = |until: Until| Some(Op::Wait { until, seen: Some(value.into()) });
         let (what, key, op) = match Region::of(load.address, self.tile.arch) {
             Region::Semaphore(index) => (
@@ -235,7 +256,9 @@ impl Turn<'_, '_> {
                 let until = self.tile.missing_pages(id, number, side, load);
                 (side.wait_name(), self.tile.buffer_key(number), wait(until))
             }
-            Region::MailboxTest(from) => ("mailbox poll", Key::Mailbox { from, to: id }, Some(Op::Receive)),
+            Region::MailboxTest(from) => {
+                ("mailbox poll", Key::Mailbox { from, to: id }, Some(Op::Receive))
+            }
             Region::Noc { noc, offset } => {
                 let until = self.tile.word_condition(id, load, value);
                 ("NoC barrier", Key::NocCounter { noc, offset }, wait(until))

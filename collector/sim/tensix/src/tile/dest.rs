@@ -1,7 +1,7 @@
 //! Which rows of Dest an instruction touches.
 //!
-//! The FPU and the SFPU are followed to the row, an unpack to its tile, and a pack to its half. While
-//! `MATH_PACK` has a Max of 1, Dest is one piece, and a pack may read any of it.
+//! The FPU and the SFPU are followed to the row, an unpack to its tile, and a pack to its half.
+//! While `MATH_PACK` has a Max of 1, Dest is one piece, and a pack may read any of it.
 
 use trace_formats::AccessKind::{self, Read, Write};
 
@@ -44,7 +44,11 @@ impl DestCounters {
     }
 
     fn step(&mut self, rows: u32, new_line: bool) {
-        if new_line { self.set(self.line_start + rows) } else { self.row = (self.row + rows) % ROWS }
+        if new_line {
+            self.set(self.line_start + rows)
+        } else {
+            self.row = (self.row + rows) % ROWS
+        }
     }
 }
 
@@ -66,11 +70,19 @@ impl Tile {
     }
 
     /// `rows` rows from `base + offset`. Where Dest has halves, `base` alone chooses one.
-    fn dest_rows(&self, is_wide: bool, kind: AccessKind, base: u32, offset: u32, rows: u32) -> Touch {
+    fn dest_rows(
+        &self,
+        is_wide: bool,
+        kind: AccessKind,
+        base: u32,
+        offset: u32,
+        rows: u32,
+    ) -> Touch {
         // A row of 32-bit numbers takes two, which lie eight apart.
         let stored = |row: u32| if is_wide { (row & 0x1F8) << 1 | row & HALF } else { row % ROWS };
         let aligned = (base + offset) & !(rows.min(8) - 1);
-        let (mut first, rows) = (stored(aligned), if is_wide { 2 * rows.max(8) } else { rows });
+        let mut first = stored(aligned);
+        let rows = if is_wide { 2 * rows.max(8) } else { rows };
         let mut end = ROWS;
         if !self.dest_is_one_piece() {
             first = (first % HALF) | (stored(base) & HALF);
@@ -81,14 +93,21 @@ impl Tile {
 
     pub(super) fn packed_rows(&self, thread: usize) -> Attempt<Touch> {
         let offset = self.config_word(thread, self.arch.config.pack_dest_offset).get();
-        let offset = offset.ok_or_else(|| Stop::Lost("the packer's offset into Dest is not known".into()))?;
+        let offset = offset
+            .ok_or_else(|| Stop::Lost("the packer's offset into Dest is not known".into()))?;
         Ok(self.dest_part(Read, (!self.dest_is_one_piece()).then_some(offset & HALF != 0)))
     }
 
     /// The rows that unpacker 0 writes in a context, if it is set to write Dest and not SrcA.
-    pub(super) fn unpacked_rows(&self, thread: usize, context: Option<usize>) -> Attempt<Option<Touch>> {
-        let (words, word) = (&self.arch.config, |index| self.config_word(thread, index));
-        let not_modelled = |how| Err(Stop::Lost(format!("unpacking to Dest {how} is not modelled")));
+    pub(super) fn unpacked_rows(
+        &self,
+        thread: usize,
+        context: Option<usize>,
+    ) -> Attempt<Option<Touch>> {
+        let words = &self.arch.config;
+        let word = |index| self.config_word(thread, index);
+        let not_modelled =
+            |how| Err(Stop::Lost(format!("unpacking to Dest {how} is not modelled")));
         let Some(context) = context else {
             return if bit(word(words.unpack_settings[0]).bits, 11) {
                 not_modelled("without contexts")
@@ -96,7 +115,10 @@ impl Tile {
                 Ok(None)
             };
         };
-        if !bit(word(words.unpack_settings[0] + 1).bits, (4 + context % 4 + context / 4 * 16) as u32) {
+        if !bit(
+            word(words.unpack_settings[0] + 1).bits,
+            (4 + context % 4 + context / 4 * 16) as u32,
+        ) {
             return Ok(None);
         }
         let Some(addresses) = word(words.unpack_dest_address + context / 2 % 2).get() else {
@@ -109,7 +131,8 @@ impl Tile {
 
     /// Moves the row counter as the instruction's address mode says.
     fn apply_address_mode(&mut self, thread: usize, word: u32) {
-        let (arch, state) = (self.arch, &mut self.threads[thread]);
+        let arch = self.arch;
+        let state = &mut self.threads[thread];
         let upper = state.dest.upper_modes || state.config[WORMHOLE_MODE_BASE] & 1 != 0;
         let mode = match (arch.is_blackhole, word >> 24) {
             (true, SFPLOAD..) => bits(word, 15, 13),
@@ -146,7 +169,10 @@ impl Turn<'_, '_> {
             SFPLOAD => Some((Read, 4)),
             MOVD2A | MOVD2B => Some((Read, if bit(word, 13) { 4 } else { 1 })),
             MOVA2D | MOVDBGA2D => Some((Write, if bit(word, 13) { 8 } else { 1 })),
-            MOVB2D => Some((Write, [1, 8, 4, 8][(word >> if is_blackhole { 12 } else { 13 }) as usize & 3])),
+            MOVB2D => Some((
+                Write,
+                [1, 8, 4, 8][(word >> if is_blackhole { 12 } else { 13 }) as usize & 3],
+            )),
             ZEROACC if !bit(word, 19) => Some((Write, 1)),
             ZEROACC => return self.clear_face(who, thread, word),
             MOVB2A | SHIFTXB | 0x22..=0x25 | 0x31 | 0x32 | 0x3A => None,
@@ -154,8 +180,8 @@ impl Turn<'_, '_> {
         };
         if let Some((kind, rows)) = access {
             let state = &self.tile.threads[thread];
-            let base =
-                u32::from(state.config[MATH_OFFSET]) + self.tile.config_word(thread, ROW_BASE).bits % ROWS;
+            let base = u32::from(state.config[MATH_OFFSET])
+                + self.tile.config_word(thread, ROW_BASE).bits % ROWS;
             let touch = self.tile.dest_rows(
                 self.tile.dest_is_wide(thread),
                 kind,
@@ -168,11 +194,13 @@ impl Turn<'_, '_> {
         self.tile.apply_address_mode(thread, word);
     }
 
-    /// ZEROACC of 16 rows. Its operand counts faces: on Wormhole from the start of Dest, on Blackhole from
-    /// the half that the thread's offset lies in.
+    /// ZEROACC of 16 rows. Its operand counts faces: on Wormhole from the start of Dest, on
+    /// Blackhole from the half that the thread's offset lies in.
     fn clear_face(&mut self, who: Actor, thread: usize, word: u32) {
-        // On Blackhole bit 17 leaves the numbers as they are. A face past the end only applies the mode.
-        let (tile, row) = (&*self.tile, (word & 0xFF) * 16);
+        // On Blackhole bit 17 leaves the numbers as they are. A face past the end only applies the
+        // mode.
+        let tile = &*self.tile;
+        let row = (word & 0xFF) * 16;
         let is_blackhole = tile.arch.is_blackhole;
         let is_wide = bit(word, if is_blackhole { 18 } else { 21 });
         let half = if is_wide { HALF / 2 } else { HALF };

@@ -1,4 +1,5 @@
-//! The MOP expander and the replay expander. Their output depends only on the order of what is pushed.
+//! The MOP expander and the replay expander. Their output depends only on the order of what is
+//! pushed.
 
 use crate::arch::{Arch, bit, bits};
 
@@ -33,9 +34,12 @@ impl Frontend {
         let emit = &mut |word| self.replay.expand(word, gate);
         match word >> 24 {
             MOP if bit(word, 23) => nested_loops(arch, &self.mop_config, emit),
-            MOP => {
-                masked_loop(&self.mop_config, self.high_mask << 16 | word & 0xFFFF, bits(word, 22, 16), emit)
-            }
+            MOP => masked_loop(
+                &self.mop_config,
+                self.high_mask << 16 | word & 0xFFFF,
+                bits(word, 22, 16),
+                emit,
+            ),
             MOP_CFG => self.high_mask = word & 0xFFFF,
             _ => emit(word),
         }
@@ -44,7 +48,8 @@ impl Frontend {
 
 /// Template 0.
 fn masked_loop(config: &[u32; 9], mask: u32, last: u32, emit: &mut impl FnMut(u32)) {
-    let (has_second, has_four) = (bit(config[1], 0), bit(config[1], 1));
+    let has_second = bit(config[1], 0);
+    let has_four = bit(config[1], 1);
     for round in 0..=last {
         let (first, second) = match round < 32 && bit(mask, round) {
             true => (&config[7..8], config[8]),
@@ -58,7 +63,8 @@ fn masked_loop(config: &[u32; 9], mask: u32, last: u32, emit: &mut impl FnMut(u3
 fn nested_loops(arch: &Arch, config: &[u32; 9], emit: &mut impl FnMut(u32)) {
     let [outer, inner, start, end, after_end, body, second_body, very_last, last] = *config;
     let body = if is_nop(second_body) { &[body][..] } else { &[body, second_body] };
-    let (outer, inner) = (outer & 127, (inner & 127) as usize * body.len());
+    let outer = outer & 127;
+    let inner = (inner & 127) as usize * body.len();
     // A documented fault of Wormhole: one round with nothing but its end runs 129 times.
     let overruns = !arch.is_blackhole && (outer, inner) == (1, 0) && is_nop(start);
     let outer = if overruns { 129 } else { outer };
@@ -81,7 +87,8 @@ impl Replay {
         };
         if self.left > 0 {
             self.words[self.next % self.words.len()] = word;
-            (self.next, self.left) = (self.next + 1, self.left - 1);
+            self.next = self.next + 1;
+            self.left = self.left - 1;
             return self.runs.then_some(word).into_iter().for_each(emit);
         }
         if word >> 24 != REPLAY {
@@ -90,7 +97,9 @@ impl Replay {
         let start = bits(word, 18, 14) as usize;
         let count = Some(bits(word, 9, 4)).filter(|&count| count > 0).unwrap_or(64);
         if bit(word, 0) {
-            (self.next, self.left, self.runs) = (start, count, bit(word, 1));
+            self.next = start;
+            self.left = count;
+            self.runs = bit(word, 1);
         } else {
             self.words.iter().copied().cycle().skip(start).take(count as usize).for_each(emit);
         }
@@ -105,8 +114,11 @@ mod tests {
     const N: u32 = NOP << 24;
 
     fn expanded(mop_config: [u32; 9], pushed: &[u32]) -> Vec<u32> {
-        let (mut frontend, mut words) = (Frontend { mop_config, ..Frontend::default() }, Vec::new());
-        pushed.iter().for_each(|&word| frontend.expand(&WORMHOLE, word, &mut |word| words.push(word)));
+        let mut frontend = Frontend { mop_config, ..Frontend::default() };
+        let mut words = Vec::new();
+        pushed
+            .iter()
+            .for_each(|&word| frontend.expand(&WORMHOLE, word, &mut |word| words.push(word)));
         words
     }
 
@@ -134,8 +146,12 @@ mod tests {
 
     #[test]
     fn a_replay_wraps_and_may_come_from_a_mop() {
-        let (record, play) = (0x0407_C021, 0x0407_C020);
-        assert_eq!(expanded([1, 1, N, N, N, 0, N, play, 0], &[record, 5, 6, 9, 0x0180_0000]), [9, 5, 6]);
+        let record = 0x0407_C021;
+        let play = 0x0407_C020;
+        assert_eq!(
+            expanded([1, 1, N, N, N, 0, N, play, 0], &[record, 5, 6, 9, 0x0180_0000]),
+            [9, 5, 6]
+        );
         assert_eq!(expanded([0; 9], &[record | 2, 5, 6, play]), [5, 6, 5, 6]);
     }
 }

@@ -1,7 +1,8 @@
 //! A Tensix thread: the queue that its core fills, and the wait gate at the end of it.
 //!
-//! A wait is latched, and the thread goes on until an instruction of a blocked class reaches the gate.
-//! The wait is recorded there, because only that instruction and later ones are ordered by it.
+//! A wait is latched, and the thread goes on until an instruction of a blocked class reaches the
+//! gate. The wait is recorded there, because only that instruction and later ones are ordered by
+//! it.
 
 use std::collections::VecDeque;
 
@@ -73,9 +74,20 @@ pub struct Thread {
 
 impl Default for Thread {
     fn default() -> Self {
-        let (frontend, queue, pushes_queued, pushed, passed, latch, dest, last_work, last_math, log) =
-            Default::default();
-        let (registers, config) = ([Word::new(0); 64], [0; 256]);
+        let (
+            frontend,
+            queue,
+            pushes_queued,
+            pushed,
+            passed,
+            latch,
+            dest,
+            last_work,
+            last_math,
+            log,
+        ) = Default::default();
+        let registers = [Word::new(0); 64];
+        let config = [0; 256];
         Self {
             frontend,
             queue,
@@ -109,7 +121,8 @@ impl Tile {
     fn unmet(&self, awaited: Awaited) -> Option<Stop> {
         match awaited {
             Awaited::Semaphores { mask, data, room, .. } => selected(mask).find_map(|index| {
-                let until = semaphore_conditions(data, room).find(|&until| !self.holds(index, until))?;
+                let until =
+                    semaphore_conditions(data, room).find(|&until| !self.holds(index, until))?;
                 let seen = Some(self.semaphores[index].value.into());
                 Some(Stop::Wait(Key::Semaphore(index), Some(Op::Wait { until, seen })))
             }),
@@ -144,28 +157,41 @@ fn semaphore_conditions(data: bool, room: bool) -> impl Iterator<Item = Until> {
 }
 
 impl Turn<'_, '_> {
-    /// Queues an instruction for a TRISC's own thread. One from BRISC runs at once, on BRISC's clock.
+    /// Queues an instruction for a TRISC's own thread. One from BRISC runs at once, on BRISC's
+    /// clock.
     pub(super) fn push(&mut self, id: CoreId, named_thread: usize, word: u32) -> Attempt {
         let who = self.core_actor(id);
         let Some(thread) = id.thread() else {
             if word >> 24 == opcode::NOP {
                 return Ok(());
             }
-            let stuck = || Stop::Lost(format!("{} pushes {word:#010x}, which has to wait", id.name()));
+            let stuck =
+                || Stop::Lost(format!("{} pushes {word:#010x}, which has to wait", id.name()));
             let attempt = self.pass(who.doing(units::name(word)), named_thread, word);
-            return attempt.map_err(|stop| if matches!(stop, Stop::Lost(_)) { stop } else { stuck() });
+            return attempt
+                .map_err(|stop| if matches!(stop, Stop::Lost(_)) { stop } else { stuck() });
         };
-        let (place, cycle) = (self.place(id), self.trace.cycle(who.agent));
+        let place = self.place(id);
+        let cycle = self.trace.cycle(who.agent);
         let Thread { frontend, queue, pushes_queued, pushed, .. } = &mut self.tile.threads[thread];
         if *pushes_queued == QUEUE_DEPTH {
             return Err(Stop::Wait(Key::Idle(thread), None));
         }
         let first = queue.len();
         frontend.expand(self.tile.arch, word, &mut |word| {
-            queue.push_back(Instruction { word, place, cycle, has_message: false, ends_push: false });
+            queue.push_back(Instruction {
+                word,
+                place,
+                cycle,
+                has_message: false,
+                ends_push: false,
+            });
         });
-        let Some(last) = queue.len().checked_sub(1).filter(|&last| last >= first) else { return Ok(()) };
-        (*pushes_queued, *pushed) = (*pushes_queued + 1, *pushed + (queue.len() - first) as u64);
+        let Some(last) = queue.len().checked_sub(1).filter(|&last| last >= first) else {
+            return Ok(());
+        };
+        *pushes_queued = *pushes_queued + 1;
+        *pushed = *pushed + (queue.len() - first) as u64;
         queue[last].ends_push = true;
         if self.trace.progress(who.agent) != self.tile.cores[id.index()].shared_progress {
             queue[first].has_message = true;
@@ -181,7 +207,8 @@ impl Turn<'_, '_> {
         if !self.tile.threads[thread].is_idle() {
             return Err(Stop::Wait(Key::Idle(thread), None));
         }
-        let (core, idle) = (self.core_actor(id).doing("tensix_sync"), self.object(Key::Idle(thread)));
+        let core = self.core_actor(id).doing("tensix_sync");
+        let idle = self.object(Key::Idle(thread));
         let who = Actor { agent: self.tile.agent(Role::Thread(thread)), ..core };
         UNITS.into_iter().for_each(|unit| self.trace.drain(who, unit, Serial::MAX));
         self.trace.release(who, idle, None);
@@ -191,14 +218,16 @@ impl Turn<'_, '_> {
 
     /// The thread at the wait that holds it, else at its next instruction, else where its core is.
     pub(super) fn thread_actor(&self, thread: usize) -> Actor {
-        let (state, agent) = (&self.tile.threads[thread], self.tile.agent(Role::Thread(thread)));
+        let state = &self.tile.threads[thread];
+        let agent = self.tile.agent(Role::Thread(thread));
         let Some(next) = state.queue.front() else {
             return Actor {
                 agent,
                 ..self.core_actor(CoreId::of_thread(thread)).doing("waiting for instructions")
             };
         };
-        let holding = state.latch.filter(|latch| !latch.cleared && self.holds_back(latch, next.word));
+        let holding =
+            state.latch.filter(|latch| !latch.cleared && self.holds_back(latch, next.word));
         let next = Actor { agent, place: Some(next.place), what: units::name(next.word) };
         holding.map_or(next, |latch| Actor { agent, ..latch.who })
     }
@@ -208,7 +237,8 @@ impl Turn<'_, '_> {
         let Some(next) = self.tile.threads[thread].queue.front_mut() else {
             return Err(Stop::Wait(Key::Instructions(thread), Some(Op::Receive)));
         };
-        let (word, who) = (next.word, Actor { agent, place: Some(next.place), what: units::name(next.word) });
+        let word = next.word;
+        let who = Actor { agent, place: Some(next.place), what: units::name(next.word) };
         self.trace.reach(agent, next.cycle);
         if std::mem::take(&mut next.has_message) {
             let object = self.object(Key::Instructions(thread));
@@ -222,8 +252,10 @@ impl Turn<'_, '_> {
             let was_full = state.pushes_queued == QUEUE_DEPTH;
             state.pushes_queued -= 1;
             if was_full {
-                self.trace
-                    .reach(self.tile.agent(Role::Core(CoreId::of_thread(thread))), self.trace.cycle(agent));
+                self.trace.reach(
+                    self.tile.agent(Role::Core(CoreId::of_thread(thread))),
+                    self.trace.cycle(agent),
+                );
             }
         }
         Ok(())
@@ -240,7 +272,9 @@ impl Turn<'_, '_> {
 
     /// Takes an instruction through the gate and runs it.
     fn pass(&mut self, who: Actor, thread: usize, word: u32) -> Attempt {
-        if let Some(latch) = self.tile.threads[thread].latch.filter(|latch| self.holds_back(latch, word)) {
+        if let Some(latch) =
+            self.tile.threads[thread].latch.filter(|latch| self.holds_back(latch, word))
+        {
             if let Some(stop) = self.tile.unmet(latch.awaited).filter(|_| !latch.cleared) {
                 return Err(stop);
             }
@@ -254,7 +288,8 @@ impl Turn<'_, '_> {
             opcode::SEMINIT..=opcode::SEMGET => self.signal_semaphores(who, thread, word),
             _ => {
                 let latch = self.tile.threads[thread].latch;
-                let passes_wait = matches!(latch, Some(Latch { awaited: Awaited::Semaphores { .. }, .. }));
+                let passes_wait =
+                    matches!(latch, Some(Latch { awaited: Awaited::Semaphores { .. }, .. }));
                 self.run_on_unit(
                     if passes_wait { who.doing(units::unblocked_name(word)) } else { who },
                     thread,
@@ -283,20 +318,31 @@ impl Turn<'_, '_> {
     }
 
     fn latch(&mut self, who: Actor, thread: usize, word: u32) -> Attempt {
-        let (stall, state) = (&self.tile.arch.stall, &mut self.tile.threads[thread]);
+        let stall = &self.tile.arch.stall;
+        let state = &mut self.tile.threads[thread];
         let or = |field: u32, default: u32| if field == 0 { default } else { field };
         let awaited = if word >> 24 == opcode::STALLWAIT {
             let conditions = or(word & stall.all, stall.default);
             let waited = [stall.fpu, stall.sfpu].into_iter().zip(state.last_math);
-            let math = waited.filter(|&(unit, _)| conditions & unit != 0).map(|(_, serial)| serial).max();
+            let math =
+                waited.filter(|&(unit, _)| conditions & unit != 0).map(|(_, serial)| serial).max();
             Awaited::Units { conditions, serial: self.trace.serial, math: math.unwrap_or(0) }
         } else if word & 3 != 0 {
-            Awaited::Semaphores { mask: bits(word, 9, 2), data: bit(word, 0), room: bit(word, 1), moved: 0 }
+            Awaited::Semaphores {
+                mask: bits(word, 9, 2),
+                data: bit(word, 0),
+                room: bit(word, 1),
+                moved: 0,
+            }
         } else {
             return Err(Stop::Lost("a SEMWAIT with no condition is undefined".into()));
         };
-        state.latch =
-            Some(Latch { who, blocks: or(bits(word, 23, 15), BLOCKS_FPU), awaited, cleared: false });
+        state.latch = Some(Latch {
+            who,
+            blocks: or(bits(word, 23, 15), BLOCKS_FPU),
+            awaited,
+            cleared: false,
+        });
         self.tile.clear_latches();
         Ok(())
     }
@@ -304,10 +350,11 @@ impl Turn<'_, '_> {
     fn record_wait(&mut self, who: Actor, awaited: Awaited) {
         match awaited {
             Awaited::Semaphores { mask, data, room, moved } => {
-                for (index, until) in
-                    selected(mask).flat_map(|i| semaphore_conditions(data, room).map(move |u| (i, u)))
+                for (index, until) in selected(mask)
+                    .flat_map(|i| semaphore_conditions(data, room).map(move |u| (i, u)))
                 {
-                    // The condition may be history by now. The wait then follows what made the present value.
+                    // The condition may be history by now. The wait then follows what made the
+                    // present value.
                     let is_current = !bit(moved, index as u32) && self.tile.holds(index, until);
                     let until = if is_current { until } else { Until::Any };
                     let seen = Some(self.tile.semaphores[index].value.into());
@@ -317,7 +364,9 @@ impl Turn<'_, '_> {
             }
             Awaited::Units { conditions, serial, math } => {
                 let masks = [1 << 1, 1 << 2, self.tile.arch.stall.packer];
-                for (unit, _) in UNITS.into_iter().zip(masks).filter(|&(_, mask)| conditions & mask != 0) {
+                for (unit, _) in
+                    UNITS.into_iter().zip(masks).filter(|&(_, mask)| conditions & mask != 0)
+                {
                     self.trace.drain(who, unit, serial);
                 }
                 self.trace.drain(who, Path::Math, math);

@@ -47,7 +47,8 @@ impl Tile {
     /// Whether some value makes the core spin on this load, and another lets it go on.
     fn is_poll(&self, core: CoreId, load: Load, value: u32) -> bool {
         let others = [0, value.wrapping_add(1), value.wrapping_sub(1)];
-        !self.passes(core, load, value) || others.iter().any(|&other| !self.passes(core, load, other))
+        !self.passes(core, load, value)
+            || others.iter().any(|&other| !self.passes(core, load, other))
     }
 
     fn flag_condition(&self, core: CoreId, load: Load) -> Until {
@@ -60,14 +61,18 @@ impl Tile {
     /// What a poll of a 32-bit word waits for. Its bound is likely to be in a register.
     pub(super) fn word_condition(&self, core: CoreId, load: Load, value: u32) -> Until {
         let registers = self.cores[core.index()].cpu.registers;
-        let hints = registers.into_iter().flat_map(|bound| [bound, bound.wrapping_add(1)]).chain(0..16);
-        condition::find(value, value.max(i32::MAX as u32), hints, |value| self.passes(core, load, value))
+        let hints =
+            registers.into_iter().flat_map(|bound| [bound, bound.wrapping_add(1)]).chain(0..16);
+        condition::find(value, value.max(i32::MAX as u32), hints, |value| {
+            self.passes(core, load, value)
+        })
     }
 }
 
 impl Turn<'_, '_> {
     pub(super) fn load_l1(&mut self, id: CoreId, load: Load) -> Attempt<Word> {
-        let (who, value) = (self.core_actor(id).doing("load"), self.tile.l1.load(load.address, load.bytes));
+        let who = self.core_actor(id).doing("load");
+        let value = self.tile.l1.load(load.address, load.bytes);
         if load.address < self.tile.flags_end() {
             self.ends_poll(id, load, value)?;
             self.acquire_firmware_flags(who, load.address, load.bytes);
@@ -75,11 +80,13 @@ impl Turn<'_, '_> {
         }
         self.notice_poll(id, load, value);
         if self.tile.is_data(load.address) {
-            self.trace
-                .access(who, Touch::new(AccessKind::Read, self.tile.l1_memory, load.address, load.bytes));
+            self.trace.access(
+                who,
+                Touch::new(AccessKind::Read, self.tile.l1_memory, load.address, load.bytes),
+            );
         } else if self.ends_poll(id, load, value)? {
-            let (flag, until) =
-                (self.object(Key::Word(load.address & !3)), self.tile.flag_condition(id, load));
+            let flag = self.object(Key::Word(load.address & !3));
+            let until = self.tile.flag_condition(id, load);
             if until != Until::Any || self.trace.has_news(who.agent, flag) {
                 let seen = self.tile.l1.load(load.address & !3, 4).get().map(u64::from);
                 self.trace.wait(who.doing("semaphore wait"), flag, Op::Wait { until, seen });
@@ -90,7 +97,8 @@ impl Turn<'_, '_> {
 
     fn notice_poll(&mut self, id: CoreId, load: Load, value: Word) {
         let core = &self.tile.cores[id.index()];
-        let (pc, known) = (core.cpu.pc, core.polls.get(&core.cpu.pc).copied());
+        let pc = core.cpu.pc;
+        let known = core.polls.get(&core.cpu.pc).copied();
         let is_poll = known.unwrap_or_else(|| self.tile.is_poll(id, load, value.bits));
         if known.is_none() {
             self.tile.cores[id.index()].polls.insert(pc, is_poll);
@@ -133,14 +141,18 @@ impl Turn<'_, '_> {
     ) {
         let end = address.saturating_add(bytes);
         let words: Vec<_> = self.tile.flag_words.range(address & !3..end).copied().collect();
-        let flags: Vec<_> =
-            words.iter().map(|&word| (word, self.object(Key::Word(word)), self.value(word))).collect();
+        let flags: Vec<_> = words
+            .iter()
+            .map(|&word| (word, self.object(Key::Word(word)), self.value(word)))
+            .collect();
         change(&mut self.tile.l1);
         self.tile.version += 1;
         if end > self.tile.flags_end() && who.place.is_some() {
             let mut touch = Touch::new(AccessKind::Write, self.tile.l1_memory, address, bytes);
             if let Some(Delivery { path, atomic, digest, .. }) = delivery {
-                (touch.path, touch.atomic, touch.digest) = (Some(path), atomic, digest);
+                touch.path = Some(path);
+                touch.atomic = atomic;
+                touch.digest = digest;
             }
             self.trace.access(who, touch);
         }
@@ -172,7 +184,8 @@ impl Turn<'_, '_> {
         };
         let mut keeps = atomic;
         let op = |keeps, value| if keeps { Op::Update { value } } else { Op::Store { value } };
-        // An event carries one queue, so the second goes ahead in an event that leaves the value as it is.
+        // An event carries one queue, so the second goes ahead in an event that leaves the value as
+        // it is.
         if let Some(earlier) = follows.filter(|&earlier| self.trace.is_busy(who.agent, earlier)) {
             self.trace.signal(who, flag, op(keeps, old), Some(earlier));
             keeps = true;
@@ -193,7 +206,8 @@ impl Turn<'_, '_> {
                 "an atomic operation on {address:#x}, outside L1, is not modelled"
             )));
         }
-        let (who, old) = (self.core_actor(id).doing("atomic"), self.tile.l1.load(address, 4));
+        let who = self.core_actor(id).doing("atomic");
+        let old = self.tile.l1.load(address, 4);
         let new = change(old);
         if address < self.tile.flags_end() {
             self.acquire_firmware_flags(who, address, 4);
@@ -205,7 +219,10 @@ impl Turn<'_, '_> {
         self.tile.l1.store(address, 4, new);
         self.trace.access(
             who,
-            Touch { atomic: true, ..Touch::new(AccessKind::Write, self.tile.l1_memory, address, 4) },
+            Touch {
+                atomic: true,
+                ..Touch::new(AccessKind::Write, self.tile.l1_memory, address, 4)
+            },
         );
         self.trace.signal(who, flag, Op::Update { value: self.value(address) }, None);
         Ok(old)
@@ -226,8 +243,10 @@ impl Turn<'_, '_> {
     /// Records that a transfer reads L1.
     pub fn read_for_transfer(&mut self, who: Actor, address: u32, bytes: u32, path: Path) -> Ram {
         if address.saturating_add(bytes) > self.tile.flags_end() {
-            self.trace
-                .access(who, Touch::new(AccessKind::Read, self.tile.l1_memory, address, bytes).on(path));
+            self.trace.access(
+                who,
+                Touch::new(AccessKind::Read, self.tile.l1_memory, address, bytes).on(path),
+            );
         }
         self.tile.l1.slice(address, bytes)
     }

@@ -59,7 +59,8 @@ impl Role {
 pub enum Stop {
     /// It waits on an object. With no operation, it waits for the next store to a flag.
     Wait(Key, Option<Op>),
-    /// It would hand over a Src bank that the FPU still has, and holds back while anyone else can run.
+    /// It would hand over a Src bank that the FPU still has, and holds back while anyone else can
+    /// run.
     Give,
     /// It spins on a load, and nothing changes until one of the watched loads would.
     Poll { load: Load, watched: Vec<(Load, Word)>, counts: bool },
@@ -73,7 +74,9 @@ pub enum Stop {
 
 impl Stop {
     fn depends(what: &str) -> Self {
-        Self::Lost(format!("{what} depends on computed data, which a model with no arithmetic cannot know"))
+        Self::Lost(format!(
+            "{what} depends on computed data, which a model with no arithmetic cannot know"
+        ))
     }
 }
 
@@ -86,7 +89,8 @@ pub struct Status {
     pub stop: Option<(Actor, Stop)>,
     /// The tile's version when it stopped.
     version: u64,
-    /// How many more times it may go past a stop that it could pass. Given when nobody else can run.
+    /// How many more times it may go past a stop that it could pass. Given when nobody else can
+    /// run.
     patience: Option<u32>,
 }
 
@@ -145,7 +149,10 @@ impl Tile {
             buffers: (0..arch.buffers).map(|_| Buffer::default()).collect(),
             src: Default::default(),
             config: vec![Word::new(0); 2 * arch.config.state_words],
-            registers: FxHashMap::from_iter([(address::SOFT_RESET, Word::new(registers::ALL_IN_RESET))]),
+            registers: FxHashMap::from_iter([(
+                address::SOFT_RESET,
+                Word::new(registers::ALL_IN_RESET),
+            )]),
             launch: None,
         }
     }
@@ -169,7 +176,9 @@ impl Tile {
             (Some((_, Stop::Poll { watched, .. })), Role::Core(core)) => {
                 watched.iter().any(|&(load, value)| self.peek(core, load) != Some(value))
             }
-            (Some((_, Stop::Wait(Key::Instructions(thread), _))), _) => !self.threads[*thread].is_idle(),
+            (Some((_, Stop::Wait(Key::Instructions(thread), _))), _) => {
+                !self.threads[*thread].is_idle()
+            }
             (Some((_, stop)), _) => matches!(stop, Stop::Wait(..) | Stop::Give),
         };
         if !changed {
@@ -181,10 +190,12 @@ impl Tile {
     /// Lets an agent pass a stop that only put it last, and says whether it had one.
     pub fn insist(&mut self, role: Role) -> bool {
         let status = &mut self.status[role.index()];
-        let can_pass = matches!(status.stop, Some((_, Stop::Give | Stop::Poll { counts: true, .. })));
+        let can_pass =
+            matches!(status.stop, Some((_, Stop::Give | Stop::Poll { counts: true, .. })));
         let insists = can_pass && status.patience.is_none();
         if insists {
-            (status.stop, status.patience) = (None, Some(PATIENCE));
+            status.stop = None;
+            status.patience = Some(PATIENCE);
         }
         insists
     }
@@ -204,10 +215,12 @@ impl Tile {
                 let pages = self.shape(number).map(|shape| shape.pages);
                 ObjectKind::CircularBuffer { pages, start: 0, counter_bits: 16 }
             }
-            Key::Word(address) => ObjectKind::Flag { value: self.l1.load(address, 4).get().map(u64::from) },
-            Key::NocCounter { noc, offset } => {
-                ObjectKind::Flag { value: Some(self.register(address::NOC[noc] + offset).bits.into()) }
+            Key::Word(address) => {
+                ObjectKind::Flag { value: self.l1.load(address, 4).get().map(u64::from) }
             }
+            Key::NocCounter { noc, offset } => ObjectKind::Flag {
+                value: Some(self.register(address::NOC[noc] + offset).bits.into()),
+            },
             _ => ObjectKind::Flag { value: Some(0) },
         }
     }
@@ -234,9 +247,11 @@ impl<'t, 'a> Turn<'t, 'a> {
         known.unwrap_or_else(|| self.trace.declare(tile.xy, key, name(), tile.kind_of(key)))
     }
 
-    /// Runs an agent to its next event, for at most `budget` instructions, and returns how many it ran.
+    /// Runs an agent to its next event, for at most `budget` instructions, and returns how many it
+    /// ran.
     pub fn run(&mut self, role: Role, budget: u64) -> u64 {
-        let (events, mut steps) = (self.trace.events, 0);
+        let events = self.trace.events;
+        let mut steps = 0;
         self.tile.status[role.index()].stop = None;
         while steps < budget && self.trace.events == events && self.request.is_none() {
             let attempt = match role {
@@ -268,7 +283,8 @@ impl<'t, 'a> Turn<'t, 'a> {
             self.set_code(Code { core, kernel: 0..0, origin: None });
             self.hold_in_reset(core);
         }
-        // A core that is stuck behind its thread then has someone to wait for, even before the first sync.
+        // A core that is stuck behind its thread then has someone to wait for, even before the
+        // first sync.
         for thread in 0..self.tile.threads.len() {
             let idle = self.object(Key::Idle(thread));
             self.trace.release(self.thread_actor(thread), idle, None);
@@ -276,7 +292,11 @@ impl<'t, 'a> Turn<'t, 'a> {
     }
 
     /// Takes note of a launch message. The firmware does the launching.
-    pub fn begin_launch(&mut self, launch: Launch, code: impl Fn(CoreId, Range<u32>, &[u8]) -> Code) {
+    pub fn begin_launch(
+        &mut self,
+        launch: Launch,
+        code: impl Fn(CoreId, Range<u32>, &[u8]) -> Code,
+    ) {
         for (core, range) in launch.kernels.iter().cloned() {
             let start = address::run_address(self.tile.arch, core, range.start);
             let bytes = &self.tile.l1.bytes[range.start as usize..range.end as usize];

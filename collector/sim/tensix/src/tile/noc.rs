@@ -1,4 +1,5 @@
-//! A tile's side of the NoC: command buffers that send requests, and the counters that barriers poll.
+//! A tile's side of the NoC: command buffers that send requests, and the counters that barriers
+//! poll.
 //!
 //! A load of a counter proves complete the core's own requests that it counts, and nobody else's.
 
@@ -41,7 +42,8 @@ pub fn is_counted(offset: u32) -> bool {
     matches!(offset, ATOMICS_DONE..=READS_DONE | READS_SENT..=POSTED_ATOMICS_SENT | WRITES_SENT..0x2C0)
 }
 
-/// For each NoC and counter, a core's newest work on each path that a load of the counter would prove.
+/// For each NoC and counter, a core's newest work on each path that a load of the counter would
+/// prove.
 pub type Unproved = BTreeMap<(usize, u32), Vec<(Path, Serial)>>;
 
 #[derive(Clone, Copy, Debug)]
@@ -84,16 +86,19 @@ impl Request {
         }
     }
 
-    /// What is complete once it has arrived, besides earlier arrivals: the sending of all before it.
+    /// What is complete once it has arrived, besides earlier arrivals: the sending of all before
+    /// it.
     pub fn follows(&self) -> Option<Path> {
         self.channel.map(|_| self.local_path())
     }
 }
 
-/// The first of 16 bytes that a mask of byte enables selects and how many, if they are at most four in a row.
+/// The first of 16 bytes that a mask of byte enables selects and how many, if they are at most four
+/// in a row.
 fn enabled_bytes(mask: u32) -> Option<(u32, u32)> {
     let mask = (mask | mask >> 16) & 0xFFFF;
-    let (first, count) = (mask.trailing_zeros() % 32, mask.count_ones());
+    let first = mask.trailing_zeros() % 32;
+    let count = mask.count_ones();
     (count <= 4 && mask >> first == (1 << count) - 1).then_some((first, count))
 }
 
@@ -102,7 +107,9 @@ impl Tile {
         let word = |offset| self.register(NOC[noc] + buffer + offset);
         let known = |offset| word(offset).get().ok_or_else(|| Stop::depends("a NoC request"));
         let not_modelled = |what| Err(Stop::Lost(format!("{what} is not modelled")));
-        let (control, length, data) = (known(CONTROL)?, known(LENGTH)?, word(self.arch.noc.data));
+        let control = known(CONTROL)?;
+        let length = known(LENGTH)?;
+        let data = word(self.arch.noc.data);
         let (kind, what, remote, local) = match control & 0xF {
             _ if bit(control, 0) && (bits(length, 15, 12), bits(length, 6, 2)) != (1, 31) => {
                 return not_modelled("a NoC atomic other than a 32-bit add");
@@ -116,12 +123,18 @@ impl Tile {
             0b1010 => (RequestKind::Inline(data), "noc_inline_dw_write", TARGET, TARGET),
             _ => return not_modelled("a NoC write with byte enables or accumulation"),
         };
-        let (low, middle) = (known(remote)?, known(remote + 4)?);
-        let (high, place) =
-            if self.arch.is_blackhole { (middle, known(remote + 8)?) } else { (middle & 15, middle >> 4) };
+        let low = known(remote)?;
+        let middle = known(remote + 4)?;
+        let (high, place) = if self.arch.is_blackhole {
+            (middle, known(remote + 8)?)
+        } else {
+            (middle & 15, middle >> 4)
+        };
         let (kind, low, bytes) = match kind {
             RequestKind::Add(_) => (kind, low & !15 | (length & 3) << 2, 4),
-            RequestKind::Inline(_) if self.arch.is_blackhole || low >= PRIVATE => (kind, low & !3, 4),
+            RequestKind::Inline(_) if self.arch.is_blackhole || low >= PRIVATE => {
+                (kind, low & !3, 4)
+            }
             RequestKind::Inline(data) => {
                 let Some((first, bytes)) = enabled_bytes(length) else {
                     return not_modelled("an inline NoC write of scattered bytes");
@@ -161,9 +174,16 @@ impl Tile {
 }
 
 impl Turn<'_, '_> {
-    pub(super) fn write_noc(&mut self, id: CoreId, noc: usize, offset: u32, value: Word) -> Attempt {
+    pub(super) fn write_noc(
+        &mut self,
+        id: CoreId,
+        noc: usize,
+        offset: u32,
+        value: Word,
+    ) -> Attempt {
         let registers = &self.tile.arch.noc;
-        let (buffer, field) = (offset / registers.command_stride, offset % registers.command_stride);
+        let buffer = offset / registers.command_stride;
+        let field = offset % registers.command_stride;
         if buffer >= COMMAND_BUFFERS || field != registers.send {
             return self.write_register(self.core_actor(id), NOC[noc] + offset, value);
         }
@@ -177,25 +197,35 @@ impl Turn<'_, '_> {
 
     /// Starts a request's work on its paths, and counts it as if it had finished.
     fn start_request(&mut self, id: CoreId, request: &Request, is_answered: bool) {
-        let (noc, receivers) = (request.noc, request.tiles.len());
-        let (unanswered, unsent) = (UNANSWERED + 4 * request.transaction, UNSENT + 4 * request.transaction);
+        let noc = request.noc;
+        let receivers = request.tiles.len();
+        let unanswered = UNANSWERED + 4 * request.transaction;
+        let unsent = UNSENT + 4 * request.transaction;
         let (once, sent_by, answer): (&[u32], &[u32], _) = match (request.kind, is_answered) {
             (RequestKind::Read, _) => (&[READS_SENT, READS_STARTED], &[], Some(READS_DONE)),
-            (RequestKind::Add(_), true) => (&[ATOMICS_SENT, ATOMICS_STARTED], &[], Some(ATOMICS_DONE)),
+            (RequestKind::Add(_), true) => {
+                (&[ATOMICS_SENT, ATOMICS_STARTED], &[], Some(ATOMICS_DONE))
+            }
             (RequestKind::Add(_), false) => (&[POSTED_ATOMICS_SENT], &[], None),
-            (_, true) => (&[WRITES_SENT, WRITES_STARTED], &[WRITES_SENT, unsent], Some(WRITES_ACKNOWLEDGED)),
-            (_, false) => (&[POSTED_WRITES_SENT, POSTED_WRITES_STARTED], &[POSTED_WRITES_SENT, unsent], None),
+            (_, true) => {
+                (&[WRITES_SENT, WRITES_STARTED], &[WRITES_SENT, unsent], Some(WRITES_ACKNOWLEDGED))
+            }
+            (_, false) => {
+                (&[POSTED_WRITES_SENT, POSTED_WRITES_STARTED], &[POSTED_WRITES_SENT, unsent], None)
+            }
         };
         let packets = request.bytes.div_ceil(self.tile.arch.noc.packet_bytes).max(1) as usize;
         once.iter().for_each(|&counter| self.tile.count(noc, counter, packets));
         answer.into_iter().for_each(|counter| self.tile.count(noc, counter, packets * receivers));
-        let answered_by: Vec<_> = answer.into_iter().flat_map(|counter| [counter, unanswered]).collect();
-        let (agent, cycles) =
-            (request.who.agent, request.bytes.div_ceil(latency::NOC_BYTES_PER_CYCLE).into());
+        let answered_by: Vec<_> =
+            answer.into_iter().flat_map(|counter| [counter, unanswered]).collect();
+        let agent = request.who.agent;
+        let cycles = request.bytes.div_ceil(latency::NOC_BYTES_PER_CYCLE).into();
         let mut start = |path, latency, counters: &[u32]| {
             let serial = self.trace.start(agent, path, cycles, latency);
             for &counter in counters {
-                let unproved = self.tile.cores[id.index()].unproved.entry((noc, counter)).or_default();
+                let unproved =
+                    self.tile.cores[id.index()].unproved.entry((noc, counter)).or_default();
                 unproved.retain(|&(other, _)| other != path);
                 unproved.push((path, serial));
             }
@@ -204,8 +234,11 @@ impl Turn<'_, '_> {
             start(request.local_path(), latency::NOC_SENT, &[sent_by, &answered_by].concat());
         }
         for &tile in &request.tiles {
-            let latency =
-                if self.tile.arch.is_worker(tile) { latency::NOC_WORKER } else { latency::NOC_DRAM };
+            let latency = if self.tile.arch.is_worker(tile) {
+                latency::NOC_WORKER
+            } else {
+                latency::NOC_DRAM
+            };
             start(request.remote_path(tile), latency, &answered_by);
         }
     }
@@ -218,7 +251,8 @@ impl Turn<'_, '_> {
             WRITES_SENT | POSTED_WRITES_SENT => "noc_async_writes_flushed",
             _ => "NoC barrier",
         });
-        for (path, serial) in self.tile.cores[id.index()].unproved.remove(&(noc, offset)).unwrap_or_default()
+        for (path, serial) in
+            self.tile.cores[id.index()].unproved.remove(&(noc, offset)).unwrap_or_default()
         {
             self.trace.drain(who, path, serial);
         }

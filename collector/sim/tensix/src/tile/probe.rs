@@ -1,7 +1,7 @@
 //! Tells a poll from any other load, by running a copy of the core while nothing else moves.
 //!
-//! The copy stops at its first effect outside the core, so a loop that has one is not seen as a poll.
-//! Each of its loads is then recorded, and a hang in it ends at the step limit.
+//! The copy stops at its first effect outside the core, so a loop that has one is not seen as a
+//! poll. Each of its loads is then recorded, and a hang in it ends at the step limit.
 
 use trace_sim::mix;
 
@@ -46,8 +46,15 @@ impl Tile {
     /// The fate of a core that is at `poll`, and the loads on which that fate depends.
     pub(super) fn probe(&self, core: CoreId, poll: Load, value: Word) -> (Fate, Vec<(Load, Word)>) {
         let cpu = self.cores[core.index()].cpu.clone();
-        let mut probe =
-            Probe { tile: self, core, cpu, stores: Vec::new(), changes: 0, data: 0, watched: Vec::new() };
+        let mut probe = Probe {
+            tile: self,
+            core,
+            cpu,
+            stores: Vec::new(),
+            changes: 0,
+            data: 0,
+            watched: Vec::new(),
+        };
         let fate = probe.run(poll, value).unwrap_or(Fate::Leaves);
         (fate, probe.watched)
     }
@@ -60,14 +67,19 @@ impl Tile {
 
 impl Probe<'_> {
     fn run(&mut self, poll: Load, value: Word) -> Option<Fate> {
-        let (mut load, mut states, mut rounds) = (poll, Vec::new(), Vec::new());
+        let mut load = poll;
+        let mut states = Vec::new();
+        let mut rounds = Vec::new();
         let fate = loop {
             let state = (self.cpu.clone(), self.changes);
             self.cpu.finish_load(load, value);
             load = self.run_to(poll)?;
             states.push(state);
             rounds.push(std::mem::take(&mut self.data));
-            match states.iter().position(|(cpu, changes)| *cpu == self.cpu && *changes == self.changes) {
+            match states
+                .iter()
+                .position(|(cpu, changes)| *cpu == self.cpu && *changes == self.changes)
+            {
                 Some(0) => break Fate::Stays,
                 Some(_) => break Fate::Loops,
                 None if states.len() == TRIES => break Fate::Counts,
@@ -75,7 +87,8 @@ impl Probe<'_> {
             }
         };
         self.watched.push((poll, value));
-        // Data that is read on the way to the spin, and not in it, needs the order that this load gives.
+        // Data that is read on the way to the spin, and not in it, needs the order that this load
+        // gives.
         let only_spins = rounds.iter().all(|data| *data == 0 || Some(data) == rounds.last());
         (only_spins || fate == Fate::Stays).then_some(fate)
     }
@@ -93,7 +106,9 @@ impl Probe<'_> {
                     self.cpu.finish_load(load, value);
                 }
                 Effect::Store { address, bytes, value } => {
-                    let Region::Private(offset) = Region::of(address, self.tile.arch) else { return None };
+                    let Region::Private(offset) = Region::of(address, self.tile.arch) else {
+                        return None;
+                    };
                     if self.private(offset, bytes) != Some(value) {
                         self.stores.push((offset, bytes, value));
                         self.changes += 1;
@@ -127,7 +142,11 @@ impl Probe<'_> {
 
     /// The core's own memory as the copy has left it, unless a store covers only a part.
     fn private(&self, offset: u32, bytes: u32) -> Option<Word> {
-        match self.stores.iter().rfind(|(start, size, _)| *start < offset + bytes && offset < start + size) {
+        match self
+            .stores
+            .iter()
+            .rfind(|(start, size, _)| *start < offset + bytes && offset < start + size)
+        {
             Some(&(start, size, value)) => ((start, size) == (offset, bytes)).then_some(value),
             None => Some(self.tile.cores[self.core.index()].private.load(offset, bytes)),
         }

@@ -19,7 +19,8 @@ impl Tile {
     }
 
     fn thread_config_index(&self, thread: usize, word: usize) -> usize {
-        let (state, words) = (usize::from(self.threads[thread].config[0] & 1), self.arch.config.state_words);
+        let state = usize::from(self.threads[thread].config[0] & 1);
+        let words = self.arch.config.state_words;
         self.config_index(state * words + word % words)
     }
 
@@ -60,20 +61,31 @@ impl Turn<'_, '_> {
             SETDMAREG if bit(word, 7) => registers[field(6, 1)] = Word::UNKNOWN,
             SETDMAREG => {
                 // Half of an unknown register is worth knowing: page counts use the low half alone.
-                let (register, shift) = (&mut registers[field(6, 1)], 16 * (word & 1));
-                *register = with_field(Word::new(register.bits), 0xFFFF << shift, bits(word, 23, 8) << shift);
+                let register = &mut registers[field(6, 1)];
+                let shift = 16 * (word & 1);
+                *register = with_field(
+                    Word::new(register.bits),
+                    0xFFFF << shift,
+                    bits(word, 23, 8) << shift,
+                );
             }
             ADDDMAREG..=CMPDMAREG => {
-                let second =
-                    if bit(word, 23) { Word::new(bits(word, 11, 6)) } else { registers[field(11, 6)] };
+                let second = if bit(word, 23) {
+                    Word::new(bits(word, 11, 6))
+                } else {
+                    registers[field(11, 6)]
+                };
                 registers[field(17, 12)] =
                     registers[field(5, 0)].combine(second, |a, b| arithmetic(word, a, b));
             }
             LOADREG => registers[field(23, 18)] = Word::UNKNOWN,
             STOREREG => {
-                let (address, value) = (PRIVATE + 4 * bits(word, 17, 0), registers[field(23, 18)]);
+                let address = PRIVATE + 4 * bits(word, 17, 0);
+                let value = registers[field(23, 18)];
                 if matches!(Region::of(address, tile.arch), Region::Noc { .. }) {
-                    return Err(Stop::Lost("a thread's store to the NoC's registers is not modelled".into()));
+                    return Err(Stop::Lost(
+                        "a thread's store to the NoC's registers is not modelled".into(),
+                    ));
                 }
                 return self.write_register(who, address, value);
             }
@@ -83,7 +95,10 @@ impl Turn<'_, '_> {
                 let to = tile.arch.config.first_flop + field(12, 6);
                 tile.copy_to_config(thread, field(5, 0), to, field(23, 22) == 0);
             }
-            RDCFG => tile.threads[thread].registers[field(21, 16)] = tile.config_word(thread, field(10, 0)),
+            RDCFG => {
+                tile.threads[thread].registers[field(21, 16)] =
+                    tile.config_word(thread, field(10, 0))
+            }
             SETC16 => {
                 let state = &mut tile.threads[thread];
                 state.config[field(23, 16)] = word as u16;
@@ -93,13 +108,15 @@ impl Turn<'_, '_> {
                 }
             }
             opcode @ RMWCIB0..=RMWCIB3 => {
-                let (old, shift) = (tile.config_word(thread, field(7, 0)), 8 * (opcode - RMWCIB0));
+                let old = tile.config_word(thread, field(7, 0));
+                let shift = 8 * (opcode - RMWCIB0);
                 let new = with_field(old, bits(word, 23, 16) << shift, bits(word, 15, 8) << shift);
                 tile.set_config_word(thread, field(7, 0), new);
             }
             CFGSHIFTMASK => {
                 let scratch = SCRATCH + if field(9, 8) == 3 { thread } else { field(9, 8) };
-                let [old, operand] = [field(7, 0), scratch].map(|index| tile.config_word(thread, index));
+                let [old, operand] =
+                    [field(7, 0), scratch].map(|index| tile.config_word(thread, index));
                 tile.set_config_word(
                     thread,
                     field(7, 0),
@@ -113,7 +130,8 @@ impl Turn<'_, '_> {
 }
 
 fn shift_and_mask(word: u32, old: u32, operand: u32) -> u32 {
-    let (mask, rotation) = (u32::MAX >> (31 - bits(word, 19, 15)), bits(word, 14, 10));
+    let mask = u32::MAX >> (31 - bits(word, 19, 15));
+    let rotation = bits(word, 14, 10);
     let operand = (operand & mask).rotate_right(rotation);
     let old = if bit(word, 23) { old } else { old & !mask.rotate_right(rotation) };
     let logical = if bit(word, 22) { !operand } else { operand };

@@ -1,4 +1,5 @@
-//! The two banks of SrcA and of SrcB. Their valid flags, not a semaphore, order unpacking with math.
+//! The two banks of SrcA and of SrcB. Their valid flags, not a semaphore, order unpacking with
+//! math.
 
 use super::{Attempt, Role, Stop, Tile, Turn};
 use crate::arch::bit;
@@ -28,7 +29,8 @@ pub fn selected(word: u32, first_bit: u32) -> impl Iterator<Item = usize> + Clon
 impl Tile {
     /// The flag behind a need, and whether the need is met.
     fn src_flag(&self, need: Need) -> (Key, bool) {
-        let free = |src: usize, bank: usize| (Key::SrcFree { src, bank }, !self.src[src].valid[bank]);
+        let free =
+            |src: usize, bank: usize| (Key::SrcFree { src, bank }, !self.src[src].valid[bank]);
         match need {
             Need::UnpackersBankFree(src) => free(src, self.src[src].unpacker),
             Need::FpusBankFree(src) => free(src, self.src[src].fpu),
@@ -59,13 +61,18 @@ impl Turn<'_, '_> {
         self.trace.acquire(who, flag);
     }
 
-    pub(super) fn await_src(&mut self, who: Actor, needs: impl Iterator<Item = Need> + Clone) -> Attempt {
+    pub(super) fn await_src(
+        &mut self,
+        who: Actor,
+        needs: impl Iterator<Item = Need> + Clone,
+    ) -> Attempt {
         needs.clone().try_for_each(|need| self.tile.check_src(need))?;
         needs.for_each(|need| self.follow_src(who, need));
         Ok(())
     }
 
-    /// Holds back a hand-over that the hardware would not. Kernels rely on timing to keep it in step.
+    /// Holds back a hand-over that the hardware would not. Kernels rely on timing to keep it in
+    /// step.
     pub(super) fn await_turn_to_give(
         &mut self,
         who: Actor,

@@ -29,7 +29,13 @@ impl Tile {
 }
 
 impl Turn<'_, '_> {
-    fn change_semaphore(&mut self, who: Actor, index: usize, op: Op, change: impl FnOnce(&mut Semaphore)) {
+    fn change_semaphore(
+        &mut self,
+        who: Actor,
+        index: usize,
+        op: Op,
+        change: impl FnOnce(&mut Semaphore),
+    ) {
         let object = self.object(Key::Semaphore(index));
         change(&mut self.tile.semaphores[index]);
         self.trace.signal(who, object, op, None);
@@ -37,24 +43,31 @@ impl Turn<'_, '_> {
 
     pub(super) fn init(&mut self, who: Actor, index: usize, value: u32, max: u32) {
         let op = Op::Init { value, depth: max };
-        self.change_semaphore(who, index, op, |semaphore| *semaphore = Semaphore { value, max: Some(max) });
+        self.change_semaphore(who, index, op, |semaphore| {
+            *semaphore = Semaphore { value, max: Some(max) }
+        });
         self.tile.clear_latches();
     }
 
     pub(super) fn post(&mut self, who: Actor, index: usize) {
-        self.change_semaphore(who, index, Op::Post { count: 1 }, |s| s.value = CEILING.min(s.value + 1));
+        self.change_semaphore(who, index, Op::Post { count: 1 }, |s| {
+            s.value = CEILING.min(s.value + 1)
+        });
         self.tile.clear_latches();
     }
 
     pub(super) fn get(&mut self, who: Actor, index: usize) {
-        self.change_semaphore(who, index, Op::Get { count: 1 }, |s| s.value = s.value.saturating_sub(1));
+        self.change_semaphore(who, index, Op::Get { count: 1 }, |s| {
+            s.value = s.value.saturating_sub(1)
+        });
         self.tile.clear_latches();
     }
 
     pub(super) fn read_semaphore(&mut self, id: CoreId, index: usize, load: Load) {
-        let (until, seen) =
-            (self.tile.semaphore_condition(id, index, load), self.tile.semaphores[index].value);
-        let (who, object) = (self.core_actor(id).doing("semaphore poll"), self.object(Key::Semaphore(index)));
+        let until = self.tile.semaphore_condition(id, index, load);
+        let seen = self.tile.semaphores[index].value;
+        let who = self.core_actor(id).doing("semaphore poll");
+        let object = self.object(Key::Semaphore(index));
         self.trace.wait(who, object, Op::Wait { until, seen: Some(seen.into()) });
     }
 
@@ -93,8 +106,12 @@ impl Turn<'_, '_> {
     }
 
     pub(super) fn receive(&mut self, to: CoreId, from: CoreId) -> Attempt<Word> {
-        let (key, messages) = (Key::Mailbox { from, to }, &mut self.tile.mailboxes[from.index()]);
-        let oldest = messages.iter().position(|&(reader, _)| reader == to).and_then(|at| messages.remove(at));
+        let key = Key::Mailbox { from, to };
+        let messages = &mut self.tile.mailboxes[from.index()];
+        let oldest = messages
+            .iter()
+            .position(|&(reader, _)| reader == to)
+            .and_then(|at| messages.remove(at));
         let (_, value) = oldest.ok_or(Stop::Wait(key, Some(Op::Receive)))?;
         let object = self.object(key);
         self.trace.wait(self.core_actor(to).doing("mailbox_read"), object, Op::Receive);

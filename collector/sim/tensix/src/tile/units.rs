@@ -1,4 +1,5 @@
-//! What an instruction does once it is through the gate, on the unpackers, the packer, the FPU and the SFPU.
+//! What an instruction does once it is through the gate, on the unpackers, the packer, the FPU and
+//! the SFPU.
 
 use trace_formats::AccessKind::{self, Read, Write};
 
@@ -7,9 +8,11 @@ use super::{Attempt, Stop, Tile, Turn, latency};
 use crate::arch::{bit, bits};
 use crate::trace::{Actor, Path, Serial, Touch};
 
-/// The bytes of L1 that a unit touches for certain. Only a circular buffer's pages give the full extent.
+/// The bytes of L1 that a unit touches for certain. Only a circular buffer's pages give the full
+/// extent.
 const FIRST_BYTES: u32 = 16;
-/// The bytes that a pack with no buffer is taken to fill with unknown data: a tile of 16-bit numbers.
+/// The bytes that a pack with no buffer is taken to fill with unknown data: a tile of 16-bit
+/// numbers.
 const TILE_BYTES: u32 = 2048;
 
 macro_rules! opcodes {
@@ -133,7 +136,9 @@ impl Turn<'_, '_> {
         self.await_src(who, selected(needs, 0).map(Need::FpusBankValid))?;
         match word >> 24 {
             CLEARDVALID if bit(word, 0) => self.reset_src(who),
-            CLEARDVALID => selected(word, 22).for_each(|src| self.release_src(who, src, true, !bit(word, 1))),
+            CLEARDVALID => {
+                selected(word, 22).for_each(|src| self.release_src(who, src, true, !bit(word, 1)))
+            }
             ZEROACC if bit(word, 20) => self.clear_dest(who, thread, word),
             _ => {
                 self.start_math(who, thread, 0);
@@ -141,11 +146,13 @@ impl Turn<'_, '_> {
             }
         }
         let kept = self.tile.threads[thread].config[self.tile.arch.config.thread_keep_valid];
-        selected(releases, 0).for_each(|src| self.release_src(who, src, !bit(kept.into(), src as u32), true));
+        selected(releases, 0)
+            .for_each(|src| self.release_src(who, src, !bit(kept.into(), src as u32), true));
         Ok(())
     }
 
-    /// Clears a half or all of Dest. It takes effect before later FPU work, so it needs no wait of its own.
+    /// Clears a half or all of Dest. It takes effect before later FPU work, so it needs no wait of
+    /// its own.
     fn clear_dest(&mut self, who: Actor, thread: usize, word: u32) {
         let mut touch = self.tile.dest_part(Write, (!bit(word, 19)).then_some(bit(word, 0)));
         if self.trace.is_busy(who.agent, Path::Math) {
@@ -156,7 +163,8 @@ impl Turn<'_, '_> {
     }
 
     fn unpack(&mut self, who: Actor, thread: usize, word: u32) -> Attempt {
-        let (src, words) = (bit(word, 23).into(), &self.tile.arch.config);
+        let src = bit(word, 23).into();
+        let words = &self.tile.arch.config;
         let state = &self.tile.threads[thread];
         // These two forms flush a cache and step the counter of contexts.
         if bit(word, 1) || bit(word, 13) {
@@ -166,16 +174,24 @@ impl Turn<'_, '_> {
             return Ok(());
         }
         let offset = usize::from(state.config[words.thread_unpack_context] >> (8 * src) & 15);
-        let named = if bit(word, 3) { state.next_context[src] } else { bits(word, 12, 10) as usize };
+        let named =
+            if bit(word, 3) { state.next_context[src] } else { bits(word, 12, 10) as usize };
         let context = bit(word, 7).then_some((named + offset) % 8);
         let dest = if src == 0 { self.tile.unpacked_rows(thread, context)? } else { None };
         // An unpack to Dest waits for SrcA's bank too.
         self.await_src(who, [Need::UnpackersBankFree(src)].into_iter())?;
-        let setting = |index: usize| self.tile.config_word(thread, words.unpack_address[src] + index).bits;
+        let setting =
+            |index: usize| self.tile.config_word(thread, words.unpack_address[src] + index).bits;
         let context = context.unwrap_or(0);
         let address = setting(context).wrapping_add(setting(16 + context % 4) & 0xFFFF);
         // Bit 4 unpacks zeros.
-        self.start_transfer(who, thread, Path::Unpacker(src), address, (!bit(word, 4)).then_some(Read));
+        self.start_transfer(
+            who,
+            thread,
+            Path::Unpacker(src),
+            address,
+            (!bit(word, 4)).then_some(Read),
+        );
         if bit(word, 7) && bit(word, 3) {
             self.tile.count_on_from(thread, src, context);
         }
@@ -188,10 +204,12 @@ impl Turn<'_, '_> {
 
     /// The forms that zero a bank or hand it over.
     fn unpack_nothing(&mut self, who: Actor, thread: usize, word: u32) -> Attempt {
-        let (src, is_blackhole) = (bit(word, 23).into(), self.tile.arch.is_blackhole);
+        let src = bit(word, 23).into();
+        let is_blackhole = self.tile.arch.is_blackhole;
         if word & 3 == 1 {
             let own_bank = bit(word, if is_blackhole { 5 } else { 4 });
-            let need = if own_bank { Need::UnpackersBankFree(src) } else { Need::FpusBankFree(src) };
+            let need =
+                if own_bank { Need::UnpackersBankFree(src) } else { Need::FpusBankFree(src) };
             self.await_src(who, [need].into_iter())?;
         }
         if if is_blackhole { bit(word, 8) } else { word & 7 == 7 } {
@@ -212,7 +230,8 @@ impl Turn<'_, '_> {
         Ok(())
     }
 
-    /// Starts an unpack or a pack of the tile that follows `header`, which counts 16-byte units of L1.
+    /// Starts an unpack or a pack of the tile that follows `header`, which counts 16-byte units of
+    /// L1.
     fn start_transfer(
         &mut self,
         who: Actor,
@@ -232,7 +251,8 @@ impl Turn<'_, '_> {
         }
         let is_checked = self.tile.is_data(address) && address < self.tile.l1.len();
         if let Some(kind) = kind.filter(|_| is_checked) {
-            self.trace.access(who, Touch::new(kind, self.tile.l1_memory, address, FIRST_BYTES).on(path));
+            self.trace
+                .access(who, Touch::new(kind, self.tile.l1_memory, address, FIRST_BYTES).on(path));
             if kind == Write {
                 self.tile.l1.forget(address, if has_buffers { FIRST_BYTES } else { TILE_BYTES });
             }

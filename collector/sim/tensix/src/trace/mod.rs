@@ -1,7 +1,8 @@
 //! Writes what the machine does as events, and keeps each agent's modelled time.
 //!
-//! Invariant: an object's events get their tickets in the order in which they took effect. Time follows
-//! the edges that are recorded here, and decides nothing but who runs next under the fair schedule.
+//! Invariant: an object's events get their tickets in the order in which they took effect. Time
+//! follows the edges that are recorded here, and decides nothing but who runs next under the fair
+//! schedule.
 
 mod names;
 mod sites;
@@ -14,7 +15,9 @@ use rustc_hash::FxHashMap;
 pub use sites::{Code, Place, Sites};
 pub use stream::Serial;
 use stream::{Record, Stream};
-use trace_formats::{Access, AccessKind, Activity, AgentId, Digest, Event, Footprint, GroupWriter, MemoryId};
+use trace_formats::{
+    Access, AccessKind, Activity, AgentId, Digest, Event, Footprint, GroupWriter, MemoryId,
+};
 use trace_formats::{
     Object, ObjectId, ObjectKind, Op, Order, QueueId, Scope, Site, SiteId, Strength, Timing,
 };
@@ -172,8 +175,9 @@ impl<'a> Tracer<'a> {
 
     fn site(&mut self, who: Actor) -> SiteId {
         let site = *self.site_ids.entry((who.place, who.what)).or_insert_with(|| {
-            let site =
-                who.place.map_or_else(|| Site::new(who.what), |place| self.sites.site(place, who.what));
+            let site = who
+                .place
+                .map_or_else(|| Site::new(who.what), |place| self.sites.site(place, who.what));
             let core = who.place.map(|place| self.sites.core(place));
             *self
                 .distinct_sites
@@ -225,7 +229,8 @@ impl<'a> Tracer<'a> {
     /// Records an operation that does not block. With a path, it travels behind that path's work.
     pub fn signal(&mut self, who: Actor, object: ObjectId, op: Op, behind: Option<Path>) {
         let mut event = Event::on(object, self.site(who), op);
-        (event.order, event.carries) = (Order::Release, behind.map(|path| self.queue(path)));
+        event.order = Order::Release;
+        event.carries = behind.map(|path| self.queue(path));
         self.record_in_order(who.agent, object, event);
         let begin = self.cycle(who.agent);
         let end = behind.map_or(0, |path| self.path(who.agent, path).finishes).max(begin);
@@ -239,7 +244,8 @@ impl<'a> Tracer<'a> {
 
     /// Records a wait that has returned.
     pub fn wait(&mut self, who: Actor, object: ObjectId, op: Op) {
-        let ObjectState { timed, version, changed: [added, taken], .. } = self.objects[object.index()];
+        let ObjectState { timed, version, changed: [added, taken], .. } =
+            self.objects[object.index()];
         let end = match op {
             Op::Wait { until: Until::Room(_), .. } => taken,
             Op::Wait { until: Until::AtLeast(_), .. } => added,
@@ -298,17 +304,20 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn lose(&mut self, who: Actor, reason: &str) {
-        let event = Event::new(self.site(who), Op::Unknown { reason: self.writer.add_text(reason) });
+        let event =
+            Event::new(self.site(who), Op::Unknown { reason: self.writer.add_text(reason) });
         self.record(who.agent, Record::Event(event, None));
     }
 
     /// Starts work that keeps a path busy for `cycles`, and whose result comes `latency` later.
     pub fn start(&mut self, agent: AgentId, path: Path, cycles: u64, latency: u64) -> Serial {
         self.serial += 1;
-        let (serial, now) = (self.serial, self.cycle(agent));
+        let serial = self.serial;
+        let now = self.cycle(agent);
         let state = self.path(agent, path);
         state.busy_until = state.busy_until.max(now) + cycles;
-        (state.newest, state.finishes) = (serial, state.busy_until + latency);
+        state.newest = serial;
+        state.finishes = state.busy_until + latency;
         serial
     }
 
@@ -321,10 +330,12 @@ impl<'a> Tracer<'a> {
     /// Records that the agent has waited for its work on a path, up to and including `through`.
     pub fn drain(&mut self, who: Actor, path: Path, through: Serial) {
         let state = self.path(who.agent, path);
-        let (through, end) = (through.min(state.newest), state.finishes);
+        let through = through.min(state.newest);
+        let end = state.finishes;
         if through > state.drained {
             state.drained = through;
-            let (site, queue) = (self.site(who), self.queue(path));
+            let site = self.site(who);
+            let queue = self.queue(path);
             self.record(who.agent, Record::Drain { site, queue, through });
             self.stall(who, Activity::Drain(queue), end);
         }
@@ -332,10 +343,13 @@ impl<'a> Tracer<'a> {
 
     fn describe(&mut self, who: Actor, touch: Touch) -> Access {
         let bytes = touch.bytes.clamp(1, limits::MEMORY_BYTES);
-        let footprint = self.footprints.entry(bytes).or_insert_with(|| Footprint::range(0, bytes)).clone();
-        let mut access = Access::new(self.site(who), touch.kind, touch.memory, touch.address, footprint);
+        let footprint =
+            self.footprints.entry(bytes).or_insert_with(|| Footprint::range(0, bytes)).clone();
+        let mut access =
+            Access::new(self.site(who), touch.kind, touch.memory, touch.address, footprint);
         access.queue = touch.path.map(|path| self.queue(path));
-        access.strength = if touch.atomic { Strength::Atomic(Scope::Group) } else { Strength::Plain };
+        access.strength =
+            if touch.atomic { Strength::Atomic(Scope::Group) } else { Strength::Plain };
         access
     }
 
@@ -352,7 +366,8 @@ impl<'a> Tracer<'a> {
 
     /// Keeps a place for accesses of the work that was started last on a path.
     pub fn keep_slot(&mut self, agent: AgentId, path: Path) {
-        let (queue, serial) = (self.queue(path), self.path(agent, path).newest);
+        let queue = self.queue(path);
+        let serial = self.path(agent, path).newest;
         self.record(agent, Record::Slot { queue, serial, accesses: Vec::new() });
     }
 
@@ -366,7 +381,13 @@ impl<'a> Tracer<'a> {
         for (agent, state) in (0..).map(AgentId).zip(&mut self.agents) {
             state.stream.flush(agent, &mut self.writer);
             if let Some((site, first, last)) = state.in_kernel.filter(|_| self.timings) {
-                self.writer.timing(Timing::new(agent, site, Activity::Run, first, Some(last - first)));
+                self.writer.timing(Timing::new(
+                    agent,
+                    site,
+                    Activity::Run,
+                    first,
+                    Some(last - first),
+                ));
             }
         }
         self.writer.finish()

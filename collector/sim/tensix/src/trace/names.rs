@@ -56,7 +56,9 @@ impl Key {
             Self::Mutex(4) => "mutex SFPU".into(),
             Self::Mutex(index) => format!("mutex {index}"),
             Self::MissingMutex(index) => format!("mutex {index} (which this chip does not have)"),
-            Self::Mailbox { from, to } => format!("the mailbox from {} to {}", from.name(), to.name()),
+            Self::Mailbox { from, to } => {
+                format!("the mailbox from {} to {}", from.name(), to.name())
+            }
             Self::Buffer { number, .. } => format!("circular buffer {number}"),
             Self::Word(address) => format!("L1 semaphore {address:#x}"),
             Self::Firmware { address, .. } => format!("firmware flag {address:#x}"),
@@ -75,12 +77,18 @@ impl Key {
         }
     }
 
-    /// Whether only its own tile can reach it, and kernels do not name it. Its name then needs no tile.
+    /// Whether only its own tile can reach it, and kernels do not name it. Its name then needs no
+    /// tile.
     pub fn is_internal(self) -> bool {
         use Key::*;
         matches!(
             self,
-            Instructions(_) | Idle(_) | SrcValid { .. } | SrcFree { .. } | Reset(_) | NocCounter { .. }
+            Instructions(_)
+                | Idle(_)
+                | SrcValid { .. }
+                | SrcFree { .. }
+                | Reset(_)
+                | NocCounter { .. }
         )
     }
 
@@ -116,8 +124,9 @@ pub enum Path {
 
 impl Path {
     pub fn queue(self) -> Queue {
-        let on =
-            |channel: Option<u32>| channel.map(|vc| format!(" on virtual channel {vc}")).unwrap_or_default();
+        let on = |channel: Option<u32>| {
+            channel.map(|vc| format!(" on virtual channel {vc}")).unwrap_or_default()
+        };
         let (name, wait, in_order) = match self {
             Self::Unpacker(index) => {
                 (format!("unpacker {index}"), format!("STALLWAIT on UNPACK{index}"), true)
@@ -132,9 +141,11 @@ impl Path {
                 format!("noc_async_read_barrier_with_trid({transaction})"),
                 false,
             ),
-            Self::NocSources { noc, channel } => {
-                (format!("NoC {noc} writes{}", on(channel)), "noc_async_writes_flushed()".into(), true)
-            }
+            Self::NocSources { noc, channel } => (
+                format!("NoC {noc} writes{}", on(channel)),
+                "noc_async_writes_flushed()".into(),
+                true,
+            ),
             Self::NocArrivals { noc, channel, to } => (
                 format!("NoC {noc} writes to {to}{}", on(channel)),
                 "noc_async_write_barrier()".into(),
@@ -142,7 +153,8 @@ impl Path {
             ),
         };
         let mut queue = Queue::new(name);
-        (queue.wait, queue.in_order) = (Some(wait), in_order);
+        queue.wait = Some(wait);
+        queue.in_order = in_order;
         queue
     }
 }

@@ -70,7 +70,12 @@ pub struct Sites<'a> {
 impl<'a> Sites<'a> {
     /// With no images, sites have no source lines.
     pub fn new(images: &'a Images) -> Self {
-        Self { images, codes: Interned::new(), calls: Interned::new(), tables: FxHashMap::default() }
+        Self {
+            images,
+            codes: Interned::new(),
+            calls: Interned::new(),
+            tables: FxHashMap::default(),
+        }
     }
 
     pub fn code(&mut self, code: Code) -> u32 {
@@ -79,7 +84,11 @@ impl<'a> Sites<'a> {
 
     /// The callers of the function that `place` calls, when it is `depth` calls deep itself.
     pub fn call(&mut self, place: Place, depth: usize) -> Option<u32> {
-        if depth < CALL_DEPTH { Some(self.calls.id((place.callers, place.pc))) } else { place.callers }
+        if depth < CALL_DEPTH {
+            Some(self.calls.id((place.callers, place.pc)))
+        } else {
+            place.callers
+        }
     }
 
     /// The callers after a return to `depth` calls deep.
@@ -93,13 +102,20 @@ impl<'a> Sites<'a> {
 
     pub fn site(&mut self, place: Place, what: &str) -> Site {
         let code = self.codes.entries[place.code as usize].clone();
-        let caller = |&(callers, _): &(Option<u32>, u32)| Some(self.calls.entries[callers? as usize]);
-        let stack: Vec<_> = std::iter::successors(Some((place.callers, place.pc)), caller).collect();
-        let shown = stack.iter().rev().filter(|(_, pc)| code.kernel.contains(pc) || !place.in_kernel);
+        let caller =
+            |&(callers, _): &(Option<u32>, u32)| Some(self.calls.entries[callers? as usize]);
+        let stack: Vec<_> =
+            std::iter::successors(Some((place.callers, place.pc)), caller).collect();
+        let shown =
+            stack.iter().rev().filter(|(_, pc)| code.kernel.contains(pc) || !place.in_kernel);
         let lines: Vec<_> = shown.flat_map(|&(_, pc)| self.lines(&code, pc)).collect();
         if lines.is_empty() {
             let part = if place.in_kernel { "kernel" } else { "firmware" };
-            return Site::new(format!("{what} at {:#x} in the {} {part}", place.pc, code.core.key()));
+            return Site::new(format!(
+                "{what} at {:#x} in the {} {part}",
+                place.pc,
+                code.core.key()
+            ));
         }
         let mut site = Site::new(what);
         site.source.extend(lines[users_own(&lines)..].iter().map(|line| self.images.frame(line)));
@@ -153,8 +169,11 @@ mod tests {
 
     #[test]
     fn a_site_starts_at_the_authors_line_or_in_the_lambda_that_it_calls() {
-        let line =
-            |file: &str, function: &str| Line { file: file.into(), line: 1, function: Some(function.into()) };
+        let line = |file: &str, function: &str| Line {
+            file: file.into(),
+            line: 1,
+            function: Some(function.into()),
+        };
         let start = |callee| {
             users_own(&[
                 line("tt_metal/hw/brisck.cc", "_start"),

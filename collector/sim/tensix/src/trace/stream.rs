@@ -1,7 +1,7 @@
 //! One agent's newest records, held back so that an access can still be put in among them.
 //!
-//! Which pages an unpack or a pack touched shows only when they are popped or pushed. A slot keeps the
-//! instruction's place until then, and drains are counted as the records leave.
+//! Which pages an unpack or a pack touched shows only when they are popped or pushed. A slot keeps
+//! the instruction's place until then, and drains are counted as the records leave.
 
 use std::collections::VecDeque;
 
@@ -63,9 +63,10 @@ impl Stream {
                     Record::Access { access: old, serial, digest: None },
                     Record::Access { access, serial: newer, digest: None },
                 ) if old == access => *serial = *newer,
-                (Record::Slot { queue: old, serial, .. }, Record::Slot { queue, serial: newer, .. })
-                    if old == queue =>
-                {
+                (
+                    Record::Slot { queue: old, serial, .. },
+                    Record::Slot { queue, serial: newer, .. },
+                ) if old == queue => {
                     *serial = *newer;
                 }
                 _ => continue,
@@ -99,7 +100,11 @@ impl Stream {
                 self.in_flight.entry(queue).or_default().push_back(serial);
             }
             let id = writer.define(agent, access);
-            if digest.is_some() { writer.store(agent, id, &[digest]) } else { writer.access(agent, id) }
+            if digest.is_some() {
+                writer.store(agent, id, &[digest])
+            } else {
+                writer.access(agent, id)
+            }
         };
         match record {
             Record::Access { access, serial, digest } => write(access, serial, digest),

@@ -65,7 +65,8 @@ impl Alu {
         let clamp = operands.take_flag("clamp");
         let rule = find(name, clamp)?;
         let (mut result_type, source_type) = Type::of(name);
-        result_type = if name.contains("pk") || name.contains("pack") { Type::WORD } else { result_type };
+        result_type =
+            if name.contains("pk") || name.contains("pack") { Type::WORD } else { result_type };
         let select = if source_type.bits == 16 || result_type.bits == 16 {
             operands.take_bits("op_sel").unwrap_or(0)
         } else {
@@ -76,7 +77,9 @@ impl Alu {
         for position in 0..count {
             sources.push(match (name, position) {
                 ("cndmask_b32" | "cndmask_b16", 2) => Source::lane_bit(operands.uniform(3, MASK)?),
-                ("mad_u32_u16" | "mad_i32_i16", 2) => Source::decode(operands, 3, 2, Type::WORD, false)?,
+                ("mad_u32_u16" | "mad_i32_i16", 2) => {
+                    Source::decode(operands, 3, 2, Type::WORD, false)?
+                }
                 _ => Source::decode(
                     operands,
                     position + 1,
@@ -94,8 +97,14 @@ impl Alu {
         Some(alu)
     }
 
-    fn add_implicit_operands(&mut self, name: &str, operands: &mut Operands, kind: Type) -> Decoded<()> {
-        let (stem, two_sources) = (name.split('_').next()?, self.sources.len() == 2);
+    fn add_implicit_operands(
+        &mut self,
+        name: &str,
+        operands: &mut Operands,
+        kind: Type,
+    ) -> Decoded<()> {
+        let stem = name.split('_').next()?;
+        let two_sources = self.sources.len() == 2;
         match stem {
             "fmac" | "mac" | "dot4c" if two_sources => {
                 self.sources.push(Source::decode(operands, 0, 2, kind, false)?)
@@ -106,14 +115,18 @@ impl Alu {
             }
             "mbcnt" if two_sources => self.sources.push(Source::lane_number()),
             "bitop3" => self.table = operands.take_number("bitop3").unwrap_or(0) as u32,
-            "lshlrev" | "lshrrev" | "ashrrev" if kind.bits == 16 => self.sources.first_mut()?.field.bits = 4,
+            "lshlrev" | "lshrrev" | "ashrrev" if kind.bits == 16 => {
+                self.sources.first_mut()?.field.bits = 4
+            }
             "movrels" => self.indexed = 1,
             "movreld" => self.indexed = 8,
             "movrelsd" => self.indexed = 9,
             _ => {
                 if let Some(byte) = name.strip_prefix("cvt_f32_ubyte") {
-                    let source =
-                        self.sources.first_mut().filter(|source| source.field.shift == 0 || byte == "0")?;
+                    let source = self
+                        .sources
+                        .first_mut()
+                        .filter(|source| source.field.shift == 0 || byte == "0")?;
                     source.field = Field {
                         shift: source.field.shift + Field::named(&format!("BYTE_{byte}"))?.shift,
                         bits: 8,
@@ -128,7 +141,8 @@ impl Alu {
     pub fn unmodelled(operands: &mut Operands) -> Decoded<Self> {
         let source = |index| operands.input(index, Type::WORD).map(Source::plain);
         let sources = (1..operands.count().min(4)).map(source).collect::<Option<_>>()?;
-        let mut alu = Self::new(integer::unmodelled(), sources, destination(operands, Type::WORD, false)?);
+        let mut alu =
+            Self::new(integer::unmodelled(), sources, destination(operands, Type::WORD, false)?);
         alu.table = operands.mnemonic.bytes().fold(0, |hash, byte| mix(hash, byte.into())) as u32;
         Some(alu)
     }
@@ -136,7 +150,8 @@ impl Alu {
 
 fn destination(operands: &mut Operands, kind: Type, high: bool) -> Decoded<Destination> {
     let vector = operands.vector_result(0);
-    let registers = vector.or_else(|| operands.scalar_result(0)).filter(|registers| registers.count == 1)?;
+    let registers =
+        vector.or_else(|| operands.scalar_result(0)).filter(|registers| registers.count == 1)?;
     let mut destination = Destination::whole(if vector.is_some() {
         Input::Vectors(registers)
     } else {
@@ -161,8 +176,8 @@ fn destination(operands: &mut Operands, kind: Type, high: bool) -> Decoded<Desti
         let signed_sum = matches!(stem, "add" | "sub") && kind.class == Class::Signed;
         let keeps = operands.target.generation > 9 || newer || signed_sum;
         let half = operands.argument(0)?.half.unwrap_or(high.into());
-        (destination.field, destination.rest) =
-            (Field::half(half), if keeps && vector.is_some() { Rest::Kept } else { Rest::Zero });
+        destination.field = Field::half(half);
+        destination.rest = if keeps && vector.is_some() { Rest::Kept } else { Rest::Zero };
         if destination.rest == Rest::Kept {
             operands.narrow(0, half);
         }
@@ -172,7 +187,8 @@ fn destination(operands: &mut Operands, kind: Type, high: bool) -> Decoded<Desti
 
 /// Register `word` of `input`. A single register stands for both.
 fn word_of(input: Input, word: u16) -> Input {
-    let pick = |registers: Registers| Registers::new(registers.first + word.min(registers.count - 1), 1);
+    let pick =
+        |registers: Registers| Registers::new(registers.first + word.min(registers.count - 1), 1);
     match input {
         Input::Scalars(registers) => Input::Scalars(pick(registers)),
         Input::Vectors(registers) => Input::Vectors(pick(registers)),
@@ -182,34 +198,46 @@ fn word_of(input: Input, word: u16) -> Input {
 
 /// `v_pk_*`: one operation on the low parts, and one on the high parts.
 fn packed(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
-    let (kind, clamp) = (Type::of(name).1, operands.take_flag("clamp"));
-    let rule =
-        find(name, clamp).filter(|_| matches!(kind.bits, 16 | 32) && kind.class != Class::BrainFloat)?;
-    let selects = [operands.take_bits("op_sel").unwrap_or(0), operands.take_bits("op_sel_hi").unwrap_or(7)];
-    let negations = [operands.take_bits("neg_lo").unwrap_or(0), operands.take_bits("neg_hi").unwrap_or(0)];
-    let result = operands.vector_result(0).filter(|result| result.count * 16 == u16::from(kind.bits))?;
-    let count =
-        operands.count().checked_sub(1).filter(|count| (2..=3).contains(count) && !name.contains("fmac"))?;
+    let kind = Type::of(name).1;
+    let clamp = operands.take_flag("clamp");
+    let rule = find(name, clamp)
+        .filter(|_| matches!(kind.bits, 16 | 32) && kind.class != Class::BrainFloat)?;
+    let selects =
+        [operands.take_bits("op_sel").unwrap_or(0), operands.take_bits("op_sel_hi").unwrap_or(7)];
+    let negations =
+        [operands.take_bits("neg_lo").unwrap_or(0), operands.take_bits("neg_hi").unwrap_or(0)];
+    let result =
+        operands.vector_result(0).filter(|result| result.count * 16 == u16::from(kind.bits))?;
+    let count = operands
+        .count()
+        .checked_sub(1)
+        .filter(|count| (2..=3).contains(count) && !name.contains("fmac"))?;
     let half = |part: u8| {
         let source = |position: usize| {
             let high = selects[usize::from(part)] >> position & 1;
-            let mut source = Source::decode(&mut operands.clone(), position + 1, position, kind, high == 1)?;
-            source.input = if kind.bits == 32 { word_of(source.input, high.into()) } else { source.input };
+            let mut source =
+                Source::decode(&mut operands.clone(), position + 1, position, kind, high == 1)?;
+            source.input =
+                if kind.bits == 32 { word_of(source.input, high.into()) } else { source.input };
             source.neg ^= negations[usize::from(part)] >> position & 1 == 1;
             Some(source)
         };
         let mut sources: SmallVec<[Source; 3]> = (0..count).map(source).collect::<Option<_>>()?;
         if name == "mov_b32" {
-            // The low result comes from the first source and the high one from the second, both by `op_sel`.
+            // The low result comes from the first source and the high one from the second, both by
+            // `op_sel`.
             let input = operands.input(usize::from(part) + 1, kind)?;
-            sources = [Source::plain(word_of(input, (selects[0] >> part & 1).into()))].into_iter().collect();
+            sources = [Source::plain(word_of(input, (selects[0] >> part & 1).into()))]
+                .into_iter()
+                .collect();
         } else if name.contains("rev_") && kind.bits == 16 {
             sources[0].field.bits = 4;
         }
         let mut destination = Destination::whole(word_of(Input::Vectors(result), part.into()));
         if kind.bits == 16 {
-            (destination.field, destination.rest, destination.to_half) =
-                (Field::half(part), Rest::Kept, kind == HALF);
+            destination.field = Field::half(part);
+            destination.rest = Rest::Kept;
+            destination.to_half = kind == HALF;
         }
         destination.clamp = clamp && kind.class == Class::Float;
         Some(Alu::new(rule, sources, destination))
@@ -219,17 +247,19 @@ fn packed(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
 
 /// `v_fma_mix*`: `op_sel_hi` says which sources are `f16`.
 fn mixed(name: &str, operands: &mut Operands) -> Decoded<Alu> {
-    let (high, halves) =
-        (operands.take_bits("op_sel").unwrap_or(0), operands.take_bits("op_sel_hi").unwrap_or(0));
+    let high = operands.take_bits("op_sel").unwrap_or(0);
+    let halves = operands.take_bits("op_sel_hi").unwrap_or(0);
     let source = |position: usize| {
         let kind = if halves >> position & 1 == 1 { HALF } else { SINGLE };
         Source::decode(operands, position + 1, position, kind, high >> position & 1 == 1)
     };
     let sources = (0..3).map(source).collect::<Option<_>>().filter(|_| !name.contains("bf16"))?;
-    let mut destination =
-        Destination::whole(Input::Vectors(operands.vector_result(0).filter(|result| result.count == 1)?));
+    let mut destination = Destination::whole(Input::Vectors(
+        operands.vector_result(0).filter(|result| result.count == 1)?,
+    ));
     if !name.ends_with("f32") {
-        (destination.field, destination.rest) = (Field::half(name.contains("mixhi").into()), Rest::Kept);
+        destination.field = Field::half(name.contains("mixhi").into());
+        destination.rest = Rest::Kept;
         destination.to_half = true;
     }
     destination.clamp = operands.take_flag("clamp");
@@ -242,9 +272,11 @@ fn copy(source: Source, destination: Destination) -> Decoded<Alu> {
 
 fn move_wide(operands: &mut Operands) -> Decoded<[Alu; 2]> {
     let result = Input::Vectors(operands.vector_result(0).filter(|result| result.count == 2)?);
-    let (input, shuffle) = (operands.input(1, MASK)?, Shuffle::decode(operands));
+    let input = operands.input(1, MASK)?;
+    let shuffle = Shuffle::decode(operands);
     let half = |word| {
-        let alu = copy(Source::plain(word_of(input, word)), Destination::whole(word_of(result, word)))?;
+        let alu =
+            copy(Source::plain(word_of(input, word)), Destination::whole(word_of(result, word)))?;
         Some(Alu { shuffle: shuffle.clone(), ..alu })
     };
     Some([half(0)?, half(1)?])
@@ -252,10 +284,11 @@ fn move_wide(operands: &mut Operands) -> Decoded<[Alu; 2]> {
 
 fn swap(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
     let mut half = |to: usize| {
-        let mut destination =
-            Destination::whole(Input::Vectors(operands.vector_result(to).filter(|r| r.count == 1)?));
-        (destination.field, destination.rest) =
-            (operands.argument(to)?.half.map_or(Field::WHOLE, Field::half), Rest::Kept);
+        let mut destination = Destination::whole(Input::Vectors(
+            operands.vector_result(to).filter(|r| r.count == 1)?,
+        ));
+        destination.field = operands.argument(to)?.half.map_or(Field::WHOLE, Field::half);
+        destination.rest = Rest::Kept;
         copy(Source::decode(operands, 1 - to, 0, Type::of(name).1, false)?, destination)
     };
     Some([half(0)?, half(1)?])

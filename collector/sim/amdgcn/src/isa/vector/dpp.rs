@@ -46,28 +46,39 @@ impl Shuffle {
             std::array::from_fn(|lane| Some(from(lane as i64)? as u8 & 63))
         };
         let from = match operands.take_list("quad_perm").or_else(|| operands.take_list("dpp8")) {
-            Some(list) => {
-                lanes(&|lane| Some(lane - lane % list.len() as i64 + (list[lane as usize % list.len()] & 7)))
-            }
+            Some(list) => lanes(&|lane| {
+                Some(lane - lane % list.len() as i64 + (list[lane as usize % list.len()] & 7))
+            }),
             None => {
-                let (name, pattern) =
-                    PATTERNS.iter().find(|(name, _)| operands.has_modifier(|found| found == *name))?;
-                let amount = operands.take_number(name).or_else(|| operands.take(name).map(|_| 0))? & 63;
+                let (name, pattern) = PATTERNS
+                    .iter()
+                    .find(|(name, _)| operands.has_modifier(|found| found == *name))?;
+                let amount =
+                    operands.take_number(name).or_else(|| operands.take(name).map(|_| 0))? & 63;
                 lanes(&|lane| pattern(lane, amount))
             }
         };
-        let [rows, banks] = ["row_mask", "bank_mask"].map(|mask| operands.take_number(mask).unwrap_or(15));
-        let written =
-            (0..64).map(|lane| ((rows >> (lane / 16) & banks >> (lane / 4 % 4) & 1) as u64) << lane).sum();
+        let [rows, banks] =
+            ["row_mask", "bank_mask"].map(|mask| operands.take_number(mask).unwrap_or(15));
+        let written = (0..64)
+            .map(|lane| ((rows >> (lane / 16) & banks >> (lane / 4 % 4) & 1) as u64) << lane)
+            .sum();
         // Old assemblers spell the set bit `bound_ctrl:0`, and all leave a clear one out.
         let zero_fills = operands.take_flag("bound_ctrl") || operands.text.contains("dpp8");
-        Some(Self { from, written, reads_inactive: operands.take_number("fi") == Some(1), zero_fills })
+        Some(Self {
+            from,
+            written,
+            reads_inactive: operands.take_number("fi") == Some(1),
+            zero_fills,
+        })
     }
 
     /// The moved values, and the lanes of `exec` that take them.
     pub fn apply(&self, row: &Row, exec: Mask) -> (Row, Mask) {
         let from = |lane: usize| {
-            self.from[lane].map(usize::from).filter(|&from| self.reads_inactive || exec.bits >> from & 1 == 1)
+            self.from[lane]
+                .map(usize::from)
+                .filter(|&from| self.reads_inactive || exec.bits >> from & 1 == 1)
         };
         let mut moved = row.gather(from);
         if exec.unknown != 0 {

@@ -25,7 +25,11 @@ fn maximum(a: f32, b: f32) -> f32 {
 }
 
 fn median(a: f32, b: f32, c: f32) -> f32 {
-    if a.is_nan() || b.is_nan() || c.is_nan() { a.min(b).min(c) } else { a.min(b).max(a.max(b).min(c)) }
+    if a.is_nan() || b.is_nan() || c.is_nan() {
+        a.min(b).min(c)
+    } else {
+        a.min(b).max(a.max(b).min(c))
+    }
 }
 
 fn pack(low: u16, high: u16) -> u32 {

@@ -38,14 +38,20 @@ fn permute(bytes: u64, selectors: u32) -> u32 {
 fn look_up(a: u32, b: u32, c: u32, table: u32) -> u32 {
     let where_is = |value: u32, bit: u32| value ^ (bit & 1).wrapping_sub(1);
     let term = |row: u32| {
-        (table >> row & 1).wrapping_neg() & where_is(a, row >> 2) & where_is(b, row >> 1) & where_is(c, row)
+        (table >> row & 1).wrapping_neg()
+            & where_is(a, row >> 2)
+            & where_is(b, row >> 1)
+            & where_is(c, row)
     };
     (0..8).fold(0, |result, row| result | term(row))
 }
 
 /// Sums `term` over the four bytes of `a` and `b`.
 fn sum_bytes(a: u32, b: u32, start: u32, term: fn(u8, u8) -> u32) -> u32 {
-    a.to_le_bytes().into_iter().zip(b.to_le_bytes()).fold(start, |sum, (a, b)| sum.wrapping_add(term(a, b)))
+    a.to_le_bytes()
+        .into_iter()
+        .zip(b.to_le_bytes())
+        .fold(start, |sum, (a, b)| sum.wrapping_add(term(a, b)))
 }
 
 /// The lanes below `lane`.

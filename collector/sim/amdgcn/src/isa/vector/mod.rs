@@ -29,13 +29,15 @@ struct Rule {
     flow: Flow,
 }
 
-/// How unknown halves of the sources reach the result. Compilers leave junk in halves that they do not need.
+/// How unknown halves of the sources reach the result. Compilers leave junk in halves that they do
+/// not need.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flow {
     Anywhere,
     /// The low half depends on low halves alone.
     Upward,
-    /// Each bit only rises with the bits of the sources, other than those in this mask, which steer them.
+    /// Each bit only rises with the bits of the sources, other than those in this mask, which steer
+    /// them.
     Routed(u8),
     /// The third source chooses between the others.
     Chosen,
@@ -51,7 +53,9 @@ macro_rules! rule {
                 $(let $table = _table;)?
                 for (lane, result) in result.iter_mut().enumerate() {
                     let read = |source: usize| <$kind>::from_ne_bytes(sources[source][lane].to_ne_bytes());
-                    let ($a, $b, $c) = (read(0), read(1), read(2));
+                    let $a = read(0);
+                    let $b = read(1);
+                    let $c = read(2);
                     *result = u32::from_ne_bytes($value.to_ne_bytes());
                 }
             },
@@ -89,7 +93,8 @@ pub struct Alu {
     destination: Destination,
     /// Where each lane takes the first source from.
     shuffle: Option<Shuffle>,
-    /// The operands that are `m0` registers further on: the sources in bits 0 to 2, the result in bit 3.
+    /// The operands that are `m0` registers further on: the sources in bits 0 to 2, the result in
+    /// bit 3.
     indexed: u8,
 }
 
@@ -110,29 +115,34 @@ impl Alu {
 
     #[cold]
     fn execute_indexed(&self, group: &Workgroup, wave: &mut Wave) -> Step {
-        let (operands, index, mut moved) =
-            (self.indexed | wave.indexed_operands, wave.scalar(M0), self.clone());
+        let operands = self.indexed | wave.indexed_operands;
+        let index = wave.scalar(M0);
+        let mut moved = self.clone();
         if index.unknown != 0 && operands & 8 != 0 {
             return Err(group.unknown("the register index", index.taint));
         }
         let sources = moved.sources.iter_mut().map(|source| &mut source.input).zip(0..);
         for (input, bit) in sources.chain([(&mut moved.destination.registers, 3)]) {
             if let (Input::Vectors(registers), 1) = (input, operands >> bit & 1) {
-                registers.first =
-                    (u64::from(registers.first) + u64::from(index.bits)).min(VECTORS as u64 - 1) as u16;
+                registers.first = (u64::from(registers.first) + u64::from(index.bits))
+                    .min(VECTORS as u64 - 1) as u16;
                 registers.count = 1;
             }
         }
         let mut result = Row::ZERO;
-        let outcome =
-            if index.unknown == 0 { moved.compute(group, wave, &mut result) } else { Err(index.taint) };
+        let outcome = if index.unknown == 0 {
+            moved.compute(group, wave, &mut result)
+        } else {
+            Err(index.taint)
+        };
         moved.destination.write(wave, &mut result, outcome);
         Ok(Next::Continue)
     }
 
     #[inline]
     fn compute(&self, group: &Workgroup, wave: &Wave, result: &mut Row) -> Outcome {
-        let (mut lanes, mut doubts) = (wave.exec(), [Doubt::default(); 3]);
+        let mut lanes = wave.exec();
+        let mut doubts = [Doubt::default(); 3];
         for (doubt, source) in doubts.iter_mut().zip(&self.sources) {
             *doubt = source.doubt(wave, 0);
         }
@@ -142,14 +152,16 @@ impl Alu {
                 if self.shuffle.is_some() { wave.all_lanes } else { lanes.possible() },
             )?;
         }
-        let (mut spares, mut sources) = ([None, None, None], [&Row::ZERO.bits; 3]);
+        let mut spares = [None, None, None];
+        let mut sources = [&Row::ZERO.bits; 3];
         for ((bits, spare), source) in sources.iter_mut().zip(&mut spares).zip(&self.sources) {
             *bits = source.borrow(wave, spare);
         }
         let moved;
         if let Some(shuffle) = &self.shuffle {
             (moved, lanes) = shuffle.apply(&Row { bits: *sources[0], doubt: doubts[0] }, lanes);
-            (sources[0], doubts[0]) = (&moved.bits, moved.doubt);
+            sources[0] = &moved.bits;
+            doubts[0] = moved.doubt;
         }
         (self.rule.apply)(sources, self.table, &mut result.bits);
         result.doubt = self.doubt(sources, doubts, wave.all_lanes);
@@ -172,14 +184,21 @@ impl Alu {
             Flow::Unmodelled => all.or(Doubt::new(all_lanes, Taint::UNMODELLED)),
             _ if all.lanes() == 0 => all,
             Flow::Chosen => {
-                let second = sources[2].iter().rev().fold(0, |lanes, &bit| lanes << 1 | u64::from(bit));
+                let second =
+                    sources[2].iter().rev().fold(0, |lanes, &bit| lanes << 1 | u64::from(bit));
                 a.within(!second | c.lanes()).or(b.within(second | c.lanes())).or(c)
             }
             Flow::Upward => Doubt { halves: [all.halves[0], all.lanes()], ..all },
-            Flow::Routed(steering) if doubts.iter().any(|doubt| doubt.halves[0] != doubt.halves[1]) => {
-                let rows = [0, 1, 2].map(|source| Row { bits: *sources[source], doubt: doubts[source] });
-                let steering = doubts.into_iter().zip(0..).filter(|(_, source)| steering >> source & 1 == 1);
-                steering.fold(self.probe(&rows, all.taint), |doubt, (source, _)| doubt.or(source.spread()))
+            Flow::Routed(steering)
+                if doubts.iter().any(|doubt| doubt.halves[0] != doubt.halves[1]) =>
+            {
+                let rows =
+                    [0, 1, 2].map(|source| Row { bits: *sources[source], doubt: doubts[source] });
+                let steering =
+                    doubts.into_iter().zip(0..).filter(|(_, source)| steering >> source & 1 == 1);
+                steering.fold(self.probe(&rows, all.taint), |doubt, (source, _)| {
+                    doubt.or(source.spread())
+                })
             }
             Flow::Routed(_) | Flow::Anywhere => all.spread(),
         }
@@ -190,8 +209,8 @@ impl Alu {
     fn probe(&self, sources: &[Row; 3], taint: Taint) -> Doubt {
         let [low, high] = [0, u32::MAX].map(|fill| {
             let filled = |value: Scalar| value.bits & !value.unknown | fill & value.unknown;
-            let (sources, mut result) =
-                (sources.map(|row| std::array::from_fn(|lane| filled(row.lane(lane)))), [0; 64]);
+            let sources = sources.map(|row| std::array::from_fn(|lane| filled(row.lane(lane))));
+            let mut result = [0; 64];
             (self.rule.apply)(sources.each_ref(), self.table, &mut result);
             result
         });
@@ -199,7 +218,8 @@ impl Alu {
         for (lane, differing) in low.iter().zip(high).map(|(low, high)| low ^ high).enumerate() {
             doubt.add(
                 lane,
-                [0xffff, 0xffff_0000].map(|half| if differing & half == 0 { Taint::KNOWN } else { taint }),
+                [0xffff, 0xffff_0000]
+                    .map(|half| if differing & half == 0 { Taint::KNOWN } else { taint }),
             );
         }
         doubt
@@ -231,8 +251,9 @@ impl Destination {
             }
         };
         if self.clamp {
-            row.bits =
-                row.bits.map(|bits| if f32::from_bits(bits) > 0.0 { bits.min(1f32.to_bits()) } else { 0 });
+            row.bits = row
+                .bits
+                .map(|bits| if f32::from_bits(bits) > 0.0 { bits.min(1f32.to_bits()) } else { 0 });
         }
         if self.to_half {
             row.bits = row.bits.map(|bits| f16::from_f32(f32::from_bits(bits)).to_bits().into());
@@ -249,7 +270,8 @@ impl Destination {
 
     fn insert(&self, result: &Row, mut old: Row) -> Row {
         let Field { shift, bits } = self.field;
-        let (mask, half) = ((u32::MAX >> (32 - bits)) << shift, usize::from(shift / 16));
+        let mask = (u32::MAX >> (32 - bits)) << shift;
+        let half = usize::from(shift / 16);
         for (old, &value) in old.bits.iter_mut().zip(&result.bits) {
             *old = match self.rest {
                 Rest::Zero => value << shift & mask,

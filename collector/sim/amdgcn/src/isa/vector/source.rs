@@ -58,8 +58,18 @@ pub struct Source {
 
 impl Source {
     pub fn plain(input: Input) -> Self {
-        let (reading, field) = (Reading::Value, Field::WHOLE);
-        Self { input, reading, field, signed: false, from_half: false, abs: false, neg: false, sign_bit: 31 }
+        let reading = Reading::Value;
+        let field = Field::WHOLE;
+        Self {
+            input,
+            reading,
+            field,
+            signed: false,
+            from_half: false,
+            abs: false,
+            neg: false,
+            sign_bit: 31,
+        }
     }
 
     pub fn lane_bit(mask: Input) -> Self {
@@ -70,7 +80,8 @@ impl Source {
         Self { reading: Reading::LaneNumber, ..Self::plain(Input::Constant(0)) }
     }
 
-    /// Operand `index` read as `kind`. `position` is its number among the sources, and `high` its `op_sel`.
+    /// Operand `index` read as `kind`. `position` is its number among the sources, and `high` its
+    /// `op_sel`.
     pub fn decode(
         operands: &mut Operands,
         index: usize,
@@ -80,13 +91,17 @@ impl Source {
     ) -> Decoded<Self> {
         let argument = operands.argument(index)?;
         let mut source = Self::plain(operands.input(index, kind)?);
-        (source.abs, source.neg, source.signed) = (argument.abs, argument.neg, argument.sext);
-        let selector =
-            operands.take(&format!("src{position}_sel")).map_or(Some(Field::WHOLE), Field::named)?;
+        source.abs = argument.abs;
+        source.neg = argument.neg;
+        source.signed = argument.sext;
+        let selector = operands
+            .take(&format!("src{position}_sel"))
+            .map_or(Some(Field::WHOLE), Field::named)?;
         if kind.bits == 16 && selector.bits != 8 {
             let half = argument.half.unwrap_or((high || selector.shift == 16).into());
             operands.narrow(index, half);
-            (source.field, source.signed) = (Field::half(half), kind.class == Class::Signed);
+            source.field = Field::half(half);
+            source.signed = kind.class == Class::Signed;
         } else {
             source.field = argument.half.map_or(selector, Field::half);
         }
@@ -136,17 +151,20 @@ impl Source {
             }
         };
         if self.field != Field::WHOLE {
-            let (up, down) = (32 - self.field.shift - self.field.bits, 32 - self.field.bits);
+            let up = 32 - self.field.shift - self.field.bits;
+            let down = 32 - self.field.bits;
             let extend = |bits: u32| {
                 if self.signed { ((bits << up) as i32 >> down) as u32 } else { bits << up >> down }
             };
             bits.iter_mut().for_each(|bits| *bits = extend(*bits));
         }
         if self.from_half {
-            bits.iter_mut().for_each(|bits| *bits = f16::from_bits(*bits as u16).to_f32().to_bits());
+            bits.iter_mut()
+                .for_each(|bits| *bits = f16::from_bits(*bits as u16).to_f32().to_bits());
         }
         if (self.abs || self.neg) && u16::from(self.sign_bit / 32) == word {
-            let [clear, flip] = [self.abs, self.neg].map(|on| u32::from(on) << (self.sign_bit % 32));
+            let [clear, flip] =
+                [self.abs, self.neg].map(|on| u32::from(on) << (self.sign_bit % 32));
             bits.iter_mut().for_each(|bits| *bits = *bits & !clear ^ flip);
         }
         Row { bits, doubt: self.doubt(wave, word) }
@@ -161,7 +179,9 @@ impl Source {
             return (low.bits.map(u64::from), [low.doubt.spread(), Doubt::default()]);
         }
         let high = self.fetch(wave, 1);
-        let values = std::array::from_fn(|lane| u64::from(low.bits[lane]) | u64::from(high.bits[lane]) << 32);
+        let values = std::array::from_fn(|lane| {
+            u64::from(low.bits[lane]) | u64::from(high.bits[lane]) << 32
+        });
         (values, [low.doubt.spread(), high.doubt.spread()])
     }
 }

@@ -6,7 +6,9 @@ use crate::footprint::Manner;
 use crate::instrument::code::{Term, compute};
 use crate::instrument::ring::Access;
 use crate::layout::tensor_map::MAP_BYTES;
-use crate::program::{Address, Atomic, MatrixRows, MatrixTile, MemoryOp, Queue, Reg, Step, TensorOp};
+use crate::program::{
+    Address, Atomic, MatrixRows, MatrixTile, MemoryOp, Queue, Reg, Step, TensorOp,
+};
 
 const ROW_BYTES: u32 = 16;
 
@@ -19,7 +21,10 @@ impl<'k> Prober<'_, 'k> {
             return Ok(None);
         }
         let (spot, touches) = self.touched(memory.address)?;
-        Ok(Some((Access::new(Manner { strength: memory.strength, ..manner }, spot, memory.bytes()), touches)))
+        Ok(Some((
+            Access::new(Manner { strength: memory.strength, ..manner }, spot, memory.bytes()),
+            touches,
+        )))
     }
 
     fn record_lanes(&mut self, access: LaneAccess, digest: Term) {
@@ -42,8 +47,10 @@ impl<'k> Prober<'_, 'k> {
     pub(super) fn store(&mut self, step: &Step, store: &MemoryOp) -> Probed {
         let access = self.lane_access(store, Manner::WRITE)?;
         // The halves of a `.b128` register have no names.
-        let is_hashed = access.is_some() && !self.plan.kernel.instruction_text(self.place).contains(".b128");
-        let digest = if is_hashed { self.digest(&step.data, store.element_bytes)? } else { Term::ZERO };
+        let is_hashed =
+            access.is_some() && !self.plan.kernel.instruction_text(self.place).contains(".b128");
+        let digest =
+            if is_hashed { self.digest(&step.data, store.element_bytes)? } else { Term::ZERO };
         self.record_lanes(access, digest);
         if self.is_flag(step, store) { self.store_flag(store) } else { Ok(()) }
     }
@@ -65,7 +72,8 @@ impl<'k> Prober<'_, 'k> {
 
     /// Records one run of bytes, unless it is empty.
     pub(super) fn record_run(&mut self, access: Access) {
-        let has_bytes = compute!(self.ring.code, Truth, "setp.ne.and.u32", access.bytes, 0, self.runs);
+        let has_bytes =
+            compute!(self.ring.code, Truth, "setp.ne.and.u32", access.bytes, 0, self.runs);
         self.record_if(has_bytes, |ring, site| ring.boxed(site, access, 0, None));
     }
 
@@ -83,11 +91,19 @@ impl<'k> Prober<'_, 'k> {
     }
 
     pub(super) fn matrix_rows(&mut self, step: &Step, op: &MatrixRows) -> Probed {
-        let access = Access::new(Manner::moving(op.stores).collectively(), self.spot(op.address)?, ROW_BYTES);
-        let digest =
-            if op.stores && op.transposes == Some(false) { self.row_digest(&step.data)? } else { Term::ZERO };
+        let access = Access::new(
+            Manner::moving(op.stores).collectively(),
+            self.spot(op.address)?,
+            ROW_BYTES,
+        );
+        let digest = if op.stores && op.transposes == Some(false) {
+            self.row_digest(&step.data)?
+        } else {
+            Term::ZERO
+        };
         let lane = self.ring.code.special("%laneid");
-        let names_row = compute!(self.ring.code, Truth, "setp.lt.and.u32", lane, op.rows, self.runs);
+        let names_row =
+            compute!(self.ring.code, Truth, "setp.lt.and.u32", lane, op.rows, self.runs);
         self.record_lanes(Some((access, names_row)), digest);
         Ok(())
     }
@@ -97,9 +113,11 @@ impl<'k> Prober<'_, 'k> {
         let digest = compute!(self.ring.code, Word, "mov.u32", 0);
         let end = self.ring.code.skip_unless(self.runs);
         for (matrix, &register) in matrices.iter().enumerate() {
-            let (own, code) = (self.digest(&[register], 4)?, &mut self.ring.code);
+            let own = self.digest(&[register], 4)?;
+            let code = &mut self.ring.code;
             let lane = code.special("%laneid");
-            let weight = compute!(code, Word, "mad.lo.u32", compute!(code, Word, "and.b32", lane, 3), 2, 1);
+            let weight =
+                compute!(code, Word, "mad.lo.u32", compute!(code, Word, "and.b32", lane, 3), 2, 1);
             let mut sum = code.product(own, weight);
             for distance in [1, 2] {
                 sum = compute!(
@@ -110,10 +128,16 @@ impl<'k> Prober<'_, 'k> {
                     compute!(code, Word, "shfl.sync.bfly.b32", sum, distance, 31, -1)
                 );
             }
-            let holder = compute!(code, Word, "shl.b32", compute!(code, Word, "and.b32", lane, 7), 2);
+            let holder =
+                compute!(code, Word, "shl.b32", compute!(code, Word, "and.b32", lane, 7), 2);
             let row = compute!(code, Word, "shfl.sync.idx.b32", sum, holder, 31, -1);
-            let is_own =
-                compute!(code, Truth, "setp.eq.u32", compute!(code, Word, "shr.u32", lane, 3), matrix);
+            let is_own = compute!(
+                code,
+                Truth,
+                "setp.eq.u32",
+                compute!(code, Word, "shr.u32", lane, 3),
+                matrix
+            );
             code.line(format_args!("@{is_own} max.u32 {digest}, {row}, 1"));
         }
         self.ring.code.place(end);
@@ -121,7 +145,8 @@ impl<'k> Prober<'_, 'k> {
     }
 
     pub(super) fn matrix_tile(&mut self, tile: &MatrixTile) -> Probed {
-        let ((spot, touches), stride) = (self.touched(tile.address)?, self.word(tile.stride)?);
+        let (spot, touches) = self.touched(tile.address)?;
+        let stride = self.word(tile.stride)?;
         let stride_bits = self.ring.code.product(stride, tile.element_bits.into());
         let rows = [tile.rows.into(), compute!(self.ring.code, Word, "shr.u32", stride_bits, 3)];
         let access = Access::new(
@@ -151,12 +176,14 @@ impl<'k> Prober<'_, 'k> {
         }
     }
 
-    /// Records descriptors as they are. The collector works out the bytes, with the simulator's code.
+    /// Records descriptors as they are. The collector works out the bytes, with the simulator's
+    /// code.
     fn record_operands(&mut self, step: &Step, is_collective: bool) -> Probed {
-        let (mut names, mut halves) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut halves = Vec::new();
         for &control in &step.controls {
-            let (name, value) =
-                (self.program.registers[control.index()].name.to_string(), self.halves(control)?);
+            let name = self.program.registers[control.index()].name.to_string();
+            let value = self.halves(control)?;
             if !name.is_empty() && !names.contains(&name) {
                 names.push(name);
                 halves.extend(value);

@@ -31,10 +31,12 @@ impl Size {
 
 impl Prober<'_, '_> {
     pub(super) fn bulk_copy(&mut self, copy: &BulkCopy) -> Probed {
-        let (size, spot) = (self.size(&copy.extent)?, self.spot(copy.shared)?);
+        let size = self.size(&copy.extent)?;
+        let spot = self.spot(copy.shared)?;
         self.runs = compute!(self.ring.code, Truth, "setp.ne.and.u32", size.counted, 0, self.runs);
         let Direction::In { barrier, multicast, paired } = copy.direction else {
-            let access = Access::new(Manner::READ.on(Queue::Bulk).through_proxy(), spot, size.touched);
+            let access =
+                Access::new(Manner::READ.on(Queue::Bulk).through_proxy(), spot, size.touched);
             if self.plan.records_accesses {
                 self.record(|ring, site| ring.boxed(site, access, size.swizzle, None));
             }
@@ -62,7 +64,8 @@ impl Prober<'_, '_> {
 
     /// Each CTA of the cluster, with the condition under which the instruction reaches it.
     pub(super) fn receivers(&mut self, mask: Reg) -> Probed<Vec<(u32, Term)>> {
-        let (mask, code) = (self.word(mask)?, &mut self.ring.code);
+        let mask = self.word(mask)?;
+        let code = &mut self.ring.code;
         let receives = |rank: u32| {
             (
                 rank,
@@ -82,9 +85,11 @@ impl Prober<'_, '_> {
     /// The CTA in the pair of `rank` that is even or odd as that of `barrier` is.
     fn in_pair_of(&mut self, rank: u32, barrier: Spot) -> Term {
         let code = &mut self.ring.code;
-        let named = compute!(code, Word, "sub.u32", compute!(code, Word, "shr.u32", barrier.domain, 16), 1);
+        let named =
+            compute!(code, Word, "sub.u32", compute!(code, Word, "shr.u32", barrier.domain, 16), 1);
         let is_own = compute!(code, Truth, "setp.eq.u32", barrier.domain, 0);
-        let holder = compute!(code, Word, "selp.b32", code.special("%cluster_ctarank"), named, is_own);
+        let holder =
+            compute!(code, Word, "selp.b32", code.special("%cluster_ctarank"), named, is_own);
         compute!(code, Word, "or.b32", compute!(code, Word, "and.b32", holder, 1), rank & !1)
     }
 
@@ -96,14 +101,22 @@ impl Prober<'_, '_> {
         let halo = match mode {
             TensorMode::Im2col { halo, .. } => match self.plan.flow.fixed_value(halo) {
                 Some(Initial::Constant(halo)) => halo as u16,
-                _ => return Err("the recorder cannot size an `im2col` copy whose halo varies".into()),
+                _ => {
+                    return Err(
+                        "the recorder cannot size an `im2col` copy whose halo varies".into()
+                    );
+                }
             },
             _ => 0,
         };
         let tile = self.plan.flow.tile(map, rank)?.in_mode(mode, halo);
         let is_whole_rows = tile.shared_bytes().is_multiple_of(128);
         let swizzle = if is_whole_rows { 0 } else { tile.swizzle.width / 16 - 1 };
-        Ok(Size { counted: tile.transferred_bytes().into(), touched: tile.shared_bytes().into(), swizzle })
+        Ok(Size {
+            counted: tile.transferred_bytes().into(),
+            touched: tile.shared_bytes().into(),
+            swizzle,
+        })
     }
 
     /// Records each lane's copy to the first of `ends`, which counts on the barrier at the second.
@@ -139,9 +152,15 @@ impl Prober<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn try_cancel(&mut self, response: Address, barrier: Address, multicast: bool) -> Probed {
+    pub(super) fn try_cancel(
+        &mut self,
+        response: Address,
+        barrier: Address,
+        multicast: bool,
+    ) -> Probed {
         let ends = [self.spot(response)?, self.spot(barrier)?];
-        let (manner, size) = (Manner::WRITE.through_proxy(), Size::plain(RESPONSE_BYTES.into()));
+        let manner = Manner::WRITE.through_proxy();
+        let size = Size::plain(RESPONSE_BYTES.into());
         if !multicast {
             self.transfer(self.runs, manner, ends, None, size);
         }

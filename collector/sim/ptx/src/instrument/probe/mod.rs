@@ -1,7 +1,7 @@
 //! Writes the code that stands before and after one instruction, and records it.
 //!
-//! Invariant: an instruction that the simulator would record is recorded here too, or else leaves an
-//! `unknown` entry. Operands are copied before the instruction, which may overwrite them.
+//! Invariant: an instruction that the simulator would record is recorded here too, or else leaves
+//! an `unknown` entry. Operands are copied before the instruction, which may overwrite them.
 
 mod access;
 mod copy;
@@ -80,7 +80,8 @@ impl<'p, 'k> Prober<'p, 'k> {
         }
     }
 
-    /// Clears what the thread remembers. It belongs in the prologue, and is written after all probes.
+    /// Clears what the thread remembers. It belongs in the prologue, and is written after all
+    /// probes.
     pub fn forget(&mut self) {
         let Memory { poll, polled, seen, commits, origins } = &self.memory;
         for register in [poll, polled, seen, commits].into_iter().chain(origins.values()) {
@@ -89,13 +90,20 @@ impl<'p, 'k> Prober<'p, 'k> {
     }
 
     /// The code for before and after the instruction at `place`, which may be empty.
-    pub fn probe(&mut self, instruction: &Instruction, place: usize, in_kernel: bool) -> [String; 2] {
-        let (program, plan) = (self.program, self.plan);
+    pub fn probe(
+        &mut self,
+        instruction: &Instruction,
+        place: usize,
+        in_kernel: bool,
+    ) -> [String; 2] {
+        let program = self.program;
+        let plan = self.plan;
         // A function that is called twice has its steps twice.
         let mut steps: Vec<Pc> = Vec::new();
         for &pc in plan.flow.steps_at(place) {
-            let is_same =
-                |&other: &Pc| discriminant(&program.steps[other].op) == discriminant(&program.steps[pc].op);
+            let is_same = |&other: &Pc| {
+                discriminant(&program.steps[other].op) == discriminant(&program.steps[pc].op)
+            };
             if self.is_recorded(instruction, &program.steps[pc]) && !steps.iter().any(is_same) {
                 steps.push(pc);
             }
@@ -112,7 +120,8 @@ impl<'p, 'k> Prober<'p, 'k> {
             self.record(|ring, site| ring.exit(site));
         }
         if let Err(reason) = steps.iter().try_for_each(|&pc| self.step(pc, &program.steps[pc])) {
-            (self.before, self.runs) = (None, runs);
+            self.before = None;
+            self.runs = runs;
             self.ring.code.take();
             self.site = self.tables.reason(place, &reason);
             self.event(Event::new(kind::UNKNOWN));
@@ -125,7 +134,8 @@ impl<'p, 'k> Prober<'p, 'k> {
     }
 
     fn guard(&mut self, instruction: &Instruction) -> Term {
-        let (code, is_on) = (&mut self.ring.code, self.ring.is_on);
+        let code = &mut self.ring.code;
+        let is_on = self.ring.is_on;
         match &instruction.guard {
             Some(Operand::Name(name, _)) => compute!(code, Truth, "and.pred", is_on, name),
             Some(Operand::Not(inner)) if let Operand::Name(name, _) = **inner => {
@@ -138,18 +148,29 @@ impl<'p, 'k> Prober<'p, 'k> {
     fn is_recorded(&self, instruction: &Instruction, step: &Step) -> bool {
         let accesses = self.plan.records_accesses;
         match &step.op {
-            Op::Nothing | Op::Opaque | Op::Compute(_) | Op::ReadClock | Op::Sleep | Op::ActiveLanes => false,
+            Op::Nothing
+            | Op::Opaque
+            | Op::Compute(_)
+            | Op::ReadClock
+            | Op::Sleep
+            | Op::ActiveLanes => false,
             Op::Branch(_) | Op::Switch { .. } | Op::Exit => false,
             // The simulator's limits on inlining are not the device's.
-            Op::Unsupported(_) => instruction.opcode != "call" || self.plan.flow.calls_outside(instruction),
+            Op::Unsupported(_) => {
+                instruction.opcode != "call" || self.plan.flow.calls_outside(instruction)
+            }
             Op::Warp { kind, .. } => matches!(kind, crate::program::WarpOp::Sync),
-            Op::Fence { kind, .. } => *kind == FenceKind::Memory || self.program.facts.has_relaxed_barriers,
+            Op::Fence { kind, .. } => {
+                *kind == FenceKind::Memory || self.program.facts.has_relaxed_barriers
+            }
             Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _) => {
                 accesses && operands::may_be_shared(memory.address) || self.is_flag(step, memory)
             }
             Op::MatrixTile(tile) => accesses && operands::may_be_shared(tile.address),
             Op::ReplaceInMap { map, .. } => accesses && operands::may_be_shared(*map),
-            Op::ZeroFill { .. } | Op::Copy { .. } | Op::PublishMap { .. } | Op::MatrixRows(_) => accesses,
+            Op::ZeroFill { .. } | Op::Copy { .. } | Op::PublishMap { .. } | Op::MatrixRows(_) => {
+                accesses
+            }
             Op::Wgmma(_) | Op::Tensor(_) => accesses,
             _ => true,
         }
@@ -163,7 +184,9 @@ impl<'p, 'k> Prober<'p, 'k> {
             Op::Store(store) => self.store(step, store)?,
             Op::Atomic(memory, atomic) => self.atomic(step, memory, atomic)?,
             &Op::ZeroFill { address, bytes } => self.zero_fill(address, bytes)?,
-            &Op::Fence { order, scope, .. } => self.event(Event::new(kind::FENCE).ordered(order, scope)),
+            &Op::Fence { order, scope, .. } => {
+                self.event(Event::new(kind::FENCE).ordered(order, scope))
+            }
             Op::ProxyFence => self.event(Event::new(kind::PROXY_FENCE)),
             &Op::Warp { members, .. } => self.sync_lanes(members)?,
             Op::Barrier(barrier) => self.named_barrier(barrier)?,
@@ -197,7 +220,8 @@ impl<'p, 'k> Prober<'p, 'k> {
 
     /// Makes entries in the threads in which `condition` holds. That ends any poll of theirs.
     fn record_if(&mut self, condition: Term, body: impl FnOnce(&mut Ring, u32)) {
-        let (site, poll) = (self.site, self.memory.poll);
+        let site = self.site;
+        let poll = self.memory.poll;
         self.ring.when(condition, |ring| {
             emit!(ring.code, "mov.u32 {poll}, 0");
             body(ring, site);

@@ -18,19 +18,27 @@ pub(super) fn may_be_shared(address: Address) -> bool {
 impl Prober<'_, '_> {
     /// The low and the high half of an operand.
     pub(super) fn halves(&mut self, register: Reg) -> Probed<[Term; 2]> {
-        let (register, code) = (&self.program.registers[register.index()], &mut self.ring.code);
+        let register = &self.program.registers[register.index()];
+        let code = &mut self.ring.code;
         let name = &*register.name;
         let low = match (register.initial, register.bits) {
             (Initial::Constant(value), _) if register.is_fixed && name.is_empty() => {
                 return Ok([value as u32, (value >> 32) as u32].map(Term::Number));
             }
-            _ if name.is_empty() => return Err("the recorder cannot read one of its operands".into()),
+            _ if name.is_empty() => {
+                return Err("the recorder cannot read one of its operands".into());
+            }
             (_, 1) => compute!(code, Word, "selp.b32", 1, 0, name),
             (_, 8) => compute!(code, Word, "cvt.u32.u8", name),
             (_, 16) => compute!(code, Word, "cvt.u32.u16", compute!(code, Half, "mov.b16", name)),
             (_, 32) => compute!(code, Word, "mov.b32", name),
             _ => {
-                let whole = compute!(code, Wide, if register.is_fixed { "mov.u64" } else { "mov.b64" }, name);
+                let whole = compute!(
+                    code,
+                    Wide,
+                    if register.is_fixed { "mov.u64" } else { "mov.b64" },
+                    name
+                );
                 let [low, high] = [code.fresh(Width::Word), code.fresh(Width::Word)];
                 emit!(code, "mov.b64 {{{low}, {high}}}, {whole}");
                 return Ok([low, high]);
@@ -100,7 +108,8 @@ impl Prober<'_, '_> {
         Ok((shared, Some(is_shared)))
     }
 
-    /// The upper half of a place in the CTA `rank`. It is 0 for the thread's own, so an object has one tally.
+    /// The upper half of a place in the CTA `rank`. It is 0 for the thread's own, so an object has
+    /// one tally.
     pub(super) fn domain_of(&mut self, rank: Term) -> Term {
         if !self.plan.has_clusters {
             return Term::ZERO;
@@ -125,7 +134,10 @@ impl Prober<'_, '_> {
     /// A shared address, with the condition under which the instruction touches it.
     pub(super) fn touched(&mut self, address: Address) -> Probed<(Spot, Term)> {
         let (spot, is_shared) = self.locate(address)?;
-        Ok((spot, is_shared.map_or(self.runs, |is_shared| self.ring.code.both(self.runs, is_shared))))
+        Ok((
+            spot,
+            is_shared.map_or(self.runs, |is_shared| self.ring.code.both(self.runs, is_shared)),
+        ))
     }
 
     pub(super) fn phase_barrier(&mut self, spot: Spot) -> Object {
@@ -150,7 +162,13 @@ impl Prober<'_, '_> {
                     compute!(code, Word, "xor.b32", hash, word),
                     HASH_FACTOR
                 );
-                hash = compute!(code, Word, "xor.b32", product, compute!(code, Word, "shr.u32", product, 15));
+                hash = compute!(
+                    code,
+                    Word,
+                    "xor.b32",
+                    product,
+                    compute!(code, Word, "shr.u32", product, 15)
+                );
             }
         }
         Ok(compute!(self.ring.code, Word, "max.u32", hash, 1))

@@ -1,7 +1,7 @@
 //! Waits that are loops: tries of an mbarrier, and atomic or volatile reads of a word.
 //!
-//! A thread remembers the poll that made its last entry, and failing there again makes no other, so a
-//! hang does not overwrite the ring. A loop that polls two things in turn does.
+//! A thread remembers the poll that made its last entry, and failing there again makes no other, so
+//! a hang does not overwrite the ring. A loop that polls two things in turn does.
 
 use trace_formats::Order;
 use trace_formats::buffer::code::{key, kind};
@@ -31,9 +31,16 @@ impl Prober<'_, '_> {
 
     /// Whether the thread's last entry came from this poll of this object.
     fn is_retry(&mut self, object: Object) -> Term {
-        let (tag, memory, code) = (self.tag(), &self.memory, &mut self.ring.code);
-        let is_here =
-            compute!(code, Truth, "setp.eq.u32", compute!(code, Word, "and.b32", memory.poll, !1u32), tag);
+        let tag = self.tag();
+        let memory = &self.memory;
+        let code = &mut self.ring.code;
+        let is_here = compute!(
+            code,
+            Truth,
+            "setp.eq.u32",
+            compute!(code, Word, "and.b32", memory.poll, !1u32),
+            tag
+        );
         compute!(code, Truth, "setp.eq.and.u32", memory.polled, object.key, is_here)
     }
 
@@ -44,7 +51,9 @@ impl Prober<'_, '_> {
 
     /// Makes entries if `condition` holds, and remembers that this poll made them.
     fn record_poll(&mut self, condition: Term, object: Object, body: impl FnOnce(&mut Ring, u32)) {
-        let (tag, poll, polled) = (self.tag(), self.memory.poll, self.memory.polled);
+        let tag = self.tag();
+        let poll = self.memory.poll;
+        let polled = self.memory.polled;
         self.record_if(condition, |ring, site| {
             emit!(ring.code, "mov.u32 {poll}, {tag}");
             emit!(ring.code, "mov.u32 {polled}, {}", object.key);
@@ -57,7 +66,8 @@ impl Prober<'_, '_> {
         let is_first = self.runs_unless(is_retry);
         self.record_poll(is_first, event.object, |ring, site| ring.event(site, event.entering()));
         self.pass_instruction();
-        let has_passed = compute!(self.ring.code, Truth, "setp.ne.and.u32", self.word(result)?, 0, self.runs);
+        let has_passed =
+            compute!(self.ring.code, Truth, "setp.ne.and.u32", self.word(result)?, 0, self.runs);
         self.record_if(has_passed, |ring, site| ring.event(site, event.returning()));
         Ok(())
     }
@@ -81,15 +91,23 @@ impl Prober<'_, '_> {
 
     /// Words of global memory whose addresses agree in their low 27 bits count as one flag.
     fn flag(&mut self, memory: &MemoryOp) -> Probed<Object> {
-        let (address, family) = (memory.address, key::FLAG);
-        let low = compute!(self.ring.code, Word, "and.b32", self.low_address(address)?, key::OF_GROUP - 1);
+        let address = memory.address;
+        let family = key::FLAG;
+        let low = compute!(
+            self.ring.code,
+            Word,
+            "and.b32",
+            self.low_address(address)?,
+            key::OF_GROUP - 1
+        );
         let global = self.ring.code.either(low, (family | key::OF_GROUP).into());
         if !may_be_shared(address) {
             return Ok(Object { key: global, domain: Term::ZERO, family });
         }
         let (spot, is_shared) = self.locate(address)?;
         let code = &mut self.ring.code;
-        let mut object = Object { key: code.either(spot.offset, family.into()), domain: spot.domain, family };
+        let mut object =
+            Object { key: code.either(spot.offset, family.into()), domain: spot.domain, family };
         if let Some(is_shared) = is_shared.filter(|_| address.space == Space::Generic) {
             object.key = compute!(code, Word, "selp.b32", object.key, global, is_shared);
             object.domain = compute!(code, Word, "selp.b32", object.domain, 0, is_shared);
@@ -97,14 +115,16 @@ impl Prober<'_, '_> {
         Ok(object)
     }
 
-    /// Stamps order a flag's events only nearly, so its values are left out: they might contradict that order.
+    /// Stamps order a flag's events only nearly, so its values are left out: they might contradict
+    /// that order.
     fn flag_write(&mut self, memory: &MemoryOp, kind: u8) -> Probed<Event> {
         let order = if memory.order.releases() { Order::Release } else { Order::Relaxed };
         Ok(Event::on(self.flag(memory)?, kind).ordered(order, memory.scope))
     }
 
     pub(super) fn store_flag(&mut self, store: &MemoryOp) -> Probed {
-        // As an update it keeps what earlier stores published, which a reader with a late stamp still needs.
+        // As an update it keeps what earlier stores published, which a reader with a late stamp
+        // still needs.
         let event = self.flag_write(store, kind::UPDATE)?;
         self.event(event);
         Ok(())
@@ -130,11 +150,13 @@ impl Prober<'_, '_> {
             record_lanes(ring, site, access);
             ring.event(site, event);
         });
-        let is_read = atomic.reads && step.outputs.first() != Some(&Reg::SINK) && self.is_wait(step, memory);
+        let is_read =
+            atomic.reads && step.outputs.first() != Some(&Reg::SINK) && self.is_wait(step, memory);
         if is_read { self.read_flag(step, memory, event.object, is_retry, None) } else { Ok(()) }
     }
 
-    /// Records a read of a new value as a wait that returned, and the second read of it as one that is entered.
+    /// Records a read of a new value as a wait that returned, and the second read of it as one that
+    /// is entered.
     fn read_flag(
         &mut self,
         step: &Step,
@@ -144,14 +166,17 @@ impl Prober<'_, '_> {
         access: LaneAccess,
     ) -> Probed {
         self.pass_instruction();
-        let (value, tag, poll, seen) =
-            (self.word(step.outputs[0])?, self.tag(), self.memory.poll, self.memory.seen);
+        let value = self.word(step.outputs[0])?;
+        let tag = self.tag();
+        let poll = self.memory.poll;
+        let seen = self.memory.seen;
         let order = if memory.order.acquires() { Order::Acquire } else { Order::Relaxed };
         let event = Event::on(object, kind::WAIT).ordered(order, memory.scope);
         let is_same = compute!(self.ring.code, Truth, "setp.eq.and.u32", value, seen, is_retry);
         let is_new = self.runs_unless(is_same);
         let is_futile = self.ring.code.both(self.runs, is_same);
-        let starts_spinning = compute!(self.ring.code, Truth, "setp.eq.and.u32", poll, tag, is_futile);
+        let starts_spinning =
+            compute!(self.ring.code, Truth, "setp.eq.and.u32", poll, tag, is_futile);
         self.record_poll(is_new, object, |ring, site| {
             emit!(ring.code, "mov.u32 {seen}, {value}");
             ring.event(site, event);

@@ -34,7 +34,8 @@ impl Prober<'_, '_> {
             family: key::BARRIER,
         };
         let mut event = Event::on(object, if barrier.waits { kind::MEET } else { kind::ARRIVE });
-        event.a = barrier.threads.map(|threads| self.word(threads)).transpose()?.unwrap_or_default();
+        event.a =
+            barrier.threads.map(|threads| self.word(threads)).transpose()?.unwrap_or_default();
         event.is_stamped = self.program.facts.counted_barriers != 0;
         if barrier.waits {
             self.wait(event.with(VARIANT, barrier.aligned))
@@ -46,12 +47,15 @@ impl Prober<'_, '_> {
 
     pub(super) fn cluster_arrive(&mut self, order: Order) {
         self.event(
-            Event { object: cluster_barrier(), ..Event::new(kind::ARRIVE) }.ordered(order, Scope::Group),
+            Event { object: cluster_barrier(), ..Event::new(kind::ARRIVE) }
+                .ordered(order, Scope::Group),
         );
     }
 
     pub(super) fn cluster_wait(&mut self, aligned: bool) {
-        self.wait(Event { object: cluster_barrier(), ..Event::new(kind::AWAIT) }.with(VARIANT, aligned));
+        self.wait(
+            Event { object: cluster_barrier(), ..Event::new(kind::AWAIT) }.with(VARIANT, aligned),
+        );
     }
 
     pub(super) fn mbarrier(&mut self, pc: Pc, step: &Step, op: &Mbarrier) -> Probed {
@@ -62,7 +66,8 @@ impl Prober<'_, '_> {
             MbarrierAction::Init { count } => {
                 let event = Event { a: self.word(count)?, ..event(kind::INIT) };
                 if self.plan.records_accesses {
-                    let manner = Manner { strength: Strength::Atomic(Scope::Group), ..Manner::WRITE };
+                    let manner =
+                        Manner { strength: Strength::Atomic(Scope::Group), ..Manner::WRITE };
                     self.record(|ring, site| {
                         ring.listed(site, Access::new(manner, spot, MBARRIER_BYTES), Term::ZERO)
                     });
@@ -79,8 +84,10 @@ impl Prober<'_, '_> {
                     false => compute!(self.ring.code, Word, "shr.u32", high, 31),
                 };
                 let mut event = Event { a: parity, ..event(kind::WAIT_PHASE) };
-                if let Some(load) = self.plan.flow.origin(pc).filter(|_| self.plan.records_accesses) {
-                    (event.b, event.c) = (self.tables.site(load).into(), self.origin_register(load));
+                if let Some(load) = self.plan.flow.origin(pc).filter(|_| self.plan.records_accesses)
+                {
+                    event.b = self.tables.site(load).into();
+                    event.c = self.origin_register(load);
                     event = event.with(KNOWN, true);
                 }
                 self.poll_phase(event, step.outputs[0])?;
@@ -90,11 +97,13 @@ impl Prober<'_, '_> {
     }
 
     fn signal(&mut self, event: Event, spot: Spot, signal: &Signal) -> Probed {
-        let (a, mut b) = (self.word(signal.count)?, self.word(signal.bytes)?);
+        let a = self.word(signal.count)?;
+        let mut b = self.word(signal.bytes)?;
         if signal.completes {
             b = compute!(self.ring.code, Word, "neg.s32", b);
         }
-        let event = Event { a, b, sums: true, carries: signal.carries, ..event }.with(VARIANT, signal.leaves);
+        let event = Event { a, b, sums: true, carries: signal.carries, ..event }
+            .with(VARIANT, signal.leaves);
         let Some(mask) = signal.multicast else {
             self.event(event);
             return Ok(());
@@ -114,7 +123,8 @@ impl Prober<'_, '_> {
     /// Keeps what a load has just read, if some wait is computed from it.
     pub(super) fn remember_origin(&mut self) -> Probed {
         if let Some(output) = self.plan.flow.origin_output(self.place) {
-            let (value, register) = (self.word(output)?, self.origin_register(self.place));
+            let value = self.word(output)?;
+            let register = self.origin_register(self.place);
             emit!(self.ring.code, "@{} mov.u32 {register}, {value}", self.runs);
         }
         Ok(())
@@ -130,10 +140,12 @@ impl Prober<'_, '_> {
     pub(super) fn wait_groups(&mut self, queue: Queue, keep: u32) {
         self.wait(Event { a: keep.into(), ..Event::on_queue(queue, kind::DRAIN_GROUPS) });
         if queue == Queue::Wgmma && self.shares_groups() {
-            let (code, commits) = (&mut self.ring.code, self.memory.commits);
+            let code = &mut self.ring.code;
+            let commits = self.memory.commits;
             let has_closed = compute!(code, Truth, "setp.gt.and.u32", commits, keep, self.runs);
             let closed = compute!(code, Word, "sub.u32", commits, keep.saturating_add(1));
-            let event = Event::on(self.group_flag(closed), kind::WAIT).ordered(Order::Acquire, Scope::Group);
+            let event = Event::on(self.group_flag(closed), kind::WAIT)
+                .ordered(Order::Acquire, Scope::Group);
             self.record_if(has_closed, |ring, site| ring.event(site, event));
         }
     }
@@ -143,17 +155,22 @@ impl Prober<'_, '_> {
         self.plan.records_accesses && self.program.facts.has_mbarriers
     }
 
-    /// Carries a `wgmma`'s reads to the flag of the open group, before any warp can have waited for that.
+    /// Carries a `wgmma`'s reads to the flag of the open group, before any warp can have waited for
+    /// that.
     pub(super) fn share_with_warpgroup(&mut self) {
         if self.shares_groups() {
             let event = Event::on(self.group_flag(self.memory.commits), kind::UPDATE);
-            self.event(Event { carries: Some(Queue::Wgmma), ..event }.ordered(Order::Relaxed, Scope::Group));
+            self.event(
+                Event { carries: Some(Queue::Wgmma), ..event }
+                    .ordered(Order::Relaxed, Scope::Group),
+            );
         }
     }
 
     fn group_flag(&mut self, group: Term) -> Object {
         let code = &mut self.ring.code;
-        let warpgroup = compute!(code, Word, "shr.u32", crate::instrument::prologue::linear(code, "tid"), 7);
+        let warpgroup =
+            compute!(code, Word, "shr.u32", crate::instrument::prologue::linear(code, "tid"), 7);
         let first = compute!(
             code,
             Word,
