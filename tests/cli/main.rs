@@ -18,6 +18,7 @@ mod reports;
 mod samples;
 mod saved;
 mod settings;
+mod snapshots;
 mod stalls;
 mod stored;
 mod support;
