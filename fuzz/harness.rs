@@ -59,7 +59,14 @@ pub fn dice(input: &[u8]) -> usize {
 /// Checks a file, and writes its report in one format.
 pub fn check(path: &Path, options: &Options, dice: usize) -> Report {
     let report = trace_check::check(&[path.into()], options, &Progress::default());
-    _ = Format::ALL[dice % Format::ALL.len()].write(&report, &Style::default(), &mut io::sink());
+    let format = Format::ALL[dice % Format::ALL.len()];
+    let mut exhibits = trace_check::Exhibits::default();
+    match format {
+        Format::Html => exhibits.gather_pictures(&report),
+        Format::Perfetto => exhibits.gather_traces(&report),
+        _ => {}
+    }
+    _ = format.render(&report, &exhibits, &Style::default(), &mut io::sink());
     report
 }
 

@@ -156,7 +156,7 @@ fn names_stay_text() {
     output("csv").prints(
         r#""'=cmd(""a,b"")<script>\u{1b}[2J",semaphore,b,20,,,device,10,5500,5500.0,0.250000,500,"#,
     );
-    assert!(!output("html").prints("&lt;script&gt;").stdout.contains("<script"));
+    assert!(!output("html").prints("&#60;script&#62;").stdout.contains("<script"));
     for format in ["text", "csv", "hlog", "html", "json"] {
         assert!(!output(format).stdout.contains('\u{1b}'), "{format}");
     }

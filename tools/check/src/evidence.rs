@@ -23,6 +23,20 @@ pub fn trace_of(path: &Path, options: &Options) -> Result<Box<dyn Source + Send>
         .map_err(|error| error.in_file(path))
 }
 
+/// As [`trace_of`], for an input that has been read before. It refuses a pipe, which would block.
+#[doc(hidden)]
+pub fn trace_again(path: &Path, options: &Options) -> Result<Box<dyn Source + Send>, Error> {
+    require_file(path)?;
+    trace_of(path, options)
+}
+
+pub(crate) fn require_file(path: &Path) -> Result<(), Error> {
+    if path.is_file() {
+        return Ok(());
+    }
+    Err(Error::new("a pipe cannot be read again; save it to a file first").in_file(path))
+}
+
 fn open(
     path: &Path,
     options: &Options,
@@ -32,9 +46,7 @@ fn open(
     match options.open(path, 1)? {
         Input::Trace(source) => Ok(source),
         Input::Kernel(kernel) => {
-            let mut run = options.run(schedule);
-            run.timings = schedule.is_fair();
-            Ok(record(&kernel, &kernel.groups(groups)?, &run)?.0)
+            Ok(record(&kernel, &kernel.groups(groups)?, &options.timed_run(schedule))?.0)
         }
         _ => Err(Error::new("this kind of input holds no events")),
     }
@@ -70,10 +82,8 @@ pub struct Evidence {
 impl Evidence {
     /// Gets the evidence for a finding of `input`, which was checked with `options`.
     pub fn of(input: &Outcome, reported: &Reported, options: &Options) -> Result<Self, Error> {
-        let get = || {
-            if !input.path.is_file() {
-                return Err(Error::new("a pipe cannot be read again; save it to a file first"));
-            }
+        let get = || -> Result<Self, Error> {
+            require_file(&input.path)?;
             let mut finding = reported.finding.clone();
             let mut schedule = Schedule::default();
             let mut groups = Groups::All;

@@ -12,6 +12,8 @@
 
 mod baseline;
 mod evidence;
+#[doc(hidden)]
+pub mod exhibits;
 mod explore;
 mod inputs;
 mod levels;
@@ -24,7 +26,9 @@ pub mod stalls;
 mod toml_file;
 
 pub use baseline::Baseline;
-pub use evidence::{Evidence, trace_of};
+pub use evidence::{Evidence, trace_again, trace_of};
+#[doc(inline)]
+pub use exhibits::Exhibits;
 pub use inputs::Shard;
 pub use levels::{Level, Levels, Selector, parse_kind};
 pub use options::{Options, Progress, Schedules};

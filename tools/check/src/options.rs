@@ -48,6 +48,13 @@ impl Options {
         run.step_limit = self.step_limit.unwrap_or(run.step_limit);
         run
     }
+
+    /// A run with timings, unless `schedule` is hostile and would distort them.
+    pub(crate) fn timed_run(&self, schedule: Schedule) -> Run {
+        let mut run = self.run(schedule);
+        run.timings = schedule.is_fair();
+        run
+    }
 }
 
 /// The schedules that a kernel runs under.

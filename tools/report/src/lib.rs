@@ -1,8 +1,10 @@
 //! Renders the [`Report`] of a check for people and for machines, with one file for each format.
 //!
-//! Nothing here decides a verdict, and text that came from an input stays text in every format.
+//! Nothing here decides a verdict or runs a kernel: what a picture needs comes as [`Exhibits`].
+//! Text that came from an input stays text in every format.
 
 mod audit;
+mod deprecated;
 mod diagnostic;
 mod explanation;
 mod html;
@@ -17,7 +19,7 @@ mod words;
 
 use std::io::{self, Write};
 
-use trace_check::Report;
+use trace_check::{Exhibits, Report};
 
 pub use audit::write_audit;
 pub use explanation::{Explanation, explain};
@@ -69,24 +71,31 @@ impl Format {
         }
     }
 
-    /// Writes `report` in this format.
-    pub fn write(self, report: &Report, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    /// Writes `report` in this format. A page draws the pictures of `exhibits`, and a timeline
+    /// shows its traces.
+    pub fn render(
+        self,
+        report: &Report,
+        exhibits: &Exhibits,
+        style: &Style,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         match self {
             Self::Text => text::write(report, style, out),
             Self::Json => json::write(report, out),
             Self::Sarif => sarif::write(report, out),
             Self::Junit => junit::write(report, out),
-            Self::Html => html::write(report, out),
+            Self::Html => html::write(report, exhibits, out),
             Self::Perfetto => {
-                let read = report
-                    .inputs
-                    .iter()
-                    .filter(|input| input.error.is_none() && !input.path.is_dir());
-                perfetto::write(
-                    read.map(|input| (&*input.path, &input.findings[..])),
-                    &report.options,
-                    out,
-                )
+                let traces = exhibits.traces().map(|(index, source)| {
+                    let input = &report.inputs[index];
+                    Ok(perfetto::Trace {
+                        path: &input.path,
+                        source: source?,
+                        findings: &input.findings,
+                    })
+                });
+                perfetto::write(traces, out)
             }
         }
     }

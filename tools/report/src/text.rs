@@ -22,10 +22,10 @@ pub(crate) fn write(report: &Report, style: &Style, out: &mut dyn Write) -> io::
         |input: &Outcome| report.inputs.len() == 1 && input.verdict() == Verdict::Unreadable;
     let shown = report.inputs.iter().filter(|input| !is_quiet(input) && !is_only_an_error(input));
     let mut blocks: Vec<String> = shown.map(|input| input_text(input, style)).collect();
-    if !report.stale.is_empty() {
-        blocks.push(
-            report.stale.iter().map(|entry| format!("stale: {}\n", printable(entry))).collect(),
-        );
+    let lines = run_lines(report);
+    if !lines.is_empty() {
+        let line = |(label, text): &(_, String)| format!("{label}: {}\n", printable(text));
+        blocks.push(lines.iter().map(line).collect());
     }
     if report.inputs.len() != 1 || report.shard.is_some() || style.quiet {
         blocks.push(summary(report, style));
@@ -97,6 +97,11 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     lines.push(("checked", words::checked(input)));
     lines.push(("not checked", words::unchecked(input).join("; ")));
     lines
+}
+
+/// What concerns the run and no one input, as labelled lines.
+pub(crate) fn run_lines(report: &Report) -> Vec<(&'static str, String)> {
+    report.stale.iter().map(|entry| ("stale", entry.clone())).collect()
 }
 
 fn summary(report: &Report, style: &Style) -> String {

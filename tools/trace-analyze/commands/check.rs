@@ -10,8 +10,8 @@ use clap::ColorChoice;
 use clap::builder::NonEmptyStringValueParser;
 use indicatif::HumanCount;
 use trace_check::{
-    Baseline, Evidence, Level, Options, Progress, Report, Schedules, Selector, Settings, Shard,
-    Verdict,
+    Baseline, Evidence, Exhibits, Level, Options, Progress, Report, Schedules, Selector, Settings,
+    Shard, Verdict,
 };
 use trace_formats::TraceWriter;
 use trace_report::{Format, Style};
@@ -140,12 +140,13 @@ impl Checking {
         if let (Some(reason), Some(path)) = (&self.policy.accept, &baseline_path) {
             written.push(accept(&mut report, reason, path));
         }
+        let exhibits = gather(&report, destinations.iter().map(|&(format, _)| format));
         for (format, path) in destinations {
             let audited = report.inputs.iter().filter(|input| {
                 self.reports.audit && format == Format::Text && input.error.is_none()
             });
             written.push(output::write(path, |out| {
-                format.write(&report, &self.reports.style(path), out)?;
+                format.render(&report, &exhibits, &self.reports.style(path), out)?;
                 audited
                     .into_iter()
                     .try_for_each(|input| trace_report::write_audit(input, &options, out))
@@ -215,6 +216,19 @@ fn status(progress: &Progress) -> String {
     let inputs = if inputs > 1 { format!("{done} of {inputs} inputs, ") } else { String::new() };
     let runs = if runs > 0 { format!("{runs} runs, ") } else { String::new() };
     format!("checking: {inputs}{runs}{} events", HumanCount(events))
+}
+
+/// Reads and runs again whatever these formats need beyond the findings.
+fn gather(report: &Report, formats: impl Iterator<Item = Format>) -> Exhibits {
+    let formats = Vec::from_iter(formats);
+    let mut exhibits = Exhibits::default();
+    if formats.contains(&Format::Html) {
+        exhibits.gather_pictures(report);
+    }
+    if formats.contains(&Format::Perfetto) {
+        exhibits.gather_traces(report);
+    }
+    exhibits
 }
 
 fn accept(report: &mut Report, reason: &str, path: &Path) -> Result<()> {

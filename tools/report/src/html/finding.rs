@@ -1,93 +1,111 @@
-//! One finding: its code, its pictures and its fix. Places have the same numbers in the code and
-//! the pictures.
+//! One finding: its code, its pictures and its fix. A mention has the same number in the code and
+//! in the pictures.
 
-use trace_analyzer::{Kind, Mention};
-use trace_check::{Evidence, Options, Outcome, Reported};
+use askama::Template;
+use trace_analyzer::{Finding, Kind, Mention};
+use trace_check::exhibits::Scene;
+use trace_check::{Outcome, Reported};
+use trace_formats::Frame;
 
-use super::scene::Scene;
-use super::{MOST_LISTED, Text, lanes, prose, put, values, wait_for};
+use super::markup::{MOST_LISTED, Markup, prose, shown};
+use super::{lanes, values, wait_for};
 use crate::stalls::figures::file_name;
 use crate::words;
 
-/// Draws pictures only if it has the `options` with which to get the trace again.
-pub fn write(page: &mut String, input: &Outcome, reported: &Reported, options: Option<&Options>) {
+const MOST_FRAMES: usize = 3;
+
+#[derive(Template)]
+#[template(path = "finding.html")]
+struct Article {
+    severity: &'static str,
+    kind: &'static str,
+    message: Markup,
+    mentions: Vec<MentionView>,
+    help: Option<Markup>,
+    pictures: Pictures,
+    /// Preformatted lines under their titles.
+    listings: [(&'static str, Vec<String>); 2],
+    facts: Vec<Markup>,
+}
+
+struct MentionView {
+    instruction: String,
+    location: String,
+    label: Markup,
+    frames: Vec<FrameView>,
+}
+
+struct FrameView {
+    location: String,
+    text: Option<String>,
+}
+
+enum Pictures {
+    Drawn(Vec<Markup>),
+    Failed(String),
+    LeftOut,
+}
+
+pub fn render(
+    input: &Outcome,
+    reported: &Reported,
+    scene: Option<&Result<Scene, String>>,
+) -> Markup {
     let finding = &reported.finding;
-    let severity = finding.severity.name();
-    let kind = finding.kind.name();
-    put!(
-        page,
-        "<article class=\"finding {severity}\"><p><span class=\"tag {severity}\">{severity}</span> "
-    );
-    put!(page, "<code>{kind}</code></p><h3>{}</h3><ol class=\"code\">", prose(&finding.message));
-    for (mention, number) in finding.sites.iter().zip(1..).take(MOST_LISTED) {
-        place(page, input, mention, number);
-    }
-    *page += "</ol>";
-    if !finding.help.is_empty() {
-        put!(page, "<p class=\"help\"><b>Fix:</b> {}</p>", prose(&finding.help));
-    }
-    match options.map(|options| pictures(input, reported, options)) {
-        Some(Ok(pictures)) => *page += &pictures,
-        Some(Err(problem)) => put!(page, "<p class=\"aside\">No picture: {}</p>", Text(problem)),
-        None => {
-            *page += "<p class=\"aside\">Only the first findings of a report have pictures.</p>"
-        }
-    }
-    lines(page, "Notes", &finding.notes);
-    lines(page, "A schedule that shows it", finding.witness.as_ref().map_or(&[], |it| &it.summary));
+    let pictures = match scene {
+        Some(Ok(scene)) => Pictures::Drawn(figures(finding, scene)),
+        Some(Err(problem)) => Pictures::Failed(shown(problem)),
+        None => Pictures::LeftOut,
+    };
+    let witness = finding.witness.as_ref().map_or(&[][..], |it| &it.summary);
     let mut facts = vec![words::occurrence(input, reported)];
     facts.extend(finding.bytes.as_ref().map(words::bytes));
     facts.extend(
         words::reproduction(input, reported).map(|options| format!("reproduce with `{options}`")),
     );
-    let facts: Vec<_> = facts.iter().map(|fact| prose(fact)).collect();
-    put!(page, "<p class=\"aside\">{}</p></article>\n", facts.join(" · "));
+    Markup::of(&Article {
+        severity: finding.severity.name(),
+        kind: finding.kind.name(),
+        message: prose(&finding.message),
+        mentions: finding.sites.iter().take(MOST_LISTED).map(|it| mention(input, it)).collect(),
+        help: (!finding.help.is_empty()).then(|| prose(&finding.help)),
+        pictures,
+        listings: [
+            ("Notes", listing(&finding.notes)),
+            ("A schedule that shows it", listing(witness)),
+        ],
+        facts: facts.iter().map(|fact| prose(fact)).collect(),
+    })
 }
 
-fn place(page: &mut String, input: &Outcome, Mention { site, label, .. }: &Mention, number: usize) {
-    let line = site.line.map(|line| format!("{}:{line}", file_name(&words::kernel_file(input))));
-    put!(
-        page,
-        "<li><span class=\"badge\">{number}</span><div><code>{}</code>",
-        Text(site.text.trim())
-    );
-    put!(
-        page,
-        " <span class=\"where\">{}</span><br>{}",
-        Text(line.unwrap_or_default()),
-        prose(label)
-    );
-    for frame in site.source.iter().take(3) {
-        put!(
-            page,
-            "<br><span class=\"where\">{}:{}</span>",
-            Text(file_name(&frame.file)),
-            frame.line
-        );
-        if let Some(text) = frame.text.as_ref().or(frame.function.as_ref()) {
-            put!(page, " <code class=\"source\">{}</code>", Text(text.trim()));
-        }
-    }
-    *page += "</div></li>";
-}
-
-fn lines(page: &mut String, title: &str, lines: &[String]) {
-    if !lines.is_empty() {
-        put!(page, "<h4>{title}</h4><pre>");
-        lines.iter().take(2 * MOST_LISTED).for_each(|line| put!(page, "{}\n", Text(line)));
-        *page += "</pre>";
+fn mention(input: &Outcome, Mention { site, label, .. }: &Mention) -> MentionView {
+    let location = site.line.map(|line| location(&words::kernel_file(input), line));
+    MentionView {
+        instruction: shown(site.text.trim()),
+        location: location.unwrap_or_default(),
+        label: prose(label),
+        frames: site.source.iter().take(MOST_FRAMES).map(frame).collect(),
     }
 }
 
-fn pictures(input: &Outcome, reported: &Reported, options: &Options) -> Result<String, String> {
-    let evidence = Evidence::of(input, reported, options).map_err(|error| error.message)?;
-    let scene = Scene::of(&evidence)?;
-    let mut markup = String::new();
-    match evidence.finding.kind {
-        Kind::WaitNeverFires => wait_for::draw(&mut markup, &scene),
-        Kind::PostGetDrift => values::draw(&mut markup, &scene),
-        _ => {}
-    }
-    lanes::draw(&mut markup, &scene);
-    Ok(markup)
+fn frame(frame: &Frame) -> FrameView {
+    let text = frame.text.as_ref().or(frame.function.as_ref());
+    FrameView { location: location(&frame.file, frame.line), text: text.map(|it| shown(it.trim())) }
+}
+
+fn location(file: &str, line: u32) -> String {
+    format!("{}:{line}", shown(file_name(file)))
+}
+
+fn listing(lines: &[String]) -> Vec<String> {
+    lines.iter().take(2 * MOST_LISTED).map(|line| shown(line)).collect()
+}
+
+fn figures(finding: &Finding, scene: &Scene) -> Vec<Markup> {
+    let of_its_kind = match finding.kind {
+        Kind::WaitNeverFires => wait_for::draw(finding, scene),
+        Kind::PostGetDrift => values::draw(scene),
+        _ => None,
+    };
+    of_its_kind.into_iter().chain([lanes::draw(finding, scene)]).collect()
 }

@@ -1,197 +1,155 @@
-//! The report as one page, with no script and nothing to fetch.
+//! The report as one page, with no script and nothing to fetch. Its markup is in `templates/`.
 //!
 //! Its size does not depend on the length of a trace: each part is bounded, and parts are left out,
-//! with a note, once the page is full. Text from an input reaches the page only through [`Text`].
+//! with a note, once the page is full.
 
 mod finding;
 mod lanes;
-mod scene;
+mod markup;
 mod stalls;
+mod svg;
 mod values;
 mod wait_for;
 
-use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write};
 
-use trace_analyzer::stalls::Grouping;
-use trace_check::stalls::{StallReport, measure};
-use trace_check::{Outcome, Report, Verdict};
+use askama::Template;
+use trace_check::exhibits::by_urgency;
+use trace_check::stalls::StallReport;
+use trace_check::{Exhibits, Outcome, Report, Verdict};
 
+use self::markup::{Markup, Room, facts, shown};
 use crate::stalls::figures;
-use crate::words::{self, clipped, counted, printable};
+use crate::text;
+use crate::words::{self, counted};
 
-/// No part is added to a page of this size. The largest part is well below the rest of 5 MB.
-const FULL_BYTES: usize = 3_500_000;
-/// Each of these reads a trace again, or runs a kernel again.
-const MOST_PICTURES: usize = 40;
-const MOST_HISTOGRAMS: usize = 12;
-const MOST_LISTED: usize = 24;
-const LONGEST_TEXT: usize = 600;
+const MOST_LINKS: usize = 240;
+/// The rows of a table of stalls under an input's findings, and on a page of its own.
+const ROWS_IN_A_SECTION: usize = 12;
+const ROWS_ON_A_PAGE: usize = 200;
 
-/// Appends formatted markup to a string.
-macro_rules! put {
-    ($page:expr, $($markup:tt)*) => { $page.push_str(&format!($($markup)*)) };
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page {
+    subject: String,
+    tag: Option<Markup>,
+    parts: Vec<Markup>,
 }
-use put;
 
-/// Text from outside, cut to a length and escaped for an element or a quoted attribute.
-struct Text<T>(T);
+#[derive(Template)]
+#[template(path = "contents.html")]
+struct Contents {
+    headings: Vec<Heading>,
+}
 
-impl<T: AsRef<str>> Display for Text<T> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        clipped(&printable(self.0.as_ref()), LONGEST_TEXT).chars().try_for_each(|c| match c {
-            '&' => f.write_str("&amp;"),
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '"' => f.write_str("&quot;"),
-            '\'' => f.write_str("&#39;"),
-            _ => f.write_char(c),
-        })
+/// What the page says about one input.
+#[derive(Template)]
+#[template(path = "section.html")]
+struct Section {
+    number: usize,
+    heading: Option<Heading>,
+    parts: Vec<Markup>,
+}
+
+struct Heading {
+    tag: Markup,
+    title: String,
+}
+
+#[derive(Template)]
+#[template(ext = "html", source = r#"<span class="tag {{ name }}">{{ sign }} {{ name }}</span>"#)]
+struct VerdictTag {
+    name: &'static str,
+    sign: char,
+}
+
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = "<p class=\"aside\">The page is full. \
+              <code>--format json</code> lists {{ rest }}.</p>"
+)]
+struct LeftOut {
+    rest: String,
+}
+
+pub(crate) fn write(report: &Report, exhibits: &Exhibits, out: &mut dyn Write) -> io::Result<()> {
+    let order = by_urgency(report);
+    let has_several = order.len() > 1;
+    let mut room = Room::of_a_page();
+    let mut parts = Vec::new();
+    if has_several {
+        let headings = order.iter().take(MOST_LINKS).map(|&index| heading(&report.inputs[index]));
+        parts.push(room.take(Markup::of(&Contents { headings: headings.collect() })));
     }
-}
-
-/// What is left of the work that one page may cause.
-struct Allowance {
-    pictures: usize,
-    histograms: usize,
-}
-
-pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    for (number, &index) in order.iter().enumerate() {
+        if room.is_full() {
+            parts.push(left_out(order.len() - number, "input"));
+            break;
+        }
+        let input = &report.inputs[index];
+        let heading = has_several.then(|| heading(input));
+        let mut section = Section { number, heading, parts: Vec::new() };
+        // The frame counts here, and each part as it is made.
+        room.take(Markup::of(&section));
+        section.parts = section_parts(input, index, exhibits, &mut room);
+        parts.push(Markup::of(&section));
+    }
+    parts.push(facts(text::run_lines(report)));
     let subject = match &report.inputs[..] {
         [only] => words::title(only),
         all => counted(all.len() as u64, "input"),
     };
-    let mut page = opening(&subject, report.verdict());
-    let mut inputs: Vec<_> = report.inputs.iter().collect();
-    inputs.sort_by_key(|input| (input.verdict(), input.findings.is_empty()));
-    if inputs.len() > 1 {
-        contents(&mut page, &inputs);
-    }
-    let mut allowance = Allowance { pictures: MOST_PICTURES, histograms: MOST_HISTOGRAMS };
-    for (number, input) in inputs.iter().enumerate() {
-        if page.len() >= FULL_BYTES {
-            left_out(&mut page, inputs.len() - number, "input");
-            break;
-        }
-        put!(page, "<section id=\"input-{number}\">");
-        if inputs.len() > 1 {
-            put!(page, "<h2>{} {}</h2>", verdict(input.verdict()), Text(words::title(input)));
-        }
-        section(&mut page, report, input, &mut allowance);
-        page += "</section>\n";
-    }
-    facts(&mut page, report.stale.iter().map(|entry| ("stale", entry.clone())));
-    close(page, out)
+    let tag = Some(tag(report.verdict()));
+    writeln!(out, "{}", Page { subject: shown(&subject), tag, parts })
 }
 
 pub(crate) fn write_stalls(report: &StallReport, out: &mut dyn Write) -> io::Result<()> {
-    let mut page = opening(&figures::subject(&report.now), report.verdict())
-        .replace(&verdict(Verdict::Clean), "");
-    facts(
-        &mut page,
-        report.measurements().flat_map(|it| &it.errors).map(|error| ("error", error.clone())),
-    );
-    stalls::write(&mut page, report, 200);
-    close(page, out)
+    let errors = report.measurements().flat_map(|it| &it.errors);
+    let parts = vec![
+        facts(errors.map(|error| ("error", error.clone()))),
+        stalls::render(report, ROWS_ON_A_PAGE, &mut Room::of_a_page()),
+    ];
+    // Measuring checks nothing, so the page never says `clean`.
+    let tag = Some(report.verdict()).filter(|&verdict| verdict != Verdict::Clean).map(tag);
+    writeln!(out, "{}", Page { subject: shown(&figures::subject(&report.now)), tag, parts })
 }
 
-fn opening(subject: &str, outcome: Verdict) -> String {
-    let style = include_str!("style.css");
-    let shapes = include_str!("shapes.svg");
-    format!(
-        "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <link rel=\"icon\" href=\"data:,\"><title>{0} · trace-analyze</title>\n<style>\n{style}</style></head>\n\
-         <body>{shapes}<main><header><p class=\"product\">trace-analyze</p><h1>{1} {0}</h1></header>\n",
-        Text(subject),
-        verdict(outcome)
-    )
+fn section_parts(
+    input: &Outcome,
+    index: usize,
+    exhibits: &Exhibits,
+    room: &mut Room,
+) -> Vec<Markup> {
+    let mut parts = vec![room.take(facts(text::closing_lines(input)))];
+    let mut open = input.findings.iter().enumerate().filter(|(_, it)| it.accepted.is_none());
+    while let Some((number, reported)) = open.next() {
+        if room.is_full() {
+            parts.push(left_out(1 + open.count(), "finding"));
+            return parts;
+        }
+        parts.push(room.take(finding::render(input, reported, exhibits.scene(index, number))));
+    }
+    if let Some(report) = exhibits.stalls(index).filter(|_| !room.is_full()) {
+        let stalls = stalls::render(report, ROWS_IN_A_SECTION, &mut Room::of_a_page());
+        parts.push(room.take(stalls));
+    }
+    parts
 }
 
-fn close(page: String, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(out, "{page}</main></body></html>")
+fn heading(input: &Outcome) -> Heading {
+    Heading { tag: tag(input.verdict()), title: shown(&words::title(input)) }
 }
 
-fn verdict(verdict: Verdict) -> String {
+fn tag(verdict: Verdict) -> Markup {
     let sign = match verdict {
-        Verdict::Clean => "✓",
-        Verdict::Incomplete => "?",
-        _ => "✕",
+        Verdict::Clean => '✓',
+        Verdict::Incomplete => '?',
+        _ => '✕',
     };
-    format!("<span class=\"tag {0}\">{sign} {0}</span>", verdict.name())
+    Markup::of(&VerdictTag { name: verdict.name(), sign })
 }
 
-fn contents(page: &mut String, inputs: &[&Outcome]) {
-    *page += "<nav><ul>";
-    for (number, input) in inputs.iter().enumerate().take(10 * MOST_LISTED) {
-        let title = Text(words::title(input));
-        put!(page, "<li>{} <a href=\"#input-{number}\">{title}</a></li>", verdict(input.verdict()));
-    }
-    *page += "</ul></nav>\n";
-}
-
-fn section(page: &mut String, report: &Report, input: &Outcome, allowance: &mut Allowance) {
-    facts(page, crate::text::closing_lines(input).into_iter());
-    let open: Vec<_> =
-        input.findings.iter().filter(|reported| reported.accepted.is_none()).collect();
-    for (number, reported) in open.iter().enumerate() {
-        if page.len() >= FULL_BYTES {
-            return left_out(page, open.len() - number, "finding");
-        }
-        finding::write(page, input, reported, (allowance.pictures > 0).then_some(&report.options));
-        allowance.pictures = allowance.pictures.saturating_sub(1);
-    }
-    if allowance.histograms > 0
-        && page.len() < FULL_BYTES
-        && input.error.is_none()
-        && input.path.is_file()
-    {
-        let now = measure(std::slice::from_ref(&input.path), &report.options, Grouping::Site);
-        if !now.table.stalls.is_empty() || !now.table.zones.is_empty() {
-            allowance.histograms -= 1;
-            stalls::write(page, &StallReport::new(now, None, &[]), 12);
-        }
-    }
-}
-
-fn facts(page: &mut String, facts: impl Iterator<Item = (&'static str, String)>) {
-    let mut facts = facts.peekable();
-    if facts.peek().is_none() {
-        return;
-    }
-    *page += "<dl>";
-    let mut previous = "";
-    let mut run = 0;
-    for (label, text) in facts {
-        run = if label == previous { run + 1 } else { 0 };
-        previous = label;
-        match run {
-            0 => put!(page, "<dt>{label}</dt><dd>{}</dd>", Text(text)),
-            1..MOST_LISTED => put!(page, "<dd>{}</dd>", Text(text)),
-            MOST_LISTED => *page += "<dd>and more, which <code>--format json</code> lists</dd>",
-            _ => {}
-        }
-    }
-    *page += "</dl>\n";
-}
-
-fn left_out(page: &mut String, count: usize, noun: &str) {
-    let count = counted(count as u64, &format!("more {noun}"));
-    put!(
-        page,
-        "<p class=\"aside\">The page is full. <code>--format json</code> lists {count}.</p>"
-    );
-}
-
-/// A sentence in which backquotes mark code.
-fn prose(text: &str) -> String {
-    let text = Text(text).to_string();
-    if text.matches('`').count() % 2 == 1 {
-        return text;
-    }
-    let part = |(index, part): (usize, &str)| {
-        if index % 2 == 1 { format!("<code>{part}</code>") } else { part.into() }
-    };
-    text.split('`').enumerate().map(part).collect()
+fn left_out(count: usize, noun: &str) -> Markup {
+    Markup::of(&LeftOut { rest: counted(count as u64, &format!("more {noun}")) })
 }

@@ -1,96 +1,129 @@
 //! The tables of stalls and zones, and the histograms of their first rows.
 
+use askama::Template;
 use trace_analyzer::stalls::Row;
 use trace_check::stalls::{Pair, StallReport};
 
-use super::{FULL_BYTES, Text, facts, put};
+use super::markup::{Markup, Room, facts, shown};
 use crate::stalls::figures;
 use crate::words::{clipped, counted, grouped};
 
 const HISTOGRAMS: usize = 6;
 
-pub fn write(page: &mut String, report: &StallReport, rows: usize) {
-    let now = &report.now;
-    let by = now.table.grouping.name();
-    put!(page, "<article class=\"stalls\"><h3>Stalls by {by}, in {}</h3>", figures::unit(now));
-    if let Some(before) = &report.before {
-        put!(
-            page,
-            "<p>Against {}, in {}.</p>",
-            Text(figures::subject(before)),
-            figures::unit(before)
-        );
-    }
+#[derive(Template)]
+#[template(path = "stalls.html")]
+struct Article {
+    grouping: &'static str,
+    unit: String,
+    /// The earlier run, and its unit.
+    against: Option<(String, String)>,
+    has_stalls: bool,
+    tables: Vec<Table>,
+    histograms: Vec<Histogram>,
+    remarks: Markup,
+}
+
+struct Table {
+    headings: Vec<String>,
+    rows: Vec<Markup>,
+    /// How many rows are left out, in words.
+    hidden: Option<String>,
+}
+
+#[derive(Template)]
+#[template(path = "stalls_row.html")]
+struct TableRow {
+    title: Markup,
+    enders: Option<String>,
+    cells: Vec<String>,
+}
+
+#[derive(Template)]
+#[template(ext = "html", source = r#"<code>{{ name }}</code> <span class="where">{{ at }}</span>"#)]
+struct Title {
+    name: String,
+    at: String,
+}
+
+struct Histogram {
+    title: Markup,
+    bars: Vec<Bar>,
+}
+
+struct Bar {
+    range: String,
+    percent: u64,
+    count: String,
+}
+
+/// Each table shows at most `rows` rows, and only those for which there is `room`.
+pub fn render(report: &StallReport, rows: usize, room: &mut Room) -> Markup {
+    let grouping = report.now.table.grouping.name();
     let (stalls, hidden) = figures::ranked(report.stalls(), rows);
     let (zones, hidden_zones) = figures::ranked(report.zones(), rows);
-    match stalls.is_empty() {
-        true => *page += "<p>No stall was recorded.</p>",
-        false => table(page, report, by, &[&stalls[..], &[report.all()]].concat(), hidden),
+    let mut tables = Vec::new();
+    if !stalls.is_empty() {
+        let with_total = [&stalls[..], &[report.all()]].concat();
+        tables.push(table(report, grouping, &with_total, hidden, room));
     }
     if !zones.is_empty() {
-        table(page, report, "zone (work and waits together)", &zones, hidden_zones);
+        tables.push(table(report, "zone (work and waits together)", &zones, hidden_zones, room));
     }
-    *page += "<div class=\"histograms\">";
     let drawn = stalls.iter().chain(&zones).filter_map(|pair| pair.now);
     let drawn = drawn.filter(|row| row.cycles.buckets().count() > 1);
-    drawn.take(HISTOGRAMS).for_each(|row| histogram(page, row));
-    *page += "</div>";
-    facts(page, figures::remarks(report).into_iter());
-    *page += "</article>\n";
+    let against = |before| (shown(&figures::subject(before)), figures::unit(before).to_string());
+    Markup::of(&Article {
+        grouping,
+        unit: figures::unit(&report.now).to_string(),
+        against: report.before.as_ref().map(against),
+        has_stalls: !stalls.is_empty(),
+        tables,
+        histograms: drawn.take(HISTOGRAMS).map(histogram).collect(),
+        remarks: facts(figures::remarks(report)),
+    })
 }
 
-fn table(page: &mut String, report: &StallReport, heading: &str, pairs: &[Pair], hidden: usize) {
+fn table(
+    report: &StallReport,
+    heading: &str,
+    pairs: &[Pair],
+    hidden: usize,
+    room: &mut Room,
+) -> Table {
     let columns = figures::columns(report, pairs);
-    put!(page, "<div class=\"scroll\"><table><thead><tr><th>{heading}</th>");
-    columns.iter().for_each(|column| put!(page, "<th>{}</th>", column.heading));
-    *page += "</tr></thead><tbody>";
-    let mut shown = 0;
-    while let Some(&pair) = pairs.get(shown).filter(|_| page.len() < FULL_BYTES) {
-        put!(page, "<tr><td>{}", title(pair.row));
-        page.extend(
-            pair.now
-                .and_then(figures::enders)
-                .map(|it| format!("<br><span class=\"where\">{}</span>", Text(it))),
-        );
-        columns.iter().for_each(|column| {
-            put!(page, "</td><td>{}", (column.cell)(pair).as_deref().unwrap_or("–"))
-        });
-        *page += "</td></tr>";
-        shown += 1;
+    let mut rows = Vec::new();
+    for &pair in pairs {
+        if room.is_full() {
+            break;
+        }
+        let cells = columns.iter().map(|column| (column.cell)(pair).unwrap_or("–".into()));
+        rows.push(room.take(Markup::of(&TableRow {
+            title: title(pair.row),
+            enders: pair.now.and_then(figures::enders).map(|it| shown(&it)),
+            cells: cells.collect(),
+        })));
     }
-    *page += "</tbody></table></div>";
-    let hidden = (hidden + pairs.len() - shown) as u64;
-    if hidden > 0 {
-        put!(
-            page,
-            "<p class=\"aside\"><code>stalls --format csv</code> lists {}.</p>",
-            counted(hidden, "more row")
-        );
+    let hidden = (hidden + pairs.len() - rows.len()) as u64;
+    let headings = columns.iter().map(|column| column.heading.to_string());
+    Table {
+        headings: [heading.into()].into_iter().chain(headings).collect(),
+        rows,
+        hidden: (hidden > 0).then(|| counted(hidden, "more row")),
     }
 }
 
-fn title(row: &Row) -> String {
-    let place = row.location.as_ref().map(figures::place).unwrap_or_default();
-    format!(
-        "<code>{}</code> <span class=\"where\">{}</span>",
-        Text(clipped(&figures::name(row), 100)),
-        Text(place)
-    )
+fn title(row: &Row) -> Markup {
+    let at = row.location.as_ref().map(figures::place).unwrap_or_default();
+    Markup::of(&Title { name: shown(&clipped(&figures::name(row), 100)), at: shown(&at) })
 }
 
-fn histogram(page: &mut String, row: &Row) {
+fn histogram(row: &Row) -> Histogram {
     let bins = figures::bins(&row.cycles);
     let tallest = bins.iter().map(|&(_, count)| count).max().unwrap_or(1);
-    put!(page, "<figure class=\"histogram\"><figcaption>{}</figcaption><table>", title(row));
-    *page += "<tr><th>cycles</th><th>count</th></tr>";
-    for (range, count) in bins {
-        let width = (count * 80).div_ceil(tallest);
-        let count = if count == 0 { String::new() } else { grouped(count) };
-        put!(
-            page,
-            "<tr><td>{}</td><td><i style=\"width:{width}%\"></i>{count}</td></tr>",
-            figures::range(&range)
-        );
-    }
-    *page += "</table></figure>";
+    let bars = bins.into_iter().map(|(range, count)| Bar {
+        range: figures::range(&range),
+        percent: (count * 80).div_ceil(tallest),
+        count: if count == 0 { String::new() } else { grouped(count) },
+    });
+    Histogram { title: title(row), bars: bars.collect() }
 }

@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use trace_analyzer::Mention;
 use trace_analyzer::stalls::{for_each_ended_wait, for_each_timing};
 use trace_analyzer::timeline::{Action, Interval, walk};
+use trace_check::exhibits::is_at;
 use trace_formats::{Activity, AgentId, Group, ObjectId, ObjectKind, Op, SiteId, Source, Timing};
 
 use crate::steps;
@@ -45,7 +46,7 @@ pub struct Chart {
     pub mentions: Vec<u64>,
 }
 
-/// One group of a trace, with the places to find in it.
+/// One group of a trace, with the mentions to find in it.
 pub struct Subject<'a> {
     pub source: &'a dyn Source,
     pub index: usize,
@@ -188,7 +189,7 @@ impl Subject<'_> {
     fn note_mentions(&self, chart: &mut Chart, interval: &Interval, time: u64) {
         for (mention, known) in self.mentions.iter().zip(&mut chart.mentions) {
             let is_there = interval.position == mention.position
-                && self.group.sites[interval.site.index()] == mention.site;
+                && is_at(mention, &self.group.sites[interval.site.index()]);
             if interval.agent == mention.agent && (interval.position < mention.position || is_there)
             {
                 *known = time.max(*known);

@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use prost::Message;
-use trace_check::{Options, Reported, trace_of};
+use trace_check::{Error, Reported};
 use trace_formats::{AgentId, Group, Source};
 
 use self::chart::{Chart, Slice, Subject};
@@ -23,21 +23,20 @@ use crate::words::printable;
 const MOST_SLICES: usize = 1 << 20;
 const MOST_TRACKS_OF_AN_AGENT: usize = 32;
 
-/// Writes each input with its findings. A kernel is shown under the fair schedule, unless `options`
-/// name another.
+/// The events of one input, and the findings to mark in them.
+pub(crate) struct Trace<'a> {
+    pub path: &'a Path,
+    pub source: Box<dyn Source + Send>,
+    pub findings: &'a [Reported],
+}
+
 pub(crate) fn write<'a>(
-    inputs: impl Iterator<Item = (&'a Path, &'a [Reported])>,
-    options: &Options,
+    traces: impl Iterator<Item = Result<Trace<'a>, Error>>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let mut export = Export { out, last_id: 0, room: MOST_SLICES };
-    for (path, findings) in inputs {
-        if !path.is_file() {
-            return Err(io::Error::other(
-                "a timeline reads its input again, so save the pipe to a file first",
-            ));
-        }
-        let source = trace_of(path, options).map_err(io::Error::other)?;
+    for trace in traces {
+        let Trace { path, source, findings } = trace.map_err(io::Error::other)?;
         for index in 0..source.group_count() {
             if let Some(group) = source.group(index).ok().filter(|group| group.validate().is_ok()) {
                 export.group(path, &*source, index, &group, findings)?;
@@ -52,6 +51,13 @@ struct Export<'a> {
     /// The last number given to a track or an arrow.
     last_id: u64,
     room: usize,
+}
+
+/// What a track holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shows {
+    Slices,
+    Values,
 }
 
 /// Turns a chart's times into nanoseconds from its start.
@@ -101,8 +107,8 @@ impl Export<'_> {
             (_, false, Some(_)) => "device time",
         };
         let cut = if chart.is_cut { "; cut short" } else { "" };
-        let root =
-            self.track(None, &format!("{} {} ({clock}{cut})", path.display(), group.name), false)?;
+        let name = format!("{} {} ({clock}{cut})", path.display(), group.name);
+        let root = self.track(None, &name, Shows::Slices)?;
         let times = || {
             chart.slices.iter().flat_map(|slice| [slice.begin, slice.end.unwrap_or(slice.begin)])
         };
@@ -147,7 +153,7 @@ impl Export<'_> {
             let name = &group.agents[slices[0].agent.index()].name;
             // Each track with the ends of its open slices, outermost first.
             let mut tracks: Vec<(u64, Vec<u64>)> =
-                vec![(self.track(Some(root), name, false)?, Vec::new())];
+                vec![(self.track(Some(root), name, Shows::Slices)?, Vec::new())];
             firsts.insert(slices[0].agent, tracks[0].0);
             for slice in slices {
                 tracks
@@ -157,21 +163,21 @@ impl Export<'_> {
                 let fits = |open: &[u64]| {
                     open.last().is_none_or(|&outer| skipped == 0 && end(slice) <= outer)
                 };
-                let place = match tracks.iter().skip(skipped).position(|(_, open)| fits(open)) {
-                    Some(place) => place + skipped,
+                let track = match tracks.iter().skip(skipped).position(|(_, open)| fits(open)) {
+                    Some(index) => index + skipped,
                     None if tracks.len() == MOST_TRACKS_OF_AN_AGENT => continue,
                     None => {
                         tracks.push((
-                            self.track(Some(root), &format!("{name}, meanwhile"), false)?,
+                            self.track(Some(root), &format!("{name}, meanwhile"), Shows::Slices)?,
                             Vec::new(),
                         ));
                         tracks.len() - 1
                     }
                 };
-                tracks[place].1.push(end(slice));
+                tracks[track].1.push(end(slice));
                 self.event(
                     scale.nanoseconds(slice.begin),
-                    beginning(group, slice, tracks[place].0),
+                    beginning(group, slice, tracks[track].0),
                 )?;
             }
             tracks
@@ -216,7 +222,8 @@ impl Export<'_> {
             self.event(scale.nanoseconds(arrow.to.1), acquire)?;
         }
         for (object, values) in &chart.counters {
-            let track_uuid = self.track(Some(root), &group.objects[object.index()].name, true)?;
+            let track_uuid =
+                self.track(Some(root), &group.objects[object.index()].name, Shows::Values)?;
             for &(time, value) in values {
                 let sample = TrackEvent {
                     kind: proto::COUNTER,
@@ -230,13 +237,13 @@ impl Export<'_> {
         Ok(())
     }
 
-    fn track(&mut self, parent_uuid: Option<u64>, name: &str, is_counter: bool) -> io::Result<u64> {
+    fn track(&mut self, parent_uuid: Option<u64>, name: &str, shows: Shows) -> io::Result<u64> {
         self.last_id += 1;
         let descriptor = TrackDescriptor {
             uuid: self.last_id,
             name: printable(name).into(),
             parent_uuid,
-            counter: is_counter.then(Default::default),
+            counter: (shows == Shows::Values).then(Default::default),
             child_ordering: if parent_uuid.is_none() { proto::CHILDREN_BY_RANK } else { 0 },
             sibling_order_rank: Some(self.last_id as i32),
         };

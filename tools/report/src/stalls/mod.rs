@@ -77,11 +77,13 @@ impl StallFormat {
             Self::Csv => csv::write(report, out),
             Self::Log => log::write(&report.now, out),
             Self::Html => crate::html::write_stalls(report, out),
-            Self::Perfetto => crate::perfetto::write(
-                report.now.inputs.iter().map(|path| (&**path, &[][..])),
-                options,
-                out,
-            ),
+            Self::Perfetto => {
+                let traces = report.now.inputs.iter().map(|path| {
+                    let source = trace_check::trace_again(path, options)?;
+                    Ok(crate::perfetto::Trace { path, source, findings: &[] })
+                });
+                crate::perfetto::write(traces, out)
+            }
         }
     }
 }

@@ -1,19 +1,18 @@
 //! Reads what the pictures of one finding need from its trace, in bounded memory.
 //!
-//! A first walk finds the finding's places in logical time. A second keeps what lies near them.
+//! A first walk finds the finding's mentions in logical time. A second keeps what lies near them.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use trace_analyzer::timeline::{Action, Interval, walk};
-use trace_analyzer::{Finding, Kind, Mention};
-use trace_check::Evidence;
-use trace_formats::{AgentId, Group, ObjectId, Op, SiteId};
+use trace_analyzer::{Kind, Mention};
+use trace_formats::{AgentId, Group, ObjectId, Op, Site, SiteId};
 
-use super::values::Series;
-use super::wait_for::Ending;
+use super::{FinalState, Series};
+use crate::Evidence;
 
-/// The ticks on each side of a place that a picture may show.
+/// The ticks on each side of a mention that a picture may show.
 pub const REACH: u64 = 12;
 /// How long after its window an access that began in it is still waited for, in ticks.
 const GRACE: u64 = 256;
@@ -22,27 +21,30 @@ const MOST_INTERVALS: usize = 4096;
 /// Agents that the finding does not name fill a picture up to this many lanes.
 const USUAL_LANES: usize = 4;
 
-pub struct Scene<'a> {
-    pub finding: &'a Finding,
+/// The events around one finding.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Scene {
     pub group: Group,
-    /// Where each of the finding's first places is.
+    /// Where each of the finding's first mentions is.
     pub marks: Vec<Option<Interval>>,
+    /// The agents to draw, in order.
     pub lanes: Vec<AgentId>,
     /// What those agents do near the marks.
     pub intervals: Vec<Interval>,
     /// How the run ended, for a hang.
-    pub ending: Ending,
+    pub final_state: FinalState,
     /// The values of the object at fault, for drift.
     pub series: Option<Series>,
 }
 
-impl<'a> Scene<'a> {
-    pub fn of(evidence: &'a Evidence) -> Result<Self, String> {
+impl Scene {
+    pub(super) fn of(evidence: &Evidence) -> Result<Self, String> {
         let finding = &evidence.finding;
         let group = evidence.source.group(finding.group).map_err(|error| error.to_string())?;
         let mentions = &finding.sites[..finding.sites.len().min(MOST_MARKS)];
         let is_mentioned =
-            |id: &SiteId| mentions.iter().any(|it| it.site == group.sites[id.index()]);
+            |id: &SiteId| mentions.iter().any(|it| is_at(it, &group.sites[id.index()]));
         let sites: Vec<_> =
             (0..group.sites.len() as u32).map(SiteId).filter(is_mentioned).collect();
         // The finding was made from the intact part of a damaged trace, and so is the picture.
@@ -55,11 +57,11 @@ impl<'a> Scene<'a> {
 
         let mut search =
             Search { group: &group, mentions, sites: &sites, best: vec![None; mentions.len()] };
-        let mut ending = Ending::default();
+        let mut final_state = FinalState::default();
         let is_hang = finding.kind == Kind::WaitNeverFires;
         run(&mut |interval| {
             if is_hang {
-                ending.add(interval);
+                final_state.add(interval);
             }
             !search.offer(interval) || is_hang
         });
@@ -92,13 +94,22 @@ impl<'a> Scene<'a> {
             }
             series.is_some() || !unfinished.is_empty()
         });
-        Ok(Self { finding, group, marks, lanes, intervals, ending, series })
+        Ok(Self { group, marks, lanes, intervals, final_state, series })
     }
 }
 
 /// The ticks at which the marks begin and end.
 pub fn anchors(marks: &[Option<Interval>]) -> BTreeSet<u64> {
     marks.iter().flatten().flat_map(|mark| [Some(mark.begin), mark.end]).flatten().collect()
+}
+
+/// Whether `site` is the mention's. The mention may quote source lines that the trace does not.
+pub fn is_at(mention: &Mention, site: &Site) -> bool {
+    fn lines(site: &Site) -> impl Iterator<Item = (&str, u32)> {
+        site.source.iter().map(|frame| (&*frame.file, frame.line))
+    }
+    let own = &mention.site;
+    own.line == site.line && own.text == site.text && lines(own).eq(lines(site))
 }
 
 pub fn object(interval: &Interval) -> Option<ObjectId> {
@@ -151,7 +162,7 @@ impl Search<'_> {
             matches!(interval.action, Action::Event { event, .. } if event.op == Op::Exit);
         for (mention, best) in self.mentions.iter().zip(&mut self.best) {
             if mention.agent == interval.agent
-                && mention.site == self.group.sites[interval.site.index()]
+                && is_at(mention, &self.group.sites[interval.site.index()])
             {
                 // One instruction may be both an access and an event.
                 let is_other_sort = matches!(mention.role, "read" | "write") != is_access(interval)
