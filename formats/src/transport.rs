@@ -35,6 +35,20 @@ pub trait Source: Sync {
     fn stream(&self, group: usize, agent: AgentId) -> Box<dyn Stream + '_>;
     /// Passes a group's timings to `visit`, in the order in which they were written.
     fn timings(&self, group: usize, visit: &mut dyn FnMut(&[Timing])) -> Result<(), ReadError>;
+    /// Replaces `timings` with one chunk of a group's, counted from 0, or returns false past the
+    /// last. After an error it holds what was intact. By default they are all one chunk.
+    fn timing_chunk(
+        &self,
+        group: usize,
+        chunk: usize,
+        timings: &mut Vec<Timing>,
+    ) -> Result<bool, ReadError> {
+        timings.clear();
+        if chunk == 0 {
+            self.timings(group, &mut |more| timings.extend_from_slice(more))?;
+        }
+        Ok(chunk == 0)
+    }
 }
 
 /// One agent's stream.

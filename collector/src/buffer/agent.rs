@@ -9,7 +9,7 @@ use trace_formats::{
 use trace_formats::{Op, QueueId, SiteId, Timing, limits};
 
 use super::access::{self, Touch};
-use super::clock::Clock;
+use super::clock::{Clock, Reading};
 use super::entry::{Entry, Understood, lanes};
 use super::queues::Queues;
 use super::tables::Tables;
@@ -129,7 +129,12 @@ impl Reader {
         let [site, _, reading] = entry.fields(0);
         let [mask, ..] = entry.fields(1);
         let lanes = lanes(if self.is_independent { mask.into() } else { 0 }, self.existing);
-        let now = self.clock.read(reading, &mut tables.first_cycle);
+        let Reading { cycle: now, step_back } =
+            self.clock.read(reading.into(), lanes, &mut tables.first_cycle);
+        if let Some(cycles) = step_back {
+            let site = tables.site(site, entry.kind())?;
+            self.time(site, Activity::ClockStep, now, Some(now + cycles), tables);
+        }
         match &mut self.run {
             Some((.., last)) => *last = now,
             None => self.run = Some((tables.site(site, entry.kind())?, now, now)),

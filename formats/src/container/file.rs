@@ -132,6 +132,19 @@ impl Source for TraceFile {
         }
         error.map_or(Ok(()), Err)
     }
+
+    fn timing_chunk(
+        &self,
+        group: usize,
+        chunk: usize,
+        timings: &mut Vec<Timing>,
+    ) -> Result<bool, ReadError> {
+        timings.clear();
+        let (entries, error) = self.catalog.stream(group, kind::TIMINGS, 0);
+        let Some(entry) = entries.get(chunk) else { return error.map_or(Ok(false), Err) };
+        let read = self.chunks.read(entry, |payload, _| timings::decode(payload, timings));
+        read.map(|()| true).inspect_err(|_| timings.clear())
+    }
 }
 
 /// A chunk that is stored in fewer bytes is decoded sooner than it is handed to another thread.

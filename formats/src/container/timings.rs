@@ -19,6 +19,7 @@ fn code_and_target(activity: Activity) -> (u32, u32) {
         Activity::Stall => (5, 0),
         Activity::Zone => (6, 0),
         Activity::Total { count } => (7, count),
+        Activity::ClockStep => (8, 0),
     }
 }
 
@@ -32,6 +33,7 @@ fn activity(code: u32, target: u32) -> Decoded<Activity> {
         5 => Activity::Stall,
         6 => Activity::Zone,
         7 => Activity::Total { count: target },
+        8 => Activity::ClockStep,
         _ => return Err(unknown("activity", code)),
     })
 }
@@ -67,13 +69,8 @@ pub fn decode(payload: &[u8], timings: &mut Vec<Timing>) -> Decoded<()> {
     timings.clear();
     for (((agent, site), code), target) in agents.into_iter().zip(sites).zip(codes).zip(targets) {
         let cycles = (code & UNENDED == 0).then(|| payload.number()).transpose()?;
-        timings.push(Timing::new(
-            AgentId(agent),
-            SiteId(site),
-            activity(code & !UNENDED, target)?,
-            0,
-            cycles,
-        ));
+        let activity = activity(code & !UNENDED, target)?;
+        timings.push(Timing::new(AgentId(agent), SiteId(site), activity, 0, cycles));
     }
     let mut ends = [0; limits::AGENTS];
     for timing in timings {

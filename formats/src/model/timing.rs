@@ -55,4 +55,6 @@ pub enum Activity {
         /// How many.
         count: u32,
     },
+    /// Its clock steps back, from the interval's end to its begin. Lengths around it are wrong.
+    ClockStep,
 }

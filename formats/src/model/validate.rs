@@ -118,6 +118,7 @@ impl Group {
             }
             Activity::Drain(queue) => self.has_queue(queue),
             Activity::Run | Activity::Stall | Activity::Zone | Activity::Total { .. } => Ok(()),
+            Activity::ClockStep => Ok(()),
         }
     }
 

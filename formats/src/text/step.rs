@@ -154,11 +154,12 @@ impl<'a> Steps<'a> {
             "drain" => Activity::Drain(self.names.queue(arguments.operand("a queue")?)?),
             "stall" => Activity::Stall,
             "zone" => Activity::Zone,
+            "clock-step" => Activity::ClockStep,
             "total" => Activity::Total {
                 count: self.names.variables.number(arguments.required("count")?)?,
             },
             other => {
-                let expected = "run, wait, signal, meet, drain, stall, zone or total";
+                let expected = "run, wait, signal, meet, drain, stall, zone, total or clock-step";
                 return Err(word.error(format!("found {}; expected {expected}", shown(other))));
             }
         };

@@ -104,6 +104,7 @@ impl<'a> StepPrinter<'a> {
             Activity::Stall => write!(out, "stall"),
             Activity::Zone => write!(out, "zone"),
             Activity::Total { count } => write!(out, "total count={count}"),
+            Activity::ClockStep => write!(out, "clock-step"),
         }?;
         writeln!(
             out,
