@@ -212,6 +212,10 @@ pub struct Site {
     pub line: Option<u32>,
     /// Where it was compiled from: the user's own line first, then what was inlined there.
     pub source: Vec<Frame>,
+    /// Its position among the instructions of that file, from 0. Unlike the line, this stays the
+    /// same when comments, directives or blank lines come and go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instruction: Option<u32>,
 }
 
 impl Site {

@@ -115,6 +115,7 @@ impl Declaration<'_> {
         let mut site =
             Site::new(self.arguments.operand("the instruction, in quotes")?.value.as_ref());
         site.line = self.number("line")?;
+        site.instruction = self.number("instruction")?;
         self.names.sites.declare(self.word, self.label, self.group.add_site(site))?;
         Ok(self.group.sites.len())
     }

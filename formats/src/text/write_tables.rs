@@ -151,7 +151,9 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
         )?;
     }
     for (index, site) in group.sites.iter().enumerate() {
-        writeln!(out, "site s{index} {}{}", Quoted(&site.text), Keyed("line", site.line))?;
+        let line = Keyed("line", site.line);
+        let instruction = Keyed("instruction", site.instruction);
+        writeln!(out, "site s{index} {}{line}{instruction}", Quoted(&site.text))?;
         for frame in &site.source {
             let function = quoted("function", &frame.function);
             let text = quoted("text", &frame.text);

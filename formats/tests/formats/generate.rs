@@ -122,6 +122,7 @@ impl Dice {
             let mut site = Site::new(self.text());
             site.line = self.maybe(Self::number);
             site.source = self.some(2, Self::frame);
+            site.instruction = self.maybe(Self::number);
             group.add_site(site);
             group.add_text(self.text());
         }
