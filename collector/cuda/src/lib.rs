@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use driver::{Device, HostMemory, Parameter};
-use trace_sim::{Buffer, Contents, Error, Launch, Value, stand_in};
+use trace_device::stand_in;
+use trace_sim::{Buffer, Contents, Error, Launch, Value};
 
 const POLL: Duration = Duration::from_millis(2);
 /// A kernel that records nothing for this long after its time is up is taken to hang.

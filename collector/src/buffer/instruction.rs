@@ -3,8 +3,8 @@
 
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 
+use trace_device::relative_footprint;
 use trace_formats::{Access, AgentId, Lanes, Span};
-use trace_sim::relative_footprint;
 use trace_sim_ptx::{Expander, Touched};
 
 use super::access::Touch;

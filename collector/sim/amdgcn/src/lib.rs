@@ -25,6 +25,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![allow(deprecated)]
+
 mod abi;
 mod flow;
 mod isa;

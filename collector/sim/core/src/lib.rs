@@ -1,13 +1,10 @@
-//! What the simulators share. It knows no instruction set.
+//! How a simulator is driven, whatever its target. It knows no instruction set.
 //!
 //! | Job | Types |
 //! |---|---|
-//! | Driving any simulator | [`Simulator`], [`Run`], [`Outcome`], [`Error`] |
-//! | Reading what people saved | [`file`](mod@file), [`from_json`], [`wording`] |
+//! | Running a kernel | [`Simulator`], [`Run`], [`Schedule`], [`Outcome`], [`Error`] |
 //! | Describing a launch | [`LaunchFile`] and a kernel's [`Signature`] give a [`Launch`] |
-//! | Choosing who runs | [`Schedule`], [`Scheduler`] |
-//! | Values and memory | [`Taint`], [`Bytes`], [`Global`], [`digest`], [`mix`] |
-//! | Writing the trace | [`Recorder`], [`Sources`], [`Clock`] |
+//! | Quoting its source | [`Sources`] |
 //!
 //! ```
 //! use trace_sim::{LaunchFile, Parameter, ParameterKind, Signature};
@@ -20,36 +17,29 @@
 //! # Ok::<(), trace_sim::Error>(())
 //! ```
 
-mod clock;
+mod deprecated;
 mod error;
 pub mod file;
-mod global;
+#[doc(hidden)]
+pub mod internal;
 mod json;
-mod lanes;
 mod launch;
-mod memory;
-mod recorder;
-mod replicas;
 mod schedule;
-mod scheduler;
 mod simulator;
 mod source;
-mod value;
 pub mod wording;
 
-pub use clock::Clock;
+#[allow(deprecated)]
+pub use deprecated::{
+    Bytes, Clock, Discard, Global, Recorder, Scheduler, Taint, digest, mix, ones,
+    relative_footprint, stand_in, vectorised,
+};
 pub use error::Error;
-pub use global::Global;
 pub use json::{from_json, from_json_strictly};
-pub use lanes::{ones, vectorised};
 pub use launch::{
     Argument, Buffer, Contents, Launch, LaunchFile, Parameter, ParameterKind, Signature,
 };
 pub use launch::{ScalarType, TensorMap, Value};
-pub use memory::Bytes;
-pub use recorder::{Discard, Recorder, relative_footprint};
 pub use schedule::Schedule;
-pub use scheduler::Scheduler;
 pub use simulator::{Outcome, Run, Simulator};
 pub use source::Sources;
-pub use value::{Taint, digest, mix, stand_in};

@@ -2,9 +2,11 @@
 
 use std::io;
 
+use trace_device::run::{RunOptions, Stores};
 use trace_formats::{Header, Sink};
 
 use crate::Schedule;
+use crate::internal::run_options;
 
 /// A kernel and its launch, parsed once and run any number of times, from any thread.
 ///
@@ -29,6 +31,17 @@ pub trait Simulator: Send + Sync {
     ) -> io::Result<()> {
         self.run_group(index, run, sink).map(drop)
     }
+    /// Runs a group likewise, and writes a line to `log` for each instruction. The lines are for
+    /// people who debug a simulator, and may change in any release.
+    fn run_group_with_log(
+        &self,
+        _index: u64,
+        _run: &Run,
+        _sink: &mut dyn Sink,
+        _log: &mut dyn io::Write,
+    ) -> io::Result<Outcome> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "this simulator keeps no instruction log"))
+    }
 }
 
 /// How to run a group.
@@ -45,13 +58,13 @@ pub struct Run {
 
 impl Run {
     /// The default of [`step_limit`](Self::step_limit).
-    pub const STEP_LIMIT: u64 = 100_000_000;
+    pub const STEP_LIMIT: u64 = RunOptions::STEP_LIMIT;
 
     /// A dry run, which learns about a program that will then run within `step_limit`. It follows
     /// that limit, so that an endless program ends as soon as the user asked, but a low one does
     /// not change what is learnt.
     pub fn dry(step_limit: u64) -> Self {
-        Self { step_limit: step_limit.max(1 << 18), ..Self::default() }
+        Self { step_limit: RunOptions::dry(step_limit).step_limit, ..Self::default() }
     }
 
     /// A run with the default step limit and no timings.
@@ -61,10 +74,7 @@ impl Run {
 
     /// The reason to record for an agent that is stopped by the step limit.
     pub fn step_limit_reason(&self) -> String {
-        format!(
-            "the step limit of {} instructions was reached; raise it with --step-limit",
-            self.step_limit
-        )
+        run_options(self, Stores::All).step_limit_reason()
     }
 }
 
@@ -82,11 +92,15 @@ pub struct Outcome {
     /// synchronisation, so another schedule may record other events. Without this, only a race can
     /// make them differ.
     pub schedule_mattered: bool,
+    /// The run was given up at its step limit.
+    pub step_limit_reached: bool,
+    /// The instructions that its agents executed.
+    pub steps: u64,
 }
 
 impl Outcome {
     /// The outcome of a run that did or did not depend on its schedule.
     pub fn new(schedule_mattered: bool) -> Self {
-        Self { schedule_mattered }
+        Self { schedule_mattered, ..Self::default() }
     }
 }

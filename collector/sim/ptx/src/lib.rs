@@ -26,6 +26,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![allow(deprecated)]
+
 mod analysis;
 mod arithmetic;
 mod decode;

@@ -5,6 +5,8 @@
 //! result is a [`Simulator`](trace_sim::Simulator). `docs/tensix.md` says what the model keeps
 //! exact.
 
+#![allow(deprecated)]
+
 mod arch;
 mod capture;
 mod far;

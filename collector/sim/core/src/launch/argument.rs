@@ -5,8 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::ScalarType;
-use crate::global::REGION_BITS;
+use super::{BUFFER_SPACING, ScalarType};
 use crate::wording::nearest;
 
 /// A kernel argument.
@@ -83,16 +82,6 @@ impl Contents {
     /// Zero everywhere.
     pub fn zero() -> Self {
         Self::known(Vec::new(), Some(vec![0]))
-    }
-
-    /// Fills `into` from `offset`, and returns whether all those bytes are stated.
-    pub(crate) fn read(&self, offset: u64, into: &mut [u8]) -> bool {
-        let Self::Known { start, fill } = self else { return false };
-        into.iter_mut().zip(offset as usize..).all(|(byte, at)| {
-            let stated =
-                start.get(at).or_else(|| fill.as_ref()?.get(at.checked_rem(fill.as_ref()?.len())?));
-            stated.map(|&stated| *byte = stated).is_some()
-        })
     }
 }
 
@@ -193,7 +182,7 @@ impl Fields {
         };
         let stated = start.as_ref().map(|start| start.len() as u64);
         let bytes = needed(self.bytes.take().or(stated), "bytes")?;
-        if bytes >= 1 << REGION_BITS {
+        if bytes >= BUFFER_SPACING {
             return Err(format!("a buffer of {bytes} bytes is too large; the limit is 1 TiB"));
         }
         if let Some(stated) = stated.filter(|&stated| stated > bytes) {

@@ -13,10 +13,14 @@ pub use argument::{Argument, Buffer, Contents, TensorMap, Value};
 pub use file::LaunchFile;
 pub use resolve::{Parameter, ParameterKind, Signature};
 pub use scalar::ScalarType;
+use trace_device::LaunchConfig;
+use trace_device::timing::Clock;
 use trace_formats::Header;
 
-use crate::global::REGION_BITS;
-use crate::{Clock, Schedule};
+use crate::Schedule;
+
+/// Each argument's buffer has this many addresses to itself, so a stray index meets no other.
+pub(crate) const BUFFER_SPACING: u64 = 1 << 40;
 
 /// A launch that fits its kernel.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,38 +47,38 @@ pub struct Launch {
 impl Launch {
     /// Threads in one workgroup or CTA.
     pub fn threads(&self) -> u32 {
-        self.block.iter().product()
+        self.config().threads()
     }
 
     /// The thread ids of the thread with this linear index.
     pub fn thread_position(&self, thread: u32) -> [u32; 3] {
-        position(thread.into(), self.block)
+        self.config().thread_position(thread)
     }
 
     /// How many clusters there are along each axis.
     pub fn group_grid(&self) -> [u32; 3] {
-        [0, 1, 2].map(|axis| self.grid[axis] / self.cluster[axis])
+        self.config().group_grid()
     }
 
     /// How many clusters, or without clusters workgroups, the grid has.
     pub fn group_count(&self) -> u64 {
-        self.group_grid().iter().fold(1, |count: u64, &size| count.saturating_mul(size.into()))
+        self.config().group_count()
     }
 
     /// Where group `index` lies in the [`group_grid`](Self::group_grid). x varies fastest.
     pub fn group_position(&self, index: u64) -> [u32; 3] {
-        position(index, self.group_grid())
+        self.config().group_position(index)
     }
 
-    /// The address in [`Global`](crate::Global) memory of the buffer of argument `index`.
+    /// The address in global memory of the buffer of argument `index`.
     pub fn address(&self, index: usize) -> u64 {
-        (index as u64 + 1) << REGION_BITS
+        (index as u64 + 1) * BUFFER_SPACING
     }
 
     /// The argument whose buffer an address of global memory lies in, and the offset there.
     pub fn locate(&self, address: u64) -> Option<(&Argument, u64)> {
-        let index = (address >> REGION_BITS).checked_sub(1)?;
-        Some((self.args.get(index as usize)?, address % (1 << REGION_BITS)))
+        let index = (address / BUFFER_SPACING).checked_sub(1)?;
+        Some((self.args.get(index as usize)?, address % BUFFER_SPACING))
     }
 
     /// What is passed for argument `index`, little-endian. An empty buffer is a null pointer, and a
@@ -91,10 +95,7 @@ impl Launch {
     /// A header with everything that follows from the launch and the schedule.
     pub fn header(&self, producer: &str, schedule: &Schedule) -> Header {
         let mut header = Header::new(producer);
-        header.kernel = Some(match &self.label {
-            Some(label) => format!("{} [{label}]", self.kernel),
-            None => self.kernel.clone(),
-        });
+        header.kernel = Some(self.title());
         header.schedule = Some(schedule.to_string());
         header.launched_groups = Some(self.group_count());
         header.assumptions.clone_from(&self.assumptions);
@@ -102,9 +103,20 @@ impl Launch {
         header.time = schedule.is_fair().then(Clock::time_base);
         header
     }
-}
 
-fn position(index: u64, sizes: [u32; 3]) -> [u32; 3] {
-    let [x, y, _] = sizes.map(u64::from);
-    [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
+    /// The kernel's name, with the label that tells this launch from others.
+    pub(crate) fn title(&self) -> String {
+        match &self.label {
+            Some(label) => format!("{} [{label}]", self.kernel),
+            None => self.kernel.clone(),
+        }
+    }
+
+    /// Its sizes, with no parameters yet.
+    pub(crate) fn config(&self) -> LaunchConfig {
+        let mut config = LaunchConfig::new(self.grid, self.block);
+        config.cluster = self.cluster;
+        config.shared_bytes = self.shared_bytes;
+        config
+    }
 }

@@ -1,8 +1,8 @@
 //! The types of scalar arguments and of buffer elements, under Triton's names.
 
-use half::{bf16, f16};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value as Json;
+use trace_device::float::{BF16, F16, Rounded, Rounding};
 
 use crate::wording::nearest;
 
@@ -40,8 +40,8 @@ impl ScalarType {
     pub(crate) fn encode(self, value: &Json, into: &mut Vec<u8>) -> Result<(), String> {
         let float = value.as_f64().or_else(|| value.as_str()?.parse().ok());
         let bits = match self.name {
-            "fp16" => float.map(|float| f16::from_f64(float).to_bits().into()),
-            "bf16" => float.map(|float| bf16::from_f64(float).to_bits().into()),
+            "fp16" => float.map(|float| F16.encode(Rounded::exact(float), Rounding::NearestEven)),
+            "bf16" => float.map(|float| BF16.encode(Rounded::exact(float), Rounding::NearestEven)),
             "fp32" => float.map(|float| (float as f32).to_bits().into()),
             "fp64" => float.map(f64::to_bits),
             name if name.starts_with("fp8") => (float == Some(0.0)).then_some(0),

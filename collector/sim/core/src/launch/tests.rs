@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Global, Taint};
+use crate::internal::memory_of;
 
 fn signature() -> Signature {
     let mut signature = Signature::new("gather");
@@ -30,8 +30,8 @@ fn a_whole_file_assumes_nothing() {
     assert!(launch.assumptions.is_empty());
     assert_eq!((launch.group_count(), launch.group_position(6)), (8, [2, 1, 0]));
     assert_eq!(launch.argument_bytes(1), (-2i32).to_le_bytes());
-    let global = Global::new(&launch);
-    assert_eq!(global.read_number(launch.address(0), 4), (0xffff_0003, Taint::KNOWN));
+    let global = memory_of(&launch);
+    assert_eq!(global.read_number(launch.address(0), 4), (0xffff_0003, trace_device::Taint::KNOWN));
     assert!(
         global.read_number(launch.address(0) + 4, 2).1.explain("it", &launch).contains("`table`")
     );

@@ -13,7 +13,7 @@ const CHUNK: u32 = 16;
 /// Longer spans are bulk copies, whose values no simulator digests.
 const MAX_SPAN_BYTES: u32 = 64;
 
-pub(crate) struct Replicas {
+pub(super) struct Replicas {
     agents: usize,
     sites: Vec<SiteState>,
 }
@@ -73,7 +73,7 @@ impl SiteState {
                 *owner = thread;
             }
             address = address.wrapping_add(count);
-            bytes = bytes - count;
+            bytes -= count;
         }
     }
 }

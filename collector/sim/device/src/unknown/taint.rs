@@ -8,8 +8,6 @@ use std::num::NonZeroU32;
 
 use trace_formats::Digest;
 
-use crate::Launch;
-
 /// Whether a value is known, and if not, where it came from and whether its bits are a stand-in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Taint(u8);
@@ -25,12 +23,28 @@ impl Taint {
     pub const UNINITIALISED: Self = Self(2);
     /// Read from global memory outside every buffer of the launch.
     pub const OUTSIDE: Self = Self(3);
-    const FIRST_ARGUMENT: u8 = 4;
+    const FIRST_ALLOCATION: u8 = 4;
 
-    /// Read from the buffer of argument `index`.
-    pub fn argument(index: usize) -> Self {
-        let code = index.saturating_add(Self::FIRST_ARGUMENT.into());
+    /// Read from the buffer or variable that was allocated after `index` others.
+    pub fn allocation(index: usize) -> Self {
+        let code = index.saturating_add(Self::FIRST_ALLOCATION.into());
         if code < NO_STAND_IN.into() { Self(code as u8) } else { Self::OUTSIDE }
+    }
+
+    /// The `index` of [`allocation`](Self::allocation), if that is where the value came from.
+    pub fn allocation_index(self) -> Option<usize> {
+        self.origin().0.checked_sub(Self::FIRST_ALLOCATION).map(usize::from)
+    }
+
+    /// Where the value came from, whatever became of its bits.
+    fn origin(self) -> Self {
+        Self(self.0 & !NO_STAND_IN)
+    }
+
+    /// Whether a loop that retries a compare-and-swap of this value may be taken to end. A retry
+    /// on unknown data succeeds sooner or later, but one on a lock that was never set up may not.
+    pub fn lets_a_retry_end(self) -> bool {
+        self.origin() != Self::UNINITIALISED
     }
 
     /// Whether the bits are the value.
@@ -57,26 +71,18 @@ impl Taint {
         Self((self.0 & !NO_STAND_IN).max(other.0 & !NO_STAND_IN) | (self.0 | other.0) & NO_STAND_IN)
     }
 
-    /// The reason to record when `what`, such as "the address", has this taint.
-    pub fn explain(self, what: &str, launch: &Launch) -> String {
-        let origin = Self(self.0 & !NO_STAND_IN);
-        let argument = origin
-            .0
-            .checked_sub(Self::FIRST_ARGUMENT)
-            .and_then(|i| launch.args.get(usize::from(i)));
-        match (argument, origin) {
-            (Some(argument), _) => format!(
-                "{what} depends on the contents of `{}`; give it `fill` or `values` in the launch file",
-                argument.name
-            ),
-            (_, Self::UNINITIALISED) => {
-                format!("{what} depends on a register or memory that was never written")
+    /// The reason to record when `what`, such as "the address", has this taint. `buffer` is the
+    /// name of its [allocation](Self::allocation_index).
+    pub fn explain(self, what: &str, buffer: Option<&str>) -> String {
+        let cause = match (buffer, self.origin()) {
+            (Some(name), _) => {
+                &format!("the contents of `{name}`; give it `fill` or `values` in the launch file")
             }
-            (_, Self::OUTSIDE) => {
-                format!("{what} depends on global memory outside the launch's buffers")
-            }
-            _ => format!("{what} depends on a result that the simulator does not compute"),
-        }
+            (_, Self::UNINITIALISED) => "a register or memory that was never written",
+            (_, Self::OUTSIDE) => "global memory outside the launch's buffers",
+            _ => "a result that the simulator does not compute",
+        };
+        format!("{what} depends on {cause}")
     }
 }
 
@@ -108,10 +114,10 @@ mod tests {
 
     #[test]
     fn joining_keeps_the_buffer_and_loses_the_bits() {
-        let joined = Taint::argument(2).join(Taint::KNOWN.without_bits());
-        assert_eq!(joined, Taint::argument(2).without_bits());
+        let joined = Taint::allocation(2).join(Taint::KNOWN.without_bits());
+        assert_eq!(joined, Taint::allocation(2).without_bits());
         assert_eq!(digest(&[1], joined), None);
-        assert_eq!(digest(&[1], Taint::argument(2)), digest(&[1], Taint::KNOWN));
+        assert_eq!(digest(&[1], Taint::allocation(2)), digest(&[1], Taint::KNOWN));
         assert_ne!(digest(&[1], Taint::KNOWN), digest(&[2], Taint::KNOWN));
     }
 

@@ -17,6 +17,11 @@ impl Bytes {
         Self { data: vec![0; size], taints: vec![Taint::UNINITIALISED; size] }
     }
 
+    /// `size` bytes that are known to be zero.
+    pub fn zeroed(size: usize) -> Self {
+        Self { data: vec![0; size], taints: vec![Taint::KNOWN; size] }
+    }
+
     /// How many bytes it holds.
     pub fn size(&self) -> usize {
         self.data.len()

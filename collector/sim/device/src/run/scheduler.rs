@@ -1,12 +1,14 @@
 //! Makes every choice of one run from its [`Schedule`].
 //!
-//! A simulator asks for an agent, runs it to its next synchronisation, atomic or poll, and asks
-//! again.
+//! The run loop asks for an agent, runs it to its next synchronisation, atomic or poll, and asks
+//! again. Random schedules are priorities with random change points, after Burckhardt et al., "A
+//! Randomized Scheduler with Probabilistic Guarantees of Finding Bugs" (ASPLOS 2010).
+//!
 //! Invariant: an agent that can run is picked in the end, whatever the others do.
 
 use trace_formats::AgentId;
 
-use crate::schedule::{Order, Schedule};
+use super::schedule::{Policy, Schedule};
 
 /// The turns that an agent which can run may be passed over for. It only ends starvation by a spin.
 const PATIENCE: u32 = 1 << 14;
@@ -36,10 +38,10 @@ impl Scheduler {
     pub fn new(schedule: &Schedule, agents: usize) -> Self {
         let mut priorities: Vec<_> = (0..agents as u32).map(AgentId).collect();
         let mut random = fastrand::Rng::with_seed(0);
-        match schedule.order {
-            Order::Fair | Order::First => {}
-            Order::Last => priorities.reverse(),
-            Order::Random(seed) => {
+        match schedule.policy {
+            Policy::Fair | Policy::First => {}
+            Policy::Last => priorities.reverse(),
+            Policy::Random(seed) => {
                 random.seed(seed);
                 for index in 1..agents {
                     priorities.swap(index, random.u32(..=index as u32) as usize);
@@ -65,10 +67,11 @@ impl Scheduler {
             return if can_run(agent) { Some(agent) } else { self.pick(can_run) };
         };
         let agent = self.priorities[rank];
+        debug_assert!(held.is_none_or(|(held, _)| held != agent));
         self.turns = self.turns.wrapping_add(1);
-        match self.schedule.order {
-            Order::Fair => self.priorities.rotate_left(rank + 1),
-            Order::Random(_) if self.random.u32(..self.change_every) == 0 => self.demote(agent),
+        match self.schedule.policy {
+            Policy::Fair => self.priorities.rotate_left(rank + 1),
+            Policy::Random(_) if self.random.u32(..self.change_every) == 0 => self.demote(agent),
             _ if self.turns.is_multiple_of(PATIENCE) => self.demote(agent),
             _ => {}
         }

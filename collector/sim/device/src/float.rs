@@ -1,0 +1,356 @@
+//! Floating-point formats from 4 to 64 bits, and rounding into them from `f64`.
+//!
+//! An operation gives a [`Rounded`]: the nearest `f64`, and the side on which the exact result
+//! lies. That is enough to round once, in any mode, to any narrower format (Boldo and Melquiond,
+//! "Emulation of a FMA and Correctly Rounded Sums: Proved Algorithms Using Rounding to Odd", 2008).
+
+use half::{bf16, f16};
+
+/// A binary floating-point format: a sign, an exponent and a mantissa.
+#[derive(Debug, PartialEq)]
+pub struct Format {
+    name: &'static str,
+    exponent: u32,
+    mantissa: u32,
+    /// The bits that one value takes in a register.
+    pub container: u32,
+    /// Unused bits below the mantissa.
+    padding: u32,
+    top: Top,
+}
+
+/// What the greatest exponent holds.
+#[derive(Debug, PartialEq)]
+enum Top {
+    InfinityAndNan,
+    /// Numbers, but for a mantissa of all ones.
+    OneNan,
+    Numbers,
+}
+
+const fn format(
+    name: &'static str,
+    exponent: u32,
+    mantissa: u32,
+    container: u32,
+    top: Top,
+) -> Format {
+    Format { name, exponent, mantissa, container, padding: 0, top }
+}
+
+/// IEEE 754 binary64.
+pub static F64: Format = format("f64", 11, 52, 64, Top::InfinityAndNan);
+/// IEEE 754 binary32.
+pub static F32: Format = format("f32", 8, 23, 32, Top::InfinityAndNan);
+/// IEEE 754 binary16.
+pub static F16: Format = format("f16", 5, 10, 16, Top::InfinityAndNan);
+/// The upper half of binary32.
+pub static BF16: Format = format("bf16", 8, 7, 16, Top::InfinityAndNan);
+static OTHERS: [Format; 6] = [
+    Format { padding: 13, ..format("tf32", 8, 10, 32, Top::InfinityAndNan) },
+    format("e5m2", 5, 2, 8, Top::InfinityAndNan),
+    format("e4m3", 4, 3, 8, Top::OneNan),
+    format("e3m2", 3, 2, 8, Top::Numbers),
+    format("e2m3", 2, 3, 8, Top::Numbers),
+    format("e2m1", 2, 1, 4, Top::Numbers),
+];
+
+/// The format with this name, such as `bf16` or `e4m3`.
+pub fn named(name: &str) -> Option<&'static Format> {
+    [&F32, &F64, &F16, &BF16].into_iter().chain(&OTHERS).find(|format| format.name == name)
+}
+
+/// Widens an `f16`. This and the next three are fast forms of [`Format`]'s methods, which round to
+/// nearest and keep the sign and payload of a NaN.
+#[inline]
+pub fn f16_to_f32(bits: u16) -> f32 {
+    f16::from_bits(bits).to_f32()
+}
+
+/// Rounds to the nearest `f16`.
+#[inline]
+pub fn f32_to_f16(value: f32) -> u16 {
+    f16::from_f32(value).to_bits()
+}
+
+/// Widens a `bf16`.
+#[inline]
+pub fn bf16_to_f32(bits: u16) -> f32 {
+    bf16::from_bits(bits).to_f32()
+}
+
+/// Rounds to the nearest `bf16`.
+#[inline]
+pub fn f32_to_bf16(value: f32) -> u16 {
+    bf16::from_f32(value).to_bits()
+}
+
+/// A real number, as far as rounding needs it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rounded {
+    /// The nearest `f64`.
+    pub nearest: f64,
+    /// A number with the sign of what is left over.
+    pub error: f64,
+}
+
+impl Rounded {
+    /// A number that an `f64` holds exactly.
+    pub fn exact(nearest: f64) -> Self {
+        Self { nearest, error: 0.0 }
+    }
+
+    /// A whole number.
+    pub fn integer(number: i128) -> Self {
+        let nearest = number as f64;
+        Self { nearest, error: (number - nearest as i128) as f64 }
+    }
+
+    /// `a + b`, by Knuth's TwoSum.
+    pub fn sum(a: f64, b: f64) -> Self {
+        let nearest = a + b;
+        let from_b = nearest - a;
+        Self { nearest, error: (a - (nearest - from_b)) + (b - from_b) }
+    }
+
+    /// `a * b`.
+    pub fn product(a: f64, b: f64) -> Self {
+        let nearest = a * b;
+        Self { nearest, error: a.mul_add(b, -nearest) }
+    }
+
+    /// `a * b + c`, for factors no wider than `f32`, whose product an `f64` holds exactly.
+    pub fn fused_multiply_add(a: f64, b: f64, c: f64) -> Self {
+        Self::sum(a * b, c)
+    }
+
+    /// `a / b`.
+    pub fn quotient(a: f64, b: f64) -> Self {
+        let nearest = a / b;
+        Self { nearest, error: (-nearest).mul_add(b, a) * b.signum() }
+    }
+
+    /// The square root of `a`.
+    pub fn square_root(a: f64) -> Self {
+        let nearest = a.sqrt();
+        Self { nearest, error: (-nearest).mul_add(nearest, a) }
+    }
+}
+
+impl std::ops::Neg for Rounded {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { nearest: -self.nearest, error: -self.error }
+    }
+}
+
+/// The rounding modes of IEEE 754.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rounding {
+    /// To the nearest, and a tie to the even one.
+    NearestEven,
+    /// To the nearest, and a tie away from zero.
+    NearestAway,
+    /// Towards zero.
+    Zero,
+    /// Towards minus infinity.
+    Down,
+    /// Towards plus infinity.
+    Up,
+}
+
+impl Rounding {
+    /// Rounds to a whole number.
+    #[inline]
+    pub fn to_whole(self, value: f64) -> f64 {
+        match self {
+            Self::NearestEven => value.round_ties_even(),
+            Self::NearestAway => value.round(),
+            Self::Zero => value.trunc(),
+            Self::Down => value.floor(),
+            Self::Up => value.ceil(),
+        }
+    }
+}
+
+fn low_bits(count: u32) -> u64 {
+    (1 << count) - 1
+}
+
+/// 2 to a power that a normal `f64` can hold.
+fn two_to(power: i32) -> f64 {
+    f64::from_bits(((power + 1023) as u64) << 52)
+}
+
+impl Format {
+    fn bias(&self) -> i32 {
+        (1 << (self.exponent - 1)) - 1
+    }
+
+    fn magnitude_mask(&self) -> u64 {
+        low_bits(self.exponent + self.mantissa)
+    }
+
+    fn largest_finite(&self) -> u64 {
+        self.magnitude_mask()
+            - match self.top {
+                Top::InfinityAndNan => 1 << self.mantissa,
+                Top::OneNan => 1,
+                Top::Numbers => 0,
+            }
+    }
+
+    /// The value of `bits`, which is exact.
+    pub fn decode(&self, bits: u64) -> f64 {
+        match self.mantissa {
+            52 => return f64::from_bits(bits),
+            23 => return f32::from_bits(bits as u32).into(),
+            _ => {}
+        }
+        let bits = bits >> self.padding;
+        let magnitude = bits & self.magnitude_mask();
+        let exponent = (magnitude >> self.mantissa) as i32;
+        let fraction = magnitude & low_bits(self.mantissa);
+        let value = if magnitude <= self.largest_finite() {
+            let significand = fraction | u64::from(exponent > 0) << self.mantissa;
+            significand as f64 * two_to(exponent.max(1) - self.bias() - self.mantissa as i32)
+        } else if fraction == 0 {
+            f64::INFINITY
+        } else {
+            f64::NAN
+        };
+        if bits >> (self.exponent + self.mantissa) & 1 == 1 { -value } else { value }
+    }
+
+    /// Replaces a value that is subnormal in this format with zero.
+    pub fn flush(&self, value: f64) -> f64 {
+        if value.abs() < two_to(1 - self.bias()) { 0f64.copysign(value) } else { value }
+    }
+
+    /// Limits a value to the finite range.
+    pub fn clamp_finite(&self, value: f64) -> f64 {
+        let largest = self.decode(self.largest_finite() << self.padding);
+        value.clamp(-largest, largest)
+    }
+
+    /// The bits of a number, rounded once. A NaN has all its magnitude bits set.
+    pub fn encode(&self, Rounded { nearest, error }: Rounded, rounding: Rounding) -> u64 {
+        if nearest.is_nan() {
+            return self.magnitude_mask() << self.padding;
+        }
+        if self.mantissa == 52 {
+            return round_double(nearest, error, rounding).to_bits();
+        }
+        let value = round_to_odd(nearest, error);
+        let power =
+            ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(1 - self.bias(), self.bias() + 2);
+        let steps = rounding.to_whole(value * two_to(self.mantissa as i32 - power)).abs() as u64;
+        // A significand that rounds up to the next power of two carries into the exponent.
+        let mut magnitude =
+            (((power + self.bias() - 1) as u64) << self.mantissa).saturating_add(steps);
+        if magnitude > self.largest_finite() {
+            let inwards = [Rounding::Zero, if value < 0.0 { Rounding::Up } else { Rounding::Down }];
+            let stays_finite =
+                self.top == Top::Numbers || value.is_finite() && inwards.contains(&rounding);
+            magnitude = self.largest_finite() + u64::from(!stays_finite);
+        }
+        (u64::from(value.is_sign_negative()) << (self.exponent + self.mantissa) | magnitude)
+            << self.padding
+    }
+}
+
+fn round_double(nearest: f64, error: f64, rounding: Rounding) -> f64 {
+    let towards_zero = |sign: f64| rounding == Rounding::Zero && nearest * sign > 0.0;
+    if error < 0.0 && (rounding == Rounding::Down || towards_zero(1.0)) {
+        nearest.next_down()
+    } else if error > 0.0 && (rounding == Rounding::Up || towards_zero(-1.0)) {
+        nearest.next_up()
+    } else {
+        nearest
+    }
+}
+
+/// Keeps an inexact value off every tie of a narrower format, so that rounding twice does no harm.
+fn round_to_odd(nearest: f64, error: f64) -> f64 {
+    match nearest.to_bits() & 1 == 0 && nearest.is_finite() {
+        true if error > 0.0 => nearest.next_up(),
+        true if error < 0.0 => nearest.next_down(),
+        _ => nearest,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn nearest(format: &Format, number: Rounded) -> u64 {
+        format.encode(number, Rounding::NearestEven)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(4096))]
+
+        #[test]
+        fn rounding_to_nearest_agrees_with_the_fast_forms_and_the_host(bits: u32, low: u32) {
+            let single = f32::from_bits(bits);
+            prop_assume!(single.is_finite());
+            let number = Rounded::exact(single.into());
+            prop_assert_eq!(nearest(&F16, number), u64::from(f32_to_f16(single)));
+            prop_assert_eq!(nearest(&BF16, number), u64::from(f32_to_bf16(single)));
+            let double = f64::from_bits(f64::from(single).to_bits() | u64::from(low >> 3));
+            let expected = (double as f32).to_bits();
+            prop_assert_eq!(nearest(&F32, Rounded::exact(double)), u64::from(expected));
+        }
+
+        #[test]
+        fn a_fused_multiply_add_rounds_once(a in -4f32..4.0, b in -4f32..4.0, scale in 0..60i32) {
+            let c = a * 0.5f32.powi(scale);
+            let fused = Rounded::fused_multiply_add(a.into(), b.into(), c.into());
+            prop_assert_eq!(nearest(&F32, fused), u64::from(a.mul_add(b, c).to_bits()));
+        }
+
+        #[test]
+        fn directed_rounding_brackets_the_value(value in -1e39f64..1e39, scale in 0..200i32) {
+            let value = value * two_to(-scale);
+            let round = |rounding| F32.decode(F32.encode(Rounded::exact(value), rounding)) as f32;
+            let down = round(Rounding::Down);
+            let up = round(Rounding::Up);
+            prop_assert!(f64::from(down) <= value && value <= up.into() && up <= down.next_up());
+            prop_assert_eq!(round(Rounding::Zero), if value < 0.0 { up } else { down });
+        }
+    }
+
+    #[test]
+    fn widening_agrees_with_the_fast_forms() {
+        for bits in 0..=u16::MAX {
+            for (format, fast) in [(&F16, f16_to_f32(bits)), (&BF16, bf16_to_f32(bits))] {
+                let plain = format.decode(bits.into());
+                assert!(plain == f64::from(fast) || plain.is_nan() && fast.is_nan(), "{bits:#x}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_narrow_value_survives_a_round_trip() {
+        for format in OTHERS.iter().chain([&F16, &BF16]) {
+            let count = 2u64 << (format.exponent + format.mantissa);
+            for bits in (0..count).map(|bits| bits << format.padding) {
+                let value = format.decode(bits);
+                let again = format.encode(Rounded::exact(value), Rounding::Zero);
+                assert!(value.is_nan() || again == bits, "{format:?} {bits}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_largest_values_are_those_of_the_standards() {
+        for (name, largest) in
+            [("e4m3", 448.0), ("e5m2", 57344.0), ("e2m1", 6.0), ("e2m3", 7.5), ("e3m2", 28.0)]
+        {
+            assert_eq!(named(name).unwrap().clamp_finite(f64::INFINITY), largest);
+        }
+    }
+}

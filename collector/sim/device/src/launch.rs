@@ -1,0 +1,179 @@
+//! A kernel, a grid and parameter bytes.
+
+use std::io;
+use std::sync::Arc;
+
+use trace_formats::{Header, Sink};
+
+use crate::run::{Machine, Neighbours, RunOptions, RunSummary, RunningGroup, Schedule};
+use crate::timing::Clock;
+use crate::{Bytes, DeviceMemory, Kernel, Taint};
+
+/// What the host says when it launches a kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LaunchConfig {
+    /// Workgroups or CTAs in the grid. Each size is a multiple of the cluster's.
+    pub grid: [u32; 3],
+    /// Threads in each.
+    pub block: [u32; 3],
+    /// CTAs in a cluster.
+    pub cluster: [u32; 3],
+    /// Dynamic shared memory or LDS.
+    pub shared_bytes: u32,
+    /// The parameters, laid out as [`Kernel::parameters`] says. A pointer is just its address.
+    pub parameters: Bytes,
+}
+
+impl LaunchConfig {
+    /// A launch with no clusters, no dynamic shared memory and no parameters.
+    pub fn new(grid: [u32; 3], block: [u32; 3]) -> Self {
+        Self { grid, block, cluster: [1; 3], shared_bytes: 0, parameters: Bytes::new(0) }
+    }
+
+    /// Lays out one little-endian argument for each parameter of `kernel`. Padding is zero.
+    pub fn with_arguments(mut self, kernel: &dyn Kernel, arguments: &[impl AsRef<[u8]>]) -> Self {
+        let size = kernel.parameters().iter().map(|range| range.end).max().unwrap_or(0);
+        self.parameters = Bytes::zeroed(size as usize);
+        for (range, argument) in kernel.parameters().iter().zip(arguments) {
+            let argument = argument.as_ref();
+            let fitting = &argument[..argument.len().min(range.len())];
+            self.parameters.write(range.start.into(), fitting, Taint::KNOWN);
+        }
+        self
+    }
+
+    /// Threads in one workgroup or CTA.
+    pub fn threads(&self) -> u32 {
+        self.block.iter().product()
+    }
+
+    /// The thread ids of the thread with this linear index.
+    pub fn thread_position(&self, thread: u32) -> [u32; 3] {
+        position(thread.into(), self.block)
+    }
+
+    /// How many clusters there are along each axis.
+    pub fn group_grid(&self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.grid[axis] / self.cluster[axis])
+    }
+
+    /// How many clusters, or without clusters workgroups, the grid has.
+    pub fn group_count(&self) -> u64 {
+        volume(self.group_grid())
+    }
+
+    /// Where group `index` lies in the [`group_grid`](Self::group_grid). x varies fastest.
+    pub fn group_position(&self, index: u64) -> [u32; 3] {
+        position(index, self.group_grid())
+    }
+
+    /// Whether a group of this launch has others beside it.
+    pub fn neighbours(&self) -> Neighbours {
+        if self.group_count() > 1 { Neighbours::MayWrite } else { Neighbours::None }
+    }
+
+    /// Refuses sizes that no target accepts, so that simulators can rely on the rest.
+    fn validate(&self) -> Result<(), String> {
+        const MOST_THREADS: u64 = 1024;
+        const MOST_CTAS_IN_CLUSTER: u64 = 16;
+        if [self.grid, self.block, self.cluster].as_flattened().contains(&0) {
+            Err("no size of the grid, the block or the cluster may be 0".into())
+        } else if volume(self.block) > MOST_THREADS {
+            Err(format!("a block may have {MOST_THREADS} threads at most"))
+        } else if volume(self.cluster) > MOST_CTAS_IN_CLUSTER {
+            Err(format!("a cluster may have {MOST_CTAS_IN_CLUSTER} CTAs at most"))
+        } else if (0..3).any(|axis| !self.grid[axis].is_multiple_of(self.cluster[axis])) {
+            Err("the grid is not a multiple of the cluster".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn volume(sizes: [u32; 3]) -> u64 {
+    sizes.iter().fold(1, |volume: u64, &size| volume.saturating_mul(size.into()))
+}
+
+fn position(index: u64, sizes: [u32; 3]) -> [u32; 3] {
+    let [x, y, _] = sizes.map(u64::from);
+    [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
+}
+
+/// A simulator's side of one launch: what all its groups share.
+pub trait Dispatch: Send + Sync {
+    /// Adds the target, the file, the names of the fixes and what is not checked.
+    fn describe(&self, header: &mut Header);
+
+    /// The machine of group `index`, before its first instruction. `memory` is for a dry run on a
+    /// clone; the machine is lent the real one for each turn.
+    fn machine<'a>(
+        &'a self,
+        index: u64,
+        options: &'a RunOptions,
+        memory: &DeviceMemory,
+        sink: &'a mut dyn Sink,
+    ) -> Box<dyn Machine + 'a>;
+}
+
+/// A kernel with its grid and parameters. Its groups can be started in any order, from any thread.
+pub struct Launch {
+    kernel: Arc<dyn Kernel>,
+    config: LaunchConfig,
+    dispatch: Box<dyn Dispatch>,
+}
+
+impl Launch {
+    /// Prepares a launch on the memory that the kernel's module was loaded into.
+    pub fn new(
+        kernel: Arc<dyn Kernel>,
+        config: LaunchConfig,
+        memory: &mut DeviceMemory,
+    ) -> Result<Self, String> {
+        config.validate()?;
+        let dispatch = kernel.clone().dispatch(&config, memory)?;
+        Ok(Self { kernel, config, dispatch })
+    }
+
+    /// The grid and the parameters.
+    pub fn config(&self) -> &LaunchConfig {
+        &self.config
+    }
+
+    /// The header of a trace of this launch under `schedule`.
+    pub fn header(&self, schedule: &Schedule) -> Header {
+        let mut header = Header::default();
+        header.kernel = Some(self.kernel.name().into());
+        header.schedule = Some(schedule.to_string());
+        header.launched_groups = Some(self.config.group_count());
+        header.unchecked.push("global memory".into());
+        header.time = schedule.is_fair().then(Clock::time_base);
+        self.dispatch.describe(&mut header);
+        header
+    }
+
+    /// Group `index`, ready to be [resumed](RunningGroup::resume). It writes one group to `sink`.
+    pub fn start<'a>(
+        &'a self,
+        index: u64,
+        options: &'a RunOptions,
+        memory: &DeviceMemory,
+        sink: &'a mut dyn Sink,
+    ) -> RunningGroup<'a> {
+        debug_assert!(index < self.config.group_count());
+        let machine = self.dispatch.machine(index, options, memory, sink);
+        RunningGroup::new(machine, options, self.config.neighbours())
+    }
+
+    /// Runs group `index` until it can do no more, and ends its trace there.
+    pub fn run_group(
+        &self,
+        index: u64,
+        options: &RunOptions,
+        memory: &mut DeviceMemory,
+        sink: &mut dyn Sink,
+    ) -> io::Result<RunSummary> {
+        let mut group = self.start(index, options, memory, sink);
+        group.resume(memory);
+        group.finish(memory)
+    }
+}

@@ -1,0 +1,228 @@
+//! Global memory: allocations at real addresses, with each byte known or unknown.
+//!
+//! The caller owns it and lends it to launches, so pointers can lie in structures, arguments can
+//! alias, and a launch sees what an earlier one wrote.
+//!
+//! Invariant: only written pages take space, and at most [`MOST_PAGES`] of them. Past that, an
+//! allocation that is written becomes unknown wherever it has no page, so memory stays flat and
+//! nothing stale is read.
+
+mod allocation;
+mod bytes;
+mod contents;
+mod debug_buffer;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use self::allocation::PAGE_BYTES;
+pub use self::allocation::{Allocation, Purpose};
+pub use self::bytes::Bytes;
+pub use self::contents::Contents;
+use crate::Taint;
+
+const MOST_PAGES: usize = 1 << 14;
+/// Where [`DeviceMemory::allocate`] finds addresses. No target's apertures or code lie there.
+const HEAP: Range<u64> = 1 << 36..1 << 40;
+/// Those allocations start at multiples of this, and have at least as much room behind them.
+const GUARD_BYTES: u64 = 1 << 16;
+
+/// Global memory. Cloning one that has few writes is cheap.
+#[derive(Clone, Debug)]
+pub struct DeviceMemory {
+    /// In the order of their addresses. The first is empty, and takes what falls in no other.
+    allocations: Vec<Allocation>,
+    heap_top: u64,
+    /// How many allocations have an origin of their own.
+    origins: usize,
+    pages: usize,
+    version: u64,
+}
+
+impl Default for DeviceMemory {
+    fn default() -> Self {
+        let nowhere = Allocation::new("", 0, 0, Contents::unknown());
+        Self { allocations: vec![nowhere], heap_top: HEAP.start, origins: 0, pages: 0, version: 0 }
+    }
+}
+
+impl DeviceMemory {
+    /// Adds an allocation and returns its address, unless there is no room.
+    pub fn allocate(
+        &mut self,
+        name: &str,
+        bytes: u64,
+        contents: Contents,
+        purpose: Purpose,
+    ) -> Option<u64> {
+        let start = self.heap_top;
+        let end = start.checked_add(bytes).filter(|&end| end < HEAP.end - 2 * GUARD_BYTES)?;
+        let reserved = start..end.next_multiple_of(GUARD_BYTES) + GUARD_BYTES;
+        self.allocate_at(reserved.clone(), name, bytes, contents, purpose)?;
+        self.heap_top = reserved.end;
+        Some(start)
+    }
+
+    /// Adds an allocation at the start of `reserved`, and keeps the rest of those addresses free.
+    /// Returns its address, unless it does not fit there or some of them are taken.
+    pub fn allocate_at(
+        &mut self,
+        reserved: Range<u64>,
+        name: &str,
+        bytes: u64,
+        contents: Contents,
+        purpose: Purpose,
+    ) -> Option<u64> {
+        let reserved_bytes = reserved.end.checked_sub(reserved.start)?;
+        let index = self.allocations.partition_point(|other| other.start <= reserved.start);
+        let is_free = self.allocations[index - 1].reserved().end <= reserved.start
+            && self.allocations.get(index).is_none_or(|next| reserved.end <= next.start);
+        if !is_free || reserved_bytes < bytes.max(1) {
+            return None;
+        }
+        let mut allocation = Allocation::new(name, reserved.start, bytes, contents);
+        allocation.purpose = purpose;
+        allocation.reserved_bytes = reserved_bytes;
+        if purpose == Purpose::Buffer {
+            allocation.origin = Taint::allocation(self.origins);
+            self.origins += 1;
+        }
+        self.allocations.insert(index, allocation);
+        debug_assert!(self.allocations.is_sorted_by(|a, b| a.reserved().end <= b.start));
+        Some(reserved.start)
+    }
+
+    /// The index of the allocation that reserves `address`, or 0.
+    #[inline]
+    fn index_of(&self, address: u64) -> usize {
+        let index = self.allocations.partition_point(|allocation| allocation.start <= address) - 1;
+        if self.allocations[index].reserved().contains(&address) { index } else { 0 }
+    }
+
+    /// The allocation that `address` lies in or has strayed from, and the offset there.
+    pub fn locate(&self, address: u64) -> Option<(&Allocation, u64)> {
+        let index = self.index_of(address);
+        let allocation = &self.allocations[index];
+        (index != 0).then(|| (allocation, address - allocation.start))
+    }
+
+    /// A number that grows with each change of the contents.
+    #[inline]
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// The taint of every byte in the allocation that holds `address`, if none of them is known.
+    /// A caller that needs no stand-ins can then skip the read.
+    #[inline]
+    pub fn wholly_unknown(&self, address: u64) -> Option<Taint> {
+        self.locate(address)?.0.wholly_unknown()
+    }
+
+    /// The allocation and offset of `address`, and how many of `bytes` bytes lie in its page.
+    #[inline]
+    fn first_piece(&self, address: u64, bytes: usize) -> (usize, u64, usize) {
+        let index = self.index_of(address);
+        let allocation = &self.allocations[index];
+        let offset = address - allocation.start;
+        let in_page = PAGE_BYTES - offset % PAGE_BYTES;
+        let room =
+            if index == 0 { in_page } else { in_page.min(allocation.reserved_bytes - offset) };
+        (index, offset, bytes.min(room as usize))
+    }
+
+    /// Fills `into` from `address`, and returns the taint of those bytes together.
+    pub fn read(&self, mut address: u64, mut into: &mut [u8]) -> Taint {
+        let mut taint = Taint::KNOWN;
+        while !into.is_empty() {
+            let (index, offset, bytes) = self.first_piece(address, into.len());
+            let (piece, rest) = into.split_at_mut(bytes);
+            taint = taint.join(self.allocations[index].read(offset, piece));
+            address = address.wrapping_add(bytes as u64);
+            into = rest;
+        }
+        taint
+    }
+
+    /// Reads a little-endian number of at most 8 bytes.
+    pub fn read_number(&self, address: u64, bytes: usize) -> (u64, Taint) {
+        let mut number = [0; 8];
+        let taint = self.read(address, &mut number[..bytes]);
+        (u64::from_le_bytes(number), taint)
+    }
+
+    /// Writes `data` at `address`, and returns whether that changed anything.
+    pub fn write(&mut self, mut address: u64, mut data: &[u8], taint: Taint) -> bool {
+        let mut changed = false;
+        while !data.is_empty() {
+            let (index, offset, bytes) = self.first_piece(address, data.len());
+            let (piece, rest) = data.split_at(bytes);
+            changed |= match self.page(index, offset / PAGE_BYTES) {
+                Some(page) => page.write(offset % PAGE_BYTES, piece, taint),
+                None => true,
+            };
+            address = address.wrapping_add(bytes as u64);
+            data = rest;
+        }
+        self.version += u64::from(changed);
+        changed
+    }
+
+    /// A page to write, unless there is no room for another.
+    fn page(&mut self, index: usize, number: u64) -> Option<&mut Bytes> {
+        let allocation = &mut self.allocations[index];
+        if !allocation.pages.contains_key(&number) {
+            // A debug buffer is the result of the run, so all of it is kept.
+            if self.pages >= MOST_PAGES && !debug_buffer::is_one(allocation) {
+                allocation.has_lost_writes = true;
+                return None;
+            }
+            allocation.pages.insert(number, allocation.initial_page(number));
+            self.pages += 1;
+        }
+        allocation.pages.get_mut(&number)
+    }
+
+    /// Accounts for a write to an unknown place in the allocation that holds `address`.
+    pub fn forget(&mut self, address: u64) {
+        self.forget_allocation(self.index_of(address));
+    }
+
+    /// Accounts for a write to an unknown place in any [buffer](Purpose::Buffer).
+    pub fn forget_buffers(&mut self) {
+        for index in 0..self.allocations.len() {
+            if self.allocations[index].purpose == Purpose::Buffer {
+                self.forget_allocation(index);
+            }
+        }
+    }
+
+    fn forget_allocation(&mut self, index: usize) {
+        let allocation = &mut self.allocations[index];
+        let is_forgotten = allocation.has_lost_writes && allocation.pages.is_empty();
+        // Only the recorder writes a debug buffer, and it always knows where.
+        if is_forgotten || debug_buffer::is_one(allocation) {
+            return;
+        }
+        self.pages -= std::mem::take(&mut allocation.pages).len();
+        allocation.has_lost_writes = true;
+        self.version += 1;
+    }
+
+    /// The reason to record when `what`, such as "the address", has `taint`.
+    #[cold]
+    pub fn explain(&self, taint: Taint, what: &str) -> String {
+        let index = taint.allocation_index();
+        let is_origin = |it: &&Allocation| index.is_some() && it.origin.allocation_index() == index;
+        taint.explain(what, self.allocations.iter().find(is_origin).map(|it| &*it.name))
+    }
+
+    /// Lays what was written to a debug buffer over `dump`, which may hold what other groups wrote
+    /// to it.
+    pub fn add_debug_buffer_to(&self, dump: &mut Vec<u8>) {
+        if let Some(buffer) = self.allocations.iter().find(|it| debug_buffer::is_one(it)) {
+            debug_buffer::add_to(dump, buffer);
+        }
+    }
+}

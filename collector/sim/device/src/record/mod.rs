@@ -1,0 +1,99 @@
+//! A [`GroupWriter`] with the caches that keep a simulator's inner loop from building anything
+//! twice.
+
+mod interner;
+mod replicas;
+
+use std::io;
+
+use trace_formats::{Access, AccessId, AgentId, Batch, Event, Footprint, Group, GroupWriter, Op};
+use trace_formats::{Sink, Site, SiteId, Span, TextId, Timing};
+
+pub use self::interner::Interner;
+
+/// Writes one group for a simulator.
+pub struct Recorder<'a> {
+    /// The writer beneath, for events, accesses and timings.
+    pub writer: GroupWriter<'a>,
+    interner: Interner,
+}
+
+impl<'a> Recorder<'a> {
+    /// Begins a group, which must have all its agents and memories.
+    pub fn new(sink: &'a mut dyn Sink, group: Group) -> Self {
+        Self { interner: Interner::new(&group), writer: GroupWriter::new(sink, group) }
+    }
+
+    /// See [`Interner::site`].
+    #[inline]
+    pub fn site(&mut self, instruction: usize, build: impl FnOnce() -> Site) -> SiteId {
+        self.interner.site(&mut self.writer, instruction, build)
+    }
+
+    /// See [`Interner::text`].
+    pub fn text(&mut self, text: &str) -> TextId {
+        self.interner.text(&mut self.writer, text)
+    }
+
+    /// See [`Interner::access`].
+    #[inline]
+    pub fn intern(
+        &mut self,
+        agent: AgentId,
+        key: &[u32],
+        build: impl FnOnce() -> Access,
+    ) -> AccessId {
+        self.interner.access(&mut self.writer, agent, key, build)
+    }
+
+    /// See [`Interner::wants_digests`].
+    #[inline]
+    pub fn wants_digests(&mut self, agent: AgentId, site: SiteId) -> bool {
+        self.interner.wants_digests(agent, site)
+    }
+
+    /// See [`Interner::saw_replicated_store`].
+    pub fn saw_replicated_store(&self) -> bool {
+        self.interner.saw_replicated_store()
+    }
+
+    /// Records that `agent` cannot be followed past `site`.
+    pub fn unknown(&mut self, agent: AgentId, site: SiteId, reason: &str) {
+        let reason = self.text(reason);
+        self.writer.event(agent, &Event::new(site, Op::Unknown { reason }));
+    }
+
+    /// Ends the group, and returns the first failure of the sink.
+    pub fn finish(self) -> io::Result<()> {
+        self.writer.finish()
+    }
+}
+
+/// Turns spans at absolute addresses into a base and a footprint that starts at 0, so that accesses
+/// of one shape share their footprint.
+pub fn relative_footprint(spans: &[Span]) -> (u32, Footprint) {
+    let base = spans.iter().map(|span| span.offset).min().unwrap_or(0);
+    (base, spans.iter().map(|span| Span::new(span.lane, span.offset - base, span.bytes)).collect())
+}
+
+/// The sink of a dry run, which keeps nothing.
+#[derive(Debug)]
+pub struct Discard;
+
+impl Sink for Discard {
+    fn begin_group(&mut self, _: &Group) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn batch(&mut self, _: &Group, _: AgentId, _: &Batch) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn timings(&mut self, _: &Group, _: &[Timing]) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn end_group(&mut self, _: &Group) -> io::Result<()> {
+        Ok(())
+    }
+}
