@@ -31,6 +31,43 @@ pub struct Header {
     pub vocabulary: Vocabulary,
     /// The clock behind the trace's [`Timing`](crate::Timing)s, if it has any.
     pub time: Option<TimeBase>,
+    /// Every instruction of the kernel that can touch checked memory or synchronise, if the
+    /// producer knows them all. One was reached if a group has a [`Site`](crate::Site) for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkable: Option<Vec<Checkable>>,
+}
+
+/// An instruction that can touch checked memory or synchronise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "[u32; 2]", into = "[u32; 2]")]
+#[non_exhaustive]
+pub struct Checkable {
+    /// Its [`Site::instruction`](crate::Site::instruction).
+    pub instruction: u32,
+    /// Its [`Site::line`](crate::Site::line).
+    pub line: u32,
+}
+
+impl Checkable {
+    /// The most that a header is sure to have room for.
+    pub const MOST: usize = 40_000;
+
+    /// The instruction with this id, on this line.
+    pub fn new(instruction: u32, line: u32) -> Self {
+        Self { instruction, line }
+    }
+}
+
+impl From<[u32; 2]> for Checkable {
+    fn from([instruction, line]: [u32; 2]) -> Self {
+        Self { instruction, line }
+    }
+}
+
+impl From<Checkable> for [u32; 2] {
+    fn from(checkable: Checkable) -> Self {
+        [checkable.instruction, checkable.line]
+    }
 }
 
 impl Header {

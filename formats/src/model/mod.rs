@@ -11,6 +11,6 @@ mod validate;
 pub use access::{Access, AccessKind, Digest, Footprint, Span, Strength};
 pub use event::{Event, Op, Order, Origin, Phase, Scope, Until};
 pub use group::{Agent, Frame, Group, Memory, Object, ObjectKind, Queue, Site};
-pub use header::{Header, Knows, TimeBase, Vocabulary};
+pub use header::{Checkable, Header, Knows, TimeBase, Vocabulary};
 pub use ids::{AccessId, AgentId, Lanes, MemoryId, ObjectId, QueueId, SiteId, TextId};
 pub use timing::{Activity, Timing};

@@ -2,7 +2,7 @@
 
 use super::expression::Variables;
 use super::line::{Line, Result, shown, suggestion};
-use crate::{Header, Knows};
+use crate::{Checkable, Header, Knows};
 
 /// Each kind of evidence, by the name that `lacks=` gives it.
 pub fn evidence(knows: &mut Knows) -> [(&'static str, &mut bool); 4] {
@@ -52,6 +52,13 @@ pub fn read(line: &Line, header: &mut Header) -> Result<()> {
     }
     header.launched_groups =
         variables.option(&mut arguments, "launched-groups")?.or(header.launched_groups);
+    if let Some(word) = arguments.option("checkable") {
+        let list = header.checkable.get_or_insert_default();
+        for item in word.value.split(',').filter(|item| !item.is_empty()) {
+            let wrong = || word.error(format!("{} is not INSTRUCTION:LINE", shown(item)));
+            list.push(checkable(item).ok_or_else(wrong)?);
+        }
+    }
     if let Some(word) = arguments.option("clock") {
         header.time.get_or_insert_default().modelled =
             word.choose(&[("device", false), ("modelled", true)])?;
@@ -70,4 +77,9 @@ pub fn read(line: &Line, header: &mut Header) -> Result<()> {
         }
     }
     arguments.finish()
+}
+
+fn checkable(text: &str) -> Option<Checkable> {
+    let (instruction, line) = text.split_once(':')?;
+    Some(Checkable::new(instruction.parse().ok()?, line.parse().ok()?))
 }

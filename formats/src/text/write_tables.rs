@@ -103,6 +103,11 @@ pub fn header(header: &Header, out: &mut impl Write) -> io::Result<()> {
     if let Some(groups) = header.launched_groups {
         writeln!(out, "header launched-groups={groups}")?;
     }
+    if let Some(checkable) = &header.checkable {
+        let items: Vec<_> =
+            checkable.iter().map(|it| format!("{}:{}", it.instruction, it.line)).collect();
+        writeln!(out, "header checkable={}", Quoted(&items.join(",")))?;
+    }
     if let Some(time) = header.time {
         let clock = if time.modelled { "modelled" } else { "device" };
         writeln!(out, "header clock={clock}{}", Keyed("hertz", time.hertz))?;

@@ -88,6 +88,9 @@ impl Dice {
             *list = self.some(2, Self::text);
         }
         header.launched_groups = self.maybe(Self::wide);
+        let checkable =
+            |dice: &mut Self| trace_formats::Checkable::new(dice.number(), dice.number());
+        header.checkable = self.maybe(|dice| dice.some(2, checkable));
         header.time = self.maybe(|dice| {
             let mut time = TimeBase::default();
             time.modelled = dice.0.bool();

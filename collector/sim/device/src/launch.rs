@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use trace_formats::{Header, Sink};
+use trace_formats::{Checkable, Header, Sink};
 
 use crate::run::{Machine, Neighbours, RunOptions, RunSummary, RunningGroup, Schedule};
 use crate::timing::Clock;
@@ -101,7 +101,7 @@ fn position(index: u64, sizes: [u32; 3]) -> [u32; 3] {
 
 /// A simulator's side of one launch: what all its groups share.
 pub trait Dispatch: Send + Sync {
-    /// Adds the target, the file, the names of the fixes and what is not checked.
+    /// Adds the target, the file, the names of the fixes, and what is and is not checked.
     fn describe(&self, header: &mut Header);
 
     /// The machine of group `index`, before its first instruction. `memory` is for a dry run on a
@@ -148,6 +148,7 @@ impl Launch {
         header.unchecked.push("global memory".into());
         header.time = schedule.is_fair().then(Clock::time_base);
         self.dispatch.describe(&mut header);
+        header.checkable = header.checkable.filter(|all| all.len() <= Checkable::MOST);
         header
     }
 
