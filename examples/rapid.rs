@@ -35,7 +35,7 @@ fn main() -> Result<()> {
     let records = if bytes.contains(&0) {
         read_binary(&bytes)
     } else {
-        read_text(&String::from_utf8_lossy(&bytes))
+        read_text(&trace_formats::decode(&bytes))
     };
     let records = records.with_context(|| name.clone())?;
 
@@ -60,7 +60,7 @@ fn read_text(text: &str) -> Result<Vec<Record>> {
             location: location.into(),
         })
     };
-    let lines = text.trim_start_matches('\u{feff}').trim_end().lines().enumerate();
+    let lines = text.trim_end().lines().enumerate();
     lines
         .map(|(index, line)| {
             record(line).with_context(|| {

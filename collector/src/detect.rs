@@ -6,10 +6,10 @@
 use std::io::Read;
 use std::path::Path;
 
-use trace_formats::{AtomicFile, Form};
+use trace_formats::{AtomicFile, Form, decode};
 
 use crate::Error;
-use crate::file::{InputFile, decode};
+use crate::file::InputFile;
 use crate::import::{self, Profile};
 
 /// What a file holds.
@@ -151,7 +151,7 @@ fn by_text(text: &str) -> Option<Kind> {
 /// The lines of assembly text, without comments and blanks.
 fn statements(text: &str) -> impl Iterator<Item = &str> {
     let mut in_comment = false;
-    let lines = text.split(['\n', '\r']).map(move |mut line| {
+    let lines = text.lines().map(move |mut line| {
         loop {
             if in_comment {
                 let Some((_, after)) = line.split_once("*/") else { return "" };

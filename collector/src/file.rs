@@ -75,11 +75,6 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
     trace_sim::file::read_text(path, limit).map_err(|error| error.in_file(path))
 }
 
-/// The text that a file's first bytes hold.
-pub(crate) fn decode(head: &[u8]) -> String {
-    trace_sim::file::decode(head.into())
-}
-
 /// The file at `path`, or else one whose name differs from it only in the case of ASCII letters.
 pub(crate) fn in_any_case(path: &Path) -> Option<PathBuf> {
     if path.exists() {

@@ -26,6 +26,7 @@
 mod batch;
 pub mod buffer;
 mod container;
+mod encoding;
 mod group_writer;
 mod input;
 pub mod limits;
@@ -36,6 +37,7 @@ mod transport;
 
 pub use batch::{Batch, Step};
 pub use container::{AtomicFile, TraceFile, TraceWriter};
+pub use encoding::decode;
 pub use group_writer::GroupWriter;
 pub use input::{Form, open, open_bytes, open_reader, sniff};
 pub use memory_trace::MemoryTrace;

@@ -104,7 +104,7 @@ fn a_malformed_baseline_is_an_error() {
     check(scratch.write("t", CLEAN), "t").refuses("ci/baseline.toml: No such file");
     for (text, words) in [
         ("version = 2", "this release reads version 1"),
-        ("version = 1\n[[accept]]\nfingerprint = 'f'", "line 2, column 1: missing key `reason`"),
+        ("version = 1\n[[accept]]\nfingerprint = 'f'", "line 2, column 1: missing field `reason`"),
         (
             "version = 1\n[[accept]]\nfingerprint = 'f'\nreason = ' '",
             "line 4, column 10: the reason is empty",

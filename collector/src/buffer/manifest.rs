@@ -42,9 +42,9 @@ impl Description {
         let beside = in_any_case(&beside).unwrap_or(beside);
         let manifest = match named {
             Some(path) => from_file(path)?,
-            None if !embedded.is_empty() => trace_sim::from_json_strictly(
-                &String::from_utf8_lossy(embedded),
-            )
+            None if !embedded.is_empty() => trace_sim::from_json_strictly(&trace_formats::decode(
+                embedded,
+            ))
             .map_err(|error| Error::new(format!("the manifest in the buffer is wrong: {error}")))?,
             None if beside.is_file() => from_file(&beside)?,
             None if layout.manifest_id == 0 => Manifest::default(),

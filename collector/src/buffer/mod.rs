@@ -41,5 +41,5 @@ pub struct Summary {
 
 /// Whether a file that begins with `head` is a dump, raw or as hex text.
 pub(crate) fn recognises(head: &[u8]) -> bool {
-    head.starts_with(&MAGIC) || hex::recognises(&crate::file::decode(head))
+    head.starts_with(&MAGIC) || hex::recognises(&trace_formats::decode(head))
 }

@@ -107,7 +107,7 @@ fn at_line(line: u32, message: String) -> Error {
 /// The byte at which the header starts, and its separator.
 fn find_header(text: &str, columns: &[Column]) -> Option<(usize, u8)> {
     let mut start = 0;
-    text.split_inclusive(['\n', '\r']).take(2 * TITLE_LINES).find_map(|line| {
+    text.split_inclusive('\n').take(2 * TITLE_LINES).find_map(|line| {
         start += line.len();
         let separator =
             SEPARATORS.into_iter().find(|&it| is_header(line.split(char::from(it)), columns))?;
@@ -170,9 +170,8 @@ fn cells<'a, const N: usize>(
     separator: u8,
     line: u32,
 ) -> Result<[Cell<'a>; N], Error> {
-    let holds_rows = |cell: &str| {
-        cell.contains(['\n', '\r']) && cell.matches(char::from(separator)).count() >= N
-    };
+    let holds_rows =
+        |cell: &str| cell.contains('\n') && cell.matches(char::from(separator)).count() >= N;
     if record.iter().any(holds_rows) {
         return Err(at_line(line, "a quote opens here and does not close".into()));
     }
@@ -231,13 +230,9 @@ struct Lines<'a> {
 impl Lines<'_> {
     /// The reader's position for a row lies before any line ends that it has yet to pass.
     fn of_row_at(&mut self, offset: usize) -> u32 {
-        let start =
-            offset + self.text[offset..].iter().take_while(|c| matches!(c, b'\r' | b'\n')).count();
-        let ends_line = |&at: &usize| match self.text[at] {
-            b'\r' => self.text.get(at + 1) != Some(&b'\n'),
-            other => other == b'\n',
-        };
-        self.line += (self.counted..start).filter(ends_line).count() as u32;
+        let is_line_end = |&&byte: &&u8| byte == b'\n';
+        let start = offset + self.text[offset..].iter().take_while(is_line_end).count();
+        self.line += self.text[self.counted..start].iter().filter(is_line_end).count() as u32;
         self.counted = start;
         self.line
     }

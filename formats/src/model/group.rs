@@ -162,6 +162,7 @@ pub enum ObjectKind {
     /// Pairs arrivals by count, never by site: a workgroup, named or cluster barrier.
     Barrier {
         /// Who an arrival with no count waits for, until they exit. Empty means every agent.
+        #[serde(default)]
         members: Vec<AgentId>,
     },
     /// Completes a phase when its arrivals and its bytes are all in: an mbarrier.

@@ -31,7 +31,7 @@ pub use parse::parse;
 pub(crate) use parse::parse_bytes;
 pub use write::write;
 
-use crate::{Event, Op};
+use crate::{Event, Op, decode, limits};
 
 /// The newest version of the text form, which is the one that [`write`] writes.
 const VERSION: u32 = 1;
@@ -66,29 +66,18 @@ fn closes_stream(event: &Event) -> bool {
     !event.returned || matches!(event.op, Op::Exit | Op::Unknown { .. } | Op::Lost { .. })
 }
 
-/// The text, if it starts with the byte-order mark of UTF-16, as PowerShell's redirection writes
-/// it.
-fn from_utf16(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return None,
-    };
-    let units = bytes.as_chunks().0.iter().map(|&pair| unit(pair));
-    Some(char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect())
-}
-
 /// Whether `start`, the beginning of a file, reads as the text form: its first statement is the
 /// version line, a header line, a group line or a declaration.
 pub(crate) fn recognises(start: &[u8]) -> bool {
-    let converted = from_utf16(&start[..start.len().min(1 << 20)]);
-    let start = converted.as_ref().map_or(start, String::as_bytes);
-    let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start);
-    let mut lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    let Some(first) = lines.find(|line| !line.is_empty() && !line.starts_with(b"#")) else {
+    let first_statement = |length: usize| {
+        let text = decode(&start[..start.len().min(length)]);
+        let mut lines = text.lines().map(str::trim_ascii);
+        lines.find(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned)
+    };
+    // `start` may be gigabytes of anything, so more is decoded only after a mebibyte of comments.
+    let Some(first) = [1 << 20, limits::TEXT_BYTES].into_iter().find_map(first_statement) else {
         return false;
     };
-    let first = String::from_utf8_lossy(&first[..first.len().min(256)]);
     let mut words = first.split_ascii_whitespace();
     match (words.next(), words.next()) {
         (Some("trace"), Some(version)) => version.starts_with(|c: char| c.is_ascii_digit()),

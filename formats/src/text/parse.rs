@@ -4,15 +4,22 @@ use super::expression::Variables;
 use super::line::{Line, Result, error_at, shown, suggestion};
 use super::names::{Allowance, Names, starts_name};
 use super::step::Steps;
-use super::{DECLARATIONS, STRUCTURE, VERSION, declare, from_utf16, header};
-use crate::{AgentId, Group, GroupWriter, Header, MemoryTrace, ReadError, limits};
+use super::{DECLARATIONS, STRUCTURE, VERSION, declare, header};
+use crate::{AgentId, Group, GroupWriter, Header, MemoryTrace, ReadError, decode, limits};
 
 /// Reads a trace from its text form.
 ///
 /// A line with no `at=` gets a site that holds the line and its number, so findings point into the
 /// text.
 pub fn parse(text: &str) -> std::result::Result<MemoryTrace, ReadError> {
-    let mut lines = Lines::new(text)?;
+    parse_bytes(text.as_bytes())
+}
+
+/// As [`parse`], for the bytes of a file.
+pub(crate) fn parse_bytes(bytes: &[u8]) -> Result<MemoryTrace> {
+    check_length(bytes.len())?;
+    let text = decode(bytes);
+    let mut lines = Lines::new(&text)?;
     let sealed = version(&mut lines)?;
     let mut header = Header::new("text form");
     while let Some(line) = lines.next_if(|line| line.keyword() == "header")? {
@@ -34,19 +41,6 @@ pub fn parse(text: &str) -> std::result::Result<MemoryTrace, ReadError> {
         None if !sealed && groups == 0 => Err(lines.error("the file declares no agent")),
         None => Ok(trace),
     }
-}
-
-/// As [`parse`], for the bytes of a file.
-pub(crate) fn parse_bytes(bytes: &[u8]) -> Result<MemoryTrace> {
-    check_length(bytes.len())?;
-    if let Some(text) = from_utf16(bytes) {
-        return parse(&text);
-    }
-    parse(str::from_utf8(bytes).map_err(|error| {
-        let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
-        let line = valid.matches('\n').count() as u32 + 1;
-        error_at(line, valid.rsplit('\n').next().unwrap_or_default(), "the text is not UTF-8")
-    })?)
 }
 
 fn check_length(bytes: usize) -> Result<()> {
@@ -109,9 +103,8 @@ struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     fn new(text: &'a str) -> Result<Self> {
-        check_length(text.len())?;
         check_counts(text)?;
-        let rest = (1..).zip(text.strip_prefix('\u{feff}').unwrap_or(text).lines());
+        let rest = (1..).zip(text.lines());
         let mut lines = Self { rest, next: None, last: 1 };
         lines.next = lines.read()?;
         Ok(lines)

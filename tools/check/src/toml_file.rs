@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
-use trace_collector::wording::reword;
+use trace_collector::wording;
 
 use crate::Error;
 
@@ -18,10 +18,10 @@ pub(crate) fn text(path: &Path) -> Result<String, Error> {
 
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     let text = text(path)?;
-    toml::from_str(&text).map_err(|error| {
+    toml::Deserializer::parse(&text).and_then(wording::deserialize).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        Error::at(line as u32, column as u32, reword(error.message().trim_end())).in_file(path)
+        Error::at(line as u32, column as u32, error.message().trim_end()).in_file(path)
     })
 }

@@ -47,7 +47,7 @@ impl Kernel {
     /// Reads the kernel that `launch` names from `text`. `path` is the file's name in reports, and
     /// source files are looked for beside it.
     pub fn load(text: &str, path: &Path, launch: &LaunchFile) -> Result<Self, Error> {
-        Module::parse(text)
+        Module::parse(&trace_formats::decode(text.as_bytes()))
             .and_then(|module| Self::build(module, path, launch))
             .map_err(|error| error.in_file(path))
     }

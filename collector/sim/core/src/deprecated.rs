@@ -1,4 +1,4 @@
-//! Names that an earlier release made public. Each passes its calls on to the device crate.
+//! Names that an earlier release made public. Most pass their calls on to the device crate.
 
 #![allow(deprecated, missing_docs)]
 
@@ -10,6 +10,7 @@ use trace_formats::{GroupWriter, Op, Sink, Site, SiteId, Span, TextId, TimeBase,
 
 use crate::internal::{device_contents, memory_of};
 use crate::launch::BUFFER_SPACING;
+use crate::wording::unknown;
 use crate::{Contents, Launch, Schedule};
 
 #[deprecated = "it is internal to the simulators"]
@@ -306,4 +307,36 @@ impl Sink for Discard {
     fn end_group(&mut self, _: &Group) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// Serde's words, and ours for them.
+const PLAIN_WORDS: [(&str, &str); 13] = [
+    ("invalid type: ", "found "),
+    ("invalid value: ", "found "),
+    ("floating point `", "the number `"),
+    ("missing field ", "missing key "),
+    ("duplicate field ", "repeated key "),
+    ("expected a nonzero usize", "expected a whole number above 0"),
+    ("expected a nonzero u64", "expected a whole number above 0"),
+    ("expected usize", "expected a whole number from 0"),
+    ("expected u64", "expected a whole number from 0"),
+    ("expected u32", "expected a whole number from 0 to 4294967295"),
+    ("expected value", "expected a value: a number, text in double quotes, a list or an object"),
+    ("EOF while parsing", "the file ends too early, without the end of"),
+    ("recursion limit exceeded", "nested too deeply; the limit is 128 levels"),
+];
+
+/// Rewrites a message of serde's. For an unknown key or value, it names the nearest right one.
+#[deprecated(note = "read the file through `wording::deserialize`")]
+pub fn reword(message: &str) -> String {
+    let plain = |message: String, &(theirs, ours): &(&str, &str)| message.replacen(theirs, ours, 1);
+    with_suggestion(message).unwrap_or_else(|| PLAIN_WORDS.iter().fold(message.into(), plain))
+}
+
+/// Rewrites "unknown field `x`, expected one of `a`, `b`".
+fn with_suggestion(message: &str) -> Option<String> {
+    let (noun, rest) = message.strip_prefix("unknown ")?.split_once(" `")?;
+    let (found, expected) = rest.rsplit_once("`, expected ")?;
+    let noun = if noun == "field" { "key" } else { "value" };
+    Some(unknown(noun, found, expected.split('`').skip(1).step_by(2)))
 }

@@ -67,24 +67,7 @@ fn read_pieces(
     Err(Error::new(format!("the file is too large; the limit is {} MiB", limit >> 20)))
 }
 
-/// Decodes UTF-8 or, after a byte-order mark, UTF-16. Bytes that are not text become replacement
-/// characters, which do no harm in a comment.
+/// The text that `bytes` hold: see [`trace_formats::decode`].
 pub fn decode(bytes: Vec<u8>) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units = bytes.as_chunks().0.iter().map(|&pair| unit(pair));
-        char::decode_utf16(units)
-            .map(|letter| letter.unwrap_or(char::REPLACEMENT_CHARACTER))
-            .collect()
-    };
-    let mut text = match &bytes[..] {
-        [0xff, 0xfe, ..] => utf16(&bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(&bytes, u16::from_be_bytes),
-        _ => String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()),
-    };
-    if text.starts_with('\u{feff}') {
-        text.remove(0);
-    }
-    // With bare carriage returns, a first comment would swallow the whole file.
-    if text.contains('\n') || !text.contains('\r') { text } else { text.replace('\r', "\n") }
+    trace_formats::decode(&bytes)
 }

@@ -27,6 +27,7 @@ mod launch;
 mod schedule;
 mod simulator;
 mod source;
+mod typed;
 pub mod wording;
 
 #[allow(deprecated)]

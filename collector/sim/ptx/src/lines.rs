@@ -23,6 +23,6 @@ impl<'a> Lines<'a> {
     pub fn error(&self, SyntaxError { at, problem }: SyntaxError) -> Error {
         let line = self.line(at);
         let before = self.text.get(self.starts[line as usize - 1]..at).unwrap_or_default();
-        Error::at(line, before.trim_start_matches('\u{feff}').chars().count() as u32 + 1, problem)
+        Error::at(line, before.chars().count() as u32 + 1, problem)
     }
 }

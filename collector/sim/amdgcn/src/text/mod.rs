@@ -105,7 +105,7 @@ fn split_label(code: &str) -> Option<(&str, &str)> {
 impl<'t> Module<'t> {
     pub fn parse(text: &'t str) -> Result<Self, Error> {
         let mut module = Self::default();
-        let mut lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
+        let mut lines = (1..).zip(text.lines());
         while let Some((number, line)) = lines.next() {
             let (code, comment) = split_comment(line);
             let end = code.trim_end().len();

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use jsonc_parser::tokens::Token;
 use serde::{Deserialize, Deserializer, de};
 
 use super::Argument;
-use crate::json::{Positions, check_size};
+use crate::json::{check_size, tokens};
 use crate::wording::nearest;
 use crate::{Error, file, from_json};
 
@@ -54,22 +55,12 @@ pub struct LaunchFile {
 impl LaunchFile {
     /// Parses the text of a launch file.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        if text.trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']).starts_with('[') {
-            return Err(Error::at(1, 1, "a launch file holds one object, not a list"));
+        if let Some((Token::OpenBracket, (line, column))) = tokens(text).next() {
+            return Err(Error::at(line, column, "a launch file holds one object, not a list"));
         }
         check_size(text, MAX_LEVELS)?;
-        let positions = Positions::scan(text);
-        match from_json::<Self>(text) {
-            Ok(file) => Ok(Self { positions, ..file }),
-            // A fault in an argument as a whole is noticed only after its end.
-            Err(mut error) if error.message.starts_with("argument ") => {
-                let noticed = error.line.zip(error.column);
-                (error.line, error.column) =
-                    noticed.and_then(|at| positions.argument_before(at)).unzip();
-                Err(error)
-            }
-            Err(error) => Err(error),
-        }
+        let file = from_json(text)?;
+        Ok(Self { positions: Positions::scan(text), ..file })
     }
 
     /// Reads a launch file. Errors name it, also those that show later against the kernel.
@@ -112,6 +103,42 @@ impl LaunchFile {
         (error.line, error.column) = position.unzip();
         error.file.clone_from(&self.path);
         error
+    }
+}
+
+/// Where the parts of a well-formed launch file start, for faults that show only against a kernel.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Positions {
+    keys: Vec<(String, (u32, u32))>,
+    arguments: Vec<(u32, u32)>,
+}
+
+impl Positions {
+    fn scan(text: &str) -> Self {
+        let mut found = Self::default();
+        let mut depth = 0;
+        let mut tokens = tokens(text).peekable();
+        while let Some((token, position)) = tokens.next() {
+            let is_key = matches!(tokens.peek(), Some((Token::Colon, _)));
+            match token {
+                Token::OpenBrace | Token::OpenBracket => {
+                    found.arguments.extend((depth == 2).then_some(position));
+                    depth += 1;
+                }
+                Token::CloseBrace | Token::CloseBracket => depth -= 1,
+                _ if is_key && depth == 1 => found.keys.push((token.as_str().into(), position)),
+                _ => {}
+            }
+        }
+        found
+    }
+
+    fn key(&self, key: &str) -> Option<(u32, u32)> {
+        self.keys.iter().find(|(name, _)| name == key).map(|&(_, position)| position)
+    }
+
+    pub fn argument(&self, index: usize) -> Option<(u32, u32)> {
+        self.arguments.get(index).copied()
     }
 }
 
