@@ -1,4 +1,4 @@
-"""A plain autotuned matmul. For gfx942, Triton 3.4 to 3.8 compile a race into some of its configs."""
+"""A plain autotuned matmul. For gfx942, Triton 3.4 to 3.8 compile a race into some configs."""
 
 import torch
 import triton

@@ -6,11 +6,14 @@ from hdrh.log import HistogramLogReader
 
 
 @pytest.mark.parametrize(
-    "source", ["profiles/pipeline.trace.txt", "profiles/profile_log_device.csv", "amd/pingpong.amdgcn"]
+    "source",
+    ["profiles/pipeline.trace.txt", "profiles/profile_log_device.csv", "amd/pingpong.amdgcn"],
 )
 def test_hdrhistogram_reads_the_figures_of_the_json_report(write, source):
     report = json.loads(write("stalls", source, "--format", "json").read_text())
-    reader = HistogramLogReader(str(write("stalls", source, "--format", "hlog")), HdrHistogram(1, 2**40, 3))
+    reader = HistogramLogReader(
+        str(write("stalls", source, "--format", "hlog")), HdrHistogram(1, 2**40, 3)
+    )
     histograms = list(iter(reader.get_next_interval_histogram, None))
     reader.close()
 

@@ -1,4 +1,7 @@
-"""Opens reports in headless Chromium. SCREENSHOTS names a folder in which to keep a picture of each."""
+"""Opens reports in headless Chromium.
+
+SCREENSHOTS names a folder in which to keep a picture of each.
+"""
 
 import os
 import shutil
@@ -14,15 +17,20 @@ PICTURES = {
     "wait-never-fires": [".wait-for .arrow", ".lanes .marked"],
 }
 
-LABELS_OUTSIDE_THEIR_PICTURE = """() => [...document.querySelectorAll('figure text')].filter(text => {
+LABELS_OUTSIDE_THEIR_PICTURE = """() => [
+    ...document.querySelectorAll('figure text')
+].filter(text => {
     const [own, all] = [text, text.closest('svg')].map(it => it.getBoundingClientRect());
-    return own.left < all.left || own.right > all.right || own.top < all.top || own.bottom > all.bottom;
+    return own.left < all.left || own.right > all.right
+        || own.top < all.top || own.bottom > all.bottom;
 }).map(text => text.textContent)"""
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    path = (
+        os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    )
     assert path, "install Chromium, or name it in CHROMIUM"
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
@@ -56,7 +64,9 @@ def show(browser):
 
 @pytest.mark.parametrize("kind", PICTURES)
 def test_each_main_kind_has_its_pictures(write, show, kind):
-    page = show(write(f"traces/{kind}/example.trace.txt", "--format", "html", name=f"{kind}.html", status=1))
+    page = show(
+        write(f"traces/{kind}/example.trace.txt", "--format", "html", name=f"{kind}.html", status=1)
+    )
     assert kind in page.locator(".finding").first.inner_text()
     for selector in PICTURES[kind]:
         assert page.locator(selector).count() > 0, selector
@@ -72,7 +82,9 @@ def test_a_kernel_has_histograms_and_fits_a_phone(write, show):
 def test_markup_in_a_name_stays_text(write, show, tmp_path):
     name = "</text></svg><img src=x.png><script>console.log(1)</script>"
     trace = tmp_path / "names.trace.txt"
-    trace.write_text(f'agent a name="{name}"\nsemaphore s name="{name}"\nsite w "{name}"\na wait s stuck at=w\n')
+    trace.write_text(
+        f'agent a name="{name}"\nsemaphore s name="{name}"\nsite w "{name}"\na wait s stuck at=w\n'
+    )
     page = show(write(trace, "--format", "html", name="names.html", status=1))
     assert name in page.locator("h3").inner_text()
     assert page.locator("img, script").count() == 0

@@ -12,10 +12,15 @@ class Export:
         stacks, flows = defaultdict(list), defaultdict(list)
         packets = Trace.FromString(path.read_bytes()).packet
         for packet in packets:
-            assert not any(len(UnknownFieldSet(it)) for it in (packet, packet.track_event, packet.track_descriptor))
+            assert not any(
+                len(UnknownFieldSet(it))
+                for it in (packet, packet.track_event, packet.track_descriptor)
+            )
             if packet.HasField("track_descriptor"):
                 self.tracks[packet.track_descriptor.uuid] = packet.track_descriptor
-        for packet in sorted((it for it in packets if it.HasField("track_event")), key=lambda it: it.timestamp):
+        for packet in sorted(
+            (it for it in packets if it.HasField("track_event")), key=lambda it: it.timestamp
+        ):
             event, time = packet.track_event, packet.timestamp
             track = self.tracks[event.track_uuid]
             if event.type == TrackEvent.TYPE_SLICE_BEGIN:
@@ -46,15 +51,24 @@ def test_a_timed_trace_has_waits_arrows_and_counters(write):
 
 
 def test_a_trace_with_no_timings_is_laid_out_in_steps(write):
-    export = Export(write("traces/post-get-drift/example.trace.txt", "--format", "perfetto", status=1))
+    export = Export(
+        write("traces/post-get-drift/example.trace.txt", "--format", "perfetto", status=1)
+    )
     assert any("no timings" in track.name for track in export.tracks.values())
     assert export.counters["MATH_PACK"][-1] == 1
     assert export.arrows
-    assert any(track == "pack" and name.startswith("error[post-get-drift]") for track, name, _ in export.markers)
+    assert any(
+        track == "pack" and name.startswith("error[post-get-drift]")
+        for track, name, _ in export.markers
+    )
 
 
 def test_a_kernel_has_a_track_for_each_wave_and_its_finding(write):
     export = Export(write("amd/pingpong.amdgcn", "--format", "perfetto", status=1))
-    assert {f"wave {number}" for number in range(8)} <= {track.name for track in export.tracks.values()}
+    assert {f"wave {number}" for number in range(8)} <= {
+        track.name for track in export.tracks.values()
+    }
     assert any("modelled" in track.name for track in export.tracks.values())
-    assert any(name.startswith("error[write-after-read]") and time > 0 for _, name, time in export.markers)
+    assert any(
+        name.startswith("error[write-after-read]") and time > 0 for _, name, time in export.markers
+    )

@@ -33,13 +33,25 @@ PTX: list[Operator] = [
     ("post deleted", r"mbarrier\.arrive\S*\s+([%a-z]\w*)[^;]*;", r"mov.b64 \1, 0;"),
     ("wait deleted", r"mbarrier\.(?:try|test)_wait\S*\s+([%\w]+)[^;]*;", r"mov.pred \1, 1;"),
     ("wait deleted", r"(cp\.async(\.bulk)?\.wait_|wgmma\.wait_group|tcgen05\.wait)[^;]*;", EMPTY),
-    ("wait weakened", rf"((?:cp\.async(?:\.bulk)?|wgmma)\.wait_group\S*\s+){NUMBER}", count_plus(1)),
+    (
+        "wait weakened",
+        rf"((?:cp\.async(?:\.bulk)?|wgmma)\.wait_group\S*\s+){NUMBER}",
+        count_plus(1),
+    ),
     ("commit deleted", r"(cp\.async(\.bulk)?|wgmma)\.commit_group[^;]*;", EMPTY),
     ("fence deleted", r"(fence\.|membar\.|wgmma\.fence|tcgen05\.fence)[^;]*;", EMPTY),
-    ("order weakened", r"((?:atom|red|ld|st|mbarrier|barrier)\.[\w.:]*?)(?:release|acquire|acq_rel)\b", r"\1relaxed"),
+    (
+        "order weakened",
+        r"((?:atom|red|ld|st|mbarrier|barrier)\.[\w.:]*?)(?:release|acquire|acq_rel)\b",
+        r"\1relaxed",
+    ),
     ("count changed", rf"(mbarrier\.init\S*{OPERAND}){NUMBER}", count_plus(1)),
     ("count changed", rf"(mbarrier\.init\S*{OPERAND})([2-9]|[1-9]\d+)\b", count_plus(-1)),
-    ("count changed", rf"(mbarrier\.arrive\.expect_tx\S*{OPERAND}{OPERAND}){NUMBER}", count_plus(-16)),
+    (
+        "count changed",
+        rf"(mbarrier\.arrive\.expect_tx\S*{OPERAND}{OPERAND}){NUMBER}",
+        count_plus(-16),
+    ),
     ("count changed", rf"((?:bar|barrier)\.(?:sync|arrive)\S*{OPERAND}){NUMBER}", count_plus(32)),
 ]
 STATEMENT = r"(?<![\w.:%$])"
@@ -54,7 +66,11 @@ def mutants(kernel: Path) -> Iterator[Mutant]:
                 continue
             new = match.expand(rewrite) if isinstance(rewrite, str) else rewrite(match)
             line = text.count("\n", 0, match.start()) + 1
-            yield Mutant(change, f"{kernel}:{line}: {' '.join(match[0].split())}", partial(write, kernel, match, new))
+            yield Mutant(
+                change,
+                f"{kernel}:{line}: {' '.join(match[0].split())}",
+                partial(write, kernel, match, new),
+            )
 
 
 def write(kernel: Path, match: re.Match[str], new: str, folder: Path) -> list[str]:

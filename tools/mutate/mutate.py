@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what trace-analyze misses: breaks one piece of synchronisation at a time in clean kernels.
+"""Measures what trace-analyze misses, by breaking the synchronisation of clean kernels bit by bit.
 
 A mutant that comes out clean is checked again by the plain detector under many schedules. The exit
 status is 1 if that finds an error after all, or if a mutant crashes or hangs the command.
@@ -34,10 +34,14 @@ def mutants(kernel: Path) -> tuple[str, Iterator[Mutant]]:
 def check(command: list[str]) -> tuple[int, int]:
     """The exit status, and how many findings there are. A hang has the status -1."""
     try:
-        done = subprocess.run([*command, "--format", "json"], capture_output=True, timeout=TIMEOUT_SECONDS)
+        done = subprocess.run(
+            [*command, "--format", "json"], capture_output=True, timeout=TIMEOUT_SECONDS
+        )
     except subprocess.TimeoutExpired:
         return -1, 0
-    return done.returncode, len(json.loads(done.stdout)["inputs"][0]["findings"]) if done.returncode == 0 else 0
+    return done.returncode, len(
+        json.loads(done.stdout)["inputs"][0]["findings"]
+    ) if done.returncode == 0 else 0
 
 
 def fate(binary: str, mutant: Mutant, warnings: int, schedules: int) -> str:
@@ -54,9 +58,13 @@ def fate(binary: str, mutant: Mutant, warnings: int, schedules: int) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kernels", type=Path, nargs="+", help="clean kernels, Tensix launch files or recordings")
+    parser.add_argument(
+        "kernels", type=Path, nargs="+", help="clean kernels, Tensix launch files or recordings"
+    )
     parser.add_argument("--binary", default="target/release/trace-analyze")
-    parser.add_argument("--schedules", type=int, default=12, help="for each mutant that comes out clean")
+    parser.add_argument(
+        "--schedules", type=int, default=12, help="for each mutant that comes out clean"
+    )
     arguments = parser.parse_args()
     totals: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for kernel in arguments.kernels:

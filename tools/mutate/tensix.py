@@ -1,4 +1,6 @@
-"""Mutants of Tensix programs: each changes one instruction or polling loop, in an ELF file or a recording."""
+"""Mutants of Tensix programs: each changes one instruction or polling loop, in an ELF file or a
+recording.
+"""
 
 import json
 import re
@@ -32,9 +34,13 @@ def inline(instruction: int) -> int:
 
 
 def without_poll(words: tuple[int, ...], index: int) -> list[int]:
-    """If this is a branch back over a few instructions that load and do not store, that loop with no load or branch."""
+    """If this is a branch back over a few instructions that load and do not store, that loop with
+    no load or branch.
+    """
     word = words[index]
-    offset = (word >> 31 << 12 | (word >> 7 & 1) << 11 | (word >> 25 & 0x3F) << 5 | (word >> 8 & 0xF) << 1) - (1 << 13)
+    offset = (
+        word >> 31 << 12 | (word >> 7 & 1) << 11 | (word >> 25 & 0x3F) << 5 | (word >> 8 & 0xF) << 1
+    ) - (1 << 13)
     if word & 0x7F != BRANCH or not -4 * LONGEST_POLL <= offset < 0:
         return []
     body = words[index + offset // 4 : index]
@@ -66,11 +72,17 @@ def patched(data: bytes, offset: int, words: list[int]) -> bytes:
 
 def of_launch_file(path: Path) -> Iterator[Mutant]:
     launch = json.loads(path.read_text())
-    programs = {core: str(path.resolve().parent / name) for core, name in launch["programs"].items()}
+    programs = {
+        core: str(path.resolve().parent / name) for core, name in launch["programs"].items()
+    }
 
     def write(core: str, offset: int, words: list[int], folder: Path) -> list[str]:
-        (folder / "mutant.elf").write_bytes(patched(Path(programs[core]).read_bytes(), offset, words))
-        (folder / path.name).write_text(json.dumps(launch | {"programs": programs | {core: "mutant.elf"}}))
+        (folder / "mutant.elf").write_bytes(
+            patched(Path(programs[core]).read_bytes(), offset, words)
+        )
+        (folder / path.name).write_text(
+            json.dumps(launch | {"programs": programs | {core: "mutant.elf"}})
+        )
         return [str(folder / path.name)]
 
     for core, name in programs.items():
@@ -79,7 +91,9 @@ def of_launch_file(path: Path) -> Iterator[Mutant]:
 
 
 def of_recording(path: Path) -> Iterator[Mutant]:
-    """The loader rewrites some instructions, so each is found by the most code around it that is unchanged."""
+    """The loader rewrites some instructions, so each is found by the most code around it that is
+    unchanged.
+    """
     recording = subprocess.run(["zstd", "-dc", path], capture_output=True, check=True).stdout
     listed = path.with_name(path.name.replace(".tthost.zst", ".kernels.json")).read_text()
 
@@ -87,7 +101,9 @@ def of_recording(path: Path) -> Iterator[Mutant]:
         (folder / "mutant.tthost").write_bytes(recording.replace(old, new))
         return [str(folder / "mutant.tthost")]
 
-    for name in sorted(name for name in set(re.findall(r'"([^"]+\.elf)"', listed)) if "firmware" not in name):
+    for name in sorted(
+        name for name in set(re.findall(r'"([^"]+\.elf)"', listed)) if "firmware" not in name
+    ):
         elf = (path.parent / name).read_bytes()
         for change, offset, words in changes(elf):
             spans = [

@@ -22,22 +22,36 @@ L1_BYTES = 1536 << 10
 def buffer_bytes(control: bytes) -> int:
     """The size of the buffer that starts with this control block."""
     if not control.startswith(MAGIC):
-        raise ValueError("there is no debug buffer; was the kernel built with TRACE_ANALYZE defined?")
-    version, _, groups, domains, agents, _, _, capacity, tallies, manifest = struct.unpack_from("<10I", control, 8)
+        raise ValueError(
+            "there is no debug buffer; was the kernel built with TRACE_ANALYZE defined?"
+        )
+    version, _, groups, domains, agents, _, _, capacity, tallies, manifest = struct.unpack_from(
+        "<10I", control, 8
+    )
     if version != VERSION:
-        raise ValueError(f"the buffer has version {version}, and this script reads version {VERSION}")
+        raise ValueError(
+            f"the buffer has version {version}, and this script reads version {VERSION}"
+        )
     ring = RECORD_BYTES * (1 + tallies + capacity)
     size: int = CONTROL_BYTES + manifest + groups * (RECORD_BYTES + domains * agents * ring)
     if size > L1_BYTES:
-        raise ValueError(f"the control block gives a size of {size} bytes, which is more than L1 has")
+        raise ValueError(
+            f"the control block gives a size of {size} bytes, which is more than L1 has"
+        )
     return size
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("address", type=lambda text: int(text, 0), help="where the buffer lies in L1")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "address", type=lambda text: int(text, 0), help="where the buffer lies in L1"
+    )
     parser.add_argument("tiles", nargs="+", metavar="tile", help="X-Y on the NoC, or logical X,Y")
-    parser.add_argument("-o", "--output", type=Path, default=Path("dump.bin"), help="default: dump.bin")
+    parser.add_argument(
+        "-o", "--output", type=Path, default=Path("dump.bin"), help="default: dump.bin"
+    )
     parser.add_argument("--device", type=int, default=0, help="default: 0")
     arguments = parser.parse_args()
     try:
@@ -47,7 +61,9 @@ def main() -> int:
         return 2
 
     def read(tile: str, size: int) -> bytes:
-        return bytes(read_from_device(tile, arguments.address, device_id=arguments.device, num_bytes=size))
+        return bytes(
+            read_from_device(tile, arguments.address, device_id=arguments.device, num_bytes=size)
+        )
 
     buffers = []
     for tile in arguments.tiles:

@@ -36,10 +36,14 @@ def racy_configs():
 @pytest.fixture
 def python(tmp_path):
     def run(*arguments):
-        path = os.pathsep.join([str(SAMPLES / "triton"), str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+        path = os.pathsep.join(
+            [str(SAMPLES / "triton"), str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")]
+        )
         environment = os.environ | {"PYTHONPATH": path}
         command = [sys.executable, *map(str, arguments)]
-        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+        )
 
     return run
 

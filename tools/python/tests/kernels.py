@@ -8,7 +8,9 @@ import triton.language as tl
 @triton.jit
 def row_sum(x, out, shape, scale, bias, negate, BLOCK: tl.constexpr):
     columns = tl.arange(0, BLOCK)
-    total = tl.sum(tl.load(x + tl.program_id(0) * shape[1] + columns, columns < shape[1], 0.0)) * scale
+    total = (
+        tl.sum(tl.load(x + tl.program_id(0) * shape[1] + columns, columns < shape[1], 0.0)) * scale
+    )
     if bias is not None:
         total += tl.load(bias)
     tl.store(out + tl.program_id(0), tl.where(negate, -total, total))

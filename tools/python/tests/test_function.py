@@ -26,14 +26,19 @@ def test_a_finding_names_its_config(samples, racy_configs, monkeypatch):
 
 def test_tuples_heuristics_and_dropped_arguments():
     x = torch.empty(3, 500)
-    report = check(row_sum[lambda _: (3,)], x[1:], x, (1, 500), float("inf"), None, negate=True, arch=BOTH)
+    report = check(
+        row_sum[lambda _: (3,)], x[1:], x, (1, 500), float("inf"), None, negate=True, arch=BOTH
+    )
     assert report, report.text
     assert [launch["config"].split(",")[0] for launch in report.inputs] == ["BLOCK=512"] * 2
     assert all(launch["coverage"]["lane_accesses"] > 0 for launch in report.inputs)
 
 
 def test_host_descriptors():
-    tiles = [TensorDescriptor.from_tensor(torch.empty(64, 128, dtype=torch.float16), [32, 64]) for _ in range(2)]
+    tiles = [
+        TensorDescriptor.from_tensor(torch.empty(64, 128, dtype=torch.float16), [32, 64])
+        for _ in range(2)
+    ]
     report = check(double_tile[(1,)], *tiles, arch=BOTH)
     assert report, report.text
 
@@ -41,7 +46,14 @@ def test_host_descriptors():
 @pytest.mark.parametrize("arch", BOTH)
 def test_integer_tensors_steer_the_run(arch):
     def accesses(*ends):
-        report = check(segment_sum[(2,)], torch.empty(4096), torch.tensor(ends), torch.empty(2), BLOCK=512, arch=arch)
+        report = check(
+            segment_sum[(2,)],
+            torch.empty(4096),
+            torch.tensor(ends),
+            torch.empty(2),
+            BLOCK=512,
+            arch=arch,
+        )
         assert report, report.text
         return report.inputs[0]["coverage"]["lane_accesses"]
 
@@ -73,7 +85,10 @@ def test_a_backward_pass_is_captured():
             row_sum[(1,)](out, gradient, out.shape, 1.0, None, False)
             return out
 
-    assert check(lambda: Sum.apply(torch.ones(1, 500, device="cuda", requires_grad=True)).backward(), arch="sm_90")
+    assert check(
+        lambda: Sum.apply(torch.ones(1, 500, device="cuda", requires_grad=True)).backward(),
+        arch="sm_90",
+    )
 
 
 def test_launching_nothing_is_not_clean():

@@ -4,12 +4,14 @@ from trace_analyze._ir import follow
 from trace_analyze._loops import shortened
 
 IR = """
-  tt.func public @f(%out: !tt.ptr<i32> loc("out"(#loc)), %in: !tt.ptr<i32>, %k: i32 {a = 16 : i32}, %stride: i32) {
+  tt.func public @f(%out: !tt.ptr<i32> loc("out"(#loc)), %in: !tt.ptr<i32>, \
+%k: i32 {a = 16 : i32}, %stride: i32) {
     %c0 = arith.constant 0 : i32 loc(#loc1)
     %c1 = arith.constant 1 : i32
     %c64 = arith.constant 64 : i32
     %0 = arith.divsi %k, %c64 : i32
-    %r:2 = scf.for %i = %c0 to %0 step %c1 iter_args(%p = %out, %sum = %c0) -> (!tt.ptr<i32>, i32) : i32 {
+    %r:2 = scf.for %i = %c0 to %0 step %c1 iter_args(%p = %out, %sum = %c0) \
+-> (!tt.ptr<i32>, i32) : i32 {
       %index = tt.load %in : !tt.ptr<i32>
       %q = tt.addptr %p, %index : !tt.ptr<i32>, i32
       tt.store %q, %stride : !tt.ptr<i32>

@@ -35,9 +35,9 @@ def test_racy_tests_fail_under_xdist(python, tmp_path, racy_configs):
     cases = [case for suite in JUnitXml.fromfile(str(tmp_path / "out.xml")) for case in suite]
     outcomes = {case.name: type(case.result[0]).__name__ for case in cases if case.result}
     failures = {"test_matmul[gfx942]": "Failure"} if racy_configs else {}
-    assert outcomes == failures | {f"test_own_comparison[{arch}]": "Skipped" for arch in ("gfx942", "sm_90")}, (
-        done.stdout
-    )
+    assert outcomes == failures | {
+        f"test_own_comparison[{arch}]": "Skipped" for arch in ("gfx942", "sm_90")
+    }, done.stdout
     assert (len(cases), done.returncode) == (6, len(racy_configs))
     assert "launches checked for gfx942, sm_90: 8." in done.stdout
     assert all(f"config: {config}" in done.stdout for config in racy_configs)
@@ -49,5 +49,7 @@ def test_a_run_that_checks_nothing_does_not_pass(python):
 
 
 def test_without_its_option_the_plugin_does_nothing(python, tmp_path):
-    (tmp_path / "test_kernels.py").write_text("import sys\ndef test_it():\n    assert 'triton' not in sys.modules")
+    (tmp_path / "test_kernels.py").write_text(
+        "import sys\ndef test_it():\n    assert 'triton' not in sys.modules"
+    )
     assert python("-m", "pytest").returncode == 0

@@ -27,7 +27,7 @@ def check(
     max_trips: int = MAX_TRIPS,
     **kwargs: Any,
 ) -> Report:
-    """Calls `launch(*args, **kwargs)` once for each `arch`, and checks every kernel that it launches.
+    """Calls `launch(*args, **kwargs)` once for each `arch`, and checks each kernel it launches.
 
     `launch` is `kernel[grid]`, or any function that launches kernels. `options` go to the command.
     A loop is cut to `max_trips` trips, unless that is 0.

@@ -1,4 +1,6 @@
-"""`python -m trace_analyze --arch ARCH SCRIPT`: checks every Triton launch of an unmodified script."""
+"""`python -m trace_analyze --arch ARCH SCRIPT`: checks every Triton launch of an
+unmodified script.
+"""
 
 from __future__ import annotations
 
@@ -20,25 +22,40 @@ def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m trace_analyze",
         usage="%(prog)s --arch ARCH [OPTION ...] SCRIPT.py [ARGUMENT ...]",
-        description="Runs a script with no GPU, and checks each Triton launch and autotune config for races.",
-        epilog="Other options before the script go to trace-analyze, whose exit status this command returns. "
-        "What the script prints goes to standard error.",
+        description="Runs a script with no GPU, and checks each Triton launch and autotune config "
+        "for races.",
+        epilog="Other options before the script go to trace-analyze, whose exit status this "
+        "command returns. What the script prints goes to standard error.",
         allow_abbrev=False,
     )
-    parser.add_argument("--arch", action="append", required=True, help="a target such as gfx942 or sm_90; repeatable")
+    parser.add_argument(
+        "--arch",
+        action="append",
+        required=True,
+        help="a target such as gfx942 or sm_90; repeatable",
+    )
     parser.add_argument(
         "--max-trips",
         type=int,
         default=MAX_TRIPS,
         metavar="N",
-        help="lower the arguments that make a loop longer than this; 0 keeps them (default: %(default)s)",
+        help="lower the arguments that make a loop longer than this; 0 keeps them "
+        "(default: %(default)s)",
     )
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save the kernels and launch files in a new FOLDER")
+    parser.add_argument(
+        "--keep",
+        type=Path,
+        metavar="FOLDER",
+        help="save the kernels and launch files in a new FOLDER",
+    )
     return parser
 
 
 def split_at_script(arguments: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
-    """The options, and the script with its own arguments. `--` comes before a script with another ending."""
+    """The options, and the script with its own arguments.
+
+    `--` comes before a script with another ending.
+    """
     for index, argument in enumerate(arguments):
         if argument == "--":
             return arguments[:index], arguments[index + 1 :]
@@ -49,9 +66,20 @@ def split_at_script(arguments: Sequence[str]) -> tuple[Sequence[str], Sequence[s
 
 def capture(target: Target, folder: Path, max_trips: int, script: Sequence[str]) -> None:
     folder.mkdir(parents=True)
-    command = [sys.executable, "-m", "trace_analyze._script", target.arch, str(folder), str(max_trips), *script]
+    command = [
+        sys.executable,
+        "-m",
+        "trace_analyze._script",
+        target.arch,
+        str(folder),
+        str(max_trips),
+        *script,
+    ]
     if status := subprocess.run(command, stdout=sys.stderr, check=False).returncode:
-        write_gap(folder, f"{script[0]} ended with status {status}, so its later launches were not checked")
+        write_gap(
+            folder,
+            f"{script[0]} ended with status {status}, so its later launches were not checked",
+        )
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -71,7 +99,9 @@ def main(arguments: Sequence[str]) -> int:
     root = options.keep or new_folder()
     folders = [root / target.arch for target in targets]
     if taken := next((folder for folder in folders if folder.exists()), None):
-        command_line.error(f"{taken} exists, and its files would be checked too; remove it or name another folder")
+        command_line.error(
+            f"{taken} exists, and its files would be checked too; remove it or name another folder"
+        )
 
     for target, folder in zip(targets, folders, strict=True):
         capture(target, folder, options.max_trips, script)

@@ -11,7 +11,9 @@ Json = dict[str, Any]
 # The size of an object that has an address but does not say how much lies behind it.
 UNSTATED_BYTES = 1 << 30
 MOST_VALUES = 1 << 18
-INTEGERS = {"i1": "u8", "u1": "u8"} | {f"{sign}{bits}": f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)}
+INTEGERS = {"i1": "u8", "u1": "u8"} | {
+    f"{sign}{bits}": f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)
+}
 
 
 class UnsupportedLaunch(Exception):
@@ -43,36 +45,55 @@ class Arguments:
             self.entries.append({"name": name, "type": kind, "value": int(value)})
         elif kind.startswith(("fp", "bf")):
             number = float(value)
-            self.entries.append({"name": name, "type": kind, "value": number if math.isfinite(number) else str(number)})
+            self.entries.append(
+                {
+                    "name": name,
+                    "type": kind,
+                    "value": number if math.isfinite(number) else str(number),
+                }
+            )
         else:
             raise UnsupportedLaunch(f"`{name}` has the type {kind}")
 
     def _add_pointer(self, name: str, element: str, tensor: Any) -> None:
         tensor = _unwrapped(tensor)
         entry = {"name": name, "type": "ptr", "bytes": _bytes(tensor)}
-        if element in INTEGERS and hasattr(tensor, "untyped_storage") and not tensor.is_floating_point():
+        if (
+            element in INTEGERS
+            and hasattr(tensor, "untyped_storage")
+            and not tensor.is_floating_point()
+        ):
             self.integer_tensors[len(self.entries)] = tensor
             entry |= self._contents(name, tensor)
         self.entries.append(entry)
 
     def _contents(self, name: str, tensor: Any) -> Json:
         if writer := self._stale_writer(tensor):
-            self.assumptions.append(f"`{name}` has unknown contents, because `{writer}` writes it and did not run")
+            self.assumptions.append(
+                f"`{name}` has unknown contents, because `{writer}` writes it and did not run"
+            )
             return {}
         size = tensor.element_size()
         count = _bytes(tensor) // size
         if count == 0 or tensor.is_meta:
             return {}
-        values = [int(value) for value in tensor.as_strided((min(count, MOST_VALUES),), (1,)).tolist()]
+        values = [
+            int(value) for value in tensor.as_strided((min(count, MOST_VALUES),), (1,)).tolist()
+        ]
         element = f"i{8 * size}"
         if count > MOST_VALUES:
-            self.assumptions.append(f"`{name}` has unknown contents after its first {MOST_VALUES} elements")
+            self.assumptions.append(
+                f"`{name}` has unknown contents after its first {MOST_VALUES} elements"
+            )
         elif min(values) == max(values):
             return {"element": element, "fill": values[0]}
         return {"element": element, "values": values}
 
     def _add_descriptor(self, name: str, descriptor: Any) -> None:
-        shape, strides = [int(size) for size in descriptor.shape], [int(step) for step in descriptor.strides]
+        shape, strides = (
+            [int(size) for size in descriptor.shape],
+            [int(step) for step in descriptor.strides],
+        )
         layout = next(self._descriptors, None)
         if layout is None:
             # A target with no tensor maps takes the parts one by one.
@@ -109,5 +130,10 @@ def _unwrapped(tensor: Any) -> Any:
 def _bytes(tensor: Any) -> int:
     """From the pointer to the end of its storage."""
     if hasattr(tensor, "untyped_storage"):
-        return max(0, int(tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.element_size()))
+        return max(
+            0,
+            int(
+                tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.element_size()
+            ),
+        )
     return int(tensor.ptr_range()) if hasattr(tensor, "ptr_range") else UNSTATED_BYTES

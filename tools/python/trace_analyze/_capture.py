@@ -1,6 +1,7 @@
 """Saves each launch as a kernel with its launch file.
 
-Invariant: a launch that cannot be saved leaves a gap in the folder, which rules out a clean verdict.
+Invariant: a launch that cannot be saved leaves a gap in the folder, which rules out a clean
+verdict.
 """
 
 from __future__ import annotations
@@ -44,20 +45,28 @@ class Capture:
         self.target, self.folder = target, folder
         self.launches = 0
         self._saved: set[bytes] = set()
-        # By the address of its storage: an integer tensor, its version, and the kernel that should have written it.
+        # By the address of its storage: an integer tensor, its version, and the kernel that should
+        # have written it.
         self._stale: dict[int, tuple[Any, int, str]] = {}
         folder.mkdir(parents=True, exist_ok=True)
 
-    def record(self, source: Any, metadata: Any, grid: Sequence[int], values: Sequence[Any]) -> None:
+    def record(
+        self, source: Any, metadata: Any, grid: Sequence[int], values: Sequence[Any]
+    ) -> None:
         if 0 in grid:
             return
         self.launches += 1
-        arguments = Arguments(getattr(metadata, "tensordesc_meta", None) or [], self._stale_writer(metadata.name))
+        arguments = Arguments(
+            getattr(metadata, "tensordesc_meta", None) or [], self._stale_writer(metadata.name)
+        )
         try:
             for (name, kind), value in zip(source.signature.items(), values, strict=True):
                 arguments.add(str(name), kind, value)
         except UnsupportedLaunch as reason:
-            write_gap(self.folder, f"{metadata.name} [{label(source, metadata)}] was not checked: {reason}")
+            write_gap(
+                self.folder,
+                f"{metadata.name} [{label(source, metadata)}] was not checked: {reason}",
+            )
             return
         ir = _artifact(source, metadata, "ttir") or _artifact(source, metadata, "ttgir")
         key = hashlib.sha256(repr((metadata.hash, grid, arguments.entries)).encode()).digest()
@@ -66,13 +75,21 @@ class Capture:
             self._shorten_loops(ir, grid, arguments)
             self._save(source, metadata, grid, arguments)
         if arguments.integer_tensors:
-            for index in follow(ir, _numbers(arguments), grid).written & arguments.integer_tensors.keys():
+            for index in (
+                follow(ir, _numbers(arguments), grid).written & arguments.integer_tensors.keys()
+            ):
                 tensor = arguments.integer_tensors[index]
-                self._stale[tensor.untyped_storage().data_ptr()] = (tensor, _version(tensor), metadata.name)
+                self._stale[tensor.untyped_storage().data_ptr()] = (
+                    tensor,
+                    _version(tensor),
+                    metadata.name,
+                )
 
     def _stale_writer(self, kernel: str) -> Any:
         def writer(tensor: Any) -> str | None:
-            _, version, name = self._stale.get(tensor.untyped_storage().data_ptr(), (None, None, None))
+            _, version, name = self._stale.get(
+                tensor.untyped_storage().data_ptr(), (None, None, None)
+            )
             # Autotuning launches one kernel many times on what it was first given.
             return name if version == _version(tensor) and name != kernel else None
 
@@ -85,7 +102,8 @@ class Capture:
             if value != real:
                 entry["value"] = value
                 arguments.assumptions.append(
-                    f"{entry['name']} = {value} in place of {real}, to end a loop within {self.max_trips} trips"
+                    f"{entry['name']} = {value} in place of {real}, "
+                    f"to end a loop within {self.max_trips} trips"
                 )
 
     def _save(self, source: Any, metadata: Any, grid: Sequence[int], arguments: Arguments) -> None:
@@ -103,15 +121,21 @@ class Capture:
         extension = "amdgcn" if self.target.is_amd else "ptx"
         stem = f"{len(self._saved):03}-{source.name[:LONGEST_FILE_NAME]}"
         (self.folder / f"{stem}.launch.json").write_text(json.dumps(launch), encoding="utf-8")
-        (self.folder / f"{stem}.{extension}").write_text(_artifact(source, metadata, extension), encoding="utf-8")
+        (self.folder / f"{stem}.{extension}").write_text(
+            _artifact(source, metadata, extension), encoding="utf-8"
+        )
 
 
 def label(source: Any, metadata: Any) -> str:
     """The constants and options of a compiled variant, as a `triton.Config` spells them."""
-    parameters = [it for it in getattr(getattr(source, "fn", None), "params", []) if it.is_constexpr]
+    parameters = [
+        it for it in getattr(getattr(source, "fn", None), "params", []) if it.is_constexpr
+    ]
     pairs = [(it.name, source.constants.get((it.num,))) for it in parameters]
     pairs += [
-        (name, getattr(metadata, name)) for name, usual in OPTIONS.items() if getattr(metadata, name, usual) != usual
+        (name, getattr(metadata, name))
+        for name, usual in OPTIONS.items()
+        if getattr(metadata, name, usual) != usual
     ]
     values = [getattr(value, "value", value) for _, value in pairs]
     texts = [str(getattr(value, "__name__", value))[:LONGEST_CONSTANT] for value in values]
@@ -119,7 +143,9 @@ def label(source: Any, metadata: Any) -> str:
 
 
 def _artifact(source: Any, metadata: Any, extension: str) -> str:
-    path = get_cache_manager(metadata.hash).get_file(f"{source.name[:LONGEST_FILE_NAME]}.{extension}")
+    path = get_cache_manager(metadata.hash).get_file(
+        f"{source.name[:LONGEST_FILE_NAME]}.{extension}"
+    )
     return Path(path).read_text(encoding="utf-8") if path else ""
 
 
@@ -133,8 +159,15 @@ def _version(tensor: Any) -> int:
 
 
 def _scratch(metadata: Any, ctas: int) -> list[Json]:
-    """The pointers that Triton appends. AMD's metadata names the first later than its kernels took it."""
-    names = ["global_scratch", *(["profile_scratch"] if hasattr(metadata, "profile_scratch_size") else [])]
+    """The pointers that Triton appends.
+
+    AMD's metadata names the first later than its kernels took it.
+    """
+    names = [
+        "global_scratch",
+        *(["profile_scratch"] if hasattr(metadata, "profile_scratch_size") else []),
+    ]
     return [
-        {"name": name, "type": "ptr", "bytes": (getattr(metadata, f"{name}_size", 0) or 0) * ctas} for name in names
+        {"name": name, "type": "ptr", "bytes": (getattr(metadata, f"{name}_size", 0) or 0) * ctas}
+        for name in names
     ]

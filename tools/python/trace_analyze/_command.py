@@ -48,11 +48,19 @@ def binary() -> str:
     """The command that came in this package's wheel, unless `TRACE_ANALYZE` names another."""
     if chosen := os.environ.get("TRACE_ANALYZE"):
         return chosen
-    shipped = [file.locate() for package in metadata.distributions(name=NAME) for file in package.files or []]
+    shipped = [
+        file.locate()
+        for package in metadata.distributions(name=NAME)
+        for file in package.files or []
+    ]
     folders = [os.path.dirname(path) for path in shipped if Path(path).stem == NAME]
-    found = shutil.which(NAME, path=os.pathsep.join([*folders, sysconfig.get_path("scripts"), *os.get_exec_path()]))
+    found = shutil.which(
+        NAME, path=os.pathsep.join([*folders, sysconfig.get_path("scripts"), *os.get_exec_path()])
+    )
     if found is None:
-        raise FileNotFoundError(f"the {NAME} command is missing; install the wheel, or set TRACE_ANALYZE")
+        raise FileNotFoundError(
+            f"the {NAME} command is missing; install the wheel, or set TRACE_ANALYZE"
+        )
     return found
 
 
@@ -70,7 +78,9 @@ def check_folders(folders: Sequence[Path], options: Sequence[str] = ()) -> Repor
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "report.json")
         command = [binary(), f"--format=json={path}", *options, *map(str, folders)]
-        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+        done = subprocess.run(
+            command, capture_output=True, encoding="utf-8", errors="replace", check=False
+        )
         if not path.exists():
             raise RuntimeError(f"{NAME} ended with status {done.returncode}: {done.stderr.strip()}")
         report = json.loads(path.read_bytes())

@@ -1,4 +1,7 @@
-"""A Triton driver with no device. It compiles for a chosen target, and captures in place of launching."""
+"""A Triton driver with no device.
+
+It compiles for a chosen target, and captures in place of launching.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,8 @@ from triton.runtime.autotuner import Autotuner
 from ._capture import Capture, label
 from ._targets import Target
 
-# Triton keeps compiled kernels by device number. Each target gets its own, above those of real devices.
+# Triton keeps compiled kernels by device number. Each target gets its own, above those of real
+# devices.
 FIRST_DEVICE = 64
 DEVICE_NUMBERS: dict[Target, int] = {}
 # The grid's three sizes are followed by a stream, a function, metadata and hooks.
@@ -69,7 +73,10 @@ class Driver:
         }
 
     def load_binary(self, *_: object) -> tuple[None, None, int, int, int]:
-        """No module, so that Triton never asks a later driver to unload one. Then registers, spills and threads."""
+        """No module, so that Triton never asks a later driver to unload one.
+
+        Then registers, spills and threads.
+        """
         return None, None, 32, 0, 1024
 
     def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
@@ -94,7 +101,10 @@ def _launch_into_active_driver(source: Any, metadata: Any) -> Callable[..., None
 
 
 def call_once(
-    function: Callable[[], object], *_: object, quantiles: Sequence[float] | None = None, **__: object
+    function: Callable[[], object],
+    *_: object,
+    quantiles: Sequence[float] | None = None,
+    **__: object,
 ) -> object:
     """Stands in for a benchmark. Every time is 1 ms."""
     function()
@@ -102,7 +112,9 @@ def call_once(
 
 
 def _trying_every_config(run: Callable[..., object]) -> Callable[..., object]:
-    """A remembered winner would hide the other configs, and a made-up one must not be remembered."""
+    """A remembered winner would hide the other configs, and a made-up one must not
+    be remembered.
+    """
 
     def run_all(tuner: Any, *args: object, **kwargs: object) -> object:
         with mock.patch.dict(vars(tuner), cache={}, cache_results=False, do_bench=call_once):
@@ -120,8 +132,12 @@ def capturing(target: Target, folder: Path, max_trips: int) -> Iterator[Capture]
     capture = Capture(target, folder, max_trips)
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(triton.runtime.driver, "_active", Driver(capture)))
-        stack.enter_context(mock.patch.object(Autotuner, "run", _trying_every_config(Autotuner.run)))
-        stack.enter_context(mock.patch.multiple(triton.testing, do_bench=call_once, do_bench_cudagraph=call_once))
+        stack.enter_context(
+            mock.patch.object(Autotuner, "run", _trying_every_config(Autotuner.run))
+        )
+        stack.enter_context(
+            mock.patch.multiple(triton.testing, do_bench=call_once, do_bench_cudagraph=call_once)
+        )
         if importlib.util.find_spec("torch"):
             from ._torch import on_the_cpu
 

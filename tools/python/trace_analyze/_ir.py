@@ -1,7 +1,7 @@
 """One pass over Triton's IR that follows a kernel's arguments to its loops and its stores.
 
-It evaluates the first trip of program 0. It does not follow values out of branches, through calls or
-through memory, so a loop that they bound is not seen.
+It evaluates the first trip of program 0. It does not follow values out of branches, through calls
+or through memory, so a loop that they bound is not seen.
 """
 
 from __future__ import annotations
@@ -14,7 +14,13 @@ from dataclasses import dataclass, field
 NAME = r"%[\w$.-]+"
 STATEMENT = re.compile(rf"\s*(?:({NAME}(?:, {NAME})*)(?::\d+)? = )?\"?([a-z]+\.[\w.]+)\"?(.*)")
 LOADS = ("tt.load", "tt.descriptor_load", "tt.atomic_")
-STORES = ("tt.store", "tt.descriptor_store", "tt.descriptor_reduce", "tt.descriptor_scatter", "tt.atomic_")
+STORES = (
+    "tt.store",
+    "tt.descriptor_store",
+    "tt.descriptor_reduce",
+    "tt.descriptor_scatter",
+    "tt.atomic_",
+)
 CASTS = {"arith.extsi", "arith.extui", "arith.trunci", "arith.bitcast", "arith.index_cast"}
 ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "arith.addi": operator.add,
@@ -57,7 +63,9 @@ def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
             continue
         results, op, rest = statement.groups("")
         bound = re.findall(rf"({NAME}) = ({NAME})", rest)
-        operands = [values.get(name, Value()) for name in re.findall(NAME, re.sub(f"{NAME} = ", "", rest))]
+        operands = [
+            values.get(name, Value()) for name in re.findall(NAME, re.sub(f"{NAME} = ", "", rest))
+        ]
         for name, first in bound:
             values[name] = values.get(first, Value())
         if op == "scf.for" and (trips := _trips(*(operand.number for operand in operands[:3]))):
@@ -65,7 +73,9 @@ def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
         if op.startswith(STORES) and operands:
             flow.written |= operands[0].arguments
         arguments = frozenset[int]().union(*(operand.arguments for operand in operands))
-        result = Value() if op.startswith(LOADS) else Value(_number(op, rest, operands, grid), arguments)
+        result = (
+            Value() if op.startswith(LOADS) else Value(_number(op, rest, operands, grid), arguments)
+        )
         values.update(dict.fromkeys(results.split(", "), result))
     return flow
 

@@ -15,11 +15,15 @@ MAX_TRIPS = 64
 LEAST_VALUE = 32
 
 
-def shortened(ir: str, numbers: Sequence[int | None], grid: Sequence[int], max_trips: int) -> list[int | None]:
+def shortened(
+    ir: str, numbers: Sequence[int | None], grid: Sequence[int], max_trips: int
+) -> list[int | None]:
     """`numbers`, with the largest that ends a long loop lowered until no loop is long."""
     lowered = list(numbers)
     while max_trips:
-        long_loops = [loop for loop in follow(ir, lowered, grid).loops if (loop.number or 0) > max_trips]
+        long_loops = [
+            loop for loop in follow(ir, lowered, grid).loops if (loop.number or 0) > max_trips
+        ]
         choices = [(lowered[index] or 0, index) for loop in long_loops for index in loop.arguments]
         value, index = max(choices, default=(0, 0))
         if value < LEAST_VALUE:

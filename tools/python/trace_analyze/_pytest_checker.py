@@ -1,6 +1,7 @@
 """The hooks of `pytest --trace-analyze`. A test fails if its launches are not clean.
 
-Each process captures and checks its own tests, and counts travel in the reports, so xdist needs nothing more.
+Each process captures and checks its own tests, and counts travel in the reports, so xdist needs
+nothing more.
 """
 
 from __future__ import annotations
@@ -27,7 +28,9 @@ class Checker:
         self._root = new_folder()
         self._folders = (self._root / str(number) for number in itertools.count())
         self._patches = ExitStack()
-        self._capture = self._patches.enter_context(capturing(targets[0], next(self._folders), max_trips))
+        self._capture = self._patches.enter_context(
+            capturing(targets[0], next(self._folders), max_trips)
+        )
 
     def close(self) -> None:
         self._patches.close()
@@ -47,7 +50,9 @@ class Checker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        """Launches from before the test, such as those of an import, stay in the folder and count as its own."""
+        """Launches from before the test, such as those of an import, stay in the folder and count
+        as its own.
+        """
         arch = getattr(getattr(item, "callspec", None), "params", {}).get(PARAMETER, "")
         self._capture.target = self.targets.get(arch) or next(iter(self.targets.values()))
 
@@ -57,12 +62,16 @@ class Checker:
             yield
         except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
             if self._check(item) is not None and isinstance(error, AssertionError):
-                pytest.xfail("clean up to an assertion that failed, perhaps because no kernel has run")
+                pytest.xfail(
+                    "clean up to an assertion that failed, perhaps because no kernel has run"
+                )
             raise
         self._check(item)
 
     def _check(self, item: pytest.Item) -> Report | None:
-        """Checks what was captured since the last call, if anything, and fails the test unless that is clean."""
+        """Checks what was captured since the last call, if anything, and fails the test unless that
+        is clean.
+        """
         folder = self._capture.folder
         if not self._capture.launches:
             return None
@@ -77,10 +86,13 @@ class Checker:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call":
-            self.checked += sum(count for name, count in report.user_properties if name == COUNT)  # type: ignore[misc]
+            counts = [count for name, count in report.user_properties if name == COUNT]
+            self.checked += sum(counts)  # type: ignore[arg-type]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        is_whole_run = not hasattr(session.config, "workerinput") and not session.config.option.collectonly
+        is_whole_run = (
+            not hasattr(session.config, "workerinput") and not session.config.option.collectonly
+        )
         if is_whole_run and not self.checked and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
 

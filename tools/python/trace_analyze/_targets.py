@@ -41,13 +41,18 @@ class Target:
         arch = re.sub(r"^sm_?(\d+)[af]?$", r"sm_\1", name.strip().lower())
         device = RDNA if re.fullmatch(r"gfx1(1[0-5]|20)[0-9]", arch) else DEVICES.get(arch)
         if device is None:
-            raise ValueError(f"unknown target `{name}`; the targets are {', '.join(DEVICES)}, gfx11xx and gfx120x")
+            raise ValueError(
+                f"unknown target `{name}`; "
+                f"the targets are {', '.join(DEVICES)}, gfx11xx and gfx120x"
+            )
         return Target(arch, device[0] * 1024, device[1])
 
     @staticmethod
     def parse_all(names: Iterable[str]) -> list[Target]:
         """Each name may be a list with commas. A target that is named twice counts once."""
-        targets = list(dict.fromkeys(Target.parse(name) for text in names for name in text.split(",")))
+        targets = list(
+            dict.fromkeys(Target.parse(name) for text in names for name in text.split(","))
+        )
         if not targets:
             raise ValueError("no target was named")
         return targets

@@ -35,7 +35,10 @@ class CpuAsDevice(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), dict(kwargs or {})
-        if name == "__get__" and (attribute := getattr(func.__self__, "__name__", "")) in ("device", "is_cuda"):
+        if name == "__get__" and (attribute := getattr(func.__self__, "__name__", "")) in (
+            "device",
+            "is_cuda",
+        ):
             return func(*args) if not args[0].is_cpu else DEVICE if attribute == "device" else True
         if name in ("cuda", "pin_memory"):
             return args[0]
@@ -47,10 +50,14 @@ class CpuAsDevice(TorchFunctionMode):  # type: ignore[misc]
             kwargs["device"] = _on_cpu(kwargs["device"])
         kwargs.pop("pin_memory", None)
         if name in PRODUCTS and "out" not in kwargs and _is_large_product(args):
-            shaped = func(*map(_shape_only, args), **{key: _shape_only(value) for key, value in kwargs.items()})
+            shaped = func(
+                *map(_shape_only, args),
+                **{key: _shape_only(value) for key, value in kwargs.items()},
+            )
             return torch.zeros_like(shaped, device=CPU)
         if func in DIFFERENTIATION and hasattr(torch.overrides, "redispatch_function"):
-            # A mode is off inside the function that it handles, and backward passes launch kernels too.
+            # A mode is off inside the function that it handles, and backward passes launch kernels
+            # too.
             with self:
                 return torch.overrides.redispatch_function(func, types, args, kwargs)
         return func(*args, **kwargs)
@@ -126,7 +133,9 @@ def _device_functions(capture: Capture) -> dict[str, Any]:
     }
 
 
-def _passing_after_a_launch(capture: Capture, compare: Callable[..., object]) -> Callable[..., object]:
+def _passing_after_a_launch(
+    capture: Capture, compare: Callable[..., object]
+) -> Callable[..., object]:
     return lambda *args, **kwargs: None if capture.launches else compare(*args, **kwargs)
 
 
@@ -147,12 +156,20 @@ def on_the_cpu(capture: Capture) -> Iterator[None]:
     set_default = DeviceContext.__init__
     with ExitStack() as stack:
         # A default device is applied below this mode, and a generator is made without asking it.
-        stack.enter_context(mock.patch.object(DeviceContext, "__init__", lambda it, to: set_default(it, _on_cpu(to))))
-        stack.enter_context(mock.patch.object(torch, "Generator", CpuGeneratorType("Generator", (), {})))
+        stack.enter_context(
+            mock.patch.object(
+                DeviceContext, "__init__", lambda it, to: set_default(it, _on_cpu(to))
+            )
+        )
+        stack.enter_context(
+            mock.patch.object(torch, "Generator", CpuGeneratorType("Generator", (), {}))
+        )
         stack.enter_context(mock.patch.multiple(torch.cuda, **_device_functions(capture)))
         for module, name in ASSERTIONS:
             stack.enter_context(
-                mock.patch.object(module, name, _passing_after_a_launch(capture, getattr(module, name)))
+                mock.patch.object(
+                    module, name, _passing_after_a_launch(capture, getattr(module, name))
+                )
             )
         stack.enter_context(CpuAsDevice(capture))
         yield

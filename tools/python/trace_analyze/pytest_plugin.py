@@ -1,4 +1,7 @@
-"""`pytest --trace-analyze=ARCH`. Every pytest run loads this module, so it does nothing unless asked to."""
+"""`pytest --trace-analyze=ARCH`.
+
+Every pytest run loads this module, so it does nothing unless asked to.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--trace-analyze",
         action="append",
         metavar="ARCH",
-        help="check each Triton launch for races on ARCH, such as gfx942 or sm_90, in place of running it",
+        help="check each Triton launch for races on ARCH, such as gfx942 or sm_90, "
+        "in place of running it",
     )
     group.addoption(
         "--trace-analyze-max-trips",

@@ -20,19 +20,33 @@ def run(*command, cwd=None, status=0):
 
 
 def report(path, *options):
-    return json.loads(run(BINARY, "--format", "json", path, *options, status=None).stdout)["inputs"][0]
+    return json.loads(run(BINARY, "--format", "json", path, *options, status=None).stdout)[
+        "inputs"
+    ][0]
 
 
 def round_trip(kernel):
     """Runs a kernel that records itself in the simulator, and checks nothing but its buffer."""
     dump = kernel.with_name("dump.bin")
-    run(BINARY, "simulate", kernel, "-o", kernel.with_name("simulated.trace.zst"), "--save-buffer", dump)
+    run(
+        BINARY,
+        "simulate",
+        kernel,
+        "-o",
+        kernel.with_name("simulated.trace.zst"),
+        "--save-buffer",
+        dump,
+    )
     return report(dump)
 
 
 def from_wheel(pattern):
     """A file of NVIDIA's wheels."""
-    return next(path for root in find_spec("nvidia").submodule_search_locations for path in Path(root).glob(pattern))
+    return next(
+        path
+        for root in find_spec("nvidia").submodule_search_locations
+        for path in Path(root).glob(pattern)
+    )
 
 
 def header(target):
@@ -54,7 +68,9 @@ def nvrtc(source, defines, arch=90):
         return text.value.decode()
 
     included = (1, strings(header("cuda")), strings("trace_analyze_cuda.h"))
-    library.nvrtcCreateProgram(ctypes.byref(program), source.read_bytes(), source.name.encode(), *included)
+    library.nvrtcCreateProgram(
+        ctypes.byref(program), source.read_bytes(), source.name.encode(), *included
+    )
     options = strings(f"-arch=compute_{arch}", "-std=c++17", *(f"-D{name}" for name in defines))
     status = library.nvrtcCompileProgram(program, len(options), options)
     log = result("ProgramLog")
@@ -64,17 +80,43 @@ def nvrtc(source, defines, arch=90):
 
 
 def ptxas(kernel):
-    target = next(line.split()[1] for line in kernel.read_text().splitlines() if line.startswith(".target"))
+    target = next(
+        line.split()[1] for line in kernel.read_text().splitlines() if line.startswith(".target")
+    )
     return run(from_wheel("cu13/bin/ptxas"), f"-arch={target}", kernel, "-o", os.devnull).stderr
 
 
 def clang(source, defines, arch="gfx942"):
     source.with_name("trace_analyze_hip.h").write_text(header("hip"))
-    device = ["-x", "hip", "--cuda-device-only", "-nogpuinc", "-nogpulib", f"--offload-arch={arch}", "-S"]
-    options = ["-O2", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-Wno-unused-command-line-argument"]
+    device = [
+        "-x",
+        "hip",
+        "--cuda-device-only",
+        "-nogpuinc",
+        "-nogpulib",
+        f"--offload-arch={arch}",
+        "-S",
+    ]
+    options = [
+        "-O2",
+        "-std=c++17",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-Wno-unused-command-line-argument",
+    ]
     output = source.with_suffix(".amdgcn")
     compiler = shutil.which("clang-19") or "clang"
-    run(compiler, *device, *options, *(f"-D{name}" for name in defines), source.name, "-o", output, cwd=source.parent)
+    run(
+        compiler,
+        *device,
+        *options,
+        *(f"-D{name}" for name in defines),
+        source.name,
+        "-o",
+        output,
+        cwd=source.parent,
+    )
     return output
 
 
@@ -82,8 +124,22 @@ def gcc(source, defines, core, *extra):
     """Builds for one core, whose code then starts at 0x8000 times its number plus 1."""
     source.with_name("trace_analyze_tensix.h").write_text(header("tensix"))
     start = 0x8000 * (1 + ["brisc", "ncrisc", "trisc0", "trisc1", "trisc2"].index(core))
-    options = ["-march=rv32im", "-mabi=ilp32", "-mno-relax", "-O2", "-std=c++17", "-Wall", "-Wextra", "-Werror"]
-    bare = ["-fno-exceptions", "-ffreestanding", "-nostdlib", f"-Wl,-N,--no-warn-rwx-segments,-Ttext={start:#x}"]
+    options = [
+        "-march=rv32im",
+        "-mabi=ilp32",
+        "-mno-relax",
+        "-O2",
+        "-std=c++17",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+    ]
+    bare = [
+        "-fno-exceptions",
+        "-ffreestanding",
+        "-nostdlib",
+        f"-Wl,-N,--no-warn-rwx-segments,-Ttext={start:#x}",
+    ]
     names = [f"-D{name}" for name in [*defines, f"CORE={core.upper()}"]]
     output = source.with_suffix(f".{core}.elf")
     run(

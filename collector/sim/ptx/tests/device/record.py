@@ -1,5 +1,7 @@
 #!/usr/bin/env python3
-"""Runs each line of instructions.txt on the first NVIDIA GPU, and rewrites the checksum that starts it."""
+"""Runs each line of instructions.txt on the first NVIDIA GPU, and rewrites the checksum that starts
+it.
+"""
 
 import ctypes
 from pathlib import Path
@@ -25,7 +27,11 @@ def start() -> ctypes.c_uint64:
 
 
 def run(ptx: str, name: str, buffer: ctypes.c_uint64) -> list[int]:
-    module, function, results = ctypes.c_void_p(), ctypes.c_void_p(), (ctypes.c_uint64 * (THREADS * ROUNDS))()
+    module, function, results = (
+        ctypes.c_void_p(),
+        ctypes.c_void_p(),
+        (ctypes.c_uint64 * (THREADS * ROUNDS))(),
+    )
     call("cuModuleLoadData", ctypes.byref(module), ptx.encode())
     call("cuModuleGetFunction", ctypes.byref(function), module, name.encode())
     parameters = (ctypes.c_void_p * 1)(ctypes.addressof(buffer))
@@ -46,7 +52,9 @@ def main() -> None:
     buffer, frame, listing = start(), (HERE / "frame.ptx").read_text(), HERE / "instructions.txt"
     bodies = [line.split(" ", 1)[1] for line in listing.read_text().splitlines()]
     sums = [checksum(run(frame.replace("INSTRUCTIONS", body), "test", buffer)) for body in bodies]
-    listing.write_text("".join(f"{total:016x} {body}\n" for total, body in zip(sums, bodies, strict=True)))
+    listing.write_text(
+        "".join(f"{total:016x} {body}\n" for total, body in zip(sums, bodies, strict=True))
+    )
 
 
 if __name__ == "__main__":
