@@ -7,8 +7,8 @@ use trace_formats::{
     AgentId, Batch, Event, Group, ObjectKind, Op, ReadError, Site, Source, Step, Until,
 };
 
-use crate::Finding;
 use crate::draft::counted;
+use crate::{Finding, Role};
 
 /// One object's use over a whole run.
 #[derive(Clone, Debug)]
@@ -38,12 +38,13 @@ pub struct Use {
     pub count: u64,
     /// Where.
     pub site: Site,
+    is_init: bool,
 }
 
 impl Handshake {
     /// Whether a finding points at one of its operations, other than as a mere consequence.
     pub fn is_named_by(&self, finding: &Finding) -> bool {
-        let causes = finding.sites.iter().filter(|mention| mention.role != "blocked");
+        let causes = finding.sites.iter().filter(|mention| mention.part != Role::Blocked);
         causes.into_iter().any(|mention| self.uses.iter().any(|used| used.site == mention.site))
     }
 
@@ -68,13 +69,9 @@ pub fn audit(source: &dyn Source) -> Result<Vec<Handshake>, ReadError> {
             }
         }
     }
-    handshakes.sort_by_key(|handshake| {
-        handshake.uses.iter().all(|used| used.operation.starts_with(INITIALISES))
-    });
+    handshakes.sort_by_key(|handshake| handshake.uses.iter().all(|used| used.is_init));
     Ok(handshakes)
 }
-
-const INITIALISES: &str = "initialises";
 
 type Counted = (AgentId, Event, u64);
 
@@ -83,7 +80,8 @@ fn count_events(
     index: usize,
     group: &Group,
 ) -> Result<BTreeMap<usize, Vec<Counted>>, ReadError> {
-    let (mut objects, mut batch) = (BTreeMap::<_, Vec<Counted>>::new(), Batch::default());
+    let mut objects = BTreeMap::<_, Vec<Counted>>::new();
+    let mut batch = Batch::default();
     for agent in (0..group.agents.len() as u32).map(AgentId) {
         let mut stream = source.stream(index, agent);
         while stream.next_batch(&mut batch)? {
@@ -136,7 +134,7 @@ fn describe(group: &Group, object: usize, events: &[Counted]) -> Handshake {
             _ => {}
         }
     }
-    let outcome = match i128::from(totals[0]) - i128::from(totals[1]) {
+    let difference = match i128::from(totals[0]) - i128::from(totals[1]) {
         0 => "even".into(),
         difference => format!("{difference:+}"),
     };
@@ -146,15 +144,16 @@ fn describe(group: &Group, object: usize, events: &[Counted]) -> Handshake {
             + if event.returned { "" } else { ", for ever" },
         count,
         site: group.sites[event.site.index()].clone(),
+        is_init: matches!(event.op, Op::Init { .. }),
     });
-    let balance = format!("{} {}, {} {}: {outcome}", totals[0], nouns[0], totals[1], nouns[1]);
+    let balance = format!("{} {}, {} {}: {difference}", totals[0], nouns[0], totals[1], nouns[1]);
     Handshake { name: object.name.clone(), alike: Vec::new(), start, uses: uses.collect(), balance }
 }
 
 fn operation(op: Op, kind: &ObjectKind) -> String {
     let is_buffer = matches!(kind, ObjectKind::CircularBuffer { .. });
     match op {
-        Op::Init { value, depth } => format!("{INITIALISES} to value {value}, max {depth}"),
+        Op::Init { value, depth } => format!("initialises to value {value}, max {depth}"),
         Op::Post { count } if is_buffer => format!("pushes {}", counted(count, "page")),
         Op::Get { count } if is_buffer => format!("pops {}", counted(count, "page")),
         Op::Post { count } => format!("posts {count}"),

@@ -4,18 +4,19 @@ use std::fmt::Write;
 
 use trace_formats::{AgentId, Group, Header, ObjectId, Site, SiteId};
 
-use crate::{Finding, Grade, Kind, Mention, Severity};
+use crate::fix::Advice;
+use crate::{Finding, Fix, Grade, Kind, Mention, Role, Severity};
 
 /// One operation or access of one agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct Point {
     pub agent: AgentId,
     pub site: SiteId,
     /// The agent's operations on objects before it.
     pub position: u32,
 }
 
-impl Place {
+impl Point {
     /// Whether this operation has executed before a point whose progress is `progress`.
     #[inline]
     pub fn precedes(&self, progress: &[u32]) -> bool {
@@ -43,15 +44,13 @@ impl<'a> Names<'a> {
         &self.group.sites[site.index()]
     }
 
-    /// "line 12", "kernel.cpp:40", or else the instruction.
+    /// A copy of the site at `point`, for a fix or a gap to keep.
+    pub fn site_at(self, point: Point) -> Site {
+        self.site(point.site).clone()
+    }
+
     pub fn locate(self, site: SiteId) -> String {
-        match self.site(site) {
-            Site { line: Some(line), .. } => format!("line {line}"),
-            Site { source, .. } if !source.is_empty() => {
-                format!("{}:{}", file_name(&source[0].file), source[0].line)
-            }
-            Site { text, .. } => format!("`{text}`"),
-        }
+        locate(self.site(site))
     }
 
     /// "wave 0, wave 1 and wave 2", shortened when there are many.
@@ -88,6 +87,8 @@ impl<'a> Names<'a> {
             grade,
             message,
             help: String::new(),
+            // A draft ends only in `Draft::fix`, which replaces this.
+            fix: Fix { advice: Advice::ReachEverySide, site: Site::default() },
             notes: Vec::new(),
             sites: Vec::new(),
             fingerprint: String::new(),
@@ -96,6 +97,9 @@ impl<'a> Names<'a> {
             count: 1,
             bytes: None,
             witness: None,
+            pairs: Vec::new(),
+            overflowed: false,
+            former_kind: None,
             identities: Vec::new(),
         };
         Draft { names: self, finding }
@@ -111,16 +115,17 @@ pub struct Draft<'a> {
 
 impl Draft<'_> {
     /// Adds a place. The first one is where the report points, and it identifies the flaw.
-    pub fn at(mut self, role: &'static str, place: Place, label: impl Into<String>) -> Self {
+    pub fn at(mut self, role: Role, point: Point, label: impl Into<String>) -> Self {
         if self.finding.sites.is_empty() {
-            self.finding.identities.push(self.names.key("site", [place.site]));
+            self.finding.identities.push(self.names.key("site", [point.site]));
         }
         self.finding.sites.push(Mention {
-            role,
-            agent: place.agent,
-            agent_name: self.names.agent(place.agent).into(),
-            position: place.position,
-            site: self.names.site(place.site).clone(),
+            role: role.name(),
+            part: role,
+            agent: point.agent,
+            agent_name: self.names.agent(point.agent).into(),
+            position: point.position,
+            site: self.names.site(point.site).clone(),
             label: label.into(),
         });
         self
@@ -128,12 +133,12 @@ impl Draft<'_> {
 
     pub fn maybe_at(
         self,
-        role: &'static str,
-        place: Option<Place>,
-        label: impl FnOnce(Place) -> String,
+        role: Role,
+        point: Option<Point>,
+        label: impl FnOnce(Point) -> String,
     ) -> Self {
-        match place {
-            Some(place) => self.at(role, place, label(place)),
+        match point {
+            Some(point) => self.at(role, point, label(point)),
             None => self,
         }
     }
@@ -160,9 +165,9 @@ impl Draft<'_> {
     }
 
     /// Ends the draft with its fix. The fingerprint comes from the first place.
-    pub fn help(self, help: impl Into<String>) -> Finding {
+    pub fn fix(self, advice: Advice) -> Finding {
         let mut finding = self.finding;
-        finding.help = help.into();
+        finding.set_fix(advice);
         finding.fingerprint =
             fingerprint(finding.kind, finding.sites.iter().take(1).map(|mention| &mention.site));
         finding.set_grade(finding.grade);
@@ -206,9 +211,13 @@ pub fn counted(count: impl Into<i128>, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The instruction in backquotes if the trace names one, else a description.
-pub fn quoted_or(instruction: Option<&String>, description: &str) -> String {
-    instruction.map_or_else(|| description.to_owned(), |instruction| format!("`{instruction}`"))
+/// "line 12", "kernel.cpp:40", or else the instruction.
+pub fn locate(site: &Site) -> String {
+    match (site.line, site.source.first()) {
+        (Some(line), _) => format!("line {line}"),
+        (None, Some(frame)) => format!("{}:{}", file_name(&frame.file), frame.line),
+        (None, None) => format!("`{}`", site.text),
+    }
 }
 
 /// Pads rows so that their columns line up.

@@ -1,8 +1,14 @@
 //! What the analyzer reports. A finding is plain data, which every output format renders.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use trace_formats::{AgentId, Site};
+
+use crate::{Fix, Gap, Role};
+
+/// How many pairs of sites one finding lists.
+pub(crate) const MOST_PAIRS: usize = 4096;
 
 /// One flaw, with everything needed to show it and to fix it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,8 +22,10 @@ pub struct Finding {
     pub grade: Grade,
     /// One sentence that says what goes wrong.
     pub message: String,
-    /// What to change, and where.
+    /// What to change, and where: [`Self::fix`] in words.
     pub help: String,
+    /// The repair.
+    pub fix: Fix,
     /// Further facts, a line each. Lines that form a table are padded to line up.
     pub notes: Vec<String>,
     /// The places involved. The first is where a report should point.
@@ -35,6 +43,14 @@ pub struct Finding {
     pub bytes: Option<Bytes>,
     /// For a prediction, a schedule of the recorded events that shows it.
     pub witness: Option<Witness>,
+    /// For a race or a missing proxy fence, every pair of instructions that it stands for.
+    pub pairs: Vec<RacingPair>,
+    /// A limit was reached, so it stands for flaws or pairs that it does not list. To accept it
+    /// would hide them.
+    pub overflowed: bool,
+    /// For a race that is named by its context, the kind that the order of its two accesses alone
+    /// gives. The fingerprint hashes that kind, and baselines may hold it.
+    pub former_kind: Option<Kind>,
     /// Two findings of one program are the same flaw when they share one of these.
     pub(crate) identities: Vec<u64>,
 }
@@ -42,7 +58,7 @@ pub struct Finding {
 impl Finding {
     /// Whether `other`, from another group or schedule of the same program, is this flaw again.
     pub fn is_same_flaw(&self, other: &Self) -> bool {
-        self.kind == other.kind
+        self.former_kind.unwrap_or(self.kind) == other.former_kind.unwrap_or(other.kind)
             && self.identities.iter().any(|identity| other.identities.contains(identity))
     }
 
@@ -53,12 +69,37 @@ impl Finding {
         }
     }
 
+    pub(crate) fn add_pairs(&mut self, pairs: Vec<RacingPair>) {
+        self.pairs.extend(pairs);
+        self.pairs.sort_by_key(|pair| (pair.first.line, pair.second.line, pair.identity));
+        self.pairs.dedup_by_key(|pair| pair.identity);
+        self.overflowed |= self.pairs.len() > MOST_PAIRS;
+        self.pairs.truncate(MOST_PAIRS);
+    }
+
+    pub(crate) fn set_fix(&mut self, advice: crate::fix::Advice) {
+        self.fix = Fix { advice, site: self.sites[0].site.clone() };
+        self.help = self.fix.to_string();
+    }
+
     pub(crate) fn set_grade(&mut self, grade: Grade) {
         self.grade = grade;
         if grade == Grade::Suspected {
             self.severity = Severity::Warning;
         }
     }
+}
+
+/// Two instructions whose accesses race. Their order says nothing of the race: it is that of their
+/// positions in the program, and so the same in every schedule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RacingPair {
+    /// One of them.
+    pub first: Arc<Site>,
+    /// The other, which may be the same instruction.
+    pub second: Arc<Site>,
+    pub(crate) identity: u64,
 }
 
 /// The kinds of finding.
@@ -183,8 +224,10 @@ impl Grade {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mention {
-    /// Its part in the flaw, one word: `read`, `write`, `barrier`, `wait`, `post`, `init`, ...
+    /// The name of [`Self::part`]: `read`, `write`, `barrier`, `wait`, `post`, `init`, ...
     pub role: &'static str,
+    /// Its part in the flaw.
+    pub part: Role,
     /// Who is there.
     pub agent: AgentId,
     /// That agent's name.
@@ -223,7 +266,9 @@ pub struct Witness {
 pub struct Analysis {
     /// The flaws, each once however many groups show it. Errors come first.
     pub findings: Vec<Finding>,
-    /// The evidence that is missing, a sentence each. The trace is clean only if there is none.
+    /// The evidence that is missing. The trace is clean only if there is none.
+    pub gaps: Vec<Gap>,
+    /// [`Self::gaps`], a sentence each.
     pub incomplete: Vec<String>,
     /// The parts of the trace that could not be read, each with its position.
     pub damage: Vec<String>,

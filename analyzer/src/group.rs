@@ -5,10 +5,10 @@ use std::cell::LazyCell;
 
 use trace_formats::Source;
 
-use crate::draft::{Names, Place};
-use crate::replay::{Hindsight, Outcome, Replay, hang_after_loss};
+use crate::draft::{Names, Point};
+use crate::replay::{Replay, ReplayHints, ReplayResult, hang_after_loss};
 use crate::witness::{Answer, Prover};
-use crate::{Analysis, Finding, Grade, Options, Severity, merge};
+use crate::{Analysis, Finding, Gap, Grade, Options, Severity, merge};
 
 /// Replays after which the order on counters with several suppliers must have settled.
 const MOST_REPLAYS: usize = 32;
@@ -21,59 +21,58 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     };
     let names = Names { header: source.header(), group: &group };
     let mut prover = LazyCell::new(|| Prover::new(source, index, names));
-    let mut hindsight = Hindsight::default();
+    let mut hints = ReplayHints::default();
     let mut replays = 0;
-    let mut outcome = loop {
+    let mut result = loop {
         let options = Options { progress: options.progress.filter(|_| replays == 0), ..options };
-        let mut outcome = Replay::new(source, index, names, hindsight.clone(), options).run();
+        let mut result = Replay::new(source, index, names, hints.clone(), options).run();
         let mut next =
-            Hindsight { ledgers: std::mem::take(&mut outcome.ledgers), ..hindsight.clone() };
-        next.has_proxy |= outcome.dropped_too_early;
-        if outcome.chose_badly && next.script.is_none() {
+            ReplayHints { histories: std::mem::take(&mut result.histories), ..hints.clone() };
+        next.has_proxy |= result.dropped_too_early;
+        if result.is_stuck_after_choice && next.script.is_none() {
             next.script = prover.feasible_order();
         }
         // A ledger's components are numbered by the replay that wrote it.
-        if (next.has_proxy, &next.script) != (hindsight.has_proxy, &hindsight.script) {
-            next.ledgers.values_mut().for_each(|ledger| *ledger = Default::default());
+        if (next.has_proxy, &next.script) != (hints.has_proxy, &hints.script) {
+            next.histories.values_mut().for_each(|history| *history = Default::default());
         }
         replays += 1;
-        if next == hindsight {
-            break outcome;
+        if next == hints {
+            break result;
         } else if replays == MOST_REPLAYS {
-            outcome
-                .incomplete
-                .push("the order on a semaphore with several suppliers did not settle".into());
-            break outcome;
+            result.gaps.push(Gap::UnsettledOrder);
+            break result;
         }
-        hindsight = next;
+        hints = next;
     };
 
-    let mut findings = std::mem::take(&mut outcome.findings);
-    if outcome.has_loss {
+    let mut findings = std::mem::take(&mut result.findings);
+    if result.has_loss {
         findings.extend(hang_after_loss(source, index, names));
     }
     // Mere hunches go last, so that they cannot use up the search effort.
-    outcome.suspicions.sort_by_key(|suspicion| suspicion.needs_proof);
-    for suspicion in std::mem::take(&mut outcome.suspicions) {
+    result.predictions.sort_by_key(|prediction| prediction.needs_proof);
+    for prediction in std::mem::take(&mut result.predictions) {
         let is_settled = |known: &Finding| {
-            known.is_same_flaw(&suspicion.finding) && known.severity == Severity::Error
+            known.is_same_flaw(&prediction.finding) && known.severity == Severity::Error
         };
-        if suspicion.finding.grade == Grade::Observed {
-            merge(&mut findings, [suspicion.finding]);
+        if prediction.finding.grade == Grade::Observed {
+            merge(&mut findings, [prediction.finding]);
         } else if !findings.iter().any(is_settled) {
-            merge(&mut findings, prover.judge(suspicion));
+            merge(&mut findings, prover.judge(prediction));
         }
     }
     let mut all = Vec::new();
-    let is_order_exact = hindsight.ledgers.is_empty();
-    merge(&mut all, grade_races(&mut outcome, is_order_exact, |places| prover.can_meet(places)));
+    let is_order_exact = hints.histories.is_empty();
+    merge(&mut all, grade_races(&mut result, is_order_exact, |points| prover.can_meet(points)));
     merge(&mut all, findings);
     all.iter_mut().for_each(|finding| finding.group = index);
     Analysis {
         findings: all,
-        incomplete: outcome.incomplete,
-        damage: outcome.damage,
-        coverage: outcome.coverage,
+        gaps: result.gaps,
+        incomplete: Vec::new(),
+        damage: result.damage,
+        coverage: result.coverage,
     }
 }
 
@@ -83,19 +82,19 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
 /// accesses meet. After a failed guard or phase test, order is in doubt: the first race that is not
 /// refuted stays an error, and the rest may be its consequences.
 fn grade_races(
-    outcome: &mut Outcome,
+    result: &mut ReplayResult,
     is_order_exact: bool,
-    mut can_meet: impl FnMut([Place; 2]) -> Answer,
+    mut can_meet: impl FnMut([Point; 2]) -> Answer,
 ) -> Vec<Finding> {
     let mut has_error_in_doubt = false;
     let mut graded = Vec::new();
-    for (index, (mut race, places)) in std::mem::take(&mut outcome.races).into_iter().enumerate() {
-        let is_in_doubt = outcome.sure_races.is_some_and(|sure| index >= sure);
+    for (index, (mut race, points)) in std::mem::take(&mut result.races).into_iter().enumerate() {
+        let is_order_uncertain = result.sure_races.is_some_and(|sure| index >= sure);
         if race.severity == Severity::Error {
-            let needs_witness = !is_order_exact || outcome.sure_races.is_some();
-            let answer = places.filter(|_| needs_witness).map_or(Answer::Found, &mut can_meet);
+            let needs_witness = !is_order_exact || result.sure_races.is_some();
+            let answer = points.filter(|_| needs_witness).map_or(Answer::Found, &mut can_meet);
             let holds = answer == Answer::Found || answer == Answer::Undecided && is_order_exact;
-            if !holds || is_in_doubt && std::mem::replace(&mut has_error_in_doubt, true) {
+            if !holds || is_order_uncertain && std::mem::replace(&mut has_error_in_doubt, true) {
                 race.set_grade(Grade::Suspected);
             }
         }

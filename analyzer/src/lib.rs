@@ -5,31 +5,42 @@
 //! ```
 //! use trace_analyzer::{Kind, Options, analyze};
 //!
-//! let trace = trace_formats::text::parse(include_str!("../../samples/traces/write-after-read/example.trace.txt"))?;
+//! let text = include_str!("../../samples/traces/write-after-read/example.trace.txt");
+//! let trace = trace_formats::text::parse(text)?;
 //! let analysis = analyze(&trace, &Options::default());
 //! assert_eq!(analysis.findings[0].kind, Kind::WriteAfterRead);
 //! # Ok::<(), trace_formats::ReadError>(())
 //! ```
 
 mod audit;
+mod clocks;
+mod conclusions;
 mod cursor;
 mod draft;
 mod finding;
+mod fix;
+mod gap;
 mod group;
 mod objects;
-mod order;
+#[doc(hidden)]
+pub mod parallel;
 mod races;
 mod replay;
+mod role;
 pub mod stalls;
 pub mod timeline;
-mod verdicts;
 mod witness;
 
 use std::io;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::AtomicU64;
 
 pub use audit::{Handshake, Use, audit};
-pub use finding::{Analysis, Bytes, Coverage, Finding, Grade, Kind, Mention, Severity, Witness};
+pub use finding::{
+    Analysis, Bytes, Coverage, Finding, Grade, Kind, Mention, RacingPair, Severity, Witness,
+};
+pub use fix::{Edit, Fix, Primitive, Quantity};
+pub use gap::{Abandonment, Gap};
+pub use role::Role;
 use trace_formats::{Header, Sink, Source};
 
 /// How many reasons for an incomplete verdict are kept.
@@ -49,17 +60,19 @@ pub struct Options<'a> {
 
 /// Replays every group of a trace.
 pub fn analyze(source: &dyn Source, options: &Options) -> Analysis {
-    let mut all = Analysis { incomplete: header_gaps(source.header()), ..Analysis::default() };
+    let mut all = Analysis { gaps: header_gaps(source.header()), ..Analysis::default() };
     all.damage.extend(source.damage().iter().map(ToString::to_string));
     if source.header().knows.synchronisation {
-        for_each_group(source, options, |group| all.absorb(group));
+        let groups = (0..source.group_count()).collect();
+        let analyze = |index| group::analyze(source, index, *options);
+        parallel::for_each_in_order(groups, options.jobs, analyze, |group| all.absorb(group));
     }
     if !all.damage.is_empty() {
-        all.incomplete
-            .insert(0, "the trace is damaged, and only its intact part was checked".into());
+        all.gaps.insert(0, Gap::Damaged);
     } else if source.group_count() == 0 {
-        all.incomplete.push("the trace holds no group".into());
+        all.gaps.push(Gap::NoGroup);
     }
+    all.incomplete = all.gaps.iter().map(Gap::to_string).collect();
     all
 }
 
@@ -85,6 +98,8 @@ pub fn merge(findings: &mut Vec<Finding>, new: impl IntoIterator<Item = Finding>
             std::mem::swap(known, &mut finding);
         }
         finding.identities.iter().for_each(|&identity| known.also_known_as(identity));
+        known.overflowed |= finding.overflowed;
+        known.add_pairs(finding.pairs);
         if let (Some(known), Some(bytes)) = (&mut known.bytes, finding.bytes)
             && known.memory == bytes.memory
         {
@@ -97,67 +112,32 @@ pub fn merge(findings: &mut Vec<Finding>, new: impl IntoIterator<Item = Finding>
 impl Analysis {
     fn absorb(&mut self, group: Self) {
         merge(&mut self.findings, group.findings);
-        for (all, new) in
-            [(&mut self.incomplete, group.incomplete), (&mut self.damage, group.damage)]
-        {
-            for reason in new {
-                if all.len() < MOST_REASONS && !all.contains(&reason) {
-                    all.push(reason);
-                }
-            }
-        }
+        add_reasons(&mut self.gaps, group.gaps);
+        add_reasons(&mut self.damage, group.damage);
         self.coverage.events += group.coverage.events;
         self.coverage.lane_accesses += group.coverage.lane_accesses;
         self.coverage.groups += group.coverage.groups;
     }
 }
 
-/// What the trace itself says that it lacks.
-fn header_gaps(header: &Header) -> Vec<String> {
-    let knows = header.knows;
-    let gaps = [
-        (!knows.synchronisation, "the trace records no synchronisation, so nothing can be checked"),
-        (
-            knows.synchronisation && !knows.accesses,
-            "the trace does not record every access, so races may be missed",
-        ),
-        (
-            knows.synchronisation && !knows.completions,
-            "the trace does not show when queued accesses complete, so they are taken as complete at issue",
-        ),
-    ];
-    let gaps =
-        gaps.into_iter().filter(|(applies, _)| *applies).map(|(_, reason)| reason.to_owned());
-    header.gaps.iter().cloned().chain(gaps).collect()
+/// Adds those that are new in their words, up to the limit.
+fn add_reasons<T: ToString>(all: &mut Vec<T>, new: Vec<T>) {
+    for reason in new {
+        let sentence = reason.to_string();
+        if all.len() < MOST_REASONS && all.iter().all(|known| known.to_string() != sentence) {
+            all.push(reason);
+        }
+    }
 }
 
-/// Analyses the groups on up to `options.jobs` threads, and passes on the results in the trace's
-/// order.
-fn for_each_group(source: &dyn Source, options: &Options, mut take: impl FnMut(Analysis)) {
-    let groups = source.group_count();
-    let next = AtomicUsize::new(0);
-    if options.jobs.min(groups) <= 1 {
-        return (0..groups).for_each(|index| take(group::analyze(source, index, *options)));
+/// What the trace itself says that it lacks.
+fn header_gaps(header: &Header) -> Vec<Gap> {
+    let mut gaps: Vec<_> = header.gaps.iter().cloned().map(Gap::Declared).collect();
+    if header.knows.synchronisation {
+        gaps.extend((!header.knows.accesses).then_some(Gap::NoAccesses));
+        gaps.extend((!header.knows.completions).then_some(Gap::NoCompletions));
+    } else {
+        gaps.push(Gap::NoSynchronisation);
     }
-    let (sender, results) = crossbeam::channel::unbounded();
-    std::thread::scope(|scope| {
-        for sender in std::iter::repeat_n(sender, options.jobs.min(groups)) {
-            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-                .take_while(move |&index| index < groups);
-            scope.spawn(move || {
-                indices.into_iter().try_for_each(|index| {
-                    sender.send((index, group::analyze(source, index, *options))).ok()
-                })
-            });
-        }
-        let mut early = std::collections::BTreeMap::new();
-        let mut due = 0;
-        for (index, analysis) in results {
-            early.insert(index, analysis);
-            while let Some(analysis) = early.remove(&due) {
-                take(analysis);
-                due += 1;
-            }
-        }
-    });
+    gaps
 }

@@ -8,13 +8,14 @@ use std::rc::Rc;
 use trace_formats::{AgentId, Event, Group, ObjectId, Op, SiteId};
 
 use super::{Context, Obstacle, Operation, Readiness, Rules};
-use crate::draft::{Place, counted};
-use crate::order::{Manner, Published};
-use crate::verdicts::{Goal, Suspicion};
-use crate::{Grade, Kind};
+use crate::clocks::{AcquireMode, Published};
+use crate::conclusions::{Goal, Prediction};
+use crate::draft::{Point, counted};
+use crate::fix::Advice;
+use crate::{Grade, Kind, Role};
 
 #[derive(Clone, Copy, Debug, Hash)]
-struct Seat {
+struct Participant {
     lanes: u32,
     /// It is a member, and has not exited.
     awaited: bool,
@@ -24,7 +25,7 @@ struct Seat {
 
 #[derive(Clone, Debug, Hash)]
 pub struct State {
-    seats: Vec<Seat>,
+    participants: Vec<Participant>,
     member_lanes: u32,
     generation: u32,
     /// The lanes that have arrived in this generation.
@@ -38,22 +39,30 @@ pub struct State {
 
 impl State {
     pub fn new(group: &Group, members: &[AgentId]) -> Self {
-        let seat = |agent: &trace_formats::Agent| Seat {
+        let participant = |agent: &trace_formats::Agent| Participant {
             lanes: agent.lanes,
             awaited: members.is_empty(),
             arrived: None,
         };
-        let mut seats: Vec<_> = group.agents.iter().map(seat).collect();
-        members.iter().for_each(|member| seats[member.index()].awaited = true);
-        let awaited = || seats.iter().filter(|seat| seat.awaited);
+        let mut participants: Vec<_> = group.agents.iter().map(participant).collect();
+        members.iter().for_each(|member| participants[member.index()].awaited = true);
+        let awaited = || participants.iter().filter(|participant| participant.awaited);
         let live = awaited().count() as u32;
-        let member_lanes = awaited().map(|seat| seat.lanes).sum();
-        Self { seats, member_lanes, generation: 0, arrivals: 0, expected: None, absent: live, live }
+        let member_lanes = awaited().map(|participant| participant.lanes).sum();
+        Self {
+            participants,
+            member_lanes,
+            generation: 0,
+            arrivals: 0,
+            expected: None,
+            absent: live,
+            live,
+        }
     }
 
     #[inline]
     fn has_arrived(&self, agent: AgentId) -> bool {
-        self.seats[agent.index()].arrived == Some(self.generation)
+        self.participants[agent.index()].arrived == Some(self.generation)
     }
 
     #[inline]
@@ -63,15 +72,15 @@ impl State {
 
     #[inline(always)]
     pub fn step(&mut self, agent: AgentId, op: &Op) {
-        let is_absent = self.seats[agent.index()].awaited && !self.has_arrived(agent);
-        let seat = &mut self.seats[agent.index()];
+        let is_absent = self.participants[agent.index()].awaited && !self.has_arrived(agent);
+        let participant = &mut self.participants[agent.index()];
         match *op {
             Op::Arrive { expected } | Op::Meet { expected } => {
                 self.expected = if self.arrivals == 0 { expected } else { self.expected };
-                self.arrivals = self.arrivals.saturating_add(seat.lanes);
-                seat.arrived = Some(self.generation);
+                self.arrivals = self.arrivals.saturating_add(participant.lanes);
+                participant.arrived = Some(self.generation);
             }
-            Op::Exit => self.live -= u32::from(std::mem::take(&mut seat.awaited)),
+            Op::Exit => self.live -= u32::from(std::mem::take(&mut participant.awaited)),
             _ => return,
         }
         self.absent -= u32::from(is_absent);
@@ -107,12 +116,12 @@ pub struct Barrier {
     state: State,
     /// What the arrivals of this generation have published.
     current: Published,
-    arrivals: Vec<Place>,
-    previous: Vec<Place>,
+    arrivals: Vec<Point>,
+    previous: Vec<Point>,
     /// The previous generation waited for every member.
     previous_was_whole: bool,
     /// The arrivals that wait as well. The end of the generation orders them all at once.
-    meeting: Vec<(AgentId, Manner)>,
+    meeting: Vec<(AgentId, AcquireMode)>,
     /// The agents that will wait later, if at all.
     passing: Vec<AgentId>,
     /// For each of those, what the generation of its last arrival published, from the end of that
@@ -127,7 +136,7 @@ impl Barrier {
     pub fn new(id: ObjectId, state: State) -> Self {
         Self {
             id,
-            results: vec![None; state.seats.len()],
+            results: vec![None; state.participants.len()],
             state,
             current: Published::default(),
             arrivals: Vec::new(),
@@ -146,23 +155,23 @@ impl Barrier {
         expected: Option<u32>,
         context: &mut Context,
     ) -> bool {
-        let Operation { place, event, .. } = operation;
-        let has_not_waited = self.results[place.agent.index()].take().is_some();
+        let Operation { point, event, .. } = operation;
+        let has_not_waited = self.results[point.agent.index()].take().is_some();
         if self.state.arrivals > 0
-            && (expected != self.state.expected || self.state.has_arrived(place.agent))
+            && (expected != self.state.expected || self.state.has_arrived(point.agent))
         {
             self.judge_misuse(operation, expected, context);
         } else if expected.is_some() || !self.previous_was_whole || has_not_waited {
             self.test_early_arrival(operation, context);
         }
-        context.order.release(place.agent, event, &mut self.current);
-        self.arrivals.push(*place);
+        context.clocks.release(point.agent, event, &mut self.current);
+        self.arrivals.push(*point);
         if matches!(event.op, Op::Meet { .. }) && event.returned {
-            self.meeting.push((place.agent, event.into()));
+            self.meeting.push((point.agent, event.into()));
         } else {
-            self.passing.push(place.agent);
+            self.passing.push(point.agent);
         }
-        self.step(place.agent, &event.op, context)
+        self.step(point.agent, &event.op, context)
     }
 
     /// Steps the state, and hands out the generation if that completes it.
@@ -172,20 +181,20 @@ impl Barrier {
         self.state.step(agent, op);
         let has_ended = self.state.generation != generation;
         if has_ended {
-            self.hand_out(context);
+            self.complete_generation(context);
         }
         has_ended
     }
 
-    fn hand_out(&mut self, context: &mut Context) {
+    fn complete_generation(&mut self, context: &mut Context) {
         self.previous_was_whole = self.state.expected.is_none();
         for (published, too_late) in &mut self.departed {
             if !std::mem::take(too_late) && self.previous_was_whole {
-                self.current.merge(&context.order.layout, published);
+                self.current.merge(&context.clocks.layout, published);
             }
         }
-        for &(agent, manner) in &self.meeting {
-            context.order.acquire(agent, manner, &self.current);
+        for &(agent, mode) in &self.meeting {
+            context.clocks.acquire(agent, mode, &self.current);
         }
         self.meeting.clear();
         if !self.passing.is_empty() {
@@ -202,34 +211,34 @@ impl Barrier {
 
     #[inline(never)]
     fn test_early_arrival(&self, operation: &Operation, context: &mut Context) {
-        let progress = context.order.progress(operation.place.agent);
-        let Some(&late) = self.previous.iter().find(|place| !place.precedes(progress)) else {
+        let progress = context.clocks.progress(operation.point.agent);
+        let Some(&late) = self.previous.iter().find(|point| !point.precedes(progress)) else {
             return;
         };
         let names = context.names;
         let generation = self.state.generation;
         let barrier = names.object(self.id);
-        let early = names.agent(operation.place.agent);
+        let early = names.agent(operation.point.agent);
         let other = names.agent(late.agent);
-        context.verdicts.suspect(("early arrival", operation.place.site), || {
+        context.conclusions.predict(("early arrival", operation.point.site), || {
             let message = format!("{early} can arrive at {barrier} a generation early, in place of {other}");
             let finding = names
                 .draft(Kind::SplitGeneration, Grade::Suspected, message)
-                .at("arrive", operation.place, format!("{early} arrives for generation {generation}"))
-                .at("arrive", late, format!("{other} arrives for generation {}, and nothing orders the two", generation - 1))
+                .at(Role::Arrive, operation.point, format!("{early} arrives for generation {generation}"))
+                .at(Role::Arrive, late, format!("{other} arrives for generation {}, and nothing orders the two", generation - 1))
                 .about(self.id)
-                .help(format!("make {early} wait until the previous generation is complete, or give each set of agents its own barrier"));
+                .fix(Advice::WaitForPreviousGeneration { agent: early.into() });
             let goal = Goal::state(move |state| matches!(state, super::State::Barrier(state) if state.generation < generation));
-            Suspicion::new(finding, operation.place, progress, goal)
+            Prediction::new(finding, operation.point, progress, goal)
         });
     }
 
     #[cold]
     fn judge_misuse(&self, operation: &Operation, expected: Option<u32>, context: &mut Context) {
         let names = context.names;
-        let place = operation.place;
+        let point = operation.point;
         let barrier = names.object(self.id);
-        let agent = names.agent(place.agent);
+        let agent = names.agent(point.agent);
         let count = |expected: Option<u32>| expected.unwrap_or(self.state.member_lanes);
         let grade = if operation.ticketed || expected.is_none() {
             Grade::Observed
@@ -240,7 +249,7 @@ impl Barrier {
             let first = self.arrivals[0];
             let ours = count(expected);
             let theirs = count(self.state.expected);
-            context.verdicts.report(("counts differ", place.site), || {
+            context.conclusions.report(("counts differ", point.site), || {
                 names
                     .draft(
                         Kind::BarrierMisuse,
@@ -249,13 +258,17 @@ impl Barrier {
                             "one generation of {barrier} is given two counts, {theirs} and {ours}"
                         ),
                     )
-                    .at("arrive", place, format!("{agent} expects {ours} threads"))
-                    .at("arrive", first, format!("{} expects {theirs}", names.agent(first.agent)))
+                    .at(Role::Arrive, point, format!("{agent} expects {ours} threads"))
+                    .at(
+                        Role::Arrive,
+                        first,
+                        format!("{} expects {theirs}", names.agent(first.agent)),
+                    )
                     .about(self.id)
-                    .help("give every arrival the same count: all the threads that take part")
+                    .fix(Advice::UseOneCount { change: i64::from(theirs) - i64::from(ours) })
             });
-        } else if let Some(&first) = self.arrivals.iter().find(|first| first.agent == place.agent) {
-            context.verdicts.report(("arrives twice", place.site), || {
+        } else if let Some(&first) = self.arrivals.iter().find(|first| first.agent == point.agent) {
+            context.conclusions.report(("arrives twice", point.site), || {
                 names
                     .draft(
                         Kind::BarrierMisuse,
@@ -263,36 +276,34 @@ impl Barrier {
                         format!("{agent} arrives twice in one generation of {barrier}"),
                     )
                     .at(
-                        "arrive",
-                        place,
+                        Role::Arrive,
+                        point,
                         "it arrives again here, and takes the place of another agent",
                     )
                     .at(
-                        "arrive",
+                        Role::Arrive,
                         first,
                         format!("it arrives for generation {}", self.state.generation),
                     )
                     .about(self.id)
-                    .help(format!(
-                        "make {agent} wait until the generation is complete before it arrives again"
-                    ))
+                    .fix(Advice::WaitBetweenArrivals { agent: agent.into() })
             });
         }
     }
 
     #[cold]
-    fn judge_lone_wait(&self, place: Place, context: &mut Context) {
+    fn judge_lone_wait(&self, point: Point, context: &mut Context) {
         let names = context.names;
-        context.verdicts.report(("wait without arrival", place.site), || {
+        context.conclusions.report(("wait without arrival", point.site), || {
             let message = format!(
                 "{} waits at {} without having arrived",
-                names.agent(place.agent),
+                names.agent(point.agent),
                 names.object(self.id)
             );
             let draft = names.draft(Kind::BarrierMisuse, Grade::Observed, message);
             draft
-                .at("wait", place, "no arrival of its own matches this")
-                .help("arrive once before each wait")
+                .at(Role::Wait, point, "no arrival of its own matches this")
+                .fix(Advice::ArriveBeforeWait)
         });
     }
 }
@@ -301,26 +312,26 @@ impl Rules for Barrier {
     fn readiness(&self, agent: AgentId, event: &Event) -> Readiness {
         match event.op {
             // It belongs to the generation that never completed, so everybody else goes first.
-            Op::Meet { expected: Some(_) } if !event.returned => Readiness::Reluctant,
+            Op::Meet { expected: Some(_) } if !event.returned => Readiness::Premature,
             _ if self.state.allows(agent, &event.op) => Readiness::Ready,
             _ => Readiness::Blocked,
         }
     }
 
     fn apply(&mut self, operation: &Operation, context: &mut Context) -> bool {
-        let Operation { place, event, .. } = operation;
+        let Operation { point, event, .. } = operation;
         if let Op::Arrive { expected } | Op::Meet { expected } = event.op {
             return self.arrive(operation, expected, context);
         }
-        match self.results[place.agent.index()].take() {
-            Some(published) => context.order.acquire(place.agent, event, &published),
-            None => self.judge_lone_wait(*place, context),
+        match self.results[point.agent.index()].take() {
+            Some(published) => context.clocks.acquire(point.agent, event, &published),
+            None => self.judge_lone_wait(*point, context),
         }
         false
     }
 
     fn exit(&mut self, agent: AgentId, context: &mut Context) -> bool {
-        if !self.state.seats[agent.index()].awaited {
+        if !self.state.participants[agent.index()].awaited {
             return false;
         }
         let too_late = self.state.has_arrived(agent);
@@ -328,7 +339,7 @@ impl Rules for Barrier {
             self.departed.push((Published::default(), too_late));
         }
         if let Some((published, _)) = self.departed.last_mut() {
-            context.order.release(agent, &Event::new(SiteId(0), Op::Exit), published);
+            context.clocks.release(agent, &Event::new(SiteId(0), Op::Exit), published);
         }
         self.step(agent, &Op::Exit, context)
     }
@@ -336,35 +347,43 @@ impl Rules for Barrier {
     fn pass(&mut self, generations: u32) {
         let state = &mut self.state;
         state.generation += generations;
-        state.seats.iter_mut().for_each(|seat| seat.arrived = Some(state.generation - 1));
+        state
+            .participants
+            .iter_mut()
+            .for_each(|participant| participant.arrived = Some(state.generation - 1));
     }
 
     fn obstacle(&self, wait: &Operation, _: &mut Context) -> Option<Obstacle> {
         let state = &self.state;
-        let waiter = wait.place.agent;
+        let waiter = wait.point.agent;
         if !state.has_arrived(waiter) && self.results[waiter.index()].is_none() {
             return Some(Obstacle {
                 expected: "a generation at which it has not arrived".into(),
                 found: state.describe(),
                 suppliers: Vec::new(),
-                hint: Some("arrive once before each wait".into()),
+                hint: Some(Advice::ArriveBeforeWait),
             });
         }
-        let agents =
-            (0..state.seats.len() as u32).map(AgentId).filter(|&agent| !state.has_arrived(agent));
-        let seat = |agent: &AgentId| state.seats[agent.index()];
-        let has_history = agents.clone().any(|agent| seat(&agent).arrived.is_some());
+        let agents = (0..state.participants.len() as u32)
+            .map(AgentId)
+            .filter(|&agent| !state.has_arrived(agent));
+        let participant = |agent: &AgentId| state.participants[agent.index()];
+        let has_history = agents.clone().any(|agent| participant(&agent).arrived.is_some());
         let by_history = state.expected.is_some() && has_history;
         let suppliers = agents.filter(|agent| {
-            if by_history { seat(agent).arrived.is_some() } else { seat(agent).awaited }
+            if by_history {
+                participant(agent).arrived.is_some()
+            } else {
+                participant(agent).awaited
+            }
         });
         state.has_arrived(waiter).then(|| Obstacle {
-            expected: state.expected.map_or("every member".into(), |expected| counted(expected, "thread")),
+            expected: state
+                .expected
+                .map_or("every member".into(), |expected| counted(expected, "thread")),
             found: state.describe(),
             suppliers: suppliers.collect(),
-            hint: state.expected.map(|_| {
-                "check that every agent uses the same barrier, with the same count, equally often".into()
-            }),
+            hint: state.expected.map(|_| Advice::CheckCounts),
         })
     }
 
@@ -379,7 +398,7 @@ impl Rules for Barrier {
         let finding = names
             .draft(Kind::PostGetDrift, Grade::Observed, message)
             .at(
-                "arrive",
+                Role::Arrive,
                 last,
                 format!(
                     "{} arrives here for a generation that never completes",
@@ -388,10 +407,10 @@ impl Rules for Barrier {
             )
             .note(format!(
                 "left over: {}",
-                names.agents(self.arrivals.iter().map(|place| place.agent))
+                names.agents(self.arrivals.iter().map(|point| point.agent))
             ))
             .about(self.id)
-            .help("drop the last arrival, or add the wait that matches it");
-        context.verdicts.add(finding);
+            .fix(Advice::DropArrival);
+        context.conclusions.add(finding);
     }
 }

@@ -6,7 +6,8 @@
 use trace_formats::{AgentId, Event, Op, Until};
 
 use super::{Context, Latest, Obstacle, Operation, Readiness, Rules};
-use crate::order::Published;
+use crate::clocks::Published;
+use crate::fix::Advice;
 
 #[derive(Clone, Debug, Hash)]
 pub struct State {
@@ -77,26 +78,26 @@ impl Rules for Flag {
         if self.state.allows(&event.op) && !(is_wait && self.is_untouched()) {
             Readiness::Ready
         } else {
-            Readiness::Reluctant
+            Readiness::Premature
         }
     }
 
     fn apply(&mut self, operation: &Operation, context: &mut Context) -> bool {
-        let Operation { place, event, ticketed } = operation;
+        let Operation { point, event, ticketed } = operation;
         if matches!(event.op, Op::Store { .. }) {
             self.published.clear();
         } else {
-            context.order.acquire(place.agent, event, &self.published);
+            context.clocks.acquire(point.agent, event, &self.published);
         }
         if matches!(event.op, Op::Wait { .. }) {
             if !ticketed && !self.state.allows(&event.op) {
-                context.verdicts.contradiction(context.names, *place);
+                context.conclusions.contradiction(context.names, *point);
             }
             return false;
         }
-        context.order.release(place.agent, event, &mut self.published);
+        context.clocks.release(point.agent, event, &mut self.published);
         self.state.step(&event.op);
-        self.writers.note(*place);
+        self.writers.note(*point);
         true
     }
 
@@ -107,11 +108,10 @@ impl Rules for Flag {
             (Some(value), _) => !satisfies(until, None, value),
             (None, _) => self.is_untouched() || matches!(until, Until::Not(_)),
         };
-        let hint = self.writers.0.last().map(|write| {
-            format!("check that the write at {} gives the value that the wait expects, and that nothing overwrites it", context.names.locate(write.site))
-        });
+        let store = self.writers.0.last().map(|&write| context.names.site_at(write));
+        let hint = store.map(|store| Advice::CheckStoredValue { store });
         let suppliers =
-            self.writers.agents().into_iter().filter(|&agent| agent != wait.place.agent).collect();
+            self.writers.agents().into_iter().filter(|&agent| agent != wait.point.agent).collect();
         is_stuck.then(|| Obstacle {
             expected: condition(until),
             found: self.state.describe(),

@@ -4,9 +4,10 @@
 use rustc_hash::FxHashMap;
 use trace_formats::{AgentId, ObjectId, SiteId};
 
-use crate::draft::{Names, Place};
-use crate::verdicts::{Goal, Suspicion, Verdicts};
-use crate::{Grade, Kind};
+use crate::conclusions::{Conclusions, Goal, Prediction};
+use crate::draft::{Names, Point};
+use crate::fix::Advice;
+use crate::{Grade, Kind, Role};
 
 /// How many executions of one instruction are kept: the first few, and the latest.
 const EXECUTIONS: usize = 4;
@@ -17,9 +18,9 @@ const CYCLE_SEARCH_STEPS: u32 = 1 << 20;
 /// An operation that can block, by an agent that holds mutexes.
 #[derive(Clone, Debug)]
 struct Nested {
-    place: Place,
+    point: Point,
     object: ObjectId,
-    held: Vec<(ObjectId, Place)>,
+    held: Vec<(ObjectId, Point)>,
     progress: Vec<u32>,
 }
 
@@ -33,7 +34,7 @@ struct Samples {
 impl Samples {
     fn add(&mut self, nested: Nested) {
         let (count, latest) =
-            self.sites.entry((nested.place.agent, nested.place.site, nested.object)).or_default();
+            self.sites.entry((nested.point.agent, nested.point.site, nested.object)).or_default();
         if *count >= EXECUTIONS {
             self.kept[*latest] = nested;
         } else if self.kept.len() < MOST_KEPT {
@@ -46,32 +47,32 @@ impl Samples {
 
 #[derive(Debug, Default)]
 pub struct LockOrder {
-    held: FxHashMap<AgentId, Vec<(ObjectId, Place)>>,
+    held: FxHashMap<AgentId, Vec<(ObjectId, Point)>>,
     /// The first time that each agent took each mutex.
-    takers: Vec<(ObjectId, Place)>,
+    takers: Vec<(ObjectId, Point)>,
     locks: Samples,
     waits: Samples,
 }
 
 impl LockOrder {
-    pub(super) fn take(&mut self, mutex: ObjectId, place: Place, progress: &[u32]) {
-        let held = self.held.entry(place.agent).or_default();
+    pub(super) fn take(&mut self, mutex: ObjectId, point: Point, progress: &[u32]) {
+        let held = self.held.entry(point.agent).or_default();
         if !held.is_empty() {
             self.locks.add(Nested {
-                place,
+                point,
                 object: mutex,
                 held: held.clone(),
                 progress: progress.into(),
             });
         }
-        held.push((mutex, place));
+        held.push((mutex, point));
         if self.takers.len() < MOST_KEPT
             && !self
                 .takers
                 .iter()
-                .any(|(known, taker)| (*known, taker.agent) == (mutex, place.agent))
+                .any(|(known, taker)| (*known, taker.agent) == (mutex, point.agent))
         {
-            self.takers.push((mutex, place));
+            self.takers.push((mutex, point));
         }
     }
 
@@ -85,18 +86,19 @@ impl LockOrder {
     }
 
     /// Notes a wait on something other than a mutex, before it acquires.
-    pub fn wait(&mut self, object: ObjectId, place: Place, progress: &[u32]) {
-        if let Some(held) = self.held.get(&place.agent).filter(|held| !held.is_empty()) {
-            self.waits.add(Nested { place, object, held: held.clone(), progress: progress.into() });
+    pub fn wait(&mut self, object: ObjectId, point: Point, progress: &[u32]) {
+        if let Some(held) = self.held.get(&point.agent).filter(|held| !held.is_empty()) {
+            self.waits.add(Nested { point, object, held: held.clone(), progress: progress.into() });
         }
     }
 
-    pub fn predict(&self, names: Names, verdicts: &mut Verdicts) {
+    pub fn predict(&self, names: Names, conclusions: &mut Conclusions) {
         let mut steps = CYCLE_SEARCH_STEPS;
         for first in &self.locks.kept {
             self.extend_cycle(&mut vec![first], &mut steps, &mut |cycle| {
-                verdicts
-                    .suspect(("lock order", cycle[0].place.site), || cycle_suspicion(names, cycle));
+                conclusions.predict(("lock order", cycle[0].point.site), || {
+                    cycle_prediction(names, cycle)
+                });
             });
         }
         for wait in &self.waits.kept {
@@ -106,8 +108,8 @@ impl LockOrder {
                     .iter()
                     .find(|(known, taker)| *known == mutex && taker.agent != taken.agent)
                 {
-                    verdicts.suspect(("held across a wait", wait.place.site), || {
-                        held_suspicion(names, wait, mutex, taken, other)
+                    conclusions.predict(("held across a wait", wait.point.site), || {
+                        held_prediction(names, wait, mutex, taken, other)
                     });
                 }
             }
@@ -128,7 +130,7 @@ impl LockOrder {
         }
         for next in self.locks.kept.iter().filter(|next| next.holds(wanted)) {
             *steps = steps.saturating_sub(1);
-            let is_new = next.place.agent > path[0].place.agent
+            let is_new = next.point.agent > path[0].point.agent
                 && path.iter().all(|known| known.can_overlap(next));
             if is_new && *steps > 0 && path.len() < LONGEST_CYCLE {
                 path.push(next);
@@ -145,17 +147,17 @@ impl Nested {
     }
 
     fn can_overlap(&self, other: &Self) -> bool {
-        let ordered = self.place.precedes(&other.progress) || other.place.precedes(&self.progress);
-        self.place.agent != other.place.agent
+        let ordered = self.point.precedes(&other.progress) || other.point.precedes(&self.progress);
+        self.point.agent != other.point.agent
             && !ordered
             && !self.held.iter().any(|&(mutex, _)| other.holds(mutex))
     }
 }
 
-fn cycle_suspicion(names: Names, cycle: &[&Nested]) -> Suspicion {
+fn cycle_prediction(names: Names, cycle: &[&Nested]) -> Prediction {
     let message = format!(
         "{} can deadlock by taking mutexes in opposite orders",
-        names.agents(cycle.iter().map(|nested| nested.place.agent))
+        names.agents(cycle.iter().map(|nested| nested.point.agent))
     );
     let mut draft = names.draft(Kind::WaitNeverFires, Grade::Suspected, message);
     let mut past = vec![0; cycle[0].progress.len()];
@@ -163,29 +165,29 @@ fn cycle_suspicion(names: Names, cycle: &[&Nested]) -> Suspicion {
         let held = names.object(cycle[(index + cycle.len() - 1) % cycle.len()].object);
         let label = format!(
             "{} takes {} while it holds {held}",
-            names.agent(nested.place.agent),
+            names.agent(nested.point.agent),
             names.object(nested.object)
         );
-        draft = draft.at("lock", nested.place, label);
-        draft.finding.also_known_as(names.key("site", [nested.place.site]));
+        draft = draft.at(Role::Lock, nested.point, label);
+        draft.finding.also_known_as(names.key("site", [nested.point.site]));
         past.iter_mut().zip(&nested.progress).for_each(|(all, &one)| *all = one.max(*all));
     }
-    cycle.iter().for_each(|nested| past[nested.place.agent.index()] = nested.place.position);
-    let agents = cycle.iter().chain(&cycle[..1]).map(|nested| names.agent(nested.place.agent));
+    cycle.iter().for_each(|nested| past[nested.point.agent.index()] = nested.point.position);
+    let agents = cycle.iter().chain(&cycle[..1]).map(|nested| names.agent(nested.point.agent));
     let finding = draft
         .note(format!("cycle: {}", agents.collect::<Vec<_>>().join(" -> ")))
-        .help("take these mutexes in the same order everywhere");
-    Suspicion::new(finding, cycle[0].place, &past, Goal::Deadlock)
+        .fix(Advice::LockInOneOrder);
+    Prediction::new(finding, cycle[0].point, &past, Goal::Deadlock)
 }
 
-fn held_suspicion(
+fn held_prediction(
     names: Names,
     wait: &Nested,
     mutex: ObjectId,
-    taken: Place,
-    other: Place,
-) -> Suspicion {
-    let agent = names.agent(wait.place.agent);
+    taken: Point,
+    other: Point,
+) -> Prediction {
+    let agent = names.agent(wait.point.agent);
     let object = names.object(wait.object);
     let mutex = names.object(mutex);
     let finding = names
@@ -194,13 +196,17 @@ fn held_suspicion(
             Grade::Suspected,
             format!("{agent} can deadlock by holding {mutex} while it waits on {object}"),
         )
-        .at("wait", wait.place, format!("{agent} waits here with the mutex held"))
-        .at("lock", taken, format!("{agent} takes {mutex}"))
+        .at(Role::Wait, wait.point, format!("{agent} waits here with the mutex held"))
+        .at(Role::Lock, taken, format!("{agent} takes {mutex}"))
         .at(
-            "lock",
+            Role::Lock,
             other,
             format!("{} needs it too, and the wait depends on that", names.agent(other.agent)),
         )
-        .help(format!("finish the wait on {object} before taking {mutex}"));
-    Suspicion::new(finding, wait.place, &wait.progress, Goal::Deadlock).only_if_proved()
+        .fix(Advice::WaitBeforeLocking {
+            object: object.into(),
+            mutex: mutex.into(),
+            lock: names.site_at(taken),
+        });
+    Prediction::new(finding, wait.point, &wait.progress, Goal::Deadlock).only_if_proved()
 }

@@ -6,9 +6,10 @@ use std::collections::VecDeque;
 use trace_formats::{AgentId, Event, ObjectId, Op};
 
 use super::{Context, Latest, Obstacle, Operation, Readiness, Rules};
-use crate::draft::{Place, counted};
-use crate::order::Clock;
-use crate::{Grade, Kind};
+use crate::clocks::Clock;
+use crate::draft::{Point, counted};
+use crate::fix::Advice;
+use crate::{Grade, Kind, Role};
 
 /// A mailbox with more room than this is taken never to fill, and orders nothing towards its
 /// senders.
@@ -41,7 +42,7 @@ impl State {
 pub struct Mailbox {
     id: ObjectId,
     state: State,
-    messages: VecDeque<(Place, Clock)>,
+    messages: VecDeque<(Point, Clock)>,
     /// The receives whose slots have not been filled again, once the first sends have used them
     /// all.
     vacancies: VecDeque<Clock>,
@@ -72,7 +73,7 @@ impl Rules for Mailbox {
 
     fn apply(
         &mut self,
-        &Operation { place, ref event, .. }: &Operation,
+        &Operation { point, ref event, .. }: &Operation,
         context: &mut Context,
     ) -> bool {
         let mut clock = Clock::default();
@@ -81,18 +82,18 @@ impl Rules for Mailbox {
             if self.sent > self.state.capacity.into()
                 && let Some(vacancy) = self.vacancies.pop_front()
             {
-                context.order.learn(place.agent, event.lanes, &vacancy);
+                context.clocks.learn(point.agent, event.lanes, &vacancy);
             }
-            context.order.release_clock(place.agent, event, &mut clock);
-            self.messages.push_back((place, clock));
-            self.senders.note(place);
+            context.clocks.release_clock(point.agent, event, &mut clock);
+            self.messages.push_back((point, clock));
+            self.senders.note(point);
         } else if let Some((_, message)) = self.messages.pop_front() {
-            context.order.learn_as(place.agent, event, &message);
+            context.clocks.learn_as(point.agent, event, &message);
             if self.state.capacity <= MOST_ROOM {
-                context.order.release_clock(place.agent, event, &mut clock);
+                context.clocks.release_clock(point.agent, event, &mut clock);
                 self.vacancies.push_back(clock);
             }
-            self.receivers.note(place);
+            self.receivers.note(point);
         }
         self.state.step(&event.op);
         true
@@ -124,10 +125,10 @@ impl Rules for Mailbox {
         );
         let finding = names
             .draft(Kind::PostGetDrift, Grade::Observed, message)
-            .at("post", first, format!("send {} is the first that is left over", received + 1))
+            .at(Role::Post, first, format!("send {} is the first that is left over", received + 1))
             .note(format!("{}, {}", counted(self.sent, "send"), counted(received, "receive")))
             .about(self.id)
-            .help("drop the extra send, or add the receive that matches it");
-        context.verdicts.add(finding);
+            .fix(Advice::DropSend);
+        context.conclusions.add(finding);
     }
 }

@@ -16,19 +16,20 @@ mod phase;
 
 use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op, Until};
 
-pub use self::counter::Ledger;
+pub use self::counter::CounterHistory;
 pub use self::flag::condition;
 pub use self::lock_order::LockOrder;
 pub use self::origin::Origins;
-use crate::draft::{Names, Place};
-use crate::order::Order;
+use crate::clocks::HappensBefore;
+use crate::conclusions::Conclusions;
+use crate::draft::{Names, Point};
+use crate::fix::Advice;
 use crate::races::Races;
-use crate::verdicts::Verdicts;
 
 /// An event on an object, at its place in its stream.
 #[derive(Clone, Copy, Debug)]
 pub struct Operation {
-    pub place: Place,
+    pub point: Point,
     pub event: Event,
     /// The trace fixes its turn, so what the replay sees here is what happened in the run.
     pub ticketed: bool,
@@ -39,16 +40,16 @@ pub struct Operation {
 pub enum Readiness {
     Ready,
     /// It would go wrong now. Without a ticket it waits until nothing else can run.
-    Reluctant,
+    Premature,
     Blocked,
 }
 
 /// What the rules work with.
 pub struct Context<'a> {
     pub names: Names<'a>,
-    pub order: Order,
+    pub clocks: HappensBefore,
     pub races: Races<'a>,
-    pub verdicts: Verdicts,
+    pub conclusions: Conclusions,
     pub locks: LockOrder,
     pub origins: Origins,
 }
@@ -61,8 +62,8 @@ pub struct Obstacle {
     pub found: String,
     /// Who could end the wait, as far as the trace shows.
     pub suppliers: Vec<AgentId>,
-    /// A likely cause, worded as a fix.
-    pub hint: Option<String>,
+    /// The repair of a likely cause.
+    pub hint: Option<Advice>,
 }
 
 /// One object during a replay.
@@ -88,17 +89,21 @@ pub trait Rules {
     fn finish(&mut self, _whole: bool, _context: &mut Context) {}
 
     /// What a semaphore or buffer with several suppliers must tell the next replay.
-    fn take_ledger(&mut self) -> Option<Ledger> {
+    fn take_history(&mut self) -> Option<CounterHistory> {
         None
     }
 }
 
 /// The rules for an object, given the ledger that it left in the previous replay.
-pub fn rules(group: &Group, id: ObjectId, ledger: Option<Ledger>) -> Option<Box<dyn Rules>> {
+pub fn rules(
+    group: &Group,
+    id: ObjectId,
+    history: Option<CounterHistory>,
+) -> Option<Box<dyn Rules>> {
     Some(match State::new(group, id)? {
         State::Barrier(state) => Box::new(barrier::Barrier::new(id, state)),
         State::Phase(state) => Box::new(phase::PhaseBarrier::new(id, state)),
-        State::Counter(state) => Box::new(counter::Counter::new(id, state, ledger)),
+        State::Counter(state) => Box::new(counter::Counter::new(id, state, history)),
         State::Mailbox(state) => Box::new(mailbox::Mailbox::new(id, state)),
         State::Mutex(state) => Box::new(mutex::Mutex::new(id, state)),
         State::Flag(state) => Box::new(flag::Flag::new(state)),
@@ -197,24 +202,24 @@ impl State {
 
 /// The latest operation of each agent among some.
 #[derive(Clone, Debug, Default)]
-pub struct Latest(Vec<Place>);
+pub struct Latest(Vec<Point>);
 
 impl Latest {
     #[inline]
-    fn note(&mut self, place: Place) {
-        match self.0.iter_mut().find(|known| known.agent == place.agent) {
-            Some(known) => *known = place,
-            None => self.0.push(place),
+    fn note(&mut self, point: Point) {
+        match self.0.iter_mut().find(|known| known.agent == point.agent) {
+            Some(known) => *known = point,
+            None => self.0.push(point),
         }
     }
 
     fn agents(&self) -> Vec<AgentId> {
-        self.0.iter().map(|place| place.agent).collect()
+        self.0.iter().map(|point| point.agent).collect()
     }
 
     /// One that does not come before a point with this progress in every schedule.
     #[inline]
-    fn first_unordered(&self, progress: &[u32]) -> Option<Place> {
-        self.0.iter().find(|place| !place.precedes(progress)).copied()
+    fn first_unordered(&self, progress: &[u32]) -> Option<Point> {
+        self.0.iter().find(|point| !point.precedes(progress)).copied()
     }
 }

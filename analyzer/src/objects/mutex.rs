@@ -7,9 +7,10 @@
 use trace_formats::{AgentId, Event, ObjectId, Op};
 
 use super::{Context, Obstacle, Operation, Readiness, Rules};
-use crate::draft::{Names, Place};
-use crate::order::{Clock, Facet};
-use crate::{Grade, Kind};
+use crate::clocks::{Clock, ComponentKind};
+use crate::draft::{Names, Point};
+use crate::fix::Advice;
+use crate::{Grade, Kind, Role};
 
 #[derive(Clone, Debug, Default, Hash)]
 pub struct State {
@@ -37,7 +38,7 @@ impl State {
 pub struct Mutex {
     id: ObjectId,
     state: State,
-    taken: Option<Place>,
+    taken: Option<Point>,
     published: Clock,
 }
 
@@ -47,16 +48,26 @@ impl Mutex {
     }
 
     #[cold]
-    fn judge_foreign_unlock(&self, place: Place, context: &mut Context) {
+    fn judge_foreign_unlock(&self, point: Point, context: &mut Context) {
         let names = context.names;
-        context.verdicts.report(("foreign unlock", place.site), || {
-            let message = format!("{} frees {}, which it does not hold", names.agent(place.agent), names.object(self.id));
+        context.conclusions.report(("foreign unlock", point.site), || {
+            let message = format!(
+                "{} frees {}, which it does not hold",
+                names.agent(point.agent),
+                names.object(self.id)
+            );
             names
                 .draft(Kind::MutexMisuse, Grade::Observed, message)
-                .at("unlock", place, format!("this does nothing: the mutex is {}", self.state.describe(names)))
-                .maybe_at("lock", self.taken, |taken| format!("{} takes it here", names.agent(taken.agent)))
+                .at(
+                    Role::Unlock,
+                    point,
+                    format!("this does nothing: the mutex is {}", self.state.describe(names)),
+                )
+                .maybe_at(Role::Lock, self.taken, |taken| {
+                    format!("{} takes it here", names.agent(taken.agent))
+                })
                 .about(self.id)
-                .help("free a mutex once, in the agent that took it; taking it again while holding it is not counted")
+                .fix(Advice::UnlockOnce)
         });
     }
 }
@@ -68,43 +79,44 @@ impl Rules for Mutex {
 
     fn apply(
         &mut self,
-        &Operation { place, ref event, .. }: &Operation,
+        &Operation { point, ref event, .. }: &Operation,
         context: &mut Context,
     ) -> bool {
-        let holds = self.state.holder == Some(place.agent);
+        let holds = self.state.holder == Some(point.agent);
         match event.op {
             Op::Lock if holds => {}
             Op::Lock => {
-                context.locks.take(self.id, place, context.order.progress(place.agent));
-                context.order.learn_as(place.agent, event, &self.published);
-                self.taken = Some(place);
+                context.locks.take(self.id, point, context.clocks.progress(point.agent));
+                context.clocks.learn_as(point.agent, event, &self.published);
+                self.taken = Some(point);
             }
             _ if holds => {
                 let mut clock = Clock::default();
-                context.order.release_clock(place.agent, event, &mut clock);
-                self.published
-                    .join_facets(&context.order.layout, &clock, |facet| facet != Facet::Execution);
-                context.locks.free(self.id, place.agent);
+                context.clocks.release_clock(point.agent, event, &mut clock);
+                self.published.join_kinds(&context.clocks.layout, &clock, |kind| {
+                    kind != ComponentKind::Execution
+                });
+                context.locks.free(self.id, point.agent);
                 self.taken = None;
             }
-            _ => self.judge_foreign_unlock(place, context),
+            _ => self.judge_foreign_unlock(point, context),
         }
-        self.state.step(place.agent, &event.op);
+        self.state.step(point.agent, &event.op);
         self.taken.is_none()
     }
 
     fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle> {
         let names = context.names;
-        let taken = self.taken.filter(|taken| taken.agent != wait.place.agent)?;
+        let taken = self.taken.filter(|taken| taken.agent != wait.point.agent)?;
         Some(Obstacle {
             expected: "it to be freed".into(),
             found: format!("{} since {}", self.state.describe(names), names.locate(taken.site)),
             suppliers: vec![taken.agent],
-            hint: Some(format!(
-                "make {} free {} before it waits or ends, and take mutexes in one order",
-                names.agent(taken.agent),
-                names.object(self.id)
-            )),
+            hint: Some(Advice::UnlockBeforeWaiting {
+                agent: names.agent(taken.agent).into(),
+                mutex: names.object(self.id).into(),
+                lock: names.site_at(taken),
+            }),
         })
     }
 
@@ -112,7 +124,7 @@ impl Rules for Mutex {
         let names = context.names;
         if let Some(taken) = self
             .taken
-            .filter(|taken| context.verdicts.exits.iter().any(|exit| exit.agent == taken.agent))
+            .filter(|taken| context.conclusions.exits.iter().any(|exit| exit.agent == taken.agent))
         {
             let message = format!(
                 "{} ends while it holds {}",
@@ -120,13 +132,11 @@ impl Rules for Mutex {
                 names.object(self.id)
             );
             let draft = names.draft(Kind::MutexMisuse, Grade::Observed, message).at(
-                "lock",
+                Role::Lock,
                 taken,
                 "this is never freed",
             );
-            context.verdicts.add(
-                draft.about(self.id).help("free the mutex on every path, early returns included"),
-            );
+            context.conclusions.add(draft.about(self.id).fix(Advice::UnlockOnEveryPath));
         }
     }
 }

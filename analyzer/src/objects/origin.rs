@@ -10,16 +10,17 @@ use trace_formats::{AgentId, ObjectId, Op, SiteId};
 
 use super::Operation;
 use super::phase::is_odd;
-use crate::draft::{Names, Place, table};
+use crate::draft::{Names, Point, table};
+use crate::fix::Advice;
 use crate::races::RaceLog;
-use crate::{Finding, Grade, Kind};
+use crate::{Finding, Grade, Kind, Role};
 
 /// How many executions of one wait the agents may be apart and still be compared.
 const WINDOW: u32 = 16;
 
 #[derive(Clone, Copy, Debug)]
-struct Choice {
-    place: Place,
+struct Selection {
+    point: Point,
     counter: u64,
     barrier: ObjectId,
     odd: bool,
@@ -30,7 +31,7 @@ struct Choice {
 #[derive(Debug, Default)]
 struct Executions {
     counts: FxHashMap<AgentId, u32>,
-    choices: BTreeMap<u32, Vec<Choice>>,
+    selections: BTreeMap<u32, Vec<Selection>>,
     /// The first execution at which two agents disagreed.
     split: Option<u32>,
 }
@@ -49,30 +50,30 @@ impl Origins {
         else {
             return;
         };
-        let place = wait.place;
+        let point = wait.point;
         let executions = self
             .waits
-            .entry((origin.site, place.site, names.group.agents[place.agent.index()].domain))
+            .entry((origin.site, point.site, names.group.agents[point.agent.index()].domain))
             .or_default();
-        let count = executions.counts.entry(place.agent).or_default();
+        let count = executions.counts.entry(point.agent).or_default();
         let number = std::mem::replace(count, *count + 1);
         if executions.split.is_some_and(|split| split < number) {
             return;
         }
-        let choice = Choice {
-            place,
+        let selection = Selection {
+            point,
             counter: origin.value,
             barrier,
             odd: is_odd(phase),
             returned: wait.event.returned,
         };
-        let choices = executions.choices.entry(number).or_default();
-        if choices.iter().any(|other| choice.differs_from(other)) {
+        let selections = executions.selections.entry(number).or_default();
+        if selections.iter().any(|other| selection.differs_from(other)) {
             executions.split = Some(number);
         }
-        choices.push(choice);
+        selections.push(selection);
         if executions.split.is_none() {
-            executions.choices.remove(&number.wrapping_sub(WINDOW));
+            executions.selections.remove(&number.wrapping_sub(WINDOW));
         }
     }
 
@@ -87,7 +88,7 @@ impl Origins {
     }
 }
 
-impl Choice {
+impl Selection {
     fn differs_from(&self, other: &Self) -> bool {
         self.counter != other.counter && (self.barrier, self.odd) != (other.barrier, other.odd)
     }
@@ -95,7 +96,7 @@ impl Choice {
     fn label(&self, names: Names) -> String {
         format!(
             "{} waits on {} for parity {}",
-            names.agent(self.place.agent),
+            names.agent(self.point.agent),
             names.object(self.barrier),
             u8::from(self.odd)
         )
@@ -103,29 +104,29 @@ impl Choice {
 }
 
 impl Executions {
-    fn finding(&self, names: Names, (load, store): (Place, Place)) -> Option<Finding> {
-        let mut choices = self
+    fn finding(&self, names: Names, (load, store): (Point, Point)) -> Option<Finding> {
+        let mut selections = self
             .split
-            .map_or(self.choices.values().next(), |split| self.choices.get(&split))?
+            .map_or(self.selections.values().next(), |split| self.selections.get(&split))?
             .clone();
-        choices.sort_by_key(|choice| choice.place.agent);
-        let first = choices[0];
-        let other = choices.iter().find(|other| first.differs_from(other));
+        selections.sort_by_key(|selection| selection.point.agent);
+        let first = selections[0];
+        let other = selections.iter().find(|other| first.differs_from(other));
         let (grade, verb) = if other.is_some() {
             (Grade::Observed, "wait")
         } else {
             (Grade::Suspected, "can wait")
         };
         let mut rows = vec![["agent", "counter", "slot", "parity", ""].map(String::from)];
-        rows.extend(choices.iter().map(|choice| {
-            let agent = names.agent(choice.place.agent);
-            let slot = names.object(choice.barrier);
-            let fate = if choice.returned { "" } else { "never returns" };
+        rows.extend(selections.iter().map(|selection| {
+            let agent = names.agent(selection.point.agent);
+            let slot = names.object(selection.barrier);
+            let fate = if selection.returned { "" } else { "never returns" };
             [
                 agent.into(),
-                choice.counter.to_string(),
+                selection.counter.to_string(),
                 slot.into(),
-                u8::from(choice.odd).to_string(),
+                u8::from(selection.odd).to_string(),
                 fate.into(),
             ]
         }));
@@ -134,18 +135,17 @@ impl Executions {
         );
         let draft = names
             .draft(Kind::SplitGeneration, grade, message)
-            .at("read", load, format!("{} loads the counter", names.agent(load.agent)))
+            .at(Role::Read, load, format!("{} loads the counter", names.agent(load.agent)))
             .at(
-                "write",
+                Role::Write,
                 store,
                 format!("{} advances it, and nothing orders the two", names.agent(store.agent)),
             )
-            .at("wait", first.place, first.label(names))
-            .maybe_at("wait", other.map(|other| other.place), |_| {
+            .at(Role::Wait, first.point, first.label(names))
+            .maybe_at(Role::Wait, other.map(|other| other.point), |_| {
                 other.map_or(String::new(), |other| other.label(names))
             });
-        let load = names.locate(load.site);
-        let store = names.locate(store.site);
-        Some(draft.notes(table(&rows)).help(format!("put a barrier between the load at {load} and the store at {store}, for example by loading ahead of the barrier that precedes it")))
+
+        Some(draft.notes(table(&rows)).fix(Advice::OrderCounter { store: names.site_at(store) }))
     }
 }

@@ -2,9 +2,10 @@
 
 use trace_formats::{Access, AccessKind, AgentId};
 
-use crate::draft::{Names, Place, counted};
-use crate::order::Moment;
-use crate::{Bytes, Finding, Grade, Kind};
+use crate::clocks::Moment;
+use crate::draft::{Names, Point, counted};
+use crate::fix::Advice;
+use crate::{Bytes, Finding, Grade, Kind, Role};
 
 /// One size that is too small puts many instructions out of bounds, so a memory gets one finding.
 pub fn check(
@@ -34,24 +35,20 @@ pub fn check(
         known.also_known_as(key);
         return;
     }
-    let (role, verb) =
-        if access.kind == AccessKind::Read { ("read", "reads") } else { ("write", "writes") };
+    let role = if access.kind == AccessKind::Read { Role::Read } else { Role::Write };
+    let verb = format!("{}s", role.name());
     let message = format!(
         "{} {verb} past the end of {}, which has {}",
         names.agent(agent),
         memory.name,
         counted(size, "byte")
     );
-    let place = Place { agent, site: access.site, position: moment.position };
+    let point = Point { agent, site: access.site, position: moment.position };
     let label = format!("lane {lane} {verb} {:#x}..{:#x}", range.start, range.end);
     let mut finding = names
         .draft(Kind::OutOfBounds, Grade::Observed, message)
-        .at(role, place, label)
-        .help(format!(
-            "bound the index, or give {} at least {} if the launch asks for too little",
-            memory.name,
-            counted(range.end, "byte")
-        ));
+        .at(role, point, label)
+        .fix(Advice::BoundIndex { memory: memory.name.clone(), size, needed: range.end });
     let outside = range.start.max(size)..range.end;
     finding.bytes = Some(Bytes { memory: memory.name.clone(), ranges: vec![outside] });
     findings.push(finding);

@@ -6,13 +6,13 @@
 
 use std::rc::Rc;
 
+use super::access::{Completion, Instance, PreparedAccess};
 use super::index::{Index, MemberId};
-use super::letter::{Completion, Instance, Letter};
 use super::log::RaceLog;
-use super::pattern::{Check, Execution, Link, Member, Overlap, Pattern};
+use super::pattern::{Check, CurrentRun, Link, Member, Overlap, Pattern};
 use super::plain::PlainDetector;
 use super::rule;
-use crate::order::{Clock, Order};
+use crate::clocks::{Clock, HappensBefore};
 
 /// The weight, in index entries and overlaps, that patterns used once may reach before a sweep.
 const FRESH_WEIGHT: usize = 1 << 14;
@@ -75,34 +75,40 @@ impl FastDetector {
     }
 
     /// Adds a pattern, which must be executed next.
-    pub fn add(&mut self, order: &Order, letters: Vec<Rc<Letter>>, lane_accesses: u64) -> u32 {
-        let pattern = Pattern::new(order, letters, lane_accesses, self.bases.len() as u32);
+    pub fn add(
+        &mut self,
+        clocks: &HappensBefore,
+        accesses: Vec<Rc<PreparedAccess>>,
+        lane_accesses: u64,
+    ) -> u32 {
+        let pattern = Pattern::new(clocks, accesses, lane_accesses, self.bases.len() as u32);
         self.bases.resize(self.bases.len() + pattern.counters.len(), 0);
         self.adopt(pattern)
     }
 
     /// Adds a copy to a pattern if the letters differ from its own in their sites alone, and
     /// returns its number.
-    pub fn add_copy(&mut self, id: u32, letters: &[Rc<Letter>]) -> Option<u32> {
+    pub fn add_copy(&mut self, id: u32, accesses: &[Rc<PreparedAccess>]) -> Option<u32> {
         let pattern = &mut self.patterns[id as usize];
-        let is_copy = |(member, letter): (&Member, &Rc<Letter>)| {
-            let mut access = letter.access.clone();
-            access.site = member.letter.access.site;
-            access == member.letter.access
+        let is_copy = |(member, prepared): (&Member, &Rc<PreparedAccess>)| {
+            let mut access = prepared.access.clone();
+            access.site = member.prepared.access.site;
+            access == member.prepared.access
         };
-        (pattern.members.len() == letters.len() && pattern.members.iter().zip(letters).all(is_copy))
-            .then(|| {
-                self.weight += letters.len();
-                pattern.copies.push(letters.to_vec());
-                pattern.copies.len() as u32
-            })
+        (pattern.members.len() == accesses.len()
+            && pattern.members.iter().zip(accesses).all(is_copy))
+        .then(|| {
+            self.weight += accesses.len();
+            pattern.copies.push(accesses.to_vec());
+            pattern.copies.len() as u32
+        })
     }
 
     fn adopt(&mut self, pattern: Pattern) -> u32 {
         let id = self.patterns.len() as u32;
         for (number, member) in pattern.members.iter().enumerate() {
             self.index.insert(
-                &member.letter,
+                &member.prepared,
                 &member.extents,
                 MemberId { pattern: id, member: number as u32 },
             );
@@ -118,31 +124,31 @@ impl FastDetector {
     #[inline(always)]
     pub fn execute(
         &mut self,
-        order: &mut Order,
+        clocks: &mut HappensBefore,
         log: &mut RaceLog,
         (id, copy): CopyId,
         first: bool,
         digests: &[u32],
-        stamp: Option<u32>,
+        epoch: Option<u32>,
     ) -> u64 {
         let index = id as usize;
-        if self.links[index].version != Some(order.version()) {
-            self.link(order, id, first);
+        if self.links[index].version != Some(clocks.version()) {
+            self.link(clocks, id, first);
         }
         let pattern = &self.patterns[index];
         let links = &self.links[index];
-        let thread = order.thread(pattern.agent);
-        let moment = thread.now;
-        if !Check::all_pass(&links.checks, thread, &self.bases) {
-            self.explain(order, log, index, copy, digests);
+        let state = clocks.state(pattern.agent);
+        let moment = state.now;
+        if !Check::all_pass(&links.checks, state, &self.bases) {
+            self.explain(clocks, log, index, copy, digests);
         }
 
         let pattern = &mut self.patterns[index];
-        let thread = order.thread_mut(pattern.agent);
+        let state = clocks.state_mut(pattern.agent);
         for (base, &(counter, count)) in
             self.bases[pattern.first_base as usize..].iter_mut().zip(&pattern.counters)
         {
-            *base = stamp.map_or_else(|| thread.issue(counter, count), |stamp| stamp - 1);
+            *base = epoch.map_or_else(|| state.issue(counter, count), |epoch| epoch - 1);
         }
         pattern.moment = moment;
         pattern.copy = copy;
@@ -155,7 +161,7 @@ impl FastDetector {
 
         let lane_accesses = pattern.lane_accesses;
         if first || self.links[index].within.is_some() {
-            self.check_within(order, log, index, first);
+            self.check_within(clocks, log, index, first);
         }
         lane_accesses
     }
@@ -164,39 +170,45 @@ impl FastDetector {
     #[inline(never)]
     fn explain(
         &mut self,
-        order: &Order,
+        clocks: &HappensBefore,
         log: &mut RaceLog,
         index: usize,
         copy: u32,
         digests: &[u32],
     ) {
         let pattern = &self.patterns[index];
-        let now = Execution {
+        let now = CurrentRun {
             pattern,
             copy,
-            moment: order.thread(pattern.agent).now,
+            moment: clocks.state(pattern.agent).now,
             digests,
             within: false,
         };
         for link in &mut self.links[index].earlier {
-            link.explain(order, log, &self.bases, &self.patterns[link.earlier as usize], &now);
+            link.explain(clocks, log, &self.bases, &self.patterns[link.earlier as usize], &now);
         }
     }
 
     /// Compares the members and lanes of the execution that was just recorded with each other.
     #[inline(never)]
-    fn check_within(&mut self, order: &Order, log: &mut RaceLog, index: usize, first: bool) {
+    fn check_within(
+        &mut self,
+        clocks: &HappensBefore,
+        log: &mut RaceLog,
+        index: usize,
+        first: bool,
+    ) {
         let pattern = &self.patterns[index];
         let links = &mut self.links[index];
         if let Some(link) = &mut links.within {
-            let now = Execution {
+            let now = CurrentRun {
                 pattern,
                 copy: pattern.copy,
                 moment: pattern.moment,
                 digests: &pattern.digests,
                 within: true,
             };
-            link.explain(order, log, &self.bases, pattern, &now);
+            link.explain(clocks, log, &self.bases, pattern, &now);
         }
         if first {
             *links = Links::default();
@@ -206,11 +218,11 @@ impl FastDetector {
     /// Builds a pattern's links. For its first execution, only those that fail now are needed, and
     /// the patterns that keep links must learn of it.
     #[cold]
-    fn link(&mut self, order: &Order, id: u32, first: bool) {
-        let version = Some(order.version());
+    fn link(&mut self, clocks: &HappensBefore, id: u32, first: bool) {
+        let version = Some(clocks.version());
         let pattern = &self.patterns[id as usize];
         let mut links = Links { version, ..Links::default() };
-        for group in self.overlaps(order, id, first).chunk_by(|a, b| a.0 == b.0) {
+        for group in self.overlaps(clocks, id, first).chunk_by(|a, b| a.0 == b.0) {
             let other_id = group[0].0;
             let overlaps = || group.iter().map(|(_, overlap)| *overlap);
             let other = &self.patterns[other_id as usize];
@@ -219,26 +231,26 @@ impl FastDetector {
                     let lanes_race = || {
                         overlap.across_lanes
                             && rule::lanes_can_race(
-                                order,
-                                &pattern.members[overlap.later as usize].letter,
+                                clocks,
+                                &pattern.members[overlap.later as usize].prepared,
                             )
                     };
                     overlap.earlier < overlap.later
                         || overlap.earlier == overlap.later && lanes_race()
                 };
-                links.within = Link::new(order, id, pattern, pattern, overlaps().filter(ordered));
+                links.within = Link::new(clocks, id, pattern, pattern, overlaps().filter(ordered));
                 if first {
                     continue;
                 }
             } else if first
                 && self.links[other_id as usize].version == version
                 && let Some(link) =
-                    Link::new(order, id, pattern, other, overlaps().map(Overlap::reversed))
+                    Link::new(clocks, id, pattern, other, overlaps().map(Overlap::reversed))
             {
                 self.weight += link.weight();
                 self.links[other_id as usize].add(link);
             }
-            Link::new(order, other_id, other, pattern, overlaps())
+            Link::new(clocks, other_id, other, pattern, overlaps())
                 .into_iter()
                 .for_each(|link| links.add(link));
         }
@@ -250,14 +262,14 @@ impl FastDetector {
     }
 
     /// The pattern's overlaps with every pattern, itself included, sorted by that pattern.
-    fn overlaps(&self, order: &Order, id: u32, first: bool) -> Vec<(u32, Overlap)> {
+    fn overlaps(&self, clocks: &HappensBefore, id: u32, first: bool) -> Vec<(u32, Overlap)> {
         let pattern = &self.patterns[id as usize];
-        let thread = order.thread(pattern.agent);
+        let state = clocks.state(pattern.agent);
         let mut all = Vec::new();
         let mut found = Vec::<(u32, Overlap)>::new();
         for (later, member) in (0..).zip(&pattern.members) {
             self.index.overlaps(
-                &member.letter,
+                &member.prepared,
                 &member.extents,
                 |other, earlier_lanes, later_lanes| {
                     let found_at = &self.patterns[other.pattern as usize].members
@@ -295,11 +307,11 @@ impl FastDetector {
                 let mut needed =
                     !first || other == id || self.links[other as usize].version.is_some();
                 if !needed {
-                    overlap.probes(order, earlier.letter, &member.letter, |probe| {
-                        needed |= !probe.covers(thread, earlier.stamp)
+                    overlap.probes(clocks, earlier.prepared, &member.prepared, |probe| {
+                        needed |= !probe.covers(state, earlier.epoch)
                     });
                 }
-                needed && rule::conflict(order, earlier.letter, &member.letter)
+                needed && rule::conflict(clocks, earlier.prepared, &member.prepared)
             }));
         }
         all.sort_unstable_by_key(|(other, overlap)| (*other, overlap.later, overlap.earlier));
@@ -318,15 +330,15 @@ impl FastDetector {
 
     /// Drops settled patterns that ran once or lie idle. With `fenced`, settled includes a proxy
     /// fence.
-    pub fn sweep(&mut self, order: &Order, fenced: bool) -> Option<Renumbering> {
-        let horizon = order.horizon();
+    pub fn sweep(&mut self, clocks: &HappensBefore, fenced: bool) -> Option<Renumbering> {
+        let frontier = clocks.frontier();
         let crowded = self.weight >= MOST_WEIGHT;
         let idle_too = self.executions >= self.idle_wait;
         let goes = |pattern: &Pattern| {
             let once = pattern.uses == 1
-                && pattern.members.iter().all(|member| member.letter.lives.get() == 1);
+                && pattern.members.iter().all(|member| member.prepared.patterns_made.get() == 1);
             let settled = |member| {
-                is_settled(order, &horizon, &pattern.instance(&self.bases, member), fenced)
+                is_settled(clocks, &frontier, &pattern.instance(&self.bases, member), fenced)
             };
             (crowded || once || idle_too && pattern.uses == 0)
                 && (0..pattern.members.len() as u32).all(settled)
@@ -361,7 +373,7 @@ impl FastDetector {
     }
 
     /// Hands every last execution to a plain detector.
-    pub fn to_plain(&self, order: &Order) -> PlainDetector {
+    pub fn to_plain(&self, clocks: &HappensBefore) -> PlainDetector {
         let mut executions: Vec<_> = self
             .patterns
             .iter()
@@ -369,15 +381,15 @@ impl FastDetector {
                 (0..pattern.members.len() as u32).map(move |member| (pattern, member))
             })
             .collect();
-        executions.sort_by_key(|(pattern, member)| pattern.instance(&self.bases, *member).stamp);
+        executions.sort_by_key(|(pattern, member)| pattern.instance(&self.bases, *member).epoch);
         let mut plain = PlainDetector::default();
         for (pattern, member) in executions {
-            let Instance { stamp, moment, .. } = pattern.instance(&self.bases, member);
+            let Instance { epoch, moment, .. } = pattern.instance(&self.bases, member);
             plain.access(
-                order,
+                clocks,
                 None,
-                pattern.letter(pattern.copy, member),
-                (stamp, moment),
+                pattern.prepared(pattern.copy, member),
+                (epoch, moment),
                 &pattern.digests,
             );
         }
@@ -386,21 +398,21 @@ impl FastDetector {
 }
 
 /// Whether every lane that may still run is ordered after the access.
-fn is_settled(order: &Order, horizon: &Clock, instance: &Instance, fenced: bool) -> bool {
-    let letter = instance.letter;
-    let track = match letter.completion {
-        Completion::Phase(phase) => return instance.stamp <= horizon.at(phase.visible),
-        Completion::Track(track) => track,
+fn is_settled(clocks: &HappensBefore, frontier: &Clock, instance: &Instance, fenced: bool) -> bool {
+    let prepared = instance.prepared;
+    let category = match prepared.completion {
+        Completion::Phase(phase) => return instance.epoch <= frontier.at(phase.visible),
+        Completion::Category(category) => category,
     };
-    let thread = order.thread(letter.agent);
-    thread.classes_in(letter.access.footprint.lanes().0).all(|class| {
-        let components = thread.classes[class].components[track];
-        let needs_fence = fenced && !letter.access.async_proxy;
+    let state = clocks.state(prepared.agent);
+    state.classes_in(prepared.access.footprint.lanes().0).all(|class| {
+        let components = state.classes[class].components[category];
+        let needs_fence = fenced && !prepared.access.async_proxy;
         let component = if needs_fence {
-            components.fenced.unwrap_or(order.never())
+            components.fenced.unwrap_or(clocks.never())
         } else {
             components.complete
         };
-        instance.stamp <= horizon.at(component)
+        instance.epoch <= frontier.at(component)
     })
 }

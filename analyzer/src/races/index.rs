@@ -2,7 +2,7 @@
 
 use trace_formats::{Lanes, limits};
 
-use super::letter::Letter;
+use super::access::PreparedAccess;
 
 /// Extents of up to this many bytes lie in buckets of that size, and longer ones in wide buckets.
 const NARROW: u32 = 16;
@@ -27,16 +27,18 @@ pub struct Extent {
 }
 
 /// The letter's pieces, with those merged that no rule tells apart.
-pub fn extents(letter: &Letter, independent: bool) -> Vec<Extent> {
+pub fn extents(prepared: &PreparedAccess, independent: bool) -> Vec<Extent> {
     let mut extents: Vec<Extent> = Vec::new();
-    for piece in &letter.pieces {
-        let lanes = if independent { Lanes::only(piece.lane).0 } else { 1 };
+    for segment in &prepared.segments {
+        let lanes = if independent { Lanes::only(segment.lane).0 } else { 1 };
         match extents.last_mut() {
-            Some(last) if (last.start, last.end) == (piece.start, piece.end) => last.lanes |= lanes,
-            Some(last) if last.lanes == lanes && piece.start <= last.end => {
-                last.end = last.end.max(piece.end)
+            Some(last) if (last.start, last.end) == (segment.start, segment.end) => {
+                last.lanes |= lanes
             }
-            _ => extents.push(Extent { start: piece.start, end: piece.end, lanes }),
+            Some(last) if last.lanes == lanes && segment.start <= last.end => {
+                last.end = last.end.max(segment.end)
+            }
+            _ => extents.push(Extent { start: segment.start, end: segment.end, lanes }),
         }
     }
     extents
@@ -90,7 +92,7 @@ impl<const BYTES: u32, const COUNT: usize> Buckets<BYTES, COUNT> {
 }
 
 #[derive(Debug, Default)]
-struct Side {
+struct Tiers {
     narrow: Buckets<NARROW, NARROW_BUCKETS>,
     wide: Buckets<WIDE, { (limits::MEMORY_BYTES / WIDE) as usize }>,
 }
@@ -99,25 +101,25 @@ struct Side {
 #[derive(Debug, Default)]
 pub struct Index {
     /// For each memory, its reads and its writes.
-    memories: Vec<[Side; 2]>,
+    memories: Vec<[Tiers; 2]>,
 }
 
 impl Index {
     pub fn clear(&mut self) {
-        for side in self.memories.iter_mut().flatten() {
-            side.narrow.0.iter_mut().chain(&mut side.wide.0).for_each(Vec::clear);
+        for tiers in self.memories.iter_mut().flatten() {
+            tiers.narrow.0.iter_mut().chain(&mut tiers.wide.0).for_each(Vec::clear);
         }
     }
 
-    pub fn insert(&mut self, letter: &Letter, extents: &[Extent], id: MemberId) {
-        let memory = letter.access.memory.index();
+    pub fn insert(&mut self, prepared: &PreparedAccess, extents: &[Extent], id: MemberId) {
+        let memory = prepared.access.memory.index();
         self.memories.resize_with(self.memories.len().max(memory + 1), Default::default);
-        let side = &mut self.memories[memory][usize::from(letter.writes())];
+        let tiers = &mut self.memories[memory][usize::from(prepared.writes())];
         for extent in extents {
             if extent.is_narrow() {
-                side.narrow.insert(extent, id)
+                tiers.narrow.insert(extent, id)
             } else {
-                side.wide.insert(extent, id)
+                tiers.wide.insert(extent, id)
             }
         }
     }
@@ -127,14 +129,14 @@ impl Index {
     #[inline]
     pub fn overlaps(
         &self,
-        letter: &Letter,
+        prepared: &PreparedAccess,
         extents: &[Extent],
         mut visit: impl FnMut(MemberId, u64, u64),
     ) {
-        let Some(sides) = self.memories.get(letter.access.memory.index()) else { return };
-        for side in &sides[usize::from(!letter.writes())..] {
-            side.narrow.overlaps(extents, &mut visit);
-            side.wide.overlaps(extents, &mut visit);
+        let Some(kinds) = self.memories.get(prepared.access.memory.index()) else { return };
+        for tiers in &kinds[usize::from(!prepared.writes())..] {
+            tiers.narrow.overlaps(extents, &mut visit);
+            tiers.wide.overlaps(extents, &mut visit);
         }
     }
 }

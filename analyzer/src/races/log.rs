@@ -6,15 +6,15 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use trace_formats::{Access, AgentId, Frame, MemoryId, SiteId};
 
-use super::letter::{Completion, Instance};
+use super::access::{Completion, Instance};
 use super::rule::Hazard;
-use crate::draft::{Names, Place};
-use crate::finding::add_range;
-use crate::order::{Counter, Moment, Order};
+use crate::clocks::{HappensBefore, IssueCounter, Moment};
+use crate::draft::{Names, Point};
+use crate::finding::{MOST_PAIRS, add_range};
 use crate::{Finding, Kind};
 
 /// Past this many flaws in one group, further pairs count towards the last flaw of their kind.
@@ -41,7 +41,7 @@ pub struct Collision {
 pub enum Cause {
     /// The second agent follows this operation of the first, but the operation did not publish the
     /// access.
-    Unpublished(Place),
+    Unpublished(Point),
     /// Both are one agent's.
     OneAgent,
     /// Neither agent follows the other.
@@ -51,7 +51,7 @@ pub enum Cause {
 /// One access of a pair.
 #[derive(Clone, Debug)]
 pub struct Side {
-    pub place: Place,
+    pub point: Point,
     pub access: Access,
     pub lane: u8,
     /// It ends later than it starts.
@@ -81,6 +81,21 @@ pub struct Race {
     pub pairs: u64,
     pub bytes: Vec<Range<u32>>,
     pub keys: Vec<Key>,
+    /// The instructions of its pairs, the lesser id first.
+    pub site_pairs: FxHashSet<(SiteId, SiteId)>,
+    /// It stands for more than it lists.
+    pub overflowed: bool,
+}
+
+impl Race {
+    fn note_sites(&mut self, a: SiteId, b: SiteId) {
+        let sites = (a.min(b), a.max(b));
+        if self.site_pairs.len() < MOST_PAIRS {
+            self.site_pairs.insert(sites);
+        } else {
+            self.overflowed |= !self.site_pairs.contains(&sites);
+        }
+    }
 }
 
 /// Something that pairs of one flaw share.
@@ -90,7 +105,7 @@ pub enum Key {
     Between(Option<SiteId>, Option<SiteId>),
     Sites(SiteId, SiteId),
     /// All pairs in this memory once order is in doubt: they follow from the failed test.
-    InDoubt(MemoryId),
+    OrderUncertain(MemoryId),
     /// All pairs with this hazard.
     Any,
 }
@@ -100,7 +115,7 @@ pub struct RaceLog<'a> {
     races: Vec<Race>,
     known: FxHashMap<(Kind, Hazard, Key), RaceId>,
     /// For each load that races, a store that it races with.
-    racy_loads: FxHashMap<SiteId, (Place, Place)>,
+    racy_loads: FxHashMap<SiteId, (Point, Point)>,
     /// For each ordinary store that lacks a fence, the bytes that an asynchronous write has
     /// replaced.
     replaced: FxHashMap<SiteId, Vec<Range<u32>>>,
@@ -111,15 +126,15 @@ pub struct RaceLog<'a> {
 /// The last operation of `earlier` that `later` follows, if the access at `moment` came before it.
 #[inline]
 pub fn crossed_operation(
-    order: &Order,
+    clocks: &HappensBefore,
     earlier: AgentId,
     moment: Moment,
     later: AgentId,
-) -> Option<Place> {
-    let known = order.progress(later)[earlier.index()];
+) -> Option<Point> {
+    let known = clocks.progress(later)[earlier.index()];
     let position =
         known.checked_sub(1).filter(|&position| earlier != later && position >= moment.position)?;
-    Some(Place { agent: earlier, site: order.thread(earlier).site_at(position)?, position })
+    Some(Point { agent: earlier, site: clocks.state(earlier).site_at(position)?, position })
 }
 
 impl<'a> RaceLog<'a> {
@@ -135,12 +150,12 @@ impl<'a> RaceLog<'a> {
     }
 
     /// Notes that order is in doubt from here on.
-    pub fn doubt(&mut self) {
+    pub fn mark_order_uncertain(&mut self) {
         self.sure.get_or_insert(self.races.len());
     }
 
     /// A racing execution of the load at `site`, and the store that it races with.
-    pub fn racing_load(&self, site: SiteId) -> Option<(Place, Place)> {
+    pub fn racing_load(&self, site: SiteId) -> Option<(Point, Point)> {
         self.racy_loads.get(&site).copied()
     }
 
@@ -152,7 +167,7 @@ impl<'a> RaceLog<'a> {
     /// Logs one pair of accesses, and returns the flaws that it belongs to: one for each hazard.
     pub(super) fn record(
         &mut self,
-        order: &Order,
+        clocks: &HappensBefore,
         earlier: &Instance,
         later: &Instance,
         collisions: impl IntoIterator<Item = Collision>,
@@ -174,7 +189,7 @@ impl<'a> RaceLog<'a> {
             let race =
                 races.iter().find(|(hazard, _)| *hazard == collision.hazard).map(|(_, race)| *race);
             let race = race.unwrap_or_else(|| {
-                let race = self.file(describe(self.names, order, earlier, later, &collision));
+                let race = self.file(describe(self.names, clocks, earlier, later, &collision));
                 races.push((collision.hazard, race));
                 race
             });
@@ -191,12 +206,12 @@ impl<'a> RaceLog<'a> {
         later: &Instance,
         collision: &Collision,
     ) -> bool {
-        if collision.hazard != Hazard::Unfenced || !earlier.letter.writes() {
+        if collision.hazard != Hazard::Unfenced || !earlier.prepared.writes() {
             return false;
         }
-        let replaced = self.replaced.entry(earlier.letter.access.site).or_default();
+        let replaced = self.replaced.entry(earlier.prepared.access.site).or_default();
         let bytes = &collision.bytes;
-        if later.letter.writes() {
+        if later.prepared.writes() {
             add_range(replaced, bytes.clone());
             return false;
         }
@@ -210,87 +225,87 @@ impl<'a> RaceLog<'a> {
             _ => self.note_racy_load(&pair.second, &pair.first),
         }
         let mut keys = keys(&pair);
-        keys.extend(self.sure.map(|_| Key::InDoubt(pair.first.access.memory)));
-        let sort = |key: &Key| (pair.kind, pair.hazard, *key);
-        let alike =
-            |race: &Race| (race.example.kind, race.example.hazard) == (pair.kind, pair.hazard);
-        let is_copy = |race: &Race| {
-            alike(race)
-                && source_lines(self.names, &pair)
-                    .is_some_and(|lines| source_lines(self.names, &race.example) == Some(lines))
-        };
-        let overflow = || {
-            let copies = self
-                .races
-                .iter()
-                .enumerate()
-                .filter(|(_, race)| is_copy(race))
-                .nth(MOST_COPIES - 1)
-                .map(|(index, _)| index);
-            copies
-                .or(self.races.iter().rposition(alike).filter(|_| self.races.len() >= MOST_RACES))
-                .map(RaceId)
-        };
-        let id = keys
-            .iter()
-            .find_map(|key| self.known.get(&sort(key)).copied())
-            .or_else(overflow)
-            .unwrap_or_else(|| {
-                self.races.push(Race {
-                    example: pair.clone(),
-                    pairs: 0,
-                    bytes: Vec::new(),
-                    keys: Vec::new(),
-                });
-                RaceId(self.races.len() - 1)
-            });
+        keys.extend(self.sure.map(|_| Key::OrderUncertain(pair.first.access.memory)));
+        let qualified = |key: &Key| (pair.kind, pair.hazard, *key);
+        let known = keys.iter().find_map(|key| self.known.get(&qualified(key)).copied());
+        let id = known.unwrap_or_else(|| self.flaw_for(&pair));
         let race = &mut self.races[id.0];
         for key in keys {
-            if self.known.len() < MOST_KEYS && !self.known.contains_key(&sort(&key)) {
-                self.known.insert(sort(&key), id);
+            if self.known.len() < MOST_KEYS && !self.known.contains_key(&qualified(&key)) {
+                self.known.insert(qualified(&key), id);
                 race.keys.push(key);
             }
         }
         race.pairs += 1;
+        race.note_sites(pair.first.point.site, pair.second.point.site);
         if rank(self.names, &pair) < rank(self.names, &race.example) {
             race.example = pair;
         }
         id
     }
 
+    /// The flaw for a pair that shares no key with an earlier one: a new flaw, unless a cap is met.
+    fn flaw_for(&mut self, pair: &Pair) -> RaceId {
+        let is_alike =
+            |race: &Race| (race.example.kind, race.example.hazard) == (pair.kind, pair.hazard);
+        let lines = source_lines(self.names, pair);
+        let is_copy = |race: &Race| {
+            is_alike(race) && lines.is_some() && source_lines(self.names, &race.example) == lines
+        };
+        let mut copies = self.races.iter().enumerate().filter(|(_, race)| is_copy(race));
+        if let Some((index, _)) = copies.nth(MOST_COPIES - 1) {
+            return RaceId(index);
+        }
+        if self.races.len() >= MOST_RACES
+            && let Some(index) = self.races.iter().rposition(is_alike)
+        {
+            self.races[index].overflowed = true;
+            return RaceId(index);
+        }
+        self.races.push(Race {
+            example: pair.clone(),
+            pairs: 0,
+            bytes: Vec::new(),
+            keys: Vec::new(),
+            site_pairs: FxHashSet::default(),
+            overflowed: false,
+        });
+        RaceId(self.races.len() - 1)
+    }
+
     fn note_racy_load(&mut self, load: &Side, store: &Side) {
-        self.racy_loads.entry(load.place.site).or_insert((load.place, store.place));
+        self.racy_loads.entry(load.point.site).or_insert((load.point, store.point));
     }
 
     /// One finding for each flaw, in the order in which they were met, with the places of the pair
     /// that it shows if neither agent follows the other.
-    pub fn findings(&self) -> impl Iterator<Item = (Finding, Option<[Place; 2]>)> {
-        let places = |pair: &Pair| {
-            (pair.cause == Cause::Concurrent).then_some([pair.first.place, pair.second.place])
+    pub fn findings(&self) -> impl Iterator<Item = (Finding, Option<[Point; 2]>)> {
+        let points = |pair: &Pair| {
+            (pair.cause == Cause::Concurrent).then_some([pair.first.point, pair.second.point])
         };
         self.races
             .iter()
-            .map(move |race| (super::wording::finding(self.names, race), places(&race.example)))
+            .map(move |race| (super::wording::finding(self.names, race), points(&race.example)))
     }
 }
 
 fn describe(
     names: Names,
-    order: &Order,
+    clocks: &HappensBefore,
     earlier: &Instance,
     later: &Instance,
     collision: &Collision,
 ) -> Pair {
     let side = |instance: &Instance, lane| {
-        let letter = instance.letter;
-        let transfer = matches!(letter.completion, Completion::Phase(_));
-        let thread = order.thread(letter.agent);
+        let prepared = instance.prepared;
+        let transfer = matches!(prepared.completion, Completion::Phase(_));
+        let state = clocks.state(prepared.agent);
         let in_flight =
-            transfer || instance.stamp > thread.own(thread.class_of(lane), letter.counter, false);
-        let asynchronous = transfer || letter.counter != Counter::IMMEDIATE;
+            transfer || instance.epoch > state.own(state.class_of(lane), prepared.counter, false);
+        let asynchronous = transfer || prepared.counter != IssueCounter::IMMEDIATE;
         Side {
-            place: instance.place(),
-            access: letter.access.clone(),
+            point: instance.point(),
+            access: prepared.access.clone(),
             lane,
             asynchronous,
             transfer,
@@ -300,10 +315,10 @@ fn describe(
     };
     let mut first = side(earlier, collision.lanes.0);
     let mut second = side(later, collision.lanes.1);
-    let cause = match crossed_operation(order, first.place.agent, first.moment, second.place.agent)
+    let cause = match crossed_operation(clocks, first.point.agent, first.moment, second.point.agent)
     {
-        Some(place) => Cause::Unpublished(place),
-        None if first.place.agent == second.place.agent => Cause::OneAgent,
+        Some(point) => Cause::Unpublished(point),
+        None if first.point.agent == second.point.agent => Cause::OneAgent,
         None => Cause::Concurrent,
     };
     // Neither is first in every schedule. An access that follows no wait is the one that lacks it,
@@ -313,7 +328,7 @@ fn describe(
     let step = |side: &Side| {
         let opens_the_run = writes(side) && side.moment.position == 0;
         let lacks_a_wait = !side.moment.has_waited && !opens_the_run;
-        (lacks_a_wait, side.moment.offset, names.site(side.place.site).line, side.place.agent)
+        (lacks_a_wait, side.moment.offset, names.site(side.point.site).line, side.point.agent)
     };
     if cause == Cause::Concurrent
         && collision.hazard != Hazard::Unfenced
@@ -341,30 +356,30 @@ fn keys(pair: &Pair) -> SmallVec<[Key; 2]> {
         (Hazard::Unfenced, _) => {
             return [second, first]
                 .iter()
-                .map(|side| Key::Sites(side.place.site, side.place.site))
+                .map(|side| Key::Sites(side.point.site, side.point.site))
                 .collect();
         }
-        (_, Cause::Unpublished(place)) => Key::Crossing(place.site),
+        (_, Cause::Unpublished(point)) => Key::Crossing(point.site),
         _ => between(first.moment.after, second.moment.after),
     };
-    SmallVec::from_buf([span, Key::Sites(first.place.site, second.place.site)])
+    SmallVec::from_buf([span, Key::Sites(first.point.site, second.point.site)])
 }
 
 fn source_lines<'a>(names: Names<'a>, pair: &Pair) -> Option<[&'a [Frame]; 2]> {
-    let lines = [&pair.first, &pair.second].map(|side| &names.site(side.place.site).source[..]);
+    let lines = [&pair.first, &pair.second].map(|side| &names.site(side.point.site).source[..]);
     lines.iter().all(|frames| !frames.is_empty()).then_some(lines)
 }
 
 /// Sorts the pairs of a flaw so that its example is the same whichever the replay met first.
 /// Two agents come before two lanes of one, since what orders the agents orders the lanes too.
 fn rank(names: Names, pair: &Pair) -> impl Ord + use<> {
-    let line = |side: &Side| names.site(side.place.site).line;
+    let line = |side: &Side| names.site(side.point.site).line;
     let is_within = pair.cause == Cause::OneAgent;
     (
         is_within,
         line(&pair.second),
         Reverse(line(&pair.first)),
-        pair.second.place.agent,
-        pair.first.place.agent,
+        pair.second.point.agent,
+        pair.first.point.agent,
     )
 }

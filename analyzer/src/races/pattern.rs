@@ -12,18 +12,18 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 use trace_formats::{AgentId, SiteId};
 
+use super::access::{Instance, PreparedAccess};
 use super::index::{self, Extent};
-use super::letter::{Instance, Letter};
 use super::log::{Collision, RaceId, RaceLog};
-use super::rule::{self, Parties, Probe, Stored};
-use crate::order::{Counter, Moment, Order, Thread};
+use super::rule::{self, LanePair, Probe, Stored};
+use crate::clocks::{AgentState, HappensBefore, IssueCounter, Moment};
 
 /// How many outcomes a link remembers, besides two for each copy of its patterns.
 const MEMO_ENTRIES: usize = 4;
 
 #[derive(Debug)]
 pub struct Member {
-    pub letter: Rc<Letter>,
+    pub prepared: Rc<PreparedAccess>,
     pub extents: Vec<Extent>,
     /// Which of the pattern's counters it is issued on.
     counter: u32,
@@ -38,11 +38,11 @@ pub struct Pattern {
     pub agent: AgentId,
     pub members: Vec<Member>,
     /// The letters of its copies from 1 on; copy 0 is the members' own.
-    pub copies: Vec<Vec<Rc<Letter>>>,
+    pub copies: Vec<Vec<Rc<PreparedAccess>>>,
     /// The copy that ran last.
     pub copy: u32,
     /// How many members each counter gets.
-    pub counters: SmallVec<[(Counter, u32); 2]>,
+    pub counters: SmallVec<[(IssueCounter, u32); 2]>,
     /// Where, in the detector's `bases`, the counters' values before the last execution begin.
     pub first_base: u32,
     pub lane_accesses: u64,
@@ -56,33 +56,33 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(
-        order: &Order,
-        letters: Vec<Rc<Letter>>,
+        clocks: &HappensBefore,
+        accesses: Vec<Rc<PreparedAccess>>,
         lane_accesses: u64,
         first_base: u32,
     ) -> Self {
-        let agent = letters[0].agent;
-        let mut counters: SmallVec<[(Counter, u32); 2]> = SmallVec::new();
-        let member = |letter: Rc<Letter>| {
+        let agent = accesses[0].agent;
+        let mut counters: SmallVec<[(IssueCounter, u32); 2]> = SmallVec::new();
+        let member = |prepared: Rc<PreparedAccess>| {
             let counter = counters
                 .iter()
-                .position(|(known, _)| *known == letter.counter)
+                .position(|(known, _)| *known == prepared.counter)
                 .unwrap_or_else(|| {
-                    counters.push((letter.counter, 0));
+                    counters.push((prepared.counter, 0));
                     counters.len() - 1
                 });
             counters[counter].1 += 1;
-            letter.lives.set(letter.lives.get() + 1);
-            let extents = index::extents(&letter, order.thread(agent).independent);
+            prepared.patterns_made.set(prepared.patterns_made.get() + 1);
+            let extents = index::extents(&prepared, clocks.state(agent).independent);
             Member {
-                letter,
+                prepared,
                 extents,
                 counter: counter as u32,
                 rank: counters[counter].1,
                 found_at: Cell::new(0),
             }
         };
-        let members = letters.into_iter().map(member).collect();
+        let members = accesses.into_iter().map(member).collect();
         Self {
             agent,
             members,
@@ -104,20 +104,20 @@ impl Pattern {
             .sum()
     }
 
-    pub fn letter(&self, copy: u32, index: u32) -> &Rc<Letter> {
+    pub fn prepared(&self, copy: u32, index: u32) -> &Rc<PreparedAccess> {
         match copy.checked_sub(1) {
             Some(copy) => &self.copies[copy as usize][index as usize],
-            None => &self.members[index as usize].letter,
+            None => &self.members[index as usize].prepared,
         }
     }
 
     /// The last execution of a member.
     pub fn instance(&self, bases: &[u32], index: u32) -> Instance<'_> {
         let member = &self.members[index as usize];
-        let stamp = bases[(self.first_base + member.counter) as usize] + member.rank;
+        let epoch = bases[(self.first_base + member.counter) as usize] + member.rank;
         Instance {
-            letter: self.letter(self.copy, index),
-            stamp,
+            prepared: self.prepared(self.copy, index),
+            epoch,
             moment: Moment { offset: self.moment.offset + index, ..self.moment },
         }
     }
@@ -149,15 +149,15 @@ impl Overlap {
     #[inline]
     pub fn probes(
         &self,
-        order: &Order,
-        earlier: &Letter,
-        later: &Letter,
+        clocks: &HappensBefore,
+        earlier: &PreparedAccess,
+        later: &PreparedAccess,
         mut visit: impl FnMut(Probe),
     ) {
         let lanes_matter = earlier.agent == later.agent;
         let same = lanes_matter && self.earlier_lanes & self.later_lanes != 0;
-        for earlier_class in order.thread(earlier.agent).classes_in(self.earlier_lanes) {
-            for later_class in order.thread(later.agent).classes_in(self.later_lanes) {
+        for earlier_class in clocks.state(earlier.agent).classes_in(self.earlier_lanes) {
+            for later_class in clocks.state(later.agent).classes_in(self.later_lanes) {
                 let cases = [
                     (!lanes_matter || self.across_lanes, false),
                     (same && earlier_class == later_class, true),
@@ -165,10 +165,10 @@ impl Overlap {
                 for (_, same_lane) in cases.into_iter().filter(|(occurs, _)| *occurs) {
                     let probe = |fenced| {
                         Probe::new(
-                            order,
+                            clocks,
                             earlier,
                             later,
-                            Parties { earlier_class, later_class, same_lane },
+                            LanePair { earlier_class, later_class, same_lane },
                             fenced,
                         )
                     };
@@ -193,7 +193,7 @@ pub struct Check {
 impl Check {
     /// Whether all of `checks` pass.
     #[inline(always)]
-    pub fn all_pass(checks: &[Self], later: &Thread, bases: &[u32]) -> bool {
+    pub fn all_pass(checks: &[Self], later: &AgentState, bases: &[u32]) -> bool {
         let is_known = |knows: &[u32], check: &Self| {
             bases[check.base as usize] + check.rank <= knows[check.probe.component.0 as usize]
         };
@@ -202,14 +202,14 @@ impl Check {
     }
 
     #[inline]
-    pub fn passes(&self, later: &Thread, bases: &[u32]) -> bool {
+    pub fn passes(&self, later: &AgentState, bases: &[u32]) -> bool {
         self.probe.covers(later, bases[self.base as usize] + self.rank)
     }
 }
 
 /// All that decides a link's outcome.
 #[derive(Debug)]
-struct Situation {
+struct MemoKey {
     /// How far each check falls short.
     shortfalls: Vec<u32>,
     /// The operations around the two executions.
@@ -224,11 +224,11 @@ pub struct Link {
     pub checks: SmallVec<[Check; 2]>,
     overlaps: Vec<Overlap>,
     /// The races, and their counts, that recent situations gave.
-    memo: Vec<(Situation, Vec<(RaceId, u64)>)>,
+    memo: Vec<(MemoKey, Vec<(RaceId, u64)>)>,
 }
 
 /// The execution that is being checked.
-pub struct Execution<'a> {
+pub struct CurrentRun<'a> {
     pub pattern: &'a Pattern,
     pub copy: u32,
     pub moment: Moment,
@@ -241,7 +241,7 @@ impl Link {
     /// The link from `later` back to the pattern numbered `id`, unless program order settles it
     /// all.
     pub fn new(
-        order: &Order,
+        clocks: &HappensBefore,
         id: u32,
         earlier: &Pattern,
         later: &Pattern,
@@ -254,9 +254,9 @@ impl Link {
             let base = earlier.first_base + member.counter;
             let mut needed = false;
             overlap.probes(
-                order,
-                &member.letter,
-                &later.members[overlap.later as usize].letter,
+                clocks,
+                &member.prepared,
+                &later.members[overlap.later as usize].prepared,
                 |probe| {
                     needed = true;
                     match link
@@ -281,114 +281,114 @@ impl Link {
     /// Logs the hazards behind failed checks. A situation that was seen before only adds to counts.
     pub fn explain(
         &mut self,
-        order: &Order,
+        clocks: &HappensBefore,
         log: &mut RaceLog,
         bases: &[u32],
         earlier: &Pattern,
-        now: &Execution,
+        now: &CurrentRun,
     ) {
-        let thread = order.thread(now.pattern.agent);
-        if self.checks.iter().all(|check| check.passes(thread, bases)) {
+        let state = clocks.state(now.pattern.agent);
+        if self.checks.iter().all(|check| check.passes(state, bases)) {
             return;
         }
         let shortfall = |check: &Check| {
             (bases[check.base as usize] + check.rank)
-                .saturating_sub(check.probe.reach(thread))
+                .saturating_sub(check.probe.reach(state))
                 .min(check.rank)
         };
         let shortfalls = || self.checks.iter().map(shortfall);
         let crossed =
-            super::log::crossed_operation(order, earlier.agent, earlier.moment, now.pattern.agent);
-        let sites = [crossed.map(|place| place.site), earlier.moment.after, now.moment.after];
+            super::log::crossed_operation(clocks, earlier.agent, earlier.moment, now.pattern.agent);
+        let sites = [crossed.map(|point| point.site), earlier.moment.after, now.moment.after];
         let copies = [earlier.copy, now.copy];
-        let is_now = |known: &Situation| {
+        let is_now = |known: &MemoKey| {
             known.sites == sites
                 && known.copies == copies
                 && shortfalls().zip(&known.shortfalls).all(|(a, b)| a == *b)
         };
 
         let values_decide = !earlier.digests.is_empty() && !now.digests.is_empty() && {
-            rule::is_replica(&earlier.members[0].letter, &now.pattern.members[0].letter)
+            rule::is_replica(&earlier.members[0].prepared, &now.pattern.members[0].prepared)
         };
         if values_decide {
-            self.search(order, log, bases, earlier, now);
-        } else if let Some((_, outcome)) = self.memo.iter().find(|(known, _)| is_now(known)) {
-            outcome.iter().for_each(|&(race, pairs)| log.count(race, pairs));
+            self.search(clocks, log, bases, earlier, now);
+        } else if let Some((_, races)) = self.memo.iter().find(|(known, _)| is_now(known)) {
+            races.iter().for_each(|&(race, pairs)| log.count(race, pairs));
         } else {
-            let outcome = self.search(order, log, bases, earlier, now);
-            let situation = Situation { shortfalls: shortfalls().collect(), sites, copies };
+            let races = self.search(clocks, log, bases, earlier, now);
+            let key = MemoKey { shortfalls: shortfalls().collect(), sites, copies };
             self.memo
                 .truncate(MEMO_ENTRIES - 1 + 2 * (earlier.copies.len() + now.pattern.copies.len()));
-            self.memo.insert(0, (situation, outcome));
+            self.memo.insert(0, (key, races));
         }
     }
 
     #[cold]
     fn search(
         &self,
-        order: &Order,
+        clocks: &HappensBefore,
         log: &mut RaceLog,
         bases: &[u32],
         earlier: &Pattern,
-        now: &Execution,
+        now: &CurrentRun,
     ) -> Vec<(RaceId, u64)> {
-        let mut outcome: Vec<(RaceId, u64)> = Vec::new();
-        let thread = order.thread(now.pattern.agent);
+        let mut races: Vec<(RaceId, u64)> = Vec::new();
+        let state = clocks.state(now.pattern.agent);
         for overlap in &self.overlaps {
             let first = earlier.instance(bases, overlap.earlier);
-            let letter = now.pattern.letter(now.copy, overlap.later);
+            let prepared = now.pattern.prepared(now.copy, overlap.later);
             let mut covered = true;
-            overlap.probes(order, first.letter, letter, |probe| {
-                covered &= probe.covers(thread, first.stamp)
+            overlap.probes(clocks, first.prepared, prepared, |probe| {
+                covered &= probe.covers(state, first.epoch)
             });
             if covered {
                 continue;
             }
             let second = Instance {
-                letter,
-                stamp: 0,
+                prepared,
+                epoch: 0,
                 moment: Moment { offset: now.moment.offset + overlap.later, ..now.moment },
             };
             let one_execution = now.within && overlap.earlier == overlap.later;
             let collisions =
-                collisions(order, &first, &earlier.digests, letter, now.digests, one_execution);
-            for race in log.record(order, &first, &second, collisions) {
-                match outcome.iter_mut().find(|(known, _)| *known == race) {
+                collisions(clocks, &first, &earlier.digests, prepared, now.digests, one_execution);
+            for race in log.record(clocks, &first, &second, collisions) {
+                match races.iter_mut().find(|(known, _)| *known == race) {
                     Some((_, pairs)) => *pairs += 1,
-                    None => outcome.push((race, 1)),
+                    None => races.push((race, 1)),
                 }
             }
         }
-        outcome
+        races
     }
 }
 
 /// Compares two accesses lane by lane.
 fn collisions(
-    order: &Order,
+    clocks: &HappensBefore,
     earlier: &Instance,
     earlier_digests: &[u32],
-    later: &Letter,
+    later: &PreparedAccess,
     later_digests: &[u32],
     one_execution: bool,
 ) -> Vec<Collision> {
-    let replica = rule::is_replica(earlier.letter, later);
+    let replica = rule::is_replica(earlier.prepared, later);
     let digest =
         |digests: &[u32], index: u16| digests.get(usize::from(index)).copied().unwrap_or(0);
     let mut found = Vec::new();
-    for ours in &later.pieces {
-        for theirs in earlier.letter.pieces_in(ours.start..ours.end) {
+    for ours in &later.segments {
+        for theirs in earlier.prepared.segments_in(ours.start..ours.end) {
             let stored =
                 Stored { start: theirs.start, digest: digest(earlier_digests, theirs.index) };
             let storing = Stored { start: ours.start, digest: digest(later_digests, ours.index) };
             let weigh = |hazard| {
-                if replica { rule::weigh_values(hazard, stored, storing) } else { Some(hazard) }
+                if replica { rule::compare_values(hazard, stored, storing) } else { Some(hazard) }
             };
             if one_execution && theirs.lane == ours.lane || weigh(rule::Hazard::Race).is_none() {
                 continue;
             }
             if let Some(hazard) =
-                rule::hazard(order, earlier, theirs.lane, later, ours.lane).and_then(weigh)
+                rule::hazard(clocks, earlier, theirs.lane, later, ours.lane).and_then(weigh)
             {
                 let bytes = ours.start.max(theirs.start)..ours.end.min(theirs.end);
                 found.push(Collision { hazard, lanes: (theirs.lane, ours.lane), bytes });

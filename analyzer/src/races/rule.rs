@@ -5,8 +5,8 @@
 
 use trace_formats::{Scope, Strength};
 
-use super::letter::{Completion, Instance, Letter};
-use crate::order::{Component, Counter, Order, Thread};
+use super::access::{Completion, Instance, PreparedAccess};
+use crate::clocks::{AgentState, Component, HappensBefore, IssueCounter};
 
 /// What is wrong with a pair of accesses that share a byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,11 +25,11 @@ pub enum Hazard {
 
 /// Whether the two could race if they overlapped and nothing ordered them.
 #[inline]
-pub fn conflict(order: &Order, a: &Letter, b: &Letter) -> bool {
+pub fn conflict(clocks: &HappensBefore, a: &PreparedAccess, b: &PreparedAccess) -> bool {
     let atomic = match (a.access.strength, b.access.strength) {
         (Strength::Atomic(Scope::Group), Strength::Atomic(Scope::Group)) => true,
         (Strength::Atomic(_), Strength::Atomic(_)) => {
-            order.thread(a.agent).domain == order.thread(b.agent).domain
+            clocks.state(a.agent).domain == clocks.state(b.agent).domain
         }
         _ => false,
     };
@@ -38,15 +38,15 @@ pub fn conflict(order: &Order, a: &Letter, b: &Letter) -> bool {
 
 /// Whether `later` needs a proxy fence after `earlier`.
 #[inline]
-pub fn crosses_proxy(earlier: &Letter, later: &Letter) -> bool {
+pub fn crosses_proxy(earlier: &PreparedAccess, later: &PreparedAccess) -> bool {
     later.access.async_proxy
         && !earlier.access.async_proxy
-        && matches!(earlier.completion, Completion::Track(_))
+        && matches!(earlier.completion, Completion::Category(_))
 }
 
 /// The threads behind a pair of accesses.
 #[derive(Clone, Copy, Debug)]
-pub struct Parties {
+pub struct LanePair {
     pub earlier_class: usize,
     pub later_class: usize,
     /// One lane of one agent makes both.
@@ -61,7 +61,7 @@ pub struct Probe {
     /// The later access starts after all its lanes, so what any of them knows will do.
     any_class: bool,
     /// Both are one thread's, so its own count of this counter will do.
-    own: Option<Counter>,
+    own: Option<IssueCounter>,
     fenced: bool,
 }
 
@@ -70,51 +70,51 @@ impl Probe {
     /// settles it.
     #[inline]
     pub fn new(
-        order: &Order,
-        earlier: &Letter,
-        later: &Letter,
-        parties: Parties,
+        clocks: &HappensBefore,
+        earlier: &PreparedAccess,
+        later: &PreparedAccess,
+        lanes: LanePair,
         fenced: bool,
     ) -> Option<Self> {
-        let class = parties.later_class as u8;
+        let class = lanes.later_class as u8;
         let any_class = later.access.collective;
-        let track = match earlier.completion {
-            Completion::Track(track) => track,
+        let category = match earlier.completion {
+            Completion::Category(category) => category,
             Completion::Phase(phase) => {
                 let needs_data =
-                    earlier.writes() && matches!(later.completion, Completion::Track(_));
+                    earlier.writes() && matches!(later.completion, Completion::Category(_));
                 let component = if needs_data { phase.visible } else { phase.ended };
                 return Some(Self { class, component, any_class, own: None, fenced });
             }
         };
-        let thread = order.thread(earlier.agent);
-        let one_thread = earlier.agent == later.agent
-            && (parties.same_lane || !thread.independent || earlier.access.collective);
+        let state = clocks.state(earlier.agent);
+        let is_one_thread = earlier.agent == later.agent
+            && (lanes.same_lane || !state.independent || earlier.access.collective);
         let one_queue = earlier.in_order && later.in_order && earlier.counter == later.counter;
-        if one_thread && !fenced && (earlier.counter == Counter::IMMEDIATE || one_queue) {
+        if is_one_thread && !fenced && (earlier.counter == IssueCounter::IMMEDIATE || one_queue) {
             return None;
         }
-        let components = thread.classes[parties.earlier_class].components[track];
+        let components = state.classes[lanes.earlier_class].components[category];
         let component =
-            if fenced { components.fenced.unwrap_or(order.never()) } else { components.complete };
+            if fenced { components.fenced.unwrap_or(clocks.never()) } else { components.complete };
         Some(Self {
             class,
             component,
             any_class,
-            own: one_thread.then_some(earlier.counter),
+            own: is_one_thread.then_some(earlier.counter),
             fenced,
         })
     }
 
     /// Whether the later agent is ordered after the access with this stamp.
     #[inline]
-    pub fn covers(&self, later: &Thread, stamp: u32) -> bool {
-        stamp <= later.classes[usize::from(self.class)].knows.at(self.component)
-            || stamp <= self.reach(later)
+    pub fn covers(&self, later: &AgentState, epoch: u32) -> bool {
+        epoch <= later.classes[usize::from(self.class)].knows.at(self.component)
+            || epoch <= self.reach(later)
     }
 
     /// The greatest stamp that the later agent is ordered after.
-    pub fn reach(&self, later: &Thread) -> u32 {
+    pub fn reach(&self, later: &AgentState) -> u32 {
         let class = usize::from(self.class);
         let views = if self.any_class { &later.classes[..] } else { &later.classes[class..=class] };
         let known = views.iter().map(|view| view.knows.at(self.component)).max().unwrap_or(0);
@@ -124,44 +124,44 @@ impl Probe {
 
 /// Judges two conflicting accesses of these lanes, before their values are looked at.
 pub fn hazard(
-    order: &Order,
+    clocks: &HappensBefore,
     earlier: &Instance,
     earlier_lane: u8,
-    later: &Letter,
+    later: &PreparedAccess,
     later_lane: u8,
 ) -> Option<Hazard> {
-    let thread = order.thread(later.agent);
-    let parties = Parties {
-        earlier_class: order.thread(earlier.letter.agent).class_of(earlier_lane),
-        later_class: thread.class_of(later_lane),
+    let state = clocks.state(later.agent);
+    let lanes = LanePair {
+        earlier_class: clocks.state(earlier.prepared.agent).class_of(earlier_lane),
+        later_class: state.class_of(later_lane),
         same_lane: earlier_lane == later_lane,
     };
     let ordered = |fenced| {
-        Probe::new(order, earlier.letter, later, parties, fenced)
-            .is_none_or(|probe| probe.covers(thread, earlier.stamp))
+        Probe::new(clocks, earlier.prepared, later, lanes, fenced)
+            .is_none_or(|probe| probe.covers(state, earlier.epoch))
     };
     if ordered(false) {
-        (crosses_proxy(earlier.letter, later) && !ordered(true)).then_some(Hazard::Unfenced)
-    } else if earlier.letter.access.strength != Strength::Plain
+        (crosses_proxy(earlier.prepared, later) && !ordered(true)).then_some(Hazard::Unfenced)
+    } else if earlier.prepared.access.strength != Strength::Plain
         && later.access.strength != Strength::Plain
     {
-        let both_atomic = [earlier.letter, later]
+        let both_atomic = [earlier.prepared, later]
             .iter()
-            .all(|letter| letter.access.strength != Strength::Volatile);
+            .all(|prepared| prepared.access.strength != Strength::Volatile);
         Some(if both_atomic { Hazard::Race } else { Hazard::Volatile })
     } else {
         Some(Hazard::Race)
     }
 }
 
-/// Whether two lanes of one execution of `letter` are different threads that can race.
-pub fn lanes_can_race(order: &Order, letter: &Letter) -> bool {
-    letter.writes() && order.thread(letter.agent).independent && !letter.access.collective
+/// Whether two lanes of one execution of `prepared` are different threads that can race.
+pub fn lanes_can_race(clocks: &HappensBefore, prepared: &PreparedAccess) -> bool {
+    prepared.writes() && clocks.state(prepared.agent).independent && !prepared.access.collective
 }
 
 /// Whether the two are executions of one store, whose values then decide.
 #[inline]
-pub fn is_replica(a: &Letter, b: &Letter) -> bool {
+pub fn is_replica(a: &PreparedAccess, b: &PreparedAccess) -> bool {
     a.access.site == b.access.site && a.writes() && b.writes()
 }
 
@@ -173,7 +173,7 @@ pub struct Stored {
 }
 
 /// What is left of `hazard` between two executions of one store, given their values.
-pub fn weigh_values(hazard: Hazard, a: Stored, b: Stored) -> Option<Hazard> {
+pub fn compare_values(hazard: Hazard, a: Stored, b: Stored) -> Option<Hazard> {
     let comparable = a.digest != 0 && b.digest != 0 && a.start == b.start;
     match hazard {
         _ if comparable && a.digest == b.digest => None,

@@ -1,25 +1,50 @@
 //! Tells a race in words: both accesses, the edge that is missing, and the fix.
 
-use trace_formats::AccessKind;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use trace_formats::{AccessKind, SiteId};
 
 use super::log::{Cause, Key, Pair, Race, Side};
 use super::rule::Hazard;
-use crate::draft::{Draft, Names, fingerprint, quoted_or};
-use crate::{Bytes, Finding, Grade, Kind};
+use crate::draft::{Draft, Names, fingerprint};
+use crate::fix::{Advice, Insertion};
+use crate::{Bytes, Finding, Grade, Kind, Primitive, RacingPair, Role};
 
 pub fn finding(names: Names, race: &Race) -> Finding {
     let pair = &race.example;
-    let story =
-        Story { names, pair, memory: &names.group.memories[pair.first.access.memory.index()].name };
-    let mut finding = if pair.hazard == Hazard::Unfenced { story.unfenced() } else { story.race() };
+    let wording = RaceWording {
+        names,
+        pair,
+        memory: &names.group.memories[pair.first.access.memory.index()].name,
+    };
+    let mut finding =
+        if pair.hazard == Hazard::Unfenced { wording.unfenced() } else { wording.race() };
     finding.count = race.pairs;
     let ranges = race.bytes.iter().map(|range| range.start.into()..range.end.into()).collect();
-    finding.bytes = Some(Bytes { memory: story.memory.into(), ranges });
+    finding.bytes = Some(Bytes { memory: wording.memory.into(), ranges });
+    finding.overflowed = race.overflowed;
+    finding.add_pairs(racing_pairs(names, race));
     finding.identities.clear();
     race.keys.iter().for_each(|key| finding.also_known_as(identity(names, pair, key)));
-    let sites = [pair.first.place.site, pair.second.place.site].map(|site| names.site(site));
+    let sites = [pair.first.point.site, pair.second.point.site].map(|site| names.site(site));
     finding.fingerprint = fingerprint(finding.kind, sites.into_iter());
     finding
+}
+
+fn racing_pairs(names: Names, race: &Race) -> Vec<RacingPair> {
+    let mut shared = FxHashMap::default();
+    let mut share = |id: SiteId| {
+        let new = || (names.key("site", [id]), Arc::new(names.site(id).clone()));
+        shared.entry(id).or_insert_with(new).clone()
+    };
+    let pair = |&(a, b): &(SiteId, SiteId)| {
+        let mut sides = [share(a), share(b)];
+        sides.sort_by_key(|(key, site)| (site.line, site.source.first().map(|it| it.line), *key));
+        let [(first_key, first), (second_key, second)] = sides;
+        RacingPair { first, second, identity: first_key.rotate_left(1) ^ second_key }
+    };
+    race.site_pairs.iter().map(pair).collect()
 }
 
 fn identity(names: Names, pair: &Pair, key: &Key) -> u64 {
@@ -31,12 +56,14 @@ fn identity(names: Names, pair: &Pair, key: &Key) -> u64 {
             names.key(&rule("between"), a).wrapping_add(names.key(&rule("between"), b))
         }
         Key::Sites(a, b) => names.key(&rule("sites"), [a, b]),
-        Key::InDoubt(memory) => names.key(&rule(&names.group.memories[memory.index()].name), []),
+        Key::OrderUncertain(memory) => {
+            names.key(&rule(&names.group.memories[memory.index()].name), [])
+        }
         Key::Any => names.key(&rule("any"), []),
     }
 }
 
-struct Story<'a> {
+struct RaceWording<'a> {
     names: Names<'a>,
     pair: &'a Pair,
     memory: &'a str,
@@ -46,16 +73,19 @@ fn reads(side: &Side) -> bool {
     side.access.kind == AccessKind::Read
 }
 
-/// "read" or "write".
+fn role(side: &Side) -> Role {
+    if reads(side) { Role::Read } else { Role::Write }
+}
+
 fn noun(side: &Side) -> &'static str {
-    if reads(side) { "read" } else { "write" }
+    role(side).name()
 }
 
 fn gerund(side: &Side) -> &'static str {
     if reads(side) { "reading" } else { "writing" }
 }
 
-impl<'a> Story<'a> {
+impl<'a> RaceWording<'a> {
     fn race(&self) -> Finding {
         let Pair { first, second, .. } = self.pair;
         let one = self.who(first);
@@ -79,14 +109,14 @@ impl<'a> Story<'a> {
             _ => format!("{other} overwrites {memory} that {one} may still be writing"),
         };
         let mut draft = self.both_sides(self.names.draft(self.pair.kind, Grade::Possible, message));
-        if let Cause::Unpublished(place) = self.pair.cause {
-            let agent = self.names.agent(place.agent);
+        if let Cause::Unpublished(point) = self.pair.cause {
+            let agent = self.names.agent(point.agent);
             let access = noun(first);
             let label = match first.asynchronous {
                 true => format!("{agent} gets here with that {access} outstanding"),
                 false => format!("{other} follows this, but it does not publish that {access}"),
             };
-            draft = draft.at("barrier", place, label);
+            draft = draft.at(Role::Barrier, point, label);
         }
         match self.pair.hazard {
             Hazard::Volatile => draft
@@ -97,7 +127,7 @@ impl<'a> Story<'a> {
             }
             _ => draft,
         }
-        .help(self.fix())
+        .fix(self.advice())
     }
 
     fn unfenced(&self) -> Finding {
@@ -112,15 +142,14 @@ impl<'a> Story<'a> {
         );
         let draft =
             self.both_sides(self.names.draft(Kind::MissingProxyFence, Grade::Possible, message));
-        let fence = quoted_or(self.names.header.vocabulary.proxy_fence.as_ref(), "a proxy fence");
-        let from = self.names.locate(first.place.site);
-        let to = self.names.locate(second.place.site);
+        let fence = Insertion::new(self.names.header, Primitive::ProxyFence);
         // Compilers leave out the fence before an asynchronous write in code that works.
         let draft = if reads(second) { draft } else { draft.warning() };
-        draft.help(format!(
-            "add {fence} after the {} at {from}, ahead of the synchronisation that leads to {to}",
-            noun(first)
-        ))
+        draft.fix(Advice::AddProxyFence {
+            fence,
+            noun: noun(first),
+            access: self.names.site_at(first.point),
+        })
     }
 
     fn both_sides(&self, draft: Draft<'a>) -> Draft<'a> {
@@ -132,19 +161,19 @@ impl<'a> Story<'a> {
         };
         draft
             .at(
-                noun(second),
-                second.place,
+                role(second),
+                second.point,
                 format!("{} {}s the same bytes", self.who(second), noun(second)),
             )
             .at(
-                noun(first),
-                first.place,
+                role(first),
+                first.point,
                 format!("{} {verb} {:#x}..{:#x}", self.who(first), bytes.start, bytes.end),
             )
     }
 
     fn who(&self, side: &Side) -> String {
-        let agent = &self.names.group.agents[side.place.agent.index()];
+        let agent = &self.names.group.agents[side.point.agent.index()];
         let lane_matters =
             agent.independent_lanes && !side.access.collective && self.lanes_are_at_fault();
         if lane_matters {
@@ -160,71 +189,49 @@ impl<'a> Story<'a> {
             && !self.pair.first.in_flight
     }
 
-    fn fix(&self) -> String {
+    fn advice(&self) -> Advice {
         let names = self.names;
-        let Pair { first, second, .. } = self.pair;
-        let vocabulary = &names.header.vocabulary;
-        let from = names.locate(first.place.site);
-        let to = names.locate(second.place.site);
-        let agent = |side: &Side| &names.group.agents[side.place.agent.index()];
-        let across_domains = agent(first).domain != agent(second).domain;
-        let lane_barrier = quoted_or(vocabulary.lane_barrier.as_ref(), "a barrier among the lanes");
-        let wait = first.access.queue.map(|queue| {
-            let queue = &names.group.queues[queue.index()];
-            quoted_or(queue.wait.as_ref(), &format!("a wait for {}", queue.name))
-        });
-        if first.place.site == second.place.site
-            && !reads(first)
-            && !reads(second)
-            && !first.in_flight
-        {
-            return "let one thread store, give each its own bytes, or put a barrier between the stores"
-                .into();
-        }
-        if first.transfer && self.pair.cause != Cause::Concurrent {
-            return format!(
-                "wait for the phase on which the copy at {from} completes before {to}, with a scope that covers both agents"
-            );
-        }
-        match (self.pair.cause, wait) {
-            (Cause::Unpublished(place), Some(wait))
-                if first.in_flight || !agent(first).independent_lanes =>
-            {
-                format!("add {wait} before {}", names.locate(place.site))
-            }
-            (Cause::Unpublished(place), wait) => {
-                let steps =
-                    wait.map_or(lane_barrier.clone(), |wait| format!("{wait} and {lane_barrier}"));
-                let lanes = if agent(first).independent_lanes {
-                    format!("put {steps} before it if only some lanes run it, and ")
-                } else {
-                    String::new()
-                };
-                let scope =
-                    if across_domains { " with a scope that covers both agents" } else { "" };
-                format!(
-                    "{} must publish the {}: {lanes}make it a release and its wait an acquire{scope}",
-                    names.locate(place.site),
-                    noun(first)
-                )
-            }
-            (Cause::OneAgent, Some(wait)) if first.in_flight => {
-                format!("add {wait} between {from} and {to}")
-            }
-            (Cause::OneAgent, _) => format!("add {lane_barrier} between {from} and {to}"),
+        let Pair { first, second, cause, .. } = self.pair;
+        let access = names.site_at(first.point);
+        let agent = |side: &Side| &names.group.agents[side.point.agent.index()];
+        let is_across_domains = agent(first).domain != agent(second).domain;
+        let has_lanes = agent(first).independent_lanes;
+        let insertion = |primitive| Insertion::new(names.header, primitive);
+        let queue = first.access.queue.map(|queue| &names.group.queues[queue.index()]);
+        let wait = queue.map(Insertion::wait_for);
+        let add_between = |wait, step| Advice::AddBetween {
+            wait,
+            step,
+            after: names.site_at(first.point),
+            before: names.site_at(second.point),
+        };
+        let is_one_store = first.point.site == second.point.site && !reads(first) && !reads(second);
+        match (*cause, wait) {
+            _ if is_one_store && !first.in_flight => Advice::SeparateStores,
             (Cause::Concurrent, _) if first.transfer || second.transfer => {
-                format!(
-                    "order {from} and {to}: wait for the copy's phase before using its bytes, and for their users before the next copy"
-                )
+                Advice::OrderWithCopy { first: access }
             }
-            (Cause::Concurrent, wait) => {
-                let barrier =
-                    if across_domains { &vocabulary.group_barrier } else { &vocabulary.barrier };
-                let barrier = quoted_or(barrier.as_ref(), "a synchronisation of the two agents");
-                let steps =
-                    wait.map_or(barrier.clone(), |wait| format!("{wait} and then {barrier}"));
-                format!("add {steps} between {from} and {to}")
+            _ if first.transfer => Advice::WaitForCopy { copy: access },
+            (Cause::Unpublished(release), Some(wait)) if first.in_flight || !has_lanes => {
+                Advice::WaitBeforeRelease { wait, access, release: names.site_at(release) }
             }
+            (Cause::Unpublished(release), wait) => {
+                // The release may be one lane's, and then the others must hand their accesses over.
+                let steps = wait.into_iter().chain([insertion(Primitive::LaneBarrier)]);
+                Advice::Publish {
+                    noun: noun(first),
+                    access,
+                    release: names.site_at(release),
+                    steps: steps.filter(|_| has_lanes).collect(),
+                    is_across_domains,
+                }
+            }
+            (Cause::OneAgent, Some(wait)) if first.in_flight => add_between(None, wait),
+            (Cause::OneAgent, _) => add_between(None, insertion(Primitive::LaneBarrier)),
+            (Cause::Concurrent, wait) if is_across_domains => {
+                add_between(wait, insertion(Primitive::GroupBarrier))
+            }
+            (Cause::Concurrent, wait) => add_between(wait, insertion(Primitive::Barrier)),
         }
     }
 }

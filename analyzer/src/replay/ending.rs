@@ -6,46 +6,47 @@ use trace_formats::{AgentId, ObjectId, Op};
 
 use super::hang::{self, Blocked};
 use super::{End, Replay};
-use crate::draft::Place;
-use crate::objects::{Ledger, Obstacle, Operation};
-use crate::verdicts::{Suspicion, Verdicts};
-use crate::{Coverage, Finding};
+use crate::conclusions::{Conclusions, Prediction};
+use crate::draft::Point;
+use crate::fix::Advice;
+use crate::objects::{CounterHistory, Obstacle, Operation};
+use crate::{Coverage, Finding, Gap};
 
 /// The result of one replay.
-pub struct Outcome {
+pub struct ReplayResult {
     pub findings: Vec<Finding>,
     /// Each race, with the places of its accesses if neither agent follows the other.
-    pub races: Vec<(Finding, Option<[Place; 2]>)>,
+    pub races: Vec<(Finding, Option<[Point; 2]>)>,
     /// How many of them were found before a guard or phase test failed, if one did.
     pub sure_races: Option<usize>,
-    pub suspicions: Vec<Suspicion>,
-    pub incomplete: Vec<String>,
+    pub predictions: Vec<Prediction>,
+    pub gaps: Vec<Gap>,
     pub damage: Vec<String>,
     pub coverage: Coverage,
-    pub ledgers: BTreeMap<ObjectId, Ledger>,
+    pub histories: BTreeMap<ObjectId, CounterHistory>,
     /// It ended short of the trace, after a choice that it could have made differently.
-    pub chose_badly: bool,
+    pub is_stuck_after_choice: bool,
     pub dropped_too_early: bool,
     pub has_loss: bool,
 }
 
 impl Replay<'_> {
-    pub(super) fn finish(mut self) -> Outcome {
+    pub(super) fn finish(mut self) -> ReplayResult {
         let names = self.context.names;
         let is_short = self.runners.iter().any(|runner| runner.pending.is_some())
-            || self.context.verdicts.contradiction.is_some();
+            || self.context.conclusions.contradiction.is_some();
         let is_broken = self.runners.iter().any(|runner| runner.end == Some(End::Broken));
-        if !self.context.verdicts.has_given_up && !is_broken {
+        if !self.context.conclusions.has_given_up && !is_broken {
             self.judge_waits();
         }
         let whole = self
             .runners
             .iter()
             .all(|runner| runner.end == Some(End::Exited) && runner.stuck.is_empty());
-        let mut ledgers = BTreeMap::new();
+        let mut histories = BTreeMap::new();
         for (object, rules) in self.scheduler.used() {
             rules.finish(whole, &mut self.context);
-            ledgers.extend(rules.take_ledger().map(|ledger| (object, ledger)));
+            histories.extend(rules.take_history().map(|history| (object, history)));
         }
         let coverage = Coverage {
             events: self.events(),
@@ -53,26 +54,26 @@ impl Replay<'_> {
             groups: 1,
         };
         let context = &mut self.context;
-        context.locks.predict(names, &mut context.verdicts);
+        context.locks.predict(names, &mut context.conclusions);
 
-        let Verdicts { findings: protocol, suspicions, mut incomplete, contradiction, .. } =
-            std::mem::take(&mut context.verdicts);
-        incomplete.extend(contradiction);
+        let Conclusions { findings: protocol, predictions, mut gaps, contradiction, .. } =
+            std::mem::take(&mut context.conclusions);
+        gaps.extend(contradiction);
         let mut findings = context.origins.findings(names, &context.races.log);
         findings.append(&mut context.races.out_of_bounds);
         findings.extend(protocol);
-        findings.extend(context.races.lifetimes.findings(names, &context.order));
-        Outcome {
+        findings.extend(context.races.lifetimes.findings(names, &context.clocks));
+        ReplayResult {
             findings,
             races: context.races.log.findings().collect(),
             sure_races: context.races.log.sure,
-            suspicions,
-            incomplete,
+            predictions,
+            gaps,
             damage: self.damage,
             coverage,
-            ledgers,
+            histories,
             has_loss: self.has_loss,
-            chose_badly: is_short && !is_broken && self.scheduler.has_chosen,
+            is_stuck_after_choice: is_short && !is_broken && self.scheduler.has_chosen,
             dropped_too_early: context.races.dropped_too_early,
         }
     }
@@ -86,8 +87,8 @@ impl Replay<'_> {
         if !running.is_empty() {
             return self
                 .context
-                .verdicts
-                .lack(format!("the trace ends before {} had finished", names.agents(running)));
+                .conclusions
+                .add_gap(Gap::Unfinished { agents: names.agents(running) });
         }
         let unreplayed = self
             .runners
@@ -96,26 +97,24 @@ impl Replay<'_> {
             .map(|pending| pending.operation);
         let mut waits: Vec<Operation> = unreplayed.collect();
         if let Some(wait) = waits.first().filter(|_| names.header.knows.returns) {
-            return self.context.verdicts.contradiction(names, wait.place);
+            return self.context.conclusions.contradiction(names, wait.point);
         }
         waits.extend(self.runners.iter().flat_map(|runner| &runner.stuck));
-        waits.sort_by_key(|wait| wait.place.agent);
+        waits.sort_by_key(|wait| wait.point.agent);
         let mut blocked = Vec::new();
         for wait in waits {
             match self.obstacle(&wait) {
                 Some(obstacle) => blocked.push(Blocked { wait, obstacle }),
                 None => {
-                    let agent = names.agent(wait.place.agent);
-                    let site = names.locate(wait.place.site);
-                    return self.context.verdicts.lack(format!(
-                        "the trace ends while {agent} is in a wait at {site} that can still return"
-                    ));
+                    let agent = names.agent(wait.point.agent).into();
+                    let site = names.site_at(wait.point);
+                    return self.context.conclusions.add_gap(Gap::PendingWait { agent, site });
                 }
             }
         }
         if !blocked.is_empty() {
-            let finding = hang::finding(names, &blocked, &self.context.verdicts.exits);
-            self.context.verdicts.add(finding);
+            let finding = hang::finding(names, &blocked, &self.context.conclusions.exits);
+            self.context.conclusions.add(finding);
         }
     }
 
@@ -128,11 +127,11 @@ impl Replay<'_> {
 
     fn obstacle(&mut self, wait: &Operation) -> Option<Obstacle> {
         let Some(object) = wait.event.object else {
-            let hint = Some("make every lane that the mask names reach this instruction".into());
+            let hint = Some(Advice::ReachWithAllLanes);
             let obstacle = Obstacle {
                 expected: "its other lanes".into(),
                 found: "that they are elsewhere".into(),
-                suppliers: vec![wait.place.agent],
+                suppliers: vec![wait.point.agent],
                 hint,
             };
             return (wait.event.op == Op::SyncLanes).then_some(obstacle);

@@ -3,75 +3,71 @@
 use trace_formats::{Event, Lanes, Op, QueueId, SiteId, TextId};
 
 use super::{End, Replay};
-use crate::draft::{Place, counted, quoted_or};
-use crate::{Grade, Kind};
-
-pub const TOO_NEW: &str = "it holds an event that this version does not know";
+use crate::draft::Point;
+use crate::fix::{Advice, Insertion};
+use crate::{Abandonment, Gap, Grade, Kind, Role};
 
 impl Replay<'_> {
     #[inline]
-    pub(super) fn apply_local(&mut self, place: Place, event: &Event) {
-        let order = &mut self.context.order;
-        let agent = place.agent;
+    pub(super) fn apply_local(&mut self, point: Point, event: &Event) {
+        let clocks = &mut self.context.clocks;
+        let agent = point.agent;
         match event.op {
-            Op::SyncLanes => order.sync_lanes(agent, event.lanes),
-            Op::Fence => order.fence(agent, event),
-            Op::ProxyFence => order.proxy_fence(agent, event.lanes),
-            _ => self.apply_rare(place, event),
+            Op::SyncLanes => clocks.sync_lanes(agent, event.lanes),
+            Op::Fence => clocks.fence(agent, event),
+            Op::ProxyFence => clocks.proxy_fence(agent, event.lanes),
+            _ => self.apply_rare(point, event),
         }
     }
 
     #[cold]
-    fn apply_rare(&mut self, place: Place, event: &Event) {
+    fn apply_rare(&mut self, point: Point, event: &Event) {
         let names = self.context.names;
         match event.op {
-            Op::Exit => self.exit(place),
+            Op::Exit => self.exit(point),
             Op::TouchRegister { register, owner, queue, write } => {
-                self.register_hazard(place, register, owner, queue, write)
+                self.register_hazard(point, register, owner, queue, write)
             }
-            Op::Diverge { absent, at } => self.divergence(place, absent, at),
+            Op::Diverge { absent, at } => self.divergence(point, absent, at),
             Op::Unknown { reason } => {
                 let reason = &names.group.texts[reason.index()];
-                let site = names.locate(place.site);
-                let text = &names.site(place.site).text;
+                let site = names.locate(point.site);
+                let text = &names.site(point.site).text;
                 let is_placed = reason.contains(&site) || text.is_empty() || text == reason;
-                self.context.verdicts.lack(if is_placed {
-                    reason.clone()
-                } else {
-                    format!("{site}: {reason}")
+                self.context.conclusions.add_gap(Gap::Stopped {
+                    reason: reason.clone(),
+                    site: (!is_placed).then(|| names.site_at(point)),
                 });
-                self.end(place.agent, End::Broken);
+                self.end(point.agent, End::Broken);
             }
             Op::Lost { records } => {
                 self.has_loss = true;
-                let amount =
-                    if records == 0 { "records".into() } else { counted(records, "record") };
-                self.context.verdicts.lack(format!(
-                    "{} lost {amount}, so what follows them is not checked for races",
-                    names.agent(place.agent)
-                ));
-                self.end(place.agent, End::Broken);
+                let agent = names.agent(point.agent).into();
+                let records = (records > 0).then_some(records);
+                self.context.conclusions.add_gap(Gap::Lost { agent, records });
+                self.end(point.agent, End::Broken);
             }
-            _ => self.context.verdicts.give_up(names, place.agent, TOO_NEW),
+            _ => self.context.conclusions.give_up(names, point.agent, Abandonment::UnknownEvent),
         }
     }
 
     fn register_hazard(
         &mut self,
-        place: Place,
+        point: Point,
         register: TextId,
         owner: SiteId,
         queue: QueueId,
         write: bool,
     ) {
         let names = self.context.names;
-        let after = self.context.order.thread(place.agent).now.after;
-        self.context.verdicts.report(("register hazard", place.site), || {
+        let after = self.context.clocks.state(point.agent).now.after;
+        self.context.conclusions.report(("register hazard", point.site), || {
             let register = &names.group.texts[register.index()];
             let queue = &names.group.queues[queue.index()];
-            let agent = names.agent(place.agent);
-            let (role, verb) = if write { ("write", "overwrites") } else { ("read", "reads") };
-            let wait = quoted_or(queue.wait.as_ref(), &format!("a wait for {}", queue.name));
+            let agent = names.agent(point.agent);
+            let role = if write { Role::Write } else { Role::Read };
+            let verb = if write { "overwrites" } else { "reads" };
+            let wait = Insertion::wait_for(queue);
             let mut finding = names
                 .draft(
                     Kind::RegisterHazard,
@@ -80,16 +76,13 @@ impl Replay<'_> {
                         "{agent} {verb} {register} while an asynchronous operation still owns it"
                     ),
                 )
-                .at(role, place, format!("{agent} {verb} {register}"))
+                .at(role, point, format!("{agent} {verb} {register}"))
                 .at(
-                    "owner",
-                    Place { site: owner, ..place },
+                    Role::Owner,
+                    Point { site: owner, ..point },
                     format!("this uses {register}, and is still outstanding on {}", queue.name),
                 )
-                .help(format!(
-                    "add {wait} before {}, or lower the count of the wait that is there",
-                    names.locate(place.site)
-                ));
+                .fix(Advice::WaitForRegister { wait, owner: names.site(owner).clone() });
             // One wait that is too weak exposes every register between the same two
             // synchronisations.
             finding.also_known_as(names.key(&queue.name, after));
@@ -97,16 +90,27 @@ impl Replay<'_> {
         });
     }
 
-    fn divergence(&mut self, place: Place, absent: Lanes, at: SiteId) {
+    fn divergence(&mut self, point: Point, absent: Lanes, at: SiteId) {
         let names = self.context.names;
-        self.context.verdicts.report(("divergence", place.site), || {
-            let agent = &names.group.agents[place.agent.index()];
+        self.context.conclusions.report(("divergence", point.site), || {
+            let agent = &names.group.agents[point.agent.index()];
             let absent = absent.0 & Lanes::first(agent.lanes).0;
             let mut finding = names
-                .draft(Kind::BarrierMisuse, Grade::Observed, format!("the lanes of {} diverge at an instruction that needs them all", agent.name))
-                .at("barrier", place, "some lanes are here")
-                .at("elsewhere", Place { site: at, ..place }, format!("lanes {absent:#x} are here"))
-                .help("make every lane take the same path to it: move it out of the branch, or give all lanes the same trip count");
+                .draft(
+                    Kind::BarrierMisuse,
+                    Grade::Observed,
+                    format!(
+                        "the lanes of {} diverge at an instruction that needs them all",
+                        agent.name
+                    ),
+                )
+                .at(Role::Barrier, point, "some lanes are here")
+                .at(
+                    Role::Elsewhere,
+                    Point { site: at, ..point },
+                    format!("lanes {absent:#x} are here"),
+                )
+                .fix(Advice::Converge);
             finding.also_known_as(names.key("site", [at]));
             finding
         });

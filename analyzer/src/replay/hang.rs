@@ -5,9 +5,10 @@
 
 use trace_formats::{AgentId, Op};
 
-use crate::draft::{Names, Place};
+use crate::draft::{Names, Point};
+use crate::fix::Advice;
 use crate::objects::{Obstacle, Operation};
-use crate::{Finding, Grade, Kind};
+use crate::{Finding, Grade, Kind, Role};
 
 /// How many instructions of each sort a report lists.
 const MOST_LISTED: usize = 8;
@@ -20,13 +21,13 @@ pub struct Blocked {
 struct Graph<'a> {
     names: Names<'a>,
     blocked: &'a [Blocked],
-    exits: &'a [Place],
+    exits: &'a [Point],
     edges: Vec<Vec<usize>>,
 }
 
-pub fn finding(names: Names, blocked: &[Blocked], exits: &[Place]) -> Finding {
+pub fn finding(names: Names, blocked: &[Blocked], exits: &[Point]) -> Finding {
     let supplies = |from: &Blocked, to: &Blocked| {
-        from.obstacle.suppliers.contains(&to.wait.place.agent) && !std::ptr::eq(from, to)
+        from.obstacle.suppliers.contains(&to.wait.point.agent) && !std::ptr::eq(from, to)
     };
     let edges = blocked
         .iter()
@@ -76,7 +77,7 @@ impl Graph<'_> {
             None => {
                 format!(
                     "{} waits for ever on {}",
-                    names.agent(first.wait.place.agent),
+                    names.agent(first.wait.point.agent),
                     self.object(roots[0])
                 )
             }
@@ -92,29 +93,29 @@ impl Graph<'_> {
                 self.object(alike[0]),
                 obstacle.expected
             );
-            draft = draft.at("wait", wait.place, label).note(format!(
+            draft = draft.at(Role::Wait, wait.point, label).note(format!(
                 "{}: found {}; {}",
                 self.object(alike[0]),
                 obstacle.found,
                 self.suppliers(obstacle)
             ));
-            draft.finding.also_known_as(names.key("site", [wait.place.site]));
+            draft.finding.also_known_as(names.key("site", [wait.point.site]));
         }
         for alike in self.by_instruction(&rest).iter().take(MOST_LISTED) {
             let label =
                 format!("in consequence, {} on {}", self.who_waits(alike), self.object(alike[0]));
-            draft = draft.at("blocked", self.blocked[alike[0]].wait.place, label);
+            draft = draft.at(Role::Blocked, self.blocked[alike[0]].wait.point, label);
         }
         draft.finding.notes.dedup();
         let hint = roots.iter().find_map(|&index| self.blocked[index].obstacle.hint.clone());
-        draft.help(hint.unwrap_or_else(|| "make every agent that this wait needs reach its side of it, equally often and in the same order".into()))
+        draft.fix(hint.unwrap_or(Advice::ReachEverySide))
     }
 
     /// Sorts the likeliest start of the hang first.
     fn rank(&self, index: usize, is_in_cycle: bool) -> impl Ord + use<> {
         let Blocked { wait, obstacle } = &self.blocked[index];
         let is_plain_edge = matches!(wait.event.op, Op::Receive | Op::Await);
-        (obstacle.suppliers.is_empty(), is_plain_edge, !is_in_cycle, wait.place.agent)
+        (obstacle.suppliers.is_empty(), is_plain_edge, !is_in_cycle, wait.point.agent)
     }
 
     fn cycle(&self, start: usize, before: &[Option<usize>]) -> Option<Vec<usize>> {
@@ -150,30 +151,30 @@ impl Graph<'_> {
         if obstacle.suppliers.is_empty() {
             return "no other agent has ever supplied it".into();
         }
-        let mut places: Vec<(String, Vec<AgentId>)> = Vec::new();
+        let mut points: Vec<(String, Vec<AgentId>)> = Vec::new();
         for &agent in &obstacle.suppliers {
-            let wait = self.blocked.iter().find(|other| other.wait.place.agent == agent);
-            let place = match (wait, self.exits.iter().any(|exit| exit.agent == agent)) {
+            let wait = self.blocked.iter().find(|other| other.wait.point.agent == agent);
+            let point = match (wait, self.exits.iter().any(|exit| exit.agent == agent)) {
                 (Some(other), _) => {
-                    format!("stuck at {}", self.names.locate(other.wait.place.site))
+                    format!("stuck at {}", self.names.locate(other.wait.point.site))
                 }
                 (None, true) => "exited".into(),
                 (None, false) => "lost".into(),
             };
-            match places.iter_mut().find(|(known, _)| *known == place) {
+            match points.iter_mut().find(|(known, _)| *known == point) {
                 Some((_, agents)) => agents.push(agent),
-                None => places.push((place, vec![agent])),
+                None => points.push((point, vec![agent])),
             }
         }
-        let places: Vec<_> = places
+        let points: Vec<_> = points
             .into_iter()
-            .map(|(place, agents)| format!("{} ({place})", self.names.agents(agents)))
+            .map(|(point, agents)| format!("{} ({point})", self.names.agents(agents)))
             .collect();
-        format!("it could have come from {}", places.join(", "))
+        format!("it could have come from {}", points.join(", "))
     }
 
     fn agent(&self, index: usize) -> AgentId {
-        self.blocked[index].wait.place.agent
+        self.blocked[index].wait.point.agent
     }
 
     fn who_waits(&self, waits: &[usize]) -> String {

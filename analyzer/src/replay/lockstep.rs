@@ -13,23 +13,25 @@ use crate::objects::Context;
 impl Replay<'_> {
     /// Carries on from a generation of `barrier` at which every agent has met.
     #[inline(never)]
-    pub(super) fn march(&mut self, barrier: ObjectId) {
+    pub(super) fn run_lockstep(&mut self, barrier: ObjectId) {
         let context = &mut self.context;
-        if self.options.plain || !context.locks.is_unused() || !context.order.all_know_the_same() {
+        if self.options.plain || !context.locks.is_unused() || !context.clocks.all_know_the_same() {
             return;
         }
         let mut generations = 0;
-        'march: loop {
+        'run_lockstep: loop {
             self.sites.clear();
             for (agent, runner) in (0..).map(AgentId).zip(&mut self.runners) {
-                let Some(site) = runner.come_to(barrier, agent, context) else { break 'march };
+                let Some(site) = runner.run_to_barrier(barrier, agent, context) else {
+                    break 'run_lockstep;
+                };
                 self.sites.push(site);
             }
             for runner in &mut self.runners {
                 runner.cursor.batch.skip_plain_step();
                 runner.events += 1;
             }
-            context.order.meet_all(&self.sites);
+            context.clocks.meet_all(&self.sites);
             generations += 1;
         }
         self.scheduler.pass(barrier, generations);
@@ -39,7 +41,7 @@ impl Replay<'_> {
 impl Runner<'_> {
     /// Replays accesses and drains, and gives the site of the next step if that is a plain meeting.
     #[inline(always)]
-    fn come_to(
+    fn run_to_barrier(
         &mut self,
         barrier: ObjectId,
         agent: AgentId,
@@ -48,18 +50,18 @@ impl Runner<'_> {
         loop {
             match self.cursor.batch.plain_step()? {
                 Step::Accesses(ids) => {
-                    let checked = context.races.run(&mut context.order, agent, ids);
+                    let checked = context.races.run(&mut context.clocks, agent, ids);
                     self.events += ids.len() as u64;
                     if let Err(fault) = checked {
-                        context.verdicts.give_up(context.names, agent, fault);
+                        context.conclusions.give_up(context.names, agent, fault);
                         return None;
                     }
                 }
-                Step::Event(event, _) if context.order.thread(agent).acts_as_one(event.lanes) => {
+                Step::Event(event, _) if context.clocks.state(agent).acts_as_one(event.lanes) => {
                     let Op::Drain { queue, pending } = event.op else {
                         return is_plain_meeting(event, barrier).then_some(event.site);
                     };
-                    context.order.drain(agent, event.lanes, queue, pending);
+                    context.clocks.drain(agent, event.lanes, queue, pending);
                     self.events += 1;
                 }
                 _ => return None,

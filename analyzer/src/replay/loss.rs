@@ -11,7 +11,7 @@ use trace_formats::{AgentId, Event, ObjectId, ObjectKind, Op, Source, Step, Unti
 use super::hang::{self, Blocked};
 use crate::Finding;
 use crate::cursor::Cursor;
-use crate::draft::{Names, Place};
+use crate::draft::{Names, Point};
 use crate::objects::{Obstacle, Operation, State};
 
 /// What an agent has done to an object, as far as its records and tallies show.
@@ -25,7 +25,7 @@ struct Part {
 
 #[derive(Default)]
 struct Endings {
-    exits: Vec<Place>,
+    exits: Vec<Point>,
     waits: Vec<Operation>,
     parts: BTreeMap<(ObjectId, AgentId), Part>,
 }
@@ -53,11 +53,11 @@ impl Endings {
         while cursor.refill().ok()? {
             while let Some(step) = cursor.batch.next_step().ok()? {
                 let Step::Event(&event, _) = step else { continue };
-                let place = Place { agent, site: event.site, position };
+                let point = Point { agent, site: event.site, position };
                 match event.op {
-                    Op::Exit => self.exits.push(place),
+                    Op::Exit => self.exits.push(point),
                     _ if !event.returned => {
-                        self.waits.push(Operation { place, event, ticketed: false })
+                        self.waits.push(Operation { point, event, ticketed: false })
                     }
                     _ => self.note(agent, &event),
                 }
@@ -100,12 +100,12 @@ impl Endings {
         let is_here = |agent: AgentId| {
             self.waits
                 .iter()
-                .any(|other| (other.place.agent, other.event.object) == (agent, Some(object)))
+                .any(|other| (other.point.agent, other.event.object) == (agent, Some(object)))
         };
         let agents = || (0..names.group.agents.len() as u32).map(AgentId);
         let with = |role: fn(&Part) -> bool| {
             let plays = |agent: &AgentId| {
-                *agent != wait.place.agent && self.parts.get(&(object, *agent)).is_some_and(role)
+                *agent != wait.point.agent && self.parts.get(&(object, *agent)).is_some_and(role)
             };
             agents().filter(plays).collect::<Vec<_>>()
         };

@@ -14,26 +14,26 @@ use std::sync::atomic::Ordering;
 
 use trace_formats::{AgentId, Event, ObjectId, Op, SiteId, Source, Step};
 
-pub use self::ending::Outcome;
+pub use self::ending::ReplayResult;
 pub use self::loss::hang_after_loss;
 use self::scheduler::{Attempt, Pending, Scheduler, Turn};
-use crate::Options;
+use crate::clocks::HappensBefore;
+use crate::conclusions::Conclusions;
 use crate::cursor::{Cursor, Damage};
-use crate::draft::{Names, Place};
-use crate::objects::{Context, Ledger, LockOrder, Operation, Origins};
-use crate::order::Order;
+use crate::draft::{Names, Point};
+use crate::objects::{Context, CounterHistory, LockOrder, Operation, Origins};
 use crate::races::Races;
-use crate::verdicts::Verdicts;
+use crate::{Abandonment, Options};
 
 /// Clocks count in 32 bits.
 const MOST_EVENTS: u64 = 1 << 31;
 
 /// What earlier replays of a group found out, and the next one needs from its start.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Hindsight {
+pub struct ReplayHints {
     /// The group has accesses in the asynchronous proxy.
     pub has_proxy: bool,
-    pub ledgers: BTreeMap<ObjectId, Ledger>,
+    pub histories: BTreeMap<ObjectId, CounterHistory>,
     /// Who goes next at each choice, in an order that lets every wait return.
     pub script: Option<Vec<AgentId>>,
 }
@@ -61,11 +61,11 @@ struct Runner<'a> {
 enum Pause {
     SetAside,
     /// It has come to an event with no object.
-    Local(Place, Event),
+    Local(Point, Event),
     /// It has ended a generation at which every agent of the group met.
     Together(ObjectId),
     EndOfBatch,
-    Fault(&'static str),
+    Fault(Abandonment),
     Damaged(&'static str),
 }
 
@@ -96,40 +96,40 @@ impl Runner<'_> {
                 self.pending = None;
             }
             while self.pending.is_none() {
-                if context.order.is_exhausted() {
-                    return Pause::Fault("too many lanes of the group synchronise on their own");
+                if context.clocks.is_exhausted() {
+                    return Pause::Fault(Abandonment::TooManyClocks);
                 }
                 let (event, ticket) = match self.cursor.batch.next_step() {
                     Ok(Some(Step::Event(event, ticket))) => (event, ticket),
                     Ok(Some(Step::Accesses(ids))) => {
                         self.events += ids.len() as u64;
-                        match context.races.run(&mut context.order, agent, ids) {
+                        match context.races.run(&mut context.clocks, agent, ids) {
                             Ok(()) => continue,
                             Err(fault) => return Pause::Fault(fault),
                         }
                     }
                     Ok(Some(Step::Store(id, digests))) => {
                         self.events += 1;
-                        match context.races.store(&mut context.order, agent, id, digests) {
+                        match context.races.store(&mut context.clocks, agent, id, digests) {
                             Ok(()) => continue,
                             Err(fault) => return Pause::Fault(fault),
                         }
                     }
-                    Ok(Some(_)) => return Pause::Fault(facts::TOO_NEW),
+                    Ok(Some(_)) => return Pause::Fault(Abandonment::UnknownEvent),
                     Ok(None) => return Pause::EndOfBatch,
                     Err(problem) => return Pause::Damaged(problem),
                 };
                 self.events += 1;
                 if let Op::Drain { queue, pending } = event.op {
-                    context.order.drain(agent, event.lanes, queue, pending);
+                    context.clocks.drain(agent, event.lanes, queue, pending);
                     continue;
                 }
-                let place = Place {
+                let point = Point {
                     agent,
                     site: event.site,
-                    position: context.order.thread(agent).now.position,
+                    position: context.clocks.state(agent).now.position,
                 };
-                let operation = |ticketed| Operation { place, event: *event, ticketed };
+                let operation = |ticketed| Operation { point, event: *event, ticketed };
                 match (event.object, &event.op) {
                     (_, Op::Tally { .. }) => {}
                     (_, op) if !event.returned && !matches!(op, Op::Meet { .. }) => {
@@ -139,7 +139,7 @@ impl Runner<'_> {
                         let operation = operation(ticket.is_some());
                         self.pending = Some(Pending { operation, object, ticket });
                     }
-                    (None, _) => return Pause::Local(place, *event),
+                    (None, _) => return Pause::Local(point, *event),
                 }
             }
         }
@@ -164,7 +164,7 @@ impl<'a> Replay<'a> {
         source: &'a dyn Source,
         index: usize,
         names: Names<'a>,
-        hindsight: Hindsight,
+        hints: ReplayHints,
         options: Options<'a>,
     ) -> Self {
         let group = names.group;
@@ -179,18 +179,14 @@ impl<'a> Replay<'a> {
         Self {
             context: Context {
                 names,
-                order: Order::new(group),
-                races: Races::new(names, options.plain, hindsight.has_proxy),
-                verdicts: Verdicts::default(),
+                clocks: HappensBefore::new(group),
+                races: Races::new(names, options.plain, hints.has_proxy),
+                conclusions: Conclusions::default(),
                 locks: LockOrder::default(),
                 origins: Origins::default(),
             },
             runners: agents.map(runner).collect(),
-            scheduler: Scheduler::new(
-                group,
-                hindsight.script.unwrap_or_default(),
-                hindsight.ledgers,
-            ),
+            scheduler: Scheduler::new(group, hints.script.unwrap_or_default(), hints.histories),
             sites: Vec::new(),
             has_loss: false,
             damage: Vec::new(),
@@ -200,8 +196,8 @@ impl<'a> Replay<'a> {
         }
     }
 
-    pub fn run(mut self) -> Outcome {
-        while !self.context.verdicts.has_given_up {
+    pub fn run(mut self) -> ReplayResult {
+        while !self.context.conclusions.has_given_up {
             let Some((agent, turn)) = self.scheduler.next().or_else(|| self.force()) else { break };
             if let Err(Damage(problem)) = self.advance(agent, turn) {
                 self.damage.push(problem);
@@ -236,7 +232,7 @@ impl<'a> Replay<'a> {
             let runner = &mut self.runners[agent.index()];
             match runner.end {
                 Some(End::Exited) => return runner.cursor.expect_end(),
-                None if !self.context.verdicts.has_given_up => {}
+                None if !self.context.conclusions.has_given_up => {}
                 _ => return Ok(()),
             }
             match runner.run(
@@ -246,11 +242,11 @@ impl<'a> Replay<'a> {
                 &mut self.context,
             ) {
                 Pause::SetAside => return Ok(()),
-                Pause::Local(place, event) => self.apply_local(place, &event),
-                Pause::Together(barrier) => self.march(barrier),
+                Pause::Local(point, event) => self.apply_local(point, &event),
+                Pause::Together(barrier) => self.run_lockstep(barrier),
                 Pause::EndOfBatch => self.refill(agent)?,
                 Pause::Fault(fault) => {
-                    self.context.verdicts.give_up(self.context.names, agent, fault)
+                    self.context.conclusions.give_up(self.context.names, agent, fault)
                 }
                 Pause::Damaged(problem) => return Err(runner.cursor.damage(problem)),
             }
@@ -262,11 +258,7 @@ impl<'a> Replay<'a> {
         self.report_progress();
         let runner = &mut self.runners[agent.index()];
         if runner.events > MOST_EVENTS {
-            self.context.verdicts.give_up(
-                self.context.names,
-                agent,
-                "it has more than 2^31 events",
-            );
+            self.context.conclusions.give_up(self.context.names, agent, Abandonment::TooManyEvents);
         } else if runner.cursor.refill()? {
             self.context.races.define(agent, &runner.cursor.batch);
         } else {
@@ -275,16 +267,16 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    fn exit(&mut self, place: Place) {
-        self.scheduler.exit(place.agent, &mut self.context);
-        self.context.races.lifetimes.exit(&mut self.context.order, place);
-        self.context.verdicts.exits.push(place);
-        self.end(place.agent, End::Exited);
+    fn exit(&mut self, point: Point) {
+        self.scheduler.exit(point.agent, &mut self.context);
+        self.context.races.lifetimes.exit(&mut self.context.clocks, point);
+        self.context.conclusions.exits.push(point);
+        self.end(point.agent, End::Exited);
     }
 
     fn end(&mut self, agent: AgentId, end: End) {
         self.runners[agent.index()].end = Some(end);
-        self.context.order.thread_mut(agent).live = false;
+        self.context.clocks.state_mut(agent).live = false;
     }
 
     fn events(&self) -> u64 {

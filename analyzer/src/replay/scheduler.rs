@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use trace_formats::{AgentId, Group, Object, ObjectId, ObjectKind, Op};
 
-use crate::objects::{self, Context, Ledger, Operation, Readiness, Rules};
+use crate::Gap;
+use crate::objects::{self, Context, CounterHistory, Operation, Readiness, Rules};
 
 /// How many choices in a row may go to the running agent while others are on offer. Staying saves a
 /// switch; the bound keeps a producer from running so far ahead that its signals pile up.
@@ -48,7 +49,7 @@ pub enum Attempt {
 }
 
 #[derive(Default)]
-struct Slot {
+struct ObjectSlot {
     rules: Option<Box<dyn Rules>>,
     owner: Option<u32>,
     /// It is a barrier that awaits the whole group, and lies in nobody else's domain.
@@ -61,19 +62,23 @@ struct Slot {
 }
 
 pub struct Scheduler {
-    slots: Vec<Slot>,
+    slots: Vec<ObjectSlot>,
     barriers: Vec<ObjectId>,
     ready: VecDeque<(AgentId, Turn)>,
     /// Agents at an operation with no ticket whose turn is a choice.
     offers: VecDeque<AgentId>,
     script: VecDeque<AgentId>,
-    ledgers: BTreeMap<ObjectId, Ledger>,
+    histories: BTreeMap<ObjectId, CounterHistory>,
     streak: u32,
     pub has_chosen: bool,
 }
 
 impl Scheduler {
-    pub fn new(group: &Group, script: Vec<AgentId>, ledgers: BTreeMap<ObjectId, Ledger>) -> Self {
+    pub fn new(
+        group: &Group,
+        script: Vec<AgentId>,
+        histories: BTreeMap<ObjectId, CounterHistory>,
+    ) -> Self {
         let is_barrier =
             |id: &ObjectId| matches!(group.objects[id.index()].kind, ObjectKind::Barrier { .. });
         let slot = |object: &Object| {
@@ -82,7 +87,7 @@ impl Scheduler {
                 if members.is_empty() || members.iter().copied().eq(agents().map(|(id, _)| id)))
                 && agents()
                     .all(|(_, agent)| object.owner.is_none_or(|owner| owner == agent.domain));
-            Slot { owner: object.owner, is_of_everyone, ..Slot::default() }
+            ObjectSlot { owner: object.owner, is_of_everyone, ..ObjectSlot::default() }
         };
         Self {
             slots: group.objects.iter().map(slot).collect(),
@@ -92,7 +97,7 @@ impl Scheduler {
                 .collect(),
             offers: VecDeque::new(),
             script: script.into(),
-            ledgers,
+            histories,
             streak: 0,
             has_chosen: false,
         }
@@ -125,18 +130,18 @@ impl Scheduler {
         waits_too: bool,
     ) -> Option<AgentId> {
         let is_wait = |pending: &&Pending| !objects::changes_state(&pending.operation.event.op);
-        let is_reluctant = |pending: &&Pending| {
-            let Operation { place, event, .. } = &pending.operation;
+        let is_premature = |pending: &&Pending| {
+            let Operation { point, event, .. } = &pending.operation;
             let rules = self.slots[pending.object.index()].rules.as_ref();
             pending.ticket.is_none()
                 && (waits_too || !is_wait(pending))
                 && rules.is_some_and(|rules| {
-                    rules.readiness(place.agent, event) == Readiness::Reluctant
+                    rules.readiness(point.agent, event) == Readiness::Premature
                 })
         };
-        let Pending { operation, object, .. } = pending.filter(is_reluctant).min_by_key(is_wait)?;
-        self.slots[object.index()].waiters.retain(|&(waiter, _)| waiter != operation.place.agent);
-        Some(operation.place.agent)
+        let Pending { operation, object, .. } = pending.filter(is_premature).min_by_key(is_wait)?;
+        self.slots[object.index()].waiters.retain(|&(waiter, _)| waiter != operation.point.agent);
+        Some(operation.point.agent)
     }
 
     /// Replays an operation if it may go now.
@@ -146,18 +151,18 @@ impl Scheduler {
             return Attempt::Done;
         }
         let Pending { operation, object, ticket } = pending;
-        let agent = operation.place.agent;
+        let agent = operation.point.agent;
         let event = &operation.event;
         let slot = &mut self.slots[object.index()];
         if slot.rules.is_none() {
-            slot.rules = new_rules(*object, context, &mut self.ledgers);
+            slot.rules = new_rules(*object, context, &mut self.histories);
         }
         let Some(rules) = &mut slot.rules else { return Attempt::SetAside };
         let is_a_choice = objects::is_a_choice(&event.op);
         let may_go = ticket.is_none_or(|ticket| ticket == slot.next_ticket)
             && match rules.readiness(agent, event) {
                 Readiness::Ready => true,
-                Readiness::Reluctant => {
+                Readiness::Premature => {
                     ticket.is_some()
                         || turn == Turn::Forced
                         || is_a_choice && !self.script.is_empty()
@@ -178,13 +183,13 @@ impl Scheduler {
         }
 
         if !context.locks.is_unused() && event.op.can_block() && event.op != Op::Lock {
-            context.locks.wait(*object, operation.place, context.order.progress(agent));
+            context.locks.wait(*object, operation.point, context.clocks.progress(agent));
         }
-        context.order.count_operation(agent, event);
-        context.races.lifetimes.operation(context.names.group, operation.place, slot.owner);
+        context.clocks.count_operation(agent, event);
+        context.races.lifetimes.operation(context.names.group, operation.point, slot.owner);
         let has_changed = rules.apply(operation, context);
-        if context.verdicts.is_in_doubt {
-            context.races.log.doubt();
+        if context.conclusions.is_order_uncertain {
+            context.races.log.mark_order_uncertain();
         }
         let took_ticket = ticket.take().is_some();
         let meeting = slot.meeting.len() + 1;
@@ -229,7 +234,7 @@ impl Scheduler {
     ) -> Option<&mut Box<dyn Rules>> {
         let rules = &mut self.slots[object.index()].rules;
         if rules.is_none() {
-            *rules = new_rules(object, context, &mut self.ledgers);
+            *rules = new_rules(object, context, &mut self.histories);
         }
         rules.as_mut()
     }
@@ -247,17 +252,17 @@ impl Scheduler {
 fn new_rules(
     object: ObjectId,
     context: &mut Context,
-    ledgers: &mut BTreeMap<ObjectId, Ledger>,
+    histories: &mut BTreeMap<ObjectId, CounterHistory>,
 ) -> Option<Box<dyn Rules>> {
-    let rules = objects::rules(context.names.group, object, ledgers.remove(&object));
+    let rules = objects::rules(context.names.group, object, histories.remove(&object));
     if rules.is_none() {
         let name = context.names.object(object);
-        context.verdicts.lack(format!("{name} is of a kind that this version does not know"));
+        context.conclusions.add_gap(Gap::UnknownObject(name.into()));
     }
     rules
 }
 
-impl Slot {
+impl ObjectSlot {
     /// Lets the waiters try again: the one whose ticket is due, and those with none.
     #[inline]
     fn wake(&mut self, has_changed: bool, ready: &mut VecDeque<(AgentId, Turn)>) {

@@ -9,7 +9,7 @@ const MOST_OPEN: usize = 64;
 
 /// What the accesses of one bar share.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Sort {
+struct BarKey {
     kind: AccessKind,
     memory: MemoryId,
     queue: Option<QueueId>,
@@ -18,7 +18,7 @@ struct Sort {
 }
 
 struct Bar {
-    sort: Sort,
+    key: BarKey,
     site: SiteId,
     start: Now,
     end: Option<u64>,
@@ -30,7 +30,7 @@ struct Bar {
 pub struct Accesses {
     agent: AgentId,
     knows_completions: bool,
-    definitions: Vec<(Sort, SiteId)>,
+    definitions: Vec<(BarKey, SiteId)>,
     /// How many accesses each queue has taken.
     issued: Vec<u64>,
     bars: Vec<Bar>,
@@ -56,7 +56,7 @@ impl Accesses {
             self.issued
                 .resize(self.issued.len().max(queue.map_or(0, |queue| queue.index() + 1)), 0);
             self.definitions.push((
-                Sort { kind, memory, queue, site: apart.contains(&site).then_some(site) },
+                BarKey { kind, memory, queue, site: apart.contains(&site).then_some(site) },
                 site,
             ));
         }
@@ -64,20 +64,18 @@ impl Accesses {
 
     #[inline]
     pub fn issue(&mut self, id: AccessId, now: &mut Now) {
-        let Some(&(sort, site)) = self.definitions.get(id.index()) else { return };
-        let known = self
-            .bars
-            .iter()
-            .rposition(|bar| bar.sort == sort && bar.start.position == now.position);
+        let Some(&(key, site)) = self.definitions.get(id.index()) else { return };
+        let known =
+            self.bars.iter().rposition(|bar| bar.key == key && bar.start.position == now.position);
         let index = known.unwrap_or_else(|| {
             now.tick += 1;
-            self.bars.push(Bar { sort, site, start: *now, end: None, count: 0, issued: 0 });
+            self.bars.push(Bar { key, site, start: *now, end: None, count: 0, issued: 0 });
             self.bars.len() - 1
         });
         let bar = &mut self.bars[index];
         bar.count += 1;
-        bar.end = sort.queue.is_none().then_some(now.tick);
-        if let Some(queue) = sort.queue {
+        bar.end = key.queue.is_none().then_some(now.tick);
+        if let Some(queue) = key.queue {
             self.issued[queue.index()] += 1;
             bar.issued = self.issued[queue.index()];
         }
@@ -85,8 +83,8 @@ impl Accesses {
 
     /// The open interval of an access that a transfer makes.
     pub fn copy(&self, id: AccessId, start: Now) -> Interval {
-        let (sort, site) = self.definitions[id.index()];
-        Bar { sort, site, start, end: None, count: 1, issued: 0 }.interval(self.agent)
+        let (key, site) = self.definitions[id.index()];
+        Bar { key, site, start, end: None, count: 1, issued: 0 }.interval(self.agent)
     }
 
     /// The bars in flight that end when all but `pending` accesses of `queue` are complete.
@@ -96,7 +94,7 @@ impl Accesses {
         let in_flight = self
             .bars
             .iter_mut()
-            .filter(move |bar| bar.end.is_none() && bar.sort.queue == Some(queue));
+            .filter(move |bar| bar.end.is_none() && bar.key.queue == Some(queue));
         in_flight.filter(move |bar| bar.issued <= complete)
     }
 
@@ -130,7 +128,7 @@ impl Accesses {
 
 impl Bar {
     fn interval(&self, agent: AgentId) -> Interval {
-        let Self { sort: Sort { kind, memory, .. }, site, start, end, count, .. } = *self;
+        let Self { key: BarKey { kind, memory, .. }, site, start, end, count, .. } = *self;
         let action = Action::Accesses { kind, memory, count };
         Interval { agent, position: start.position, site, begin: start.tick, end, action }
     }

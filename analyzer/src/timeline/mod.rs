@@ -17,7 +17,7 @@ use trace_formats::{
 };
 
 use self::accesses::Accesses;
-use self::objects::Track;
+use self::objects::ObjectTimeline;
 use crate::cursor::{Cursor, Damage};
 
 /// A stretch of one agent's life.
@@ -89,7 +89,9 @@ pub fn walk(
     let mut walk = Walk {
         apart,
         walkers: agents.clone().map(walker).collect(),
-        tracks: (0..group.objects.len() as u32).map(|id| Track::new(group, ObjectId(id))).collect(),
+        objects: (0..group.objects.len() as u32)
+            .map(|id| ObjectTimeline::new(group, ObjectId(id)))
+            .collect(),
         ready: agents.map(|agent| Reverse((0, 0, agent))).collect(),
         done: Vec::new(),
     };
@@ -99,7 +101,7 @@ pub fn walk(
             return Ok(());
         }
     }
-    _ = walk.tracks.iter().flat_map(Track::unfinished_copies).try_for_each(visit);
+    _ = walk.objects.iter().flat_map(ObjectTimeline::unfinished_copies).try_for_each(visit);
     Ok(())
 }
 
@@ -114,12 +116,12 @@ struct Walker<'a> {
     cursor: Cursor<'a>,
     accesses: Accesses,
     now: Now,
-    pending: Option<Pending>,
+    pending: Option<Unplaced>,
 }
 
 /// An event on an object that has been read and not yet placed.
 #[derive(Clone, Copy)]
-struct Pending {
+struct Unplaced {
     event: Event,
     object: ObjectId,
     ticket: Option<u32>,
@@ -131,7 +133,7 @@ struct Pending {
 struct Walk<'a> {
     apart: &'a [SiteId],
     walkers: Vec<Walker<'a>>,
-    tracks: Vec<Track>,
+    objects: Vec<ObjectTimeline>,
     /// Agents by the rank of their next step, then by their tick.
     ready: BinaryHeap<Reverse<(u8, u64, AgentId)>>,
     done: Vec<Interval>,
@@ -147,22 +149,22 @@ impl Walk<'_> {
         let blocked = blocked
             .filter_map(|(walker, agent)| Some((walker.now.tick, agent, walker.pending?.object)));
         let (_, agent, object) = blocked.min()?;
-        self.tracks[object.index()].waiters.retain(|&waiter| waiter != agent);
+        self.objects[object.index()].waiters.retain(|&waiter| waiter != agent);
         Some((agent, true))
     }
 
     fn schedule(&mut self, agent: AgentId) {
         let Walker { now, pending, .. } = &self.walkers[agent.index()];
-        let rank = pending.map_or(0, |pending| self.tracks[pending.object.index()].rank(&pending));
+        let rank = pending.map_or(0, |pending| self.objects[pending.object.index()].rank(&pending));
         self.ready.push(Reverse((rank, now.tick, agent)));
     }
 
     /// Places the agent's pending event, and reads on to its next one.
     fn advance(&mut self, agent: AgentId, is_forced: bool) -> Result<(), Damage> {
         if let Some(pending) = self.walkers[agent.index()].pending {
-            let track = &mut self.tracks[pending.object.index()];
-            if !is_forced && !track.allows(agent, &pending) {
-                track.waiters.push(agent);
+            let timeline = &mut self.objects[pending.object.index()];
+            if !is_forced && !timeline.allows(agent, &pending) {
+                timeline.waiters.push(agent);
                 return Ok(());
             }
             self.place(agent, pending);
@@ -175,36 +177,36 @@ impl Walk<'_> {
     }
 
     fn wake(&mut self, object: ObjectId) {
-        let mut waiters = std::mem::take(&mut self.tracks[object.index()].waiters);
+        let mut waiters = std::mem::take(&mut self.objects[object.index()].waiters);
         waiters.retain(|&waiter| {
             let pending = self.walkers[waiter.index()].pending;
-            let wakes =
-                pending.is_some_and(|pending| self.tracks[object.index()].allows(waiter, &pending));
+            let wakes = pending
+                .is_some_and(|pending| self.objects[object.index()].allows(waiter, &pending));
             if wakes {
                 self.schedule(waiter);
             }
             !wakes
         });
-        self.tracks[object.index()].waiters = waiters;
+        self.objects[object.index()].waiters = waiters;
     }
 
-    fn place(&mut self, agent: AgentId, pending: Pending) {
-        let Pending { event, object, arrived, .. } = pending;
+    fn place(&mut self, agent: AgentId, pending: Unplaced) {
+        let Unplaced { event, object, arrived, .. } = pending;
         let walker = &mut self.walkers[agent.index()];
-        let track = &mut self.tracks[object.index()];
+        let timeline = &mut self.objects[object.index()];
         let is_meeting = matches!(event.op, Op::Meet { .. });
         let begin = walker.now.tick + u64::from(arrived.is_none());
-        let effect = track.apply(agent, &pending, begin);
+        let effect = timeline.apply(agent, &pending, begin);
         let begin = if event.op.can_block() { begin } else { effect.tick };
         walker.now.tick = effect.tick;
         if is_meeting && arrived.is_none() && event.returned {
             walker.pending =
-                Some(Pending { ticket: None, arrived: Some(effect.completes), ..pending });
+                Some(Unplaced { ticket: None, arrived: Some(effect.completes), ..pending });
             return;
         }
         if let Op::Transfer { write, read, .. } = event.op {
             for access in [write, read].into_iter().flatten() {
-                track.start_copy(
+                timeline.start_copy(
                     walker.accesses.copy(access, walker.now),
                     effect.generation,
                     &mut self.done,
@@ -212,7 +214,7 @@ impl Walk<'_> {
             }
         }
         if matches!(event.op, Op::WaitPhase { .. }) {
-            track.finish_copies(effect.tick, &mut self.done);
+            timeline.finish_copies(effect.tick, &mut self.done);
         }
         if let Some(queue) = event.carries {
             walker.accesses.complete(queue, 0, effect.tick);
@@ -242,7 +244,7 @@ impl Walk<'_> {
                 Ok(Some(Step::Store(id, _))) => accesses.issue(id, now),
                 Ok(Some(Step::Event(&event, ticket))) => match event.object {
                     Some(object) if event.returned || matches!(event.op, Op::Meet { .. }) => {
-                        *pending = Some(Pending { event, object, ticket, arrived: None });
+                        *pending = Some(Unplaced { event, object, ticket, arrived: None });
                         return Ok(true);
                     }
                     _ => self.place_alone(agent, event),
@@ -295,8 +297,8 @@ impl Walk<'_> {
         }
         if event.op == Op::Exit {
             let tick = now.tick;
-            for object in (0..self.tracks.len() as u32).map(ObjectId) {
-                if self.tracks[object.index()].exit(agent, tick) {
+            for object in (0..self.objects.len() as u32).map(ObjectId) {
+                if self.objects[object.index()].exit(agent, tick) {
                     self.wake(object);
                 }
             }

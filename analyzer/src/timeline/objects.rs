@@ -4,30 +4,30 @@ use std::collections::VecDeque;
 
 use trace_formats::{AgentId, Group, ObjectId, Op, Until};
 
-use super::{Interval, Pending};
+use super::{Interval, Unplaced};
 use crate::objects::{State, changes_state, is_a_choice};
 
 /// Copies in flight past this many are given up as never complete.
 const MOST_COPIES: usize = 256;
 
 /// An agent and a tick.
-type Stamp = (AgentId, u64);
+type AgentTick = (AgentId, u64);
 
 #[derive(Default)]
-pub struct Track {
+pub struct ObjectTimeline {
     state: Option<State>,
     pub waiters: Vec<AgentId>,
     next_ticket: u32,
     /// The last signal that gave to a waiter, and the last that made room.
-    given: Option<Stamp>,
-    taken: Option<Stamp>,
+    given: Option<AgentTick>,
+    taken: Option<AgentTick>,
     /// For a barrier: the open generation, its arrivals and the latest of them.
     generation: u32,
     arrivals: Vec<AgentId>,
-    latest: Option<Stamp>,
+    latest: Option<AgentTick>,
     /// For each agent of a counting barrier, the generation that it last joined and what ended
     /// that.
-    joined: Vec<(u32, Option<Stamp>)>,
+    joined: Vec<(u32, Option<AgentTick>)>,
     copies: VecDeque<(Interval, u32)>,
 }
 
@@ -35,29 +35,29 @@ pub struct Track {
 #[derive(Default)]
 pub struct Effect {
     pub tick: u64,
-    pub cause: Option<Stamp>,
+    pub cause: Option<AgentTick>,
     pub generation: Option<u32>,
     pub completes: Option<u64>,
     pub value: Option<i64>,
 }
 
-impl Pending {
+impl Unplaced {
     /// The half of the event that is due.
     fn op(&self) -> Op {
         if self.arrived.is_some() { Op::Await } else { self.event.op }
     }
 }
 
-impl Track {
+impl ObjectTimeline {
     pub fn new(group: &Group, object: ObjectId) -> Self {
         let state = State::new(group, object);
-        let seats = if matches!(state, Some(State::Barrier(_))) { group.agents.len() } else { 0 };
-        Self { state, joined: vec![(0, None); seats], ..Self::default() }
+        let members = if matches!(state, Some(State::Barrier(_))) { group.agents.len() } else { 0 };
+        Self { state, joined: vec![(0, None); members], ..Self::default() }
     }
 
     /// Steps of a lower rank go first, so that no signal overtakes a wait or a post that it may
     /// follow.
-    pub fn rank(&self, pending: &Pending) -> u8 {
+    pub fn rank(&self, pending: &Unplaced) -> u8 {
         match pending.op() {
             op if pending.ticket.is_some() || !is_a_choice(&op) => 0,
             Op::Init { .. } => 0,
@@ -66,7 +66,7 @@ impl Track {
         }
     }
 
-    pub fn allows(&self, agent: AgentId, pending: &Pending) -> bool {
+    pub fn allows(&self, agent: AgentId, pending: &Unplaced) -> bool {
         match pending.ticket {
             Some(ticket) => ticket <= self.next_ticket,
             None => self.state.as_ref().is_none_or(|state| state.allows(agent, &pending.op())),
@@ -84,7 +84,7 @@ impl Track {
     }
 
     /// Applies an event that its agent reaches at `tick`.
-    pub fn apply(&mut self, agent: AgentId, pending: &Pending, tick: u64) -> Effect {
+    pub fn apply(&mut self, agent: AgentId, pending: &Unplaced, tick: u64) -> Effect {
         self.next_ticket = pending
             .ticket
             .map_or(self.next_ticket, |ticket| self.next_ticket.max(ticket.saturating_add(1)));
@@ -129,8 +129,8 @@ impl Track {
             self.given = Some((agent, tick));
             return Effect { tick, ..Effect::default() };
         }
-        if let Some(seat) = self.joined.get_mut(agent.index()) {
-            *seat = (generation, None);
+        if let Some(joined) = self.joined.get_mut(agent.index()) {
+            *joined = (generation, None);
             self.arrivals.push(agent);
         }
         self.latest = self.latest.filter(|&(_, at)| at > tick).or(Some((agent, tick)));
@@ -141,7 +141,7 @@ impl Track {
 
     /// Returns the tick at which it ends: that of its latest arrival, which need not be the last
     /// one placed.
-    fn end_generation(&mut self, last: Stamp) -> u64 {
+    fn end_generation(&mut self, last: AgentTick) -> u64 {
         let latest = self.latest.take().filter(|&(_, at)| at > last.1).unwrap_or(last);
         self.given = Some(latest);
         self.generation = self.generation.wrapping_add(1);
@@ -197,6 +197,6 @@ impl Track {
 }
 
 /// A wait that is reached at `tick` and needs `cause`.
-fn after(cause: Option<Stamp>, tick: u64) -> Effect {
+fn after(cause: Option<AgentTick>, tick: u64) -> Effect {
     Effect { tick: cause.map_or(tick, |(_, at)| tick.max(at + 1)), cause, ..Effect::default() }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxSeededState;
 use smallvec::SmallVec;
 use trace_formats::{Group, ObjectId, Op, Until};
 
-use super::program::{Instruction, Program, StepId};
+use super::program::{Program, ProgramStep, StepId};
 use crate::objects::State;
 
 struct Undo {
@@ -60,12 +60,12 @@ impl<'a> Machine<'a> {
         self.history.iter().map(|undo| undo.actor)
     }
 
-    pub fn instruction(&self, actor: usize) -> Option<&'a Instruction> {
+    pub fn next_step(&self, actor: usize) -> Option<&'a ProgramStep> {
         self.program.actors[actor].get(self.next[actor])
     }
 
-    pub fn state(&self, instruction: &Instruction) -> Option<&State> {
-        self.states[instruction.event.object?.index()].as_ref()
+    pub fn state(&self, next_step: &ProgramStep) -> Option<&State> {
+        self.states[next_step.event.object?.index()].as_ref()
     }
 
     pub fn has_run(&self, (actor, index): StepId) -> bool {
@@ -73,7 +73,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Whether the hardware would let the actor's next step return.
-    fn is_allowed(&self, actor: usize, step: &Instruction) -> bool {
+    fn is_allowed(&self, actor: usize, step: &ProgramStep) -> bool {
         step.is_issue
             || self
                 .state(step)
@@ -82,7 +82,7 @@ impl<'a> Machine<'a> {
 
     /// Whether the actor can step. Nothing follows a wait that never returned, so it never steps.
     pub fn is_enabled(&self, actor: usize) -> bool {
-        self.instruction(actor).is_some_and(|step| {
+        self.next_step(actor).is_some_and(|step| {
             step.event.returned
                 && step.needs.is_none_or(|needed| self.has_run(needed))
                 && self.is_allowed(actor, step)
@@ -93,7 +93,7 @@ impl<'a> Machine<'a> {
     /// lacks.
     pub fn is_truly_stopped(&self, actor: usize) -> bool {
         let is_engine = actor >= self.program.agents();
-        match self.instruction(actor) {
+        match self.next_step(actor) {
             _ if is_engine => true,
             None => self.program.actors[actor].last().is_some_and(|last| last.event.op == Op::Exit),
             Some(step) => match step.event.op {

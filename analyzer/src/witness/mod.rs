@@ -9,11 +9,11 @@ mod write;
 use trace_formats::{AgentId, Op, Source};
 
 use self::machine::Machine;
-use self::program::{Instruction, Program};
+use self::program::{Program, ProgramStep};
 pub use self::search::Answer;
 pub use self::write::write;
-use crate::draft::{Names, Place, table};
-use crate::verdicts::{Goal, Suspicion};
+use crate::conclusions::{Goal, Prediction};
+use crate::draft::{Names, Point, table};
 use crate::{Finding, Grade, Severity, Witness, objects};
 
 /// What all the searches of one group may spend, in steps times actors: well under a second.
@@ -32,30 +32,30 @@ impl<'a> Prover<'a> {
     }
 
     /// The finding with the grade that it has earned, unless it is refuted.
-    pub fn judge(&mut self, suspicion: Suspicion) -> Option<Finding> {
+    pub fn judge(&mut self, prediction: Prediction) -> Option<Finding> {
         let mut machine = Machine::new(&self.program, self.names.group);
         let answer = search::prove(
             &mut machine,
-            suspicion.target,
-            &suspicion.past,
-            &suspicion.goal,
+            prediction.target,
+            &prediction.past,
+            &prediction.goal,
             &mut self.effort,
         );
-        let witness = (answer == Answer::Found).then(|| self.witness(machine, &suspicion));
-        let mut finding = suspicion.finding;
+        let witness = (answer == Answer::Found).then(|| self.witness(machine, &prediction));
+        let mut finding = prediction.finding;
         match answer {
             Answer::Found => {
                 (finding.grade, finding.severity, finding.witness) =
                     (Grade::Possible, Severity::Error, witness)
             }
-            Answer::Undecided if !suspicion.needs_proof => finding.set_grade(Grade::Suspected),
+            Answer::Undecided if !prediction.needs_proof => finding.set_grade(Grade::Suspected),
             _ => return None,
         }
         Some(finding)
     }
 
     /// Whether two agents can be at these places at once.
-    pub fn can_meet(&mut self, [first, second]: [Place; 2]) -> Answer {
+    pub fn can_meet(&mut self, [first, second]: [Point; 2]) -> Answer {
         let mut past = vec![0; self.program.agents()];
         past[first.agent.index()] = first.position;
         search::prove(
@@ -85,11 +85,11 @@ impl<'a> Prover<'a> {
     }
 
     /// Tells the end of the machine's schedule, and goes on past the goal to see what comes of it.
-    fn witness(&self, mut machine: Machine, suspicion: &Suspicion) -> Witness {
+    fn witness(&self, mut machine: Machine, prediction: &Prediction) -> Witness {
         let mut order: Vec<usize> = machine.order().collect();
-        let target = self.program.effect_of(suspicion.target).map_or(0, |(actor, _)| actor);
-        let object = machine.instruction(target).and_then(|step| step.event.object);
-        let is_deadlock = matches!(suspicion.goal, Goal::Deadlock);
+        let target = self.program.effect_of(prediction.target).map_or(0, |(actor, _)| actor);
+        let object = machine.next_step(target).and_then(|step| step.event.object);
+        let is_deadlock = matches!(prediction.goal, Goal::Deadlock);
         let mut rows = Vec::new();
         for &actor in order.iter().rev() {
             let step = &self.program.actors[actor][machine.next[actor] - 1];
@@ -104,7 +104,7 @@ impl<'a> Prover<'a> {
         order.iter().for_each(|&actor| machine.step(actor));
         if machine.is_enabled(target) {
             rows.extend(
-                machine.instruction(target).map(|step| self.row(&machine, target, step, "finds")),
+                machine.next_step(target).map(|step| self.row(&machine, target, step, "finds")),
             );
         }
 
@@ -121,7 +121,7 @@ impl<'a> Prover<'a> {
         }
         if actors.clone().all(|actor| machine.is_truly_stopped(actor)) {
             let stuck = (0..self.program.agents()).filter_map(|actor| {
-                Some(self.row(&machine, actor, machine.instruction(actor)?, "stuck for ever"))
+                Some(self.row(&machine, actor, machine.next_step(actor)?, "stuck for ever"))
             });
             rows.extend(stuck.take(STEPS_SHOWN));
         }
@@ -131,7 +131,7 @@ impl<'a> Prover<'a> {
         }
     }
 
-    fn row(&self, machine: &Machine, actor: usize, step: &Instruction, link: &str) -> [String; 3] {
+    fn row(&self, machine: &Machine, actor: usize, step: &ProgramStep, link: &str) -> [String; 3] {
         let names = self.names;
         let object = step.event.object.map_or("", |object| names.object(object));
         let state = machine

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op, Source, Step, Until};
 
 use crate::cursor::Cursor;
-use crate::draft::Place;
+use crate::draft::Point;
 use crate::objects;
 
 /// The most steps that are loaded. A prediction that lies beyond them gets no witness.
@@ -17,7 +17,7 @@ const MOST_STEPS: usize = 1 << 19;
 pub type StepId = (usize, usize);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Instruction {
+pub struct ProgramStep {
     pub event: Event,
     /// The position of its operation in its agent's stream.
     pub position: u32,
@@ -31,7 +31,7 @@ pub struct Instruction {
 #[derive(Debug)]
 pub struct Program {
     /// The agents, then their engines.
-    pub actors: Vec<Vec<Instruction>>,
+    pub actors: Vec<Vec<ProgramStep>>,
     /// Every stream was read to its end, and ends in an exit or a wait that never returned.
     pub is_whole: bool,
 }
@@ -61,22 +61,22 @@ impl Program {
         AgentId((actor % self.agents()) as u32)
     }
 
-    /// The first step of the agent that is not before `place`. It may be one past its last.
-    pub fn step_at(&self, place: Place) -> StepId {
+    /// The first step of the agent that is not before `point`. It may be one past its last.
+    pub fn step_at(&self, point: Point) -> StepId {
         (
-            place.agent.index(),
-            self.actors[place.agent.index()].partition_point(|step| step.position < place.position),
+            point.agent.index(),
+            self.actors[point.agent.index()].partition_point(|step| step.position < point.position),
         )
     }
 
-    /// The step at which the operation at `place` takes effect, or at which it can block.
-    pub fn effect_of(&self, place: Place) -> Option<StepId> {
-        let (actor, index) = self.step_at(place);
+    /// The step at which the operation at `point` takes effect, or at which it can block.
+    pub fn effect_of(&self, point: Point) -> Option<StepId> {
+        let (actor, index) = self.step_at(point);
         if !self.actors[actor].get(index)?.is_issue {
             return Some((actor, index));
         }
         let engine = actor + self.agents();
-        Some((engine, self.actors[engine].partition_point(|step| step.position < place.position)))
+        Some((engine, self.actors[engine].partition_point(|step| step.position < point.position)))
     }
 
     fn load_stream(&mut self, agent: usize, cursor: &mut Cursor, most: usize) -> bool {
@@ -96,7 +96,7 @@ impl Program {
                 Err(_) => return false,
             };
             let step =
-                Instruction { event, position, ticket, is_issue: is_delayed(&event), needs: None };
+                ProgramStep { event, position, ticket, is_issue: is_delayed(&event), needs: None };
             match event.op {
                 Op::Unknown { .. } | Op::Lost { .. } => return false,
                 Op::Exit => self.actors[agent].push(step),
@@ -104,7 +104,7 @@ impl Program {
                 _ if event.object.is_none() => continue,
                 Op::Meet { expected } => {
                     let mut arrive = step;
-                    let mut wait = Instruction { ticket: None, ..step };
+                    let mut wait = ProgramStep { ticket: None, ..step };
                     arrive.event.op = Op::Arrive { expected };
                     arrive.event.returned = true;
                     wait.event.op = Op::Await;
@@ -113,7 +113,7 @@ impl Program {
                 _ if step.is_issue => {
                     let needs = Some((agent, self.actors[agent].len()));
                     self.actors[agent].push(step);
-                    self.actors[engine].push(Instruction { is_issue: false, needs, ..step });
+                    self.actors[engine].push(ProgramStep { is_issue: false, needs, ..step });
                 }
                 _ => self.actors[agent].push(step),
             }

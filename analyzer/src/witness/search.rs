@@ -10,9 +10,9 @@ use trace_formats::Op;
 
 use super::machine::Machine;
 use super::program::StepId;
-use crate::draft::Place;
+use crate::conclusions::Goal;
+use crate::draft::Point;
 use crate::objects;
-use crate::verdicts::Goal;
 
 /// How many steps one search may take back before it gives up.
 const DETOURS: u64 = 1 << 15;
@@ -34,39 +34,38 @@ struct Plan<'a> {
     hurries_waits: bool,
 }
 
-/// Searches for `goal`, with the operation at `place` next. `effort` is what all searches of a
+/// Searches for `goal`, with the operation at `point` next. `effort` is what all searches of a
 /// group have left to spend.
 pub fn prove(
     machine: &mut Machine,
-    place: Place,
+    point: Point,
     past: &[u32],
     goal: &Goal,
     effort: &mut u64,
 ) -> Answer {
     let program = machine.program;
     let (target, other) = match *goal {
-        Goal::Before(other) => (program.effect_of(place), program.effect_of(other)),
-        Goal::Beside(other) => (Some(program.step_at(place)), Some(program.step_at(other))),
-        _ => (program.effect_of(place), None),
+        Goal::Before(other) => (program.effect_of(point), program.effect_of(other)),
+        Goal::Beside(other) => (Some(program.step_at(point)), Some(program.step_at(other))),
+        _ => (program.effect_of(point), None),
     };
     let Some(mut target) = target else { return Answer::Undecided };
     let is_deadlock = matches!(goal, Goal::Deadlock);
     let second_half =
-        program.actors[target.0].get(target.1 + 1).filter(|next| next.position == place.position);
+        program.actors[target.0].get(target.1 + 1).filter(|next| next.position == point.position);
     if is_deadlock && second_half.is_some_and(|next| next.event.op == Op::Await) {
         target.1 += 1;
     }
     let mut past = past.to_vec();
     past.resize(program.agents(), 0);
-    past[place.agent.index()] = place.position + 1;
+    past[point.agent.index()] = point.position + 1;
     let plan = Plan {
         stops: [target].into_iter().chain(other).collect(),
         past: &past,
         hurries_waits: !is_deadlock,
     };
     let answer = search(machine, &plan, effort, |machine| {
-        let Some(step) =
-            machine.instruction(target.0).filter(|_| machine.next[target.0] == target.1)
+        let Some(step) = machine.next_step(target.0).filter(|_| machine.next[target.0] == target.1)
         else {
             return false;
         };
@@ -88,9 +87,8 @@ pub fn prove(
 /// Searches for a schedule in which every wait returns that the trace says did.
 pub fn complete(machine: &mut Machine, effort: &mut u64) -> Answer {
     let plan = Plan { stops: Vec::new(), past: &[], hurries_waits: true };
-    let is_done = |machine: &Machine, actor| {
-        machine.instruction(actor).is_none_or(|step| !step.event.returned)
-    };
+    let is_done =
+        |machine: &Machine, actor| machine.next_step(actor).is_none_or(|step| !step.event.returned);
     search(machine, &plan, effort, |machine| {
         (0..machine.next.len()).all(|actor| is_done(machine, actor))
     })

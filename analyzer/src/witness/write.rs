@@ -23,7 +23,7 @@ pub fn write(
     let mut next_tickets = vec![0; group.objects.len()];
     for actor in witness.order.iter().map(|&actor| actor as usize) {
         let step = (actor < tickets.len() && machine.is_enabled(actor))
-            .then(|| machine.instruction(actor))
+            .then(|| machine.next_step(actor))
             .flatten();
         let step = step.ok_or_else(|| io::Error::other("the witness belongs to another trace"))?;
         // A delayed operation takes its ticket when it is issued.
@@ -37,7 +37,7 @@ pub fn write(
     let mut writer = GroupWriter::new(sink, group.clone());
     for (actor, tickets) in tickets.into_iter().enumerate().take(program.agents()) {
         let stuck = machine
-            .instruction(actor)
+            .next_step(actor)
             .filter(|_| machine.is_truly_stopped(actor))
             .map(|step| step.event);
         copy_stream(source, index, &group, AgentId(actor as u32), &tickets, &mut writer)?;

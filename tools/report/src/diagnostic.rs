@@ -5,14 +5,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Renderer, Snippet};
-use trace_analyzer::{Mention, Severity};
+use trace_analyzer::{Finding, Mention, Role, Severity};
 use trace_check::{Outcome, Reported};
-use trace_formats::Frame;
+use trace_formats::{Frame, Site};
 
 use crate::words::{self, printable};
 
 /// Lines further apart than this go in separate snippets, since a snippet holds the lines between.
 const LONGEST_GAP: u32 = 10_000;
+/// How many pairs of lines a note lists.
+const PAIRS_SHOWN: usize = 8;
 /// Stands for a line whose text the trace does not hold.
 const ABSENT_LINE: &str = "...";
 
@@ -67,10 +69,10 @@ fn excerpts(input: &Outcome, mentions: &[Mention]) -> Excerpts {
 
 /// What a site is called in a sentence.
 fn noun(mention: &Mention) -> &'static str {
-    match mention.role {
-        "blocked" => "wait",
-        "elsewhere" | "owner" => "instruction",
-        role => role,
+    match mention.part {
+        Role::Blocked => "wait",
+        Role::Elsewhere | Role::Owner => "instruction",
+        role => role.name(),
     }
 }
 
@@ -157,6 +159,7 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
         add(origin(mention));
     }
     add(finding.bytes.iter().map(words::bytes).collect());
+    add(pairs(finding));
     add(finding.notes.clone());
     if let Some(witness) = finding.witness.as_ref().filter(|witness| !witness.summary.is_empty()) {
         let steps = witness.summary.iter().map(|step| format!("  {step}"));
@@ -168,6 +171,33 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
         .map(|options| format!("reproduce with `{options}`"))
         .collect());
     notes
+}
+
+/// The lines that race, where the finding stands for more than the pair that it shows.
+fn pairs(finding: &Finding) -> Vec<String> {
+    let position = |site: &Site| match (site.source.first(), site.line) {
+        (Some(frame), _) => format!("{}:{}", frame.file, frame.line),
+        (None, Some(line)) => format!("line {line}"),
+        (None, None) => format!("`{}`", site.text.trim()),
+    };
+    let mut seen = BTreeSet::new();
+    let all = finding
+        .pairs
+        .iter()
+        .map(|pair| format!("  {} and {}", position(&pair.first), position(&pair.second)));
+    let all: Vec<_> = all.filter(|pair| seen.insert(pair.clone())).collect();
+    let mut lines = Vec::new();
+    if all.len() > 1 {
+        lines.push(format!("it stands for {} pairs of lines:", all.len()));
+        lines.extend(all.iter().take(PAIRS_SHOWN).cloned());
+    }
+    if all.len() > PAIRS_SHOWN {
+        lines.push(format!("  and {} more, which the JSON report lists", all.len() - PAIRS_SHOWN));
+    }
+    if finding.overflowed {
+        lines.push("a limit was reached: it also stands for flaws that are not listed".into());
+    }
+    lines
 }
 
 /// The source frames of a site that no excerpt shows.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
-use trace_analyzer::Mention;
+use trace_analyzer::{Mention, Primitive};
 use trace_check::{Outcome, Report, Reported};
 use trace_formats::Frame;
 
@@ -64,6 +64,32 @@ struct Finding<'a> {
     bytes: Option<Bytes<'a>>,
     witness: Option<&'a [String]>,
     sites: Vec<Site<'a>>,
+    edits: Vec<Edit>,
+    pairs: Vec<[Position; 2]>,
+    overflowed: bool,
+    former_kind: Option<&'a str>,
+}
+
+/// One step of a fix. Its action says which of the other fields are not null.
+#[derive(Default, Serialize)]
+struct Edit {
+    action: &'static str,
+    what: Option<&'static str>,
+    queue: Option<String>,
+    text: Option<String>,
+    site: Option<Position>,
+    after: Option<Position>,
+    before: Option<Position>,
+    change: Option<i64>,
+}
+
+/// An instruction, in brief.
+#[derive(Serialize)]
+struct Position {
+    line: Option<u32>,
+    text: String,
+    source_file: Option<String>,
+    source_line: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -149,6 +175,55 @@ fn finding<'a>(input: &'a Outcome, reported: &'a Reported) -> Finding<'a> {
         }),
         witness: finding.witness.as_ref().map(|witness| &witness.summary[..]),
         sites: finding.sites.iter().map(|mention| site(input, mention)).collect(),
+        edits: finding.fix.edits().iter().filter_map(edit).collect(),
+        pairs: finding
+            .pairs
+            .iter()
+            .map(|pair| [position(&pair.first), position(&pair.second)])
+            .collect(),
+        overflowed: finding.overflowed,
+        former_kind: finding.former_kind.map(|kind| kind.name()),
+    }
+}
+
+fn edit(edit: &trace_analyzer::Edit) -> Option<Edit> {
+    use trace_analyzer::Edit::*;
+    let at = |action, site| Edit { action, site: Some(position(site)), ..Edit::default() };
+    Some(match edit {
+        Insert { primitive, instruction, after, before, .. } => Edit {
+            action: "insert",
+            what: Some(primitive.name()),
+            queue: match primitive {
+                Primitive::QueueWait(queue) => Some(queue.clone()),
+                _ => None,
+            },
+            text: instruction.clone(),
+            after: after.as_ref().map(position),
+            before: before.as_ref().map(position),
+            ..Edit::default()
+        },
+        MoveAfter { site, after, .. } => Edit { after: Some(position(after)), ..at("move", site) },
+        MoveBefore { site, before, .. } => {
+            Edit { before: Some(position(before)), ..at("move", site) }
+        }
+        Remove(site) => at("remove", site),
+        MakeRelease(site) => at("make-release", site),
+        WidenScope(site) => at("widen-scope", site),
+        FlipParity(site) => at("flip-parity", site),
+        CorrectCount { site, quantity, change, .. } => {
+            Edit { what: Some(quantity.name()), change: *change, ..at("correct-count", site) }
+        }
+        _ => return None,
+    })
+}
+
+fn position(site: &trace_formats::Site) -> Position {
+    let frame = site.source.first();
+    Position {
+        line: site.line,
+        text: site.text.clone(),
+        source_file: frame.map(|frame| frame.file.clone()),
+        source_line: frame.map(|frame| frame.line),
     }
 }
 

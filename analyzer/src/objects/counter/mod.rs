@@ -4,7 +4,7 @@
 //! each is guarded. A get needs enough posts before it to cover all the gets that are not after it,
 //! and a post needs likewise enough gets before it to stay within the depth.
 
-mod rhythm;
+mod iterations;
 mod state;
 mod supply;
 mod wording;
@@ -13,19 +13,19 @@ use std::cell::Cell;
 
 use trace_formats::{AgentId, Event, ObjectId, Op, Until};
 
-use self::rhythm::Rhythm;
+use self::iterations::IterationCounts;
 pub use self::state::State;
 use self::state::{GETS, POSTS};
-pub use self::supply::Ledger;
+pub use self::supply::CounterHistory;
 use self::supply::{Forgotten, Supply};
 use super::{Context, Obstacle, Operation, Readiness, Rules, init};
-use crate::draft::Place;
-use crate::verdicts::Suspicion;
+use crate::conclusions::Prediction;
+use crate::draft::Point;
 
 /// A wait that has returned, and the directions in which the value could have left it behind.
 #[derive(Clone, Copy, Debug)]
 struct Returned {
-    place: Place,
+    point: Point,
     undone_by: [bool; 2],
 }
 
@@ -44,113 +44,123 @@ pub struct Counter {
     id: ObjectId,
     state: State,
     supplies: [Supply; 2],
-    rhythm: Rhythm,
+    iterations: IterationCounts,
     usage: Usage,
-    init: Option<Place>,
+    init: Option<Point>,
     waits: Vec<Returned>,
     /// Posts that can pass the depth. They count only if the depth turns out to be meant.
-    overshoots: Vec<Suspicion>,
+    overshoots: Vec<Prediction>,
     /// It has several suppliers, or an agent lags behind what is kept.
-    needs_ledger: Cell<bool>,
+    needs_history: Cell<bool>,
     /// The previous replay's ledger, and this one's.
-    ledgers: Option<(Ledger, Ledger)>,
+    histories: Option<(CounterHistory, CounterHistory)>,
 }
 
 impl Counter {
-    pub fn new(id: ObjectId, state: State, ledger: Option<Ledger>) -> Self {
+    pub fn new(id: ObjectId, state: State, history: Option<CounterHistory>) -> Self {
         Self {
             id,
             state,
             supplies: Default::default(),
-            rhythm: Rhythm::default(),
+            iterations: IterationCounts::default(),
             usage: Usage::default(),
             init: None,
             waits: Vec::new(),
             overshoots: Vec::new(),
-            needs_ledger: Cell::new(false),
-            ledgers: ledger.map(|ledger| (ledger, Ledger::default())),
+            needs_history: Cell::new(false),
+            histories: history.map(|history| (history, CounterHistory::default())),
         }
     }
 
     /// All of this initialisation's operations in one direction, if a previous replay has seen
     /// them.
-    fn future(&self, side: usize) -> Option<&Supply> {
-        Some(&self.ledgers.as_ref()?.0.epochs.get(self.state.epoch as usize)?[side])
+    fn future(&self, direction: usize) -> Option<&Supply> {
+        Some(
+            &self.histories.as_ref()?.0.lifetimes.get(self.state.initialisations as usize)?
+                [direction],
+        )
     }
 
     /// The total in one direction that comes before a point with this progress in every schedule.
     #[inline]
-    fn total_before(&self, side: usize, progress: &[u32]) -> i64 {
-        self.supplies[side].total_before(progress).unwrap_or_else(|Forgotten| {
-            self.needs_ledger.set(true);
+    fn total_before(&self, direction: usize, progress: &[u32]) -> i64 {
+        self.supplies[direction].total_before(progress).unwrap_or_else(|Forgotten| {
+            self.needs_history.set(true);
             0
         })
     }
 
     fn restart(&mut self, operation: &Operation, context: &mut Context) {
-        let progress = context.order.progress(operation.place.agent);
+        let progress = context.clocks.progress(operation.point.agent);
         let unordered =
-            self.supplies.iter().flat_map(Supply::latest).find(|place| !place.precedes(progress));
+            self.supplies.iter().flat_map(Supply::latest).find(|point| !point.precedes(progress));
         match unordered {
-            Some(usage) => init::restart_races_use(self.id, operation.place, usage, context),
-            None => self.judge_balance(Some(operation.place), context),
+            Some(usage) => init::restart_races_use(self.id, operation.point, usage, context),
+            None => self.judge_balance(Some(operation.point), context),
         }
-        self.close_epoch(context);
+        self.close_lifetime(context);
         self.state.step(&operation.event.op);
-        self.init = Some(operation.place);
+        self.init = Some(operation.point);
         self.usage.has_open_poll = false;
-        self.judge_initial_value(operation.place, context);
+        self.judge_initial_value(operation.point, context);
     }
 
-    fn close_epoch(&mut self, context: &mut Context) {
+    fn close_lifetime(&mut self, context: &mut Context) {
         let supplies = std::mem::take(&mut self.supplies);
-        if let Some((_, ledger)) = &mut self.ledgers {
+        if let Some((_, history)) = &mut self.histories {
             if !supplies.iter().all(Supply::is_whole) {
                 self.too_long(context);
             } else {
-                ledger.epochs.push(supplies);
+                history.lifetimes.push(supplies);
             }
         }
-        self.rhythm = Rhythm::default();
+        self.iterations = IterationCounts::default();
         self.waits.clear();
     }
 
-    fn change(&mut self, operation: &Operation, side: usize, amount: i64, context: &mut Context) {
-        let Operation { place, event, .. } = operation;
-        let progress = context.order.progress(place.agent);
-        let rivals =
-            self.future(side).map_or(0, |future| future.others_not_after(*place, &context.order));
-        let reach = self.supplies[side].total_of(place.agent) + amount + rivals
-            - self.total_before(1 - side, progress);
+    fn change(
+        &mut self,
+        operation: &Operation,
+        direction: usize,
+        amount: i64,
+        context: &mut Context,
+    ) {
+        let Operation { point, event, .. } = operation;
+        let progress = context.clocks.progress(point.agent);
+        let rivals = self
+            .future(direction)
+            .map_or(0, |future| future.others_not_after(*point, &context.clocks));
+        let reach = self.supplies[direction].total_of(point.agent) + amount + rivals
+            - self.total_before(1 - direction, progress);
         let missed = self
             .waits
             .iter()
-            .find(|wait| wait.undone_by[side] && !wait.place.precedes(progress))
+            .find(|wait| wait.undone_by[direction] && !wait.point.precedes(progress))
             .copied();
         if let Some(init) = self.init.filter(|init| !init.precedes(progress)) {
-            init::use_races_init(self.id, *place, init, context);
+            init::use_races_init(self.id, *point, init, context);
         }
-        if side == GETS && reach > self.state.initial {
+        if direction == GETS && reach > self.state.initial {
             self.underflow(operation, amount, context);
-        } else if side == POSTS
+        } else if direction == POSTS
             && self.state.initial + reach > self.state.depth.map_or(self.state.ceiling, i64::from)
         {
             self.overflow(operation, amount, self.state.initial + reach, context);
         }
         if let Some(wait) = missed {
-            self.missed_value(wait.place, *place, side, context);
+            self.missed_value(wait.point, *point, direction, context);
         }
 
-        let consumed = self.ledgers.is_none().then(|| {
-            self.state.totals[1 - side]
+        let consumed = self.histories.is_none().then(|| {
+            self.state.totals[1 - direction]
                 - self.state.initial.max(self.state.depth.unwrap_or(0).into())
         });
-        self.supplies[side].push(*place, amount, consumed, |clock| {
-            context.order.release_clock(place.agent, event, clock)
+        self.supplies[direction].push(*point, amount, consumed, |clock| {
+            context.clocks.release_clock(point.agent, event, clock)
         });
-        *self.needs_ledger.get_mut() |= self.supplies[side].suppliers.len() > 1;
+        *self.needs_history.get_mut() |= self.supplies[direction].suppliers.len() > 1;
         self.usage.polled |= self.usage.has_open_poll;
-        self.rhythm.change(*place, side, amount);
+        self.iterations.change(*point, direction, amount);
         self.state.step(&event.op);
     }
 
@@ -161,39 +171,39 @@ impl Counter {
         seen: Option<u64>,
         context: &mut Context,
     ) {
-        let place = operation.place;
+        let point = operation.point;
         self.usage.for_room |= matches!(until, Until::Room(_));
         self.usage.for_total |= matches!(until, Until::AtLeast(2..) | Until::Equal(2..));
         self.usage.has_open_poll |=
             matches!(until, Until::Any | Until::Equal(_) | Until::AtMost(_));
-        self.rhythm.wait(place);
+        self.iterations.wait(point);
 
         let counter_seen = self.state.counter_seen(until, seen);
-        let value_seen = counter_seen.map_or(self.state.value, |(side, total)| {
+        let value_seen = counter_seen.map_or(self.state.value, |(direction, total)| {
             self.state.value
-                + (total - self.state.totals[side]) * if side == POSTS { 1 } else { -1 }
+                + (total - self.state.totals[direction]) * if direction == POSTS { 1 } else { -1 }
         });
         if !self.state.satisfies(until, seen, value_seen) {
             self.early_return(operation, until, value_seen, context);
         }
         let bounds = self.bounds(until, seen, operation.ticketed);
-        let progress = context.order.progress(place.agent);
+        let progress = context.clocks.progress(point.agent);
         let mut needed = [
             bounds[POSTS]
                 .map(|least| self.total_before(GETS, progress) + least - self.state.initial),
             bounds[GETS].map(|most| self.total_before(POSTS, progress) + self.state.initial - most),
         ];
-        if let Some((side, total)) = counter_seen {
-            needed[side] = Some(needed[side].map_or(total, |needed| needed.min(total)));
+        if let Some((direction, total)) = counter_seen {
+            needed[direction] = Some(needed[direction].map_or(total, |needed| needed.min(total)));
         }
-        for side in [POSTS, GETS] {
-            needed[side]
+        for direction in [POSTS, GETS] {
+            needed[direction]
                 .into_iter()
-                .for_each(|needed| self.acquire(operation, side, needed, context));
+                .for_each(|needed| self.acquire(operation, direction, needed, context));
         }
         if until != Until::Any {
             self.note_return(
-                Returned { place, undone_by: [bounds[GETS].is_some(), bounds[POSTS].is_some()] },
+                Returned { point, undone_by: [bounds[GETS].is_some(), bounds[POSTS].is_some()] },
                 context,
             );
         }
@@ -219,37 +229,38 @@ impl Counter {
         }
     }
 
-    fn acquire(&self, operation: &Operation, side: usize, needed: i64, context: &mut Context) {
-        let Operation { place, event, .. } = operation;
-        let supply = &self.supplies[side];
-        let future = self.future(side);
+    fn acquire(&self, operation: &Operation, direction: usize, needed: i64, context: &mut Context) {
+        let Operation { point, event, .. } = operation;
+        let supply = &self.supplies[direction];
+        let future = self.future(direction);
         if future.unwrap_or(supply).suppliers.len() > 1 {
-            if self.ledgers.is_some() {
-                let common = supply.common_to(needed, *place, future, &context.order);
-                context.order.learn_as(place.agent, event, &common);
+            if self.histories.is_some() {
+                let common = supply.common_to(needed, *point, future, &context.clocks);
+                context.clocks.learn_as(point.agent, event, &common);
             }
             return;
         }
         match supply.reaching(needed) {
-            Ok(Some(entry)) => context.order.learn_as(place.agent, event, &entry.clock),
+            Ok(Some(entry)) => context.clocks.learn_as(point.agent, event, &entry.clock),
             Ok(None) => {}
             Err(Forgotten)
-                if self.total_before(side, context.order.progress(place.agent)) >= needed => {}
-            Err(Forgotten) => self.needs_ledger.set(true),
+                if self.total_before(direction, context.clocks.progress(point.agent)) >= needed => {
+            }
+            Err(Forgotten) => self.needs_history.set(true),
         }
     }
 
     /// Another agent's operation that nothing orders with a wait may take the value away from it.
     fn note_return(&mut self, wait: Returned, context: &mut Context) {
-        for side in [POSTS, GETS].into_iter().filter(|&side| wait.undone_by[side]) {
-            let progress = context.order.progress(wait.place.agent);
+        for direction in [POSTS, GETS].into_iter().filter(|&direction| wait.undone_by[direction]) {
+            let progress = context.clocks.progress(wait.point.agent);
             if let Some(rival) =
-                self.supplies[side].latest().find(|place| !place.precedes(progress))
+                self.supplies[direction].latest().find(|point| !point.precedes(progress))
             {
-                self.missed_value(wait.place, rival, side, context);
+                self.missed_value(wait.point, rival, direction, context);
             }
         }
-        match self.waits.iter_mut().find(|known| known.place.agent == wait.place.agent) {
+        match self.waits.iter_mut().find(|known| known.point.agent == wait.point.agent) {
             Some(known) => *known = wait,
             None => self.waits.push(wait),
         }
@@ -274,7 +285,7 @@ impl Rules for Counter {
             }
             _ => state.allows(&event.op),
         };
-        if is_ready { Readiness::Ready } else { Readiness::Reluctant }
+        if is_ready { Readiness::Ready } else { Readiness::Premature }
     }
 
     fn apply(&mut self, operation: &Operation, context: &mut Context) -> bool {
@@ -290,8 +301,8 @@ impl Rules for Counter {
     fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle> {
         let Op::Wait { until, seen } = wait.event.op else { return None };
         let is_stuck = match (until, self.state.counter_seen(until, seen)) {
-            (Until::Any | Until::AtLeast(0) | Until::Room(0), Some((side, total))) => {
-                total >= self.state.totals[side]
+            (Until::Any | Until::AtLeast(0) | Until::Room(0), Some((direction, total))) => {
+                total >= self.state.totals[direction]
             }
             (Until::Any, None) => {
                 seen.is_none_or(|seen| i64::try_from(seen) == Ok(self.state.value))
@@ -299,7 +310,7 @@ impl Rules for Counter {
             (Until::AtLeast(0) | Until::Room(0), None) => true,
             _ => !self.state.satisfies(until, None, self.state.value),
         };
-        is_stuck.then(|| self.describe_obstacle(wait.place, until, context))
+        is_stuck.then(|| self.describe_obstacle(wait.point, until, context))
     }
 
     fn finish(&mut self, whole: bool, context: &mut Context) {
@@ -308,17 +319,17 @@ impl Rules for Counter {
         }
         // A semaphore that is only polled may pass its max by design.
         if self.usage.for_room || !self.usage.polled || self.state.ring.is_some() {
-            for suspicion in self.overshoots.drain(..) {
-                context.verdicts.suspect(("overshoot", suspicion.target.site), || suspicion);
+            for prediction in self.overshoots.drain(..) {
+                context.conclusions.predict(("overshoot", prediction.target.site), || prediction);
             }
         }
-        self.close_epoch(context);
+        self.close_lifetime(context);
     }
 
-    fn take_ledger(&mut self) -> Option<Ledger> {
-        self.ledgers
+    fn take_history(&mut self) -> Option<CounterHistory> {
+        self.histories
             .take()
-            .map(|(_, ledger)| ledger)
-            .or(self.needs_ledger.get().then(Ledger::default))
+            .map(|(_, history)| history)
+            .or(self.needs_history.get().then(CounterHistory::default))
     }
 }

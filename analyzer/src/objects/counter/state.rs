@@ -2,6 +2,7 @@
 
 use trace_formats::{Op, Until};
 
+use crate::Role;
 use crate::draft::counted;
 use crate::objects::flag::satisfies;
 
@@ -20,7 +21,7 @@ pub struct Ring {
 #[derive(Clone, Debug, Hash)]
 pub struct State {
     /// How often it has been initialised.
-    pub epoch: u32,
+    pub initialisations: u32,
     /// The value that the last initialisation gave it.
     pub initial: i64,
     pub value: i64,
@@ -34,7 +35,7 @@ pub struct State {
 impl State {
     pub fn semaphore(value: u32, max: Option<u32>, ceiling: u32) -> Self {
         Self {
-            epoch: 0,
+            initialisations: 0,
             initial: value.into(),
             value: value.into(),
             totals: [0; 2],
@@ -56,12 +57,12 @@ impl State {
     pub fn counter_seen(&self, until: Until, seen: Option<u64>) -> Option<(usize, i64)> {
         let ring = self.ring?;
         let seen = seen?;
-        let side = if matches!(until, Until::Room(_)) { GETS } else { POSTS };
+        let direction = if matches!(until, Until::Room(_)) { GETS } else { POSTS };
         let unused_bits = 64 - ring.counter_bits;
-        let ahead = (seen as i64).wrapping_sub(i64::from(ring.start) + self.totals[side])
+        let ahead = (seen as i64).wrapping_sub(i64::from(ring.start) + self.totals[direction])
             << unused_bits
             >> unused_bits;
-        Some((side, self.totals[side] + ahead))
+        Some((direction, self.totals[direction] + ahead))
     }
 
     /// Whether `value` ends the wait.
@@ -79,7 +80,7 @@ impl State {
     pub fn allows(&self, op: &Op) -> bool {
         let Op::Wait { until, seen } = *op else { return true };
         match self.counter_seen(until, seen) {
-            Some((side, total)) => total <= self.totals[side],
+            Some((direction, total)) => total <= self.totals[direction],
             None => self.satisfies(until, seen, self.value),
         }
     }
@@ -90,7 +91,7 @@ impl State {
             Op::Init { value, depth } => {
                 self.initial = if self.ring.is_some() { 0 } else { value.into() };
                 self.ring = self.ring.map(|ring| Ring { start: value, ..ring });
-                self.epoch = self.epoch + 1;
+                self.initialisations = self.initialisations + 1;
                 self.value = self.initial;
                 self.totals = [0; 2];
                 self.depth = Some(depth);
@@ -122,16 +123,24 @@ impl State {
         }
     }
 
-    /// What its operations are called.
-    pub fn noun(&self, side: usize) -> &'static str {
-        [["post", "get"], ["push", "pop"]][usize::from(self.ring.is_some())][side]
+    /// The part that its operations in one direction play in a finding.
+    pub fn role(&self, direction: usize) -> Role {
+        match self.ring {
+            Some(_) => [Role::Push, Role::Pop][direction],
+            None => [Role::Post, Role::Get][direction],
+        }
+    }
+
+    /// What they are called.
+    pub fn noun(&self, direction: usize) -> &'static str {
+        self.role(direction).name()
     }
 
     /// "3 posts" or "3 pages pushed".
-    pub fn amount(&self, side: usize, total: i64) -> String {
+    pub fn amount(&self, direction: usize, total: i64) -> String {
         match self.ring {
-            Some(_) => format!("{} {}", counted(total, "page"), ["pushed", "popped"][side]),
-            None => counted(total, self.noun(side)),
+            Some(_) => format!("{} {}", counted(total, "page"), ["pushed", "popped"][direction]),
+            None => counted(total, self.noun(direction)),
         }
     }
 }

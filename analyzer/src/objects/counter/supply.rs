@@ -4,7 +4,7 @@
 //! several suppliers any k will do, so it follows only what all such choices follow: for each
 //! component, the k-th smallest clock among the operations that are not ordered after the wait.
 //!
-//! Some of those lie later in the replay. They are taken from the previous replay's [`Ledger`], and
+//! Some of those lie later in the replay. They are taken from the previous replay's [`CounterHistory`], and
 //! replays are repeated until the ledger stays the same. Clocks only shrink on the way. Any fixed
 //! point is sound, by induction over a real execution, and starting from above finds the greatest.
 
@@ -12,8 +12,8 @@ use std::collections::VecDeque;
 
 use trace_formats::AgentId;
 
-use crate::draft::Place;
-use crate::order::{Clock, Component, Order};
+use crate::clocks::{Clock, Component, HappensBefore};
+use crate::draft::Point;
 
 /// How many consumed operations are kept, and how many at most. If one that is gone is needed after
 /// all, the replay is repeated with a ledger.
@@ -22,11 +22,11 @@ const MOST_KEPT: usize = 1 << 16;
 /// How many of the newest operations are looked at before a search by halves.
 const RECENT: usize = 4;
 /// The most operations of one agent that a ledger holds.
-const MOST_IN_LEDGER: usize = 1 << 18;
+const MOST_IN_HISTORY: usize = 1 << 18;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    pub place: Place,
+    pub point: Point,
     pub amount: i64,
     /// Its agent's total, this one included.
     pub total: i64,
@@ -50,8 +50,8 @@ pub struct Supply {
 
 /// Every operation on a counter with several suppliers, for each initialisation and direction.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ledger {
-    pub(super) epochs: Vec<[Supply; 2]>,
+pub struct CounterHistory {
+    pub(super) lifetimes: Vec<[Supply; 2]>,
 }
 
 /// An operation that was needed has been dropped.
@@ -69,10 +69,10 @@ impl Supplier {
         let known = progress[self.agent.index()];
         // It is nearly always all but the last few.
         let recent =
-            self.entries.iter().rev().take(RECENT).position(|entry| entry.place.position < known);
+            self.entries.iter().rev().take(RECENT).position(|entry| entry.point.position < known);
         match recent {
             Some(later) => self.entries.len() - later,
-            None => self.entries.partition_point(|entry| entry.place.position < known),
+            None => self.entries.partition_point(|entry| entry.point.position < known),
         }
     }
 
@@ -81,9 +81,9 @@ impl Supplier {
         count.checked_sub(1).map_or(0, |last| self.entries[last].total)
     }
 
-    /// How many of the entries are not ordered after `place`.
-    fn count_not_after(&self, place: Place, order: &Order) -> usize {
-        self.entries.partition_point(|entry| !place.precedes(order.progress_in(&entry.clock)))
+    /// How many of the entries are not ordered after `point`.
+    fn count_not_after(&self, point: Point, clocks: &HappensBefore) -> usize {
+        self.entries.partition_point(|entry| !point.precedes(clocks.progress_in(&entry.clock)))
     }
 }
 
@@ -92,7 +92,7 @@ impl Supply {
     #[inline]
     pub fn push(
         &mut self,
-        place: Place,
+        point: Point,
         amount: i64,
         consumed: Option<i64>,
         fill: impl FnOnce(&mut Clock),
@@ -100,11 +100,11 @@ impl Supply {
         let index = self
             .suppliers
             .iter()
-            .position(|supplier| supplier.agent == place.agent)
+            .position(|supplier| supplier.agent == point.agent)
             .unwrap_or_else(|| {
                 self.suppliers.push(Supplier {
-                    agent: place.agent,
-                    first: place.position,
+                    agent: point.agent,
+                    first: point.position,
                     entries: VecDeque::new(),
                 });
                 self.suppliers.len() - 1
@@ -116,7 +116,7 @@ impl Supply {
                 entries.len() >= MOST_KEPT
                     || entries.get(CONSUMED_KEPT).is_some_and(|entry| entry.total <= consumed)
             }
-            None => entries.len() >= MOST_IN_LEDGER,
+            None => entries.len() >= MOST_IN_HISTORY,
         };
         let mut clock = is_full
             .then(|| entries.pop_front())
@@ -125,7 +125,7 @@ impl Supply {
             .unwrap_or_default();
         clock.clear();
         fill(&mut clock);
-        entries.push_back(Entry { place, amount, total, clock });
+        entries.push_back(Entry { point, amount, total, clock });
     }
 
     pub fn is_whole(&self) -> bool {
@@ -147,10 +147,10 @@ impl Supply {
         Ok(total)
     }
 
-    /// The total of other agents that can come before `place` in some schedule.
-    pub fn others_not_after(&self, place: Place, order: &Order) -> i64 {
-        let others = self.suppliers.iter().filter(|supplier| supplier.agent != place.agent);
-        others.map(|supplier| supplier.total_of(supplier.count_not_after(place, order))).sum()
+    /// The total of other agents that can come before `point` in some schedule.
+    pub fn others_not_after(&self, point: Point, clocks: &HappensBefore) -> i64 {
+        let others = self.suppliers.iter().filter(|supplier| supplier.agent != point.agent);
+        others.map(|supplier| supplier.total_of(supplier.count_not_after(point, clocks))).sum()
     }
 
     #[inline]
@@ -162,8 +162,8 @@ impl Supply {
     }
 
     /// Each agent's last operation.
-    pub fn latest(&self) -> impl Iterator<Item = Place> {
-        self.suppliers.iter().map(|supplier| supplier.last().place)
+    pub fn latest(&self) -> impl Iterator<Item = Point> {
+        self.suppliers.iter().map(|supplier| supplier.last().point)
     }
 
     /// With one supplier: the operation that brings the total to `needed`, or else the last one.
@@ -185,11 +185,11 @@ impl Supply {
     pub fn common_to(
         &self,
         needed: i64,
-        wait: Place,
+        wait: Point,
         future: Option<&Self>,
-        order: &Order,
+        clocks: &HappensBefore,
     ) -> Clock {
-        let progress = order.progress(wait.agent);
+        let progress = clocks.progress(wait.agent);
         let missing = needed - self.total_before(progress).unwrap_or(0);
         if missing <= 0 {
             return Clock::default();
@@ -204,7 +204,7 @@ impl Supply {
                 .find(|known| known.agent == supplier.agent)
                 .map(|known| &known.entries);
             let from = supplier.count_before(progress);
-            let to = supplier.count_not_after(wait, order);
+            let to = supplier.count_not_after(wait, clocks);
             let entries = (from..to).map(|index| {
                 replayed.and_then(|entries| entries.get(index)).unwrap_or(&supplier.entries[index])
             });
@@ -213,22 +213,21 @@ impl Supply {
             }));
         }
         let mut column = Vec::new();
-        let smallest =
-            |component| {
-                column.clear();
-                column.extend(candidates.iter().map(|entry| {
-                    (entry.clock.get(&order.layout, Component(component)), entry.amount)
-                }));
-                column.sort_unstable();
-                let mut total = 0;
-                column
-                    .iter()
-                    .find(|(_, amount)| {
-                        total += amount;
-                        total >= missing
-                    })
-                    .map_or(0, |(value, _)| *value)
-            };
-        (0..order.layout.width() as u32).map(smallest).collect()
+        let smallest = |component| {
+            column.clear();
+            column.extend(candidates.iter().map(|entry| {
+                (entry.clock.get(&clocks.layout, Component(component)), entry.amount)
+            }));
+            column.sort_unstable();
+            let mut total = 0;
+            column
+                .iter()
+                .find(|(_, amount)| {
+                    total += amount;
+                    total >= missing
+                })
+                .map_or(0, |(value, _)| *value)
+        };
+        (0..clocks.layout.width() as u32).map(smallest).collect()
     }
 }

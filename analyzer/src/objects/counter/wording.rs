@@ -4,17 +4,18 @@ use trace_formats::Until;
 
 use super::state::{GETS, POSTS};
 use super::{Counter, State};
-use crate::draft::{Draft, Names, Place, counted, table};
+use crate::conclusions::{Goal, Prediction, TRIES};
+use crate::draft::{Draft, Names, Point, counted, table};
+use crate::fix::Advice;
 use crate::objects::{self, Context, Obstacle, Operation, flag};
-use crate::verdicts::{Goal, Suspicion, TRIES};
-use crate::{Grade, Kind};
+use crate::{Gap, Grade, Kind, Role};
 
 impl Counter {
     /// The goal that the counter, in this initialisation, has a value that `accepts`.
     fn has_value(&self, accepts: impl Fn(i64) -> bool + 'static) -> Goal {
-        let epoch = self.state.epoch;
+        let initialisations = self.state.initialisations;
         Goal::state(
-            move |state| matches!(state, objects::State::Counter(state) if state.epoch == epoch && accepts(state.value)),
+            move |state| matches!(state, objects::State::Counter(state) if state.initialisations == initialisations && accepts(state.value)),
         )
     }
 
@@ -27,34 +28,34 @@ impl Counter {
     }
 
     /// Adds the totals of each agent and site, and the iteration that is unlike the others.
-    fn with_history<'a>(&self, names: Names<'a>, mut draft: Draft<'a>) -> Draft<'a> {
-        let row = |&(agent, site, side, total)| {
+    fn with_totals<'a>(&self, names: Names<'a>, mut draft: Draft<'a>) -> Draft<'a> {
+        let row = |&(agent, site, direction, total)| {
             [
                 names.agent(agent).into(),
-                self.state.amount(side, total),
+                self.state.amount(direction, total),
                 format!("at {}", names.locate(site)),
             ]
         };
-        let mut totals = self.rhythm.totals.clone();
-        totals.sort_by_key(|&(agent, _, side, _)| (side, agent));
-        if let Some((odd, usual)) = self.rhythm.first_slip() {
-            let side = if odd.amounts[POSTS] == usual.amounts[POSTS] { GETS } else { POSTS };
-            let agent = names.agent(odd.place.agent);
-            let found = self.state.amount(side, odd.amounts[side]);
+        let mut totals = self.iterations.totals.clone();
+        totals.sort_by_key(|&(agent, _, direction, _)| (direction, agent));
+        if let Some((odd, usual)) = self.iterations.first_slip() {
+            let direction = if odd.amounts[POSTS] == usual.amounts[POSTS] { GETS } else { POSTS };
+            let agent = names.agent(odd.point.agent);
+            let found = self.state.amount(direction, odd.amounts[direction]);
             let label = format!(
                 "the balance first slips in iteration {} of {agent}: {found}, where most have {}",
-                odd.number, usual.amounts[side]
+                odd.number, usual.amounts[direction]
             );
-            draft = draft.at("slip", odd.place, label);
+            draft = draft.at(Role::Slip, odd.point, label);
         }
         draft.notes(table(&totals.iter().map(row).collect::<Vec<_>>())).about(self.id)
     }
 
-    pub(super) fn judge_balance(&self, restart: Option<Place>, context: &mut Context) {
+    pub(super) fn judge_balance(&self, restart: Option<Point>, context: &mut Context) {
         let names = context.names;
         let state = &self.state;
-        let side = if state.totals[POSTS] > state.totals[GETS] { POSTS } else { GETS };
-        let supply = &self.supplies[side];
+        let direction = if state.totals[POSTS] > state.totals[GETS] { POSTS } else { GETS };
+        let supply = &self.supplies[direction];
         let Some(last) = supply
             .latest()
             .last()
@@ -62,36 +63,37 @@ impl Counter {
         else {
             return;
         };
-        let unmatched = state.totals[1 - side] + 1;
+        let unmatched = state.totals[1 - direction] + 1;
         let first =
             supply.reaching(unmatched).ok().flatten().filter(|_| supply.suppliers.len() == 1);
-        let noun = state.noun(side);
-        let other = state.noun(1 - side);
-        let (place, label) = first.map_or((last, format!("the last {noun}")), |first| {
-            (first.place, format!("no {other} matches this {noun}, from number {unmatched} on"))
+        let noun = state.noun(direction);
+        let other = state.noun(1 - direction);
+        let (point, label) = first.map_or((last, format!("the last {noun}")), |first| {
+            (first.point, format!("no {other} matches this {noun}, from number {unmatched} on"))
         });
         let when = if restart.is_some() { "when it is initialised again" } else { "at the end" };
-        context.verdicts.report(("imbalance", place.site), || {
+        context.conclusions.report(("imbalance", point.site), || {
             let message =
                 format!("{} does not balance {when}: {}", names.object(self.id), self.totals());
             let draft = names.draft(Kind::PostGetDrift, Grade::Observed, message).at(
-                state.noun(side),
-                place,
+                state.role(direction),
+                point,
                 label,
             );
-            let draft = self.with_history(
+            let draft = self.with_totals(
                 names,
-                draft.maybe_at("init", restart, |_| "this erases the difference".into()),
+                draft.maybe_at(Role::Init, restart, |_| "this erases the difference".into()),
             );
-            draft.help(format!("give every {noun} exactly one {other}, on every path"))
+            draft.fix(Advice::Balance { surplus: noun, lacking: other })
         });
     }
 
-    pub(super) fn judge_initial_value(&self, place: Place, context: &mut Context) {
+    pub(super) fn judge_initial_value(&self, point: Point, context: &mut Context) {
         let names = context.names;
         let state = &self.state;
-        if state.initial > state.depth.map_or(state.ceiling, i64::from).min(state.ceiling) {
-            context.verdicts.report(("starts past its depth", place.site), || {
+        let limit = state.depth.map_or(state.ceiling, i64::from).min(state.ceiling);
+        if state.initial > limit {
+            context.conclusions.report(("starts past its depth", point.site), || {
                 let message = format!(
                     "{} starts past its depth: {}",
                     names.object(self.id),
@@ -99,8 +101,8 @@ impl Counter {
                 );
                 names
                     .draft(Kind::BadInit, Grade::Observed, message)
-                    .at("init", place, "initialised here")
-                    .help("start it at its max or below")
+                    .at(Role::Init, point, "initialised here")
+                    .fix(Advice::StartWithinDepth { excess: state.initial - limit })
             });
         }
     }
@@ -108,35 +110,36 @@ impl Counter {
     #[cold]
     pub(super) fn underflow(&self, operation: &Operation, amount: i64, context: &mut Context) {
         let names = context.names;
-        let place = operation.place;
+        let point = operation.point;
         let get = self.state.noun(GETS);
         let post = self.state.noun(POSTS);
-        let agent = names.agent(place.agent);
+        let agent = names.agent(point.agent);
         let happened = operation.ticketed && self.state.value < amount;
-        let progress = context.order.progress(place.agent);
-        context.verdicts.suspect_or_report(happened, ("underflow", place.site), || {
+        let progress = context.clocks.progress(point.agent);
+        context.conclusions.predict_or_report(happened, ("underflow", point.site), || {
             let message = format!(
                 "a {get} by {agent} {} {} empty",
                 if happened { "finds" } else { "can find" },
                 names.object(self.id)
             );
             let covered = self.state.initial + self.total_before(POSTS, progress);
-            let number = self.supplies[GETS].total_of(place.agent) + amount;
+            let number = self.supplies[GETS].total_of(point.agent) + amount;
             let label = format!(
                 "{agent} reaches {} here, and is sure of only {}",
                 self.state.amount(GETS, number),
                 self.state.amount(POSTS, covered)
             );
-            let draft =
-                names.draft(Kind::PostGetDrift, Grade::Suspected, message).at(get, place, label);
+            let draft = names.draft(Kind::PostGetDrift, Grade::Suspected, message).at(
+                self.state.role(GETS),
+                point,
+                label,
+            );
             let unordered = self.supplies[POSTS].latest().find(|post| !post.precedes(progress));
-            let draft = draft.maybe_at(post, unordered, |other| {
+            let draft = draft.maybe_at(self.state.role(POSTS), unordered, |other| {
                 format!("nothing orders this {post} by {} before it", names.agent(other.agent))
             });
-            let finding = self.with_history(names, draft).help(format!(
-                "wait for the {post} before each {get}, and let only one agent take each"
-            ));
-            Suspicion::new(finding, place, progress, self.has_value(move |value| value < amount))
+            let finding = self.with_totals(names, draft).fix(Advice::WaitBeforeGet { post, get });
+            Prediction::new(finding, point, progress, self.has_value(move |value| value < amount))
         });
     }
 
@@ -150,40 +153,41 @@ impl Counter {
         context: &mut Context,
     ) {
         let names = context.names;
-        let place = operation.place;
+        let point = operation.point;
         let state = &self.state;
         let get = state.noun(GETS);
         let post = state.noun(POSTS);
-        let agent = names.agent(place.agent);
+        let agent = names.agent(point.agent);
         let saturates = reach > state.ceiling;
         let limit = if saturates { state.ceiling } else { state.depth.map_or(0, i64::from) };
         let happened = operation.ticketed && state.value + amount > limit;
-        let suspicion = || {
+        let prediction = || {
             let what = if saturates { "where it saturates" } else { "its depth" };
             let message = format!(
                 "a {post} by {agent} {} {} past {limit}, {what}",
                 if happened { "takes" } else { "can take" },
                 names.object(self.id)
             );
-            let number = self.supplies[POSTS].total_of(place.agent) + amount;
+            let number = self.supplies[POSTS].total_of(point.agent) + amount;
             let label = format!(
                 "{agent} reaches {} here, which can make the value {reach}",
                 state.amount(POSTS, number)
             );
-            let draft =
-                names.draft(Kind::PostGetDrift, Grade::Suspected, message).at(post, place, label);
-            let finding = self.with_history(names, draft).help(format!(
-                "wait for room before each {post}, so that it follows the {get} that makes it"
-            ));
+            let draft = names.draft(Kind::PostGetDrift, Grade::Suspected, message).at(
+                state.role(POSTS),
+                point,
+                label,
+            );
+            let finding = self.with_totals(names, draft).fix(Advice::WaitForRoom { post, get });
             let goal = self.has_value(move |value| value + amount > limit);
-            Suspicion::new(finding, place, context.order.progress(place.agent), goal)
+            Prediction::new(finding, point, context.clocks.progress(point.agent), goal)
                 .observed_if(happened)
         };
         if saturates {
-            context.verdicts.suspect_or_report(happened, ("saturation", place.site), suspicion);
+            context.conclusions.predict_or_report(happened, ("saturation", point.site), prediction);
         } else if self.overshoots.len() < TRIES {
-            let suspicion = suspicion();
-            self.overshoots.push(suspicion);
+            let prediction = prediction();
+            self.overshoots.push(prediction);
         }
     }
 
@@ -191,26 +195,37 @@ impl Counter {
     #[cold]
     pub(super) fn missed_value(
         &self,
-        wait: Place,
-        rival: Place,
-        side: usize,
+        wait: Point,
+        rival: Point,
+        direction: usize,
         context: &mut Context,
     ) {
         let names = context.names;
         let waiter = names.agent(wait.agent);
         let other = names.agent(rival.agent);
-        let noun = self.state.noun(side);
-        context.verdicts.suspect(("missed value", wait.site), || {
-            let message = format!("{} can move on before {waiter} has seen the value that it waits for", names.object(self.id));
+        let noun = self.state.noun(direction);
+        context.conclusions.predict(("missed value", wait.site), || {
+            let message = format!(
+                "{} can move on before {waiter} has seen the value that it waits for",
+                names.object(self.id)
+            );
             let finding = names
                 .draft(Kind::SplitGeneration, Grade::Suspected, message)
-                .at("wait", wait, format!("{waiter} waits here, and is left a round behind for ever"))
-                .at(noun, rival, format!("this {noun} by {other} does not wait until {waiter} has passed"))
+                .at(
+                    Role::Wait,
+                    wait,
+                    format!("{waiter} waits here, and is left a round behind for ever"),
+                )
+                .at(
+                    self.state.role(direction),
+                    rival,
+                    format!("this {noun} by {other} does not wait until {waiter} has passed"),
+                )
                 .about(self.id)
-                .help("tell rounds apart: wait for a count that only grows, or give each waiter a token of its own");
-            let mut past = context.order.progress(rival.agent).to_vec();
+                .fix(Advice::TellRoundsApart);
+            let mut past = context.clocks.progress(rival.agent).to_vec();
             past[rival.agent.index()] = rival.position + 1;
-            Suspicion::new(finding, wait, &past, Goal::Deadlock).only_if_proved()
+            Prediction::new(finding, wait, &past, Goal::Deadlock).only_if_proved()
         });
     }
 
@@ -224,58 +239,53 @@ impl Counter {
         context: &mut Context,
     ) {
         let names = context.names;
-        let place = operation.place;
+        let point = operation.point;
         if matches!(until, Until::Room(_)) && self.state.depth.is_none() {
-            return self.no_depth(place, context);
+            return self.no_depth(point, context);
         }
         if !operation.ticketed
             && !matches!(operation.event.op, trace_formats::Op::Wait { seen: Some(_), .. } if self.state.ring.is_some())
         {
-            return context.verdicts.contradiction(names, place);
+            return context.conclusions.contradiction(names, point);
         }
-        context.verdicts.report(("early return", place.site), || {
+        context.conclusions.report(("early return", point.site), || {
             let found = State { value, ..self.state.clone() }.describe();
             let message = format!(
                 "a wait of {} on {} returns although its condition is false",
-                names.agent(place.agent),
+                names.agent(point.agent),
                 names.object(self.id)
             );
             let draft = names.draft(Kind::PostGetDrift, Grade::Observed, message);
             let draft = draft.at(
-                "wait",
-                place,
+                Role::Wait,
+                point,
                 format!("it waits for {}, and returns with {found}", self.condition(until)),
             );
-            self.with_history(names, draft)
-                .help("check the wait's arithmetic: counters that wrap must be subtracted in their own width")
+            self.with_totals(names, draft).fix(Advice::SubtractInWidth)
         });
     }
 
-    fn no_depth(&self, place: Place, context: &mut Context) {
+    fn no_depth(&self, point: Point, context: &mut Context) {
         let names = context.names;
-        context.verdicts.report(("no depth", place.site), || {
+        context.conclusions.report(("no depth", point.site), || {
             let message = format!(
                 "{} waits for room on {}, whose depth was never set",
-                names.agent(place.agent),
+                names.agent(point.agent),
                 names.object(self.id)
             );
             let draft = names.draft(Kind::BadInit, Grade::Observed, message).at(
-                "wait",
-                place,
+                Role::Wait,
+                point,
                 "with a depth of 0 this never returns",
             );
-            draft.about(self.id).help(
-                "initialise it first, and check that the initialisation selects this object and no other",
-            )
+            draft.about(self.id).fix(Advice::InitialiseThisObject)
         });
     }
 
     #[cold]
     pub(super) fn too_long(&self, context: &mut Context) {
         let object = context.names.object(self.id);
-        context.verdicts.lack(format!(
-            "{object} has more operations outstanding than the analyzer keeps, so its order is not checked"
-        ));
+        context.conclusions.add_gap(Gap::LongCounter(object.into()));
     }
 
     fn condition(&self, until: Until) -> String {
@@ -289,53 +299,48 @@ impl Counter {
 
     pub(super) fn describe_obstacle(
         &self,
-        wait: Place,
+        wait: Point,
         until: Until,
         context: &mut Context,
     ) -> Obstacle {
         let names = context.names;
         let state = &self.state;
-        let side = match until {
+        let direction = match until {
             Until::Room(_) | Until::AtMost(_) => GETS,
             Until::Equal(wanted) if i128::from(wanted) < state.value.into() => GETS,
             _ => POSTS,
         };
-        let does = |side: usize| self.supplies[side].total_of(wait.agent) > 0;
-        let suppliers: Vec<_> = self.supplies[side]
+        let does = |direction: usize| self.supplies[direction].total_of(wait.agent) > 0;
+        let suppliers: Vec<_> = self.supplies[direction]
             .latest()
-            .map(|place| place.agent)
+            .map(|point| point.agent)
             .filter(|&agent| agent != wait.agent)
             .collect();
         let agent = names.agent(wait.agent);
-        let noun = state.noun(side);
-        let hint = if side == GETS && state.depth.is_none() && matches!(until, Until::Room(_)) {
+        let noun = state.noun(direction);
+        let hint = if direction == GETS && state.depth.is_none() && matches!(until, Until::Room(_))
+        {
             self.no_depth(wait, context);
-            Some(format!("initialise {} before its first use", names.object(self.id)))
-        } else if does(side) && !does(1 - side) && suppliers.is_empty() {
-            Some(format!(
-                "the wait's direction looks swapped: it needs a {noun}, and only {agent} itself makes those"
-            ))
+            Advice::Initialise { object: names.object(self.id).into() }
+        } else if does(direction) && !does(1 - direction) && suppliers.is_empty() {
+            Advice::SwapDirection { agent: agent.into(), noun }
         } else if state.totals == [0, 0] {
-            Some(format!(
-                "nobody has made a {noun}: if {agent} is the one that should, the wait's direction looks swapped"
-            ))
+            Advice::SupplyOrSwap { agent: agent.into(), noun }
         } else {
-            Some(format!(
-                "give every wait its {noun}: one is missing, or this wait is one too many"
-            ))
+            Advice::SupplyEveryWait { noun }
         };
-        let slip = self.rhythm.first_slip().map_or(String::new(), |(odd, _)| {
+        let slip = self.iterations.first_slip().map_or(String::new(), |(odd, _)| {
             format!(
                 "; iteration {} of {} is the first odd one",
                 odd.number,
-                names.agent(odd.place.agent)
+                names.agent(odd.point.agent)
             )
         });
         Obstacle {
             expected: self.condition(until),
             found: format!("{} after {}{slip}", state.describe(), self.totals()),
             suppliers,
-            hint,
+            hint: Some(hint),
         }
     }
 }

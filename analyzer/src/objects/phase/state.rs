@@ -7,7 +7,7 @@ use crate::draft::counted;
 #[derive(Clone, Debug, Default, Hash)]
 pub struct State {
     /// How often it has been initialised.
-    pub epoch: u32,
+    pub initialisations: u32,
     pub live: bool,
     /// The phases completed since then, which is also the number of the current one.
     pub completed: u32,
@@ -43,7 +43,7 @@ impl State {
     pub fn step(&mut self, op: &Op) {
         match *op {
             Op::Init { depth, .. } => {
-                *self = Self { epoch: self.epoch + 1, ..Self::new(Some(depth)) }
+                *self = Self { initialisations: self.initialisations + 1, ..Self::new(Some(depth)) }
             }
             Op::Invalidate => self.live = false,
             Op::Signal { count, bytes, leave } => {

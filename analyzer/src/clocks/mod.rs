@@ -5,29 +5,29 @@
 //! for the race rules. An access is stamped when it is issued and published only once it is
 //! complete, so a barrier that is reached with reads in flight says nothing about those reads.
 
+mod agent;
 mod clock;
 mod published;
-mod thread;
 mod vector;
 
 use trace_formats::{AgentId, Event, Group, Lanes, Op, QueueId, Scope, SiteId};
 
-pub use clock::{Clock, Component, Facet, Layout};
+pub use agent::{AgentState, Category, IssueCounter, Moment};
+pub use clock::{Clock, Component, ComponentKind, Layout};
 pub use published::Published;
-pub use thread::{Counter, Moment, Thread, Track};
 
 /// The most values that the clocks of all classes may hold together.
 const CLOCK_VALUES: usize = 1 << 25;
 
 /// All of an event that decides what it acquires.
 #[derive(Clone, Copy, Debug)]
-pub struct Manner {
+pub struct AcquireMode {
     lanes: Lanes,
     order: trace_formats::Order,
     scope: Scope,
 }
 
-impl From<&Event> for Manner {
+impl From<&Event> for AcquireMode {
     #[inline]
     fn from(event: &Event) -> Self {
         Self { lanes: event.lanes, order: event.order, scope: event.scope }
@@ -36,9 +36,9 @@ impl From<&Event> for Manner {
 
 /// The clocks of all agents.
 #[derive(Debug)]
-pub struct Order {
+pub struct HappensBefore {
     pub layout: Layout,
-    threads: Vec<Thread>,
+    states: Vec<AgentState>,
     /// A component that stays 0.
     never: Component,
     several_domains: bool,
@@ -49,15 +49,15 @@ pub struct Order {
     scratch: Clock,
 }
 
-impl Order {
+impl HappensBefore {
     pub fn new(group: &Group) -> Self {
         let mut layout = Layout::default();
         for _ in &group.agents {
-            layout.add(Facet::Execution);
+            layout.add(ComponentKind::Execution);
         }
-        let never = layout.add(Facet::Execution);
+        let never = layout.add(ComponentKind::Execution);
         Self {
-            threads: group.agents.iter().map(|agent| Thread::new(agent, &layout)).collect(),
+            states: group.agents.iter().map(|agent| AgentState::new(agent, &layout)).collect(),
             layout,
             never,
             several_domains: group.agents.windows(2).any(|pair| pair[0].domain != pair[1].domain),
@@ -69,13 +69,13 @@ impl Order {
     }
 
     #[inline]
-    pub fn thread(&self, agent: AgentId) -> &Thread {
-        &self.threads[agent.index()]
+    pub fn state(&self, agent: AgentId) -> &AgentState {
+        &self.states[agent.index()]
     }
 
     #[inline]
-    pub fn thread_mut(&mut self, agent: AgentId) -> &mut Thread {
-        &mut self.threads[agent.index()]
+    pub fn state_mut(&mut self, agent: AgentId) -> &mut AgentState {
+        &mut self.states[agent.index()]
     }
 
     pub fn never(&self) -> Component {
@@ -96,89 +96,89 @@ impl Order {
     /// How many operations of each agent come before `agent`'s next one in every schedule.
     #[inline]
     pub fn progress(&self, agent: AgentId) -> &[u32] {
-        self.thread(agent).classes[0].knows.progress(self.threads.len())
+        self.state(agent).classes[0].knows.progress(self.states.len())
     }
 
     /// The part of `clock` that compares with [`Self::progress`]. It is empty if the clock is.
     #[inline]
     pub fn progress_in<'a>(&self, clock: &'a Clock) -> &'a [u32] {
-        clock.progress(self.threads.len())
+        clock.progress(self.states.len())
     }
 
     /// What `agent` knows of a component of the execution facet.
     #[inline]
     pub fn executed(&self, agent: AgentId, component: Component) -> u32 {
-        self.thread(agent).classes[0].knows.at(component)
+        self.state(agent).classes[0].knows.at(component)
     }
 
     /// Counts an operation on an object.
     #[inline]
     pub fn count_operation(&mut self, agent: AgentId, event: &Event) {
-        let thread = self.thread_mut(agent);
-        thread.count_operation(
+        let state = self.state_mut(agent);
+        state.count_operation(
             event.site,
             event.op.can_block() || matches!(event.op, Op::Arrive { expected: None }),
         );
-        for class in &mut thread.classes {
-            class.knows.raise(Component(agent.0), thread.now.position);
+        for class in &mut state.classes {
+            class.knows.raise(Component(agent.0), state.now.position);
         }
     }
 
     /// Whether the agents are of one domain, each is one class, and all have the same clock.
     pub fn all_know_the_same(&self) -> bool {
-        let first = &self.threads[0].classes[0].knows;
+        let first = &self.states[0].classes[0].knows;
         !self.several_domains
             && self
-                .threads
+                .states
                 .iter()
-                .all(|thread| matches!(&thread.classes[..], [class] if class.knows == *first))
+                .all(|state| matches!(&state.classes[..], [class] if class.knows == *first))
     }
 
     /// Takes agents that [know the same](Self::all_know_the_same) through a barrier, each at its
     /// site.
     #[inline]
     pub fn meet_all(&mut self, sites: &[SiteId]) {
-        let mut common = std::mem::take(&mut self.threads[0].classes[0].knows);
-        for ((agent, thread), &site) in (0..).zip(&mut self.threads).zip(sites) {
-            thread.count_operation(site, true);
-            common.raise(Component(agent), thread.now.position);
-            thread.publish_own(0, &mut common);
+        let mut common = std::mem::take(&mut self.states[0].classes[0].knows);
+        for ((agent, state), &site) in (0..).zip(&mut self.states).zip(sites) {
+            state.count_operation(site, true);
+            common.raise(Component(agent), state.now.position);
+            state.publish_own(0, &mut common);
         }
-        self.threads[1..].iter_mut().for_each(|thread| thread.classes[0].knows.copy(&common));
-        self.threads[0].classes[0].knows = common;
+        self.states[1..].iter_mut().for_each(|state| state.classes[0].knows.copy(&common));
+        self.states[0].classes[0].knows = common;
     }
 
-    pub fn add_component(&mut self, facet: Facet) -> Component {
-        let component = self.layout.add(facet);
+    pub fn add_component(&mut self, kind: ComponentKind) -> Component {
+        let component = self.layout.add(kind);
         self.fit_clocks();
         component
     }
 
-    /// The index of `track` among the agent's tracks.
-    pub fn track(&mut self, agent: AgentId, track: Track) -> usize {
-        let thread = &mut self.threads[agent.index()];
-        if let Some(index) = thread.tracks.iter().position(|known| *known == track) {
+    /// The index of `category` among the agent's tracks.
+    pub fn category(&mut self, agent: AgentId, category: Category) -> usize {
+        let state = &mut self.states[agent.index()];
+        if let Some(index) = state.categories.iter().position(|known| *known == category) {
             return index;
         }
-        thread.add_track(&mut self.layout, track);
+        state.add_category(&mut self.layout, category);
         if self.has_proxy_fences {
-            thread.add_fenced_components(&mut self.layout);
+            state.add_fenced_components(&mut self.layout);
         }
         self.fit_clocks();
-        self.thread(agent).tracks.len() - 1
+        self.state(agent).categories.len() - 1
     }
 
     #[inline]
     pub fn drain(&mut self, agent: AgentId, lanes: Lanes, queue: QueueId, pending: u32) {
-        let counter = Counter::of(Some(queue));
-        let thread = &mut self.threads[agent.index()];
-        if thread.acts_as_one(lanes) {
-            return thread.drain_as_one(counter, pending);
+        let counter = IssueCounter::of(Some(queue));
+        let state = &mut self.states[agent.index()];
+        if state.acts_as_one(lanes) {
+            return state.drain_as_one(counter, pending);
         }
-        let lanes = thread.acting(lanes);
-        if let Some(target) = thread.drain_target(counter, pending, lanes) {
+        let lanes = state.acting(lanes);
+        if let Some(target) = state.drain_target(counter, pending, lanes) {
             self.separate(agent, lanes);
-            self.thread_mut(agent).complete(counter, target, lanes);
+            self.state_mut(agent).complete(counter, target, lanes);
         }
     }
 
@@ -192,50 +192,48 @@ impl Order {
 
     pub fn fence(&mut self, agent: AgentId, event: &Event) {
         let lanes = self.select(agent, event.lanes);
-        let thread = &mut self.threads[agent.index()];
-        for index in 0..thread.classes.len() {
-            let class = &mut thread.classes[index];
+        let state = &mut self.states[agent.index()];
+        for index in 0..state.classes.len() {
+            let class = &mut state.classes[index];
             if class.lanes & lanes == 0 {
                 continue;
             }
             if event.order.acquires() {
-                class.unacquired.give(&self.layout, &mut class.knows, thread.domain, event.scope);
+                class.unacquired.give(&self.layout, &mut class.knows, state.domain, event.scope);
             }
             if event.order.releases() {
                 let mut clock = Clock::default();
-                thread.publish(&self.layout, index, &mut clock);
-                thread.classes[index].released = Some((clock, event.scope));
+                state.publish(&self.layout, index, &mut clock);
+                state.classes[index].released = Some((clock, event.scope));
             }
         }
     }
 
     pub fn proxy_fence(&mut self, agent: AgentId, lanes: Lanes) {
         if !std::mem::replace(&mut self.has_proxy_fences, true) {
-            self.threads
-                .iter_mut()
-                .for_each(|thread| thread.add_fenced_components(&mut self.layout));
+            self.states.iter_mut().for_each(|state| state.add_fenced_components(&mut self.layout));
             self.version += 1;
             self.fit_clocks();
         }
         let lanes = self.select(agent, lanes);
-        for index in 0..self.thread(agent).classes.len() {
-            if self.thread(agent).classes[index].lanes & lanes == 0 {
+        for index in 0..self.state(agent).classes.len() {
+            if self.state(agent).classes[index].lanes & lanes == 0 {
                 continue;
             }
-            let mut knows = std::mem::take(&mut self.thread_mut(agent).classes[index].knows);
+            let mut knows = std::mem::take(&mut self.state_mut(agent).classes[index].knows);
             for components in self
-                .threads
+                .states
                 .iter()
-                .flat_map(|thread| &thread.classes)
+                .flat_map(|state| &state.classes)
                 .flat_map(|class| &class.components)
             {
                 if let Some(fenced) = components.fenced {
                     knows.raise(fenced, knows.at(components.complete));
                 }
             }
-            let thread = self.thread_mut(agent);
-            thread.classes[index].knows = knows;
-            thread.fence_own(index);
+            let state = self.state_mut(agent);
+            state.classes[index].knows = knows;
+            state.fence_own(index);
         }
     }
 
@@ -243,16 +241,16 @@ impl Order {
     #[inline]
     pub fn snapshot(&mut self, agent: AgentId, lanes: Lanes, out: &mut Clock) {
         let lanes = self.select(agent, lanes);
-        let thread = self.thread(agent);
-        thread.classes_in(lanes).for_each(|class| thread.publish(&self.layout, class, out));
+        let state = self.state(agent);
+        state.classes_in(lanes).for_each(|class| state.publish(&self.layout, class, out));
     }
 
     /// Adds to `out` what the event publishes, ignoring its scope.
     #[inline(always)]
     pub fn release_clock(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
-        let thread = &self.threads[agent.index()];
-        if thread.acts_as_one(event.lanes) && event.order.releases() && event.carries.is_none() {
-            thread.publish(&self.layout, 0, out);
+        let state = &self.states[agent.index()];
+        if state.acts_as_one(event.lanes) && event.order.releases() && event.carries.is_none() {
+            state.publish(&self.layout, 0, out);
         } else {
             self.release_clock_by_class(agent, event, out);
         }
@@ -273,21 +271,21 @@ impl Order {
     fn release_carried(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
         if let Some(queue) = event.carries {
             let lanes = self.select(agent, event.lanes);
-            let thread = &mut self.threads[agent.index()];
-            let counter = Counter::of(Some(queue));
-            if !thread.carried.contains(&counter) {
-                thread.carried.push(counter);
+            let state = &mut self.states[agent.index()];
+            let counter = IssueCounter::of(Some(queue));
+            if !state.carried.contains(&counter) {
+                state.carried.push(counter);
             }
-            thread
+            state
                 .classes_in(lanes)
-                .for_each(|class| thread.publish_issued(&self.layout, class, queue, out));
+                .for_each(|class| state.publish_issued(&self.layout, class, queue, out));
         }
     }
 
     /// Adds to `out` what has executed before the agent's next operation, and no memory.
     pub fn release_execution(&self, agent: AgentId, out: &mut Clock) {
-        out.join_facets(&self.layout, &self.thread(agent).classes[0].knows, |facet| {
-            facet == Facet::Execution
+        out.join_kinds(&self.layout, &self.state(agent).classes[0].knows, |kind| {
+            kind == ComponentKind::Execution
         });
     }
 
@@ -307,7 +305,7 @@ impl Order {
             let mut clock = std::mem::take(&mut self.scratch);
             clock.clear();
             self.release_clock(agent, event, &mut clock);
-            out.add(&self.layout, &clock, self.thread(agent).domain, event.scope);
+            out.add(&self.layout, &clock, self.state(agent).domain, event.scope);
             // The hardware signals the end of a queue's work itself, so no scope limits it.
             self.release_carried(agent, event, &mut out.common);
             self.scratch = clock;
@@ -315,10 +313,10 @@ impl Order {
             self.release_clock(agent, event, &mut out.common);
         }
         if !event.order.releases() {
-            let thread = self.thread(agent);
-            for class in thread.classes_in(thread.acting(event.lanes)) {
-                if let Some((clock, scope)) = &thread.classes[class].released {
-                    out.add(&self.layout, clock, thread.domain, *scope);
+            let state = self.state(agent);
+            for class in state.classes_in(state.acting(event.lanes)) {
+                if let Some((clock, scope)) = &state.classes[class].released {
+                    out.add(&self.layout, clock, state.domain, *scope);
                 }
             }
         }
@@ -326,27 +324,29 @@ impl Order {
 
     /// Gives the event's lanes what it acquires from `from`, and the whole agent what has executed.
     #[inline(always)]
-    pub fn acquire(&mut self, agent: AgentId, event: impl Into<Manner>, from: &Published) {
+    pub fn acquire(&mut self, agent: AgentId, event: impl Into<AcquireMode>, from: &Published) {
         let event = event.into();
-        let thread = &mut self.threads[agent.index()];
-        if thread.acts_as_one(event.lanes) && event.order.acquires() {
-            from.give(&self.layout, &mut thread.classes[0].knows, thread.domain, event.scope);
+        let state = &mut self.states[agent.index()];
+        if state.acts_as_one(event.lanes) && event.order.acquires() {
+            from.give(&self.layout, &mut state.classes[0].knows, state.domain, event.scope);
         } else {
             self.acquire_by_class(agent, event, from);
         }
     }
 
     #[inline(never)]
-    fn acquire_by_class(&mut self, agent: AgentId, event: Manner, from: &Published) {
+    fn acquire_by_class(&mut self, agent: AgentId, event: AcquireMode, from: &Published) {
         let lanes = self.select(agent, event.lanes);
-        let thread = &mut self.threads[agent.index()];
-        for class in &mut thread.classes {
+        let state = &mut self.states[agent.index()];
+        for class in &mut state.classes {
             let acts = class.lanes & lanes != 0;
             if acts && event.order.acquires() {
-                from.give(&self.layout, &mut class.knows, thread.domain, event.scope);
+                from.give(&self.layout, &mut class.knows, state.domain, event.scope);
                 continue;
             }
-            class.knows.join_facets(&self.layout, &from.common, |facet| facet == Facet::Execution);
+            class
+                .knows
+                .join_kinds(&self.layout, &from.common, |kind| kind == ComponentKind::Execution);
             if acts {
                 class.unacquired.merge(&self.layout, from);
             }
@@ -357,11 +357,13 @@ impl Order {
     #[inline]
     pub fn learn(&mut self, agent: AgentId, lanes: Lanes, clock: &Clock) {
         let lanes = self.select(agent, lanes);
-        for class in &mut self.threads[agent.index()].classes {
+        for class in &mut self.states[agent.index()].classes {
             if class.lanes & lanes != 0 {
                 class.knows.join(&self.layout, clock);
             } else {
-                class.knows.join_facets(&self.layout, clock, |facet| facet == Facet::Execution);
+                class
+                    .knows
+                    .join_kinds(&self.layout, clock, |kind| kind == ComponentKind::Execution);
             }
         }
     }
@@ -369,9 +371,9 @@ impl Order {
     /// Gives the event's lanes what it acquires from `clock`, ignoring its scope.
     #[inline(always)]
     pub fn learn_as(&mut self, agent: AgentId, event: &Event, clock: &Clock) {
-        let thread = &mut self.threads[agent.index()];
-        if thread.acts_as_one(event.lanes) && event.order.acquires() {
-            thread.classes[0].knows.join(&self.layout, clock);
+        let state = &mut self.states[agent.index()];
+        if state.acts_as_one(event.lanes) && event.order.acquires() {
+            state.classes[0].knows.join(&self.layout, clock);
         } else {
             self.learn_by_class(agent, event, clock);
         }
@@ -388,32 +390,32 @@ impl Order {
     }
 
     /// What every lane that may still run knows. An access within it can race with nothing to come.
-    pub fn horizon(&self) -> Clock {
-        let mut horizon: Clock = (0..self.layout.width()).map(|_| u32::MAX).collect();
-        for thread in self.threads.iter().filter(|thread| thread.live) {
-            for (index, class) in thread.classes.iter().enumerate() {
+    pub fn frontier(&self) -> Clock {
+        let mut frontier: Clock = (0..self.layout.width()).map(|_| u32::MAX).collect();
+        for state in self.states.iter().filter(|state| state.live) {
+            for (index, class) in state.classes.iter().enumerate() {
                 let mut view = class.knows.clone();
-                if !thread.independent {
-                    thread.publish(&self.layout, index, &mut view);
+                if !state.independent {
+                    state.publish(&self.layout, index, &mut view);
                 }
-                horizon.meet(&view);
+                frontier.meet(&view);
             }
         }
-        horizon
+        frontier
     }
 
     /// The lanes that an event stands for, made a union of classes.
     #[inline]
     fn select(&mut self, agent: AgentId, lanes: Lanes) -> u64 {
-        let lanes = self.thread(agent).acting(lanes);
+        let lanes = self.state(agent).acting(lanes);
         self.separate(agent, lanes);
         lanes
     }
 
     #[inline]
     fn separate(&mut self, agent: AgentId, lanes: u64) {
-        if lanes != u64::MAX && self.thread(agent).straddles(lanes) {
-            self.threads[agent.index()].separate(&mut self.layout, lanes);
+        if lanes != u64::MAX && self.state(agent).straddles(lanes) {
+            self.states[agent.index()].separate(&mut self.layout, lanes);
             self.version += 1;
             self.fit_clocks();
         }
@@ -422,7 +424,7 @@ impl Order {
     #[cold]
     fn fit_clocks(&mut self) {
         let mut values = 0;
-        for class in self.threads.iter_mut().flat_map(|thread| &mut thread.classes) {
+        for class in self.states.iter_mut().flat_map(|state| &mut state.classes) {
             class.knows.widen(&self.layout);
             values += self.layout.width();
         }

@@ -4,7 +4,7 @@
 
 use trace_formats::{AgentId, SiteId};
 
-use crate::draft::Place;
+use crate::draft::Point;
 
 /// How many different iterations of one agent, and how many sites, are told apart.
 const MOST_KINDS: usize = 8;
@@ -17,52 +17,52 @@ pub struct Iteration {
     /// What the agent posted and got in it.
     pub amounts: [i64; 2],
     /// Its last operation.
-    pub place: Place,
+    pub point: Point,
 }
 
 #[derive(Debug)]
-struct Beat {
+struct AgentIterations {
     current: Iteration,
     /// The first iteration of each kind, and how many there were.
     kinds: Vec<(Iteration, u64)>,
 }
 
 #[derive(Debug, Default)]
-pub struct Rhythm {
-    beats: Vec<Beat>,
+pub struct IterationCounts {
+    agents: Vec<AgentIterations>,
     /// For each agent, site and direction, the total.
     pub totals: Vec<(AgentId, SiteId, usize, i64)>,
 }
 
-impl Rhythm {
+impl IterationCounts {
     #[inline]
-    pub fn wait(&mut self, place: Place) {
-        let first = Iteration { number: 1, amounts: [0; 2], place };
-        match self.beats.iter_mut().find(|beat| beat.current.place.agent == place.agent) {
-            Some(beat) => {
-                beat.close();
-                beat.current = Iteration { number: beat.current.number + 1, ..first };
+    pub fn wait(&mut self, point: Point) {
+        let first = Iteration { number: 1, amounts: [0; 2], point };
+        match self.agents.iter_mut().find(|counts| counts.current.point.agent == point.agent) {
+            Some(counts) => {
+                counts.close();
+                counts.current = Iteration { number: counts.current.number + 1, ..first };
             }
-            None => self.beats.push(Beat { current: first, kinds: Vec::new() }),
+            None => self.agents.push(AgentIterations { current: first, kinds: Vec::new() }),
         }
     }
 
     #[inline]
-    pub fn change(&mut self, place: Place, side: usize, amount: i64) {
-        if let Some(beat) =
-            self.beats.iter_mut().find(|beat| beat.current.place.agent == place.agent)
+    pub fn change(&mut self, point: Point, direction: usize, amount: i64) {
+        if let Some(counts) =
+            self.agents.iter_mut().find(|counts| counts.current.point.agent == point.agent)
         {
-            beat.current.amounts[side] += amount;
-            beat.current.place = place;
+            counts.current.amounts[direction] += amount;
+            counts.current.point = point;
         }
         match self
             .totals
             .iter()
-            .position(|total| (total.0, total.1, total.2) == (place.agent, place.site, side))
+            .position(|total| (total.0, total.1, total.2) == (point.agent, point.site, direction))
         {
             Some(index) => self.totals[index].3 += amount,
             None if self.totals.len() < MOST_SITES => {
-                self.totals.push((place.agent, place.site, side, amount))
+                self.totals.push((point.agent, point.site, direction, amount))
             }
             None => {}
         }
@@ -70,21 +70,22 @@ impl Rhythm {
 
     /// The first iteration that is unlike most of its agent's, and a usual one.
     pub fn first_slip(&self) -> Option<(Iteration, Iteration)> {
-        let slip = |beat: &Beat| {
-            let mut beat = Beat { current: beat.current, kinds: beat.kinds.clone() };
-            beat.close();
-            let &(usual, count) = beat.kinds.iter().max_by_key(|(_, count)| *count)?;
-            let odd = beat
+        let slip = |counts: &AgentIterations| {
+            let mut counts =
+                AgentIterations { current: counts.current, kinds: counts.kinds.clone() };
+            counts.close();
+            let &(usual, count) = counts.kinds.iter().max_by_key(|(_, count)| *count)?;
+            let odd = counts
                 .kinds
                 .iter()
                 .find(|(kind, times)| kind.amounts != usual.amounts && *times < count)?;
             Some((odd.0, usual))
         };
-        self.beats.iter().filter_map(slip).min_by_key(|(odd, _)| odd.number)
+        self.agents.iter().filter_map(slip).min_by_key(|(odd, _)| odd.number)
     }
 }
 
-impl Beat {
+impl AgentIterations {
     #[inline]
     fn close(&mut self) {
         match self.kinds.iter().position(|(kind, _)| kind.amounts == self.current.amounts) {

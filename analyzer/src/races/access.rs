@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use trace_formats::{Access, AccessKind, AgentId, Group, Lanes};
 
-use crate::draft::Place;
-use crate::order::{Component, Counter, Facet, Moment, Order, Track};
+use crate::clocks::{Category, Component, ComponentKind, HappensBefore, IssueCounter, Moment};
+use crate::draft::Point;
 
 /// The components in which a phase barrier counts its completed phases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,14 +22,14 @@ pub struct PhaseComponents {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completion {
     /// Its agent, on the track with this index.
-    Track(usize),
+    Category(usize),
     /// Whoever sees a phase of a barrier end.
     Phase(PhaseComponents),
 }
 
 /// A span of a footprint at its address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Piece {
+pub struct Segment {
     pub start: u32,
     pub end: u32,
     pub lane: u8,
@@ -38,56 +38,64 @@ pub struct Piece {
 }
 
 #[derive(Debug)]
-pub struct Letter {
+pub struct PreparedAccess {
     pub agent: AgentId,
     pub access: Access,
     pub completion: Completion,
-    pub counter: Counter,
+    pub counter: IssueCounter,
     /// Its queue keeps one thread's accesses in order.
     pub in_order: bool,
     /// The parts that lie inside the memory, sorted.
-    pub pieces: Vec<Piece>,
+    pub segments: Vec<Segment>,
     longest: u32,
     /// How often a pattern has been made of it.
-    pub lives: Cell<u32>,
+    pub patterns_made: Cell<u32>,
 }
 
-impl Letter {
+impl PreparedAccess {
     pub fn new(
         group: &Group,
-        order: &mut Order,
+        clocks: &mut HappensBefore,
         agent: AgentId,
         access: Access,
         phase: Option<PhaseComponents>,
     ) -> Self {
         let size = group.memories[access.memory.index()].bytes;
-        let place = |(index, span): (usize, &trace_formats::Span)| {
+        let point = |(index, span): (usize, &trace_formats::Span)| {
             let start = access.base.wrapping_add(span.offset);
             let end = start.saturating_add(span.bytes).min(size);
-            (start < end).then_some(Piece { start, end, lane: span.lane, index: index as u16 })
+            (start < end).then_some(Segment { start, end, lane: span.lane, index: index as u16 })
         };
-        let mut pieces: Vec<_> =
-            access.footprint.spans().iter().enumerate().filter_map(place).collect();
-        pieces.sort_unstable_by_key(|piece| u64::from(piece.start) << 32 | u64::from(piece.end));
-        let counter = Counter::of(access.queue);
-        let facet = if access.kind == AccessKind::Read { Facet::Reads } else { Facet::Writes };
-        let track = Track {
+        let mut segments: Vec<_> =
+            access.footprint.spans().iter().enumerate().filter_map(point).collect();
+        segments.sort_unstable_by_key(|segment| {
+            u64::from(segment.start) << 32 | u64::from(segment.end)
+        });
+        let counter = IssueCounter::of(access.queue);
+        let kind = if access.kind == AccessKind::Read {
+            ComponentKind::Reads
+        } else {
+            ComponentKind::Writes
+        };
+        let category = Category {
             counter,
-            facet,
+            kind,
             collective: access.collective,
             async_proxy: access.async_proxy,
         };
         Self {
             agent,
-            completion: phase
-                .map_or_else(|| Completion::Track(order.track(agent, track)), Completion::Phase),
+            completion: phase.map_or_else(
+                || Completion::Category(clocks.category(agent, category)),
+                Completion::Phase,
+            ),
             counter,
             in_order: phase.is_none()
                 && access.queue.is_some_and(|queue| group.queues[queue.index()].in_order),
-            longest: pieces.iter().map(|piece| piece.end - piece.start).max().unwrap_or(0),
-            pieces,
+            longest: segments.iter().map(|segment| segment.end - segment.start).max().unwrap_or(0),
+            segments,
             access,
-            lives: Cell::new(0),
+            patterns_made: Cell::new(0),
         }
     }
 
@@ -103,28 +111,29 @@ impl Letter {
     }
 
     /// The pieces that share a byte with `bytes`.
-    pub fn pieces_in(&self, bytes: Range<u32>) -> impl Iterator<Item = &Piece> {
-        let first = self.pieces.partition_point(|piece| piece.start + self.longest <= bytes.start);
+    pub fn segments_in(&self, bytes: Range<u32>) -> impl Iterator<Item = &Segment> {
+        let first =
+            self.segments.partition_point(|segment| segment.start + self.longest <= bytes.start);
         let candidates =
-            self.pieces[first..].iter().take_while(move |piece| piece.start < bytes.end);
-        candidates.filter(move |piece| piece.end > bytes.start)
+            self.segments[first..].iter().take_while(move |segment| segment.start < bytes.end);
+        candidates.filter(move |segment| segment.end > bytes.start)
     }
 }
 
 /// One execution of a letter.
 #[derive(Clone, Copy, Debug)]
 pub struct Instance<'a> {
-    pub letter: &'a Letter,
+    pub prepared: &'a PreparedAccess,
     /// The value of its component at which it is complete.
-    pub stamp: u32,
+    pub epoch: u32,
     pub moment: Moment,
 }
 
 impl Instance<'_> {
-    pub fn place(&self) -> Place {
-        Place {
-            agent: self.letter.agent,
-            site: self.letter.access.site,
+    pub fn point(&self) -> Point {
+        Point {
+            agent: self.prepared.agent,
+            site: self.prepared.access.site,
             position: self.moment.position,
         }
     }

@@ -4,9 +4,9 @@
 use rustc_hash::FxHashMap;
 use trace_formats::{AgentId, SiteId};
 
-use crate::draft::{Names, Place};
+use crate::draft::{Names, Point};
 use crate::objects::State;
-use crate::{Finding, Grade, Kind, Severity};
+use crate::{Abandonment, Finding, Gap, Grade, Kind, Severity};
 
 /// For how many executions of one instruction a witness is sought, for one rule.
 pub const TRIES: usize = 3;
@@ -15,16 +15,16 @@ pub const TRIES: usize = 3;
 const MOST: usize = 256;
 
 /// A rule, and the instruction that breaks it.
-pub type Offence = (&'static str, SiteId);
+pub type Violation = (&'static str, SiteId);
 
 /// What a witness schedule must reach, with the suspicion's target about to execute.
 pub enum Goal {
     /// The target's object is in a state that the function accepts.
     State(Box<dyn Fn(&State) -> bool>),
     /// This other operation has not executed.
-    Before(Place),
+    Before(Point),
     /// This other place is reached too.
-    Beside(Place),
+    Beside(Point),
     /// The target is blocked, and so is every agent that has not exited.
     Deadlock,
 }
@@ -36,9 +36,9 @@ impl Goal {
 }
 
 /// A finding that holds if some schedule reaches its goal.
-pub struct Suspicion {
+pub struct Prediction {
     pub finding: Finding,
-    pub target: Place,
+    pub target: Point,
     /// How many operations of each agent to run first. It guides the search and does not bind it.
     pub past: Vec<u32>,
     pub goal: Goal,
@@ -46,8 +46,8 @@ pub struct Suspicion {
     pub needs_proof: bool,
 }
 
-impl Suspicion {
-    pub fn new(finding: Finding, target: Place, past: &[u32], goal: Goal) -> Self {
+impl Prediction {
+    pub fn new(finding: Finding, target: Point, past: &[u32], goal: Goal) -> Self {
         Self { finding, target, past: past.into(), goal, needs_proof: false }
     }
 
@@ -66,24 +66,25 @@ impl Suspicion {
 }
 
 #[derive(Default)]
-pub struct Verdicts {
+pub struct Conclusions {
     pub findings: Vec<Finding>,
-    pub suspicions: Vec<Suspicion>,
-    pub incomplete: Vec<String>,
-    pub exits: Vec<Place>,
+    pub predictions: Vec<Prediction>,
+    pub gaps: Vec<Gap>,
+    pub exits: Vec<Point>,
     /// A wait that the trace says returned cannot have, in the order that the replay chose.
-    pub contradiction: Option<String>,
+    pub contradiction: Option<Gap>,
     /// The replay cannot go on.
     pub has_given_up: bool,
     /// A guard or phase test has failed, so that order from here on is in doubt.
-    pub is_in_doubt: bool,
+    pub is_order_uncertain: bool,
     /// How often each offence has been seen, and its finding.
-    offences: FxHashMap<Offence, (usize, Option<usize>)>,
+    violations: FxHashMap<Violation, (usize, Option<usize>)>,
 }
 
-impl Verdicts {
+impl Conclusions {
     pub fn add(&mut self, finding: Finding) -> Option<usize> {
-        self.is_in_doubt |= matches!(finding.kind, Kind::SplitGeneration | Kind::PostGetDrift);
+        self.is_order_uncertain |=
+            matches!(finding.kind, Kind::SplitGeneration | Kind::PostGetDrift);
         let known = self
             .findings
             .iter()
@@ -99,69 +100,72 @@ impl Verdicts {
                     .for_each(|&identity| self.findings[index].also_known_as(identity));
             }
             None if fits => self.findings.push(finding),
-            None => return None,
+            None => {
+                // The flaw is left out, so a finding that stays must say that there are more.
+                let standing =
+                    self.findings.iter_mut().filter(|known| known.severity <= finding.severity);
+                standing.last()?.overflowed = true;
+                return None;
+            }
         }
         known.or(Some(self.findings.len() - 1))
     }
 
     /// Reports an offence. Its later executions only add to the count.
-    pub fn report(&mut self, offence: Offence, finding: impl FnOnce() -> Finding) {
-        match self.offences.get(&offence) {
+    pub fn report(&mut self, violation: Violation, finding: impl FnOnce() -> Finding) {
+        match self.violations.get(&violation) {
             Some(&(_, Some(index))) => self.findings[index].count += 1,
             _ => {
                 let index = self.add(finding());
-                self.offences.insert(offence, (TRIES, index));
+                self.violations.insert(violation, (TRIES, index));
             }
         }
     }
 
     /// Keeps the first few executions of an offence for the witness search.
-    pub fn suspect(&mut self, offence: Offence, suspicion: impl FnOnce() -> Suspicion) {
-        let (tries, _) = self.offences.entry(offence).or_default();
+    pub fn predict(&mut self, violation: Violation, prediction: impl FnOnce() -> Prediction) {
+        let (tries, _) = self.violations.entry(violation).or_default();
         if *tries >= TRIES {
             return;
         }
         *tries += 1;
-        let suspicion = suspicion();
-        self.is_in_doubt |= !suspicion.needs_proof;
-        if self.suspicions.len() < MOST {
-            self.suspicions.push(suspicion);
+        let prediction = prediction();
+        self.is_order_uncertain |= !prediction.needs_proof;
+        if self.predictions.len() < MOST {
+            self.predictions.push(prediction);
         } else {
-            self.lack("there are more failed tests than the analyzer follows up".into());
+            self.add_gap(Gap::TooManyPredictions);
         }
     }
 
-    pub fn suspect_or_report(
+    pub fn predict_or_report(
         &mut self,
         happened: bool,
-        offence: Offence,
-        suspicion: impl FnOnce() -> Suspicion,
+        violation: Violation,
+        prediction: impl FnOnce() -> Prediction,
     ) {
         if happened {
-            self.report(offence, || suspicion().observed_if(true).finding)
+            self.report(violation, || prediction().observed_if(true).finding)
         } else {
-            self.suspect(offence, suspicion)
+            self.predict(violation, prediction)
         }
     }
 
     /// Notes missing evidence.
-    pub fn lack(&mut self, reason: String) {
-        if self.incomplete.len() < MOST && !self.incomplete.contains(&reason) {
-            self.incomplete.push(reason);
+    pub fn add_gap(&mut self, gap: Gap) {
+        if self.gaps.len() < MOST && !self.gaps.contains(&gap) {
+            self.gaps.push(gap);
         }
     }
 
-    pub fn give_up(&mut self, names: Names, agent: AgentId, reason: &str) {
-        self.lack(format!("the replay stopped at {}: {reason}", names.agent(agent)));
+    pub fn give_up(&mut self, names: Names, agent: AgentId, cause: Abandonment) {
+        self.add_gap(Gap::Abandoned { agent: names.agent(agent).into(), cause });
         self.has_given_up = true;
     }
 
-    pub fn contradiction(&mut self, names: Names, wait: Place) {
-        let agent = names.agent(wait.agent);
-        let site = names.locate(wait.site);
-        self.contradiction.get_or_insert(format!(
-            "no order of the recorded events lets the wait of {agent} at {site} return, although it did"
-        ));
+    pub fn contradiction(&mut self, names: Names, wait: Point) {
+        let agent = names.agent(wait.agent).into();
+        self.contradiction.get_or_insert(Gap::Contradiction { agent, site: names.site_at(wait) });
         self.has_given_up = true;
     }
 }

@@ -7,16 +7,16 @@
 
 use trace_formats::{Agent, Lanes, QueueId, Scope, SiteId};
 
-use super::{Clock, Component, Facet, Layout, Published};
+use super::{Clock, Component, ComponentKind, Layout, Published};
 
 /// How many of an agent's operations a report can still name.
 const RECENT: usize = 256;
 
 /// A counter of issued accesses: 0 for those that are complete at issue, then one for each queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Counter(pub u32);
+pub struct IssueCounter(pub u32);
 
-impl Counter {
+impl IssueCounter {
     pub const IMMEDIATE: Self = Self(0);
 
     pub fn of(queue: Option<QueueId>) -> Self {
@@ -30,16 +30,16 @@ impl Counter {
 
 /// A sort of access. Each class of lanes has its own components for each track.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Track {
-    pub counter: Counter,
-    pub facet: Facet,
+pub struct Category {
+    pub counter: IssueCounter,
+    pub kind: ComponentKind,
     pub collective: bool,
     pub async_proxy: bool,
 }
 
 /// Where clocks count a track's accesses.
 #[derive(Clone, Copy, Debug)]
-pub struct TrackComponents {
+pub struct CategoryComponents {
     pub complete: Component,
     /// Those that a proxy fence has followed. There is none before the group's first such fence.
     pub fenced: Option<Component>,
@@ -68,7 +68,7 @@ pub struct Class {
     /// Likewise, how many a proxy fence of its own has followed.
     fenced: Vec<u32>,
     /// For each track of the agent.
-    pub components: Vec<TrackComponents>,
+    pub components: Vec<CategoryComponents>,
     /// What the last releasing fence makes later relaxed signals publish.
     pub released: Option<(Clock, Scope)>,
     /// What relaxed waits have seen, for the next acquiring fence.
@@ -76,20 +76,20 @@ pub struct Class {
 }
 
 #[derive(Debug)]
-pub struct Thread {
+pub struct AgentState {
     pub independent: bool,
     pub domain: u32,
     pub live: bool,
     pub now: Moment,
     pub classes: Vec<Class>,
-    pub tracks: Vec<Track>,
+    pub categories: Vec<Category>,
     issued: Vec<u32>,
     /// The counters whose end some release has carried, so that others can prove it.
-    pub carried: Vec<Counter>,
+    pub carried: Vec<IssueCounter>,
     recent: Box<[SiteId; RECENT]>,
 }
 
-impl Thread {
+impl AgentState {
     pub fn new(agent: &Agent, layout: &Layout) -> Self {
         let mut knows = Clock::default();
         knows.widen(layout);
@@ -108,7 +108,7 @@ impl Thread {
             live: true,
             now: Moment::default(),
             classes: vec![class],
-            tracks: Vec::new(),
+            categories: Vec::new(),
             issued: vec![0],
             carried: Vec::new(),
             recent: Box::new([SiteId(0); RECENT]),
@@ -155,7 +155,7 @@ impl Thread {
 
     /// Counts accesses, and returns how many the counter had before.
     #[inline]
-    pub fn issue(&mut self, counter: Counter, count: u32) -> u32 {
+    pub fn issue(&mut self, counter: IssueCounter, count: u32) -> u32 {
         self.now.offset += count;
         let issued = &mut self.issued[counter.index()];
         std::mem::replace(issued, *issued + count)
@@ -164,7 +164,7 @@ impl Thread {
     /// The value of `done` that leaves `pending` accesses in flight, unless `lanes` know as much
     /// already.
     #[inline]
-    pub fn drain_target(&self, counter: Counter, pending: u32, lanes: u64) -> Option<u32> {
+    pub fn drain_target(&self, counter: IssueCounter, pending: u32, lanes: u64) -> Option<u32> {
         let target = self.issued.get(counter.index())?.saturating_sub(pending);
         let behind =
             |class: &Class| class.lanes & lanes != 0 && class.done[counter.index()] < target;
@@ -173,7 +173,7 @@ impl Thread {
 
     /// Leaves `pending` accesses in flight, where the agent is one class.
     #[inline(always)]
-    pub fn drain_as_one(&mut self, counter: Counter, pending: u32) {
+    pub fn drain_as_one(&mut self, counter: IssueCounter, pending: u32) {
         if let (Some(done), Some(issued)) =
             (self.classes[0].done.get_mut(counter.index()), self.issued.get(counter.index()))
         {
@@ -182,7 +182,7 @@ impl Thread {
     }
 
     #[inline]
-    pub fn complete(&mut self, counter: Counter, target: u32, lanes: u64) {
+    pub fn complete(&mut self, counter: IssueCounter, target: u32, lanes: u64) {
         for class in self.classes.iter_mut().filter(|class| class.lanes & lanes != 0) {
             class.done[counter.index()] = target.max(class.done[counter.index()]);
         }
@@ -190,17 +190,17 @@ impl Thread {
 
     /// How many of its own accesses a lane knows to be complete, or to be fenced.
     #[inline]
-    pub fn own(&self, class: usize, counter: Counter, fenced: bool) -> u32 {
+    pub fn own(&self, class: usize, counter: IssueCounter, fenced: bool) -> u32 {
         let class = &self.classes[class];
         match counter {
             _ if fenced => class.fenced[counter.index()],
-            Counter::IMMEDIATE => self.issued[0],
+            IssueCounter::IMMEDIATE => self.issued[0],
             _ => class.done[counter.index()],
         }
     }
 
     /// Whether a queue's last access is one that nobody has proved complete, or ever can.
-    pub fn abandons(&self, counter: Counter) -> bool {
+    pub fn abandons(&self, counter: IssueCounter) -> bool {
         let is_behind = |class: &Class| class.done[counter.index()] < self.issued[counter.index()];
         !self.carried.contains(&counter) && self.classes.iter().all(is_behind)
     }
@@ -222,11 +222,15 @@ impl Thread {
     #[inline(always)]
     pub fn publish_own(&self, class: usize, out: &mut Clock) {
         let class = &self.classes[class];
-        for (track, components) in self.tracks.iter().zip(&class.components) {
-            let done = if track.counter == Counter::IMMEDIATE { &self.issued } else { &class.done };
-            out.raise(components.complete, done[track.counter.index()]);
+        for (category, components) in self.categories.iter().zip(&class.components) {
+            let done = if category.counter == IssueCounter::IMMEDIATE {
+                &self.issued
+            } else {
+                &class.done
+            };
+            out.raise(components.complete, done[category.counter.index()]);
             if let Some(fenced) = components.fenced {
-                out.raise(fenced, class.fenced[track.counter.index()]);
+                out.raise(fenced, class.fenced[category.counter.index()]);
             }
         }
     }
@@ -234,37 +238,37 @@ impl Thread {
     /// Adds to `out` every access that this class has issued on `queue`.
     pub fn publish_issued(&self, layout: &Layout, class: usize, queue: QueueId, out: &mut Clock) {
         out.widen(layout);
-        for (track, components) in self.tracks.iter().zip(&self.classes[class].components) {
-            if track.counter == Counter::of(Some(queue)) {
-                out.raise(components.complete, self.issued[track.counter.index()]);
+        for (category, components) in self.categories.iter().zip(&self.classes[class].components) {
+            if category.counter == IssueCounter::of(Some(queue)) {
+                out.raise(components.complete, self.issued[category.counter.index()]);
             }
         }
     }
 
     /// Appends a track. Its components for proxy fences are left to
     /// [`Self::add_fenced_components`].
-    pub fn add_track(&mut self, layout: &mut Layout, track: Track) {
-        let counters = self.issued.len().max(track.counter.index() + 1);
+    pub fn add_category(&mut self, layout: &mut Layout, category: Category) {
+        let counters = self.issued.len().max(category.counter.index() + 1);
         self.issued.resize(counters, 0);
-        self.tracks.push(track);
-        let shared = track.collective.then(|| layout.add(track.facet));
+        self.categories.push(category);
+        let shared = category.collective.then(|| layout.add(category.kind));
         for class in &mut self.classes {
             class.done.resize(counters, 0);
             class.fenced.resize(counters, 0);
-            let complete = shared.unwrap_or_else(|| layout.add(track.facet));
-            class.components.push(TrackComponents { complete, fenced: None });
+            let complete = shared.unwrap_or_else(|| layout.add(category.kind));
+            class.components.push(CategoryComponents { complete, fenced: None });
         }
     }
 
     pub fn add_fenced_components(&mut self, layout: &mut Layout) {
-        for (index, track) in self.tracks.iter().enumerate() {
-            if track.async_proxy || self.classes[0].components[index].fenced.is_some() {
+        for (index, category) in self.categories.iter().enumerate() {
+            if category.async_proxy || self.classes[0].components[index].fenced.is_some() {
                 continue;
             }
-            let shared = track.collective.then(|| layout.add(track.facet));
+            let shared = category.collective.then(|| layout.add(category.kind));
             for class in &mut self.classes {
                 class.components[index].fenced =
-                    Some(shared.unwrap_or_else(|| layout.add(track.facet)));
+                    Some(shared.unwrap_or_else(|| layout.add(category.kind)));
             }
         }
     }
@@ -286,10 +290,10 @@ impl Thread {
             inside.lanes &= lanes;
             class.lanes &= !lanes;
             for (_, components) in self
-                .tracks
+                .categories
                 .iter()
                 .zip(&mut inside.components)
-                .filter(|(track, _)| !track.collective)
+                .filter(|(category, _)| !category.collective)
             {
                 components.complete = layout.split(components.complete);
                 components.fenced = components.fenced.map(|fenced| layout.split(fenced));

@@ -11,7 +11,7 @@ pub struct Component(pub u32);
 
 /// What a component counts. Weak synchronisation carries only the lower facets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Facet {
+pub enum ComponentKind {
     /// Operations executed. Even a relaxed signal carries this.
     Execution,
     /// Reads completed. A signal whose scope is too narrow still carries this: a read that has
@@ -24,25 +24,25 @@ pub enum Facet {
 /// The components that exist so far.
 #[derive(Debug, Default)]
 pub struct Layout {
-    facets: Vec<Facet>,
+    kinds: Vec<ComponentKind>,
     parents: Vec<Option<Component>>,
 }
 
 impl Layout {
     pub fn width(&self) -> usize {
-        self.facets.len()
+        self.kinds.len()
     }
 
     /// A component that is 0 in every clock so far.
-    pub fn add(&mut self, facet: Facet) -> Component {
-        self.facets.push(facet);
+    pub fn add(&mut self, kind: ComponentKind) -> Component {
+        self.kinds.push(kind);
         self.parents.push(None);
         Component(self.width() as u32 - 1)
     }
 
     /// A component that equals `parent` in every clock so far.
     pub fn split(&mut self, parent: Component) -> Component {
-        self.facets.push(self.facets[parent.0 as usize]);
+        self.kinds.push(self.kinds[parent.0 as usize]);
         self.parents.push(Some(parent));
         Component(self.width() as u32 - 1)
     }
@@ -132,7 +132,7 @@ impl Clock {
     #[inline(never)]
     fn join_unequal(&mut self, layout: &Layout, other: &Self) {
         if other.0.len() != layout.width() {
-            self.join_facets(layout, other, |_| true);
+            self.join_kinds(layout, other, |_| true);
         } else if self.0.is_empty() {
             self.0.extend_from_slice(&other.0);
         } else {
@@ -142,15 +142,20 @@ impl Clock {
     }
 
     /// Learns what `other` knows of the facets that `keep` accepts.
-    pub fn join_facets(&mut self, layout: &Layout, other: &Self, keep: impl Fn(Facet) -> bool) {
+    pub fn join_kinds(
+        &mut self,
+        layout: &Layout,
+        other: &Self,
+        keep: impl Fn(ComponentKind) -> bool,
+    ) {
         if other.is_empty() {
             return;
         }
         self.widen(layout);
-        for ((mine, &theirs), &facet) in self.0.iter_mut().zip(&other.0).zip(&layout.facets) {
-            *mine = if keep(facet) { theirs.max(*mine) } else { *mine };
+        for ((mine, &theirs), &kind) in self.0.iter_mut().zip(&other.0).zip(&layout.kinds) {
+            *mine = if keep(kind) { theirs.max(*mine) } else { *mine };
         }
-        for index in (other.0.len()..layout.width()).filter(|&index| keep(layout.facets[index])) {
+        for index in (other.0.len()..layout.width()).filter(|&index| keep(layout.kinds[index])) {
             self.0[index] = self.0[index].max(other.get(layout, Component(index as u32)));
         }
     }

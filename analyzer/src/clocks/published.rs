@@ -2,7 +2,7 @@
 
 use trace_formats::Scope;
 
-use super::{Clock, Facet, Layout};
+use super::{Clock, ComponentKind, Layout};
 
 /// The clocks of some releases. Writes pass between domains only if both ends have group scope.
 #[derive(Clone, Debug, Default)]
@@ -25,7 +25,7 @@ impl Published {
 
     /// Adds a release in a group with several domains.
     pub fn add(&mut self, layout: &Layout, clock: &Clock, domain: u32, scope: Scope) {
-        self.common.join_facets(layout, clock, |facet| facet <= Facet::Reads);
+        self.common.join_kinds(layout, clock, |kind| kind <= ComponentKind::Reads);
         if scope == Scope::Group {
             self.wide.join(layout, clock);
         }

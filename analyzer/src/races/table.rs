@@ -6,15 +6,15 @@ use std::rc::Rc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use trace_formats::Access;
 
+use super::access::{PhaseComponents, PreparedAccess};
 use super::fast::{CopyId, Renumbering};
-use super::letter::{Letter, PhaseComponents};
 
 /// New runs that become patterns at first sight. Most kernels have no more than this. A piece of a
 /// longer run starts anywhere, so it is never one of them.
 const TRUSTED_RUNS: u32 = 24;
 /// How often any further run must come before it does. Until then its accesses go one by one.
-const SIGHTINGS: u32 = 4;
-const SIGHTING_SLOTS: usize = 256;
+const OCCURRENCES: u32 = 4;
+const OCCURRENCE_SLOTS: usize = 256;
 const MOST_RUNS: usize = 256;
 /// Links grow with the square of the patterns that overlap, so past this many runs a new one
 /// becomes a copy where it can. A race with copies is told by the last of them, so short kernels
@@ -24,7 +24,7 @@ const RUNS_KEPT_APART: usize = 8;
 #[derive(Debug)]
 pub struct Definition {
     pub access: Access,
-    pub letter: Option<Rc<Letter>>,
+    pub prepared: Option<Rc<PreparedAccess>>,
     /// The pattern that is this access alone.
     pub pattern: Option<u32>,
 }
@@ -32,26 +32,26 @@ pub struct Definition {
 /// An access that completes on a phase barrier.
 #[derive(Debug)]
 pub struct Transfer {
-    pub letter: Rc<Letter>,
+    pub prepared: Rc<PreparedAccess>,
     pub pattern: Option<u32>,
 }
 
 #[derive(Debug, Default)]
-pub struct Alphabet {
+pub struct AccessTable {
     pub definitions: Vec<Definition>,
     pub transfers: FxHashMap<(u32, PhaseComponents), Transfer>,
-    /// The runs that are patterns, by their [`outline`].
+    /// The runs that are patterns, by their [`sample_key`].
     runs: FxHashMap<u64, (Box<[u32]>, CopyId)>,
     /// Their patterns, by the outline of their addresses.
     shapes: FxHashMap<u64, u32>,
     /// Whether some definition touches a memory of another domain.
-    pub reaches_out: bool,
+    pub has_remote_access: bool,
     trusted: u32,
     /// The hash and count of recent runs that are not patterns. A collision only delays one.
-    sightings: Vec<(u64, u32)>,
+    occurrences: Vec<(u64, u32)>,
 }
 
-impl Alphabet {
+impl AccessTable {
     pub fn forget(&mut self) {
         self.definitions.clear();
         self.transfers.clear();
@@ -63,7 +63,7 @@ impl Alphabet {
     #[inline(always)]
     pub fn known(&self, ids: &[u32]) -> Option<CopyId> {
         match ids {
-            _ if self.reaches_out => None,
+            _ if self.has_remote_access => None,
             [] => None,
             [id] => self.definitions.get(*id as usize)?.pattern.map(|pattern| (pattern, 0)),
             _ => self.pattern_of(ids),
@@ -73,13 +73,13 @@ impl Alphabet {
     #[inline(always)]
     pub fn pattern_of(&self, run: &[u32]) -> Option<CopyId> {
         self.runs
-            .get(&outline(run))
+            .get(&sample_key(run))
             .filter(|(known, _)| **known == *run)
             .map(|(_, pattern)| *pattern)
     }
 
     pub fn add_run(&mut self, run: &[u32], pattern: u32, copy: u32) {
-        self.runs.insert(outline(run), (run.into(), (pattern, copy)));
+        self.runs.insert(sample_key(run), (run.into(), (pattern, copy)));
         self.shapes.extend(self.shape(run).map(|shape| (shape, pattern)));
     }
 
@@ -97,22 +97,22 @@ impl Alphabet {
     pub fn original_of(&self, run: &[u32]) -> Option<u32> {
         let has_room = (RUNS_KEPT_APART..MOST_RUNS).contains(&self.runs.len());
         let original = self.shapes.get(&self.shape(run).filter(|_| has_room)?)?;
-        (!self.runs.contains_key(&outline(run))).then_some(*original)
+        (!self.runs.contains_key(&sample_key(run))).then_some(*original)
     }
 
     /// Notes a run that is not a pattern, and says whether it should become one.
     pub fn promotes(&mut self, run: &[u32], is_piece: bool) -> bool {
-        if self.runs.contains_key(&outline(run)) {
+        if self.runs.contains_key(&sample_key(run)) {
             return false;
         } else if self.trusted < TRUSTED_RUNS && !is_piece {
             self.trusted += 1;
             return true;
         }
-        self.sightings.resize(SIGHTING_SLOTS, (0, 0));
+        self.occurrences.resize(OCCURRENCE_SLOTS, (0, 0));
         let hash = FxBuildHasher.hash_one(run);
-        let slot = &mut self.sightings[hash as usize % SIGHTING_SLOTS];
+        let slot = &mut self.occurrences[hash as usize % OCCURRENCE_SLOTS];
         *slot = (hash, if slot.0 == hash { slot.1.saturating_add(1) } else { 1 });
-        slot.1 >= SIGHTINGS && self.runs.len() < MOST_RUNS
+        slot.1 >= OCCURRENCES && self.runs.len() < MOST_RUNS
     }
 
     pub fn renumber(&mut self, renumbering: &Renumbering) {
@@ -132,7 +132,7 @@ impl Alphabet {
 /// A key that costs less than hashing the whole run. Of runs that share one, only the first is a
 /// pattern.
 #[inline]
-fn outline(run: &[u32]) -> u64 {
+fn sample_key(run: &[u32]) -> u64 {
     let ids = [run[0], run[run.len() / 2], run[run.len() - 1]];
     ids.into_iter().fold(run.len() as u64, |key, id| key << 16 ^ u64::from(id))
 }

@@ -1,0 +1,273 @@
+//! A fix as a sentence.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Advice, Fix, Insertion, Primitive};
+use crate::draft::{counted, locate};
+
+impl Display for Fix {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let site = &self.site;
+        match &self.advice {
+            Advice::AddBetween { wait, step, after, before } => {
+                f.write_str("add ")?;
+                wait.iter().try_for_each(|wait| write!(f, "{wait} and then "))?;
+                write!(f, "{step} between {} and {}", locate(after), locate(before))
+            }
+            Advice::WaitBeforeRelease { wait, release, .. } => {
+                write!(f, "add {wait} before {}", locate(release))
+            }
+            Advice::Publish { noun, release, steps, is_across_domains, .. } => {
+                write!(f, "{} must publish the {noun}: ", locate(release))?;
+                if !steps.is_empty() {
+                    let steps: Vec<_> = steps.iter().map(Insertion::to_string).collect();
+                    let steps = steps.join(" and ");
+                    write!(f, "put {steps} before it if only some lanes run it, and ")?;
+                }
+                f.write_str("make it a release and its wait an acquire")?;
+                f.write_str(if *is_across_domains {
+                    " with a scope that covers both agents"
+                } else {
+                    ""
+                })
+            }
+            Advice::MoveRelease { noun, access, release, wait } => {
+                let release = locate(release);
+                write!(f, "move the release at {release} after the {noun} at {}", locate(access))?;
+                wait.iter().try_for_each(|wait| write!(f, ", with {wait} between them"))
+            }
+            Advice::SeparateStores => f.write_str(
+                "let one thread store, give each its own bytes, or put a barrier between \
+                     the stores",
+            ),
+            Advice::WaitForCopy { copy } => write!(
+                f,
+                "wait for the phase on which the copy at {} completes before {}, with a \
+                     scope that covers both agents",
+                locate(copy),
+                locate(site)
+            ),
+            Advice::OrderWithCopy { first } => write!(
+                f,
+                "order {} and {}: wait for the copy's phase before using its bytes, and for \
+                     their users before the next copy",
+                locate(first),
+                locate(site)
+            ),
+            Advice::AddProxyFence { fence, noun, access } => write!(
+                f,
+                "add {fence} after the {noun} at {}, ahead of the synchronisation that \
+                     leads to {}",
+                locate(access),
+                locate(site)
+            ),
+            Advice::UseOneMutex { first } => write!(
+                f,
+                "hold one and the same mutex at {} and at {}, or order the two with a \
+                     barrier or a signal",
+                locate(first),
+                locate(site)
+            ),
+            Advice::WaitForRegister { wait, .. } => write!(
+                f,
+                "add {wait} before {}, or lower the count of the wait that is there",
+                locate(site)
+            ),
+            Advice::WaitBeforeExit { wait, exit } => {
+                write!(f, "add {wait} before the exit at {}", locate(exit))
+            }
+            Advice::BarrierBeforeExit { barrier, exit } => write!(
+                f,
+                "add {barrier} before the exit at {}, so that the memory outlives its \
+                     visitors",
+                locate(exit)
+            ),
+            Advice::BoundIndex { memory, needed, .. } => write!(
+                f,
+                "bound the index, or give {memory} at least {} if the launch asks for too \
+                     little",
+                counted(*needed, "byte")
+            ),
+            Advice::WaitForInit { agent, init } => write!(
+                f,
+                "make {agent} wait for the initialisation at {}, with a barrier after it",
+                locate(init)
+            ),
+            Advice::WaitForUsers { agent, .. } => {
+                write!(f, "make {agent} wait until every user is done before {}", locate(site))
+            }
+            Advice::InitialiseAndMeet => f.write_str(
+                "initialise the barrier, and put a barrier of all its users between that \
+                     and its first use",
+            ),
+            Advice::Initialise { object } => write!(f, "initialise {object} before its first use"),
+            Advice::InitialiseThisObject => f.write_str(
+                "initialise it first, and check that the initialisation selects this object \
+                     and no other",
+            ),
+            Advice::InvalidateFirst => f.write_str("invalidate it first"),
+            Advice::ExpectAnArrival => f.write_str("give it a count of at least 1"),
+            Advice::StartWithinDepth { .. } => f.write_str("start it at its max or below"),
+            Advice::Converge => f.write_str(
+                "make every lane take the same path to it: move it out of the branch, or \
+                     give all lanes the same trip count",
+            ),
+            Advice::ReachWithAllLanes => {
+                f.write_str("make every lane that the mask names reach this instruction")
+            }
+            Advice::WaitForPreviousGeneration { agent } => write!(
+                f,
+                "make {agent} wait until the previous generation is complete, or give each \
+                     set of agents its own barrier"
+            ),
+            Advice::WaitBetweenArrivals { agent } => write!(
+                f,
+                "make {agent} wait until the generation is complete before it arrives again"
+            ),
+            Advice::UseOneCount { .. } => {
+                f.write_str("give every arrival the same count: all the threads that take part")
+            }
+            Advice::CheckCounts => f.write_str(
+                "check that every agent uses the same barrier, with the same count, equally \
+                     often",
+            ),
+            Advice::ArriveBeforeWait => f.write_str("arrive once before each wait"),
+            Advice::DropArrival => {
+                f.write_str("drop the last arrival, or add the wait that matches it")
+            }
+            Advice::PassBarriersEqually { barriers } => write!(
+                f,
+                "make every agent pass the barriers at {} and {} equally often: one is \
+                     skipped, or passed once too often, on some path",
+                locate(&barriers[0]),
+                locate(&barriers[1])
+            ),
+            Advice::WaitForPreviousPhase { agent } => write!(
+                f,
+                "make {agent} wait for each phase to end before it arrives for the next, or \
+                     raise the count to cover every arriver"
+            ),
+            Advice::WaitForEveryPhase { agent } => write!(
+                f,
+                "make {agent} wait for every phase in turn, flipping its parity once for \
+                     each"
+            ),
+            Advice::HoldNextPhase { agent, .. } => write!(
+                f,
+                "hold the next phase back until {agent} has passed, and check that {agent} \
+                     flips its parity once for each phase"
+            ),
+            Advice::HoldArrival { arrival } => write!(
+                f,
+                "the barrier ran a phase ahead of this wait: hold back the arrival at {} \
+                     until the wait has passed, or correct the parity",
+                locate(arrival)
+            ),
+            Advice::SwapFirstParity => f.write_str(
+                "if this is a producer's first wait for a free slot, its parity looks \
+                     swapped: parity 1 passes on a fresh barrier",
+            ),
+            Advice::CountEveryArrival => f.write_str(
+                "initialise the barrier with the number of threads that arrive, or let one \
+                     lane arrive for its warp",
+            ),
+            Advice::SupplyArrivals { missing } => write!(
+                f,
+                "the phase lacks {}: make the count equal the threads that arrive",
+                counted(*missing, "arrival")
+            ),
+            Advice::FinishPhase => {
+                f.write_str("drop the last arrival, or add the ones that match it")
+            }
+            Advice::ExpectDeliveredBytes { undelivered } => write!(
+                f,
+                "expect exactly the bytes that the copies deliver; they differ by {}",
+                undelivered.abs()
+            ),
+            Advice::OrderCounter { store } => write!(
+                f,
+                "put a barrier between the load at {} and the store at {}, for example by \
+                     loading ahead of the barrier that precedes it",
+                locate(site),
+                locate(store)
+            ),
+            Advice::Balance { surplus, lacking } => {
+                write!(f, "give every {surplus} exactly one {lacking}, on every path")
+            }
+            Advice::WaitBeforeGet { post, get } => {
+                write!(f, "wait for the {post} before each {get}, and let only one agent take each")
+            }
+            Advice::WaitForRoom { post, get } => write!(
+                f,
+                "wait for room before each {post}, so that it follows the {get} that makes \
+                     it"
+            ),
+            Advice::TellRoundsApart => f.write_str(
+                "tell rounds apart: wait for a count that only grows, or give each waiter a \
+                     token of its own",
+            ),
+            Advice::SubtractInWidth => f.write_str(
+                "check the wait's arithmetic: counters that wrap must be subtracted in \
+                     their own width",
+            ),
+            Advice::SwapDirection { agent, noun } => write!(
+                f,
+                "the wait's direction looks swapped: it needs a {noun}, and only {agent} \
+                     itself makes those"
+            ),
+            Advice::SupplyOrSwap { agent, noun } => write!(
+                f,
+                "nobody has made a {noun}: if {agent} is the one that should, the wait's \
+                     direction looks swapped"
+            ),
+            Advice::SupplyEveryWait { noun } => write!(
+                f,
+                "give every wait its {noun}: one is missing, or this wait is one too many"
+            ),
+            Advice::DropSend => {
+                f.write_str("drop the extra send, or add the receive that matches it")
+            }
+            Advice::CheckStoredValue { store } => write!(
+                f,
+                "check that the write at {} gives the value that the wait expects, and that \
+                     nothing overwrites it",
+                locate(store)
+            ),
+            Advice::ReachEverySide => f.write_str(
+                "make every agent that this wait needs reach its side of it, equally often \
+                     and in the same order",
+            ),
+            Advice::UnlockOnce => f.write_str(
+                "free a mutex once, in the agent that took it; taking it again while \
+                     holding it is not counted",
+            ),
+            Advice::UnlockOnEveryPath => {
+                f.write_str("free the mutex on every path, early returns included")
+            }
+            Advice::UnlockBeforeWaiting { agent, mutex, .. } => write!(
+                f,
+                "make {agent} free {mutex} before it waits or ends, and take mutexes in one \
+                     order"
+            ),
+            Advice::LockInOneOrder => {
+                f.write_str("take these mutexes in the same order everywhere")
+            }
+            Advice::WaitBeforeLocking { object, mutex, .. } => {
+                write!(f, "finish the wait on {object} before taking {mutex}")
+            }
+        }
+    }
+}
+
+impl Display for Insertion {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match (&self.instruction, &self.primitive) {
+            (Some(instruction), _) => write!(f, "`{instruction}`"),
+            (None, Primitive::QueueWait(queue)) => write!(f, "a wait for {queue}"),
+            (None, Primitive::LaneBarrier) => f.write_str("a barrier among the lanes"),
+            (None, Primitive::GroupBarrier) => f.write_str("a barrier of the whole group"),
+            (None, Primitive::ProxyFence) => f.write_str("a proxy fence"),
+            (None, _) => f.write_str("a synchronisation of the two agents"),
+        }
+    }
+}
