@@ -39,6 +39,7 @@ pub const GFX950: Target = Target { name: "gfx950", ..GFX900 };
 pub const GFX1030: Target = Target { name: "gfx1030", generation: 10, lanes: 32 };
 pub const GFX1100: Target = Target { name: "gfx1100", generation: 11, lanes: 32 };
 pub const GFX1201: Target = Target { name: "gfx1201", generation: 12, lanes: 32 };
+pub const GFX1250: Target = Target { name: "gfx1250", ..GFX1201 };
 
 /// Each generation in each size of wave.
 pub const EVERY: [Target; 7] =

@@ -14,10 +14,11 @@
 
 use half::f16;
 
-use crate::harness::{GFX90A, GFX900, GFX942, GFX950, GFX1030, GFX1100, GFX1201, Target};
+use crate::harness::{GFX90A, GFX900, GFX942, GFX950, GFX1030, GFX1100, GFX1201};
+use crate::harness::{GFX1250, Target};
 
 fn target(name: &str) -> Target {
-    let targets = [GFX900, GFX90A, GFX942, GFX950, GFX1030, GFX1100, GFX1201];
+    let targets = [GFX900, GFX90A, GFX942, GFX950, GFX1030, GFX1100, GFX1201, GFX1250];
     let processor = name.trim_end_matches("/wave64");
     let target = targets.into_iter().find(|target| target.name == processor).unwrap();
     if processor == name { target } else { target.wave64() }
