@@ -23,3 +23,4 @@ mod stalls;
 mod stored;
 mod support;
 mod tensix;
+mod twins;
