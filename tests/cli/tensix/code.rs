@@ -82,6 +82,10 @@ impl Code {
         words.iter().fold(self, |code, word| code.word(word.rotate_left(2)))
     }
 
+    pub fn set_address(self, address: u32) -> Self {
+        self.set(ADDRESS, address)
+    }
+
     pub fn load(self, address: u32) -> Self {
         self.set(ADDRESS, address).word(immediate(0x03, 2, VALUE, ADDRESS, 0))
     }

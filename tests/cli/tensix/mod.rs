@@ -2,6 +2,7 @@
 
 mod code;
 mod inputs;
+mod instructions;
 mod metal;
 mod pipelines;
 #[cfg(target_os = "linux")]
