@@ -1,5 +1,6 @@
 // The ring of a warp or a wave. Lanes that run together claim records with one relaxed atomic, and
-// write each with one 16-byte store, so nothing here fences. `Target` gives the vendor's instructions.
+// write each with one 16-byte store, so nothing here fences. `Target` gives the vendor's
+// instructions.
 #pragma once
 
 #include "notes.h"
@@ -19,10 +20,8 @@ class GpuRing {
     static constexpr u32 MANIFEST_WORDS = 512;
 
 public:
-    // Every thread makes one recorder, at the start of the kernel. `buffer` is zeroed global memory,
-    // aligned to 16 bytes. With a null pointer, or room for under 128 records a ring, nothing is recorded.
-    TRACE_ANALYZE_INLINE GpuRing(void* buffer, u64 bytes, Groups groups = {0, 1}, const char* objects = "",
-                                 Site site = Site::here())
+    TRACE_ANALYZE_INLINE GpuRing(void* buffer, u64 bytes, Groups groups, const char* objects,
+                                 Site site)
         : start_(site) {
         if (!ENABLED || !buffer || Target::group() - groups.first >= groups.count) return;
         const u32 lanes = Target::lanes(), agents = (Target::threads() + lanes - 1) / lanes;
@@ -36,15 +35,34 @@ public:
         Word* const words = Target::global(buffer);
         const u64 ring = ring_words(capacity_bits_);
         stamps_ = words + CONTROL_WORDS + MANIFEST_WORDS + slot * (RECORD_WORDS + rings * ring);
-        head_ = stamps_ + RECORD_WORDS + (Target::domain() * agents + Target::thread() / lanes) * ring;
+        head_ =
+            stamps_ + RECORD_WORDS + (Target::domain() * agents + Target::thread() / lanes) * ring;
         if (Target::thread() == 0 && Target::domain() == 0) {
             stamps_[1] = Target::group() + 1;
             Text<Word> manifest(words + CONTROL_WORDS, MANIFEST_WORDS);
             manifest.json(Target::manifest()).json(",\"objects\":[").json(objects);
-            manifest.json("{\"kind\":\"mutex\"}],\"files\":[").path(site.file, 512).json(",\"(another file)\"]}").finish();
+            manifest.json("{\"kind\":\"mutex\"}],\"files\":[")
+                .path(site.file, 512)
+                .json(",\"(another file)\"]}")
+                .finish();
             const u32 threads = Target::threads() % lanes == 0 ? 0 : Target::threads();
-            Control{Target::FLAGS, count, Target::domains(), agents, lanes, threads, 1u << capacity_bits_, TALLIES,
-                    4 * MANIFEST_WORDS, 0, Target::CLOCK_BITS, 0, 0, 0, 0, launched}.write(words);
+            Control{Target::FLAGS,
+                    count,
+                    Target::domains(),
+                    agents,
+                    lanes,
+                    threads,
+                    1u << capacity_bits_,
+                    TALLIES,
+                    4 * MANIFEST_WORDS,
+                    0,
+                    Target::CLOCK_BITS,
+                    0,
+                    0,
+                    0,
+                    0,
+                    launched}
+                .write(words);
         }
         event({START, 0, {}, 0, 0, 0}, site);
     }
@@ -73,15 +91,18 @@ public:
     }
 
     // These three describe an access of shared memory that follows. All lanes give the same size.
-    TRACE_ANALYZE_INLINE void read(const volatile void* address, u32 bytes, Site site = Site::here()) {
+    TRACE_ANALYZE_INLINE void read(const volatile void* address, u32 bytes,
+                                   Site site = Site::here()) {
         access(READ, 0, 0, address, bytes, 0, site);
     }
 
-    TRACE_ANALYZE_INLINE void write(const volatile void* address, u32 bytes, Site site = Site::here()) {
+    TRACE_ANALYZE_INLINE void write(const volatile void* address, u32 bytes,
+                                    Site site = Site::here()) {
         access(WRITE, 0, 0, address, bytes, 0, site);
     }
 
-    TRACE_ANALYZE_INLINE void atomic(const volatile void* address, u32 bytes, Site site = Site::here()) {
+    TRACE_ANALYZE_INLINE void atomic(const volatile void* address, u32 bytes,
+                                     Site site = Site::here()) {
         access(WRITE, ATOMIC, 0, address, bytes, 0, site);
     }
 
@@ -94,7 +115,8 @@ protected:
         u64 lanes = Target::active();
         if (event.object.key != 0) {
             const u64 all = lanes;
-            lanes = Target::peers(all, event.object.key, event.object.place) & Target::peers(all, event.a, event.b | event.c);
+            lanes = Target::peers(all, event.object.key, event.object.place) &
+                    Target::peers(all, event.a, event.b | event.c);
         }
         if (event.kind == TRANSFER) lanes = 1ull << Target::lane();
         if (rank(lanes) != 0) return;
@@ -103,15 +125,16 @@ protected:
         const u32 stamp = event.takes_stamp() ? Target::add(stamps_, 1) + 1 : 0;
         const u32 index = Target::claim(head_, 3);
         const u32 mask = Target::FLAGS & INDEPENDENT_LANES ? u32(lanes) : 0;
-        put(index, first_word(event.kind, event.flags, 2), word(site), event.object.key, Target::clock());
+        put(index, first_word(event.kind, event.flags, 2), word(site), event.object.key,
+            Target::clock());
         put(index + 1, MORE, mask, event.a, event.b);
         put(index + 2, MORE, event.c, event.object.place, stamp);
         if (event.given() | event.taken()) tally(event);
     }
 
     // `queue` is the number of the queue that the access completes on, plus 1.
-    TRACE_ANALYZE_INLINE void access(Kind kind, u32 flags, u32 queue, const volatile void* address, u32 bytes,
-                                     u32 digest, Site site) {
+    TRACE_ANALYZE_INLINE void access(Kind kind, u32 flags, u32 queue, const volatile void* address,
+                                     u32 bytes, u32 digest, Site site) {
         if (!is_on() || !Target::is_shared(address)) return;
         const u64 lanes = Target::active();
         const u32 count = Target::count(lanes);
@@ -121,20 +144,26 @@ protected:
             put(index, first_word(kind, flags | LISTED, count), word(site), queue << 8, bytes);
         }
         index = Target::from_first(lanes, index);
-        put(index + 1 + rank(lanes), MORE, Target::lane() | Target::place(address), Target::offset(address), digest);
+        put(index + 1 + rank(lanes), MORE, Target::lane() | Target::place(address),
+            Target::offset(address), digest);
     }
 
 private:
-    TRACE_ANALYZE_INLINE static u32 rank(u64 lanes) { return Target::count(lanes & ((1ull << Target::lane()) - 1)); }
+    TRACE_ANALYZE_INLINE static u32 rank(u64 lanes) {
+        return Target::count(lanes & ((1ull << Target::lane()) - 1));
+    }
 
     template <class T>
     TRACE_ANALYZE_INLINE static u32 digest(const T& value) {
         u32 hash = 0x811c9dc5;
-        for (u32 at = 0; at < sizeof(T); ++at) hash = (hash ^ reinterpret_cast<const unsigned char*>(&value)[at]) * 0x01000193;
+        for (u32 at = 0; at < sizeof(T); ++at)
+            hash = (hash ^ reinterpret_cast<const unsigned char*>(&value)[at]) * 0x01000193;
         return hash == 0 ? 1 : hash;
     }
 
-    TRACE_ANALYZE_INLINE u32 word(Site site) const { return site_word(site.file != start_.file, site.line); }
+    TRACE_ANALYZE_INLINE u32 word(Site site) const {
+        return site_word(!site.shares_file_with(start_), site.line);
+    }
 
     TRACE_ANALYZE_INLINE void put(u32 index, u32 first, u32 x, u32 y, u32 z) {
         const u32 slot = index & ((1u << capacity_bits_) - 1), lap = index >> capacity_bits_;
@@ -145,7 +174,8 @@ private:
         const u64 name = u64(event.object.place >> 16) << 32 | event.object.key;
 #pragma unroll 1
         for (u32 step = 0; step < TALLIES; ++step) {
-            Word* const slot = head_ + RECORD_WORDS * (1 + ((event.object.key >> 3) + step) % TALLIES);
+            Word* const slot =
+                head_ + RECORD_WORDS * (1 + ((event.object.key >> 3) + step) % TALLIES);
             const u64 found = Target::take_if_free(slot, name);
             if (found != 0 && found != name) continue;
             if (event.given()) Target::add(slot + 2, event.given());

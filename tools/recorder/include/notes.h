@@ -32,9 +32,11 @@ public:
         this->event({STORE, KNOWN, object, 0, 0, value}, site);
     }
 
-    // Runs `block`, which returns once a semaphore, a circular buffer or a flag meets the condition.
+    // Runs `block`, which returns once a semaphore, a circular buffer or a flag meets the
+    // condition.
     template <class Block>
-    TRACE_ANALYZE_INLINE void wait(Object object, Until until, u32 value, Block block, Site site = Site::here()) {
+    TRACE_ANALYZE_INLINE void wait(Object object, Until until, u32 value, Block block,
+                                   Site site = Site::here()) {
         around({WAIT, 0, object, value, u32(until), 0}, block, site);
     }
 

@@ -1,16 +1,16 @@
-// The trace-analyze recorder for the five RISC-V cores of a Wormhole or Blackhole tile. It needs C++17
-// and no other header.
+// The trace-analyze recorder for the five RISC-V cores of a Wormhole or Blackhole tile. It needs
+// C++17 and no other header.
 //
-//     trace_analyze::Recorder trace({0x100000, 0x10000, trace_analyze::TRISCS}, trace_analyze::TRISC1);
-//     trace.sem_wait_room(1, 0x142);
+//     trace_analyze::Recorder trace({0x100000, 0x10000, trace_analyze::TRISCS},
+//     trace_analyze::TRISC1); trace.sem_wait_room(1, 0x142);
 //     ...
 //     trace.sem_post(1);
 //
 // Define TRACE_ANALYZE to record. Without it each wrapper is its bare operation.
 //
-// The record of a Tensix instruction marks its push, since waiting for it would hide the bug, and the
-// recorder sees no unit or NoC transfer finish. A trace says so. It shows hangs and drift, and is never
-// clean. Record every operation on an object or none: those inside LLK calls are not seen.
+// The record of a Tensix instruction marks its push, since waiting for it would hide the bug, and
+// the recorder sees no unit or NoC transfer finish. A trace says so. It shows hangs and drift, and
+// is never clean. Record every operation on an object or none: those inside LLK calls are not seen.
 #pragma once
 
 #define TRACE_ANALYZE_INLINE __attribute__((always_inline)) inline
@@ -43,8 +43,7 @@ class TensixRing {
     static constexpr u32 CYCLE_COUNTER = 0xFFB121F0;
 
 public:
-    // Each core makes one recorder, at the start of its kernel. The lowest core's `objects` count.
-    TRACE_ANALYZE_INLINE TensixRing(Buffer buffer, Core core, const char* objects = "", Site site = Site::here())
+    TRACE_ANALYZE_INLINE TensixRing(Buffer buffer, Core core, const char* objects, Site site)
         : start_(site), core_(__builtin_ctz(core)) {
         if (ENABLED && (buffer.cores & core)) begin(buffer, objects);
     }
@@ -70,12 +69,17 @@ protected:
 private:
     TRACE_ANALYZE_INLINE bool is_on() const { return ENABLED && head_; }
 
-    TRACE_ANALYZE_INLINE u32 word(Site site) const { return site_word(site.file == start_.file ? core_ : CORES, site.line); }
+    TRACE_ANALYZE_INLINE u32 word(Site site) const {
+        return site_word(site.shares_file_with(start_) ? core_ : CORES, site.line);
+    }
 
-    // L1 holds whatever ran before, and no core waits for another, so each clears what only it writes.
+    // L1 holds whatever ran before, and no core waits for another, so each clears what only it
+    // writes.
     void begin(const Buffer& buffer, const char* objects) {
         constexpr u32 RINGS_START = CONTROL_WORDS + MANIFEST_WORDS + RECORD_WORDS;
-        capacity_bits_ = buffer.bytes / 4 > RINGS_START ? capacity_bits(buffer.bytes / 4 - RINGS_START, CORES, 4) : 0;
+        capacity_bits_ = buffer.bytes / 4 > RINGS_START
+                             ? capacity_bits(buffer.bytes / 4 - RINGS_START, CORES, 4)
+                             : 0;
         if (capacity_bits_ == 0) return;
         Word* const words = reinterpret_cast<Word*>(buffer.address);
         const bool is_lowest = core_ == u32(__builtin_ctz(buffer.cores));
@@ -83,9 +87,12 @@ private:
             const bool is_absent = !(buffer.cores >> core & 1);
             if (core != core_ && !(is_absent && is_lowest)) continue;
             Word* const head = words + RINGS_START + core * ring_words(capacity_bits_);
-            for (u32 at = 0; at < RECORD_WORDS * (1 + TALLIES); ++at) head[at] = at == 3 && is_absent ? ABSENT : 0;
+            for (u32 at = 0; at < RECORD_WORDS * (1 + TALLIES); ++at)
+                head[at] = at == 3 && is_absent ? ABSENT : 0;
             Text<Word> path(words + CONTROL_WORDS + SHARED_WORDS + core * PATH_WORDS, PATH_WORDS);
-            path.path(is_absent ? "" : start_.file, 104).json(core + 1 < CORES ? "," : ",\"(another file)\"]}").finish();
+            path.path(is_absent ? "" : start_.file, 104)
+                .json(core + 1 < CORES ? "," : ",\"(another file)\"]}")
+                .finish();
             if (core == core_) head_ = head;
         }
         if (is_lowest) describe(words, buffer, objects);
@@ -95,18 +102,38 @@ private:
     void describe(Word* words, const Buffer& buffer, const char* objects) const {
         Text<Word> manifest(words + CONTROL_WORDS, SHARED_WORDS);
         manifest.json(R"({"header":{"producer":"trace-analyze Tensix recorder",)"
-                      R"("unchecked":["Dest, DRAM, and operations that do not go through the recorder"]},)"
-                      R"("group":"program","domain":"tile","agents":["BRISC","NCRISC","TRISC0","TRISC1","TRISC2"],)"
+                      R"("unchecked":["Dest, DRAM, and operations )"
+                      R"(that do not go through the recorder"]},)"
+                      R"("group":"program","domain":"tile",)"
+                      R"("agents":["BRISC","NCRISC","TRISC0","TRISC1","TRISC2"],)"
                       R"("memories":[{"name":"L1","bytes":1572864}],"objects":[)");
-        manifest.json(objects).json(R"({"kind":{"semaphore":{"value":0,"ceiling":15}}}],"files":[)").finish();
+        manifest.json(objects)
+            .json(R"({"kind":{"semaphore":{"value":0,"ceiling":15}}}],"files":[)")
+            .finish();
         for (u32 at = 0; at < RECORD_WORDS; ++at) words[CONTROL_WORDS + MANIFEST_WORDS + at] = 0;
-        Control{LACKS_RETURNS | LACKS_COMPLETIONS, 1, 1, CORES, 1, 0, 1u << capacity_bits_, TALLIES,
-                4 * MANIFEST_WORDS, 0, 32, 0, 0, buffer.tile, buffer.tiles, 0}.write(words);
+        Control{LACKS_RETURNS | LACKS_COMPLETIONS,
+                1,
+                1,
+                CORES,
+                1,
+                0,
+                1u << capacity_bits_,
+                TALLIES,
+                4 * MANIFEST_WORDS,
+                0,
+                32,
+                0,
+                0,
+                buffer.tile,
+                buffer.tiles,
+                0}
+            .write(words);
     }
 
     __attribute__((noinline)) void append(const Event& event, u32 site) {
         const bool has_third = event.c != 0 || event.object.place != 0;
-        put(first_word(event.kind, event.flags, 1 + has_third), site, event.object.key, *reinterpret_cast<Word*>(CYCLE_COUNTER));
+        put(first_word(event.kind, event.flags, 1 + has_third), site, event.object.key,
+            *reinterpret_cast<Word*>(CYCLE_COUNTER));
         put(MORE, 0, event.a, event.b);
         if (has_third) put(MORE, event.c, event.object.place, 0);
         publish();
@@ -154,10 +181,13 @@ private:
     u32 core_;
 };
 
-// The calls of tt-metal, if the kernel has them. As templates they need exist only where they are used.
-#define TRACE_ANALYZE_METAL(name)                                        \
-    template <class... Arguments>                                        \
-    TRACE_ANALYZE_INLINE void metal_##name(Arguments... arguments) { name(arguments...); }
+// The calls of tt-metal, if the kernel has them. As templates they need exist only where they are
+// used.
+#define TRACE_ANALYZE_METAL(name)                                    \
+    template <class... Arguments>                                    \
+    TRACE_ANALYZE_INLINE void metal_##name(Arguments... arguments) { \
+        name(arguments...);                                          \
+    }
 TRACE_ANALYZE_METAL(cb_reserve_back)
 TRACE_ANALYZE_METAL(cb_push_back)
 TRACE_ANALYZE_METAL(cb_wait_front)
@@ -166,7 +196,12 @@ TRACE_ANALYZE_METAL(cb_pop_front)
 
 class TensixRecorder : public Notes<TensixRing> {
 public:
-    using Notes::Notes;
+    // Each core makes one recorder, at the start of its kernel. The lowest core's `objects` count.
+    //
+    // It is not inherited, so that the default `site` is its caller with any compiler.
+    TRACE_ANALYZE_INLINE TensixRecorder(Buffer buffer, Core core, const char* objects = "",
+                                        Site site = Site::here())
+        : Notes(buffer, core, objects, site) {}
 
     // Sync Unit instructions, for the TRISCs. `id` is a number from 0 to 7, not a mask.
     TRACE_ANALYZE_INLINE void sem_init(u32 id, u32 max, u32 value, Site site = Site::here()) {
@@ -205,8 +240,8 @@ public:
         push(0xA1, id);
     }
 
-    // tt-metal's calls of the same names. A compute kernel is built for all three TRISCs, so each call
-    // is recorded only by the one that performs it.
+    // tt-metal's calls of the same names. A compute kernel is built for all three TRISCs, so each
+    // call is recorded only by the one that performs it.
     template <class Id>
     TRACE_ANALYZE_INLINE void cb_reserve_back(Id id, u32 pages, Site site = Site::here()) {
         const auto call = [=] { metal_cb_reserve_back(id, pages); };

@@ -1,4 +1,5 @@
-// BRISC passes 500 pages to NCRISC, which wants WANTED. The circular buffer is a stand-in for tt-metal's.
+// BRISC passes 500 pages to NCRISC, which wants WANTED.
+// The circular buffer is a stand-in for tt-metal's.
 static volatile unsigned* const pushed = reinterpret_cast<volatile unsigned*>(0x90000);
 static volatile unsigned* const popped = pushed + 4;
 

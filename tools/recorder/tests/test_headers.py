@@ -50,6 +50,19 @@ def test_cuda_sample_and_twin(folder, arch):
     assert (fixed["verdict"], kinds(fixed)) == ("clean", [])
 
 
+def test_a_site_names_its_file_wherever_that_name_lies(folder):
+    """The recorder's own site is its caller's, and another copy of the name is the same file."""
+    source = folder / "handoff.cu"
+    text = source.read_text()
+    store = "trace.store(&slot[lane], round * lane"
+    line = 1 + text[: text.index(store)].count("\n")
+    source.write_text(text.replace(store, f'{store}, {{"./handoff.cu" + 2, {line}}}'))
+    kernel = nvrtc(source, ON)
+    assert any(it.startswith(store) for it in quoted(round_trip(kernel), source))
+    dumped = run(BINARY, "dump", kernel.with_name("dump.bin")).stdout
+    assert set(re.findall(r'^ *source \S+ "(.*?)"', dumped, re.MULTILINE)) == {"handoff.cu"}
+
+
 @pytest.mark.parametrize("arch", ["gfx942", "gfx1100"])
 def test_hip_sample_and_twin(folder, arch):
     source = folder / "rotate.hip"

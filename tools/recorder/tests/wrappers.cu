@@ -1,4 +1,5 @@
-// A correct kernel for two CTAs that uses every wrapper which the sample does not. NO_WAIT breaks it.
+// A correct kernel for two CTAs that uses every wrapper which the sample does not. NO_WAIT breaks
+// it.
 #include "trace_analyze_cuda.h"
 
 using namespace trace_analyze;
@@ -31,20 +32,30 @@ extern "C" __global__ void wrappers(int* data, void* buffer, unsigned bytes) {
     if (thread == 0) {
         trace.mbarrier_arrive_expect_tx(&loaded, 256);
         trace.bulk_write(tile, 256, &loaded);
-        asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 256, [%2];"
-                     ::"r"(shared(tile)), "l"(data), "r"(shared(&loaded)) : "memory");
+        asm volatile(
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 256, "
+            "[%2];" ::"r"(shared(tile)),
+            "l"(data), "r"(shared(&loaded))
+            : "memory");
     }
     trace.mbarrier_wait(&loaded, 0);
     sum += trace.load(&tile[thread]);
     if (thread == 0) {
         trace.bulk_read(tile, 256);
-        asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 256;" ::"l"(data + 64), "r"(shared(tile)) : "memory");
+        asm volatile(
+            "cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 256;" ::"l"(data + 64),
+            "r"(shared(tile))
+            : "memory");
         trace.bulk_commit();
         trace.bulk_wait_read<0>();
     }
 
     if (thread % 32 == 0) {
-        trace.lock(mutex(0), [&] { while (atomicCAS(&lock, 0, 1) != 0) {} __threadfence_block(); });
+        trace.lock(mutex(0), [&] {
+            while (atomicCAS(&lock, 0, 1) != 0) {
+            }
+            __threadfence_block();
+        });
         trace.store(&total, trace.load(&total) + 1);
         trace.unlock(mutex(0));
         __threadfence_block();
