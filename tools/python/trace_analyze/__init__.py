@@ -3,6 +3,8 @@
 Each launch is compiled for the chosen targets and saved with its real grid and arguments in place
 of being run. The `trace-analyze` command then checks what was saved.
 
+`TraceWriter` lets a model or a simulator write a trace of its own.
+
 Importing this package imports neither Triton nor PyTorch.
 """
 
@@ -14,8 +16,9 @@ from typing import Any
 from ._command import Report, check_folders, discard_if_clean, new_folder
 from ._loops import MAX_TRIPS
 from ._targets import Target
+from ._writer import Agent, Declared, TraceWriter
 
-__all__ = ["Report", "check"]
+__all__ = ["Agent", "Declared", "Report", "TraceWriter", "check"]
 
 
 def check(
