@@ -159,7 +159,10 @@ fn statements(text: &str) -> impl Iterator<Item = &str> {
                 in_comment = false;
             }
             match line.trim_start().strip_prefix("/*") {
-                Some(inside) => (line, in_comment) = (inside, true),
+                Some(inside) => {
+                    line = inside;
+                    in_comment = true;
+                }
                 None => {
                     return line
                         .split("//")
@@ -176,13 +179,16 @@ fn statements(text: &str) -> impl Iterator<Item = &str> {
 
 const UNKNOWN: &str =
     "byte 0x0: this is not a trace, a kernel (AMDGCN assembly, PTX, a Tensix launch) or a dump";
-const NVIDIA_BINARY: &str = "this is an NVIDIA binary, and the simulator runs PTX; get that with `nvcc -ptx`, \
+const NVIDIA_BINARY: &str = "this is an NVIDIA binary, and the simulator runs PTX; get that with \
+    `nvcc -ptx`, \
      `cuobjdump -ptx PROGRAM`, or from the `.ptx` file in Triton's cache";
-const AMD_BINARY: &str = "this is an AMD binary, and the simulator runs assembly text; get that with \
+const AMD_BINARY: &str = "this is an AMD binary, and the simulator runs assembly text; get that \
+    with \
      `hipcc -S --cuda-device-only`, or from the `.amdgcn` file in Triton's cache";
 const RISCV_BINARY: &str =
     "this is a RISC-V ELF file; name it under `programs` in a Tensix launch file, and check that";
-const HOST_BINARY: &str = "this is a host program or library; get its kernels' PTX with `cuobjdump -ptx PROGRAM`, \
+const HOST_BINARY: &str = "this is a host program or library; get its kernels' PTX with \
+    `cuobjdump -ptx PROGRAM`, \
      or their AMDGCN assembly with `hipcc -S --cuda-device-only`";
 
 /// What to tell someone who passed a file that is often mistaken for an input.
@@ -206,13 +212,15 @@ fn refusal(head: &[u8]) -> Option<&'static str> {
             "this is a listing from cuobjdump; extract the PTX with `cuobjdump -xptx all`"
         }
         _ if text.trim_start().starts_with('{') && (has("\"grid\"") || has("\"args\"")) => {
-            "this is a launch file; pass the kernel, and this file with `--launch` unless it lies beside the kernel"
+            "this is a launch file; pass the kernel, and this file with `--launch` unless it lies \
+             beside the kernel"
         }
         _ if has("@triton.jit") => {
             "this is a Triton script; run `python -m trace_analyze --arch ARCH SCRIPT`"
         }
         _ if has("__global__") => {
-            "this is source code; compile it first, with `nvcc -ptx -lineinfo` or `hipcc -S -g --cuda-device-only`"
+            "this is source code; compile it first, with `nvcc -ptx -lineinfo` or `hipcc -S -g \
+             --cuda-device-only`"
         }
         _ => return None,
     })

@@ -29,7 +29,8 @@ pub fn instrument(
         let file = InputFile::new(path)?;
         if !matches!(detect::kind(&file)?, Kind::Ptx) {
             return Err(Error::new(
-                "only PTX can be instrumented; `trace-analyze header` prints recorders for other targets",
+                "only PTX can be instrumented; `trace-analyze header` prints recorders for other \
+                 targets",
             ));
         }
         let text = file.text(Kind::Ptx)?;
@@ -70,8 +71,9 @@ fn argument_json(argument: &Argument) -> Json {
         Value::Scalar(bytes) => json!({"type": "struct", "element": "u8", "values": bytes}),
         Value::Pointer(buffer) => with_buffer(json!({"type": "ptr"}), buffer),
         Value::TensorMap(map) => {
-            let shape = json!({"type": "tensormap", "shape": map.shape, "strides": map.strides, "box": map.tile,
-                "element_bytes": map.element_bytes, "swizzle_bytes": map.swizzle_bytes});
+            let shape = json!({"type": "tensormap", "shape": map.shape, "strides": map.strides,
+                "box": map.tile, "element_bytes": map.element_bytes,
+                "swizzle_bytes": map.swizzle_bytes});
             with_buffer(shape, &map.buffer)
         }
         _ => json!({}),

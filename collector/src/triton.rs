@@ -21,7 +21,7 @@ const ASSUMED_BYTES: u64 = 1 << 30;
 #[derive(Deserialize)]
 struct Metadata {
     name: String,
-    target: Target,
+    target: TritonTarget,
     num_warps: u32,
     num_stages: Option<u32>,
     num_ctas: Option<u32>,
@@ -33,7 +33,7 @@ struct Metadata {
 }
 
 #[derive(Deserialize)]
-struct Target {
+struct TritonTarget {
     warp_size: u32,
 }
 
@@ -99,7 +99,10 @@ impl Metadata {
         launch.assumptions.extend((!assumed.is_empty()).then(|| assumed.join(", ")));
         launch.assumptions.push(match self.tensordesc_meta.as_deref() {
             Some([_, ..]) => {
-                format!("each tensor has unknown contents, and a descriptor's sides are {ASSUMED_INTEGER}")
+                format!(
+                    "each tensor has unknown contents, and a descriptor's sides are \
+                 {ASSUMED_INTEGER}"
+                )
             }
             _ => "each tensor has unknown contents".into(),
         });
@@ -120,7 +123,8 @@ impl Metadata {
         let global = self.global_scratch_size.or(self.triton_version.as_ref().map(|_| 0));
         let sizes = [("global_scratch", global), ("profile_scratch", self.profile_scratch_size)];
         sizes.into_iter().filter_map(|(name, size)| {
-            Some(json!({"name": name, "type": "ptr", "bytes": if size? > 0 { ASSUMED_BYTES } else { 0 }}))
+            let bytes = if size? > 0 { ASSUMED_BYTES } else { 0 };
+            Some(json!({"name": name, "type": "ptr", "bytes": bytes}))
         })
     }
 }
@@ -138,11 +142,12 @@ fn argument<'a>(
         let rank = descriptor.block_size.len() as u32;
         let strides: Vec<u64> =
             (0..rank).rev().map(|inner| ASSUMED_INTEGER.saturating_pow(inner)).collect();
+        let swizzle = if descriptor.swizzle == 0 { 0 } else { 16u32 << descriptor.swizzle.min(8) };
         return json!({
             "name": name, "type": "tensormap", "bytes": ASSUMED_BYTES,
-            "shape": vec![ASSUMED_INTEGER; rank as usize], "strides": strides, "box": descriptor.block_size,
-            "element_bytes": descriptor.elem_size,
-            "swizzle_bytes": if descriptor.swizzle == 0 { 0 } else { 16u32 << descriptor.swizzle.min(8) },
+            "shape": vec![ASSUMED_INTEGER; rank as usize], "strides": strides,
+            "box": descriptor.block_size, "element_bytes": descriptor.elem_size,
+            "swizzle_bytes": swizzle,
         });
     }
     let value = if matches!(kind, "i16" | "i32" | "i64") { ASSUMED_INTEGER } else { 1 };
@@ -166,10 +171,12 @@ mod tests {
 
     use super::*;
 
-    const IR: &str = "module {\n  tt.func public @f(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32} loc(\"x\"(#loc)), \
-        %d: !tt.tensordesc<32x64xf16, #shared> loc(\"d\"(#loc)), %d.shape.0: i32, %scale: f32) attributes {a = false} {";
-    const METADATA: &str = r#"{"name": "f", "target": {"warp_size": 32}, "num_warps": 8, "num_stages": 3, "shared": 64,
-        "global_scratch_size": 0, "profile_scratch_size": 0,
+    const IR: &str = "module {\n  tt.func public @f(%x: !tt.ptr<f32> {tt.divisibility = 16 : i32} \
+        loc(\"x\"(#loc)), \
+        %d: !tt.tensordesc<32x64xf16, #shared> loc(\"d\"(#loc)), %d.shape.0: i32, %scale: f32) \
+        attributes {a = false} {";
+    const METADATA: &str = r#"{"name": "f", "target": {"warp_size": 32}, "num_warps": 8,
+        "num_stages": 3, "shared": 64, "global_scratch_size": 0, "profile_scratch_size": 0,
         "tensordesc_meta": [{"swizzle": 3, "elem_size": 2, "block_size": [32, 64]}]}"#;
 
     #[test]
@@ -182,8 +189,7 @@ mod tests {
         assert_eq!(launch.assumptions[0], "d.shape.0 = 1024");
         let args = launch.args.unwrap();
         assert_eq!(args.len(), 6);
-        assert!(
-            matches!(&args[1].value, Value::TensorMap(map) if map.swizzle_bytes == 128 && map.tile == [32, 64])
-        );
+        let Value::TensorMap(map) = &args[1].value else { panic!("{:?}", args[1]) };
+        assert_eq!((map.swizzle_bytes, &map.tile[..]), (128, &[32, 64][..]));
     }
 }

@@ -32,7 +32,7 @@ const WAITS: [(&str, &str); 9] = [
 struct Dump<'a> {
     /// Such as `#3 at 90.944s`.
     title: &'a str,
-    tiles: Vec<Tile<'a>>,
+    tiles: Vec<TileState<'a>>,
     kernels: BTreeMap<&'a str, &'a str>,
     /// The watcher's own complaints.
     faults: Vec<&'a str>,
@@ -40,7 +40,7 @@ struct Dump<'a> {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-struct Tile<'a> {
+struct TileState<'a> {
     name: String,
     waypoints: Vec<&'a str>,
     /// Whether each core has been told to go, and has not reported back.
@@ -114,7 +114,7 @@ fn numbers(text: &str) -> impl Iterator<Item = u32> {
 
 /// Reads `Device 0 worker core(x= 0,y= 0) virtual(x=18,y=18): CWFW, W, ... rmsg:H1G|BNT ...
 /// smsg:DDDG`.
-fn parse_tile(line: &str) -> Option<Tile<'_>> {
+fn parse_tile(line: &str) -> Option<TileState<'_>> {
     let (place, rest) = line.split_once("):")?;
     let (waypoints, messages) = rest.split_once("rmsg:")?;
     let name = match numbers(place).collect::<Vec<_>>()[..] {
@@ -134,7 +134,7 @@ fn parse_tile(line: &str) -> Option<Tile<'_>> {
         Some((numbers.next()?, numbers.next()?, numbers.next()?))
     };
     let buffers = messages.split("cb[").skip(1).map(counts).collect::<Option<_>>()?;
-    Some(Tile {
+    Some(TileState {
         name,
         waypoints: waypoints.split(',').map(str::trim).collect(),
         running,
@@ -143,7 +143,7 @@ fn parse_tile(line: &str) -> Option<Tile<'_>> {
     })
 }
 
-impl Tile<'_> {
+impl TileState<'_> {
     /// What a core is doing, unless it has finished its kernel.
     fn state(&self, core: usize) -> Option<String> {
         let waypoint =
@@ -163,7 +163,8 @@ impl Tile<'_> {
             }
             (.., 4) => {
                 format!(
-                    "is past {waypoint}, and may be in cb_reserve_back, which shows no waypoint here"
+                    "is past {waypoint}, and may be in cb_reserve_back, which shows no waypoint \
+                     here"
                 )
             }
             _ => format!("is past {waypoint}"),

@@ -34,7 +34,10 @@ macro_rules! call {
         // SAFETY: the driver is loaded, and each caller passes pointers to live values of the sizes
         // that the function documents. None is kept after the call.
         let result = unsafe { sys::$function($($argument),*) };
-        if result == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(Error::new(format!("cannot {}: {result:?}", $what))) }
+        match result {
+            CUresult::CUDA_SUCCESS => Ok(()),
+            _ => Err(Error::new(format!("cannot {}: {result:?}", $what))),
+        }
     }};
 }
 

@@ -30,7 +30,7 @@ struct Style {
 }
 
 /// A line, split into its address and the rest.
-struct Row<'a> {
+struct HexLine<'a> {
     address: Option<&'a str>,
     rest: &'a str,
 }
@@ -58,17 +58,19 @@ fn pieces(mut word: &str, length: usize) -> impl Iterator<Item = &str> {
 
 impl Style {
     /// None for a line that holds no data.
-    fn row(self, line: &str) -> Option<Row<'_>> {
+    fn row(self, line: &str) -> Option<HexLine<'_>> {
         let line = line.trim().trim_start_matches("(gdb)").trim_start();
         if !self.has_address {
             let is_hex = digits(words(line).next()?).bytes().all(|byte| byte.is_ascii_hexdigit());
-            return is_hex.then_some(Row { address: None, rest: line });
+            return is_hex.then_some(HexLine { address: None, rest: line });
         }
         let (address, rest) =
             line.split_once(|c: char| c == ':' || c.is_whitespace()).unwrap_or((line, ""));
         let symbol = rest.trim_start().strip_prefix('<').and_then(|symbol| symbol.split_once(">:"));
-        number(address, 16)
-            .map(|_| Row { address: Some(address), rest: symbol.map_or(rest, |(_, rest)| rest) })
+        number(address, 16).map(|_| HexLine {
+            address: Some(address),
+            rest: symbol.map_or(rest, |(_, rest)| rest),
+        })
     }
 
     /// Appends the leading words of `text`, `most` at most, and returns the first that is none.
@@ -132,7 +134,7 @@ pub fn recognises(text: &str) -> bool {
 pub fn parse(text: &str) -> Result<Vec<u8>, Error> {
     let (start, style) =
         find_start(text).ok_or_else(|| Error::new("the text shows no debug buffer"))?;
-    let mut reader = Reader {
+    let mut reader = HexParser {
         style,
         bytes: Vec::new(),
         stars: Vec::new(),
@@ -153,7 +155,7 @@ pub fn parse(text: &str) -> Result<Vec<u8>, Error> {
     Ok(reader.finish())
 }
 
-struct Reader<'a> {
+struct HexParser<'a> {
     style: Style,
     /// The bytes that are written out.
     bytes: Vec<u8>,
@@ -171,7 +173,7 @@ struct Reader<'a> {
     repeats: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> HexParser<'a> {
     fn line(&mut self, line: &'a str, starts_buffer: impl FnOnce() -> bool) -> Result<(), String> {
         self.repeats |= line.trim() == "*";
         if self.repeats && !self.style.has_address {
@@ -180,7 +182,7 @@ impl<'a> Reader<'a> {
                     .into(),
             );
         }
-        let Some(Row { address, rest }) = self.style.row(line) else { return Ok(()) };
+        let Some(HexLine { address, rest }) = self.style.row(line) else { return Ok(()) };
         let Some(address) = address else {
             let wrong = self.style.read(rest, usize::MAX, &mut self.bytes);
             return wrong.map_or(Ok(()), |_| {
@@ -234,7 +236,8 @@ impl<'a> Reader<'a> {
                 Ok(())
             }
             _ => Err(format!(
-                "address {address} does not follow the {length} bytes at {last}; lines are missing or garbled"
+                "address {address} does not follow the {length} bytes at {last}; lines are \
+                 missing or garbled"
             )),
         }
     }

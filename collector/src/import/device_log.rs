@@ -3,9 +3,11 @@
 //!
 //! ```text
 //! ARCH: blackhole, CHIP_FREQ[MHz]: 1350
-//! PCIe slot, core_x, core_y, RISC processor type, timer_id, time[cycles since reset], data, ..., zone name, type, ...
+//! PCIe slot, core_x, core_y, RISC processor type, timer_id, time[cycles since reset], data, ...
 //! 0,1,2,BRISC,31418,5000,0,...,BRISC-KERNEL,ZONE_START,...
 //! ```
+//!
+//! The later columns in that row are `zone name` and `type`.
 
 use trace_formats::{Frame, MemoryTrace, Site};
 

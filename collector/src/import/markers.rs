@@ -107,7 +107,10 @@ impl Markers {
 
     pub fn into_trace(mut self, mut header: Header) -> Result<MemoryTrace, Error> {
         self.cores.values_mut().for_each(|markers| markers.sort_by_key(|&(cycle, _)| cycle));
-        let is_zone_end = |&(_, marker): &(u64, Marker)| matches!(marker, Marker::End(name) if noc_queue(&self.sites[name.0].text).is_none());
+        let is_zone_end = |&(_, marker): &(u64, Marker)| match marker {
+            Marker::End(name) => noc_queue(&self.sites[name.0].text).is_none(),
+            _ => false,
+        };
         let has_zone_ends = self.cores.values().flatten().any(is_zone_end);
         let mut devices = BTreeMap::new();
         for (core, markers) in &self.cores {
@@ -117,7 +120,8 @@ impl Markers {
         let unpaired: usize = devices.values().map(|device| device.unpaired).sum();
         if unpaired > 0 {
             header.assumptions.push(format!(
-                "markers with no partner were left out ({unpaired}); a core's profiler buffer may have filled"
+                "markers with no partner were left out ({unpaired}); a core's profiler buffer may \
+                 have filled"
             ));
         }
         if devices.values().any(|device| device.endless_zones) {

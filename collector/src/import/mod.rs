@@ -66,7 +66,8 @@ fn header(producer: &str, hertz: Option<u64>) -> Header {
     knows.accesses = false;
     knows.completions = false;
     header.gaps.push(format!(
-        "this is a profile from {producer}: it holds times, and none of the addresses and counts that a check \
+        "this is a profile from {producer}: it holds times, and none of the addresses and counts \
+         that a check \
          needs; `trace-analyze stalls` shows what it does hold"
     ));
     header.time.insert(TimeBase::default()).hertz = hertz;

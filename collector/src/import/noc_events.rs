@@ -11,7 +11,7 @@ use super::markers::{Core, Marker, Markers};
 use crate::Error;
 
 #[derive(Deserialize)]
-struct Entry {
+struct NocEvent {
     proc: String,
     sx: u64,
     sy: u64,
@@ -20,13 +20,13 @@ struct Entry {
     #[serde(default)]
     run_host_id: u64,
     zone: Option<String>,
-    zone_phase: Option<Phase>,
+    zone_phase: Option<ZonePhase>,
     #[serde(rename = "type")]
     kind: Option<String>,
 }
 
 #[derive(Deserialize)]
-enum Phase {
+enum ZonePhase {
     #[serde(rename = "ZONE_START", alias = "begin")]
     Start,
     #[serde(rename = "ZONE_END", alias = "end")]
@@ -36,16 +36,16 @@ enum Phase {
 }
 
 pub fn read(text: &str) -> Result<MemoryTrace, Error> {
-    let entries: Vec<Entry> = trace_sim::from_json(text)?;
+    let entries: Vec<NocEvent> = trace_sim::from_json(text)?;
     // Some releases name the device only in events, and not in zone markers.
     let usual_device = entries.iter().find_map(|entry| entry.src_device_id).unwrap_or(0);
     let mut markers = Markers::default();
     for (index, entry) in entries.into_iter().enumerate() {
         let marker = match (entry.zone, entry.zone_phase, entry.kind) {
-            (Some(zone), Some(Phase::Start), _) => Marker::Start(markers.name(Site::new(zone))),
-            (Some(zone), Some(Phase::End), _) => Marker::End(markers.name(Site::new(zone))),
+            (Some(zone), Some(ZonePhase::Start), _) => Marker::Start(markers.name(Site::new(zone))),
+            (Some(zone), Some(ZonePhase::End), _) => Marker::End(markers.name(Site::new(zone))),
             (_, _, Some(kind)) => markers.noc_event(&kind),
-            (Some(_), Some(Phase::Other), _) => Marker::Other,
+            (Some(_), Some(ZonePhase::Other), _) => Marker::Other,
             _ => {
                 return Err(Error::new(format!(
                     "entry {} has no `type`, and no `zone` with a `zone_phase`",

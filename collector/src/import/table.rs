@@ -143,7 +143,7 @@ pub fn read<'a, const N: usize>(
         .from_reader(body.as_bytes());
     let mut record = StringRecord::new();
     let mut places = None;
-    let mut lines = Lines { text: text.as_bytes(), counted: 0, line: 1 };
+    let mut lines = LineCounter { text: text.as_bytes(), counted: 0, line: 1 };
     while reader.read_record(&mut record).map_err(|error| Error::new(error.to_string()))? {
         let line = lines.of_row_at(start + record.position().map_or(0, |at| at.byte() as usize));
         let mut filled = record.iter().map(clean).filter(|cell| !cell.is_empty());
@@ -220,14 +220,14 @@ fn find_columns<const N: usize>(
     Ok(places)
 }
 
-/// Counts lines that end in LF, CRLF or CR.
-struct Lines<'a> {
+/// Turns the offsets of rows into line numbers.
+struct LineCounter<'a> {
     text: &'a [u8],
     counted: usize,
     line: u32,
 }
 
-impl Lines<'_> {
+impl LineCounter<'_> {
     /// The reader's position for a row lies before any line ends that it has yet to pass.
     fn of_row_at(&mut self, offset: usize) -> u32 {
         let is_line_end = |&&byte: &&u8| byte == b'\n';

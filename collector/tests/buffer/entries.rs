@@ -25,11 +25,14 @@ fn everything() -> Device {
     layout.launched_groups = 6;
     layout.tallies = 1;
     layout.flags = control::INDEPENDENT_LANES | control::DOMAINS_EXPIRE;
-    let manifest = r#"{"header": {"target": "sm_90"}, "group": "cluster", "domain": "CTA", "agent": "warp",
-        "memories": [{"name": "shared memory", "bytes": 4096}], "queues": [{"name": "cp.async", "in_order": true}],
+    let manifest = concat!(
+        r#"{"header": {"target": "sm_90"}, "group": "cluster", "domain": "CTA", "agent": "warp",
+        "memories": [{"name": "shared memory", "bytes": 4096}], "#,
+        r#""queues": [{"name": "cp.async", "in_order": true}],
         "objects": [{"kind": {"semaphore": {"value": 1, "ceiling": 15}}, "name": "sem"},
                     {"kind": "mutex", "number": 2, "name": "the lock"}],
-        "sites": [{"text": "an instruction", "line": 7}], "files": ["kernel.cu"]}"#;
+        "sites": [{"text": "an instruction", "line": 7}], "files": ["kernel.cu"]}"#
+    );
     let mut device = Device::new(layout, manifest);
     device.put(device.layout.group_offset(0) as usize, &[0, 5]);
     let full = key::PHASE_BARRIER + 0x18;

@@ -8,17 +8,17 @@ use std::thread::JoinHandle;
 
 use crossbeam::channel::{self, Receiver, Sender};
 
-use super::catalog::Entry;
+use super::catalog::ChunkEntry;
 use super::file::Chunks;
 use crate::{Batch, ReadError};
 
-type Outcome = Result<Batch, ReadError>;
+type DecodedBatch = Result<Batch, ReadError>;
 
 struct Job {
-    entry: Entry,
+    entry: ChunkEntry,
     /// Holds one spare batch. Taking it claims the job.
     claim: Receiver<Batch>,
-    reply: Sender<Outcome>,
+    reply: Sender<DecodedBatch>,
 }
 
 pub struct Decoder {
@@ -28,7 +28,7 @@ pub struct Decoder {
 
 pub struct Request {
     claim: Receiver<Batch>,
-    reply: Receiver<Outcome>,
+    reply: Receiver<DecodedBatch>,
 }
 
 impl Decoder {
@@ -47,7 +47,7 @@ impl Decoder {
     }
 
     /// Asks for `entry` to be decoded into `spare`.
-    pub fn request(&self, entry: Entry, spare: Batch) -> Request {
+    pub fn request(&self, entry: ChunkEntry, spare: Batch) -> Request {
         let (offer, claim) = channel::bounded(1);
         let (answer, reply) = channel::bounded(1);
         // If either send fails, the reader finds the request unanswered and decodes for itself.
@@ -69,7 +69,7 @@ impl Drop for Decoder {
 
 impl Request {
     /// The decoded batch, or none if the decoder has not started on it and now never will.
-    pub fn redeem(self) -> Option<Outcome> {
+    pub fn redeem(self) -> Option<DecodedBatch> {
         if self.claim.try_recv().is_ok() { None } else { self.reply.recv().ok() }
     }
 }

@@ -15,15 +15,15 @@ const LISTED_FAULTS: usize = 16;
 
 /// Where a chunk's bytes lie, and in which form.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct Extent {
     /// Where it lies in the file, as near as can be said, for messages.
     pub offset: u64,
     pub length: u32,
-    pub form: Form,
+    pub framing: Framing,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Form {
+pub enum Framing {
     Plain,
     /// Whole zstd frames.
     Compressed,
@@ -32,9 +32,9 @@ pub enum Form {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Entry {
+pub struct ChunkEntry {
     pub head: Head,
-    pub place: Place,
+    pub extent: Extent,
 }
 
 struct GroupEntry {
@@ -42,21 +42,21 @@ struct GroupEntry {
     /// skip.
     number: u32,
     /// The last fault inside the group, with the sequence number of the first chunk after it.
-    doubt: Option<(u32, ReadError)>,
+    last_fault: Option<(u32, ReadError)>,
 }
 
 #[derive(Default)]
 pub struct Catalog {
-    pub header: Option<Entry>,
+    pub header: Option<ChunkEntry>,
     pub damage: Vec<ReadError>,
     /// Once finished, sorted by group, kind, agent and ordinal.
-    entries: Vec<Entry>,
+    entries: Vec<ChunkEntry>,
     groups: Vec<GroupEntry>,
     /// For each kind and agent of the open group, how many chunks it has. None between groups.
     open: Option<FxHashMap<(u16, u16), u32>>,
     next_sequence: u32,
     /// A fault has been noted since the last chunk, so a hole in the numbers is no news.
-    excused: bool,
+    follows_fault: bool,
     ended: bool,
 }
 
@@ -72,42 +72,45 @@ impl Catalog {
     /// Notes a fault between the last chunk and the next.
     pub fn note(&mut self, error: ReadError) {
         if let Some(group) = self.groups.last_mut().filter(|_| self.open.is_some()) {
-            group.doubt = Some((self.next_sequence, error.clone()));
+            group.last_fault = Some((self.next_sequence, error.clone()));
         }
         if self.damage.len() < LISTED_FAULTS {
             self.damage.push(error);
         }
-        self.excused = true;
+        self.follows_fault = true;
     }
 
     /// Adds the next chunk of the file, whose head has been checked. An error refuses the whole
     /// file.
-    pub fn add(&mut self, head: Head, place: Place) -> Result<(), ReadError> {
+    pub fn add(&mut self, head: Head, extent: Extent) -> Result<(), ReadError> {
         let sequence = head.sequence.get();
         let expected = self.next_sequence;
         if sequence as usize >= limits::CHUNKS {
             return Err(fault(
-                place.offset,
+                extent.offset,
                 format!("too many chunks; the limit is {}", limits::CHUNKS),
             ));
         }
         if self.ended || sequence < expected {
-            self.note(fault(place.offset, format!("chunk {sequence} is repeated or out of order")));
+            self.note(fault(
+                extent.offset,
+                format!("chunk {sequence} is repeated or out of order"),
+            ));
             return Ok(());
         }
-        if sequence > expected && !self.excused {
+        if sequence > expected && !self.follows_fault {
             self.note(fault(
-                place.offset,
+                extent.offset,
                 format!("chunk {expected} is missing: chunk {sequence} stands here"),
             ));
         }
         self.next_sequence = sequence + 1;
-        self.excused = false;
-        self.file(Entry { head, place })
+        self.follows_fault = false;
+        self.file(ChunkEntry { head, extent })
     }
 
-    fn file(&mut self, entry: Entry) -> Result<(), ReadError> {
-        let Entry { head, place } = entry;
+    fn file(&mut self, entry: ChunkEntry) -> Result<(), ReadError> {
+        let ChunkEntry { head, extent } = entry;
         match head.kind.get() {
             kind::HEADER if head.sequence == 0 => self.header = Some(entry),
             kind::HEADER => self.misplaced(&entry),
@@ -116,11 +119,11 @@ impl Catalog {
                 self.continue_group(entry)
             }
             kind::END => {
-                self.abandon_group(place.offset);
+                self.abandon_group(extent.offset);
                 if head.group.get() as usize != self.groups.len() && self.damage.is_empty() {
                     let problem =
                         format!("the end counts {} groups, not {}", head.group, self.groups.len());
-                    self.note(fault(place.offset, problem));
+                    self.note(fault(extent.offset, problem));
                 }
                 self.ended = true;
             }
@@ -128,17 +131,17 @@ impl Catalog {
             other => {
                 let problem =
                     format!("this release does not know chunks of kind {other}; {NEEDS_NEWER}");
-                return Err(fault(place.offset, problem));
+                return Err(fault(extent.offset, problem));
             }
         }
         Ok(())
     }
 
-    fn begin_group(&mut self, entry: Entry) -> Result<(), ReadError> {
+    fn begin_group(&mut self, entry: ChunkEntry) -> Result<(), ReadError> {
         let number = entry.head.group.get();
         if number as usize >= limits::GROUPS {
             return Err(fault(
-                entry.place.offset,
+                entry.extent.offset,
                 format!("too many groups; the limit is {}", limits::GROUPS),
             ));
         }
@@ -146,14 +149,14 @@ impl Catalog {
             self.misplaced(&entry);
             return Ok(());
         }
-        self.abandon_group(entry.place.offset);
-        self.groups.push(GroupEntry { number, doubt: None });
+        self.abandon_group(entry.extent.offset);
+        self.groups.push(GroupEntry { number, last_fault: None });
         self.open = Some(FxHashMap::default());
         self.continue_group(entry);
         Ok(())
     }
 
-    fn continue_group(&mut self, entry: Entry) {
+    fn continue_group(&mut self, entry: ChunkEntry) {
         let head = entry.head;
         let is_current = self.groups.last().is_some_and(|last| last.number == head.group.get());
         let Some(counts) = self.open.as_mut().filter(|_| is_current) else {
@@ -177,15 +180,17 @@ impl Catalog {
     }
 
     /// Leaves out a chunk that does not follow on. After an earlier fault that is to be expected.
-    fn misplaced(&mut self, entry: &Entry) {
+    fn misplaced(&mut self, entry: &ChunkEntry) {
         if self.damage.is_empty() {
             let problem =
                 format!("chunk {} does not follow from those before it", entry.head.sequence);
-            self.note(fault(entry.place.offset, problem));
+            self.note(fault(entry.extent.offset, problem));
         } else if let Some(group) = self.groups.last_mut().filter(|_| self.open.is_some()) {
             // The stream that it belongs to ends in an error, since its last chunk lies before the
             // doubt.
-            group.doubt.get_or_insert_with(|| (entry.head.sequence.get(), self.damage[0].clone()));
+            group
+                .last_fault
+                .get_or_insert_with(|| (entry.head.sequence.get(), self.damage[0].clone()));
         }
     }
 
@@ -194,10 +199,12 @@ impl Catalog {
         if self.open.is_none() {
             return;
         }
-        if self.groups.last().is_some_and(|group| group.doubt.is_none()) {
+        if self.groups.last().is_some_and(|group| group.last_fault.is_none()) {
             self.note(fault(offset, "a group has no end"));
         }
-        if let Some((sequence, _)) = self.groups.last_mut().and_then(|group| group.doubt.as_mut()) {
+        if let Some((sequence, _)) =
+            self.groups.last_mut().and_then(|group| group.last_fault.as_mut())
+        {
             *sequence = u32::MAX;
         }
         self.open = None;
@@ -205,7 +212,7 @@ impl Catalog {
 
     /// Call at the end of the file, which is `length` bytes long.
     pub fn finish(&mut self, length: u64) {
-        if !self.ended && !self.excused {
+        if !self.ended && !self.follows_fault {
             let chunks = self.next_sequence;
             self.note(fault(
                 length,
@@ -217,8 +224,13 @@ impl Catalog {
     }
 
     /// The intact chunks of one kind, group and agent, and the error that follows them, if any.
-    pub fn stream(&self, group: usize, kind: u16, agent: u16) -> (&[Entry], Option<ReadError>) {
-        let Some(GroupEntry { number, doubt }) = self.groups.get(group) else {
+    pub fn stream(
+        &self,
+        group: usize,
+        kind: u16,
+        agent: u16,
+    ) -> (&[ChunkEntry], Option<ReadError>) {
+        let Some(GroupEntry { number, last_fault }) = self.groups.get(group) else {
             return (&[], Some(ReadError::Io(format!("the trace has no group {group}"))));
         };
         let wanted = (*number, kind, agent);
@@ -227,7 +239,7 @@ impl Catalog {
         let last = entries.last().map(|entry| entry.head.sequence.get());
         (
             entries,
-            doubt
+            last_fault
                 .as_ref()
                 .filter(|(sequence, _)| last < Some(*sequence))
                 .map(|(_, error)| error.clone()),
@@ -235,7 +247,7 @@ impl Catalog {
     }
 
     /// The first steps chunk of a group whose agent is `agents` or more.
-    pub fn stray_steps(&self, group: usize, agents: usize) -> Option<&Entry> {
+    pub fn stray_steps(&self, group: usize, agents: usize) -> Option<&ChunkEntry> {
         let wanted = (self.groups.get(group)?.number, kind::STEPS, u16::try_from(agents).ok()?);
         let next =
             self.entries.get(self.entries.partition_point(|entry| key(&entry.head) < wanted))?;

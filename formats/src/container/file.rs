@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 use zstd::zstd_safe::{self, DCtx};
 
 use super::ahead::{Decoder, Request};
-use super::catalog::{Catalog, Entry, Form};
+use super::catalog::{Catalog, ChunkEntry, Framing};
 use super::chunk::{HEAD_BYTES, kind};
 use super::scan::Scanner;
 use super::steps::{self, Columns};
@@ -107,10 +107,10 @@ impl Source for TraceFile {
         for entry in entries {
             self.chunks.read(entry, |payload, _| read.decode_next(payload, &mut group))?;
         }
-        group.validate().map_err(|problem| fault(last.place.offset, problem))?;
+        group.validate().map_err(|problem| fault(last.extent.offset, problem))?;
         match self.catalog.stray_steps(index, group.agents.len()) {
             Some(stray) => Err(fault(
-                stray.place.offset,
+                stray.extent.offset,
                 format!("agent {} is not declared", stray.head.agent),
             )),
             None => Ok(group),
@@ -152,7 +152,7 @@ const LEAST_AHEAD_BYTES: u32 = 1 << 10;
 
 struct FileStream<'a> {
     file: &'a TraceFile,
-    entries: &'a [Entry],
+    entries: &'a [ChunkEntry],
     /// What follows the last entry.
     error: Option<ReadError>,
     /// For the first entry, if it is being decoded ahead.
@@ -173,7 +173,7 @@ impl Stream for FileStream<'_> {
             self.entries = &[];
             self.error = None;
         }
-        let next = self.entries.first().filter(|next| next.place.length >= LEAST_AHEAD_BYTES);
+        let next = self.entries.first().filter(|next| next.extent.length >= LEAST_AHEAD_BYTES);
         if let Some((decoder, next)) = self.file.decoder.as_ref().zip(next) {
             self.request = Some(decoder.request(*next, spare));
         }
@@ -200,30 +200,30 @@ thread_local! {
 }
 
 impl Chunks {
-    pub fn batch(&self, entry: &Entry, batch: &mut Batch) -> Result<(), ReadError> {
+    pub fn batch(&self, entry: &ChunkEntry, batch: &mut Batch) -> Result<(), ReadError> {
         self.read(entry, |payload, columns| steps::decode(payload, columns, batch))
     }
 
     /// Passes a chunk's payload to `decode`, once it has been checked.
     fn read<T>(
         &self,
-        entry: &Entry,
+        entry: &ChunkEntry,
         decode: impl FnOnce(&[u8], &mut Columns) -> Decoded<T>,
     ) -> Result<T, ReadError> {
-        let Entry { head, place } = entry;
-        let (storage, offset) = match place.form {
-            Form::Spilled(offset) => {
+        let ChunkEntry { head, extent } = entry;
+        let (storage, offset) = match extent.framing {
+            Framing::Spilled(offset) => {
                 (self.spill.as_ref().expect("a spilled chunk has a spill file"), offset)
             }
-            Form::Plain | Form::Compressed => (&self.file, place.offset),
+            Framing::Plain | Framing::Compressed => (&self.file, extent.offset),
         };
-        let stored = &storage[offset as usize..][..place.length as usize];
+        let stored = &storage[offset as usize..][..extent.length as usize];
         let length = HEAD_BYTES + head.length.get() as usize;
         let outcome = SCRATCH.with_borrow_mut(|Scratch { context, chunk, columns }| {
             chunk.clear();
             chunk.reserve(length);
-            match place.form {
-                Form::Plain => chunk.extend_from_slice(stored),
+            match extent.framing {
+                Framing::Plain => chunk.extend_from_slice(stored),
                 _ => _ = context.decompress(chunk, stored).map_err(zstd_safe::get_error_name)?,
             }
             storage.note_read(stored.len());
@@ -233,6 +233,6 @@ impl Chunks {
             decode(payload, columns)
         });
         outcome
-            .map_err(|problem| fault(place.offset, format!("chunk {}: {problem}", head.sequence)))
+            .map_err(|problem| fault(extent.offset, format!("chunk {}: {problem}", head.sequence)))
     }
 }

@@ -4,7 +4,7 @@
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::catalog::{Catalog, Form, Place};
+use super::catalog::{Catalog, Extent, Framing};
 use super::chunk::Head;
 use super::storage::Storage;
 use crate::ReadError;
@@ -23,7 +23,7 @@ pub struct Row {
 
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-struct Back {
+struct Footer {
     rows: U32,
     tag: [u8; 4],
     /// Of every byte of the file before this field.
@@ -32,7 +32,7 @@ struct Back {
 
 /// The whole frame. `crc` has seen all that stands before it in the file.
 pub fn encode(preamble_frame_bytes: u32, rows: &[Row], mut crc: crc32fast::Hasher) -> Vec<u8> {
-    let size = (FRONT_BYTES - 8 + size_of_val(rows) + size_of::<Back>()) as u32;
+    let size = (FRONT_BYTES - 8 + size_of_val(rows) + size_of::<Footer>()) as u32;
     let mut frame =
         [FRAME_MAGIC, size.to_le_bytes(), TAG, preamble_frame_bytes.to_le_bytes()].concat();
     frame.extend(rows.as_bytes());
@@ -44,12 +44,12 @@ pub fn encode(preamble_frame_bytes: u32, rows: &[Row], mut crc: crc32fast::Hashe
 
 /// Whether the file ends as an index does.
 pub fn is_claimed(file: &[u8]) -> bool {
-    Back::read_from_suffix(file).is_ok_and(|(_, back)| back.tag == TAG)
+    Footer::read_from_suffix(file).is_ok_and(|(_, back)| back.tag == TAG)
 }
 
 /// The catalog, if the file has an index and is exactly as it was written.
 pub fn read(file: &Storage) -> Option<Result<Catalog, ReadError>> {
-    let (rest, back) = Back::read_from_suffix(file).ok().filter(|(_, back)| back.tag == TAG)?;
+    let (rest, back) = Footer::read_from_suffix(file).ok().filter(|(_, back)| back.tag == TAG)?;
     let (rest, rows) = <[Row]>::ref_from_suffix_with_elems(rest, back.rows.get() as usize).ok()?;
     let (frames, [magic, _, tag, preamble]) = <[[u8; 4]; 4]>::read_from_suffix(rest).ok()?;
     let mut offset = u64::from(u32::from_le_bytes(preamble));
@@ -64,9 +64,9 @@ pub fn read(file: &Storage) -> Option<Result<Catalog, ReadError>> {
     }
     let mut catalog = Catalog::default();
     let added = rows.iter().try_for_each(|row| {
-        let place = Place { offset, length: row.frame_bytes.get(), form: Form::Compressed };
-        offset += u64::from(place.length);
-        catalog.add(row.head, place)
+        let extent = Extent { offset, length: row.frame_bytes.get(), framing: Framing::Compressed };
+        offset += u64::from(extent.length);
+        catalog.add(row.head, extent)
     });
     catalog.finish(offset);
     Some(added.map(|()| catalog))

@@ -10,7 +10,7 @@ use std::io::{self, BufWriter, Write};
 use zerocopy::{FromZeros, IntoBytes};
 use zstd::zstd_safe::{self, DCtx, InBuffer, OutBuffer, ResetDirective};
 
-use super::catalog::{Catalog, Form, Place};
+use super::catalog::{Catalog, Extent, Framing};
 use super::chunk::{CHUNK_MAGIC, HEAD_BYTES, Head};
 use super::storage::Storage;
 use super::{MAGIC, NEEDS_NEWER, PREAMBLE_BYTES, VERSION, ZSTD_MAGIC};
@@ -54,7 +54,8 @@ impl<'a> Scanner<'a> {
             }
             (_, VERSION) => Ok(scanner),
             (_, version) => Err(ReadError::NotATrace(format!(
-                "the trace has format version {version}, and this release reads version {VERSION}; {NEEDS_NEWER}"
+                "the trace has format version {version}, and this release reads version \
+                 {VERSION}; {NEEDS_NEWER}"
             ))),
         }
     }
@@ -78,12 +79,12 @@ impl<'a> Scanner<'a> {
                     let length = u32::try_from(self.position - start)
                         .ok()
                         .filter(|_| starts_frame && !self.in_frame);
-                    let (form, length) = match length {
-                        Some(length) if self.context.is_some() => (Form::Compressed, length),
-                        Some(length) => (Form::Plain, length),
+                    let (framing, length) = match length {
+                        Some(length) if self.context.is_some() => (Framing::Compressed, length),
+                        Some(length) => (Framing::Plain, length),
                         None => spill.push(&chunk).map_err(spill_error)?,
                     };
-                    catalog.add(head, Place { offset: start as u64, length, form })?;
+                    catalog.add(head, Extent { offset: start as u64, length, framing })?;
                     is_searching = false;
                 }
                 Err(stop) => {
@@ -177,7 +178,8 @@ impl Stop {
     fn of_zstd(code: zstd_safe::ErrorCode) -> Self {
         Self::Corrupt(match zstd_safe::get_error_name(code).to_lowercase() {
             problem if problem.contains("too much memory") => {
-                "a zstd frame's window is too large; the limit is 128 MiB, so run `zstd -d --long=31` first"
+                "a zstd frame's window is too large; the limit is 128 MiB, so run `zstd -d \
+                 --long=31` first"
                     .into()
             }
             problem => format!("a zstd frame is corrupt: {problem}"),
@@ -203,7 +205,7 @@ struct Spill {
 }
 
 impl Spill {
-    fn push(&mut self, chunk: &[u8]) -> io::Result<(Form, u32)> {
+    fn push(&mut self, chunk: &[u8]) -> io::Result<(Framing, u32)> {
         let (out, compressor) = match &mut self.out {
             Some(out) => out,
             none => none
@@ -213,7 +215,7 @@ impl Spill {
         let offset = self.length;
         out.write_all(&frame)?;
         self.length += frame.len() as u64;
-        Ok((Form::Spilled(offset), frame.len() as u32))
+        Ok((Framing::Spilled(offset), frame.len() as u32))
     }
 
     fn finish(self) -> io::Result<Option<Storage>> {

@@ -17,7 +17,7 @@ pub struct Written {
 }
 
 #[derive(Serialize)]
-struct Gain<'a> {
+struct NewEntries<'a> {
     name: &'a str,
     agents: &'a [Agent],
     memories: &'a [Memory],
@@ -48,7 +48,7 @@ impl Written {
         let mut most = ENTRIES_AT_ONCE;
         loop {
             let [agents, memories, queues, objects, sites, texts] = self.entries;
-            let gain = Gain {
+            let gain = NewEntries {
                 name: &group.name,
                 agents: part(&group.agents, agents, most),
                 memories: part(&group.memories, memories, most),

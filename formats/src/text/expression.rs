@@ -22,7 +22,7 @@ enum Term {
 const LEVELS: [&[u8]; 4] = [b"^", b"&", b"+-", b"*/%"];
 const MOST_TERMS: usize = 64;
 
-type Outcome<T> = std::result::Result<T, String>;
+type Evaluated<T> = std::result::Result<T, String>;
 
 struct Parser<'a> {
     rest: &'a str,
@@ -38,7 +38,7 @@ impl Parser<'_> {
         Some(first)
     }
 
-    fn level(&mut self, level: usize) -> Outcome<()> {
+    fn level(&mut self, level: usize) -> Evaluated<()> {
         let Some(operators) = LEVELS.get(level) else { return self.operand() };
         self.level(level + 1)?;
         while let Some(operator) = self.eat(operators) {
@@ -48,7 +48,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn operand(&mut self) -> Outcome<()> {
+    fn operand(&mut self) -> Evaluated<()> {
         self.operands += 1;
         if self.operands > MOST_TERMS {
             return Err(format!("an expression is too long; the limit is {MOST_TERMS} terms"));
@@ -71,7 +71,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn atom(&self, atom: &str) -> Outcome<Term> {
+    fn atom(&self, atom: &str) -> Evaluated<Term> {
         if atom.is_empty() {
             return Err("expected a number".into());
         }
@@ -100,7 +100,7 @@ impl Expression {
         self.0.contains(&Term::Lane)
     }
 
-    pub fn value(&self, lane: u8) -> Outcome<i128> {
+    pub fn value(&self, lane: u8) -> Evaluated<i128> {
         fn pop(terms: &mut &[Term], lane: u8) -> Option<i128> {
             let operator = match *terms.split_off_last()? {
                 Term::Number(number) => return Some(number),

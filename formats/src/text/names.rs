@@ -1,4 +1,4 @@
-//! The names that a group has declared, and the allowance for what one line may expand to.
+//! The names that a group has declared, and the budget for what one line may expand to.
 
 use std::borrow::Cow;
 
@@ -137,12 +137,12 @@ impl Names {
 }
 
 /// What is left of the limits on the things that lists and `repeat` blocks multiply.
-pub struct Allowance {
+pub struct ExpansionBudget {
     steps: usize,
     spans: usize,
 }
 
-impl Allowance {
+impl ExpansionBudget {
     pub fn new() -> Self {
         Self { steps: limits::EXPANDED_STEPS, spans: limits::EXPANDED_SPANS }
     }
@@ -150,7 +150,8 @@ impl Allowance {
     pub fn spend(&mut self, word: &Word, steps: usize, spans: usize) -> Result<()> {
         let refuse = |limit: usize, what: &str| {
             word.error(format!(
-                "lists and `repeat` blocks expand to too many {what}; the limit is {limit} in a file"
+                "lists and `repeat` blocks expand to too many {what}; the limit is {limit} in a \
+                 file"
             ))
         };
         self.steps =

@@ -2,7 +2,7 @@
 
 use super::expression::Variables;
 use super::line::{Line, Result, error_at, shown, suggestion};
-use super::names::{Allowance, Names, starts_name};
+use super::names::{ExpansionBudget, Names, starts_name};
 use super::step::Steps;
 use super::{DECLARATIONS, STRUCTURE, VERSION, declare, header};
 use crate::{AgentId, Group, GroupWriter, Header, MemoryTrace, ReadError, decode, limits};
@@ -19,17 +19,17 @@ pub fn parse(text: &str) -> std::result::Result<MemoryTrace, ReadError> {
 pub(crate) fn parse_bytes(bytes: &[u8]) -> Result<MemoryTrace> {
     check_length(bytes.len())?;
     let text = decode(bytes);
-    let mut lines = Lines::new(&text)?;
+    let mut lines = Statements::new(&text)?;
     let sealed = version(&mut lines)?;
     let mut header = Header::new("text form");
     while let Some(line) = lines.next_if(|line| line.keyword() == "header")? {
         header::read(&line, &mut header)?;
     }
     let mut trace = MemoryTrace::new(header);
-    let mut allowance = Allowance::new();
+    let mut budget = ExpansionBudget::new();
     let mut groups = 0;
     while lines.next.as_ref().is_some_and(|line| !is_seal(line)) {
-        read_group(&mut lines, groups, &mut trace, &mut allowance)?;
+        read_group(&mut lines, groups, &mut trace, &mut budget)?;
         groups += 1;
     }
     let seal = lines.next_if(is_seal)?;
@@ -94,14 +94,14 @@ fn table_limit(keyword: &str) -> usize {
 }
 
 /// The statements of a file, with one of look-ahead.
-struct Lines<'a> {
+struct Statements<'a> {
     rest: std::iter::Zip<std::ops::RangeFrom<u32>, std::str::Lines<'a>>,
     next: Option<Line<'a>>,
     /// The number of the last line that was handed out.
     last: u32,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> Statements<'a> {
     fn new(text: &'a str) -> Result<Self> {
         check_counts(text)?;
         let rest = (1..).zip(text.lines());
@@ -140,7 +140,7 @@ fn is_declaration(line: &Line) -> bool {
 }
 
 /// Reads the version line, if there is one, and says whether the file must end with a seal.
-fn version(lines: &mut Lines) -> Result<bool> {
+fn version(lines: &mut Statements) -> Result<bool> {
     let Some(line) = lines.next_if(|line| line.keyword() == "trace")? else { return Ok(false) };
     let mut arguments = line.arguments();
     let word = arguments.operand("a version")?;
@@ -155,10 +155,10 @@ fn version(lines: &mut Lines) -> Result<bool> {
 }
 
 fn read_group(
-    lines: &mut Lines,
+    lines: &mut Statements,
     index: usize,
     trace: &mut MemoryTrace,
-    allowance: &mut Allowance,
+    budget: &mut ExpansionBudget,
 ) -> Result<()> {
     let mut group = Group::new(format!("group {index}"));
     if let Some(line) = lines.next_if(|line| line.keyword() == "group")? {
@@ -171,7 +171,7 @@ fn read_group(
     }
     let mut names = Names::new();
     while let Some(line) = lines.next_if(is_declaration)? {
-        read_declaration(&line, &mut group, &mut names, allowance)?;
+        read_declaration(&line, &mut group, &mut names, budget)?;
     }
     let mut steps = Steps::new(GroupWriter::new(trace, group), names);
     while let Some(line) = lines.next_if(is_in_group)? {
@@ -180,14 +180,14 @@ fn read_group(
                 line.error("agents and memories are declared before their group's first step")
             );
         } else if is_declaration(&line) {
-            read_declaration(&line, steps.writer.group_mut(), &mut steps.names, allowance)?;
+            read_declaration(&line, steps.writer.group_mut(), &mut steps.names, budget)?;
         } else {
             let statement = Statement::read(line, lines, 0)?;
             let word = &statement.line().words[0];
             let size = statement.size(&steps);
-            allowance.spend(word, if size > 1 { size } else { 0 }, 0)?;
+            budget.spend(word, if size > 1 { size } else { 0 }, 0)?;
             statement.perform(&mut steps, &mut |spans| {
-                allowance.spend(word, 0, if size > 1 { spans } else { 0 })
+                budget.spend(word, 0, if size > 1 { spans } else { 0 })
             })?;
         }
     }
@@ -198,11 +198,11 @@ fn read_declaration(
     line: &Line,
     group: &mut Group,
     names: &mut Names,
-    allowance: &mut Allowance,
+    budget: &mut ExpansionBudget,
 ) -> Result<()> {
     match line.keyword() {
         "source" => declare::source(line, group, names),
-        _ => declare::declare(line, group, names, allowance),
+        _ => declare::declare(line, group, names, budget),
     }
 }
 
@@ -213,7 +213,7 @@ enum Statement<'a> {
 }
 
 impl<'a> Statement<'a> {
-    fn read(line: Line<'a>, lines: &mut Lines<'a>, depth: usize) -> Result<Self> {
+    fn read(line: Line<'a>, lines: &mut Statements<'a>, depth: usize) -> Result<Self> {
         match line.keyword() {
             "repeat" => Self::read_repeat(line, lines, depth),
             "end" => Err(line.error("this `end` closes no `repeat`")),
@@ -228,7 +228,7 @@ impl<'a> Statement<'a> {
         }
     }
 
-    fn read_repeat(line: Line<'a>, lines: &mut Lines<'a>, depth: usize) -> Result<Self> {
+    fn read_repeat(line: Line<'a>, lines: &mut Statements<'a>, depth: usize) -> Result<Self> {
         if depth == limits::NESTING {
             return Err(line.error(format!(
                 "`repeat` blocks nest too deeply; the limit is {}",

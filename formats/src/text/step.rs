@@ -18,8 +18,10 @@ pub const ORDERS: [(&str, Order); 4] = [
     ("acquire-release", Order::AcquireRelease),
 ];
 
-const ON_OBJECTS: &str = "arrive await meet init invalidate signal transfer wait post get send receive lock unlock store update tally";
-const OTHERS: &str = "read write drain sync-lanes fence proxy-fence touch-register diverge done exit unknown lost running time";
+const ON_OBJECTS: &str = "arrive await meet init invalidate signal transfer wait post get send \
+    receive lock unlock store update tally";
+const OTHERS: &str = "read write drain sync-lanes fence proxy-fence touch-register diverge done \
+    exit unknown lost running time";
 
 /// Writes the steps of one group.
 pub struct Steps<'a> {

@@ -133,9 +133,7 @@ fn one_corrupt_chunk_costs_only_the_rest_of_its_stream() {
     pieces.iter_mut().find(|piece| piece[4..8] == [3, 0, 0, 0]).unwrap()[HEAD] ^= 1;
     for form in [framed(&pieces), pieces.concat()] {
         let source = open_bytes(form).unwrap();
-        assert!(
-            matches!(source.damage(), [ReadError::Binary { problem, .. }] if problem.contains("is corrupt"))
-        );
+        assert!(matches!(source.damage(), [fault] if fault.to_string().contains("is corrupt")));
         let mut expected = trace.clone();
         expected.groups[0].streams[0] = (Vec::new(), false);
         assert_eq!(PlainTrace::of(&*source), expected);
@@ -216,7 +214,8 @@ proptest! {
         let victim = random.usize(2..pieces.len());
         let chunk = &mut pieces[victim];
         let position = random.usize(4..chunk.len());
-        chunk[position] = random.choice([0, 1, 0x7f, 0xff, chunk[position].wrapping_add(1)]).unwrap();
+        let next = chunk[position].wrapping_add(1);
+        chunk[position] = random.choice([0, 1, 0x7f, 0xff, next]).unwrap();
         reseal(chunk);
         let mut out = Vec::new();
         if open_bytes(pieces.concat()).is_ok_and(|source| text::write(&*source, &mut out).is_ok()) {

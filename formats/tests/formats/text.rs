@@ -51,11 +51,13 @@ proptest! {
         for _ in 0..10 {
             let mut text: Vec<char> = BY_HAND.chars().collect();
             let position = random.usize(..text.len() - 8);
-            let typed = random.choice(["", " ", "\n", "\"", "=", "..", "[", "(", "-", "99999999999", "é", "lane", "/0"]);
+            let marks = ["", " ", "\n", "\"", "=", "..", "[", "(", "-"];
+            let typed = random.choice([&marks[..], &["99999999999", "é", "lane", "/0"]].concat());
             text.splice(position..position + random.usize(..8), typed.unwrap().chars());
             match text::parse(&String::from_iter(text)) {
                 Ok(trace) => _ = PlainTrace::of(&trace),
-                Err(error) => prop_assert!(matches!(error, ReadError::Text { line: 1.., column: 1.., .. }), "{error}"),
+                Err(ReadError::Text { line: 1.., column: 1.., .. }) => {}
+                Err(error) => prop_assert!(false, "{error}"),
             }
         }
     }

@@ -90,7 +90,8 @@ impl Instrument {
         output::write(&manifest, |out| Ok(serde_json::to_writer(out, &kernel.manifest)?))?;
         output::write(&launch, |out| out.write_all(launch_file(&kernel.launch).as_bytes()))?;
         output::note(&format!(
-            "pass {} zeroed bytes as parameter {}, in blocks of {} threads, and save them afterwards as {}; {} of {} groups record",
+            "pass {} zeroed bytes as parameter {}, in blocks of {} threads, and save them \
+             afterwards as {}; {} of {} groups record",
             kernel.layout.bytes(),
             kernel.parameter,
             kernel.launch.threads(),
