@@ -45,34 +45,65 @@ pub enum Input {
 ///
 /// `threads` says how many the caller has for this input. One that no group needs decodes ahead.
 pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Input, Error> {
-    let open = || {
-        let file = InputFile::new(path)?;
-        let kind = detect::kind(&file)?;
-        match kind {
-            Kind::Container => trace(TraceFile::open(file.content()).map(|trace| {
-                let has_spare_thread = threads > trace.group_count().max(1);
-                trace.decode_ahead(has_spare_thread)
-            })),
-            Kind::TextTrace => trace(trace_formats::text::parse(&file.text(kind)?)),
-            Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(&file)?.to_trace()?))),
-            Kind::Amdgcn => Kernel::gpu(&file.text(kind)?, path, options, |text, path, launch| {
-                Ok(Box::new(trace_sim_amdgcn::Kernel::load(text, path, launch)?))
-            }),
-            Kind::Ptx => Kernel::gpu(&file.text(kind)?, path, options, |text, path, launch| {
-                Ok(Box::new(trace_sim_ptx::Kernel::load(text, path, launch)?))
-            }),
-            Kind::Profile(profile) => trace(Ok(import::read(profile, &file.text(kind)?, path)?)),
-            Kind::WatcherLog => trace(Ok(watcher::read(&file.text(kind)?)?)),
-            Kind::TensixLaunch | Kind::TensixRecording => {
-                let step_limit = options.step_limit.unwrap_or(Run::STEP_LIMIT);
-                Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(
-                    file.content(),
-                    step_limit,
-                )?)))
-            }
+    InputFile::new(path)
+        .and_then(|file| open_file(&file, options, threads))
+        .map_err(|error| error.in_file(path))
+}
+
+fn open_file(file: &InputFile, options: &LaunchOptions, threads: usize) -> Result<Input, Error> {
+    let path = file.path;
+    let kind = detect::kind(file)?;
+    match kind {
+        Kind::Container => trace(TraceFile::open(file.content()).map(|trace| {
+            let has_spare_thread = threads > trace.group_count().max(1);
+            trace.decode_ahead(has_spare_thread)
+        })),
+        Kind::TextTrace => trace(trace_formats::text::parse(&file.text(kind)?)),
+        Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(file, None)?.to_trace()?))),
+        Kind::Amdgcn => Kernel::gpu(&file.text(kind)?, path, options, |text, path, launch| {
+            Ok(Box::new(trace_sim_amdgcn::Kernel::load(text, path, launch)?))
+        }),
+        Kind::Ptx => Kernel::gpu(&file.text(kind)?, path, options, |text, path, launch| {
+            Ok(Box::new(trace_sim_ptx::Kernel::load(text, path, launch)?))
+        }),
+        Kind::Profile(profile) => trace(Ok(import::read(profile, &file.text(kind)?, path)?)),
+        Kind::WatcherLog => trace(Ok(watcher::read(&file.text(kind)?)?)),
+        Kind::TensixLaunch | Kind::TensixRecording => {
+            let step_limit = options.step_limit.unwrap_or(Run::STEP_LIMIT);
+            Ok(Kernel::whole(Box::new(trace_sim_tensix::Program::load(
+                file.content(),
+                step_limit,
+            )?)))
         }
-    };
-    open().map_err(|error| error.in_file(path))
+    }
+}
+
+/// What a run left behind, and can be saved as a binary trace.
+#[non_exhaustive]
+pub enum Recording {
+    /// Debug buffers.
+    Dumps(Box<buffer::Dumps>),
+    /// A trace in the text form, or the file of a profiler or of the watcher.
+    Trace(Box<dyn Source + Send>),
+}
+
+impl Recording {
+    /// Opens dumps as [`Dumps::open`](buffer::Dumps::open) does, or one file of another kind.
+    pub fn open(paths: &[impl AsRef<Path>], manifest: Option<&Path>) -> Result<Self, Error> {
+        let [path] = paths else {
+            return buffer::Dumps::open(paths, manifest).map(Box::new).map(Self::Dumps);
+        };
+        let open = || {
+            let file = InputFile::new(path.as_ref())?;
+            if let Ok(Kind::TextTrace | Kind::Profile(_) | Kind::WatcherLog) = detect::kind(&file)
+                && let Input::Trace(source) = open_file(&file, &LaunchOptions::default(), 1)?
+            {
+                return Ok(Self::Trace(source));
+            }
+            buffer::Dumps::of_file(&file, manifest).map(Box::new).map(Self::Dumps)
+        };
+        open().map_err(|error: Error| error.in_file(path))
+    }
 }
 
 fn trace(source: Result<impl Source + Send + 'static, ReadError>) -> Result<Input, Error> {

@@ -15,7 +15,8 @@
 //! let mut trace = MemoryTrace::new(Header::new("my tool"));
 //! let mut writer = GroupWriter::new(&mut trace, group);
 //! let site = writer.add_site(Site::new("ds_write_b32 v0, v1"));
-//! let store = writer.define(wave, Access::new(site, AccessKind::Write, lds, 16, Footprint::range(0, 4)));
+//! let write = Access::new(site, AccessKind::Write, lds, 16, Footprint::range(0, 4));
+//! let store = writer.define(wave, write);
 //! writer.access(wave, store);
 //! writer.event(wave, &Event::new(site, Op::Exit));
 //! writer.finish()?;
@@ -36,6 +37,8 @@ pub mod text;
 mod transport;
 
 pub use batch::{Batch, Step};
+#[doc(hidden)]
+pub use container::Storage;
 pub use container::{AtomicFile, TraceFile, TraceWriter};
 pub use encoding::decode;
 pub use group_writer::GroupWriter;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use crate::support::{Ran, Scratch, each, findings, sample};
+use crate::support::{RACE, Ran, Scratch, each, findings, sample};
 
 #[test]
 fn a_wrapped_ring_yields_its_hang_and_cycle_and_nothing_else() {
@@ -58,4 +58,20 @@ fn an_interrupt_finishes_the_trace_of_a_followed_buffer() {
     scratch.run(&["dump", "run.trace.zst"]).exits(0).prints("agent_1 running");
     scratch.run(&["run.trace.zst"]).exits(3);
     assert_eq!(fs::read(scratch.path("live")).unwrap(), buffer);
+}
+
+#[test]
+fn a_text_trace_becomes_a_binary_one_with_the_same_findings() {
+    let scratch = Scratch::new();
+    scratch.write("mine.txt", RACE).run(&["collect", "mine.txt", "-o", "run.trace.zst"]).exits(0);
+    assert!(fs::read(scratch.path("run.trace.zst")).unwrap().starts_with(b"\x28\xb5\x2f\xfd"));
+    let [text, binary] = ["mine.txt", "run.trace.zst"].map(|input| scratch.json(&[input], 1));
+    assert_eq!(findings(&binary), findings(&text));
+    scratch.run(&["run.trace.zst"]).prints("mine.txt:");
+
+    let mut piped = scratch.command(&["collect", "-", "-o", "piped.trace.zst"]);
+    Ran::from(piped.stdin(File::open(scratch.path("mine.txt")).unwrap()).output().unwrap())
+        .exits(0);
+    scratch.run(&["piped.trace.zst"]).exits(1);
+    scratch.write("bad.txt", "agent a\na wirte").run(&["collect", "bad.txt"]).refuses("line 2");
 }

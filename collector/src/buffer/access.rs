@@ -5,14 +5,14 @@ use std::num::NonZeroU32;
 use trace_formats::buffer::code::{access, kind};
 use trace_formats::{Access, AccessKind, Digest, Lanes, Scope, Span, Strength, limits};
 
-use super::entry::{Entry, Place, Understood, lanes};
+use super::entry::{Decoded, Entry, Place, lanes};
 use super::tables::Tables;
 
 /// A swizzle moves pieces of this size.
 const SWIZZLE_BYTES: u32 = 16;
 
 /// An access, with a digest for each span or with none.
-pub struct Touch {
+pub struct RecordedAccess {
     pub access: Access,
     pub digests: Vec<Digest>,
 }
@@ -33,12 +33,12 @@ pub fn active_lanes(entry: Entry, existing: Lanes) -> Lanes {
 }
 
 /// The accesses of an entry: one for each domain that it touches.
-pub fn touches(
+pub fn accesses(
     entry: Entry,
     active: Lanes,
     own_domain: u32,
     tables: &mut Tables,
-) -> Understood<Vec<Touch>> {
+) -> Decoded<Vec<RecordedAccess>> {
     let [site, place, bytes] = entry.fields(0);
     let site = tables.site(site, entry.kind())?;
     let place = Place::new(place);
@@ -66,17 +66,17 @@ pub fn touches(
             access::ATOMIC => Strength::Atomic(Scope::Group),
             _ => Strength::Plain,
         };
-        (access.async_proxy, access.collective) =
-            (entry.has(access::ASYNC_PROXY), entry.has(access::COLLECTIVE));
+        access.async_proxy = entry.has(access::ASYNC_PROXY);
+        access.collective = entry.has(access::COLLECTIVE);
         let has_digests =
             kind == AccessKind::Write && pieces.iter().any(|(.., digest)| digest.is_some());
         let digests = pieces.iter().map(|&(.., digest)| digest).filter(|_| has_digests).collect();
-        Ok(Touch { access, digests })
+        Ok(RecordedAccess { access, digests })
     };
     pieces.chunk_by(|a, b| a.0 == b.0).map(touch).collect()
 }
 
-fn pieces(entry: Entry, active: Lanes, domain: u32, bytes: u32) -> Understood<Vec<Piece>> {
+fn pieces(entry: Entry, active: Lanes, domain: u32, bytes: u32) -> Decoded<Vec<Piece>> {
     let [base, stride, _] = entry.fields(1);
     Ok(if entry.has(access::LISTED) {
         let piece = |&[_, lane, address, digest]: &[u32; 4]| {
@@ -98,7 +98,7 @@ fn pieces(entry: Entry, active: Lanes, domain: u32, bytes: u32) -> Understood<Ve
 }
 
 /// The start and size of each run of bytes in a box, in rising order.
-fn box_runs(entry: Entry, bytes: u32) -> Understood<Vec<(u32, u32)>> {
+fn box_runs(entry: Entry, bytes: u32) -> Decoded<Vec<(u32, u32)>> {
     let [base, swizzle, _] = entry.fields(1);
     let dimensions = entry.0.get(2..).unwrap_or_default();
     let pieces_of_row = if swizzle == 0 { 1 } else { bytes.div_ceil(SWIZZLE_BYTES).max(1) };
@@ -136,7 +136,7 @@ fn swizzled(mut start: u32, mut left: u32, mask: u32) -> impl Iterator<Item = (u
         let bytes = left.min(SWIZZLE_BYTES - start % SWIZZLE_BYTES);
         let moved = start ^ (start >> 7 & mask) << 4;
         start = start.wrapping_add(bytes);
-        left = left - bytes;
+        left -= bytes;
         (bytes > 0).then_some((moved, bytes))
     })
 }

@@ -8,25 +8,25 @@ use trace_formats::{
 };
 use trace_formats::{Op, QueueId, SiteId, Timing, limits};
 
-use super::access::{self, Touch};
+use super::access::{self, RecordedAccess};
 use super::clock::{Clock, Reading};
-use super::entry::{Entry, Understood, lanes};
+use super::entry::{Decoded, Entry, Ticket, lanes};
 use super::queues::Queues;
 use super::tables::Tables;
-use super::waits::{Entered, Waits};
+use super::waits::{OpenWait, Waits};
 use super::{event, instruction};
 
 /// Each lane can hold a source and a destination for its transfer.
 const MOST_HELD: usize = 2 * limits::LANES as usize;
 
 /// An access that has been defined, as far as recording it again needs.
-struct Known {
+struct Definition {
     id: AccessId,
     queue: Option<QueueId>,
     digests: Vec<Digest>,
 }
 
-pub struct Reader {
+pub struct AgentReader {
     id: AgentId,
     domain: u32,
     existing: Lanes,
@@ -38,12 +38,12 @@ pub struct Reader {
     /// Accesses that wait for their transfer, with their lanes.
     held: Vec<(Lanes, Access)>,
     /// By the words of their entries, for the writer's era `era`.
-    known: FxHashMap<Vec<u32>, Known>,
+    definitions: FxHashMap<Vec<u32>, Definition>,
     words: Vec<u32>,
     era: u32,
     clock: Clock,
     /// The site and cycle of the agent's first event, and the cycle of its last.
-    run: Option<(SiteId, u64, u64)>,
+    lifetime: Option<(SiteId, u64, u64)>,
     exit: Option<SiteId>,
     /// Lost records that have yet to be written.
     loss: Option<u64>,
@@ -52,7 +52,7 @@ pub struct Reader {
     is_abandoned: bool,
 }
 
-impl Reader {
+impl AgentReader {
     pub fn new(id: AgentId, agent: &Agent, clock_bits: u32) -> Self {
         let existing = Lanes::first(agent.lanes);
         Self {
@@ -64,11 +64,11 @@ impl Reader {
             queues: Queues::default(),
             arrived_at: None,
             held: Vec::new(),
-            known: FxHashMap::default(),
+            definitions: FxHashMap::default(),
             words: Vec::new(),
             era: 0,
             clock: Clock::new(clock_bits),
-            run: None,
+            lifetime: None,
             exit: None,
             loss: None,
             has_lost: false,
@@ -83,6 +83,7 @@ impl Reader {
             || self.exit.is_some() && self.waits.live & !self.exited_unseen(exited) == 0
     }
 
+    /// The lanes whose exit may be among lost records. With nothing lost, only entries count.
     fn exited_unseen(&self, exited: u32) -> u64 {
         if self.has_lost && self.is_independent { exited.into() } else { 0 }
     }
@@ -110,9 +111,9 @@ impl Reader {
         self.is_abandoned = true;
     }
 
-    /// Reads the next entry. `in_order` says whether its event takes a ticket.
+    /// Reads the next entry.
     #[inline]
-    pub fn read(&mut self, entry: Entry, in_order: bool, tables: &mut Tables) -> Understood<()> {
+    pub fn read(&mut self, entry: Entry, ticket: Ticket, tables: &mut Tables) -> Decoded<()> {
         if self.is_abandoned {
             return Ok(());
         }
@@ -126,18 +127,20 @@ impl Reader {
         if entry.is_access() {
             return self.access(entry, tables);
         }
-        let [site, _, reading] = entry.fields(0);
+        let [site, _, low] = entry.fields(0);
+        let [high, ..] = entry.fields(3);
+        let reading = u64::from(high) << 32 | u64::from(low);
         let [mask, ..] = entry.fields(1);
         let lanes = lanes(if self.is_independent { mask.into() } else { 0 }, self.existing);
         let Reading { cycle: now, step_back } =
-            self.clock.read(reading.into(), lanes, &mut tables.first_cycle);
+            self.clock.read(reading, lanes, &mut tables.first_cycle);
         if let Some(cycles) = step_back {
             let site = tables.site(site, entry.kind())?;
             self.time(site, Activity::ClockStep, now, Some(now + cycles), tables);
         }
-        match &mut self.run {
+        match &mut self.lifetime {
             Some((.., last)) => *last = now,
-            None => self.run = Some((tables.site(site, entry.kind())?, now, now)),
+            None => self.lifetime = Some((tables.site(site, entry.kind())?, now, now)),
         }
         match entry.kind() {
             kind::START => {}
@@ -150,51 +153,56 @@ impl Reader {
                 self.abandon(tables.writer.group().sites[site.index()].text.clone(), site, tables);
             }
             _ => {
-                let wait = Entered {
+                let wait = OpenWait {
                     lanes: lanes.0,
                     event: event::event(entry, self.domain, tables)?,
                     begin: now,
                 };
                 if entry.has(ENTERING) {
-                    self.enter(entry, wait, in_order, tables)?
+                    self.enter(entry, wait, ticket, tables)?
                 } else {
-                    self.perform(entry, wait, in_order, tables)?
+                    self.perform(entry, wait, ticket, tables)?
                 }
             }
         }
         Ok(())
     }
 
-    fn access(&mut self, entry: Entry, tables: &mut Tables) -> Understood<()> {
+    fn access(&mut self, entry: Entry, tables: &mut Tables) -> Decoded<()> {
         let active = access::active_lanes(entry, self.existing);
         self.waits.move_on(if self.is_independent { active.0 } else { u64::MAX });
-        if self.era != tables.writer.era(self.id) || self.known.len() >= limits::DEFINITIONS / 16 {
+        if self.era != tables.writer.era(self.id)
+            || self.definitions.len() >= limits::DEFINITIONS / 16
+        {
             self.era = tables.writer.era(self.id);
-            self.known.clear();
+            self.definitions.clear();
         }
         self.words.clear();
         self.words.push(u32::from_le_bytes([entry.kind(), entry.flags(), 0, 0]));
         entry.0.iter().for_each(|[_, fields @ ..]| self.words.extend(fields));
-        if let Some(known) = self.known.get(&self.words) {
-            known.record(self.id, &mut self.queues, tables);
+        if let Some(definition) = self.definitions.get(&self.words) {
+            definition.record(self.id, &mut self.queues, tables);
             return Ok(());
         }
-        let touches = match entry.kind() {
-            kind::INSTRUCTION => instruction::touches(entry, active, self.id, tables)?,
-            _ => access::touches(entry, active, self.domain, tables)?,
+        let accesses = match entry.kind() {
+            kind::INSTRUCTION => instruction::accesses(entry, active, self.id, tables)?,
+            _ => access::accesses(entry, active, self.domain, tables)?,
         };
-        let is_alone = touches.len() == 1;
-        for Touch { access, digests } in touches {
+        let is_alone = accesses.len() == 1;
+        for RecordedAccess { access, digests } in accesses {
             tables.writer.group().validate_access(self.id, &access)?;
             if entry.has(flag::HELD) {
                 self.held.push((active, access));
                 continue;
             }
-            let known =
-                Known { queue: access.queue, id: tables.writer.define(self.id, access), digests };
-            known.record(self.id, &mut self.queues, tables);
+            let definition = Definition {
+                queue: access.queue,
+                id: tables.writer.define(self.id, access),
+                digests,
+            };
+            definition.record(self.id, &mut self.queues, tables);
             if is_alone {
-                self.known.insert(self.words.clone(), known);
+                self.definitions.insert(self.words.clone(), definition);
             }
         }
         if self.held.len() > MOST_HELD {
@@ -207,24 +215,25 @@ impl Reader {
     fn enter(
         &mut self,
         entry: Entry,
-        wait: Entered,
-        in_order: bool,
+        wait: OpenWait,
+        ticket: Ticket,
         tables: &mut Tables,
-    ) -> Understood<()> {
+    ) -> Decoded<()> {
         if !wait.event.op.can_block() && !matches!(wait.event.op, Op::Drain { .. }) {
             return Err("it enters something that is no wait".into());
         }
         self.waits.move_on(wait.lanes);
         let others = self.waits.find(u64::MAX, wait.event.object);
+        // An aligned barrier needs all lanes at one site, and some wait for it at another.
         if let Some(others) = others.filter(|others| others.event.site != wait.event.site)
             && matches!(wait.event.op, Op::Meet { .. } | Op::Await)
             && entry.has(VARIANT)
         {
             let diverge = Op::Diverge { absent: Lanes(others.lanes), at: others.event.site };
-            self.write(Event::new(wait.event.site, diverge), wait.lanes, false, tables);
+            self.write(Event::new(wait.event.site, diverge), wait.lanes, Ticket::None, tables);
         }
-        if let (Op::Meet { expected }, true) = (wait.event.op, in_order) {
-            self.waits.gather(wait.lanes, with_op(wait.event, Op::Arrive { expected }), true);
+        if let (Op::Meet { expected }, Ticket::Next) = (wait.event.op, ticket) {
+            self.waits.gather(wait.lanes, with_op(wait.event, Op::Arrive { expected }), ticket);
             self.write_arrivals(None, tables);
             self.arrived_at = wait.event.object;
         }
@@ -236,11 +245,11 @@ impl Reader {
     fn perform(
         &mut self,
         entry: Entry,
-        step: Entered,
-        in_order: bool,
+        step: OpenWait,
+        ticket: Ticket,
         tables: &mut Tables,
-    ) -> Understood<()> {
-        let Entered { lanes, event, begin: now } = step;
+    ) -> Decoded<()> {
+        let OpenWait { lanes, event, begin: now } = step;
         let begin = self
             .waits
             .find(lanes, event.object)
@@ -256,7 +265,7 @@ impl Reader {
                     & self.waits.live
                     | lanes;
                 self.waits.report(meeting & !lanes, None);
-                self.write(event, meeting, false, tables);
+                self.write(event, meeting, Ticket::None, tables);
             }
             Op::Meet { .. } | Op::Await => {
                 let has_arrived =
@@ -264,14 +273,16 @@ impl Reader {
                 self.write_arrivals(event.object, tables);
                 self.waits.report(self.waits.live & !lanes, event.object);
                 let op = if has_arrived { Op::Await } else { event.op };
-                self.write(with_op(event, op), u64::MAX, in_order && op != Op::Await, tables);
+                // The ticket orders the arrival, and an await has made that already.
+                let ticket = if op == Op::Await { Ticket::None } else { ticket };
+                self.write(with_op(event, op), u64::MAX, ticket, tables);
             }
             Op::Arrive { .. } => {
-                self.waits.gather(lanes, event, in_order);
+                self.waits.gather(lanes, event, ticket);
                 self.write_arrivals(None, tables);
             }
             Op::Exit => {
-                self.waits.live = self.waits.live & !lanes;
+                self.waits.live &= !lanes;
                 self.exit = Some(event.site);
                 self.write_arrivals(None, tables);
             }
@@ -280,7 +291,7 @@ impl Reader {
                     self.write(
                         with_op(event, Op::Drain { queue, pending }),
                         lanes.0,
-                        false,
+                        Ticket::None,
                         tables,
                     );
                 }
@@ -290,11 +301,11 @@ impl Reader {
                 self.write(
                     with_op(event, Op::Transfer { bytes, write, read }),
                     lanes,
-                    in_order,
+                    ticket,
                     tables,
                 );
             }
-            _ => self.write(event, lanes, in_order, tables),
+            _ => self.write(event, lanes, ticket, tables),
         }
         let is_signal = |activity: &Activity| matches!(activity, Activity::Signal(_));
         if let Some(activity) =
@@ -306,7 +317,7 @@ impl Reader {
     }
 
     /// Defines the write and the read that `lanes` have held.
-    fn take_held(&mut self, lanes: u64, tables: &mut Tables) -> Understood<[Option<AccessId>; 2]> {
+    fn take_held(&mut self, lanes: u64, tables: &mut Tables) -> Decoded<[Option<AccessId>; 2]> {
         let mut ids = [None, None];
         for (_, access) in self.held.extract_if(.., |(held, _)| held.0 & lanes != 0) {
             let id = &mut ids[usize::from(access.kind == AccessKind::Read)];
@@ -318,15 +329,15 @@ impl Reader {
     }
 
     fn write_arrivals(&mut self, returned: Option<ObjectId>, tables: &mut Tables) {
-        while let Some((event, in_order)) = self.waits.gathered(returned) {
-            self.write(event, u64::MAX, in_order, tables);
+        while let Some((event, ticket)) = self.waits.gathered(returned) {
+            self.write(event, u64::MAX, ticket, tables);
         }
     }
 
     #[inline]
-    fn write(&self, mut event: Event, lanes: u64, in_order: bool, tables: &mut Tables) {
+    fn write(&self, mut event: Event, lanes: u64, ticket: Ticket, tables: &mut Tables) {
         event.lanes = if self.existing.0 & !lanes == 0 { Lanes::ALL } else { Lanes(lanes) };
-        if in_order {
+        if ticket == Ticket::Next {
             tables.writer.event_in_order(self.id, &event)
         } else {
             tables.writer.event(self.id, &event)
@@ -370,7 +381,7 @@ impl Reader {
             tables.writer.event(self.id, &Event::on(object, site, tally));
         }
         let exit = self.exit.filter(|_| self.has_ended(exited));
-        if let Some((site, first, last)) = self.run {
+        if let Some((site, first, last)) = self.lifetime {
             self.time(site, Activity::Run, first, exit.map(|_| last), tables);
         }
         if let Some(site) = exit {
@@ -378,7 +389,7 @@ impl Reader {
         }
         self.waits.live &= !self.exited_unseen(exited);
         self.write_arrivals(None, tables);
-        for Entered { lanes, event, begin } in self.waits.stuck() {
+        for OpenWait { lanes, event, begin } in self.waits.stuck() {
             event::activity(&event)
                 .into_iter()
                 .for_each(|activity| self.time(event.site, activity, begin, None, tables));
@@ -388,7 +399,7 @@ impl Reader {
                 settle(if has_arrived { with_op(event, Op::Await) } else { event }, tables)
             {
                 event.returned = false;
-                self.write(event, if is_barrier { u64::MAX } else { lanes }, false, tables);
+                self.write(event, if is_barrier { u64::MAX } else { lanes }, Ticket::None, tables);
             }
         }
     }
@@ -399,7 +410,7 @@ fn with_op(mut event: Event, op: Op) -> Event {
     event
 }
 
-impl Known {
+impl Definition {
     #[inline]
     fn record(&self, agent: AgentId, queues: &mut Queues, tables: &mut Tables) {
         self.queue.into_iter().for_each(|queue| queues.issue(queue));

@@ -6,7 +6,14 @@ use trace_formats::{Lanes, Order, Scope};
 pub type Record = [u32; 4];
 
 /// Why an entry cannot be understood.
-pub type Understood<T> = Result<T, String>;
+pub type Decoded<T> = Result<T, String>;
+
+/// Whether an event takes its object's next ticket, because its stamp has put it in order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ticket {
+    Next,
+    None,
+}
 
 /// A record and all that continue it.
 #[derive(Clone, Copy)]
@@ -56,7 +63,7 @@ impl Entry<'_> {
     }
 
     /// Refuses flags that this release does not know.
-    pub fn check_flags(self) -> Understood<()> {
+    pub fn check_flags(self) -> Decoded<()> {
         let first_unknown =
             if self.is_access() { access::BOX + access::LISTED } else { 2 * event::VARIANT };
         if self.flags() < first_unknown {

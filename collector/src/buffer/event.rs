@@ -4,11 +4,11 @@ use trace_formats::buffer::code::event::{KNOWN, VARIANT};
 use trace_formats::buffer::code::kind;
 use trace_formats::{Activity, Event, Op, Origin, Phase, QueueId, Until};
 
-use super::entry::{Entry, Place, Understood};
+use super::entry::{Decoded, Entry, Place};
 use super::tables::Tables;
 
 /// The queue that a drain or a commit is about.
-pub fn queue(entry: Entry, tables: &mut Tables) -> Understood<QueueId> {
+pub fn queue(entry: Entry, tables: &mut Tables) -> Decoded<QueueId> {
     let number = entry.fields(0)[1];
     u8::try_from(number)
         .map(|number| tables.queue(number))
@@ -18,7 +18,7 @@ pub fn queue(entry: Entry, tables: &mut Tables) -> Understood<QueueId> {
 /// The event of an entry, for all lanes. A drain of groups still counts groups, and a transfer has
 /// no accesses.
 #[inline]
-pub fn event(entry: Entry, own_domain: u32, tables: &mut Tables) -> Understood<Event> {
+pub fn event(entry: Entry, own_domain: u32, tables: &mut Tables) -> Decoded<Event> {
     let [site, key, _] = entry.fields(0);
     let place = Place::new(entry.fields(2)[1]);
     let op = op(entry, tables)?;
@@ -33,7 +33,7 @@ pub fn event(entry: Entry, own_domain: u32, tables: &mut Tables) -> Understood<E
 }
 
 #[inline]
-fn op(entry: Entry, tables: &mut Tables) -> Understood<Op> {
+fn op(entry: Entry, tables: &mut Tables) -> Decoded<Op> {
     let [_, a, b] = entry.fields(1);
     let c = entry.has(KNOWN).then(|| u64::from(entry.fields(2)[0]));
     let expected = Some(a).filter(|&lanes| lanes != 0);
@@ -69,7 +69,7 @@ fn op(entry: Entry, tables: &mut Tables) -> Understood<Op> {
     })
 }
 
-fn until(condition: u32, value: u32) -> Understood<Until> {
+fn until(condition: u32, value: u32) -> Decoded<Until> {
     Ok(match condition {
         0 => Until::Any,
         1 => Until::AtLeast(value.into()),

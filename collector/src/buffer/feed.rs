@@ -50,6 +50,8 @@ pub struct Feed {
     /// The index of the first item that has not been handed out.
     pub position: u64,
     pub has_lost: bool,
+    /// The cursor at which the ring's last look began, once it has.
+    end: Option<u64>,
     is_closed: bool,
 }
 
@@ -63,6 +65,11 @@ impl Feed {
         self.records.len() - self.consumed
     }
 
+    /// How many indices have been copied or counted as lost. Their slots may be overwritten.
+    pub fn copied(&self) -> u64 {
+        self.next
+    }
+
     pub fn lose(&mut self, count: u64) {
         let earlier = self.records[self.consumed..].last().and_then(loss_of);
         self.records.truncate(self.records.len() - usize::from(earlier.is_some()));
@@ -72,9 +79,9 @@ impl Feed {
         self.has_lost = true;
     }
 
-    /// Copies what is new in a ring that may still be written, up to the first record that has not
-    /// arrived. Returns whether there was anything.
-    pub fn copy(&mut self, ring: &impl Ring) -> bool {
+    /// Copies at most `most` new records of a ring that may still be written, up to the first that
+    /// has not arrived. Returns how many indices that passed, the overwritten ones among them.
+    pub fn copy(&mut self, ring: &impl Ring, most: usize) -> usize {
         if self.consumed >= self.backlog() {
             self.records.drain(..std::mem::take(&mut self.consumed));
         }
@@ -84,29 +91,50 @@ impl Feed {
             self.lose(window.start - self.next);
         }
         let kept = self.records.len();
-        self.records.extend((self.next..window.end).map_while(|index| ring.record(index)));
+        let new = (self.next..window.end).take(most);
+        self.records.extend(new.map_while(|index| ring.record(index)));
         // Laps repeat after 256. If the writer ran that far while we were held up, the copy proves
         // nothing.
         if ring.window().end.saturating_sub(self.next) > 128 * ring.capacity() {
             self.records.truncate(kept);
         }
         self.next += (self.records.len() - kept) as u64;
-        self.next > before
+        usize::try_from(self.next - before).unwrap_or(usize::MAX)
     }
 
-    /// Copies the rest of a ring that will not be looked at again.
-    pub fn close(&mut self, ring: &impl Ring) {
-        let end = ring.window().end;
-        self.copy(ring);
-        while self.next < end {
-            match ring.record(self.next) {
-                Some(record) => {
-                    self.records.push(record);
-                    self.next += 1;
-                }
-                None => self.lose(1),
+    /// Copies until `least` records wait, or else to the end. `history` is what is left of the
+    /// ring's snapshots, oldest first. The last will not be looked at again.
+    pub fn refill(&mut self, history: &mut &[impl Ring], least: usize) {
+        while self.backlog() < least
+            && let [ring, later @ ..] = *history
+        {
+            if later.is_empty() {
+                self.copy_to_end(ring, least);
+            }
+            if self.is_closed || !later.is_empty() && self.copy(ring, least) == 0 {
+                *history = later;
             }
         }
+    }
+
+    /// As [`copy`](Self::copy), but a record that has not arrived never will, and is lost.
+    fn copy_to_end(&mut self, ring: &impl Ring, most: usize) {
+        let end = *self.end.get_or_insert_with(|| ring.window().end);
+        let passed = self.copy(ring, most);
+        if self.next >= end {
+            self.close(ring);
+        } else if passed == 0 {
+            self.lose(1);
+        }
+    }
+
+    /// Ends the feed of a ring that holds another run by now.
+    pub fn cut(&mut self) {
+        self.lose(0);
+        self.is_closed = true;
+    }
+
+    fn close(&mut self, ring: &impl Ring) {
         // Records past the cursor may be half written, but they show that the agent went on.
         let unpublished =
             (self.next..self.next + ring.capacity()).map_while(|index| ring.record(index)).count();
@@ -145,5 +173,6 @@ impl Feed {
     pub fn advance(&mut self, records: usize) {
         self.position += loss_of(&self.records[self.consumed]).unwrap_or(records as u64);
         self.consumed += records;
+        debug_assert!(self.backlog() > 0 || self.position == self.next, "each index counts once");
     }
 }

@@ -1,22 +1,18 @@
 //! Drains a mapped buffer while another process, or a device, writes it.
 
-use std::fs::File;
 use std::io::{self, Seek};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering, fence};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use memmap2::{MmapOptions, MmapRaw};
-use trace_formats::buffer::code::ring::ABSENT;
-use trace_formats::buffer::{CONTROL_BYTES, Layout, MAGIC, RECORD_BYTES};
 use trace_formats::{Header, Sink, TraceFile, TraceWriter};
 
-use super::Summary;
-use super::entry::Record;
-use super::feed::Ring;
-use super::group::{GroupReader, RingEnd};
+use super::feed::{Feed, Ring};
+use super::group::{GroupReader, Motion};
+use super::live::{LiveBuffer, LiveRing};
 use super::manifest::{self, Description};
-use super::tables::Seat;
+use super::tables::RingId;
+use super::{Summary, rings_of_group};
 use crate::{Error, describe_io_error};
 
 /// Every group but the first takes a temporary file.
@@ -24,29 +20,36 @@ const MOST_GROUPS: u32 = 256;
 /// The pause when no ring has anything new.
 const IDLE: Duration = Duration::from_micros(500);
 /// How long a group must stand still for its open waits to count as stuck.
-const STILLNESS: Duration = Duration::from_millis(200);
+const QUIESCENCE: Duration = Duration::from_millis(200);
 
 /// A debug buffer in a file that is being written, such as one in `/dev/shm`.
 ///
 /// The file must not shrink while it is followed.
 pub struct Follower {
     run: Description,
-    map: MmapRaw,
+    buffer: LiveBuffer,
+}
+
+/// Why following ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    AllExited,
+    Interrupted,
+    /// Another run has taken the buffer.
+    Replaced,
 }
 
 impl Follower {
     /// Waits until the file has its control block and its full size, or `stop` is set, and maps it.
     pub fn open(path: &Path, manifest: Option<&Path>, stop: &AtomicBool) -> Result<Self, Error> {
         let open = || {
-            let failed = |error| Error::new(describe_io_error(&error));
-            let about = path.metadata().map_err(failed)?;
+            let about = path.metadata().map_err(|error| Error::new(describe_io_error(&error)))?;
             if !about.is_file() {
                 return Err(Error::new("only a file that can be mapped can be followed"));
             }
-            let file = File::open(path).map_err(failed)?;
-            let (layout, map) = loop {
-                match Self::map_if_ready(&file)? {
-                    Some(ready) => break ready,
+            let buffer = loop {
+                match LiveBuffer::map_if_ready(path)? {
+                    Some(buffer) => break buffer,
                     None if stop.load(Ordering::Relaxed) => {
                         return Err(Error::new(
                             "stopped before the buffer had its control block and its full size",
@@ -55,34 +58,18 @@ impl Follower {
                     None => std::thread::sleep(4 * IDLE),
                 }
             };
-            if layout.groups > MOST_GROUPS {
+            let groups = buffer.layout.groups;
+            if groups > MOST_GROUPS {
                 return Err(Error::new(format!(
-                    "{} groups cannot be followed; the limit is {MOST_GROUPS}",
-                    layout.groups
+                    "{groups} groups cannot be followed; the limit is {MOST_GROUPS}"
                 )));
             }
-            let embedded =
-                bytes_of(&words(&map)[CONTROL_BYTES / 4..][..layout.manifest_bytes as usize / 4]);
-            Ok(Self {
-                run: Description::new(layout, path, manifest::trimmed(&embedded), manifest)?,
-                map,
-            })
+            let embedded = buffer.manifest();
+            let run =
+                Description::new(buffer.layout, path, manifest::trimmed(&embedded), manifest)?;
+            Ok(Self { run, buffer })
         };
         open().map_err(|error| error.in_file(path))
-    }
-
-    fn map_if_ready(file: &File) -> Result<Option<(Layout, MmapRaw)>, Error> {
-        let map = MmapOptions::new()
-            .map_raw_read_only(file)
-            .map_err(|error| Error::new(describe_io_error(&error)))?;
-        let Some(block) = words(&map).get(..CONTROL_BYTES / 4) else { return Ok(None) };
-        // The magic is written last, and its two words perhaps one by one.
-        if block[..MAGIC.len() / 4].iter().any(|word| load(word) == 0) {
-            return Ok(None);
-        }
-        let layout =
-            Layout::parse(&bytes_of(block)).map_err(|error| Error::new(error.to_string()))?;
-        Ok((map.len() as u64 >= layout.bytes()).then_some((layout, map)))
     }
 
     /// The header of the trace.
@@ -100,26 +87,24 @@ impl Follower {
             .chain(spools.iter_mut().map(|spool| spool as _));
         let mut groups: Vec<_> =
             (0..).zip(sinks).map(|(group, sink)| self.begin(group, sink)).collect();
-        while !stop.load(Ordering::Relaxed) && !groups.iter().any(|group| group.reader.has_failed())
-        {
-            if groups.iter_mut().map(Live::drain).filter(|&moved| moved).count() > 0 {
-                continue;
-            }
-            if groups.iter().all(Live::has_ended) {
-                break;
-            }
-            std::thread::sleep(IDLE);
-        }
-        let cursors: Vec<_> = groups.iter().map(Live::cursors).collect();
-        if !groups.iter().all(Live::has_ended) {
+        let ending = self.follow(&mut groups, stop);
+        let cursors: Vec<_> = groups.iter().map(LiveGroup::cursors).collect();
+        if ending == Ending::Interrupted {
+            // The drain also makes room, so a writer that only waited for us does not stand still.
             groups.iter_mut().for_each(|group| _ = group.drain());
-            std::thread::sleep(STILLNESS);
+            std::thread::sleep(QUIESCENCE);
         }
         let mut summary = Summary::default();
-        groups
-            .into_iter()
-            .zip(cursors)
-            .try_for_each(|(group, cursors)| group.finish(&cursors, &mut summary))?;
+        if ending == Ending::Replaced {
+            summary.problems.push("another run took the buffer before this one had ended".into());
+        }
+        // Every group is finished, also after a failure, so that no writer is left waiting.
+        let finish = |(group, cursors): (LiveGroup, Vec<u64>)| match ending {
+            Ending::Replaced => group.cut(&mut summary),
+            _ => group.finish(&cursors, &mut summary),
+        };
+        let results: Vec<_> = groups.into_iter().zip(cursors).map(finish).collect();
+        results.into_iter().collect::<io::Result<()>>()?;
         for spool in spools {
             let mut file = spool.finish()?;
             file.rewind()?;
@@ -128,99 +113,77 @@ impl Follower {
         Ok(summary)
     }
 
-    fn begin<'a>(&'a self, group: u32, sink: &'a mut dyn Sink) -> Live<'a> {
+    fn follow(&self, groups: &mut [LiveGroup], stop: &AtomicBool) -> Ending {
+        loop {
+            if groups.iter().all(LiveGroup::has_ended) {
+                return Ending::AllExited;
+            }
+            if !self.buffer.is_same_run() || groups.iter().any(LiveGroup::has_restarted) {
+                return Ending::Replaced;
+            }
+            if stop.load(Ordering::Relaxed) || groups.iter().any(|it| it.reader.has_failed()) {
+                return Ending::Interrupted;
+            }
+            if groups.iter_mut().map(LiveGroup::drain).filter(|&moved| moved).count() == 0 {
+                std::thread::sleep(IDLE);
+            }
+        }
+    }
+
+    fn begin<'a>(&'a self, group: u32, sink: &'a mut dyn Sink) -> LiveGroup<'a> {
         let layout = &self.run.layout;
-        let records = words(&self.map).as_chunks().0;
-        let at = |offset: u64| &records[offset as usize / RECORD_BYTES..];
         let ring = |(domain, agent)| {
-            let (head, rest) = at(layout.ring_offset(group, domain, agent))
-                .split_first()
-                .expect("the size is checked");
-            let (tallies, slots) = rest.split_at(layout.tallies as usize);
-            let seat = Seat { domain: layout.first_domain + domain, agent };
-            (seat, LiveRing { head, tallies, slots: &slots[..layout.capacity as usize] })
+            let ring_id = RingId { domain: layout.first_domain + domain, agent };
+            Some((ring_id, self.buffer.ring(group, domain, agent)?))
         };
-        let places = (0..layout.domains)
-            .flat_map(|domain| (0..layout.agents).map(move |agent| (domain, agent)));
-        let (seats, rings): (Vec<_>, _) =
-            places.map(ring).filter(|(_, ring)| load(&ring.head[3]) & ABSENT == 0).unzip();
-        let number = load(&at(layout.group_offset(group))[0][1])
-            .checked_sub(1)
-            .unwrap_or(layout.first_group + group);
-        let lacks_domains = layout.domains < layout.all_domains || seats.is_empty();
-        Live { reader: GroupReader::new(sink, &self.run, number, seats, lacks_domains), rings }
-    }
-}
-
-#[allow(unsafe_code)]
-fn words(map: &MmapRaw) -> &[AtomicU32] {
-    // SAFETY: a map is page-aligned and lives as long as the slice. Others change it, which atomics
-    // allow, and `load` alone is used on it: a relaxed 32-bit load is permitted on read-only
-    // memory.
-    unsafe { std::slice::from_raw_parts(map.as_ptr().cast(), map.len() / 4) }
-}
-
-/// Loads a word, before any word that is loaded later.
-#[inline]
-fn load(word: &AtomicU32) -> u32 {
-    let value = word.load(Ordering::Relaxed);
-    fence(Ordering::Acquire);
-    u32::from_le(value)
-}
-
-fn bytes_of(words: &[AtomicU32]) -> Vec<u8> {
-    words.iter().flat_map(|word| load(word).to_le_bytes()).collect()
-}
-
-struct LiveRing<'a> {
-    head: &'a [AtomicU32; 4],
-    tallies: &'a [[AtomicU32; 4]],
-    slots: &'a [[AtomicU32; 4]],
-}
-
-impl Ring for LiveRing<'_> {
-    fn capacity(&self) -> u64 {
-        self.slots.len() as u64
-    }
-
-    fn cursor(&self) -> u64 {
-        // In this order a carry between the two loads can only make the cursor too small, for a
-        // moment.
-        let high = load(&self.head[1]);
-        u64::from(high) << 32 | u64::from(load(&self.head[0]))
-    }
-
-    #[inline]
-    fn slot(&self, slot: u64) -> Option<Record> {
-        let words = &self.slots[slot as usize];
-        // A writer changes the first word first, so it gives away any overwrite that began
-        // meanwhile.
-        let record = words.each_ref().map(load);
-        (load(&words[0]) == record[0]).then_some(record)
+        let (ring_ids, rings): (_, Vec<_>) = rings_of_group(layout).filter_map(ring).unzip();
+        rings.iter().for_each(LiveRing::attach);
+        let number = self.buffer.launch_number(group).unwrap_or(layout.first_group + group);
+        let reader = GroupReader::new(sink, &self.run, number, ring_ids, layout.domains);
+        LiveGroup { reader, rings, is_behind: false }
     }
 }
 
 /// A group that is being followed.
-struct Live<'a> {
+struct LiveGroup<'a> {
     reader: GroupReader<'a>,
     rings: Vec<LiveRing<'a>>,
+    /// A ring that had run dry held more than was copied, so a missing stamp may lie in there.
+    is_behind: bool,
 }
 
-impl Live<'_> {
-    /// Reads what is new, and says whether there was anything.
+impl LiveGroup<'_> {
+    /// Reads a piece of what is new in each ring, and says whether there was anything.
     fn drain(&mut self) -> bool {
-        let copied =
-            self.reader.feeds.iter_mut().zip(&self.rings).map(|(feed, ring)| feed.copy(ring));
-        let moved = copied.filter(|&moved| moved).count() > 0;
-        self.reader.read(false);
-        moved
+        let piece = self.reader.piece();
+        let was_behind = std::mem::take(&mut self.is_behind);
+        let mut has_moved = false;
+        for (feed, ring) in self.reader.feeds.iter_mut().zip(&self.rings) {
+            let is_low = feed.backlog() < piece;
+            // A ring that waits for a stamp is copied ahead only when there is nothing else to do.
+            if is_low || !was_behind {
+                let passed = feed.copy(ring, piece);
+                ring.acknowledge(feed.copied());
+                self.is_behind |= is_low && passed >= piece;
+                has_moved |= passed > 0;
+            }
+        }
+        self.reader.read();
+        if !self.is_behind {
+            self.reader.read_past_overdue_stamps();
+        }
+        has_moved
     }
 
     fn has_ended(&self) -> bool {
-        self.rings
-            .iter()
-            .enumerate()
-            .all(|(seat, ring)| self.reader.has_ended(seat, load(&ring.head[2])))
+        let mut rings = self.rings.iter().enumerate();
+        rings.all(|(index, ring)| self.reader.has_ended(index, ring.exited()))
+    }
+
+    /// Whether a cursor has gone back. One that lacks a carry seems to, by far more.
+    fn has_restarted(&self) -> bool {
+        let mut rings = self.reader.feeds.iter().zip(&self.rings);
+        rings.any(|(feed, ring)| (1..1 << 31).contains(&feed.copied().wrapping_sub(ring.cursor())))
     }
 
     fn cursors(&self) -> Vec<u64> {
@@ -229,14 +192,17 @@ impl Live<'_> {
 
     /// Ends the group. It has stopped if its cursors are still `earlier`.
     fn finish(mut self, earlier: &[u64], summary: &mut Summary) -> io::Result<()> {
-        self.reader.feeds.iter_mut().zip(&self.rings).for_each(|(feed, ring)| feed.close(ring));
-        let end = |ring: &LiveRing| {
-            let [.., exited, flags] = ring.head.each_ref().map(load);
-            let tallies = ring.tallies.iter().map(|tally| tally.each_ref().map(load));
-            RingEnd { exited, flags, tallies: (tallies.len() > 0).then(|| tallies.collect()) }
-        };
-        let ends = self.rings.iter().map(end).collect();
-        let has_stopped = self.cursors() == earlier;
-        self.reader.finish(ends, has_stopped, summary)
+        self.reader.read_to_end(self.rings.chunks(1).collect());
+        let ends = self.rings.iter().map(LiveRing::end).collect();
+        let motion = if self.cursors() == earlier { Motion::Stopped } else { Motion::Moving };
+        self.rings.iter().for_each(LiveRing::detach);
+        self.reader.finish(ends, motion, summary)
+    }
+
+    /// Ends the group with what was copied before another run took its rings.
+    fn cut(mut self, summary: &mut Summary) -> io::Result<()> {
+        self.reader.feeds.iter_mut().for_each(Feed::cut);
+        self.reader.read_to_end(Vec::<&[LiveRing]>::new());
+        self.reader.finish(Vec::new(), Motion::Moving, summary)
     }
 }

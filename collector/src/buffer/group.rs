@@ -13,14 +13,18 @@ use trace_formats::buffer::code::{control, ring};
 use trace_formats::{Agent, AgentId, Event, GroupWriter, ObjectId, ObjectKind, Op, Sink, Until};
 
 use super::Summary;
-use super::agent::Reader;
-use super::entry::Record;
-use super::feed::{Feed, Item};
+use super::agent::AgentReader;
+use super::entry::{Record, Ticket};
+use super::feed::{Feed, Item, Ring};
 use super::manifest::Description;
-use super::tables::{Seat, Tables, fixed_tables};
+use super::tables::{RingId, Tables, fixed_tables};
 
 /// How many records may wait in a group for a stamp that has not come.
-const PATIENCE_RECORDS: usize = 1 << 21;
+const MOST_BACKLOG: usize = 1 << 21;
+/// How many records are copied at once from all the rings of a group together.
+const GROUP_PIECE: usize = 1 << 20;
+/// The least and the most that are copied at once from one ring. The least holds any entry.
+const RING_PIECE: (usize, usize) = (1 << 9, 1 << 14);
 
 /// The head and the tallies of a ring, as they last stood.
 #[derive(Default)]
@@ -31,11 +35,18 @@ pub struct RingEnd {
     pub tallies: Option<Vec<Record>>,
 }
 
+/// Whether a group stood still when it was last seen. Only then does an open wait count as stuck.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Motion {
+    Stopped,
+    Moving,
+}
+
 pub struct GroupReader<'a> {
     tables: Tables<'a>,
-    /// One for each seat, and one more if domains are missing.
+    /// One for each ring, and one more if domains are missing.
     pub feeds: Vec<Feed>,
-    readers: Vec<Reader>,
+    readers: Vec<AgentReader>,
     /// The rings that wait for their stamp's turn, with those stamps unwrapped.
     parked: BinaryHeap<Reverse<(u64, usize)>>,
     is_parked: Vec<bool>,
@@ -45,17 +56,17 @@ pub struct GroupReader<'a> {
 }
 
 impl<'a> GroupReader<'a> {
-    /// Begins a group. If it `lacks_domains`, one agent of which nothing is known stands for them,
-    /// so that a wait for one of them is not taken for a hang.
+    /// Begins a group with the rings of so many `domains`. If it has more, one agent of which
+    /// nothing is known stands for them, so that a wait for one of them is not taken for a hang.
     pub fn new(
         sink: &'a mut dyn Sink,
         run: &'a Description,
         number: u32,
-        seats: Vec<Seat>,
-        lacks_domains: bool,
+        ring_ids: Vec<RingId>,
+        domains: u32,
     ) -> Self {
-        let mut group = fixed_tables(run, number, &seats);
-        if lacks_domains {
+        let mut group = fixed_tables(run, number, &ring_ids);
+        if domains < run.layout.all_domains || ring_ids.is_empty() {
             let mut missing = Agent::new("the agents that no dump holds", 1);
             missing.domain = u32::MAX;
             group.add_agent(missing);
@@ -63,12 +74,12 @@ impl<'a> GroupReader<'a> {
         let ids = (0..).map(AgentId);
         let readers: Vec<_> = ids
             .zip(&group.agents)
-            .map(|(id, agent)| Reader::new(id, agent, run.layout.clock_bits))
+            .map(|(id, agent)| AgentReader::new(id, agent, run.layout.clock_bits))
             .collect();
         let mut feeds: Vec<_> = readers.iter().map(|_| Feed::default()).collect();
-        feeds[seats.len()..].iter_mut().for_each(|feed| feed.lose(0));
+        feeds[ring_ids.len()..].iter_mut().for_each(|feed| feed.lose(0));
         Self {
-            tables: Tables::new(GroupWriter::new(sink, group), run, seats),
+            tables: Tables::new(GroupWriter::new(sink, group), run, ring_ids),
             is_parked: vec![false; feeds.len()],
             feeds,
             readers,
@@ -83,32 +94,71 @@ impl<'a> GroupReader<'a> {
         self.tables.writer.has_failed()
     }
 
-    /// Whether the agent at `seat` has ended, given the lanes that its ring's head says have
+    /// Whether the agent of `ring` has ended, given the lanes that its ring's head says have
     /// exited.
-    pub fn has_ended(&self, seat: usize, exited: u32) -> bool {
-        self.readers[seat].has_ended(exited)
+    pub fn has_ended(&self, ring: usize, exited: u32) -> bool {
+        self.readers[ring].has_ended(exited)
     }
 
-    /// Reads all that the feeds hold. Unless it `is_last`, it may leave what waits for a stamp.
-    pub fn read(&mut self, is_last: bool) {
+    /// How many records to copy from a ring at once.
+    pub fn piece(&self) -> usize {
+        (GROUP_PIECE / self.feeds.len()).clamp(RING_PIECE.0, RING_PIECE.1)
+    }
+
+    /// Reads all that the feeds hold, but for what waits for a stamp that none of them has.
+    pub fn read(&mut self) {
         (0..self.feeds.len()).for_each(|ring| self.read_ring(ring));
-        while let Some(&Reverse((stamp, ring))) = self.parked.peek() {
-            if self.next_stamp.is_some_and(|next| stamp > next) {
-                let has_lost = self.feeds.iter().any(|feed| feed.has_lost);
-                if !is_last
-                    && !has_lost
-                    && self.feeds.iter().map(Feed::backlog).sum::<usize>() < PATIENCE_RECORDS
-                {
-                    return;
-                }
-                // With nothing lost, the missing stamp was never recorded, or lies later in its
-                // ring.
-                self.next_stamp = (!has_lost).then_some(stamp);
-            }
+        while let Some(&Reverse((stamp, ring))) = self.parked.peek()
+            && self.next_stamp.is_none_or(|next| stamp <= next)
+        {
             self.parked.pop();
             self.is_parked[ring] = false;
             self.read_ring(ring);
         }
+    }
+
+    /// Reads on past stamps that rings which are still being written will not deliver.
+    pub fn read_past_overdue_stamps(&mut self) {
+        while !self.parked.is_empty() {
+            let has_lost = self.feeds.iter().any(|feed| feed.has_lost);
+            let is_full = self.feeds.iter().map(Feed::backlog).sum::<usize>() >= MOST_BACKLOG;
+            let could_deliver = |ring: usize| !self.is_parked[ring] && !self.has_ended(ring, 0);
+            if !has_lost && !is_full && (0..self.feeds.len()).any(could_deliver) {
+                return;
+            }
+            self.skip_stamp();
+            self.read();
+        }
+    }
+
+    /// Reads the rest of each ring from its snapshots, oldest first. It goes piece by piece, so
+    /// the memory that it takes does not grow with the rings.
+    pub fn read_to_end<R: Ring>(&mut self, mut histories: Vec<&[R]>) {
+        let piece = self.piece();
+        let mut lacks_stamp = false;
+        while !self.has_failed() {
+            for (feed, history) in self.feeds.iter_mut().zip(&mut histories) {
+                feed.refill(history, piece);
+            }
+            // This comes after the refill, which may show the loss that holds the stamp.
+            if lacks_stamp {
+                self.skip_stamp();
+            }
+            self.read();
+            let could_deliver = |ring: usize| !self.is_parked[ring] && !histories[ring].is_empty();
+            lacks_stamp = !(0..histories.len()).any(could_deliver);
+            if lacks_stamp && self.parked.is_empty() {
+                debug_assert!(self.feeds.iter().all(|feed| feed.backlog() == 0));
+                return;
+            }
+        }
+    }
+
+    /// Stops waiting for the next stamp. With nothing lost, it was never recorded or lies later in
+    /// its ring, and the others keep their order. After a loss that order has a hole.
+    fn skip_stamp(&mut self) {
+        let has_lost = self.feeds.iter().any(|feed| feed.has_lost);
+        self.next_stamp = self.parked.peek().filter(|_| !has_lost).map(|first| first.0.0);
     }
 
     fn read_ring(&mut self, ring: usize) {
@@ -140,7 +190,9 @@ impl<'a> GroupReader<'a> {
                 _ => {}
             }
             let in_order = entry.stamp().is_some() && self.next_stamp.is_some();
-            if let Err(problem) = reader.read(entry, in_order, &mut self.tables) {
+            debug_assert!(in_order || entry.stamp().is_none() || reader.has_lost);
+            let ticket = if in_order { Ticket::Next } else { Ticket::None };
+            if let Err(problem) = reader.read(entry, ticket, &mut self.tables) {
                 let reason = format!("record {} cannot be understood: {problem}", feed.position);
                 let group = self.tables.writer.group();
                 self.summary
@@ -153,18 +205,20 @@ impl<'a> GroupReader<'a> {
         }
     }
 
-    /// Ends the group, once its feeds are closed. Unless it `has_stopped`, no wait counts as stuck.
+    /// Ends the group, once its feeds are closed.
     pub fn finish(
         mut self,
         mut ends: Vec<RingEnd>,
-        has_stopped: bool,
+        motion: Motion,
         total: &mut Summary,
     ) -> io::Result<()> {
-        self.read(true);
         ends.resize_with(self.readers.len(), RingEnd::default);
         let has_lost = self.readers.iter().any(|reader| reader.has_lost);
-        let tallies: Vec<_> =
-            ends.iter().enumerate().map(|(ring, end)| self.tallies(ring, end, has_lost)).collect();
+        // With nothing lost, the events themselves give every count.
+        let tallies_of = |(ring, end)| if has_lost { self.tallies(ring, end) } else { Vec::new() };
+        let tallies: Vec<_> = ends.iter().enumerate().map(tallies_of).collect();
+        // What a stuck wait sees follows only from the counts of all agents, and only if these
+        // count operations that happened, and not those that were merely queued.
         let are_whole =
             ends.iter().all(|end| end.tallies.is_some() && end.flags & ring::TALLIES_FULL == 0);
         let mut totals = FxHashMap::<ObjectId, [u32; 2]>::default();
@@ -184,7 +238,7 @@ impl<'a> GroupReader<'a> {
                 // lost.
                 *seen = counted.or(*seen).filter(|_| has_lost);
             }
-            has_stopped.then_some(event)
+            (motion == Motion::Stopped).then_some(event)
         };
         for ((reader, end), tallies) in self.readers.into_iter().zip(&ends).zip(&tallies) {
             let tallies: Vec<_> = tallies
@@ -199,17 +253,13 @@ impl<'a> GroupReader<'a> {
         self.tables.writer.finish()
     }
 
-    /// What one agent has given to each object and taken from it. They are needed only after a
-    /// loss.
-    fn tallies(
-        &mut self,
-        ring: usize,
-        end: &RingEnd,
-        are_needed: bool,
-    ) -> Vec<(ObjectId, [u32; 2])> {
+    /// What one agent has given to each object and taken from it. If an object found no free
+    /// tally there are none, since a reader takes a missing one for 0.
+    fn tallies(&mut self, ring: usize, end: &RingEnd) -> Vec<(ObjectId, [u32; 2])> {
         let own_domain = self.tables.writer.group().agents[ring].domain;
         let mut sums = std::collections::BTreeMap::<ObjectId, [u32; 2]>::new();
-        for &[key, domain, given, taken] in end.tallies.iter().flatten().filter(|_| are_needed) {
+        let is_whole = end.flags & ring::TALLIES_FULL == 0;
+        for &[key, domain, given, taken] in end.tallies.iter().flatten().filter(|_| is_whole) {
             // A free slot has the key 0, which names no object.
             if let Ok(object) = self.tables.object(key, domain.checked_sub(1).unwrap_or(own_domain))
             {

@@ -7,16 +7,16 @@ use trace_device::relative_footprint;
 use trace_formats::{Access, AgentId, Lanes, Span};
 use trace_sim_ptx::{Expander, Touched};
 
-use super::access::Touch;
-use super::entry::{Entry, Understood};
+use super::access::RecordedAccess;
+use super::entry::{Decoded, Entry};
 use super::tables::Tables;
 
-pub fn touches(
+pub fn accesses(
     entry: Entry,
     active: Lanes,
     agent: AgentId,
     tables: &mut Tables,
-) -> Understood<Vec<Touch>> {
+) -> Decoded<Vec<RecordedAccess>> {
     let [site, number, _] = entry.fields(0);
     let expander = match tables.expanders.entry(number) {
         Occupied(known) => known.into_mut(),
@@ -35,7 +35,7 @@ pub fn touches(
         .iter()
         .map(|&[low, high]| u64::from(high) << 32 | u64::from(low))
         .collect();
-    let seat = tables.seats[agent.index()];
+    let seat = tables.ring_ids[agent.index()];
     let accesses = expander.touched(&values, seat.agent, seat.domain)?;
     let site = tables.site(site, entry.kind())?;
     let lane = active.iter().next().ok_or("none of its lanes exists")?;
@@ -57,7 +57,7 @@ pub fn touches(
         access.queue = touched.queue.map(|queue| tables.queue(queue));
         access.async_proxy = touched.async_proxy;
         access.collective = touched.collective;
-        Ok(Touch { access, digests: Vec::new() })
+        Ok(RecordedAccess { access, digests: Vec::new() })
     };
     accesses.into_iter().map(touch).collect()
 }

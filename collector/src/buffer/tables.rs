@@ -9,14 +9,14 @@ use trace_formats::{
 use trace_formats::{Queue, QueueId, Site, SiteId, limits};
 use trace_sim_ptx::Expander;
 
-use super::entry::Understood;
+use super::entry::Decoded;
 use super::manifest::Description;
 
 const LINE_BITS: u32 = 20;
 
 /// The place of a ring in its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Seat {
+pub struct RingId {
     pub domain: u32,
     pub agent: u32,
 }
@@ -28,7 +28,7 @@ pub struct Tables<'a> {
     /// The cycle of the first clock reading of any agent.
     pub first_cycle: Option<u64>,
     lost_site: Option<SiteId>,
-    pub seats: Vec<Seat>,
+    pub ring_ids: Vec<RingId>,
     /// The manifest's instructions that have been decoded, by number.
     pub expanders: FxHashMap<u32, Expander>,
     /// In rising order.
@@ -51,17 +51,18 @@ fn qualified(run: &Description, domains: &[u32], name: String, domain: u32) -> S
     }
 }
 
-fn domains_of(seats: &[Seat]) -> Vec<u32> {
-    seats.chunk_by(|a, b| a.domain == b.domain).map(|seats| seats[0].domain).collect()
+fn domains_of(ring_ids: &[RingId]) -> Vec<u32> {
+    ring_ids.chunk_by(|a, b| a.domain == b.domain).map(|ring_ids| ring_ids[0].domain).collect()
 }
 
-/// The agents and memories of the group with this `number` in its launch. `seats` is sorted.
-pub fn fixed_tables(run: &Description, number: u32, seats: &[Seat]) -> Group {
+/// The agents and memories of the group with this `number` in its launch. `ring_ids` is sorted.
+pub fn fixed_tables(run: &Description, number: u32, ring_ids: &[RingId]) -> Group {
     let layout = &run.layout;
     let manifest = &run.manifest;
-    let domains = domains_of(seats);
+    debug_assert!(ring_ids.is_sorted());
+    let domains = domains_of(ring_ids);
     let mut group = Group::new(format!("{} {number}", word(&manifest.group, "group")));
-    for &Seat { domain, agent: index } in seats {
+    for &RingId { domain, agent: index } in ring_ids {
         let name = manifest.agents.get(index as usize).cloned();
         let name = name.unwrap_or_else(|| format!("{} {index}", word(&manifest.agent, "agent")));
         let lanes = match layout.threads {
@@ -92,23 +93,22 @@ pub fn fixed_tables(run: &Description, number: u32, seats: &[Seat]) -> Group {
 }
 
 impl<'a> Tables<'a> {
-    pub fn new(writer: GroupWriter<'a>, run: &'a Description, seats: Vec<Seat>) -> Self {
-        let (sites, objects, queues) = Default::default();
+    pub fn new(writer: GroupWriter<'a>, run: &'a Description, ring_ids: Vec<RingId>) -> Self {
         Self {
             writer,
             run,
             first_cycle: None,
             lost_site: None,
             expanders: FxHashMap::default(),
-            domains: domains_of(&seats),
-            seats,
-            sites,
-            objects,
-            queues,
+            domains: domains_of(&ring_ids),
+            ring_ids,
+            sites: FxHashMap::default(),
+            objects: FxHashMap::default(),
+            queues: FxHashMap::default(),
         }
     }
 
-    pub fn memory(&self, number: u8, domain: u32) -> Understood<MemoryId> {
+    pub fn memory(&self, number: u8, domain: u32) -> Decoded<MemoryId> {
         let each = self.run.manifest.memories.len().max(1);
         let position = self.domains.binary_search(&domain);
         let position =
@@ -135,7 +135,7 @@ impl<'a> Tables<'a> {
 
     /// The site that `word` names in an entry of this kind.
     #[inline]
-    pub fn site(&mut self, word: u32, kind: u8) -> Understood<SiteId> {
+    pub fn site(&mut self, word: u32, kind: u8) -> Decoded<SiteId> {
         // A listed site is one instruction, whatever entries it makes.
         let kind = if (word as usize) < self.run.manifest.sites.len() { 0 } else { kind };
         match self.sites.get(&(word, kind)) {
@@ -145,7 +145,7 @@ impl<'a> Tables<'a> {
     }
 
     #[cold]
-    fn add_site(&mut self, word: u32, kind: u8) -> Understood<SiteId> {
+    fn add_site(&mut self, word: u32, kind: u8) -> Decoded<SiteId> {
         if self.sites.len() >= limits::TABLE_ENTRIES / 4 {
             return Err(format!(
                 "the group has too many sites; the limit is {}",
@@ -175,7 +175,7 @@ impl<'a> Tables<'a> {
 
     /// The object with this key in `domain`.
     #[inline]
-    pub fn object(&mut self, key: u32, domain: u32) -> Understood<ObjectId> {
+    pub fn object(&mut self, key: u32, domain: u32) -> Decoded<ObjectId> {
         let domain = if key & key::OF_GROUP == 0 { domain } else { 0 };
         match self.objects.get(&(key, domain)) {
             Some(&object) => Ok(object),
@@ -184,7 +184,7 @@ impl<'a> Tables<'a> {
     }
 
     #[cold]
-    fn add_object(&mut self, key: u32, domain: u32) -> Understood<ObjectId> {
+    fn add_object(&mut self, key: u32, domain: u32) -> Decoded<ObjectId> {
         if self.objects.len() >= limits::TABLE_ENTRIES / 4 {
             return Err(format!(
                 "the group has too many objects; the limit is {}",
@@ -230,20 +230,20 @@ impl<'a> Tables<'a> {
         if listed.is_empty() && domain.is_none() {
             return Vec::new();
         }
-        let belongs = |seat: &Seat| {
-            domain.is_none_or(|domain| domain == seat.domain)
-                && (listed.is_empty() || listed.contains(&AgentId(seat.agent)))
+        let belongs = |ring_id: &RingId| {
+            domain.is_none_or(|domain| domain == ring_id.domain)
+                && (listed.is_empty() || listed.contains(&AgentId(ring_id.agent)))
         };
         (0..)
             .map(AgentId)
-            .zip(&self.seats)
-            .filter(|(_, seat)| belongs(seat))
+            .zip(&self.ring_ids)
+            .filter(|(_, ring_id)| belongs(ring_id))
             .map(|(id, _)| id)
             .collect()
     }
 }
 
-fn default_object(key: u32) -> Understood<(&'static str, ObjectKind)> {
+fn default_object(key: u32) -> Decoded<(&'static str, ObjectKind)> {
     Ok(match key & !(2 * key::OF_GROUP - 1) {
         key::BARRIER if key & key::OF_GROUP != 0 => {
             ("group barrier", ObjectKind::Barrier { members: Vec::new() })

@@ -6,32 +6,39 @@
 
 use trace_formats::{Event, Lanes, ObjectId, Op};
 
+use super::entry::Ticket;
+
 /// A wait that has been entered.
 #[derive(Clone, Copy)]
-pub struct Entered {
+pub struct OpenWait {
     pub lanes: u64,
     pub event: Event,
     pub begin: u64,
 }
 
 /// An arrival that not every live lane has made.
-struct Gathering {
+struct PartialArrival {
     lanes: u64,
     event: Event,
-    in_order: bool,
+    ticket: Ticket,
 }
 
 pub struct Waits {
     pub live: u64,
-    entered: Vec<Entered>,
+    entered: Vec<OpenWait>,
     /// Lanes whose return from a barrier on this object, or among lanes, has been written already.
     reported: Vec<(u64, Option<ObjectId>)>,
-    gatherings: Vec<Gathering>,
+    partial_arrivals: Vec<PartialArrival>,
 }
 
 impl Waits {
     pub fn new(lanes: Lanes) -> Self {
-        Self { live: lanes.0, entered: Vec::new(), reported: Vec::new(), gatherings: Vec::new() }
+        Self {
+            live: lanes.0,
+            entered: Vec::new(),
+            reported: Vec::new(),
+            partial_arrivals: Vec::new(),
+        }
     }
 
     /// Forgets all but who is alive, after a loss.
@@ -52,12 +59,12 @@ impl Waits {
         });
     }
 
-    pub fn enter(&mut self, wait: Entered) {
+    pub fn enter(&mut self, wait: OpenWait) {
         self.entered.push(wait);
     }
 
     /// The wait on `object` that any of `lanes` are in.
-    pub fn find(&self, lanes: u64, object: Option<ObjectId>) -> Option<Entered> {
+    pub fn find(&self, lanes: u64, object: Option<ObjectId>) -> Option<OpenWait> {
         self.entered
             .iter()
             .find(|wait| wait.lanes & lanes != 0 && wait.event.object == object)
@@ -78,43 +85,44 @@ impl Waits {
     }
 
     /// Adds `lanes` to the arrival that is gathering on the event's barrier.
-    pub fn gather(&mut self, lanes: u64, event: Event, in_order: bool) {
+    pub fn gather(&mut self, lanes: u64, event: Event, ticket: Ticket) {
         match self
-            .gatherings
+            .partial_arrivals
             .iter_mut()
             .find(|other| other.event.object == event.object && other.lanes & lanes == 0)
         {
             Some(gathering) => gathering.lanes |= lanes,
-            None => self.gatherings.push(Gathering { lanes, event, in_order }),
+            None => self.partial_arrivals.push(PartialArrival { lanes, event, ticket }),
         }
     }
 
     /// An arrival that is to be written now, and whether it takes a ticket: every live lane has
     /// made it, or its barrier has `returned`, or so many are open that the rest are not coming.
-    pub fn gathered(&mut self, returned: Option<ObjectId>) -> Option<(Event, bool)> {
+    pub fn gathered(&mut self, returned: Option<ObjectId>) -> Option<(Event, Ticket)> {
         const MOST_OPEN: usize = 64;
-        let is_overfull = self.gatherings.len() > MOST_OPEN;
-        let is_due = |other: &Gathering| {
+        let is_overfull = self.partial_arrivals.len() > MOST_OPEN;
+        let is_due = |other: &PartialArrival| {
             is_overfull || self.live & !other.lanes == 0 || other.event.object == returned
         };
-        let gathering = self.gatherings.remove(self.gatherings.iter().position(is_due)?);
-        Some((gathering.event, gathering.in_order))
+        let gathering =
+            self.partial_arrivals.remove(self.partial_arrivals.iter().position(is_due)?);
+        Some((gathering.event, gathering.ticket))
     }
 
     /// The waits in which the agent is stuck, if the run is over.
     ///
     /// A barrier that only some lanes have entered is left out: it waits for the agent's other
     /// lanes.
-    pub fn stuck(&self) -> Vec<Entered> {
+    pub fn stuck(&self) -> Vec<OpenWait> {
         let is_barrier = |event: &Event| matches!(event.op, Op::Meet { .. } | Op::Await);
         let key = |event: &Event| (event.site, event.object, event.op);
-        let mut merged: Vec<Entered> = Vec::new();
+        let mut merged: Vec<OpenWait> = Vec::new();
         for wait in self
             .entered
             .iter()
             .filter(|wait| wait.event.op.can_block() && wait.event.op != Op::SyncLanes)
         {
-            let is_same = |other: &&mut Entered| match is_barrier(&wait.event) {
+            let is_same = |other: &&mut OpenWait| match is_barrier(&wait.event) {
                 true => other.event.object == wait.event.object,
                 false => key(&other.event) == key(&wait.event),
             };

@@ -90,7 +90,8 @@ fn a_wrong_control_block_is_refused_with_its_place() {
         device.put(4 * word, &[value]);
         refusal(&[&device.bytes])
     };
-    assert!(with(2, 2).contains("has version 2, and this release reads version 1"));
+    assert!(with(2, 3).contains("has version 3, and this release reads versions 1 to 2"));
+    assert!(with(3, 32).ends_with("`flags` is 32; 0 to 31 are allowed"));
     assert!(
         with(6, 1 << 20)
             .ends_with("byte 0x18: the control block's `agents` is 1048576; 1 to 2048 are allowed")

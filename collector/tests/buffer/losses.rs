@@ -76,7 +76,9 @@ fn tallies_tell_what_a_stuck_wait_sees_after_a_loss() {
     ];
     assert_eq!(device.steps(), expected);
     device.put(device.head(0) + 12, &[ring::TALLIES_FULL]);
-    assert_eq!(device.steps()[4], "1 wait semaphore_0 at-least=9 stuck");
+    let untallied =
+        ["0 wait circular_buffer_0 room=1 stuck", "1 wait semaphore_0 at-least=9 stuck"];
+    assert_eq!(device.steps()[2..], untallied);
 }
 
 #[test]

@@ -6,4 +6,6 @@ mod dumps;
 mod entries;
 mod follow;
 mod hex;
+mod long;
 mod losses;
+mod specification;

@@ -158,6 +158,8 @@ pub mod control {
         LACKS_RETURNS = 8;
         /// Not every wait for a queue is recorded.
         LACKS_COMPLETIONS = 16;
+        /// Each ring has a read cursor, for which its writer waits. This needs version 2.
+        READ_CURSORS = 32;
     }
 }
 

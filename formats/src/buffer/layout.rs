@@ -1,17 +1,17 @@
 //! The control block, and where everything else lies.
 
+use super::code::control;
 use crate::{ReadError, limits};
 
 /// What a debug buffer starts with.
 pub const MAGIC: [u8; 8] = *b"TRACEBUF";
-/// The newest version of the layout.
-pub const VERSION: u32 = 1;
+/// The newest version of the layout. A buffer of version 1 is also one of version 2.
+pub const VERSION: u32 = 2;
 /// The size of the control block.
 pub const CONTROL_BYTES: usize = 128;
 /// The size of a record, of a tally, and of the head of a group or a ring.
 pub const RECORD_BYTES: usize = 16;
 
-const KNOWN_FLAGS: u32 = 31;
 const MOST_RECORDS: u32 = 1 << 24;
 const MOST_TALLIES: u32 = 1 << 12;
 const MOST_MANIFEST_BYTES: u32 = 1 << 26;
@@ -24,7 +24,7 @@ const FIRST_FIELD: usize = 3;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Layout {
-    /// Any of [`control`](super::code::control).
+    /// Any of [`control`].
     pub flags: u32,
     /// The groups in this buffer.
     pub groups: u32,
@@ -86,11 +86,12 @@ impl Layout {
         ]
     }
 
-    /// The control block.
+    /// The control block, with the oldest version that has all that it uses.
     pub fn to_bytes(mut self) -> [u8; CONTROL_BYTES] {
         let mut block = [0; CONTROL_BYTES];
         block[..MAGIC.len()].copy_from_slice(&MAGIC);
-        let values = [VERSION].into_iter().chain(self.fields().map(|field| *field));
+        let version = if self.has_read_cursors() || self.clock_bits > 32 { 2 } else { 1 };
+        let values = [version].into_iter().chain(self.fields().map(|field| *field));
         for (word, value) in block.as_chunks_mut().0[FIRST_FIELD - 1..].iter_mut().zip(values) {
             *word = value.to_le_bytes();
         }
@@ -110,18 +111,21 @@ impl Layout {
         };
         let mut words =
             block.as_chunks().0[FIRST_FIELD - 1..].iter().map(|&word| u32::from_le_bytes(word));
-        if let Some(version) = words.next().filter(|&version| version != VERSION) {
+        let version = words.next().unwrap_or_default();
+        if !(1..=VERSION).contains(&version) {
             return Err(ReadError::NotATrace(format!(
-                "the debug buffer has version {version}, and this release reads version {VERSION}; \
-                 install a newer trace-analyze"
+                "the debug buffer has version {version}, and this release reads versions 1 to \
+                 {VERSION}; install a newer trace-analyze"
             )));
         }
         let mut layout = Self::default();
         layout.fields().into_iter().zip(words).for_each(|(field, word)| *field = word);
-        layout.check().map(|()| layout)
+        layout.check(version).map(|()| layout)
     }
 
-    fn check(&self) -> Result<(), ReadError> {
+    fn check(&self, version: u32) -> Result<(), ReadError> {
+        let known_flags = if version == 1 { 31 } else { 63 };
+        let most_clock_bits = if version == 1 { 32 } else { 64 };
         let refuse = |word: u64, problem| Err(ReadError::Binary { offset: 4 * word, problem });
         let agents = limits::AGENTS as u32;
         let groups = limits::GROUPS as u32;
@@ -131,13 +135,10 @@ impl Layout {
         } else {
             all_lanes.saturating_sub(self.lanes).saturating_add(1)
         };
-        let most_lanes = if self.flags & super::code::control::INDEPENDENT_LANES == 0 {
-            limits::LANES
-        } else {
-            32
-        };
+        let most_lanes =
+            if self.flags & control::INDEPENDENT_LANES == 0 { limits::LANES } else { 32 };
         for (word, name, value, allowed) in [
-            (3, "flags", self.flags, 0..=KNOWN_FLAGS),
+            (3, "flags", self.flags, 0..=known_flags),
             (4, "groups", self.groups, 1..=groups),
             (5, "domains", self.domains, 1..=agents),
             (6, "agents", self.agents, 1..=agents / self.domains.max(1)),
@@ -146,7 +147,7 @@ impl Layout {
             (9, "capacity", self.capacity, 4..=MOST_RECORDS),
             (10, "tallies", self.tallies, 0..=MOST_TALLIES),
             (11, "manifest bytes", self.manifest_bytes, 0..=MOST_MANIFEST_BYTES),
-            (13, "clock bits", self.clock_bits, 0..=32),
+            (13, "clock bits", self.clock_bits, 0..=most_clock_bits),
             (15, "first group", self.first_group, 0..=groups.saturating_sub(self.groups)),
             (16, "first domain", self.first_domain, 0..=MOST_DOMAINS.saturating_sub(self.domains)),
         ] {
@@ -196,8 +197,19 @@ impl Layout {
         self.group_offset(group) + RECORD_BYTES as u64 + ring * self.ring_bytes()
     }
 
+    /// Where the read cursor of a ring lies, if the buffer has them. They follow the last group.
+    pub fn read_cursor_offset(&self, group: u32, domain: u32, agent: u32) -> Option<u64> {
+        let domain = u64::from(group) * u64::from(self.domains) + u64::from(domain);
+        let ring = domain * u64::from(self.agents) + u64::from(agent);
+        self.has_read_cursors().then(|| self.group_offset(self.groups) + ring * RECORD_BYTES as u64)
+    }
+
     /// The size of the whole buffer.
     pub fn bytes(&self) -> u64 {
-        self.group_offset(self.groups)
+        self.read_cursor_offset(self.groups, 0, 0).unwrap_or(self.group_offset(self.groups))
+    }
+
+    fn has_read_cursors(&self) -> bool {
+        self.flags & control::READ_CURSORS != 0
     }
 }

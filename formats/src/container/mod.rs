@@ -20,7 +20,7 @@ mod writer;
 
 pub use atomic_file::AtomicFile;
 pub use file::TraceFile;
-pub(crate) use storage::Storage;
+pub use storage::Storage;
 pub use writer::TraceWriter;
 
 use crate::ReadError;

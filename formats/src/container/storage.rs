@@ -9,20 +9,23 @@ use memmap2::Mmap;
 
 /// What the system may map around a page that is touched.
 const FAULT_AROUND_BYTES: usize = 1 << 16;
-/// How much may have been touched before the pages are given back.
-const RESIDENT_BYTES: usize = 1 << 20;
+/// The least and the most that may have been touched before the pages are given back.
+const RESIDENT_BYTES: (usize, usize) = (1 << 20, 1 << 24);
 
+/// Bytes that take little memory however many they are, if the reader says what it has read.
+#[allow(missing_docs, clippy::exhaustive_enums, reason = "it is internal")]
 pub enum Storage {
     Held(Vec<u8>),
     Mapped { map: Mmap, touched: AtomicUsize },
 }
 
 impl Storage {
+    /// Maps a file, which must not change while this lives.
     #[allow(unsafe_code)]
     pub fn map(file: &File) -> io::Result<Self> {
         // SAFETY: the map is sound while nobody changes the file in place. Our writers never do:
-        // they finish by renaming. All that is read from it is checked against a checksum after
-        // copying.
+        // they finish by renaming. All that is read from it is copied first, and then checked: a
+        // chunk against its checksum, and a debug buffer's record against its lap.
         let map = unsafe { Mmap::map(file) }?;
         Ok(Self::Mapped { map, touched: AtomicUsize::new(0) })
     }
@@ -31,9 +34,9 @@ impl Storage {
     /// takes no more memory than a short one.
     pub fn note_read(&self, bytes: usize) {
         let Self::Mapped { map, touched } = self else { return };
-        if touched.fetch_add(bytes + FAULT_AROUND_BYTES, Ordering::Relaxed) + bytes
-            >= RESIDENT_BYTES
-        {
+        // A release walks the page tables of the whole map, so a longer one is released less often.
+        let resident = (map.len() / 256).clamp(RESIDENT_BYTES.0, RESIDENT_BYTES.1);
+        if touched.fetch_add(bytes + FAULT_AROUND_BYTES, Ordering::Relaxed) + bytes >= resident {
             touched.store(0, Ordering::Relaxed);
             release(map);
         }
@@ -41,7 +44,7 @@ impl Storage {
 
     /// The bytes of `range` in pieces, with the pages released behind them.
     pub fn pieces(&self, range: std::ops::Range<usize>) -> impl Iterator<Item = &[u8]> {
-        self[range].chunks(RESIDENT_BYTES / 2).inspect(|piece| self.note_read(piece.len()))
+        self[range].chunks(RESIDENT_BYTES.0 / 2).inspect(|piece| self.note_read(piece.len()))
     }
 }
 

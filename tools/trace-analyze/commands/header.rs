@@ -1,4 +1,4 @@
-//! `header`: a recorder for hand-written kernels, as one file.
+//! `header`: a recorder for hand-written kernels or for a host program, as one file.
 
 use anyhow::Result;
 use trace_check::Verdict;
@@ -26,6 +26,8 @@ enum Target {
     Hip,
     /// trace_analyze_tensix.h
     Tensix,
+    /// trace_analyze.h, for host threads and simulators
+    C,
     /// read_rings.py, which fetches the Tensix recorder's buffers through tt-exalens
     Exalens,
 }
@@ -36,6 +38,7 @@ impl Header {
             Target::Cuda => include_str!("../../recorder/include/trace_analyze_cuda.h"),
             Target::Hip => include_str!("../../recorder/include/trace_analyze_hip.h"),
             Target::Tensix => include_str!("../../recorder/include/trace_analyze_tensix.h"),
+            Target::C => include_str!("../../recorder/include/trace_analyze.h"),
             Target::Exalens => include_str!("../../recorder/read_rings.py"),
         };
         output::print(|out| out.write_all(with_parts(text).as_bytes()))?;

@@ -24,7 +24,8 @@ const TICK: Duration = Duration::from_millis(20);
 #[derive(clap::Args)]
 pub struct Record {
     /// PTX to instrument, and to run with its launch file on the first NVIDIA GPU
-    #[arg(value_name = "KERNEL", required_unless_present = "command", conflicts_with_all = ["command", "ttsim"])]
+    #[arg(value_name = "KERNEL", required_unless_present = "command")]
+    #[arg(conflicts_with_all = ["command", "ttsim"])]
     input: Option<PathBuf>,
     /// A tt-metal or ttnn program with its arguments. It runs on ttsim, and prints to standard
     /// error
@@ -136,7 +137,7 @@ fn wait(mut child: Child, is_over: &AtomicBool) -> io::Result<ExitStatus> {
     child.wait()
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0);
     seconds
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())

@@ -1,0 +1,70 @@
+//! Sends dumps of 10 and 100 million records through `collect`, the check and `stalls`, and fails
+//! if a step's memory is not flat or its time not linear. It needs Linux, and 2 GiB of disk.
+
+mod dump;
+
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+
+const MOST_MIB: f64 = 256.0;
+/// For ten times the records.
+const MOST_RATIO: f64 = 11.0;
+const RUNS: usize = 3;
+
+const STEPS: [(&str, &[&str]); 4] = [
+    ("collect", &["collect", "run.bin"]),
+    ("check the dump", &["run.bin"]),
+    ("check the trace", &["run.trace.zst"]),
+    ("stalls", &["stalls", "run.trace.zst"]),
+];
+
+struct Cost {
+    cpu_seconds: f64,
+    /// Resident, so mapped pages count.
+    peak_mib: f64,
+}
+
+fn main() -> ExitCode {
+    let [short, long] = [10_000_000, 100_000_000].map(|records: u64| {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let rounds = records.div_ceil(u64::from(dump::AGENTS) * dump::TURN_RECORDS);
+        let capacity = (rounds * dump::TURN_RECORDS + 1).next_power_of_two();
+        dump::write(&folder.path().join("run.bin"), rounds, capacity as u32).unwrap();
+        folder
+    });
+    println!("| Step | 10 million records | 100 million | Ratio of times |\n|---|---|---|---|");
+    let mut has_passed = true;
+    for (name, arguments) in STEPS {
+        // The sizes take turns, so that a change in the machine's load meets both.
+        let runs = [(); RUNS].map(|()| [&short, &long].map(|it| run(it.path(), arguments)));
+        let [short, long] = [0, 1].map(|size| Cost {
+            cpu_seconds: runs.iter().map(|run| run[size].cpu_seconds).fold(f64::MAX, f64::min),
+            peak_mib: runs.iter().map(|run| run[size].peak_mib).fold(0.0, f64::max),
+        });
+        let ratio = long.cpu_seconds / short.cpu_seconds;
+        let cell = |cost: &Cost| format!("{:.2} s, {:.0} MiB", cost.cpu_seconds, cost.peak_mib);
+        println!("| {name} | {} | {} | {ratio:.1} |", cell(&short), cell(&long));
+        has_passed &= ratio <= MOST_RATIO && long.peak_mib < MOST_MIB;
+    }
+    if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Runs the command, which must exit with 0.
+#[allow(unsafe_code, clippy::zombie_processes, reason = "only `wait4` gives one child's peak")]
+fn run(folder: &Path, arguments: &[&str]) -> Cost {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_trace-analyze"));
+    let child = command.args(arguments).current_dir(folder).stdout(Stdio::null()).spawn().unwrap();
+    let mut status = -1;
+    // SAFETY: `rusage` holds only numbers, and both pointers are to live values.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage);
+        usage
+    };
+    assert_eq!(status, 0, "{arguments:?}");
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    Cost {
+        cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        peak_mib: usage.ru_maxrss as f64 / 1024.0,
+    }
+}
