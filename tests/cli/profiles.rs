@@ -46,7 +46,7 @@ fn a_last_key_with_no_zone_is_a_stuck_wait_and_a_lone_end_is_reported() {
     let rows =
         "0,3,2,BRISC,1008,900,5,7,,,,TS_DATA,0,,\n0,4,2,BRISC,1,900,0,7,,,LOST,ZONE_END,0,,\n";
     let report = of_text(text(DEVICE_LOG) + rows);
-    let stuck = &report["stalls"][3];
+    let stuck = &report["stalls"][0];
     assert_eq!(
         json!([stuck["name"], stuck["count"], stuck["never_returned"]]),
         json!(["SYNC wait on cb 5", 0, 1])

@@ -37,6 +37,18 @@ impl Distribution {
         self.total = self.total.saturating_add(cycles);
     }
 
+    pub(super) fn merge(&mut self, other: &Self) {
+        match (&mut self.histogram, &other.histogram) {
+            (Some(own), Some(more)) => own.add(more).expect("the histogram grows"),
+            (None, more) => self.histogram.clone_from(more),
+            (Some(_), None) => {}
+        }
+        self.has_bare_totals |= other.has_bare_totals;
+        self.count += other.count;
+        self.total = self.total.saturating_add(other.total);
+        self.max = self.max.max(other.max);
+    }
+
     fn histogram(&self) -> Option<&Histogram<u64>> {
         self.histogram.as_ref().filter(|_| !self.has_bare_totals)
     }
@@ -49,6 +61,11 @@ impl Distribution {
     /// Their sum.
     pub fn total(&self) -> u64 {
         self.total
+    }
+
+    /// Their mean, if there are any.
+    pub fn mean(&self) -> Option<f64> {
+        (self.count > 0).then(|| self.total as f64 / self.count as f64)
     }
 
     /// The longest, if single lengths are known.
@@ -82,12 +99,20 @@ mod tests {
 
     use super::*;
 
+    fn seeded() -> ProptestConfig {
+        ProptestConfig { rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() }
+    }
+
+    fn length() -> impl Strategy<Value = u64> {
+        (any::<u64>(), 24..64u32).prop_map(|(bits, shift)| bits >> shift)
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+        #![proptest_config(seeded())]
 
         #[test]
         fn percentiles_agree_with_a_sort(
-            mut lengths in prop::collection::vec((any::<u64>(), 24..64u32).prop_map(|(n, by)| n >> by), 1..1200),
+            mut lengths in prop::collection::vec(length(), 1..1200),
             thousandths in 0..=1000usize,
         ) {
             let mut distribution = Distribution::default();

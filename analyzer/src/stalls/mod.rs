@@ -1,7 +1,6 @@
-//! Where a run waits, and for whom: histograms of the [`Timing`]s in one or more traces.
+//! Where a run waits, for whom, and why: figures from the [`Timing`]s of one or more traces.
 //!
-//! Only timings are read, so a profile serves as well as a whole trace. Nothing here feeds a
-//! verdict.
+//! Timings are enough, so a profile serves as well as a whole trace. Nothing here feeds a verdict.
 //!
 //! ```
 //! use trace_analyzer::stalls::{Grouping, Tally};
@@ -15,110 +14,52 @@
 //! let mut tally = Tally::new(Grouping::Object);
 //! tally.add(&trace, "run.trace.txt");
 //! let row = &tally.finish().stalls[0];
-//! assert_eq!((&*row.name, row.cycles.total()), ("tiles", 85));
+//! assert_eq!((&*row.name, row.cycles.total(), row.wake_up), ("tiles", 85, 5));
 //! assert_eq!(row.ended_by[0].agent, "math");
 //! # Ok::<(), trace_formats::ReadError>(())
 //! ```
+//!
+//! For each group, `survey` reads the timings once and `operands` the events. `merge` then puts the
+//! timings in the order of time for `sweep`, which asks `enders` who ended each wait and `path`
+//! why. `group` adds up the answers by id, and `tally` and `rows` join groups by name.
 
+mod course;
 mod distribution;
 mod enders;
+mod gap;
+mod group;
+mod merge;
+mod operands;
+mod path;
+mod rows;
+mod survey;
+mod sweep;
+mod table;
 mod tally;
+#[cfg(test)]
+mod tests;
 
-use trace_formats::{Activity, Group, ObjectKind, Site, Source, Timing};
+use rustc_hash::FxBuildHasher;
+use trace_formats::{Activity, Group, ObjectKind, Source, Timing};
 
-pub use distribution::Distribution;
-pub use enders::{Signal, for_each_ended_wait};
-pub use tally::Tally;
+pub use self::course::{Course, Interval};
+pub use self::distribution::Distribution;
+pub use self::enders::Signal;
+pub use self::gap::Gap;
+use self::operands::Operands;
+use self::survey::{Input, Survey};
+use self::sweep::{Ending, Observer, Room, Sweep};
+pub use self::table::{
+    Blame, Cause, CriticalPath, Ender, Grouping, Location, LongWait, Row, State, Table, Waiter,
+};
+pub use self::tally::{Tally, WarmUp};
 
-/// What the rows of a [`Table`] stand for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Grouping {
-    /// The instruction that waits.
-    #[default]
-    Site,
-    /// The object or queue that is waited on.
-    Object,
-    /// Who waits.
-    Agent,
-    /// The kind of wait, such as `barrier` or `queue`.
-    Kind,
-}
+/// A map in the order of insertion, which keeps reports the same from run to run.
+type FxIndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
 
-impl Grouping {
-    /// Every grouping.
-    pub const ALL: &[Self] = &[Self::Site, Self::Object, Self::Agent, Self::Kind];
-
-    /// The name that reports and options use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Site => "site",
-            Self::Object => "object",
-            Self::Agent => "agent",
-            Self::Kind => "kind",
-        }
-    }
-}
-
-/// The stalls of one or more traces.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Table {
-    /// What the rows stand for.
-    pub grouping: Grouping,
-    /// The stalls, largest total first.
-    pub stalls: Vec<Row>,
-    /// A profiler's zones by name, largest total first. They hold work as well as waits, and they
-    /// nest.
-    pub zones: Vec<Row>,
-    /// All stalls together.
-    pub all: Row,
-    /// The running time of all agents, added up.
-    pub run_cycles: u64,
-}
-
-/// The stalls of one site, object, agent or kind.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Row {
-    /// The instruction, or the name of the object, agent or kind.
-    pub name: String,
-    /// Where the instruction is, if the row stands for a site.
-    pub location: Option<Location>,
-    /// The kind of wait, unless the row stands for an agent.
-    pub kind: Option<&'static str>,
-    /// The lengths of the waits that returned.
-    pub cycles: Distribution,
-    /// How many had not returned when the trace ended. They are in no other figure.
-    pub never_returned: u64,
-    /// The total as a fraction of [`Table::run_cycles`] or, for an agent, of its own running time.
-    pub share: f64,
-    /// Who ended the waits, most cycles first.
-    pub ended_by: Vec<Ender>,
-}
-
-/// A site with the file that its line counts in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Location {
-    /// The kernel file.
-    pub file: String,
-    /// The instruction and its source.
-    pub site: Site,
-}
-
-/// An arrival or post that ended some of a row's waits.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Ender {
-    /// Who arrived last, or posted.
-    pub agent: String,
-    /// Where.
-    pub location: Location,
-    /// How many waits it ended.
-    pub count: u64,
-    /// Their lengths, added up.
-    pub cycles: u64,
+/// Adds cycles, of which a trace can state any number.
+fn add(sum: &mut u64, cycles: u64) {
+    *sum = sum.saturating_add(cycles);
 }
 
 /// The name of a kind of wait, or nothing for an activity that is no stall.
@@ -162,4 +103,28 @@ pub fn for_each_timing(
         }
     });
     status.and(read.map_err(|error| error.to_string()))
+}
+
+/// Passes each wait of a group that took time to `visit`, with the signal that ended it, if one
+/// did. They come in the order in which they returned.
+pub fn for_each_ended_wait(
+    source: &dyn Source,
+    index: usize,
+    group: &Group,
+    visit: impl FnMut(&Timing, Signal),
+) {
+    struct Visitor<F>(F);
+
+    impl<F: FnMut(&Timing, Signal)> Observer for Visitor<F> {
+        fn returned(&mut self, wait: &Timing, ending: Option<Ending>) {
+            if let Some(ending) = ending.filter(|_| wait.cycles > Some(0)) {
+                self.0(wait, ending.signal);
+            }
+        }
+    }
+
+    let input = Input { source, index, group };
+    let survey = Survey::of(input);
+    let operands = Operands::of(input, &survey);
+    Sweep::new(input, &survey, &operands, Room::default()).run(0, &mut Visitor(visit));
 }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use trace_analyzer::stalls::Grouping;
-use trace_check::stalls::{Limit, StallReport, measure};
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use trace_analyzer::stalls::{Grouping, LongWait, WarmUp};
+use trace_check::stalls::{Limit, StallReport, measure_after, parse_warm_up};
 use trace_check::{Options, Verdict};
 use trace_report::{Detail, StallFormat};
 
@@ -18,8 +18,10 @@ Examples:
   trace-analyze stalls gemm.amdgcn                    modelled stalls of a kernel
   trace-analyze stalls profile_log_device.csv --by agent
   trace-analyze stalls new.ptx --against old.ptx --limit total=+10%
+  trace-analyze stalls run.trace.zst --skip 10% --over-time
 
-Exit status: 0, or 1 for a broken limit, 2 for an input that cannot be read, 3 if timings are missing";
+Exit status: 0, or 1 for a broken limit, 2 for an input that cannot be read, 3 if timings are
+missing or wrong";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -30,13 +32,17 @@ pub struct Stalls {
     /// What the rows stand for
     #[arg(long, value_name = "WHAT", default_value = "site", value_parser = groupings())]
     by: Grouping,
+    /// Leave out the start of each group: cycles (5000), a time (2ms) or a part of it (10%)
+    #[arg(long, value_name = "WARM-UP", value_parser = parse_warm_up)]
+    skip: Option<WarmUp>,
     /// An earlier run to compare with; give it again to merge several
     #[arg(long, value_name = "INPUT")]
     against: Vec<PathBuf>,
-    /// Fail if a row passes a bound, such as p99=500, s_barrier:max=2us or total=+10%
+    /// Fail if a row passes a bound, such as p99=500, s_barrier:max=2us, share=25% or total=+10%
     #[arg(long = "limit", value_name = "[TEXT:]FIGURE=BOUND")]
     limits: Vec<Limit>,
-    #[arg(long = "format", value_name = "FORMAT[=FILE]", value_parser = destinations::parse::<StallFormat>)]
+    #[arg(long = "format", value_name = "FORMAT[=FILE]")]
+    #[arg(value_parser = destinations::parse::<StallFormat>)]
     #[arg(help = destinations::help::<StallFormat>())]
     formats: Vec<Wanted<StallFormat>>,
     /// Write the report to FILE and not to standard output
@@ -48,6 +54,13 @@ pub struct Stalls {
     /// The histograms that the text draws
     #[arg(long, value_name = "N", default_value_t = Detail::default().histograms)]
     histograms: usize,
+    /// The longest waits that the text lists, up to 100
+    #[arg(long, value_name = "N", default_value_t = Detail::default().longest)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(..=LongWait::MOST as u64))]
+    longest: usize,
+    /// List each interval of time, in the text and in hlog
+    #[arg(long)]
+    over_time: bool,
     #[command(flatten)]
     kernel: KernelOptions,
 }
@@ -62,29 +75,24 @@ impl Stalls {
             bail!("a limit on growth needs an earlier run; name one with `--against`");
         }
         let options = self.kernel.over(Options::default());
+        let measure = |inputs| measure_after(self.skip, inputs, &options, self.by);
         let work = || {
-            let before =
-                (!self.against.is_empty()).then(|| measure(&self.against, &options, self.by));
-            StallReport::new(measure(&self.inputs, &options, self.by), before, &self.limits)
+            let before = (!self.against.is_empty()).then(|| measure(&self.against));
+            StallReport::new(measure(&self.inputs), before, &self.limits)
         };
         let report = progress::showing(|| "measuring".into(), work);
         report.measurements().flat_map(|it| &it.errors).for_each(|error| output::error(error));
         // Only text and JSON on the screen say what the figures lack.
         let explains = |format| matches!(format, StallFormat::Text | StallFormat::Json);
         if !destinations.iter().any(|&(format, path)| explains(format) && output::is_stdout(path)) {
-            report.now.notes.iter().for_each(|note| output::note(&format!("note: {note}")));
-            let incomplete =
-                report.measurements().flat_map(|it| &it.incomplete).chain(&report.unjudged);
-            incomplete.for_each(|reason| output::note(&format!("incomplete: {reason}")));
-            report
-                .exceeded
-                .iter()
-                .for_each(|breach| output::note(&format!("over limit: {breach}")));
+            explain(&report);
         }
 
         let mut detail = Detail::default();
         detail.rows = self.top;
         detail.histograms = self.histograms;
+        detail.longest = self.longest;
+        detail.over_time = self.over_time;
         // One output that fails must not cost the others.
         let write = |&(format, path): &(StallFormat, _)| {
             output::write(path, |out| format.write(&report, detail, &options, out))
@@ -93,6 +101,17 @@ impl Stalls {
         written.into_iter().collect::<Result<()>>()?;
         Ok(report.verdict())
     }
+}
+
+/// Says on standard error what the figures lack, and which limits they break.
+fn explain(report: &StallReport) {
+    let say = |label: &str, texts: &[String]| {
+        texts.iter().for_each(|text| output::note(&format!("{label}: {text}")));
+    };
+    say("note", &report.now.notes);
+    report.measurements().for_each(|measurement| say("incomplete", &measurement.incomplete));
+    say("incomplete", &report.unjudged);
+    say("over limit", &report.exceeded);
 }
 
 fn groupings() -> impl TypedValueParser<Value = Grouping> {

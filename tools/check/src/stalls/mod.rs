@@ -2,17 +2,19 @@
 //!
 //! A kernel runs once, under the fair schedule. Modelled cycles and a device's are never added up.
 
+mod amount;
 mod limit;
 mod pairs;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use trace_analyzer::stalls::{Grouping, Table, Tally};
+use trace_analyzer::stalls::{Gap, Grouping, Table, Tally, WarmUp};
 use trace_collector::Schedule;
 use trace_formats::{Header, TimeBase};
 
-pub use self::limit::Limit;
+pub use self::amount::parse_warm_up;
+pub use self::limit::{Breach, Limit};
 pub use self::pairs::Pair;
 use crate::inputs::{self, Found};
 use crate::{Options, Verdict, trace_of};
@@ -33,11 +35,33 @@ pub struct Measurement {
     pub incomplete: Vec<String>,
     /// Why inputs were left out, each starting with its path.
     pub errors: Vec<String>,
+    /// The part of [`incomplete`](Self::incomplete) that lies in the traces, by input.
+    pub gaps: Vec<(PathBuf, Gap)>,
+}
+
+impl Measurement {
+    /// Whether a clock steps back in one of the inputs.
+    pub fn has_clock_step(&self) -> bool {
+        self.gaps.iter().any(|(_, gap)| matches!(gap, Gap::ClockStep { .. }))
+    }
 }
 
 /// Measures traces, kernels, profiles and folders of them.
 pub fn measure(paths: &[PathBuf], options: &Options, grouping: Grouping) -> Measurement {
+    measure_after(None, paths, options, grouping)
+}
+
+/// As [`measure`], without the warm-up of each group.
+pub fn measure_after(
+    warm_up: Option<WarmUp>,
+    paths: &[PathBuf],
+    options: &Options,
+    grouping: Grouping,
+) -> Measurement {
     let mut merger = Merger { tally: Tally::new(grouping), ..Merger::default() };
+    if let Some(warm_up) = warm_up {
+        merger.tally.skip(warm_up);
+    }
     for found in inputs::find(paths, options).found {
         match found {
             Found::File(path) => merger.add(&path, options),
@@ -81,9 +105,10 @@ impl Merger {
         if let Err(problem) = self.set_clock(header) {
             return self.whole.errors.push(format!("{}: {problem}", path.display()));
         }
-        let gaps =
-            self.tally.add(&*source, header.file.as_deref().unwrap_or(&path.to_string_lossy()));
-        self.lack(path, gaps);
+        let name = path.to_string_lossy();
+        let gaps = self.tally.add_named(&*source, &name, header.file.as_deref().unwrap_or(&name));
+        self.lack(path, gaps.iter().map(Gap::to_string));
+        self.whole.gaps.extend(gaps.into_iter().map(|gap| (path.into(), gap)));
         self.whole.inputs.push(path.into());
         self.producers.extend((!header.knows.synchronisation).then(|| header.producer.clone()));
         for assumption in &header.assumptions {
@@ -133,16 +158,21 @@ pub struct StallReport {
     pub exceeded: Vec<String>,
     /// Each limit that the figures cannot settle, as a sentence.
     pub unjudged: Vec<String>,
+    /// What [`exceeded`](Self::exceeded) says, as data.
+    pub breaches: Vec<Breach>,
 }
 
 impl StallReport {
     /// Judges `now` by `limits`.
     pub fn new(now: Measurement, before: Option<Measurement>, limits: &[Limit]) -> Self {
-        let report = Self { now, before, ..Self::default() };
-        let mut exceeded = Vec::new();
-        let mut unjudged = Vec::new();
-        limits.iter().for_each(|limit| limit.judge(&report, &mut exceeded, &mut unjudged));
-        Self { exceeded, unjudged, ..report }
+        let mut report = Self { now, before, ..Self::default() };
+        for limit in limits {
+            let (breaches, unjudged) = limit.judge(&report);
+            report.exceeded.extend(breaches.iter().map(Breach::to_string));
+            report.breaches.extend(breaches);
+            report.unjudged.extend(unjudged);
+        }
+        report
     }
 
     /// This run's rows of stalls in their order, each with its earlier self, and then the rows that
@@ -169,13 +199,16 @@ impl StallReport {
 
     /// [`Verdict::Findings`] stands for a broken limit.
     pub fn verdict(&self) -> Verdict {
-        if !self.exceeded.is_empty() {
+        // What was measured can prove a breach, whatever else is missing.
+        let breaks_a_limit = !self.exceeded.is_empty();
+        let left_out_an_input = self.measurements().any(|it| !it.errors.is_empty());
+        let lacks_evidence =
+            !self.unjudged.is_empty() || self.measurements().any(|it| !it.incomplete.is_empty());
+        if breaks_a_limit {
             Verdict::Findings
-        } else if self.measurements().any(|it| !it.errors.is_empty()) {
+        } else if left_out_an_input {
             Verdict::Unreadable
-        } else if !self.unjudged.is_empty()
-            || self.measurements().any(|it| !it.incomplete.is_empty())
-        {
+        } else if lacks_evidence {
             Verdict::Incomplete
         } else {
             Verdict::Clean

@@ -45,32 +45,55 @@ fn opcode(row: &Row) -> &str {
         .unwrap_or(&row.name)
 }
 
-pub(super) fn of<'a>(now: &'a [Row], before: &'a [Row]) -> Vec<Pair<'a>> {
-    let mut partners = [vec![None; now.len()], vec![None; before.len()]];
-    for likeness in LIKENESSES {
-        let mut alike = HashMap::<_, [Vec<_>; 2]>::new();
-        for (side, rows) in [now, before].into_iter().enumerate() {
-            for (index, row) in
-                rows.iter().enumerate().filter(|&(index, _)| partners[side][index].is_none())
-            {
-                alike.entry((row.kind, likeness(row))).or_default()[side].push((
-                    line(row),
-                    source_line(row),
-                    index,
-                ));
-            }
+/// The rows of one run, and for each the row of the other run that it has been matched with.
+struct Side<'a> {
+    rows: &'a [Row],
+    partners: Vec<Option<usize>>,
+}
+
+impl<'a> Side<'a> {
+    fn new(rows: &'a [Row]) -> Self {
+        Self { rows, partners: vec![None; rows.len()] }
+    }
+
+    fn unmatched(&self) -> impl Iterator<Item = usize> {
+        (0..self.rows.len()).filter(|&index| self.partners[index].is_none())
+    }
+
+    /// The unmatched rows that look alike, in the order of their lines.
+    fn alike(&self, likeness: fn(&Row) -> Likeness<'_>) -> HashMap<Class<'a>, Vec<usize>> {
+        let rows = self.rows;
+        let mut indices: Vec<_> = self.unmatched().collect();
+        indices.sort_by_key(|&index| (line(&rows[index]), source_line(&rows[index])));
+        let mut alike = HashMap::<_, Vec<_>>::new();
+        for index in indices {
+            alike.entry((rows[index].kind, likeness(&rows[index]))).or_default().push(index);
         }
-        for [mut new, mut old] in alike.into_values().filter(|[new, old]| new.len() == old.len()) {
-            new.sort_unstable();
-            old.sort_unstable();
-            for ((.., new), (.., old)) in new.into_iter().zip(old) {
-                (partners[0][new], partners[1][old]) = (Some(old), Some(new));
+        alike
+    }
+}
+
+/// A kind of wait, and a likeness.
+type Class<'a> = (Option<&'static str>, Likeness<'a>);
+
+pub(super) fn of<'a>(now: &'a [Row], before: &'a [Row]) -> Vec<Pair<'a>> {
+    let mut new = Side::new(now);
+    let mut old = Side::new(before);
+    for likeness in LIKENESSES {
+        let old_alike = old.alike(likeness);
+        for (class, new_rows) in new.alike(likeness) {
+            let old_rows = old_alike.get(&class).filter(|rows| rows.len() == new_rows.len());
+            for (&new_row, &old_row) in new_rows.iter().zip(old_rows.into_iter().flatten()) {
+                new.partners[new_row] = Some(old_row);
+                old.partners[old_row] = Some(new_row);
             }
         }
     }
-    let present = now.iter().zip(&partners[0]);
-    let gone = before.iter().zip(&partners[1]).filter(|(_, partner)| partner.is_none());
-    let present =
-        present.map(|(row, old)| Pair { row, now: Some(row), before: old.map(|old| &before[old]) });
-    present.chain(gone.map(|(row, _)| Pair { row, now: None, before: Some(row) })).collect()
+    let present = |(row, partner): (&'a Row, &Option<usize>)| Pair {
+        row,
+        now: Some(row),
+        before: partner.map(|index| &before[index]),
+    };
+    let gone = |index: usize| Pair { row: &before[index], now: None, before: Some(&before[index]) };
+    now.iter().zip(&new.partners).map(present).chain(old.unmatched().map(gone)).collect()
 }

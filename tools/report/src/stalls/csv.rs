@@ -8,8 +8,9 @@ use trace_check::stalls::{Pair, StallReport};
 use super::figures::nanoseconds;
 use crate::words::printable;
 
-const HEADER: &str = "name,kind,file,line,source_file,source_line,clock,count,total,total_ns,share,p50,p90,p99,max,\
-    never_returned,ended_by,total_before,p99_before";
+const HEADER: &str = "name,kind,file,line,source_file,source_line,clock,count,total,total_ns,\
+    share,p50,p90,p99,max,never_returned,ended_by,total_before,p99_before,\
+    p99_9,mean,wake_up,objects,waiter,root_cause,root_cause_total";
 
 #[derive(Serialize)]
 struct Record {
@@ -30,6 +31,13 @@ struct Record {
     ended_by: Option<String>,
     total_before: Option<u64>,
     p99_before: Option<u64>,
+    p99_9: Option<u64>,
+    mean: Option<String>,
+    wake_up: u64,
+    objects: String,
+    waiter: Option<String>,
+    root_cause: Option<String>,
+    root_cause_total: Option<u64>,
 }
 
 pub fn write(report: &StallReport, out: &mut dyn Write) -> io::Result<()> {
@@ -66,6 +74,13 @@ fn record(report: &StallReport, pair: Pair) -> Record {
         ended_by: now.ended_by.first().map(|ender| inert(&ender.agent)),
         total_before: pair.before.map(|row| row.cycles.total()),
         p99_before: pair.before.and_then(|row| row.cycles.percentile(99.0)),
+        p99_9: now.cycles.percentile(99.9),
+        mean: now.cycles.mean().map(|mean| format!("{mean:.1}")),
+        wake_up: now.wake_up,
+        objects: inert(&pair.row.objects.join("; ")),
+        waiter: now.waiters.first().map(|waiter| inert(&waiter.agent)),
+        root_cause: now.root_causes.first().map(|blame| inert(&blame.agent)),
+        root_cause_total: now.root_causes.first().map(|blame| blame.cycles),
     }
 }
 

@@ -1,15 +1,14 @@
-//! The cells, phrases and bins that the terminal and the page share.
+//! The numbers and phrases that the formats share.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use trace_analyzer::stalls::{Blame, Cause, Course, Ender, Location, Row, State};
+use trace_check::stalls::{Measurement, StallReport};
 
-use trace_analyzer::stalls::{Distribution, Location, Row};
-use trace_check::stalls::{Measurement, Pair, StallReport};
+use crate::words::{clipped, counted, grouped};
 
-use crate::words::{counted, grouped};
-
-const ENDERS_NAMED: usize = 3;
-const EVEN_BINS: u64 = 10;
+/// How many agents or objects a phrase names.
+const MOST_NAMED: usize = 3;
+const MOST_INPUTS_NAMED: usize = 12;
+const LONGEST_INSTRUCTION: usize = 72;
 
 pub fn unit(measurement: &Measurement) -> String {
     match (measurement.time.modelled, measurement.time.hertz) {
@@ -27,17 +26,53 @@ pub fn subject(measurement: &Measurement) -> String {
     }
 }
 
+/// The names that [`subject`] leaves out, with their label.
+pub fn inputs(report: &StallReport) -> Vec<(&'static str, String)> {
+    let labelled = ["inputs", "against"].into_iter().zip(report.measurements());
+    let names = |it: &Measurement| {
+        listed(it.inputs.iter().map(|path| path.display().to_string()), MOST_INPUTS_NAMED)
+    };
+    labelled.filter(|(_, it)| it.inputs.len() > 1).map(|(label, it)| (label, names(it))).collect()
+}
+
 pub fn nanoseconds(cycles: u64, hertz: Option<u64>) -> Option<f64> {
     hertz.filter(|&hertz| hertz > 0).map(|hertz| cycles as f64 * 1e9 / hertz as f64)
 }
 
-fn time(nanoseconds: f64) -> String {
+/// Such as `1.25 ms`.
+pub fn time(cycles: u64, hertz: Option<u64>) -> Option<String> {
+    let nanoseconds = nanoseconds(cycles, hertz)?;
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
-    let large = units.into_iter().find(|&(scale, _)| nanoseconds >= scale);
-    large.map_or_else(
-        || format!("{nanoseconds:.0} ns"),
-        |(scale, unit)| format!("{:.2} {unit}", nanoseconds / scale),
-    )
+    Some(match units.into_iter().find(|&(scale, _)| nanoseconds >= scale) {
+        Some((scale, unit)) => format!("{:.2} {unit}", nanoseconds / scale),
+        None => format!("{nanoseconds:.0} ns"),
+    })
+}
+
+/// A time where the clock's frequency is known, else cycles.
+pub fn length(cycles: u64, hertz: Option<u64>) -> String {
+    time(cycles, hertz).unwrap_or_else(|| counted(cycles, "cycle"))
+}
+
+pub fn fraction(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+pub fn percent(fraction: f64) -> String {
+    format!("{:.1}%", 100.0 * fraction)
+}
+
+pub fn blamed_cycles(blames: &[Blame]) -> u64 {
+    blames.iter().map(|blame| blame.cycles).fold(0, u64::saturating_add)
+}
+
+/// Such as `a, b, c, 5 others`.
+fn listed(names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    // One name is no longer than `1 other`.
+    let others = Some(names.len().saturating_sub(most)).filter(|&others| others > 1);
+    let mut all: Vec<_> = names.take(if others.is_some() { most } else { most + 1 }).collect();
+    all.extend(others.map(|others| counted(others as u64, "other")));
+    all.join(", ")
 }
 
 pub fn file_name(path: &str) -> &str {
@@ -52,156 +87,115 @@ pub fn place(Location { file, site, .. }: &Location) -> String {
     own.into_iter().chain(source).collect::<Vec<_>>().join(", ")
 }
 
-/// A row's name on one line, with single spaces.
-pub fn name(row: &Row) -> String {
-    row.name.split_whitespace().collect::<Vec<_>>().join(" ")
+/// The shortest phrase that finds a site.
+fn short_place(location: &Location) -> String {
+    match (location.site.line, location.site.source.first()) {
+        (Some(line), _) => format!("line {line}"),
+        (None, Some(_)) => place(location),
+        (None, None) => one_line(&location.site.text),
+    }
+}
+
+/// An instruction or a name on one short line, with single spaces.
+pub fn one_line(text: &str) -> String {
+    clipped(&text.split_whitespace().collect::<Vec<_>>().join(" "), LONGEST_INSTRUCTION).into()
+}
+
+/// Such as `on full0, full1`. It is empty where `name` says as much.
+pub fn on_objects(name: &str, objects: &[String]) -> String {
+    let words = |text: &str| format!(" {} ", text.trim());
+    match objects.iter().all(|object| words(name).contains(&words(object))) {
+        true => String::new(),
+        false => format!("on {}", listed(objects.iter().map(|it| one_line(it)), MOST_NAMED - 1)),
+    }
+}
+
+/// Who is still in one of a row's waits.
+pub fn stuck(row: &Row) -> Option<String> {
+    let stuck = row.waiters.iter().filter(|waiter| waiter.never_returned > 0);
+    let names: Vec<_> = stuck.map(|waiter| waiter.agent.clone()).collect();
+    (!names.is_empty())
+        .then(|| format!("never ended for {}", listed(names.into_iter(), MOST_NAMED)))
+}
+
+/// Who spent a row's cycles, unless [`stuck`] names them all.
+pub fn waiters(row: &Row) -> Option<String> {
+    let waiters = row.waiters.iter().filter(|waiter| waiter.cycles > 0);
+    let is_news = waiters.clone().any(|waiter| waiter.never_returned == 0);
+    let names: Vec<_> = waiters.map(|waiter| waiter.agent.clone()).collect();
+    is_news.then(|| format!("{} waited", listed(names.into_iter(), MOST_NAMED)))
+}
+
+pub fn ender(ender: &Ender) -> String {
+    format!("{} at {}", ender.agent, short_place(&ender.location))
 }
 
 /// Who ended a row's waits, each with their share of its cycles.
 pub fn enders(row: &Row) -> Option<String> {
-    let named = row.ended_by.iter().take(ENDERS_NAMED).map(|ender| {
-        let site = &ender.location.site;
-        let place = match (site.line, site.source.first()) {
-            (Some(line), _) => format!("line {line}"),
-            (None, Some(_)) => place(&ender.location),
-            (None, None) => site.text.clone(),
-        };
-        format!(
-            "{} at {place} ({:.0}%)",
-            ender.agent,
-            100.0 * ender.cycles as f64 / row.cycles.total() as f64
-        )
-    });
-    let others = row.ended_by.len().saturating_sub(ENDERS_NAMED) as u64;
-    let all: Vec<_> = named.chain((others > 0).then(|| counted(others, "other"))).collect();
-    (!all.is_empty()).then(|| format!("ended by {}", all.join(", ")))
+    let share = |it: &Ender| 100.0 * fraction(it.cycles, row.cycles.total());
+    let named = row.ended_by.iter().map(|it| format!("{} ({:.0}%)", ender(it), share(it)));
+    (!row.ended_by.is_empty()).then(|| format!("ended by {}", listed(named, MOST_NAMED)))
 }
 
-/// A column of figures.
-pub struct Column {
-    pub heading: &'static str,
-    pub cell: Box<dyn Fn(Pair) -> Option<String>>,
-}
-
-/// The columns that say something about this report.
-pub fn columns(report: &StallReport, pairs: &[Pair]) -> Vec<Column> {
-    fn now(heading: &'static str, cell: impl Fn(&Row) -> Option<String> + 'static) -> Column {
-        Column { heading, cell: Box::new(move |pair| cell(pair.now?)) }
-    }
-    let hertz = report.now.time.hertz;
-    let compares = report.before.is_some();
-    let mut columns = vec![now("total", |row| Some(grouped(row.cycles.total())))];
-    if hertz.is_some() {
-        columns.push(now("time", move |row| nanoseconds(row.cycles.total(), hertz).map(time)));
-    }
-    if compares {
-        let before = |pair: Pair| Some(grouped(pair.before?.cycles.total()));
-        columns.push(Column { heading: "before", cell: Box::new(before) });
-        columns.push(Column { heading: "change", cell: Box::new(|pair| Some(change(pair))) });
-    }
-    columns.push(now("share", |row| Some(format!("{:.1}%", 100.0 * row.share))));
-    columns.push(now("count", |row| Some(grouped(row.cycles.count()))));
-    if pairs.iter().any(|pair| pair.row.cycles.max().is_some()) {
-        for (heading, percent) in [("p50", 50.0), ("p90", 90.0), ("p99", 99.0)] {
-            columns.push(now(heading, move |row| row.cycles.percentile(percent).map(grouped)));
-        }
-        if compares {
-            let before = |pair: Pair| pair.before?.cycles.percentile(99.0).map(grouped);
-            columns.push(Column { heading: "p99 before", cell: Box::new(before) });
-        }
-        columns.push(now("max", |row| row.cycles.max().map(grouped)));
-    }
-    if pairs.iter().any(|pair| pair.row.never_returned > 0) {
-        columns.push(now("never ended", |row| Some(grouped(row.never_returned))));
-    }
-    columns
-}
-
-fn change(pair: Pair) -> String {
-    match [pair.before, pair.now].map(|row| row.map(|row| row.cycles.total())) {
-        [None, _] => "new".into(),
-        [_, None] => "gone".into(),
-        [Some(before), Some(now)] if before == now => "same".into(),
-        [Some(0), _] => "from 0".into(),
-        [Some(before), Some(now)] => format!("{:+.1}%", 100.0 * (now as f64 / before as f64 - 1.0)),
+/// What an agent was doing, such as `working up to `post` (pipe.c:60)`.
+pub fn cause(cause: &Cause) -> String {
+    let verb = match cause.state {
+        State::Working => "working up to",
+        State::Waiting => "stalled at",
+        State::WakingUp => "waking up at",
+        State::Signalling => "in flight from",
+        State::Finishing => return "working up to its end".into(),
+        _ => return "not yet running".into(),
+    };
+    let text = one_line(&cause.location.site.text);
+    match place(&cause.location) {
+        place if place.is_empty() => format!("{verb} `{text}`"),
+        place => format!("{verb} `{text}` ({place})"),
     }
 }
 
-/// The first `most` rows that ever waited, and how many more there are. A row that has gone ranks
-/// by what it was.
-pub fn ranked(mut pairs: Vec<Pair>, most: usize) -> (Vec<Pair>, usize) {
-    let weight = |row: &Row| (row.never_returned > 0, row.cycles.total());
-    pairs.retain(|pair| {
-        [pair.now, pair.before].into_iter().flatten().any(|row| weight(row) > (false, 0))
-    });
-    pairs.sort_by_key(|pair| std::cmp::Reverse(pair.row.cycles.total()));
-    let all = pairs.len();
-    let mut rank = 0;
-    pairs.retain(|pair| {
-        rank += 1;
-        rank <= most || pair.row.never_returned > 0 && rank <= most.saturating_mul(8)
-    });
-    let hidden = all - pairs.len();
-    (pairs, hidden)
+/// The agent behind most of `whole` cycles, and what it mostly did.
+pub fn root_cause(blame: &Blame, whole: u64) -> String {
+    let share = 100.0 * fraction(blame.cycles, whole);
+    let doing = blame.causes.first().map(cause).unwrap_or_default();
+    format!("root cause: {} ({share:.0}%), {doing}", blame.agent)
+}
+
+/// A character for each value, the tallest for `most`.
+pub fn sparkline(values: impl Iterator<Item = f64>, most: f64) -> String {
+    const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    values.map(|value| BARS[((8.0 * value / most).ceil() as usize).min(8)]).collect()
+}
+
+/// The highest share of any interval.
+pub fn peak(course: &Course) -> f64 {
+    course.intervals.iter().map(|interval| interval.share()).fold(0.0, f64::max)
 }
 
 /// What a reader should know, each with its label.
 pub fn remarks(report: &StallReport) -> Vec<(&'static str, String)> {
+    let Measurement { table, time, notes, .. } = &report.now;
     let mut remarks = Vec::new();
-    let mut add =
-        |label, texts: &[String]| remarks.extend(texts.iter().map(|text| (label, text.clone())));
-    let Measurement { table, time, .. } = &report.now;
+    if table.all.never_returned > 0 {
+        let waits = counted(table.all.never_returned, "wait");
+        let text = format!("{waits} never ended; `trace-analyze INPUT` says if that is a hang");
+        remarks.push(("warning", text));
+    }
     if time.modelled {
-        add(
-            "note",
-            &["time is modelled: it shows who waits for whom, not how fast a device is".into()],
-        );
+        let text = "time is modelled: it shows who waits for whom, not how fast a device is";
+        remarks.push(("note", text.into()));
     }
     if table.all.cycles.count() > 0 && table.all.cycles.max().is_none() {
-        add("note", &["the source holds only totals, so it has no percentiles".into()]);
+        remarks.push(("note", "the source holds only totals, so it has no percentiles".into()));
     }
-    add("note", &report.now.notes);
+    if table.skipped > 0 {
+        remarks.push(("note", format!("stalls skipped as warm-up: {}", grouped(table.skipped))));
+    }
+    let mut add =
+        |label, texts: &[String]| remarks.extend(texts.iter().map(|text| (label, text.clone())));
+    add("note", notes);
     report.measurements().for_each(|it| add("incomplete", &it.incomplete));
     add("not judged", &report.unjudged);
     add("over limit", &report.exceeded);
     remarks
-}
-
-/// Counts in a few ranges: of one width where the lengths are close, else doubling.
-pub fn bins(cycles: &Distribution) -> Vec<(RangeInclusive<u64>, u64)> {
-    let (Some((least, _)), Some(most)) = (cycles.buckets().next(), cycles.max()) else {
-        return Vec::new();
-    };
-    let is_even = most - least < EVEN_BINS || most / 4 <= least;
-    let width = (most - least) / EVEN_BINS + 1;
-    let range_of = |value: u64| match value {
-        _ if is_even => {
-            let start = value - (value - least) % width;
-            start..=start.saturating_add(width - 1)
-        }
-        0 => 0..=0,
-        _ => 1 << value.ilog2()..=u64::MAX >> value.leading_zeros(),
-    };
-    let mut counts = BTreeMap::<u64, u64>::new();
-    cycles
-        .buckets()
-        .for_each(|(value, count)| *counts.entry(*range_of(value).start()).or_default() += count);
-    let next =
-        |range: &RangeInclusive<u64>| (*range.end() < most).then(|| range_of(range.end() + 1));
-    let ranges = std::iter::successors(Some(range_of(least)), next);
-    let mut bins: Vec<(RangeInclusive<u64>, u64)> = Vec::new();
-    for range in ranges {
-        match (counts.get(range.start()), bins.last_mut()) {
-            (None, Some((empty, 0))) => *empty = *empty.start()..=*range.end(),
-            (count, _) => bins.push((range, count.copied().unwrap_or(0))),
-        }
-    }
-    bins
-}
-
-pub fn range(range: &RangeInclusive<u64>) -> String {
-    match (*range.start(), *range.end()) {
-        (start, end) if start == end => grouped(start),
-        (start, end) => format!("{}–{}", grouped(start), grouped(end)),
-    }
 }

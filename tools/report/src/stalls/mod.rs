@@ -3,7 +3,9 @@
 
 mod csv;
 pub(crate) mod figures;
+pub(crate) mod histogram;
 mod json;
+pub(crate) mod listings;
 mod log;
 mod text;
 
@@ -38,11 +40,15 @@ pub struct Detail {
     pub rows: usize,
     /// The rows whose histogram is drawn.
     pub histograms: usize,
+    /// The longest waits that are listed.
+    pub longest: usize,
+    /// Whether each interval of time is listed, in the text and in the log.
+    pub over_time: bool,
 }
 
 impl Default for Detail {
     fn default() -> Self {
-        Self { rows: 20, histograms: 3 }
+        Self { rows: 20, histograms: 3, longest: 5, over_time: false }
     }
 }
 
@@ -75,7 +81,7 @@ impl StallFormat {
             Self::Text => out.write_all(text::render(report, detail).as_bytes()),
             Self::Json => json::write(report, out),
             Self::Csv => csv::write(report, out),
-            Self::Log => log::write(&report.now, out),
+            Self::Log => log::write(&report.now, detail, out),
             Self::Html => crate::html::write_stalls(report, out),
             Self::Perfetto => {
                 let traces = report.now.inputs.iter().map(|path| {

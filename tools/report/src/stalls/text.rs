@@ -1,108 +1,138 @@
-//! Stalls for a terminal: a ranked table, then the histograms of its first rows.
+//! Stalls for a terminal: the ranked table, what lies behind it, and histograms.
 
 use trace_analyzer::stalls::Row;
-use trace_check::stalls::{Pair, StallReport};
+use trace_check::stalls::{Measurement, StallReport};
 
+use super::histogram::{self, Bar};
+use super::listings::{self, Line, Listing, Ranking, Title};
 use super::{Detail, figures};
-use crate::words::{counted, grouped, printable};
+use crate::words::{counted, printable};
 
-const BAR_WIDTH: u64 = 40;
-const LONGEST_NAME: usize = 72;
+const BAR_WIDTH: usize = 20;
+
+/// Lines with no blank one between them.
+type Block = Vec<String>;
 
 pub fn render(report: &StallReport, detail: Detail) -> String {
     let now = &report.now;
+    let stalls = Ranking::new(report, report.stalls(), detail.rows);
+    let zones = Ranking::new(report, report.zones(), detail.rows);
     let mut blocks = Vec::new();
-    let (stalls, hidden) = figures::ranked(report.stalls(), detail.rows);
-    let (zones, hidden_zones) = figures::ranked(report.zones(), detail.rows);
     if now.table.run_cycles > 0 || !stalls.is_empty() {
-        let by = now.table.grouping.name();
-        let mut title =
-            format!("{}: stalls by {by}, in {}", figures::subject(now), figures::unit(now));
-        title.extend(
-            report
-                .before
-                .iter()
-                .map(|it| format!(", against {} in {}", figures::subject(it), figures::unit(it))),
-        );
-        blocks.push(vec![title]);
-        blocks.push(match stalls.is_empty() {
-            true => vec!["no stall was recorded".into()],
-            false => table(report, &stalls, Some(report.all()), by, hidden),
-        });
+        blocks.push(heading(report));
+        blocks.push(stalls.of_stalls().map_or_else(|| vec![no_stall(now)], table));
     }
-    if !zones.is_empty() {
-        blocks.push(table(report, &zones, None, "zone (work and waits together)", hidden_zones));
-    }
-    let drawn = stalls.iter().chain(&zones).filter_map(|pair| pair.now);
-    let drawn = drawn.filter(|row| row.cycles.buckets().count() > 1);
-    blocks.extend(drawn.take(detail.histograms).map(histogram));
-    blocks.push(
-        figures::remarks(report)
-            .into_iter()
-            .map(|(label, text)| format!("{label}: {text}"))
-            .collect(),
-    );
+    blocks.extend(zones.of_zones().map(table));
+    blocks.extend(listings::explanations(now, detail.longest).map(table));
+    blocks.push(over_time(now, detail));
+    let drawn = stalls.rows().chain(zones.rows()).filter(|it| histogram::is_worth_drawing(it.0));
+    blocks.extend(drawn.take(detail.histograms).map(|(row, title)| histogram(now, row, &title)));
+    blocks.push(labelled(figures::remarks(report)).collect());
     blocks.retain(|block| !block.is_empty());
-    let text = |block: &Vec<String>| {
+    let text = |block: &Block| {
         block.iter().map(|line| format!("{}\n", printable(line.trim_end()))).collect()
     };
     blocks.iter().map(text).collect::<Vec<String>>().join("\n")
 }
 
-fn table(
-    report: &StallReport,
-    pairs: &[Pair],
-    sum: Option<Pair>,
-    heading: &str,
-    hidden: usize,
-) -> Vec<String> {
-    let columns = figures::columns(report, pairs);
-    let cells = |pair: &Pair| {
-        columns.iter().map(|it| (it.cell)(*pair).unwrap_or_else(|| "-".into())).collect()
-    };
-    let mut rows: Vec<Vec<String>> =
-        vec![columns.iter().map(|column| column.heading.into()).collect()];
-    rows.extend(pairs.iter().chain(&sum).map(cells));
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..columns.len()).map(width).collect();
-    let line = |cells: &[String], name: &str| {
-        let cells: String =
-            cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:>width$}  ")).collect();
-        cells + name
-    };
-    let mut lines = vec![line(&rows[0], heading)];
-    for (pair, cells) in pairs.iter().zip(&rows[1..]) {
-        lines.push(line(cells, &title(pair.row)));
-        lines.extend(
-            pair.now.and_then(figures::enders).map(|it| format!("{:1$}└ {it}", "", widths[0] + 2)),
-        );
-    }
-    lines.extend(
-        (hidden > 0)
-            .then(|| format!("and {}; `--top N` shows more", counted(hidden as u64, "more row"))),
-    );
-    lines.extend(sum.map(|sum| line(&rows[rows.len() - 1], &sum.row.name)));
-    lines
+fn no_stall(now: &Measurement) -> String {
+    format!(
+        "no stall was recorded{}",
+        if now.table.skipped > 0 { " after the warm-up" } else { "" }
+    )
 }
 
-fn title(row: &Row) -> String {
-    let name = crate::words::clipped(&figures::name(row), LONGEST_NAME).into_owned();
-    match row.location.as_ref().map(figures::place).filter(|place| !place.is_empty()) {
-        Some(place) => format!("{name}  ({place})"),
-        None => name,
+fn labelled(facts: Vec<(&str, String)>) -> impl Iterator<Item = String> {
+    facts.into_iter().map(|(label, text)| format!("{label}: {text}"))
+}
+
+fn heading(report: &StallReport) -> Block {
+    let now = &report.now;
+    let by = now.table.grouping.name();
+    let mut title = format!("{}: stalls by {by}, in {}", figures::subject(now), figures::unit(now));
+    if let Some(before) = &report.before {
+        title += &format!(", against {} in {}", figures::subject(before), figures::unit(before));
+    }
+    [title].into_iter().chain(labelled(figures::inputs(report))).collect()
+}
+
+fn width<'a>(cells: impl Iterator<Item = &'a str>) -> usize {
+    cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
+}
+
+fn cell(line: &Line, column: usize) -> &str {
+    line.cells[column].as_deref().unwrap_or("-")
+}
+
+fn table(listing: Listing) -> Block {
+    let Listing { caption, subject, headings, lines, hidden, sum } = listing;
+    let column_width = |column: usize| {
+        width(lines.iter().chain(&sum).map(|line| cell(line, column)).chain([headings[column]]))
+    };
+    let widths: Vec<_> = (0..headings.len()).map(column_width).collect();
+    let aligned = |column: usize, text: &str| format!("{text:>0$}  ", widths[column]);
+    let render = |line: &Line| {
+        let cells: String = (0..widths.len()).map(|it| aligned(it, cell(line, it))).collect();
+        let details = line.details.iter().map(|it| format!("{}└ {it}", aligned(0, "")));
+        [cells + &title(&line.title)].into_iter().chain(details).collect::<Block>()
+    };
+    let headings: String =
+        headings.iter().enumerate().map(|(it, text)| aligned(it, text)).collect();
+    let mut block = Block::from_iter(caption);
+    block.push(headings + subject);
+    block.extend(lines.iter().flat_map(render));
+    if hidden > 0 {
+        let rows = counted(hidden as u64, if lines.is_empty() { "row" } else { "more row" });
+        let lead = if lines.is_empty() { "leaving out" } else { "and" };
+        block.push(format!("{lead} {rows}; `--top N` shows more"));
+    }
+    block.extend(sum.iter().flat_map(render));
+    block
+}
+
+fn title(Title { name, objects, place }: &Title) -> String {
+    let named = format!("{name} {objects}");
+    match place.is_empty() {
+        true => named,
+        false => format!("{}  ({place})", named.trim_end()),
     }
 }
 
-fn histogram(row: &Row) -> Vec<String> {
-    let bins = figures::bins(&row.cycles);
-    let tallest = bins.iter().map(|&(_, count)| count).max().unwrap_or(1);
-    let width =
-        bins.iter().map(|(range, _)| figures::range(range).chars().count()).max().unwrap_or(0);
-    let bars = bins.iter().map(|(range, count)| {
-        let bar = "█".repeat((count * BAR_WIDTH).div_ceil(tallest) as usize);
-        let count = if *count == 0 { String::new() } else { grouped(*count) };
-        format!("  {:>width$} │{bar} {count}", figures::range(range))
-    });
-    [title(row)].into_iter().chain(bars).collect()
+fn over_time(now: &Measurement, detail: Detail) -> Block {
+    let course = &now.table.course;
+    let peak = figures::peak(course);
+    if peak == 0.0 {
+        return Block::new();
+    }
+    let width = figures::length(course.width(), now.time.hertz);
+    let caption = format!("stalls over time, in steps of {width}");
+    if detail.over_time {
+        return table(Listing { caption: Some(caption), ..listings::over_time(now) });
+    }
+    let line = figures::sparkline(course.intervals.iter().map(|it| it.share()), peak);
+    vec![format!("{caption}: {line}  (the highest share is {})", figures::percent(peak))]
+}
+
+fn histogram(now: &Measurement, row: &Row, name: &Title) -> Block {
+    let bars = histogram::bars(&row.cycles, now.time.hertz);
+    let cycles_width = width(bars.iter().map(|bar| &*bar.cycles).chain(["cycles"]));
+    let time_width = width(bars.iter().filter_map(|bar| bar.time.as_deref()));
+    let count_width = BAR_WIDTH + 1 + width(bars.iter().map(|bar| &*bar.count));
+    let share_width = BAR_WIDTH + " 100%".len();
+    let line = |cycles: &str, time: Option<&str>, count: &str, share: &str, marks: &str| {
+        let time = time.map(|time| format!("  {time:>time_width$}")).unwrap_or_default();
+        let bars = format!("│{count:count_width$} │{share:share_width$}");
+        format!("  {cycles:>cycles_width$}{time} {bars} {marks}")
+    };
+    let drawn = |length: f64, figure: &str| {
+        format!("{} {figure}", "█".repeat((length * BAR_WIDTH as f64).ceil() as usize))
+    };
+    let bar = |bar: &Bar| {
+        let count = drawn(bar.by_count, &bar.count);
+        let share = drawn(bar.by_time, &bar.share);
+        line(&bar.cycles, bar.time.as_deref(), &count, &share, &bar.marks)
+    };
+    let from = (time_width > 0).then_some("from");
+    let headings = line("cycles", from, "by count", "by time", "");
+    [title(name), headings].into_iter().chain(bars.iter().map(bar)).collect()
 }
