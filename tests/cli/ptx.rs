@@ -17,7 +17,8 @@ fn launch(ctas: u32, cluster: u32) -> String {
     format!(
         r#"{{"grid": [{ctas}], "cluster": [{cluster}], "block": [128], "args": [
             {{"name": "data", "type": "ptr", "bytes": 65536}},
-            {{"type": "tensormap", "bytes": 65536, "shape": [512, 64], "strides": [64, 1], "box": [8, 64],
+            {{"type": "tensormap", "bytes": 65536, "shape": [512, 64], "strides": [64, 1],
+              "box": [8, 64],
               "element_bytes": 2, "swizzle_bytes": 128}}]}}"#
     )
 }
@@ -90,7 +91,8 @@ fn a_small_copy_lasts_until_its_own_group_is_waited_for() {
 #[test]
 fn a_tensor_copy_moves_its_whole_box() {
     let load = "@lead mbarrier.arrive.expect_tx.shared.b64 _, [full], 1024;
-        @lead cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [map, {0, 0}], [full];
+        @lead cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], \
+        [map, {0, 0}], [full];
         ld.shared.u32 r, [tile+1024];";
     needs_repair(RACE, &format!("{load} <{}> ld.shared.u32 r, [tile+1020];", wait("full")));
 }
@@ -108,7 +110,8 @@ fn a_bulk_store_needs_a_proxy_fence() {
 fn wgmma() -> String {
     let descriptor = TILE_DESCRIPTOR | 1 << 62;
     format!(
-        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{a0, a1, a2, a3}}, {{a4, a5, a6, a7}}, {descriptor}, 0, 1, 1, 0;
+        "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{a0, a1, a2, a3}}, {{a4, a5, a6, \
+         a7}}, {descriptor}, 0, 1, 1, 0;
         wgmma.commit_group.sync.aligned;"
     )
 }
@@ -126,7 +129,8 @@ fn a_wgmma_owns_its_registers_but_lets_them_be_renamed() {
 #[test]
 fn one_thread_may_release_what_its_warpgroup_has_waited_for() {
     let refill = "@lead mbarrier.arrive.expect_tx.shared.b64 _, [full], 1024;
-        @lead cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [data], 1024, [full];";
+        @lead cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [data], \
+        1024, [full];";
     let body = format!("{} <wgmma.wait_group.sync.aligned 0;> {refill} {}", wgmma(), wait("full"));
     needs_repair(RACE, &body);
 }
@@ -138,7 +142,9 @@ fn a_product_of_two_ctas_writes_the_tensor_memory_of_both() {
     let body = format!(
         "mov.u32 r, %cluster_ctarank; or.b32 r, r, t; setp.eq.u32 lead, r, 0; mov.b32 s, 0;
         @lead tcgen05.mma.cta_group::2.kind::f16 [s], {descriptor}, {descriptor}, {m256_n32}, 0;
-        @lead tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [full], 3;
+        @lead \
+        tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 \
+        [full], 3;
         {{ again: mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [full], 0;
            mov.u32 r, %cluster_ctarank; setp.eq.and.u32 p, r, 0, !p; @p bra again; }}
         <barrier.cluster.arrive; barrier.cluster.wait;>
@@ -153,7 +159,8 @@ fn a_peer_must_outlive_a_remote_load() {
     needs_repair_in(
         2,
         "access-after-exit",
-        "mapa.shared::cluster.u32 s, own, 0; ld.shared::cluster.u32 r, [s]; <barrier.cluster.arrive; barrier.cluster.wait;>",
+        "mapa.shared::cluster.u32 s, own, 0; ld.shared::cluster.u32 r, [s]; \
+         <barrier.cluster.arrive; barrier.cluster.wait;>",
     );
 }
 
@@ -161,8 +168,10 @@ fn a_peer_must_outlive_a_remote_load() {
 fn a_flag_orders_only_through_fences() {
     needs_repair(
         RACE,
-        "@!lead bra take; st.shared.u32 [tile], 1; <fence.acq_rel.cta;> st.relaxed.cta.shared.u32 [word], 1; ret;
-        take: ld.acquire.cta.shared.u32 r, [word]; setp.eq.u32 p, r, 0; @p bra take; ld.shared.u32 r, [tile];",
+        "@!lead bra take; st.shared.u32 [tile], 1; \
+         <fence.acq_rel.cta;> st.relaxed.cta.shared.u32 [word], 1; ret;
+        take: ld.acquire.cta.shared.u32 r, [word]; setp.eq.u32 p, r, 0; @p bra take; \
+        ld.shared.u32 r, [tile];",
     );
 }
 
@@ -184,7 +193,8 @@ fn a_read_that_unknown_data_decides_is_checked() {
     for read in [
         "@p ld.shared.u32 s, [far];",
         "@p bra over; xor.b32 s, own, 128; ld.shared.u32 s, [s]; over:",
-        "@p bra other; ld.shared.u32 s, [own]; bra over; other: @!p bra over; ld.shared.u32 s, [far]; over:",
+        "@p bra other; ld.shared.u32 s, [own]; bra over; other: @!p bra over; \
+         ld.shared.u32 s, [far]; over:",
     ] {
         needs_repair(RACE, &format!("{ON_DATA} st.shared.u32 [own], t; <bar.sync 0;> {read}"));
     }
@@ -197,7 +207,8 @@ fn a_rescale_of_tensor_memory_that_unknown_data_decides_is_checked() {
     needs_repair(
         RACE,
         &format!(
-            "{ON_DATA} mov.u32 s, 0; @p bra over; {store} over: <tcgen05.wait::st.sync.aligned;> {load}"
+            "{ON_DATA} mov.u32 s, 0; @p bra over; \
+             {store} over: <tcgen05.wait::st.sync.aligned;> {load}"
         ),
     );
 }
@@ -205,7 +216,8 @@ fn a_rescale_of_tensor_memory_that_unknown_data_decides_is_checked() {
 #[test]
 fn what_both_ways_of_an_unknown_branch_agree_on_stays_known() {
     let rescale = "tcgen05.ld.sync.aligned.32x32b.x1.b32 {a0}, [s]; add.u32 a1, a0, 1;
-        tcgen05.st.sync.aligned.32x32b.x1.b32 [s], {a1}; mbarrier.try_wait.parity.shared.b64 low, [full], 0;";
+        tcgen05.st.sync.aligned.32x32b.x1.b32 [s], {a1}; \
+        mbarrier.try_wait.parity.shared.b64 low, [full], 0;";
     let body = format!(
         "{ON_DATA} mov.u32 s, 0; mov.pred low, 0; @p bra over; {rescale} over:
         <@lead mbarrier.arrive.shared.b64 _, [full];> @low ret; {}",
@@ -219,8 +231,10 @@ fn a_compare_and_swap_loop_on_unknown_data_is_an_atomic() {
     needs_repair(
         RACE,
         &format!(
-            "{ON_DATA} ld.shared.u32 s, [word]; again: max.u32 a0, s, r; atom.shared.cas.b32 a1, [word], s, a0;
-            setp.ne.u32 p, a1, s; mov.u32 s, a1; @p bra again; <bar.sync 0;> ld.shared.u32 a2, [word];"
+            "{ON_DATA} ld.shared.u32 s, [word]; again: max.u32 a0, s, r; \
+             atom.shared.cas.b32 a1, [word], s, a0;
+            setp.ne.u32 p, a1, s; mov.u32 s, a1; @p bra again; \
+            <bar.sync 0;> ld.shared.u32 a2, [word];"
         ),
     );
 }
@@ -240,16 +254,18 @@ fn a_shuffle_passes_on_what_a_lane_has_acquired() {
 fn a_bulk_store_that_all_lanes_issue_is_one() {
     needs_repair(
         RACE,
-        "@!low ret; cp.async.bulk.global.shared::cta.bulk_group [data], [tile], 128; cp.async.bulk.commit_group;
+        "@!low ret; cp.async.bulk.global.shared::cta.bulk_group [data], [tile], 128; \
+         cp.async.bulk.commit_group;
         <cp.async.bulk.wait_group.read 0;> st.shared.u32 [own], t;",
     );
 }
 
 #[test]
 fn a_multicast_arrival_reaches_each_cta() {
-    let arrive =
-        "mov.u32 r, %cluster_ctarank; or.b32 r, r, t; setp.eq.u32 p, r, 0; mov.u32 s, 1; <mov.u32 s, 3;>
-        @p mbarrier.arrive.release.cluster.shared::cluster.multicast::cluster::32b.b64 _, [full], 1, s;";
+    let arrive = "mov.u32 r, %cluster_ctarank; or.b32 r, r, t; setp.eq.u32 p, r, 0; mov.u32 s, 1; \
+         <mov.u32 s, 3;>
+        @p mbarrier.arrive.release.cluster.shared::cluster.multicast::cluster::32b.b64 _, [full], \
+        1, s;";
     needs_repair_in(
         2,
         "wait-never-fires",
@@ -277,20 +293,51 @@ fn what_cannot_be_followed_is_incomplete_and_says_why() {
     let load = ON_DATA;
     for (body, words) in [
         (format!("{load} ld.shared.u32 s, [r];"), "the address depends on the contents of `data`"),
-        (format!("{load} @p bra over; bar.sync 0; over:"), "the branch depends on the contents of `data`"),
-        (format!("{load} @p bra over; st.shared.u32 [own], t; over:"), "the branch depends on the contents of `data`"),
-        (format!("{load} mov.u32 s, own; again: ld.shared.u32 r, [s]; add.u32 s, s, 4; @p bra again;"), "the branch depends"),
-        ("again: atom.shared.cas.b32 r, [own], 0, 1; setp.ne.u32 p, r, 0; @p bra again;".into(), "never written"),
-        ("tcgen05.commit.cta_group::1.mbarrier::arrive::one.sync_restrict::shared::read::mma::a.b64 [full];".into(), "`.sync_restrict"),
-        (format!("{load} @p bra over; mbarrier.try_wait.parity.shared.b64 low, [full], 1; @!low trap; over:"), "the branch depends"),
+        (
+            format!("{load} @p bra over; bar.sync 0; over:"),
+            "the branch depends on the contents of `data`",
+        ),
+        (
+            format!("{load} @p bra over; st.shared.u32 [own], t; over:"),
+            "the branch depends on the contents of `data`",
+        ),
+        (
+            format!(
+                "{load} mov.u32 s, own; again: ld.shared.u32 r, [s]; add.u32 s, s, 4; \
+             @p bra again;"
+            ),
+            "the branch depends",
+        ),
+        (
+            "again: atom.shared.cas.b32 r, [own], 0, 1; setp.ne.u32 p, r, 0; @p bra again;".into(),
+            "never written",
+        ),
+        (
+            "tcgen05.commit.cta_group::1.mbarrier::arrive::one.sync_restrict::shared::read::mma::a\
+             .b64 [full];"
+                .into(),
+            "`.sync_restrict",
+        ),
+        (
+            format!(
+                "{load} @p bra over; mbarrier.try_wait.parity.shared.b64 low, [full], 1; \
+             @!low trap; over:"
+            ),
+            "the branch depends",
+        ),
         ("teleport.shared [own];".into(), "`teleport` is not modelled"),
         ("again: add.u32 r, r, 1; bra again;".into(), "--step-limit"),
         (
-            "st.global.u32 [data], 0; again: ld.volatile.global.u32 r, [data]; setp.eq.u32 p, r, 0; @p bra again;".into(),
+            "st.global.u32 [data], 0; again: ld.volatile.global.u32 r, [data]; \
+             setp.eq.u32 p, r, 0; @p bra again;"
+                .into(),
             "another CTA may write",
         ),
     ] {
-        kernel(&body, launch(2, 1)).run(&["--step-limit", "100000", "k.ptx"]).exits(3).prints(words);
+        kernel(&body, launch(2, 1))
+            .run(&["--step-limit", "100000", "k.ptx"])
+            .exits(3)
+            .prints(words);
     }
     kernel(&format!("{load} @p bra over; st.global.u32 [data], t; over:"), launch(1, 1))
         .json(&["k.ptx"], 0);
@@ -318,4 +365,19 @@ fn the_way_a_kernel_is_saved_changes_nothing() {
     let before = scratch.json(&["k.ptx"], 1);
     scratch.write("k.ptx", format!("\u{feff}{}", scratch.read("k.ptx").replace('\n', "\r\n\t")));
     assert_eq!(findings(&scratch.json(&["k.ptx"], 1)), findings(&before));
+}
+
+#[test]
+fn a_bank_conflict_shows_among_the_stalls() {
+    let stalled_cycles = |stride: u32| {
+        let body = format!("mad.lo.u32 s, t, {stride}, base;\n@low ld.shared.u32 r, [s];");
+        let scratch = kernel(&body, launch(1, 1));
+        scratch.run(&["simulate", "k.ptx", "-o", "k.trace.zst"]).exits(0);
+        let report = crate::stalls::stalls(&scratch, &["k.trace.zst"], 0);
+        let is_load = |row: &&serde_json::Value| row["name"] == "@low ld.shared.u32 r, [s]";
+        items(&report["stalls"]).iter().find(is_load).map(|row| row["total"].clone())
+    };
+    // All 32 lanes use one bank, so there are 31 further passes of 2 cycles.
+    assert_eq!(stalled_cycles(128), Some(62.into()));
+    assert_eq!(stalled_cycles(132), None);
 }

@@ -92,6 +92,16 @@ impl FileLaunch {
         &self.described
     }
 
+    /// The grid and the parameter bytes.
+    pub fn config(&self) -> &trace_device::LaunchConfig {
+        self.launch.config()
+    }
+
+    /// Device memory as every group finds it.
+    pub fn memory(&self) -> &DeviceMemory {
+        &self.memory
+    }
+
     /// Runs a group, and returns device memory as it stands when the group ends or hangs.
     pub fn run_to_memory(
         &self,

@@ -11,9 +11,9 @@ use crate::layout::descriptor::{Descriptor, Shape};
 use crate::layout::tensor_memory::{DataPath, cells};
 use crate::program::{Address, Queue, Reg, TensorInput, TensorMma, TensorOp, Wgmma};
 
-/// Everything about an access but its place.
+/// Everything about an access but its addresses.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Manner {
+pub(crate) struct Attributes {
     pub kind: AccessKind,
     pub strength: Strength,
     pub queue: Option<Queue>,
@@ -21,7 +21,7 @@ pub(crate) struct Manner {
     pub collective: bool,
 }
 
-impl Manner {
+impl Attributes {
     pub const READ: Self = Self {
         kind: AccessKind::Read,
         strength: Strength::Plain,
@@ -31,8 +31,18 @@ impl Manner {
     };
     pub const WRITE: Self = Self { kind: AccessKind::Write, ..Self::READ };
 
-    pub fn moving(stores: bool) -> Self {
+    /// Those of an instruction that has a form which loads and one which `stores`.
+    pub fn of_move(stores: bool) -> Self {
         if stores { Self::WRITE } else { Self::READ }
+    }
+
+    pub fn with_strength(self, strength: Strength) -> Self {
+        Self { strength, ..self }
+    }
+
+    /// For an access that `lanes` all issue alike, and that counts as one.
+    pub fn by_lanes_as_one(self, lanes: u32) -> Self {
+        Self { collective: !lanes.is_power_of_two(), ..self }
     }
 
     pub fn on(self, queue: Queue) -> Self {
@@ -63,7 +73,7 @@ pub(crate) struct Touch {
     pub cta: usize,
     /// Which of the instruction's accesses of this kind to this memory it is.
     pub operand: u32,
-    pub manner: Manner,
+    pub attributes: Attributes,
     pub area: Area,
 }
 
@@ -136,12 +146,12 @@ pub(crate) fn wgmma(op: &Wgmma, issuer: Issuer, value: impl Fn(Reg) -> u64) -> T
         (op.a, first_row..first_row + 16, 32),
         (Some(op.b), 0..op.n.max(8), if op.sparse { 64 } else { 32 }),
     ];
-    let manner = Manner::READ.on(Queue::Wgmma).through_proxy().collectively();
+    let attributes = Attributes::READ.on(Queue::Wgmma).through_proxy().collectively();
     let touch = |(operand, (descriptor, rows, depth_bytes)): (u32, (Option<Reg>, _, _))| {
         let shape =
             Shape { rows, depth_bytes, transposed: op.transposed[operand as usize].then_some(2) };
         let area = Area::Matrix { bits: value(descriptor?), is_wgmma: true, shape };
-        Some(Touch { cta: issuer.cta, operand, manner, area })
+        Some(Touch { cta: issuer.cta, operand, attributes, area })
     };
     (0..).zip(inputs).filter_map(touch).collect()
 }
@@ -160,9 +170,9 @@ pub(crate) fn tensor(
             // names.
             let address = list.address(address) & 0x001f_ffff | (issuer.warp % 4) << 21;
             let queue = if stores { Queue::TensorStore } else { Queue::TensorLoad };
-            let manner = Manner::moving(stores).on(queue).collectively();
+            let attributes = Attributes::of_move(stores).on(queue).collectively();
             let area = Area::Moved { address, lanes, columns, second };
-            return Ok(smallvec![Touch { cta: issuer.cta, operand: 0, manner, area }]);
+            return Ok(smallvec![Touch { cta: issuer.cta, operand: 0, attributes, area }]);
         }
         TensorOp::Copy { address, descriptor, rows, row_bytes, paired } => {
             let path = if rows == 4 { DataPath::ONE_IN_EACH_QUARTER } else { DataPath::FULL };
@@ -173,7 +183,12 @@ pub(crate) fn tensor(
                     descriptor,
                     Shape { rows: 0..rows, depth_bytes: row_bytes, transposed: None },
                 );
-                list.cells(cta, 0, Manner::WRITE, list.area(address, path, row_bytes / 4, [0; 4]));
+                list.cells(
+                    cta,
+                    0,
+                    Attributes::WRITE,
+                    list.area(address, path, row_bytes / 4, [0; 4]),
+                );
             }
         }
         TensorOp::Shift { address, paired } => {
@@ -181,7 +196,7 @@ pub(crate) fn tensor(
                 list.cells(
                     cta,
                     0,
-                    Manner::WRITE,
+                    Attributes::WRITE,
                     list.area(address, DataPath::ONE_QUARTER, 8, [0; 4]),
                 );
             }
@@ -243,7 +258,7 @@ impl<F: Fn(Reg) -> u64> List<F> {
                 TensorInput::Tensor(a) => self.cells(
                     cta,
                     1,
-                    Manner::moving(mma.shifts_a),
+                    Attributes::of_move(mma.shifts_a),
                     self.area(a, path, depth_bytes / 4, [0; 4]),
                 ),
             }
@@ -260,7 +275,7 @@ impl<F: Fn(Reg) -> u64> List<F> {
             );
             if let Some(metadata) = mma.metadata {
                 let columns = if mma.element_bytes == 1 { 2 } else { 1 };
-                self.cells(cta, 2, Manner::READ, self.area(metadata, path, columns, [0; 4]));
+                self.cells(cta, 2, Attributes::READ, self.area(metadata, path, columns, [0; 4]));
             }
             // The scales of 32 rows share a column, and every quarter of the lanes has a copy.
             for (operand, (scales, rows)) in
@@ -269,7 +284,7 @@ impl<F: Fn(Reg) -> u64> List<F> {
                 self.cells(
                     cta,
                     operand,
-                    Manner::READ,
+                    Attributes::READ,
                     self.area(scales, DataPath::FULL, rows.div_ceil(32), [0; 4]),
                 );
             }
@@ -280,7 +295,7 @@ impl<F: Fn(Reg) -> u64> List<F> {
             self.cells(
                 cta,
                 0,
-                Manner::WRITE,
+                Attributes::WRITE,
                 self.area(mma.accumulator, path, n / path.pieces, skipped),
             );
         }
@@ -292,7 +307,7 @@ impl<F: Fn(Reg) -> u64> List<F> {
         self.touches.push(Touch {
             cta,
             operand,
-            manner: Manner::READ.on(Queue::Tensor).through_proxy(),
+            attributes: Attributes::READ.on(Queue::Tensor).through_proxy(),
             area,
         });
     }
@@ -315,11 +330,11 @@ impl<F: Fn(Reg) -> u64> List<F> {
         })
     }
 
-    fn cells(&mut self, cta: usize, operand: u32, manner: Manner, area: Option<Area>) {
+    fn cells(&mut self, cta: usize, operand: u32, attributes: Attributes, area: Option<Area>) {
         self.touches.extend(area.map(|area| Touch {
             cta,
             operand,
-            manner: manner.on(Queue::Tensor),
+            attributes: attributes.on(Queue::Tensor),
             area,
         }));
     }

@@ -1,14 +1,19 @@
 //! Runs NVIDIA PTX on a CPU and records its trace. It judges nothing.
 //!
+//! Each module uses only those above it.
+//!
 //! | Module | Job |
 //! |---|---|
-//! | `syntax` | Text to a tree |
-//! | `decode` | One entry of the tree to a flat `program`, by instruction family |
+//! | `syntax`, `lines` | Text to a tree |
 //! | `arithmetic` | What each computing instruction makes of one lane's operands |
-//! | `analysis` | Where branches join, which values matter, where pointers lead |
 //! | `layout` | The address map, matrix descriptors, tensor maps and tensor memory |
-//! | `machine` | Runs one cluster under one schedule, by instruction family |
+//! | `program` | One entry as a flat list of steps |
+//! | `decode` | The tree to a program, by instruction family |
+//! | `analysis` | Where branches join; for a launch, where pointers lead and which values matter |
 //! | `footprint` | The accesses of `wgmma` and `tcgen05`, from their operands |
+//! | `machine` | The state of one cluster: warps, memories, barriers and its trace |
+//! | `execute` | What each step does to that state, by instruction family |
+//! | `module`, `kernel` | A file for the device crate; one entry with a launch file |
 //! | `instrument` | Rewrites a kernel so that it records itself on a device |
 //!
 //! ```
@@ -26,19 +31,29 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![allow(deprecated)]
-
 mod analysis;
 mod arithmetic;
 mod decode;
+mod deprecated;
+mod execute;
 mod footprint;
 mod instrument;
 mod kernel;
 mod layout;
 mod lines;
 mod machine;
+mod module;
 mod program;
 mod syntax;
 
 pub use instrument::{Expander, Instrumented, Probes, Touched};
 pub use kernel::Kernel;
+#[doc(hidden)]
+pub use module::load_module;
+
+/// The settings of this crate's property tests, which always try the same cases.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, ..Default::default() }
+}

@@ -129,7 +129,8 @@ fn instructions_give_what_the_manual_says() {
         ("testp.subnormal.f32 p, 0f00000001", 1),
         ("mov.b64 e, {1, 2}; mov.b64 {_, r}, e", 2),
         (
-            "mov.u32 s, tile; cvt.u64.u32 e, s; cvta.shared.u64 e, e; st.u32 [e+4], 7; ld.shared.u32 r, [tile+4]",
+            "mov.u32 s, tile; cvt.u64.u32 e, s; cvta.shared.u64 e, e; st.u32 [e+4], 7; \
+             ld.shared.u32 r, [tile+4]",
             7,
         ),
         ("st.shared.u8 [tile], 0x80; ld.shared.s8 h, [tile]", 0xff80),
@@ -167,14 +168,16 @@ fn lanes_part_and_meet_again() {
     expect_lanes(two_shuffles, |lane| lane ^ 16);
     let under_lock = "st.shared.v2.u32 [tile], {0, 0}; bar.warp.sync -1;
         spin: atom.shared.cas.b32 s, [tile], 0, 1; setp.ne.u32 q, s, 0; @q bra spin;
-        ld.shared.u32 r, [tile+4]; add.u32 s, r, 1; st.shared.u32 [tile+4], s; atom.shared.exch.b32 s, [tile], 0";
+        ld.shared.u32 r, [tile+4]; add.u32 s, r, 1; st.shared.u32 [tile+4], s; \
+        atom.shared.exch.b32 s, [tile], 0";
     expect_lanes(under_lock, |lane| lane);
 }
 
 #[test]
 fn matrices_move_through_shared_memory() {
     let body = "mad.lo.u32 s, t, 0x20002, 0x10000; mov.u32 u, tile; mad.lo.u32 u, t, 16, u;
-        stmatrix.sync.aligned.m8n8.x1.shared.b16 [u], {s}; ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {r}, [u]";
+        stmatrix.sync.aligned.m8n8.x1.shared.b16 [u], {s}; \
+        ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {r}, [u]";
     let element = |row: u64, column: u64| 8 * row + column;
     expect_lanes(body, |lane| {
         element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16

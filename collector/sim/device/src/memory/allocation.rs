@@ -57,8 +57,9 @@ impl Allocation {
         }
     }
 
+    /// Its addresses, and those behind it that no other allocation has.
     #[inline]
-    pub(super) fn reserved(&self) -> Range<u64> {
+    pub fn reserved(&self) -> Range<u64> {
         self.start..self.start + self.reserved_bytes
     }
 

@@ -2,57 +2,19 @@
 //!
 //! Demand flows backwards through registers and whole memories, without regard to control flow.
 
-use std::ops::{BitOr, BitOrAssign};
+use super::Facts;
+use crate::program::{Demand, Direction, Extent, Op, Reach, Reg, Step};
 
-use super::{Facts, Reach};
-use crate::program::{Direction, Extent, Op, Reg, Step};
-
-/// The uses that a value may come to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Demand(u8);
-
-impl Demand {
-    pub const NONE: Self = Self(0);
-    /// It is wanted if it is known.
-    pub const VALUE: Self = Self(1);
-    /// It may be stored to shared memory, so its stand-in is wanted too.
-    pub const STAND_IN: Self = Self(1 | 2);
-    /// It may decide a branch, a checked address or a synchronisation.
-    pub const STEERS: Self = Self(1 | 4);
-
-    #[inline]
-    pub fn includes(self, other: Self) -> bool {
-        self.0 & other.0 == other.0
-    }
-
-    fn without_stand_in(self) -> Self {
-        Self(self.0 & !2)
-    }
-}
-
-impl BitOr for Demand {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-impl BitOrAssign for Demand {
-    fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
-    }
-}
-
+/// What loads need of each memory's contents.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Memories {
+struct MemoryDemand {
     shared: Demand,
     local: Demand,
     global: Demand,
     read_buffers: Reach,
 }
 
-impl Memories {
+impl MemoryDemand {
     fn read(&mut self, reach: Reach, demand: Demand) {
         let parts = [
             (Reach::SHARED, &mut self.shared),
@@ -91,7 +53,7 @@ impl Memories {
         match &step.op {
             Op::Compute(_) | Op::Warp { .. } => return step.demand,
             Op::Barrier(_) => return step.demand | Demand::VALUE,
-            // So is a record of a debug buffer stored, with the digest of another store's value.
+            // A debug buffer's records are stored like this, and hold digests of stand-ins.
             Op::Store(store) if store.is_strong() && store.elements == 4 => {
                 return self.written(step.reach) | Demand::STAND_IN;
             }
@@ -99,12 +61,14 @@ impl Memories {
             Op::AsyncStore { .. } => return self.written(Reach::SHARED),
             Op::MatrixRows(rows) if rows.stores => return self.written(Reach::SHARED),
             Op::MatrixRows(_) => self.read(Reach::SHARED, step.demand),
+            // Its values are unknown, but whether it runs decides whether the buffer is.
+            Op::MatrixTile(tile) if tile.stores => return Demand::VALUE,
             Op::Load(_) => self.read(step.reach, step.demand),
             Op::Atomic(..) => {
                 self.read(step.reach, step.demand);
                 return self.written(step.reach).without_stand_in();
             }
-            Op::Copy { .. } => {
+            Op::AsyncCopy(_) => {
                 // Copies that overlap are told apart by the data at their sources.
                 self.read(step.reach, self.shared);
                 return self.shared | Demand::VALUE;
@@ -134,7 +98,7 @@ impl Memories {
 
 pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
     let mut demands = vec![Demand::NONE; registers];
-    let mut memories = Memories::default();
+    let mut memories = MemoryDemand::default();
     let mut changed = true;
     while std::mem::take(&mut changed) {
         let before = memories;
@@ -142,7 +106,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
             step.demand =
                 step.outputs.iter().fold(Demand::NONE, |all, output| all | demands[output.index()]);
             let data = memories.visit(step);
-            let placement = if step.is_unchecked() { step.demand | data } else { Demand::STEERS };
+            let on_guard = if step.is_unchecked() { step.demand | data } else { Demand::STEERS };
             let is_checked_pointer =
                 step.reach.meets(Reach::SHARED) || matches!(step.op, Op::MatrixRows(_));
             let mut want = |registers: &[Reg], demand| {
@@ -157,7 +121,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
                 &step.pointers,
                 if is_checked_pointer { Demand::STEERS } else { step.demand | data },
             );
-            want(step.guard.map(|guard| guard.predicate).as_slice(), placement);
+            want(step.guard.map(|guard| guard.predicate).as_slice(), on_guard);
         }
         changed |= before != memories;
     }

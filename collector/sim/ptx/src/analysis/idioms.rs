@@ -5,20 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use trace_formats::{Order, Strength};
 
 use crate::arithmetic::Shortcut;
-use crate::program::{Op, Pc, Reg, Step, WarpOp};
-
-/// The part that a step plays in an idiom.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Idiom {
-    /// A relaxed compare-and-swap that tries again with the value it found. It computes, and waits
-    /// for nobody.
-    Retry,
-    /// The load of a retry's first guess. A stale value costs a round, so it counts as atomic.
-    FirstGuess,
-    /// A shuffle of what a lane has just acquired, as in the wide tiles of cooperative groups. It
-    /// orders memory.
-    Broadcast,
-}
+use crate::program::{Idiom, Op, Pc, Reg, Step, WarpOp};
 
 /// The writers of a value that are looked at.
 const SOURCES: usize = 64;

@@ -1,7 +1,8 @@
 //! Comparison and selection: `setp`, `set`, `selp` and `slct`.
 
+use trace_device::float::{Rounded, Rounding};
+
 use super::float::Modes;
-use super::format::Rounding;
 use super::types::{Type, low_bits};
 use super::{Formula, Shortcut};
 use crate::syntax::Instruction;
@@ -87,8 +88,9 @@ pub(crate) fn setp(instruction: &Instruction, second: bool) -> Option<Formula> {
 pub(super) fn set(instruction: &Instruction, result: Type, compared: Type) -> Option<Formula> {
     let (test, operands) = Test::of(instruction, compared)?;
     let bits = result.bits.min(32) / compared.packed;
-    let truth =
-        result.format().map_or(low_bits(bits), |format| format.encode(1.0, 0.0, Rounding::Zero));
+    let truth = result
+        .format()
+        .map_or(low_bits(bits), |format| format.encode(Rounded::exact(1.0), Rounding::Zero));
     Some(Formula::new(&operands, move |operands| {
         (0..compared.packed)
             .map(|element| (test.apply(operands, element) * truth) << (element * bits))

@@ -1,8 +1,9 @@
 //! `cvt` between integers and floats of every width, and `cvt.pack`.
 
+use trace_device::float::{F32, Format, Rounded};
+
 use super::Formula;
 use super::float::Modes;
-use super::format::{F32, Format};
 use super::types::{Type, low_bits};
 use crate::syntax::Instruction;
 
@@ -52,9 +53,7 @@ pub(super) fn formula(
             })
         }
         (Some(format), None) => Formula::new(&[from], move |[a, ..]| {
-            let number = source.number(a);
-            let nearest = number as f64;
-            modes.write(format, (nearest, (number - nearest as i128) as f64))
+            modes.write(format, Rounded::integer(source.number(a)))
         }),
         (Some(to_format), Some(from_format)) => {
             between_floats(instruction, (to, to_format), (from, from_format))
@@ -79,8 +78,8 @@ fn between_floats(
     let writing = for_format(to_format);
     let convert = move |bits: u64| {
         let value = reading.read(from_format, bits);
-        writing
-            .write(to_format, (if to_whole { modes.rounding.to_whole(value) } else { value }, 0.0))
+        let value = if to_whole { modes.rounding.to_whole(value) } else { value };
+        writing.write(to_format, Rounded::exact(value))
     };
     let to_bits = to_format.container;
     let from_bits = from_format.container;

@@ -4,8 +4,9 @@
 //! results at the ends of the range. An `.approx` instruction gives a correctly rounded result,
 //! which is within its tolerance but need not be the hardware's.
 
+use trace_device::float::{F32, F64, Format, Rounded, Rounding};
+
 use super::Formula;
-use super::format::{F32, F64, Format, Rounding};
 use super::types::{Type, each_element};
 use crate::syntax::Instruction;
 
@@ -22,7 +23,13 @@ pub(super) struct Modes {
 impl Modes {
     pub fn of(instruction: &Instruction) -> Self {
         let has = |qualifier| instruction.has(qualifier);
-        let rounding = Rounding::of(instruction);
+        let rounding = match instruction.one_of(&["rna", "rz", "rm", "rp", "rzi", "rmi", "rpi"]) {
+            Some("rna") => Rounding::NearestAway,
+            Some("rz" | "rzi") => Rounding::Zero,
+            Some("rm" | "rmi") => Rounding::Down,
+            Some(_) => Rounding::Up,
+            None => Rounding::NearestEven,
+        };
         Self {
             rounding,
             flush: has("ftz"),
@@ -37,8 +44,8 @@ impl Modes {
         if self.flush { format.flush(value) } else { value }
     }
 
-    pub fn write(self, format: &Format, (exact, error): (f64, f64)) -> u64 {
-        let mut value = if self.flush { format.flush(exact) } else { exact };
+    pub fn write(self, format: &Format, result: Rounded) -> u64 {
+        let mut value = if self.flush { format.flush(result.nearest) } else { result.nearest };
         if self.saturate {
             value = if value > 0.0 { value.min(1.0) } else { 0.0 };
         }
@@ -48,42 +55,32 @@ impl Modes {
         if self.finite {
             value = format.clamp_finite(value);
         }
-        format.encode(value, if value == exact { error } else { 0.0 }, self.rounding)
+        let error = if value == result.nearest { result.error } else { 0.0 };
+        format.encode(Rounded { nearest: value, error }, self.rounding)
     }
 }
 
-/// The nearest `f64` to a result, and a number with the sign of what is left.
-type Operation = fn([f64; 3]) -> (f64, f64);
+type Operation = fn([f64; 3]) -> Rounded;
 
-fn sum(a: f64, b: f64) -> (f64, f64) {
-    let nearest = a + b;
-    let part = nearest - a;
-    (nearest, (a - (nearest - part)) + (b - part))
-}
-
-fn quotient(a: f64, b: f64) -> (f64, f64) {
-    (a / b, (-(a / b)).mul_add(b, a) * b.signum())
-}
-
+/// How many operands `opcode` has, and what it makes of them.
 fn operation(opcode: &str, format: &Format) -> Option<(usize, Operation)> {
     Some(match opcode {
-        "add" => (2, |[a, b, _]| sum(a, b)),
-        "sub" => (2, |[a, b, _]| sum(a, -b)),
-        "mul" => (2, |[a, b, _]| (a * b, a.mul_add(b, -(a * b)))),
-        "fma" | "mad" if *format == F64 => (3, |[a, b, c]| (a.mul_add(b, c), 0.0)),
-        // The product of two narrower values is exact.
-        "fma" | "mad" => (3, |[a, b, c]| sum(a * b, c)),
-        "div" => (2, |[a, b, _]| quotient(a, b)),
-        "rcp" => (1, |[a, ..]| quotient(1.0, a)),
-        "sqrt" => (1, |[a, ..]| (a.sqrt(), (-a.sqrt()).mul_add(a.sqrt(), a))),
-        "rsqrt" => (1, |[a, ..]| (a.sqrt().recip(), 0.0)),
-        "sin" => (1, |[a, ..]| (a.sin(), 0.0)),
-        "cos" => (1, |[a, ..]| (a.cos(), 0.0)),
-        "lg2" => (1, |[a, ..]| (a.log2(), 0.0)),
-        "ex2" => (1, |[a, ..]| (a.exp2(), 0.0)),
-        "tanh" => (1, |[a, ..]| (a.tanh(), 0.0)),
-        "abs" => (1, |[a, ..]| (a.abs(), 0.0)),
-        "neg" => (1, |[a, ..]| (-a, 0.0)),
+        "add" => (2, |[a, b, _]| Rounded::sum(a, b)),
+        "sub" => (2, |[a, b, _]| Rounded::sum(a, -b)),
+        "mul" => (2, |[a, b, _]| Rounded::product(a, b)),
+        "fma" | "mad" if *format == F64 => (3, |[a, b, c]| Rounded::exact(a.mul_add(b, c))),
+        "fma" | "mad" => (3, |[a, b, c]| Rounded::fused_multiply_add(a, b, c)),
+        "div" => (2, |[a, b, _]| Rounded::quotient(a, b)),
+        "rcp" => (1, |[a, ..]| Rounded::quotient(1.0, a)),
+        "sqrt" => (1, |[a, ..]| Rounded::square_root(a)),
+        "rsqrt" => (1, |[a, ..]| Rounded::exact(a.sqrt().recip())),
+        "sin" => (1, |[a, ..]| Rounded::exact(a.sin())),
+        "cos" => (1, |[a, ..]| Rounded::exact(a.cos())),
+        "lg2" => (1, |[a, ..]| Rounded::exact(a.log2())),
+        "ex2" => (1, |[a, ..]| Rounded::exact(a.exp2())),
+        "tanh" => (1, |[a, ..]| Rounded::exact(a.tanh())),
+        "abs" => (1, |[a, ..]| Rounded::exact(a.abs())),
+        "neg" => (1, |[a, ..]| Rounded::exact(-a)),
         _ => return None,
     })
 }
@@ -117,8 +114,7 @@ pub(super) fn formula(instruction: &Instruction, ty: Type, narrow: Type) -> Opti
         if !is_mirrored {
             return operation([a, b, c]);
         }
-        let (nearest, error) = operation([-a, if count == 3 { b } else { -b }, -c]);
-        (-nearest, -error)
+        -operation([-a, if count == 3 { b } else { -b }, -c])
     };
     let mut operands = vec![narrow; count - 1];
     operands.push(ty);
@@ -175,7 +171,7 @@ fn extreme(instruction: &Instruction, ty: Type, format: &'static Format) -> Form
             let size = |value: f64| if absolute { value.abs() } else { value };
             let best = better(better(size(a), size(b)), size(c));
             let negate = xor_sign && a.is_sign_negative() != b.is_sign_negative();
-            modes.write(format, (if negate { -best } else { best }, 0.0))
+            modes.write(format, Rounded::exact(if negate { -best } else { best }))
         })
     })
 }
@@ -203,12 +199,18 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn the_fast_forms_agree_with_the_general_one(rows: [[u32; 32]; 3], flush: bool) {
             let rows = rows.map(|row| row.map(u64::from));
-            let modes = Modes { rounding: Rounding::NearestEven, flush, saturate: false, finite: false, relu: false };
+            let modes = Modes {
+                rounding: Rounding::NearestEven,
+                flush,
+                saturate: false,
+                finite: false,
+                relu: false,
+            };
             for opcode in ["add", "sub", "mul", "div", "fma"] {
                 let fast = single(opcode, Type::parse("f32").unwrap(), flush).unwrap();
                 let mut results = [0; 32];

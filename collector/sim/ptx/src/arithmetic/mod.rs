@@ -6,7 +6,6 @@
 pub(crate) mod compare;
 mod convert;
 mod float;
-pub(crate) mod format;
 mod integer;
 mod logic;
 pub(crate) mod types;
@@ -23,19 +22,19 @@ pub(crate) const LANES: usize = 32;
 pub(crate) type Row = [u64; LANES];
 
 /// A function of up to four operands. Those that it does not have are zero.
-pub(crate) trait Function: Send + Sync {
+pub(crate) trait LaneFunction: Send + Sync {
     fn one(&self, operands: [u64; 4]) -> u64;
     fn all(&self, operands: [&Row; 4], results: &mut Row);
 }
 
-impl<F: Fn([u64; 4]) -> u64 + Copy + Send + Sync> Function for F {
+impl<F: Fn([u64; 4]) -> u64 + Copy + Send + Sync> LaneFunction for F {
     fn one(&self, operands: [u64; 4]) -> u64 {
         self(operands)
     }
 
     fn all(&self, [a, b, c, d]: [&Row; 4], results: &mut Row) {
         let function = *self;
-        trace_sim::vectorised(
+        trace_device::vectorised(
             #[inline(always)]
             || {
                 for lane in 0..LANES {
@@ -60,7 +59,7 @@ pub(crate) enum Shortcut {
 #[derive(Clone)]
 pub(crate) struct Formula {
     pub operands: Vec<Type>,
-    pub function: Arc<dyn Function>,
+    pub function: Arc<dyn LaneFunction>,
     pub shortcut: Shortcut,
 }
 

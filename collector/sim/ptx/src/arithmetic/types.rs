@@ -1,6 +1,7 @@
 //! The types that instructions name.
 
-use super::format::{self, Format};
+use trace_device::float::{self, Format};
+
 use crate::syntax::Instruction;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,7 +35,7 @@ impl Type {
             return Some(Self::PREDICATE);
         }
         let (element, packed) = name.strip_suffix("x2").map_or((name, 1), |element| (element, 2));
-        if let Some(format) = format::named(element) {
+        if let Some(format) = float::named(element) {
             return Some(Self {
                 class: Class::Float(format),
                 bits: format.container * packed,

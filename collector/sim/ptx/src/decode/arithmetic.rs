@@ -2,23 +2,23 @@
 
 use super::operands::{operand, space};
 use super::{Decoded, Decoder, Fault, unknown_form};
-use crate::analysis::Reach;
 use crate::arithmetic::types::{Type, low_bits};
 use crate::arithmetic::{self, Formula, compare};
 use crate::layout::address::{RANK_SHIFT, SHARED_WINDOW, Window};
+use crate::program::Reach;
 use crate::program::{Initial, Op, Reg, Regs, Space, Special};
 use crate::syntax::{Instruction, Operand};
 
 /// Opcodes that touch nothing but their first operand, so that a form with no formula is harmless.
-const ONLY_COMPUTE: &str = "abs add and bfe bfi bfind bmsk brev clz cnot copysign cos createpolicy cvt div dp2a \
-    dp4a ex2 fma fns istypep lg2 lop3 mad mad24 max min mma movmatrix mul mul24 neg not or popc prmt rcp rem rsqrt \
-    sad selp set setp shf shl shr sin slct sqrt sub suld suq szext tanh testp tex tld4 txq xor \
-    vadd vsub vabsdiff vmin vmax vshl vshr vmad vset vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2 \
-    vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4";
+const ONLY_COMPUTE: &str = "abs add and bfe bfi bfind bmsk brev clz cnot copysign cos createpolicy \
+    cvt div dp2a dp4a ex2 fma fns istypep lg2 lop3 mad mad24 max min mma movmatrix mul mul24 neg \
+    not or popc prmt rcp rem rsqrt sad selp set setp shf shl shr sin slct sqrt sub suld suq szext \
+    tanh testp tex tld4 txq xor vadd vsub vabsdiff vmin vmax vshl vshr vmad vset vadd2 vsub2 \
+    vavrg2 vabsdiff2 vmin2 vmax2 vset2 vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4";
 
 impl<'a> Decoder<'_, 'a> {
     pub(super) fn arithmetic(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let outcome = match instruction.opcode {
+        let decoded = match instruction.opcode {
             "mov" => return self.mov(instruction),
             "addc" | "subc" | "madc" => return self.extended(instruction),
             _ if instruction.has("cc") => return self.extended(instruction),
@@ -27,7 +27,7 @@ impl<'a> Decoder<'_, 'a> {
             "mma" => return self.opaque(instruction),
             _ => self.simple(instruction),
         };
-        match outcome {
+        match decoded {
             Err(Fault::Unsupported(_))
                 if ONLY_COMPUTE.split(' ').any(|known| known == instruction.opcode) =>
             {
@@ -36,7 +36,7 @@ impl<'a> Decoder<'_, 'a> {
             Err(Fault::Unsupported(_)) => {
                 Err(Fault::Unsupported(format!("`{}` is not modelled", instruction.opcode)))
             }
-            outcome => outcome,
+            decoded => decoded,
         }
     }
 

@@ -7,10 +7,10 @@ use smallvec::smallvec;
 use super::memory::plain_access;
 use super::names::{Binding, Declared, Frame};
 use super::{Decoded, Decoder, Fault, unknown_form};
-use crate::analysis::Reach;
 use crate::arithmetic::Formula;
 use crate::arithmetic::types::{Type, low_bits};
 use crate::layout::address::LOCAL;
+use crate::program::Reach;
 use crate::program::{Address, Guard, Initial, Op, Reg, Regs, Space};
 use crate::syntax::{Function, Instruction, Operand, StateSpace, Statement, SyntaxError, Variable};
 
@@ -51,11 +51,11 @@ impl<'m, 'a> Decoder<'m, 'a> {
             self.branch_unless(guard, after);
         }
         let functions = self
-            .module
+            .ast
             .functions
             .iter()
             .filter(|function| function.body.is_some() && !function.is_entry);
-        let outcome = if self.find(name).is_some() {
+        let decoded = if self.find(name).is_some() {
             self.call_through(
                 target,
                 functions.filter(|function| call.fits(function)),
@@ -67,7 +67,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
         } else {
             self.call_outside(name, &call)
         };
-        match outcome {
+        match decoded {
             Err(Fault::Unsupported(reason)) => self.refuse(reason),
             Err(invalid) => return Ok(Err(invalid)),
             Ok(()) => {}
@@ -92,7 +92,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
     ) -> Result<Decoded, SyntaxError> {
         let Ok(pointer) = self.register(pointer) else { return Ok(Err(unknown_form())) };
         for function in candidates {
-            let address = self.function_address(function.name);
+            let address = self.variables.function_address(function.name);
             let next = self.new_label();
             let predicate =
                 self.derive(&[pointer], move |[pointer, ..]| (Some(pointer) == address).into());
@@ -142,13 +142,13 @@ impl<'m, 'a> Decoder<'m, 'a> {
         };
         let end = frame.end;
         let depth = frame.depth;
-        let place = self.current.place;
+        let instruction = self.current.instruction;
         let source = self.current.source;
         self.frames.push(frame);
         self.block(function.body.as_deref().unwrap_or_default())?;
         self.frames.pop();
         self.set_label(end);
-        self.current.place = place;
+        self.current.instruction = instruction;
         self.current.source = source;
         self.current.guard = None;
         let mut results = function.results.iter().zip(call.results);
@@ -275,7 +275,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
         let bytes = Some(declared.variable.bytes())
             .filter(|&bytes| bytes <= SPILLED_BYTES)
             .ok_or_else(unknown_form)?;
-        let start = LOCAL + self.storage.reserve(StateSpace::Local, bytes, 16)?;
+        let start = LOCAL + self.storage.reserve_local(bytes, 16)?;
         let base = self.fixed(Initial::Constant(start), Reach::LOCAL);
         for byte in 0..bytes as u32 {
             let cell = self.parameter_byte(declared, byte);

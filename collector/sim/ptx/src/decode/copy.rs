@@ -7,8 +7,8 @@ use super::{Decoded, Decoder, unknown_form};
 use crate::arithmetic::Formula;
 use crate::arithmetic::types::{Type, low_bits};
 use crate::layout::tensor_map::Field;
+use crate::program::{AsyncCopy, Signal, Space, TensorMode, TryCancel};
 use crate::program::{BulkCopy, Direction, Extent, Mbarrier, MbarrierAction, Op, Queue, Reg, Regs};
-use crate::program::{Signal, Space, TensorMode};
 use crate::syntax::{Instruction, Operand};
 
 impl<'a> Decoder<'_, 'a> {
@@ -75,7 +75,7 @@ impl<'a> Decoder<'_, 'a> {
         let to = self.address(to, Space::Shared)?;
         let from = self.pointer(from, Space::Global)?;
         self.emit_with(
-            Op::Copy { to, from, bytes, source_bytes },
+            Op::AsyncCopy(AsyncCopy { to, from, bytes, source_bytes }),
             Regs::new(),
             Regs::from_slice(&[source_bytes]),
         );
@@ -183,11 +183,8 @@ impl<'a> Decoder<'_, 'a> {
         if instruction.has("try_cancel") {
             let response = self.address(first, space(instruction))?;
             let barrier = self.address(second, space(instruction))?;
-            return self.plain(Op::TryCancel {
-                response,
-                barrier,
-                multicast: instruction.after("multicast").is_some(),
-            });
+            let multicast = instruction.after("multicast").is_some();
+            return self.plain(Op::TryCancel(TryCancel { response, barrier, multicast }));
         }
         let first_word = match instruction.after("get_first_ctaid") {
             Some("" | "::x") => 0,

@@ -8,7 +8,7 @@ use crate::arithmetic::types::Type;
 use crate::program::{
     Address, FenceKind, MatrixRows, MatrixTile, Mbarrier, MbarrierAction, Op, Queue, Regs,
 };
-use crate::program::{Signal, Space, TensorInput, TensorMma, TensorOp, Wgmma};
+use crate::program::{Fragment, Signal, Space, TensorInput, TensorMma, TensorOp, Wgmma};
 use crate::syntax::{Instruction, Operand};
 
 /// The sizes in a qualifier such as `m64n128k16`. One that it lacks is 0.
@@ -61,12 +61,13 @@ impl<'a> Decoder<'_, 'a> {
         if !(1..=32).contains(&rows) || rows as usize != 8 * (outputs.len() + data.len()) {
             return Err(unknown_form());
         }
-        let transposes = ((m, n) == (8, 8)).then(|| instruction.has("trans"));
+        let fragment = if instruction.has("trans") { Fragment::Columns } else { Fragment::Rows };
+        let fragment = ((m, n) == (8, 8)).then_some(fragment);
         let address = self.address(address, space(instruction))?;
         // Only the lanes that name a row need a known address.
         self.current.pointers = std::mem::take(&mut self.current.controls);
         self.emit_with(
-            Op::MatrixRows(MatrixRows { address, rows, stores, transposes }),
+            Op::MatrixRows(MatrixRows { address, rows, stores, fragment }),
             outputs,
             data,
         );

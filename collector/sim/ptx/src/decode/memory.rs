@@ -5,10 +5,10 @@ use trace_formats::{Order, Scope, Strength};
 use super::names::Binding;
 use super::operands::{operand, space};
 use super::{Decoded, Decoder, unknown_form};
-use crate::analysis::Reach;
 use crate::arithmetic::types::{Type, low_bits};
 use crate::arithmetic::{self, Formula};
-use crate::program::{Address, Atomic, FenceKind, Initial, MemoryOp, Op, Regs, Space};
+use crate::program::Reach;
+use crate::program::{Address, Atomic, FenceKind, Initial, LaunchValue, MemoryOp, Op, Regs, Space};
 use crate::syntax::{Instruction, Operand};
 
 pub(super) fn plain_access(address: Address, element_bytes: u32) -> MemoryOp {
@@ -90,14 +90,11 @@ impl<'m, 'a> Decoder<'m, 'a> {
             let value = match binding {
                 Binding::CallParameter(declared) => self.read_parameter(declared, offset, bytes),
                 Binding::KernelParameter(argument) => {
-                    let at = self.storage.parameter_offsets[argument] + u64::from(offset);
-                    match self.storage.constants.read_number(at, bytes as usize) {
-                        (value, taint) if taint.is_known() => self.fixed(
-                            Initial::Constant(value),
-                            Reach::of_argument(self.launch, argument),
-                        ),
-                        _ => self.fixed(Initial::Unknown, Reach::NONE),
-                    }
+                    let start = self.storage.parameters[argument].start;
+                    let pointer_offset = self.storage.is_pointer[argument].then_some(start);
+                    let offset = u64::from(start) + u64::from(offset);
+                    let value = LaunchValue::Parameter { offset, bytes, pointer_offset };
+                    self.fixed(Initial::OfLaunch(value), Reach::NONE)
                 }
                 _ => return Err(unknown_form()),
             };

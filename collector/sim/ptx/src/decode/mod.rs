@@ -1,4 +1,4 @@
-//! Turns one entry of a syntax tree, under one launch, into a [`Program`].
+//! Turns one entry of a syntax tree into a [`Program`], for any launch.
 //!
 //! Invariant: nothing is dropped silently. An instruction that is not understood becomes a step
 //! that ends the run if it is reached, unless its opcode is known to do nothing but compute.
@@ -10,25 +10,26 @@ mod matrix;
 mod memory;
 mod names;
 mod operands;
+mod signature;
 mod special;
+mod storage;
 mod sync;
 mod variables;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use trace_sim::Launch;
 
-use crate::analysis::{self, Demand, Reach};
 use crate::lines::Lines;
-use crate::program::{
-    Guard, Initial, Op, Pc, Place, Program, Reg, Register, Regs, SourceLine, Step,
-};
-use crate::syntax::{Function, Instruction, Location, Module, Operand, SourcePoint};
+use crate::program::{Demand, Guard, Initial, ListedInstruction, Listing, Op, Pc, Program};
+use crate::program::{PtxFile, Reach, Reg, Register, Regs, SourceLine, Step};
+use crate::syntax::{Ast, Function, Instruction, Loc, Operand, SourcePoint};
 use crate::syntax::{Statement, StatementKind, SyntaxError};
 use names::{Frame, RegisterKey};
-pub(crate) use special::MULTIPROCESSORS;
-use variables::Storage;
+pub(crate) use signature::signature;
+use storage::Storage;
+pub(crate) use variables::Variables;
 
 /// Why an instruction was not decoded.
 enum Fault {
@@ -36,6 +37,14 @@ enum Fault {
     Invalid(String),
     /// It may be right, but the simulator cannot run it.
     Unsupported(String),
+}
+
+impl Fault {
+    /// An error at byte `at` of the text.
+    fn at(self, at: usize) -> SyntaxError {
+        let (Self::Invalid(problem) | Self::Unsupported(problem)) = self;
+        SyntaxError { at, problem }
+    }
 }
 
 type Decoded<T = ()> = Result<T, Fault>;
@@ -46,9 +55,10 @@ fn unknown_form() -> Fault {
 
 /// How the qualifiers with `::` start that copies, mbarriers and `tcgen05` may have. Later versions
 /// of PTX add others, which change what an operation touches or completes and so cannot be ignored.
-const SCOPED_QUALIFIERS: &str = "shared::cta shared::cluster L2:: cta_group:: multicast::cluster tile:: im2col:: \
-    mbarrier::complete_tx::bytes mbarrier::arrive::one mbarrier::report::disabled layout:: phase_type::primary \
-    kind:: collector:: scale_vec:: pack:: unpack:: warpx2:: wait:: fence::";
+const SCOPED_QUALIFIERS: &str = "shared::cta shared::cluster L2:: cta_group:: multicast::cluster \
+    tile:: im2col:: mbarrier::complete_tx::bytes mbarrier::arrive::one mbarrier::report::disabled \
+    layout:: phase_type::primary kind:: collector:: scale_vec:: pack:: unpack:: warpx2:: wait:: \
+    fence::";
 
 fn foreign_qualifier<'a>(instruction: &Instruction<'a>) -> Option<&'a str> {
     let is_foreign = |qualifier: &&str| {
@@ -59,20 +69,21 @@ fn foreign_qualifier<'a>(instruction: &Instruction<'a>) -> Option<&'a str> {
 }
 
 struct Decoder<'m, 'a> {
-    module: &'m Module<'a>,
-    launch: &'m Launch,
+    ast: &'m Ast<'a>,
     lines: &'m Lines<'a>,
     steps: Vec<Step>,
     registers: Vec<Register>,
     named_registers: FxHashMap<RegisterKey, Reg>,
     constants: FxHashMap<(Initial, Reach), Reg>,
-    storage: Storage<'m, 'a>,
+    storage: Storage,
+    variables: Variables<'m, 'a>,
     /// Where each label stands. Until the end, branches hold indices into this.
     labels: Vec<Pc>,
     /// The calls being inlined, the kernel first.
     frames: Vec<Frame<'m, 'a>>,
-    places: Vec<Place>,
-    place_at: FxHashMap<usize, usize>,
+    instructions: Vec<ListedInstruction>,
+    /// Indices into those, by where they start in the text.
+    instruction_at: FxHashMap<usize, usize>,
     source_lines: Vec<SourceLine>,
     source_at: FxHashMap<SourcePoint, usize>,
     current: Current,
@@ -81,39 +92,41 @@ struct Decoder<'m, 'a> {
 /// The instruction being decoded.
 #[derive(Default)]
 struct Current {
-    place: usize,
+    instruction: usize,
     source: Option<usize>,
     guard: Option<Guard>,
     controls: Regs,
     pointers: Regs,
 }
 
-pub(crate) fn decode<'a>(
-    module: &Module<'a>,
-    entry: &Function<'a>,
-    launch: &Launch,
-    lines: &Lines<'a>,
-) -> Result<Program, SyntaxError> {
+/// Decodes `entry`, and hands back the module's variables with those that it names placed.
+pub(crate) fn decode<'m, 'a>(
+    entry: &'m Function<'a>,
+    file: &Arc<PtxFile>,
+    lines: &'m Lines<'a>,
+    variables: Variables<'m, 'a>,
+) -> Result<(Program, Variables<'m, 'a>), SyntaxError> {
     let mut decoder = Decoder {
-        module,
-        launch,
+        ast: variables.ast,
         lines,
         steps: Vec::new(),
         registers: Vec::new(),
         named_registers: FxHashMap::default(),
         constants: FxHashMap::default(),
-        storage: Storage::new(module, entry, launch),
+        storage: Storage::new(entry)?,
+        variables,
         labels: Vec::new(),
         frames: Vec::new(),
-        places: Vec::new(),
-        place_at: FxHashMap::default(),
+        instructions: Vec::new(),
+        instruction_at: FxHashMap::default(),
         source_lines: Vec::new(),
         source_at: FxHashMap::default(),
         current: Current::default(),
     };
-    assert_eq!((decoder.constant(0), decoder.temporary(64)), (Reg::ZERO, Reg::SINK));
+    assert_eq!(decoder.constant(0), Reg::ZERO);
+    assert_eq!(decoder.temporary(64), Reg::SINK);
     decoder.kernel(entry)?;
-    Ok(decoder.finish())
+    Ok(decoder.finish(file))
 }
 
 impl<'m, 'a> Decoder<'m, 'a> {
@@ -127,15 +140,16 @@ impl<'m, 'a> Decoder<'m, 'a> {
         if let Some(last) =
             self.steps.iter().rfind(|step| matches!(step.op, Op::Branch(to) if to == exit))
         {
-            self.current.place = last.place;
+            self.current.instruction = last.instruction;
         } else {
-            self.enter_place(entry.span.end - 1..entry.span.end);
+            // The brace is no instruction, so it takes the first id that none has.
+            self.enter_instruction(entry.span.end - 1..entry.span.end, self.ast.instruction_count);
         }
         self.emit(Op::Exit);
         Ok(())
     }
 
-    fn finish(mut self) -> Program {
+    fn finish(mut self, file: &Arc<PtxFile>) -> (Program, Variables<'m, 'a>) {
         for step in &mut self.steps {
             match &mut step.op {
                 Op::Branch(target) => *target = self.labels[*target],
@@ -145,19 +159,21 @@ impl<'m, 'a> Decoder<'m, 'a> {
                 _ => {}
             }
         }
-        let facts = analysis::analyse(&mut self.steps, &self.registers);
-        Program {
+        let listing = Listing {
+            file: Arc::clone(file),
+            instructions: self.instructions,
+            source_lines: self.source_lines,
+        };
+        let program = Program {
             steps: self.steps,
             registers: self.registers,
-            places: self.places,
-            source_lines: self.source_lines,
-            dynamic_shared: self.storage.dynamic_shared(self.launch),
-            constants: self.storage.constants,
-            global: self.storage.global,
+            listing: Arc::new(listing),
+            parameters: self.storage.parameters,
+            static_shared_bytes: self.storage.shared_bytes,
             local_bytes: self.storage.local_bytes,
             reserved_shared: self.storage.reserved_shared,
-            facts,
-        }
+        };
+        (program, self.variables)
     }
 
     fn block(&mut self, statements: &'m [Statement<'a>]) -> Result<(), SyntaxError> {
@@ -174,7 +190,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
                 StatementKind::Declare(variables) => {
                     variables.iter().for_each(|variable| self.declare(variable))
                 }
-                StatementKind::Location(location) => self.locate(location),
+                StatementKind::Loc(location) => self.locate(location),
                 StatementKind::Block(inner) => self.block(inner)?,
                 StatementKind::Targets(..) => {}
             }
@@ -188,18 +204,16 @@ impl<'m, 'a> Decoder<'m, 'a> {
         instruction: &'m Instruction<'a>,
         statement: &Statement,
     ) -> Result<(), SyntaxError> {
-        self.enter_place(statement.span.clone());
-        let outcome = match self.guard(instruction) {
+        self.enter_instruction(statement.span.clone(), statement.instructions_before);
+        let decoded = match self.guard(instruction) {
             Ok(()) if instruction.opcode == "call" => self.call(instruction)?,
             Ok(()) => self.instruction(instruction),
             fault => fault,
         };
-        match outcome {
+        match decoded {
             Ok(()) => {}
             Err(Fault::Unsupported(reason)) => self.refuse(reason),
-            Err(Fault::Invalid(problem)) => {
-                return Err(SyntaxError { at: statement.span.start, problem });
-            }
+            Err(invalid) => return Err(invalid.at(statement.span.start)),
         }
         Ok(())
     }
@@ -266,16 +280,17 @@ impl<'m, 'a> Decoder<'m, 'a> {
         self.plain(op)
     }
 
-    fn enter_place(&mut self, span: std::ops::Range<usize>) {
+    fn enter_instruction(&mut self, span: Range<usize>, id: u32) {
         let source = self.current.source;
-        let place = *self.place_at.entry(span.start).or_insert_with(|| {
-            self.places.push(Place { line: self.lines.line(span.start), span, source });
-            self.places.len() - 1
+        let instruction = *self.instruction_at.entry(span.start).or_insert_with(|| {
+            let line = self.lines.line(span.start);
+            self.instructions.push(ListedInstruction { id, line, span, source });
+            self.instructions.len() - 1
         });
-        self.current = Current { place, source, ..Current::default() };
+        self.current = Current { instruction, source, ..Current::default() };
     }
 
-    fn locate(&mut self, location: &Location<'a>) {
+    fn locate(&mut self, location: &Loc<'a>) {
         let [file, line, _] = location.point;
         let inlined_at = location.inlined_at.and_then(|point| {
             // LLVM may name a call site that no `.loc` has named before.
@@ -284,7 +299,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
                 .copied()
                 .or_else(|| self.add_source_line(point[0], point[1], None, None))
         });
-        let function = location.function.and_then(|label| self.module.strings.get(label));
+        let function = location.function.and_then(|label| self.ast.strings.get(label));
         let function = function.filter(|name| !name.starts_with("_Z")).cloned();
         self.current.source = self.add_source_line(file, line, function, inlined_at).or(inlined_at);
         self.source_at.extend(self.current.source.map(|source| (location.point, source)));
@@ -297,7 +312,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
         function: Option<String>,
         inlined_at: Option<usize>,
     ) -> Option<usize> {
-        let file = Arc::clone(self.module.files.get(&file).filter(|_| line > 0)?);
+        let file = Arc::clone(self.ast.files.get(&file).filter(|_| line > 0)?);
         self.source_lines.push(SourceLine { file, line, function, inlined_at });
         Some(self.source_lines.len() - 1)
     }
@@ -323,7 +338,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
         self.steps.push(Step {
             op,
             guard: self.current.guard,
-            place: self.current.place,
+            instruction: self.current.instruction,
             outputs,
             data,
             controls,
@@ -333,6 +348,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
             join: 0,
             is_join: false,
             is_bare_retry: false,
+            is_checkable: false,
             idiom: None,
         });
     }

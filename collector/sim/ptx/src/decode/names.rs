@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 
 use super::{Decoded, Decoder, Fault};
-use crate::analysis::Reach;
+use crate::program::Reach;
 use crate::program::{Initial, Reg, Register, Regs};
 use crate::syntax::{Function, StateSpace, Statement, StatementKind, Variable};
 
@@ -156,8 +156,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
 
     pub(super) fn find(&self, name: &str) -> Option<Binding<'m, 'a>> {
         let in_module = || {
-            self.storage
-                .variable(name)
+            self.variables
+                .named(name)
                 .map(|variable| Binding::Memory(Declared { variable, depth: 0 }))
         };
         self.scopes().find_map(|scope| scope.find(name)).or_else(in_module)

@@ -1,26 +1,23 @@
 //! Operands as registers.
 
 use smallvec::smallvec;
+use trace_device::float::{F32, F64, Rounded, Rounding};
 
-use super::names::{Binding, undeclared};
+use super::names::{Binding, Declared, undeclared};
 use super::{Decoded, Decoder, Fault, unknown_form};
-use crate::analysis::Reach;
 use crate::arithmetic::Formula;
-use crate::arithmetic::format::{F32, F64, Rounding};
 use crate::arithmetic::types::Type;
 use crate::layout::address::CONSTANTS;
-use crate::program::{Address, Compute, Initial, Op, Reg, Regs, Space};
-use crate::syntax::{Instruction, Operand};
+use crate::program::Reach;
+use crate::program::{Address, Compute, Initial, LaunchValue, Op, Reg, Regs, Space};
+use crate::syntax::{Instruction, Operand, StateSpace};
 
 /// The bits of a literal where `ty` is wanted.
 pub(super) fn literal(operand: &Operand, ty: Type) -> Option<u64> {
     let format = ty.format().filter(|_| ty.packed == 1);
     let float = |value: f64| {
-        format.unwrap_or(if ty.bits == 64 { &F64 } else { &F32 }).encode(
-            value,
-            0.0,
-            Rounding::NearestEven,
-        )
+        let format = format.unwrap_or(if ty.bits == 64 { &F64 } else { &F32 });
+        format.encode(Rounded::exact(value), Rounding::NearestEven)
     };
     Some(match *operand {
         Operand::Integer(value) if ty == Type::PREDICATE => (value != 0).into(),
@@ -67,7 +64,7 @@ pub(super) fn space(instruction: &Instruction) -> Space {
     spaces(instruction).next().unwrap_or(Space::Generic)
 }
 
-impl<'a> Decoder<'_, 'a> {
+impl<'m, 'a> Decoder<'m, 'a> {
     /// Appends a step that computes `output`.
     pub(super) fn compute(&mut self, formula: &Formula, output: Reg, inputs: &[Reg]) {
         self.compute_or_move(formula, output, inputs, false);
@@ -184,12 +181,43 @@ impl<'a> Decoder<'_, 'a> {
         operand.map(|operand| self.control(operand)).transpose()
     }
 
+    /// The register that holds a variable's address in its own space, plus `offset`.
+    fn variable_address(&mut self, declared: Declared<'m, 'a>, offset: i64) -> Decoded<Reg> {
+        let Declared { variable, depth } = declared;
+        let constant = |address: u64| Initial::Constant(address.wrapping_add_signed(offset));
+        let register = match variable.space {
+            StateSpace::Shared if variable.is_extern || variable.elements == 0 => {
+                self.fixed(Initial::DynamicShared(offset), Reach::NONE)
+            }
+            StateSpace::Shared => {
+                let start = self.storage.address(variable, 0)? as i64;
+                self.fixed(Initial::Shared(start.wrapping_add(offset)), Reach::NONE)
+            }
+            StateSpace::Local => {
+                let start = self.storage.address(variable, depth)?;
+                self.fixed(constant(start), Reach::LOCAL)
+            }
+            StateSpace::Const => {
+                let start = self.variables.address(variable)?;
+                self.fixed(constant(start), Reach::CONSTANT)
+            }
+            _ => {
+                let start = self.variables.address(variable)?;
+                self.fixed(Initial::OfLaunch(LaunchValue::Variable { start, offset }), Reach::NONE)
+            }
+        };
+        let name = variable.name;
+        self.registers[register.index()].name =
+            if offset == 0 { name.into() } else { format!("{name}+{offset}").into() };
+        Ok(register)
+    }
+
     fn named_value(&mut self, name: &'a str, offset: i64) -> Decoded<Reg> {
         match self.find(name) {
             Some(Binding::Memory(declared)) => self.variable_address(declared, offset),
             Some(Binding::KernelParameter(index)) => {
-                let address =
-                    (CONSTANTS + self.storage.parameter_offsets[index]).wrapping_add_signed(offset);
+                let start = self.storage.parameters[index].start;
+                let address = (CONSTANTS + u64::from(start)).wrapping_add_signed(offset);
                 Ok(self.fixed(Initial::Constant(address), Reach::CONSTANT))
             }
             Some(Binding::CallParameter(declared)) => self.spill_parameter(declared, offset),
@@ -198,7 +226,7 @@ impl<'a> Decoder<'_, 'a> {
                 let mask = Type::unsigned(self.bits(base)).mask();
                 Ok(self.derive(&[base], move |[a, ..]| a.wrapping_add_signed(offset) & mask))
             }
-            None => match self.function_address(name) {
+            None => match self.variables.function_address(name) {
                 Some(address) => Ok(self.constant(address)),
                 None if name.starts_with('%') && !name.ends_with(|c: char| c.is_ascii_digit()) => {
                     let unknown = || {
@@ -246,7 +274,7 @@ impl<'a> Decoder<'_, 'a> {
                 }
                 // A variable stands for its generic address where the instruction names no space.
                 Some(Binding::Memory(declared))
-                    if declared.variable.space == crate::syntax::StateSpace::Shared =>
+                    if declared.variable.space == StateSpace::Shared =>
                 {
                     space = Space::Shared;
                 }

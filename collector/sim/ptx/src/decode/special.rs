@@ -1,14 +1,11 @@
-//! Special registers. Those that the launch fixes become constants.
+//! Special registers.
 
 use smallvec::smallvec;
 
 use super::{Decoded, Decoder};
-use crate::analysis::Reach;
 use crate::arithmetic::Formula;
-use crate::program::{Initial, Op, Reg, Regs, Special};
-
-/// How many multiprocessors the simulated device has.
-pub(crate) const MULTIPROCESSORS: u32 = 132;
+use crate::program::Reach;
+use crate::program::{Initial, LaunchValue, MULTIPROCESSORS, Op, Reg, Regs, Special};
 
 /// The shared memory that the driver keeps for libraries.
 const RESERVED_SHARED_BYTES: u64 = 1024;
@@ -18,10 +15,8 @@ impl Decoder<'_, '_> {
         let (name, axis) =
             name.strip_prefix('%').map(|name| name.split_once('.').unwrap_or((name, "x")))?;
         let axis = ["x", "y", "z"].iter().position(|&known| known == axis)?;
-        let launch = self.launch;
         let constant = |value: u32| Initial::Constant(value.into());
         let lanes = |below, own, above| Initial::Special(Special::LaneMask { below, own, above });
-        let ranks: u32 = launch.cluster.iter().product();
         let initial = match name {
             "tid" => Initial::Special(Special::Thread(axis)),
             "laneid" => Initial::Special(Special::Lane),
@@ -37,13 +32,13 @@ impl Decoder<'_, '_> {
             "lanemask_le" => lanes(true, true, false),
             "lanemask_gt" => lanes(false, false, true),
             "lanemask_ge" => lanes(false, true, true),
-            "ntid" => constant(launch.block[axis]),
-            "nctaid" => constant(launch.grid[axis]),
-            "nclusterid" => constant(launch.group_grid()[axis]),
-            "cluster_nctaid" => constant(launch.cluster[axis]),
-            "cluster_nctarank" => constant(ranks),
-            "is_explicit_cluster" => constant((ranks > 1).into()),
-            "dynamic_smem_size" => constant(launch.shared_bytes),
+            "ntid" => Initial::OfLaunch(LaunchValue::BlockSize(axis)),
+            "nctaid" => Initial::OfLaunch(LaunchValue::GridSize(axis)),
+            "nclusterid" => Initial::OfLaunch(LaunchValue::Clusters(axis)),
+            "cluster_nctaid" => Initial::OfLaunch(LaunchValue::ClusterSize(axis)),
+            "cluster_nctarank" => Initial::OfLaunch(LaunchValue::CtasInCluster),
+            "is_explicit_cluster" => Initial::OfLaunch(LaunchValue::HasClusters),
+            "dynamic_smem_size" => Initial::OfLaunch(LaunchValue::DynamicSharedBytes),
             "nwarpid" => constant(64),
             "nsmid" => constant(MULTIPROCESSORS),
             "gridid" | "current_graph_exec" => constant(0),

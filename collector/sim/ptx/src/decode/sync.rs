@@ -9,7 +9,7 @@ use super::{Decoded, Decoder, unknown_form};
 use crate::arithmetic::types::Type;
 use crate::arithmetic::{self, Formula};
 use crate::program::{
-    Mbarrier, MbarrierAction, NamedBarrier, Op, Regs, Shuffle, Signal, Vote, WarpOp,
+    Mbarrier, MbarrierAction, NamedBarrier, Op, PhaseWait, Regs, Shuffle, Signal, Vote, WarpOp,
 };
 use crate::syntax::{Instruction, Operand};
 
@@ -143,7 +143,7 @@ impl<'a> Decoder<'_, 'a> {
             ("test_wait" | "try_wait", Some(phase)) if !outputs.is_empty() => {
                 let is_parity = instruction.has("parity");
                 let may_time_out = name == "try_wait";
-                (MbarrierAction::Wait { phase, is_parity, may_time_out }, Order::Acquire)
+                (MbarrierAction::Wait(PhaseWait { phase, is_parity, may_time_out }), Order::Acquire)
             }
             _ => return Err(unknown_form()),
         };

@@ -1,214 +1,136 @@
-//! Gives variables their addresses. Only those that the kernel names take space.
-
-use std::ops::Range;
+//! The `.global` and `.const` variables, which lie in device memory and which all entries share.
 
 use rustc_hash::FxHashMap;
-use trace_sim::{Bytes, Contents, Global, Launch, Taint, Value};
+use trace_device::{Contents, DeviceMemory, Purpose, Taint};
 
-use super::names::Declared;
+use super::names::undeclared;
 use super::operands::literal;
-use super::{Decoded, Decoder, Fault};
-use crate::analysis::Reach;
+use super::storage::reserve;
+use super::{Decoded, Fault, unknown_form};
 use crate::arithmetic::types::Type;
-use crate::layout::address::{CONSTANTS, FUNCTIONS, LOCAL};
-use crate::layout::tensor_map;
-use crate::program::{Initial, Reg};
-use crate::syntax::{Function, Module, Operand, StateSpace, Variable};
+use crate::layout::address::{self, CONSTANT_BANK_BYTES, CONSTANTS, LOCAL};
+use crate::syntax::{Ast, Operand, StateSpace, SyntaxError, Variable};
 
-/// The most bytes of static shared, constant or local memory. Devices allow far less of the first
-/// two.
-const SPACE_BYTES: u64 = 1 << 19;
-/// Swizzled tiles need it, whatever the declaration says.
-const DYNAMIC_ALIGNMENT: u32 = 1024;
 /// How many initialisers may be open, each waiting for the address of the next variable.
 const OPEN_INITIALISERS: u32 = 32;
 
-pub(super) struct Storage<'m, 'a> {
-    module_variables: FxHashMap<&'a str, &'m Variable<'a>>,
-    /// By the position of the declaration and the depth of its frame.
-    addresses: FxHashMap<(usize, u32), u64>,
-    pub parameter_offsets: Vec<u64>,
-    pub constants: Bytes,
-    pub global: Global,
-    pub local_bytes: u32,
-    pub reserved_shared: Range<u64>,
-    shared_bytes: u32,
+/// A module's variables. Each is given its memory when it is first named.
+pub(crate) struct Variables<'m, 'a> {
+    pub(super) ast: &'m Ast<'a>,
+    memory: &'m mut DeviceMemory,
+    /// All that the file declares outside its functions, in any state space.
+    declared: FxHashMap<&'a str, &'m Variable<'a>>,
+    /// By the position of the declaration.
+    addresses: FxHashMap<usize, u64>,
+    constant_bank: Option<u64>,
+    constant_bytes: u32,
     open_initialisers: u32,
 }
 
-impl<'m, 'a> Storage<'m, 'a> {
-    pub fn new(module: &'m Module<'a>, entry: &Function<'a>, launch: &Launch) -> Self {
-        let mut constants = Bytes::new(0);
-        let mut parameter_offsets = Vec::new();
-        for (index, (parameter, argument)) in entry.parameters.iter().zip(&launch.args).enumerate()
-        {
-            let bytes = match &argument.value {
-                Value::TensorMap(map) => tensor_map::encode(map, launch.address(index)),
-                _ => launch.argument_bytes(index),
-            };
-            let offset = constants.size().next_multiple_of(parameter.align.min(256) as usize);
-            constants.grow(offset + bytes.len());
-            constants.write(offset as u64, &bytes, Taint::KNOWN);
-            parameter_offsets.push(offset as u64);
-        }
+fn lies_in_device_memory(variable: &Variable) -> bool {
+    matches!(variable.space, StateSpace::Global | StateSpace::Const)
+}
+
+impl<'m, 'a> Variables<'m, 'a> {
+    pub fn new(ast: &'m Ast<'a>, memory: &'m mut DeviceMemory) -> Self {
         Self {
-            module_variables: module
-                .variables
-                .iter()
-                .map(|variable| (variable.name, variable))
-                .collect(),
+            ast,
+            memory,
+            declared: ast.variables.iter().map(|variable| (variable.name, variable)).collect(),
             addresses: FxHashMap::default(),
-            parameter_offsets,
-            constants,
-            global: Global::new(launch),
-            local_bytes: 0,
-            reserved_shared: 0..0,
-            shared_bytes: 0,
+            constant_bank: None,
+            constant_bytes: 0,
             open_initialisers: 0,
         }
     }
 
-    pub fn variable(&self, name: &str) -> Option<&'m Variable<'a>> {
-        self.module_variables.get(name).copied()
-    }
-
-    pub fn dynamic_shared(&self, launch: &Launch) -> Range<u32> {
-        let alignment = if launch.shared_bytes == 0 { 1 } else { DYNAMIC_ALIGNMENT };
-        let start = self.shared_bytes.next_multiple_of(alignment);
-        start..start + launch.shared_bytes
-    }
-
-    /// Takes the one stretch of shared memory that the driver keeps for libraries, and returns its
-    /// offset.
-    pub fn reserve_for_libraries(&mut self, bytes: u64) -> Decoded<u64> {
-        if self.reserved_shared.is_empty() {
-            let start = self.reserve(StateSpace::Shared, bytes, 16)?;
-            self.reserved_shared = start..start + bytes;
+    /// Gives memory to all that the host can name, whether or not a kernel does.
+    pub fn allocate_all(&mut self) -> Result<Vec<trace_device::Variable>, SyntaxError> {
+        let mut all = Vec::new();
+        for variable in self.ast.variables.iter().filter(|it| lies_in_device_memory(it)) {
+            // An `.extern` declaration may come before the definition.
+            if !std::ptr::eq(variable, self.declared[variable.name]) {
+                continue;
+            }
+            let start = self.address(variable).map_err(|fault| fault.at(variable.span.start))?;
+            let addresses = start..start + variable.bytes();
+            all.push(trace_device::Variable { name: variable.name.into(), addresses });
         }
-        Ok(self.reserved_shared.start)
+        Ok(all)
     }
 
-    /// Takes `bytes` bytes of a space that is not global, and returns their offset.
-    pub fn reserve(&mut self, space: StateSpace, bytes: u64, align: u32) -> Decoded<u64> {
-        let used = match space {
-            StateSpace::Shared => self.shared_bytes,
-            StateSpace::Local => self.local_bytes,
-            _ => self.constants.size() as u32,
-        };
-        let start = u64::from(used).next_multiple_of(align.into());
-        let end = start.saturating_add(bytes);
-        if end > SPACE_BYTES {
-            let problem = format!(
-                "the variables of one state space take over {SPACE_BYTES} bytes, which is the limit"
-            );
-            return Err(Fault::Invalid(problem));
-        }
-        match space {
-            StateSpace::Shared => self.shared_bytes = end as u32,
-            StateSpace::Local => self.local_bytes = end as u32,
-            _ => self.constants.grow(end as usize),
-        }
-        Ok(start)
-    }
-}
-
-impl<'m, 'a> Decoder<'m, 'a> {
-    /// The register that holds a variable's address in its own space, plus `offset`.
-    pub(super) fn variable_address(
-        &mut self,
-        declared: Declared<'m, 'a>,
-        offset: i64,
-    ) -> Decoded<Reg> {
-        let register = self.address_register(declared, offset)?;
-        let name = declared.variable.name;
-        self.registers[register.index()].name =
-            if offset == 0 { name.into() } else { format!("{name}+{offset}").into() };
-        Ok(register)
-    }
-
-    fn address_register(&mut self, declared: Declared<'m, 'a>, offset: i64) -> Decoded<Reg> {
-        let variable = declared.variable;
-        if variable.space == StateSpace::Shared && (variable.is_extern || variable.elements == 0) {
-            return Ok(self.fixed(Initial::DynamicShared(offset), Reach::NONE));
-        }
-        let address = self.place_variable(declared)?.wrapping_add_signed(offset);
-        Ok(match variable.space {
-            StateSpace::Shared => self.fixed(Initial::Shared(address as i64), Reach::NONE),
-            StateSpace::Local => self.fixed(Initial::Constant(address), Reach::LOCAL),
-            StateSpace::Global => self.fixed(Initial::Constant(address), Reach::VARIABLES),
-            _ => self.fixed(Initial::Constant(address), Reach::CONSTANT),
-        })
+    pub(super) fn named(&self, name: &str) -> Option<&'m Variable<'a>> {
+        self.declared.get(name).copied()
     }
 
     pub(super) fn function_address(&self, name: &str) -> Option<u64> {
-        let index = self.module.functions.iter().position(|function| function.name == name)?;
-        Some(FUNCTIONS + 16 * index as u64)
+        self.ast.function_index(name).map(address::of_function)
     }
 
-    fn place_variable(&mut self, Declared { variable, depth }: Declared<'m, 'a>) -> Decoded<u64> {
-        let key =
-            (variable.span.start, if variable.space == StateSpace::Local { depth } else { 0 });
-        if let Some(&address) = self.storage.addresses.get(&key) {
+    pub(super) fn address(&mut self, variable: &Variable) -> Decoded<u64> {
+        if let Some(&address) = self.addresses.get(&variable.span.start) {
             return Ok(address);
         }
-        let bytes = variable.bytes();
-        let storage = &mut self.storage;
-        let address = match variable.space {
-            StateSpace::Shared => storage.reserve(StateSpace::Shared, bytes, variable.align)?,
-            StateSpace::Local => {
-                LOCAL + storage.reserve(StateSpace::Local, bytes, variable.align)?
-            }
-            StateSpace::Const => {
-                CONSTANTS + storage.reserve(StateSpace::Const, bytes, variable.align)?
-            }
-            // An array with no initialiser is taken to be filled by the host.
-            _ if variable.is_extern || variable.initial.is_empty() && bytes > 8 => {
-                storage.global.allocate(bytes, Contents::Unknown)
-            }
-            _ => storage.global.allocate(bytes, Contents::zero()),
-        };
-        storage.addresses.insert(key, address);
-        if !variable.initial.is_empty() && storage.open_initialisers < OPEN_INITIALISERS {
-            self.storage.open_initialisers += 1;
-            self.initialise(variable, address)?;
-            self.storage.open_initialisers -= 1;
+        let name = variable.name;
+        let no_room = || Fault::Invalid(format!("device memory has no room for `{name}`"));
+        let address = self.allocate(variable)?.ok_or_else(no_room)?;
+        self.addresses.insert(variable.span.start, address);
+        if !variable.initial.is_empty() && self.open_initialisers < OPEN_INITIALISERS {
+            self.open_initialisers += 1;
+            let bytes = self.initial_bytes(variable);
+            self.open_initialisers -= 1;
+            self.memory.write(address, &bytes?, Taint::KNOWN);
         }
         Ok(address)
     }
 
-    fn initialise(&mut self, variable: &Variable<'a>, address: u64) -> Decoded {
+    fn allocate(&mut self, variable: &Variable) -> Decoded<Option<u64>> {
+        let bytes = variable.bytes();
+        let is_constant = variable.space == StateSpace::Const;
+        // Nothing else could give a constant its value, and an array is seldom meant to be zero.
+        let is_filled_by_host =
+            variable.is_extern || variable.initial.is_empty() && (is_constant || bytes > 8);
+        let contents = if is_filled_by_host { Contents::unknown() } else { Contents::zero() };
+        if !is_constant {
+            return Ok(self.memory.allocate(variable.name, bytes, contents, Purpose::Module));
+        }
+        let offset = reserve(&mut self.constant_bytes, bytes.max(1), variable.align)?;
+        let Some(bank) = self.constant_bank() else { return Ok(None) };
+        let reserved = bank + offset..bank + u64::from(self.constant_bytes);
+        Ok(self.memory.allocate_at(reserved, variable.name, bytes, contents, Purpose::Module))
+    }
+
+    /// The module's bank. One that is taken has a variable at its start.
+    fn constant_bank(&mut self) -> Option<u64> {
+        let mut banks = (CONSTANTS..LOCAL).step_by(CONSTANT_BANK_BYTES as usize).skip(1);
+        let first_free = || banks.find(|&start| self.memory.locate(start).is_none());
+        self.constant_bank = self.constant_bank.or_else(first_free);
+        self.constant_bank
+    }
+
+    fn initial_bytes(&mut self, variable: &Variable) -> Decoded<Vec<u8>> {
         let ty = Type::parse(variable.element).unwrap_or(Type::U64);
         let mut bytes = Vec::new();
         for element in &variable.initial {
             let value = u128::from(self.initial_value(element, ty)?);
             bytes.extend(&value.to_le_bytes()[..variable.element_bytes as usize]);
         }
-        match variable.space {
-            StateSpace::Const => {
-                bytes.resize(variable.bytes() as usize, 0);
-                self.storage.constants.write(address - CONSTANTS, &bytes, Taint::KNOWN);
-            }
-            StateSpace::Global => _ = self.storage.global.write(address, &bytes, Taint::KNOWN),
-            _ => {
-                return Err(Fault::Invalid(format!(
-                    "`{}` cannot have an initial value",
-                    variable.name
-                )));
-            }
-        }
-        Ok(())
+        bytes.truncate(variable.bytes() as usize);
+        Ok(bytes)
     }
 
-    fn initial_value(&mut self, element: &Operand<'a>, ty: Type) -> Decoded<u64> {
+    fn initial_value(&mut self, element: &Operand, ty: Type) -> Decoded<u64> {
         match element {
-            Operand::Masked(mask, inner) => Ok((self.initial_value(inner, Type::U64)? & mask)
-                .checked_shr(mask.trailing_zeros())
-                .unwrap_or(0)),
-            &Operand::Name(name, offset) => match self.storage.variable(name) {
-                Some(variable) => Ok(self
-                    .place_variable(Declared { variable, depth: 0 })?
-                    .wrapping_add_signed(offset)),
-                None => self.function_address(name).ok_or_else(|| super::names::undeclared(name)),
+            Operand::Masked(mask, inner) => {
+                let masked = self.initial_value(inner, Type::U64)? & mask;
+                Ok(masked.checked_shr(mask.trailing_zeros()).unwrap_or(0))
+            }
+            &Operand::Name(name, offset) => match self.named(name) {
+                Some(variable) if lies_in_device_memory(variable) => {
+                    Ok(self.address(variable)?.wrapping_add_signed(offset))
+                }
+                Some(_) => Err(unknown_form()),
+                None => self.function_address(name).ok_or_else(|| undeclared(name)),
             },
             _ => literal(element, ty)
                 .ok_or_else(|| Fault::Invalid("an initial value is not a constant".into())),

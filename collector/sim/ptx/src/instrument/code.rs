@@ -100,7 +100,7 @@ impl Code {
         label
     }
 
-    pub fn place(&mut self, label: u32) {
+    pub fn set_label(&mut self, label: u32) {
         _ = write!(self.text, "${PREFIX}{label}:\n\t");
     }
 

@@ -74,7 +74,7 @@ impl Expander {
     /// The accesses of warp `warp` of CTA `domain`, given the value of each of the instruction's
     /// operands.
     pub fn touched(&self, values: &[u64], warp: u32, domain: u32) -> Result<Vec<Touched>, String> {
-        let program = &self.kernel.program;
+        let program = self.kernel.program();
         let value = |register: Reg| {
             let register = &program.registers[register.index()];
             match (self.operands.iter().position(|name| **name == *register.name), register.initial)
@@ -90,13 +90,13 @@ impl Expander {
             Op::Tensor(op) => Some(footprint::tensor(op, issuer, value)),
             _ => None,
         });
-        let touched = |Touch { cta, manner, area, .. }| Touched {
-            kind: manner.kind,
+        let touched = |Touch { cta, attributes, area, .. }| Touched {
+            kind: attributes.kind,
             memory: area.is_tensor_memory().into(),
             domain: cta as u32,
-            queue: manner.queue.map(|queue| queue as u8),
-            async_proxy: manner.async_proxy,
-            collective: manner.collective,
+            queue: attributes.queue.map(|queue| queue as u8),
+            async_proxy: attributes.async_proxy,
+            collective: attributes.collective,
             ranges: area.ranges(),
         };
         Ok(touches

@@ -2,12 +2,11 @@
 
 use rustc_hash::FxHashMap;
 use trace_formats::buffer::{Manifest, ManifestInstruction, ManifestObject};
-use trace_formats::{Memory, ObjectKind, Site, TimeBase};
-use trace_sim::{Schedule, Simulator};
+use trace_formats::{Header, Memory, ObjectKind, Site, TimeBase};
 
-use crate::Kernel;
+use crate::analysis::LaunchPlan;
 use crate::layout::tensor_memory;
-use crate::machine::queue_table;
+use crate::program::Queue;
 
 /// The number of the first flag that stands for `wgmma` groups. It lies above all shared memory.
 pub(super) const WARPGROUP_FLAGS: u32 = 1 << 26;
@@ -19,7 +18,7 @@ const SHARED_BYTES: u32 = 1 << 19;
 
 /// The tables that grow as probes are written.
 pub(super) struct Tables<'k> {
-    kernel: &'k Kernel,
+    launch: &'k LaunchPlan,
     manifest: Manifest,
     sites: FxHashMap<usize, u32>,
     /// Each instruction that leaves an `unknown` entry, with the reason.
@@ -27,9 +26,9 @@ pub(super) struct Tables<'k> {
 }
 
 impl<'k> Tables<'k> {
-    pub fn new(kernel: &'k Kernel) -> Self {
+    pub fn new(launch: &'k LaunchPlan) -> Self {
         Self {
-            kernel,
+            launch,
             manifest: Manifest::default(),
             sites: FxHashMap::default(),
             unrecorded: Vec::new(),
@@ -41,42 +40,44 @@ impl<'k> Tables<'k> {
         self.manifest.sites.len() as u32 - 1
     }
 
-    pub fn site(&mut self, place: usize) -> u32 {
-        if let Some(&site) = self.sites.get(&place) {
+    pub fn site(&mut self, index: usize) -> u32 {
+        if let Some(&site) = self.sites.get(&index) {
             return site;
         }
-        let site = self.add_site(self.kernel.site(place));
-        *self.sites.entry(place).or_insert(site)
+        let site = self.add_site(self.launch.program.listing.site(index));
+        *self.sites.entry(index).or_insert(site)
     }
 
     /// The site of an `unknown` entry, whose text is the reason.
-    pub fn reason(&mut self, place: usize, reason: &str) -> u32 {
-        let mut site = self.kernel.site(place);
+    pub fn reason(&mut self, index: usize, reason: &str) -> u32 {
+        let mut site = self.launch.program.listing.site(index);
         self.unrecorded.push(format!("line {}: {reason}", site.line.unwrap_or_default()));
         site.text = reason.into();
         self.add_site(site)
     }
 
     /// The number of an instruction whose entries hold the values of the registers `operands`.
-    pub fn instruction(&mut self, place: usize, operands: Vec<String>) -> u32 {
+    pub fn instruction(&mut self, index: usize, operands: Vec<String>) -> u32 {
         self.manifest
             .instructions
-            .push(ManifestInstruction::new(self.kernel.instruction_text(place), operands));
+            .push(ManifestInstruction::new(self.launch.program.listing.text(index), operands));
         self.manifest.instructions.len() as u32 - 1
     }
 
-    pub fn finish(self, id: u32) -> Manifest {
+    /// `header` is that of a simulated run.
+    pub fn finish(self, id: u32, mut header: Header) -> Manifest {
         let mut manifest = self.manifest;
-        let facts = &self.kernel.program.facts;
-        let launch = &self.kernel.launch;
+        let facts = &self.launch.facts;
+        let launch = &self.launch.config;
         let is_cluster = launch.cluster != [1; 3];
-        let mut header = self.kernel.header(&Schedule::default());
         header.producer =
             concat!("trace-analyze ", env!("CARGO_PKG_VERSION"), ", from an instrumented kernel")
                 .into();
         header.schedule = None;
         header.launched_groups = None;
         header.assumptions = Vec::new();
+        // A manifest has the site of every probe, whether or not a run reaches it.
+        header.checkable = None;
         header.unchecked.push("the bounds of shared memory".into());
         header.unchecked.extend(facts.has_wgmma.then(|| "registers that a `wgmma` owns".into()));
         let mut time = TimeBase::default();
@@ -84,10 +85,10 @@ impl<'k> Tables<'k> {
         header.time = Some(time);
         manifest.id = id;
         manifest.header = header;
-        manifest.queues = queue_table().into();
-        [manifest.group, manifest.domain, manifest.agent] =
-            [if is_cluster { "cluster" } else { "CTA" }, "CTA", "warp"]
-                .map(|word| Some(word.into()));
+        manifest.queues = Queue::table().into();
+        manifest.group = Some(if is_cluster { "cluster" } else { "CTA" }.into());
+        manifest.domain = Some("CTA".into());
+        manifest.agent = Some("warp".into());
         manifest.memories.push(Memory::new("shared memory", SHARED_BYTES));
         manifest.memories.extend(
             facts.has_tensor_memory.then(|| Memory::new("tensor memory", tensor_memory::BYTES)),

@@ -6,10 +6,10 @@
 
 mod code;
 mod expand;
-mod flow;
 mod manifest;
 mod probe;
 mod prologue;
+mod provenance;
 mod ring;
 
 use std::ops::RangeInclusive;
@@ -19,16 +19,17 @@ use rustc_hash::FxHashMap;
 use trace_formats::Site;
 use trace_formats::buffer::code::control;
 use trace_formats::buffer::{Layout, Manifest};
-use trace_sim::{Argument, Buffer, Contents, Error, Launch, Value};
+use trace_sim::{Argument, Buffer, Contents, Error, Launch, Schedule, Simulator, Value};
 
 use self::code::{PREFIX, compute, emit};
-use self::flow::Flow;
 use self::manifest::Tables;
-use self::probe::{Plan, Prober};
-use self::prologue::Shape;
-use crate::Kernel;
+use self::probe::{ProbePlan, Prober};
+use self::prologue::LaunchShape;
+use self::provenance::Provenance;
 use crate::arithmetic::LANES;
-use crate::syntax::{self, Function, Module, Statement, StatementKind};
+use crate::kernel::Kernel;
+use crate::program::ListedInstruction;
+use crate::syntax::{self, Ast, Function, Statement, StatementKind};
 
 /// The parameter that is added, and the variable through which called functions find its value.
 const BUFFER: &str = "trace_analyze_buffer";
@@ -83,40 +84,48 @@ impl Kernel {
     /// The kernel with code that records `groups`, which are in rising order. It fits any grid and
     /// any scalars, but only the block, the cluster and the tensor maps of this launch.
     pub fn instrument(&self, groups: &[u64], probes: &Probes) -> Result<Instrumented, Error> {
-        let module =
+        let ast =
             syntax::parse(self.text()).expect("the text was parsed when the kernel was loaded");
-        let entry = module
+        let entry = ast
             .functions
             .iter()
-            .find(|entry| entry.name == self.launch.kernel && entry.body.is_some());
+            .find(|entry| entry.name == self.launch().kernel && entry.body.is_some());
         let entry = entry.expect("the kernel came from this text");
-        let shape = self.shape(&module, groups)?;
+        let shape = self.shape(&ast, groups)?;
         let layout = self.layout(groups.len(), probes)?;
         let mut insertions = Insertions::new();
         let parameter = self.choose_parameter(entry, probes, &mut insertions)?;
-        let flow = Flow::new(&self.program, &module);
-        let plan = Plan {
-            kernel: self,
-            flow,
+        let launch_plan = self.plan();
+        let provenance = Provenance::new(&launch_plan, &ast);
+        let plan = ProbePlan {
+            launch: &launch_plan,
+            provenance,
             records_accesses: probes.accesses,
             has_clusters: shape.has_clusters,
         };
-        let places = self
-            .program
-            .places
+        let indices = self
+            .program()
+            .listing
+            .instructions
             .iter()
             .enumerate()
-            .map(|(index, place)| (place.span.start, index))
+            .map(|(index, listed)| (listed.span.start, index))
             .collect();
-        let mut rewriter =
-            Rewriter { plan: &plan, shape, layout, places, tables: Tables::new(self), insertions };
+        let mut rewriter = Rewriter {
+            plan: &plan,
+            shape,
+            layout,
+            indices,
+            tables: Tables::new(&launch_plan),
+            insertions,
+        };
         rewriter.rewrite(
-            &module,
+            &ast,
             entry,
             entry.parameters.get(parameter).map_or(BUFFER, |variable| variable.name),
         );
 
-        let mut launch = self.launch.clone();
+        let mut launch = self.launch().clone();
         let buffer =
             Argument::new(BUFFER, Value::Pointer(Buffer::new(layout.bytes(), Contents::zero())));
         launch.args.splice(parameter..launch.args.len().min(parameter + 1), [buffer]);
@@ -125,7 +134,7 @@ impl Kernel {
         let unrecorded = std::mem::take(&mut tables.unrecorded);
         Ok(Instrumented {
             ptx,
-            manifest: tables.finish(layout.manifest_id),
+            manifest: tables.finish(layout.manifest_id, self.header(&Schedule::default())),
             layout,
             launch,
             parameter,
@@ -133,19 +142,18 @@ impl Kernel {
         })
     }
 
-    fn shape(&self, module: &Module, groups: &[u64]) -> Result<Shape, Error> {
+    fn shape(&self, ast: &Ast, groups: &[u64]) -> Result<LaunchShape, Error> {
         if self.text().contains(&format!("%{PREFIX}")) {
             return Err(Error::new("the kernel is instrumented already"));
         }
-        let target = module.target.unwrap_or_default();
-        let generation: u32 =
-            target.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0);
+        let target = ast.target.unwrap_or_default();
+        let generation = ast.compute_capability().unwrap_or(0);
         if generation < OLDEST_TARGET {
             return Err(Error::new(format!(
                 "recording needs sm_{OLDEST_TARGET} or later, and the target is `{target}`"
             )));
         }
-        if generation < 90 && self.launch.cluster != [1; 3] {
+        if generation < 90 && self.launch().cluster != [1; 3] {
             return Err(Error::new(format!("the launch has clusters, which `{target}` lacks")));
         }
         let number = |group: &u64| u32::try_from(*group).ok().filter(|&number| number < u32::MAX);
@@ -153,9 +161,11 @@ impl Kernel {
         let stretches: Option<Vec<RangeInclusive<u32>>> =
             groups.chunk_by(|a, b| a + 1 == *b).map(stretch).collect();
         match stretches.filter(|stretches| stretches.len() <= MOST_STRETCHES) {
-            Some(groups) => {
-                Ok(Shape { threads: self.launch.threads(), has_clusters: generation >= 90, groups })
-            }
+            Some(groups) => Ok(LaunchShape {
+                threads: self.launch().threads(),
+                has_clusters: generation >= 90,
+                groups,
+            }),
             None => Err(Error::new(format!(
                 "choose at most {MOST_STRETCHES} ranges of groups, below 2^32 - 1"
             ))),
@@ -169,14 +179,14 @@ impl Kernel {
                 probes.records
             )));
         }
-        let threads = self.launch.threads();
+        let threads = self.launch().threads();
         let lanes = LANES as u32;
         let mut layout = Layout::new(threads.div_ceil(lanes), lanes, probes.records);
         layout.flags = control::INDEPENDENT_LANES
             | control::DOMAINS_EXPIRE
             | if probes.accesses { 0 } else { control::LACKS_ACCESSES };
         layout.groups = groups as u32;
-        layout.domains = self.launch.cluster.iter().product();
+        layout.domains = self.launch().cluster.iter().product();
         layout.threads = if threads.is_multiple_of(lanes) { 0 } else { threads };
         layout.tallies = ring::TALLIES;
         layout.clock_bits = 32;
@@ -184,7 +194,7 @@ impl Kernel {
         let hash = self
             .text()
             .bytes()
-            .fold(probes.accesses.into(), |hash, byte| trace_sim::mix(hash, byte.into()));
+            .fold(probes.accesses.into(), |hash, byte| trace_device::mix(hash, byte.into()));
         layout.manifest_id = (hash as u32).max(1);
         Layout::parse(&layout.to_bytes())
             .map_err(|error| Error::new(format!("these groups fit no buffer: {error}")))
@@ -210,14 +220,14 @@ impl Kernel {
                     "parameter {position} is not a pointer; the kernel has {count}, counted from 0"
                 )));
             };
-            let is_used = |place: &crate::program::Place| {
-                text[place.span.clone()]
+            let is_used = |listed: &ListedInstruction| {
+                text[listed.span.clone()]
                     .split(|c: char| !c.is_alphanumeric() && !"_$".contains(c))
                     .any(|word| word == variable.name)
             };
-            return match self.program.places.iter().find(|place| is_used(place)) {
-                Some(place) => Err(Error::at(
-                    place.line,
+            return match self.program().listing.instructions.iter().find(|listed| is_used(listed)) {
+                Some(listed) => Err(Error::at(
+                    listed.line,
                     1,
                     format!("the kernel uses parameter {position}, so it cannot hold the buffer"),
                 )),
@@ -241,11 +251,11 @@ impl Kernel {
 }
 
 struct Rewriter<'p, 'k> {
-    plan: &'p Plan<'k>,
-    shape: Shape,
+    plan: &'p ProbePlan<'k>,
+    shape: LaunchShape,
     layout: Layout,
-    /// The program's places, by where they start.
-    places: FxHashMap<usize, usize>,
+    /// The indices of the listing's instructions, by where they start.
+    indices: FxHashMap<usize, usize>,
     tables: Tables<'k>,
     insertions: Insertions,
 }
@@ -261,9 +271,9 @@ fn body_start(function: &Function) -> usize {
 }
 
 impl Rewriter<'_, '_> {
-    fn rewrite(&mut self, module: &Module, entry: &Function, parameter: &str) {
+    fn rewrite(&mut self, ast: &Ast, entry: &Function, parameter: &str) {
         let mut has_callees = false;
-        for function in module.functions.iter().filter(|function| !function.is_entry) {
+        for function in ast.functions.iter().filter(|function| !function.is_entry) {
             has_callees |= self.rewrite_function(function, None, false);
         }
         self.rewrite_function(entry, Some(parameter), has_callees);
@@ -271,9 +281,9 @@ impl Rewriter<'_, '_> {
             return;
         }
         self.insertions
-            .push((module.directives_end, format!(".global .align 8 .u64 {SHARED_BUFFER};\n")));
+            .push((ast.directives_end, format!(".global .align 8 .u64 {SHARED_BUFFER};\n")));
         // Other kernels may call the same functions, and have no buffer.
-        let others = module
+        let others = ast
             .functions
             .iter()
             .filter(|other| other.is_entry && other.body.is_some() && other.name != entry.name);
@@ -295,10 +305,10 @@ impl Rewriter<'_, '_> {
         let mut prober = Prober::new(self.plan, &mut self.tables, self.layout);
         let mut probes = Insertions::new();
         walk(function.body.as_deref().unwrap_or_default(), &mut |statement| {
-            if let (StatementKind::Instruction(instruction), Some(&place)) =
-                (&statement.kind, self.places.get(&statement.span.start))
+            if let (StatementKind::Instruction(instruction), Some(&index)) =
+                (&statement.kind, self.indices.get(&statement.span.start))
             {
-                let [before, after] = prober.probe(instruction, place, parameter.is_some());
+                let [before, after] = prober.probe(instruction, index, parameter.is_some());
                 probes.extend((!before.is_empty()).then_some((statement.span.start, before)));
                 probes.extend(
                     (!after.is_empty()).then(|| (statement.span.end, format!("\n\t{after}"))),
@@ -328,11 +338,12 @@ impl Rewriter<'_, '_> {
     }
 }
 
-fn start_kernel(prober: &mut Prober, shape: &Shape, parameter: &str, has_callees: bool) {
+fn start_kernel(prober: &mut Prober, shape: &LaunchShape, parameter: &str, has_callees: bool) {
     let threads = shape.threads;
     let ctas = prober.ring.layout.domains;
     let misfit = format!(
-        "the kernel was instrumented for blocks of {threads} threads in clusters of {ctas}, and launched otherwise"
+        "the kernel was instrumented for blocks of {threads} threads in clusters of {ctas}, \
+         and launched otherwise"
     );
     let [start, misfit] =
         ["the start of the kernel", &misfit].map(|text| prober.tables.add_site(Site::new(text)));

@@ -13,7 +13,7 @@ use super::ring::{Event, Ring};
 const LAUNCHED_GROUPS: usize = 18;
 
 /// The launch that a kernel is instrumented for.
-pub(super) struct Shape {
+pub(super) struct LaunchShape {
     pub threads: u32,
     /// The target has clusters, and so their special registers.
     pub has_clusters: bool,
@@ -54,7 +54,7 @@ impl Ring {
 
     /// Sets the ring's registers, given the buffer's address. A launch that does not fit gets the
     /// first ring.
-    pub fn find(&mut self, buffer: Term, shape: &Shape) -> Position {
+    pub fn find(&mut self, buffer: Term, shape: &LaunchShape) -> Position {
         let name = self.group_name();
         let layout = self.layout;
         let code = &mut self.code;

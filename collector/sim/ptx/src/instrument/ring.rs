@@ -1,6 +1,6 @@
 //! The instructions that write entries to a warp's ring.
 //!
-//! Invariant: they hold no fence, no barrier and no wait. The lanes that run together claim records
+//! Invariant: they hold no fence, no barrier and no wait. The lanes that run together reserve records
 //! with one relaxed atomic, and the lap in each record tells the collector whether it has arrived.
 
 use trace_formats::buffer::code::{access, event, first_word, key, kind, ring};
@@ -8,7 +8,7 @@ use trace_formats::buffer::{Layout, RECORD_BYTES};
 use trace_formats::{AccessKind, Order, Scope, Strength};
 
 use super::code::{Code, Term, Width, compute, emit};
-use crate::footprint::Manner;
+use crate::footprint::Attributes;
 use crate::program::Queue;
 
 /// Each object has one possible tally, so no probe loops. These come first, one for each named
@@ -103,7 +103,7 @@ impl Event {
 
 /// A byte of shared memory.
 #[derive(Clone, Copy)]
-pub(super) struct Spot {
+pub(super) struct SharedAddress {
     pub offset: Term,
     /// The upper half of a place.
     pub domain: Term,
@@ -112,16 +112,16 @@ pub(super) struct Spot {
 /// An access, apart from its shape.
 #[derive(Clone, Copy)]
 pub(super) struct Access {
-    pub manner: Manner,
-    pub start: Spot,
+    pub attributes: Attributes,
+    pub start: SharedAddress,
     pub bytes: Term,
     /// It belongs to the transfer that follows.
     pub is_held: bool,
 }
 
 impl Access {
-    pub fn new(manner: Manner, start: Spot, bytes: impl Into<Term>) -> Self {
-        Self { manner, start, bytes: bytes.into(), is_held: false }
+    pub fn new(attributes: Attributes, start: SharedAddress, bytes: impl Into<Term>) -> Self {
+        Self { attributes, start, bytes: bytes.into(), is_held: false }
     }
 
     pub fn held(self) -> Self {
@@ -129,7 +129,7 @@ impl Access {
     }
 
     fn first_word(&self, shape: u8, more: u8) -> u32 {
-        let Manner { kind, strength, async_proxy, collective, .. } = self.manner;
+        let Attributes { kind, strength, async_proxy, collective, .. } = self.attributes;
         let strength = match strength {
             Strength::Volatile => access::VOLATILE,
             Strength::Atomic(Scope::Domain) => access::ATOMIC_IN_DOMAIN,
@@ -175,7 +175,7 @@ impl Ring {
     pub fn when(&mut self, condition: Term, body: impl FnOnce(&mut Self)) {
         let end = self.code.skip_unless(condition);
         body(self);
-        self.code.place(end);
+        self.code.set_label(end);
     }
 
     /// Records one entry for each set of running lanes that agree on its fields.
@@ -224,7 +224,7 @@ impl Ring {
         let index = compute!(self.code, Word, "mov.u32", 0);
         self.in_lowest(lanes, |ring| {
             let records = compute!(ring.code, Word, "add.u32", count, 1);
-            let claimed = ring.claim(records);
+            let reserved = ring.reserve(records);
             let first = compute!(
                 ring.code,
                 Word,
@@ -233,8 +233,12 @@ impl Ring {
                 1 << 16,
                 access.first_word(access::LISTED, 0)
             );
-            ring.put(claimed, first, [site.into(), queue_byte(access.manner.queue), access.bytes]);
-            emit!(ring.code, "add.u32 {index}, {claimed}, 1");
+            ring.put(
+                reserved,
+                first,
+                [site.into(), queue_byte(access.attributes.queue), access.bytes],
+            );
+            emit!(ring.code, "add.u32 {index}, {reserved}, 1");
         });
         let code = &mut self.code;
         let lowest = compute!(code, Word, "clz.b32", compute!(code, Word, "brev.b32", lanes));
@@ -248,12 +252,12 @@ impl Ring {
     /// Records a box: one for all lanes with its address if it is collective, else one for each
     /// lane.
     pub fn boxed(&mut self, site: u32, access: Access, swizzle: u32, rows: Option<[Term; 2]>) {
-        let lanes = match access.manner.collective {
+        let lanes = match access.attributes.collective {
             true => self.peers(&[access.start.offset]),
             false => self.code.special("%lanemask_eq"),
         };
         self.in_lowest(lanes, |ring| {
-            let place = ring.code.either(access.start.domain, queue_byte(access.manner.queue));
+            let place = ring.code.either(access.start.domain, queue_byte(access.attributes.queue));
             let mut records = vec![
                 [site.into(), place, access.bytes],
                 [access.start.offset, swizzle.into(), lanes],
@@ -307,7 +311,7 @@ impl Ring {
     }
 
     /// Moves the cursor past `records` records, and returns the low half of the first one's index.
-    fn claim(&mut self, records: Term) -> Term {
+    fn reserve(&mut self, records: Term) -> Term {
         let code = &mut self.code;
         let records = if records.is_number() {
             records
@@ -325,7 +329,7 @@ impl Ring {
     }
 
     fn entry(&mut self, first: u32, records: &[[Term; 3]]) {
-        let start = self.claim((records.len() as u32).into());
+        let start = self.reserve((records.len() as u32).into());
         self.put(start, first.into(), records[0]);
         for (number, &fields) in records.iter().enumerate().skip(1) {
             let index = compute!(self.code, Word, "add.u32", start, number);

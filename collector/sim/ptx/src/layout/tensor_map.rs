@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use trace_sim::{Taint, TensorMap};
+use trace_device::Taint;
+use trace_sim::TensorMap;
 
 use super::{Swizzle, merge_chunks};
-use crate::program::TensorMode;
 
 pub(crate) const MAP_BYTES: usize = 128;
+/// Bytes that give a larger tile are no tensor map: no shared memory could hold it.
+const LARGEST_TILE_BYTES: u32 = 1 << 19;
 
 /// Where a field lies in a map.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -153,25 +155,6 @@ impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
 }
 
 impl Tile {
-    /// What a copy in `mode` moves through a map with this box. `halo` is that of an `im2col` copy.
-    pub fn in_mode(mut self, mode: TensorMode, halo: u16) -> Self {
-        match mode {
-            TensorMode::Tile => {}
-            TensorMode::FourRows => self.counts[1] = 4,
-            TensorMode::Im2col { fixed, .. } => {
-                let pixels =
-                    self.counts[1..].iter().fold(1u32, |all, &count| all.saturating_mul(count));
-                let pixels = if fixed {
-                    128 + 4 * u32::from(halo)
-                } else {
-                    pixels.saturating_add(halo.into())
-                };
-                self.counts = [self.counts[0], pixels, 1, 1, 1];
-            }
-        }
-        self
-    }
-
     fn bytes(&self, bits: u32) -> u32 {
         self.counts.iter().fold(bits, |bits, &count| bits.saturating_mul(count)) / 8
     }
@@ -183,6 +166,10 @@ impl Tile {
 
     pub fn shared_bytes(&self) -> u32 {
         self.bytes(self.element_bits[1])
+    }
+
+    pub fn is_plausible(&self) -> bool {
+        (1..=LARGEST_TILE_BYTES).contains(&self.shared_bytes())
     }
 
     /// The shared memory that the tile takes from `start`.

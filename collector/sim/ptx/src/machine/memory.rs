@@ -1,287 +1,172 @@
-//! From lanes' addresses to bytes in every state space. Only shared memory is recorded.
+//! The contents of every state space. Accesses are recorded elsewhere.
 
-use smallvec::SmallVec;
-use trace_formats::{AccessId, Digest, Span};
-use trace_sim::{Bytes, Taint, ones};
+use trace_device::{Bytes, DeviceMemory, Taint, ones};
 
-use super::record::{Manner, shared_memory};
-use super::registers::Doubt;
-use super::{At, Lost, Machine, Mask, latency, partition};
-use crate::analysis::Reach;
-use crate::arithmetic::{LANES, Row};
-use crate::layout::address::{CONSTANTS, LOCAL, OFFSET_MASK, RANK_SHIFT, Window};
-use crate::program::{Address, Reg, Space};
+use super::Unknown;
+use super::address::{Location, SharedAddress};
+use crate::analysis::LaunchPlan;
+use crate::arithmetic::LANES;
+use crate::layout::address::{CONSTANT_BANK_BYTES, CONSTANTS};
+use crate::program::{Demand, Reach};
 
-/// A byte of shared memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Spot {
-    pub cta: usize,
-    pub offset: u32,
+/// The memories that a cluster has to itself.
+pub(crate) struct Memories {
+    /// For each CTA.
+    shared: Vec<Bytes>,
+    /// For each warp. It is empty until it is first written.
+    local: Vec<Bytes>,
+    /// The global memory whose contents anybody will read.
+    kept_buffers: Reach,
+    /// A poll may read something new.
+    has_changed: bool,
 }
 
-/// A byte of any memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Target {
-    Shared(Spot),
-    Global(u64),
-    /// An offset in one warp's local memory.
-    Local(usize, u64),
-    Constant(u64),
-}
-
-impl Target {
-    pub fn plus(self, bytes: u32) -> Self {
-        match self {
-            Self::Shared(Spot { cta, offset }) => {
-                Self::Shared(Spot { cta, offset: offset.wrapping_add(bytes) })
-            }
-            Self::Global(address) => Self::Global(address.wrapping_add(bytes.into())),
-            Self::Local(warp, offset) => Self::Local(warp, offset.saturating_add(bytes.into())),
-            Self::Constant(offset) => Self::Constant(offset.wrapping_add(bytes.into())),
+impl Memories {
+    pub(super) fn new(plan: &LaunchPlan, warps: usize, kept_buffers: Reach) -> Self {
+        let mut shared = Bytes::new(plan.dynamic_shared.end as usize);
+        for offset in plan.program.reserved_shared.clone() {
+            shared.write(offset, &[0], Taint::KNOWN);
         }
-    }
-}
-
-/// The addresses of one step.
-pub(super) struct Addresses {
-    pub row: Row,
-    pub space: Space,
-    /// The running lanes whose address is in shared memory.
-    pub shared: Mask,
-    pub doubt: Doubt,
-}
-
-impl<'k> Machine<'k> {
-    /// A register's value in the first running lane.
-    #[inline]
-    pub(super) fn first(&self, at: At, register: Reg) -> u64 {
-        self.warps[at.warp].registers.lane(register, at.first_lane())
-    }
-
-    #[inline]
-    pub(super) fn first_address(&self, at: At, address: Address) -> u64 {
-        self.first(at, address.base).wrapping_add_signed(address.offset)
-    }
-
-    /// Where the first running lane's address lies, taken as one of shared memory.
-    #[inline]
-    pub(super) fn spot(&self, at: At, address: Address) -> Spot {
-        self.shared_spot(at, address.space, self.first_address(at, address) as u32)
-    }
-
-    #[inline]
-    fn shared_spot(&self, at: At, space: Space, address: u32) -> Spot {
-        let own = self.warps[at.warp].cta;
-        let rank = (address >> RANK_SHIFT) as usize;
-        match space {
-            // An address that names no CTA of the cluster is far out of bounds.
-            _ if rank >= self.ctas.len() => Spot { cta: own, offset: address },
-            Space::Shared => Spot { cta: own, offset: address & OFFSET_MASK },
-            _ => Spot { cta: rank, offset: address & OFFSET_MASK },
+        Self {
+            shared: vec![shared; plan.ctas()],
+            local: vec![Bytes::new(0); warps],
+            kept_buffers,
+            has_changed: false,
         }
     }
 
+    /// Whether a poll may read something that it could not at the last call.
     #[inline]
-    pub(super) fn target(&self, at: At, space: Space, address: u64, lane: usize) -> Target {
-        let window = match space {
-            Space::Shared | Space::Cluster => Window::Shared,
-            Space::Global => Window::Global,
-            Space::Local => Window::Local,
-            Space::Constant | Space::Generic => Window::of(address),
-        };
-        match window {
-            Window::Shared => Target::Shared(self.shared_spot(at, space, address as u32)),
-            Window::Global => Target::Global(address),
-            Window::Constant => Target::Constant(address.wrapping_sub(CONSTANTS)),
-            Window::Local => {
-                let offset = address.wrapping_sub(LOCAL);
-                let frame = u64::from(self.program.local_bytes);
-                Target::Local(
-                    at.warp,
-                    if offset < frame { lane as u64 * frame + offset } else { u64::MAX },
-                )
-            }
-        }
+    pub(super) fn take_change(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed)
+    }
+}
+
+/// All memory, for as long as the device's is lent to the cluster.
+pub(crate) struct Memory<'a> {
+    plan: &'a LaunchPlan,
+    own: &'a mut Memories,
+    pub device: &'a mut DeviceMemory,
+}
+
+impl<'a> Memory<'a> {
+    #[inline]
+    pub fn new(plan: &'a LaunchPlan, own: &'a mut Memories, device: &'a mut DeviceMemory) -> Self {
+        Self { plan, own, device }
     }
 
-    pub(super) fn first_target(&self, at: At, address: Address) -> Target {
-        self.target(at, address.space, self.first_address(at, address), at.first_lane())
+    /// Whether anybody will read what a store with this reach writes to global memory.
+    #[inline]
+    pub fn keeps(&self, reach: Reach) -> bool {
+        reach.meets(self.own.kept_buffers)
+    }
+
+    /// Whether any step needs what shared memory holds.
+    #[inline]
+    pub fn keeps_shared(&self) -> bool {
+        self.plan.facts.shared_demand != Demand::NONE
+    }
+
+    /// One CTA's shared memory, for bulk data. Writing it wakes nobody.
+    #[inline]
+    pub fn shared(&mut self, cta: usize) -> &mut Bytes {
+        &mut self.own.shared[cta]
     }
 
     #[inline]
-    pub(super) fn lane_target(&self, at: At, addresses: &Addresses, lane: usize) -> Target {
-        self.target(at, addresses.space, addresses.row[lane], lane)
+    pub fn forget_shared(&mut self, start: SharedAddress, bytes: u32, origin: Taint) {
+        self.shared(start.cta).forget(start.offset.into(), bytes as usize, origin);
     }
 
-    /// Fails if an address that may be one of shared memory is unknown.
-    #[inline]
-    pub(super) fn addresses(
-        &mut self,
-        at: At,
-        Address { space, base, offset }: Address,
-    ) -> Result<Addresses, Lost> {
-        let registers = &mut self.warps[at.warp].registers;
-        let doubt = registers.doubt(base).within(at.lanes);
-        let row = registers.row_plus(base, offset);
-        let may_be_shared =
-            matches!(space, Space::Shared | Space::Cluster) || at.step.reach.meets(Reach::SHARED);
-        if may_be_shared && doubt.lanes != 0 {
-            return Err(self.explain(doubt, "the address"));
-        }
-        let shared = match space {
-            Space::Shared | Space::Cluster => at.lanes,
-            Space::Generic => ones(at.lanes & !doubt.lanes)
-                .filter(|&lane| Window::of(row[lane]) == Window::Shared)
-                .fold(0, |all, lane| all | 1 << lane),
-            _ => 0,
-        };
-        Ok(Addresses { row, space, shared, doubt })
+    fn warp_local_bytes(&self) -> usize {
+        LANES * self.plan.program.local_bytes as usize
     }
 
     /// Threads start with zeros in their local memory, because compilers copy what they never set.
-    fn local_memory(&mut self, warp: usize) -> &mut Bytes {
-        let local = &mut self.warps[warp].local;
-        let bytes = LANES * self.program.local_bytes as usize;
-        if local.size() < bytes {
-            local.grow(bytes);
-            local.write(0, &vec![0; bytes], Taint::KNOWN);
+    fn local(&mut self, warp: usize) -> &mut Bytes {
+        if self.own.local[warp].size() == 0 {
+            self.own.local[warp] = Bytes::zeroed(self.warp_local_bytes());
         }
-        local
+        &mut self.own.local[warp]
     }
 
     #[inline]
-    pub(super) fn read(&mut self, target: Target, into: &mut [u8]) -> Taint {
-        match target {
-            Target::Shared(spot) => self.ctas[spot.cta].shared.read(spot.offset.into(), into),
-            Target::Global(address) => self.global.read(address, into),
-            Target::Local(warp, offset) => self.local_memory(warp).read(offset, into),
-            Target::Constant(offset) => self.program.constants.read(offset, into),
+    pub fn read(&mut self, location: Location, into: &mut [u8]) -> Taint {
+        match location {
+            Location::Shared(address) => self.shared(address.cta).read(address.offset.into(), into),
+            Location::Global(address) => self.device.read(address, into),
+            Location::Local { warp, offset } => self.local(warp).read(offset, into),
+            Location::Constant(offset) => self.read_constant(offset, into),
         }
     }
 
-    pub(super) fn read_number(&mut self, target: Target, bytes: u32) -> (u64, Taint) {
+    fn read_constant(&self, offset: u64, into: &mut [u8]) -> Taint {
+        if offset < CONSTANT_BANK_BYTES {
+            return self.plan.config.parameters.read(offset, into);
+        }
+        let is_set = self.device.read(CONSTANTS.wrapping_add(offset), into).is_known();
+        if is_set { Taint::KNOWN } else { Taint::UNINITIALISED }
+    }
+
+    /// Reads a little-endian number of at most 8 bytes.
+    pub fn read_number(&mut self, location: Location, bytes: u32) -> (u64, Taint) {
         let mut number = [0; 8];
-        let taint = self.read(target, &mut number[..bytes as usize]);
+        let taint = self.read(location, &mut number[..bytes as usize]);
         (u64::from_le_bytes(number), taint)
     }
 
-    /// Returns whether anything changed, and if so wakes the warps that poll.
+    /// Returns whether anything changed, and if so has the warps that poll woken.
     #[inline]
-    pub(super) fn write(&mut self, target: Target, bytes: &[u8], taint: Taint) -> bool {
-        let changed = match target {
-            Target::Shared(spot) => {
-                self.ctas[spot.cta].shared.write(spot.offset.into(), bytes, taint)
+    pub fn write(&mut self, location: Location, bytes: &[u8], taint: Taint) -> bool {
+        let changed = match location {
+            Location::Shared(address) => {
+                self.shared(address.cta).write(address.offset.into(), bytes, taint)
             }
-            Target::Global(address) => self.global.write(address, bytes, taint),
-            Target::Local(warp, offset) => {
-                return self.local_memory(warp).write(offset, bytes, taint);
+            Location::Global(address) => self.device.write(address, bytes, taint),
+            // No other thread can poll it.
+            Location::Local { warp, offset } => {
+                return self.local(warp).write(offset, bytes, taint);
             }
-            Target::Constant(_) => false,
+            Location::Constant(_) => false,
         };
-        if changed {
-            self.wake_sleepers();
-        }
+        self.own.has_changed |= changed;
         changed
     }
 
-    /// Accounts for stores by the lanes in `doubt` to unknown places in unchecked memory.
-    pub(super) fn forget_memory(&mut self, warp: usize, reach: Reach, doubt: Doubt) {
+    /// Copies in pieces of 16 bytes, and of single bytes where a piece is known only in part.
+    pub fn copy(&mut self, from: Location, to: Location, bytes: u32) {
+        /// More than any shared memory holds.
+        const MOST_BYTES: u32 = 1 << 19;
+        let mut piece = [0; 16];
+        for start in (0..bytes.min(MOST_BYTES)).step_by(piece.len()) {
+            let piece = &mut piece[..(bytes - start).min(16) as usize];
+            let taint = self.read(from.plus(start), piece);
+            if taint.is_known() || matches!(from, Location::Global(_)) {
+                self.write(to.plus(start), piece, taint);
+                continue;
+            }
+            for byte in start..start + piece.len() as u32 {
+                let (value, taint) = self.read_number(from.plus(byte), 1);
+                self.write(to.plus(byte), &[value as u8], taint);
+            }
+        }
+    }
+
+    /// Accounts for stores by some lanes of `warp` to unknown addresses in unchecked memory.
+    pub fn forget(&mut self, warp: usize, reach: Reach, stores: Unknown) {
         if reach.meets(Reach::LOCAL) {
-            let frame = self.program.local_bytes as usize;
-            ones(doubt.lanes).for_each(|lane| {
-                self.local_memory(warp).forget((lane * frame) as u64, frame, doubt.cause)
-            });
-        }
-        if reach.meets(Reach::GLOBAL) && reach.meets(self.kept_buffers) {
-            match reach.arguments() {
-                Some(arguments) => arguments
-                    .for_each(|index| self.global.forget(Some(self.kernel.launch.address(index)))),
-                None => self.global.forget(None),
+            let frame = self.plan.program.local_bytes as usize;
+            for lane in ones(stores.lanes()) {
+                self.local(warp).forget((lane * frame) as u64, frame, stores.taint);
             }
         }
-    }
-
-    /// Splits the lanes in shared memory by their CTA.
-    #[inline]
-    fn by_cta(&self, at: At, addresses: &Addresses) -> SmallVec<[(usize, Mask); 2]> {
-        match addresses.space {
-            _ if addresses.shared == 0 => SmallVec::new(),
-            space if space == Space::Shared || self.ctas.len() == 1 => {
-                smallvec::smallvec![(self.warps[at.warp].cta, addresses.shared)]
-            }
-            space => partition(addresses.shared, |lane| {
-                self.shared_spot(at, space, addresses.row[lane] as u32).cta
-            })
-            .collect(),
+        if reach.meets(Reach::GLOBAL) && self.keeps(reach) {
+            self.plan.allocations.forget(reach, self.device);
         }
     }
 
-    /// The id of an access of `bytes` bytes by each running lane, all in the shared memory of
-    /// `cta`.
-    #[inline]
-    pub(super) fn define_lanes(
-        &mut self,
-        at: At,
-        cta: usize,
-        addresses: &Addresses,
-        bytes: u32,
-        manner: Manner,
-    ) -> AccessId {
-        let mut key = [0; LANES];
-        key.iter_mut().zip(&addresses.row).for_each(|(key, &address)| *key = address as u32);
-        ones(!at.lanes).for_each(|lane| key[lane] = 0);
-        let ranks = self.ctas.len() as u32;
-        let offset = move |address: u32| {
-            if address >> RANK_SHIFT < ranks { address & OFFSET_MASK } else { address }
-        };
-        let spans =
-            || ones(at.lanes).map(|lane| Span::new(lane as u8, offset(key[lane]), bytes)).collect();
-        self.define(at, shared_memory(cta), manner, &key, spans)
-    }
-
-    /// Records the lanes that are in shared memory, with no values.
-    #[inline]
-    pub(super) fn record_lanes(
-        &mut self,
-        at: At,
-        addresses: &Addresses,
-        bytes: u32,
-        manner: Manner,
-    ) {
-        for (cta, lanes) in self.by_cta(at, addresses) {
-            let id = self.define_lanes(at.with(lanes), cta, addresses, bytes, manner);
-            self.access(at, manner, id);
-        }
-        self.warps[at.warp].clock.advance(if addresses.shared == 0 {
-            0
-        } else {
-            latency::SHARED_ACCESS
-        });
-    }
-
-    /// Records the lanes that store to shared memory, with digests if their stores may overlap.
-    #[inline]
-    pub(super) fn record_stores(
-        &mut self,
-        at: At,
-        addresses: &Addresses,
-        bytes: u32,
-        manner: Manner,
-        mut digest: impl FnMut(&mut Self, usize) -> Digest,
-    ) {
-        for (cta, lanes) in self.by_cta(at, addresses) {
-            let id = self.define_lanes(at.with(lanes), cta, addresses, bytes, manner);
-            let site = self.site(at);
-            if self.recorder.wants_digests(at.agent(), site) {
-                let digests: SmallVec<[Digest; LANES]> =
-                    ones(lanes).map(|lane| digest(self, lane)).collect();
-                self.count_access(at, manner);
-                self.recorder.writer.store(at.agent(), id, &digests);
-            } else {
-                self.access(at, manner, id);
-            }
-            self.warps[at.warp].clock.advance(latency::SHARED_ACCESS);
-        }
-        self.warps[at.warp].effects += 1;
+    /// Has the warps that poll woken, because what they read may have become unknown.
+    pub fn note_change(&mut self) {
+        self.own.has_changed = true;
     }
 }

@@ -3,53 +3,11 @@
 //! Invariant: a value that is the same in all lanes, or that has no bits, takes no row of lanes
 //! and costs one operation. The lanes of threads that have exited hold nothing of meaning.
 
-use trace_sim::{Taint, ones};
+use trace_device::{Taint, ones};
 
-use super::Mask;
+use super::{Mask, Unknown, lanes_where};
 use crate::arithmetic::{LANES, Row, Shortcut};
 use crate::program::{Compute, Reg};
-
-/// The lanes of a value that are unknown, and why.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Doubt {
-    pub lanes: Mask,
-    pub cause: Taint,
-}
-
-impl Doubt {
-    pub const NONE: Self = Self { lanes: 0, cause: Taint::KNOWN };
-
-    #[inline]
-    pub fn new(lanes: Mask, cause: Taint) -> Self {
-        if lanes == 0 || cause.is_known() { Self::NONE } else { Self { lanes, cause } }
-    }
-
-    #[inline]
-    pub fn within(self, lanes: Mask) -> Self {
-        Self::new(self.lanes & lanes, self.cause)
-    }
-
-    #[inline]
-    pub fn or(self, other: Self) -> Self {
-        Self { lanes: self.lanes | other.lanes, cause: self.cause.join(other.cause) }
-    }
-
-    #[inline]
-    pub fn add(&mut self, lane: usize, taint: Taint) {
-        *self = self.or(Self::new(1 << lane, taint));
-    }
-
-    #[inline]
-    pub fn of(self, lane: usize) -> Taint {
-        if self.lanes >> lane & 1 == 1 { self.cause } else { Taint::KNOWN }
-    }
-
-    /// Whether none of `lanes` has even a stand-in.
-    #[inline]
-    pub fn blanks(self, lanes: Mask) -> bool {
-        !self.cause.has_bits() && lanes & !self.lanes == 0
-    }
-}
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -57,17 +15,17 @@ struct Slot {
     scalar: u64,
     /// Its entry of `rows`, or 0 until it needs one.
     row: u32,
-    doubt: Doubt,
+    unknown: Unknown,
     /// The load of shared memory that it was computed from, as the warp numbers them; 0 for none.
     origin: u32,
     /// The lanes that are not zero, once somebody has asked.
     truth: Option<Mask>,
     varies: bool,
-    /// Its row is up to date.
-    is_spread: bool,
+    /// Its row holds its value, as it does whenever that `varies`.
+    has_current_row: bool,
 }
 
-pub(super) struct Registers {
+pub(crate) struct Registers {
     slots: Vec<Slot>,
     rows: Vec<Row>,
     /// The threads that exist and have not exited.
@@ -81,13 +39,13 @@ impl Registers {
     }
 
     #[inline]
-    pub fn doubt(&self, register: Reg) -> Doubt {
-        self.slots[register.index()].doubt
+    pub fn unknown(&self, register: Reg) -> Unknown {
+        self.slots[register.index()].unknown
     }
 
     #[inline]
-    pub fn doubts(&self, registers: &[Reg]) -> Doubt {
-        registers.iter().fold(Doubt::NONE, |all, &register| all.or(self.doubt(register)))
+    pub fn unknown_in_any(&self, registers: &[Reg]) -> Unknown {
+        registers.iter().fold(Unknown::NONE, |all, &register| all.or(self.unknown(register)))
     }
 
     /// The value that all lanes share, if they do.
@@ -100,12 +58,13 @@ impl Registers {
     #[inline]
     pub fn lane(&self, register: Reg, lane: usize) -> u64 {
         let slot = &self.slots[register.index()];
+        debug_assert!(!slot.varies || slot.has_current_row && slot.row != 0);
         if slot.varies { self.rows[slot.row as usize][lane % LANES] } else { slot.scalar }
     }
 
     #[inline]
     pub fn row(&mut self, register: Reg) -> &Row {
-        let row = self.spread(register);
+        let row = self.current_row(register);
         &self.rows[row]
     }
 
@@ -139,12 +98,12 @@ impl Registers {
     }
 
     #[inline]
-    fn spread(&mut self, register: Reg) -> usize {
-        if !self.slots[register.index()].is_spread {
+    fn current_row(&mut self, register: Reg) -> usize {
+        if !self.slots[register.index()].has_current_row {
             let row = self.own_row(register);
             let slot = &mut self.slots[register.index()];
             self.rows[row] = [slot.scalar; LANES];
-            slot.is_spread = true;
+            slot.has_current_row = true;
         }
         self.slots[register.index()].row as usize
     }
@@ -165,31 +124,33 @@ impl Registers {
     }
 
     #[inline]
-    fn set_doubt(&mut self, register: Reg, lanes: Mask, doubt: Doubt) -> &mut Slot {
+    fn set_unknown(&mut self, register: Reg, lanes: Mask, unknown: Unknown) -> &mut Slot {
         let slot = &mut self.slots[register.index()];
-        slot.doubt = slot.doubt.within(self.live & !lanes).or(doubt.within(lanes));
+        slot.unknown = slot.unknown.within(self.live & !lanes).or(unknown.within(lanes));
         slot.origin = 0;
         slot
     }
 
     /// Gives `lanes` one value.
     #[inline]
-    pub fn set_all(&mut self, register: Reg, lanes: Mask, value: u64, doubt: Doubt) {
+    pub fn set_all(&mut self, register: Reg, lanes: Mask, value: u64, unknown: Unknown) {
         let is_whole = self.is_whole(lanes);
-        let slot = self.set_doubt(register, lanes, doubt);
+        let slot = self.set_unknown(register, lanes, unknown);
         if !slot.varies && slot.scalar == value {
-        } else if is_whole {
+            return;
+        }
+        if is_whole {
             slot.scalar = value;
             slot.varies = false;
-            slot.is_spread = false;
+            slot.has_current_row = false;
         } else {
             self.merge(register, lanes, |_| value);
         }
     }
 
     #[inline]
-    pub fn set(&mut self, register: Reg, lanes: Mask, values: &Row, doubt: Doubt) {
-        self.set_doubt(register, lanes, doubt);
+    pub fn set(&mut self, register: Reg, lanes: Mask, values: &Row, unknown: Unknown) {
+        self.set_unknown(register, lanes, unknown);
         if self.is_whole(lanes) {
             let row = self.own_row(register);
             self.rows[row] = *values;
@@ -208,11 +169,11 @@ impl Registers {
             || row.iter().fold(0, |all, value| all | (value ^ row[0])) != 0;
         slot.scalar = row[0];
         slot.truth = None;
-        slot.is_spread = true;
+        slot.has_current_row = true;
     }
 
     fn merge(&mut self, register: Reg, lanes: Mask, value: impl Fn(usize) -> u64) {
-        let row = self.spread(register);
+        let row = self.current_row(register);
         ones(lanes).for_each(|lane| self.rows[row][lane] = value(lane));
         let slot = &mut self.slots[register.index()];
         slot.varies = true;
@@ -221,75 +182,76 @@ impl Registers {
 
     /// Makes `lanes` unknown, with no stand-in.
     #[inline]
-    pub fn forget(&mut self, registers: &[Reg], lanes: Mask, cause: Taint) {
-        let doubt = Doubt::new(lanes, cause.without_bits());
-        registers.iter().for_each(|&register| _ = self.set_doubt(register, lanes, doubt));
+    pub fn forget(&mut self, registers: &[Reg], lanes: Mask, taint: Taint) {
+        let unknown = Unknown::new(lanes, taint.without_bits());
+        registers.iter().for_each(|&register| _ = self.set_unknown(register, lanes, unknown));
     }
 
     /// Makes more lanes unknown, and keeps their bits as stand-ins.
-    pub fn add_doubt(&mut self, register: Reg, doubt: Doubt) {
+    pub fn add_unknown(&mut self, register: Reg, unknown: Unknown) {
         let slot = &mut self.slots[register.index()];
-        slot.doubt = slot.doubt.or(doubt);
+        slot.unknown = slot.unknown.or(unknown);
     }
 
     #[inline]
     pub fn compute(&mut self, compute: &Compute, output: Reg, lanes: Mask) {
-        let mut doubted = 0;
+        let mut unknown_lanes = 0;
         let mut varies = false;
         let mut origin = 0;
         let mut scalars = [0; 4];
         for (scalar, operand) in scalars.iter_mut().zip(compute.operands) {
             let slot = &self.slots[operand.index()];
-            doubted = doubted | slot.doubt.lanes;
-            varies = varies | slot.varies;
+            unknown_lanes |= slot.unknown.lanes();
+            varies |= slot.varies;
             origin = origin.max(slot.origin);
             *scalar = slot.scalar;
         }
-        let doubt =
-            if doubted & lanes == 0 { Doubt::NONE } else { self.result_doubt(compute, lanes) };
-        if doubt.blanks(lanes) {
-            self.set_doubt(output, lanes, doubt);
+        let unknown = if unknown_lanes & lanes == 0 {
+            Unknown::NONE
+        } else {
+            self.result_unknown(compute, lanes)
+        };
+        if unknown.leaves_no_bits(lanes) {
+            self.set_unknown(output, lanes, unknown);
         } else if !varies {
-            self.set_all(output, lanes, compute.function.one(scalars), doubt);
+            self.set_all(output, lanes, compute.function.one(scalars), unknown);
         } else if lanes.is_power_of_two() {
             let lane = lanes.trailing_zeros() as usize;
             let value =
                 compute.function.one(compute.operands.map(|operand| self.lane(operand, lane)));
-            self.set_all(output, lanes, value, doubt);
+            self.set_all(output, lanes, value, unknown);
         } else {
-            let rows = compute.operands.map(|operand| self.spread(operand));
+            let rows = compute.operands.map(|operand| self.current_row(operand));
             let mut values = [0; LANES];
             compute.function.all(rows.map(|row| &self.rows[row]), &mut values);
-            self.set(output, lanes, &values, doubt);
+            self.set(output, lanes, &values, unknown);
         }
         self.slots[output.index()].origin = origin;
     }
 
-    fn result_doubt(&mut self, compute: &Compute, lanes: Mask) -> Doubt {
+    fn result_unknown(&mut self, compute: &Compute, lanes: Mask) -> Unknown {
         let [a, b, c, _] = compute.operands;
         match compute.shortcut {
-            Shortcut::None => self.doubts(&compute.operands).within(lanes),
+            Shortcut::None => self.unknown_in_any(&compute.operands).within(lanes),
             Shortcut::Absorbs(value) => {
                 let decided = self.known_to_be(a, value) | self.known_to_be(b, value);
-                self.doubts(&[a, b]).within(lanes & !decided)
+                self.unknown_in_any(&[a, b]).within(lanes & !decided)
             }
             Shortcut::Selects => {
                 let first = self.truth(c);
-                let unsure = self.doubt(c).within(lanes);
-                let a = self.doubt(a).within(lanes & (first | unsure.lanes));
-                a.or(self.doubt(b).within(lanes & (!first | unsure.lanes))).or(unsure)
+                let choice = self.unknown(c).within(lanes);
+                let a = self.unknown(a).within(lanes & (first | choice.lanes()));
+                a.or(self.unknown(b).within(lanes & (!first | choice.lanes()))).or(choice)
             }
         }
     }
 
     fn known_to_be(&self, register: Reg, value: u64) -> Mask {
-        let known = !self.doubt(register).lanes;
+        let known = !self.unknown(register).lanes();
         match self.uniform(register) {
             Some(all) if all == value => known,
             Some(_) => 0,
-            None => ones(known)
-                .filter(|&lane| self.lane(register, lane) == value)
-                .fold(0, |all, lane| all | 1 << lane),
+            None => lanes_where(known, |lane| self.lane(register, lane) == value),
         }
     }
 }
@@ -305,40 +267,61 @@ mod tests {
         prop_oneof![Just(Mask::MAX), (0..32u32).prop_map(|lane| 1u32 << lane), 1..=Mask::MAX]
     }
 
+    #[derive(Clone, Copy, Debug)]
+    enum Change {
+        SetAll,
+        Set,
+        Forget,
+        Add,
+        Select,
+    }
+
+    fn changes() -> impl Strategy<Value = (Change, [u32; 4], Mask, u64)> {
+        let kinds = [Change::SetAll, Change::Set, Change::Forget, Change::Add, Change::Select];
+        (prop::sample::select(kinds.to_vec()), prop::array::uniform4(0..4u32), masks(), 0..3u64)
+    }
+
+    fn computation(change: Change, [a, b, c]: [u32; 3]) -> Compute {
+        let add = Formula::new(&[], |[a, b, ..]| a.wrapping_add(b)).function;
+        let select = Formula::new(&[], |[a, b, c, _]| if c != 0 { a } else { b }).function;
+        let (function, operands, shortcut) = match change {
+            Change::Add => (add, [a, b, a, a], Shortcut::None),
+            _ => (select, [a, b, c, a], Shortcut::Selects),
+        };
+        Compute { function, operands: operands.map(Reg), shortcut, is_move: false }
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn registers_agree_with_a_table_of_every_lane(
-            steps in prop::collection::vec((0..5u8, prop::array::uniform4(0..4u32), masks(), 0..3u64), 1..60)
+            changes in prop::collection::vec(changes(), 1..60)
         ) {
             let mut fast = Registers::new(4, Mask::MAX);
             let mut plain = [[Some(0); LANES]; 4];
-            for (kind, [output, a, b, c], lanes, value) in steps {
-                let formula = if kind == 3 { Formula::new(&[], |[a, b, ..]| a.wrapping_add(b)) } else {
-                    Formula::new(&[], |[a, b, c, _]| if c != 0 { a } else { b })
-                };
-                let shortcut = if kind == 3 { Shortcut::None } else { Shortcut::Selects };
-                let operands = [a, b, if kind == 3 { a } else { c }, a].map(Reg);
+            for (change, [output, a, b, c], lanes, value) in changes {
+                let output = Reg(output);
                 let row: Row = std::array::from_fn(|lane| lane as u64 * value % 3);
-                match kind {
-                    0 => fast.set_all(Reg(output), lanes, value, Doubt::NONE),
-                    1 => fast.set(Reg(output), lanes, &row, Doubt::NONE),
-                    2 => fast.forget(&[Reg(output)], lanes, Taint::UNMODELLED),
-                    _ => fast.compute(&Compute { function: formula.function, operands, shortcut, is_move: false }, Reg(output), lanes),
+                match change {
+                    Change::SetAll => fast.set_all(output, lanes, value, Unknown::NONE),
+                    Change::Set => fast.set(output, lanes, &row, Unknown::NONE),
+                    Change::Forget => fast.forget(&[output], lanes, Taint::UNMODELLED),
+                    _ => fast.compute(&computation(change, [a, b, c]), output, lanes),
                 }
                 for lane in ones(lanes) {
                     let [a, b, c] = [a, b, c].map(|register| plain[register as usize][lane]);
-                    plain[output as usize][lane] = match kind {
-                        0 => Some(value),
-                        1 => Some(row[lane]),
-                        2 => None,
-                        3 => a.zip(b).map(|(a, b)| a.wrapping_add(b)),
-                        _ => c.and_then(|c| if c != 0 { a } else { b }),
+                    plain[output.index()][lane] = match change {
+                        Change::SetAll => Some(value),
+                        Change::Set => Some(row[lane]),
+                        Change::Forget => None,
+                        Change::Add => a.zip(b).map(|(a, b)| a.wrapping_add(b)),
+                        Change::Select => c.and_then(|c| if c != 0 { a } else { b }),
                     };
                 }
-                let known = |lane| fast.doubt(Reg(output)).of(lane).is_known().then(|| fast.lane(Reg(output), lane));
-                prop_assert_eq!(std::array::from_fn(known), plain[output as usize]);
+                let is_known = |lane| fast.unknown(output).of_lane(lane).is_known();
+                let known = |lane| is_known(lane).then(|| fast.lane(output, lane));
+                prop_assert_eq!(std::array::from_fn(known), plain[output.index()]);
             }
         }
     }

@@ -1,136 +1,87 @@
-//! A warp under independent thread scheduling.
-//!
-//! Its threads run in strands: sets of lanes at one step. Strands that a branch has split wait for
-//! each other where its paths join, unless that would keep the kernel from going on.
+//! One warp, and the values of its operands.
 
-use smallvec::{SmallVec, smallvec};
-use trace_formats::{Activity, AgentId, Event, Origin};
-use trace_sim::{Bytes, Clock, Taint};
+use smallvec::SmallVec;
+use trace_device::poll::{Attempt, Backoff, PollSite, Polls};
+use trace_device::timing::Clock;
+use trace_formats::{Activity, AgentId, Event};
 
-use super::Mask;
-use super::claims::Claims;
-use super::polling::Poll;
-use super::queues::{QUEUES, QueueState};
-use super::registers::{Doubt, Registers};
-use crate::Kernel;
-use crate::arithmetic::{LANES, Row};
-use crate::decode::MULTIPROCESSORS;
-use crate::layout::address::RANK_SHIFT;
-use crate::program::{Initial, Pc, Reg, Special};
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Strand {
-    pub pc: Pc,
-    pub lanes: Mask,
-    pub state: State,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
-    Ready,
-    /// At a join, for the other paths.
-    Parked,
-    /// At a collective step, for these lanes.
-    Gathering(Mask),
-    /// Just past a poll that keeps failing. It is `stuck` once its loop is shown to have no other
-    /// way out.
-    Asleep {
-        stuck: bool,
-    },
-}
-
-/// Lanes that mean to meet at a step.
-struct Join {
-    pc: Pc,
-    lanes: Mask,
-}
+use super::address::{AddressMap, Addresses, Location, SharedAddress};
+use super::initial::{self, WarpPosition};
+use super::origins::Origins;
+use super::queues::Queues;
+use super::registers::Registers;
+use super::splits::{SplitState, Splits};
+use super::{At, Mask, Stop, Unknown, lanes_where};
+use crate::analysis::LaunchPlan;
+use crate::arithmetic::LANES;
+use crate::footprint::Issuer;
+use crate::layout::address::Window;
+use crate::program::{Address, Op, Pc, Reach, Reg, Space};
 
 /// What a whole warp waits for.
-pub(super) enum Waiting {
+pub(crate) enum Waiting {
     /// With the event and the activity to record when the wait ends, or is found not to.
     Barrier(Event, Activity),
     /// The rest of its warpgroup, to commit the `wgmma` group with this number.
     Warpgroup { pc: Pc, group: u64 },
 }
 
-pub(super) struct Warp {
+/// What a failed poll was waiting for.
+pub(crate) enum Polled {
+    /// Phases of mbarriers, as the waits to record if they never come.
+    Phases(SmallVec<[Event; 1]>),
+    /// A word to hold something other than `value`.
+    Word { location: Location, value: u64 },
+}
+
+pub(crate) struct Warp {
     /// Its CTA's rank in the cluster.
     pub cta: usize,
     /// Its number in the CTA.
     pub number: u32,
-    /// The lanes for which the block has no thread.
-    pub absent: Mask,
+    map: AddressMap,
     pub registers: Registers,
-    /// The local memory of each lane in turn, once it has been touched.
-    pub local: Bytes,
-    pub strands: SmallVec<[Strand; 2]>,
-    joins: Vec<Join>,
+    pub origins: Origins,
+    pub splits: Splits,
     pub waiting: Option<Waiting>,
-    pub is_lost: bool,
+    /// It met something that the simulator cannot follow.
+    pub is_abandoned: bool,
     pub clock: Clock,
-    pub queues: [QueueState; QUEUES],
-    /// The registers of pending `wgmma`s, and of pending `tcgen05.ld`s.
-    pub products: Claims,
-    pub loads: Claims,
-    pub polls: Vec<Poll>,
+    pub queues: Queues,
+    pub polls: Polls<Polled>,
     /// Counts the steps that other warps could notice.
     pub effects: u64,
-    /// The loads that registers' origins number, from 1.
-    pub origins: Vec<Origin>,
+    /// It has run a fence, which makes its later strong writes releases.
     pub has_fenced: bool,
-    pub cluster_arrivals: u32,
+}
+
+pub(crate) fn poll_site(at: At) -> PollSite {
+    PollSite { pc: at.pc, lanes: at.lanes.into() }
 }
 
 impl Warp {
-    pub fn new(kernel: &Kernel, cluster: u64, agent: u32, warps_in_cta: u32) -> Self {
-        let cta = agent / warps_in_cta;
-        let number = agent % warps_in_cta;
-        let live = Mask::MAX
-            >> (LANES as u32).saturating_sub(kernel.launch.threads() - number * LANES as u32);
-        let mut registers = Registers::new(kernel.program.registers.len(), live);
-        let own_shared = |offset: i64| u64::from((cta << RANK_SHIFT).wrapping_add(offset as u32));
-        for (register, declared) in
-            (0..).map(Reg).zip(&kernel.program.registers).filter(|(_, declared)| declared.is_fixed)
-        {
-            let value = match declared.initial {
-                Initial::Constant(value) => value,
-                Initial::Shared(offset) => own_shared(offset),
-                Initial::DynamicShared(offset) => {
-                    own_shared(offset.wrapping_add(kernel.program.dynamic_shared.start.into()))
-                }
-                Initial::Special(special) => {
-                    let row: Row = std::array::from_fn(|lane| {
-                        special_value(kernel, special, cluster, [cta, number, lane as u32]).into()
-                    });
-                    registers.set(register, live, &row, Doubt::NONE);
-                    continue;
-                }
-                Initial::Unknown => {
-                    registers.forget(&[register], live, Taint::UNMODELLED);
-                    continue;
-                }
-            };
-            registers.set_all(register, live, value, Doubt::NONE);
-        }
+    pub(super) fn new(plan: &LaunchPlan, cluster: u64, agent: AgentId) -> Self {
+        let threads = plan.config.threads();
+        let warps_in_cta = threads.div_ceil(LANES as u32);
+        let rank = agent.0 / warps_in_cta;
+        let number = agent.0 % warps_in_cta;
+        let live = Mask::MAX >> (LANES as u32).saturating_sub(threads - number * LANES as u32);
+        let cta = rank as usize;
+        let local_bytes = plan.program.local_bytes;
         Self {
-            cta: cta as usize,
+            cta,
             number,
-            absent: !live,
-            registers,
-            local: Bytes::new(0),
-            strands: smallvec![Strand::ready(0, live)],
-            joins: Vec::new(),
+            map: AddressMap { warp: agent.index(), cta, ctas: plan.ctas(), local_bytes },
+            registers: initial::registers(plan, WarpPosition { cluster, rank, number }, live),
+            origins: Origins::default(),
+            splits: Splits::new(live),
             waiting: None,
-            is_lost: false,
-            clock: Clock::new(AgentId(agent)),
-            queues: Default::default(),
-            products: Claims::default(),
-            loads: Claims::default(),
-            polls: Vec::new(),
+            is_abandoned: false,
+            clock: Clock::new(agent),
+            queues: Queues::default(),
+            polls: Polls::default(),
             effects: 0,
-            origins: Vec::new(),
             has_fenced: false,
-            cluster_arrivals: 0,
         }
     }
 
@@ -138,132 +89,115 @@ impl Warp {
         self.registers.live == 0
     }
 
-    /// Whether its strands are free to move, if they have anywhere to go.
+    /// Whether its splits are free to move, if they have anywhere to go.
+    #[inline]
     pub fn is_free(&self) -> bool {
-        self.waiting.is_none() && !self.is_lost
+        self.waiting.is_none() && !self.is_abandoned
     }
 
     #[inline]
     pub fn can_run(&self) -> bool {
-        self.is_free() && self.strands.iter().any(|strand| strand.state == State::Ready)
+        self.is_free() && self.splits.iter().any(|split| split.state == SplitState::Ready)
     }
 
-    /// Takes out the ready strand that has waited longest.
+    pub fn issuer(&self) -> Issuer {
+        Issuer { warp: self.number, cta: self.cta, ctas: self.map.ctas }
+    }
+
+    /// The lanes in which a step's guard or its stand-in holds, and those in which it is unknown.
+    #[inline(always)]
+    pub fn guarded(&mut self, at: At) -> (Mask, Unknown) {
+        let Some(guard) = at.step.guard else { return (at.lanes, Unknown::NONE) };
+        let truth = self.registers.truth(guard.predicate);
+        let holds = if guard.negated { !truth } else { truth };
+        (at.lanes & holds, self.registers.unknown(guard.predicate).within(at.lanes))
+    }
+
+    /// A register's value in the first running lane.
     #[inline]
-    pub fn take_ready(&mut self) -> Option<Strand> {
-        let index = self.strands.iter().position(|strand| strand.state == State::Ready)?;
-        self.is_free().then(|| self.strands.remove(index))
+    pub fn first(&self, at: At, register: Reg) -> u64 {
+        self.registers.lane(register, at.first_lane())
     }
 
-    /// Adds a strand, or merges it with another that is ready at the same step.
     #[inline]
-    pub fn put(&mut self, strand: Strand) {
-        let is_ready_there = |other: &Strand| other.pc == strand.pc && other.state == State::Ready;
-        match self.strands.iter_mut().find(|other| is_ready_there(other) && is_ready_there(&strand))
-        {
-            Some(other) => other.lanes |= strand.lanes,
-            None if strand.lanes != 0 => self.strands.push(strand),
-            None => {}
-        }
+    fn first_address(&self, at: At, address: Address) -> u64 {
+        self.first(at, address.base).wrapping_add_signed(address.offset)
     }
 
-    /// Notes that `lanes`, which are about to part, will all come to `pc`.
-    pub fn expect_at(&mut self, pc: Pc, lanes: Mask) {
-        match self.joins.iter_mut().find(|join| join.pc == pc && join.lanes & lanes != 0) {
-            Some(join) => join.lanes |= lanes,
-            None => self.joins.push(Join { pc, lanes }),
-        }
-    }
-
-    /// Merges a strand with those that wait at its step, and says whether it must wait for more.
+    /// The first running lane's address, taken as one of shared memory.
     #[inline]
-    pub fn parks(&mut self, strand: &mut Strand) -> bool {
-        if self.joins.is_empty() {
-            return false;
-        }
-        self.strands.retain(|other| {
-            let merges =
-                other.pc == strand.pc && matches!(other.state, State::Parked | State::Ready);
-            strand.lanes |= if merges { other.lanes } else { 0 };
-            !merges
-        });
-        let missing = self.registers.live & !strand.lanes;
-        self.joins.retain(|join| {
-            join.lanes & if join.pc == strand.pc { missing } else { Mask::MAX } != 0
-        });
-        let parks =
-            self.joins.iter().any(|join| join.pc == strand.pc && join.lanes & strand.lanes != 0);
-        strand.state = if parks { State::Parked } else { State::Ready };
-        parks
+    pub fn shared_address(&self, at: At, address: Address) -> SharedAddress {
+        self.map.shared(address.space, self.first_address(at, address) as u32)
     }
 
-    /// Lets the parked strands that hold any of `lanes` go on alone, and says whether there were
-    /// any.
-    pub fn release(&mut self, lanes: Mask) -> bool {
-        let mut any = false;
-        for strand in self
-            .strands
-            .iter_mut()
-            .filter(|strand| strand.state == State::Parked && strand.lanes & lanes != 0)
-        {
-            self.joins
-                .iter_mut()
-                .filter(|join| join.pc == strand.pc)
-                .for_each(|join| join.lanes &= !strand.lanes);
-            strand.state = State::Ready;
-            any = true;
-        }
-        any
+    /// Where the first running lane's address lies.
+    pub fn location(&self, at: At, address: Address) -> Location {
+        self.map.locate(address.space, self.first_address(at, address), at.first_lane())
     }
 
-    /// Makes strands look again at what they wait for.
-    pub fn rouse(&mut self, waits: impl Fn(State) -> bool) {
-        self.strands
-            .iter_mut()
-            .filter(|strand| waits(strand.state))
-            .for_each(|strand| strand.state = State::Ready);
+    /// The same offset in each CTA that `mask` names, or with no mask `address` alone.
+    pub fn multicast(
+        &self,
+        at: At,
+        address: SharedAddress,
+        mask: Option<Reg>,
+    ) -> impl Iterator<Item = SharedAddress> + use<> {
+        let existing = (1 << self.map.ctas) - 1;
+        let ranks = mask.map_or(1 << address.cta, |mask| self.first(at, mask) & existing);
+        trace_device::ones(ranks).map(move |cta| SharedAddress { cta, ..address })
     }
 
-    pub fn wake(&mut self) {
-        self.rouse(|state| matches!(state, State::Asleep { .. }));
+    /// Each running lane's address. It fails if one that may be of shared memory is unknown.
+    #[inline]
+    pub fn addresses(&mut self, at: At, address: Address) -> Result<Addresses, Stop> {
+        let Address { space, base, offset } = address;
+        let unknown = self.registers.unknown(base).within(at.lanes);
+        let is_shared = matches!(space, Space::Shared | Space::Cluster);
+        let may_be_checked = is_shared || at.step.reach.meets(Reach::SHARED);
+        if may_be_checked && unknown.any() {
+            return Err(Stop::Unknown { what: "the address", taint: unknown.taint });
+        }
+        let row = self.registers.row_plus(base, offset);
+        let in_window = |lane: usize| Window::of(row[lane]) == Window::Shared;
+        let shared = match space {
+            _ if is_shared => at.lanes,
+            Space::Generic => lanes_where(at.lanes & !unknown.lanes(), in_window),
+            _ => 0,
+        };
+        Ok(Addresses { row, space, shared, unknown, map: self.map })
     }
-}
 
-impl Strand {
-    pub fn ready(pc: Pc, lanes: Mask) -> Self {
-        Self { pc, lanes, state: State::Ready }
+    /// Whether the step read the same last time, and the warp has done nothing since.
+    pub fn poll_is_futile(&self, at: At, reading: u64) -> bool {
+        self.polls.is_futile(poll_site(at), reading, self.effects)
     }
-}
 
-fn special_value(
-    kernel: &Kernel,
-    special: Special,
-    cluster: u64,
-    [rank, warp, lane]: [u32; 3],
-) -> u32 {
-    let launch = &kernel.launch;
-    let [x, y, z] = launch.cluster;
-    let in_cluster = [rank % x, rank / x % y, rank / x / y];
-    match special {
-        Special::Thread(axis) => launch.thread_position(warp * LANES as u32 + lane)[axis],
-        Special::Lane => lane,
-        Special::LaneMask { below, own, above } => {
-            let own_bit = 1u32 << lane;
-            let lower = (1u32 << lane) - 1;
-            lower * u32::from(below)
-                + own_bit * u32::from(own)
-                + !(lower | own_bit) * u32::from(above)
-        }
-        Special::Warp => warp,
-        Special::Cta(axis) => {
-            launch.group_position(cluster)[axis] * launch.cluster[axis] + in_cluster[axis]
-        }
-        Special::Cluster(axis) => launch.group_position(cluster)[axis],
-        Special::CtaInCluster(axis) => in_cluster[axis],
-        Special::Rank => rank,
-        Special::Multiprocessor => {
-            ((cluster % u64::from(MULTIPROCESSORS)) as u32 * x * y * z + rank) % MULTIPROCESSORS
-        }
-        Special::SharedBytes => kernel.program.dynamic_shared.end,
+    /// Notes a poll that failed, or a read of memory that may have been one. `reading` is a hash of
+    /// what was polled and what was seen.
+    pub fn fail_poll(&mut self, at: At, reading: u64, polled: Polled) -> Backoff {
+        let attempt = Attempt {
+            site: poll_site(at),
+            reading,
+            effects: self.effects,
+            is_of_device_memory: matches!(
+                polled,
+                Polled::Word { location: Location::Global(_), .. }
+            ),
+            is_atomic: matches!(at.step.op, Op::Atomic(..)),
+            is_bare_retry: at.step.is_bare_retry,
+        };
+        self.polls.fail(attempt, polled)
+    }
+
+    /// The polls at which its splits sleep.
+    pub fn sleeping_polls(&self) -> impl Iterator<Item = PollSite> {
+        let sleeping = self.splits.iter().filter(|split| split.sleeps());
+        sleeping.map(|split| PollSite { pc: split.pc - 1, lanes: split.lanes.into() })
+    }
+
+    /// The first of those that reads global memory.
+    pub fn sleeping_poll_of_device_memory(&self) -> Option<PollSite> {
+        self.sleeping_polls()
+            .find(|&site| self.polls.find(site).is_some_and(|it| it.attempt.is_of_device_memory))
     }
 }

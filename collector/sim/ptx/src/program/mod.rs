@@ -3,15 +3,22 @@
 //! Invariant: every operand is a register. Literals, special registers and the addresses of
 //! variables are registers that start with a value, so the machine has one kind of operand.
 
+mod annotations;
+mod listing;
 mod op;
+mod step;
 
 use std::ops::Range;
+use std::sync::Arc;
 
+pub(crate) use annotations::{Demand, Idiom, Reach};
+pub(crate) use listing::{ListedInstruction, Listing, PtxFile, SourceLine};
 pub(crate) use op::*;
 use smallvec::SmallVec;
-use trace_sim::{Bytes, Global};
-
-use crate::analysis::{Demand, Facts, Idiom, Reach};
+pub(crate) use step::{Guard, Step};
+pub(crate) use trace_device::flow::Pc;
+use trace_device::flow::{Code, EXIT, Successors};
+use trace_device::poll::{Dataflow, Effect};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Reg(pub u32);
@@ -30,89 +37,69 @@ impl Reg {
 
 pub(crate) type Regs = SmallVec<[Reg; 4]>;
 
-/// A position in [`Program::steps`].
-pub(crate) type Pc = usize;
-
+/// One entry, for any launch.
+#[derive(Clone)]
 pub(crate) struct Program {
     /// The last is the only [`Op::Exit`].
     pub steps: Vec<Step>,
     pub registers: Vec<Register>,
-    pub places: Vec<Place>,
-    pub source_lines: Vec<SourceLine>,
-    /// The parameters and `.const` variables.
-    pub constants: Bytes,
-    /// The launch's buffers and the `.global` variables.
-    pub global: Global,
-    /// Where dynamic shared memory starts, and where it ends.
-    pub dynamic_shared: Range<u32>,
+    pub listing: Arc<Listing>,
+    /// Where each parameter lies among the parameter bytes.
+    pub parameters: Vec<Range<u32>>,
+    pub static_shared_bytes: u32,
     /// The shared memory that the driver keeps for libraries, which starts as zeros.
     pub reserved_shared: Range<u64>,
     /// The bytes of `.local` memory that each thread has.
     pub local_bytes: u32,
-    pub facts: Facts,
 }
 
 impl Program {
     pub fn exit(&self) -> Pc {
+        debug_assert!(matches!(self.steps.last(), Some(Step { op: Op::Exit, .. })));
         self.steps.len() - 1
     }
-}
 
-/// One operation. An instruction of the text becomes one step or several.
-pub(crate) struct Step {
-    pub op: Op,
-    pub guard: Option<Guard>,
-    /// The entry of [`Program::places`] that it came from.
-    pub place: usize,
-    pub outputs: Regs,
-    /// The inputs that may be unknown.
-    pub data: Regs,
-    /// The inputs that decide a checked address or a synchronisation, and so must be known.
-    pub controls: Regs,
-    /// The addresses that need be known only if they point into shared memory.
-    pub pointers: Regs,
-    /// What later steps need of its results.
-    pub demand: Demand,
-    /// The memories that its `pointers` may point into.
-    pub reach: Reach,
-    /// For a branch, the first step that all its paths come to.
-    pub join: Pc,
-    /// It is the `join` of some branch.
-    pub is_join: bool,
-    /// It is a poll whose failure leads straight back to it.
-    pub is_bare_retry: bool,
-    pub idiom: Option<Idiom>,
-}
-
-impl Step {
-    pub fn inputs(&self) -> impl Iterator<Item = Reg> {
-        self.data
-            .iter()
-            .chain(&self.controls)
-            .chain(&self.pointers)
-            .copied()
-            .chain(self.guard.map(|guard| guard.predicate))
-    }
-
-    /// Where a thread may go from this step, which stands at `pc`.
-    pub fn successors(&self, pc: Pc) -> SmallVec<[Pc; 2]> {
-        let mut next: SmallVec<_> = match &self.op {
-            Op::Branch(target) => SmallVec::from_slice(&[*target]),
-            Op::Switch { targets, .. } => SmallVec::from_slice(targets),
-            Op::Exit | Op::Trap => SmallVec::new(),
-            _ => return SmallVec::from_slice(&[pc + 1]),
-        };
-        next.extend(self.guard.map(|_| pc + 1));
-        next
+    pub fn register(&self, register: Reg) -> &Register {
+        &self.registers[register.index()]
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Guard {
-    pub predicate: Reg,
-    pub negated: bool,
+impl Code for Program {
+    fn instruction_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    fn successors(&self, pc: Pc) -> Successors {
+        if pc == self.exit() { smallvec::smallvec![EXIT] } else { self.steps[pc].successors(pc) }
+    }
 }
 
+impl Dataflow for Program {
+    type Register = Reg;
+
+    fn inputs(&self, pc: Pc) -> impl Iterator<Item = Reg> {
+        self.steps[pc].inputs()
+    }
+
+    fn outputs(&self, pc: Pc) -> impl Iterator<Item = Reg> {
+        self.steps[pc].outputs.iter().copied()
+    }
+
+    fn is_conditional(&self, pc: Pc) -> bool {
+        self.steps[pc].guard.is_some()
+    }
+
+    fn effect(&self, pc: Pc) -> Effect {
+        match self.steps[pc].op {
+            Op::Nothing | Op::Opaque | Op::Compute(_) | Op::Sleep | Op::Trap => Effect::None,
+            Op::Branch(_) | Op::Switch { .. } => Effect::Branch,
+            Op::ReadClock => Effect::ReadsClock,
+            _ => Effect::Other,
+        }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct Register {
     /// Empty for one that the text does not name.
     pub name: Box<str>,
@@ -122,6 +109,16 @@ pub(crate) struct Register {
     pub is_fixed: bool,
     /// The memories that its initial value points into.
     pub reach: Reach,
+}
+
+impl Register {
+    /// The value that it always has, if that is one number for all threads.
+    pub fn constant(&self) -> Option<u64> {
+        match self.initial {
+            Initial::Constant(value) if self.is_fixed => Some(value),
+            _ => None,
+        }
+    }
 }
 
 /// What a register holds when a thread starts.
@@ -134,7 +131,36 @@ pub(crate) enum Initial {
     DynamicShared(i64),
     Special(Special),
     Unknown,
+    /// It becomes a constant, or unknown, when the kernel is launched.
+    OfLaunch(LaunchValue),
 }
+
+/// A value that one launch fixes for all its threads. The numbers are axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum LaunchValue {
+    /// Up to 8 of the parameter bytes. If they belong to a parameter that is declared as a pointer,
+    /// `pointer_offset` is where that starts.
+    Parameter {
+        offset: u64,
+        bytes: u32,
+        pointer_offset: Option<u32>,
+    },
+    /// An address in the `.global` variable at `start`, to which an argument may point too.
+    Variable {
+        start: u64,
+        offset: i64,
+    },
+    BlockSize(usize),
+    GridSize(usize),
+    Clusters(usize),
+    ClusterSize(usize),
+    CtasInCluster,
+    HasClusters,
+    DynamicSharedBytes,
+}
+
+/// How many multiprocessors the simulated device has.
+pub(crate) const MULTIPROCESSORS: u32 = 132;
 
 /// The special registers whose values differ within a launch. The numbers are axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -154,20 +180,4 @@ pub(crate) enum Special {
     Rank,
     Multiprocessor,
     SharedBytes,
-}
-
-/// An instruction in the text.
-pub(crate) struct Place {
-    pub span: Range<usize>,
-    pub line: u32,
-    /// An entry of [`Program::source_lines`].
-    pub source: Option<usize>,
-}
-
-pub(crate) struct SourceLine {
-    pub file: std::sync::Arc<str>,
-    pub line: u32,
-    pub function: Option<String>,
-    /// An earlier entry.
-    pub inlined_at: Option<usize>,
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use trace_formats::{Order, Scope, Strength};
+use trace_formats::{Order, QueueId, Scope, Strength};
 
 use super::{Pc, Reg};
-use crate::arithmetic::{Function, Shortcut};
-use crate::layout::tensor_map::Field;
+use crate::arithmetic::{LaneFunction, Shortcut};
+use crate::layout::tensor_map::{Field, Tile};
 
+#[derive(Clone)]
 pub(crate) enum Op {
     /// A hint, or a fence that concerns no checked memory.
     Nothing,
@@ -57,13 +58,7 @@ pub(crate) enum Op {
     },
     Mbarrier(Mbarrier),
 
-    /// `cp.async`, which fills with zeros past `source_bytes`.
-    Copy {
-        to: Address,
-        from: Address,
-        bytes: u32,
-        source_bytes: Reg,
-    },
+    AsyncCopy(AsyncCopy),
     BulkCopy(Box<BulkCopy>),
     /// `st.async` and `red.async`.
     AsyncStore {
@@ -71,11 +66,7 @@ pub(crate) enum Op {
         update: Option<Atomic>,
         barrier: Address,
     },
-    TryCancel {
-        response: Address,
-        barrier: Address,
-        multicast: bool,
-    },
+    TryCancel(TryCancel),
     ReplaceInMap {
         map: Address,
         field: Field,
@@ -99,8 +90,9 @@ pub(crate) enum Op {
     Tensor(Box<TensorOp>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Compute {
-    pub function: Arc<dyn Function>,
+    pub function: Arc<dyn LaneFunction>,
     pub operands: [Reg; 4],
     pub shortcut: Shortcut,
     /// It only renames or regroups registers, so it may leave no trace in machine code.
@@ -153,8 +145,9 @@ impl MemoryOp {
 }
 
 /// A read-modify-write. Its data are an operand for each element, then the new values of a `cas`.
+#[derive(Clone)]
 pub(crate) struct Atomic {
-    pub function: Arc<dyn Function>,
+    pub function: Arc<dyn LaneFunction>,
     pub compares: bool,
     /// The new value does not depend on the old one.
     pub overwrites: bool,
@@ -169,13 +162,14 @@ pub(crate) enum FenceKind {
     Barriers,
 }
 
+#[derive(Clone)]
 pub(crate) enum WarpOp {
     Sync,
     Shuffle(Shuffle),
     Vote(Vote),
     MatchAny,
     MatchAll,
-    Reduce(Arc<dyn Function>),
+    Reduce(Arc<dyn LaneFunction>),
     Elect,
 }
 
@@ -218,7 +212,17 @@ pub(crate) enum MbarrierAction {
     Init { count: Reg },
     Invalidate,
     Signal(Signal),
-    Wait { phase: Reg, is_parity: bool, may_time_out: bool },
+    Wait(PhaseWait),
+}
+
+/// `mbarrier.test_wait` and `mbarrier.try_wait`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PhaseWait {
+    /// A parity, or what an arrival returned.
+    pub phase: Reg,
+    pub is_parity: bool,
+    /// It is a `try_wait`, which may fail although the phase is complete.
+    pub may_time_out: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -242,6 +246,57 @@ pub(crate) enum Queue {
     Tensor,
     TensorLoad,
     TensorStore,
+}
+
+impl Queue {
+    pub const COUNT: usize = 6;
+
+    pub fn id(self) -> QueueId {
+        QueueId(self as u32)
+    }
+
+    /// A trace's queues, in the order of their ids.
+    pub fn table() -> [trace_formats::Queue; Self::COUNT] {
+        let describe = |(queue, name, wait): (Self, &str, &str)| {
+            let mut described = trace_formats::Queue::new(name);
+            described.wait = Some(wait.into());
+            described.in_order = queue == Self::Tensor;
+            described
+        };
+        [
+            (Self::Copy, "cp.async", "cp.async.wait_group"),
+            (Self::Bulk, "cp.async.bulk", "cp.async.bulk.wait_group.read"),
+            (Self::Wgmma, "wgmma", "wgmma.wait_group"),
+            (Self::Tensor, "tcgen05.mma", "tcgen05.commit"),
+            (Self::TensorLoad, "tcgen05.ld", "tcgen05.wait::ld"),
+            (Self::TensorStore, "tcgen05.st", "tcgen05.wait::st"),
+        ]
+        .map(describe)
+    }
+}
+
+/// `cp.async`, which fills with zeros past `source_bytes`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct AsyncCopy {
+    pub to: Address,
+    pub from: Address,
+    pub bytes: u32,
+    pub source_bytes: Reg,
+}
+
+/// `clusterlaunchcontrol.try_cancel`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TryCancel {
+    pub response: Address,
+    pub barrier: Address,
+    /// Every CTA of the cluster gets the response.
+    pub multicast: bool,
+}
+
+impl TryCancel {
+    pub const RESPONSE_BYTES: u32 = 16;
+    /// How many times it succeeds for one cluster.
+    pub const SUCCESSES: u64 = 3;
 }
 
 #[derive(Clone, Debug)]
@@ -285,14 +340,39 @@ pub(crate) enum TensorMode {
     },
 }
 
+impl TensorMode {
+    /// What a copy moves through a map whose box is `tile`. `halo` is that of an `im2col` copy.
+    pub fn moved(self, mut tile: Tile, halo: u16) -> Tile {
+        match self {
+            Self::Tile => {}
+            Self::FourRows => tile.counts[1] = 4,
+            Self::Im2col { fixed, .. } => {
+                let in_box = tile.counts[1..].iter().copied().fold(1, u32::saturating_mul);
+                let halo = u32::from(halo);
+                let pixels = if fixed { 128 + 4 * halo } else { in_box.saturating_add(halo) };
+                tile.counts = [tile.counts[0], pixels, 1, 1, 1];
+            }
+        }
+        tile
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MatrixRows {
     pub address: Address,
     /// Lanes `0..rows` each name a row of 16 bytes.
     pub rows: u32,
     pub stores: bool,
-    /// For the 8 by 8 form, whose values are modelled: whether it transposes.
-    pub transposes: Option<bool>,
+    /// For the 8 by 8 form, whose values are modelled: how lanes hold them.
+    pub fragment: Option<Fragment>,
+}
+
+/// What four lanes in a row hold of an 8 by 8 matrix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fragment {
+    Rows,
+    /// `.trans`.
+    Columns,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -23,7 +23,7 @@ pub(crate) struct SyntaxError {
 
 /// A whole file.
 #[derive(Debug, Default)]
-pub(crate) struct Module<'a> {
+pub(crate) struct Ast<'a> {
     /// The first name after `.target`, such as `sm_90a`.
     pub target: Option<&'a str>,
     /// Where the last of `.target` and `.address_size` is followed by something else.
@@ -34,6 +34,25 @@ pub(crate) struct Module<'a> {
     pub files: FxHashMap<u32, Arc<str>>,
     /// The strings of `.debug_str`, by label.
     pub strings: FxHashMap<&'a str, String>,
+    /// How many instructions all its functions have.
+    pub instruction_count: u32,
+}
+
+impl<'a> Ast<'a> {
+    /// The kernels that it defines.
+    pub fn entries(&self) -> impl Iterator<Item = &Function<'a>> {
+        self.functions.iter().filter(|function| function.is_entry && function.body.is_some())
+    }
+
+    /// The number in the target's name, such as 90 for `sm_90a`.
+    pub fn compute_capability(&self) -> Option<u32> {
+        self.target?.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()
+    }
+
+    /// Where a function stands among the file's.
+    pub fn function_index(&self, name: &str) -> Option<usize> {
+        self.functions.iter().position(|function| function.name == name)
+    }
 }
 
 /// An `.entry` or a `.func`.
@@ -108,6 +127,8 @@ pub(crate) struct Statement<'a> {
     pub kind: StatementKind<'a>,
     /// For an instruction, from its guard to its semicolon.
     pub span: Range<usize>,
+    /// How many instructions of the file stand before it.
+    pub instructions_before: u32,
 }
 
 #[derive(Debug)]
@@ -117,7 +138,7 @@ pub(crate) enum StatementKind<'a> {
     /// A label with `.branchtargets` or `.calltargets`.
     Targets(&'a str, Vec<&'a str>),
     Declare(Vec<Variable<'a>>),
-    Location(Location<'a>),
+    Loc(Loc<'a>),
     /// Braces, with names and labels of their own.
     Block(Vec<Statement<'a>>),
 }
@@ -127,7 +148,7 @@ pub(crate) type SourcePoint = [u32; 3];
 
 /// A `.loc`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Location<'a> {
+pub(crate) struct Loc<'a> {
     pub point: SourcePoint,
     /// The label of the inlined function's name.
     pub function: Option<&'a str>,

@@ -1,21 +1,21 @@
 //! Directives, declarations and statements.
 
 use super::lexer::{Cursor, Kind, Parsed};
-use super::{Function, Instruction, Location, Module, Operand, SourcePoint, StateSpace};
+use super::{Ast, Function, Instruction, Loc, Operand, SourcePoint, StateSpace};
 use super::{Statement, StatementKind, Variable};
 
 /// The most qualifiers of one instruction.
 const QUALIFIERS: usize = 32;
 
 /// Parses a whole file.
-pub(crate) fn parse(text: &str) -> Parsed<Module<'_>> {
+pub(crate) fn parse(text: &str) -> Parsed<Ast<'_>> {
     let mut cursor = Cursor::new(text);
-    let mut module = Module::default();
+    let mut ast = Ast::default();
     while cursor.kind != Kind::End {
         cursor.items = 0;
-        cursor.top_level(&mut module)?;
+        cursor.top_level(&mut ast)?;
     }
-    Ok(module)
+    Ok(ast)
 }
 
 fn state_space(directive: &str) -> Option<StateSpace> {
@@ -42,7 +42,7 @@ fn type_bytes(name: &str) -> Option<u32> {
 }
 
 impl<'a> Cursor<'a> {
-    fn top_level(&mut self, module: &mut Module<'a>) -> Parsed<()> {
+    fn top_level(&mut self, ast: &mut Ast<'a>) -> Parsed<()> {
         let is_extern = self.eat(".extern");
         match self.text {
             ".visible" | ".weak" | ".common" | ";" => _ = self.advance(),
@@ -55,25 +55,25 @@ impl<'a> Cursor<'a> {
                 if !self.eat("64") {
                     return Err(self.expected("64, the only address size that is modelled"));
                 }
-                module.directives_end = self.start;
+                ast.directives_end = self.start;
             }
             ".target" => {
                 self.advance();
-                module.target = Some(self.take(Kind::Word, "a target")?);
+                ast.target = Some(self.take(Kind::Word, "a target")?);
                 while self.eat(",") {
                     self.take(Kind::Word, "a target option")?;
                 }
-                module.directives_end = self.start;
+                ast.directives_end = self.start;
             }
-            ".file" => self.file(module)?,
-            ".section" => self.section(module)?,
+            ".file" => self.file(ast)?,
+            ".section" => self.section(ast)?,
             ".pragma" | ".alias" => self.skip_statement()?,
             ".entry" | ".func" => {
-                let function = self.function(module)?;
-                module.functions.push(function);
+                let function = self.function(ast)?;
+                ast.functions.push(function);
             }
             directive if state_space(directive).is_some() => {
-                module.variables.extend(self.declaration(is_extern)?)
+                ast.variables.extend(self.declaration(is_extern)?)
             }
             _ => return Err(self.expected("a directive such as `.version`, `.entry` or `.global`")),
         }
@@ -87,7 +87,7 @@ impl<'a> Cursor<'a> {
         self.expect(";")
     }
 
-    fn file(&mut self, module: &mut Module<'a>) -> Parsed<()> {
+    fn file(&mut self, ast: &mut Ast<'a>) -> Parsed<()> {
         self.advance();
         let number = self.count()? as u32;
         let mut path = unquote(self.take(Kind::Text, "a file name in quotes")?);
@@ -98,7 +98,7 @@ impl<'a> Cursor<'a> {
                 .to_string_lossy()
                 .into_owned();
         }
-        module.files.insert(number, path.into());
+        ast.files.insert(number, path.into());
         while self.eat(",") {
             self.count()?;
         }
@@ -106,7 +106,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Skips debugging data, but for the names of inlined functions.
-    fn section(&mut self, module: &mut Module<'a>) -> Parsed<()> {
+    fn section(&mut self, ast: &mut Ast<'a>) -> Parsed<()> {
         self.advance();
         let holds_strings = self.advance() == ".debug_str";
         self.expect("{")?;
@@ -120,7 +120,7 @@ impl<'a> Cursor<'a> {
                     Ok(0) | Err(_) => {
                         let text =
                             String::from_utf8_lossy(&std::mem::take(&mut bytes)).into_owned();
-                        module.strings.extend(label.take().map(|label| (label, text)));
+                        ast.strings.extend(label.take().map(|label| (label, text)));
                     }
                     Ok(byte) => bytes.push(byte),
                 },
@@ -131,7 +131,7 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    fn function(&mut self, module: &mut Module<'a>) -> Parsed<Function<'a>> {
+    fn function(&mut self, ast: &mut Ast<'a>) -> Parsed<Function<'a>> {
         let start = self.start;
         let mut function = Function { is_entry: self.advance() == ".entry", ..Function::default() };
         self.skip_attribute()?;
@@ -151,7 +151,7 @@ impl<'a> Cursor<'a> {
             function.directives.push((name, numbers));
         }
         if self.eat("{") {
-            function.body = Some(self.block(module)?);
+            function.body = Some(self.block(ast)?);
         } else if !self.eat(";") && !self.starts_top_level() {
             return Err(self.expected("`{` or `;`"));
         }
@@ -256,28 +256,30 @@ impl<'a> Cursor<'a> {
     }
 
     /// The statements after an opening brace, and the closing one.
-    fn block(&mut self, module: &mut Module<'a>) -> Parsed<Vec<Statement<'a>>> {
+    fn block(&mut self, ast: &mut Ast<'a>) -> Parsed<Vec<Statement<'a>>> {
         let mut statements = Vec::new();
         while !self.eat("}") {
             let start = self.start;
             self.count_item()?;
-            if let Some(kind) = self.statement(module)? {
-                statements.push(Statement { kind, span: self.since(start) });
+            let instructions_before = ast.instruction_count;
+            if let Some(kind) = self.statement(ast)? {
+                ast.instruction_count += u32::from(matches!(kind, StatementKind::Instruction(_)));
+                statements.push(Statement { kind, span: self.since(start), instructions_before });
             }
         }
         Ok(statements)
     }
 
-    fn statement(&mut self, module: &mut Module<'a>) -> Parsed<Option<StatementKind<'a>>> {
+    fn statement(&mut self, ast: &mut Ast<'a>) -> Parsed<Option<StatementKind<'a>>> {
         let is_extern = self.eat(".extern");
         Ok(Some(match self.text {
             "{" => {
                 self.advance();
-                StatementKind::Block(self.nested(|cursor| cursor.block(module))?)
+                StatementKind::Block(self.nested(|cursor| cursor.block(ast))?)
             }
             ";" | ".pragma" | ".callprototype" => return self.skip_statement().map(|()| None),
-            ".file" => return self.file(module).map(|()| None),
-            ".loc" => StatementKind::Location(self.location()?),
+            ".file" => return self.file(ast).map(|()| None),
+            ".loc" => StatementKind::Loc(self.location()?),
             directive if self.kind == Kind::Directive && state_space(directive).is_some() => {
                 StatementKind::Declare(self.declaration(is_extern)?)
             }
@@ -296,10 +298,9 @@ impl<'a> Cursor<'a> {
         Ok(StatementKind::Label(name))
     }
 
-    fn location(&mut self) -> Parsed<Location<'a>> {
+    fn location(&mut self) -> Parsed<Loc<'a>> {
         self.advance();
-        let mut location =
-            Location { point: self.source_point()?, function: None, inlined_at: None };
+        let mut location = Loc { point: self.source_point()?, function: None, inlined_at: None };
         while self.eat(",") {
             if self.eat("inlined_at") {
                 location.inlined_at = Some(self.source_point()?);

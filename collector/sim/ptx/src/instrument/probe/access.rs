@@ -2,12 +2,12 @@
 
 use super::operands::may_be_shared;
 use super::{Probed, Prober};
-use crate::footprint::Manner;
+use crate::footprint::Attributes;
 use crate::instrument::code::{Term, compute};
 use crate::instrument::ring::Access;
 use crate::layout::tensor_map::MAP_BYTES;
 use crate::program::{
-    Address, Atomic, MatrixRows, MatrixTile, MemoryOp, Queue, Reg, Step, TensorOp,
+    Address, Atomic, Fragment, MatrixRows, MatrixTile, MemoryOp, Queue, Reg, Step, TensorOp,
 };
 
 const ROW_BYTES: u32 = 16;
@@ -16,13 +16,17 @@ const ROW_BYTES: u32 = 16;
 pub(super) type LaneAccess = Option<(Access, Term)>;
 
 impl<'k> Prober<'_, 'k> {
-    fn lane_access(&mut self, memory: &MemoryOp, manner: Manner) -> Probed<LaneAccess> {
+    fn lane_access(&mut self, memory: &MemoryOp, attributes: Attributes) -> Probed<LaneAccess> {
         if !self.plan.records_accesses || !may_be_shared(memory.address) {
             return Ok(None);
         }
-        let (spot, touches) = self.touched(memory.address)?;
+        let (shared_address, touches) = self.touched(memory.address)?;
         Ok(Some((
-            Access::new(Manner { strength: memory.strength, ..manner }, spot, memory.bytes()),
+            Access::new(
+                Attributes { strength: memory.strength, ..attributes },
+                shared_address,
+                memory.bytes(),
+            ),
             touches,
         )))
     }
@@ -34,7 +38,7 @@ impl<'k> Prober<'_, 'k> {
     }
 
     pub(super) fn load(&mut self, step: &Step, load: &MemoryOp) -> Probed {
-        let access = self.lane_access(load, Manner::READ)?;
+        let access = self.lane_access(load, Attributes::READ)?;
         if self.is_flag(step, load) {
             self.load_flag(step, load, access)?;
         } else {
@@ -45,10 +49,10 @@ impl<'k> Prober<'_, 'k> {
     }
 
     pub(super) fn store(&mut self, step: &Step, store: &MemoryOp) -> Probed {
-        let access = self.lane_access(store, Manner::WRITE)?;
+        let access = self.lane_access(store, Attributes::WRITE)?;
         // The halves of a `.b128` register have no names.
         let is_hashed =
-            access.is_some() && !self.plan.kernel.instruction_text(self.place).contains(".b128");
+            access.is_some() && !self.program.listing.text(self.instruction).contains(".b128");
         let digest =
             if is_hashed { self.digest(&step.data, store.element_bytes)? } else { Term::ZERO };
         self.record_lanes(access, digest);
@@ -56,7 +60,7 @@ impl<'k> Prober<'_, 'k> {
     }
 
     pub(super) fn atomic(&mut self, step: &Step, memory: &MemoryOp, atomic: &Atomic) -> Probed {
-        let access = self.lane_access(memory, Manner::WRITE)?;
+        let access = self.lane_access(memory, Attributes::WRITE)?;
         if self.is_flag(step, memory) {
             return self.update_flag(step, memory, atomic, access);
         }
@@ -65,7 +69,8 @@ impl<'k> Prober<'_, 'k> {
     }
 
     pub(super) fn zero_fill(&mut self, address: Address, bytes: Reg) -> Probed {
-        let access = Access::new(Manner::WRITE, self.spot(address)?, self.word(bytes)?);
+        let access =
+            Access::new(Attributes::WRITE, self.shared_address(address)?, self.word(bytes)?);
         self.record_run(access);
         Ok(())
     }
@@ -78,25 +83,26 @@ impl<'k> Prober<'_, 'k> {
     }
 
     pub(super) fn small_copy(&mut self, to: Address, bytes: u32) -> Probed {
-        let access = Access::new(Manner::WRITE.on(Queue::Copy), self.spot(to)?, bytes);
+        let access =
+            Access::new(Attributes::WRITE.on(Queue::Copy), self.shared_address(to)?, bytes);
         self.record_lanes(Some((access, self.runs)), Term::ZERO);
         Ok(())
     }
 
-    pub(super) fn touch_map(&mut self, map: Address, writes: bool) -> Probed {
-        let (spot, touches) = self.touched(map)?;
-        let access = Access::new(Manner::moving(writes).collectively(), spot, MAP_BYTES as u32);
+    pub(super) fn touch_map(&mut self, map: Address, attributes: Attributes) -> Probed {
+        let (shared_address, touches) = self.touched(map)?;
+        let access = Access::new(attributes.collectively(), shared_address, MAP_BYTES as u32);
         self.record_if(touches, |ring, site| ring.boxed(site, access, 0, None));
         Ok(())
     }
 
     pub(super) fn matrix_rows(&mut self, step: &Step, op: &MatrixRows) -> Probed {
         let access = Access::new(
-            Manner::moving(op.stores).collectively(),
-            self.spot(op.address)?,
+            Attributes::of_move(op.stores).collectively(),
+            self.shared_address(op.address)?,
             ROW_BYTES,
         );
-        let digest = if op.stores && op.transposes == Some(false) {
+        let digest = if op.stores && op.fragment == Some(Fragment::Rows) {
             self.row_digest(&step.data)?
         } else {
             Term::ZERO
@@ -140,18 +146,18 @@ impl<'k> Prober<'_, 'k> {
             );
             code.line(format_args!("@{is_own} max.u32 {digest}, {row}, 1"));
         }
-        self.ring.code.place(end);
+        self.ring.code.set_label(end);
         Ok(digest)
     }
 
     pub(super) fn matrix_tile(&mut self, tile: &MatrixTile) -> Probed {
-        let (spot, touches) = self.touched(tile.address)?;
+        let (shared_address, touches) = self.touched(tile.address)?;
         let stride = self.word(tile.stride)?;
         let stride_bits = self.ring.code.product(stride, tile.element_bits.into());
         let rows = [tile.rows.into(), compute!(self.ring.code, Word, "shr.u32", stride_bits, 3)];
         let access = Access::new(
-            Manner::moving(tile.stores).collectively(),
-            spot,
+            Attributes::of_move(tile.stores).collectively(),
+            shared_address,
             tile.row_elements * tile.element_bits / 8,
         );
         self.record_if(touches, |ring, site| ring.boxed(site, access, 0, Some(rows)));
@@ -167,7 +173,8 @@ impl<'k> Prober<'_, 'k> {
     pub(super) fn tensor_operation(&mut self, step: &Step, op: &TensorOp) -> Probed {
         match *op {
             TensorOp::Allocate { result, .. } => {
-                let access = Access::new(Manner::WRITE.collectively(), self.spot(result)?, 4);
+                let access =
+                    Access::new(Attributes::WRITE.collectively(), self.shared_address(result)?, 4);
                 self.record_run(access);
                 Ok(())
             }
@@ -189,7 +196,7 @@ impl<'k> Prober<'_, 'k> {
                 halves.extend(value);
             }
         }
-        let number = self.tables.instruction(self.place, names);
+        let number = self.tables.instruction(self.instruction, names);
         self.record(|ring, site| ring.instruction(site, number, is_collective, &halves));
         Ok(())
     }

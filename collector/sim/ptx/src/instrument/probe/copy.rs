@@ -4,14 +4,11 @@ use trace_formats::buffer::code::kind;
 use trace_formats::{Scope, Strength};
 
 use super::{Probed, Prober};
-use crate::footprint::Manner;
+use crate::footprint::Attributes;
 use crate::instrument::code::{Term, compute};
-use crate::instrument::ring::{Access, Event, Spot};
-use crate::program::TensorMode;
+use crate::instrument::ring::{Access, Event, SharedAddress};
 use crate::program::{Address, BulkCopy, Direction, Extent, Initial, MemoryOp, Queue, Reg, Space};
-
-/// The size of an answer to `clusterlaunchcontrol.try_cancel`.
-const RESPONSE_BYTES: u32 = 16;
+use crate::program::{TensorMode, TryCancel};
 
 /// The sizes of one copy.
 #[derive(Clone, Copy)]
@@ -32,32 +29,37 @@ impl Size {
 impl Prober<'_, '_> {
     pub(super) fn bulk_copy(&mut self, copy: &BulkCopy) -> Probed {
         let size = self.size(&copy.extent)?;
-        let spot = self.spot(copy.shared)?;
+        let shared_address = self.shared_address(copy.shared)?;
         self.runs = compute!(self.ring.code, Truth, "setp.ne.and.u32", size.counted, 0, self.runs);
         let Direction::In { barrier, multicast, paired } = copy.direction else {
-            let access =
-                Access::new(Manner::READ.on(Queue::Bulk).through_proxy(), spot, size.touched);
+            let access = Access::new(
+                Attributes::READ.on(Queue::Bulk).through_proxy(),
+                shared_address,
+                size.touched,
+            );
             if self.plan.records_accesses {
                 self.record(|ring, site| ring.boxed(site, access, size.swizzle, None));
             }
             return Ok(());
         };
         let strength = if copy.reduces { Strength::Atomic(Scope::Group) } else { Strength::Plain };
-        let manner = Manner { strength, ..Manner::WRITE.through_proxy() };
+        let attributes = Attributes { strength, ..Attributes::WRITE.through_proxy() };
         let source = match copy.extent {
-            Extent::Bytes { other, .. } if other.space != Space::Global => Some(self.spot(other)?),
+            Extent::Bytes { other, .. } if other.space != Space::Global => {
+                Some(self.shared_address(other)?)
+            }
             _ => None,
         };
-        let barrier = self.spot(barrier)?;
+        let barrier = self.shared_address(barrier)?;
         let Some(mask) = multicast else {
-            self.transfer(self.runs, manner, [spot, barrier], source, size);
+            self.transfer(self.runs, attributes, [shared_address, barrier], source, size);
             return Ok(());
         };
         for (rank, receives) in self.receivers(mask)? {
             let barrier_rank = if paired { self.in_pair_of(rank, barrier) } else { rank.into() };
-            let ends = [(spot, rank.into()), (barrier, barrier_rank)]
-                .map(|(end, rank)| Spot { domain: self.domain_of(rank), ..end });
-            self.transfer(receives, manner, ends, source, size);
+            let ends = [(shared_address, rank.into()), (barrier, barrier_rank)]
+                .map(|(end, rank)| SharedAddress { domain: self.domain_of(rank), ..end });
+            self.transfer(receives, attributes, ends, source, size);
         }
         Ok(())
     }
@@ -83,7 +85,7 @@ impl Prober<'_, '_> {
     }
 
     /// The CTA in the pair of `rank` that is even or odd as that of `barrier` is.
-    fn in_pair_of(&mut self, rank: u32, barrier: Spot) -> Term {
+    fn in_pair_of(&mut self, rank: u32, barrier: SharedAddress) -> Term {
         let code = &mut self.ring.code;
         let named =
             compute!(code, Word, "sub.u32", compute!(code, Word, "shr.u32", barrier.domain, 16), 1);
@@ -99,7 +101,7 @@ impl Prober<'_, '_> {
             Extent::Tensor { map, rank, mode } => (map, rank, mode),
         };
         let halo = match mode {
-            TensorMode::Im2col { halo, .. } => match self.plan.flow.fixed_value(halo) {
+            TensorMode::Im2col { halo, .. } => match self.plan.provenance.fixed_value(halo) {
                 Some(Initial::Constant(halo)) => halo as u16,
                 _ => {
                     return Err(
@@ -109,7 +111,7 @@ impl Prober<'_, '_> {
             },
             _ => 0,
         };
-        let tile = self.plan.flow.tile(map, rank)?.in_mode(mode, halo);
+        let tile = mode.moved(self.plan.provenance.tile(map, rank)?, halo);
         let is_whole_rows = tile.shared_bytes().is_multiple_of(128);
         let swizzle = if is_whole_rows { 0 } else { tile.swizzle.width / 16 - 1 };
         Ok(Size {
@@ -123,9 +125,9 @@ impl Prober<'_, '_> {
     fn transfer(
         &mut self,
         condition: Term,
-        manner: Manner,
-        [to, barrier]: [Spot; 2],
-        from: Option<Spot>,
+        attributes: Attributes,
+        [to, barrier]: [SharedAddress; 2],
+        from: Option<SharedAddress>,
         size: Size,
     ) {
         let event = Event {
@@ -133,8 +135,9 @@ impl Prober<'_, '_> {
             is_solitary: true,
             ..Event::on(self.phase_barrier(barrier), kind::TRANSFER)
         };
-        let read = from.map(|from| Access::new(Manner::READ.through_proxy(), from, size.touched));
-        let accesses = [Some(Access::new(manner, to, size.touched)), read]
+        let read =
+            from.map(|from| Access::new(Attributes::READ.through_proxy(), from, size.touched));
+        let accesses = [Some(Access::new(attributes, to, size.touched)), read]
             .map(|access| access.filter(|_| self.plan.records_accesses));
         self.record_if(condition, |ring, site| {
             accesses
@@ -146,27 +149,29 @@ impl Prober<'_, '_> {
     }
 
     pub(super) fn async_store(&mut self, store: &MemoryOp, barrier: Address) -> Probed {
-        let ends = [self.spot(store.address)?, self.spot(barrier)?];
-        let manner = Manner { strength: store.strength, ..Manner::WRITE };
-        self.transfer(self.runs, manner, ends, None, Size::plain(store.bytes().into()));
+        let ends = [self.shared_address(store.address)?, self.shared_address(barrier)?];
+        let attributes = Attributes { strength: store.strength, ..Attributes::WRITE };
+        self.transfer(self.runs, attributes, ends, None, Size::plain(store.bytes().into()));
         Ok(())
     }
 
-    pub(super) fn try_cancel(
-        &mut self,
-        response: Address,
-        barrier: Address,
-        multicast: bool,
-    ) -> Probed {
-        let ends = [self.spot(response)?, self.spot(barrier)?];
-        let manner = Manner::WRITE.through_proxy();
-        let size = Size::plain(RESPONSE_BYTES.into());
+    pub(super) fn try_cancel(&mut self, op: TryCancel) -> Probed {
+        let TryCancel { response, barrier, multicast } = op;
+        let ends = [self.shared_address(response)?, self.shared_address(barrier)?];
+        let attributes = Attributes::WRITE.through_proxy();
+        let size = Size::plain(TryCancel::RESPONSE_BYTES.into());
         if !multicast {
-            self.transfer(self.runs, manner, ends, None, size);
+            self.transfer(self.runs, attributes, ends, None, size);
         }
         for rank in (0..self.ring.layout.domains).filter(|_| multicast) {
             let domain = self.domain_of(rank.into());
-            self.transfer(self.runs, manner, ends.map(|end| Spot { domain, ..end }), None, size);
+            self.transfer(
+                self.runs,
+                attributes,
+                ends.map(|end| SharedAddress { domain, ..end }),
+                None,
+                size,
+            );
         }
         Ok(())
     }

@@ -16,33 +16,34 @@ use trace_formats::buffer::Layout;
 use trace_formats::buffer::code::kind;
 
 use super::code::{Term, Width, compute, emit};
-use super::flow::Flow;
 use super::manifest::Tables;
+use super::provenance::Provenance;
 use super::ring::{Event, Ring};
-use crate::Kernel;
-use crate::program::{FenceKind, Op, Pc, Program, Step};
+use crate::analysis::LaunchPlan;
+use crate::footprint::Attributes;
+use crate::program::{Op, Pc, Program, Step};
 use crate::syntax::{Instruction, Operand};
 
 /// Why an instruction cannot be recorded.
 type Probed<T = ()> = Result<T, String>;
 
 /// What all probes of a kernel share.
-pub(super) struct Plan<'k> {
-    pub kernel: &'k Kernel,
-    pub flow: Flow<'k>,
+pub(super) struct ProbePlan<'k> {
+    pub launch: &'k LaunchPlan,
+    pub provenance: Provenance<'k>,
     pub records_accesses: bool,
     pub has_clusters: bool,
 }
 
 /// The registers in which a thread remembers things from one probe to the next.
-struct Memory {
+struct Carried {
     /// Which poll made its last entry, or 0, with the object and the value that it saw.
     poll: Term,
     polled: Term,
     seen: Term,
     /// How many `wgmma` groups it has committed.
     commits: Term,
-    /// What the load at each place last read, where a wait's operands come from it.
+    /// What each load last read, where a wait's operands come from it.
     origins: FxHashMap<usize, Term>,
 }
 
@@ -50,11 +51,11 @@ struct Memory {
 pub(super) struct Prober<'p, 'k> {
     pub ring: Ring,
     pub tables: &'p mut Tables<'k>,
-    plan: &'p Plan<'k>,
+    plan: &'p ProbePlan<'k>,
     program: &'k Program,
-    memory: Memory,
+    carried: Carried,
     /// The instruction that is being probed, and its site.
-    place: usize,
+    instruction: usize,
     site: u32,
     /// Whether the instruction runs in this thread, and the thread records.
     runs: Term,
@@ -63,18 +64,18 @@ pub(super) struct Prober<'p, 'k> {
 }
 
 impl<'p, 'k> Prober<'p, 'k> {
-    pub fn new(plan: &'p Plan<'k>, tables: &'p mut Tables<'k>, layout: Layout) -> Self {
+    pub fn new(plan: &'p ProbePlan<'k>, tables: &'p mut Tables<'k>, layout: Layout) -> Self {
         let mut ring = Ring::new(layout);
         let [poll, polled, seen, commits] = [(); 4].map(|()| ring.code.fresh(Width::Word));
-        let memory = Memory { poll, polled, seen, commits, origins: FxHashMap::default() };
+        let carried = Carried { poll, polled, seen, commits, origins: FxHashMap::default() };
         Self {
             runs: ring.is_on,
             ring,
             tables,
             plan,
-            program: &plan.kernel.program,
-            memory,
-            place: 0,
+            program: &plan.launch.program,
+            carried,
+            instruction: 0,
             site: 0,
             before: None,
         }
@@ -83,24 +84,24 @@ impl<'p, 'k> Prober<'p, 'k> {
     /// Clears what the thread remembers. It belongs in the prologue, and is written after all
     /// probes.
     pub fn forget(&mut self) {
-        let Memory { poll, polled, seen, commits, origins } = &self.memory;
+        let Carried { poll, polled, seen, commits, origins } = &self.carried;
         for register in [poll, polled, seen, commits].into_iter().chain(origins.values()) {
             emit!(self.ring.code, "mov.u32 {register}, 0");
         }
     }
 
-    /// The code for before and after the instruction at `place`, which may be empty.
+    /// The code for before and after the instruction with this index in the listing, which may be empty.
     pub fn probe(
         &mut self,
         instruction: &Instruction,
-        place: usize,
+        index: usize,
         in_kernel: bool,
     ) -> [String; 2] {
         let program = self.program;
         let plan = self.plan;
         // A function that is called twice has its steps twice.
         let mut steps: Vec<Pc> = Vec::new();
-        for &pc in plan.flow.steps_at(place) {
+        for &pc in plan.provenance.steps_at(index) {
             let is_same = |&other: &Pc| {
                 discriminant(&program.steps[other].op) == discriminant(&program.steps[pc].op)
             };
@@ -112,7 +113,8 @@ impl<'p, 'k> Prober<'p, 'k> {
         if steps.is_empty() && !exits {
             return Default::default();
         }
-        (self.place, self.site) = (place, self.tables.site(place));
+        self.instruction = index;
+        self.site = self.tables.site(index);
         let runs = self.guard(instruction);
         let preamble = self.ring.code.take();
         self.runs = runs;
@@ -123,7 +125,7 @@ impl<'p, 'k> Prober<'p, 'k> {
             self.before = None;
             self.runs = runs;
             self.ring.code.take();
-            self.site = self.tables.reason(place, &reason);
+            self.site = self.tables.reason(index, &reason);
             self.event(Event::new(kind::UNKNOWN));
         }
         let last = self.ring.code.take();
@@ -157,18 +159,16 @@ impl<'p, 'k> Prober<'p, 'k> {
             Op::Branch(_) | Op::Switch { .. } | Op::Exit => false,
             // The simulator's limits on inlining are not the device's.
             Op::Unsupported(_) => {
-                instruction.opcode != "call" || self.plan.flow.calls_outside(instruction)
+                instruction.opcode != "call" || self.plan.provenance.calls_outside(instruction)
             }
             Op::Warp { kind, .. } => matches!(kind, crate::program::WarpOp::Sync),
-            Op::Fence { kind, .. } => {
-                *kind == FenceKind::Memory || self.program.facts.has_relaxed_barriers
-            }
+            Op::Fence { kind, .. } => self.plan.launch.facts.records_fence(*kind),
             Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _) => {
                 accesses && operands::may_be_shared(memory.address) || self.is_flag(step, memory)
             }
             Op::MatrixTile(tile) => accesses && operands::may_be_shared(tile.address),
             Op::ReplaceInMap { map, .. } => accesses && operands::may_be_shared(*map),
-            Op::ZeroFill { .. } | Op::Copy { .. } | Op::PublishMap { .. } | Op::MatrixRows(_) => {
+            Op::ZeroFill { .. } | Op::AsyncCopy(_) | Op::PublishMap { .. } | Op::MatrixRows(_) => {
                 accesses
             }
             Op::Wgmma(_) | Op::Tensor(_) => accesses,
@@ -193,14 +193,12 @@ impl<'p, 'k> Prober<'p, 'k> {
             &Op::ClusterArrive { order, .. } => self.cluster_arrive(order),
             &Op::ClusterWait { aligned } => self.cluster_wait(aligned),
             Op::Mbarrier(mbarrier) => self.mbarrier(pc, step, mbarrier)?,
-            &Op::Copy { to, bytes, .. } => self.small_copy(to, bytes)?,
+            Op::AsyncCopy(copy) => self.small_copy(copy.to, copy.bytes)?,
             Op::BulkCopy(copy) => self.bulk_copy(copy)?,
             Op::AsyncStore { store, barrier, .. } => self.async_store(store, *barrier)?,
-            &Op::TryCancel { response, barrier, multicast } => {
-                self.try_cancel(response, barrier, multicast)?
-            }
-            &Op::ReplaceInMap { map, .. } => self.touch_map(map, true)?,
-            &Op::PublishMap { from, .. } => self.touch_map(from, false)?,
+            &Op::TryCancel(op) => self.try_cancel(op)?,
+            &Op::ReplaceInMap { map, .. } => self.touch_map(map, Attributes::WRITE)?,
+            &Op::PublishMap { from, .. } => self.touch_map(from, Attributes::READ)?,
             &Op::Commit(queue) => self.commit(queue),
             &Op::WaitGroups { queue, keep } => self.wait_groups(queue, keep),
             Op::MatrixRows(rows) => self.matrix_rows(step, rows)?,
@@ -221,7 +219,7 @@ impl<'p, 'k> Prober<'p, 'k> {
     /// Makes entries in the threads in which `condition` holds. That ends any poll of theirs.
     fn record_if(&mut self, condition: Term, body: impl FnOnce(&mut Ring, u32)) {
         let site = self.site;
-        let poll = self.memory.poll;
+        let poll = self.carried.poll;
         self.ring.when(condition, |ring| {
             emit!(ring.code, "mov.u32 {poll}, 0");
             body(ring, site);

@@ -4,7 +4,7 @@ use trace_formats::buffer::code::key;
 
 use super::{Probed, Prober};
 use crate::instrument::code::{Term, Width, compute, emit};
-use crate::instrument::ring::{Object, Spot};
+use crate::instrument::ring::{Object, SharedAddress};
 use crate::layout::address::OFFSET_MASK;
 use crate::program::{Address, Initial, Reg, Space};
 
@@ -62,7 +62,7 @@ impl Prober<'_, '_> {
     }
 
     /// Where an address lies in shared memory, and for a generic one whether it does.
-    pub(super) fn locate(&mut self, address: Address) -> Probed<(Spot, Option<Term>)> {
+    pub(super) fn locate(&mut self, address: Address) -> Probed<(SharedAddress, Option<Term>)> {
         let is_cluster = self.ring.layout.domains > 1 && address.space != Space::Shared;
         let (shared, is_shared) = match address.space {
             Space::Generic => {
@@ -82,7 +82,10 @@ impl Prober<'_, '_> {
             domain = self.domain_of(rank);
         }
         Ok((
-            Spot { offset: compute!(self.ring.code, Word, "and.b32", shared, OFFSET_MASK), domain },
+            SharedAddress {
+                offset: compute!(self.ring.code, Word, "and.b32", shared, OFFSET_MASK),
+                domain,
+            },
             is_shared,
         ))
     }
@@ -127,22 +130,22 @@ impl Prober<'_, '_> {
     }
 
     /// An address that the instruction requires to be one of shared memory.
-    pub(super) fn spot(&mut self, address: Address) -> Probed<Spot> {
+    pub(super) fn shared_address(&mut self, address: Address) -> Probed<SharedAddress> {
         Ok(self.locate(address)?.0)
     }
 
     /// A shared address, with the condition under which the instruction touches it.
-    pub(super) fn touched(&mut self, address: Address) -> Probed<(Spot, Term)> {
-        let (spot, is_shared) = self.locate(address)?;
+    pub(super) fn touched(&mut self, address: Address) -> Probed<(SharedAddress, Term)> {
+        let (shared_address, is_shared) = self.locate(address)?;
         Ok((
-            spot,
+            shared_address,
             is_shared.map_or(self.runs, |is_shared| self.ring.code.both(self.runs, is_shared)),
         ))
     }
 
-    pub(super) fn phase_barrier(&mut self, spot: Spot) -> Object {
-        let key = self.ring.code.either(spot.offset, key::PHASE_BARRIER.into());
-        Object { key, domain: spot.domain, family: key::PHASE_BARRIER }
+    pub(super) fn phase_barrier(&mut self, shared_address: SharedAddress) -> Object {
+        let key = self.ring.code.either(shared_address.offset, key::PHASE_BARRIER.into());
+        Object { key, domain: shared_address.domain, family: key::PHASE_BARRIER }
     }
 
     /// A hash of the low `bytes` bytes of each register. It is never 0.

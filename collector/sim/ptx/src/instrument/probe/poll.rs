@@ -9,7 +9,6 @@ use trace_formats::buffer::code::{key, kind};
 use super::access::LaneAccess;
 use super::operands::may_be_shared;
 use super::{Probed, Prober};
-use crate::analysis::spin::is_memory_poll;
 use crate::instrument::code::{Term, compute, emit};
 use crate::instrument::ring::{Event, Object, Ring};
 use crate::program::{Atomic, MemoryOp, Reg, Space, Step};
@@ -32,16 +31,16 @@ impl Prober<'_, '_> {
     /// Whether the thread's last entry came from this poll of this object.
     fn is_retry(&mut self, object: Object) -> Term {
         let tag = self.tag();
-        let memory = &self.memory;
+        let carried = &self.carried;
         let code = &mut self.ring.code;
         let is_here = compute!(
             code,
             Truth,
             "setp.eq.u32",
-            compute!(code, Word, "and.b32", memory.poll, !1u32),
+            compute!(code, Word, "and.b32", carried.poll, !1u32),
             tag
         );
-        compute!(code, Truth, "setp.eq.and.u32", memory.polled, object.key, is_here)
+        compute!(code, Truth, "setp.eq.and.u32", carried.polled, object.key, is_here)
     }
 
     fn runs_unless(&mut self, condition: Term) -> Term {
@@ -52,8 +51,8 @@ impl Prober<'_, '_> {
     /// Makes entries if `condition` holds, and remembers that this poll made them.
     fn record_poll(&mut self, condition: Term, object: Object, body: impl FnOnce(&mut Ring, u32)) {
         let tag = self.tag();
-        let poll = self.memory.poll;
-        let polled = self.memory.polled;
+        let poll = self.carried.poll;
+        let polled = self.carried.polled;
         self.record_if(condition, |ring, site| {
             emit!(ring.code, "mov.u32 {poll}, {tag}");
             emit!(ring.code, "mov.u32 {polled}, {}", object.key);
@@ -76,17 +75,17 @@ impl Prober<'_, '_> {
     pub(super) fn is_flag(&self, step: &Step, memory: &MemoryOp) -> bool {
         let reads_for_nothing =
             !step.outputs.is_empty() && step.data.is_empty() && !self.is_wait(step, memory);
-        let is_polled = |step: &Step| step.reach.meets(self.program.facts.polled);
+        let is_polled = |step: &Step| step.reach.meets(self.plan.launch.facts.polled);
         memory.is_strong() && !reads_for_nothing && self.copies(step).any(is_polled)
     }
 
     fn is_wait(&self, step: &Step, memory: &MemoryOp) -> bool {
-        memory.order.acquires() || self.copies(step).any(is_memory_poll)
+        memory.order.acquires() || self.copies(step).any(Step::is_memory_poll)
     }
 
     /// The step, in every call of its function.
     fn copies(&self, step: &Step) -> impl Iterator<Item = &Step> {
-        self.plan.flow.steps_at(step.place).iter().map(|&pc| &self.program.steps[pc])
+        self.plan.provenance.steps_at(step.instruction).iter().map(|&pc| &self.program.steps[pc])
     }
 
     /// Words of global memory whose addresses agree in their low 27 bits count as one flag.
@@ -104,10 +103,13 @@ impl Prober<'_, '_> {
         if !may_be_shared(address) {
             return Ok(Object { key: global, domain: Term::ZERO, family });
         }
-        let (spot, is_shared) = self.locate(address)?;
+        let (shared_address, is_shared) = self.locate(address)?;
         let code = &mut self.ring.code;
-        let mut object =
-            Object { key: code.either(spot.offset, family.into()), domain: spot.domain, family };
+        let mut object = Object {
+            key: code.either(shared_address.offset, family.into()),
+            domain: shared_address.domain,
+            family,
+        };
         if let Some(is_shared) = is_shared.filter(|_| address.space == Space::Generic) {
             object.key = compute!(code, Word, "selp.b32", object.key, global, is_shared);
             object.domain = compute!(code, Word, "selp.b32", object.domain, 0, is_shared);
@@ -168,8 +170,8 @@ impl Prober<'_, '_> {
         self.pass_instruction();
         let value = self.word(step.outputs[0])?;
         let tag = self.tag();
-        let poll = self.memory.poll;
-        let seen = self.memory.seen;
+        let poll = self.carried.poll;
+        let seen = self.carried.seen;
         let order = if memory.order.acquires() { Order::Acquire } else { Order::Relaxed };
         let event = Event::on(object, kind::WAIT).ordered(order, memory.scope);
         let is_same = compute!(self.ring.code, Truth, "setp.eq.and.u32", value, seen, is_retry);

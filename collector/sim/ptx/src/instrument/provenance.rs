@@ -1,24 +1,25 @@
 //! Where operands come from, as far as the text shows.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use trace_sim::{Bytes, Taint};
+use trace_device::{Bytes, Taint};
 
-use crate::analysis::Reach;
+use crate::analysis::LaunchPlan;
 use crate::layout::address::CONSTANTS;
 use crate::layout::tensor_map::{Field, MAP_BYTES, Reader, Tile};
-use crate::program::{Address, Initial, MbarrierAction, Op, Pc, Program, Reg};
-use crate::syntax::{Instruction, Module, Operand};
+use crate::program::{Address, Initial, MbarrierAction, Op, Pc, PhaseWait, Program, Reach, Reg};
+use crate::syntax::{Ast, Instruction, Operand};
 
 /// How many moves may lie between a literal and its use.
 const MOVES: usize = 8;
-const LARGEST_TILE: u32 = 1 << 19;
 
-pub(super) struct Flow<'k> {
+pub(super) struct Provenance<'k> {
     program: &'k Program,
-    module: &'k Module<'k>,
+    parameters: &'k Bytes,
+    ast: &'k Ast<'k>,
+    /// The steps of each instruction of the listing.
     steps: Vec<Vec<Pc>>,
     writers: FxHashMap<Reg, Vec<Pc>>,
-    /// For each wait, the place of the load of shared memory that its barrier or parity comes from.
+    /// For each wait, the load of shared memory that its barrier or parity comes from.
     origins: FxHashMap<Pc, usize>,
     /// The register that each such load fills.
     origin_outputs: FxHashMap<usize, Reg>,
@@ -27,39 +28,47 @@ pub(super) struct Flow<'k> {
     built_maps: Vec<(Reg, Bytes)>,
 }
 
-impl<'k> Flow<'k> {
-    pub fn new(program: &'k Program, module: &'k Module<'k>) -> Self {
-        let (mut steps, mut writers) =
-            (vec![Vec::new(); program.places.len()], FxHashMap::<_, Vec<_>>::default());
+impl<'k> Provenance<'k> {
+    pub fn new(launch: &'k LaunchPlan, ast: &'k Ast<'k>) -> Self {
+        let program = &launch.program;
+        let mut steps = vec![Vec::new(); program.listing.instructions.len()];
+        let mut writers = FxHashMap::<_, Vec<_>>::default();
         for (pc, step) in program.steps.iter().enumerate() {
-            steps[step.place].push(pc);
+            steps[step.instruction].push(pc);
             step.outputs.iter().for_each(|&output| writers.entry(output).or_default().push(pc));
         }
-        let (origins, origin_outputs, built_maps) = Default::default();
-        let mut flow =
-            Self { program, module, steps, writers, origins, origin_outputs, built_maps };
-        flow.find_origins();
-        flow.find_built_maps();
-        flow
+        let mut provenance = Self {
+            program,
+            parameters: &launch.config.parameters,
+            ast,
+            steps,
+            writers,
+            origins: FxHashMap::default(),
+            origin_outputs: FxHashMap::default(),
+            built_maps: Vec::new(),
+        };
+        provenance.find_origins();
+        provenance.find_built_maps();
+        provenance
     }
 
-    pub fn steps_at(&self, place: usize) -> &[Pc] {
-        &self.steps[place]
+    pub fn steps_at(&self, index: usize) -> &[Pc] {
+        &self.steps[index]
     }
 
     pub fn origin(&self, wait: Pc) -> Option<usize> {
         self.origins.get(&wait).copied()
     }
 
-    pub fn origin_output(&self, place: usize) -> Option<Reg> {
-        self.origin_outputs.get(&place).copied()
+    pub fn origin_output(&self, index: usize) -> Option<Reg> {
+        self.origin_outputs.get(&index).copied()
     }
 
     /// Whether a call is to a function whose body is in another file.
     pub fn calls_outside(&self, call: &Instruction) -> bool {
         let is_named = |name| call.operands.contains(&Operand::Name(name, 0));
         let mut callees =
-            self.module.functions.iter().filter(|function| is_named(function.name)).peekable();
+            self.ast.functions.iter().filter(|function| is_named(function.name)).peekable();
         callees.peek().is_some() && callees.all(|function| function.body.is_none())
     }
 
@@ -139,13 +148,13 @@ impl<'k> Flow<'k> {
             step.successors(pc).into_iter().for_each(|next| predecessors[next].push(pc));
         }
         let function_of = |pc: Pc| {
-            let at = self.program.places[steps[pc].place].span.start;
-            self.module.functions.iter().position(|function| function.span.contains(&at))
+            let at = self.program.listing.instructions[steps[pc].instruction].span.start;
+            self.ast.functions.iter().position(|function| function.span.contains(&at))
         };
         let mut found = Vec::new();
         for (wait, step) in steps.iter().enumerate() {
             let Op::Mbarrier(op) = step.op else { continue };
-            let MbarrierAction::Wait { phase, .. } = op.action else { continue };
+            let MbarrierAction::Wait(PhaseWait { phase, .. }) = op.action else { continue };
             let writes =
                 self.writes_behind(wait, [op.address.base, phase], &predecessors).into_iter();
             let loads = writes.filter(|&(pc, _)| {
@@ -161,16 +170,15 @@ impl<'k> Flow<'k> {
             );
         }
         for (wait, (load, output)) in found {
-            self.origins.insert(wait, steps[load].place);
-            self.origin_outputs.insert(steps[load].place, output);
+            self.origins.insert(wait, steps[load].instruction);
+            self.origin_outputs.insert(steps[load].instruction, output);
         }
     }
 
     /// A map has the fields that were last replaced, in the order of the text, before it is
     /// published.
     fn find_built_maps(&mut self) {
-        let mut map = Bytes::new(MAP_BYTES);
-        map.write(0, &[0; MAP_BYTES], Taint::KNOWN);
+        let mut map = Bytes::zeroed(MAP_BYTES);
         for step in &self.program.steps {
             match step.op {
                 Op::ReplaceInMap { field, .. } => {
@@ -196,15 +204,14 @@ impl<'k> Flow<'k> {
                 bytes.read_number(start.wrapping_add(field.offset as u64), field.bytes)
             });
             let tile = reader.tile();
-            (reader.taint.is_known() && (1..=LARGEST_TILE).contains(&tile.shared_bytes()))
-                .then_some(tile)
+            (reader.taint.is_known() && tile.is_plausible()).then_some(tile)
         };
         let passed = sources
             .iter()
             .map(|source| &self.program.registers[source.index()])
             .filter_map(|register| match register.initial {
                 Initial::Constant(address) if register.reach.meets(Reach::CONSTANT) => Some(read(
-                    &self.program.constants,
+                    self.parameters,
                     address.wrapping_sub(CONSTANTS).wrapping_add_signed(map.offset),
                 )),
                 _ => None,
@@ -217,7 +224,9 @@ impl<'k> Flow<'k> {
         tiles.dedup();
         match tiles.as_slice() {
             [Some(tile)] => Ok(tile.clone()),
-            _ => Err("the recorder cannot tell the box of this tensor map; pass the map as an argument of type `tensormap`".into()),
+            _ => Err("the recorder cannot tell the box of this tensor map; pass the map as \
+                      an argument of type `tensormap`"
+                .into()),
         }
     }
 }

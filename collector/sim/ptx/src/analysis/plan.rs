@@ -1,0 +1,114 @@
+//! A program as one launch runs it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use trace_device::flow::RegionCache;
+use trace_device::{DeviceMemory, LaunchConfig};
+
+use super::reach::{self, Allocations};
+use super::{Facts, RegionEffects, demand, retry};
+use crate::program::{Initial, LaunchValue, Pc, Program, Reach};
+
+/// Swizzled tiles need it, whatever the declaration says.
+const DYNAMIC_SHARED_ALIGNMENT: u32 = 1024;
+
+/// What all clusters of a launch share.
+///
+/// Invariant: no register of its program starts as [`Initial::OfLaunch`].
+pub(crate) struct LaunchPlan {
+    /// A copy of the entry's, with the launch's values and what follows from them filled in.
+    pub program: Program,
+    pub config: LaunchConfig,
+    pub facts: Facts,
+    pub allocations: Allocations,
+    /// The dynamic part of shared memory, which is its last.
+    pub dynamic_shared: Range<u32>,
+    regions: RegionCache<Option<RegionEffects>>,
+}
+
+impl LaunchPlan {
+    pub fn new(program: &Program, config: &LaunchConfig, memory: &DeviceMemory) -> Self {
+        let mut program = program.clone();
+        let mut allocations = Allocations::default();
+        for register in &mut program.registers {
+            if let Initial::OfLaunch(value) = register.initial {
+                register.initial =
+                    number(value, config).map_or(Initial::Unknown, Initial::Constant);
+                register.reach = reach_of(value, config, memory, &mut allocations);
+            }
+        }
+        let Program { steps, registers, .. } = &mut program;
+        reach::propagate(steps, registers);
+        let mut facts = demand::propagate(steps, registers.len());
+        for pc in 0..steps.len() {
+            steps[pc].is_bare_retry = retry::is_bare_retry(steps, registers, pc);
+            facts.add(&steps[pc], registers);
+        }
+        for step in steps {
+            step.is_checkable = facts.is_checkable(step);
+        }
+        let alignment = if config.shared_bytes == 0 { 1 } else { DYNAMIC_SHARED_ALIGNMENT };
+        let start = program.static_shared_bytes.next_multiple_of(alignment);
+        Self {
+            program,
+            config: config.clone(),
+            facts,
+            allocations,
+            dynamic_shared: start..start + config.shared_bytes,
+            regions: RegionCache::default(),
+        }
+    }
+
+    /// The CTAs of one cluster.
+    pub fn ctas(&self) -> usize {
+        self.config.cluster.iter().product::<u32>() as usize
+    }
+
+    /// What may happen between `branch` and its join, unless something there must be followed.
+    pub fn region(&self, branch: Pc) -> Arc<Option<RegionEffects>> {
+        self.regions.get(branch, || RegionEffects::new(&self.program, branch, self.facts.polled))
+    }
+}
+
+fn parameter(config: &LaunchConfig, offset: u64, bytes: u32) -> Option<u64> {
+    let (value, taint) = config.parameters.read_number(offset, bytes as usize);
+    taint.is_known().then_some(value)
+}
+
+fn number(value: LaunchValue, config: &LaunchConfig) -> Option<u64> {
+    let ctas: u32 = config.cluster.iter().product();
+    let size = match value {
+        LaunchValue::Parameter { offset, bytes, .. } => return parameter(config, offset, bytes),
+        LaunchValue::Variable { start, offset } => return Some(start.wrapping_add_signed(offset)),
+        LaunchValue::BlockSize(axis) => config.block[axis],
+        LaunchValue::GridSize(axis) => config.grid[axis],
+        LaunchValue::Clusters(axis) => config.group_grid()[axis],
+        LaunchValue::ClusterSize(axis) => config.cluster[axis],
+        LaunchValue::CtasInCluster => ctas,
+        LaunchValue::HasClusters => (ctas > 1).into(),
+        LaunchValue::DynamicSharedBytes => config.shared_bytes,
+    };
+    Some(size.into())
+}
+
+fn reach_of(
+    value: LaunchValue,
+    config: &LaunchConfig,
+    memory: &DeviceMemory,
+    allocations: &mut Allocations,
+) -> Reach {
+    let address = match value {
+        LaunchValue::Variable { start, .. } => Some(start),
+        LaunchValue::Parameter { pointer_offset: Some(offset), .. } => {
+            match parameter(config, offset.into(), 8) {
+                Some(0) => return Reach::NULL,
+                address => address,
+            }
+        }
+        // Any 8 bytes of a structure may be a pointer.
+        LaunchValue::Parameter { offset, bytes: 8, .. } => parameter(config, offset, 8),
+        _ => None,
+    };
+    address.map_or(Reach::NONE, |address| allocations.reach_of(address, memory))
+}

@@ -1,0 +1,89 @@
+//! What each launch of an entry has to itself: its parameters, and its shared and local variables.
+//! Only the variables that it names take space.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use trace_sim::ParameterKind;
+
+use super::signature::parameter;
+use super::{Decoded, Fault};
+use crate::layout::address::{CONSTANT_BANK_BYTES, LOCAL};
+use crate::syntax::{Function, StateSpace, SyntaxError, Variable};
+
+/// The most bytes of parameters, or of static shared, constant or local memory. Devices allow far
+/// less of all but the last.
+const SPACE_BYTES: u64 = CONSTANT_BANK_BYTES;
+
+#[derive(Default)]
+pub(super) struct Storage {
+    pub parameters: Vec<Range<u32>>,
+    /// For each parameter, whether it is declared as a pointer.
+    pub is_pointer: Vec<bool>,
+    pub shared_bytes: u32,
+    pub local_bytes: u32,
+    pub reserved_shared: Range<u64>,
+    /// By the position of the declaration and the depth of its frame.
+    addresses: FxHashMap<(usize, u32), u64>,
+}
+
+/// Takes `bytes` bytes of a state space of which `used` are taken, and returns their offset.
+pub(super) fn reserve(used: &mut u32, bytes: u64, align: u32) -> Decoded<u64> {
+    let start = u64::from(*used).next_multiple_of(align.into());
+    let end = start.saturating_add(bytes);
+    if end > SPACE_BYTES {
+        return Err(Fault::Invalid(format!(
+            "the variables of one state space take over {SPACE_BYTES} bytes, which is the limit"
+        )));
+    }
+    *used = end as u32;
+    Ok(start)
+}
+
+impl Storage {
+    pub fn new(entry: &Function) -> Result<Self, SyntaxError> {
+        let mut storage = Self::default();
+        let mut end = 0;
+        for variable in &entry.parameters {
+            let start = reserve(&mut end, variable.bytes(), variable.align.min(256));
+            let start = start.map_err(|fault| fault.at(variable.span.start))?;
+            storage.parameters.push(start as u32..end);
+            storage.is_pointer.push(parameter(entry, variable).kind == ParameterKind::Pointer);
+        }
+        Ok(storage)
+    }
+
+    /// Takes the one stretch of shared memory that the driver keeps for libraries, and returns its
+    /// offset.
+    pub fn reserve_for_libraries(&mut self, bytes: u64) -> Decoded<u64> {
+        if self.reserved_shared.is_empty() {
+            let start = reserve(&mut self.shared_bytes, bytes, 16)?;
+            self.reserved_shared = start..start + bytes;
+        }
+        Ok(self.reserved_shared.start)
+    }
+
+    /// Takes bytes of local memory, and returns their offset.
+    pub fn reserve_local(&mut self, bytes: u64, align: u32) -> Decoded<u64> {
+        reserve(&mut self.local_bytes, bytes, align)
+    }
+
+    /// The address of a shared or local variable, in the frame at `depth` of a recursion.
+    pub fn address(&mut self, variable: &Variable, depth: u32) -> Decoded<u64> {
+        let key = (variable.span.start, depth);
+        if let Some(&address) = self.addresses.get(&key) {
+            return Ok(address);
+        }
+        if !variable.initial.is_empty() {
+            let name = variable.name;
+            return Err(Fault::Invalid(format!("`{name}` cannot have an initial value")));
+        }
+        let address = if variable.space == StateSpace::Shared {
+            reserve(&mut self.shared_bytes, variable.bytes(), variable.align)?
+        } else {
+            LOCAL + self.reserve_local(variable.bytes(), variable.align)?
+        };
+        self.addresses.insert(key, address);
+        Ok(address)
+    }
+}

@@ -1,0 +1,189 @@
+//! `ld`, `st` and `st.bulk`.
+
+use trace_device::{DeviceMemory, Taint, digest, ones};
+use trace_formats::Origin;
+
+use super::{Context, Executed, Next, atomic};
+use crate::arithmetic::LANES;
+use crate::arithmetic::types::{Class, Type, low_bits};
+use crate::footprint::Attributes;
+use crate::layout::address::OFFSET_MASK;
+use crate::machine::address::{Addresses, Location};
+use crate::machine::flags::Flags;
+use crate::machine::registers::Registers;
+use crate::machine::warp::Warp;
+use crate::machine::{At, latency};
+use crate::program::{Address, Demand, MemoryOp, Reach, Reg, Space};
+
+/// The bytes of one lane, with room to take any element as 8 bytes.
+type Vector = [u8; MemoryOp::MOST_BYTES as usize + 8];
+const EMPTY: Vector = [0; _];
+
+fn element(vector: &Vector, offset: usize) -> u64 {
+    vector[offset..].first_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes))
+}
+
+pub(super) fn load(cx: &mut Context, flags: &Flags, at: At, load: &MemoryOp) -> Executed {
+    if matches!(load.address.space, Space::Global | Space::Generic) {
+        cx.warp.clock.advance(latency::GLOBAL_READ);
+    }
+    let is_needed = at.step.demand != Demand::NONE;
+    let is_recorded = at.step.reach.meets(Reach::SHARED) || load.order.acquires();
+    if !is_needed && !is_recorded {
+        return Ok(Next::Continue);
+    }
+    let addresses = cx.warp.addresses(at, load.address)?;
+    if is_needed {
+        load_values(cx, at, &addresses, load);
+    }
+    if at.step.is_memory_poll() || load.order.acquires() {
+        return Ok(atomic::strong_load(cx, flags, at, &addresses, load));
+    }
+    let attributes = Attributes::READ.with_strength(load.strength);
+    cx.trace.record_lanes(cx.warp, at, &addresses, load.bytes(), attributes);
+    Ok(Next::Continue)
+}
+
+fn load_values(cx: &mut Context, at: At, addresses: &Addresses, load: &MemoryOp) {
+    if let Some(taint) = taint_of_whole_read(cx.memory.device, at, addresses, at.step.demand) {
+        return cx.warp.registers.forget(&at.step.outputs, at.lanes, taint);
+    }
+    let mut vectors = [EMPTY; LANES];
+    let mut in_any_element = addresses.unknown;
+    for lane in ones(at.lanes) {
+        let into = &mut vectors[lane][..load.bytes() as usize];
+        in_any_element.add(lane, [cx.memory.read(addresses.location(lane), into)]);
+    }
+    let size = load.element_bytes;
+    let steers = at.step.demand.includes(Demand::STEERS);
+    let class = if load.signed { Class::Signed } else { Class::Unsigned };
+    let widener = Type { class, ..Type::unsigned(8 * size) }.widener();
+    for (offset, &output) in (0..).step_by(size as usize).zip(&at.step.outputs) {
+        let mut unknown = in_any_element;
+        // An element that steers must not be spoilt by an unknown neighbour.
+        if steers {
+            unknown = addresses.unknown;
+            for lane in ones(in_any_element.lanes()) {
+                let (_, taint) = cx.memory.read_number(addresses.location(lane).plus(offset), size);
+                unknown.add(lane, [taint]);
+            }
+        }
+        if unknown.leaves_no_bits(at.lanes) {
+            cx.warp.registers.forget(&[output], at.lanes, unknown.taint);
+            continue;
+        }
+        let mask = low_bits(cx.plan.program.register(output).bits);
+        let value = |vector| widener.widen(element(vector, offset as usize)) & mask;
+        let values = vectors.each_ref().map(value);
+        cx.warp.registers.set(output, at.lanes, &values, unknown);
+        let may_steer_a_wait = steers && addresses.shared != 0 && cx.plan.facts.has_mbarriers;
+        if may_steer_a_wait {
+            let origin = Origin::new(cx.trace.site(at), values[at.first_lane()]);
+            cx.warp.registers.set_origin(output, cx.warp.origins.number(origin));
+        }
+    }
+}
+
+/// The taint of all that the lanes would read, if none of it is known and no stand-in is wanted.
+/// Such a read is not worth making.
+pub(super) fn taint_of_whole_read(
+    device: &DeviceMemory,
+    at: At,
+    addresses: &Addresses,
+    demand: Demand,
+) -> Option<Taint> {
+    if addresses.unknown.leaves_no_bits(at.lanes) {
+        return Some(addresses.unknown.taint);
+    }
+    if addresses.space != Space::Global || demand.includes(Demand::STAND_IN) {
+        return None;
+    }
+    let first = addresses.row[at.first_lane()];
+    let taint = device.wholly_unknown(first)?;
+    let reserved = device.locate(first)?.0.reserved();
+    let in_one_buffer = ones(at.lanes).all(|lane| reserved.contains(&addresses.row[lane]));
+    in_one_buffer.then(|| taint.join(addresses.unknown.taint))
+}
+
+/// What one lane of a store writes.
+#[inline]
+fn pack(registers: &Registers, at: At, store: &MemoryOp, lane: usize) -> Vector {
+    let mut vector = EMPTY;
+    for (offset, &input) in (0..).step_by(store.element_bytes as usize).zip(&at.step.data) {
+        vector[offset..][..8].copy_from_slice(&registers.lane(input, lane).to_le_bytes());
+    }
+    vector
+}
+
+pub(super) fn store(cx: &mut Context, flags: &mut Flags, at: At, store: &MemoryOp) -> Executed {
+    cx.warp.effects += 1;
+    let reach = at.step.reach;
+    let is_observed = reach.meets(Reach::SHARED | Reach::LOCAL) || cx.memory.keeps(reach);
+    if !is_observed {
+        return Ok(Next::Continue);
+    }
+    let addresses = cx.warp.addresses(at, store.address)?;
+    let bytes = store.bytes();
+    let unknown = cx.warp.registers.unknown_in_any(&at.step.data);
+    let digest_of = |warp: &Warp, lane| {
+        let taint = Some(unknown.of_lane(lane)).filter(|taint| taint.has_bits())?;
+        digest(&pack(&warp.registers, at, store, lane)[..bytes as usize], taint)
+    };
+    let attributes = Attributes::WRITE.with_strength(store.strength);
+    cx.trace.record_lane_stores(cx.warp, at, &addresses, bytes, attributes, digest_of);
+    if reach.meets(cx.plan.facts.polled) {
+        let first_word_of = |warp: &Warp, lane| {
+            let word = element(&pack(&warp.registers, at, store, lane), 0) & low_bits(8 * bytes);
+            unknown.of_lane(lane).is_known().then_some(word)
+        };
+        atomic::signal_by_store(cx, flags, at, &addresses, store, first_word_of);
+    }
+    store_values(cx, at, &addresses, store);
+    Ok(if store.is_strong() { Next::EndTurn } else { Next::Continue })
+}
+
+pub(super) fn store_values(cx: &mut Context, at: At, addresses: &Addresses, store: &MemoryOp) {
+    let registers = &cx.warp.registers;
+    let memory = &mut cx.memory;
+    let never_read = if memory.keeps_shared() { 0 } else { addresses.shared };
+    let unknown = registers.unknown_in_any(&at.step.data);
+    let size = store.element_bytes as usize;
+    let elements_differ =
+        at.step.data.iter().any(|&input| registers.unknown(input).lanes() != unknown.lanes());
+    for lane in ones(at.lanes & !addresses.unknown.lanes() & !never_read) {
+        let location = addresses.location(lane);
+        let taint = unknown.of_lane(lane);
+        match location {
+            _ if elements_differ => {
+                for (offset, &input) in (0..).step_by(size).zip(&at.step.data) {
+                    let bytes = registers.lane(input, lane).to_le_bytes();
+                    let taint = registers.unknown(input).of_lane(lane);
+                    memory.write(location.plus(offset), &bytes[..size], taint);
+                }
+            }
+            Location::Shared(start) if !taint.has_bits() => {
+                memory.forget_shared(start, store.bytes(), taint);
+            }
+            _ => {
+                let vector = pack(registers, at, store, lane);
+                memory.write(location, &vector[..store.bytes() as usize], taint);
+            }
+        }
+    }
+    if addresses.unknown.any() {
+        memory.forget(at.warp, at.step.reach, addresses.unknown);
+    }
+}
+
+/// `st.bulk`.
+pub(super) fn zero_fill(cx: &mut Context, at: At, address: Address, bytes: Reg) {
+    for at in at.each_lane() {
+        let start = cx.warp.shared_address(at, address);
+        let bytes = cx.warp.first(at, bytes).min(OFFSET_MASK.into()) as u32;
+        if bytes > 0 {
+            let store = cx.trace.define_range(at, start, bytes, Attributes::WRITE);
+            cx.trace.record_store(cx.warp, at, store, &[digest(&[0], Taint::KNOWN)]);
+            cx.memory.write(Location::Shared(start), &vec![0; bytes as usize], Taint::KNOWN);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What a warp's registers hold when it starts.
+
+use trace_device::Taint;
+
+use super::registers::Registers;
+use super::{Mask, Unknown};
+use crate::analysis::LaunchPlan;
+use crate::arithmetic::LANES;
+use crate::layout::address::RANK_SHIFT;
+use crate::program::{Initial, MULTIPROCESSORS, Reg, Special};
+
+/// Where a warp stands in its launch.
+#[derive(Clone, Copy)]
+pub(super) struct WarpPosition {
+    /// The index of its cluster in the grid.
+    pub cluster: u64,
+    /// The rank of its CTA in that.
+    pub rank: u32,
+    /// Its number in the CTA.
+    pub number: u32,
+}
+
+pub(super) fn registers(plan: &LaunchPlan, position: WarpPosition, live: Mask) -> Registers {
+    let declared = &plan.program.registers;
+    let mut registers = Registers::new(declared.len(), live);
+    let own_shared = |offset: i64| (position.rank << RANK_SHIFT).wrapping_add(offset as u32).into();
+    for (register, declared) in (0..).map(Reg).zip(declared).filter(|(_, it)| it.is_fixed) {
+        let value = match declared.initial {
+            Initial::Constant(value) => value,
+            Initial::Shared(offset) => own_shared(offset),
+            Initial::DynamicShared(offset) => {
+                own_shared(offset.wrapping_add(plan.dynamic_shared.start.into()))
+            }
+            Initial::Special(special) => {
+                let value = |lane| special_value(plan, special, position, lane as u32).into();
+                registers.set(register, live, &std::array::from_fn(value), Unknown::NONE);
+                continue;
+            }
+            Initial::Unknown => {
+                registers.forget(&[register], live, Taint::UNMODELLED);
+                continue;
+            }
+            Initial::OfLaunch(_) => unreachable!("a plan holds the launch's values"),
+        };
+        registers.set_all(register, live, value, Unknown::NONE);
+    }
+    registers
+}
+
+fn special_value(plan: &LaunchPlan, special: Special, position: WarpPosition, lane: u32) -> u32 {
+    let WarpPosition { cluster, rank, number } = position;
+    let config = &plan.config;
+    let [x, y, z] = config.cluster;
+    let in_cluster = [rank % x, rank / x % y, rank / x / y];
+    match special {
+        Special::Thread(axis) => config.thread_position(number * LANES as u32 + lane)[axis],
+        Special::Lane => lane,
+        Special::LaneMask { below, own, above } => {
+            let own_bit = 1u32 << lane;
+            let lower = own_bit - 1;
+            let higher = !(lower | own_bit);
+            lower * u32::from(below) + own_bit * u32::from(own) + higher * u32::from(above)
+        }
+        Special::Warp => number,
+        Special::Cta(axis) => {
+            config.group_position(cluster)[axis] * config.cluster[axis] + in_cluster[axis]
+        }
+        Special::Cluster(axis) => config.group_position(cluster)[axis],
+        Special::CtaInCluster(axis) => in_cluster[axis],
+        Special::Rank => rank,
+        Special::Multiprocessor => {
+            ((cluster % u64::from(MULTIPROCESSORS)) as u32 * x * y * z + rank) % MULTIPROCESSORS
+        }
+        Special::SharedBytes => plan.dynamic_shared.end,
+    }
+}

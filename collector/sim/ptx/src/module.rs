@@ -1,0 +1,148 @@
+//! A PTX file as the device sees it: entries that are decoded once, for any launch.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use trace_device::run::{Machine, RunOptions};
+use trace_device::{DeviceMemory, Dispatch, LaunchConfig, Module};
+use trace_formats::{Checkable, Header, Sink};
+use trace_sim::{Error, Sources};
+
+use crate::analysis::{self, LaunchPlan};
+use crate::decode::{Variables, decode};
+use crate::lines::Lines;
+use crate::machine::Cluster;
+use crate::program::{Program, PtxFile, TryCancel};
+use crate::syntax::{self, Ast, Function};
+
+/// The most dynamic shared memory that a launch may ask for. Devices have less than half of it.
+pub(crate) const MOST_DYNAMIC_SHARED_BYTES: u32 = 1 << 19;
+
+/// Decodes every entry of `text`, and gives its `.global` and `.const` variables their addresses in
+/// `memory`. `path` is where the text came from. It is no part of the stable API.
+#[doc(hidden)]
+pub fn load_module(text: &str, path: &Path, memory: &mut DeviceMemory) -> Result<Module, Error> {
+    let load = |memory: &mut DeviceMemory| {
+        let parsed = ParsedFile::new(text, path)?;
+        let mut variables = Variables::new(&parsed.ast, memory);
+        let listed = variables.allocate_all().map_err(|error| parsed.lines.error(error))?;
+        let mut module = Module { kernels: Vec::new(), variables: listed };
+        for function in parsed.ast.entries() {
+            let (entry, with_its_own) = parsed.decode(function, variables)?;
+            variables = with_its_own;
+            module.kernels.push(Arc::new(entry));
+        }
+        Ok(module)
+    };
+    load(memory).map_err(|error: Error| error.in_file(path))
+}
+
+/// A file whose entries are ready to be decoded.
+pub(crate) struct ParsedFile<'a> {
+    pub ast: Ast<'a>,
+    lines: Lines<'a>,
+    file: Arc<PtxFile>,
+}
+
+impl<'a> ParsedFile<'a> {
+    pub fn new(text: &'a str, path: &Path) -> Result<Self, Error> {
+        let lines = Lines::new(text);
+        let ast = syntax::parse(text).map_err(|error| lines.error(error))?;
+        let file = PtxFile {
+            text: text.into(),
+            path: path.display().to_string(),
+            target: ast.target.map(String::from),
+            sources: Sources::beside(path),
+        };
+        Ok(Self { ast, lines, file: Arc::new(file) })
+    }
+
+    /// Decodes one entry, and hands the variables back for the next.
+    pub fn decode<'m>(
+        &'m self,
+        function: &'m Function<'a>,
+        variables: Variables<'m, 'a>,
+    ) -> Result<(Entry, Variables<'m, 'a>), Error> {
+        let decoded = decode(function, &self.file, &self.lines, variables);
+        let (mut program, variables) = decoded.map_err(|error| self.lines.error(error))?;
+        analysis::annotate(&mut program);
+        Ok((Entry { name: function.name.into(), program }, variables))
+    }
+}
+
+/// One `.entry`.
+pub(crate) struct Entry {
+    name: String,
+    pub program: Program,
+}
+
+impl trace_device::Kernel for Entry {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn parameters(&self) -> &[Range<u32>] {
+        &self.program.parameters
+    }
+
+    fn dispatch(
+        self: Arc<Self>,
+        config: &LaunchConfig,
+        memory: &mut DeviceMemory,
+    ) -> Result<Box<dyn Dispatch>, String> {
+        if config.shared_bytes > MOST_DYNAMIC_SHARED_BYTES {
+            return Err(format!(
+                "a CTA may have {MOST_DYNAMIC_SHARED_BYTES} bytes of dynamic shared memory at most"
+            ));
+        }
+        Ok(Box::new(LaunchPlan::new(&self.program, config, memory)))
+    }
+}
+
+impl Dispatch for LaunchPlan {
+    fn describe(&self, header: &mut Header) {
+        let file = &self.program.listing.file;
+        header.producer = concat!("trace-sim-ptx ", env!("CARGO_PKG_VERSION")).into();
+        header.target.clone_from(&file.target);
+        header.file = Some(file.path.clone());
+        let vocabulary = &mut header.vocabulary;
+        vocabulary.barrier = Some("bar.sync".into());
+        vocabulary.group_barrier = Some("barrier.cluster.arrive; barrier.cluster.wait".into());
+        vocabulary.lane_barrier = Some("bar.warp.sync".into());
+        vocabulary.proxy_fence = Some("fence.proxy.async".into());
+        for (applies, flaw) in [
+            (self.facts.has_wgmma, "a missing `wgmma.fence`"),
+            (self.facts.has_tensor_memory, "a missing `tcgen05.fence`"),
+            (self.facts.publishes_maps, "a missing `fence.proxy.tensormap`"),
+        ] {
+            header.unchecked.extend(applies.then(|| flaw.into()));
+        }
+        header.checkable = Some(checkable(&self.program));
+        if self.facts.cancels_clusters {
+            let most = TryCancel::SUCCESSES;
+            let assumption = format!("each cluster takes over the work of up to {most} others");
+            header.assumptions.push(assumption);
+        }
+    }
+
+    fn machine<'a>(
+        &'a self,
+        index: u64,
+        options: &'a RunOptions,
+        _: &DeviceMemory,
+        sink: &'a mut dyn Sink,
+    ) -> Box<dyn Machine + 'a> {
+        Box::new(Cluster::new(self, index, options, sink))
+    }
+}
+
+/// The instructions that can touch checked memory or synchronise, in the order of the file.
+fn checkable(program: &Program) -> Vec<Checkable> {
+    let steps = program.steps.iter().filter(|step| step.is_checkable);
+    let listed = steps.map(|step| &program.listing.instructions[step.instruction]);
+    let mut all: Vec<_> = listed.map(|it| Checkable::new(it.id, it.line)).collect();
+    all.sort_unstable();
+    all.dedup();
+    all
+}
