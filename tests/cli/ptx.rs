@@ -331,7 +331,7 @@ fn what_cannot_be_followed_is_incomplete_and_says_why() {
             "st.global.u32 [data], 0; again: ld.volatile.global.u32 r, [data]; \
              setp.eq.u32 p, r, 0; @p bra again;"
                 .into(),
-            "another CTA may write",
+            "another group may write",
         ),
     ] {
         kernel(&body, launch(2, 1))

@@ -162,7 +162,7 @@ pub(crate) fn tensor(
     issuer: Issuer,
     value: impl Fn(Reg) -> u64,
 ) -> Result<Touches, String> {
-    let mut list = List { value, touches: Touches::new() };
+    let mut list = TouchList { value, touches: Touches::new() };
     match *op {
         TensorOp::Allocate { .. } | TensorOp::Free { .. } => {}
         TensorOp::Move { address, lanes, columns, second, stores } => {
@@ -221,12 +221,12 @@ fn pair(Issuer { cta, ctas, .. }: Issuer, paired: bool) -> Result<Range<usize>, 
     }
 }
 
-struct List<F> {
+struct TouchList<F> {
     value: F,
     touches: Touches,
 }
 
-impl<F: Fn(Reg) -> u64> List<F> {
+impl<F: Fn(Reg) -> u64> TouchList<F> {
     fn address(&self, address: Address) -> u32 {
         (self.value)(address.base).wrapping_add_signed(address.offset) as u32
     }

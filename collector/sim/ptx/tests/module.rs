@@ -217,7 +217,7 @@ fn a_store_to_an_unknown_element_of_a_variable_leaves_nothing_stale() {
 #[test]
 fn the_log_has_each_instruction_with_what_it_wrote() {
     let code = "ld.global.u32 s, [b]; setp.eq.u32 p, t, 1; @p add.u32 r, t, 4; add.u32 s, s, r; \
-                st.global.u32 [a], s; mul.lo.u32 t, t, t; ret";
+                st.global.u32 [a], s; mov.u64 d, 1; ret";
     let mut device = Device::new(&entry("k", code));
     let unknown = device.buffer(Contents::unknown());
     let launch = device.launch("k", [1, 2], [unknown, unknown]);
@@ -235,7 +235,7 @@ fn the_log_has_each_instruction_with_what_it_wrote() {
         "agent 0  line 12  lanes 0x2  @p add.u32 r, t, 4  ->  r = 0x5",
         "agent 0  line 13  lanes 0x3  add.u32 s, s, r  ->  s = ?",
         "agent 0  line 14  lanes 0x3  st.global.u32 [a], s",
-        "agent 0  line 15  lanes 0x3  mul.lo.u32 t, t, t  ->  t is not needed",
+        "agent 0  line 15  lanes 0x3  mov.u64 d, 1  ->  d is not needed",
         "agent 0  line 16  lanes 0x3  ret",
     ];
     assert_eq!(log.lines().skip(3).collect::<Vec<_>>(), expected);

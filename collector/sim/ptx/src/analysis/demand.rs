@@ -106,6 +106,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
             step.demand =
                 step.outputs.iter().fold(Demand::NONE, |all, output| all | demands[output.index()]);
             let data = memories.visit(step);
+            // Whether an unchecked step runs matters only as much as what it does.
             let on_guard = if step.is_unchecked() { step.demand | data } else { Demand::STEERS };
             let is_checked_pointer =
                 step.reach.meets(Reach::SHARED) || matches!(step.op, Op::MatrixRows(_));

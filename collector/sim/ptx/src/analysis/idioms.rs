@@ -23,7 +23,8 @@ pub(super) fn find(steps: &mut [Step]) {
             Op::Atomic(memory, atomic) if atomic.compares && memory.order == Order::Relaxed => {
                 let sources = sources();
                 let strength = memory.strength;
-                if sources.contains(&pc) {
+                let expects_its_own_result = sources.contains(&pc);
+                if expects_its_own_result {
                     mark_retry(steps, pc, &sources, strength);
                 }
             }

@@ -46,7 +46,6 @@ pub(super) fn propagate(steps: &mut [Step], registers: &[Register]) {
     let mut reaches: Vec<Reach> = registers.iter().map(|register| register.reach).collect();
     // The pointers that memory may hold.
     let mut stored = Reach::NONE;
-    let not_constant = Reach::GLOBAL | Reach::SHARED | Reach::LOCAL;
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for step in steps.iter() {
@@ -56,8 +55,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: &[Register]) {
                 // The kernel stores nothing among its parameters, so a pointer there is the host's.
                 Op::Load(load)
                     if load.element_bytes == 8
-                        && reaches[load.address.base.index()].only(not_constant) == Reach::NONE
-                        && reaches[load.address.base.index()].meets(Reach::CONSTANT) =>
+                        && is_constant(reaches[load.address.base.index()]) =>
                 {
                     (Reach::LOADED, Reach::NONE)
                 }
@@ -94,6 +92,11 @@ pub(super) fn propagate(steps: &mut [Step], registers: &[Register]) {
         };
         step.reach = reaches[address.base.index()].within(address.space);
     }
+}
+
+/// Whether an address is known to lie among the parameters or the constants.
+fn is_constant(reach: Reach) -> bool {
+    reach.meets(Reach::CONSTANT) && !reach.meets(Reach::GLOBAL | Reach::SHARED | Reach::LOCAL)
 }
 
 fn union(reaches: &[Reach], registers: &[Reg]) -> Reach {

@@ -12,8 +12,8 @@ const EQUAL: u64 = 2;
 const GREATER: u64 = 4;
 const UNORDERED: u64 = 8;
 
-/// The outcomes for which a comparison is true.
-fn outcomes(name: &str) -> Option<u64> {
+/// The relations for which a comparison is true.
+fn relations(name: &str) -> Option<u64> {
     Some(match name {
         "eq" => EQUAL,
         "ne" => LESS | GREATER,
@@ -23,7 +23,7 @@ fn outcomes(name: &str) -> Option<u64> {
         "ge" | "hs" => GREATER | EQUAL,
         "num" => LESS | EQUAL | GREATER,
         "nan" => UNORDERED,
-        _ => outcomes(name.strip_suffix('u').filter(|ordered| ordered.len() == 2)?)? | UNORDERED,
+        _ => relations(name.strip_suffix('u').filter(|ordered| ordered.len() == 2)?)? | UNORDERED,
     })
 }
 
@@ -38,7 +38,7 @@ struct Test {
 
 impl Test {
     fn of(instruction: &Instruction, ty: Type) -> Option<(Self, Vec<Type>)> {
-        let accepted = instruction.qualifiers.iter().find_map(|name| outcomes(name))?;
+        let accepted = instruction.qualifiers.iter().find_map(|name| relations(name))?;
         let (table, operands) = match instruction.one_of(&["and", "or", "xor"]) {
             Some("and") => (0b1000, 3),
             Some("or") => (0b1110, 3),
@@ -50,8 +50,8 @@ impl Test {
     }
 
     #[inline(always)]
-    fn judge(self, outcome: u64, other: u64) -> u64 {
-        self.table >> (u64::from(outcome & self.accepted != 0) | (other & 1) << 1) & 1
+    fn judge(self, relation: u64, other: u64) -> u64 {
+        self.table >> (u64::from(relation & self.accepted != 0) | (other & 1) << 1) & 1
     }
 
     /// The result for one packed element.

@@ -2,20 +2,29 @@
 
 use trace_formats::{Order, Scope, Strength};
 
+use super::arithmetic::opaque;
+use super::call::{read_parameter, write_parameter};
+use super::copy::copy;
 use super::names::Binding;
 use super::operands::{operand, space};
 use super::{Decoded, Decoder, unknown_form};
 use crate::arithmetic::types::{Type, low_bits};
 use crate::arithmetic::{self, Formula};
-use crate::program::Reach;
-use crate::program::{Address, Atomic, FenceKind, Initial, LaunchValue, MemoryOp, Op, Regs, Space};
+use crate::program::{
+    Address, Atomic, FenceKind, Initial, LaunchValue, MemoryOp, Op, Reach, Regs, Space,
+};
 use crate::syntax::{Instruction, Operand};
 
 pub(super) fn plain_access(address: Address, element_bytes: u32) -> MemoryOp {
-    let strength = Strength::Plain;
-    let order = Order::Relaxed;
-    let scope = Scope::Group;
-    MemoryOp { address, element_bytes, elements: 1, signed: false, strength, order, scope }
+    MemoryOp {
+        address,
+        element_bytes,
+        elements: 1,
+        signed: false,
+        strength: Strength::Plain,
+        order: Order::Relaxed,
+        scope: Scope::Group,
+    }
 }
 
 pub(super) fn order(instruction: &Instruction) -> Option<Order> {
@@ -53,145 +62,152 @@ fn exactly(count: u32, registers: Regs) -> Decoded<Regs> {
     if registers.len() == count as usize { Ok(registers) } else { Err(unknown_form()) }
 }
 
-impl<'m, 'a> Decoder<'m, 'a> {
-    /// The parameter that an address names, and the offset in it.
-    fn parameter_at(&self, address: &Operand) -> Option<(Binding<'m, 'a>, u32)> {
-        let Operand::Address(items) = address else { return None };
-        let &[Operand::Name(name, offset)] = items.as_slice() else { return None };
-        let binding = self.find(name)?;
-        matches!(binding, Binding::CallParameter(_) | Binding::KernelParameter(_))
-            .then_some((binding, offset as u32))
-    }
+/// The parameter that an address names, and the offset in it.
+fn parameter_at<'m, 'a>(
+    decoder: &Decoder<'m, 'a>,
+    address: &Operand,
+) -> Option<(Binding<'m, 'a>, u32)> {
+    let Operand::Address(items) = address else { return None };
+    let &[Operand::Name(name, offset)] = items.as_slice() else { return None };
+    let binding = decoder.find(name)?;
+    matches!(binding, Binding::CallParameter(_) | Binding::KernelParameter(_))
+        .then_some((binding, offset as u32))
+}
 
-    pub(super) fn load(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let outputs = self.outputs(operand(instruction, 0)?)?;
-        let source = operand(instruction, 1)?;
-        if let Some((binding, offset)) = self.parameter_at(source) {
-            return self.load_parameter(instruction, outputs, binding, offset);
-        }
-        let (load, _) = access(instruction, self.pointer(source, space(instruction))?)?;
-        self.emit_with(Op::Load(load), exactly(load.elements, outputs)?, Regs::new());
-        Ok(())
+pub(super) fn load<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
+    let outputs = decoder.outputs(operand(instruction, 0)?)?;
+    let source = operand(instruction, 1)?;
+    if let Some((binding, offset)) = parameter_at(decoder, source) {
+        return load_parameter(decoder, instruction, outputs, binding, offset);
     }
+    let (load, _) = access(instruction, decoder.pointer(source, space(instruction))?)?;
+    decoder.emit_with(Op::Load(load), exactly(load.elements, outputs)?, Regs::new());
+    Ok(())
+}
 
-    fn load_parameter(
-        &mut self,
-        instruction: &Instruction,
-        outputs: Regs,
-        binding: Binding,
-        start: u32,
-    ) -> Decoded {
-        let ty =
-            Type::all(instruction).last().filter(|ty| ty.bits >= 8).ok_or_else(unknown_form)?;
-        let bytes = ty.bits.min(64) / 8;
-        let widener = ty.widener();
-        for (index, output) in (0..).zip(outputs) {
-            let offset = start.wrapping_add(index * bytes);
-            let value = match binding {
-                Binding::CallParameter(declared) => self.read_parameter(declared, offset, bytes),
-                Binding::KernelParameter(argument) => {
-                    let start = self.storage.parameters[argument].start;
-                    let pointer_offset = self.storage.is_pointer[argument].then_some(start);
-                    let offset = u64::from(start) + u64::from(offset);
-                    let value = LaunchValue::Parameter { offset, bytes, pointer_offset };
-                    self.fixed(Initial::OfLaunch(value), Reach::NONE)
-                }
-                _ => return Err(unknown_form()),
-            };
-            let mask = low_bits(self.bits(output));
-            self.compute(
-                &Formula::new(&[], move |[value, ..]| widener.widen(value) & mask),
-                output,
-                &[value],
-            );
-        }
-        Ok(())
-    }
-
-    pub(super) fn store(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let target = operand(instruction, 0)?;
-        let value = operand(instruction, 1)?;
-        if instruction.has("bulk") {
-            let op = Op::ZeroFill {
-                address: self.address(target, space(instruction))?,
-                bytes: self.control(value)?,
-            };
-            return self.plain(op);
-        }
-        let ty = Type::all(instruction).last().ok_or_else(unknown_form)?;
-        let data = self.inputs(value, ty)?;
-        if let Some((Binding::CallParameter(declared), start)) = self.parameter_at(target) {
-            let bytes = ty.bits.min(64) / 8;
-            (0..).zip(data).for_each(|(index, value)| {
-                self.write_parameter(declared, start.wrapping_add(index * bytes), bytes, value)
-            });
-            return Ok(());
-        }
-        let (store, _) = access(instruction, self.pointer(target, space(instruction))?)?;
-        self.emit_with(Op::Store(store), Regs::new(), exactly(store.elements, data)?);
-        Ok(())
-    }
-
-    pub(super) fn atomic(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let reads = instruction.opcode == "atom";
-        let first = usize::from(reads);
-        let (memory, ty) =
-            access(instruction, self.pointer(operand(instruction, first)?, space(instruction))?)?;
-        let atomic = update(instruction, ty)?;
-        let mut data =
-            exactly(memory.elements, self.inputs(operand(instruction, first + 1)?, ty)?)?;
-        if atomic.compares {
-            data.extend(exactly(
-                memory.elements,
-                self.inputs(operand(instruction, first + 2)?, ty)?,
-            )?);
-        }
-        let outputs = if reads { self.outputs(operand(instruction, 0)?)? } else { Regs::new() };
-        self.emit_with(
-            Op::Atomic(memory, atomic),
-            outputs.into_iter().take(memory.elements as usize).collect(),
-            data,
-        );
-        Ok(())
-    }
-
-    pub(super) fn async_store(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        let is_reduction = instruction.opcode == "red";
-        let [target, value, barrier] = instruction.operands.as_slice() else {
-            // With no barrier it is a release of global memory.
-            return if is_reduction { self.atomic(instruction) } else { self.store(instruction) };
+fn load_parameter(
+    decoder: &mut Decoder,
+    instruction: &Instruction,
+    outputs: Regs,
+    binding: Binding,
+    start: u32,
+) -> Decoded {
+    let ty = Type::all(instruction).last().filter(|ty| ty.bits >= 8).ok_or_else(unknown_form)?;
+    let bytes = ty.bits.min(64) / 8;
+    let widener = ty.widener();
+    for (index, output) in (0..).zip(outputs) {
+        let offset = start.wrapping_add(index * bytes);
+        let value = match binding {
+            Binding::CallParameter(declared) => read_parameter(decoder, declared, offset, bytes),
+            Binding::KernelParameter(argument) => {
+                let start = decoder.storage.parameters[argument].start;
+                let pointer_offset = decoder.storage.is_pointer[argument].then_some(start);
+                let offset = u64::from(start) + u64::from(offset);
+                let value = LaunchValue::Parameter { offset, bytes, pointer_offset };
+                decoder.fixed(Initial::OfLaunch(value), Reach::NONE)
+            }
+            _ => return Err(unknown_form()),
         };
-        let space = space(instruction);
-        let (mut store, ty) = access(instruction, self.address(target, space)?)?;
-        store.strength =
-            if is_reduction { Strength::Atomic(Scope::Group) } else { Strength::Plain };
-        let update = is_reduction.then(|| update(instruction, ty)).transpose()?;
-        let data = exactly(store.elements, self.inputs(value, ty)?)?;
-        let barrier = self.address(barrier, space)?;
-        self.emit_with(Op::AsyncStore { store, update, barrier }, Regs::new(), data);
-        Ok(())
+        let mask = low_bits(decoder.bits(output));
+        decoder.compute(
+            &Formula::new(&[], move |[value, ..]| widener.widen(value) & mask),
+            output,
+            &[value],
+        );
     }
+    Ok(())
+}
 
-    /// Memory of other devices, which holds nothing that the run could read back.
-    pub(super) fn multimem(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        match instruction.qualifiers.first() {
-            Some(&"ld_reduce") => self.opaque(instruction),
-            Some(&"cp") => self.copy(instruction),
-            _ => self.plain(Op::Nothing),
-        }
+pub(super) fn store<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
+    let target = operand(instruction, 0)?;
+    let value = operand(instruction, 1)?;
+    if instruction.has("bulk") {
+        let op = Op::ZeroFill {
+            address: decoder.address(target, space(instruction))?,
+            bytes: decoder.control(value)?,
+        };
+        return decoder.plain(op);
     }
+    let ty = Type::all(instruction).last().ok_or_else(unknown_form)?;
+    let data = decoder.inputs(value, ty)?;
+    if let Some((Binding::CallParameter(declared), start)) = parameter_at(decoder, target) {
+        let bytes = ty.bits.min(64) / 8;
+        (0..).zip(data).for_each(|(index, value)| {
+            write_parameter(decoder, declared, start.wrapping_add(index * bytes), bytes, value)
+        });
+        return Ok(());
+    }
+    let (store, _) = access(instruction, decoder.pointer(target, space(instruction))?)?;
+    decoder.emit_with(Op::Store(store), Regs::new(), exactly(store.elements, data)?);
+    Ok(())
+}
 
-    pub(super) fn fence(&mut self, instruction: &Instruction<'a>) -> Decoded {
-        if instruction.has("proxy") {
-            let is_async =
-                instruction.after("async").is_some() && space(instruction) != Space::Global;
-            return self.plain(if is_async { Op::ProxyFence } else { Op::Nothing });
-        }
-        let kind =
-            if instruction.has("mbarrier_init") { FenceKind::Barriers } else { FenceKind::Memory };
-        let order = order(instruction).unwrap_or(Order::AcquireRelease);
-        self.plain(Op::Fence { order, scope: scope(instruction).ok_or_else(unknown_form)?, kind })
+pub(super) fn atomic<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
+    let reads = instruction.opcode == "atom";
+    let first = usize::from(reads);
+    let (memory, ty) =
+        access(instruction, decoder.pointer(operand(instruction, first)?, space(instruction))?)?;
+    let atomic = update(instruction, ty)?;
+    let mut data = exactly(memory.elements, decoder.inputs(operand(instruction, first + 1)?, ty)?)?;
+    if atomic.compares {
+        data.extend(exactly(
+            memory.elements,
+            decoder.inputs(operand(instruction, first + 2)?, ty)?,
+        )?);
     }
+    let outputs = if reads { decoder.outputs(operand(instruction, 0)?)? } else { Regs::new() };
+    decoder.emit_with(
+        Op::Atomic(memory, atomic),
+        outputs.into_iter().take(memory.elements as usize).collect(),
+        data,
+    );
+    Ok(())
+}
+
+pub(super) fn async_store<'a>(
+    decoder: &mut Decoder<'_, 'a>,
+    instruction: &Instruction<'a>,
+) -> Decoded {
+    let is_reduction = instruction.opcode == "red";
+    let [target, value, barrier] = instruction.operands.as_slice() else {
+        // With no barrier it is a release of global memory.
+        return if is_reduction {
+            atomic(decoder, instruction)
+        } else {
+            store(decoder, instruction)
+        };
+    };
+    let space = space(instruction);
+    let (mut store, ty) = access(instruction, decoder.address(target, space)?)?;
+    store.strength = if is_reduction { Strength::Atomic(Scope::Group) } else { Strength::Plain };
+    let update = is_reduction.then(|| update(instruction, ty)).transpose()?;
+    let data = exactly(store.elements, decoder.inputs(value, ty)?)?;
+    let barrier = decoder.address(barrier, space)?;
+    decoder.emit_with(Op::AsyncStore { store, update, barrier }, Regs::new(), data);
+    Ok(())
+}
+
+/// Memory of other devices, which holds nothing that the run could read back.
+pub(super) fn multimem<'a>(
+    decoder: &mut Decoder<'_, 'a>,
+    instruction: &Instruction<'a>,
+) -> Decoded {
+    match instruction.qualifiers.first() {
+        Some(&"ld_reduce") => opaque(decoder, instruction),
+        Some(&"cp") => copy(decoder, instruction),
+        _ => decoder.plain(Op::Nothing),
+    }
+}
+
+pub(super) fn fence<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
+    if instruction.has("proxy") {
+        let is_async = instruction.after("async").is_some() && space(instruction) != Space::Global;
+        return decoder.plain(if is_async { Op::ProxyFence } else { Op::Nothing });
+    }
+    let kind =
+        if instruction.has("mbarrier_init") { FenceKind::Barriers } else { FenceKind::Memory };
+    let order = order(instruction).unwrap_or(Order::AcquireRelease);
+    decoder.plain(Op::Fence { order, scope: scope(instruction).ok_or_else(unknown_form)?, kind })
 }
 
 fn update(instruction: &Instruction, ty: Type) -> Decoded<Atomic> {

@@ -1,5 +1,7 @@
 //! Turns one entry of a syntax tree into a [`Program`], for any launch.
 //!
+//! The `Decoder` knows names and operands. Each family of instructions is a file of functions.
+//!
 //! Invariant: nothing is dropped silently. An instruction that is not understood becomes a step
 //! that ends the run if it is reached, unless its opcode is known to do nothing but compute.
 
@@ -26,7 +28,7 @@ use crate::program::{Demand, Guard, Initial, ListedInstruction, Listing, Op, Pc,
 use crate::program::{PtxFile, Reach, Reg, Register, Regs, SourceLine, Step};
 use crate::syntax::{Ast, Function, Instruction, Loc, Operand, SourcePoint};
 use crate::syntax::{Statement, StatementKind, SyntaxError};
-use names::{Frame, RegisterKey};
+use names::{CallFrame, RegisterKey};
 pub(crate) use signature::signature;
 use storage::Storage;
 pub(crate) use variables::Variables;
@@ -80,7 +82,7 @@ struct Decoder<'m, 'a> {
     /// Where each label stands. Until the end, branches hold indices into this.
     labels: Vec<Pc>,
     /// The calls being inlined, the kernel first.
-    frames: Vec<Frame<'m, 'a>>,
+    frames: Vec<CallFrame<'m, 'a>>,
     instructions: Vec<ListedInstruction>,
     /// Indices into those, by where they start in the text.
     instruction_at: FxHashMap<usize, usize>,
@@ -132,7 +134,7 @@ pub(crate) fn decode<'m, 'a>(
 impl<'m, 'a> Decoder<'m, 'a> {
     fn kernel(&mut self, entry: &'m Function<'a>) -> Result<(), SyntaxError> {
         let exit = self.new_label();
-        self.frames.push(Frame::of_kernel(entry, exit));
+        self.frames.push(CallFrame::of_kernel(entry, exit));
         self.block(entry.body.as_deref().unwrap_or_default())?;
         self.set_label(exit);
         // Threads leave where the last `ret` stands, which says more than the closing brace.
@@ -206,7 +208,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
     ) -> Result<(), SyntaxError> {
         self.enter_instruction(statement.span.clone(), statement.instructions_before);
         let decoded = match self.guard(instruction) {
-            Ok(()) if instruction.opcode == "call" => self.call(instruction)?,
+            Ok(()) if instruction.opcode == "call" => call::call(self, instruction)?,
             Ok(()) => self.instruction(instruction),
             fault => fault,
         };
@@ -237,29 +239,31 @@ impl<'m, 'a> Decoder<'m, 'a> {
             {
                 Err(Fault::Unsupported(format!("`.{qualifier}` is not modelled")))
             }
-            "st" | "red" if instruction.has("async") => self.async_store(instruction),
-            "ld" | "ldu" => self.load(instruction),
-            "st" => self.store(instruction),
-            "atom" | "red" => self.atomic(instruction),
-            "cvta" | "isspacep" | "mapa" | "getctarank" => self.address_arithmetic(instruction),
-            "fence" | "membar" => self.fence(instruction),
-            "bar" | "barrier" => self.barrier(instruction),
-            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {
-                self.warp_operation(instruction)
+            "st" | "red" if instruction.has("async") => memory::async_store(self, instruction),
+            "ld" | "ldu" => memory::load(self, instruction),
+            "st" => memory::store(self, instruction),
+            "atom" | "red" => memory::atomic(self, instruction),
+            "cvta" | "isspacep" | "mapa" | "getctarank" => {
+                arithmetic::address_arithmetic(self, instruction)
             }
-            "mbarrier" => self.mbarrier(instruction),
-            "cp" => self.copy(instruction),
-            "tensormap" => self.tensor_map(instruction),
-            "clusterlaunchcontrol" => self.launch_control(instruction),
-            "ldmatrix" | "stmatrix" => self.matrix_rows(instruction),
-            "wmma" => self.wmma(instruction),
-            "wgmma" => self.wgmma(instruction),
-            "tcgen05" => self.tcgen05(instruction),
-            "multimem" => self.multimem(instruction),
+            "fence" | "membar" => memory::fence(self, instruction),
+            "bar" | "barrier" => sync::barrier(self, instruction),
+            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {
+                sync::warp_operation(self, instruction)
+            }
+            "mbarrier" => sync::mbarrier(self, instruction),
+            "cp" => copy::copy(self, instruction),
+            "tensormap" => copy::tensor_map(self, instruction),
+            "clusterlaunchcontrol" => copy::launch_control(self, instruction),
+            "ldmatrix" | "stmatrix" => matrix::matrix_rows(self, instruction),
+            "wmma" => matrix::wmma(self, instruction),
+            "wgmma" => matrix::wgmma(self, instruction),
+            "tcgen05" => matrix::tcgen05(self, instruction),
+            "multimem" => memory::multimem(self, instruction),
             "nanosleep" => self.plain(Op::Sleep),
             "setmaxnreg" | "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent"
             | "griddepcontrol" | "sust" | "sured" => self.plain(Op::Nothing),
-            _ => self.arithmetic(instruction),
+            _ => arithmetic::arithmetic(self, instruction),
         }
     }
 

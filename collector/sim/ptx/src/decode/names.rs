@@ -5,12 +5,11 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 
 use super::{Decoded, Decoder, Fault};
-use crate::program::Reach;
-use crate::program::{Initial, Reg, Register, Regs};
+use crate::program::{Initial, Reach, Reg, Register, Regs};
 use crate::syntax::{Function, StateSpace, Statement, StatementKind, Variable};
 
 /// One inlined call, or the kernel itself.
-pub(super) struct Frame<'m, 'a> {
+pub(super) struct CallFrame<'m, 'a> {
     pub function: &'m Function<'a>,
     /// How many frames below it are of the same function. Calls that are not nested share
     /// registers.
@@ -19,11 +18,11 @@ pub(super) struct Frame<'m, 'a> {
     pub copies: usize,
     /// The label that `ret` goes to.
     pub end: usize,
-    scopes: Vec<Scope<'m, 'a>>,
+    scopes: Vec<NameScope<'m, 'a>>,
 }
 
 #[derive(Default)]
-struct Scope<'m, 'a> {
+struct NameScope<'m, 'a> {
     names: FxHashMap<&'a str, Binding<'m, 'a>>,
     /// `%r<n>`, by prefix.
     numbered: FxHashMap<&'a str, Declared<'m, 'a>>,
@@ -60,9 +59,9 @@ pub(super) fn undeclared(name: &str) -> Fault {
     Fault::Invalid(format!("`{name}` is not declared"))
 }
 
-impl<'m, 'a> Frame<'m, 'a> {
+impl<'m, 'a> CallFrame<'m, 'a> {
     pub fn new(function: &'m Function<'a>, depth: u32, copies: usize, end: usize) -> Self {
-        Self { function, depth, copies, end, scopes: vec![Scope::default()] }
+        Self { function, depth, copies, end, scopes: vec![NameScope::default()] }
     }
 
     pub fn of_kernel(entry: &'m Function<'a>, end: usize) -> Self {
@@ -77,7 +76,7 @@ impl<'m, 'a> Frame<'m, 'a> {
         self.scope().names.insert(name, binding);
     }
 
-    fn scope(&mut self) -> &mut Scope<'m, 'a> {
+    fn scope(&mut self) -> &mut NameScope<'m, 'a> {
         self.scopes.last_mut().expect("a frame has the scope of its parameters")
     }
 
@@ -92,7 +91,7 @@ impl<'m, 'a> Frame<'m, 'a> {
     }
 }
 
-impl<'m, 'a> Scope<'m, 'a> {
+impl<'m, 'a> NameScope<'m, 'a> {
     fn find(&self, name: &str) -> Option<Binding<'m, 'a>> {
         let digits = name.trim_end_matches(|c: char| c.is_ascii_digit()).len()..name.len();
         self.names.get(name).copied().or_else(|| {
@@ -107,17 +106,17 @@ impl<'m, 'a> Scope<'m, 'a> {
 }
 
 impl<'m, 'a> Decoder<'m, 'a> {
-    pub(super) fn frame(&mut self) -> &mut Frame<'m, 'a> {
+    pub(super) fn frame(&mut self) -> &mut CallFrame<'m, 'a> {
         self.frames.last_mut().expect("the kernel's frame is open")
     }
 
-    fn scopes(&self) -> impl Iterator<Item = &Scope<'m, 'a>> {
+    fn scopes(&self) -> impl Iterator<Item = &NameScope<'m, 'a>> {
         self.frames.last().into_iter().flat_map(|frame| frame.scopes.iter().rev())
     }
 
     /// Declares the labels at once, because a branch may come before its target.
     pub(super) fn open_scope(&mut self, statements: &'m [Statement<'a>]) {
-        let mut scope = Scope::default();
+        let mut scope = NameScope::default();
         for statement in statements {
             match &statement.kind {
                 StatementKind::Label(name) => _ = scope.labels.insert(*name, self.new_label()),

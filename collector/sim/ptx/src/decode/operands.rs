@@ -8,8 +8,7 @@ use super::{Decoded, Decoder, Fault, unknown_form};
 use crate::arithmetic::Formula;
 use crate::arithmetic::types::Type;
 use crate::layout::address::CONSTANTS;
-use crate::program::Reach;
-use crate::program::{Address, Compute, Initial, LaunchValue, Op, Reg, Regs, Space};
+use crate::program::{Address, Compute, Initial, LaunchValue, Op, Reach, Reg, Regs, Space};
 use crate::syntax::{Instruction, Operand, StateSpace};
 
 /// The bits of a literal where `ty` is wanted.
@@ -64,32 +63,31 @@ pub(super) fn space(instruction: &Instruction) -> Space {
     spaces(instruction).next().unwrap_or(Space::Generic)
 }
 
+fn computation(formula: &Formula, inputs: &[Reg]) -> Compute {
+    Compute {
+        function: formula.function.clone(),
+        operands: std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(Reg::ZERO)),
+        shortcut: formula.shortcut,
+        is_move: false,
+    }
+}
+
 impl<'m, 'a> Decoder<'m, 'a> {
     /// Appends a step that computes `output`.
     pub(super) fn compute(&mut self, formula: &Formula, output: Reg, inputs: &[Reg]) {
-        self.compute_or_move(formula, output, inputs, false);
+        let op = Op::Compute(computation(formula, inputs));
+        self.emit_with(op, smallvec![output], inputs.into());
     }
 
-    pub(super) fn compute_or_move(
-        &mut self,
-        formula: &Formula,
-        output: Reg,
-        inputs: &[Reg],
-        is_move: bool,
-    ) {
-        let operands = std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(Reg::ZERO));
-        let compute = Compute {
-            function: formula.function.clone(),
-            operands,
-            shortcut: formula.shortcut,
-            is_move,
-        };
-        self.emit_with(Op::Compute(compute), smallvec![output], inputs.into());
+    /// Appends a step that only renames or regroups registers.
+    pub(super) fn rename(&mut self, formula: &Formula, output: Reg, inputs: &[Reg]) {
+        let op = Op::Compute(Compute { is_move: true, ..computation(formula, inputs) });
+        self.emit_with(op, smallvec![output], inputs.into());
     }
 
     pub(super) fn copy_register(&mut self, output: Reg, input: Reg) {
         let mask = Type::unsigned(self.bits(output)).mask();
-        self.compute_or_move(&Formula::new(&[], move |[a, ..]| a & mask), output, &[input], true);
+        self.rename(&Formula::new(&[], move |[a, ..]| a & mask), output, &[input]);
     }
 
     /// A new register that holds a function of `inputs`.
@@ -220,7 +218,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
                 let address = (CONSTANTS + u64::from(start)).wrapping_add_signed(offset);
                 Ok(self.fixed(Initial::Constant(address), Reach::CONSTANT))
             }
-            Some(Binding::CallParameter(declared)) => self.spill_parameter(declared, offset),
+            Some(Binding::CallParameter(declared)) => {
+                super::call::spill_parameter(self, declared, offset)
+            }
             Some(Binding::Register(..)) => {
                 let base = self.register(&Operand::Name(name, 0))?;
                 let mask = Type::unsigned(self.bits(base)).mask();
@@ -234,9 +234,9 @@ impl<'m, 'a> Decoder<'m, 'a> {
                             "`{name}` is neither declared nor a special register"
                         ))
                     };
-                    self.special(name).ok_or_else(unknown)?
+                    super::special::special(self, name).ok_or_else(unknown)?
                 }
-                None => self.special(name).ok_or_else(|| undeclared(name))?,
+                None => super::special::special(self, name).ok_or_else(|| undeclared(name))?,
             },
         }
     }

@@ -260,6 +260,14 @@ struct Rewriter<'p, 'k> {
     insertions: Insertions,
 }
 
+/// Where a kernel finds its buffer.
+#[derive(Clone, Copy)]
+struct BufferSource<'a> {
+    parameter: &'a str,
+    /// Functions that it calls record too, so it must leave the address where they can read it.
+    has_callees: bool,
+}
+
 /// Where the first statement of a function stands, or else its closing brace.
 fn body_start(function: &Function) -> usize {
     function
@@ -274,9 +282,9 @@ impl Rewriter<'_, '_> {
     fn rewrite(&mut self, ast: &Ast, entry: &Function, parameter: &str) {
         let mut has_callees = false;
         for function in ast.functions.iter().filter(|function| !function.is_entry) {
-            has_callees |= self.rewrite_function(function, None, false);
+            has_callees |= self.rewrite_function(function, None);
         }
-        self.rewrite_function(entry, Some(parameter), has_callees);
+        self.rewrite_function(entry, Some(BufferSource { parameter, has_callees }));
         if !has_callees {
             return;
         }
@@ -294,41 +302,36 @@ impl Rewriter<'_, '_> {
         );
     }
 
-    /// Probes a function, or with its buffer's `parameter` the kernel. Returns whether anything was
+    /// Probes a function, or with its buffer's `source` the kernel. Returns whether anything was
     /// added.
-    fn rewrite_function(
-        &mut self,
-        function: &Function,
-        parameter: Option<&str>,
-        has_callees: bool,
-    ) -> bool {
+    fn rewrite_function(&mut self, function: &Function, source: Option<BufferSource>) -> bool {
         let mut prober = Prober::new(self.plan, &mut self.tables, self.layout);
         let mut probes = Insertions::new();
         walk(function.body.as_deref().unwrap_or_default(), &mut |statement| {
             if let (StatementKind::Instruction(instruction), Some(&index)) =
                 (&statement.kind, self.indices.get(&statement.span.start))
             {
-                let [before, after] = prober.probe(instruction, index, parameter.is_some());
+                let [before, after] = prober.probe(instruction, index, function);
                 probes.extend((!before.is_empty()).then_some((statement.span.start, before)));
                 probes.extend(
                     (!after.is_empty()).then(|| (statement.span.end, format!("\n\t{after}"))),
                 );
             }
         });
-        if probes.is_empty() && parameter.is_none() {
+        if probes.is_empty() && source.is_none() {
             return false;
         }
-        if let Some(parameter) = parameter {
+        if let Some(source) = source {
             let end = prober.tables.add_site(Site::new("the end of the kernel"));
             prober.ring.when(prober.ring.is_on, |ring| ring.exit(end));
             probes.push((function.span.end - 1, prober.ring.code.take()));
-            start_kernel(&mut prober, &self.shape, parameter, has_callees);
+            start_kernel(&mut prober, &self.shape, source);
         } else {
             let buffer =
                 compute!(prober.ring.code, Wide, "ld.global.u64", format!("[{SHARED_BUFFER}]"));
             prober.ring.find(buffer, &self.shape);
         }
-        prober.forget();
+        prober.clear_carried();
         self.insertions.push((
             body_start(function),
             prober.ring.code.declarations() + &prober.ring.code.take(),
@@ -338,7 +341,8 @@ impl Rewriter<'_, '_> {
     }
 }
 
-fn start_kernel(prober: &mut Prober, shape: &LaunchShape, parameter: &str, has_callees: bool) {
+fn start_kernel(prober: &mut Prober, shape: &LaunchShape, source: BufferSource) {
+    let BufferSource { parameter, has_callees } = source;
     let threads = shape.threads;
     let ctas = prober.ring.layout.domains;
     let misfit = format!(

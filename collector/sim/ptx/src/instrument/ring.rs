@@ -1,7 +1,7 @@
 //! The instructions that write entries to a warp's ring.
 //!
-//! Invariant: they hold no fence, no barrier and no wait. The lanes that run together reserve records
-//! with one relaxed atomic, and the lap in each record tells the collector whether it has arrived.
+//! Invariant: they hold no fence, no barrier and no wait. The lanes that run together reserve
+//! records with one relaxed atomic, and the lap in each tells the collector whether it has arrived.
 
 use trace_formats::buffer::code::{access, event, first_word, key, kind, ring};
 use trace_formats::buffer::{Layout, RECORD_BYTES};
@@ -26,7 +26,7 @@ const MORE: u32 = first_word(kind::MORE, 0, 0, 0);
 #[derive(Clone, Copy, Default)]
 pub(super) struct Object {
     pub key: Term,
-    /// The upper half of a place.
+    /// The upper half of a record's `place` field.
     pub domain: Term,
     /// The kind in the key.
     pub family: u32,
@@ -54,7 +54,7 @@ impl Event {
         Self { kind, ..Self::default() }
     }
 
-    /// An event whose place among those of its object is recorded.
+    /// An event whose order among those of its object is recorded.
     pub fn on(object: Object, kind: u8) -> Self {
         Self { object, is_stamped: true, ..Self::new(kind) }
     }
@@ -105,7 +105,7 @@ impl Event {
 #[derive(Clone, Copy)]
 pub(super) struct SharedAddress {
     pub offset: Term,
-    /// The upper half of a place.
+    /// The upper half of a record's `place` field.
     pub domain: Term,
 }
 
@@ -147,7 +147,7 @@ impl Access {
     }
 }
 
-/// The second byte of a place.
+/// The second byte of a record's `place` field.
 fn queue_byte(queue: Option<Queue>) -> Term {
     queue.map_or(0, |queue| (queue as u32 + 1) << 8).into()
 }
@@ -181,8 +181,7 @@ impl Ring {
     /// Records one entry for each set of running lanes that agree on its fields.
     pub fn event(&mut self, site: u32, event: Event) {
         let fields = [event.object.key, event.object.domain, event.a, event.b, event.c];
-        let lanes =
-            if event.is_solitary { self.code.special("%lanemask_eq") } else { self.peers(&fields) };
+        let lanes = if event.is_solitary { self.own_lane() } else { self.peers(&fields) };
         self.in_lowest(lanes, |ring| ring.write_event(site, event, lanes));
     }
 
@@ -254,7 +253,7 @@ impl Ring {
     pub fn boxed(&mut self, site: u32, access: Access, swizzle: u32, rows: Option<[Term; 2]>) {
         let lanes = match access.attributes.collective {
             true => self.peers(&[access.start.offset]),
-            false => self.code.special("%lanemask_eq"),
+            false => self.own_lane(),
         };
         self.in_lowest(lanes, |ring| {
             let place = ring.code.either(access.start.domain, queue_byte(access.attributes.queue));
@@ -268,8 +267,7 @@ impl Ring {
     }
 
     /// Records the operands of the manifest's instruction `number`, each as two halves.
-    pub fn instruction(&mut self, site: u32, number: u32, is_collective: bool, halves: &[Term]) {
-        let lanes = if is_collective { self.active() } else { self.code.special("%lanemask_eq") };
+    pub fn instruction(&mut self, site: u32, number: u32, lanes: Term, halves: &[Term]) {
         let record =
             |fields: &[Term]| std::array::from_fn(|at| fields.get(at).copied().unwrap_or_default());
         let mut records = vec![[site.into(), number.into(), lanes]];
@@ -281,11 +279,15 @@ impl Ring {
 
     pub fn exit(&mut self, site: u32) {
         self.event(site, Event::new(kind::EXIT));
-        let lane = self.code.special("%lanemask_eq");
+        let lane = self.own_lane();
         emit!(self.code, "red.relaxed.gpu.global.or.b32 [{}+8], {lane}", self.head);
     }
 
-    fn active(&mut self) -> Term {
+    pub fn own_lane(&mut self) -> Term {
+        self.code.special("%lanemask_eq")
+    }
+
+    pub fn active(&mut self) -> Term {
         compute!(self.code, Word, "activemask.b32",)
     }
 
@@ -371,10 +373,8 @@ impl Ring {
             }
         };
         let address = compute!(code, Wide, "mad.wide.u32", slot, RECORD, self.head);
-        let [low, high] = [
-            compute!(code, Word, "mov.u32", object.key),
-            compute!(code, Word, "shr.u32", object.domain, 16),
-        ];
+        let low = compute!(code, Word, "mov.u32", object.key);
+        let high = compute!(code, Word, "shr.u32", object.domain, 16);
         let name = compute!(code, Wide, "mov.b64", format!("{{{low}, {high}}}"));
         let found = compute!(
             code,

@@ -22,7 +22,7 @@ use super::ring::{Event, Ring};
 use crate::analysis::LaunchPlan;
 use crate::footprint::Attributes;
 use crate::program::{Op, Pc, Program, Step};
-use crate::syntax::{Instruction, Operand};
+use crate::syntax::{Function, Instruction, Operand};
 
 /// Why an instruction cannot be recorded.
 type Probed<T = ()> = Result<T, String>;
@@ -83,19 +83,19 @@ impl<'p, 'k> Prober<'p, 'k> {
 
     /// Clears what the thread remembers. It belongs in the prologue, and is written after all
     /// probes.
-    pub fn forget(&mut self) {
+    pub fn clear_carried(&mut self) {
         let Carried { poll, polled, seen, commits, origins } = &self.carried;
         for register in [poll, polled, seen, commits].into_iter().chain(origins.values()) {
             emit!(self.ring.code, "mov.u32 {register}, 0");
         }
     }
 
-    /// The code for before and after the instruction with this index in the listing, which may be empty.
+    /// The code for before and after the instruction at `index` of the listing. It may be empty.
     pub fn probe(
         &mut self,
         instruction: &Instruction,
         index: usize,
-        in_kernel: bool,
+        function: &Function,
     ) -> [String; 2] {
         let program = self.program;
         let plan = self.plan;
@@ -109,7 +109,8 @@ impl<'p, 'k> Prober<'p, 'k> {
                 steps.push(pc);
             }
         }
-        let exits = instruction.opcode == "exit" || instruction.opcode == "ret" && in_kernel;
+        let exits =
+            instruction.opcode == "exit" || instruction.opcode == "ret" && function.is_entry;
         if steps.is_empty() && !exits {
             return Default::default();
         }
@@ -164,7 +165,8 @@ impl<'p, 'k> Prober<'p, 'k> {
             Op::Warp { kind, .. } => matches!(kind, crate::program::WarpOp::Sync),
             Op::Fence { kind, .. } => self.plan.launch.facts.records_fence(*kind),
             Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _) => {
-                accesses && operands::may_be_shared(memory.address) || self.is_flag(step, memory)
+                accesses && operands::may_be_shared(memory.address)
+                    || poll::is_flag(self, step, memory)
             }
             Op::MatrixTile(tile) => accesses && operands::may_be_shared(tile.address),
             Op::ReplaceInMap { map, .. } => accesses && operands::may_be_shared(*map),
@@ -180,31 +182,31 @@ impl<'p, 'k> Prober<'p, 'k> {
         match &step.op {
             Op::Unsupported(reason) => return Err(reason.to_string()),
             Op::Trap => return Err("the kernel traps here".into()),
-            Op::Load(load) => self.load(step, load)?,
-            Op::Store(store) => self.store(step, store)?,
-            Op::Atomic(memory, atomic) => self.atomic(step, memory, atomic)?,
-            &Op::ZeroFill { address, bytes } => self.zero_fill(address, bytes)?,
+            Op::Load(load) => access::load(self, step, load)?,
+            Op::Store(store) => access::store(self, step, store)?,
+            Op::Atomic(memory, atomic) => access::atomic(self, step, memory, atomic)?,
+            &Op::ZeroFill { address, bytes } => access::zero_fill(self, address, bytes)?,
             &Op::Fence { order, scope, .. } => {
                 self.event(Event::new(kind::FENCE).ordered(order, scope))
             }
             Op::ProxyFence => self.event(Event::new(kind::PROXY_FENCE)),
-            &Op::Warp { members, .. } => self.sync_lanes(members)?,
-            Op::Barrier(barrier) => self.named_barrier(barrier)?,
-            &Op::ClusterArrive { order, .. } => self.cluster_arrive(order),
-            &Op::ClusterWait { aligned } => self.cluster_wait(aligned),
-            Op::Mbarrier(mbarrier) => self.mbarrier(pc, step, mbarrier)?,
-            Op::AsyncCopy(copy) => self.small_copy(copy.to, copy.bytes)?,
-            Op::BulkCopy(copy) => self.bulk_copy(copy)?,
-            Op::AsyncStore { store, barrier, .. } => self.async_store(store, *barrier)?,
-            &Op::TryCancel(op) => self.try_cancel(op)?,
-            &Op::ReplaceInMap { map, .. } => self.touch_map(map, Attributes::WRITE)?,
-            &Op::PublishMap { from, .. } => self.touch_map(from, Attributes::READ)?,
-            &Op::Commit(queue) => self.commit(queue),
-            &Op::WaitGroups { queue, keep } => self.wait_groups(queue, keep),
-            Op::MatrixRows(rows) => self.matrix_rows(step, rows)?,
-            Op::MatrixTile(tile) => self.matrix_tile(tile)?,
-            Op::Wgmma(_) => self.wgmma(step)?,
-            Op::Tensor(op) => self.tensor_operation(step, op)?,
+            &Op::Warp { members, .. } => sync::sync_lanes(self, members)?,
+            Op::Barrier(barrier) => sync::named_barrier(self, barrier)?,
+            &Op::ClusterArrive { order, .. } => sync::cluster_arrive(self, order),
+            &Op::ClusterWait { aligned } => sync::cluster_wait(self, aligned),
+            Op::Mbarrier(mbarrier) => sync::mbarrier(self, pc, step, mbarrier)?,
+            Op::AsyncCopy(copy) => access::small_copy(self, copy.to, copy.bytes)?,
+            Op::BulkCopy(copy) => copy::bulk_copy(self, copy)?,
+            Op::AsyncStore { store, barrier, .. } => copy::async_store(self, store, *barrier)?,
+            &Op::TryCancel(op) => copy::try_cancel(self, op)?,
+            &Op::ReplaceInMap { map, .. } => access::touch_map(self, map, Attributes::WRITE)?,
+            &Op::PublishMap { from, .. } => access::touch_map(self, from, Attributes::READ)?,
+            &Op::Commit(queue) => sync::commit(self, queue),
+            &Op::WaitGroups { queue, keep } => sync::wait_groups(self, queue, keep),
+            Op::MatrixRows(rows) => access::matrix_rows(self, step, rows)?,
+            Op::MatrixTile(tile) => access::matrix_tile(self, tile)?,
+            Op::Wgmma(_) => access::wgmma(self, step)?,
+            Op::Tensor(op) => access::tensor_operation(self, step, op)?,
             _ => unreachable!("the step is not recorded"),
         }
         Ok(())

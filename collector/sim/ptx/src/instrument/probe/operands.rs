@@ -39,7 +39,8 @@ impl Prober<'_, '_> {
                     if register.is_fixed { "mov.u64" } else { "mov.b64" },
                     name
                 );
-                let [low, high] = [code.fresh(Width::Word), code.fresh(Width::Word)];
+                let low = code.fresh(Width::Word);
+                let high = code.fresh(Width::Word);
                 emit!(code, "mov.b64 {{{low}, {high}}}, {whole}");
                 return Ok([low, high]);
             }
@@ -111,8 +112,8 @@ impl Prober<'_, '_> {
         Ok((shared, Some(is_shared)))
     }
 
-    /// The upper half of a place in the CTA `rank`. It is 0 for the thread's own, so an object has
-    /// one tally.
+    /// The upper half of a record's `place` field for the CTA `rank`. It is 0 for the thread's own,
+    /// so an object has one tally.
     pub(super) fn domain_of(&mut self, rank: Term) -> Term {
         if !self.plan.has_clusters {
             return Term::ZERO;
@@ -135,7 +136,7 @@ impl Prober<'_, '_> {
     }
 
     /// A shared address, with the condition under which the instruction touches it.
-    pub(super) fn touched(&mut self, address: Address) -> Probed<(SharedAddress, Term)> {
+    pub(super) fn shared_address_if(&mut self, address: Address) -> Probed<(SharedAddress, Term)> {
         let (shared_address, is_shared) = self.locate(address)?;
         Ok((
             shared_address,
