@@ -8,18 +8,19 @@ use crate::Taint;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Bytes {
     data: Vec<u8>,
-    taints: Vec<Taint>,
+    /// As plain bytes, so that a zeroed memory takes no pages until it is written.
+    taints: Vec<u8>,
 }
 
 impl Bytes {
     /// `size` bytes that nothing has written.
     pub fn new(size: usize) -> Self {
-        Self { data: vec![0; size], taints: vec![Taint::UNINITIALISED; size] }
+        Self { data: vec![0; size], taints: vec![Taint::UNINITIALISED.to_byte(); size] }
     }
 
     /// `size` bytes that are known to be zero.
     pub fn zeroed(size: usize) -> Self {
-        Self { data: vec![0; size], taints: vec![Taint::KNOWN; size] }
+        Self { data: vec![0; size], taints: vec![Taint::KNOWN.to_byte(); size] }
     }
 
     /// How many bytes it holds.
@@ -31,7 +32,7 @@ impl Bytes {
     pub fn grow(&mut self, size: usize) {
         if size > self.size() {
             self.data.resize(size, 0);
-            self.taints.resize(size, Taint::UNINITIALISED);
+            self.taints.resize(size, Taint::UNINITIALISED.to_byte());
         }
     }
 
@@ -49,7 +50,26 @@ impl Bytes {
             return Taint::UNINITIALISED;
         };
         into.copy_from_slice(&self.data[range.clone()]);
-        self.taints[range].iter().fold(Taint::KNOWN, |all, &taint| all.join(taint))
+        joined(&self.taints[range])
+    }
+
+    /// Every byte, whether it is known or not.
+    #[inline]
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// The taint of `bytes` bytes at `address` together.
+    pub fn taint(&self, address: u64, bytes: usize) -> Taint {
+        self.range(address, bytes).map_or(Taint::UNINITIALISED, |range| joined(&self.taints[range]))
+    }
+
+    /// Copies `bytes` bytes at `from` in `source` to `address`, each with its own taint.
+    pub fn copy_from(&mut self, address: u64, source: &Self, from: u64, bytes: usize) {
+        if let Some((to, from)) = self.range(address, bytes).zip(source.range(from, bytes)) {
+            self.data[to.clone()].copy_from_slice(&source.data[from.clone()]);
+            self.taints[to].copy_from_slice(&source.taints[from]);
+        }
     }
 
     /// Reads a little-endian number of at most 8 bytes.
@@ -66,9 +86,9 @@ impl Bytes {
         let Some(range) = self.range(address, bytes.len()) else { return false };
         let data = &mut self.data[range.clone()];
         let taints = &mut self.taints[range];
-        let changed = data != bytes || taints.iter().any(|&old| old != taint);
+        let changed = data != bytes || taints.iter().any(|&old| old != taint.to_byte());
         data.copy_from_slice(bytes);
-        taints.fill(taint);
+        taints.fill(taint.to_byte());
         changed
     }
 
@@ -79,7 +99,7 @@ impl Bytes {
             let data = &self.data[range.clone()];
             let taints = &self.taints[range];
             let value = u32::from_le_bytes([data[0], data[1], data[2], data[3]]);
-            return (value, [taints[0].join(taints[1]), taints[2].join(taints[3])]);
+            return (value, [joined(&taints[..2]), joined(&taints[2..])]);
         }
         let (value, taint) = self.read_number(address, bytes);
         (value as u32, [taint, if bytes > 2 { taint } else { Taint::KNOWN }])
@@ -101,7 +121,7 @@ impl Bytes {
                 if bytes > 2 { low.join(high) } else { low },
             );
         };
-        let taints = [low, low, high, high];
+        let taints = [low, low, high, high].map(Taint::to_byte);
         let changed = self.data[range.clone()] != data || self.taints[range.clone()] != taints;
         self.data[range.clone()].copy_from_slice(&data);
         self.taints[range].copy_from_slice(&taints);
@@ -112,14 +132,29 @@ impl Bytes {
     #[inline]
     pub fn forget(&mut self, address: u64, bytes: usize, origin: Taint) {
         if let Some(range) = self.range(address, bytes) {
-            self.taints[range].fill(origin.without_bits());
+            self.taints[range].fill(origin.without_bits().to_byte());
         }
     }
+}
+
+#[inline]
+fn joined(taints: &[u8]) -> Taint {
+    taints.iter().fold(Taint::KNOWN, |all, &taint| all.join(Taint::from_byte(taint)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_copy_keeps_the_taint_of_each_byte() {
+        let mut source = Bytes::new(4);
+        source.write(1, &[7], Taint::KNOWN);
+        let mut copy = Bytes::zeroed(4);
+        copy.copy_from(2, &source, 1, 2);
+        assert_eq!(copy.data(), [0, 0, 7, 0]);
+        assert_eq!([copy.taint(0, 3), copy.taint(3, 1)], [Taint::KNOWN, Taint::UNINITIALISED]);
+    }
 
     #[test]
     fn a_read_is_known_only_if_every_byte_is() {

@@ -36,6 +36,17 @@ impl Taint {
         self.origin().0.checked_sub(Self::FIRST_ALLOCATION).map(usize::from)
     }
 
+    /// Its one byte, which is 0 for [`KNOWN`](Self::KNOWN).
+    #[inline]
+    pub(crate) fn to_byte(self) -> u8 {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn from_byte(byte: u8) -> Self {
+        Self(byte)
+    }
+
     /// Where the value came from, whatever became of its bits.
     fn origin(self) -> Self {
         Self(self.0 & !NO_STAND_IN)
