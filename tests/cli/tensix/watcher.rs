@@ -8,8 +8,10 @@ fn log(dumps: &[&str]) -> String {
     let dump = |(number, state)| {
         format!(
             "-----\nDump #{number} at {number}.0s\n\
-             Device 0 worker core(x= 0,y= 0) virtual(x=18,y=18): {state} \nk_ids:  2|  1|  3|  3|  3\n\
-             Device 0 worker core(x= 1,y= 0) virtual(x=19,y=18): {IDLE} \nk_ids:  0|  0|  0|  0|  0\n\
+             Device 0 worker core(x= 0,y= 0) virtual(x=18,y=18): {state} \n\
+             k_ids:  2|  1|  3|  3|  3\n\
+             Device 0 worker core(x= 1,y= 0) virtual(x=19,y=18): {IDLE} \n\
+             k_ids:  0|  0|  0|  0|  0\n\
              k_id[  1]: reader.cpp\nk_id[  2]: writer.cpp\nk_id[  3]: compute.cpp\n\
              Dump #{number} completed at {number}.1s\n"
         )
@@ -35,7 +37,8 @@ fn a_core_that_shows_done_may_have_a_stuck_thread() {
     let hung = "CWFW,   W,   W,   W,   D  rmsg:H1G|BNT h_id:  1 smsg:DDDG";
     let ran = Scratch::new().write("watcher.log", log(&[hung])).run(&["watcher.log"]).exits(3);
     ran.prints(
-        "look here first: pack core (TRISC2) in compute.cpp has run its kernel, but its Tensix thread",
+        "look here first: pack core (TRISC2) in compute.cpp has run its kernel, \
+         but its Tensix thread",
     );
 }
 

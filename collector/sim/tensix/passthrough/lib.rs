@@ -62,9 +62,10 @@ macro_rules! real {
     ($name:literal($($argument:expr => $type:ty),*) $(-> $result:ty)?) => {{
         static ADDRESS: OnceLock<usize> = OnceLock::new();
         let address = *ADDRESS.get_or_init(|| symbol($name));
+        type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
         // SAFETY: this is the function's documented signature, and the arguments are the caller's
         // own.
-        unsafe { std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) $(-> $result)?>(address)($($argument),*) }
+        unsafe { std::mem::transmute::<usize, Function>(address)($($argument),*) }
     }};
 }
 
@@ -96,12 +97,12 @@ extern "C" fn libttsim_init() {
     if identity(1) != u32::MAX {
         stop(FAILED, "this ttsim has several chips, and only one can be recorded");
     }
-    let patience =
-        variable("TRACE_ANALYZE_PATIENCE_MS").to_string_lossy().parse().unwrap_or(u64::MAX);
+    let timeout =
+        variable("TRACE_ANALYZE_TIMEOUT_MS").to_string_lossy().parse().unwrap_or(u64::MAX);
     let log = Log::create(
         &PathBuf::from(variable("TRACE_ANALYZE_SPOOL")),
         arch,
-        Duration::from_millis(patience),
+        Duration::from_millis(timeout),
     );
     let log =
         log.unwrap_or_else(|error| stop(FAILED, &format!("cannot start the recording: {error}")));
@@ -151,10 +152,14 @@ extern "C" fn libttsim_pci_config_wr32(device: u32, offset: u32, data: u32) {
 
 #[unsafe(no_mangle)]
 extern "C" fn libttsim_tile_rd_bytes(x: u32, y: u32, address: u64, to: *mut u8, size: u32) {
-    real!(c"libttsim_tile_rd_bytes"(x => u32, y => u32, address => u64, to => *mut u8, size => u32));
+    real!(c"libttsim_tile_rd_bytes"(
+        x => u32, y => u32, address => u64, to => *mut u8, size => u32
+    ));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn libttsim_tile_wr_bytes(x: u32, y: u32, address: u64, from: *const u8, size: u32) {
-    real!(c"libttsim_tile_wr_bytes"(x => u32, y => u32, address => u64, from => *const u8, size => u32));
+    real!(c"libttsim_tile_wr_bytes"(
+        x => u32, y => u32, address => u64, from => *const u8, size => u32
+    ));
 }

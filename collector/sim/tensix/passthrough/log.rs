@@ -2,7 +2,7 @@
 //!
 //! Invariant: the file ends in an end record, which the next flush overwrites. So a program that is
 //! killed leaves a usable recording. A poll that gets the same answer again is left out, and so are
-//! the window settings that only it needed.
+//! the writes to the TLB configuration that only it needed.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
@@ -20,7 +20,7 @@ const HEADER_BYTES: u64 = 16;
 const END_BYTES: usize = 16;
 const CLOSED: u64 = 0;
 const ABANDONED: u64 = 1;
-const WINDOW_SETTINGS: Range<u64> = 0x1_1FC0_0000..0x1_1FC0_1000;
+const TLB_CONFIG: Range<u64> = 0x1_1FC0_0000..0x1_1FC0_1000;
 /// A longer read fetches results, which nothing replays.
 const LONGEST_POLL: usize = 64;
 const BUFFER_BYTES: usize = 1 << 20;
@@ -31,22 +31,22 @@ pub struct Log {
     /// Where the end record lies.
     end: u64,
     buffer: Vec<u8>,
-    /// The bytes of the window settings, and whether each has yet to be logged.
-    settings: BTreeMap<u64, (u8, bool)>,
+    /// The bytes of the TLB configuration, and whether each has yet to be logged.
+    tlb_config: BTreeMap<u64, (u8, bool)>,
     /// The sum of a hash of each of those bytes.
-    settings_hash: u64,
+    tlb_config_hash: u64,
     hasher: RandomState,
     /// The hashes of the reads since the last write.
     polls: HashSet<u64>,
     /// When the host last wrote, or read something new.
-    last_news: Instant,
-    patience: Duration,
+    last_progress: Instant,
+    timeout: Duration,
 }
 
 impl Log {
     /// Starts the next recording in `folder`. A program makes one each time that it opens the
     /// device.
-    pub fn create(folder: &Path, arch: u32, patience: Duration) -> io::Result<Self> {
+    pub fn create(folder: &Path, arch: u32, timeout: Duration) -> io::Result<Self> {
         let mut number = 1;
         let (file, path) = loop {
             let path = folder.join(format!("{number}.tthost"));
@@ -56,33 +56,31 @@ impl Log {
             }
         };
         let buffer = [&b"TTHOST\r\n"[..], &1u32.to_le_bytes(), &arch.to_le_bytes()].concat();
-        let (settings, hasher, polls) = Default::default();
-        let last_news = Instant::now();
         let mut log = Self {
             file,
             path,
             end: 0,
             buffer,
-            settings,
-            settings_hash: 0,
-            hasher,
-            polls,
-            last_news,
-            patience,
+            tlb_config: BTreeMap::new(),
+            tlb_config_hash: 0,
+            hasher: RandomState::new(),
+            polls: HashSet::new(),
+            last_progress: Instant::now(),
+            timeout,
         };
         log.flush().map(|()| log)
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        if !WINDOW_SETTINGS.contains(&address) {
+        if !TLB_CONFIG.contains(&address) {
             self.polls.clear();
             return self.log(WRITE, address, bytes);
         }
         for (address, &byte) in (address..).zip(bytes) {
-            let old = self.settings.insert(address, (byte, true));
+            let old = self.tlb_config.insert(address, (byte, true));
             let hash = |byte: u8| self.hasher.hash_one((address, byte));
-            self.settings_hash = self
-                .settings_hash
+            self.tlb_config_hash = self
+                .tlb_config_hash
                 .wrapping_add(hash(byte))
                 .wrapping_sub(old.map_or(0, |old| hash(old.0)));
         }
@@ -91,30 +89,30 @@ impl Log {
 
     /// Fails with `TimedOut` once the host has polled in vain for too long.
     pub fn read(&mut self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        if self.polls.insert(self.hasher.hash_one((self.settings_hash, address, bytes))) {
+        if self.polls.insert(self.hasher.hash_one((self.tlb_config_hash, address, bytes))) {
             return self.log(READ, address, if bytes.len() > LONGEST_POLL { &[] } else { bytes });
         }
-        if self.last_news.elapsed() < self.patience {
+        if self.last_progress.elapsed() < self.timeout {
             return Ok(());
         }
         self.flush()?;
         let message = format!(
             "the device has not changed for {:?}, so the program is taken to hang",
-            self.patience
+            self.timeout
         );
         Err(io::Error::new(io::ErrorKind::TimedOut, message))
     }
 
     fn log(&mut self, kind: u32, address: u64, bytes: &[u8]) -> io::Result<()> {
         let fresh = self
-            .settings
+            .tlb_config
             .iter_mut()
             .filter_map(|(&at, (byte, fresh))| std::mem::take(fresh).then_some((at, *byte)));
         for run in fresh.collect::<Vec<_>>().chunk_by(|a, b| a.0 + 1 == b.0) {
             self.append(WRITE, run[0].0, &run.iter().map(|&(_, byte)| byte).collect::<Vec<_>>());
         }
         self.append(kind, address, bytes);
-        self.last_news = Instant::now();
+        self.last_progress = Instant::now();
         if self.buffer.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
     }
 
@@ -139,6 +137,7 @@ impl Log {
         self.append(END, how, &[]);
         self.file.write_all_at(&self.buffer, self.end)?;
         self.end += (self.buffer.len() - END_BYTES) as u64;
+        debug_assert!(self.end >= HEADER_BYTES);
         self.buffer.clear();
         Ok(())
     }

@@ -63,7 +63,7 @@ impl CoreId {
     }
 
     /// Its name in launch files and in the names of ELF files.
-    pub fn key(self) -> &'static str {
+    pub fn short_name(self) -> &'static str {
         ["brisc", "ncrisc", "trisc0", "trisc1", "trisc2"][self.index()]
     }
 
@@ -73,6 +73,9 @@ impl CoreId {
             [self.index()]
     }
 }
+
+/// The words that one writer's mailboxes hold together.
+pub const MAILBOX_WORDS: usize = 4;
 
 pub const THREAD_NAMES: [&str; 3] = ["unpack thread (T0)", "math thread (T1)", "pack thread (T2)"];
 
@@ -147,11 +150,13 @@ pub struct ConfigWords {
     pub unpack_address: [usize; 2],
     /// For each unpacker. Bit 11 sends the first to Dest, and the next word has such a bit for each
     /// context.
-    pub unpack_settings: [usize; 2],
+    pub unpack_config: [usize; 2],
     pub unpack_dest_address: usize,
-    pub thread_keep_valid: usize,
+    /// The rest are words of a thread's own configuration. This one keeps the FPU from freeing a
+    /// Src bank.
+    pub thread_clear_dvalid_disable: usize,
     pub thread_unpack_context: usize,
-    pub thread_dest_steps: usize,
+    pub thread_dest_address_modes: usize,
 }
 
 /// Offsets within a NoC's registers.
@@ -189,11 +194,11 @@ pub static WORMHOLE: Arch = Arch {
         first_flop: 52,
         pack_address: 57,
         unpack_address: [64, 104],
-        unpack_settings: [60, 100],
+        unpack_config: [60, 100],
         unpack_dest_address: 72,
-        thread_keep_valid: 5,
+        thread_clear_dvalid_disable: 5,
         thread_unpack_context: 39,
-        thread_dest_steps: 23,
+        thread_dest_address_modes: 23,
     },
     noc: NocRegisters {
         command_stride: 0x400,
@@ -228,11 +233,11 @@ pub static BLACKHOLE: Arch = Arch {
         first_flop: 64,
         pack_address: 69,
         unpack_address: [76, 124],
-        unpack_settings: [72, 120],
+        unpack_config: [72, 120],
         unpack_dest_address: 84,
-        thread_keep_valid: 7,
+        thread_clear_dvalid_disable: 7,
         thread_unpack_context: 41,
-        thread_dest_steps: 28,
+        thread_dest_address_modes: 28,
     },
     noc: NocRegisters {
         command_stride: 0x800,
@@ -249,7 +254,7 @@ impl Arch {
     }
 
     pub fn firmware_file(&self, core: CoreId) -> String {
-        format!("{}.{}.elf", self.short_name, core.key())
+        format!("{}.{}.elf", self.short_name, core.short_name())
     }
 
     pub fn is_worker(&self, Xy(x, y): Xy) -> bool {

@@ -1,7 +1,10 @@
-//! Bytes that are known exactly or not at all. The model does no tensor arithmetic, so results are
-//! unknown.
+//! Values and memory that are known exactly or not at all. The model does no tensor arithmetic, so
+//! results are unknown.
+//!
+//! Memory is the device's [`Bytes`]. A register needs only one bit of its [`Taint`]: no launch file
+//! can fill an unknown value in, so its origin is of no use, and none has a stand-in.
 
-use std::ops::Range;
+use trace_device::{Bytes, Taint};
 
 /// A value of up to 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,20 +37,18 @@ impl Word {
     }
 }
 
-/// A memory that starts as zeros. Past its end, reads are unknown and writes are dropped.
-#[derive(Clone, Debug, Default)]
-pub struct Ram {
-    pub bytes: Vec<u8>,
-    unknown: Vec<bool>,
-}
+/// A memory that starts as zeros. Past its end, reads are unknown and writes are dropped; the part
+/// of a transfer that lies before the end still moves.
+#[derive(Clone, Debug)]
+pub struct Ram(Bytes);
 
 impl Ram {
     pub fn new(bytes: u32) -> Self {
-        Self { bytes: vec![0; bytes as usize], unknown: vec![false; bytes as usize] }
+        Self(Bytes::zeroed(bytes as usize))
     }
 
     pub fn unknown(bytes: u32) -> Self {
-        Self { bytes: vec![0; bytes as usize], unknown: vec![true; bytes as usize] }
+        Self(Bytes::new(bytes as usize))
     }
 
     pub fn of_word(value: Word) -> Self {
@@ -57,65 +58,75 @@ impl Ram {
     }
 
     pub fn len(&self) -> u32 {
-        self.bytes.len() as u32
+        self.0.size() as u32
+    }
+
+    /// All bytes, whether known or not.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.0.data()
     }
 
     pub fn is_known(&self) -> bool {
-        !self.unknown.contains(&true)
+        self.0.taint(0, self.0.size()).is_known()
     }
 
-    /// The part of a run of bytes that exists.
+    /// How many of `bytes` bytes from `address` exist.
     #[inline]
-    fn clip(&self, address: u32, bytes: usize) -> Range<usize> {
-        let start = (address as usize).min(self.bytes.len());
-        start..start.saturating_add(bytes).min(self.bytes.len())
+    fn clip(&self, address: u32, bytes: usize) -> usize {
+        bytes.min(self.0.size().saturating_sub(address as usize))
     }
 
     /// An instruction word, if the address exists.
     #[inline]
     pub fn fetch(&self, address: u32) -> Option<u32> {
-        self.bytes.get(address as usize..)?.first_chunk().copied().map(u32::from_le_bytes)
+        self.bytes().get(address as usize..)?.first_chunk().copied().map(u32::from_le_bytes)
     }
 
     #[inline]
     pub fn load(&self, address: u32, bytes: u32) -> Word {
-        let range = self.clip(address, bytes as usize);
-        if range.len() < bytes as usize || self.unknown[range.clone()].contains(&true) {
-            return Word::UNKNOWN;
-        }
-        Word::new(self.bytes[range].iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)))
+        let (bits, [low, high]) = self.0.read_word(address.into(), bytes as usize);
+        if low.is_known() && high.is_known() { Word::new(bits) } else { Word::UNKNOWN }
     }
 
     #[inline]
     pub fn store(&mut self, address: u32, bytes: u32, value: Word) {
-        let range = self.clip(address, bytes as usize);
-        self.bytes[range.clone()].copy_from_slice(&value.bits.to_le_bytes()[..range.len()]);
-        self.unknown[range].fill(!value.known);
+        let taint = if value.known { Taint::KNOWN } else { Taint::UNMODELLED.without_bits() };
+        let bytes = self.clip(address, bytes as usize);
+        self.0.write_word(address.into(), bytes, (value.bits, [taint; 2]));
     }
 
     pub fn write(&mut self, address: u32, data: &[u8]) {
-        let range = self.clip(address, data.len());
-        self.bytes[range.clone()].copy_from_slice(&data[..range.len()]);
-        self.unknown[range].fill(false);
+        self.0.write(address.into(), &data[..self.clip(address, data.len())], Taint::KNOWN);
     }
 
     pub fn forget(&mut self, address: u32, bytes: u32) {
-        let range = self.clip(address, bytes as usize);
-        self.unknown[range].fill(true);
+        self.0.forget(address.into(), self.clip(address, bytes as usize), Taint::UNMODELLED);
     }
 
     /// A copy of `bytes` bytes from `address`.
     pub fn slice(&self, address: u32, bytes: u32) -> Self {
-        let range = self.clip(address, bytes as usize);
         let mut copy = Self::unknown(bytes);
-        copy.bytes[..range.len()].copy_from_slice(&self.bytes[range.clone()]);
-        copy.unknown[..range.len()].copy_from_slice(&self.unknown[range]);
+        copy.0.copy_from(0, &self.0, address.into(), self.clip(address, bytes as usize));
         copy
     }
 
     pub fn paste(&mut self, address: u32, data: &Self) {
-        let range = self.clip(address, data.bytes.len());
-        self.bytes[range.clone()].copy_from_slice(&data.bytes[..range.len()]);
-        self.unknown[range.clone()].copy_from_slice(&data.unknown[..range.len()]);
+        self.0.copy_from(address.into(), &data.0, 0, self.clip(address, data.0.size()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transfer_across_the_end_moves_the_bytes_that_exist() {
+        let mut ram = Ram::new(6);
+        ram.paste(4, &Ram::of_word(Word::new(0x0403_0201)));
+        let copy = ram.slice(4, 4);
+        assert_eq!(copy.load(0, 2), Word::new(0x0201));
+        assert_eq!(copy.load(0, 4), Word::UNKNOWN);
+        assert_eq!(ram.load(4, 4), Word::UNKNOWN);
     }
 }

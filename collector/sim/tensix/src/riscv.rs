@@ -49,7 +49,7 @@ pub enum Effect {
     /// A jump to itself.
     Spin,
     /// The named operand, which decides what happens next, is unknown.
-    Depends(&'static str),
+    UnknownOperand(&'static str),
     NotModelled,
 }
 
@@ -59,7 +59,7 @@ impl Cpu {
     }
 
     #[inline]
-    fn read(&self, register: u32) -> Word {
+    pub fn read(&self, register: u32) -> Word {
         Word {
             bits: self.registers[register as usize & 31],
             known: !bit(self.unknown, register & 31),
@@ -109,11 +109,14 @@ impl Cpu {
                 let Some(value) = value else { return Effect::NotModelled };
                 if known { Word::new(value) } else { Word::UNKNOWN }
             }
-            0x6F => return self.jump(rd, self.pc.wrapping_add(jump_offset(word)), false),
-            0x67 if !a.known => return Effect::Depends("a jump"),
+            0x6F => return self.jump(rd, self.pc.wrapping_add(jump_offset(word))),
+            0x67 if !a.known => return Effect::UnknownOperand("a jump"),
             0x67 => {
-                let returns = bits(word, 19, 15) as usize == RETURN_ADDRESS;
-                return self.jump(rd, a.bits.wrapping_add(immediate) & !1, returns);
+                let is_return = rd == 0 && bits(word, 19, 15) as usize == RETURN_ADDRESS;
+                return match self.jump(rd, a.bits.wrapping_add(immediate) & !1) {
+                    Effect::Nothing if is_return => Effect::Return,
+                    effect => effect,
+                };
             }
             0x63 => return self.branch(word, a, b),
             0x03 | 0x23 | 0x2F => return memory_effect(word, a, b),
@@ -129,22 +132,20 @@ impl Cpu {
         Effect::Nothing
     }
 
-    fn jump(&mut self, link: usize, target: u32, returns: bool) -> Effect {
+    fn jump(&mut self, link: usize, target: u32) -> Effect {
         if target == self.pc {
             return Effect::Spin;
         }
         self.write(link, Word::new(self.pc.wrapping_add(4)));
         self.pc = target;
-        match link {
-            RETURN_ADDRESS => Effect::Call,
-            0 if returns => Effect::Return,
-            _ => Effect::Nothing,
-        }
+        if link == RETURN_ADDRESS { Effect::Call } else { Effect::Nothing }
     }
 
     #[inline]
     fn branch(&mut self, word: u32, a: Word, b: Word) -> Effect {
-        let (Some(a), Some(b)) = (a.get(), b.get()) else { return Effect::Depends("a branch") };
+        let (Some(a), Some(b)) = (a.get(), b.get()) else {
+            return Effect::UnknownOperand("a branch");
+        };
         let holds = match bits(word, 14, 13) {
             0 => a == b,
             2 => (a as i32) < b as i32,
@@ -152,7 +153,27 @@ impl Cpu {
             _ => return Effect::NotModelled,
         };
         let offset = if holds != bit(word, 12) { branch_offset(word) } else { 4 };
-        self.jump(0, self.pc.wrapping_add(offset), false)
+        self.jump(0, self.pc.wrapping_add(offset))
+    }
+}
+
+/// The manual's name for an instruction's major opcode, and the register that it writes.
+pub fn classify(word: u32) -> (&'static str, Option<u32>) {
+    let destination = Some(bits(word, 11, 7)).filter(|&register| register != 0);
+    match word & 0x7F {
+        0x03 => ("LOAD", destination),
+        0x0F => ("MISC-MEM", None),
+        0x13 => ("OP-IMM", destination),
+        0x17 => ("AUIPC", destination),
+        0x23 => ("STORE", None),
+        0x2F => ("AMO", destination),
+        0x33 => ("OP", destination),
+        0x37 => ("LUI", destination),
+        0x63 => ("BRANCH", None),
+        0x67 => ("JALR", destination),
+        0x6F => ("JAL", destination),
+        0x73 => ("SYSTEM", destination),
+        _ => (".ttinsn", None),
     }
 }
 
@@ -170,7 +191,7 @@ fn branch_offset(word: u32) -> u32 {
 
 #[inline]
 fn memory_effect(word: u32, base: Word, value: Word) -> Effect {
-    let Some(base) = base.get() else { return Effect::Depends("an address") };
+    let Some(base) = base.get() else { return Effect::UnknownOperand("an address") };
     let funct3 = bits(word, 14, 12);
     let register = bits(word, 11, 7);
     let bytes = 1 << (funct3 & 3);
@@ -307,6 +328,6 @@ mod tests {
         assert_eq!(result(0x00C5_8533, Word::UNKNOWN, 1), Word::UNKNOWN);
         let mut cpu = Cpu::default();
         cpu.write(11, Word::UNKNOWN);
-        assert!(matches!(cpu.execute(0x0005_8463), Effect::Depends("a branch")));
+        assert!(matches!(cpu.execute(0x0005_8463), Effect::UnknownOperand("a branch")));
     }
 }

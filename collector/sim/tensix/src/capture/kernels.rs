@@ -8,20 +8,20 @@ use std::time::SystemTime;
 
 use crate::arch::{CoreId, Xy};
 use crate::input::elf;
-use crate::input::images::{Listed, equal_words};
+use crate::input::images::{KernelEntry, equal_words};
 use crate::input::layout::{GO, Layout};
-use crate::input::recording::{self, Recording, Step, go_signal};
+use crate::input::recording::{self, HostStep, Recording, go_signal};
 use crate::memory::Ram;
-use crate::tile::address::{PRIVATE, run_address};
+use crate::tile::address::{LOCAL_RAM, run_address};
 
 /// How much of a file is read to compare its code.
 const HEAD_BYTES: u64 = 72 << 10;
 const SEARCH_DEPTH: usize = 8;
 /// The share of a file's words, in percent, that must be those that ran. The loader rewrites a few.
-const LIKENESS: usize = 80;
+const LEAST_SIMILARITY: usize = 80;
 
 /// A `CORE.elf` of the cache.
-struct Built {
+struct CachedElf {
     path: PathBuf,
     core: CoreId,
     modified: SystemTime,
@@ -29,10 +29,10 @@ struct Built {
     code: Vec<u8>,
 }
 
-impl Built {
+impl CachedElf {
     fn read(path: PathBuf) -> Option<Self> {
         let name = path.file_name()?.to_str()?.strip_suffix(".elf")?;
-        let core = CoreId::ALL.into_iter().find(|core| core.key() == name)?;
+        let core = CoreId::ALL.into_iter().find(|core| core.short_name() == name)?;
         let file = File::open(&path).ok()?;
         let mut head = Vec::new();
         let modified = file.metadata().and_then(|metadata| metadata.modified()).ok()?;
@@ -48,25 +48,29 @@ impl Built {
     }
 }
 
-fn search(folder: &Path, depth: usize, found: &mut Vec<Built>) {
+fn search(folder: &Path, depth: usize, found: &mut Vec<CachedElf>) {
     for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
         match depth.checked_sub(1).filter(|_| path.is_dir()) {
             Some(depth) => search(&path, depth, found),
-            None => found.extend(Built::read(path)),
+            None => found.extend(CachedElf::read(path)),
         }
     }
 }
 
 /// The index of the file that is most like what `ran` gives for it, and of equals the newest.
-fn likest<'a>(built: &[Built], core: CoreId, ran: impl Fn(&Built) -> &'a [u8]) -> Option<usize> {
-    let likeness = |file: &Built| {
+fn best_match<'a>(
+    cached: &[CachedElf],
+    core: CoreId,
+    ran: impl Fn(&CachedElf) -> &'a [u8],
+) -> Option<usize> {
+    let similarity = |file: &CachedElf| {
         let equal = equal_words(&file.code, ran(file));
         let words = file.code.len() / 4;
-        (words > 0 && 100 * equal >= LIKENESS * words).then_some((equal, file.modified))
+        (words > 0 && 100 * equal >= LEAST_SIMILARITY * words).then_some((equal, file.modified))
     };
-    let candidates = built.iter().enumerate().filter(|(_, file)| file.core == core);
+    let candidates = cached.iter().enumerate().filter(|(_, file)| file.core == core);
     candidates
-        .filter_map(|(index, file)| Some((likeness(file)?, index)))
+        .filter_map(|(index, file)| Some((similarity(file)?, index)))
         .max()
         .map(|(_, index)| index)
 }
@@ -75,9 +79,9 @@ fn likest<'a>(built: &[Built], core: CoreId, ran: impl Fn(&Built) -> &'a [u8]) -
 fn each_launch(recording: &Recording, mut visit: impl FnMut(Xy, &Ram)) {
     let mut memories = BTreeMap::new();
     for step in &recording.steps {
-        if let Step::Write { tile, address, data } = step
+        if let HostStep::Write { tile, address, data } = step
             && recording.launched.contains(tile)
-            && *address < PRIVATE.into()
+            && *address < LOCAL_RAM.into()
         {
             let l1 = memories.entry(*tile);
             let bytes = &recording.data[data.clone()];
@@ -94,29 +98,30 @@ fn each_launch(recording: &Recording, mut visit: impl FnMut(Xy, &Ram)) {
 pub fn save(recording: &Recording, path: &Path, caches: &[PathBuf]) -> io::Result<()> {
     let arch = recording.arch;
     let folder = format!("{}.kernels", recording::name_of(path));
-    let mut built = Vec::new();
-    caches.iter().for_each(|cache| search(cache, SEARCH_DEPTH, &mut built));
+    let mut cached = Vec::new();
+    caches.iter().for_each(|cache| search(cache, SEARCH_DEPTH, &mut cached));
     let mut list = Vec::new();
     let mut copies = BTreeMap::new();
     let mut matches = BTreeMap::new();
     let mut firmware = None;
     each_launch(recording, |tile, l1| {
-        let in_place = |file: &Built| l1.bytes.get(file.address as usize..).unwrap_or_default();
-        firmware.get_or_insert_with(|| CoreId::ALL.map(|core| likest(&built, core, in_place)));
-        for (core, range) in Layout::of(arch).launch(l1, arch).unwrap_or_default().kernels {
-            let code = &l1.bytes[range.start as usize..range.end as usize];
+        let in_place =
+            |file: &CachedElf| l1.bytes().get(file.address as usize..).unwrap_or_default();
+        firmware.get_or_insert_with(|| CoreId::ALL.map(|core| best_match(&cached, core, in_place)));
+        for (core, range) in Layout::of(arch).launch_message(l1, arch).unwrap_or_default().kernels {
+            let code = &l1.bytes()[range.start as usize..range.end as usize];
             let found = matches
                 .entry((core, code.to_vec()))
-                .or_insert_with(|| likest(&built, core, |_| code));
+                .or_insert_with(|| best_match(&cached, core, |_| code));
             let Some(index) = *found else { continue };
-            let file = &built[index];
+            let file = &cached[index];
             let number = copies.len() + 1;
             let name = copies
                 .entry(index)
-                .or_insert_with(|| format!("{number}.{}.{}.elf", file.name(), core.key()));
+                .or_insert_with(|| format!("{number}.{}.{}.elf", file.name(), core.short_name()));
             let elf = Path::new(&folder).join(name);
             let run_address = run_address(arch, core, range.start);
-            list.push(Listed {
+            list.push(KernelEntry {
                 tile,
                 core,
                 run_address,
@@ -127,14 +132,14 @@ pub fn save(recording: &Recording, path: &Path, caches: &[PathBuf]) -> io::Resul
         }
     });
     for index in firmware.into_iter().flatten().flatten() {
-        copies.entry(index).or_insert_with(|| arch.firmware_file(built[index].core));
+        copies.entry(index).or_insert_with(|| arch.firmware_file(cached[index].core));
     }
     list.sort();
     list.dedup();
     let folder = path.with_file_name(folder);
     fs::create_dir_all(&folder)?;
-    copies
-        .iter()
-        .try_for_each(|(&index, name)| fs::copy(&built[index].path, folder.join(name)).map(drop))?;
+    copies.iter().try_for_each(|(&index, name)| {
+        fs::copy(&cached[index].path, folder.join(name)).map(drop)
+    })?;
     fs::write(folder.with_added_extension("json"), serde_json::to_string(&list)? + "\n")
 }

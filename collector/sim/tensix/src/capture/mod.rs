@@ -71,8 +71,8 @@ impl Capture {
     }
 
     /// Makes `command` use the recorder, which ends it if it polls in vain for longer than
-    /// `patience`.
-    pub fn prepare(&self, command: &mut Command, patience: Duration) {
+    /// `timeout`.
+    pub fn prepare(&self, command: &mut Command, timeout: Duration) {
         command.env("TT_METAL_SIMULATOR", self.spool.path().join(LIBRARY));
         command.env("TT_METAL_SLOW_DISPATCH_MODE", "1").env("TT_METAL_RISCV_DEBUG_INFO", "1");
         // ttsim ends a program that uses this instruction.
@@ -80,7 +80,7 @@ impl Capture {
         command
             .env("TRACE_ANALYZE_TTSIM", &self.ttsim)
             .env("TRACE_ANALYZE_SPOOL", self.spool.path());
-        command.env("TRACE_ANALYZE_PATIENCE_MS", patience.as_millis().to_string());
+        command.env("TRACE_ANALYZE_TIMEOUT_MS", timeout.as_millis().to_string());
     }
 
     /// Saves a recording for each opening of the device that launched a kernel, and returns their
@@ -93,11 +93,12 @@ impl Capture {
         let spooled: Vec<_> = spooled.take_while(|path| path.exists()).collect();
         let mut saved = Vec::new();
         let mut refusal = None;
+        let end_status = u64::from(!ran_to_its_end);
         // From here on a failure must not cost what was recorded.
         self.spool.disable_cleanup(true);
         for raw in &spooled {
             let packed = raw.with_extension("zst");
-            compress(raw, &packed, ran_to_its_end).map_err(at(raw))?;
+            compress(raw, &packed, end_status).map_err(at(raw))?;
             match Recording::read(&packed) {
                 Ok(recording) => saved.push(self.keep(&packed, &recording, saved.len() + 1)?),
                 Err(error) => refusal = Some(error),
@@ -136,8 +137,9 @@ fn caches() -> Vec<PathBuf> {
     }
 }
 
-/// Copies the whole records, which after a kill in mid-write are not all, and ends them properly.
-fn compress(raw: &Path, packed: &Path, ran_to_its_end: bool) -> io::Result<()> {
+/// Copies the whole records, which after a kill in mid-write are not all, and adds an end record
+/// with `end_status`.
+fn compress(raw: &Path, packed: &Path, end_status: u64) -> io::Result<()> {
     let mut reader = BufReader::new(File::open(raw)?);
     let mut out = zstd::Encoder::new(AtomicFile::create(packed)?, 3)?;
     out.include_checksum(true)?;
@@ -156,6 +158,6 @@ fn compress(raw: &Path, packed: &Path, ran_to_its_end: bool) -> io::Result<()> {
             Err(error) => return Err(error),
         }
     }
-    write(END, (!ran_to_its_end).into(), &[])?;
+    write(END, end_status, &[])?;
     out.finish()?.commit()
 }

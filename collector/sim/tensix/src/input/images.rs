@@ -1,9 +1,9 @@
 //! The ELF files behind a run's code. For a recording they give source lines and nothing else.
 
-use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use trace_formats::Frame;
@@ -24,7 +24,7 @@ pub struct Origin {
 
 /// An entry of `NAME.kernels.json`.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Listed {
+pub struct KernelEntry {
     pub tile: Xy,
     pub core: CoreId,
     pub elf: PathBuf,
@@ -87,8 +87,8 @@ impl Images {
             return Ok(images);
         }
         let mut loaded = FxHashMap::default();
-        for listed in super::read_json::<Vec<Listed>>(&list)? {
-            let image = *loaded.entry(listed.elf).or_insert_with_key(|path| {
+        for entry in super::read_json::<Vec<KernelEntry>>(&list)? {
+            let image = *loaded.entry(entry.elf).or_insert_with_key(|path| {
                 match Elf::read(&folder.join(path)) {
                     Ok(elf) => Some(images.add(elf)),
                     Err(error) => {
@@ -102,8 +102,8 @@ impl Images {
                 }
             });
             let origins =
-                images.kernels.entry((listed.tile, listed.core, listed.run_address)).or_default();
-            origins.extend(image.map(|image| Origin { image, address: listed.elf_address }));
+                images.kernels.entry((entry.tile, entry.core, entry.run_address)).or_default();
+            origins.extend(image.map(|image| Origin { image, address: entry.elf_address }));
         }
         Ok(images)
     }
@@ -118,10 +118,7 @@ impl Images {
 
     /// The lines at `origin`, from `look_up` unless some run has asked before.
     pub fn lines(&self, origin: Origin, look_up: impl FnOnce() -> Vec<Line>) -> Arc<[Line]> {
-        match self.lines.lock().unwrap_or_else(PoisonError::into_inner).entry(origin) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new.insert(look_up().into()).clone(),
-        }
+        self.lines.lock().entry(origin).or_insert_with(|| look_up().into()).clone()
     }
 }
 

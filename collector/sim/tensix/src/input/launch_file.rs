@@ -10,7 +10,7 @@ use trace_sim::Error;
 use super::elf::Elf;
 use super::images::Images;
 use crate::arch::{Arch, BLACKHOLE, CoreId, WORMHOLE};
-use crate::tile::address::{PRIVATE, PRIVATE_BYTES};
+use crate::tile::address::{LOCAL_RAM, LOCAL_RAM_BYTES};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,7 +39,14 @@ pub struct BootSemaphore {
     pub value: u32,
 }
 
-pub fn read(path: &Path) -> Result<(&'static Arch, Images, Vec<BootSemaphore>), Error> {
+/// A program that runs with no firmware.
+pub struct BareMetal {
+    pub arch: &'static Arch,
+    pub images: Images,
+    pub semaphores: Vec<BootSemaphore>,
+}
+
+pub fn read(path: &Path) -> Result<BareMetal, Error> {
     let launch: LaunchFile = super::read_json(path)?;
     let arch = match launch.arch {
         Chip::Wormhole => &WORMHOLE,
@@ -67,14 +74,14 @@ pub fn read(path: &Path) -> Result<(&'static Arch, Images, Vec<BootSemaphore>), 
         fits.map_err(|message| Error::new(message).in_file(&file))?;
         images.resident[core.index()] = Some(images.add(elf));
     }
-    Ok((arch, images, launch.semaphores))
+    Ok(BareMetal { arch, images, semaphores: launch.semaphores })
 }
 
 fn check_segments(elf: &Elf, arch: &Arch, others: &[Elf]) -> Result<(), String> {
     for segment in elf.segments.iter().filter(|segment| segment.memory_bytes > 0) {
         let start = segment.address;
         let end = segment.address.saturating_add(segment.memory_bytes);
-        if start >= PRIVATE && end <= PRIVATE + PRIVATE_BYTES {
+        if start >= LOCAL_RAM && end <= LOCAL_RAM + LOCAL_RAM_BYTES {
             continue;
         }
         if end > arch.l1_bytes {

@@ -59,17 +59,17 @@ static BLACKHOLE_0_81: Layout = Layout {
 
 /// What one launch asks of one tile.
 #[derive(Clone, Debug, Default)]
-pub struct Launch {
+pub struct LaunchMessage {
     /// The addresses of the L1 semaphores.
     pub semaphores: Vec<u32>,
     /// The circular buffers, by number.
-    pub buffers: Vec<Option<BufferShape>>,
+    pub buffers: Vec<Option<BufferConfig>>,
     /// Where each enabled core's kernel lies in L1.
     pub kernels: Vec<(CoreId, Range<u32>)>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct BufferShape {
+pub struct BufferConfig {
     pub address: u32,
     pub pages: u32,
     pub page_bytes: u32,
@@ -89,7 +89,7 @@ impl Layout {
     }
 
     /// Reads the launch message, or says which part of it makes no sense.
-    pub fn launch(&self, l1: &Ram, arch: &Arch) -> Result<Launch, String> {
+    pub fn launch_message(&self, l1: &Ram, arch: &Arch) -> Result<LaunchMessage, String> {
         let field = |offset, bytes| l1.load(self.message + offset, bytes).bits;
         let fields = &self.fields;
         let base = field(fields.base, 4);
@@ -107,8 +107,10 @@ impl Layout {
                 "the semaphores at {semaphores:#x} would lie above the buffers at {table:#x}"
             ));
         }
-        let mut launch =
-            Launch { semaphores: (semaphores..table).step_by(16).collect(), ..Launch::default() };
+        let mut launch = LaunchMessage {
+            semaphores: (semaphores..table).step_by(16).collect(),
+            ..LaunchMessage::default()
+        };
         for core in CoreId::ALL.into_iter().filter(|core| enabled >> core.index() & 1 != 0) {
             let entry = 4 * core.index() as u32;
             let start = base.saturating_add(field(fields.code_offsets + entry, 4));
@@ -120,13 +122,13 @@ impl Layout {
         }
         for number in 0..arch.buffers as u32 {
             let used = field(fields.buffer_mask + number / 8, 1) >> (number % 8) & 1 != 0;
-            launch.buffers.push(if used { buffer_shape(l1, table, number)? } else { None });
+            launch.buffers.push(if used { buffer_config(l1, table, number)? } else { None });
         }
         Ok(launch)
     }
 }
 
-fn buffer_shape(l1: &Ram, table: u32, number: u32) -> Result<Option<BufferShape>, String> {
+fn buffer_config(l1: &Ram, table: u32, number: u32) -> Result<Option<BufferConfig>, String> {
     let [address, bytes, pages, page_bytes] =
         [0, 4, 8, 12].map(|at| l1.load(table + 16 * number + at, 4).bits);
     if pages.saturating_mul(page_bytes) > bytes || address.saturating_add(bytes) > l1.len() {
@@ -134,5 +136,5 @@ fn buffer_shape(l1: &Ram, table: u32, number: u32) -> Result<Option<BufferShape>
             "buffer {number} would have {pages} pages of {page_bytes} bytes at {address:#x}"
         ));
     }
-    Ok((pages > 0 && page_bytes > 0).then_some(BufferShape { address, pages, page_bytes }))
+    Ok((pages > 0 && page_bytes > 0).then_some(BufferConfig { address, pages, page_bytes }))
 }

@@ -25,27 +25,28 @@ const WRITE: u32 = 1;
 const REPEAT: u32 = 2;
 pub const END: u32 = 3;
 
-/// The host's address of the device's first window.
+/// The host's address of the device's first TLB window.
 const WINDOWS: u64 = 1 << 32;
-const SETTINGS: Range<u64> = 0x1FC0_0000..0x1FC0_1000;
+/// The offsets of the registers that point each window at a tile.
+const TLB_CONFIG: Range<u64> = 0x1FC0_0000..0x1FC0_1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum HostStep {
     /// The bytes are a range of [`Recording::data`].
     Write { tile: Xy, address: u64, data: Range<usize> },
     /// The host went on only when the tile's firmware had finished.
-    Await(Xy),
+    AwaitDone(Xy),
 }
 
 #[derive(Debug)]
 pub struct Recording {
     pub arch: &'static Arch,
-    pub steps: Vec<Step>,
+    pub steps: Vec<HostStep>,
     pub data: Vec<u8>,
     /// The tiles that ever run a kernel.
     pub launched: BTreeSet<Xy>,
     /// The host never closed the device.
-    pub abandoned: bool,
+    pub is_cut_short: bool,
 }
 
 /// `NAME` of `NAME.tthost.zst`.
@@ -159,8 +160,8 @@ impl Recording {
             )))
         } else {
             Err(Error::new(layout.refusal(&format!(
-                "no worker gets a go signal at {:#x}, so the program launched no kernel in slow dispatch, \
-                 or another release of tt-metal made the recording",
+                "no worker gets a go signal at {:#x}, so the program launched no kernel in slow \
+                 dispatch, or another release of tt-metal made the recording",
                 layout.go_signal
             ))))
         }
@@ -168,9 +169,14 @@ impl Recording {
 
     fn parse(reader: &mut dyn Read, arch: Option<&'static Arch>) -> Result<Self, String> {
         let arch = arch.unwrap_or(read_header(reader)?);
-        let (steps, data, launched) = Default::default();
-        let mut recording = Self { arch, steps, data, launched, abandoned: false };
-        let mut settings = [0; (SETTINGS.end - SETTINGS.start) as usize];
+        let mut recording = Self {
+            arch,
+            steps: Vec::new(),
+            data: Vec::new(),
+            launched: BTreeSet::new(),
+            is_cut_short: false,
+        };
+        let mut tlb_config = [0; (TLB_CONFIG.end - TLB_CONFIG.start) as usize];
         let mut bytes = Vec::new();
         for number in 0u64.. {
             let (kind, address) = read_record(reader, &mut bytes)
@@ -178,15 +184,15 @@ impl Recording {
             let offset = address.wrapping_sub(WINDOWS);
             match kind {
                 END => {
-                    recording.abandoned = address != 0;
+                    recording.is_cut_short = address != 0;
                     break;
                 }
-                WRITE if SETTINGS.contains(&offset) => {
-                    let rest = settings[(offset - SETTINGS.start) as usize..].iter_mut();
-                    rest.zip(&bytes).for_each(|(setting, &byte)| *setting = byte);
+                WRITE if TLB_CONFIG.contains(&offset) => {
+                    let rest = tlb_config[(offset - TLB_CONFIG.start) as usize..].iter_mut();
+                    rest.zip(&bytes).for_each(|(entry, &byte)| *entry = byte);
                 }
                 READ | WRITE => {
-                    recording.add(kind, through_window(arch, &settings, offset), &bytes)?
+                    recording.add(kind, through_window(arch, &tlb_config, offset), &bytes)?
                 }
                 REPEAT => {}
                 _ => {
@@ -201,7 +207,9 @@ impl Recording {
             .read(&mut [0])
             .map_err(|error| format!("the recording is cut or damaged at its end: {error}"))?
         {
-            0 => recording.steps.extend(recording.launched.iter().copied().map(Step::Await)),
+            0 => {
+                recording.steps.extend(recording.launched.iter().copied().map(HostStep::AwaitDone))
+            }
             _ => return Err("the recording goes on after its end record".into()),
         }
         Ok(recording)
@@ -222,7 +230,7 @@ impl Recording {
         let signal = go_signal(self.arch, address, bytes);
         if kind == READ {
             let waited = tiles.first().filter(|_| bytes.len() == 4 && signal == Some(0));
-            self.steps.extend(waited.copied().map(Step::Await));
+            self.steps.extend(waited.copied().map(HostStep::AwaitDone));
             return Ok(());
         }
         let data = self.data.len()..self.data.len() + bytes.len();
@@ -231,7 +239,7 @@ impl Recording {
             if signal == Some(GO) && self.arch.is_worker(tile) {
                 self.launched.insert(tile);
             }
-            self.steps.push(Step::Write { tile, address, data: data.clone() });
+            self.steps.push(HostStep::Write { tile, address, data: data.clone() });
         }
         Ok(())
     }
@@ -243,34 +251,50 @@ pub fn go_signal(arch: &Arch, address: u64, bytes: &[u8]) -> Option<u8> {
     bytes.get(offset as usize).copied()
 }
 
+/// The windows through which the host reaches tiles.
+struct Tlbs {
+    /// For each size of window, how many there are and the bits of an offset into one.
+    sizes: &'static [(u64, u32)],
+    entry_bytes: usize,
+    address_bits: u32,
+    /// Counted from the first bit of an entry's coordinates.
+    multicast_bit: u32,
+}
+
+const WORMHOLE_TLBS: Tlbs = Tlbs {
+    sizes: &[(156, 20), (10, 21), (20, 24)],
+    entry_bytes: 8,
+    address_bits: 36,
+    multicast_bit: 25,
+};
+const BLACKHOLE_TLBS: Tlbs =
+    Tlbs { sizes: &[(202, 21)], entry_bytes: 12, address_bits: 64, multicast_bit: 26 };
+
 /// The tiles and the address that an offset into the windows reaches.
-fn through_window(arch: &Arch, settings: &[u8], offset: u64) -> Option<(Vec<Xy>, u64)> {
-    let (sizes, setting_bytes, address_bits, multicast_bit): (&[(u64, u32)], _, _, _) =
-        match arch.is_blackhole {
-            true => (&[(202, 21)], 12, 64, 26),
-            false => (&[(156, 20), (10, 21), (20, 24)], 8, 36, 25),
-        };
+fn through_window(arch: &Arch, tlb_config: &[u8], offset: u64) -> Option<(Vec<Xy>, u64)> {
+    let Tlbs { sizes, entry_bytes, address_bits, multicast_bit } =
+        if arch.is_blackhole { BLACKHOLE_TLBS } else { WORMHOLE_TLBS };
     let mut first = 0;
     let mut offset = offset;
     for &(count, size_bits) in sizes {
         if offset < count << size_bits {
-            let setting = &settings[(first + (offset >> size_bits)) as usize * setting_bytes..]
-                [..setting_bytes];
-            let setting = setting.iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte));
+            let entry = &tlb_config[(first + (offset >> size_bits)) as usize * entry_bytes..]
+                [..entry_bytes];
+            let entry = entry.iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte));
             let base_bits = address_bits - size_bits;
-            let address = (setting as u64 & ((1 << base_bits) - 1)) << size_bits
+            let address = (entry as u64 & ((1 << base_bits) - 1)) << size_bits
                 | offset & ((1 << size_bits) - 1);
-            let place = (setting >> base_bits) as u32;
-            let tile = Xy::unpack(place);
-            let corner = Xy::unpack(place >> 12);
+            let coordinates = (entry >> base_bits) as u32;
+            let tile = Xy::unpack(coordinates);
+            let corner = Xy::unpack(coordinates >> 12);
             let workers = tile.rectangle(corner).filter(|&tile| arch.is_worker(tile));
             return Some((
-                if place >> multicast_bit & 1 != 0 { workers.collect() } else { vec![tile] },
+                if coordinates >> multicast_bit & 1 != 0 { workers.collect() } else { vec![tile] },
                 address,
             ));
         }
-        first = first + count;
-        offset = offset - (count << size_bits);
+        first += count;
+        offset -= count << size_bits;
     }
     None
 }

@@ -2,112 +2,123 @@
 
 use trace_formats::AgentId;
 
-use super::Machine;
+use super::Network;
+use crate::execute::{boot, registers};
+use crate::input::images::Images;
 use crate::input::layout::{GO, Layout};
-use crate::input::recording::{Recording, Step, go_signal};
+use crate::input::recording::{HostStep, Recording, go_signal};
 use crate::memory::Word;
-use crate::tile::address::PRIVATE;
-use crate::trace::{Actor, Code};
+use crate::tile::Tile;
+use crate::tile::address::LOCAL_RAM;
+use crate::trace::{Issuer, Tracer};
 
-#[derive(Clone, Copy)]
 pub struct Host<'a> {
     agent: AgentId,
-    pub recording: &'a Recording,
+    recording: &'a Recording,
+    images: &'a Images,
     /// Its next step.
-    pub position: usize,
+    position: usize,
+    /// Why a launch message made no sense. The host goes no further.
+    pub refusal: Option<String>,
 }
 
 impl<'a> Host<'a> {
-    pub fn new(agent: AgentId, recording: &'a Recording) -> Self {
-        Self { agent, recording, position: 0 }
+    pub fn new(agent: AgentId, recording: &'a Recording, images: &'a Images) -> Self {
+        Self { agent, recording, images, position: 0, refusal: None }
     }
 
-    pub fn actor(&self, what: &'static str) -> Actor {
-        Actor { agent: self.agent, place: None, what }
+    pub fn issuer(&self, label: &'static str) -> Issuer {
+        Issuer { agent: self.agent, location: None, label }
     }
 
-    pub fn next_step(&self) -> Option<&'a Step> {
+    pub fn position(&self) -> usize {
+        self.position
+    }
+
+    pub fn next_step(&self) -> Option<&'a HostStep> {
         self.recording.steps.get(self.position)
     }
 
     pub fn launches_more(&self) -> bool {
-        let Recording { arch, steps, data: all, .. } = self.recording;
-        steps[self.position..].iter().any(|step| {
-            matches!(step, Step::Write { address, data, .. } if go_signal(arch, *address, &all[data.clone()]) == Some(GO))
+        let recording = self.recording;
+        recording.steps[self.position..].iter().any(|step| match step {
+            HostStep::Write { address, data, .. } => {
+                go_signal(recording.arch, *address, &recording.data[data.clone()]) == Some(GO)
+            }
+            HostStep::AwaitDone(_) => false,
         })
     }
-}
 
-impl Machine<'_> {
-    pub(super) fn host_may_run(&self) -> bool {
-        match self.host.and_then(|host| host.next_step()).filter(|_| self.bad_launch.is_none()) {
-            Some(Step::Await(xy)) => self.positions.get(xy).is_none_or(|&tile| {
-                self.tiles[tile].l1.load(Layout::of(self.setting.arch).go_signal, 1) == Word::new(0)
-            }),
+    pub fn may_run(&self, tiles: &[Tile], network: &Network) -> bool {
+        let signal = Layout::of(self.recording.arch).go_signal;
+        let is_done = |tile: usize| tiles[tile].l1.ram.load(signal, 1) == Word::new(0);
+        match self.next_step().filter(|_| self.refusal.is_none()) {
+            // Nothing here depends on a tile of another group.
+            Some(HostStep::AwaitDone(xy)) => network.index_of(*xy).is_none_or(is_done),
             step => step.is_some(),
         }
     }
 
-    pub(super) fn run_host(&mut self) {
-        while let Some(host) = self.host.filter(|_| self.host_may_run()) {
-            let Some(step @ (Step::Await(xy) | Step::Write { tile: xy, .. })) = host.next_step()
-            else {
-                return;
-            };
-            match (step, self.positions.get(xy).copied()) {
-                (_, None) => {}
-                (Step::Await(_), Some(tile)) => {
-                    let signal = Layout::of(self.setting.arch).go_signal;
-                    self.turn(tile).acquire_firmware_flags(
-                        host.actor("wait for the launch to end"),
-                        signal,
-                        1,
-                    );
-                }
-                (Step::Write { address, data, .. }, Some(tile)) => {
-                    self.host_write(
-                        host.actor("host write"),
-                        tile,
-                        *address,
-                        &host.recording.data[data.clone()],
-                    );
-                }
+    pub fn run(&mut self, tiles: &mut [Tile], network: &Network, tracer: &mut Tracer) {
+        while let Some(step) = self.next_step().filter(|_| self.may_run(tiles, network)) {
+            let (HostStep::AwaitDone(xy) | HostStep::Write { tile: xy, .. }) = step;
+            if let Some(tile) = network.index_of(*xy) {
+                self.apply(step, &mut tiles[tile], tracer);
             }
-            self.host = Some(Host { position: host.position + 1, ..host });
+            self.position += 1;
         }
     }
 
-    fn host_write(&mut self, who: Actor, tile: usize, address: u64, data: &[u8]) {
-        let arch = self.setting.arch;
-        let mut turn = self.turn(tile);
-        match u32::try_from(address) {
-            Ok(start @ ..PRIVATE) => {
-                turn.store_l1(who, start, data.len() as u32, |l1| l1.write(start, data), None)
+    fn apply(&mut self, step: &HostStep, tile: &mut Tile, tracer: &mut Tracer) {
+        match step {
+            HostStep::AwaitDone(_) => {
+                let who = self.issuer("wait for the launch to end");
+                tile.l1.acquire_firmware_flags(tracer, who, Layout::of(tile.arch).go_signal, 1);
             }
-            Ok(start) => {
-                for (address, word) in (start..=u32::MAX).step_by(4).zip(data.as_chunks().0) {
-                    // Only an unknown value can be refused, and the host has none.
-                    drop(turn.write_register(who, address, Word::new(u32::from_le_bytes(*word))));
+            HostStep::Write { address, data, .. } => {
+                let data = &self.recording.data[data.clone()];
+                write(tile, tracer, self.issuer("host write"), *address, data);
+                if go_signal(tile.arch, *address, data) == Some(GO) {
+                    self.begin_launch(tile, tracer);
                 }
             }
-            Err(_) => {}
-        }
-        if go_signal(arch, address, data) == Some(GO) {
-            self.begin_launch(tile);
         }
     }
 
-    fn begin_launch(&mut self, tile: usize) {
-        let setting = self.setting;
-        let xy = self.tiles[tile].xy;
-        let layout = Layout::of(setting.arch);
-        match layout.launch(&self.tiles[tile].l1, setting.arch) {
-            Ok(launch) => self.turn(tile).begin_launch(launch, |core, kernel, bytes| Code {
-                core,
-                origin: setting.images.kernel(xy, core, kernel.start, bytes),
-                kernel,
-            }),
-            Err(problem) => self.bad_launch = Some(layout.refusal(&format!("on {xy}, {problem}"))),
+    fn begin_launch(&mut self, tile: &mut Tile, tracer: &mut Tracer) {
+        let xy = tile.xy;
+        let layout = Layout::of(tile.arch);
+        match layout.launch_message(&tile.l1.ram, tile.arch) {
+            Ok(message) => {
+                boot::begin_launch(tile, &mut tracer.sites, message, |core, at, code| {
+                    self.images.kernel(xy, core, at, code)
+                })
+            }
+            Err(problem) => self.refusal = Some(layout.refusal(&format!("on {xy}, {problem}"))),
         }
+    }
+}
+
+fn write(tile: &mut Tile, tracer: &mut Tracer, who: Issuer, address: u64, data: &[u8]) {
+    match u32::try_from(address) {
+        Ok(start @ ..LOCAL_RAM) => {
+            tile.l1.store(
+                tracer,
+                who,
+                start,
+                data.len() as u32,
+                |ram| ram.write(start, data),
+                None,
+            );
+            tile.agents.note_change();
+        }
+        Ok(start) => {
+            for (address, word) in (start..=u32::MAX).step_by(4).zip(data.as_chunks().0) {
+                let value = Word::new(u32::from_le_bytes(*word));
+                let attempt = registers::write(tile, tracer, who, address, value);
+                debug_assert!(attempt.is_ok(), "only an unknown value can be refused");
+            }
+        }
+        Err(_) => {}
     }
 }

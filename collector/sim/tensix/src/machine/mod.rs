@@ -1,204 +1,260 @@
-//! A group of tiles and their host, run under one schedule.
+//! A group of tiles and their host, as a machine for the device's run loop.
+//!
+//! Tensix has no grid, parameters or global memory, so it uses none of the device's `Module`,
+//! `Launch` and `DeviceMemory`. A recording holds many launches, which the chip's own firmware
+//! starts, and a group is a set of tiles that nothing outside can reach: it never parks.
 
 mod ending;
 mod host;
 mod network;
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::io;
 
 use rustc_hash::FxHashMap;
-use trace_formats::{Agent, AgentId, Group, GroupWriter, Memory, Sink};
-use trace_sim::{Run, Scheduler};
+use trace_device::DeviceMemory;
+use trace_device::run::{AgentState, Ending, Machine, RunOptions, Turn};
+use trace_formats::{Agent, AgentId, Group, GroupWriter, Sink};
 
+use self::ending::End;
+pub use self::host::Host;
+pub use self::network::Network;
 use crate::arch::{Arch, CoreId, THREAD_NAMES, Xy};
-use crate::far::FarMemory;
+use crate::execute::{self, boot};
+use crate::external::ExternalMemory;
 use crate::input::images::Images;
 use crate::input::launch_file::BootSemaphore;
 use crate::input::recording::Recording;
-use crate::tile::{DEST_BYTES, Role, Tile, Turn};
-use crate::trace::{Sites, Tracer};
-use host::Host;
+use crate::tile::Tile;
+use crate::tile::agents::Processor;
+use crate::trace::{Sites, TileName, Tracer};
 
-/// The most instructions in one turn.
-const TURN: u64 = 4096;
 /// Under the fair schedule, the cycles by which an agent may be ahead of the slowest that can run.
 const SKEW: u64 = 32;
 
 /// What a program starts from.
 #[derive(Debug)]
-pub enum Start {
+pub enum Boot {
     /// One tile, whose cores run the resident images with no firmware.
-    Bare(Vec<BootSemaphore>),
+    BareMetal(Vec<BootSemaphore>),
     Recorded(Recording),
 }
 
 /// What all runs of a program share.
 #[derive(Debug)]
-pub struct Setting {
+pub struct Workload {
     pub arch: &'static Arch,
-    pub start: Start,
+    pub boot: Boot,
     pub images: Images,
-    pub far: FarMemory,
-    /// The words that a first run found to be flags, so that others know before the first store.
+    pub external: ExternalMemory,
+    /// The words that the dry run found to be flags, so that others know before the first store.
     pub flag_words: FxHashMap<Xy, BTreeSet<u32>>,
 }
 
-pub struct Machine<'a> {
-    setting: &'a Setting,
-    pub tiles: Vec<Tile>,
-    positions: FxHashMap<Xy, usize>,
-    /// The tile and role of each agent but the host, which comes last.
-    agents: Vec<(usize, Role)>,
-    host: Option<Host<'a>>,
-    pub trace: Tracer<'a>,
-    /// Owned in the run that learns what kernels write there.
-    pub far: Cow<'a, FarMemory>,
-    /// The pairs of tiles of which one has touched the other's L1.
-    pub links: BTreeSet<(Xy, Xy)>,
-    /// Why a launch message made no sense.
-    pub bad_launch: Option<String>,
+impl Workload {
+    pub fn recording(&self) -> Option<&Recording> {
+        match &self.boot {
+            Boot::Recorded(recording) => Some(recording),
+            Boot::BareMetal(_) => None,
+        }
+    }
+
+    /// The agents of each tile, with their names.
+    fn processors(&self) -> impl Iterator<Item = (Processor, &'static str)> {
+        // A TRISC with no program is still the core that its thread waits for.
+        let exists = |core: &CoreId| {
+            self.recording().is_some()
+                || core.thread().is_some()
+                || self.images.resident[core.index()].is_some()
+        };
+        let cores = CoreId::ALL.into_iter().filter(exists);
+        let threads = (0..).map(Processor::Thread).zip(THREAD_NAMES);
+        cores.map(|core| (Processor::Core(core), core.name())).chain(threads)
+    }
+
+    fn group_name(&self, positions: &[Xy]) -> String {
+        match (&self.boot, positions) {
+            (Boot::Recorded(_), [only]) => only.to_string(),
+            (Boot::Recorded(_), [first, .., last]) => {
+                format!("{} tiles, from {first} to {last}", positions.len())
+            }
+            _ => "the tile".into(),
+        }
+    }
 }
 
-impl<'a> Machine<'a> {
+/// An agent other than the host.
+#[derive(Clone, Copy)]
+struct TileAgent {
+    /// An index into the group's tiles.
+    tile: usize,
+    processor: Processor,
+}
+
+pub struct TileGroup<'a> {
+    pub tiles: Vec<Tile>,
+    /// By their ids. The host comes after them.
+    agents: Vec<TileAgent>,
+    pub host: Option<Host<'a>>,
+    pub network: Network<'a>,
+    tracer: Tracer<'a>,
+    /// No agent runs at or past this cycle. Only the fair schedule sets one.
+    horizon: u64,
+    /// The agent at which the run loop gave up.
+    abandoned: Option<AgentId>,
+}
+
+impl<'a> TileGroup<'a> {
+    /// The tiles at `positions`, powered on.
     pub fn new(
-        setting: &'a Setting,
-        places: &[Xy],
+        workload: &'a Workload,
+        positions: &[Xy],
         sites: Sites<'a>,
-        run: &Run,
+        options: &RunOptions,
         sink: &'a mut dyn Sink,
     ) -> Self {
-        let mut group = Group::new(group_name(setting, places));
+        let mut group = Group::new(workload.group_name(positions));
         let mut agents = Vec::new();
-        let mut tiles: Vec<_> = places.iter().map(|&xy| new_tile(setting, xy)).collect();
-        for (index, tile) in tiles.iter_mut().enumerate() {
-            tile.l1_memory = group.add_memory(Memory::new(tile.name("L1"), tile.l1.len()));
-            tile.dest_memory = group.add_memory(Memory::new(tile.name("Dest"), DEST_BYTES));
-            let exists = |core: &CoreId| match setting.start {
-                Start::Bare(_) => {
-                    core.thread().is_some() || setting.images.resident[core.index()].is_some()
-                }
-                Start::Recorded(_) => true,
-            };
-            let cores =
-                CoreId::ALL.into_iter().filter(exists).map(|core| (Role::Core(core), core.name()));
-            for (role, name) in cores.chain((0..).map(Role::Thread).zip(THREAD_NAMES)) {
-                let name = if places.len() > 1 { tile.name(name) } else { name.into() };
-                tile.status[role.index()].agent = group.add_agent(Agent::new(name, 1));
-                agents.push((index, role));
+        let mut tiles = Vec::new();
+        for &xy in positions {
+            let name = TileName(workload.recording().map(|_| xy));
+            let flag_words = workload.flag_words.get(&xy).cloned().unwrap_or_default();
+            let mut tile = Tile::new(name, workload.arch, flag_words, &mut group);
+            for (processor, part) in workload.processors() {
+                let agent_name = if positions.len() > 1 { name.qualify(part) } else { part.into() };
+                tile.agents.set_id(processor, group.add_agent(Agent::new(agent_name, 1)));
+                agents.push(TileAgent { tile: tiles.len(), processor });
             }
+            tiles.push(tile);
         }
-        let host = match &setting.start {
-            Start::Recorded(recording) => {
-                Some(Host::new(group.add_agent(Agent::new("the host", 1)), recording))
-            }
-            Start::Bare(_) => None,
-        };
-        let trace = Tracer::new(
-            GroupWriter::new(sink, group),
-            sites,
-            run.timings && run.schedule.is_fair(),
-        );
-        let positions = places.iter().copied().zip(0..).collect();
-        let far = Cow::Borrowed(&setting.far);
+        let host = workload.recording().map(|recording| {
+            let agent = group.add_agent(Agent::new("the host", 1));
+            Host::new(agent, recording, &workload.images)
+        });
+        let is_fair = options.schedule.is_fair();
+        let mut tracer = Tracer::new(GroupWriter::new(sink, group), sites);
+        tracer.records_timings = options.timings && is_fair;
+        tiles.iter_mut().for_each(|tile| boot::power_on(tile, &mut tracer));
+        if let Boot::BareMetal(semaphores) = &workload.boot {
+            start_bare_metal(&mut tiles[0], &mut tracer.sites, &workload.images, semaphores);
+        }
         Self {
-            setting,
             tiles,
-            positions,
             agents,
             host,
-            trace,
-            far,
-            links: BTreeSet::new(),
-            bad_launch: None,
+            network: Network::new(workload, positions),
+            tracer,
+            horizon: if is_fair { SKEW } else { u64::MAX },
+            abandoned: None,
         }
     }
 
-    fn turn(&mut self, tile: usize) -> Turn<'_, 'a> {
-        Turn::new(&mut self.tiles[tile], &mut self.trace)
+    /// Whether every launch has started, and every agent has got as far as it can.
+    pub fn has_run_all(&mut self) -> bool {
+        let is_over = |&TileAgent { tile, processor }: &TileAgent| {
+            let tile = &mut self.tiles[tile];
+            !tile.may_run(processor) && !matches!(End::of(tile, processor), End::Abandoned(_))
+        };
+        self.agents.iter().all(is_over) && !self.host.as_ref().is_some_and(Host::launches_more)
     }
 
-    fn power_on(&mut self) {
-        let setting = self.setting;
-        (0..self.tiles.len()).for_each(|tile| self.turn(tile).power_on());
-        let Start::Bare(semaphores) = &setting.start else { return };
-        for boot in semaphores {
-            let semaphore = &mut self.tiles[0].semaphores[boot.index];
-            semaphore.value = boot.value;
-            semaphore.max = Some(boot.max);
-        }
-        for (core, image) in CoreId::ALL.into_iter().zip(setting.images.resident) {
-            image
-                .into_iter()
-                .for_each(|image| self.turn(0).start_program(core, &setting.images.files[image]));
-        }
-    }
-
-    /// Runs until nobody can, and records how every agent ended.
-    pub fn run(&mut self, run: &Run) {
-        self.power_on();
-        let agents = self.agents.len() + usize::from(self.host.is_some());
-        let mut scheduler = Scheduler::new(&run.schedule, agents);
-        let mut steps = 0;
-        let mut horizon = if run.schedule.is_fair() { SKEW } else { u64::MAX };
-        while !self.trace.has_failed() {
-            if steps >= run.step_limit {
-                return self.end_early(&run.step_limit_reason());
-            }
-            if let Some(agent) =
-                scheduler.pick(|agent| self.trace.cycle(agent) < horizon && self.may_run(agent))
-            {
-                steps += self.take_turn(agent, TURN.min(horizon - self.trace.cycle(agent)));
-                continue;
-            }
-            let waiting = (0..agents as u32).map(AgentId);
-            let cycle =
-                |agent| if self.may_run(agent) { Some(self.trace.cycle(agent)) } else { None };
-            match waiting.filter_map(cycle).min() {
-                Some(slowest) => horizon = slowest + SKEW,
-                None if self.agents.iter().any(|&(tile, role)| self.tiles[tile].insist(role)) => {}
-                None => return self.end(),
-            }
-        }
-    }
-
+    /// Whether an agent could run if there were no horizon.
     #[inline]
     fn may_run(&mut self, agent: AgentId) -> bool {
         match self.agents.get(agent.index()) {
-            Some(&(tile, role)) => self.tiles[tile].may_run(role),
-            None => self.host_may_run(),
+            Some(&TileAgent { tile, processor }) => self.tiles[tile].may_run(processor),
+            None => self.host.as_ref().is_some_and(|host| host.may_run(&self.tiles, &self.network)),
         }
     }
+}
 
-    /// Returns how many instructions it ran.
-    fn take_turn(&mut self, agent: AgentId, budget: u64) -> u64 {
-        let Some(&(tile, role)) = self.agents.get(agent.index()) else {
-            self.run_host();
-            return 0;
+fn start_bare_metal(tile: &mut Tile, sites: &mut Sites, images: &Images, preset: &[BootSemaphore]) {
+    for semaphore in preset {
+        tile.semaphores.preset(semaphore.index, semaphore.value, semaphore.max);
+    }
+    for (core, image) in CoreId::ALL.into_iter().zip(images.resident) {
+        if let Some(image) = image {
+            boot::start_bare_metal(tile, sites, core, &images.files[image]);
+        }
+    }
+}
+
+impl Machine for TileGroup<'_> {
+    fn agent_count(&self) -> usize {
+        self.agents.len() + usize::from(self.host.is_some())
+    }
+
+    #[inline]
+    fn can_run(&mut self, agent: AgentId) -> bool {
+        self.tracer.cycle(agent) < self.horizon && self.may_run(agent)
+    }
+
+    fn take_turn(&mut self, agent: AgentId, turn: &mut Turn) {
+        let Self { tiles, tracer, network, host, .. } = self;
+        let Some(&TileAgent { tile, processor }) = self.agents.get(agent.index()) else {
+            return host.iter_mut().for_each(|host| host.run(tiles, network, tracer));
         };
-        let mut turn = self.turn(tile);
-        let steps = turn.run(role, budget);
-        if let Some(request) = turn.request
-            && let Err(stop) = self.carry(tile, &request)
+        // An instruction takes at least a cycle.
+        let budget = self.horizon - tracer.cycle(agent);
+        execute::take_turn(&mut tiles[tile], tracer, processor, budget, turn);
+        let host_step = host.as_ref().map_or(0, Host::position);
+        if let Some(request) = tiles[tile].noc.outgoing.take()
+            && let Err(stop) = network.deliver(tiles, tracer, host_step, tile, &request)
         {
-            self.tiles[tile].status[role.index()].stop = Some((request.who, stop));
+            tiles[tile].agents.stop(processor, request.who, stop);
         }
-        steps
     }
-}
 
-fn new_tile(setting: &Setting, xy: Xy) -> Tile {
-    let suffix =
-        if matches!(setting.start, Start::Bare(_)) { String::new() } else { format!(" of {xy}") };
-    Tile::new(xy, setting.arch, suffix, setting.flag_words.get(&xy).cloned().unwrap_or_default())
-}
-
-fn group_name(setting: &Setting, places: &[Xy]) -> String {
-    match (&setting.start, places) {
-        (Start::Recorded(_), [only]) => only.to_string(),
-        (Start::Recorded(_), [first, .., last]) => {
-            format!("{} tiles, from {first} to {last}", places.len())
+    /// Moves the horizon on, or else forces one agent past a stop that the hardware would pass.
+    fn break_stall(&mut self, _: &mut Turn) -> bool {
+        let agents = (0..self.agent_count() as u32).map(AgentId);
+        let cycle_if_ready = |agent| self.may_run(agent).then(|| self.tracer.cycle(agent));
+        if let Some(slowest) = agents.filter_map(cycle_if_ready).min() {
+            debug_assert!(slowest >= self.horizon);
+            self.horizon = slowest + SKEW;
+            return true;
         }
-        _ => "the tile".into(),
+        self.agents.iter().any(|agent| self.tiles[agent.tile].agents.force(agent.processor))
+    }
+
+    /// No core polls device memory.
+    fn wake_pollers(&mut self) {}
+
+    fn state(&self, agent: AgentId) -> AgentState {
+        if self.abandoned == Some(agent) {
+            return AgentState::Abandoned;
+        }
+        let Some(&TileAgent { tile, processor }) = self.agents.get(agent.index()) else {
+            let has_more = self.host.as_ref().is_some_and(|host| host.next_step().is_some());
+            return if has_more { AgentState::Active } else { AgentState::Exited };
+        };
+        match End::of(&self.tiles[tile], processor) {
+            End::Running | End::Stuck => AgentState::Active,
+            End::Exit => AgentState::Exited,
+            End::Abandoned(_) => AgentState::Abandoned,
+        }
+    }
+
+    fn abandon(&mut self, agent: AgentId, reason: &str) {
+        let who = match self.agents.get(agent.index()) {
+            Some(&TileAgent { tile, processor }) => Some(self.tiles[tile].issuer(processor)),
+            None => self.host.as_ref().map(|host| host.issuer("host write")),
+        };
+        who.into_iter().for_each(|who| self.tracer.abandon(who, reason));
+        self.abandoned = Some(agent);
+    }
+
+    fn must_stop(&self) -> bool {
+        self.tracer.has_failed()
+    }
+
+    fn finish(mut self: Box<Self>, ending: Ending, _: &DeviceMemory) -> io::Result<bool> {
+        // Stops say how agents ended only once nobody can run.
+        if self.abandoned.is_none() {
+            let agents = self.agents.iter().map(|agent| (&self.tiles[agent.tile], agent.processor));
+            ending::record(agents, self.host.as_ref(), ending, &mut self.tracer);
+        }
+        // Cores branch on what they poll, so any schedule may record other events.
+        self.tracer.finish().map(|()| true)
     }
 }

@@ -1,140 +1,188 @@
 //! Carries NoC requests between tiles.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
+use rustc_hash::FxHashMap;
+use trace_device::mix;
 use trace_formats::Digest;
-use trace_sim::mix;
 
-use super::Machine;
+use super::Workload;
 use crate::arch::Xy;
+use crate::external::ExternalMemory;
 use crate::memory::Ram;
-use crate::tile::address::PRIVATE;
-use crate::tile::{Delivery, Request, RequestKind, Stop};
+use crate::tile::Tile;
+use crate::tile::address::LOCAL_RAM;
+use crate::tile::agents::{Attempt, Stop};
+use crate::tile::l1::Delivery;
+use crate::tile::noc::{Request, RequestKind};
+use crate::trace::Tracer;
 
 /// The other end of a request.
-enum Remote {
-    /// A simulated tile, and an address in its L1.
-    Near(usize, u32),
-    Far(Xy),
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Endpoint {
+    /// A tile of the group, by its index, and an address in its L1.
+    Simulated {
+        tile: usize,
+        address: u32,
+    },
+    External(Xy),
 }
 
-impl Machine<'_> {
-    pub(super) fn carry(&mut self, sender: usize, request: &Request) -> Result<(), Stop> {
-        let Request { who, local_address, bytes, .. } = *request;
+pub struct Network<'a> {
+    workload: &'a Workload,
+    indices: FxHashMap<Xy, usize>,
+    /// Owned in the dry run, which learns what kernels write there.
+    pub external: Cow<'a, ExternalMemory>,
+    /// The pairs of tiles of which one has touched the other's L1.
+    pub links: BTreeSet<(Xy, Xy)>,
+}
+
+impl<'a> Network<'a> {
+    pub fn new(workload: &'a Workload, positions: &[Xy]) -> Self {
+        Self {
+            workload,
+            indices: positions.iter().copied().zip(0..).collect(),
+            external: Cow::Borrowed(&workload.external),
+            links: BTreeSet::new(),
+        }
+    }
+
+    /// The index of a tile, if it is in the group.
+    pub fn index_of(&self, xy: Xy) -> Option<usize> {
+        self.indices.get(&xy).copied()
+    }
+
+    /// Carries out a request that `tiles[sender]` makes while the host is at `host_step`.
+    pub fn deliver(
+        &mut self,
+        tiles: &mut [Tile],
+        tracer: &mut Tracer,
+        host_step: usize,
+        sender: usize,
+        request: &Request,
+    ) -> Attempt {
+        let Request { who, local_address, remote_address, bytes, .. } = *request;
         if bytes == 0 {
             return Ok(());
         }
-        let data = match request.kind {
-            RequestKind::Read => {
-                return request.tiles.iter().try_for_each(|&tile| self.read(sender, tile, request));
-            }
+        let queue = request.local_queue();
+        let payload = match request.kind {
+            RequestKind::Read => None,
             RequestKind::Write => {
-                self.turn(sender).read_for_transfer(who, local_address, bytes, request.local_path())
+                Some(tiles[sender].l1.read_as_source(tracer, who, local_address, bytes, queue))
             }
             RequestKind::Inline(value) | RequestKind::Add(value) => {
-                Ram::of_word(value).slice(0, bytes)
+                Some(Ram::of_word(value).slice(0, bytes))
             }
         };
-        request.tiles.iter().try_for_each(|&tile| self.write(sender, tile, request, &data))
+        let is_copy = matches!(request.kind, RequestKind::Read | RequestKind::Write);
+        let local_end = Endpoint::Simulated { tile: sender, address: local_address };
+        for &xy in &request.tiles {
+            match (self.endpoint(tiles[sender].xy, xy, request)?, &payload) {
+                // A copy onto itself, as by a multicast that includes its sender, changes nothing.
+                (remote_end, _) if is_copy && remote_end == local_end => {}
+                (Endpoint::Simulated { tile, address }, Some(data)) => {
+                    receive_write(&mut tiles[tile], tracer, request, address, data);
+                }
+                (Endpoint::Simulated { tile, address }, None) => {
+                    let data = tiles[tile].l1.read_remotely(tracer, who, address, bytes, queue);
+                    receive_response(&mut tiles[sender], tracer, request, &data);
+                }
+                (Endpoint::External(xy), Some(_)) => {
+                    if let Cow::Owned(external) = &mut self.external {
+                        external.write(
+                            xy,
+                            remote_address,
+                            bytes,
+                            host_step.saturating_sub(1),
+                            None,
+                        );
+                    }
+                }
+                (Endpoint::External(xy), None) => {
+                    let data = match self.workload.recording() {
+                        Some(host) => {
+                            self.external.read(xy, remote_address, bytes, host_step, &host.data)
+                        }
+                        None => Ram::unknown(bytes),
+                    };
+                    receive_response(&mut tiles[sender], tracer, request, &data);
+                }
+            }
+        }
+        Ok(())
     }
 
-    fn remote(&mut self, sender: usize, xy: Xy, request: &Request) -> Result<Remote, Stop> {
-        let is_launched = self.host.is_some_and(|host| host.recording.launched.contains(&xy));
-        let Some(&tile) = self.positions.get(&xy) else {
-            return match is_launched {
-                true => Err(Stop::Lost(format!(
-                    "it reaches {xy}, which it did not under the first schedule"
-                ))),
-                false => Ok(Remote::Far(self.setting.arch.canonical(xy, request.noc))),
-            };
+    fn endpoint(&mut self, sender: Xy, xy: Xy, request: &Request) -> Attempt<Endpoint> {
+        let Some(tile) = self.index_of(xy) else {
+            let recording = self.workload.recording();
+            // The groups were split as if these two never talked, so neither can be checked.
+            let is_in_another_group = recording.is_some_and(|it| it.launched.contains(&xy));
+            if is_in_another_group {
+                let reason = format!("it reaches {xy}, which it did not under the first schedule");
+                return Err(Stop::Abandoned(reason));
+            }
+            return Ok(Endpoint::External(self.workload.arch.canonical(xy, request.noc)));
         };
-        let Ok(address @ ..PRIVATE) = u32::try_from(request.remote_address) else {
+        let Ok(address @ ..LOCAL_RAM) = u32::try_from(request.remote_address) else {
             let register = request.remote_address;
-            return Err(Stop::Lost(format!(
-                "a NoC request to register {register:#x} of {xy} is not modelled"
+            return Err(Stop::not_modelled(format!(
+                "a NoC request to register {register:#x} of {xy}"
             )));
         };
-        self.links.insert((self.tiles[sender].xy, xy));
-        Ok(Remote::Near(tile, address))
+        self.links.insert((sender, xy));
+        Ok(Endpoint::Simulated { tile, address })
     }
+}
 
-    fn read(&mut self, sender: usize, xy: Xy, request: &Request) -> Result<(), Stop> {
-        let Request { who, local_address, bytes, .. } = request.clone();
-        let path = request.local_path();
-        let data = match (self.remote(sender, xy, request)?, self.host) {
-            (Remote::Near(tile, address), _) if (tile, address) == (sender, local_address) => {
-                return Ok(());
-            }
-            (Remote::Near(tile, address), _) => {
-                self.turn(tile).read_remotely(who, address, bytes, path)
-            }
-            (Remote::Far(xy), Some(host)) => self.far.read(
-                xy,
-                request.remote_address,
-                bytes,
-                host.position,
-                &host.recording.data,
-            ),
-            (Remote::Far(_), None) => Ram::unknown(bytes),
-        };
-        let delivery = Delivery { path, follows: None, atomic: false, digest: self.digest(&data) };
-        self.turn(sender).store_l1(
-            who,
-            local_address,
-            bytes,
-            |l1| l1.paste(local_address, &data),
-            Some(delivery),
-        );
-        Ok(())
+/// Stores what a read has fetched, on the tile that asked for it.
+fn receive_response(tile: &mut Tile, tracer: &mut Tracer, request: &Request, data: &Ram) {
+    let address = request.local_address;
+    let delivery = Delivery {
+        queue: request.local_queue(),
+        follows: None,
+        is_atomic: false,
+        digest: digest(tracer, data),
+    };
+    let change = |ram: &mut Ram| ram.paste(address, data);
+    tile.l1.store(tracer, request.who, address, request.bytes, change, Some(delivery));
+    tile.agents.note_change();
+}
+
+/// Applies a write or an add to one of its receivers.
+fn receive_write(
+    tile: &mut Tile,
+    tracer: &mut Tracer,
+    request: &Request,
+    address: u32,
+    data: &Ram,
+) {
+    let is_atomic = matches!(request.kind, RequestKind::Add(_));
+    if is_atomic {
+        tile.l1.add_flag_word(address);
     }
-
-    fn write(&mut self, sender: usize, xy: Xy, request: &Request, data: &Ram) -> Result<(), Stop> {
-        let (tile, address) = match self.remote(sender, xy, request)? {
-            Remote::Near(tile, address) => (tile, address),
-            Remote::Far(xy) => {
-                if let (Cow::Owned(far), Some(host)) = (&mut self.far, self.host) {
-                    far.write(
-                        xy,
-                        request.remote_address,
-                        request.bytes,
-                        host.position.saturating_sub(1),
-                        None,
-                    );
-                }
-                return Ok(());
-            }
-        };
-        // A multicast that includes its sender writes the source onto itself, which changes
-        // nothing.
-        if matches!(request.kind, RequestKind::Write)
-            && (tile, address) == (sender, request.local_address)
-        {
-            return Ok(());
+    let delivery = Delivery {
+        queue: request.remote_queue(tile.xy),
+        follows: request.follows(),
+        is_atomic,
+        digest: if is_atomic { None } else { digest(tracer, data) },
+    };
+    let change = |ram: &mut Ram| match request.kind {
+        RequestKind::Add(step) => {
+            ram.store(address, 4, ram.load(address, 4).combine(step, u32::wrapping_add));
         }
-        let atomic = matches!(request.kind, RequestKind::Add(_));
-        if atomic {
-            self.tiles[tile].add_flag_word(address);
-        }
-        let digest = if atomic { None } else { self.digest(data) };
-        let delivery =
-            Delivery { path: request.remote_path(xy), follows: request.follows(), atomic, digest };
-        let change = |l1: &mut Ram| match request.kind {
-            RequestKind::Add(step) => {
-                l1.store(address, 4, l1.load(address, 4).combine(step, u32::wrapping_add))
-            }
-            _ => l1.paste(address, data),
-        };
-        self.turn(tile).store_l1(request.who, address, request.bytes, change, Some(delivery));
-        Ok(())
-    }
+        _ => ram.paste(address, data),
+    };
+    tile.l1.store(tracer, request.who, address, request.bytes, change, Some(delivery));
+    tile.agents.note_change();
+}
 
-    /// Tells two writes of one instruction apart. Unknown data is taken to differ from all other
-    /// data.
-    fn digest(&self, data: &Ram) -> Digest {
-        let seed = if data.is_known() { 0 } else { self.trace.serial };
-        let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        let hash = data.bytes.chunks(8).map(word).fold(mix(1, seed), mix);
-        NonZeroU32::new((hash >> 32) as u32 | 1)
-    }
+/// Tells two writes of one instruction apart. Unknown data is taken to differ from all other data.
+fn digest(tracer: &Tracer, data: &Ram) -> Digest {
+    let seed = if data.is_known() { 0 } else { tracer.sequence };
+    let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let hash = data.bytes().chunks(8).map(word).fold(mix(1, seed), mix);
+    NonZeroU32::new((hash >> 32) as u32 | 1)
 }

@@ -2,8 +2,9 @@
 
 use crate::arch::{Arch, CoreId};
 
-pub const PRIVATE: u32 = 0xFFB0_0000;
-pub const PRIVATE_BYTES: u32 = 8 << 10;
+/// Each core's local data RAM. Every address below it belongs to L1.
+pub const LOCAL_RAM: u32 = 0xFFB0_0000;
+pub const LOCAL_RAM_BYTES: u32 = 8 << 10;
 /// Wormhole's NCRISC runs its kernels from here.
 pub const IRAM: u32 = 0xFFC0_0000;
 pub const IRAM_BYTES: u32 = 16 << 10;
@@ -15,7 +16,6 @@ pub const MOVER_STATUS: u32 = 0xFFB1_1014;
 pub const DEBUG_FEATURES: u32 = 0xFFB1_2068;
 /// What a debug read of Dest or a Src bank gives.
 pub const DEBUG_DATA: u32 = 0xFFB1_206C;
-pub const NOC: [u32; 2] = [0xFFB2_0000, 0xFFB3_0000];
 
 /// Where a core runs the kernel that lies in L1 at `start`.
 pub fn run_address(arch: &Arch, core: CoreId, start: u32) -> u32 {
@@ -24,26 +24,28 @@ pub fn run_address(arch: &Arch, core: CoreId, start: u32) -> u32 {
 
 /// One of a circular buffer's two counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Pushed,
-    Popped,
+pub enum Counter {
+    /// The pages that have been pushed.
+    Received,
+    /// The pages that have been popped.
+    Acked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Region {
     L1,
-    Private(u32),
+    LocalRam(u32),
     /// A store pushes an instruction. BRISC names the thread; a TRISC reaches only its own.
-    Push(usize),
+    InstructionFifo(usize),
     TensixSync,
     Semaphore(usize),
     Mailbox(CoreId),
     MailboxTest(CoreId),
-    /// A register of a thread, counted over all three for BRISC.
+    /// A general-purpose register of a thread, counted over all three for BRISC.
     Gpr(usize),
     Config(usize),
     MopConfig(usize),
-    Counter(usize, Side),
+    BufferCounter(usize, Counter),
     ClockLow,
     ClockHigh,
     Noc {
@@ -60,8 +62,8 @@ impl Region {
     #[inline]
     pub fn of(address: u32, arch: &Arch) -> Self {
         match address {
-            ..PRIVATE => Self::L1,
-            _ if address - PRIVATE < PRIVATE_BYTES => Self::Private(address - PRIVATE),
+            ..LOCAL_RAM => Self::L1,
+            _ if address - LOCAL_RAM < LOCAL_RAM_BYTES => Self::LocalRam(address - LOCAL_RAM),
             _ => Self::of_device(address, arch),
         }
     }
@@ -80,16 +82,17 @@ impl Region {
             }
             0xFFB4_0000..0xFFB8_0000 => {
                 let number = address as usize >> 12 & 63;
-                let side =
-                    arch.buffer_counters.iter().position(|&offset| offset == address & 0xFFF);
-                let counter =
-                    |side: usize| Self::Counter(number, [Side::Pushed, Side::Popped][side]);
-                side.filter(|_| number < arch.buffers).map_or(Self::Register, counter)
+                match arch.buffer_counters.map(|offset| offset == address & 0xFFF) {
+                    _ if number >= arch.buffers => Self::Register,
+                    [true, _] => Self::BufferCounter(number, Counter::Received),
+                    [_, true] => Self::BufferCounter(number, Counter::Acked),
+                    _ => Self::Register,
+                }
             }
             0xFFB8_0000..0xFFB8_0024 => Self::MopConfig(word(0xFFB8_0000)),
             0xFFBD_8000..0xFFBE_0000 if arch.is_blackhole => Self::NotModelled("Dest"),
             0xFFE0_0000..0xFFE0_0300 => Self::Gpr(word(0xFFE0_0000)),
-            0xFFE4_0000..0xFFE7_0000 => Self::Push((address as usize >> 16) - 0xFFE4),
+            0xFFE4_0000..0xFFE7_0000 => Self::InstructionFifo((address as usize >> 16) - 0xFFE4),
             0xFFE8_0004 => Self::TensixSync,
             0xFFE8_0000 => Self::NotModelled("a PC buffer"),
             0xFFE8_0020..0xFFE8_0040 => Self::Semaphore(word(0xFFE8_0020)),

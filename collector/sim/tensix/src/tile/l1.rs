@@ -3,251 +3,220 @@
 //! | Bytes | A store | A load |
 //! |---|---|---|
 //! | The firmware's flags | releases | acquires |
-//! | A semaphore, or a word that is polled or added to | releases, and can race | acquires |
-//! | All others | can race | can race |
+//! | A flag word: a semaphore, or one that is polled or added to | releases, can race | acquires |
+//! | Data: all others | can race | can race |
 
-use trace_formats::{AccessKind, Digest, ObjectId, Op, Until};
+use std::collections::BTreeSet;
 
-use super::address::Region;
-use super::{Attempt, Stop, Tile, Turn, condition};
-use crate::arch::CoreId;
+use trace_formats::{AccessKind, Digest, MemoryId, ObjectId, ObjectKind, Op, Until};
+
+use crate::arch::Arch;
+use crate::input::layout::Layout;
 use crate::memory::{Ram, Word};
-use crate::riscv::Load;
-use crate::trace::{Actor, Key, Path, Touch};
+use crate::trace::{Issuer, RangeAccess, SyncObject, TileName, Tracer, WorkQueue};
 
 /// The bytes that tt-metal keeps for each semaphore.
-const FLAG_SPACING: u32 = 16;
+const SEMAPHORE_SPACING: u32 = 16;
 
 /// How a write comes over the NoC.
 #[derive(Clone, Copy, Debug)]
 pub struct Delivery {
-    pub path: Path,
+    pub queue: WorkQueue,
     /// Other work that must be complete for this write to have landed.
-    pub follows: Option<Path>,
-    pub atomic: bool,
+    pub follows: Option<WorkQueue>,
+    pub is_atomic: bool,
     pub digest: Digest,
 }
 
-impl Tile {
-    pub(super) fn flags_end(&self) -> u32 {
-        self.firmware_flags.len() as u32
+pub struct L1 {
+    tile: TileName,
+    memory: MemoryId,
+    /// What is written here directly leaves no record.
+    pub ram: Ram,
+    pub flag_words: BTreeSet<u32>,
+    /// For each byte of the firmware's flags, the object of the write that it came from.
+    firmware_flags: Vec<Option<ObjectId>>,
+}
+
+impl L1 {
+    pub fn new(tile: TileName, arch: &Arch, memory: MemoryId, flag_words: BTreeSet<u32>) -> Self {
+        let firmware_flags = vec![None; Layout::of(arch).flags_end as usize];
+        Self { tile, memory, ram: Ram::new(arch.l1_bytes), flag_words, firmware_flags }
     }
 
-    pub(super) fn is_data(&self, address: u32) -> bool {
-        address >= self.flags_end() && !self.flag_words.contains(&(address & !3))
+    pub fn is_firmware_flag(&self, address: u32) -> bool {
+        (address as usize) < self.firmware_flags.len()
+    }
+
+    fn lies_within_firmware_flags(&self, address: u32, bytes: u32) -> bool {
+        address.saturating_add(bytes) as usize <= self.firmware_flags.len()
+    }
+
+    pub fn is_data(&self, address: u32) -> bool {
+        !self.is_firmware_flag(address) && !self.flag_words.contains(&(address & !3))
     }
 
     /// Makes a word a flag from now on, unless it is the firmware's or does not exist.
     pub fn add_flag_word(&mut self, address: u32) {
-        if (self.flags_end()..self.l1.len()).contains(&address) {
+        if !self.is_firmware_flag(address) && address < self.ram.len() {
             self.flag_words.insert(address & !3);
         }
     }
 
-    /// Whether some value makes the core spin on this load, and another lets it go on.
-    fn is_poll(&self, core: CoreId, load: Load, value: u32) -> bool {
-        let others = [0, value.wrapping_add(1), value.wrapping_sub(1)];
-        !self.passes(core, load, value)
-            || others.iter().any(|&other| !self.passes(core, load, other))
+    pub fn range(&self, kind: AccessKind, address: u32, bytes: u32) -> RangeAccess {
+        RangeAccess::new(kind, self.memory, address, bytes)
     }
 
-    fn flag_condition(&self, core: CoreId, load: Load) -> Until {
-        let Some(value) = self.l1.load(load.address, 4).get().filter(|_| load.bytes == 4) else {
-            return Until::Any;
-        };
-        self.word_condition(core, load, value)
+    pub fn flag_value(&self, word: u32) -> Option<u64> {
+        self.ram.load(word, 4).get().map(u64::from)
     }
 
-    /// What a poll of a 32-bit word waits for. Its bound is likely to be in a register.
-    pub(super) fn word_condition(&self, core: CoreId, load: Load, value: u32) -> Until {
-        let registers = self.cores[core.index()].cpu.registers;
-        let hints =
-            registers.into_iter().flat_map(|bound| [bound, bound.wrapping_add(1)]).chain(0..16);
-        condition::find(value, value.max(i32::MAX as u32), hints, |value| {
-            self.passes(core, load, value)
+    pub fn flag_object(&self, tracer: &mut Tracer, word: u32) -> ObjectId {
+        let state = || ObjectKind::Flag { value: self.flag_value(word) };
+        tracer.object_in_state(self.tile, SyncObject::L1Flag(word), state)
+    }
+
+    /// The object that a load of the firmware's flags at `address` waits on.
+    pub fn firmware_object(&self, tracer: &mut Tracer, address: u32, bytes: u32) -> ObjectId {
+        self.firmware_flags[address as usize].unwrap_or_else(|| {
+            tracer.object(self.tile, SyncObject::FirmwareFlag { address, bytes })
         })
     }
-}
 
-impl Turn<'_, '_> {
-    pub(super) fn load_l1(&mut self, id: CoreId, load: Load) -> Attempt<Word> {
-        let who = self.core_actor(id).doing("load");
-        let value = self.tile.l1.load(load.address, load.bytes);
-        if load.address < self.tile.flags_end() {
-            self.ends_poll(id, load, value)?;
-            self.acquire_firmware_flags(who, load.address, load.bytes);
-            return Ok(value);
-        }
-        self.notice_poll(id, load, value);
-        if self.tile.is_data(load.address) {
-            self.trace.access(
-                who,
-                Touch::new(AccessKind::Read, self.tile.l1_memory, load.address, load.bytes),
-            );
-        } else if self.ends_poll(id, load, value)? {
-            let flag = self.object(Key::Word(load.address & !3));
-            let until = self.tile.flag_condition(id, load);
-            if until != Until::Any || self.trace.has_news(who.agent, flag) {
-                let seen = self.tile.l1.load(load.address & !3, 4).get().map(u64::from);
-                self.trace.wait(who.doing("semaphore wait"), flag, Op::Wait { until, seen });
-            }
-        }
-        Ok(value)
+    pub fn acquire_firmware_flags(
+        &self,
+        tracer: &mut Tracer,
+        who: Issuer,
+        address: u32,
+        bytes: u32,
+    ) {
+        let writes = self.firmware_flags.iter().skip(address as usize).take(bytes as usize);
+        writes.flatten().for_each(|&flag| tracer.acquire(who, flag));
     }
 
-    fn notice_poll(&mut self, id: CoreId, load: Load, value: Word) {
-        let core = &self.tile.cores[id.index()];
-        let pc = core.cpu.pc;
-        let known = core.polls.get(&core.cpu.pc).copied();
-        let is_poll = known.unwrap_or_else(|| self.tile.is_poll(id, load, value.bits));
-        if known.is_none() {
-            self.tile.cores[id.index()].polls.insert(pc, is_poll);
+    /// Records a load of a flag word that has passed the test `until`.
+    pub fn acquire_flag_word(&self, tracer: &mut Tracer, who: Issuer, word: u32, until: Until) {
+        let flag = self.flag_object(tracer, word);
+        let adds_no_order = until == Until::Any && !tracer.has_unseen_signal(who.agent, flag);
+        if !adds_no_order {
+            tracer.wait(who, flag, Op::Wait { until, seen: self.flag_value(word) });
         }
-        if is_poll {
-            self.tile.add_flag_word(load.address);
-        }
-    }
-
-    pub fn acquire_firmware_flags(&mut self, who: Actor, address: u32, bytes: u32) {
-        let writes = self.tile.firmware_flags.iter().skip(address as usize).take(bytes as usize);
-        writes.flatten().for_each(|&flag| self.trace.acquire(who, flag));
-    }
-
-    pub(super) fn record_stuck_l1_poll(&mut self, id: CoreId, load: Load) {
-        let who = self.core_actor(id).doing("semaphore wait");
-        if let Some(&written) = self.tile.firmware_flags.get(load.address as usize) {
-            let key = Key::Firmware { address: load.address, bytes: load.bytes };
-            let flag = written.unwrap_or_else(|| self.object(key));
-            return self.trace.stuck(who, flag, None);
-        }
-        let value = u64::from(self.tile.l1.load(load.address & !3, 4).bits);
-        let until = Some(self.tile.flag_condition(id, load)).filter(|&until| until != Until::Any);
-        let flag = self.object(Key::Word(load.address & !3));
-        self.trace.stuck(
-            who,
-            flag,
-            Some(Op::Wait { until: until.unwrap_or(Until::Not(value)), seen: Some(value) }),
-        );
     }
 
     /// Lets `change` write a run of bytes, and records that. The host's writes are not accesses.
-    pub fn store_l1(
+    pub fn store(
         &mut self,
-        who: Actor,
+        tracer: &mut Tracer,
+        who: Issuer,
         address: u32,
         bytes: u32,
         change: impl FnOnce(&mut Ram),
         delivery: Option<Delivery>,
     ) {
         let end = address.saturating_add(bytes);
-        let words: Vec<_> = self.tile.flag_words.range(address & !3..end).copied().collect();
-        let flags: Vec<_> = words
-            .iter()
-            .map(|&word| (word, self.object(Key::Word(word)), self.value(word)))
+        let flag_words: Vec<_> = (self.flag_words.range(address & !3..end))
+            .map(|&word| (word, self.flag_object(tracer, word), self.flag_value(word)))
             .collect();
-        change(&mut self.tile.l1);
-        self.tile.version += 1;
-        if end > self.tile.flags_end() && who.place.is_some() {
-            let mut touch = Touch::new(AccessKind::Write, self.tile.l1_memory, address, bytes);
-            if let Some(Delivery { path, atomic, digest, .. }) = delivery {
-                touch.path = Some(path);
-                touch.atomic = atomic;
-                touch.digest = digest;
+        change(&mut self.ram);
+        if !self.lies_within_firmware_flags(address, bytes) && !who.is_host() {
+            let mut access = self.range(AccessKind::Write, address, bytes);
+            if let Some(Delivery { queue, is_atomic, digest, .. }) = delivery {
+                access = RangeAccess { is_atomic, digest, ..access.on(queue) };
             }
-            self.trace.access(who, touch);
+            tracer.access(who, access);
         }
-        if address < self.tile.flags_end() {
-            let flag = self.object(Key::Firmware { address, bytes });
-            let covered = address as usize..end.min(self.tile.flags_end()) as usize;
-            self.tile.firmware_flags[covered].fill(Some(flag));
-            self.trace.release(who, flag, delivery.map(|delivery| delivery.path));
+        if self.is_firmware_flag(address) {
+            let flag = tracer.object(self.tile, SyncObject::FirmwareFlag { address, bytes });
+            let covered = address as usize..self.firmware_flags.len().min(end as usize);
+            self.firmware_flags[covered].fill(Some(flag));
+            tracer.release(who, flag, delivery.map(|delivery| delivery.queue));
         }
-        for (word, flag, old) in flags {
-            self.signal_flag(who, flag, old, self.value(word), delivery);
+        for (word, flag, old) in flag_words {
+            let new = self.flag_value(word);
+            match delivery {
+                Some(delivery) => signal_delivery(tracer, who, flag, old, new, delivery),
+                None => tracer.signal(who, flag, Op::Store { value: new }, None),
+            }
         }
     }
 
-    fn value(&self, word: u32) -> Option<u64> {
-        self.tile.l1.load(word, 4).get().map(u64::from)
-    }
-
-    fn signal_flag(
+    /// A core's own read-modify-write of a flag. Returns the old value.
+    pub fn update(
         &mut self,
-        who: Actor,
-        flag: ObjectId,
-        old: Option<u64>,
-        new: Option<u64>,
-        via: Option<Delivery>,
-    ) {
-        let Some(Delivery { path, follows, atomic, .. }) = via else {
-            return self.trace.signal(who, flag, Op::Store { value: new }, None);
-        };
-        let mut keeps = atomic;
-        let op = |keeps, value| if keeps { Op::Update { value } } else { Op::Store { value } };
-        // An event carries one queue, so the second goes ahead in an event that leaves the value as
-        // it is.
-        if let Some(earlier) = follows.filter(|&earlier| self.trace.is_busy(who.agent, earlier)) {
-            self.trace.signal(who, flag, op(keeps, old), Some(earlier));
-            keeps = true;
-        }
-        self.trace.signal(who, flag, op(keeps, new), Some(path));
-    }
-
-    /// A core's own read-modify-write. Returns the old value.
-    pub(super) fn atomic(
-        &mut self,
-        id: CoreId,
+        tracer: &mut Tracer,
+        who: Issuer,
         address: u32,
         change: impl FnOnce(Word) -> Word,
-    ) -> Attempt<Word> {
-        self.tile.add_flag_word(address);
-        if Region::of(address, self.tile.arch) != Region::L1 || self.tile.is_data(address) {
-            return Err(Stop::Lost(format!(
-                "an atomic operation on {address:#x}, outside L1, is not modelled"
-            )));
-        }
-        let who = self.core_actor(id).doing("atomic");
-        let old = self.tile.l1.load(address, 4);
+    ) -> Word {
+        debug_assert!(!self.is_data(address));
+        let old = self.ram.load(address, 4);
         let new = change(old);
-        if address < self.tile.flags_end() {
-            self.acquire_firmware_flags(who, address, 4);
-            self.store_l1(who, address, 4, |l1| l1.store(address, 4, new), None);
-            return Ok(old);
+        if self.is_firmware_flag(address) {
+            self.acquire_firmware_flags(tracer, who, address, 4);
+            self.store(tracer, who, address, 4, |ram| ram.store(address, 4, new), None);
+            return old;
         }
-        let flag = self.object(Key::Word(address));
-        self.trace.wait(who, flag, Op::Wait { until: Until::Any, seen: self.value(address) });
-        self.tile.l1.store(address, 4, new);
-        self.trace.access(
-            who,
-            Touch {
-                atomic: true,
-                ..Touch::new(AccessKind::Write, self.tile.l1_memory, address, 4)
-            },
-        );
-        self.trace.signal(who, flag, Op::Update { value: self.value(address) }, None);
-        Ok(old)
+        let flag = self.flag_object(tracer, address);
+        tracer.wait(who, flag, Op::Wait { until: Until::Any, seen: self.flag_value(address) });
+        self.ram.store(address, 4, new);
+        let write = self.range(AccessKind::Write, address, 4);
+        tracer.access(who, RangeAccess { is_atomic: true, ..write });
+        tracer.signal(who, flag, Op::Update { value: self.flag_value(address) }, None);
+        old
     }
 
-    /// Records that another tile reads L1. A read of one flag alone is a poll from afar.
-    pub fn read_remotely(&mut self, who: Actor, address: u32, bytes: u32, path: Path) -> Ram {
-        if bytes > FLAG_SPACING || !self.tile.flag_words.contains(&address) {
-            return self.read_for_transfer(who, address, bytes, path);
+    /// Records that a request from any tile reads L1 as its remote end.
+    pub fn read_remotely(
+        &self,
+        tracer: &mut Tracer,
+        who: Issuer,
+        address: u32,
+        bytes: u32,
+        queue: WorkQueue,
+    ) -> Ram {
+        // Kernels poll another tile's semaphore by reading it alone, so that is no race.
+        let is_remote_poll = bytes <= SEMAPHORE_SPACING && self.flag_words.contains(&address);
+        if !is_remote_poll {
+            return self.read_as_source(tracer, who, address, bytes, queue);
         }
-        let flag = self.object(Key::Word(address));
-        if self.trace.has_news(who.agent, flag) {
-            self.trace.wait(who, flag, Op::Wait { until: Until::Any, seen: self.value(address) });
-        }
-        self.tile.l1.slice(address, bytes)
+        self.acquire_flag_word(tracer, who, address, Until::Any);
+        self.ram.slice(address, bytes)
     }
 
-    /// Records that a transfer reads L1.
-    pub fn read_for_transfer(&mut self, who: Actor, address: u32, bytes: u32, path: Path) -> Ram {
-        if address.saturating_add(bytes) > self.tile.flags_end() {
-            self.trace.access(
-                who,
-                Touch::new(AccessKind::Read, self.tile.l1_memory, address, bytes).on(path),
-            );
+    /// Records that a NoC transfer reads L1.
+    pub fn read_as_source(
+        &self,
+        tracer: &mut Tracer,
+        who: Issuer,
+        address: u32,
+        bytes: u32,
+        queue: WorkQueue,
+    ) -> Ram {
+        if !self.lies_within_firmware_flags(address, bytes) {
+            tracer.access(who, self.range(AccessKind::Read, address, bytes).on(queue));
         }
-        self.tile.l1.slice(address, bytes)
+        self.ram.slice(address, bytes)
+    }
+}
+
+/// Records that a write over the NoC changes a flag word from `old` to `new`.
+fn signal_delivery(
+    tracer: &mut Tracer,
+    who: Issuer,
+    flag: ObjectId,
+    old: Option<u64>,
+    new: Option<u64>,
+    delivery: Delivery,
+) {
+    // An update keeps the order that earlier writers released; a store replaces it.
+    let op = |value| if delivery.is_atomic { Op::Update { value } } else { Op::Store { value } };
+    match delivery.follows.filter(|&earlier| tracer.has_access_in_flight(who.agent, earlier)) {
+        // An event carries one queue, so the second goes ahead in an event that leaves the value as
+        // it is.
+        Some(earlier) => {
+            tracer.signal(who, flag, op(old), Some(earlier));
+            tracer.signal(who, flag, Op::Update { value: new }, Some(delivery.queue));
+        }
+        None => tracer.signal(who, flag, op(new), Some(delivery.queue)),
     }
 }

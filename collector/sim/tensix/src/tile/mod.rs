@@ -1,308 +1,200 @@
-//! One Tensix tile: five cores, three threads, and what they share.
+//! The state of one Tensix tile: five cores, three threads, and what they share.
 //!
-//! Units and transfers take effect when they start. That they finish later is left to the trace,
-//! where their accesses stay in flight until something waits for them.
+//! Each part is a type in its own file, and records the events of its own objects. What an
+//! instruction does with the parts is in [`execute`](crate::execute).
 
 pub mod address;
-mod buffers;
-mod condition;
-mod core;
-mod dest;
-mod frontend;
-mod gate;
-mod l1;
-mod latency;
-mod noc;
-mod probe;
-mod registers;
-mod scalar;
-mod src_banks;
-mod sync;
-mod units;
+pub mod agents;
+pub mod buffers;
+pub mod config;
+pub mod core;
+pub mod dest;
+mod expanders;
+pub mod frontend;
+pub mod l1;
+pub mod mailboxes;
+pub mod noc;
+pub mod registers;
+pub mod src_banks;
+pub mod sync_unit;
+pub mod thread;
+pub mod wait_gate;
 
-use std::collections::{BTreeSet, VecDeque};
-use std::ops::Range;
+use std::collections::BTreeSet;
 
-pub use l1::Delivery;
-pub use noc::{Request, RequestKind};
-use rustc_hash::FxHashMap;
-use trace_formats::{AgentId, MemoryId, ObjectId, ObjectKind, Op};
+use trace_formats::{Group, Memory, MemoryId};
 
-pub use self::dest::DEST_BYTES;
-use self::{buffers::Buffer, core::Core, gate::Thread, src_banks::Src, sync::Semaphore};
+use self::address::{IRAM, IRAM_BYTES, Region};
+use self::agents::{Agents, Processor, Stop};
+use self::buffers::CircularBuffers;
+use self::config::Config;
+use self::core::Core;
+use self::dest::{DEST_BYTES, Dest};
+use self::l1::L1;
+use self::mailboxes::Mailboxes;
+use self::noc::NocInterface;
+use self::registers::Registers;
+use self::src_banks::SrcBanks;
+use self::sync_unit::{Mutexes, Semaphores};
+use self::thread::Thread;
 use crate::arch::{Arch, CoreId, Xy};
-use crate::input::layout::{Launch, Layout};
 use crate::memory::{Ram, Word};
+use crate::opcode;
 use crate::riscv::Load;
-use crate::trace::{Actor, Code, Key, Tracer};
-
-/// The part of a tile that one agent stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Core(CoreId),
-    Thread(usize),
-}
-
-impl Role {
-    pub const COUNT: usize = 8;
-
-    pub fn index(self) -> usize {
-        match self {
-            Self::Core(core) => core.index(),
-            Self::Thread(thread) => CoreId::ALL.len() + thread,
-        }
-    }
-}
-
-/// Why an agent cannot run its next instruction.
-#[derive(Clone, Debug)]
-pub enum Stop {
-    /// It waits on an object. With no operation, it waits for the next store to a flag.
-    Wait(Key, Option<Op>),
-    /// It would hand over a Src bank that the FPU still has, and holds back while anyone else can
-    /// run.
-    Give,
-    /// It spins on a load, and nothing changes until one of the watched loads would.
-    Poll { load: Load, watched: Vec<(Load, Word)>, counts: bool },
-    /// It is held in reset, or has reached `ebreak`.
-    Ended,
-    /// It jumps to itself.
-    Spin,
-    /// The model cannot follow it.
-    Lost(String),
-}
-
-impl Stop {
-    fn depends(what: &str) -> Self {
-        Self::Lost(format!(
-            "{what} depends on computed data, which a model with no arithmetic cannot know"
-        ))
-    }
-}
-
-/// The outcome of trying an instruction. A stop leaves it ready to be tried again.
-type Attempt<T = ()> = Result<T, Stop>;
-
-#[derive(Debug, Default)]
-pub struct Status {
-    pub agent: AgentId,
-    pub stop: Option<(Actor, Stop)>,
-    /// The tile's version when it stopped.
-    version: u64,
-    /// How many more times it may go past a stop that it could pass. Given when nobody else can
-    /// run.
-    patience: Option<u32>,
-}
-
-/// How many polls a loop that counts its tries gets, once nothing else can change.
-const PATIENCE: u32 = 20_000;
+use crate::trace::{Issuer, SyncObject, TileName};
 
 pub struct Tile {
     pub xy: Xy,
+    pub name: TileName,
     pub arch: &'static Arch,
-    /// What follows the names of its parts in reports.
-    suffix: String,
-    /// Changes whenever a stopped agent may be able to go on.
-    pub version: u64,
-    pub status: [Status; Role::COUNT],
-    pub l1: Ram,
-    pub l1_memory: MemoryId,
-    pub dest_memory: MemoryId,
-    /// The words of L1 that are semaphores or are polled.
-    pub flag_words: BTreeSet<u32>,
-    /// For each byte of the firmware's flags, the object of the write that it came from.
-    firmware_flags: Vec<Option<ObjectId>>,
-    iram: Ram,
-    cores: [Core; 5],
+    /// Whether tt-metal's firmware has been told to launch a kernel here.
+    pub has_launched: bool,
+    pub agents: Agents,
+    pub cores: [Core; 5],
     pub threads: [Thread; 3],
-    pub semaphores: [Semaphore; 8],
-    mutexes: [Option<usize>; 8],
-    /// By writer: the reader and the value of each message.
-    mailboxes: [VecDeque<(CoreId, Word)>; 5],
-    buffers: Vec<Buffer>,
-    src: [Src; 2],
-    config: Vec<Word>,
-    registers: FxHashMap<u32, Word>,
-    /// The newest launch, if tt-metal's firmware runs here.
-    launch: Option<Launch>,
+    pub l1: L1,
+    pub iram: Ram,
+    dest_memory: MemoryId,
+    pub src: SrcBanks,
+    pub semaphores: Semaphores,
+    pub mutexes: Mutexes,
+    pub mailboxes: Mailboxes,
+    pub buffers: CircularBuffers,
+    pub noc: NocInterface,
+    pub config: Config,
+    pub registers: Registers,
 }
 
 impl Tile {
-    pub fn new(xy: Xy, arch: &'static Arch, suffix: String, flag_words: BTreeSet<u32>) -> Self {
+    /// Adds its memories to `group`. `flag_words` are the words of L1 that are known to be flags.
+    pub fn new(
+        name: TileName,
+        arch: &'static Arch,
+        flag_words: BTreeSet<u32>,
+        group: &mut Group,
+    ) -> Self {
+        let xy = name.0.unwrap_or_default();
+        let l1_memory = group.add_memory(Memory::new(name.qualify("L1"), arch.l1_bytes));
         Self {
             xy,
+            name,
             arch,
-            suffix,
-            version: 0,
-            status: Default::default(),
-            l1: Ram::new(arch.l1_bytes),
-            l1_memory: MemoryId::default(),
-            dest_memory: MemoryId::default(),
-            flag_words,
-            firmware_flags: vec![None; Layout::of(arch).flags_end as usize],
-            iram: Ram::new(address::IRAM_BYTES),
+            has_launched: false,
+            agents: Agents::default(),
             cores: Default::default(),
             threads: Default::default(),
-            semaphores: Default::default(),
-            mutexes: Default::default(),
-            mailboxes: Default::default(),
-            buffers: (0..arch.buffers).map(|_| Buffer::default()).collect(),
-            src: Default::default(),
-            config: vec![Word::new(0); 2 * arch.config.state_words],
-            registers: FxHashMap::from_iter([(
-                address::SOFT_RESET,
-                Word::new(registers::ALL_IN_RESET),
-            )]),
-            launch: None,
+            l1: L1::new(name, arch, l1_memory, flag_words),
+            iram: Ram::new(IRAM_BYTES),
+            dest_memory: group.add_memory(Memory::new(name.qualify("Dest"), DEST_BYTES)),
+            src: SrcBanks::new(name),
+            semaphores: Semaphores::new(name),
+            mutexes: Mutexes::new(name, arch),
+            mailboxes: Mailboxes::new(name),
+            buffers: CircularBuffers::new(name, arch),
+            noc: NocInterface::new(name, xy, arch),
+            config: Config::new(arch),
+            registers: Registers::default(),
         }
     }
 
-    /// The name of one of its parts in reports.
-    pub fn name(&self, part: &str) -> String {
-        format!("{part}{}", self.suffix)
+    /// The instruction word at `pc`, if that address exists.
+    #[inline]
+    pub fn fetch(&self, pc: u32) -> Option<u32> {
+        if pc < IRAM { self.l1.ram.fetch(pc) } else { self.iram.fetch(pc - IRAM) }
     }
 
-    fn agent(&self, role: Role) -> AgentId {
-        self.status[role.index()].agent
+    /// What a load from outside the core would give, unless it has an effect.
+    pub fn peek(&self, core: CoreId, load: Load) -> Option<Word> {
+        let aligned = load.address & !3;
+        let word = match Region::of(aligned, self.arch) {
+            Region::L1 => return Some(self.l1.ram.load(load.address, load.bytes)),
+            Region::TensixSync | Region::Mailbox(_) | Region::NotModelled(_) => return None,
+            Region::Semaphore(index) if core.thread().is_some() => {
+                Word::new(self.semaphores.value(index))
+            }
+            Region::MailboxTest(from) => Word::new(self.mailboxes.has_message(from, core).into()),
+            Region::Gpr(index) => {
+                self.threads[core.thread().unwrap_or(index / 64)].gprs[index % 64]
+            }
+            _ => self.read_register(aligned),
+        };
+        Some(Word { bits: word.bits >> (8 * (load.address & 3)), ..word })
+    }
+
+    /// A device register that reads the same to every core.
+    pub fn read_register(&self, address: u32) -> Word {
+        match Region::of(address, self.arch) {
+            Region::Config(index) => self.config.read_mapped(index),
+            Region::BufferCounter(number, counter) => Word::new(self.buffers.read(number, counter)),
+            Region::Noc { noc, offset } => self.noc.read(noc, offset),
+            _ => self.registers.read(address),
+        }
+    }
+
+    /// Dest, as it is laid out for a thread's next instruction.
+    pub fn dest(&self, thread: usize) -> Dest {
+        let thread_config = &self.threads[thread].config;
+        Dest::new(self.dest_memory, &self.semaphores, &self.config, thread_config, &self.registers)
+    }
+
+    /// Lets each latched wait see its condition. It must follow every change that one may wait for.
+    pub fn refresh_wait_gates(&mut self) {
+        for thread in &mut self.threads {
+            thread.wait_gate.refresh(&self.semaphores, &self.src);
+        }
     }
 
     /// Whether an attempt to run the agent may get further than the last.
     #[inline]
-    pub fn may_run(&mut self, role: Role) -> bool {
-        let status = &self.status[role.index()];
-        let changed = match (&status.stop, role) {
-            (None, _) => return true,
-            _ if status.version == self.version => return false,
-            (Some((_, Stop::Poll { watched, .. })), Role::Core(core)) => {
+    pub fn may_run(&mut self, processor: Processor) -> bool {
+        let Some(stop) = self.agents.stop_of(processor) else { return true };
+        if !self.agents.has_unseen_change(processor) {
+            return false;
+        }
+        let may_run = match (stop, processor) {
+            (Stop::Poll { watched, .. }, Processor::Core(core)) => {
                 watched.iter().any(|&(load, value)| self.peek(core, load) != Some(value))
             }
-            (Some((_, Stop::Wait(Key::Instructions(thread), _))), _) => {
-                !self.threads[*thread].is_idle()
+            (Stop::Wait(SyncObject::InstructionFifo(thread), _), _) => {
+                !self.threads[*thread].frontend.is_empty()
             }
-            (Some((_, stop)), _) => matches!(stop, Stop::Wait(..) | Stop::Give),
+            _ => matches!(stop, Stop::Wait(..) | Stop::SrcBankBusy),
         };
-        if !changed {
-            self.status[role.index()].version = self.version;
+        if !may_run {
+            self.agents.mark_changes_seen(processor);
         }
-        changed
-    }
-
-    /// Lets an agent pass a stop that only put it last, and says whether it had one.
-    pub fn insist(&mut self, role: Role) -> bool {
-        let status = &mut self.status[role.index()];
-        let can_pass =
-            matches!(status.stop, Some((_, Stop::Give | Stop::Poll { counts: true, .. })));
-        let insists = can_pass && status.patience.is_none();
-        if insists {
-            status.stop = None;
-            status.patience = Some(PATIENCE);
-        }
-        insists
-    }
-
-    /// An object's kind and present state.
-    fn kind_of(&self, key: Key) -> ObjectKind {
-        match key {
-            Key::Semaphore(index) => {
-                let Semaphore { value, max } = self.semaphores[index];
-                ObjectKind::Semaphore { value, max, ceiling: sync::CEILING }
-            }
-            Key::Mutex(_) => ObjectKind::Mutex,
-            Key::Mailbox { .. } => ObjectKind::Mailbox { capacity: sync::MAILBOX_WORDS as u32 },
-            // Sending never blocks: a full queue orders nothing that kernels may rely on.
-            Key::Instructions(_) => ObjectKind::Mailbox { capacity: 1 << 16 },
-            Key::Buffer { number, .. } => {
-                let pages = self.shape(number).map(|shape| shape.pages);
-                ObjectKind::CircularBuffer { pages, start: 0, counter_bits: 16 }
-            }
-            Key::Word(address) => {
-                ObjectKind::Flag { value: self.l1.load(address, 4).get().map(u64::from) }
-            }
-            Key::NocCounter { noc, offset } => ObjectKind::Flag {
-                value: Some(self.register(address::NOC[noc] + offset).bits.into()),
-            },
-            _ => ObjectKind::Flag { value: Some(0) },
-        }
-    }
-}
-
-/// A tile while something acts on it, with the trace that hears of it.
-pub struct Turn<'t, 'a> {
-    pub tile: &'t mut Tile,
-    pub trace: &'t mut Tracer<'a>,
-    /// What a core has just sent to the NoC. It ends the turn.
-    pub request: Option<Request>,
-}
-
-impl<'t, 'a> Turn<'t, 'a> {
-    pub fn new(tile: &'t mut Tile, trace: &'t mut Tracer<'a>) -> Self {
-        Self { tile, trace, request: None }
-    }
-
-    /// The trace's id for an object. The first call declares it, so it must come before any change.
-    pub fn object(&mut self, key: Key) -> ObjectId {
-        let tile = &*self.tile;
-        let known = self.trace.find(tile.xy, key);
-        let name = || if key.is_internal() { key.name() } else { tile.name(&key.name()) };
-        known.unwrap_or_else(|| self.trace.declare(tile.xy, key, name(), tile.kind_of(key)))
-    }
-
-    /// Runs an agent to its next event, for at most `budget` instructions, and returns how many it
-    /// ran.
-    pub fn run(&mut self, role: Role, budget: u64) -> u64 {
-        let events = self.trace.events;
-        let mut steps = 0;
-        self.tile.status[role.index()].stop = None;
-        while steps < budget && self.trace.events == events && self.request.is_none() {
-            let attempt = match role {
-                Role::Core(core) => self.step_core(core),
-                Role::Thread(thread) => self.step_thread(thread),
-            };
-            if let Err(stop) = attempt {
-                self.tile.status[role.index()].stop = Some((self.actor(role), stop));
-                break;
-            }
-            steps += 1;
-        }
-        self.tile.version += u64::from(steps > 0);
-        self.tile.status[role.index()].version = self.tile.version;
-        steps
+        may_run
     }
 
     /// An agent at its next instruction.
-    pub fn actor(&self, role: Role) -> Actor {
-        match role {
-            Role::Core(core) => self.core_actor(core),
-            Role::Thread(thread) => self.thread_actor(thread),
+    pub fn issuer(&self, processor: Processor) -> Issuer {
+        match processor {
+            Processor::Core(core) => self.core_issuer(core),
+            Processor::Thread(thread) => self.thread_issuer(thread),
         }
     }
 
-    /// Puts every core in reset, with no kernel.
-    pub fn power_on(&mut self) {
-        for core in CoreId::ALL {
-            self.set_code(Code { core, kernel: 0..0, origin: None });
-            self.hold_in_reset(core);
-        }
-        // A core that is stuck behind its thread then has someone to wait for, even before the
-        // first sync.
-        for thread in 0..self.tile.threads.len() {
-            let idle = self.object(Key::Idle(thread));
-            self.trace.release(self.thread_actor(thread), idle, None);
+    pub fn core_issuer(&self, core: CoreId) -> Issuer {
+        Issuer {
+            agent: self.agents.id(Processor::Core(core)),
+            location: Some(self.cores[core.index()].location()),
+            label: "instruction",
         }
     }
 
-    /// Takes note of a launch message. The firmware does the launching.
-    pub fn begin_launch(
-        &mut self,
-        launch: Launch,
-        code: impl Fn(CoreId, Range<u32>, &[u8]) -> Code,
-    ) {
-        for (core, range) in launch.kernels.iter().cloned() {
-            let start = address::run_address(self.tile.arch, core, range.start);
-            let bytes = &self.tile.l1.bytes[range.start as usize..range.end as usize];
-            self.set_code(code(core, start..start + range.len() as u32, bytes));
+    /// The thread at the wait that holds it, else at its next instruction, else where its core is.
+    fn thread_issuer(&self, thread: usize) -> Issuer {
+        let agent = self.agents.id(Processor::Thread(thread));
+        let Thread { frontend, wait_gate, .. } = &self.threads[thread];
+        let Some(next) = frontend.next() else {
+            let core = self.core_issuer(CoreId::of_thread(thread));
+            return Issuer { agent, ..core.labelled("waiting for instructions") };
+        };
+        match wait_gate.wait_that_blocks(self.arch, next.word) {
+            Some(wait) if !wait.was_met => Issuer { agent, ..wait.who },
+            _ => {
+                Issuer { agent, location: Some(next.location), label: opcode::mnemonic(next.word) }
+            }
         }
-        self.tile.flag_words.extend(&launch.semaphores);
-        self.tile.launch = Some(launch);
     }
 }

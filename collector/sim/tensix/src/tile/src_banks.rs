@@ -1,119 +1,107 @@
 //! The two banks of SrcA and of SrcB. Their valid flags, not a semaphore, order unpacking with
 //! math.
 
-use super::{Attempt, Role, Stop, Tile, Turn};
+use super::agents::{Attempt, Stop};
 use crate::arch::bit;
-use crate::trace::{Actor, Key, Path};
+use crate::trace::{Issuer, SyncObject, TileName, Tracer, WorkQueue};
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Src {
+struct Src {
     valid: [bool; 2],
-    /// The bank that the unpacker fills next, and the one that the FPU reads.
-    unpacker: usize,
-    fpu: usize,
+    /// The bank that the unpacker fills next.
+    unpacker_bank: usize,
+    /// The bank that the FPU reads.
+    fpu_bank: usize,
 }
 
 /// What an instruction needs of SrcA (0) or SrcB (1).
 #[derive(Clone, Copy, Debug)]
-pub enum Need {
-    UnpackersBankFree(usize),
-    FpusBankFree(usize),
-    FpusBankValid(usize),
+pub enum SrcCondition {
+    UnpackerBankFree(usize),
+    FpuBankFree(usize),
+    FpuBankValid(usize),
 }
 
-/// The Srcs that two bits of an instruction select.
-pub fn selected(word: u32, first_bit: u32) -> impl Iterator<Item = usize> + Clone {
-    (0..2).filter(move |&src| bit(word, first_bit + src as u32))
+/// The Srcs that the low two bits of `mask` select.
+pub fn selected_srcs(mask: u32) -> impl Iterator<Item = usize> + Clone {
+    (0..2).filter(move |&src| bit(mask, src as u32))
 }
 
-impl Tile {
-    /// The flag behind a need, and whether the need is met.
-    fn src_flag(&self, need: Need) -> (Key, bool) {
-        let free =
-            |src: usize, bank: usize| (Key::SrcFree { src, bank }, !self.src[src].valid[bank]);
-        match need {
-            Need::UnpackersBankFree(src) => free(src, self.src[src].unpacker),
-            Need::FpusBankFree(src) => free(src, self.src[src].fpu),
-            Need::FpusBankValid(src) => {
-                let bank = self.src[src].fpu;
-                (Key::SrcValid { src, bank }, self.src[src].valid[bank])
+pub struct SrcBanks {
+    tile: TileName,
+    srcs: [Src; 2],
+}
+
+impl SrcBanks {
+    pub fn new(tile: TileName) -> Self {
+        Self { tile, srcs: Default::default() }
+    }
+
+    /// The flag that is stored to when a condition comes to hold, and whether it holds.
+    fn flag_of(&self, condition: SrcCondition) -> (SyncObject, bool) {
+        let free = |src: usize, bank: usize| {
+            (SyncObject::SrcFree { src, bank }, !self.srcs[src].valid[bank])
+        };
+        match condition {
+            SrcCondition::UnpackerBankFree(src) => free(src, self.srcs[src].unpacker_bank),
+            SrcCondition::FpuBankFree(src) => free(src, self.srcs[src].fpu_bank),
+            SrcCondition::FpuBankValid(src) => {
+                let bank = self.srcs[src].fpu_bank;
+                (SyncObject::SrcValid { src, bank }, self.srcs[src].valid[bank])
             }
         }
     }
 
-    pub(super) fn check_src(&self, need: Need) -> Attempt {
-        let (key, met) = self.src_flag(need);
-        if met { Ok(()) } else { Err(Stop::Wait(key, None)) }
+    pub fn check(&self, condition: SrcCondition) -> Attempt {
+        let (flag, holds) = self.flag_of(condition);
+        if holds { Ok(()) } else { Err(Stop::Wait(flag, None)) }
     }
 
-    /// The needs among a STALLWAIT's conditions.
-    pub(super) fn src_conditions(&self, conditions: u32) -> impl Iterator<Item = Need> + use<> {
-        let first = self.arch.stall.first_src_bit;
-        let free = selected(conditions, first).map(Need::UnpackersBankFree);
-        free.chain(selected(conditions, first + 2).map(Need::FpusBankValid))
-    }
-}
-
-impl Turn<'_, '_> {
-    /// Orders the agent after whoever met the need.
-    pub(super) fn follow_src(&mut self, who: Actor, need: Need) {
-        let flag = self.object(self.tile.src_flag(need).0);
-        self.trace.acquire(who, flag);
+    /// Orders the agent after whoever made the condition hold.
+    pub fn acquire(&self, tracer: &mut Tracer, who: Issuer, condition: SrcCondition) {
+        let (flag, _) = self.flag_of(condition);
+        let flag = tracer.object(self.tile, flag);
+        tracer.acquire(who, flag);
     }
 
-    pub(super) fn await_src(
-        &mut self,
-        who: Actor,
-        needs: impl Iterator<Item = Need> + Clone,
+    /// Acquires all the conditions, or none if one does not hold.
+    pub fn wait_for(
+        &self,
+        tracer: &mut Tracer,
+        who: Issuer,
+        conditions: impl IntoIterator<Item = SrcCondition> + Clone,
     ) -> Attempt {
-        needs.clone().try_for_each(|need| self.tile.check_src(need))?;
-        needs.for_each(|need| self.follow_src(who, need));
+        conditions.clone().into_iter().try_for_each(|condition| self.check(condition))?;
+        conditions.into_iter().for_each(|condition| self.acquire(tracer, who, condition));
         Ok(())
     }
 
-    /// Holds back a hand-over that the hardware would not. Kernels rely on timing to keep it in
-    /// step.
-    pub(super) fn await_turn_to_give(
-        &mut self,
-        who: Actor,
-        thread: usize,
-        srcs: impl Iterator<Item = usize> + Clone,
-    ) -> Attempt {
-        let insists = self.tile.status[Role::Thread(thread).index()].patience.take().is_some();
-        match self.await_src(who, srcs.map(Need::UnpackersBankFree)) {
-            Err(_) if !insists => Err(Stop::Give),
-            _ => Ok(()),
-        }
+    /// Hands the unpacker's bank to the FPU, behind that unpacker's work, and flips the unpacker.
+    pub fn set_valid(&mut self, tracer: &mut Tracer, who: Issuer, src: usize) {
+        let state = &mut self.srcs[src];
+        let bank = state.unpacker_bank;
+        state.valid[bank] = true;
+        state.unpacker_bank ^= 1;
+        let flag = tracer.object(self.tile, SyncObject::SrcValid { src, bank });
+        tracer.release(who, flag, Some(WorkQueue::Unpacker(src)));
     }
 
-    /// Hands the unpacker's bank to the FPU, behind that unpacker's work.
-    pub(super) fn give(&mut self, who: Actor, src: usize) {
-        let state = &mut self.tile.src[src];
-        let bank = state.unpacker;
-        (state.valid[bank], state.unpacker) = (true, bank ^ 1);
-        let flag = self.object(Key::SrcValid { src, bank });
-        self.trace.release(who, flag, Some(Path::Unpacker(src)));
-        self.tile.clear_latches();
+    /// Hands the FPU's bank back to the unpacker.
+    pub fn clear_valid(&mut self, tracer: &mut Tracer, who: Issuer, src: usize) {
+        let state = &mut self.srcs[src];
+        let bank = state.fpu_bank;
+        state.valid[bank] = false;
+        let flag = tracer.object(self.tile, SyncObject::SrcFree { src, bank });
+        tracer.release(who, flag, None);
     }
 
-    /// Hands the FPU's bank back, and turns to the other one.
-    pub(super) fn release_src(&mut self, who: Actor, src: usize, clears: bool, turns: bool) {
-        let state = &mut self.tile.src[src];
-        let bank = state.fpu;
-        state.fpu ^= usize::from(turns);
-        if clears {
-            state.valid[bank] = false;
-            let flag = self.object(Key::SrcFree { src, bank });
-            self.trace.release(who, flag, None);
-        }
-        self.tile.clear_latches();
+    pub fn flip_fpu_bank(&mut self, src: usize) {
+        self.srcs[src].fpu_bank ^= 1;
     }
 
-    pub(super) fn reset_src(&mut self, who: Actor) {
-        for src in [0, 0, 1, 1] {
-            self.release_src(who, src, true, true);
-        }
-        self.tile.src = Default::default();
-        self.tile.clear_latches();
+    /// Points the unpackers and the FPU at bank 0. Every bank must have been cleared.
+    pub fn rewind(&mut self) {
+        debug_assert!(self.srcs.iter().all(|src| src.valid == [false; 2]));
+        self.srcs = Default::default();
     }
 }

@@ -3,126 +3,144 @@
 //! Invariant: an object's events get their tickets in the order in which they took effect. Time
 //! follows the edges that are recorded here, and decides nothing but who runs next under the fair
 //! schedule.
+//!
+//! The device's `Recorder` is not used. Its caches serve numbered instructions and accesses of many
+//! lanes that are written at once. Here a site depends on its callers, an access is one run of
+//! bytes, and records wait in a [`Backlog`].
 
+mod backlog;
 mod names;
 mod sites;
-mod stream;
 
 use std::io;
 
-pub use names::{Key, Path};
 use rustc_hash::FxHashMap;
-pub use sites::{Code, Place, Sites};
-pub use stream::Serial;
-use stream::{Record, Stream};
-use trace_formats::{
-    Access, AccessKind, Activity, AgentId, Digest, Event, Footprint, GroupWriter, MemoryId,
-};
-use trace_formats::{
-    Object, ObjectId, ObjectKind, Op, Order, QueueId, Scope, Site, SiteId, Strength, Timing,
-};
-use trace_formats::{Until, limits};
+use trace_device::timing::Clock;
+use trace_formats::{Access, AccessKind, Activity, AgentId, Digest, Event, Footprint, GroupWriter};
+use trace_formats::{MemoryId, Object, ObjectId, ObjectKind, Op, Order, QueueId, Scope, Site};
+use trace_formats::{SiteId, Strength, Timing, Until, limits};
 
-use crate::arch::{CoreId, Xy};
+pub use self::backlog::Sequence;
+use self::backlog::{Backlog, Record};
+pub use self::names::{SyncObject, TileName, WorkQueue};
+pub use self::sites::{Code, Location, Sites};
+use crate::arch::{CoreId, MAILBOX_WORDS};
 
 /// An agent at an instruction.
 #[derive(Clone, Copy, Debug)]
-pub struct Actor {
+pub struct Issuer {
     pub agent: AgentId,
     /// `None` for the host.
-    pub place: Option<Place>,
+    pub location: Option<Location>,
     /// What reports call the instruction.
-    pub what: &'static str,
+    pub label: &'static str,
 }
 
-impl Actor {
-    pub fn doing(self, what: &'static str) -> Self {
-        Self { what, ..self }
+impl Issuer {
+    pub fn labelled(self, label: &'static str) -> Self {
+        Self { label, ..self }
+    }
+
+    pub fn is_host(self) -> bool {
+        self.location.is_none()
     }
 
     pub fn in_kernel(self) -> bool {
-        self.place.is_some_and(|place| place.in_kernel)
+        self.location.is_some_and(|location| location.in_kernel)
     }
 }
 
 /// A run of bytes that an instruction reads or writes.
 #[derive(Clone, Copy, Debug)]
-pub struct Touch {
+pub struct RangeAccess {
     pub kind: AccessKind,
     pub memory: MemoryId,
     pub address: u32,
     pub bytes: u32,
     /// Without one it is complete at once.
-    pub path: Option<Path>,
-    pub atomic: bool,
+    pub queue: Option<WorkQueue>,
+    pub is_atomic: bool,
     pub digest: Digest,
 }
 
-impl Touch {
+impl RangeAccess {
     pub fn new(kind: AccessKind, memory: MemoryId, address: u32, bytes: u32) -> Self {
-        Self { kind, memory, address, bytes, path: None, atomic: false, digest: None }
+        Self { kind, memory, address, bytes, queue: None, is_atomic: false, digest: None }
     }
 
-    pub fn on(self, path: Path) -> Self {
-        Self { path: Some(path), ..self }
+    pub fn on(self, queue: WorkQueue) -> Self {
+        Self { queue: Some(queue), ..self }
     }
 }
 
-#[derive(Default)]
 struct AgentState {
-    stream: Stream,
-    /// How many records it has made.
-    records: u64,
-    cycle: u64,
-    /// The site of its first record in a kernel, with the cycles of that and of the last.
-    in_kernel: Option<(SiteId, u64, u64)>,
-    paths: FxHashMap<Path, PathState>,
-    /// The version of each flag that it has acquired or written.
-    seen: FxHashMap<ObjectId, u64>,
+    backlog: Backlog,
+    record_count: u64,
+    clock: Clock,
+    kernel_time: Option<KernelTime>,
+    queues: FxHashMap<WorkQueue, QueueState>,
+    /// For each object that it has waited on or released, how many signals that had had by then.
+    seen_signals: FxHashMap<ObjectId, u64>,
+}
+
+/// The cycles from an agent's first record in a kernel to its last.
+struct KernelTime {
+    first_site: SiteId,
+    begin: u64,
+    end: u64,
 }
 
 #[derive(Clone, Copy, Default)]
-struct PathState {
-    newest: Serial,
-    /// The newest that has a recorded access.
-    newest_access: Serial,
-    drained: Serial,
+struct QueueState {
+    newest: Sequence,
+    /// The newest work that has a recorded access.
+    newest_access: Sequence,
+    drained: Sequence,
     busy_until: u64,
-    finishes: u64,
+    finishes_at: u64,
 }
 
 #[derive(Default)]
 struct ObjectState {
-    timed: bool,
-    tickets: u32,
-    /// How many signals it has had.
-    version: u64,
-    /// The cycles of the last signal that added to it, and of the last that took from it.
-    changed: [u64; 2],
+    is_timed: bool,
+    next_ticket: u32,
+    signals: u64,
+    /// The cycle of the last signal that added to it.
+    added_at: u64,
+    /// The cycle of the last signal that took from it.
+    taken_at: u64,
 }
 
 pub struct Tracer<'a> {
     writer: GroupWriter<'a>,
     pub sites: Sites<'a>,
-    site_ids: FxHashMap<(Option<Place>, &'static str), SiteId>,
+    site_ids: FxHashMap<(Option<Location>, &'static str), SiteId>,
     /// The copies of an unrolled loop are one site, so that its flaw is one finding.
     distinct_sites: FxHashMap<(Option<CoreId>, Site), SiteId>,
-    object_ids: FxHashMap<(Xy, Key), ObjectId>,
-    queue_ids: FxHashMap<Path, QueueId>,
+    object_ids: FxHashMap<(TileName, SyncObject), ObjectId>,
+    queue_ids: FxHashMap<WorkQueue, QueueId>,
     footprints: FxHashMap<u32, Footprint>,
     agents: Vec<AgentState>,
     objects: Vec<ObjectState>,
-    timings: bool,
-    /// The serial of the newest work.
-    pub serial: Serial,
+    pub records_timings: bool,
+    /// That of the newest work.
+    pub sequence: Sequence,
     /// How many events on objects there have been. A turn ends at one.
-    pub events: u64,
+    pub sync_events: u64,
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(writer: GroupWriter<'a>, sites: Sites<'a>, timings: bool) -> Self {
-        let agents = writer.group().agents.iter().map(|_| AgentState::default()).collect();
+    pub fn new(writer: GroupWriter<'a>, sites: Sites<'a>) -> Self {
+        let new_agent = |index| AgentState {
+            backlog: Backlog::default(),
+            record_count: 0,
+            clock: Clock::new(AgentId(index)),
+            kernel_time: None,
+            queues: FxHashMap::default(),
+            seen_signals: FxHashMap::default(),
+        };
         Self {
+            agents: (0..writer.group().agents.len() as u32).map(new_agent).collect(),
             writer,
             sites,
             site_ids: FxHashMap::default(),
@@ -130,264 +148,310 @@ impl<'a> Tracer<'a> {
             object_ids: FxHashMap::default(),
             queue_ids: FxHashMap::default(),
             footprints: FxHashMap::default(),
-            agents,
             objects: Vec::new(),
-            timings,
-            serial: 0,
-            events: 0,
+            records_timings: false,
+            sequence: 0,
+            sync_events: 0,
         }
     }
 
     #[inline]
     pub fn cycle(&self, agent: AgentId) -> u64 {
-        self.agents[agent.index()].cycle
+        self.agents[agent.index()].clock.now()
     }
 
     #[inline]
     pub fn spend(&mut self, agent: AgentId, cycles: u64) {
-        self.agents[agent.index()].cycle += cycles;
+        self.agents[agent.index()].clock.advance(cycles);
     }
 
     /// Moves an agent's time on to `cycle`, if it is earlier.
-    pub fn reach(&mut self, agent: AgentId, cycle: u64) {
+    pub fn advance_to(&mut self, agent: AgentId, cycle: u64) {
         self.spend(agent, cycle.saturating_sub(self.cycle(agent)));
     }
 
-    /// A count that changes whenever the agent has something new to publish.
-    pub fn progress(&self, agent: AgentId) -> u64 {
-        self.agents[agent.index()].records
+    /// It grows whenever the agent has something new to publish.
+    pub fn record_count(&self, agent: AgentId) -> u64 {
+        self.agents[agent.index()].record_count
     }
 
     pub fn has_failed(&self) -> bool {
         self.writer.has_failed()
     }
 
-    pub fn find(&self, tile: Xy, key: Key) -> Option<ObjectId> {
-        self.object_ids.get(&(tile, key)).copied()
+    /// The id of an object that always starts in the same state.
+    pub fn object(&mut self, tile: TileName, object: SyncObject) -> ObjectId {
+        use SyncObject::*;
+        debug_assert!(!matches!(
+            object,
+            Semaphore(_) | CircularBuffer { .. } | L1Flag(_) | NocCounter { .. }
+        ));
+        self.object_in_state(tile, object, || match object {
+            Mutex(_) => ObjectKind::Mutex,
+            Mailbox { .. } => ObjectKind::Mailbox { capacity: MAILBOX_WORDS as u32 },
+            // Sending never blocks: a full FIFO orders nothing that kernels may rely on.
+            InstructionFifo(_) => ObjectKind::Mailbox { capacity: 1 << 16 },
+            _ => ObjectKind::Flag { value: Some(0) },
+        })
     }
 
-    pub fn declare(&mut self, tile: Xy, key: Key, name: String, kind: ObjectKind) -> ObjectId {
-        let id = self.writer.add_object(Object::new(name, kind));
-        self.objects.push(ObjectState { timed: key.is_timed(), ..ObjectState::default() });
-        self.object_ids.insert((tile, key), id);
-        id
+    /// The id of an object. The first call declares it with its present `state`, so that must come
+    /// before any change.
+    pub fn object_in_state(
+        &mut self,
+        tile: TileName,
+        object: SyncObject,
+        state: impl FnOnce() -> ObjectKind,
+    ) -> ObjectId {
+        *self.object_ids.entry((tile, object)).or_insert_with(|| {
+            let id = self.writer.add_object(Object::new(object.name_on(tile), state()));
+            debug_assert_eq!(id.index(), self.objects.len());
+            self.objects.push(ObjectState { is_timed: object.is_timed(), ..Default::default() });
+            id
+        })
     }
 
-    fn site(&mut self, who: Actor) -> SiteId {
-        let site = *self.site_ids.entry((who.place, who.what)).or_insert_with(|| {
-            let site = who
-                .place
-                .map_or_else(|| Site::new(who.what), |place| self.sites.site(place, who.what));
-            let core = who.place.map(|place| self.sites.core(place));
-            *self
-                .distinct_sites
-                .entry((core, site))
-                .or_insert_with_key(|(_, site)| self.writer.add_site(site.clone()))
-        });
+    fn site_id(&mut self, who: Issuer) -> SiteId {
+        *self.site_ids.entry((who.location, who.label)).or_insert_with(|| {
+            let site = match who.location {
+                Some(location) => self.sites.site(location, who.label),
+                None => Site::new(who.label),
+            };
+            let core = who.location.map(|location| self.sites.core(location));
+            let distinct = self.distinct_sites.entry((core, site));
+            *distinct.or_insert_with_key(|(_, site)| self.writer.add_site(site.clone()))
+        })
+    }
+
+    /// The site of a record that the agent makes now.
+    fn visit(&mut self, who: Issuer) -> SiteId {
+        let site = self.site_id(who);
         if who.in_kernel() {
             let agent = &mut self.agents[who.agent.index()];
-            agent.in_kernel.get_or_insert((site, agent.cycle, 0)).2 = agent.cycle;
+            let now = agent.clock.now();
+            let first = KernelTime { first_site: site, begin: now, end: now };
+            agent.kernel_time.get_or_insert(first).end = now;
         }
         site
     }
 
-    fn queue(&mut self, path: Path) -> QueueId {
-        *self.queue_ids.entry(path).or_insert_with(|| self.writer.add_queue(path.queue()))
+    fn queue_id(&mut self, queue: WorkQueue) -> QueueId {
+        *self.queue_ids.entry(queue).or_insert_with(|| self.writer.add_queue(queue.describe()))
     }
 
-    fn path(&mut self, agent: AgentId, path: Path) -> &mut PathState {
-        self.agents[agent.index()].paths.entry(path).or_default()
+    fn queue_state(&mut self, agent: AgentId, queue: WorkQueue) -> &mut QueueState {
+        self.agents[agent.index()].queues.entry(queue).or_default()
     }
 
     fn record(&mut self, agent: AgentId, record: Record) {
         let state = &mut self.agents[agent.index()];
-        state.records += 1;
-        state.stream.push(agent, record, &mut self.writer);
+        state.record_count += 1;
+        state.backlog.push(agent, record, &mut self.writer);
     }
 
-    fn record_in_order(&mut self, agent: AgentId, object: ObjectId, event: Event) {
-        let tickets = &mut self.objects[object.index()].tickets;
-        let ticket = std::mem::replace(tickets, tickets.wrapping_add(1));
-        self.events += 1;
+    fn record_with_ticket(&mut self, agent: AgentId, object: ObjectId, event: Event) {
+        debug_assert!(event.returned, "only what has taken effect gets a ticket");
+        let state = &mut self.objects[object.index()];
+        let ticket = state.next_ticket;
+        state.next_ticket = ticket.wrapping_add(1);
+        self.sync_events += 1;
         self.record(agent, Record::Event(event, Some(ticket)));
     }
 
-    fn timing(&mut self, who: Actor, activity: Activity, begin: u64, cycles: Option<u64>) {
-        if self.timings && who.in_kernel() {
-            let site = self.site(who);
-            self.writer.timing(Timing::new(who.agent, site, activity, begin, cycles));
-        }
+    /// The firmware's time is not the kernel's to improve, so it is left out.
+    fn is_timed(&self, who: Issuer) -> bool {
+        self.records_timings && who.in_kernel()
     }
 
     /// Lets time pass until `cycle`, as a stall.
-    fn stall(&mut self, who: Actor, activity: Activity, cycle: u64) {
-        let begin = self.cycle(who.agent);
-        self.reach(who.agent, cycle);
-        self.timing(who, activity, begin, Some(cycle.saturating_sub(begin)));
+    fn stall(&mut self, who: Issuer, activity: Activity, cycle: u64) {
+        if !self.is_timed(who) {
+            return self.advance_to(who.agent, cycle);
+        }
+        let site = self.site_id(who);
+        let timing = self.agents[who.agent.index()].clock.wait(site, activity, cycle);
+        self.visit(who);
+        self.writer.timing(timing);
     }
 
-    /// Records an operation that does not block. With a path, it travels behind that path's work.
-    pub fn signal(&mut self, who: Actor, object: ObjectId, op: Op, behind: Option<Path>) {
-        let mut event = Event::on(object, self.site(who), op);
+    /// Records an operation that does not block. With a queue, it travels behind that queue's work.
+    pub fn signal(&mut self, who: Issuer, object: ObjectId, op: Op, behind: Option<WorkQueue>) {
+        let site = self.visit(who);
+        let mut event = Event::on(object, site, op);
         event.order = Order::Release;
-        event.carries = behind.map(|path| self.queue(path));
-        self.record_in_order(who.agent, object, event);
+        event.carries = behind.map(|queue| self.queue_id(queue));
+        self.record_with_ticket(who.agent, object, event);
         let begin = self.cycle(who.agent);
-        let end = behind.map_or(0, |path| self.path(who.agent, path).finishes).max(begin);
+        let end =
+            behind.map_or(0, |queue| self.queue_state(who.agent, queue).finishes_at).max(begin);
         let state = &mut self.objects[object.index()];
-        state.version += 1;
-        state.changed[usize::from(matches!(op, Op::Get { .. }))] = end;
-        if state.timed {
-            self.timing(who, Activity::Signal(object), begin, Some(end - begin));
+        state.signals += 1;
+        match op {
+            Op::Get { .. } => state.taken_at = end,
+            _ => state.added_at = end,
+        }
+        if state.is_timed && self.is_timed(who) {
+            let activity = Activity::Signal(object);
+            self.writer.timing(Timing::new(who.agent, site, activity, begin, Some(end - begin)));
         }
     }
 
     /// Records a wait that has returned.
-    pub fn wait(&mut self, who: Actor, object: ObjectId, op: Op) {
-        let ObjectState { timed, version, changed: [added, taken], .. } =
+    pub fn wait(&mut self, who: Issuer, object: ObjectId, op: Op) {
+        let ObjectState { is_timed, signals, added_at, taken_at, .. } =
             self.objects[object.index()];
         let end = match op {
-            Op::Wait { until: Until::Room(_), .. } => taken,
-            Op::Wait { until: Until::AtLeast(_), .. } => added,
-            _ => added.max(taken),
+            Op::Wait { until: Until::Room(_), .. } => taken_at,
+            Op::Wait { until: Until::AtLeast(_), .. } => added_at,
+            _ => added_at.max(taken_at),
         };
-        if timed {
+        // A thread gets its time from the instruction that it receives, not from the newest one.
+        if is_timed {
             self.stall(who, Activity::Wait(object), end);
         } else if op != Op::Receive {
-            self.reach(who.agent, end);
+            self.advance_to(who.agent, end);
         }
-        self.agents[who.agent.index()].seen.insert(object, version);
-        let event = Event::on(object, self.site(who), op);
-        self.record_in_order(who.agent, object, event);
+        self.agents[who.agent.index()].seen_signals.insert(object, signals);
+        let event = Event::on(object, self.visit(who), op);
+        self.record_with_ticket(who.agent, object, event);
     }
 
     /// Whether the object has had a signal since the agent last waited on it.
-    pub fn has_news(&self, agent: AgentId, object: ObjectId) -> bool {
-        self.agents[agent.index()].seen.get(&object).copied().unwrap_or(0) != self.version(object)
+    pub fn has_unseen_signal(&self, agent: AgentId, object: ObjectId) -> bool {
+        let seen = self.agents[agent.index()].seen_signals.get(&object);
+        seen.copied().unwrap_or(0) != self.signals(object)
     }
 
-    fn version(&self, object: ObjectId) -> u64 {
-        self.objects[object.index()].version
+    fn signals(&self, object: ObjectId) -> u64 {
+        self.objects[object.index()].signals
     }
 
     /// Starts an edge through a flag that counts its own stores.
-    pub fn release(&mut self, who: Actor, flag: ObjectId, behind: Option<Path>) {
-        let version = self.version(flag) + 1;
-        self.signal(who, flag, Op::Store { value: Some(version) }, behind);
+    pub fn release(&mut self, who: Issuer, flag: ObjectId, behind: Option<WorkQueue>) {
+        let stores = self.signals(flag) + 1;
+        self.signal(who, flag, Op::Store { value: Some(stores) }, behind);
+        // Behind a queue, the store carries work that the agent itself has not seen finish.
         if behind.is_none() {
-            self.agents[who.agent.index()].seen.insert(flag, version);
+            self.agents[who.agent.index()].seen_signals.insert(flag, stores);
         }
     }
 
     /// Ends such an edge, unless the agent already has it.
-    pub fn acquire(&mut self, who: Actor, flag: ObjectId) {
-        if self.has_news(who.agent, flag) {
-            self.wait(who, flag, Op::Wait { until: Until::Any, seen: Some(self.version(flag)) });
+    pub fn acquire(&mut self, who: Issuer, flag: ObjectId) {
+        if self.has_unseen_signal(who.agent, flag) {
+            self.wait(who, flag, Op::Wait { until: Until::Any, seen: Some(self.signals(flag)) });
         }
     }
 
     /// Records a wait that never returned. With no operation, it is for the next store to a flag.
-    pub fn stuck(&mut self, who: Actor, object: ObjectId, op: Option<Op>) {
-        let version = self.version(object);
-        let op = op.unwrap_or(Op::Wait { until: Until::Not(version), seen: Some(version) });
-        let mut event = Event::on(object, self.site(who), op);
+    pub fn stuck(&mut self, who: Issuer, object: ObjectId, op: Option<Op>) {
+        let stores = self.signals(object);
+        let op = op.unwrap_or(Op::Wait { until: Until::Not(stores), seen: Some(stores) });
+        let site = self.visit(who);
+        let mut event = Event::on(object, site, op);
         event.returned = false;
         self.record(who.agent, Record::Event(event, None));
-        if self.objects[object.index()].timed {
-            self.timing(who, Activity::Wait(object), self.cycle(who.agent), None);
+        if self.objects[object.index()].is_timed && self.is_timed(who) {
+            let clock = self.agents[who.agent.index()].clock;
+            self.writer.timing(clock.stuck(site, Activity::Wait(object)));
         }
     }
 
-    pub fn exit(&mut self, who: Actor) {
-        let event = Event::new(self.site(who), Op::Exit);
+    pub fn exit(&mut self, who: Issuer) {
+        let event = Event::new(self.visit(who), Op::Exit);
         self.record(who.agent, Record::Event(event, None));
     }
 
-    pub fn lose(&mut self, who: Actor, reason: &str) {
-        let event =
-            Event::new(self.site(who), Op::Unknown { reason: self.writer.add_text(reason) });
+    /// Records that the agent is not followed any further.
+    pub fn abandon(&mut self, who: Issuer, reason: &str) {
+        let site = self.visit(who);
+        let event = Event::new(site, Op::Unknown { reason: self.writer.add_text(reason) });
         self.record(who.agent, Record::Event(event, None));
     }
 
-    /// Starts work that keeps a path busy for `cycles`, and whose result comes `latency` later.
-    pub fn start(&mut self, agent: AgentId, path: Path, cycles: u64, latency: u64) -> Serial {
-        self.serial += 1;
-        let serial = self.serial;
+    /// Starts work that keeps a queue busy for `cycles`, and whose result comes `latency` later.
+    pub fn start(
+        &mut self,
+        agent: AgentId,
+        queue: WorkQueue,
+        cycles: u64,
+        latency: u64,
+    ) -> Sequence {
+        self.sequence += 1;
+        let sequence = self.sequence;
         let now = self.cycle(agent);
-        let state = self.path(agent, path);
+        let state = self.queue_state(agent, queue);
         state.busy_until = state.busy_until.max(now) + cycles;
-        state.newest = serial;
-        state.finishes = state.busy_until + latency;
-        serial
+        state.newest = sequence;
+        state.finishes_at = state.busy_until + latency;
+        sequence
     }
 
-    /// Whether one of the agent's accesses on a path has not been waited for.
-    pub fn is_busy(&mut self, agent: AgentId, path: Path) -> bool {
-        let state = self.path(agent, path);
+    /// Whether one of the agent's accesses on a queue has not been waited for.
+    pub fn has_access_in_flight(&mut self, agent: AgentId, queue: WorkQueue) -> bool {
+        let state = self.queue_state(agent, queue);
         state.newest_access > state.drained
     }
 
-    /// Records that the agent has waited for its work on a path, up to and including `through`.
-    pub fn drain(&mut self, who: Actor, path: Path, through: Serial) {
-        let state = self.path(who.agent, path);
+    /// Records that the agent has waited for its work on a queue, up to and including `through`.
+    pub fn drain(&mut self, who: Issuer, queue: WorkQueue, through: Sequence) {
+        let state = self.queue_state(who.agent, queue);
+        debug_assert!(state.drained <= state.newest);
         let through = through.min(state.newest);
-        let end = state.finishes;
+        let end = state.finishes_at;
         if through > state.drained {
             state.drained = through;
-            let site = self.site(who);
-            let queue = self.queue(path);
+            let site = self.visit(who);
+            let queue = self.queue_id(queue);
             self.record(who.agent, Record::Drain { site, queue, through });
             self.stall(who, Activity::Drain(queue), end);
         }
     }
 
-    fn describe(&mut self, who: Actor, touch: Touch) -> Access {
-        let bytes = touch.bytes.clamp(1, limits::MEMORY_BYTES);
+    fn describe(&mut self, who: Issuer, range: RangeAccess) -> Access {
+        let bytes = range.bytes.clamp(1, limits::MEMORY_BYTES);
         let footprint =
             self.footprints.entry(bytes).or_insert_with(|| Footprint::range(0, bytes)).clone();
         let mut access =
-            Access::new(self.site(who), touch.kind, touch.memory, touch.address, footprint);
-        access.queue = touch.path.map(|path| self.queue(path));
+            Access::new(self.visit(who), range.kind, range.memory, range.address, footprint);
+        access.queue = range.queue.map(|queue| self.queue_id(queue));
         access.strength =
-            if touch.atomic { Strength::Atomic(Scope::Group) } else { Strength::Plain };
+            if range.is_atomic { Strength::Atomic(Scope::Group) } else { Strength::Plain };
         access
     }
 
-    /// Records an access. On a path, it belongs to the work that was started last.
-    pub fn access(&mut self, who: Actor, touch: Touch) {
-        let access = self.describe(who, touch);
-        let serial = touch.path.map_or(0, |path| {
-            let state = self.path(who.agent, path);
+    /// Records an access. On a queue, it belongs to the work that was started last.
+    pub fn access(&mut self, who: Issuer, range: RangeAccess) {
+        let access = self.describe(who, range);
+        let sequence = range.queue.map_or(0, |queue| {
+            let state = self.queue_state(who.agent, queue);
             state.newest_access = state.newest;
             state.newest
         });
-        self.record(who.agent, Record::Access { access, serial, digest: touch.digest });
+        self.record(who.agent, Record::Access { access, sequence, digest: range.digest });
     }
 
-    /// Keeps a place for accesses of the work that was started last on a path.
-    pub fn keep_slot(&mut self, agent: AgentId, path: Path) {
-        let queue = self.queue(path);
-        let serial = self.path(agent, path).newest;
-        self.record(agent, Record::Slot { queue, serial, accesses: Vec::new() });
+    /// Keeps a position for accesses of the work that was started last on a queue.
+    pub fn add_placeholder(&mut self, agent: AgentId, queue: WorkQueue) {
+        let sequence = self.queue_state(agent, queue).newest;
+        let queue = self.queue_id(queue);
+        self.record(agent, Record::Placeholder { queue, sequence, accesses: Vec::new() });
     }
 
-    /// Records an access of earlier work, in the place that was kept for it.
-    pub fn fill_slot(&mut self, who: Actor, work: Serial, touch: Touch) {
-        let access = self.describe(who, touch);
-        self.agents[who.agent.index()].stream.fill(work, access);
+    /// Records an access of earlier work, in the position that was kept for it.
+    pub fn fill_placeholder(&mut self, who: Issuer, work: Sequence, range: RangeAccess) {
+        let access = self.describe(who, range);
+        self.agents[who.agent.index()].backlog.fill(work, access);
     }
 
     pub fn finish(mut self) -> io::Result<()> {
         for (agent, state) in (0..).map(AgentId).zip(&mut self.agents) {
-            state.stream.flush(agent, &mut self.writer);
-            if let Some((site, first, last)) = state.in_kernel.filter(|_| self.timings) {
-                self.writer.timing(Timing::new(
-                    agent,
-                    site,
-                    Activity::Run,
-                    first,
-                    Some(last - first),
-                ));
+            state.backlog.flush(agent, &mut self.writer);
+            if let Some(KernelTime { first_site, begin, end }) = state.kernel_time
+                && self.records_timings
+            {
+                let cycles = Some(end - begin);
+                self.writer.timing(Timing::new(agent, first_site, Activity::Run, begin, cycles));
             }
         }
         self.writer.finish()

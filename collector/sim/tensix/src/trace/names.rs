@@ -4,9 +4,20 @@ use trace_formats::Queue;
 
 use crate::arch::{CoreId, SEMAPHORE_NAMES, Xy};
 
-/// An object of one tile.
+/// Tells a tile's parts from those of others. The one tile of a launch file has no position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Key {
+pub struct TileName(pub Option<Xy>);
+
+impl TileName {
+    /// The name of one of its parts in reports.
+    pub fn qualify(self, part: &str) -> String {
+        self.0.map_or_else(|| part.into(), |xy| format!("{part} of {xy}"))
+    }
+}
+
+/// Something of one tile that agents synchronise through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SyncObject {
     Semaphore(usize),
     Mutex(u32),
     /// An index that the chip has no mutex for, on which a thread waits for ever.
@@ -16,21 +27,21 @@ pub enum Key {
         to: CoreId,
     },
     /// A circular buffer, between two zeroings of its counters.
-    Buffer {
+    CircularBuffer {
         number: usize,
-        life: u32,
+        generation: u32,
     },
     /// A word of L1 that is polled or added to.
-    Word(u32),
+    L1Flag(u32),
     /// The bytes of one write to the firmware's flags.
-    Firmware {
+    FirmwareFlag {
         address: u32,
         bytes: u32,
     },
-    /// What carries a core's clock to its thread.
-    Instructions(usize),
-    /// What carries a thread's clock back to its core.
-    Idle(usize),
+    /// What orders a thread after its core.
+    InstructionFifo(usize),
+    /// What orders a core after its thread.
+    ThreadIdle(usize),
     SrcValid {
         src: usize,
         bank: usize,
@@ -46,8 +57,12 @@ pub enum Key {
     },
 }
 
-impl Key {
-    pub fn name(self) -> String {
+impl SyncObject {
+    pub(super) fn name_on(self, tile: TileName) -> String {
+        if self.is_internal() { self.name() } else { tile.qualify(&self.name()) }
+    }
+
+    fn name(self) -> String {
         let src_name = |src: usize| ["SrcA", "SrcB"][src];
         match self {
             Self::Semaphore(index) => SEMAPHORE_NAMES[index].into(),
@@ -59,11 +74,11 @@ impl Key {
             Self::Mailbox { from, to } => {
                 format!("the mailbox from {} to {}", from.name(), to.name())
             }
-            Self::Buffer { number, .. } => format!("circular buffer {number}"),
-            Self::Word(address) => format!("L1 semaphore {address:#x}"),
-            Self::Firmware { address, .. } => format!("firmware flag {address:#x}"),
-            Self::Instructions(thread) => format!("the instruction queue of T{thread}"),
-            Self::Idle(thread) => format!("the progress of T{thread}"),
+            Self::CircularBuffer { number, .. } => format!("circular buffer {number}"),
+            Self::L1Flag(address) => format!("L1 semaphore {address:#x}"),
+            Self::FirmwareFlag { address, .. } => format!("firmware flag {address:#x}"),
+            Self::InstructionFifo(thread) => format!("the instruction queue of T{thread}"),
+            Self::ThreadIdle(thread) => format!("the progress of T{thread}"),
             Self::SrcValid { src, bank } => format!("the data in {} bank {bank}", src_name(src)),
             Self::SrcFree { src, bank } => format!("the release of {} bank {bank}", src_name(src)),
             Self::Reset(core) => format!("the reset of {}", core.name()),
@@ -79,12 +94,12 @@ impl Key {
 
     /// Whether only its own tile can reach it, and kernels do not name it. Its name then needs no
     /// tile.
-    pub fn is_internal(self) -> bool {
-        use Key::*;
+    fn is_internal(self) -> bool {
+        use SyncObject::*;
         matches!(
             self,
-            Instructions(_)
-                | Idle(_)
+            InstructionFifo(_)
+                | ThreadIdle(_)
                 | SrcValid { .. }
                 | SrcFree { .. }
                 | Reset(_)
@@ -93,14 +108,14 @@ impl Key {
     }
 
     /// Whether a wait on it is a stall worth showing, and not just an agent with no work.
-    pub fn is_timed(self) -> bool {
-        !matches!(self, Self::Instructions(_) | Self::Firmware { .. } | Self::Reset(_))
+    pub(super) fn is_timed(self) -> bool {
+        !matches!(self, Self::InstructionFifo(_) | Self::FirmwareFlag { .. } | Self::Reset(_))
     }
 }
 
-/// A path on which an agent's work finishes later than it starts.
+/// A unit or a route of the NoC, on which an agent's work finishes later than it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Path {
+pub enum WorkQueue {
     Unpacker(usize),
     Packer,
     /// The FPU and the SFPU. One thread's work on them is taken to finish in order.
@@ -122,8 +137,8 @@ pub enum Path {
     },
 }
 
-impl Path {
-    pub fn queue(self) -> Queue {
+impl WorkQueue {
+    pub(super) fn describe(self) -> Queue {
         let on = |channel: Option<u32>| {
             channel.map(|vc| format!(" on virtual channel {vc}")).unwrap_or_default()
         };

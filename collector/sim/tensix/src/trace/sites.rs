@@ -1,4 +1,7 @@
 //! Turns a program counter and its callers into a site that starts at the kernel's own line.
+//!
+//! A site has no `instruction` number. A program has an ELF file for each core and launch, and the
+//! copies of an unrolled or inlined line are one site, so no position in a file would name it.
 
 use std::hash::Hash;
 use std::ops::Range;
@@ -26,12 +29,12 @@ pub struct Code {
 
 impl Code {
     /// The kernel of a core with no firmware, whose resident image is all there is.
-    pub const BARE: Range<u32> = 0..u32::MAX;
+    pub const BARE_METAL: Range<u32> = 0..u32::MAX;
 }
 
 /// An instruction and how its core got there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct Location {
     /// From [`Sites::code`].
     pub code: u32,
     /// From [`Sites::call`].
@@ -82,12 +85,12 @@ impl<'a> Sites<'a> {
         self.codes.id(code)
     }
 
-    /// The callers of the function that `place` calls, when it is `depth` calls deep itself.
-    pub fn call(&mut self, place: Place, depth: usize) -> Option<u32> {
+    /// The callers of the function that `location` calls, when it is `depth` calls deep itself.
+    pub fn call(&mut self, location: Location, depth: usize) -> Option<u32> {
         if depth < CALL_DEPTH {
-            Some(self.calls.id((place.callers, place.pc)))
+            Some(self.calls.id((location.callers, location.pc)))
         } else {
-            place.callers
+            location.callers
         }
     }
 
@@ -96,34 +99,36 @@ impl<'a> Sites<'a> {
         if depth < CALL_DEPTH { self.calls.entries[callers? as usize].0 } else { callers }
     }
 
-    pub fn core(&self, place: Place) -> CoreId {
-        self.codes.entries[place.code as usize].core
+    pub fn core(&self, location: Location) -> CoreId {
+        self.codes.entries[location.code as usize].core
     }
 
-    pub fn site(&mut self, place: Place, what: &str) -> Site {
-        let code = self.codes.entries[place.code as usize].clone();
+    pub fn site(&mut self, location: Location, label: &str) -> Site {
+        let code = self.codes.entries[location.code as usize].clone();
         let caller =
             |&(callers, _): &(Option<u32>, u32)| Some(self.calls.entries[callers? as usize]);
         let stack: Vec<_> =
-            std::iter::successors(Some((place.callers, place.pc)), caller).collect();
+            std::iter::successors(Some((location.callers, location.pc)), caller).collect();
         let shown =
-            stack.iter().rev().filter(|(_, pc)| code.kernel.contains(pc) || !place.in_kernel);
+            stack.iter().rev().filter(|(_, pc)| code.kernel.contains(pc) || !location.in_kernel);
         let lines: Vec<_> = shown.flat_map(|&(_, pc)| self.lines(&code, pc)).collect();
         if lines.is_empty() {
-            let part = if place.in_kernel { "kernel" } else { "firmware" };
+            let part = if location.in_kernel { "kernel" } else { "firmware" };
             return Site::new(format!(
-                "{what} at {:#x} in the {} {part}",
-                place.pc,
-                code.core.key()
+                "{label} at {:#x} in the {} {part}",
+                location.pc,
+                code.core.short_name()
             ));
         }
-        let mut site = Site::new(what);
-        site.source.extend(lines[users_own(&lines)..].iter().map(|line| self.images.frame(line)));
+        let mut site = Site::new(label);
+        site.source.extend(
+            lines[outermost_user_line(&lines)..].iter().map(|line| self.images.frame(line)),
+        );
         site
     }
 
     fn lines(&mut self, code: &Code, pc: u32) -> Vec<Line> {
-        let origin = if code.kernel.contains(&pc) && code.kernel != Code::BARE {
+        let origin = if code.kernel.contains(&pc) && code.kernel != Code::BARE_METAL {
             let shift = |start: Origin| Origin {
                 address: start.address.wrapping_add(pc - code.kernel.start),
                 ..start
@@ -148,7 +153,7 @@ impl<'a> Sites<'a> {
 /// The position of the outermost line that the kernel's author wrote, past any start-up code.
 ///
 /// A lambda's body is part of the function that holds it, so a line there comes before the call.
-fn users_own(lines: &[Line]) -> usize {
+fn outermost_user_line(lines: &[Line]) -> usize {
     let is_own = |line: &Line| {
         !LIBRARIES.iter().any(|library| line.file.contains(library))
             && line.function.as_deref() != Some("_start")
@@ -175,7 +180,7 @@ mod tests {
             function: Some(function.into()),
         };
         let start = |callee| {
-            users_own(&[
+            outermost_user_line(&[
                 line("tt_metal/hw/brisck.cc", "_start"),
                 line("k.cpp", "kernel_main"),
                 line("k.cpp", callee),

@@ -24,10 +24,15 @@ pub fn find(
     }
 }
 
+/// The condition that lets `passing` through, or `Any` if it is no simple comparison.
 fn around(passing: u32, max: u32, passes: &impl Fn(u32) -> bool) -> Until {
+    debug_assert!(passes(passing));
     let above = passing == max || passes(passing + 1);
     let below = passing == 0 || passes(passing - 1);
-    match (above && passes(max), below && passes(0)) {
+    // A comparison passes on a whole side or on none of it, so the neighbour and the end decide.
+    let passes_upwards = above && passes(max);
+    let passes_downwards = below && passes(0);
+    match (passes_upwards, passes_downwards) {
         (true, false) if !passes(0) => Until::AtLeast(last_passing(passing, 0, passes).into()),
         (false, true) if !passes(max) => Until::AtMost(last_passing(passing, max, passes).into()),
         (false, false) if !above && !below => Until::Equal(passing.into()),
@@ -39,7 +44,11 @@ fn around(passing: u32, max: u32, passes: &impl Fn(u32) -> bool) -> Until {
 fn last_passing(mut passing: u32, mut failing: u32, passes: &impl Fn(u32) -> bool) -> u32 {
     while passing.abs_diff(failing) > 1 {
         let middle = passing.midpoint(failing);
-        *(if passes(middle) { &mut passing } else { &mut failing }) = middle;
+        if passes(middle) {
+            passing = middle;
+        } else {
+            failing = middle;
+        }
     }
     passing
 }

@@ -24,7 +24,7 @@ struct Write {
 
 /// The writes that touch each page, in the order of the host's steps.
 #[derive(Clone, Debug, Default)]
-pub struct FarMemory {
+pub struct ExternalMemory {
     pages: FxHashMap<(Xy, u64), Vec<Write>>,
 }
 
@@ -32,7 +32,7 @@ fn pages(addresses: &Range<u64>) -> Range<u64> {
     addresses.start >> PAGE_BITS..addresses.end.div_ceil(1 << PAGE_BITS)
 }
 
-impl FarMemory {
+impl ExternalMemory {
     /// Adds a write of the host, or with no `data` one of a kernel.
     pub fn write(&mut self, tile: Xy, address: u64, bytes: u32, step: usize, data: Option<usize>) {
         let write = Write { step, addresses: address..address.saturating_add(bytes.into()), data };
@@ -42,13 +42,14 @@ impl FarMemory {
             if writes[..position].last() != Some(&write) {
                 writes.insert(position, write.clone());
             }
+            debug_assert!(writes.get(position + 1).is_none_or(|later| later.step > step));
         }
     }
 
     /// What a kernel reads while the host is at `step`.
     pub fn read(&self, tile: Xy, address: u64, bytes: u32, step: usize, data: &[u8]) -> Ram {
         let wanted = address..address.saturating_add(bytes.into());
-        let mut copy = Ram::unknown(bytes);
+        let mut contents = Ram::unknown(bytes);
         for page in pages(&wanted) {
             let first = wanted.start.max(page << PAGE_BITS);
             let limit = wanted.end.min((page << PAGE_BITS).saturating_add(1 << PAGE_BITS));
@@ -59,13 +60,13 @@ impl FarMemory {
                 let Some(length) = end.checked_sub(start) else { continue };
                 match write.data.map(|offset| offset + (start - write.addresses.start) as usize) {
                     Some(offset) => {
-                        copy.write((start - address) as u32, &data[offset..][..length as usize])
+                        contents.write((start - address) as u32, &data[offset..][..length as usize])
                     }
-                    None => copy.forget((start - address) as u32, length as u32),
+                    None => contents.forget((start - address) as u32, length as u32),
                 }
             }
         }
-        copy
+        contents
     }
 }
 
@@ -76,13 +77,14 @@ mod tests {
 
     #[test]
     fn the_hosts_bytes_are_known_until_a_kernel_writes_them() {
-        let mut far = FarMemory::default();
+        let mut external = ExternalMemory::default();
         let tile = Xy(0, 0);
         let data = [1, 0, 0, 0, 2, 0, 0, 0];
-        far.write(tile, 0xFFC, 8, 3, Some(0));
-        far.write(tile, 0x1000, 4, 7, None);
-        let words =
-            |step| [0, 4, 8].map(|offset| far.read(tile, 0xFFC, 12, step, &data).load(offset, 4));
+        external.write(tile, 0xFFC, 8, 3, Some(0));
+        external.write(tile, 0x1000, 4, 7, None);
+        let words = |step| {
+            [0, 4, 8].map(|offset| external.read(tile, 0xFFC, 12, step, &data).load(offset, 4))
+        };
         assert_eq!(words(3), [Word::UNKNOWN; 3]);
         assert_eq!(words(4), [Word::new(1), Word::new(2), Word::UNKNOWN]);
         assert_eq!(words(8), [Word::new(1), Word::UNKNOWN, Word::UNKNOWN]);

@@ -1,7 +1,10 @@
 //! One agent's newest records, held back so that an access can still be put in among them.
 //!
-//! Which pages an unpack or a pack touched shows only when they are popped or pushed. A slot keeps
-//! the instruction's place until then, and drains are counted as the records leave.
+//! Which pages an unpack or a pack touched shows only when they are popped or pushed. A
+//! placeholder keeps the instruction's position until then, and drains are counted as the records
+//! leave. That is why the device's `Ledger`, which counts accesses as they are issued, is not used.
+//!
+//! Invariant: at most [`CAPACITY`] records are held.
 
 use std::collections::VecDeque;
 
@@ -9,65 +12,68 @@ use rustc_hash::FxHashMap;
 use trace_formats::{Access, AgentId, Digest, Event, GroupWriter, Op, QueueId, SiteId};
 
 /// How many records are held back.
-const HELD: usize = 1024;
+const CAPACITY: usize = 1024;
 /// How far back a repeat of an access is looked for.
-const REPEATS: usize = 4;
+const REPEAT_WINDOW: usize = 4;
 
-/// Orders all the work that a group's agents start.
-pub type Serial = u64;
+/// A sequence number, which orders all the work that a group's agents start.
+pub type Sequence = u64;
 
 pub enum Record {
+    /// With its ticket, if it has taken effect on an object.
     Event(Event, Option<u32>),
     Access {
         access: Access,
-        serial: Serial,
+        sequence: Sequence,
         digest: Digest,
     },
-    Slot {
+    Placeholder {
         queue: QueueId,
-        serial: Serial,
+        sequence: Sequence,
         accesses: Vec<Access>,
     },
-    /// Proves the queue's work complete, up to and including a serial.
+    /// Proves the queue's work complete, up to and including `through`.
     Drain {
         site: SiteId,
         queue: QueueId,
-        through: Serial,
+        through: Sequence,
     },
 }
 
 #[derive(Default)]
-pub struct Stream {
+pub struct Backlog {
     held: VecDeque<Record>,
     /// The written accesses of each queue that no written drain covers.
-    in_flight: FxHashMap<QueueId, VecDeque<Serial>>,
+    in_flight: FxHashMap<QueueId, VecDeque<Sequence>>,
 }
 
-impl Stream {
+impl Backlog {
     pub fn push(&mut self, agent: AgentId, record: Record, writer: &mut GroupWriter) {
-        if self.renews(&record) {
+        if self.merge_with_repeat(&record) {
             return;
         }
         self.held.push_back(record);
-        if self.held.len() > HELD {
+        if self.held.len() > CAPACITY {
             self.write_oldest(agent, writer);
         }
+        debug_assert!(self.held.len() <= CAPACITY);
     }
 
-    /// Lets an equal record stand for `new`, if no event or drain lies between them.
-    fn renews(&mut self, new: &Record) -> bool {
-        for old in self.held.iter_mut().rev().take(REPEATS) {
+    /// Lets an equal record stand for `new`, if no event or drain lies between them, and says
+    /// whether one does.
+    fn merge_with_repeat(&mut self, new: &Record) -> bool {
+        for old in self.held.iter_mut().rev().take(REPEAT_WINDOW) {
             match (old, new) {
                 (Record::Event(..) | Record::Drain { .. }, _) => break,
                 (
-                    Record::Access { access: old, serial, digest: None },
-                    Record::Access { access, serial: newer, digest: None },
-                ) if old == access => *serial = *newer,
+                    Record::Access { access: old, sequence, digest: None },
+                    Record::Access { access, sequence: newer, digest: None },
+                ) if old == access => *sequence = *newer,
                 (
-                    Record::Slot { queue: old, serial, .. },
-                    Record::Slot { queue, serial: newer, .. },
+                    Record::Placeholder { queue: old, sequence, .. },
+                    Record::Placeholder { queue, sequence: newer, .. },
                 ) if old == queue => {
-                    *serial = *newer;
+                    *sequence = *newer;
                 }
                 _ => continue,
             }
@@ -76,11 +82,11 @@ impl Stream {
         false
     }
 
-    /// Puts an access in a slot, unless that has been written.
-    pub fn fill(&mut self, slot: Serial, access: Access) {
+    /// Puts an access in the placeholder of some work, unless that has been written.
+    pub fn fill(&mut self, work: Sequence, access: Access) {
         for record in self.held.iter_mut().rev() {
-            if let Record::Slot { serial, accesses, .. } = record
-                && *serial == slot
+            if let Record::Placeholder { sequence, accesses, .. } = record
+                && *sequence == work
             {
                 return accesses.push(access);
             }
@@ -95,9 +101,9 @@ impl Stream {
 
     fn write_oldest(&mut self, agent: AgentId, writer: &mut GroupWriter) {
         let Some(record) = self.held.pop_front() else { return };
-        let mut write = |access: Access, serial, digest: Digest| {
+        let mut write = |access: Access, sequence, digest: Digest| {
             if let Some(queue) = access.queue {
-                self.in_flight.entry(queue).or_default().push_back(serial);
+                self.in_flight.entry(queue).or_default().push_back(sequence);
             }
             let id = writer.define(agent, access);
             if digest.is_some() {
@@ -107,14 +113,14 @@ impl Stream {
             }
         };
         match record {
-            Record::Access { access, serial, digest } => write(access, serial, digest),
-            Record::Slot { serial, accesses, .. } => {
-                accesses.into_iter().for_each(|a| write(a, serial, None))
+            Record::Access { access, sequence, digest } => write(access, sequence, digest),
+            Record::Placeholder { sequence, accesses, .. } => {
+                accesses.into_iter().for_each(|a| write(a, sequence, None))
             }
             Record::Event(event, ticket) => writer.event_with_ticket(agent, &event, ticket),
             Record::Drain { site, queue, through } => {
                 let in_flight = self.in_flight.entry(queue).or_default();
-                if let Some(last) = in_flight.iter().rposition(|&serial| serial <= through) {
+                if let Some(last) = in_flight.iter().rposition(|&sequence| sequence <= through) {
                     in_flight.drain(..=last);
                     writer.event(
                         agent,

@@ -1,0 +1,61 @@
+//! The Scalar Unit, as far as page counts and addresses go through a thread's registers.
+
+use super::Instruction;
+use crate::arch::Arch;
+use crate::memory::Word;
+use crate::opcode::*;
+use crate::tile::address::{LOCAL_RAM, Region};
+use crate::tile::agents::{Attempt, Stop};
+
+/// Runs an instruction that changes nothing but registers. Those on address counters do nothing.
+pub fn execute(gprs: &mut [Word; 64], instruction: Instruction) {
+    match instruction.opcode() {
+        // These two forms read the packers' results.
+        SETDMAREG if instruction.bit(7) && instruction.bit(23) => {
+            gprs[instruction.index(6, 3) * 4..][..4].fill(Word::UNKNOWN);
+        }
+        SETDMAREG if instruction.bit(7) => gprs[instruction.index(6, 1)] = Word::UNKNOWN,
+        SETDMAREG => {
+            // Half of an unknown register is worth knowing: page counts use the low half alone.
+            let gpr = &mut gprs[instruction.index(6, 1)];
+            let shift = 16 * instruction.bits(0, 0);
+            *gpr = Word::new(gpr.bits & !(0xFFFF << shift) | instruction.bits(23, 8) << shift);
+        }
+        ADDDMAREG..=CMPDMAREG => {
+            let left = gprs[instruction.index(5, 0)];
+            let right = match instruction.bit(23) {
+                true => Word::new(instruction.bits(11, 6)),
+                false => gprs[instruction.index(11, 6)],
+            };
+            gprs[instruction.index(17, 12)] =
+                left.combine(right, |a, b| compute(instruction, a, b));
+        }
+        LOADREG => gprs[instruction.index(23, 18)] = Word::UNKNOWN,
+        _ => {}
+    }
+}
+
+fn compute(instruction: Instruction, a: u32, b: u32) -> u32 {
+    match (instruction.opcode(), instruction.bits(20, 18)) {
+        (ADDDMAREG, _) => a.wrapping_add(b),
+        (SUBDMAREG, _) => a.wrapping_sub(b),
+        (MULDMAREG, _) => (a & 0xFFFF) * (b & 0xFFFF),
+        (BITWOPDMAREG, 0) => a & b,
+        (BITWOPDMAREG, 1) => a | b,
+        (BITWOPDMAREG, _) => a ^ b,
+        (SHIFTDMAREG, 0) => a.wrapping_shl(b),
+        (SHIFTDMAREG, _) => a.wrapping_shr(b),
+        (_, 0) => (a > b).into(),
+        (_, 1) => (a < b).into(),
+        _ => (a == b).into(),
+    }
+}
+
+/// The device register that a STOREREG writes.
+pub fn store_address(arch: &Arch, instruction: Instruction) -> Attempt<u32> {
+    let address = LOCAL_RAM + 4 * instruction.bits(17, 0);
+    match Region::of(address, arch) {
+        Region::Noc { .. } => Err(Stop::not_modelled("a thread's store to the NoC's registers")),
+        _ => Ok(address),
+    }
+}
