@@ -257,7 +257,9 @@ fn a_checkable_instruction_has_a_site_exactly_if_it_ran() {
 
 #[test]
 fn counting_bank_conflicts_changes_no_event() {
-    let code = "mov.u32 s, tile; mad.lo.u32 s, t, 128, s; st.shared.u32 [s], t; \
+    let code = "mov.u32 s, tile; mad.lo.u32 s, t, 128, s; mov.u32 r, 0; \
+                again: st.shared.u32 [s], t; st.shared.u32 [tile], t; \
+                add.u32 r, r, 1; setp.lt.u32 p, r, 3; @p bra again; \
                 mov.u32 r, %clock; st.global.u32 [a], r";
     let mut device = Device::new(&entry("k", code));
     let buffer = device.buffer(Contents::zero());
@@ -269,5 +271,5 @@ fn counting_bank_conflicts_changes_no_event() {
     let mut timings = Vec::new();
     trace.timings(0, &mut |chunk| timings.extend_from_slice(chunk)).unwrap();
     let stalls = timings.iter().filter(|timing| timing.activity == Activity::Stall);
-    assert_eq!(stalls.map(|timing| timing.cycles).collect::<Vec<_>>(), [Some(31 * 2)]);
+    assert_eq!(stalls.map(|timing| timing.cycles).collect::<Vec<_>>(), [Some(31 * 2); 3]);
 }

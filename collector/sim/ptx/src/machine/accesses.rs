@@ -120,8 +120,20 @@ impl Trace<'_> {
         let mut key = [0; LANES];
         key.iter_mut().zip(&addresses.row).for_each(|(key, &address)| *key = address as u32);
         ones(!at.lanes).for_each(|lane| key[lane] = 0);
-        let spans = || lane_spans(at, addresses, bytes);
-        self.define(at, self.shared_memory(cta), attributes, &key, spans)
+        let has_timings = self.has_timings;
+        let mut conflicts = None;
+        let spans = || {
+            let spans = lane_spans(at, addresses, bytes);
+            conflicts = has_timings.then(|| bank_conflicts(&spans, latency::BANKS));
+            spans
+        };
+        let access = self.define(at, self.shared_memory(cta), attributes, &key, spans);
+        if let Some(conflicts) = conflicts {
+            let by_id = &mut self.bank_conflicts[at.warp];
+            by_id.resize(by_id.len().max(access.id.index() + 1), 0);
+            by_id[access.id.index()] = conflicts;
+        }
+        access
     }
 
     #[inline]
@@ -178,7 +190,7 @@ impl Trace<'_> {
         for (cta, lanes) in addresses.by_cta() {
             let access = self.define_lanes(at.with(lanes), cta, addresses, bytes, attributes);
             self.record_access(warp, at, access);
-            self.time_bank_conflicts(warp, at.with(lanes), addresses, bytes);
+            self.time_bank_conflicts(warp, at, access);
         }
         if addresses.shared != 0 {
             warp.clock.advance(latency::SHARED_ACCESS);
@@ -206,18 +218,19 @@ impl Trace<'_> {
             } else {
                 self.record_access(warp, at, store);
             }
-            self.time_bank_conflicts(warp, at.with(lanes), addresses, bytes);
+            self.time_bank_conflicts(warp, at, store);
             warp.clock.advance(latency::SHARED_ACCESS);
         }
         warp.effects += 1;
     }
 
+    /// `access` comes from [`define_lanes`](Self::define_lanes).
     #[inline]
-    fn time_bank_conflicts(&mut self, warp: &mut Warp, at: At, addresses: &Addresses, bytes: u32) {
+    fn time_bank_conflicts(&mut self, warp: &mut Warp, at: At, access: Defined) {
         if !self.has_timings {
             return;
         }
-        let passes = bank_conflicts(&lane_spans(at, addresses, bytes), latency::BANKS);
+        let passes = self.bank_conflicts[at.warp][access.id.index()];
         if passes > 0 {
             self.time_stall(warp, at, u64::from(passes) * latency::BANK_CONFLICT);
         }

@@ -18,6 +18,9 @@ pub(crate) struct Trace<'k> {
     pub(super) plan: &'k LaunchPlan,
     pub(super) recorder: Recorder<'k>,
     pub(super) has_timings: bool,
+    /// With timings, for each warp, the further passes that each access takes, by its id. They are
+    /// counted once, when the access is defined.
+    pub(super) bank_conflicts: Vec<Vec<u32>>,
     /// For each warp, the lanes for which the block has a thread.
     threads: Vec<Mask>,
     /// For each warp, the cycles of stalls that its clock has not been told of.
@@ -69,6 +72,7 @@ impl<'k> Trace<'k> {
             recorder: Recorder::new(sink, group(plan, index, warps)),
             has_timings: options.timings,
             threads: warps.iter().map(|warp| warp.registers.live).collect(),
+            bank_conflicts: vec![Vec::new(); warps.len()],
             hidden_cycles: vec![0; warps.len()],
             schedule_mattered: false,
         }
