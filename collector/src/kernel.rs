@@ -6,9 +6,8 @@ use std::path::Path;
 use trace_formats::{Header, TraceWriter};
 use trace_sim::{LaunchFile, Simulator};
 
-use crate::{Error, Groups, Input, LaunchOptions, Run, launch};
-
-type Load = fn(&str, &Path, &LaunchFile) -> Result<Box<dyn Simulator>, Error>;
+use crate::detect::{self, Kind};
+use crate::{Error, Groups, Input, LaunchOptions, Run, RunSummary, launch};
 
 /// A program that is ready to run, any number of times and from any thread.
 pub struct Kernel {
@@ -24,17 +23,39 @@ impl Kernel {
         Input::Kernel(Self { simulator, label: None, groups_are_alike: false })
     }
 
-    /// Finds the launch of a kernel in assembly text, and passes the text, its path and the launch
-    /// to `load`.
+    /// The kernel in the file at `path`, whose text is of `kind`, with the launch that is found for
+    /// it.
     pub(crate) fn gpu(
+        kind: Kind,
         text: &str,
         path: &Path,
         options: &LaunchOptions,
-        load: Load,
     ) -> Result<Input, Error> {
-        let launch = launch::find(path, options)?;
-        let simulator = load(text, path, &launch)?;
-        Ok(Input::Kernel(Self { simulator, label: launch.label, groups_are_alike: true }))
+        Self::load(kind, text, path, launch::find(path, options)?).map(Input::Kernel)
+    }
+
+    /// PTX or AMDGCN assembly that lies in memory, with `launch` and what `options` replace in it.
+    ///
+    /// Errors and the trace call it `name`, and its sources are looked for beside that. No file of
+    /// that name is read, nor any launch file.
+    pub fn from_text(
+        text: &str,
+        name: &Path,
+        launch: &LaunchFile,
+        options: &LaunchOptions,
+    ) -> Result<Self, Error> {
+        let kind = detect::by_content(text.as_bytes()).ok_or_else(not_assembly);
+        kind.and_then(|kind| Self::load(kind, text, name, options.over(launch.clone())))
+            .map_err(|error| error.in_file(name))
+    }
+
+    fn load(kind: Kind, text: &str, path: &Path, launch: LaunchFile) -> Result<Self, Error> {
+        let simulator: Box<dyn Simulator> = match kind {
+            Kind::Amdgcn => Box::new(trace_sim_amdgcn::Kernel::load(text, path, &launch)?),
+            Kind::Ptx => Box::new(trace_sim_ptx::Kernel::load(text, path, &launch)?),
+            _ => return Err(not_assembly()),
+        };
+        Ok(Self { simulator, label: launch.label, groups_are_alike: true })
     }
 
     /// What tells this launch from others of the same kernel, such as an autotune config.
@@ -59,14 +80,27 @@ impl Kernel {
     /// Runs some of the [`groups`](Self::groups) and writes a whole container to `out`. Returns
     /// whether another schedule could record other events even if nothing races.
     pub fn record(&self, groups: &[u64], run: &Run, out: impl Write) -> io::Result<bool> {
+        self.record_with_summary(groups, run, out).map(|summary| summary.schedule_mattered)
+    }
+
+    /// Records as [`record`](Self::record) does. Returns what the runs of all the groups learnt
+    /// that their trace does not hold.
+    pub fn record_with_summary(
+        &self,
+        groups: &[u64],
+        run: &Run,
+        out: impl Write,
+    ) -> io::Result<RunSummary> {
         let mut writer = TraceWriter::new(out, &self.header(run))?;
-        let mut schedule_mattered = false;
+        let mut all = RunSummary::default();
         for &group in groups {
-            schedule_mattered |=
-                self.simulator.run_group(group, run, &mut writer)?.schedule_mattered;
+            let one = self.simulator.run_group(group, run, &mut writer)?;
+            all.schedule_mattered |= one.schedule_mattered;
+            all.step_limit_reached |= one.step_limit_reached;
+            all.steps += one.steps;
         }
         writer.finish()?;
-        Ok(schedule_mattered)
+        Ok(all)
     }
 
     /// Records as [`record`](Self::record) does. Returns a dump of the debug buffers that the
@@ -86,4 +120,8 @@ impl Kernel {
         writer.finish()?;
         Ok(dump)
     }
+}
+
+fn not_assembly() -> Error {
+    Error::new("this is neither PTX nor AMDGCN assembly")
 }

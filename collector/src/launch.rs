@@ -33,22 +33,33 @@ pub struct LaunchOptions {
     pub step_limit: Option<u64>,
 }
 
-pub(crate) fn find(kernel: &Path, options: &LaunchOptions) -> Result<LaunchFile, Error> {
-    let stated = |mut launch: LaunchFile| {
-        launch.overrides.clone_from(&options.arguments);
+impl LaunchOptions {
+    /// `launch`, with the parts that these options replace.
+    pub(crate) fn over(&self, mut launch: LaunchFile) -> LaunchFile {
+        launch.overrides.extend(self.arguments.iter().cloned());
+        self.reshape(launch)
+    }
+
+    /// Replaces all but the arguments.
+    fn reshape(&self, mut launch: LaunchFile) -> LaunchFile {
+        launch.kernel = self.kernel.clone().or(launch.kernel);
+        launch.grid = self.grid.or(launch.grid);
+        launch.block = self.block.or(launch.block);
+        launch.cluster = self.cluster.or(launch.cluster);
+        launch.shared_bytes = self.shared_bytes.or(launch.shared_bytes);
         launch
-    };
-    let mut launch = match options.file.clone().or_else(|| file_beside(kernel)) {
-        Some(path) => stated(LaunchFile::read(&path)?),
-        None => triton::launch(kernel, &options.arguments)?
-            .unwrap_or_else(|| stated(LaunchFile::default())),
-    };
-    launch.kernel = options.kernel.clone().or(launch.kernel);
-    launch.grid = options.grid.or(launch.grid);
-    launch.block = options.block.or(launch.block);
-    launch.cluster = options.cluster.or(launch.cluster);
-    launch.shared_bytes = options.shared_bytes.or(launch.shared_bytes);
-    Ok(launch)
+    }
+}
+
+pub(crate) fn find(kernel: &Path, options: &LaunchOptions) -> Result<LaunchFile, Error> {
+    if let Some(path) = options.file.clone().or_else(|| file_beside(kernel)) {
+        return Ok(options.over(LaunchFile::read(&path)?));
+    }
+    Ok(match triton::launch(kernel, &options.arguments)? {
+        // It has taken in the arguments already.
+        Some(launch) => options.reshape(launch),
+        None => options.over(LaunchFile::default()),
+    })
 }
 
 /// `NAME.launch.json` in any letter case, where `NAME` is the kernel's name less its extension.

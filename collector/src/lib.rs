@@ -13,6 +13,8 @@ mod import;
 pub mod instrument;
 mod kernel;
 mod launch;
+#[doc(hidden)]
+pub mod sort;
 mod triton;
 mod watcher;
 
@@ -25,8 +27,9 @@ pub use file::read_text;
 pub use groups::Groups;
 pub use kernel::Kernel;
 pub use launch::LaunchOptions;
+pub use trace_sim::Outcome as RunSummary;
 pub use trace_sim::file::describe_io_error;
-pub use trace_sim::{Error, Run, Schedule, wording};
+pub use trace_sim::{Error, LaunchFile, Run, Schedule, Sources, wording};
 pub use trace_sim_tensix::Capture as TtsimCapture;
 
 use detect::Kind;
@@ -60,12 +63,7 @@ fn open_file(file: &InputFile, options: &LaunchOptions, threads: usize) -> Resul
         })),
         Kind::TextTrace => trace(trace_formats::text::parse(&file.text(kind)?)),
         Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(file, None)?.to_trace()?))),
-        Kind::Amdgcn => Kernel::gpu(&file.text(kind)?, path, options, |text, path, launch| {
-            Ok(Box::new(trace_sim_amdgcn::Kernel::load(text, path, launch)?))
-        }),
-        Kind::Ptx => Kernel::gpu(&file.text(kind)?, path, options, |text, path, launch| {
-            Ok(Box::new(trace_sim_ptx::Kernel::load(text, path, launch)?))
-        }),
+        Kind::Amdgcn | Kind::Ptx => Kernel::gpu(kind, &file.text(kind)?, path, options),
         Kind::Profile(profile) => trace(Ok(import::read(profile, &file.text(kind)?, path)?)),
         Kind::WatcherLog => trace(Ok(watcher::read(&file.text(kind)?)?)),
         Kind::TensixLaunch | Kind::TensixRecording => {

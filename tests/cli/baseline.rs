@@ -115,3 +115,118 @@ fn a_malformed_baseline_is_an_error() {
         check(scratch.write("ci/baseline.toml", text), "t").refuses(words);
     }
 }
+
+/// A kernel whose threads store to, and load from, the arrays `s` and `u`, in this order.
+/// `S`, `U` store, `s`, `u` load, `|` is a barrier and `.` a line that does nothing.
+fn write_kernel(scratch: &Scratch, steps: &str, info: LineInfo) {
+    let mut ptx = String::from(
+        ".version 8.0\n.target sm_80\n.address_size 64\n.file 1 \"k.cu\"\n\
+         .visible .entry k() .reqntid 64 {\n.reg .b32 %r<8>;\n\
+         .shared .align 4 .b8 s[256];\n.shared .align 4 .b8 u[256];\nmov.u32 %r0, %tid.x;\n\
+         mov.u32 %r1, s;\nmad.lo.u32 %r1, %r0, 4, %r1;\nxor.b32 %r2, %r1, 128;\n\
+         mov.u32 %r3, u;\nmad.lo.u32 %r3, %r0, 4, %r3;\nxor.b32 %r4, %r3, 128;\n",
+    );
+    let mut source = String::new();
+    for (step, line) in steps.chars().zip(1..) {
+        let (code, instruction) = match step {
+            'S' => ("s[t] = t;", "st.shared.u32 [%r1], %r0;"),
+            's' => ("v += s[t ^ 32];", "ld.shared.u32 %r5, [%r2];"),
+            'U' => ("u[t] = t;", "st.shared.u32 [%r3], %r0;"),
+            'u' => ("v += u[t ^ 32];", "ld.shared.u32 %r6, [%r4];"),
+            '|' => ("__syncthreads();", "bar.sync 0;"),
+            _ => ("", "mov.u32 %r7, 0;"),
+        };
+        if info != LineInfo::None {
+            ptx += &format!(".loc 1 {line} 0\n");
+        }
+        ptx += &format!("{instruction}\n");
+        source += &format!("{code}\n");
+    }
+    scratch.write("k.ptx", ptx + "ret;\n}\n");
+    scratch.write(if info == LineInfo::Source { "k.cu" } else { "unused" }, source);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum LineInfo {
+    None,
+    Numbers,
+    Source,
+}
+
+#[test]
+fn an_entry_hides_only_the_race_that_was_accepted() {
+    for info in [LineInfo::None, LineInfo::Numbers, LineInfo::Source] {
+        let scratch = Scratch::new();
+        let after = |steps| {
+            write_kernel(&scratch, steps, info);
+            check(&scratch, "k.ptx")
+        };
+        write_kernel(&scratch, "Ss|U|u", info);
+        accept(&scratch, "k.ptx");
+        assert!(!after("...S..s|U|u").exits(0).stdout.contains("stale"));
+        // A race on the other array merges into the accepted finding.
+        after("SUsu").exits(1).prints("for other sites");
+        // So does a copy of the racing line.
+        after("Sss|U|u").exits(1);
+        // The race is repaired, and one with its fingerprint is added.
+        after("S|s|Uu").exits(1).prints("stale: ");
+    }
+}
+
+#[test]
+fn an_entry_holds_where_the_source_is_missing_or_newer_than_the_kernel() {
+    let scratch = Scratch::new();
+    write_kernel(&scratch, "Ss", LineInfo::Source);
+    accept(&scratch, "k.ptx");
+    check(scratch.write("k.cu", format!("int a;\n{}", scratch.read("k.cu"))), "k.ptx").exits(0);
+    fs::remove_file(scratch.path("k.cu")).unwrap();
+    check(&scratch, "k.ptx").exits(0);
+}
+
+#[test]
+fn races_past_the_cap_are_never_accepted() {
+    let scratch = Scratch::new();
+    let trace = |races: u32| {
+        let race = |it| format!("a write m {0}:4\nb read m {0}:4\nall meet x\n", 4 * it);
+        format!("agent a,b\nmemory m\nbarrier x\n{}", String::from_iter((0..races).map(race)))
+    };
+    let accepting = ["t", "--baseline", "ci/baseline.toml", "--accept", "old"];
+    scratch.write("t", trace(300)).run(&accepting).exits(1).prints("no baseline accepts this");
+    check(scratch.write("t", trace(600)), "t").exits(1);
+
+    let fingerprint = findings(&scratch.json(&["t"], 1))[0]["fingerprint"].clone();
+    let entry = format!("[[accept]]\nfingerprint = {fingerprint}\ncount = 999\nreason = 'old'");
+    check(scratch.write("ci/baseline.toml", format!("version = 1\n{entry}")), "t").exits(1);
+}
+
+#[test]
+fn an_input_that_must_fail_and_is_gone_fails_the_run() {
+    let scratch = Scratch::new();
+    let entry = "version = 1\n[[must-fail]]\ninput = '../runs/hang'\nreason = 'the reproducer'\n";
+    scratch.write("ci/baseline.toml", entry).write("runs/t", CLEAN);
+    check(&scratch, "runs").exits(1).prints("runs/hang: findings").prints("it is gone");
+}
+
+#[test]
+fn a_stored_baseline_with_extents_still_accepts() {
+    let scratch = Scratch::with_stored();
+    let arguments = ["run.v1.trace.txt", "--baseline", "baseline.v1.covers.toml"];
+    assert!(!scratch.run(&arguments).exits(0).prints("accepted: ").stdout.contains("stale"));
+}
+
+#[test]
+fn entries_that_hold_a_race_s_former_kind_still_match_it() {
+    // The consumer frees the slot before it reads it.
+    let trace = "agent producer,consumer\nmemory lds\n\
+                 semaphore full max=1\nsemaphore free value=1 max=1\nrepeat 4\n\
+                 producer wait free\nproducer get free\nproducer write lds 0:64\n\
+                 producer post full\nconsumer wait full\nconsumer get full\n\
+                 consumer post free\nconsumer read lds 0:64\nend\n";
+    let scratch = Scratch::new();
+    scratch.write("t", trace);
+    for table in ["[[accept]]\nfingerprint = 'e92186027036576a'", "[[must-fail]]"] {
+        let entry = format!("{table}\ninput = '../t'\nkind = 'read-after-write'\nreason = 'old'");
+        scratch.write("ci/baseline.toml", format!("version = 1\n{entry}"));
+        assert!(!check(&scratch, "t").exits(0).prints("accepted: ").stdout.contains("stale"));
+    }
+}

@@ -34,7 +34,8 @@ fn every_sample_finding_has_a_picture_with_its_first_place() {
 fn the_page_does_not_grow_with_the_trace() {
     let drift = |rounds: usize| {
         page(&format!(
-            "agent a,b\nsemaphore s max=2\nrepeat {rounds}\na wait s room=1\na post s\nb wait s\nb get s\nend\na post s"
+            "agent a,b\nsemaphore s max=2\nrepeat {rounds}\n\
+             a wait s room=1\na post s\nb wait s\nb get s\nend\na post s"
         ))
     };
     let short = drift(1000);
@@ -48,7 +49,8 @@ fn a_full_page_says_what_it_leaves_out() {
     let scratch = Scratch::new();
     let name = "<".repeat(600);
     let trace = format!(
-        "agent a,b name=\"{name}\"\nmemory m name=\"{name}\"\nsite s \"{name}\"\na write m 0..4 at=s\nb read m 0..4 at=s"
+        "agent a,b name=\"{name}\"\nmemory m name=\"{name}\"\nsite s \"{name}\"\n\
+         a write m 0..4 at=s\nb read m 0..4 at=s"
     );
     (0..400).for_each(|number| _ = scratch.write(&format!("runs/{number}.trace.txt"), &trace));
     let page =

@@ -129,10 +129,12 @@ fn a_kernel_with_no_launch_file_lists_what_it_assumes() {
 fn a_triton_cache_is_launched_from_its_metadata() {
     let scratch = Scratch::new();
     let metadata = json!({
-        "name": "gemm", "target": {"backend": "hip", "arch": "gfx942", "warp_size": 64}, "num_warps": 8,
+        "name": "gemm", "target": {"backend": "hip", "arch": "gfx942", "warp_size": 64},
+        "num_warps": 8,
         "num_stages": 2, "shared": 65536, "triton_version": "3.8.0", "profile_scratch_size": 0,
     });
-    let ir = "tt.func public @gemm(%a: !tt.ptr<f32>, %b: !tt.ptr<f32>, %c: !tt.ptr<f32>, %m: i32, %n: i32, %k: i32) {";
+    let ir = "tt.func public @gemm(%a: !tt.ptr<f32>, %b: !tt.ptr<f32>, %c: !tt.ptr<f32>, %m: \
+        i32, %n: i32, %k: i32) {";
     scratch.write("cache/X/gemm.amdgcn", fs::read(sample("amd/pingpong.amdgcn")).unwrap());
     scratch.write("cache/X/gemm.json", metadata.to_string()).write("cache/X/gemm.ttir", ir);
     scratch

@@ -117,7 +117,8 @@ fn a_recording_that_would_fill_the_memory_is_refused() {
 
 #[test]
 fn the_step_limit_also_ends_the_dry_run_of_a_kernel_that_polls() {
-    let code = "v_mov_b32 v1, 0\nagain:\nv_add_u32 v0, 1, v0\nds_wrxchg_rtn_b32 v2, v1, v0\ns_branch again";
+    let code = "v_mov_b32 v1, 0\nagain:\nv_add_u32 v0, 1, v0\nds_wrxchg_rtn_b32 v2, v1, \
+        v0\ns_branch again";
     let kernel = format!("{AMDGCN}k:\n{code}\n.amdhsa_kernel k\n.end_amdhsa_kernel\n");
     let ran =
         Scratch::new().write("k.s", kernel).run(&["k.s", "--block", "1", "--step-limit", "5000"]);

@@ -56,7 +56,8 @@ fn a_tensor_map_is_encoded_innermost_first() {
     let entry =
         ".entry tiles(.param .u32 n, .param .align 64 .b8 map[128], .param .u64 out) { ret; }";
     scratch.write("tiles.ptx", format!(".version 8.0\n.target sm_90\n.address_size 64\n{entry}"));
-    let map = r#"{"type": "tensormap", "bytes": 9000, "shape": [30, 128], "strides": [136, 1], "box": [8, 32],
+    let map = r#"{"type": "tensormap", "bytes": 9000, "shape": [30, 128], "strides":
+        [136, 1], "box": [8, 32],
         "element_bytes": 2, "swizzle_bytes": 64}"#;
     let arguments =
         format!(r#"[{{"type": "i32", "value": 1}}, {map}, {{"type": "ptr", "bytes": 0}}]"#);

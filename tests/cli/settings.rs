@@ -48,7 +48,8 @@ fn a_mistake_in_the_settings_is_named() {
     for (text, words) in [
         (
             "\nshedules = 4",
-            "trace-analyze.toml: line 2, column 1: unknown key `shedules`; the nearest is `schedules`",
+            "trace-analyze.toml: line 2, column 1: unknown key `shedules`; \
+             the nearest is `schedules`",
         ),
         ("deny = ['warning']", "the nearest is `warnings`"),
         ("groups = 'most'", "expected `all`"),

@@ -13,6 +13,28 @@ pub const CLEAN: &str =
     "agent a,b\nmemory lds\nbarrier bar\na write lds 0..4\nall meet bar\nb read lds 0..4\n";
 pub const LOSSY: &str = "agent a\nmemory lds\na write lds 0..4\na lost records=3\n";
 
+/// Each thread stores its word of `tile` at line 1 of `k.cu`, and loads another's at line 2.
+pub const RACY_PTX: &str = r#"
+.version 8.0
+.target sm_80
+.address_size 64
+.file 1 "k.cu"
+.visible .entry k()
+{
+    .reg .b32 %r<5>;
+    .shared .align 4 .b8 tile[1024];
+    mov.u32 %r0, %tid.x;
+    mov.u32 %r4, tile;
+    mad.lo.u32 %r1, %r0, 4, %r4;
+    xor.b32 %r2, %r1, 128;
+    .loc 1 1 0
+    st.shared.u32 [%r1], %r0;
+    .loc 1 2 0
+    ld.shared.u32 %r3, [%r2];
+    ret;
+}
+"#;
+
 /// A path below `samples/`.
 pub fn sample(path: &str) -> String {
     format!("{}/samples/{path}", env!("CARGO_MANIFEST_DIR"))

@@ -71,7 +71,8 @@ pub fn resolve<'a, F: Formats>(
             let other = other.name();
             let format = format.name();
             bail!(
-                "{other} and {format} would go to the same place; give one its own file with `--format {format}=FILE`"
+                "{other} and {format} would go to the same place; \
+                 give one its own file with `--format {format}=FILE`"
             );
         }
         if format.is_binary() {

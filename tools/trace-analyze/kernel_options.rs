@@ -43,6 +43,11 @@ pub struct KernelOptions {
 }
 
 impl KernelOptions {
+    /// The launch file that was named.
+    pub fn launch_file(&self) -> Option<&PathBuf> {
+        self.launch.as_ref()
+    }
+
     /// `options`, with whatever was given here in place of what they say.
     pub fn over(self, mut options: Options) -> Options {
         options.schedules = self.schedule.map_or(options.schedules, Schedules::Only);

@@ -2,8 +2,10 @@
 
 mod commands;
 mod destinations;
+mod interrupt;
 mod kernel_options;
 mod output;
+mod overwrite;
 mod progress;
 
 use std::process::ExitCode;

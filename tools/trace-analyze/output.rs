@@ -7,8 +7,9 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use trace_collector::describe_io_error;
-use trace_formats::AtomicFile;
 use trace_report::printable;
+
+use crate::{interrupt, overwrite};
 
 /// Prints a line on standard error, unless nobody is there to read it.
 pub fn note(message: &str) {
@@ -30,9 +31,9 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
         if is_stdout(path) { buffered(io::stdout().lock(), fill) } else { replace(path, fill) };
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            let place =
+            let name =
                 if is_stdout(path) { "standard output".into() } else { path.display().to_string() };
-            Err(anyhow!("cannot write {place}: {}", describe_io_error(&error)))
+            Err(anyhow!("cannot write {name}: {}", describe_io_error(&error)))
         }
         _ => Ok(()),
     }
@@ -42,16 +43,16 @@ pub fn print(fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> 
     write(Path::new("-"), fill)
 }
 
-/// Refuses an output that would take the place of one of the inputs.
-pub fn keep_apart(output: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
-    if let Some(target) = fs::canonicalize(output).ok().filter(|target| target.is_file())
-        && inputs
-            .into_iter()
-            .any(|input| fs::canonicalize(input).is_ok_and(|input| input == target))
-    {
-        bail!("{} is an input, so it cannot also be an output", output.display());
-    }
-    Ok(())
+/// Keeps other commands from changing `path` while the result lives, and waits for any that does.
+pub fn lock(path: &Path) -> Result<fs::File> {
+    // An output is renamed into place, so a lock on the file itself would not outlast a write.
+    let folder = overwrite::resolved(path).with_file_name("");
+    let locked = fs::create_dir_all(&folder).and_then(|()| {
+        let folder = fs::File::open(&folder)?;
+        folder.lock()?;
+        Ok(folder)
+    });
+    locked.map_err(|error| anyhow!("cannot lock {}: {}", path.display(), describe_io_error(&error)))
 }
 
 /// Refuses to send binary data to a terminal.
@@ -73,7 +74,7 @@ fn buffered(
 
 fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let mut file = AtomicFile::create(path)?;
+    let mut file = interrupt::create_file(path)?;
     buffered(&mut file, fill)?;
     file.commit()
 }

@@ -44,6 +44,11 @@ impl AtomicFile {
         name.starts_with(b".") && name.ends_with(UNFINISHED.as_bytes())
     }
 
+    /// The hidden name that it is written under. A device or a pipe has none.
+    pub fn unfinished_path(&self) -> Option<&Path> {
+        self.rename.as_ref().map(|(temporary, _)| &**temporary)
+    }
+
     /// Makes sure that the bytes are on the disk, and renames the file into place.
     pub fn commit(self) -> io::Result<()> {
         let Some((temporary, path)) = self.rename else { return Ok(()) };

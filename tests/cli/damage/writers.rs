@@ -4,7 +4,7 @@ use std::fs;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::support::{CLEAN, Ran, Scratch};
+use crate::support::{RACY_PTX, Ran, Scratch};
 
 /// Each command that writes a file, which is `out`.
 const WRITERS: [&[&str]; 12] = [
@@ -30,8 +30,10 @@ fn file_count(scratch: &Scratch) -> usize {
 #[test]
 fn a_write_that_fails_leaves_the_good_file_and_nothing_else() {
     let scratch = Scratch::with_stored();
-    let files = file_count(scratch.write("out", GOOD));
     for arguments in WRITERS {
+        // Only `--accept` may replace a baseline.
+        let good = if arguments.contains(&"--accept") { GOOD } else { "an earlier output\n" };
+        let files = file_count(scratch.write("out", good));
         // With no room for a file's contents, writes fail as they do on a full disk.
         let mut command = Command::new("sh");
         command.args([
@@ -41,7 +43,7 @@ fn a_write_that_fails_leaves_the_good_file_and_nothing_else() {
         ]);
         Ran::from(command.args(arguments).current_dir(scratch.path("")).output().unwrap())
             .refuses("cannot write out");
-        assert_eq!((&*scratch.read("out"), file_count(&scratch)), (GOOD, files), "{arguments:?}");
+        assert_eq!((&*scratch.read("out"), file_count(&scratch)), (good, files), "{arguments:?}");
     }
 }
 
@@ -64,20 +66,22 @@ fn a_closed_pipe_changes_no_status() {
 #[test]
 fn a_killed_writer_leaves_the_good_file_and_nothing_that_passes_for_a_trace() {
     let scratch = Scratch::with_kernel();
-    scratch.write("traces/run", CLEAN);
+    scratch.write("clean.ptx", RACY_PTX);
+    scratch.run(&["simulate", "clean.ptx", "--block", "1", "-o", "traces/run"]).exits(0);
+    let good = fs::read(scratch.path("traces/run")).unwrap();
     let endless =
         ["simulate", "gemm.amdgcn", "--grid", "1000000", "--groups", "all", "-o", "traces/run"];
     let mut writer = scratch.command(&endless).stderr(Stdio::null()).spawn().unwrap();
     let unfinished = loop {
         let mut entries = fs::read_dir(scratch.path("traces")).unwrap().map(Result::unwrap);
-        match entries.find(|entry| entry.metadata().unwrap().len() > 1000) {
+        match entries.find(|it| it.file_name() != "run" && it.metadata().unwrap().len() > 1000) {
             Some(entry) => break entry.path(),
             None => assert!(writer.try_wait().unwrap().is_none(), "the writer has ended early"),
         }
         std::thread::sleep(Duration::from_millis(5));
     };
     writer.kill().and_then(|()| writer.wait()).unwrap();
-    assert_eq!(scratch.read("traces/run"), CLEAN);
+    assert_eq!(fs::read(scratch.path("traces/run")).unwrap(), good);
     scratch.run(&["traces"]).exits(0);
     let ran = scratch.run(&[unfinished.to_str().unwrap()]);
     assert!(ran.status > Some(0) && [ran.stdout, ran.stderr].concat().contains("cut short"));

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use tempfile::{SpooledData, SpooledTempFile};
 use trace_analyzer::Finding;
-use trace_collector::{Groups, Input, Kernel, Run, Schedule, describe_io_error};
+use trace_collector::{Groups, Input, Kernel, Run, RunSummary, Schedule, describe_io_error};
 use trace_formats::{Sink, Source};
 
 use crate::{Error, Options, Outcome, Reported};
@@ -52,22 +52,22 @@ fn open(
     }
 }
 
-/// Runs a kernel into a container and opens that. The flag is that of [`Kernel::record`].
+/// Runs a kernel into a container and opens that.
 pub(crate) fn record(
     kernel: &Kernel,
     groups: &[u64],
     run: &Run,
-) -> Result<(Box<dyn Source + Send>, bool), Error> {
+) -> Result<(Box<dyn Source + Send>, RunSummary), Error> {
     let failed =
         |error| Error::new(format!("its trace could not be kept: {}", describe_io_error(&error)));
     let mut spool = SpooledTempFile::new(SPILL_BYTES);
-    let schedule_mattered = kernel.record(groups, run, &mut spool).map_err(failed)?;
+    let summary = kernel.record_with_summary(groups, run, &mut spool).map_err(failed)?;
     spool.rewind().map_err(failed)?;
     let source = match spool.into_inner() {
         SpooledData::InMemory(bytes) => trace_formats::open_bytes(bytes.into_inner()),
         SpooledData::OnDisk(file) => trace_formats::open_reader(file),
     };
-    Ok((source.map_err(|error| Error::new(error.to_string()))?, schedule_mattered))
+    Ok((source.map_err(|error| Error::new(error.to_string()))?, summary))
 }
 
 /// A finding with the trace in which it was found.
@@ -87,7 +87,7 @@ impl Evidence {
             let mut finding = reported.finding.clone();
             let mut schedule = Schedule::default();
             let mut groups = Groups::All;
-            if let (true, Some(text)) = (input.simulated, &reported.schedule) {
+            if let Some(text) = reported.schedule.as_ref().filter(|_| input.simulated) {
                 let group = std::mem::take(&mut finding.group) as u64;
                 schedule = text.parse()?;
                 groups = Groups::Listed(vec![group..=group]);

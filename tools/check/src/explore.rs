@@ -5,11 +5,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use trace_analyzer::{Finding, Kind, Severity};
-use trace_collector::{Kernel, Schedule};
+use trace_analyzer::{Finding, Kind, Severity, parallel};
+use trace_collector::{Kernel, RunSummary, Schedule};
 
 use crate::run::Checker;
-use crate::{Error, Outcome, Reported, Schedules, evidence, parallel};
+use crate::{Error, Outcome, Reported, Schedules, evidence};
 
 /// The most reruns of one group that hold back a racing access.
 const RERUNS: usize = 8;
@@ -23,12 +23,11 @@ pub(crate) fn kernel(checker: &Checker, kernel: &Kernel) -> Result<Outcome, Erro
     let mut whole = Outcome { header, config, simulated: true, ..Outcome::default() };
     let groups = kernel.groups(&checker.options.groups)?;
     whole.coverage.groups = groups.len() as u64;
-    let explore =
-        |group| Exploration { checker, kernel, group, found: Outcome::default() }.finish();
+    let explore = |group| Exploration::new(checker, kernel, group).finish();
     for found in parallel::map(groups, checker.jobs, explore) {
         let found = found?;
         whole.coverage.schedules = whole.coverage.schedules.max(found.coverage.schedules);
-        whole.absorb(found);
+        whole.merge(found);
     }
     Ok(whole)
 }
@@ -39,9 +38,15 @@ struct Exploration<'a> {
     kernel: &'a Kernel,
     group: u64,
     found: Outcome,
+    /// The verdict is then `incomplete` at best, and each further run would take as long.
+    step_limit_reached: bool,
 }
 
-impl Exploration<'_> {
+impl<'a> Exploration<'a> {
+    fn new(checker: &'a Checker<'a>, kernel: &'a Kernel, group: u64) -> Self {
+        Self { checker, kernel, group, found: Outcome::default(), step_limit_reached: false }
+    }
+
     fn finish(mut self) -> Result<Outcome, Error> {
         match self.checker.options.schedules {
             Schedules::Only(schedule) => return self.run(schedule).map(|_| self.found),
@@ -52,7 +57,7 @@ impl Exploration<'_> {
             }
             Schedules::Needed => self.run_needed()?,
         }
-        if !self.met_step_limit() {
+        if !self.step_limit_reached {
             for schedule in self.reruns() {
                 self.run(schedule)?;
             }
@@ -60,37 +65,32 @@ impl Exploration<'_> {
         Ok(self.found)
     }
 
+    /// Runs the default schedules, unless the first shows that all would record the same events.
     fn run_needed(&mut self) -> Result<(), Error> {
         let mut can_differ = false;
         for schedule in Schedule::DEFAULTS {
-            can_differ |= self.run(schedule)?;
+            can_differ |= self.run(schedule)?.schedule_mattered;
             can_differ |=
                 self.found.findings.iter().any(|reported| can_change_the_run(&reported.finding));
-            if !can_differ || self.met_step_limit() {
+            if !can_differ || self.step_limit_reached {
                 break;
             }
         }
         Ok(())
     }
 
-    /// Returns whether another schedule could record other events even if nothing races.
-    fn run(&mut self, schedule: Schedule) -> Result<bool, Error> {
-        let (source, mattered) =
+    fn run(&mut self, schedule: Schedule) -> Result<RunSummary, Error> {
+        let (source, summary) =
             evidence::record(self.kernel, &[self.group], &self.checker.options.run(schedule))?;
         let mut outcome = Outcome::of_trace(source.header(), self.checker.analyze(&*source, 1));
         for reported in &mut outcome.findings {
             reported.finding.group = self.group as usize;
         }
-        self.found.absorb(outcome);
+        self.found.merge(outcome);
         self.found.coverage.schedules += 1;
         self.checker.progress.runs.fetch_add(1, Relaxed);
-        Ok(mattered)
-    }
-
-    /// The verdict is then `incomplete` at best, and each further run would take as long.
-    fn met_step_limit(&self) -> bool {
-        let reason = self.checker.options.run(Schedule::default()).step_limit_reason();
-        self.found.incomplete.iter().any(|gap| gap.contains(&reason))
+        self.step_limit_reached |= summary.step_limit_reached;
+        Ok(summary)
     }
 
     /// Schedules that hold back each side of a race in turn, to show what follows from losing it.
@@ -104,7 +104,7 @@ impl Exploration<'_> {
             let sides = finding
                 .sites
                 .iter()
-                .filter(|mention| !finding.kind.is_race() || is_access(mention.role));
+                .filter(|mention| !finding.kind.is_race() || mention.part.is_access());
             for rerun in sides.filter_map(|it| Some(base.holding(it.agent, it.site.line?))).take(2)
             {
                 if reruns.len() < RERUNS && !reruns.contains(&rerun) {
@@ -116,10 +116,6 @@ impl Exploration<'_> {
     }
 }
 
-fn is_access(role: &str) -> bool {
-    matches!(role, "read" | "write")
-}
-
 /// Whether an agent may read another value, or pass another phase, under another schedule.
 fn can_change_the_run(finding: &Finding) -> bool {
     // Such a warning is about stores of unknown values, which are unknown whoever wins.
@@ -128,7 +124,7 @@ fn can_change_the_run(finding: &Finding) -> bool {
         && finding
             .sites
             .iter()
-            .filter(|it| is_access(it.role))
+            .filter(|it| it.part.is_access())
             .all(|it| it.site == finding.sites[0].site);
     finding.kind == Kind::SplitGeneration || finding.kind.is_race() && !is_replicated
 }

@@ -1,131 +1,214 @@
-//! Turns the arguments into a list of inputs, in an order and in shards that every machine agrees
-//! on.
+//! Turns the arguments into a list of inputs, in an order that every machine agrees on.
 //!
-//! A file in a folder is passed over only if neither its content nor its name says that it is an
-//! input.
+//! A file in a folder is skipped only if neither its content, its name nor a launch file or
+//! manifest beside it says that it is an input. Every skipped or excluded file is named.
 
-use std::fmt;
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
-use std::str::FromStr;
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::{Error, Options, Outcome};
 
-/// One of several parts of a run. It parses from `I/N`, with `I` from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shard {
-    index: u32,
-    count: u32,
-}
+/// The usual extensions of the files that a launch file and a manifest describe, beyond those that
+/// make a file an input by themselves.
+const KERNEL_EXTENSIONS: [&str; 1] = ["s"];
+const DUMP_EXTENSIONS: [&str; 5] = ["bin", "hex", "raw", "dump", "txt"];
 
-impl Shard {
-    /// `name` is the path below the argument, so the place of the checkout does not matter, and a
-    /// new input moves no other.
-    fn holds(self, name: &Path) -> bool {
-        let parts: Vec<_> = name.iter().map(|part| part.as_encoded_bytes()).collect();
-        // A checksum alone is linear, and would split numbered names unevenly.
-        let mixed = crc32fast::hash(&parts.join(&b'/')).wrapping_mul(0x9e37_79b9);
-        (u64::from(mixed) * u64::from(self.count)) >> 32 == u64::from(self.index - 1)
-    }
-}
-
-impl FromStr for Shard {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let numbers = text
-            .split_once('/')
-            .and_then(|(i, n)| Some((i.trim().parse().ok()?, n.trim().parse().ok()?)));
-        match numbers {
-            Some((index, count)) if (1..=count).contains(&index) => Ok(Self { index, count }),
-            _ => Err("expected I/N with I from 1 to N, such as 2/4".into()),
-        }
-    }
-}
-
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}/{}", self.index, self.count)
-    }
-}
-
-/// A file to check, or a place whose outcome is already known.
+/// A file to check, or a path whose outcome is already known.
 pub(crate) enum Found {
     File(PathBuf),
     Settled(Box<Outcome>),
 }
 
+impl Found {
+    fn failed(path: &Path, problem: impl Into<String>) -> Self {
+        Self::Settled(Outcome::failed(path, Error::new(problem)).into())
+    }
+
+    fn path(&self) -> &Path {
+        match self {
+            Self::File(path) => path,
+            Self::Settled(outcome) => &outcome.path,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Inputs {
     pub found: Vec<Found>,
-    pub other_files: usize,
+    pub skipped: Vec<PathBuf>,
+    pub excluded: Vec<PathBuf>,
 }
 
 pub(crate) fn find(arguments: &[PathBuf], options: &Options) -> Inputs {
     let mut inputs = Inputs::default();
     for argument in arguments {
-        let own_name = Path::new(argument.file_name().unwrap_or_default());
-        let mut named = match argument.is_dir() {
-            true => walk(argument, options, &mut inputs.other_files),
-            false => vec![(own_name.into(), Found::File(argument.clone()))],
+        let mut found = match argument.is_dir() {
+            true => inputs.walk(argument, options),
+            false => vec![Found::File(argument.clone())],
         };
-        if named.is_empty() {
-            let incomplete = vec!["the folder holds no trace, kernel or dump".into()];
-            named.push((
-                own_name.into(),
-                Found::Settled(Outcome { incomplete, ..Outcome::new(argument) }.into()),
-            ));
+        if found.is_empty() {
+            found.push(Found::Settled(Outcome::of_empty_folder(argument).into()));
         }
-        let is_mine = |name: &Path| options.shard.is_none_or(|shard| shard.holds(name));
-        inputs
-            .found
-            .extend(named.into_iter().filter(|(name, _)| is_mine(name)).map(|(_, found)| found));
+        let is_mine = |found: &Found| {
+            let below = found.path().strip_prefix(argument).unwrap_or(found.path());
+            let own_name = Path::new(argument.file_name().unwrap_or_default());
+            let name = if below.as_os_str().is_empty() { own_name } else { below };
+            options.shard.is_none_or(|shard| shard.holds(name))
+        };
+        inputs.found.extend(found.into_iter().filter(is_mine));
     }
     inputs
 }
 
-/// The inputs of a folder, each with its path below it.
-fn walk(folder: &Path, options: &Options, other_files: &mut usize) -> Vec<(PathBuf, Found)> {
-    let is_excluded =
-        |path: &Path| options.exclude.iter().any(|pattern| pattern.matches_path(&absolute(path)));
-    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
-    let mut found = Vec::new();
-    let mut add =
-        |path: &Path, input| found.push((path.strip_prefix(folder).unwrap_or(path).into(), input));
-    for entry in entries
-        .filter_entry(|it| it.depth() == 0 || it.file_name() != ".git" && !is_excluded(it.path()))
-    {
-        match entry {
-            Ok(entry) if entry.file_type().is_dir() => {}
-            Ok(entry) if entry.file_type().is_file() && trace_collector::is_input(entry.path()) => {
-                add(entry.path(), Found::File(entry.path().into()));
+/// What a folder's entry is, judged alone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    Input,
+    Excluded,
+    Launch,
+    Manifest,
+    Other,
+}
+
+impl Class {
+    fn of(entry: &DirEntry) -> Self {
+        let name = entry.file_name().to_string_lossy().to_ascii_lowercase();
+        let is_file = entry.file_type().is_file();
+        // A compiler that fails leaves an empty file, whose content cannot tell its kind.
+        let is_lost_kernel = has_extension(entry.path(), &KERNEL_EXTENSIONS)
+            && entry.metadata().is_ok_and(|metadata| metadata.len() == 0);
+        if is_file && (is_lost_kernel || trace_collector::is_input(entry.path())) {
+            Self::Input
+        } else if name.ends_with(".launch.json") {
+            Self::Launch
+        } else if is_file && name.ends_with(".manifest.json") && is_manifest(entry.path()) {
+            Self::Manifest
+        } else {
+            Self::Other
+        }
+    }
+}
+
+/// Other tools use the same ending for their files.
+fn is_manifest(path: &Path) -> bool {
+    let has_own_key = |text: String| {
+        let keys = ["\"header\"", "\"sites\"", "\"objects\"", "\"memories\"", "\"agents\""];
+        text.trim().is_empty() || keys.iter().any(|key| text.contains(key))
+    };
+    trace_collector::read_text(path, 64 << 20).is_ok_and(has_own_key)
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|own| extensions.iter().any(|it| own.eq_ignore_ascii_case(it)))
+}
+
+/// A path up to the first dot of its name, in lower case. `k.ptx`, `k.launch.json` and
+/// `k.small.launch.json` share one.
+fn family(path: &Path) -> PathBuf {
+    path.with_file_name(path.file_prefix().unwrap_or_default().to_ascii_lowercase())
+}
+
+impl Inputs {
+    fn walk(&mut self, folder: &Path, options: &Options) -> Vec<Found> {
+        let (mut entries, mut found) = list(folder, options);
+        let described = Described::by(&entries);
+        // Opening such a file tells the user what is wrong with it.
+        for (path, class) in &mut entries {
+            if *class == Class::Other && described.expects(path) {
+                *class = Class::Input;
             }
-            Ok(entry)
-                if entry
-                    .file_name()
-                    .to_ascii_lowercase()
-                    .as_encoded_bytes()
-                    .ends_with(b".launch.json") => {}
-            Ok(_) => *other_files += 1,
+        }
+        // The user knows about a file that they excluded.
+        let partners =
+            entries.iter().filter(|(_, it)| matches!(it, Class::Input | Class::Excluded));
+        let partnered: BTreeSet<_> = partners.map(|(path, _)| family(path)).collect();
+        let named_launch = options.launch.file.as_deref().map(absolute);
+        for (path, class) in entries {
+            let is_orphan = !partnered.contains(&family(&path));
+            match class {
+                Class::Input => found.push(Found::File(path)),
+                Class::Excluded => self.excluded.push(path),
+                Class::Launch if is_orphan && named_launch != Some(absolute(&path)) => {
+                    let problem = "no kernel of this name lies beside this launch file";
+                    found.push(Found::failed(&path, problem));
+                }
+                Class::Manifest if is_orphan => {
+                    let problem = "no dump of this name lies beside this manifest";
+                    found.push(Found::failed(&path, problem));
+                }
+                Class::Launch => {}
+                Class::Manifest | Class::Other => self.skipped.push(path),
+            }
+        }
+        found.sort_by(|a, b| a.path().cmp(b.path()));
+        found
+    }
+}
+
+/// The files below `folder` with their classes, and the entries that could not be read.
+fn list(folder: &Path, options: &Options) -> (Vec<(PathBuf, Class)>, Vec<Found>) {
+    let is_excluded = |entry: &DirEntry| {
+        let matches = |pattern: &glob::Pattern| pattern.matches_path(&absolute(entry.path()));
+        options.exclude.iter().any(matches)
+    };
+    let mut entries = Vec::new();
+    let mut failures = Vec::new();
+    let mut walk =
+        WalkDir::new(folder).follow_links(true).min_depth(1).sort_by_file_name().into_iter();
+    while let Some(entry) = walk.next() {
+        match entry {
+            Ok(entry) if entry.file_name() == ".git" || is_excluded(&entry) => {
+                if entry.file_type().is_dir() {
+                    walk.skip_current_dir();
+                }
+                if entry.file_name() != ".git" {
+                    entries.push((entry.into_path(), Class::Excluded));
+                }
+            }
+            Ok(entry) if entry.file_type().is_dir() => {}
+            Ok(entry) => entries.push((entry.path().into(), Class::of(&entry))),
             // A link to a folder above holds nothing new.
             Err(error) if error.loop_ancestor().is_some() => {}
             Err(error) => {
-                let path = error.path().unwrap_or(folder);
                 let problem = error
                     .io_error()
                     .map_or_else(|| error.to_string(), trace_collector::describe_io_error);
-                add(path, Found::Settled(Outcome::failed(path, Error::new(problem)).into()));
+                failures.push(Found::failed(error.path().unwrap_or(folder), problem));
             }
         }
     }
-    found
+    (entries, failures)
+}
+
+/// The paths, less their extensions, that the launch files and manifests of a folder describe.
+struct Described {
+    kernels: BTreeSet<PathBuf>,
+    dumps: BTreeSet<PathBuf>,
+}
+
+impl Described {
+    fn by(entries: &[(PathBuf, Class)]) -> Self {
+        let stems = |wanted| {
+            let own = entries.iter().filter(move |(_, class)| *class == wanted);
+            own.map(|(path, _)| path.with_extension("").with_extension("")).collect()
+        };
+        Self { kernels: stems(Class::Launch), dumps: stems(Class::Manifest) }
+    }
+
+    /// Whether `path` should have been an input.
+    fn expects(&self, path: &Path) -> bool {
+        let stem = path.with_extension("");
+        has_extension(path, &KERNEL_EXTENSIONS) && self.kernels.contains(&stem)
+            || has_extension(path, &DUMP_EXTENSIONS) && self.dumps.contains(&stem)
+    }
 }
 
 /// The path from the root, with no `.` or `..`. It need not exist, and links stay as they are.
 pub(crate) fn absolute(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
-    for part in std::env::current_dir().unwrap_or_default().join(path).components() {
+    for part in std::path::absolute(Path::new(".").join(path)).unwrap_or_default().components() {
         match part {
             Component::ParentDir => _ = plain.pop(),
             Component::CurDir => {}
@@ -133,31 +216,4 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
         }
     }
     plain
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn shards_split_numbered_names_evenly_and_stay_put() {
-        let shard_of = |name: &str| {
-            (1..=4).filter(|&index| Shard { index, count: 4 }.holds(name.as_ref())).collect()
-        };
-        let mut sizes = [0; 4];
-        for number in 0..400 {
-            let shards: Vec<u32> = shard_of(&format!("run{number}/gemm.trace.zst"));
-            assert_eq!(shards.len(), 1);
-            sizes[shards[0] as usize - 1] += 1;
-        }
-        assert!(sizes.iter().all(|size| (70..130).contains(size)), "{sizes:?}");
-    }
-
-    #[test]
-    fn shards_count_from_one() {
-        assert_eq!("2/4".parse::<Shard>().unwrap().to_string(), "2/4");
-        for wrong in ["0/4", "5/4", "1/0", "3", "a/b"] {
-            assert!(wrong.parse::<Shard>().is_err(), "{wrong}");
-        }
-    }
 }

@@ -6,7 +6,8 @@
 //! ```
 //! use trace_check::{Options, Progress, Verdict, check};
 //!
-//! let report = check(&["no/such/run.trace.zst".into()], &Options::default(), &Progress::default());
+//! let inputs = ["no/such/run.trace.zst".into()];
+//! let report = check(&inputs, &Options::default(), &Progress::default());
 //! assert_eq!(report.verdict(), Verdict::Unreadable);
 //! ```
 
@@ -19,9 +20,10 @@ mod inputs;
 mod levels;
 mod options;
 mod outcome;
-mod parallel;
+mod quotes;
 mod run;
 mod settings;
+mod shard;
 pub mod stalls;
 mod toml_file;
 
@@ -29,10 +31,10 @@ pub use baseline::Baseline;
 pub use evidence::{Evidence, trace_again, trace_of};
 #[doc(inline)]
 pub use exhibits::Exhibits;
-pub use inputs::Shard;
 pub use levels::{Level, Levels, Selector, parse_kind};
 pub use options::{Options, Progress, Schedules};
 pub use outcome::{Coverage, Outcome, Report, Reported, Verdict};
-pub use run::check;
+pub use run::{check, check_text};
 pub use settings::Settings;
-pub use trace_collector::Error;
+pub use shard::Shard;
+pub use trace_collector::{Error, LaunchFile};

@@ -1,11 +1,12 @@
 //! What the caller asks for, and what it can watch meanwhile.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
 use trace_collector::{Groups, Input, LaunchOptions, Run, Schedule};
 
+use crate::inputs::absolute;
 use crate::{Baseline, Error, Levels, Shard};
 
 /// How to check inputs.
@@ -30,6 +31,9 @@ pub struct Options {
     pub levels: Levels,
     /// The findings that are accepted.
     pub baseline: Option<Baseline>,
+    /// Folders whose source files may be quoted, beyond the checkouts of the input and of the
+    /// working directory.
+    pub source_roots: Vec<PathBuf>,
     /// Patterns on the absolute paths that folders leave out.
     pub(crate) exclude: Vec<glob::Pattern>,
 }
@@ -47,6 +51,16 @@ impl Options {
         let mut run = Run::new(schedule);
         run.step_limit = self.step_limit.unwrap_or(run.step_limit);
         run
+    }
+
+    /// Whether a check of a folder leaves out `path`, or a folder that it lies in.
+    pub fn excludes(&self, path: &Path) -> bool {
+        let matches = |path: &Path| self.exclude.iter().any(|pattern| pattern.matches_path(path));
+        !self.exclude.is_empty() && absolute(path).ancestors().any(matches)
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
     }
 
     /// A run with timings, unless `schedule` is hostile and would distort them.

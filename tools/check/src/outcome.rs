@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use trace_analyzer::{Analysis, Finding, Severity};
+use trace_analyzer::{Analysis, Finding, Gap, Severity};
 use trace_formats::Header;
 
 use crate::Error;
@@ -52,6 +52,10 @@ pub struct Report {
     pub inputs: Vec<Outcome>,
     /// How many files in the folders were neither traces, kernels nor dumps.
     pub other_files: usize,
+    /// Those files.
+    pub skipped: Vec<PathBuf>,
+    /// The files and folders that the settings left out.
+    pub excluded: Vec<PathBuf>,
     /// The share of the inputs that this run took, if not all.
     pub shard: Option<crate::Shard>,
     /// The baseline's entries that match nothing any more, a sentence each.
@@ -81,7 +85,9 @@ pub struct Outcome {
     pub header: Header,
     /// The flaws, errors first.
     pub findings: Vec<Reported>,
-    /// The evidence that is missing, a sentence each.
+    /// The evidence that is missing.
+    pub gaps: Vec<Gap>,
+    /// [`Self::gaps`], a sentence each.
     pub incomplete: Vec<String>,
     /// The parts of the input that could not be read, each with its position.
     pub damage: Vec<String>,
@@ -89,6 +95,8 @@ pub struct Outcome {
     pub error: Option<String>,
     /// Set where the baseline says that this input must fail, and it did not.
     pub unmet: Option<String>,
+    /// The source files whose lines the findings would quote if they lay below a source root.
+    pub withheld: Vec<String>,
     /// How much was checked.
     pub coverage: Coverage,
 }
@@ -96,6 +104,12 @@ pub struct Outcome {
 impl Outcome {
     pub(crate) fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), ..Self::default() }
+    }
+
+    pub(crate) fn of_empty_folder(path: &Path) -> Self {
+        let mut outcome = Self::new(path);
+        outcome.add_gap(Gap::other("empty-folder", "the folder holds no trace, kernel or dump"));
+        outcome
     }
 
     pub(crate) fn failed(path: &Path, error: Error) -> Self {
@@ -109,6 +123,7 @@ impl Outcome {
         Self {
             header: header.clone(),
             findings: analysis.findings.into_iter().map(reported).collect(),
+            gaps: analysis.gaps,
             incomplete: analysis.incomplete,
             damage: analysis.damage,
             coverage: Coverage { events, lane_accesses, groups, schedules: 1 },
@@ -118,7 +133,7 @@ impl Outcome {
 
     /// Adds what another run of the same kernel found. Each flaw keeps its surest report, with its
     /// schedule.
-    pub(crate) fn absorb(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         let reports: Vec<Reported> = self.findings.drain(..).chain(other.findings).collect();
         let mut merged = Vec::new();
         trace_analyzer::merge(&mut merged, reports.iter().map(|reported| reported.finding.clone()));
@@ -133,17 +148,29 @@ impl Outcome {
                 accepted: None,
             });
         }
-        for (known, new) in
-            [(&mut self.incomplete, other.incomplete), (&mut self.damage, other.damage)]
-        {
-            for sentence in new {
-                if !known.contains(&sentence) {
-                    known.push(sentence);
-                }
+        other.gaps.into_iter().for_each(|gap| self.add_gap(gap));
+        for damage in other.damage {
+            if !self.damage.contains(&damage) {
+                self.damage.push(damage);
             }
         }
         self.coverage.events += other.coverage.events;
         self.coverage.lane_accesses += other.coverage.lane_accesses;
+    }
+
+    /// Adds a gap, unless a reader could not tell it from one that is there.
+    pub(crate) fn add_gap(&mut self, gap: Gap) {
+        let sentence = gap.to_string();
+        if !self.incomplete.contains(&sentence) {
+            self.gaps.push(gap);
+            self.incomplete.push(sentence);
+        }
+        debug_assert_eq!(self.gaps.len(), self.incomplete.len());
+    }
+
+    /// Whether it was read whole and no evidence is missing, so that no finding can have been lost.
+    pub(crate) fn is_fully_checked(&self) -> bool {
+        self.error.is_none() && self.incomplete.is_empty() && self.damage.is_empty()
     }
 
     /// What the evidence amounts to.
@@ -152,7 +179,7 @@ impl Outcome {
             Verdict::Findings
         } else if self.error.is_some() {
             Verdict::Unreadable
-        } else if !self.incomplete.is_empty() || !self.damage.is_empty() {
+        } else if !self.is_fully_checked() {
             Verdict::Incomplete
         } else {
             Verdict::Clean

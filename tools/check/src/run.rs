@@ -4,41 +4,64 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
-use trace_analyzer::Analysis;
-use trace_collector::Input;
+use trace_analyzer::{Analysis, parallel};
+use trace_collector::{Input, Kernel, LaunchFile};
 use trace_formats::Source;
 
 use crate::inputs::{self, Found};
-use crate::{Error, Options, Outcome, Progress, Report, explore, parallel};
+use crate::{Error, Options, Outcome, Progress, Report, explore, quotes};
 
 /// Checks traces, kernels, dumps and folders of them.
 pub fn check(paths: &[PathBuf], options: &Options, progress: &Progress) -> Report {
     let inputs = inputs::find(paths, options);
     progress.inputs.store(inputs.found.len() as u64, Relaxed);
-    let jobs =
-        options.jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
+    let jobs = options.threads();
     let checker = Checker { options, progress, jobs: jobs.div_ceil(inputs.found.len().max(1)) };
     let outcomes = parallel::map(inputs.found, jobs, |found| {
         let outcome = match found {
-            Found::File(path) => {
-                checker.guarded(&path).unwrap_or_else(|error| Outcome::failed(&path, error))
-            }
+            Found::File(path) => checker.input(&path, || options.open(&path, checker.jobs)),
             Found::Settled(outcome) => *outcome,
         };
         progress.inputs_done.fetch_add(1, Relaxed);
         outcome
     });
-    let mut report = Report {
-        inputs: outcomes,
-        other_files: inputs.other_files,
+    Report {
+        other_files: inputs.skipped.len(),
+        skipped: inputs.skipped,
+        excluded: inputs.excluded,
         shard: options.shard,
-        stale: vec![],
-        options: options.clone(),
-    };
-    if let Some(baseline) = &options.baseline {
-        baseline.apply(&mut report);
+        ..report(outcomes, options)
     }
-    report
+    .with_baseline()
+}
+
+/// Checks PTX or AMDGCN assembly that lies in memory, as [`check`] would check it in a file.
+///
+/// The report and the baseline call it `name`, and its sources are looked for beside that. No file
+/// of that name is read, nor any launch file; `options` can still replace parts of `launch`.
+pub fn check_text(
+    name: &Path,
+    text: &str,
+    launch: &LaunchFile,
+    options: &Options,
+    progress: &Progress,
+) -> Report {
+    let checker = Checker { options, progress, jobs: options.threads() };
+    let load = || Kernel::from_text(text, name, launch, &options.launch).map(Input::Kernel);
+    report(vec![checker.input(name, load)], options).with_baseline()
+}
+
+fn report(inputs: Vec<Outcome>, options: &Options) -> Report {
+    Report { inputs, options: options.clone(), ..Report::default() }
+}
+
+impl Report {
+    fn with_baseline(mut self) -> Self {
+        if let Some(baseline) = self.options.baseline.clone() {
+            baseline.apply(&mut self);
+        }
+        self
+    }
 }
 
 /// Checks one input.
@@ -50,27 +73,31 @@ pub(crate) struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn guarded(&self, path: &Path) -> Result<Outcome, Error> {
-        let failed = |_| {
+    /// Checks what `open` gives. A panic is that input's error, and costs no other its verdict.
+    fn input(&self, path: &Path, open: impl FnOnce() -> Result<Input, Error>) -> Outcome {
+        let panicked = |_| {
             Err(Error::new("trace-analyze itself failed here; please report this with the input"))
         };
-        catch_unwind(AssertUnwindSafe(|| self.file(path))).unwrap_or_else(failed)
+        let checked = catch_unwind(AssertUnwindSafe(|| self.opened(path, open()?)));
+        checked.unwrap_or_else(panicked).unwrap_or_else(|error| Outcome::failed(path, error))
     }
 
-    fn file(&self, path: &Path) -> Result<Outcome, Error> {
-        let mut outcome = match self.options.open(path, self.jobs)? {
+    fn opened(&self, path: &Path, input: Input) -> Result<Outcome, Error> {
+        let mut outcome = match input {
             Input::Trace(source) => self.trace(&*source)?,
             Input::Kernel(kernel) => explore::kernel(self, &kernel)?,
             _ => return Err(Error::new("this kind of input cannot be checked")),
         };
         outcome.path = path.into();
+        quotes::complete(&mut outcome, self.options);
         self.options.levels.apply(&mut outcome.findings);
         Ok(outcome)
     }
 
     fn trace(&self, source: &dyn Source) -> Result<Outcome, Error> {
         let analysis = self.analyze(source, self.jobs);
-        if let (0, Some(damage)) = (analysis.coverage.events, analysis.damage.first()) {
+        // With no event intact, nothing was checked at all.
+        if let Some(damage) = analysis.damage.first().filter(|_| analysis.coverage.events == 0) {
             return Err(Error::new(damage));
         }
         Ok(Outcome::of_trace(source.header(), analysis))

@@ -20,6 +20,7 @@ pub struct Settings {
     warn: Vec<Selector>,
     deny: Vec<Selector>,
     exclude: Vec<Exclusion>,
+    source_roots: Vec<PathBuf>,
     schedules: Option<NonZeroUsize>,
     #[serde(deserialize_with = "groups")]
     groups: Option<Groups>,
@@ -84,6 +85,7 @@ impl Settings {
             step_limit: self.step_limit.map(u64::from),
             jobs: self.jobs,
             exclude: patterns.collect(),
+            source_roots: self.source_roots.iter().map(|root| self.folder.join(root)).collect(),
             ..Options::default()
         };
         options.levels.set(Level::Allow, &self.allow);

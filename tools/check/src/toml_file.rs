@@ -8,9 +8,9 @@ use trace_collector::wording;
 
 use crate::Error;
 
-/// Room for 20,000 entries of a baseline. The parser takes up to 50 times as much memory to refuse
+/// Room for 10,000 entries of a baseline. The parser takes up to 50 times as much memory to refuse
 /// deep nesting.
-const LARGEST_FILE: u64 = 4 << 20;
+pub(crate) const LARGEST_FILE: u64 = 4 << 20;
 
 pub(crate) fn text(path: &Path) -> Result<String, Error> {
     trace_collector::read_text(path, LARGEST_FILE)

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ._command import binary, new_folder
+from ._command import QUOTE_ANY_SOURCE, binary, new_folder
 from ._gaps import write_gap
 from ._loops import MAX_TRIPS
 from ._targets import Target
@@ -105,7 +105,8 @@ def main(arguments: Sequence[str]) -> int:
 
     for target, folder in zip(targets, folders, strict=True):
         capture(target, folder, options.max_trips, script)
-    status = subprocess.run([command, *forwarded, *map(str, folders)], check=False).returncode
+    check = [command, QUOTE_ANY_SOURCE, *forwarded, *map(str, folders)]
+    status = subprocess.run(check, check=False).returncode
     # Any other report points into these files, so they stay.
     if status == 0 and not options.keep:
         shutil.rmtree(root)

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 NAME = "trace-analyze"
+# The kernels were compiled here from the user's own code, so any file they name may be quoted.
+QUOTE_ANY_SOURCE = f"--source-root={os.path.abspath(os.sep)}"
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ def discard_if_clean(folder: Path, report: Report) -> None:
 def check_folders(folders: Sequence[Path], options: Sequence[str] = ()) -> Report:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "report.json")
-        command = [binary(), f"--format=json={path}", *options, *map(str, folders)]
+        own = [f"--format=json={path}", QUOTE_ANY_SOURCE]
+        command = [binary(), *own, *options, *map(str, folders)]
         done = subprocess.run(
             command, capture_output=True, encoding="utf-8", errors="replace", check=False
         )

@@ -3,19 +3,20 @@
 use std::io::{self, Write};
 
 use trace_analyzer::{Handshake, Use};
-use trace_check::{Options, Outcome, Verdict};
+use trace_check::{Error, Outcome, Verdict};
 
 use crate::words::{self, counted, printable};
 
-/// Runs or reads a checked input once more, and writes who does what to each of its objects.
-pub fn write_audit(input: &Outcome, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    let trace = trace_check::trace_of(&input.path, options).map_err(|error| error.to_string());
-    let handshakes =
-        trace.and_then(|trace| trace_analyzer::audit(&*trace).map_err(|error| error.to_string()));
+/// Writes who does what to each of an input's objects.
+pub(crate) fn write(
+    input: &Outcome,
+    handshakes: &Result<Vec<Handshake>, Error>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let tables = match handshakes {
         Ok(all) if all.is_empty() => "  it uses no semaphore, mutex or circular buffer\n".into(),
         Ok(all) => all.iter().map(|handshake| table(input, handshake)).collect(),
-        Err(error) => format!("  none could be made: {}\n", printable(&error)),
+        Err(error) => format!("  none could be made: {}\n", printable(&error.to_string())),
     };
     write!(out, "\nhandshake audit of {}\n{tables}", printable(&words::title(input)))
 }

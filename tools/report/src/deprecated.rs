@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use trace_check::{Exhibits, Report};
+use trace_check::{Exhibits, Options, Outcome, Report};
 
 use crate::{Format, Style};
 
@@ -18,4 +18,10 @@ impl Format {
         }
         self.render(report, &exhibits, style, out)
     }
+}
+
+/// Runs or reads a checked input once more, and writes who does what to each of its objects.
+#[deprecated = "call `trace_check::Exhibits::gather_audits`, and render the report as text"]
+pub fn write_audit(input: &Outcome, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    crate::audit::write(input, &trace_check::exhibits::handshakes(input, options), out)
 }

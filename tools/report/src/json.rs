@@ -18,6 +18,8 @@ struct Run<'a> {
     verdict: &'a str,
     inputs: Vec<Input<'a>>,
     other_files: usize,
+    skipped: Vec<Cow<'a, str>>,
+    excluded: Vec<Cow<'a, str>>,
     shard: Option<String>,
     stale: &'a [String],
 }
@@ -32,10 +34,18 @@ struct Input<'a> {
     error: Option<&'a str>,
     unmet: Option<&'a str>,
     incomplete: Vec<&'a String>,
+    gaps: Vec<Gap>,
     assumptions: &'a [String],
     unchecked: Vec<String>,
+    withheld: &'a [String],
     coverage: Coverage,
     findings: Vec<Finding<'a>>,
+}
+
+#[derive(Serialize)]
+struct Gap {
+    name: &'static str,
+    message: String,
 }
 
 #[derive(Serialize)]
@@ -124,6 +134,8 @@ pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         verdict: report.verdict().name(),
         inputs: report.inputs.iter().map(input).collect(),
         other_files: report.other_files,
+        skipped: report.skipped.iter().map(|path| path.to_string_lossy()).collect(),
+        excluded: report.excluded.iter().map(|path| path.to_string_lossy()).collect(),
         shard: report.shard.map(|shard| shard.to_string()),
         stale: &report.stale,
     };
@@ -141,8 +153,14 @@ fn input(input: &Outcome) -> Input<'_> {
         error: input.error.as_deref(),
         unmet: input.unmet.as_deref(),
         incomplete: words::missing_evidence(input).collect(),
+        gaps: input
+            .gaps
+            .iter()
+            .map(|it| Gap { name: it.name(), message: it.to_string() })
+            .collect(),
         assumptions: &input.header.assumptions,
         unchecked: words::unchecked(input),
+        withheld: &input.withheld,
         coverage: Coverage {
             events: input.coverage.events,
             lane_accesses: input.coverage.lane_accesses,

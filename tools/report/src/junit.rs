@@ -17,10 +17,9 @@ pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut suite =
         TestSuite::new(report.shard.map_or(NAME.into(), |shard| format!("{NAME} {shard}")));
     suite.add_test_cases(report.inputs.iter().map(test_case));
-    if !report.stale.is_empty() {
-        suite.set_system_err(
-            report.stale.iter().map(|it| format!("stale: {}\n", printable(it))).collect::<String>(),
-        );
+    let lines = text::run_lines(report);
+    if !lines.is_empty() {
+        suite.set_system_err(text::unindented(&lines));
     }
     let mut document = quick_junit::Report::new(NAME);
     document.add_test_suite(suite);

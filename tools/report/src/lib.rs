@@ -21,7 +21,8 @@ use std::io::{self, Write};
 
 use trace_check::{Exhibits, Report};
 
-pub use audit::write_audit;
+#[allow(deprecated)]
+pub use deprecated::write_audit;
 pub use explanation::{Explanation, explain};
 pub use stalls::{Detail, StallFormat};
 pub use words::printable;
@@ -52,6 +53,8 @@ pub struct Style {
     pub color: bool,
     /// Text leaves out the inputs that are clean and have no warning.
     pub quiet: bool,
+    /// SARIF leaves out accepted findings, where it would mark them as suppressed.
+    pub omit_accepted: bool,
 }
 
 impl Format {
@@ -71,8 +74,8 @@ impl Format {
         }
     }
 
-    /// Writes `report` in this format. A page draws the pictures of `exhibits`, and a timeline
-    /// shows its traces.
+    /// Writes `report` in this format. A page draws the pictures of `exhibits`, a timeline shows
+    /// its traces, and text ends with its audits.
     pub fn render(
         self,
         report: &Report,
@@ -81,9 +84,13 @@ impl Format {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         match self {
-            Self::Text => text::write(report, style, out),
+            Self::Text => {
+                text::write(report, style, out)?;
+                let mut audits = exhibits.audits();
+                audits.try_for_each(|(index, it)| audit::write(&report.inputs[index], it, out))
+            }
             Self::Json => json::write(report, out),
-            Self::Sarif => sarif::write(report, out),
+            Self::Sarif => sarif::write(report, style, out),
             Self::Junit => junit::write(report, out),
             Self::Html => html::write(report, exhibits, out),
             Self::Perfetto => {

@@ -4,26 +4,33 @@
 //! Missing evidence is a notification of an unsuccessful invocation, never an empty list of results
 //! alone.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use serde_json::{Value, json};
-use trace_analyzer::{Kind, Mention};
+use trace_analyzer::{Finding, Kind, Mention};
 use trace_check::{Outcome, Report, Reported};
 
-use crate::{explain, words};
+use crate::{Style, explain, text, words};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
-pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let results = report
-        .inputs
-        .iter()
-        .flat_map(|input| input.findings.iter().map(move |it| result(input, it)));
+pub(crate) fn write(report: &Report, style: &Style, out: &mut dyn Write) -> io::Result<()> {
+    let mut results = Vec::new();
+    let mut occurrences = HashMap::new();
+    for input in &report.inputs {
+        for reported in &input.findings {
+            // Accepted findings count too, so that accepting one renames no other alert.
+            let occurrence = occurrences.entry(&reported.finding.fingerprint).or_insert(0);
+            *occurrence += 1;
+            if reported.accepted.is_none() || !style.omit_accepted {
+                results.push(result(input, reported, *occurrence));
+            }
+        }
+    }
     let problems: Vec<Value> = report.inputs.iter().flat_map(problems).collect();
-    let stale =
-        report.stale.iter().map(|entry| json!({"level": "warning", "message": message(entry)}));
     let log = json!({
         "$schema": SCHEMA,
         "version": "2.1.0",
@@ -37,9 +44,9 @@ pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                 "executionSuccessful": problems.is_empty(),
                 "exitCode": report.verdict().exit_status(),
                 "toolExecutionNotifications": problems,
-                "toolConfigurationNotifications": stale.collect::<Value>(),
+                "toolConfigurationNotifications": remarks(report),
             }],
-            "results": results.collect::<Value>(),
+            "results": results,
         }],
     });
     serde_json::to_writer_pretty(&mut *out, &log)?;
@@ -48,74 +55,114 @@ pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
 fn rule(kind: Kind) -> Value {
     let explanation = explain(kind);
+    let example = format!("`trace-analyze explain {}` shows an example.", kind.name());
     json!({
         "id": kind.name(),
         "shortDescription": {"text": explanation.summary},
         "fullDescription": {"text": explanation.meaning},
-        "help": {"text": format!("{} `trace-analyze explain {}` shows an example.", explanation.fix, kind.name())},
+        "help": {"text": format!("{} {example}", explanation.fix)},
     })
 }
 
 fn problems(input: &Outcome) -> impl Iterator<Item = Value> {
     words::missing_evidence(input).chain(&input.unmet).map(|problem| {
-        json!({"level": "error", "message": message(problem), "locations": [location(&input.path, None)]})
+        let locations = [location(&input.path, None)];
+        json!({"level": "error", "message": message(problem), "locations": locations})
     })
 }
 
-fn result(input: &Outcome, reported: &Reported) -> Value {
+/// Stale entries, files that were left out, and quotes that were withheld.
+fn remarks(report: &Report) -> Value {
+    let remark = |level, text: &str| json!({"level": level, "message": message(text)});
+    let stale = report.stale.iter().map(|entry| remark("warning", entry));
+    let left_out = text::left_out(report).map(|(label, files)| format!("{label}: {files}"));
+    let withheld = report.inputs.iter().filter_map(words::withheld);
+    stale.chain(left_out.chain(withheld).map(|text| remark("note", &text))).collect()
+}
+
+/// `occurrence` counts the run's findings with this fingerprint, from 1.
+fn result(input: &Outcome, reported: &Reported, occurrence: usize) -> Value {
     let finding = &reported.finding;
-    let config = input.config.iter().map(|config| format!("Config: {config}."));
-    let help = (!finding.help.is_empty())
-        .then(|| format!("Help: {}.", finding.help.trim_end_matches('.')));
-    let sentences = [format!("{}.", finding.message.trim_end_matches('.'))]
-        .into_iter()
-        .chain(config)
-        .chain(help);
-    let related = finding.sites.iter().enumerate().map(|(id, mention)| {
-        let mut location = site_location(input, mention);
-        let line = mention.site.line.map(|line| format!(", {}:{line}", words::kernel_file(input)));
-        location["id"] = id.into();
-        location["message"] = message(&format!(
-            "{} (`{}`{})",
-            mention.label,
-            mention.site.text.trim(),
-            line.unwrap_or_default()
-        ));
-        location
-    });
-    let first = finding
-        .sites
-        .iter()
-        .find(|mention| !mention.site.source.is_empty())
-        .or(finding.sites.first());
+    let related = finding.sites.iter().enumerate().map(|(id, it)| related(input, it, id));
+    let on_source = finding.sites.iter().find(|mention| !mention.site.source.is_empty());
+    let primary = match on_source.or(finding.sites.first()) {
+        Some(mention) => site_location(input, mention),
+        None => location(&input.path, None),
+    };
     let suppressions =
         reported.accepted.iter().map(|reason| json!({"kind": "external", "justification": reason}));
     json!({
         "ruleId": finding.kind.name(),
         "level": finding.severity.name(),
-        "message": message(&sentences.collect::<Vec<_>>().join(" ")),
-        "locations": [first.map_or_else(|| location(&input.path, None), |mention| site_location(input, mention))],
+        "message": {"text": result_text(input, finding)},
+        "locations": [primary],
         "relatedLocations": related.collect::<Value>(),
         "analysisTarget": {"uri": uri(&input.path)},
-        "partialFingerprints": {"traceAnalyze/v1": finding.fingerprint},
+        "partialFingerprints": {
+            "traceAnalyze/v1": finding.fingerprint,
+            // GitHub tells alerts apart by this key alone.
+            "primaryLocationLineHash": format!("{}:{occurrence}", finding.fingerprint),
+        },
         "suppressions": suppressions.collect::<Value>(),
-        "properties": {"grade": finding.grade.name(), "count": finding.count, "schedule": reported.schedule},
+        "properties": {
+            "grade": finding.grade.name(),
+            "count": finding.count,
+            "schedule": reported.schedule,
+        },
     })
 }
 
-/// A plain message. Unescaped, brackets would start a link and braces a placeholder.
+fn result_text(input: &Outcome, finding: &Finding) -> String {
+    let mut sentences = vec![finding.message.clone()];
+    sentences.extend(input.config.iter().map(|config| format!("Config: {config}")));
+    if !finding.help.is_empty() {
+        sentences.push(format!("Help: {}", finding.help));
+    }
+    // The alert may stand on a line of the source, while the help counts lines of the kernel.
+    if finding.sites.iter().any(|mention| mention.site.line.is_some()) {
+        sentences.push(format!("Line numbers are those of {}", words::kernel_file(input)));
+    }
+    let mut sentences =
+        Vec::from_iter(sentences.iter().map(|it| escaped(it.trim_end_matches('.'))));
+    // GitHub shows a related location only if the message links to it.
+    let link = |(id, mention): (_, &Mention)| format!("[{}]({id})", escaped(&mention.label));
+    let links = Vec::from_iter(finding.sites.iter().enumerate().map(link));
+    if !links.is_empty() {
+        sentences.push(format!("See where {}", links.join("; ")));
+    }
+    sentences.join(". ") + "."
+}
+
+fn related(input: &Outcome, mention: &Mention, id: usize) -> Value {
+    let line = mention.site.line.map(|line| format!(", {}:{line}", words::kernel_file(input)));
+    let instruction = mention.site.text.trim();
+    let text = format!("{} (`{instruction}`{})", mention.label, line.unwrap_or_default());
+    let mut location = site_location(input, mention);
+    location["id"] = id.into();
+    location["message"] = message(&text);
+    location
+}
+
 fn message(text: &str) -> Value {
-    let escaped =
-        words::printable(text).replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
-    json!({"text": escaped.replace('{', "{{").replace('}', "}}")})
+    json!({"text": escaped(text)})
+}
+
+/// Unescaped, brackets would start a link and braces a placeholder.
+fn escaped(text: &str) -> String {
+    let text = words::printable(text).replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+    text.replace('{', "{{").replace('}', "}}")
 }
 
 fn site_location(input: &Outcome, mention: &Mention) -> Value {
-    match (mention.site.source.first(), mention.site.line) {
+    let site = &mention.site;
+    match (site.source.first(), site.line) {
         (Some(frame), _) if frame.line > 0 => {
-            location(&locate(input, &frame.file), Some(frame.line))
+            let text = frame.text.as_deref().unwrap_or_default();
+            location(&locate(input, &frame.file), Some((frame.line, text)))
         }
-        (_, Some(line)) => location(&locate(input, &words::kernel_file(input)), Some(line)),
+        (_, Some(line)) => {
+            location(&locate(input, &words::kernel_file(input)), Some((line, &site.text)))
+        }
         _ => location(&input.path, None),
     }
 }
@@ -126,8 +173,16 @@ fn locate(input: &Outcome, file: &str) -> PathBuf {
     if beside.is_file() { beside } else { file.into() }
 }
 
-fn location(path: &Path, line: Option<u32>) -> Value {
-    let region = json!({"startLine": line.unwrap_or(1).max(1)});
+/// A line with its text as far as that is known, or else the file's first line.
+fn location(path: &Path, line: Option<(u32, &str)>) -> Value {
+    let (line, text) = line.unwrap_or((1, ""));
+    // GitHub requires all four fields. Columns count UTF-16 units, and the end is exclusive.
+    let region = json!({
+        "startLine": line.max(1),
+        "startColumn": 1,
+        "endLine": line.max(1),
+        "endColumn": text.encode_utf16().count().max(1) + 1,
+    });
     json!({"physicalLocation": {"artifactLocation": {"uri": uri(path)}, "region": region}})
 }
 

@@ -7,7 +7,7 @@ use anstyle::AnsiColor;
 use trace_analyzer::Severity;
 use trace_check::{Outcome, Report, Verdict};
 
-use crate::words::{self, counted, printable};
+use crate::words::{self, counted, grouped, printable};
 use crate::{Style, diagnostic};
 
 /// Every agent of every group may have its own reason for an incomplete verdict.
@@ -24,8 +24,7 @@ pub(crate) fn write(report: &Report, style: &Style, out: &mut dyn Write) -> io::
     let mut blocks: Vec<String> = shown.map(|input| input_text(input, style)).collect();
     let lines = run_lines(report);
     if !lines.is_empty() {
-        let line = |(label, text): &(_, String)| format!("{label}: {}\n", printable(text));
-        blocks.push(lines.iter().map(line).collect());
+        blocks.push(unindented(&lines));
     }
     if report.inputs.len() != 1 || report.shard.is_some() || style.quiet {
         blocks.push(summary(report, style));
@@ -70,14 +69,18 @@ fn open_findings(input: &Outcome) -> Vec<String> {
 
 pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     let mut lines = Vec::new();
+    lines.extend(input.unmet.iter().map(|unmet| ("must fail", unmet.clone())));
+    if let Some(error) = &input.error {
+        lines.push(("error", error.clone()));
+        return lines;
+    }
+    let was_opened = input.coverage.schedules > 0 || !input.incomplete.is_empty();
+    if !was_opened && input.unmet.is_some() {
+        return lines;
+    }
     let mut add = |label, texts: &mut dyn Iterator<Item = String>| {
         lines.extend(texts.map(|text| (label, text)))
     };
-    add("must fail", &mut input.unmet.iter().cloned());
-    if let Some(error) = &input.error {
-        add("error", &mut [error.clone()].into_iter());
-        return lines;
-    }
     let mut accepted = input.findings.iter().filter_map(|reported| {
         let finding = &reported.finding;
         Some(format!(
@@ -94,6 +97,7 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
         .then(|| format!("and {}, which `--format json` lists", counted(hidden, "more reason")));
     add("incomplete", &mut input.incomplete.iter().take(GAPS_SHOWN).cloned().chain(more));
     add("assumed", &mut input.header.assumptions.iter().cloned());
+    lines.extend(words::withheld(input).map(|files| ("not quoted", files)));
     lines.push(("checked", words::checked(input)));
     lines.push(("not checked", words::unchecked(input).join("; ")));
     lines
@@ -101,7 +105,20 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
 
 /// What concerns the run and no one input, as labelled lines.
 pub(crate) fn run_lines(report: &Report) -> Vec<(&'static str, String)> {
-    report.stale.iter().map(|entry| ("stale", entry.clone())).collect()
+    let stale = report.stale.iter().map(|entry| ("stale", entry.clone()));
+    stale.chain(left_out(report)).collect()
+}
+
+/// The files of the folders that were not checked.
+pub(crate) fn left_out(report: &Report) -> impl Iterator<Item = (&'static str, String)> {
+    let lists = [("excluded", &report.excluded), ("passed over", &report.skipped)];
+    lists.into_iter().filter_map(|(label, paths)| {
+        Some((label, words::listed(paths.iter().map(|path| path.to_string_lossy()))?))
+    })
+}
+
+pub(crate) fn unindented(lines: &[(&str, String)]) -> String {
+    lines.iter().map(|(label, text)| format!("{label}: {}\n", printable(text))).collect()
 }
 
 fn summary(report: &Report, style: &Style) -> String {
@@ -117,7 +134,7 @@ fn summary(report: &Report, style: &Style) -> String {
     }
     for (verdict, words) in verdicts {
         let count = report.inputs.iter().filter(|input| input.verdict() == verdict).count();
-        parts.extend((count > 0).then(|| format!("{count} {words}")));
+        parts.extend((count > 0).then(|| format!("{} {words}", grouped(count as u64))));
     }
     let others = match report.other_files {
         0 => String::new(),

@@ -7,13 +7,16 @@ use trace_check::{Outcome, Reported};
 
 /// How many ranges of bytes a sentence lists.
 const RANGES_SHOWN: usize = 4;
+/// How many files a sentence names.
+const FILES_SHOWN: usize = 8;
 
 /// Escapes the characters that could move a terminal's cursor or reorder a line. Tabs become
 /// spaces.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_active = |c: char| {
         c.is_control()
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            || matches!(c, '\u{fffe}' | '\u{ffff}')
     };
     if !text.contains(is_active) {
         return text.into();
@@ -55,6 +58,23 @@ pub(crate) fn counted(number: u64, noun: &str) -> String {
         _ => "s",
     };
     format!("{} {noun}{ending}", grouped(number))
+}
+
+/// The first of some files, and how many more there are. Nothing if there are none.
+pub(crate) fn listed<'a>(files: impl ExactSizeIterator<Item = Cow<'a, str>>) -> Option<String> {
+    let count = files.len();
+    let mut list = files.take(FILES_SHOWN).collect::<Vec<_>>().join(", ");
+    if count > FILES_SHOWN {
+        let more = grouped((count - FILES_SHOWN) as u64);
+        list += &format!(" and {more} more, which `--format json` lists");
+    }
+    (count > 0).then_some(list)
+}
+
+/// The source files that an input's findings do not quote, and how to have them quoted.
+pub(crate) fn withheld(input: &Outcome) -> Option<String> {
+    let files = listed(input.withheld.iter().map(Cow::from))?;
+    Some(format!("{files}: withheld, as outside every source root (`--source-root` adds one)"))
 }
 
 /// The file in which an input's sites count their lines.
@@ -99,8 +119,8 @@ pub(crate) fn occurrence(input: &Outcome, reported: &Reported) -> String {
     let noun = if finding.kind.is_race() { "racing pair" } else { "time" };
     let has_several = input.header.launched_groups.unwrap_or(0).max(input.coverage.groups) > 1;
     let count = (finding.count > 1).then(|| counted(finding.count, noun));
-    let place = has_several.then(|| format!("first in {}", finding.group_name));
-    [grade.into()].into_iter().chain(count).chain(place).collect::<Vec<_>>().join("; ")
+    let group = has_several.then(|| format!("first in {}", finding.group_name));
+    [grade.into()].into_iter().chain(count).chain(group).collect::<Vec<_>>().join("; ")
 }
 
 /// The options that make a kernel show a finding again.

@@ -18,6 +18,7 @@ use trace_report::{Format, Style};
 
 use crate::destinations::{self, Wanted};
 use crate::kernel_options::KernelOptions;
+use crate::overwrite::{self, Sort};
 use crate::{output, progress};
 
 #[derive(clap::Args)]
@@ -56,8 +57,8 @@ pub struct Checking {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reports")]
 struct Reports {
-    #[arg(long = "format", value_name = "FORMAT[=FILE]", value_parser = destinations::parse::<Format>)]
-    #[arg(help = destinations::help::<Format>())]
+    #[arg(long = "format", value_name = "FORMAT[=FILE]")]
+    #[arg(value_parser = destinations::parse::<Format>, help = destinations::help::<Format>())]
     formats: Vec<Wanted<Format>>,
     /// Write the report to FILE and not to standard output
     #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
@@ -71,6 +72,13 @@ struct Reports {
     /// Leave clean inputs out of the text
     #[arg(short, long)]
     quiet: bool,
+    /// Leave accepted findings out of SARIF, since GitHub opens an alert for a suppressed one
+    #[arg(long)]
+    omit_accepted: bool,
+    /// Also quote source files below FOLDER; give it again to add more [default: the checkouts of
+    /// the input and of the working directory]
+    #[arg(long = "source-root", value_name = "FOLDER", value_parser = folder)]
+    source_roots: Vec<PathBuf>,
     /// When text has colours
     #[arg(long, value_name = "WHEN", default_value_t)]
     color: ColorChoice,
@@ -114,14 +122,26 @@ impl Checking {
         Ok(self.kernel.clone().over(self.policy.options()?.0))
     }
 
+    /// Refuses the outputs of a check of `inputs`, with any that is `saved` first, if one would
+    /// replace what it must not.
+    pub fn guard(&self, inputs: &[PathBuf], saved: Option<(&Path, Sort)>) -> Result<()> {
+        let reports = self.reports.destinations()?.into_iter().map(|(_, path)| (path, Sort::Other));
+        let witness = self.reports.witness.as_deref().map(|path| (path, Sort::Witness));
+        let outputs = Vec::from_iter(saved.into_iter().chain(reports).chain(witness));
+        let settings = self.policy.settings()?;
+        // A rerun would find the witness in its folder, unless the settings leave it out.
+        let is_excluded = witness.is_some_and(|(path, _)| settings.options().excludes(path));
+        let inputs = inputs.iter().filter(|input| !(is_excluded && input.is_dir()));
+        let baseline = self.policy.baseline(&settings);
+        let read = [baseline.as_ref(), self.policy.config.as_ref(), self.kernel.launch_file()];
+        overwrite::guard(&outputs, inputs.chain(read.into_iter().flatten()))
+    }
+
     pub fn run(self, inputs: &[PathBuf]) -> Result<Verdict> {
+        self.guard(inputs, None)?;
         let destinations = self.reports.destinations()?;
-        for path in
-            destinations.iter().map(|(_, path)| *path).chain(self.reports.witness.as_deref())
-        {
-            output::keep_apart(path, inputs)?;
-        }
         let (mut options, baseline_path) = self.policy.options()?;
+        options.source_roots.extend(self.reports.source_roots.iter().cloned());
         options.schedules = self.schedules.map_or(options.schedules, Schedules::Count);
         options.jobs = self.jobs.or(options.jobs);
         options.shard = self.shard;
@@ -140,17 +160,10 @@ impl Checking {
         if let (Some(reason), Some(path)) = (&self.policy.accept, &baseline_path) {
             written.push(accept(&mut report, reason, path));
         }
-        let exhibits = gather(&report, destinations.iter().map(|&(format, _)| format));
+        let exhibits = self.reports.gather(&report);
         for (format, path) in destinations {
-            let audited = report.inputs.iter().filter(|input| {
-                self.reports.audit && format == Format::Text && input.error.is_none()
-            });
-            written.push(output::write(path, |out| {
-                format.render(&report, &exhibits, &self.reports.style(path), out)?;
-                audited
-                    .into_iter()
-                    .try_for_each(|input| trace_report::write_audit(input, &options, out))
-            }));
+            let style = self.reports.style(path);
+            written.push(output::write(path, |out| format.render(&report, &exhibits, &style, out)));
         }
         written.extend(
             self.reports.witness.as_ref().map(|path| write_witness(&report, path, &options)),
@@ -169,11 +182,28 @@ impl Reports {
         Ok(all)
     }
 
+    /// Reads and runs again whatever the reports need beyond the findings.
+    fn gather(&self, report: &Report) -> Exhibits {
+        let wants = |wanted| self.formats.iter().any(|&(format, _)| format == wanted);
+        let mut exhibits = Exhibits::default();
+        if wants(Format::Html) {
+            exhibits.gather_pictures(report);
+        }
+        if wants(Format::Perfetto) {
+            exhibits.gather_traces(report);
+        }
+        if self.audit {
+            exhibits.gather_audits(report);
+        }
+        exhibits
+    }
+
     fn style(&self, path: &Path) -> Style {
         let is_wanted =
             || anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
         let mut style = Style::default();
         style.quiet = self.quiet;
+        style.omit_accepted = self.omit_accepted;
         style.color = match self.color {
             ColorChoice::Auto => output::is_stdout(path) && is_wanted(),
             choice => choice == ColorChoice::Always,
@@ -183,26 +213,34 @@ impl Reports {
 }
 
 impl Policy {
-    /// The settings with these options over them, and the baseline's path.
-    fn options(&self) -> Result<(Options, Option<PathBuf>)> {
-        let settings = match &self.config {
+    fn settings(&self) -> Result<Settings> {
+        Ok(match &self.config {
             Some(path) => Settings::read(path)?,
             None if self.no_config => Settings::default(),
             None => Settings::find()?,
-        };
+        })
+    }
+
+    fn baseline(&self, settings: &Settings) -> Option<PathBuf> {
+        self.baseline.clone().or_else(|| settings.baseline())
+    }
+
+    /// The settings with these options over them, and the baseline's path.
+    fn options(&self) -> Result<(Options, Option<PathBuf>)> {
+        let settings = self.settings()?;
         let mut options = settings.options();
         options.levels.set(Level::Allow, &self.allow);
         options.levels.set(Level::Warn, &self.warn);
         options.levels.set(Level::Deny, &self.deny);
-        let path = self.baseline.clone().or_else(|| settings.baseline());
+        let path = self.baseline(&settings);
         match (&path, &self.accept) {
             (None, Some(_)) => {
                 bail!("`--accept` needs a baseline to add to; name one with `--baseline FILE`")
             }
             (_, Some(reason)) if reason.trim().is_empty() => bail!("`--accept` needs a reason"),
-            (Some(path), accept) if path.exists() || accept.is_none() => {
-                options.baseline = Some(Baseline::read(path)?)
-            }
+            (Some(path), None) => options.baseline = Some(Baseline::read(path)?),
+            // `accept` applies it, as it stands after the check. A mistake in it is told before.
+            (Some(path), Some(_)) if path.exists() => _ = Baseline::read(path)?,
             _ => {}
         }
         Ok((options, path))
@@ -218,20 +256,17 @@ fn status(progress: &Progress) -> String {
     format!("checking: {inputs}{runs}{} events", HumanCount(events))
 }
 
-/// Reads and runs again whatever these formats need beyond the findings.
-fn gather(report: &Report, formats: impl Iterator<Item = Format>) -> Exhibits {
-    let formats = Vec::from_iter(formats);
-    let mut exhibits = Exhibits::default();
-    if formats.contains(&Format::Html) {
-        exhibits.gather_pictures(report);
-    }
-    if formats.contains(&Format::Perfetto) {
-        exhibits.gather_traces(report);
-    }
-    exhibits
+fn folder(text: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(text)).filter(|path| path.is_dir()).ok_or("there is no such folder")
 }
 
+/// Applies the baseline and adds to it under a lock, so that runs at the same time keep each
+/// other's entries and add none twice.
 fn accept(report: &mut Report, reason: &str, path: &Path) -> Result<()> {
+    let _lock = output::lock(path)?;
+    if path.exists() {
+        Baseline::read(path)?.apply(report);
+    }
     let (text, added) = Baseline::extended(path, report, reason)?;
     output::write(path, |out| out.write_all(text.as_bytes()))?;
     output::note(&format!("{}: {added} added", path.display()));
@@ -254,6 +289,7 @@ fn write_witness(report: &Report, path: &Path, options: &Options) -> Result<()> 
     // The witness is no longer that run, and its sites still count lines in the input.
     header.schedule.take_if(|_| reported.finding.witness.is_some());
     header.time = None;
+    Sort::mark_as_witness(&mut header);
     header.file.get_or_insert_with(|| input.path.display().to_string());
     output::write(path, |out| {
         let mut writer = TraceWriter::new(out, &header)?;

@@ -9,13 +9,14 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use signal_hook::consts::{SIGINT, SIGTERM};
 use trace_check::Verdict;
 use trace_collector::Recording;
 use trace_collector::buffer::{Follower, PreviousRun, Summary};
 use trace_formats::{Header, Sink, TraceWriter};
 
 use super::record::seconds;
+use crate::interrupt::{self, Again};
+use crate::overwrite::{self, Sort};
 use crate::{output, progress};
 
 /// The pause between two looks at a file that is waited for.
@@ -49,7 +50,6 @@ pub struct Collect {
 
 impl Collect {
     pub fn run(self) -> Result<Verdict> {
-        output::keep_apart(&self.output, self.inputs.iter().chain(&self.manifest))?;
         output::keep_off_terminal(&self.output)?;
         let summary = if self.follow { self.follow()? } else { self.convert()? };
         tell(&summary);
@@ -76,7 +76,7 @@ impl Collect {
 
     fn follow(&self) -> Result<Summary> {
         let [path] = &self.inputs[..] else { bail!("`--follow` takes one buffer") };
-        let stop = stop_on_signal()?;
+        let stop = interrupt::stop_flag(Again::Ignore)?;
         let timer = self.timeout.map(|timeout| {
             let stop = Arc::clone(&stop);
             thread::Builder::new().spawn(move || {
@@ -128,6 +128,8 @@ impl Collect {
         status: &str,
         fill: impl FnOnce(&mut dyn Sink) -> io::Result<Summary>,
     ) -> Result<Summary> {
+        let inputs = self.inputs.iter().chain(&self.manifest);
+        overwrite::guard(&[(&self.output, Sort::of_trace(header))], inputs)?;
         let mut summary = Summary::default();
         let write = |out: &mut dyn io::Write| {
             let mut writer = TraceWriter::new(out, header)?;
@@ -137,15 +139,6 @@ impl Collect {
         progress::showing(|| status.into(), || output::write(&self.output, write))?;
         Ok(summary)
     }
-}
-
-/// A flag that Ctrl-C or `kill` sets. A second signal is no more urgent, since `timeout` sends two.
-fn stop_on_signal() -> io::Result<Arc<AtomicBool>> {
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&stop))?;
-    }
-    Ok(stop)
 }
 
 fn tell(summary: &Summary) {

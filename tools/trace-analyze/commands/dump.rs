@@ -8,6 +8,7 @@ use trace_check::{Options, Verdict};
 
 use crate::kernel_options::KernelOptions;
 use crate::output;
+use crate::overwrite::{self, Sort};
 
 #[derive(clap::Args)]
 pub struct Dump {
@@ -23,7 +24,7 @@ pub struct Dump {
 
 impl Dump {
     pub fn run(self) -> Result<Verdict> {
-        output::keep_apart(&self.output, [&self.input])?;
+        overwrite::guard(&[(&self.output, Sort::PrintedTrace)], [&self.input])?;
         let source = trace_check::trace_of(&self.input, &self.kernel.over(Options::default()))?;
         let mut damage = None;
         output::write(&self.output, |out| match trace_formats::text::write(&*source, out) {

@@ -57,7 +57,8 @@ fn describe(kind: Kind, out: &mut dyn Write) -> io::Result<()> {
         return Ok(());
     };
     paragraph(
-        "Both examples are traces in the text form. Save one to a file and check it to see the report.",
+        "Both examples are traces in the text form. \
+         Save one to a file and check it to see the report.",
         out,
     )?;
     writeln!(out, "Flawed:\n{}\nFixed:\n{}", indented(flawed), indented(fixed).trim_end())

@@ -8,6 +8,7 @@ use trace_collector::instrument::{Instrumented, Probes, instrument, launch_file}
 
 use crate::kernel_options::KernelOptions;
 use crate::output;
+use crate::overwrite::{self, Sort};
 
 #[derive(clap::Args)]
 #[command(mut_arg("schedule", |it| it.hide(true)), mut_arg("step_limit", |it| it.hide(true)))]
@@ -75,9 +76,12 @@ impl Instrument {
             options.launch.file.clone().unwrap_or_default(),
             self.input.with_extension("launch.json"),
         ];
-        [&self.output, &manifest, &launch]
-            .iter()
-            .try_for_each(|path| output::keep_apart(path, &inputs))?;
+        let outputs = [
+            (&*self.output, Sort::InstrumentedKernel),
+            (&manifest, Sort::InstrumentedManifest),
+            (&launch, Sort::InstrumentedLaunch),
+        ];
+        overwrite::guard(&outputs, &inputs)?;
         if launch == inputs[2] {
             bail!(
                 "{} would pass for the launch file of {}; choose another name",

@@ -4,12 +4,10 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use signal_hook::consts::{SIGINT, SIGTERM};
 use trace_check::Verdict;
 use trace_collector::instrument::record_on_gpu;
 use trace_collector::{TtsimCapture, describe_io_error};
@@ -17,6 +15,8 @@ use trace_formats::TraceWriter;
 
 use super::check::Checking;
 use super::instrument::Probing;
+use crate::interrupt::{self, Again};
+use crate::overwrite::Sort;
 use crate::{output, progress};
 
 const TICK: Duration = Duration::from_millis(20);
@@ -62,9 +62,9 @@ impl Record {
         if output::is_stdout(&trace) {
             bail!("name a file with `--save`, because the trace is read back to be checked");
         }
-        output::keep_apart(&trace, options.launch.file.as_deref().into_iter().chain([path]))?;
+        self.checking.guard(&[path.into()], Some((&trace, Sort::CollectedTrace)))?;
         let kernel = self.probing.instrument(path, &options, None)?;
-        let stop = stop_on_signal()?;
+        let stop = interrupt::stop_flag(Again::Exit)?;
         let run = || record_on_gpu(&kernel, self.timeout, &stop);
         let (dumps, ending) =
             progress::showing(|| "running; Ctrl-C collects what is there".into(), run)?;
@@ -91,10 +91,9 @@ impl Record {
         let ttsim = self.ttsim.clone().or_else(named);
         let ttsim =
             ttsim.context("name ttsim's library with `--ttsim FILE` or in TT_METAL_SIMULATOR")?;
-        let capture = TtsimCapture::new(
-            &ttsim,
-            self.save.as_deref().unwrap_or("launch.tthost.zst".as_ref()),
-        )?;
+        let save = self.save.as_deref().unwrap_or("launch.tthost.zst".as_ref());
+        self.checking.guard(std::slice::from_ref(&ttsim), Some((save, Sort::Recording)))?;
+        let capture = TtsimCapture::new(&ttsim, save)?;
         let mut command = Command::new(&self.command[0]);
         let program = Path::new(&self.command[0]).display();
         capture.prepare(command.args(&self.command[1..]).stdout(io::stderr()), self.timeout);
@@ -110,19 +109,9 @@ impl Record {
     }
 }
 
-/// A flag that the first Ctrl-C sets. Once it is set, a Ctrl-C has its usual effect.
-fn stop_on_signal() -> io::Result<Arc<AtomicBool>> {
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, stop.clone())?;
-        signal_hook::flag::register(signal, stop.clone())?;
-    }
-    Ok(stop)
-}
-
 /// The first Ctrl-C ends the program and not this process.
 fn run_until_interrupted(command: &mut Command) -> io::Result<ExitStatus> {
-    let is_over = stop_on_signal()?;
+    let is_over = interrupt::stop_flag(Again::Exit)?;
     let status = command.spawn().and_then(|child| wait(child, &is_over));
     is_over.store(true, Relaxed);
     status

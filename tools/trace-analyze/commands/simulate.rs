@@ -8,6 +8,7 @@ use trace_check::{Options, Verdict};
 use trace_collector::{Groups, Input};
 
 use crate::kernel_options::KernelOptions;
+use crate::overwrite::{self, Sort};
 use crate::{output, progress};
 
 #[derive(clap::Args)]
@@ -32,13 +33,13 @@ pub struct Simulate {
 impl Simulate {
     pub fn run(self) -> Result<Verdict> {
         let options = self.kernel.over(Options::default());
-        for path in self.save_buffer.iter().chain([&self.output]) {
-            output::keep_apart(path, options.launch.file.iter().chain([&self.input]))?;
-            output::keep_off_terminal(path)?;
-        }
+        let mut outputs = vec![(&*self.output, Sort::SimulatedTrace)];
+        outputs.extend(self.save_buffer.as_deref().map(|path| (path, Sort::Dump)));
         if self.save_buffer.as_ref() == Some(&self.output) {
             bail!("the trace and the buffer cannot both go to {}", self.output.display());
         }
+        overwrite::guard(&outputs, options.launch.file.iter().chain([&self.input]))?;
+        outputs.iter().try_for_each(|(path, _)| output::keep_off_terminal(path))?;
         let Input::Kernel(kernel) = options.open(&self.input, 1)? else {
             bail!(
                 "{}: this is already the record of a run, and `simulate` takes a kernel",
@@ -57,7 +58,8 @@ impl Simulate {
         if let Some(path) = &self.save_buffer {
             if dump.is_empty() {
                 bail!(
-                    "{}: the kernel recorded into no debug buffer; instrument it, or build it with TRACE_ANALYZE defined",
+                    "{}: the kernel recorded into no debug buffer; \
+                     instrument it, or build it with TRACE_ANALYZE defined",
                     self.input.display()
                 );
             }

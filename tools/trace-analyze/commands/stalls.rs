@@ -11,6 +11,7 @@ use trace_report::{Detail, StallFormat};
 
 use crate::destinations::{self, Wanted};
 use crate::kernel_options::KernelOptions;
+use crate::overwrite::{self, Sort};
 use crate::{output, progress};
 
 const EXAMPLES: &str = "\
@@ -68,9 +69,8 @@ pub struct Stalls {
 impl Stalls {
     pub fn run(self) -> Result<Verdict> {
         let destinations = destinations::resolve(&self.formats, &self.output)?;
-        for (_, path) in &destinations {
-            output::keep_apart(path, self.inputs.iter().chain(&self.against))?;
-        }
+        let outputs = Vec::from_iter(destinations.iter().map(|&(_, path)| (path, Sort::Other)));
+        overwrite::guard(&outputs, self.inputs.iter().chain(&self.against))?;
         if self.against.is_empty() && self.limits.iter().any(Limit::is_relative) {
             bail!("a limit on growth needs an earlier run; name one with `--against`");
         }

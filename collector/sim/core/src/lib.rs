@@ -43,4 +43,4 @@ pub use launch::{
 pub use launch::{ScalarType, TensorMap, Value};
 pub use schedule::Schedule;
 pub use simulator::{Outcome, Run, Simulator};
-pub use source::Sources;
+pub use source::{Sources, is_source_file};

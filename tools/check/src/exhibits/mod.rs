@@ -1,4 +1,4 @@
-//! What some formats show beyond the findings: scenes, stalls and whole traces.
+//! What some formats show beyond the findings: scenes, stalls, audits and whole traces.
 //!
 //! A report keeps no events, so these are gathered in a step of their own, which reads inputs and
 //! runs kernels again. A renderer is handed the result, and runs nothing.
@@ -14,6 +14,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
+use trace_analyzer::Handshake;
 use trace_analyzer::stalls::Grouping;
 use trace_collector::{Input, describe_io_error};
 use trace_formats::Source;
@@ -22,15 +23,16 @@ pub use self::final_state::{FinalState, Need};
 pub use self::scene::{REACH, Scene, anchors, is_access, is_at, is_same, object};
 pub use self::series::{Point, Series, SeriesMark};
 use crate::evidence::require_file;
+use crate::quotes::Quotes;
 use crate::stalls::{StallReport, measure};
-use crate::{Error, Evidence, Options, Outcome, Report, trace_of};
+use crate::{Error, Evidence, Options, Outcome, Report, trace_again, trace_of};
 
 /// Each scene and each table of stalls reads a trace again, or runs a kernel again.
 const MOST_SCENES: usize = 40;
 const MOST_STALL_TABLES: usize = 12;
 
-/// Pictures and traces for one [`Report`]. The default has none, which is all that text, JSON,
-/// SARIF and JUnit need.
+/// Pictures, audits and traces for one [`Report`]. The default has none, which is all that text,
+/// JSON, SARIF and JUnit need.
 #[derive(Debug, Default)]
 pub struct Exhibits {
     /// By the index of the input, and of the finding in it.
@@ -38,6 +40,7 @@ pub struct Exhibits {
     stalls: BTreeMap<usize, StallReport>,
     /// For each input, a file that holds its events.
     traces: BTreeMap<usize, Result<PathBuf, Error>>,
+    audits: BTreeMap<usize, Result<Vec<Handshake>, Error>>,
     /// Holds the runs of kernels.
     folder: Option<TempDir>,
 }
@@ -50,6 +53,11 @@ pub fn by_urgency(report: &Report) -> Vec<usize> {
         (input.verdict(), input.findings.is_empty())
     });
     order
+}
+
+/// The inputs that were read or run, with their indices.
+fn with_events(report: &Report) -> impl Iterator<Item = (usize, &Outcome)> {
+    report.inputs.iter().enumerate().filter(|(_, input)| input.coverage.schedules > 0)
 }
 
 impl Exhibits {
@@ -73,15 +81,19 @@ impl Exhibits {
         }
     }
 
+    /// Gathers a handshake audit of each input that could be read. The text report ends with them.
+    pub fn gather_audits(&mut self, report: &Report) {
+        for (index, input) in with_events(report) {
+            self.audits.insert(index, handshakes(input, &report.options));
+        }
+    }
+
     /// Gathers what a timeline shows: the trace of each input that could be read. A kernel runs
     /// once, into a temporary file.
     pub fn gather_traces(&mut self, report: &Report) {
-        for (index, input) in report.inputs.iter().enumerate() {
-            let has_events = input.coverage.schedules > 0;
-            if has_events {
-                let trace = self.trace_file(index, input, &report.options);
-                self.traces.insert(index, trace.map_err(|error| error.in_file(&input.path)));
-            }
+        for (index, input) in with_events(report) {
+            let trace = self.trace_file(index, input, &report.options);
+            self.traces.insert(index, trace.map_err(|error| error.in_file(&input.path)));
         }
     }
 
@@ -127,12 +139,31 @@ impl Exhibits {
         self.stalls.get(&input)
     }
 
+    /// The gathered audits, each with the index of its input.
+    #[doc(hidden)]
+    pub fn audits(&self) -> impl Iterator<Item = (usize, &Result<Vec<Handshake>, Error>)> {
+        self.audits.iter().map(|(&index, audit)| (index, audit))
+    }
+
     /// Opens the gathered traces one at a time, each with the index of its input.
     #[doc(hidden)]
     pub fn traces(&self) -> impl Iterator<Item = (usize, Result<Box<dyn Source + Send>, Error>)> {
         let open = |path: PathBuf| trace_of(&path, &Options::default());
         self.traces.iter().map(move |(&index, path)| (index, path.clone().and_then(open)))
     }
+}
+
+/// Reads or runs a checked input again, and lists who does what to each of its objects.
+pub fn handshakes(input: &Outcome, options: &Options) -> Result<Vec<Handshake>, Error> {
+    let trace = trace_again(&input.path, options)?;
+    let mut handshakes =
+        trace_analyzer::audit(&*trace).map_err(|error| Error::new(error.to_string()))?;
+    // A use is tied to a finding by its site, so both must quote the same lines.
+    let mut quotes = Quotes::new(&input.path, options);
+    for used in handshakes.iter_mut().flat_map(|handshake| &mut handshake.uses) {
+        quotes.fill(&mut used.site);
+    }
+    Ok(handshakes)
 }
 
 fn stalls_of(input: &Outcome, options: &Options) -> Option<StallReport> {

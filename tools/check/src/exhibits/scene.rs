@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use trace_analyzer::timeline::{Action, Interval, walk};
-use trace_analyzer::{Kind, Mention};
+use trace_analyzer::{Kind, Mention, Role};
 use trace_formats::{AgentId, Group, ObjectId, Op, Site, SiteId};
 
 use super::{FinalState, Series};
@@ -165,8 +165,8 @@ impl Search<'_> {
                 && is_at(mention, &self.group.sites[interval.site.index()])
             {
                 // One instruction may be both an access and an event.
-                let is_other_sort = matches!(mention.role, "read" | "write") != is_access(interval)
-                    || is_exit != (mention.role == "exit");
+                let is_other_sort = mention.part.is_access() != is_access(interval)
+                    || is_exit != (mention.part == Role::Exit);
                 let misfit = 2 * u64::from(mention.position.abs_diff(interval.position))
                     + 3 * u64::from(is_other_sort);
                 if best.is_none_or(|(known, _)| misfit < known) {

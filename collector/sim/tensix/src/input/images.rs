@@ -43,22 +43,19 @@ pub struct Images {
     /// Why some source lines are missing.
     pub notes: Vec<String>,
     /// Where source files are looked for: from the input's folder, and from the one above.
-    sources: [Sources; 2],
+    sources: Sources,
     /// Lookups so far, which every run of the program shares.
     lines: Mutex<FxHashMap<Origin, Arc<[Line]>>>,
 }
 
 impl Images {
     pub fn beside(input: &Path) -> Self {
-        let folder = std::path::absolute(input).unwrap_or_default().with_file_name("");
-        Self { sources: [input, &folder].map(Sources::beside), ..Self::default() }
+        Self { sources: Sources::beside(input).and_above(), ..Self::default() }
     }
 
     /// A line with its text, if its file can be found.
     pub fn frame(&self, line: &Line) -> Frame {
-        let [near, above] = &self.sources;
-        let mut frame = near.frame(&line.file, line.line);
-        frame.text = frame.text.or_else(|| above.frame(&line.file, line.line).text);
+        let mut frame = self.sources.frame(&line.file, line.line);
         frame.function.clone_from(&line.function);
         frame
     }
