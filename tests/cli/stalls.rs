@@ -280,6 +280,7 @@ fn stalls_are_shown_over_time_and_a_warm_up_can_be_skipped() {
     let log = scratch.run(&["stalls", "a", "--over-time", "--format", "hlog"]).exits(0).stdout;
     let untagged = log.lines().filter(|line| line.starts_with(|c: char| c.is_ascii_digit()));
     assert_eq!(untagged.count(), intervals.len());
+    scratch.run(&["stalls", "a", "--over-time"]).exits(0).prints("512 ns     24   2.3%      1");
 
     for warm_up in ["5500", "5.5us", "50%"] {
         let report = stalls(&scratch, &["a", "--skip", warm_up], 0);

@@ -2,6 +2,8 @@
 //! it keeps each agent's critical path as one label for every cycle.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
 use trace_formats::{
@@ -154,11 +156,15 @@ impl Machine {
 }
 
 /// A trace with other timings, in small chunks.
-struct Chunked<'a>(MemoryTrace, Vec<&'a [Timing]>);
+struct Chunked<'a> {
+    trace: MemoryTrace,
+    chunks: Vec<&'a [Timing]>,
+    reads: AtomicUsize,
+}
 
 impl Source for Chunked<'_> {
     fn header(&self) -> &Header {
-        self.0.header()
+        self.trace.header()
     }
 
     fn damage(&self) -> &[ReadError] {
@@ -170,21 +176,22 @@ impl Source for Chunked<'_> {
     }
 
     fn group(&self, group: usize) -> Result<Group, ReadError> {
-        self.0.group(group)
+        self.trace.group(group)
     }
 
     fn stream(&self, group: usize, agent: AgentId) -> Box<dyn Stream + '_> {
-        self.0.stream(group, agent)
+        self.trace.stream(group, agent)
     }
 
     fn timings(&self, _: usize, visit: &mut dyn FnMut(&[Timing])) -> Result<(), ReadError> {
-        self.1.iter().for_each(|chunk| visit(chunk));
+        self.chunks.iter().for_each(|chunk| visit(chunk));
         Ok(())
     }
 
     fn timing_chunk(&self, _: usize, at: usize, out: &mut Vec<Timing>) -> Result<bool, ReadError> {
+        self.reads.fetch_add(1, Relaxed);
         out.clear();
-        Ok(self.1.get(at).map(|chunk| out.extend_from_slice(chunk)).is_some())
+        Ok(self.chunks.get(at).map(|chunk| out.extend_from_slice(chunk)).is_some())
     }
 }
 
@@ -217,19 +224,23 @@ fn the_sweep_finds_the_true_enders_causes_and_critical_path_in_any_order_and_roo
             _ => {}
         }
         let chunks = machine.timings.chunks(machine.random.usize(1..100)).collect();
-        let source = Chunked(machine.trace(), chunks);
+        let source = Chunked { trace: machine.trace(), chunks, reads: AtomicUsize::new(0) };
         let input = Input { source: &source, index: 0, group: &source.group(0).unwrap() };
         let survey = Survey::of(input);
         let operands = Operands::of(input, &survey);
         let critical = machine.paths.iter().max_by_key(|path| path.len()).unwrap();
         let from = machine.random.usize(..critical.len());
-        for room in [Room { timings: 1, segments: 0 }, Room::default()] {
+        for (room, reads_of_a_chunk) in
+            [(Room { timings: 1, segments: 0 }, 16), (Room::default(), 1)]
+        {
+            source.reads.store(0, Relaxed);
             let mut answers = Answers::new();
             let path = Sweep::new(input, &survey, &operands, room).run(from as u64, &mut answers);
             assert_eq!(answers.len(), machine.answers.len(), "seed {seed}");
             for (wait, truth) in &machine.answers {
                 assert_eq!(&answers[wait], truth, "seed {seed}, wait {wait:?}");
             }
+            assert!(source.reads.load(Relaxed) <= reads_of_a_chunk * source.chunks.len());
             let found = sums(path.since(from as u64));
             assert_eq!(found, sums_of_cycles(&critical[from..]), "seed {seed}");
         }
