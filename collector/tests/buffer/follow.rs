@@ -108,3 +108,20 @@ fn following_a_hang_in_several_groups_gives_the_trace_of_its_last_dump() {
     assert_eq!(steps(&trace), last);
     assert_eq!(last.last().unwrap(), "1 lock mutex_0 stuck");
 }
+
+#[test]
+fn a_run_that_takes_the_buffer_is_not_joined_to_the_one_that_was_followed() {
+    let mut device = Device::new(Layout::new(1, 1, 8), "");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, &device.bytes).unwrap();
+    let stop = AtomicBool::new(false);
+    let follower = Follower::open(file.path(), None, &stop).unwrap();
+    device.layout.run = 2;
+    device.bytes[..128].copy_from_slice(&device.layout.to_bytes());
+    device.exit(0);
+    Mapped(MmapRaw::map_raw(file.as_file()).unwrap()).publish(&device, 0, device.bytes.len());
+    let mut trace = MemoryTrace::new(follower.header().clone());
+    let summary = follower.write(&mut trace, &stop).unwrap();
+    assert_eq!(steps(&trace), ["0 lost"]);
+    assert_eq!(summary.problems, ["another run took the buffer before this one had ended"]);
+}

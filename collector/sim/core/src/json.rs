@@ -1,6 +1,6 @@
 //! Reads JSON that people write by hand, with errors that say where and what to write instead.
 
-use jsonc_parser::errors::ParseError;
+use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{ParseOptions, Scanner, ScannerOptions, parse_to_serde_value};
 use serde::de::DeserializeOwned;
@@ -37,10 +37,21 @@ impl<'de, T: Deserialize<'de>, const STRICT: bool> Deserialize<'de> for Root<T, 
 }
 
 fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
-    // `[1 024]` must not pass for two numbers.
-    let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+    if text.trim().is_empty() {
+        return Err(Error::at(1, 1, "the file is empty"));
+    }
+    let options = ParseOptions {
+        // `[1 024]` must not pass for two numbers.
+        allow_missing_commas: false,
+        allow_non_finite_numbers: false,
+        ..ParseOptions::default()
+    };
     parse_to_serde_value(text, &options).map_err(|error: ParseError| {
         let mut message = error.kind().to_string();
+        if matches!(error.kind(), ParseErrorKind::UnexpectedToken | ParseErrorKind::UnexpectedWord)
+        {
+            message += "; a value is a number, text in double quotes, a list or an object";
+        }
         if let Some(initial) = message.get_mut(..1) {
             initial.make_ascii_lowercase();
         }
@@ -121,6 +132,8 @@ mod tests {
             (r#"{"Line": {"ends": [1, 2, 3]}}"#, (1, 19), "too many values"),
             (r#"{"Line": {"ends": [1 2]}}"#, (1, 21), "expected comma"),
             (r#"{"Line": {"edns": [1, 2]}}"#, (1, 11), "key `edns`; the nearest is `ends`"),
+            ("\n", (1, 1), "the file is empty"),
+            ("```json", (1, 1), "a value is a number"),
             (r#" "Pont""#, (1, 2), "value `Pont`; the nearest is `Point`"),
         ] {
             let error = from_json_strictly::<Shape>(text).unwrap_err();
