@@ -1,5 +1,7 @@
 //! Sends dumps of 10 and 100 million records through `collect`, the check and `stalls`, and fails
 //! if a step's memory is not flat or its time not linear. It needs Linux, and 2 GiB of disk.
+//!
+//! Each time is the best of three runs, or with `--once` that of one.
 
 mod dump;
 
@@ -9,7 +11,6 @@ use std::process::{Command, ExitCode, Stdio};
 const MOST_MIB: f64 = 256.0;
 /// For ten times the records.
 const MOST_RATIO: f64 = 11.0;
-const RUNS: usize = 3;
 
 const STEPS: [(&str, &[&str]); 4] = [
     ("collect", &["collect", "run.bin"]),
@@ -33,10 +34,12 @@ fn main() -> ExitCode {
         folder
     });
     println!("| Step | 10 million records | 100 million | Ratio of times |\n|---|---|---|---|");
+    let repeats = if std::env::args().any(|it| it == "--once") { 1 } else { 3 };
     let mut has_passed = true;
     for (name, arguments) in STEPS {
         // The sizes take turns, so that a change in the machine's load meets both.
-        let runs = [(); RUNS].map(|()| [&short, &long].map(|it| run(it.path(), arguments)));
+        let both = |_| [&short, &long].map(|folder| run(folder.path(), arguments));
+        let runs: Vec<_> = (0..repeats).map(both).collect();
         let [short, long] = [0, 1].map(|size| Cost {
             cpu_seconds: runs.iter().map(|run| run[size].cpu_seconds).fold(f64::MAX, f64::min),
             peak_mib: runs.iter().map(|run| run[size].peak_mib).fold(0.0, f64::max),

@@ -236,14 +236,12 @@ impl Catalog {
         let wanted = (*number, kind, agent);
         let rest = &self.entries[self.entries.partition_point(|entry| key(&entry.head) < wanted)..];
         let entries = &rest[..rest.partition_point(|entry| key(&entry.head) == wanted)];
+        let is_last = |last: &ChunkEntry| last.head.ordinal.get() as usize == entries.len() - 1;
+        debug_assert!(entries.last().is_none_or(is_last), "a stream's chunks have no hole");
+        // A fault after the stream's last chunk may have taken more of it.
         let last = entries.last().map(|entry| entry.head.sequence.get());
-        (
-            entries,
-            last_fault
-                .as_ref()
-                .filter(|(sequence, _)| last < Some(*sequence))
-                .map(|(_, error)| error.clone()),
-        )
+        let later_fault = last_fault.as_ref().filter(|(sequence, _)| last < Some(*sequence));
+        (entries, later_fault.map(|(_, error)| error.clone()))
     }
 
     /// The first steps chunk of a group whose agent is `agents` or more.

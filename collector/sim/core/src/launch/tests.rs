@@ -32,9 +32,8 @@ fn a_whole_file_assumes_nothing() {
     assert_eq!(launch.argument_bytes(1), (-2i32).to_le_bytes());
     let global = memory_of(&launch);
     assert_eq!(global.read_number(launch.address(0), 4), (0xffff_0003, trace_device::Taint::KNOWN));
-    assert!(
-        global.read_number(launch.address(0) + 4, 2).1.explain("it", &launch).contains("`table`")
-    );
+    let (_, unknown) = global.read_number(launch.address(0) + 4, 2);
+    assert!(global.explain(unknown, "it").contains("`table`"));
 }
 
 #[test]
