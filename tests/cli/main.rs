@@ -1,6 +1,7 @@
 //! End-to-end tests of the command. They form one binary, because each binary costs a link.
 
 mod bad_input;
+mod banks;
 mod baseline;
 mod collect;
 mod commands;

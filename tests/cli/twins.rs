@@ -11,10 +11,6 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/twins");
 const PTX: &[&str] = &["sm_90.ptx"];
 const AMDGCN: &[&str] = &["gfx942.amdgcn", "gfx1200.amdgcn"];
 
-/// The kernels that have an ignored test of their own for AMDGCN.
-const WRONG_ON_AMDGCN: [&str; 4] =
-    ["store_if_zero", "store_unless_zero", "handoff_in_second_group", "fused_address"];
-
 /// What each kernel must get on every target.
 fn expected() -> serde_json::Map<String, Value> {
     serde_json::from_str(include_str!("twins/expected.json")).unwrap()
@@ -43,26 +39,5 @@ fn ptx_gets_the_expected_verdicts() {
 
 #[test]
 fn amdgcn_gets_the_same_verdicts() {
-    for kernel in expected().keys().filter(|kernel| !WRONG_ON_AMDGCN.contains(&kernel.as_str())) {
-        check(AMDGCN, kernel);
-    }
-}
-
-#[test]
-#[ignore = "a global store on the side of an unknown branch that did not run is forgotten"]
-fn amdgcn_distrusts_what_a_skipped_store_could_have_written() {
-    check(AMDGCN, "store_if_zero");
-    check(AMDGCN, "store_unless_zero");
-}
-
-#[test]
-#[ignore = "flags are looked for only if workgroup 0 polls"]
-fn amdgcn_finds_a_flag_that_only_a_later_group_uses() {
-    check(AMDGCN, "handoff_in_second_group");
-}
-
-#[test]
-#[ignore = "v_fma_f32 rounds twice"]
-fn amdgcn_rounds_a_fused_address_once() {
-    check(AMDGCN, "fused_address");
+    expected().keys().for_each(|kernel| check(AMDGCN, kernel));
 }

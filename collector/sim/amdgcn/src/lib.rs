@@ -1,8 +1,18 @@
 //! Runs AMDGCN assembly, as Triton and clang print it, on a CPU and records its trace.
 //!
-//! `text` reads the file, `isa` decodes each instruction once and holds its meaning, one file for
-//! each family, and `machine` runs the waves of a workgroup. `docs/amdgcn.md` says what is exact,
-//! what is unknown and what is not modelled.
+//! `docs/amdgcn.md` says what is exact, what is unknown and what is not modelled. Each module
+//! imports only those above it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `arch` | Processors, register numbers and the map of addresses |
+//! | `text` | Reads the file |
+//! | `state` | Registers, counters, LDS, flags and the trace of a running workgroup |
+//! | `isa` | Decodes and executes each family of instructions |
+//! | `program` | Links a file's code, and analyses its branches and loops |
+//! | `machine` | Runs waves for the device's run loop |
+//! | `launch` | The file as a device's module, and the calling convention |
+//! | `kernel` | One kernel with its launch file |
 //!
 //! ```
 //! use std::path::Path;
@@ -25,17 +35,17 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![allow(deprecated)]
-
-mod abi;
-mod flow;
+mod arch;
 mod isa;
 mod kernel;
+mod launch;
 mod machine;
 mod program;
-mod target;
+mod state;
 #[cfg(test)]
 mod tests;
 mod text;
 
 pub use kernel::Kernel;
+#[doc(hidden)]
+pub use launch::load_module;

@@ -1,15 +1,19 @@
 //! Read-modify-write operations on LDS and global memory.
 
 use smallvec::SmallVec;
+use trace_device::{Taint, mix, ones};
 use trace_formats::Order;
-use trace_sim::{Taint, mix, ones};
 
-use super::Decoded;
+use super::flags::{self, Polled};
+use super::ieee::{max, min};
+use super::next::Next;
 use super::operands::{Class, Type};
-use super::transfer::{Places, store_word};
-use crate::machine::memory::Space;
-use crate::machine::registers::{Registers, Row};
-use crate::machine::{Next, Step, Wave, Workgroup};
+use super::places::{Places, store_lane};
+use crate::arch::addresses::{MemoryWord, Space};
+use crate::arch::registers::RegisterRange;
+use crate::state::register_file::RegisterFile;
+use crate::state::value::Vector;
+use crate::state::workgroup::Context;
 
 /// The new value from the old one and two operands, all zero-extended.
 type Apply = fn(u64, u64, u64) -> u64;
@@ -20,25 +24,28 @@ pub struct Atomic {
     pub bytes: usize,
     /// The first register of each operand.
     pub data: [Option<u16>; 2],
-    pub result: Option<Registers>,
+    pub result: Option<RegisterRange>,
     /// It is an exchange or a compare-and-swap, which is what locks are made of.
     pub exchanges: bool,
 }
 
-fn single(old: u64, operand: u64, operation: fn(f32, f32) -> f32) -> u64 {
-    operation(f32::from_bits(old as u32), f32::from_bits(operand as u32)).to_bits().into()
+/// An operation on two `f32` values. Rounding a sum of them twice does no harm.
+fn single(old: u64, operand: u64, operation: fn(f64, f64) -> f64) -> u64 {
+    let [old, operand] = [old, operand].map(|bits| f32::from_bits(bits as u32).into());
+    (operation(old, operand) as f32).to_bits().into()
 }
 
-#[rustfmt::skip]
 fn find(verb: &str, kind: Type) -> Option<Apply> {
     let signed = kind.class == Class::Signed || verb.starts_with('s');
     Some(match (verb, kind.class, kind.bits) {
         ("swap" | "wrxchg", _, _) => |_, a, _| a,
-        ("cmpswap" | "cmpstore", _, _) => |old, new, expected| if old == expected { new } else { old },
+        ("cmpswap" | "cmpstore", _, _) => {
+            |old, new, expected| if old == expected { new } else { old }
+        }
         ("cmpst", _, _) => |old, expected, new| if old == expected { new } else { old },
         ("add", Class::Float, 32) => |old, a, _| single(old, a, |old, a| old + a),
-        ("min", Class::Float, 32) => |old, a, _| single(old, a, f32::min),
-        ("max", Class::Float, 32) => |old, a, _| single(old, a, f32::max),
+        ("min", Class::Float, 32) => |old, a, _| single(old, a, min),
+        ("max", Class::Float, 32) => |old, a, _| single(old, a, max),
         (_, Class::Float | Class::BrainFloat, _) => return None,
         ("add", _, _) => |old, a, _| old.wrapping_add(a),
         ("sub", _, _) => |old, a, _| old.wrapping_sub(a),
@@ -66,7 +73,11 @@ const UNCOMPUTED: [&str; 11] =
 impl Atomic {
     /// `name` is such as `add_rtn_u32` or `cmpswap_x2`. `data` holds the operands, in one entry or
     /// two.
-    pub fn decode(name: &str, data: &[Registers], result: Option<Registers>) -> Decoded<Self> {
+    pub fn decode(
+        name: &str,
+        data: &[RegisterRange],
+        result: Option<RegisterRange>,
+    ) -> Option<Self> {
         let verb = name.split('_').next()?;
         let mut kind = Type::of(name).1;
         kind.bits = if kind.bits == 64 || name.ends_with("_x2") { 64 } else { 32 };
@@ -80,16 +91,23 @@ impl Atomic {
             apply,
             bytes: usize::from(kind.bits / 8),
             data: [operands.first().copied(), operands.get(1).copied()],
-            result: result.map(|result| Registers::new(result.first, words)),
+            result: result.map(|result| RegisterRange::new(result.first, words)),
             exchanges: matches!(verb, "swap" | "wrxchg" | "cmpswap" | "cmpstore" | "cmpst"),
         })
     }
 
+    /// The registers of its operands.
+    pub fn data_slots(&self) -> impl Iterator<Item = usize> {
+        let range = |first| RegisterRange::new(first, self.bytes as u16 / 4).vector_slots();
+        self.data.into_iter().flatten().flat_map(range)
+    }
+
     /// Whether it is a compare-and-swap that computes with unknown data, which the taking of a lock
     /// never is.
-    pub fn swaps_unknown_data(&self, wave: &Wave) -> bool {
+    pub fn swaps_unknown_data(&self, registers: &RegisterFile) -> bool {
         let [Some(a), Some(b)] = self.data else { return false };
-        self.exchanges && wave.exec().possible() & !wave.doubt(a).or(wave.doubt(b)).lanes() == 0
+        let unknown = registers.unknown(a).or(registers.unknown(b));
+        self.exchanges && registers.exec().possible() & !unknown.lanes() == 0
     }
 
     /// The value whose words `word` gives.
@@ -100,130 +118,128 @@ impl Atomic {
         })
     }
 
-    /// Performs the operation for one lane. It returns the old value, and whether the word may have
-    /// changed.
-    fn update(
-        &self,
-        group: &mut Workgroup,
-        wave: &mut Wave,
-        lane: usize,
-        address: u64,
-    ) -> ((u64, Taint), bool) {
-        let [a, b] = self.data.map(|first| {
-            first.map_or((0, Taint::KNOWN), |first| {
-                self.gather(|word| {
-                    (wave.bits(first + word)[lane], wave.doubt(first + word).of_lane(lane))
-                })
-            })
-        });
-        let old = self.gather(|word| {
+    /// Performs the operation for one lane.
+    fn update(&self, context: &mut Context, lane: usize, address: u64) -> Update {
+        let registers = &context.wave.registers;
+        let exec = registers.exec();
+        let word_of =
+            |register| (registers.bits(register)[lane], registers.unknown(register).of_lane(lane));
+        let operand = |first: u16| self.gather(|word| word_of(first + word));
+        let [(a, a_taint), (b, b_taint)] =
+            self.data.map(|first| first.map_or((0, Taint::KNOWN), operand));
+        let (old, old_taint) = self.gather(|word| {
             let (value, [low, high]) =
-                group.read(wave, lane, address.wrapping_add(4 * u64::from(word)), 4);
+                context.read(lane, address.wrapping_add(4 * u64::from(word)), 4);
             (value, low.join(high))
         });
         let apply = |old| {
-            self.apply.map_or(0, |apply| apply(old, a.0, b.0)) & u64::MAX >> (64 - 8 * self.bytes)
+            self.apply.map_or(0, |apply| apply(old, a, b)) & u64::MAX >> (64 - 8 * self.bytes)
         };
-        let operand_taint = a.1.join(b.1).join(if self.apply.is_some() {
-            Taint::KNOWN
-        } else {
-            Taint::KNOWN.without_bits()
-        });
-        let stale = group.flags.stale_value(wave.agent, address).map(u64::from);
-        if let Some(stale) = stale.filter(|&stale| {
-            operand_taint.is_known() && self.result.is_some() && apply(stale) == stale
-        }) {
-            return ((stale, Taint::KNOWN), false);
+        let mut taint = a_taint.join(b_taint);
+        if self.apply.is_none() {
+            taint = taint.without_bits();
         }
-        let replaces = self.exchanges && self.data[1].is_none();
-        let new = apply(old.0);
-        let taint = operand_taint.join(wave.guard_taint()).join(if replaces {
-            Taint::KNOWN
-        } else {
-            old.1
-        });
-        let changed = new != old.0 || !taint.join(old.1).is_known();
-        for word in (0..self.bytes as u64 / 4).filter(|_| changed) {
-            let place = (lane, address.wrapping_add(4 * word), 4);
-            store_word(group, wave, wave.exec(), place, ((new >> (32 * word)) as u32, [taint; 2]));
+        // An atomic that would change nothing is a read, so a dry run hides stores from it too.
+        if let Some(stale) = context.group.stale_value(context.wave.agent, address).map(u64::from)
+            && self.result.is_some()
+            && taint.is_known()
+            && apply(stale) == stale
+        {
+            return Update { old: stale, old_taint: Taint::KNOWN, may_have_changed: false };
         }
-        (old, changed)
-    }
-
-    pub fn execute(&self, group: &mut Workgroup, wave: &mut Wave, places: &Places) -> Step {
-        let exec = wave.exec();
-        let mut rows = [Row { doubt: places.doubt.spread(), ..Row::ZERO }; 2];
-        // Each word, and whether some lane changed it.
-        let mut words = SmallVec::<[(u64, bool); 64]>::new();
-        for lane in ones(places.lanes & !places.doubt.lanes()) {
-            let address = places.addresses[lane];
-            let ((old, taint), changed) = self.update(group, wave, lane, address);
-            for (word, row) in rows.iter_mut().enumerate() {
-                row.bits[lane] = (old >> (32 * word)) as u32;
-                row.doubt.add(lane, [taint; 2]);
-            }
-            match words.iter_mut().find(|(other, _)| *other == address) {
-                Some((_, any)) => *any |= changed,
-                None => words
-                    .extend((Space::of(address) != Space::Private).then_some((address, changed))),
+        let ignores_old = self.exchanges && self.data[1].is_none();
+        if !ignores_old {
+            taint = taint.join(old_taint);
+        }
+        taint = taint.join(context.wave.control_taint());
+        let new = apply(old);
+        let may_have_changed = new != old || !taint.join(old_taint).is_known();
+        if may_have_changed {
+            for word in 0..self.bytes as u64 / 4 {
+                let to = MemoryWord { address: address.wrapping_add(4 * word), bytes: 4 };
+                store_lane(context, exec, lane, to, ((new >> (32 * word)) as u32, [taint; 2]));
             }
         }
-        for (register, row) in self.result.iter().flat_map(|result| result.iter()).zip(&rows) {
-            wave.set_vector(register, row, exec);
-        }
-        let known = rows[0].doubt.within(exec.possible()).lanes() == 0;
-        group.schedule_mattered |= self.result.is_some() && known;
-        self.synchronise(
-            group,
-            wave,
-            &words,
-            known.then(|| rows[0].bits.iter().fold(0, |hash, &old| mix(hash, old.into()))),
-        )
+        Update { old, old_taint, may_have_changed }
     }
 
-    /// Records the order that the operation gives. `old_values` is a hash of what it read, if that
-    /// is known.
-    fn synchronise(
-        &self,
-        group: &mut Workgroup,
-        wave: &mut Wave,
-        words: &[(u64, bool)],
-        old_values: Option<u64>,
-    ) -> Step {
-        let mut ordered = false;
-        for &(address, changed) in words {
+    pub fn execute(&self, context: &mut Context, places: &Places) -> Next {
+        let exec = context.wave.registers.exec();
+        let mut results = [Vector { unknown: places.unknown.spread(), ..Vector::ZERO }; 2];
+        let mut targets = SmallVec::<[Updated; 64]>::new();
+        for lane in ones(places.known_lanes()) {
+            let word = MemoryWord { address: places.addresses[lane], bytes: self.bytes };
+            let Update { old, old_taint, may_have_changed } =
+                self.update(context, lane, word.address);
+            for (index, result) in results.iter_mut().enumerate() {
+                result.bits[lane] = (old >> (32 * index)) as u32;
+                result.unknown.add(lane, [old_taint; 2]);
+            }
+            match targets.iter_mut().find(|target| target.word == word) {
+                Some(target) => target.may_have_changed |= may_have_changed,
+                None if word.space() == Space::Private => {}
+                None => targets.push(Updated { word, may_have_changed }),
+            }
+        }
+        let has_ordered = self.synchronise(context, &targets);
+        let Some(result) = self.result else {
+            return if has_ordered { Next::Yield } else { Next::Continue };
+        };
+        for (register, vector) in result.iter().zip(&results) {
+            context.wave.registers.set_vector(register, vector, exec);
+        }
+        let is_result_known = !results[0].unknown.within(exec.possible()).any();
+        context.group.schedule_mattered |= is_result_known;
+        // So it goes when a lock is tried in vain, or a word is read by adding 0.
+        let has_only_read = targets.iter().all(|target| !target.may_have_changed);
+        if !(has_ordered && has_only_read && is_result_known) {
+            context.wave.polls.forget(context.wave.poll_site());
+            return Next::Yield;
+        }
+        let words: Vec<_> = targets.iter().map(|target| target.word).collect();
+        let values = results[0].bits.iter().fold(0, |hash, &old| mix(hash, old.into()));
+        flags::poll(context, Polled { words: &words, values, is_atomic: true })
+    }
+
+    /// Records the order that the operation gives, and returns whether there is any.
+    fn synchronise(&self, context: &mut Context, targets: &[Updated]) -> bool {
+        let registers = &context.wave.registers;
+        let may_not_run = registers.exec().certain() == 0 && self.swaps_unknown_data(registers);
+        let mut has_ordered = false;
+        for &Updated { word, may_have_changed } in targets {
+            let group = &mut *context.group;
             // A scatter of atomics over global memory is arithmetic, not a handoff.
-            let may_order = Space::of(address) == Space::Lds || words.len() == 1;
-            if self.exchanges && may_order {
-                group.flags.discover(address, self.bytes);
+            let may_order = word.space() == Space::Lds || targets.len() == 1;
+            if self.exchanges && may_order && group.dry_run.is_some() {
+                group.flags.insert(word);
             }
-            // An atomic that may not run orders nothing.
-            if wave.exec().certain() == 0 && self.swaps_unknown_data(wave) {
+            let flag = group.flags.overlapping(word).next();
+            let orders = flag.is_some() || may_order && group.facts.has_returning_atomics;
+            if may_not_run || !orders {
                 continue;
             }
-            let flag = group.flags.overlapping(address, self.bytes).next();
-            let Some(word) = flag
-                .or((may_order && group.kernel.has_returning_atomics)
-                    .then_some((address, self.bytes)))
-            else {
-                continue;
-            };
+            let word = flag.unwrap_or(word);
             match self.result {
-                Some(_) if !changed => group.record_flag_read(wave, word),
-                Some(_) => group.record_flag_write(wave, word, Some(Order::AcquireRelease)),
-                None => group.record_flag_write(wave, word, Some(Order::Release)),
+                Some(_) if !may_have_changed => flags::record_read(context, word),
+                Some(_) => flags::record_write(context, word, Some(Order::AcquireRelease)),
+                None => flags::record_write(context, word, Some(Order::Release)),
             }
-            ordered = true;
+            has_ordered = true;
         }
-        match old_values.filter(|_| {
-            ordered && self.result.is_some() && words.iter().all(|&(_, changed)| !changed)
-        }) {
-            Some(values) => group.poll(
-                wave,
-                &words.iter().map(|&(address, _)| (address, self.bytes)).collect::<Vec<_>>(),
-                values,
-            ),
-            None => Ok(if ordered || self.result.is_some() { Next::Yield } else { Next::Continue }),
-        }
+        has_ordered
     }
+}
+
+/// What one lane's operation did.
+struct Update {
+    old: u64,
+    old_taint: Taint,
+    may_have_changed: bool,
+}
+
+/// A word that some lanes operated on.
+#[derive(Clone, Copy)]
+struct Updated {
+    word: MemoryWord,
+    may_have_changed: bool,
 }

@@ -5,84 +5,80 @@
 
 use trace_formats::{Activity, Event, Op as EventOp};
 
-use super::{Decoded, Op, Operands};
-use crate::machine::{BARRIER, Mask, Next, Status, Step, Wave, Workgroup};
+use super::next::{Executed, Next, Stop};
+use super::operands::{Implicit, Operands};
+use crate::arch::registers::SCC;
+use crate::state::barrier::BARRIER;
+use crate::state::tracer::Tracer;
+use crate::state::value::Scalar64;
+use crate::state::wave::{Status, Wave};
+use crate::state::workgroup::Workgroup;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Barrier {
+pub enum BarrierOp {
     Meet,
-    /// With `tells_first`, it sets `scc` for the first wave to arrive.
-    Signal {
-        tells_first: bool,
-    },
+    Signal,
+    /// It also sets `scc` for the first wave to arrive.
+    SignalIsFirst,
     Wait,
 }
 
-pub fn decode(name: &str, operands: &Operands) -> Decoded {
-    let of_workgroup = matches!(operands.integer(0), Some(-1 | 0xffff));
-    Some(Op::Barrier(match name {
-        "barrier" => Barrier::Meet,
-        "barrier_signal" if of_workgroup => Barrier::Signal { tells_first: false },
-        "barrier_signal_isfirst" if of_workgroup => Barrier::Signal { tells_first: true },
-        "barrier_wait" if of_workgroup => Barrier::Wait,
+pub fn decode(name: &str, operands: &Operands) -> Option<BarrierOp> {
+    let is_of_workgroup = matches!(operands.integer(0), Some(-1 | 0xffff));
+    Some(match name {
+        "barrier" => BarrierOp::Meet,
+        "barrier_signal" if is_of_workgroup => BarrierOp::Signal,
+        "barrier_signal_isfirst" if is_of_workgroup => BarrierOp::SignalIsFirst,
+        "barrier_wait" if is_of_workgroup => BarrierOp::Wait,
         _ => return None,
-    }))
+    })
 }
 
-impl Barrier {
-    pub fn execute(self, group: &mut Workgroup, wave: &mut Wave) -> Step {
-        let exec = wave.exec();
-        let site = group.site(wave.here());
-        if exec.unknown != 0 && exec.certain() == 0 {
-            return Err(group.unknown("whether the wave comes to this barrier", exec.taint));
+impl BarrierOp {
+    pub fn note_implicit(self, implicit: &mut Implicit) {
+        if self == Self::SignalIsFirst {
+            implicit.write_scalar(SCC);
         }
-        group.record_drains(wave);
+    }
+
+    pub fn execute(self, wave: &mut Wave, group: &mut Workgroup) -> Executed {
+        let site = group.tracer.site(wave.here());
+        let exec = wave.registers.exec();
+        // Code under a mask that may be empty is run, where hardware may have branched past it.
+        let may_have_been_skipped = exec.unknown != 0 && exec.certain() == 0;
+        if may_have_been_skipped {
+            return Err(Stop::Unknown("whether the wave comes to this barrier", exec.taint));
+        }
+        group.tracer.drain_all(wave);
+        wave.effects += 1;
         if self != Self::Wait {
             wave.arrivals += 1;
-            let latest = &mut group.arrival_cycles[wave.arrivals as usize % 2];
-            *latest = wave.clock.now().max(*latest);
+            let is_first = group.barrier.arrive(wave.arrivals, wave.clock.now());
+            if self == Self::SignalIsFirst {
+                wave.registers.set_scc(Scalar64::known(is_first.into()));
+                group.schedule_mattered = true;
+            }
         }
-        let first = wave.arrivals > group.generations_begun;
-        group.generations_begun = group.generations_begun.max(wave.arrivals);
-        let Self::Signal { tells_first } = self else {
+        if matches!(self, Self::Meet | Self::Wait) {
             wave.status = Status::AtBarrier;
             return Ok(Next::Yield);
-        };
-        group
-            .recorder
-            .writer
-            .event(wave.agent, &Event::on(BARRIER, site, EventOp::Arrive { expected: None }));
-        group.stall(wave, Activity::Signal(BARRIER), Some(0));
-        if tells_first {
-            wave.set_scc(Mask::known(first.into()));
-            group.schedule_mattered = true;
         }
+        let arrival = Event::on(BARRIER, site, EventOp::Arrive { expected: None });
+        group.tracer.event(wave.agent, &arrival);
+        group.tracer.stall(wave, Activity::Signal(BARRIER), Some(0));
         Ok(Next::Continue)
     }
-}
 
-/// Lets through the waves whose generation is complete. A wait with no signal before it never ends.
-pub fn release(group: &mut Workgroup, waves: &mut [Wave]) {
-    let live = waves.iter().filter(|wave| wave.status != Status::Exited);
-    let complete = live.map(|wave| wave.arrivals).min().unwrap_or(0);
-    for wave in waves.iter_mut().filter(|wave| wave.status == Status::AtBarrier) {
-        if (wave.barriers_passed + 1..=complete).contains(&wave.arrivals) {
-            record_wait(group, wave, Some(group.arrival_cycles[wave.arrivals as usize % 2]));
-            wave.status = Status::Running;
-            wave.barriers_passed = wave.arrivals;
-            group.flags.publish();
-        }
+    /// Records the wait that `wave` is in, which ended at modelled cycle `end`, or never.
+    pub fn record_wait(self, wave: &mut Wave, tracer: &mut Tracer, end: Option<u64>) {
+        debug_assert_eq!(wave.status, Status::AtBarrier);
+        let (op, activity) = match self {
+            Self::Meet => (EventOp::Meet { expected: None }, Activity::Meet(BARRIER)),
+            _ => (EventOp::Await, Activity::Wait(BARRIER)),
+        };
+        let mut event = Event::on(BARRIER, tracer.site(wave.here()), op);
+        event.returned = end.is_some();
+        tracer.event(wave.agent, &event);
+        tracer.stall(wave, activity, end);
     }
-}
-
-/// Records the wait that `wave` is in, which ended at modelled cycle `end`, or never.
-pub fn record_wait(group: &mut Workgroup, wave: &mut Wave, end: Option<u64>) {
-    let (op, activity) = match group.kernel.program.instructions[wave.here()].op {
-        Op::Barrier(Barrier::Meet) => (EventOp::Meet { expected: None }, Activity::Meet(BARRIER)),
-        _ => (EventOp::Await, Activity::Wait(BARRIER)),
-    };
-    let mut event = Event::on(BARRIER, group.site(wave.here()), op);
-    event.returned = end.is_some();
-    group.recorder.writer.event(wave.agent, &event);
-    group.stall(wave, activity, end);
 }

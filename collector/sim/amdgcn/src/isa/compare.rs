@@ -1,15 +1,12 @@
 //! Vector comparisons, and the scalar ones of floats.
 
 use std::cmp::Ordering;
-use std::num::FpCategory;
 
-use half::f16;
-
-use super::operands::{Class, Type};
+use super::operands::{Class, Implicit, Operands, Type};
 use super::vector::Source;
-use super::{Decoded, Op, Operands};
-use crate::machine::registers::{EXEC, Registers, SCC};
-use crate::machine::{Mask, Wave};
+use crate::arch::registers::{EXEC, RegisterRange, SCC};
+use crate::state::register_file::RegisterFile;
+use crate::state::value::Scalar64;
 
 const LESS: u8 = 1;
 const EQUAL: u8 = 2;
@@ -21,7 +18,7 @@ pub struct Compare {
     accepts: Option<u8>,
     kind: Type,
     sources: [Source; 2],
-    result: Option<Registers>,
+    result: Option<RegisterRange>,
     writes_exec: bool,
 }
 
@@ -41,19 +38,24 @@ fn relations(test: &str) -> Option<u8> {
     })
 }
 
-fn comparison(test_and_type: &str, operands: &mut Operands) -> Decoded<Compare> {
+fn comparison(test_and_type: &str, operands: &mut Operands) -> Option<Compare> {
     let (test, kind) = test_and_type.split_once('_')?;
-    let kind = Type::parse(kind).filter(|kind| kind.class != Class::BrainFloat)?;
+    let kind =
+        Type::parse(kind).filter(|kind| kind.class != Class::BrainFloat && kind.bits >= 16)?;
     let first = operands.count().checked_sub(2)?;
     let accepts = if test == "class" { None } else { Some(relations(test)?) };
     let high = operands.take_bits("op_sel").unwrap_or(0);
-    let a = Source::decode(operands, first, 0, kind, high & 1 != 0)?;
+    let mut a = Source::decode(operands, first, 0, kind, high & 1)?;
+    if accepts.is_none() {
+        // Widening would make a signalling NaN quiet.
+        a.keep_narrow();
+    }
     let b = Source::decode(
         operands,
         first + 1,
         1,
         if accepts.is_some() { kind } else { Type::WORD },
-        high & 2 != 0,
+        high >> 1 & 1,
     )?;
     operands.has_no_other_modifiers().then_some(Compare {
         accepts,
@@ -64,57 +66,76 @@ fn comparison(test_and_type: &str, operands: &mut Operands) -> Decoded<Compare> 
     })
 }
 
-pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
-    let (stem, rest) = name.split_once('_')?;
+pub fn decode(name: &str, operands: &mut Operands) -> Option<Compare> {
+    let (stem, rest) = name.split_once('_').filter(|(stem, _)| stem.starts_with("cmp"))?;
     let writes_exec = stem == "cmpx";
-    let Some(compare) = comparison(rest, operands) else {
-        return super::opaque::decode_vector(name, operands);
-    };
+    let compare = comparison(rest, operands)?;
     let result = if writes_exec && operands.count() == 2 {
         None
     } else {
-        Some(operands.scalar_result(0).filter(|r| r.count <= 2)?)
+        Some(operands.scalar_result(0).filter(|result| result.count <= 2)?)
     };
-    Some(Op::Compare(Box::new(Compare { result, writes_exec, ..compare })))
+    Some(Compare { result, writes_exec, ..compare })
 }
 
-pub fn decode_scalar(test_and_type: &str, operands: &mut Operands) -> Decoded {
-    Some(Op::Compare(Box::new(Compare {
-        result: Some(Registers::new(SCC, 1)),
-        ..comparison(test_and_type, operands)?
-    })))
+/// The scalar comparisons of floats of gfx11.5 and gfx12.
+pub fn decode_scalar(name: &str, operands: &mut Operands) -> Option<Compare> {
+    let compare = comparison(name.strip_prefix("cmp_")?, operands)?;
+    Some(Compare { result: Some(RegisterRange::new(SCC, 1)), ..compare })
 }
 
 fn relation(ordering: Option<Ordering>) -> u8 {
     ordering.map_or(UNORDERED, |ordering| 1 << (ordering as i8 + 1))
 }
 
-/// The bit of a `v_cmp_class` mask that stands for a value.
-fn class_bit(category: FpCategory, negative: bool) -> u64 {
-    let size = match category {
-        FpCategory::Nan => return 3,
-        FpCategory::Zero => 0,
-        FpCategory::Subnormal => 1,
-        FpCategory::Normal => 2,
-        FpCategory::Infinite => 3,
+/// The bit of a `v_cmp_class` mask that stands for a float of `width` bits.
+fn class_bit(bits: u64, width: u8) -> u64 {
+    let mantissa_bits = match width {
+        16 => 10,
+        64 => 52,
+        _ => 23,
     };
-    1 << if negative { 5 - size } else { 6 + size }
+    let magnitude_mask = u64::MAX >> (65 - width);
+    let magnitude = bits & magnitude_mask;
+    let infinity = magnitude_mask >> mantissa_bits << mantissa_bits;
+    let size = match magnitude {
+        // A signalling NaN is bit 0, and a quiet one bit 1.
+        _ if magnitude > infinity => return 1 << (magnitude >> (mantissa_bits - 1) & 1),
+        0 => 0,
+        _ if magnitude >> mantissa_bits == 0 => 1,
+        _ if magnitude < infinity => 2,
+        _ => 3,
+    };
+    let is_negative = bits >> (width - 1) & 1 == 1;
+    1 << if is_negative { 5 - size } else { 6 + size }
 }
 
 impl Compare {
-    pub fn execute(&self, wave: &mut Wave) {
-        let [(a, a_doubt), (b, b_doubt)] =
-            [self.sources[0].fetch_wide(wave), self.sources[1].fetch_wide(wave)];
-        let doubt = a_doubt[0].or(a_doubt[1]).or(b_doubt[0]).or(b_doubt[1]);
-        let passed =
-            Mask { bits: self.passing_lanes(&a, &b), unknown: doubt.lanes(), taint: doubt.taint };
+    pub fn note_implicit(&self, implicit: &mut Implicit) {
+        if self.result.is_some_and(|result| result.first == SCC) {
+            implicit.write_scalar(SCC);
+        }
+        if self.writes_exec {
+            implicit.write_lane_mask(EXEC);
+        }
+    }
+
+    pub fn execute(&self, registers: &mut RegisterFile) {
+        let (a, a_unknown) = self.sources[0].fetch_wide(registers);
+        let (b, b_unknown) = self.sources[1].fetch_wide(registers);
+        let unknown = a_unknown[0].or(a_unknown[1]).or(b_unknown[0]).or(b_unknown[1]);
+        let passed = Scalar64 {
+            bits: self.passing_lanes(&a, &b),
+            unknown: unknown.lanes(),
+            taint: unknown.taint,
+        };
         match self.result {
-            Some(Registers { first: SCC, .. }) => wave.set_scc(passed),
-            Some(result) => wave.set_lane_mask(result, passed),
+            Some(RegisterRange { first: SCC, .. }) => registers.set_scc(passed),
+            Some(result) => registers.set_lane_mask(result, passed),
             None => {}
         }
         if self.writes_exec {
-            wave.set_lane_mask(wave.lane_registers(EXEC), passed);
+            registers.set_lane_mask(registers.lane_registers(EXEC), passed);
         }
     }
 
@@ -125,18 +146,7 @@ impl Compare {
         let single = |bits: u64| f32::from_bits(bits as u32);
         let double = f64::from_bits;
         let Some(accepts) = self.accepts else {
-            return match self.kind.bits {
-                16 => each(a, b, |a, b| {
-                    let half = f16::from_f32(single(a));
-                    class_bit(half.classify(), half.is_sign_negative()) & b != 0
-                }),
-                64 => each(a, b, |a, b| {
-                    class_bit(double(a).classify(), double(a).is_sign_negative()) & b != 0
-                }),
-                _ => each(a, b, |a, b| {
-                    class_bit(single(a).classify(), single(a).is_sign_negative()) & b != 0
-                }),
-            };
+            return each(a, b, |a, b| class_bit(a, self.kind.bits) & b != 0);
         };
         let passes = |ordering| relation(ordering) & accepts != 0;
         match (self.kind.class, self.kind.bits) {

@@ -1,17 +1,19 @@
 //! Instructions that move data between lanes, or between a lane and a scalar register.
 
-use trace_sim::ones;
+use trace_device::ones;
 
-use super::operands::{Type, number};
+use super::operands::{Implicit, Operands, Type};
 use super::vector::Shuffle;
-use super::{Decoded, Input, Op, Operands};
-use crate::machine::counters::Counter;
-use crate::machine::registers::{Doubt, Registers, Row};
-use crate::machine::{Mask, Wave};
+use crate::arch::registers::{Input, RegisterRange};
+use crate::state::counters::Counter;
+use crate::state::register_file::RegisterFile;
+use crate::state::value::{Scalar32, Scalar64, UnknownHalves, Vector};
+use crate::state::wave::Wave;
+use crate::text::number;
 
 pub struct CrossLane {
     kind: Kind,
-    result: Registers,
+    result: RegisterRange,
     data: Input,
 }
 
@@ -35,16 +37,20 @@ enum Kind {
         distance: usize,
     },
     Swizzle(Box<Shuffle>),
-    /// `ds_bpermute` reads, and `ds_permute` writes, the lane at each lane's address.
-    Permute {
-        address: u16,
-        offset: u32,
-        gathers: bool,
-        group: usize,
-    },
+    Permute(Permute),
 }
 
-pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
+/// `ds_bpermute` reads, and `ds_permute` writes, the lane at each lane's address.
+#[derive(Clone, Copy)]
+struct Permute {
+    address: u16,
+    offset: u32,
+    gathers: bool,
+    /// The size of the parts of the wave that data stays within.
+    span: usize,
+}
+
+pub fn decode(name: &str, operands: &mut Operands) -> Option<CrossLane> {
     let uniform = |index| operands.uniform(index, Type::WORD);
     let kind = match name.strip_suffix("_b32")? {
         "readlane" => Kind::Read(Some(uniform(2)?)),
@@ -59,7 +65,9 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
             Kind::Opposite { distance: if operands.target.lanes == 64 { 32 } else { 0 } }
         }
         stem @ ("permlane16_swap" | "permlane32_swap") => {
-            _ = (operands.vector_result(1)?, operands.take("fi"), operands.take("bound_ctrl"));
+            operands.vector_result(1)?;
+            operands.take("fi");
+            operands.take("bound_ctrl");
             Kind::Swap { distance: if stem.contains("16") { 16 } else { 32 } }
         }
         _ => return None,
@@ -69,27 +77,28 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
     } else {
         operands.vector_result(0)?
     };
-    Some(Op::Lanes(CrossLane { kind, result, data: operands.input(1, Type::WORD)? }))
+    Some(CrossLane { kind, result, data: operands.input(1, Type::WORD)? })
 }
 
 /// The `ds_*` instructions that touch no LDS.
-pub fn decode_lds(name: &str, operands: &mut Operands) -> Decoded {
+pub fn decode_lds(name: &str, operands: &mut Operands) -> Option<CrossLane> {
     let kind = match name {
         "swizzle_b32" => Kind::Swizzle(Box::new(swizzle(operands.take("offset").unwrap_or("0"))?)),
-        "bpermute_b32" | "permute_b32" => Kind::Permute {
-            address: operands.vectors(1)?.first,
-            offset: operands.take_number("offset").unwrap_or(0) as u32,
-            gathers: name.starts_with('b'),
-            group: if matches!(operands.target.generation, 10 | 11) {
-                32
-            } else {
-                operands.target.lanes as usize
-            },
-        },
+        "bpermute_b32" | "permute_b32" => {
+            let target = operands.target;
+            let span =
+                if matches!(target.generation, 10 | 11) { 32 } else { target.lanes as usize };
+            Kind::Permute(Permute {
+                address: operands.vectors(1)?.first,
+                offset: operands.take_number("offset").unwrap_or(0) as u32,
+                gathers: name.starts_with('b'),
+                span,
+            })
+        }
         _ => return None,
     };
     let data = Input::Vectors(operands.vectors(operands.count().checked_sub(1)?)?);
-    Some(Op::Lanes(CrossLane { kind, result: operands.vector_result(0)?, data }))
+    Some(CrossLane { kind, result: operands.vector_result(0)?, data })
 }
 
 /// The 16-bit pattern of a `ds_swizzle_b32`, from any of its spellings.
@@ -137,123 +146,116 @@ fn swizzle(text: &str) -> Option<Shuffle> {
 
 impl CrossLane {
     pub fn uses_lds_counter(&self) -> bool {
-        matches!(self.kind, Kind::Swizzle(_) | Kind::Permute { .. })
+        matches!(self.kind, Kind::Swizzle(_) | Kind::Permute(_))
+    }
+
+    pub fn note_implicit(&self, implicit: &mut Implicit) {
+        implicit.writes_in_part = true;
+        if let Kind::Swap { .. } = self.kind {
+            implicit.read(self.data);
+            implicit.read(Input::Vectors(self.result));
+        }
     }
 
     pub fn execute(&self, wave: &mut Wave) {
-        let data = wave.row(self.data, 0);
-        let exec = wave.exec();
-        let last = wave.all_lanes.count_ones() - 1;
-        let (row, lanes) = match self.kind {
-            Kind::Read(lane) => {
-                return self.read(wave, &data, lane.map(|lane| wave.number(lane).and(last.into())));
-            }
-            Kind::Write(lane) => {
-                let lane = wave.number(lane).and(last.into());
-                let value = wave.formulas.spill(wave.word(self.data, 0));
-                (
-                    Row { bits: [value.bits; 64], doubt: Doubt::new(wave.all_lanes, value.taint) },
-                    Mask {
-                        bits: 1 << lane.bits,
-                        unknown: if lane.unknown == 0 { 0 } else { wave.all_lanes },
-                        taint: lane.taint,
-                    },
-                )
-            }
-            Kind::Rows { selectors, across, controls } => {
-                let selectors =
-                    Mask::from_words(wave.word(selectors[0], 0), wave.word(selectors[1], 0));
-                let from = |lane: usize| {
-                    (lane & !15 ^ usize::from(across) << 4) as u8
-                        | (selectors.bits >> (4 * (lane % 16))) as u8 & 15
-                };
-                let from = std::array::from_fn(|lane| Some(from(lane)));
-                let shuffle = Shuffle {
-                    from,
-                    written: u64::MAX,
-                    reads_inactive: controls & 1 != 0,
-                    zero_fills: controls & 2 != 0,
-                };
-                let (row, lanes) = shuffle.apply(&data, exec);
-                (
-                    Row { doubt: row.doubt.or(Doubt::new(wave.all_lanes, selectors.taint)), ..row },
-                    lanes,
-                )
-            }
-            Kind::Opposite { distance } => (data.gather(|lane| Some(lane ^ distance)), exec),
-            Kind::Swap { distance } => {
-                let upper: u64 =
-                    (0..64).filter(|lane| lane & distance != 0).map(|lane| 1 << lane).sum();
-                if let Input::Vectors(other) = self.data {
-                    let old = wave.vector(self.result.first);
-                    wave.set_vector(
-                        other.first,
-                        &old.gather(|lane| Some(lane ^ distance)),
-                        exec.and(!upper),
-                    );
-                }
-                (data.gather(|lane| Some(lane ^ distance)), exec.and(upper))
-            }
-            Kind::Swizzle(ref shuffle) => shuffle.apply(&data, exec),
-            Kind::Permute { address, offset, gathers, group } => {
-                let address = wave.vector(address);
-                let partner = |lane: usize| {
-                    lane & !(group - 1)
-                        | (address.bits[lane].wrapping_add(offset) / 4) as usize & (group - 1)
-                };
-                (permute(&data, partner, address.doubt, gathers, exec), exec)
-            }
-        };
-        wave.set_vector(self.result.first, &row, lanes);
+        self.move_data(&mut wave.registers);
         if self.uses_lds_counter() {
-            wave.issue(Counter::Lds, exec.certain());
+            wave.issue(Counter::Lds, wave.registers.exec().certain());
             wave.own(Counter::Lds, self.result.vector_slots(), None);
         }
     }
 
-    fn read(&self, wave: &mut Wave, data: &Row, lane: Option<Mask>) {
-        let exec = wave.exec();
-        let lane = lane.unwrap_or_else(|| {
-            let first = |lanes: u64| u64::from(lanes.trailing_zeros() % 64);
-            // Which lane is first matters only if it is in doubt and the candidates differ.
-            let value = |lane: usize| data.lane(lane);
-            let settled = exec.unknown == 0
-                || exec.certain() != 0 && first(exec.certain()) == first(exec.possible())
-                || ones(exec.possible())
-                    .all(|lane| value(lane) == value(first(exec.possible()) as usize));
-            if settled {
-                Mask::known(first(exec.possible()))
-            } else {
-                Mask::tainted(first(exec.bits), exec.taint)
+    fn move_data(&self, registers: &mut RegisterFile) {
+        let data = registers.input(self.data, 0);
+        let exec = registers.exec();
+        let all_lanes = registers.all_lanes();
+        let lane_number =
+            |input| registers.number(input).and(u64::from(all_lanes.count_ones()) - 1);
+        let (result, lanes) = match self.kind {
+            Kind::Read(lane) => {
+                let lane = lane.map_or_else(|| first_active_lane(&data, exec), lane_number);
+                let mut value = registers.truth_tables.restore(data.lane(lane.bits as usize));
+                if lane.unknown != 0 {
+                    value = Scalar32::tainted(value.bits, value.taint.join(lane.taint));
+                }
+                return registers.set_scalar(self.result.first, value);
             }
-        });
-        let mut value = wave.formulas.restore(data.lane(lane.bits as usize));
-        if lane.unknown != 0 {
-            value = Mask::tainted(value.bits.into(), value.taint.join(lane.taint)).word(0);
-        }
-        wave.set_scalar(self.result.first, value);
+            Kind::Write(lane) => {
+                let lane = lane_number(lane);
+                let value = registers.truth_tables.spill(registers.word(self.data, 0));
+                let unknown = UnknownHalves::new(all_lanes, value.taint);
+                let maybe_written = if lane.unknown == 0 { 0 } else { all_lanes };
+                let lanes = Scalar64 { bits: 1 << lane.bits, unknown: maybe_written, ..lane };
+                (Vector { bits: [value.bits; 64], unknown }, lanes)
+            }
+            Kind::Rows { selectors, across, controls } => {
+                let [low, high] = selectors.map(|selector| registers.word(selector, 0));
+                let selectors = Scalar64::from_words(low, high);
+                let from = |lane: usize| {
+                    let row_start = lane & !15 ^ usize::from(across) << 4;
+                    Some(row_start as u8 | (selectors.bits >> (4 * (lane % 16))) as u8 & 15)
+                };
+                let shuffle = Shuffle {
+                    from: std::array::from_fn(from),
+                    written: u64::MAX,
+                    reads_inactive: controls & 1 != 0,
+                    zero_fills: controls & 2 != 0,
+                };
+                let (mut moved, lanes) = shuffle.apply(&data, exec);
+                moved.unknown = moved.unknown.or(UnknownHalves::new(all_lanes, selectors.taint));
+                (moved, lanes)
+            }
+            Kind::Opposite { distance } => (data.gather(|lane| Some(lane ^ distance)), exec),
+            Kind::Swap { distance } => {
+                let partner = |lane: usize| Some(lane ^ distance);
+                let upper: u64 =
+                    (0..64).filter(|lane| lane & distance != 0).map(|lane| 1 << lane).sum();
+                if let Input::Vectors(other) = self.data {
+                    let swapped = registers.vector(self.result.first).gather(partner);
+                    registers.set_vector(other.first, &swapped, exec.and(!upper));
+                }
+                (data.gather(partner), exec.and(upper))
+            }
+            Kind::Swizzle(ref shuffle) => shuffle.apply(&data, exec),
+            Kind::Permute(permute) => (permute.apply(&data, registers), exec),
+        };
+        registers.set_vector(self.result.first, &result, lanes);
     }
 }
 
-fn permute(
-    data: &Row,
-    partner: impl Fn(usize) -> usize,
-    address: Doubt,
-    gathers: bool,
-    exec: Mask,
-) -> Row {
-    let mut from = [None; 64];
-    for lane in ones(exec.bits) {
-        match partner(lane) {
-            source if gathers => {
-                from[lane] = Some(source).filter(|source| exec.bits >> source & 1 == 1)
-            }
-            target => from[target] = Some(lane),
-        }
+/// The lane that `v_readfirstlane` reads.
+fn first_active_lane(data: &Vector, exec: Scalar64) -> Scalar64 {
+    let first = |lanes: u64| lanes.trailing_zeros() as usize % 64;
+    let candidate = first(exec.possible());
+    let is_certain = exec.unknown == 0 || exec.certain() != 0 && first(exec.certain()) == candidate;
+    // Which lane is first matters only if the candidates differ.
+    if is_certain || ones(exec.possible()).all(|lane| data.lane(lane) == data.lane(candidate)) {
+        Scalar64::known(candidate as u64)
+    } else {
+        Scalar64::tainted(first(exec.bits) as u64, exec.taint)
     }
-    let row = data.gather(|lane| from[lane]);
-    let address = address.within(exec.possible());
-    let misplaced =
-        Doubt::new(if gathers { address.lanes() } else { exec.possible() }, address.taint);
-    Row { doubt: row.doubt.or(misplaced).or(Doubt::new(exec.possible(), exec.taint)), ..row }
+}
+
+impl Permute {
+    fn apply(self, data: &Vector, registers: &RegisterFile) -> Vector {
+        let exec = registers.exec();
+        let mut from = [None; 64];
+        for lane in ones(exec.bits) {
+            let address = registers.bits(self.address)[lane].wrapping_add(self.offset);
+            let partner = lane & !(self.span - 1) | (address / 4) as usize & (self.span - 1);
+            if !self.gathers {
+                from[partner] = Some(lane);
+            } else if exec.bits >> partner & 1 == 1 {
+                from[lane] = Some(partner);
+            }
+        }
+        let mut moved = data.gather(|lane| from[lane]);
+        // A write to an unknown lane may land in any.
+        let address = registers.unknown(self.address).within(exec.possible());
+        let misplaced = if self.gathers { address.lanes() } else { exec.possible() };
+        moved.unknown = (moved.unknown)
+            .or(UnknownHalves::new(misplaced, address.taint))
+            .or(UnknownHalves::new(exec.possible(), exec.taint));
+        moved
+    }
 }

@@ -1,30 +1,35 @@
 //! The `ds_*` instructions that touch LDS.
 
 use smallvec::{SmallVec, smallvec};
+use trace_device::DeviceMemory;
 
 use super::atomic::Atomic;
-use super::transfer::{Places, Transfer, Width};
-use super::{Decoded, Op, Operands};
-use crate::machine::counters::Counter;
-use crate::machine::record::{CachedAccess, Pattern};
-use crate::machine::registers::{Bits, Doubt, M0};
-use crate::machine::{Next, SHARED_APERTURE, Step, Wave, Workgroup};
+use super::next::{Executed, Next, Stop};
+use super::operands::{Implicit, Operands};
+use super::places::{Places, Width};
+use super::transfer::Transfer;
+use crate::arch::addresses::lds_address;
+use crate::arch::registers::M0;
+use crate::state::counters::Counter;
+use crate::state::tracer::LdsAccess;
+use crate::state::value::{PerLane, StandIns, UnknownHalves};
+use crate::state::wave::Wave;
+use crate::state::workgroup::{CachedAccess, Context, Workgroup};
 
 pub struct LdsOp {
     pub transfer: Transfer,
     /// `None` for the `addtid` forms, whose address is `m0` plus 4 for each lane.
     address: Option<u16>,
     offsets: SmallVec<[u32; 2]>,
-    /// Its place in [`Wave::accesses`].
-    pub cache: usize,
+    /// Its number among the file's instructions of this kind.
+    pub number: usize,
 }
 
-pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
+pub fn decode(name: &str, operands: &mut Operands) -> Option<LdsOp> {
     let (verb, rest) = name.split_once('_').unwrap_or((name, ""));
     let by_lane = rest.starts_with("addtid_");
     let width = Width::parse(rest.strip_prefix("addtid_").unwrap_or(rest));
     let (transfer, address) = match verb {
-        "nop" => return Some(Op::NoEffect),
         "read" => (Transfer::load(operands, width?, 1)?, 1),
         "read2" | "read2st64" => (Transfer::load(operands, width?, 2)?, 1),
         "write" => (Transfer::store(operands, width?, [usize::from(!by_lane); 2])?, 0),
@@ -47,77 +52,94 @@ pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
         smallvec![offset("offset")]
     };
     let address = if by_lane { None } else { Some(operands.vectors(address)?.first) };
-    operands.has_no_other_modifiers().then_some(Op::Lds(LdsOp {
-        transfer,
-        address,
-        offsets,
-        cache: 0,
-    }))
+    operands.has_no_other_modifiers().then_some(LdsOp { transfer, address, offsets, number: 0 })
 }
 
 impl LdsOp {
-    #[inline]
-    pub fn execute(&self, group: &mut Workgroup, wave: &mut Wave) -> Step {
-        let exec = wave.exec();
-        if exec.unknown != 0 && !self.transfer.can_be_rehearsed(group, wave) {
-            return Err(group.unknown("which lanes are active", exec.taint));
+    pub fn note_implicit(&self, implicit: &mut Implicit) {
+        self.transfer.note_implicit(implicit);
+        if self.address.is_none() {
+            implicit.read_scalar(M0);
         }
-        let quick = !group.stand_ins && self.move_unknown(group, wave, exec.possible()).is_some();
-        let next =
-            if quick { Next::Continue } else { self.move_lanes(group, wave, exec.possible())? };
+    }
+
+    #[inline]
+    pub fn execute(
+        &self,
+        wave: &mut Wave,
+        group: &mut Workgroup,
+        global: &mut DeviceMemory,
+    ) -> Executed {
+        let exec = wave.registers.exec();
+        if exec.unknown != 0 && !self.transfer.can_run_speculatively(&wave.registers, &group.flags)
+        {
+            return Err(Stop::Unknown("which lanes are active", exec.taint));
+        }
+        let lanes = exec.possible();
+        let next = if group.stand_ins == StandIns::Dropped
+            && self.move_unknown(wave, group, lanes).is_some()
+        {
+            Next::Continue
+        } else {
+            self.move_lanes(&mut Context { wave, group, global }, lanes)?
+        };
         self.transfer.issue(wave, Counter::Lds, exec.certain());
         Ok(next)
     }
 
-    fn pattern<'a>(&'a self, addresses: &'a Bits, lanes: u64) -> Pattern<'a> {
-        let touch = self.transfer.touch();
+    fn access<'a>(&'a self, addresses: &'a PerLane, lanes: u64) -> LdsAccess<'a> {
+        let mode = self.transfer.mode();
         let bytes = self.transfer.bytes() as u32;
-        Pattern { touch, counter: Counter::Lds, lanes, addresses, offsets: &self.offsets, bytes }
+        LdsAccess { mode, counter: Counter::Lds, lanes, addresses, offsets: &self.offsets, bytes }
     }
 
     /// The fast path, which does no work for each lane: unknown data moves to or from bytes of
     /// which nothing is known.
     #[inline]
-    fn move_unknown(&self, group: &mut Workgroup, wave: &mut Wave, lanes: u64) -> Option<()> {
+    fn move_unknown(&self, wave: &mut Wave, group: &mut Workgroup, lanes: u64) -> Option<()> {
         let address = self.address.filter(|_| group.flags.is_empty())?;
-        group.record_drain(wave, Counter::Load);
-        let key = (wave.version(address), lanes, group.recorder.writer.era(wave.agent));
-        if wave.accesses[self.cache].key != key || lanes == 0 {
-            (wave.doubt(address).lanes() & lanes == 0).then_some(())?;
-            let access = group.define(wave, &self.pattern(wave.bits(address), lanes))?;
-            wave.accesses[self.cache] = CachedAccess { key, access };
+        let tracer = &mut group.tracer;
+        tracer.drain(wave, Counter::Load);
+        let key = (wave.registers.version(address), lanes, tracer.recorder.writer.era(wave.agent));
+        let cached = &mut group.cached_accesses
+            [wave.agent.index() * group.facts.lds_instructions + self.number];
+        if cached.key != key || lanes == 0 {
+            if wave.registers.unknown(address).lanes() & lanes != 0 {
+                return None;
+            }
+            let access = self.access(wave.registers.bits(address), lanes);
+            let range = access.range();
+            *cached =
+                CachedAccess { key, range, access: tracer.define(wave, &access, &group.flags)? };
         }
-        let access = &wave.accesses[self.cache].access;
-        let id = access.id;
-        if !group.lds.is_blank(&access.range)
-            || group.wants_digests(wave, self.transfer.touch(), access.site)
+        if !group.lds.has_no_bits(&cached.range)
+            || tracer.wants_digests(wave, self.transfer.mode(), cached.access)
         {
             return None;
         }
-        group.lds.origin = self.transfer.move_unknown(wave, group.lds.origin, lanes)?;
-        group.record_access(wave, Counter::Lds, id);
+        group.lds.origin =
+            self.transfer.move_unknown(&mut wave.registers, group.lds.origin, lanes)?;
+        tracer.use_access(wave, Counter::Lds, cached.access);
         Some(())
     }
 
-    fn move_lanes(&self, group: &mut Workgroup, wave: &mut Wave, lanes: u64) -> Step {
+    fn move_lanes(&self, context: &mut Context, lanes: u64) -> Executed {
+        let registers = &context.wave.registers;
+        let m0 = registers.scalar(M0);
         let (addresses, taint) = match self.address {
-            Some(register) => (*wave.bits(register), wave.doubt(register).within(lanes).taint),
-            None => (
-                std::array::from_fn(|lane| (wave.scalar(M0).bits & 0xffff) + 4 * lane as u32),
-                wave.scalar(M0).taint,
-            ),
+            Some(register) => {
+                (*registers.bits(register), registers.unknown(register).within(lanes).taint)
+            }
+            None => (std::array::from_fn(|lane| (m0.bits & 0xffff) + 4 * lane as u32), m0.taint),
         };
         if !taint.is_known() {
-            return Err(group.unknown("the address", taint));
+            return Err(Stop::Unknown("the address", taint));
         }
         let places = |&offset: &u32| {
-            let addresses =
-                addresses.map(|address| SHARED_APERTURE | u64::from(address.wrapping_add(offset)));
-            Places { end: u64::MAX, addresses, lanes, doubt: Doubt::default() }
+            let addresses = addresses.map(|address| lds_address(address.wrapping_add(offset)));
+            Places { end: u64::MAX, addresses, lanes, unknown: UnknownHalves::NONE }
         };
         let places: SmallVec<[Places; 2]> = self.offsets.iter().map(places).collect();
-        self.transfer.execute(group, wave, &places, |group, wave| {
-            group.record(wave, &self.pattern(&addresses, lanes))
-        })
+        Ok(self.transfer.execute(context, &places, Some(&self.access(&addresses, lanes))))
     }
 }

@@ -1,29 +1,51 @@
 //! The view of an instruction that the families decode from. It notes what each operand is used
 //! for.
 
-use std::ops::Range;
+use trace_device::float::{BF16, F16, Format, Rounded, Rounding};
 
-use half::{bf16, f16};
+use crate::arch::registers::{Input, NULL, RegisterRange, RegisterSet, Use, scalar_slot};
+use crate::arch::target::Target;
+use crate::text::{Operand, OperandKind, number};
 
-use crate::machine::registers::{NULL, Registers};
-use crate::target::Target;
-use crate::text::{Argument, Operand, evaluate};
-
-/// Where a value comes from, or goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Input {
-    Scalars(Registers),
-    Vectors(Registers),
-    Constant(u64),
+/// What an instruction reads and writes that its operands do not show, such as `exec`, `vcc`,
+/// `scc`, `m0`, or a result that is also a source.
+pub struct Implicit {
+    pub reads: RegisterSet,
+    pub writes: RegisterSet,
+    /// It may leave part of a vector result as it was, even in an active lane.
+    pub writes_in_part: bool,
+    /// `m0` decides which registers it uses, so these sets do not hold them all.
+    pub is_indexed: bool,
+    /// The registers in a lane mask.
+    mask_words: u16,
 }
 
-/// How an instruction uses one register operand.
-#[derive(Clone, Debug)]
-pub struct Use {
-    pub slots: Range<usize>,
-    /// The only 16-bit half that it touches.
-    pub half: Option<u8>,
-    pub write: bool,
+impl Implicit {
+    pub fn new(target: &Target) -> Self {
+        let none = RegisterSet::default();
+        let mask_words = target.lanes as u16 / 32;
+        Self { reads: none, writes: none, writes_in_part: false, is_indexed: false, mask_words }
+    }
+
+    pub fn read(&mut self, input: Input) {
+        self.reads.extend(input.slots());
+    }
+
+    pub fn read_scalar(&mut self, register: u16) {
+        self.reads.insert(scalar_slot(register));
+    }
+
+    pub fn write_scalar(&mut self, register: u16) {
+        self.writes.insert(scalar_slot(register));
+    }
+
+    pub fn read_lane_mask(&mut self, first: u16) {
+        self.reads.extend(RegisterRange::new(first, self.mask_words).scalar_slots());
+    }
+
+    pub fn write_lane_mask(&mut self, first: u16) {
+        self.writes.extend(RegisterRange::new(first, self.mask_words).scalar_slots());
+    }
 }
 
 /// A type in a mnemonic, such as the `f16` of `v_add_f16`.
@@ -43,6 +65,7 @@ pub enum Class {
 
 impl Type {
     pub const WORD: Self = Self { class: Class::Unsigned, bits: 32 };
+    pub const DOUBLE_WORD: Self = Self { class: Class::Unsigned, bits: 64 };
 
     pub fn parse(token: &str) -> Option<Self> {
         let (class, bits) =
@@ -71,7 +94,7 @@ pub struct Operands<'t> {
     /// Everything after the mnemonic.
     pub text: &'t str,
     pub target: &'t Target,
-    arguments: Vec<Argument<'t>>,
+    list: Vec<Operand<'t>>,
     written: Vec<bool>,
     modifiers: Vec<(&'t str, &'t str)>,
 }
@@ -80,64 +103,61 @@ impl<'t> Operands<'t> {
     pub fn new(
         mnemonic: &str,
         text: &'t str,
-        arguments: Vec<Argument<'t>>,
+        list: Vec<Operand<'t>>,
         modifiers: Vec<(&'t str, &'t str)>,
         target: &'t Target,
     ) -> Self {
-        let written = vec![false; arguments.len()];
-        Self {
-            mnemonic: mnemonic.to_ascii_lowercase(),
-            text,
-            target,
-            arguments,
-            written,
-            modifiers,
-        }
+        let written = vec![false; list.len()];
+        Self { mnemonic: mnemonic.to_ascii_lowercase(), text, target, list, written, modifiers }
     }
 
     pub fn count(&self) -> usize {
-        self.arguments.len()
+        self.list.len()
     }
 
-    pub fn argument(&self, index: usize) -> Option<Argument<'t>> {
-        self.arguments.get(index).copied()
+    pub fn operand(&self, index: usize) -> Option<Operand<'t>> {
+        self.list.get(index).copied()
     }
 
     pub fn uses(&self) -> impl Iterator<Item = Use> {
-        self.arguments.iter().zip(&self.written).filter_map(|(argument, &write)| {
-            let slots = match argument.operand {
-                Operand::Vectors(registers) => registers.vector_slots(),
-                Operand::Scalars(registers) if registers.first != NULL => registers.scalar_slots(),
+        self.list.iter().zip(&self.written).filter_map(|(operand, &is_write)| {
+            let slots = match operand.kind {
+                OperandKind::Vectors(registers) => registers.vector_slots(),
+                OperandKind::Scalars(registers) if registers.first != NULL => {
+                    registers.scalar_slots()
+                }
                 _ => return None,
             };
-            Some(Use { slots, half: argument.half, write })
+            Some(Use { slots, half: operand.half, is_write })
         })
     }
 
     /// Notes that only one half of an operand is touched.
     pub fn narrow(&mut self, index: usize, half: u8) {
-        self.arguments[index].half = Some(half);
+        self.list[index].half = Some(half);
     }
 
     /// A register or constant that is read as `kind`.
     pub fn input(&self, index: usize, kind: Type) -> Option<Input> {
-        let float = matches!(kind.class, Class::Float);
-        Some(Input::Constant(match (self.argument(index)?.operand, kind.bits) {
-            (Operand::Scalars(registers), _) => return Some(Input::Scalars(registers)),
-            (Operand::Vectors(registers), _) => return Some(Input::Vectors(registers)),
+        let is_float = matches!(kind.class, Class::Float);
+        Some(Input::Constant(match (self.operand(index)?.kind, kind.bits) {
+            (OperandKind::Scalars(registers), _) => return Some(Input::Scalars(registers)),
+            (OperandKind::Vectors(registers), _) => return Some(Input::Vectors(registers)),
             // A 32-bit literal is the high half of a double.
-            (Operand::Integer(value @ 65..=0xffff_ffff), 64) if float => (value as u64) << 32,
-            (Operand::Integer(value), 64) => value as u64,
-            (Operand::Integer(value), _) => (value as u32).into(),
-            (Operand::Float(value), 64) => value.to_bits(),
-            (Operand::Float(value), 16) if float => f16::from_f64(value).to_bits().into(),
-            (Operand::Float(value), 16) if kind.class == Class::BrainFloat => {
-                bf16::from_f64(value).to_bits().into()
+            (OperandKind::Integer(value @ 65..=0xffff_ffff), 64) if is_float => {
+                (value as u64) << 32
             }
-            (Operand::Float(value), _) => (value as f32).to_bits().into(),
-            (Operand::Aperture(base), 64) => base,
-            (Operand::Aperture(base), _) => base >> 32,
-            (Operand::Off | Operand::Other, _) => return None,
+            (OperandKind::Integer(value), 64) => value as u64,
+            (OperandKind::Integer(value), _) => (value as u32).into(),
+            (OperandKind::Float(value), 64) => value.to_bits(),
+            (OperandKind::Float(value), 16) if is_float => nearest(&F16, value),
+            (OperandKind::Float(value), 16) if kind.class == Class::BrainFloat => {
+                nearest(&BF16, value)
+            }
+            (OperandKind::Float(value), _) => (value as f32).to_bits().into(),
+            (OperandKind::Aperture(base), 64) => base,
+            (OperandKind::Aperture(base), _) => base >> 32,
+            (OperandKind::Off | OperandKind::Other, _) => return None,
         }))
     }
 
@@ -147,34 +167,34 @@ impl<'t> Operands<'t> {
     }
 
     pub fn is_off(&self, index: usize) -> bool {
-        self.argument(index).is_some_and(|argument| argument.operand == Operand::Off)
+        self.operand(index).is_some_and(|operand| operand.kind == OperandKind::Off)
     }
 
     pub fn integer(&self, index: usize) -> Option<i64> {
-        if let Operand::Integer(value) = self.argument(index)?.operand { Some(value) } else { None }
+        if let OperandKind::Integer(value) = self.operand(index)?.kind { Some(value) } else { None }
     }
 
-    pub fn vectors(&self, index: usize) -> Option<Registers> {
-        if let Operand::Vectors(registers) = self.argument(index)?.operand {
+    pub fn vectors(&self, index: usize) -> Option<RegisterRange> {
+        if let OperandKind::Vectors(registers) = self.operand(index)?.kind {
             Some(registers)
         } else {
             None
         }
     }
 
-    pub fn scalars(&self, index: usize) -> Option<Registers> {
-        if let Operand::Scalars(registers) = self.argument(index)?.operand {
+    pub fn scalars(&self, index: usize) -> Option<RegisterRange> {
+        if let OperandKind::Scalars(registers) = self.operand(index)?.kind {
             Some(registers)
         } else {
             None
         }
     }
 
-    pub fn vector_result(&mut self, index: usize) -> Option<Registers> {
+    pub fn vector_result(&mut self, index: usize) -> Option<RegisterRange> {
         self.vectors(index).inspect(|_| self.written[index] = true)
     }
 
-    pub fn scalar_result(&mut self, index: usize) -> Option<Registers> {
+    pub fn scalar_result(&mut self, index: usize) -> Option<RegisterRange> {
         self.scalars(index).inspect(|_| self.written[index] = true)
     }
 
@@ -214,6 +234,12 @@ impl<'t> Operands<'t> {
         )
     }
 
+    /// Whether the second operand of `name` is a scalar result, such as a carry.
+    pub fn has_carry_out(&self, name: &str) -> bool {
+        let is_wide_multiply_add = name.starts_with("mad") && self.count() == 5;
+        name.contains("_co_") || name.starts_with("div_scale") || is_wide_multiply_add
+    }
+
     pub fn has_no_other_modifiers(&self) -> bool {
         self.modifiers.is_empty()
     }
@@ -223,6 +249,6 @@ impl<'t> Operands<'t> {
     }
 }
 
-pub fn number(text: &str) -> Option<i64> {
-    evaluate(text, &|_| None).ok()?
+fn nearest(format: &Format, value: f64) -> u64 {
+    format.encode(Rounded::exact(value), Rounding::NearestEven)
 }

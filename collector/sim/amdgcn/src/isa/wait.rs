@@ -1,18 +1,19 @@
 //! `s_waitcnt` and the gfx12 waits for one counter.
 
 use smallvec::SmallVec;
-use trace_formats::{Activity, QueueId};
+use trace_formats::Activity;
 
-use super::operands::number;
-use super::{Decoded, Op, Operands};
-use crate::machine::counters::Counter;
-use crate::machine::{Wave, Workgroup};
+use super::operands::Operands;
+use crate::state::counters::Counter;
+use crate::state::tracer::Tracer;
+use crate::state::wave::Wave;
+use crate::text::number;
 
 /// How many operations may stay outstanding on each counter that is waited for.
 #[derive(Default)]
 pub struct Wait(SmallVec<[(Counter, u8); 4]>);
 
-pub fn decode(name: &str, operands: &Operands) -> Decoded {
+pub fn decode(name: &str, operands: &Operands) -> Option<Wait> {
     let mut wait = Wait::default();
     let immediate = operands.integer(operands.count().saturating_sub(1));
     match name.split_once('_').map(|(_, counters)| counters) {
@@ -28,11 +29,11 @@ pub fn decode(name: &str, operands: &Operands) -> Decoded {
             None => wait.add(counters, immediate?)?,
         },
     }
-    Some(Op::Wait(wait))
+    Some(wait)
 }
 
 impl Wait {
-    fn add(&mut self, counter: &str, most: i64) -> Decoded<()> {
+    fn add(&mut self, counter: &str, most: i64) -> Option<()> {
         let most = most.clamp(0, 63) as u8;
         // Scalar loads return in any order, so only 0 proves one of them done.
         let scalar = (most == 0).then_some((Counter::Scalar, 0));
@@ -48,14 +49,14 @@ impl Wait {
         Some(())
     }
 
-    fn add_named(&mut self, text: &str) -> Decoded<()> {
+    fn add_named(&mut self, text: &str) -> Option<()> {
         text.strip_suffix(')')?.split(')').try_for_each(|part| {
             let (counter, most) = part.trim_start_matches([' ', '\t', '&', ',']).split_once('(')?;
             self.add(counter.trim().trim_end_matches("_sat"), number(most)?)
         })
     }
 
-    fn add_encoded(&mut self, bits: i64, generation: u32) -> Decoded<()> {
+    fn add_encoded(&mut self, bits: i64, generation: u32) -> Option<()> {
         let (vector, lgkm) = match generation {
             9 => (bits & 15 | bits >> 10 & 48, bits >> 8 & 15),
             10 => (bits & 15 | bits >> 10 & 48, bits >> 8 & 63),
@@ -65,18 +66,18 @@ impl Wait {
     }
 
     #[inline]
-    pub fn execute(&self, group: &mut Workgroup, wave: &mut Wave) {
+    pub fn execute(&self, wave: &mut Wave, tracer: &mut Tracer) {
         let here = wave.here();
         let mut longest = None;
         for &(counter, most) in &self.0 {
-            let Some(cycle) = wave.counters[counter].retire(most.into(), here) else { continue };
+            let Some(cycle) = wave.counters[counter].wait(most.into(), here) else { continue };
             longest = longest.filter(|&(other, _)| other > cycle).or(Some((cycle, counter)));
             if most == 0 {
-                wave.hazards.release(counter);
+                wave.scoreboard.release(counter, &wave.counters);
             }
         }
         if let Some((cycle, counter)) = longest {
-            group.stall(wave, Activity::Drain(QueueId(counter as u32)), Some(cycle));
+            tracer.stall(wave, Activity::Drain(counter.queue()), Some(cycle));
         }
     }
 }

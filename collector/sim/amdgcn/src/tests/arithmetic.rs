@@ -72,8 +72,36 @@ fn special_floats() {
 }
 
 #[test]
+fn every_fused_multiply_add_rounds_once() {
+    // The exact results lie just below a tie that a wider type would round them to.
+    let singles = "v_mov_b32 v2, 0x3f800001 | v_mov_b32 v4, 0x337ffffe | v_mov_b32 v1, v2";
+    for fused in [
+        "v_fmac_f32 v1, v2, v4",
+        "v_fmaak_f32 v1, v2, v4, 0x3f800001",
+        "v_fma_mix_f32 v1, v2, v4, v2",
+        "v_mov_b32 v3, v2 | v_mov_b32 v5, v4 | v_pk_fma_f32 v[0:1], v[2:3], v[4:5], v[2:3]",
+        "s_mov_b32 s2, 0x3f800001 | s_fmac_f32 s2, s2, 0x337ffffe | v_mov_b32 v1, s2",
+    ] {
+        assert_lanes("gfx942", &format!("{singles} | {fused}"), |_| 0x3f80_0001);
+    }
+    let halves = "v_mov_b32 v2, 0x3e003e00 | v_mov_b32 v3, 0x3c013c01 | v_mov_b32 v1, 0x80018001";
+    for (fused, expected) in [
+        ("v_fmac_f16 v1, v2, v3", 0x8001_3e01),
+        ("v_fmaak_f16 v1, v2, v3, 0x8001", 0x8001_3e01),
+        ("v_pk_fma_f16 v1, v2, v3, v1", 0x3e01_3e01),
+    ] {
+        assert_lanes("gfx1100", &format!("{halves} | {fused}"), |_| expected);
+    }
+    let doubles = "v_mov_b32 v2, 1 | v_mov_b32 v3, 0x3ff00000 | v_mov_b32 v4, -2 | \
+                   v_mov_b32 v5, 0x3c9fffff";
+    let fused = "v_fma_f64 v[6:7], v[2:3], v[4:5], v[2:3] | v_mov_b32 v1, v6";
+    assert_lanes("gfx942", &format!("{doubles} | {fused}"), |_| 1);
+}
+
+#[test]
 fn parts_of_registers() {
-    let sdwa = "v_add_u32_sdwa v1, v0, v2 dst_sel:BYTE_1 dst_unused:UNUSED_PAD src0_sel:DWORD src1_sel:WORD_1";
+    let sdwa = "v_add_u32_sdwa v1, v0, v2 dst_sel:BYTE_1 dst_unused:UNUSED_PAD src0_sel:DWORD \
+                src1_sel:WORD_1";
     assert_lanes("gfx900", &format!("v_mov_b32 v2, 0xf00000 | {sdwa}"), |lane| {
         (lane + 0xf0) % 256 * 256
     });
@@ -141,7 +169,8 @@ fn moves_between_lanes() {
 
 #[test]
 fn indexed_registers() {
-    let on = "v_mov_b32 v6, v0 | s_set_gpr_idx_on 2, gpr_idx(SRC0) | v_mov_b32 v1, v4 | s_set_gpr_idx_off";
+    let on = "v_mov_b32 v6, v0 | s_set_gpr_idx_on 2, gpr_idx(SRC0) | v_mov_b32 v1, v4 | \
+              s_set_gpr_idx_off";
     assert_lanes("gfx942", on, |lane| lane);
     assert_lanes("gfx1100", "s_mov_b32 m0, 1 | v_movreld_b32 v0, 7", |_| 7);
 }
@@ -150,11 +179,14 @@ fn indexed_registers() {
 fn calls_and_tables() {
     let address = |symbol: &str| {
         format!(
-            "s_getpc_b64 s[2:3] | s_sext_i32_i16 s3, s3 | s_add_co_u32 s2, s2, {symbol}@rel32@lo+8 | s_add_co_ci_u32 s3, s3, {symbol}@rel32@hi+16"
+            "s_getpc_b64 s[2:3] | s_sext_i32_i16 s3, s3 | \
+             s_add_co_u32 s2, s2, {symbol}@rel32@lo+8 | \
+             s_add_co_ci_u32 s3, s3, {symbol}@rel32@hi+16"
         )
     };
     let call = format!(
-        "s_branch go | f: v_mov_b32 v1, 4 | s_setpc_b64 s[30:31] | go: {} | s_swappc_b64 s[30:31], s[2:3]",
+        "s_branch go | f: v_mov_b32 v1, 4 | s_setpc_b64 s[30:31] | go: {} | \
+         s_swappc_b64 s[30:31], s[2:3]",
         address("f")
     );
     assert_lanes("gfx1201", &call, |_| 4);

@@ -37,45 +37,69 @@ fn the_way_a_file_is_saved_changes_nothing() {
 
 #[test]
 fn inlined_lines_lead_back_to_the_users() {
-    let code = ".file 1 \"lib\" \"sum.py\" | .file 2 \"src\" \"mine.py\" | .loc 1 7 2 ; sum.py:7:2 @[ mine.py:30:4 ] | s_barrier";
+    let code = ".file 1 \"lib\" \"sum.py\" | .file 2 \"src\" \"mine.py\" | \
+                .loc 1 7 2 ; sum.py:7:2 @[ mine.py:30:4 ] | s_barrier";
     let trace = Trace::wave("gfx942", code);
     let frames: Vec<_> =
         trace.group.sites[0].source.iter().map(|frame| (frame.file.as_str(), frame.line)).collect();
     assert_eq!(frames, [("src/mine.py", 30), ("lib/sum.py", 7)]);
 }
 
-#[test]
-fn a_launch_must_fit_the_metadata() {
-    let metadata = ".amdgpu_metadata\namdhsa.kernels:\n  - .args:\n      - .offset: 0\n        .size: 8\n        \
-                    .value_kind: global_buffer\n    .name: k\n.end_amdgpu_metadata\n";
-    assert!(
-        error(&(text("gfx942", "s_nop 0") + metadata))
-            .contains("`args` has 2 entries, but `k` takes 1")
-    );
-}
-
-#[rustfmt::skip]
 const MNEMONICS: [&str; 24] = [
-    "s_mov_b64", "s_and_saveexec_b64", "s_bfe_i64", "s_movreld_b32", "s_load_dwordx16", "s_setpc_b64", "s_waitcnt",
-    "s_cvt_hi_f32_f16", "v_mov_b64", "v_pk_fma_f32", "v_fma_mixhi_f16", "v_cmpx_lt_i64", "v_addc_co_u32", "v_movrelsd_b32",
-    "v_readlane_b32", "v_permlane16_swap_b32", "v_cvt_f32_ubyte3", "v_mfma_f32", "ds_write2_b64", "ds_cmpst_rtn_b64",
-    "ds_swizzle_b32", "buffer_load_dword", "flat_atomic_swap", "scratch_store_dwordx4",
+    "s_mov_b64",
+    "s_and_saveexec_b64",
+    "s_bfe_i64",
+    "s_movreld_b32",
+    "s_load_dwordx16",
+    "s_setpc_b64",
+    "s_waitcnt",
+    "s_cvt_hi_f32_f16",
+    "v_mov_b64",
+    "v_pk_fma_f32",
+    "v_fma_mixhi_f16",
+    "v_cmpx_lt_i64",
+    "v_addc_co_u32",
+    "v_movrelsd_b32",
+    "v_readlane_b32",
+    "v_permlane16_swap_b32",
+    "v_cvt_f32_ubyte3",
+    "v_mfma_f32",
+    "ds_write2_b64",
+    "ds_cmpst_rtn_b64",
+    "ds_swizzle_b32",
+    "buffer_load_dword",
+    "flat_atomic_swap",
+    "scratch_store_dwordx4",
 ];
-#[rustfmt::skip]
 const OPERANDS: [&str; 16] = [
-    "v0", "v0.h", "a255", "v[0:1]", "v[252:255]", "s0", "s[0:1]", "s[0:3]", "exec", "m0", "null", "-1", "off", "-|v0|",
-    "0 offset:-1", "v0 lds",
+    "v0",
+    "v0.h",
+    "a255",
+    "v[0:1]",
+    "v[252:255]",
+    "s0",
+    "s[0:1]",
+    "s[0:3]",
+    "exec",
+    "m0",
+    "null",
+    "-1",
+    "off",
+    "-|v0|",
+    "0 offset:-1",
+    "v0 lds",
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(3000) })]
+    #![proptest_config(seeded(3000))]
 
     #[test]
     fn any_operands_end_in_an_error_a_stop_or_an_exit(
         mnemonic in prop::sample::select(&MNEMONICS[..]),
         operands in prop::collection::vec(prop::sample::select(&OPERANDS[..]), 0..6),
     ) {
-        if let Ok(kernel) = load(&text("gfx942", &format!("{mnemonic} {}", operands.join(", "))), 3) {
+        let code = format!("{mnemonic} {}", operands.join(", "));
+        if let Ok(kernel) = load(&text("gfx942", &code), 3) {
             let last = Trace::of(&kernel, &Run::default()).ops(0).pop();
             prop_assert!(matches!(last, Some(Op::Exit | Op::Unknown { .. })), "{last:?}");
         }

@@ -8,7 +8,8 @@ fn offsets_count_bytes_or_elements() {
     let trace = Trace::new(
         "gfx942",
         1,
-        "ds_read2st64_b64 v[4:7], v0 offset0:1 offset1:3 | v_mov_b32 v1, -4 | ds_write_b16 v1, v0 offset:6",
+        "ds_read2st64_b64 v[4:7], v0 offset0:1 offset1:3 | v_mov_b32 v1, -4 | \
+         ds_write_b16 v1, v0 offset:6",
     );
     let accesses = trace.accesses(0);
     assert_eq!(
@@ -25,13 +26,16 @@ fn values_pass_through_every_memory() {
     for code in [
         "global_load_dword v1, v2, s[6:7]".into(),
         format!(
-            "global_load_dword v3, v2, s[6:7] | {wait} | scratch_store_dword off, v3, off offset:8 | scratch_load_dword v1, off, off offset:8"
+            "global_load_dword v3, v2, s[6:7] | {wait} | \
+             scratch_store_dword off, v3, off offset:8 | scratch_load_dword v1, off, off offset:8"
         ),
         format!(
-            "s_mov_b32 m0, 64 | global_load_lds_dword v2, s[6:7] | {wait} | ds_read_b32 v1, v2 offset:64"
+            "s_mov_b32 m0, 64 | global_load_lds_dword v2, s[6:7] | {wait} | \
+             ds_read_b32 v1, v2 offset:64"
         ),
         format!(
-            "global_load_dword v4, v2, s[6:7] | {wait} | v_mov_b32 v3, src_shared_base | flat_store_dword v[2:3], v4 | ds_read_b32 v1, v2"
+            "global_load_dword v4, v2, s[6:7] | {wait} | v_mov_b32 v3, src_shared_base | \
+             flat_store_dword v[2:3], v4 | ds_read_b32 v1, v2"
         ),
     ] {
         assert_lanes("gfx942", &format!("{POINTERS} | {code} | {wait}"), counts);
@@ -40,7 +44,8 @@ fn values_pass_through_every_memory() {
 
 #[test]
 fn a_buffer_reads_zero_out_of_range() {
-    let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | buffer_load_dword v1, v2, s[8:11], 0 offen | s_waitcnt vmcnt(0)";
+    let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | \
+                buffer_load_dword v1, v2, s[8:11], 0 offen | s_waitcnt vmcnt(0)";
     assert_lanes(
         "gfx942",
         &format!("{POINTERS} | {code}"),
@@ -50,7 +55,8 @@ fn a_buffer_reads_zero_out_of_range() {
 
 #[test]
 fn each_word_of_a_wide_buffer_load_is_checked_against_the_range() {
-    let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | buffer_load_dwordx2 v[4:5], v2, s[8:11], 0 offen";
+    let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | \
+                buffer_load_dwordx2 v[4:5], v2, s[8:11], 0 offen";
     let second = "s_waitcnt vmcnt(0) | v_mov_b32 v1, v5";
     assert_lanes("gfx942", &format!("{POINTERS} | {code} | {second}"), |lane| {
         if lane == 0 { 11 } else { 0 }
@@ -70,7 +76,8 @@ fn a_load_into_lds_counts_on_the_vector_queue() {
 
 #[test]
 fn atomics_take_effect_lane_by_lane() {
-    let code = "v_mov_b32 v2, 0 | ds_write_b32 v2, v2 | v_mov_b32 v3, 2 | ds_add_rtn_u32 v1, v2, v3 | s_waitcnt lgkmcnt(0)";
+    let code = "v_mov_b32 v2, 0 | ds_write_b32 v2, v2 | v_mov_b32 v3, 2 | \
+                ds_add_rtn_u32 v1, v2, v3 | s_waitcnt lgkmcnt(0)";
     assert_lanes("gfx942", code, |lane| 2 * lane);
 }
 
@@ -97,10 +104,12 @@ fn a_register_is_owned_until_its_load_is_waited_for() {
         ),
         ["v3"]
     );
-    let scalars = "s_load_dword s8, s[4:5], 0 | s_load_dword s9, s[4:5], 0 | s_waitcnt lgkmcnt(1) | s_mov_b32 s2, s8";
+    let scalars = "s_load_dword s8, s[4:5], 0 | s_load_dword s9, s[4:5], 0 | \
+                   s_waitcnt lgkmcnt(1) | s_mov_b32 s2, s8";
     assert_eq!(hazards("gfx942", scalars), ["s8"]);
     // A store counts on vmcnt before gfx10 only.
-    let store = "global_load_dword v3, v2, s[4:5] | global_store_dword v2, v2, s[4:5] | s_waitcnt vmcnt(1) | v_mov_b32 v4, v3";
+    let store = "global_load_dword v3, v2, s[4:5] | global_store_dword v2, v2, s[4:5] | \
+                 s_waitcnt vmcnt(1) | v_mov_b32 v4, v3";
     assert_eq!((hazards("gfx942", store).len(), hazards("gfx1030", store).len()), (0, 1));
 }
 
@@ -133,20 +142,30 @@ const INSTRUCTIONS: [&str; 14] = [
 ];
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(200) })]
+    #![proptest_config(seeded(200))]
 
     #[test]
-    fn dropping_stand_ins_changes_no_access_or_event(body in prop::collection::vec(prop::sample::select(&INSTRUCTIONS[..]), 1..12)) {
-        let start = "v_mov_b32 v3, v2 | s_mov_b64 s[8:9], 0 | s_mov_b32 m0, 0x400 | s_mov_b32 s2, 7";
-        let code = format!("{POINTERS} | {start} | top: {} | s_sub_u32 s2, s2, 1 | s_cbranch_scc0 top", body.join(" | "));
-        let mut kernel = load(&text("gfx942", &code), 128).unwrap();
-        let plain = Trace::of(&kernel, &Run::default());
-        kernel.stand_in_steps = 0;
-        let fast = Trace::of(&kernel, &Run::default());
+    fn dropping_stand_ins_changes_no_access_or_event(
+        body in prop::collection::vec(prop::sample::select(&INSTRUCTIONS[..]), 1..12),
+    ) {
+        let code = format!(
+            "{POINTERS} | v_mov_b32 v3, v2 | s_mov_b64 s[8:9], 0 | s_mov_b32 m0, 0x400 | \
+             s_mov_b32 s2, 7 | top: {} | s_sub_u32 s2, s2, 1 | s_cbranch_scc0 top",
+            body.join(" | ")
+        );
+        let text = text("gfx942", &code);
+        let [plain, fast] = [u64::MAX, 0].map(|steps| {
+            let drop_after = |entry: &mut crate::launch::Entry| entry.stand_in_steps = steps;
+            let kernel = Kernel::load_with(&text, Path::new("k.s"), &launch_file(128), drop_after);
+            Trace::of(&kernel.unwrap(), &Run::default())
+        });
         // Which unknown input a stop is blamed on may differ.
-        let blameless = |trace: Trace| -> Vec<_> {
-            trace.streams.concat().into_iter().filter(|entry| !matches!(entry, Entry::Event(Event { op: Op::Unknown { .. }, .. }))).collect()
+        let is_stop = |entry: &Entry| {
+            matches!(entry, Entry::Event(Event { op: Op::Unknown { .. }, .. }))
         };
-        prop_assert_eq!(blameless(fast), blameless(plain));
+        let [plain, fast] = [plain, fast].map(|trace| {
+            trace.streams.concat().into_iter().filter(|entry| !is_stop(entry)).collect::<Vec<_>>()
+        });
+        prop_assert_eq!(fast, plain);
     }
 }

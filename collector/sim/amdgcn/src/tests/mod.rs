@@ -1,8 +1,12 @@
 //! Small kernels, and what they record.
 
 mod arithmetic;
+mod coverage;
+mod device;
 mod input;
 mod memory;
+mod metadata;
+mod polling;
 mod synchronisation;
 mod unknowns;
 
@@ -16,7 +20,8 @@ use crate::Kernel;
 /// The kernel gets `data`, which is unknown, and `table`, which counts 10, 11, ... It has `s[0:1]`
 /// point at them.
 const ARGS: &str = r#"[{"name": "data", "type": "ptr", "bytes": 65536},
-    {"name": "table", "type": "ptr", "element": "i32", "bytes": 4096, "values": [10, 11, 12, 13], "fill": 0}]"#;
+    {"name": "table", "type": "ptr", "element": "i32", "bytes": 4096,
+     "values": [10, 11, 12, 13], "fill": 0}]"#;
 
 /// `code` is instructions with `|` between them. The first is on line 3.
 fn text(target: &str, code: &str) -> String {
@@ -27,10 +32,19 @@ fn text(target: &str, code: &str) -> String {
     )
 }
 
+fn launch_file(threads: u32) -> LaunchFile {
+    let sizes = format!(r#""grid": [1], "block": [{threads}], "shared_bytes": 4096"#);
+    LaunchFile::parse(&format!(r#"{{{sizes}, "args": {ARGS}}}"#)).unwrap()
+}
+
 fn load(text: &str, threads: u32) -> Result<Kernel, Error> {
-    let launch =
-        format!(r#"{{"grid": [1], "block": [{threads}], "shared_bytes": 4096, "args": {ARGS}}}"#);
-    Kernel::load(text, Path::new("k.s"), &LaunchFile::parse(&launch)?)
+    Kernel::load(text, Path::new("k.s"), &launch_file(threads))
+}
+
+/// The settings of a property test that always tries the same cases.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, cases, ..Default::default() }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +64,10 @@ impl Trace {
     fn of(kernel: &Kernel, run: &Run) -> Self {
         let mut source = MemoryTrace::new(kernel.header(&run.schedule));
         kernel.run_group(0, run, &mut source).unwrap();
+        Self::read(&source)
+    }
+
+    fn read(source: &MemoryTrace) -> Self {
         let mut trace =
             Self { group: source.group(0).unwrap(), streams: Vec::new(), digests: Vec::new() };
         for agent in 0..trace.group.agents.len() {

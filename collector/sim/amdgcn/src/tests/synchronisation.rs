@@ -1,5 +1,4 @@
-use trace_formats::{Activity, QueueId, Until};
-use trace_sim::Schedule;
+use trace_formats::{Activity, QueueId};
 
 use super::*;
 
@@ -19,7 +18,8 @@ fn a_barrier_proves_nothing_complete() {
 
 #[test]
 fn a_wait_counts_operations_and_a_drain_counts_accesses() {
-    let code = "ds_read_b32 v1, v0 | ds_read_b32 v2, v0 | ds_bpermute_b32 v3, v0, v0 | s_waitcnt lgkmcnt(2) | s_barrier";
+    let code = "ds_read_b32 v1, v0 | ds_read_b32 v2, v0 | ds_bpermute_b32 v3, v0, v0 | \
+                s_waitcnt lgkmcnt(2) | s_barrier";
     assert_eq!(Trace::wave("gfx942", code).ops(0)[0], drain(1));
 }
 
@@ -48,49 +48,6 @@ fn a_split_barrier_needs_its_signal() {
     assert_eq!((stuck[0].op, stuck[0].returned), (Op::Await, false));
 }
 
-/// Wave 0 writes a parcel and sets the flag to `value`. Wave 1 waits for 1, doing `meanwhile`.
-fn handoff(value: u32, meanwhile: &str) -> Kernel {
-    let code = format!(
-        "v_mov_b32 v1, 0 | s_mov_b32 s2, 0 | ds_write_b32 v1, v1 | s_waitcnt lgkmcnt(0) | s_barrier | v_cmp_gt_u32 vcc, 64, v0 | \
-         s_cbranch_vccz spin | v_mov_b32 v2, {value} | ds_write_b32 v1, v2 offset:4 | ds_write_b32 v1, v2 | s_endpgm | \
-         spin: ds_read_b32 v2, v1 | {meanwhile} | s_waitcnt lgkmcnt(0) | v_cmp_ne_u32 vcc, 1, v2 | s_cbranch_vccnz spin"
-    );
-    load(&text("gfx942", &code), 128).unwrap()
-}
-
-#[test]
-fn a_polled_word_is_a_flag_whoever_runs_first() {
-    for (schedule, meanwhile) in
-        Schedule::series().take(6).flat_map(|s| [(s, "s_nop 0"), (s, "s_add_u32 s2, s2, 1")])
-    {
-        let trace = Trace::of(&handoff(1, meanwhile), &Run::new(schedule));
-        let store = trace
-            .events(0)
-            .into_iter()
-            .find(|event| event.op == Op::Store { value: Some(1) })
-            .unwrap();
-        assert_eq!(store.carries, Some(QueueId(0)));
-        assert!(
-            trace.ops(1).contains(&Op::Wait { until: Until::Any, seen: Some(1) }),
-            "{schedule}"
-        );
-        assert_eq!((trace.accesses(0).len(), trace.accesses(1).len()), (1, 0));
-    }
-}
-
-#[test]
-fn a_spin_that_nobody_ends_is_stuck() {
-    let last = *Trace::of(&handoff(2, "s_nop 0"), &Run::default()).events(1).last().unwrap();
-    assert_eq!((last.op, last.returned), (Op::Wait { until: Until::Not(2), seen: Some(2) }, false));
-}
-
-#[test]
-fn a_loop_bound_that_is_read_again_is_no_flag() {
-    let code = "v_mov_b32 v1, 0 | v_mov_b32 v2, 0x200 | ds_write_b32 v1, v2 | s_mov_b32 s2, 0 | top: ds_read_b32 v2, v1 | \
-                s_add_u32 s2, s2, 1 | s_waitcnt lgkmcnt(0) | v_cmp_lt_u32 vcc, s2, v2 | s_cbranch_vccnz top";
-    assert_eq!(Trace::wave("gfx942", code).accesses(0).len(), 513);
-}
-
 #[test]
 fn an_endless_loop_stops_at_the_step_limit() {
     let mut run = Run::default();
@@ -99,24 +56,32 @@ fn an_endless_loop_stops_at_the_step_limit() {
     assert!(trace.stop().unwrap().contains("step limit of 1000"));
 }
 
-#[test]
-fn the_early_wave_stalls_for_the_late_one() {
-    let code = "v_cmp_gt_u32 vcc, 64, v0 | s_cbranch_vccnz meet | s_sleep 1 | meet: s_barrier";
+/// The cycles of the stalls that `is_wanted` accepts.
+fn stalls(code: &str, is_wanted: fn(Activity) -> bool) -> Vec<Option<u64>> {
     let kernel = load(&text("gfx942", code), 128).unwrap();
     let mut run = Run::default();
     run.timings = true;
     let mut trace = MemoryTrace::new(kernel.header(&run.schedule));
-    let mut stalls = Vec::new();
     kernel.run_group(0, &run, &mut trace).unwrap();
-    trace
-        .timings(0, &mut |timings| {
-            stalls.extend(
-                timings
-                    .iter()
-                    .filter(|t| matches!(t.activity, Activity::Meet(_)))
-                    .map(|t| t.cycles),
-            )
-        })
-        .unwrap();
-    assert_eq!(stalls, [Some(64), Some(0)]);
+    let mut timings = Vec::new();
+    trace.timings(0, &mut |more| timings.extend_from_slice(more)).unwrap();
+    timings.iter().filter(|timing| is_wanted(timing.activity)).map(|timing| timing.cycles).collect()
+}
+
+#[test]
+fn the_early_wave_stalls_for_the_late_one() {
+    let code = "v_cmp_gt_u32 vcc, 64, v0 | s_cbranch_vccnz meet | s_sleep 1 | meet: s_barrier";
+    assert_eq!(stalls(code, |activity| matches!(activity, Activity::Meet(_))), [Some(64), Some(0)]);
+}
+
+#[test]
+fn a_bank_conflict_delays_its_access_and_those_behind_it() {
+    let wait = |stride: u32| {
+        let code = format!(
+            "v_mul_u32_u24 v1, {stride}, v0 | ds_read_b32 v2, v1 | ds_read_b32 v3, v0 | s_waitcnt 0"
+        );
+        stalls(&code, |activity| matches!(activity, Activity::Drain(_)))[0].unwrap()
+    };
+    // Each half of the wave takes 31 passes more. The second read issued 4 cycles later.
+    assert_eq!([wait(4), wait(132), wait(128)], [60, 60, 56 + 2 * 31]);
 }

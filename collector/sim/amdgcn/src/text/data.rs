@@ -1,43 +1,52 @@
 //! The file's own data: constant tables and device variables.
 
-use super::{MAX_STATEMENTS, evaluate};
+use super::expression::number;
 
 const MAX_BYTES: usize = 64 << 20;
+const MAX_RELOCATIONS: usize = 1 << 20;
 
 #[derive(Debug, Default)]
 pub struct Data<'t> {
     /// The initialised sections, one after another.
     pub bytes: Vec<u8>,
-    /// The offset, size and expression of each entry that holds an address.
-    pub relocations: Vec<(usize, usize, &'t str)>,
+    pub relocations: Vec<Relocation<'t>>,
     /// The size of the variables that have no initialiser.
     pub variable_bytes: u64,
 }
 
+/// An entry of the data that holds an address.
+#[derive(Debug)]
+pub struct Relocation<'t> {
+    pub offset: usize,
+    pub bytes: usize,
+    pub expression: &'t str,
+}
+
 /// The number at `index` in a list.
-fn number(list: &str, index: usize) -> Option<u64> {
-    evaluate(list.split(',').nth(index)?, &|_| None).ok()?.map(|number| number as u64)
+fn number_at(list: &str, index: usize) -> Option<u64> {
+    number(list.split(',').nth(index)?).map(|number| number as u64)
 }
 
 impl<'t> Data<'t> {
     pub(super) fn reserve(&mut self, size: &str) -> Result<(), String> {
-        let size =
-            number(size, 0).filter(|&size| size < 1 << 36).ok_or("expected a size below 64 GiB")?;
+        let size = number_at(size, 0)
+            .filter(|&size| size < 1 << 36)
+            .ok_or("expected a size below 64 GiB")?;
         self.variable_bytes = (self.variable_bytes + size).next_multiple_of(256);
         Ok(())
     }
 
     pub(super) fn directive(&mut self, word: &str, rest: &'t str) -> Result<(), String> {
-        let count = || number(rest, 0).ok_or("expected a number");
+        let count = || number_at(rest, 0).ok_or("expected a number");
         match word {
             ".byte" => self.numbers(rest, 1),
             ".short" | ".hword" | ".2byte" => self.numbers(rest, 2),
             ".long" | ".int" | ".4byte" => self.numbers(rest, 4),
             ".quad" | ".8byte" => self.numbers(rest, 8),
-            ".zero" | ".space" => self.repeat(&[number(rest, 1).unwrap_or(0) as u8], count()?),
+            ".zero" | ".space" => self.repeat(&[number_at(rest, 1).unwrap_or(0) as u8], count()?),
             ".fill" => {
-                let size = number(rest, 1).unwrap_or(1).clamp(1, 8) as usize;
-                self.repeat(&number(rest, 2).unwrap_or(0).to_le_bytes()[..size], count()?)
+                let size = number_at(rest, 1).unwrap_or(1).clamp(1, 8) as usize;
+                self.repeat(&number_at(rest, 2).unwrap_or(0).to_le_bytes()[..size], count()?)
             }
             ".p2align" => {
                 let aligned = self.bytes.len().next_multiple_of(1 << count()?.min(12));
@@ -53,10 +62,13 @@ impl<'t> Data<'t> {
 
     fn numbers(&mut self, list: &'t str, size: usize) -> Result<(), String> {
         for entry in list.split(',') {
-            let value = evaluate(entry, &|_| None).ok().flatten();
-            self.relocations.extend(value.is_none().then_some((self.bytes.len(), size, entry)));
-            if self.relocations.len() > MAX_STATEMENTS {
-                return Err(format!("a file's data may hold {MAX_STATEMENTS} addresses at most"));
+            let value = number(entry);
+            if value.is_none() {
+                let offset = self.bytes.len();
+                self.relocations.push(Relocation { offset, bytes: size, expression: entry });
+            }
+            if self.relocations.len() > MAX_RELOCATIONS {
+                return Err(format!("a file's data may hold {MAX_RELOCATIONS} addresses at most"));
             }
             self.repeat(&value.unwrap_or(0).to_le_bytes()[..size], 1)?;
         }

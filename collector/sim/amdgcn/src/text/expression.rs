@@ -1,6 +1,6 @@
 //! The assembler's integer expressions.
 
-use super::is_name_character;
+use super::words::is_name_character;
 
 const MAX_DEPTH: u32 = 64;
 
@@ -16,12 +16,18 @@ pub fn evaluate(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Result<Opti
     }
 }
 
+/// The value of an expression that has no names.
+pub fn number(text: &str) -> Option<i64> {
+    evaluate(text, &|_| None).ok()?
+}
+
 struct Parser<'a> {
     rest: &'a str,
     symbol: &'a dyn Fn(&str) -> Option<i64>,
     resolved: bool,
 }
 
+/// Its spelling, its precedence and what it computes.
 type Operator = (&'static str, u8, fn(i64, i64) -> i64);
 
 /// With the GNU assembler's precedence, in which bitwise operators bind tighter than sums.

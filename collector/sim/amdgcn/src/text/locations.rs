@@ -5,9 +5,9 @@
 use rustc_hash::FxHashMap;
 
 use super::data::unquote;
-use super::split_word;
+use super::words::split_word;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Locations {
     files: FxHashMap<u32, String>,
     /// The files and lines of each `.loc`, outermost call first.

@@ -1,14 +1,14 @@
 //! The operands and modifiers of one instruction.
 
-use super::evaluate;
-use crate::machine::registers::{self as reg, Registers};
-use crate::machine::{PRIVATE_APERTURE, SHARED_APERTURE};
+use super::expression::evaluate;
+use crate::arch::addresses::{PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::arch::registers::{self as reg, RegisterRange};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Operand {
-    Scalars(Registers),
+pub enum OperandKind {
+    Scalars(RegisterRange),
     /// The accumulation registers follow the ordinary ones.
-    Vectors(Registers),
+    Vectors(RegisterRange),
     Integer(i64),
     Float(f64),
     /// An aperture. Read as 32 bits it gives its high half.
@@ -20,9 +20,9 @@ pub enum Operand {
 
 /// An operand with the modifiers that are written on it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Argument<'t> {
+pub struct Operand<'t> {
     pub text: &'t str,
-    pub operand: Operand,
+    pub kind: OperandKind,
     pub neg: bool,
     pub abs: bool,
     pub sext: bool,
@@ -72,12 +72,13 @@ pub fn split_operands(text: &str) -> (Vec<&str>, Vec<(&str, &str)>) {
     (operands, modifiers)
 }
 
-fn unwrap<'t>(text: &mut &'t str, open: &str, close: &str) -> bool {
+/// Takes `open` and `close` off `text` if it has both, and says whether it had.
+fn strip_around<'t>(text: &mut &'t str, open: &str, close: &str) -> bool {
     let inner: Option<&'t str> = text.strip_prefix(open).and_then(|rest| rest.strip_suffix(close));
     inner.map(|inner| *text = inner).is_some()
 }
 
-impl<'t> Argument<'t> {
+impl<'t> Operand<'t> {
     pub fn parse(whole: &'t str, symbol: &dyn Fn(&str) -> Option<i64>) -> Result<Self, String> {
         let mut text = whole;
         let negates_register = text.strip_prefix('-').is_some_and(|rest| {
@@ -85,15 +86,16 @@ impl<'t> Argument<'t> {
                 || rest.starts_with("abs(")
                 || registers(without_half(rest).0, symbol).is_some()
         });
-        let neg = negates_register && unwrap(&mut text, "-", "") || unwrap(&mut text, "neg(", ")");
-        let abs = unwrap(&mut text, "|", "|") || unwrap(&mut text, "abs(", ")");
-        let sext = unwrap(&mut text, "sext(", ")");
+        let neg = negates_register && strip_around(&mut text, "-", "")
+            || strip_around(&mut text, "neg(", ")");
+        let abs = strip_around(&mut text, "|", "|") || strip_around(&mut text, "abs(", ")");
+        let sext = strip_around(&mut text, "sext(", ")");
         let (name, half) = without_half(text);
-        let (operand, half) = match registers(name, symbol) {
-            Some(operand) => (operand?, half),
+        let (kind, half) = match registers(name, symbol) {
+            Some(kind) => (kind?, half),
             None => (value(text, symbol)?, None),
         };
-        Ok(Self { text: whole, operand, neg, abs, sext, half })
+        Ok(Self { text: whole, kind, neg, abs, sext, half })
     }
 }
 
@@ -102,34 +104,37 @@ fn without_half(text: &str) -> (&str, Option<u8>) {
     low.or(text.strip_suffix(".h").map(|name| (name, Some(1)))).unwrap_or((text, None))
 }
 
-fn value(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Result<Operand, String> {
+fn value(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Result<OperandKind, String> {
     let numeric =
         text.trim_start_matches('-').starts_with(|character: char| character.is_ascii_digit());
     let function = ["hwreg(", "sendmsg(", "gpr_idx("].iter().any(|name| text.starts_with(name));
     Ok(match text.strip_prefix("src_").unwrap_or(text) {
-        "off" => Operand::Off,
-        "shared_base" => Operand::Aperture(SHARED_APERTURE),
-        "private_base" => Operand::Aperture(PRIVATE_APERTURE),
-        _ if function || text.contains('@') => Operand::Other,
+        "off" => OperandKind::Off,
+        "shared_base" => OperandKind::Aperture(SHARED_APERTURE),
+        "private_base" => OperandKind::Aperture(PRIVATE_APERTURE),
+        _ if function || text.contains('@') => OperandKind::Other,
         _ => match text.parse() {
-            Ok(float) if numeric && text.contains('.') => Operand::Float(float),
-            _ => evaluate(text, symbol)?.map_or(Operand::Other, Operand::Integer),
+            Ok(float) if numeric && text.contains('.') => OperandKind::Float(float),
+            _ => evaluate(text, symbol)?.map_or(OperandKind::Other, OperandKind::Integer),
         },
     })
 }
 
 /// `None` if `text` is not spelt like a register.
-fn registers(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Option<Result<Operand, String>> {
+fn registers(
+    text: &str,
+    symbol: &dyn Fn(&str) -> Option<i64>,
+) -> Option<Result<OperandKind, String>> {
     if let Some((first, count)) = special(text) {
-        return Some(Ok(Operand::Scalars(Registers::new(first, count))));
+        return Some(Ok(OperandKind::Scalars(RegisterRange::new(first, count))));
     }
     let (file, range) =
         text.split_at(text.find(|character: char| !character.is_ascii_lowercase())?);
-    let (start, size, kind): (_, _, fn(Registers) -> Operand) = match file {
-        "s" => (0, reg::VCC, Operand::Scalars),
-        "ttmp" => (reg::TTMP, 16, Operand::Scalars),
-        "v" => (0, reg::ACCUMULATORS, Operand::Vectors),
-        "a" | "acc" => (reg::ACCUMULATORS, 256, Operand::Vectors),
+    let (start, size, kind): (_, _, fn(RegisterRange) -> OperandKind) = match file {
+        "s" => (0, reg::VCC, OperandKind::Scalars),
+        "ttmp" => (reg::TTMP, 16, OperandKind::Scalars),
+        "v" => (0, reg::ACCUMULATORS, OperandKind::Vectors),
+        "a" | "acc" => (reg::ACCUMULATORS, 256, OperandKind::Vectors),
         _ => return None,
     };
     if !range.starts_with('[') && !range.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -143,12 +148,13 @@ fn registers(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Option<Result<
     let index = |text| u16::try_from(evaluate(text, symbol).ok()??).ok();
     Some(match (index(first), index(last)) {
         (Some(first), Some(last)) if first <= last && last < size && last - first < 32 => {
-            Ok(kind(Registers::new(start + first, last - first + 1)))
+            Ok(kind(RegisterRange::new(start + first, last - first + 1)))
         }
         _ => Err(format!("`{}` is not a register", text.escape_debug())),
     })
 }
 
+/// The first register and the count of one that has a name.
 fn special(name: &str) -> Option<(u16, u16)> {
     let pair = |name| match name {
         "vcc" => Some(reg::VCC),

@@ -46,21 +46,18 @@ fn a_clock_is_unknown() {
 
 /// The sum lies just below a tie, and rounding it to `f64` first would move it onto the tie.
 #[test]
-#[ignore = "v_fma_f32 rounds to f64 first"]
 fn a_fused_multiply_add_rounds_once() {
     // (1 + 2^-23) * 2^-24 (1 - 2^-23) + (1 + 2^-23) = 1 + 2^-23 + 2^-24 - 2^-70
     check("[gfx942]\nv_fma_f32 v2, v(0x3f800001), v(0x337ffffe), v(0x3f800001) => 0x3f800001");
 }
 
 #[test]
-#[ignore = "v_fma_f16 rounds to f32 first"]
 fn a_fused_multiply_add_of_halves_rounds_once() {
     // 1.5 * (1 + 2^-10) is a tie between two halves, and -2^-24 must break it downwards.
     check("[gfx942]\nv_fma_f16 v2, v(1.5h), v(0x3c01), v(0x8001) => 0x7777:0x3e01");
 }
 
 #[test]
-#[ignore = "min and max give their first operand when both are zeros"]
 fn negative_zero_is_the_lesser_zero() {
     check(
         "[gfx942]
@@ -74,7 +71,6 @@ fn negative_zero_is_the_lesser_zero() {
 }
 
 #[test]
-#[ignore = "v_fract gives 1.0 for a tiny negative number"]
 fn a_fraction_stays_below_one() {
     check(
         "[gfx942]
@@ -84,7 +80,6 @@ fn a_fraction_stays_below_one() {
 }
 
 #[test]
-#[ignore = "the argument is multiplied by two pi before it is reduced"]
 fn sine_and_cosine_are_exact_at_quarter_turns() {
     check(
         "[gfx942]
@@ -95,7 +90,6 @@ fn sine_and_cosine_are_exact_at_quarter_turns() {
 }
 
 #[test]
-#[ignore = "exponents are clamped to those of normal numbers"]
 fn the_exponent_of_a_double_has_its_whole_range() {
     check(
         "[gfx942]

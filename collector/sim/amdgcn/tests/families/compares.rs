@@ -107,7 +107,6 @@ fn each_class_of_float_has_its_bit() {
 }
 
 #[test]
-#[ignore = "every NaN is in both classes"]
 fn signalling_and_quiet_nans_are_different_classes() {
     check(&class_rows(0, "0x7f800001"));
     check(&class_rows(1, "0x7fc00000"));

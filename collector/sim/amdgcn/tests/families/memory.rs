@@ -203,7 +203,6 @@ fn scalar_loads_fill_consecutive_registers() {
 }
 
 #[test]
-#[ignore = "s_buffer_load has no range check"]
 fn a_scalar_buffer_load_past_the_range_reads_zero() {
     let load = format!("{} | s_buffer_load_dword s2, s[8:11], 0x10", descriptor(GFX942, 0, 16));
     GFX942.expect_in("s2", &load, |_| 0);

@@ -12,7 +12,7 @@
 //! - A bare result is that of the last instruction's first operand. Every lane must have it.
 //! - A scalar row runs with SCC clear and set. Unless it gives `scc=`, it must leave SCC alone.
 
-use half::f16;
+use trace_device::float::f32_to_f16;
 
 use crate::harness::{GFX90A, GFX900, GFX942, GFX950, GFX1030, GFX1100, GFX1201};
 use crate::harness::{GFX1250, Target};
@@ -33,7 +33,7 @@ fn bits(number: &str, words: usize) -> u64 {
         return u64::from_str_radix(digits, 16).unwrap();
     }
     if let Some(half) = number.strip_suffix('h') {
-        return f16::from_f32(half.parse().unwrap()).to_bits().into();
+        return f32_to_f16(half.parse().unwrap()).into();
     }
     match number.parse::<i64>() {
         Ok(integer) => integer as u64,

@@ -198,6 +198,27 @@ impl DeviceMemory {
         }
     }
 
+    /// Accounts for a write that stand-ins skipped, to an unknown place in the allocation that holds
+    /// `address`. One of which nothing is known keeps its stand-ins, since for them it did not run.
+    pub fn forget_known(&mut self, address: u64) {
+        self.forget_if_known(self.index_of(address));
+    }
+
+    /// Likewise, in any [buffer](Purpose::Buffer).
+    pub fn forget_known_buffers(&mut self) {
+        for index in 0..self.allocations.len() {
+            if self.allocations[index].purpose == Purpose::Buffer {
+                self.forget_if_known(index);
+            }
+        }
+    }
+
+    fn forget_if_known(&mut self, index: usize) {
+        if self.allocations[index].wholly_unknown().is_none() {
+            self.forget_allocation(index);
+        }
+    }
+
     fn forget_allocation(&mut self, index: usize) {
         let allocation = &mut self.allocations[index];
         let is_forgotten = allocation.has_lost_writes && allocation.pages.is_empty();

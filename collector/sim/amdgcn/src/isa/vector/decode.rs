@@ -1,20 +1,30 @@
 //! Maps the many spellings of vector arithmetic onto rules, sources and destinations.
 
 use smallvec::SmallVec;
-use trace_sim::mix;
+use trace_device::mix;
 
-use super::{Alu, Destination, Field, Rest, Rule, Shuffle, Source, float, integer};
-use crate::isa::operands::{Class, Type};
-use crate::isa::{Decoded, Input, Op, Operands};
-use crate::machine::registers::{Registers, VCC};
+use super::alu::Alu;
+use super::destination::{Destination, UnusedBits};
+use super::dpp::Shuffle;
+use super::rule::Rule;
+use super::source::{Field, Source};
+use super::{float, integer};
+use crate::arch::registers::{Input, RegisterRange, VCC};
+use crate::isa::operands::{Class, Operands, Type};
 
 const HALF: Type = Type { class: Class::Float, bits: 16 };
 const SINGLE: Type = Type { class: Class::Float, bits: 32 };
-const MASK: Type = Type { class: Class::Unsigned, bits: 64 };
+
+/// The operations of one instruction.
+pub enum Issued {
+    Single(Box<Alu>),
+    Pair(Box<[Alu; 2]>),
+}
 
 /// The rule for `name`. One on 16-bit values is that for 32, with its sources widened.
-fn find(name: &str, clamp: bool) -> Option<Rule> {
-    if clamp && Type::of(name).0.class != Class::Float {
+fn find(name: &str, operands: &Operands) -> Option<Rule> {
+    let is_integer = Type::of(name).0.class != Class::Float;
+    if is_integer && operands.has_modifier(|modifier| modifier == "clamp") {
         return integer::saturating(name);
     }
     let widened = match name {
@@ -29,126 +39,117 @@ fn find(name: &str, clamp: bool) -> Option<Rule> {
     [name, &widened].into_iter().find_map(|name| integer::find(name).or_else(|| float::find(name)))
 }
 
-pub fn decode(name: &str, operands: &mut Operands) -> Decoded {
-    let pair = |halves| Op::Pair(Box::new(halves));
+pub fn decode(name: &str, operands: &mut Operands) -> Option<Issued> {
+    let single = |alu| Issued::Single(Box::new(alu));
+    let pair = |halves| Issued::Pair(Box::new(halves));
     match name.strip_prefix("pk_") {
         Some(name) => packed(name, operands).map(pair),
         None if name == "mov_b64" => move_wide(operands).map(pair),
         None if name.starts_with("swap_b") => swap(name, operands).map(pair),
-        None if name.contains("_mix") => mixed(name, operands).map(|alu| Op::Vector(Box::new(alu))),
-        None => Alu::decode(name.strip_prefix("s_").unwrap_or(name), operands)
-            .map(|alu| Op::Vector(Box::new(alu))),
+        None if name.contains("_mix") => mixed(name, operands).map(single),
+        None => decode_single(name.strip_prefix("s_").unwrap_or(name), operands).map(single),
     }
 }
 
 /// The scalar floating-point instructions of gfx11.5 and gfx12 compute what the vector ones do.
-pub fn decode_scalar_float(name: &str, operands: &mut Operands) -> Decoded {
-    match name.strip_prefix("cmp_") {
-        Some(test) => crate::isa::compare::decode_scalar(test, operands),
-        None if name.contains("_f32") || name.contains("_f16") => {
-            let mut alu = Alu::decode(&name.replace("_hi_", "_"), operands)?;
-            if name.contains("_hi_") {
-                alu.sources.first_mut()?.field = Field::half(1);
-            }
-            Some(Op::Vector(Box::new(alu)))
-        }
-        None => None,
+pub fn decode_scalar_float(name: &str, operands: &mut Operands) -> Option<Alu> {
+    if !name.contains("_f32") && !name.contains("_f16") {
+        return None;
     }
+    let mut alu = decode_single(&name.replace("_hi_", "_"), operands)?;
+    if name.contains("_hi_") {
+        alu.sources.first_mut()?.field = Field::half(1);
+    }
+    Some(alu)
 }
 
-impl Alu {
-    fn new(rule: Rule, sources: SmallVec<[Source; 3]>, destination: Destination) -> Self {
-        Self { rule, sources, table: 0, destination, shuffle: None, indexed: 0 }
-    }
-
-    pub fn decode(name: &str, operands: &mut Operands) -> Decoded<Self> {
-        let clamp = operands.take_flag("clamp");
-        let rule = find(name, clamp)?;
-        let (mut result_type, source_type) = Type::of(name);
-        result_type =
-            if name.contains("pk") || name.contains("pack") { Type::WORD } else { result_type };
-        let select = if source_type.bits == 16 || result_type.bits == 16 {
-            operands.take_bits("op_sel").unwrap_or(0)
-        } else {
-            0
-        };
-        let count = operands.count().checked_sub(1).filter(|&count| count <= 3)?;
-        let mut sources = SmallVec::new();
-        for position in 0..count {
-            sources.push(match (name, position) {
-                ("cndmask_b32" | "cndmask_b16", 2) => Source::lane_bit(operands.uniform(3, MASK)?),
-                ("mad_u32_u16" | "mad_i32_i16", 2) => {
-                    Source::decode(operands, 3, 2, Type::WORD, false)?
-                }
-                _ => Source::decode(
-                    operands,
-                    position + 1,
-                    position,
-                    source_type,
-                    select >> position & 1 == 1,
-                )?,
-            });
-        }
-        let mut destination = destination(operands, result_type, select >> count & 1 == 1)?;
-        destination.clamp = clamp && result_type.class == Class::Float;
-        let mut alu = Self::new(rule, sources, destination);
-        alu.shuffle = Shuffle::decode(operands);
-        alu.add_implicit_operands(name, operands, source_type)?;
-        Some(alu)
-    }
-
-    fn add_implicit_operands(
-        &mut self,
-        name: &str,
-        operands: &mut Operands,
-        kind: Type,
-    ) -> Decoded<()> {
-        let stem = name.split('_').next()?;
-        let two_sources = self.sources.len() == 2;
-        match stem {
-            "fmac" | "mac" | "dot4c" if two_sources => {
-                self.sources.push(Source::decode(operands, 0, 2, kind, false)?)
+/// An operation with one result.
+pub fn decode_single(name: &str, operands: &mut Operands) -> Option<Alu> {
+    let rule = find(name, operands)?;
+    let clamp = operands.take_flag("clamp");
+    let (mut result_type, source_type) = Type::of(name);
+    result_type =
+        if name.contains("pk") || name.contains("pack") { Type::WORD } else { result_type };
+    let select = if source_type.bits == 16 || result_type.bits == 16 {
+        operands.take_bits("op_sel").unwrap_or(0)
+    } else {
+        0
+    };
+    let count = operands.count().checked_sub(1).filter(|&count| count <= 3)?;
+    let mut sources = SmallVec::new();
+    for position in 0..count {
+        sources.push(match (name, position) {
+            ("cndmask_b32" | "cndmask_b16", 2) => {
+                Source::lane_bit(operands.uniform(3, Type::DOUBLE_WORD)?)
             }
-            "cndmask" if two_sources => {
-                let vcc = Registers::new(VCC, operands.target.lanes as u16 / 32);
-                self.sources.push(Source::lane_bit(Input::Scalars(vcc)));
-            }
-            "mbcnt" if two_sources => self.sources.push(Source::lane_number()),
-            "bitop3" => self.table = operands.take_number("bitop3").unwrap_or(0) as u32,
-            "lshlrev" | "lshrrev" | "ashrrev" if kind.bits == 16 => {
-                self.sources.first_mut()?.field.bits = 4
-            }
-            "movrels" => self.indexed = 1,
-            "movreld" => self.indexed = 8,
-            "movrelsd" => self.indexed = 9,
-            _ => {
-                if let Some(byte) = name.strip_prefix("cvt_f32_ubyte") {
-                    let source = self
-                        .sources
-                        .first_mut()
-                        .filter(|source| source.field.shift == 0 || byte == "0")?;
-                    source.field = Field {
-                        shift: source.field.shift + Field::named(&format!("BYTE_{byte}"))?.shift,
-                        bits: 8,
-                    };
-                }
-            }
-        }
-        Some(())
+            ("mad_u32_u16" | "mad_i32_i16", 2) => Source::decode(operands, 3, 2, Type::WORD, 0)?,
+            _ => Source::decode(
+                operands,
+                position + 1,
+                position,
+                source_type,
+                select >> position & 1,
+            )?,
+        });
     }
-
-    /// Half of a dual instruction that is not modelled.
-    pub fn unmodelled(operands: &mut Operands) -> Decoded<Self> {
-        let source = |index| operands.input(index, Type::WORD).map(Source::plain);
-        let sources = (1..operands.count().min(4)).map(source).collect::<Option<_>>()?;
-        let mut alu =
-            Self::new(integer::unmodelled(), sources, destination(operands, Type::WORD, false)?);
-        alu.table = operands.mnemonic.bytes().fold(0, |hash, byte| mix(hash, byte.into())) as u32;
-        Some(alu)
-    }
+    let mut destination = destination(operands, result_type, select >> count & 1)?;
+    destination.clamp = clamp && result_type.class == Class::Float;
+    let mut alu = Alu::new(rule, sources, destination);
+    alu.shuffle = Shuffle::decode(operands);
+    add_implicit_operands(&mut alu, name, operands, source_type)?;
+    Some(alu)
 }
 
-fn destination(operands: &mut Operands, kind: Type, high: bool) -> Decoded<Destination> {
+fn add_implicit_operands(
+    alu: &mut Alu,
+    name: &str,
+    operands: &mut Operands,
+    kind: Type,
+) -> Option<()> {
+    let stem = name.split('_').next()?;
+    let two_sources = alu.sources.len() == 2;
+    match stem {
+        "fmac" | "mac" | "dot4c" if two_sources => {
+            alu.sources.push(Source::decode(operands, 0, 2, kind, 0)?)
+        }
+        "cndmask" if two_sources => {
+            let vcc = RegisterRange::new(VCC, operands.target.lanes as u16 / 32);
+            alu.sources.push(Source::lane_bit(Input::Scalars(vcc)));
+        }
+        "mbcnt" if two_sources => alu.sources.push(Source::lane_number()),
+        "bitop3" => alu.table = operands.take_number("bitop3").unwrap_or(0) as u32,
+        "lshlrev" | "lshrrev" | "ashrrev" if kind.bits == 16 => {
+            alu.sources.first_mut()?.field.bits = 4
+        }
+        "movrels" => alu.indexed = 1,
+        "movreld" => alu.indexed = 8,
+        "movrelsd" => alu.indexed = 9,
+        _ => {
+            if let Some(byte) = name.strip_prefix("cvt_f32_ubyte") {
+                let source = alu
+                    .sources
+                    .first_mut()
+                    .filter(|source| source.field.shift == 0 || byte == "0")?;
+                source.field = Field {
+                    shift: source.field.shift + Field::named(&format!("BYTE_{byte}"))?.shift,
+                    bits: 8,
+                };
+            }
+        }
+    }
+    Some(())
+}
+
+/// Half of a dual instruction that is not modelled.
+pub fn decode_unmodelled(operands: &mut Operands) -> Option<Alu> {
+    let source = |index| operands.input(index, Type::WORD).map(Source::plain);
+    let sources = (1..operands.count().min(4)).map(source).collect::<Option<_>>()?;
+    let mut alu = Alu::new(integer::unmodelled(), sources, destination(operands, Type::WORD, 0)?);
+    alu.table = operands.mnemonic.bytes().fold(0, |hash, byte| mix(hash, byte.into())) as u32;
+    Some(alu)
+}
+
+fn destination(operands: &mut Operands, kind: Type, op_sel: u8) -> Option<Destination> {
     let vector = operands.vector_result(0);
     let registers =
         vector.or_else(|| operands.scalar_result(0)).filter(|registers| registers.count == 1)?;
@@ -163,10 +164,10 @@ fn destination(operands: &mut Operands, kind: Type, high: bool) -> Decoded<Desti
         if destination.field == Field::WHOLE && kind.bits == 16 {
             destination.field = Field::half(0);
         }
-        destination.rest = match operands.take("dst_unused") {
-            Some("UNUSED_PAD") => Rest::Zero,
-            Some("UNUSED_SEXT") => Rest::Sign,
-            _ => Rest::Kept,
+        destination.unused = match operands.take("dst_unused") {
+            Some("UNUSED_PAD") => UnusedBits::Zero,
+            Some("UNUSED_SEXT") => UnusedBits::Sign,
+            _ => UnusedBits::Kept,
         };
     } else if kind.bits == 16 {
         // gfx9 clears the other half, except in the three-operand forms that it added.
@@ -175,10 +176,11 @@ fn destination(operands: &mut Operands, kind: Type, high: bool) -> Decoded<Desti
             || matches!(stem, "fma" | "mad" | "div") && !operands.mnemonic.contains("legacy");
         let signed_sum = matches!(stem, "add" | "sub") && kind.class == Class::Signed;
         let keeps = operands.target.generation > 9 || newer || signed_sum;
-        let half = operands.argument(0)?.half.unwrap_or(high.into());
+        let half = operands.operand(0)?.half.unwrap_or(op_sel);
         destination.field = Field::half(half);
-        destination.rest = if keeps && vector.is_some() { Rest::Kept } else { Rest::Zero };
-        if destination.rest == Rest::Kept {
+        destination.unused =
+            if keeps && vector.is_some() { UnusedBits::Kept } else { UnusedBits::Zero };
+        if destination.unused == UnusedBits::Kept {
             operands.narrow(0, half);
         }
     }
@@ -187,8 +189,9 @@ fn destination(operands: &mut Operands, kind: Type, high: bool) -> Decoded<Desti
 
 /// Register `word` of `input`. A single register stands for both.
 fn word_of(input: Input, word: u16) -> Input {
-    let pick =
-        |registers: Registers| Registers::new(registers.first + word.min(registers.count - 1), 1);
+    let pick = |registers: RegisterRange| {
+        RegisterRange::new(registers.first + word.min(registers.count - 1), 1)
+    };
     match input {
         Input::Scalars(registers) => Input::Scalars(pick(registers)),
         Input::Vectors(registers) => Input::Vectors(pick(registers)),
@@ -197,11 +200,11 @@ fn word_of(input: Input, word: u16) -> Input {
 }
 
 /// `v_pk_*`: one operation on the low parts, and one on the high parts.
-fn packed(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
+fn packed(name: &str, operands: &mut Operands) -> Option<[Alu; 2]> {
     let kind = Type::of(name).1;
-    let clamp = operands.take_flag("clamp");
-    let rule = find(name, clamp)
+    let rule = find(name, operands)
         .filter(|_| matches!(kind.bits, 16 | 32) && kind.class != Class::BrainFloat)?;
+    let clamp = operands.take_flag("clamp");
     let selects =
         [operands.take_bits("op_sel").unwrap_or(0), operands.take_bits("op_sel_hi").unwrap_or(7)];
     let negations =
@@ -216,7 +219,7 @@ fn packed(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
         let source = |position: usize| {
             let high = selects[usize::from(part)] >> position & 1;
             let mut source =
-                Source::decode(&mut operands.clone(), position + 1, position, kind, high == 1)?;
+                Source::decode(&mut operands.clone(), position + 1, position, kind, high)?;
             source.input =
                 if kind.bits == 32 { word_of(source.input, high.into()) } else { source.input };
             source.neg ^= negations[usize::from(part)] >> position & 1 == 1;
@@ -236,7 +239,7 @@ fn packed(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
         let mut destination = Destination::whole(word_of(Input::Vectors(result), part.into()));
         if kind.bits == 16 {
             destination.field = Field::half(part);
-            destination.rest = Rest::Kept;
+            destination.unused = UnusedBits::Kept;
             destination.to_half = kind == HALF;
         }
         destination.clamp = clamp && kind.class == Class::Float;
@@ -245,13 +248,14 @@ fn packed(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
     Some([half(0)?, half(1)?])
 }
 
-/// `v_fma_mix*`: `op_sel_hi` says which sources are `f16`.
-fn mixed(name: &str, operands: &mut Operands) -> Decoded<Alu> {
+/// `v_fma_mix*`: `op_sel_hi` says which sources are `f16`. The fused operation is one of `f32`, and
+/// the `lo` and `hi` forms convert its result.
+fn mixed(name: &str, operands: &mut Operands) -> Option<Alu> {
     let high = operands.take_bits("op_sel").unwrap_or(0);
     let halves = operands.take_bits("op_sel_hi").unwrap_or(0);
     let source = |position: usize| {
         let kind = if halves >> position & 1 == 1 { HALF } else { SINGLE };
-        Source::decode(operands, position + 1, position, kind, high >> position & 1 == 1)
+        Source::decode(operands, position + 1, position, kind, high >> position & 1)
     };
     let sources = (0..3).map(source).collect::<Option<_>>().filter(|_| !name.contains("bf16"))?;
     let mut destination = Destination::whole(Input::Vectors(
@@ -259,20 +263,20 @@ fn mixed(name: &str, operands: &mut Operands) -> Decoded<Alu> {
     ));
     if !name.ends_with("f32") {
         destination.field = Field::half(name.contains("mixhi").into());
-        destination.rest = Rest::Kept;
+        destination.unused = UnusedBits::Kept;
         destination.to_half = true;
     }
     destination.clamp = operands.take_flag("clamp");
     Some(Alu::new(float::find("fma_f32")?, sources, destination))
 }
 
-fn copy(source: Source, destination: Destination) -> Decoded<Alu> {
+fn copy(source: Source, destination: Destination) -> Option<Alu> {
     Some(Alu::new(integer::find("mov_b32")?, [source].into_iter().collect(), destination))
 }
 
-fn move_wide(operands: &mut Operands) -> Decoded<[Alu; 2]> {
+fn move_wide(operands: &mut Operands) -> Option<[Alu; 2]> {
     let result = Input::Vectors(operands.vector_result(0).filter(|result| result.count == 2)?);
-    let input = operands.input(1, MASK)?;
+    let input = operands.input(1, Type::DOUBLE_WORD)?;
     let shuffle = Shuffle::decode(operands);
     let half = |word| {
         let alu =
@@ -282,14 +286,14 @@ fn move_wide(operands: &mut Operands) -> Decoded<[Alu; 2]> {
     Some([half(0)?, half(1)?])
 }
 
-fn swap(name: &str, operands: &mut Operands) -> Decoded<[Alu; 2]> {
+fn swap(name: &str, operands: &mut Operands) -> Option<[Alu; 2]> {
     let mut half = |to: usize| {
         let mut destination = Destination::whole(Input::Vectors(
             operands.vector_result(to).filter(|r| r.count == 1)?,
         ));
-        destination.field = operands.argument(to)?.half.map_or(Field::WHOLE, Field::half);
-        destination.rest = Rest::Kept;
-        copy(Source::decode(operands, 1 - to, 0, Type::of(name).1, false)?, destination)
+        destination.field = operands.operand(to)?.half.map_or(Field::WHOLE, Field::half);
+        destination.unused = UnusedBits::Kept;
+        copy(Source::decode(operands, 1 - to, 0, Type::of(name).1, 0)?, destination)
     };
     Some([half(0)?, half(1)?])
 }

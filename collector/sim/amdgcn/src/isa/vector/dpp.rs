@@ -1,8 +1,7 @@
 //! Fixed movements of data between lanes: the DPP modifiers, and the core of `v_permlane`.
 
-use crate::isa::Operands;
-use crate::machine::Mask;
-use crate::machine::registers::{Doubt, Row};
+use crate::isa::operands::Operands;
+use crate::state::value::{Scalar64, UnknownHalves, Vector};
 
 #[derive(Clone, Debug)]
 pub struct Shuffle {
@@ -16,14 +15,14 @@ pub struct Shuffle {
     pub zero_fills: bool,
 }
 
-type Pattern = fn(lane: i64, amount: i64) -> Option<i64>;
+/// The lane that `lane` reads, if any.
+type DppControl = fn(lane: i64, amount: i64) -> Option<i64>;
 
 fn in_row(lane: i64, step: i64) -> Option<i64> {
     (0..16).contains(&(lane % 16 + step)).then_some(lane + step)
 }
 
-#[rustfmt::skip]
-const PATTERNS: [(&str, Pattern); 13] = [
+const CONTROLS: [(&str, DppControl); 13] = [
     ("row_shl", in_row),
     ("row_shr", |lane, amount| in_row(lane, -amount)),
     ("row_ror", |lane, amount| Some(lane & !15 | (lane - amount) & 15)),
@@ -32,7 +31,9 @@ const PATTERNS: [(&str, Pattern); 13] = [
     ("row_xmask", |lane, amount| Some(lane ^ amount & 15)),
     ("row_mirror", |lane, _| Some(lane ^ 15)),
     ("row_half_mirror", |lane, _| Some(lane ^ 7)),
-    ("row_bcast", |lane, last| (lane > last).then_some(if last == 15 { (lane & !15) - 1 } else { 31 })),
+    ("row_bcast", |lane, last| {
+        (lane > last).then_some(if last == 15 { (lane & !15) - 1 } else { 31 })
+    }),
     ("wave_shl", |lane, _| (lane < 63).then_some(lane + 1)),
     ("wave_shr", |lane, _| (lane > 0).then_some(lane - 1)),
     ("wave_rol", |lane, _| Some((lane + 1) & 63)),
@@ -50,12 +51,12 @@ impl Shuffle {
                 Some(lane - lane % list.len() as i64 + (list[lane as usize % list.len()] & 7))
             }),
             None => {
-                let (name, pattern) = PATTERNS
+                let (name, control) = CONTROLS
                     .iter()
                     .find(|(name, _)| operands.has_modifier(|found| found == *name))?;
                 let amount =
                     operands.take_number(name).or_else(|| operands.take(name).map(|_| 0))? & 63;
-                lanes(&|lane| pattern(lane, amount))
+                lanes(&|lane| control(lane, amount))
             }
         };
         let [rows, banks] =
@@ -74,15 +75,15 @@ impl Shuffle {
     }
 
     /// The moved values, and the lanes of `exec` that take them.
-    pub fn apply(&self, row: &Row, exec: Mask) -> (Row, Mask) {
+    pub fn apply(&self, vector: &Vector, exec: Scalar64) -> (Vector, Scalar64) {
         let from = |lane: usize| {
             self.from[lane]
                 .map(usize::from)
                 .filter(|&from| self.reads_inactive || exec.bits >> from & 1 == 1)
         };
-        let mut moved = row.gather(from);
+        let mut moved = vector.gather(from);
         if exec.unknown != 0 {
-            moved.doubt = moved.doubt.or(Doubt::new(exec.possible(), exec.taint));
+            moved.unknown = moved.unknown.or(UnknownHalves::new(exec.possible(), exec.taint));
         }
         let valid = if self.zero_fills {
             u64::MAX
@@ -92,7 +93,7 @@ impl Shuffle {
         let lanes = exec.and(self.written);
         (
             moved,
-            Mask {
+            Scalar64 {
                 bits: lanes.bits & valid,
                 unknown: if exec.unknown == 0 { 0 } else { lanes.possible() },
                 taint: exec.taint,

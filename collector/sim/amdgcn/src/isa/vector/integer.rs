@@ -1,10 +1,10 @@
 //! What the integer operations compute in one lane.
 
-use trace_sim::{mix, stand_in};
+use trace_device::{mix, stand_in};
 
-use super::Flow::{Anywhere, Chosen, Routed, Unmodelled, Upward};
-use super::{Rule, rule};
-use crate::isa::scalar::{bit_field, position};
+use super::rule::Propagation::{Anywhere, Chosen, Routed, Unmodelled, Upward};
+use super::rule::{Rule, rule};
+use crate::isa::scalar_rules::{position, signed_bit_field};
 
 pub fn unmodelled() -> Rule {
     rule!(Unmodelled, u32, |a, b, c, seed| stand_in(
@@ -59,7 +59,6 @@ fn below(lane: u32) -> u64 {
     (1 << (lane & 63)) - 1
 }
 
-#[rustfmt::skip]
 pub fn saturating(name: &str) -> Option<Rule> {
     Some(match name {
         "add_u32" => rule!(Anywhere, u32, |a, b, _| a.saturating_add(b)),
@@ -75,11 +74,12 @@ pub fn saturating(name: &str) -> Option<Rule> {
     })
 }
 
-#[rustfmt::skip]
 pub fn find(name: &str) -> Option<Rule> {
     Some(match name {
-        "mov_b32" | "accvgpr_read_b32" | "accvgpr_write_b32" | "accvgpr_mov_b32" | "accvgpr_read" | "accvgpr_write"
-        | "movrels_b32" | "movreld_b32" | "movrelsd_b32" => rule!(Routed(0), u32, |a, _, _| a),
+        "mov_b32" | "accvgpr_read_b32" | "accvgpr_write_b32" | "accvgpr_mov_b32"
+        | "accvgpr_read" | "accvgpr_write" | "movrels_b32" | "movreld_b32" | "movrelsd_b32" => {
+            rule!(Routed(0), u32, |a, _, _| a)
+        }
         "cndmask_b32" => rule!(Chosen, u32, |a, b, c| if c == 0 { a } else { b }),
 
         "add_u32" | "add_i32" => rule!(Upward, u32, |a, b, _| a.wrapping_add(b)),
@@ -89,18 +89,35 @@ pub fn find(name: &str) -> Option<Rule> {
         "lshl_add_u32" => rule!(Upward, u32, |a, b, c| a.wrapping_shl(b).wrapping_add(c)),
         "add_lshl_u32" => rule!(Upward, u32, |a, b, c| a.wrapping_add(b).wrapping_shl(c)),
         "xad_u32" => rule!(Upward, u32, |a, b, c| (a ^ b).wrapping_add(c)),
-        "mul_lo_u32" | "mul_lo_i32" | "mad_u32" => rule!(Upward, u32, |a, b, c| a.wrapping_mul(b).wrapping_add(c)),
-        "mul_u32_u24" | "mad_u32_u24" => rule!(Upward, u32, |a, b, c| ((low24(a) * low24(b)) as u32).wrapping_add(c)),
-        "mul_i32_i24" | "mad_i32_i24" => rule!(Upward, i32, |a, b, c| ((signed24(a) * signed24(b)) as i32).wrapping_add(c)),
-        "mul_hi_u32" => rule!(Anywhere, u32, |a, b, _| ((u64::from(a) * u64::from(b)) >> 32) as u32),
-        "mul_hi_i32" => rule!(Anywhere, i32, |a, b, _| ((i64::from(a) * i64::from(b)) >> 32) as i32),
+        "mul_lo_u32" | "mul_lo_i32" | "mad_u32" => {
+            rule!(Upward, u32, |a, b, c| a.wrapping_mul(b).wrapping_add(c))
+        }
+        "mul_u32_u24" | "mad_u32_u24" => {
+            rule!(Upward, u32, |a, b, c| ((low24(a) * low24(b)) as u32).wrapping_add(c))
+        }
+        "mul_i32_i24" | "mad_i32_i24" => {
+            rule!(Upward, i32, |a, b, c| ((signed24(a) * signed24(b)) as i32).wrapping_add(c))
+        }
+        "mul_hi_u32" => {
+            rule!(Anywhere, u32, |a, b, _| ((u64::from(a) * u64::from(b)) >> 32) as u32)
+        }
+        "mul_hi_i32" => {
+            rule!(Anywhere, i32, |a, b, _| ((i64::from(a) * i64::from(b)) >> 32) as i32)
+        }
         "mul_hi_u32_u24" => rule!(Anywhere, u32, |a, b, _| ((low24(a) * low24(b)) >> 32) as u32),
-        "mul_hi_i32_i24" => rule!(Anywhere, i32, |a, b, _| ((signed24(a) * signed24(b)) >> 32) as i32),
+        "mul_hi_i32_i24" => {
+            rule!(Anywhere, i32, |a, b, _| ((signed24(a) * signed24(b)) >> 32) as i32)
+        }
         "sad_u32" => rule!(Anywhere, u32, |a, b, c| a.abs_diff(b).wrapping_add(c)),
         "sad_u8" => rule!(Anywhere, u32, |a, b, c| sum_bytes(a, b, c, |a, b| a.abs_diff(b).into())),
-        "dot4_u32_u8" => rule!(Anywhere, u32, |a, b, c| sum_bytes(a, b, c, |a, b| u32::from(a) * u32::from(b))),
-        "dot4_i32_i8" | "dot4c_i32_i8" =>
-            rule!(Anywhere, u32, |a, b, c| sum_bytes(a, b, c, |a, b| (i32::from(a as i8) * i32::from(b as i8)) as u32)),
+        "dot4_u32_u8" => {
+            rule!(Anywhere, u32, |a, b, c| sum_bytes(a, b, c, |a, b| u32::from(a) * u32::from(b)))
+        }
+        "dot4_i32_i8" | "dot4c_i32_i8" => {
+            rule!(Anywhere, u32, |a, b, c| sum_bytes(a, b, c, |a, b| (i32::from(a as i8)
+                * i32::from(b as i8))
+                as u32))
+        }
 
         "min_u32" => rule!(Anywhere, u32, |a, b, _| a.min(b)),
         "min_i32" => rule!(Anywhere, i32, |a, b, _| a.min(b)),
@@ -129,20 +146,35 @@ pub fn find(name: &str) -> Option<Rule> {
         "ashrrev_i32" => rule!(Routed(1), i32, |a, b, _| b.wrapping_shr(a as u32)),
         "lshl_or_b32" => rule!(Routed(2), u32, |a, b, c| a.wrapping_shl(b) | c),
         "bfe_u32" => rule!(Routed(6), u32, |a, b, c| a.wrapping_shr(b) & ((1 << (c & 31)) - 1)),
-        "bfe_i32" => rule!(Routed(6), i32, |a, b, c| bit_field(a as u64, b as u64 & 31, c as u64 & 31, true) as u32),
+        "bfe_i32" => rule!(Routed(6), i32, |a, b, c| signed_bit_field(
+            a.into(),
+            b as u64 & 31,
+            c as u64 & 31
+        ) as u32),
         "bfm_b32" => rule!(Anywhere, u32, |a, b, _| ((1u32 << (a & 31)) - 1).wrapping_shl(b)),
         "alignbit_b32" => rule!(Routed(4), u32, |a, b, c| (pair(a, b) >> (c & 31)) as u32),
         "alignbyte_b32" => rule!(Routed(4), u32, |a, b, c| (pair(a, b) >> (8 * (c & 3))) as u32),
         "perm_b32" => rule!(Routed(4), u32, |a, b, c| permute(pair(a, b), c)),
         "bfrev_b32" => rule!(Routed(0), u32, |a, _, _| a.reverse_bits()),
         "bcnt_u32_b32" => rule!(Anywhere, u32, |a, b, _| a.count_ones().wrapping_add(b)),
-        "mbcnt_lo_u32_b32" => rule!(Anywhere, u32, |a, b, lane| (a & below(lane) as u32).count_ones().wrapping_add(b)),
-        "mbcnt_hi_u32_b32" => rule!(Anywhere, u32, |a, b, lane| (a & (below(lane) >> 32) as u32).count_ones().wrapping_add(b)),
-        "ffbh_u32" | "clz_i32_u32" => rule!(Anywhere, u32, |a, _, _| position(a.leading_zeros(), a == 0)),
-        "ffbl_b32" | "ctz_i32_b32" => rule!(Anywhere, u32, |a, _, _| position(a.trailing_zeros(), a == 0)),
-        "ffbh_i32" | "cls_i32" => rule!(Anywhere, i32, |a, _, _| position((a ^ a >> 31).leading_zeros(), a == a >> 31)),
+        "mbcnt_lo_u32_b32" => {
+            rule!(Anywhere, u32, |a, b, lane| (a & below(lane) as u32).count_ones().wrapping_add(b))
+        }
+        "mbcnt_hi_u32_b32" => rule!(Anywhere, u32, |a, b, lane| (a & (below(lane) >> 32) as u32)
+            .count_ones()
+            .wrapping_add(b)),
+        "ffbh_u32" | "clz_i32_u32" => {
+            rule!(Anywhere, u32, |a, _, _| position(a.leading_zeros(), 32))
+        }
+        "ffbl_b32" | "ctz_i32_b32" => {
+            rule!(Anywhere, u32, |a, _, _| position(a.trailing_zeros(), 32))
+        }
+        "ffbh_i32" | "cls_i32" => {
+            rule!(Anywhere, i32, |a, _, _| position((a ^ a >> 31).leading_zeros(), 32))
+        }
         "cvt_pk_u16_u32" => rule!(Anywhere, u32, |a, b, _| a.min(0xffff) | b.min(0xffff) << 16),
-        "cvt_pk_i16_i32" => rule!(Anywhere, i32, |a, b, _| a.clamp(-0x8000, 0x7fff) & 0xffff | b.clamp(-0x8000, 0x7fff) << 16),
+        "cvt_pk_i16_i32" => rule!(Anywhere, i32, |a, b, _| a.clamp(-0x8000, 0x7fff) & 0xffff
+            | b.clamp(-0x8000, 0x7fff) << 16),
         _ => return None,
     })
 }

@@ -1,11 +1,11 @@
 //! A vector instruction's source, with its modifiers.
 
-use half::f16;
+use trace_device::float::f16_to_f32;
 
-use crate::isa::operands::{Class, Type};
-use crate::isa::{Decoded, Input, Operands};
-use crate::machine::Wave;
-use crate::machine::registers::{Bits, Doubt, Row};
+use crate::arch::registers::Input;
+use crate::isa::operands::{Class, Operands, Type};
+use crate::state::register_file::RegisterFile;
+use crate::state::value::{PerLane, UnknownHalves, Vector};
 
 /// Some bits of a register. It is the whole, or lies within one half.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,30 +80,30 @@ impl Source {
         Self { reading: Reading::LaneNumber, ..Self::plain(Input::Constant(0)) }
     }
 
-    /// Operand `index` read as `kind`. `position` is its number among the sources, and `high` its
-    /// `op_sel`.
+    /// OperandKind `index` read as `kind`. `position` is its number among the sources, and `op_sel`
+    /// its bit of that modifier.
     pub fn decode(
         operands: &mut Operands,
         index: usize,
         position: usize,
         kind: Type,
-        high: bool,
-    ) -> Decoded<Self> {
-        let argument = operands.argument(index)?;
+        op_sel: u8,
+    ) -> Option<Self> {
+        let operand = operands.operand(index)?;
         let mut source = Self::plain(operands.input(index, kind)?);
-        source.abs = argument.abs;
-        source.neg = argument.neg;
-        source.signed = argument.sext;
+        source.abs = operand.abs;
+        source.neg = operand.neg;
+        source.signed = operand.sext;
         let selector = operands
             .take(&format!("src{position}_sel"))
             .map_or(Some(Field::WHOLE), Field::named)?;
         if kind.bits == 16 && selector.bits != 8 {
-            let half = argument.half.unwrap_or((high || selector.shift == 16).into());
+            let half = operand.half.unwrap_or(op_sel | u8::from(selector.shift == 16));
             operands.narrow(index, half);
             source.field = Field::half(half);
             source.signed = kind.class == Class::Signed;
         } else {
-            source.field = argument.half.map_or(selector, Field::half);
+            source.field = operand.half.map_or(selector, Field::half);
         }
         source.from_half = kind.bits == 16 && kind.class == Class::Float;
         source.sign_bit = match kind.bits {
@@ -114,39 +114,51 @@ impl Source {
         Some(source)
     }
 
-    #[inline]
-    pub fn doubt(&self, wave: &Wave, word: u16) -> Doubt {
-        if self.reading == Reading::LaneBit {
-            let mask = wave.number(self.input);
-            return Doubt::new(mask.unknown & wave.all_lanes, mask.taint);
+    /// Leaves an `f16` as its 16 bits.
+    pub fn keep_narrow(&mut self) {
+        if self.from_half {
+            self.from_half = false;
+            self.sign_bit = 15;
         }
-        let doubt = wave.input_doubt(self.input, word);
+    }
+
+    #[inline]
+    pub fn unknown(&self, registers: &RegisterFile, word: u16) -> UnknownHalves {
+        if self.reading == Reading::LaneBit {
+            let mask = registers.number(self.input);
+            return UnknownHalves::new(mask.unknown & registers.all_lanes(), mask.taint);
+        }
+        let unknown = registers.input_unknown(self.input, word);
         if self.field == Field::WHOLE {
-            doubt
+            unknown
         } else {
-            Doubt::new(doubt.halves[usize::from(self.field.shift / 16)], doubt.taint)
+            UnknownHalves::new(unknown.parts[usize::from(self.field.shift / 16)], unknown.taint)
         }
     }
 
     /// The bits of the first word, which are kept in `spare` unless they are a register's.
     #[inline]
-    pub fn borrow<'a>(&self, wave: &'a Wave, spare: &'a mut Option<Bits>) -> &'a Bits {
+    pub fn borrow<'a>(
+        &self,
+        registers: &'a RegisterFile,
+        spare: &'a mut Option<PerLane>,
+    ) -> &'a PerLane {
         if self.reading == Reading::Value && self.field == Field::WHOLE && !self.abs && !self.neg {
-            wave.borrow(self.input, 0, spare)
+            registers.borrow(self.input, 0, spare)
         } else {
-            spare.insert(self.fetch(wave, 0).bits)
+            spare.insert(self.fetch(registers, 0).bits)
         }
     }
 
     /// Word `word` of the source in every lane.
     #[inline]
-    pub fn fetch(&self, wave: &Wave, word: u16) -> Row {
+    pub fn fetch(&self, registers: &RegisterFile, word: u16) -> Vector {
         let mut bits = match self.reading {
-            Reading::Value => wave.row(self.input, word).bits,
+            Reading::Value => registers.input(self.input, word).bits,
             _ if word > 0 => [0; 64],
             Reading::LaneNumber => std::array::from_fn(|lane| lane as u32),
             Reading::LaneBit => {
-                let mask = wave.number(self.input).bits;
+                let mask = registers.number(self.input).bits;
                 std::array::from_fn(|lane| (mask >> lane) as u32 & 1)
             }
         };
@@ -159,29 +171,27 @@ impl Source {
             bits.iter_mut().for_each(|bits| *bits = extend(*bits));
         }
         if self.from_half {
-            bits.iter_mut()
-                .for_each(|bits| *bits = f16::from_bits(*bits as u16).to_f32().to_bits());
+            bits.iter_mut().for_each(|bits| *bits = f16_to_f32(*bits as u16).to_bits());
         }
         if (self.abs || self.neg) && u16::from(self.sign_bit / 32) == word {
             let [clear, flip] =
                 [self.abs, self.neg].map(|on| u32::from(on) << (self.sign_bit % 32));
             bits.iter_mut().for_each(|bits| *bits = *bits & !clear ^ flip);
         }
-        Row { bits, doubt: self.doubt(wave, word) }
+        Vector { bits, unknown: self.unknown(registers, word) }
     }
 
-    /// The source as 64 bits in every lane, with the doubt of each word.
+    /// The source as 64 bits in every lane, with what is unknown in each word.
     #[inline]
-    pub fn fetch_wide(&self, wave: &Wave) -> ([u64; 64], [Doubt; 2]) {
-        let low = self.fetch(wave, 0);
-        if matches!(self.input, Input::Scalars(registers) | Input::Vectors(registers) if registers.count == 1)
-        {
-            return (low.bits.map(u64::from), [low.doubt.spread(), Doubt::default()]);
+    pub fn fetch_wide(&self, registers: &RegisterFile) -> ([u64; 64], [UnknownHalves; 2]) {
+        let low = self.fetch(registers, 0);
+        if self.input.slots().len() == 1 {
+            return (low.bits.map(u64::from), [low.unknown.spread(), UnknownHalves::default()]);
         }
-        let high = self.fetch(wave, 1);
+        let high = self.fetch(registers, 1);
         let values = std::array::from_fn(|lane| {
             u64::from(low.bits[lane]) | u64::from(high.bits[lane]) << 32
         });
-        (values, [low.doubt.spread(), high.doubt.spread()])
+        (values, [low.unknown.spread(), high.unknown.spread()])
     }
 }

@@ -16,11 +16,11 @@ impl Target {
         let name = id.find("gfx").and_then(|at| id[at..].split([':', '+']).next()).unwrap_or(id);
         let digits = name.strip_prefix("gfx").unwrap_or_default();
         // `gfx11-generic` names its generation outright; otherwise two characters follow it.
-        let generation = digits.split_once('-').map(|(generation, _)| generation);
-        match generation
-            .or_else(|| digits.get(..digits.len().checked_sub(2)?))
-            .and_then(|g| g.parse().ok())
-        {
+        let generation = match digits.split_once('-') {
+            Some((generation, _)) => Some(generation),
+            None => digits.get(..digits.len().saturating_sub(2)),
+        };
+        match generation.and_then(|generation| generation.parse().ok()) {
             Some(generation @ 9..=12) => Ok(Self {
                 name: name.into(),
                 generation,
@@ -38,6 +38,10 @@ impl Target {
     pub fn packs_thread_ids(&self) -> bool {
         self.generation >= 11
             || ["gfx90a", "gfx94", "gfx95", "gfx9-4"].iter().any(|p| self.name.starts_with(p))
+    }
+
+    pub fn lds_banks(&self) -> u32 {
+        if self.name.starts_with("gfx95") { 64 } else { 32 }
     }
 
     pub fn max_lds_bytes(&self) -> u32 {

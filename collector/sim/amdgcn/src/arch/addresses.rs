@@ -1,0 +1,70 @@
+//! Where code, LDS and private memory lie among the flat addresses.
+//!
+//! Every instruction is taken to be 4 bytes long, which is enough to give labels addresses that
+//! calls, long branches and tables can compute with.
+
+use trace_device::flow::Pc;
+
+/// The flat address of LDS. It and the next lie above every buffer.
+pub const SHARED_APERTURE: u64 = 1 << 48;
+/// The flat address of a lane's private memory.
+pub const PRIVATE_APERTURE: u64 = 2 << 48;
+/// The base in the buffer descriptor through which older targets reach private memory.
+pub const SCRATCH_BUFFER: u64 = 0xff << 40;
+/// The bits of a buffer descriptor's first two words that hold its base.
+pub const BUFFER_BASE_MASK: u64 = (1 << 48) - 1;
+/// A launch file's buffers and a module's data each have a window of this many addresses to
+/// themselves, so an address that strays from one still shows which it came from.
+pub const WINDOW_BYTES: u64 = 1 << 40;
+/// It fits 47 bits, because gfx12 code sign-extends the program counter from 48.
+const CODE: u64 = 0x7e00_4000_0000;
+
+pub fn code_address(pc: Pc) -> u64 {
+    CODE + 4 * pc as u64
+}
+
+/// The instruction at `address`, which may be past the last.
+pub fn pc_at(address: u64) -> Pc {
+    (address.wrapping_sub(CODE) / 4).min(u32::MAX.into()) as Pc
+}
+
+/// The flat address of a byte of LDS.
+#[inline]
+pub fn lds_address(offset: u32) -> u64 {
+    SHARED_APERTURE | u64::from(offset)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Lds,
+    Private,
+    Global,
+}
+
+impl Space {
+    #[inline]
+    pub fn of(address: u64) -> Self {
+        match address & !0xffff_ffff {
+            SHARED_APERTURE => Self::Lds,
+            PRIVATE_APERTURE => Self::Private,
+            _ => Self::Global,
+        }
+    }
+}
+
+/// At most 8 bytes of LDS or global memory that hold one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryWord {
+    pub address: u64,
+    pub bytes: usize,
+}
+
+impl MemoryWord {
+    pub fn end(self) -> u64 {
+        self.address.saturating_add(self.bytes as u64)
+    }
+
+    pub fn space(self) -> Space {
+        Space::of(self.address)
+    }
+}

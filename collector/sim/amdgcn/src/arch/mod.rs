@@ -1,0 +1,5 @@
+//! Facts about the architecture, which every other layer uses.
+
+pub mod addresses;
+pub mod registers;
+pub mod target;

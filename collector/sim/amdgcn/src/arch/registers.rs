@@ -1,0 +1,132 @@
+//! The numbers of registers, and sets of them.
+
+use std::ops::Range;
+
+use trace_device::ones;
+
+pub const VCC: u16 = 106;
+pub const TTMP: u16 = 108;
+pub const M0: u16 = 124;
+pub const EXEC: u16 = 126;
+pub const FLAT_SCRATCH: u16 = 128;
+pub const SCC: u16 = 132;
+/// Reads as 0, and drops writes.
+pub const NULL: u16 = 133;
+/// Scalar registers, with room for the widest operand to start at any of them.
+pub const SCALARS: usize = 192;
+/// The vector register that `a0` is kept as.
+pub const ACCUMULATORS: u16 = 256;
+pub const VECTORS: usize = 512;
+/// Each register has a slot: the vectors first, then the scalars.
+pub const SLOTS: usize = VECTORS + SCALARS;
+
+/// Consecutive registers of one file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RegisterRange {
+    pub first: u16,
+    pub count: u16,
+}
+
+impl RegisterRange {
+    pub const fn new(first: u16, count: u16) -> Self {
+        Self { first, count }
+    }
+
+    pub fn iter(self) -> Range<u16> {
+        self.first..self.first + self.count
+    }
+
+    pub fn vector_slots(self) -> Range<usize> {
+        self.first.into()..usize::from(self.first + self.count)
+    }
+
+    pub fn scalar_slots(self) -> Range<usize> {
+        VECTORS + usize::from(self.first)..VECTORS + usize::from(self.first + self.count)
+    }
+}
+
+pub fn scalar_slot(register: u16) -> usize {
+    VECTORS + usize::from(register)
+}
+
+pub fn slot_name(slot: usize) -> String {
+    let Some(scalar) = slot.checked_sub(VECTORS) else {
+        return match slot.checked_sub(ACCUMULATORS.into()) {
+            Some(accumulator) => format!("a{accumulator}"),
+            None => format!("v{slot}"),
+        };
+    };
+    let pair = |name: &str| format!("{name}_{}", if scalar % 2 == 0 { "lo" } else { "hi" });
+    match scalar as u16 {
+        M0 => "m0".into(),
+        SCC => "scc".into(),
+        register if register & !1 == VCC => pair("vcc"),
+        register if register & !1 == EXEC => pair("exec"),
+        _ => format!("s{scalar}"),
+    }
+}
+
+/// A set of slots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RegisterSet(pub [u64; SLOTS / 64]);
+
+impl RegisterSet {
+    #[inline]
+    pub fn insert(&mut self, slot: usize) {
+        self.0[slot / 64] |= 1 << (slot % 64);
+    }
+
+    #[inline]
+    pub fn remove(&mut self, slot: usize) {
+        self.0[slot / 64] &= !(1 << (slot % 64));
+    }
+
+    pub fn contains(&self, slot: usize) -> bool {
+        self.0[slot / 64] >> (slot % 64) & 1 == 1
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = usize> {
+        self.0
+            .into_iter()
+            .enumerate()
+            .flat_map(|(word, bits)| ones(bits).map(move |bit| 64 * word + bit))
+    }
+}
+
+impl Extend<usize> for RegisterSet {
+    fn extend<T: IntoIterator<Item = usize>>(&mut self, slots: T) {
+        slots.into_iter().for_each(|slot| self.insert(slot));
+    }
+}
+
+/// Where a value comes from, or goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    Scalars(RegisterRange),
+    Vectors(RegisterRange),
+    Constant(u64),
+}
+
+impl Input {
+    /// The slots of its registers.
+    pub fn slots(self) -> Range<usize> {
+        match self {
+            Self::Scalars(range) => range.scalar_slots(),
+            Self::Vectors(range) => range.vector_slots(),
+            Self::Constant(_) => 0..0,
+        }
+    }
+}
+
+/// How an instruction uses one register operand.
+#[derive(Clone, Debug)]
+pub struct Use {
+    pub slots: Range<usize>,
+    /// The only 16-bit half that it touches.
+    pub half: Option<u8>,
+    pub is_write: bool,
+}

@@ -1,0 +1,146 @@
+//! How the global, flat, scratch and buffer instructions compute their addresses.
+
+use trace_device::{DeviceMemory, Taint, ones};
+
+use super::places::Places;
+use super::vector::Source;
+use crate::arch::addresses::{BUFFER_BASE_MASK, PRIVATE_APERTURE, SCRATCH_BUFFER, WINDOW_BYTES};
+use crate::arch::registers::{Input, RegisterRange};
+use crate::state::register_file::RegisterFile;
+use crate::state::value::{Scalar64, UnknownHalves};
+
+/// An operand that is `off`.
+pub const OFF: Input = Input::Constant(0);
+const LOW_WORD: u64 = 0xffff_ffff;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Global,
+    Flat,
+    Scratch,
+    Buffer { descriptor: RegisterRange, is_indexed: bool },
+}
+
+/// The address is the sum of its three parts, and of a buffer's base.
+pub struct Addressing {
+    pub family: Family,
+    pub vector: Input,
+    pub scalar: Input,
+    pub offset: i64,
+}
+
+impl Addressing {
+    /// The operand that holds the pointer which all lanes share, if there is one.
+    pub fn base_operand(&self) -> Option<Input> {
+        match self.family {
+            Family::Buffer { descriptor, .. } => Some(Input::Scalars(descriptor)),
+            Family::Global if self.scalar != OFF => Some(self.scalar),
+            _ => None,
+        }
+    }
+
+    fn base(&self, registers: &RegisterFile) -> Option<Scalar64> {
+        let mask = if self.family == Family::Global { u64::MAX } else { BUFFER_BASE_MASK };
+        Some(registers.number(self.base_operand()?).and(mask))
+    }
+
+    pub fn known_base(&self, registers: &RegisterFile) -> Option<u64> {
+        self.base(registers).filter(|base| base.unknown == 0).map(|base| base.bits)
+    }
+
+    pub fn is_private(&self, registers: &RegisterFile) -> bool {
+        let is_scratch = |base| base / WINDOW_BYTES == SCRATCH_BUFFER / WINDOW_BYTES;
+        self.family == Family::Scratch || self.known_base(registers).is_some_and(is_scratch)
+    }
+
+    pub fn places(&self, registers: &RegisterFile, lanes: u64) -> Places {
+        let (mut addresses, [low, high]) = Source::plain(self.vector).fetch_wide(registers);
+        let is_private = self.is_private(registers);
+        let scalar = registers.number(self.scalar);
+        let offset = self.offset as u64;
+        let mut in_range = lanes;
+        let mut taint = scalar.taint;
+        let mut end = u64::MAX;
+        let mut start = scalar.bits;
+        if let Family::Buffer { descriptor, is_indexed } = self.family {
+            let base = registers.number(Input::Scalars(descriptor));
+            let records = registers.scalar(descriptor.first + 2);
+            taint = taint.join(base.taint).join(records.taint);
+            let records = u64::from(records.bits);
+            if is_private {
+                // The scalar offsets count the bytes of a whole wave.
+                let wave_bytes = (base.bits & LOW_WORD) + (scalar.bits & LOW_WORD);
+                start = wave_bytes / u64::from(registers.all_lanes().count_ones());
+            } else if is_indexed {
+                start = start.wrapping_add(base.bits & BUFFER_BASE_MASK);
+                in_range &= check_indices(&mut addresses, base.bits >> 48 & 0x3fff, records);
+            } else {
+                start = start.wrapping_add(base.bits & BUFFER_BASE_MASK);
+                end = start.saturating_add(records);
+                in_range &= check_offsets(&mut addresses, offset, records);
+            }
+        }
+        start = start.wrapping_add(offset);
+        let (kept, aperture) =
+            if is_private { (LOW_WORD, PRIVATE_APERTURE) } else { (u64::MAX, 0) };
+        addresses
+            .iter_mut()
+            .for_each(|address| *address = address.wrapping_add(start) & kept | aperture);
+        let unknown = low.or(high).or(UnknownHalves::new(lanes, taint)).within(lanes);
+        Places { addresses, lanes: in_range | unknown.lanes(), unknown, end }
+    }
+
+    /// The taint of the allocation that all of `lanes` are aimed at, if nothing in it is known.
+    #[inline]
+    pub fn unknown_allocation(
+        &self,
+        registers: &RegisterFile,
+        global: &DeviceMemory,
+        lanes: u64,
+    ) -> Option<Taint> {
+        let pair = match (self.base(registers), self.vector) {
+            (Some(base), _) if base.unknown == 0 => return global.wholly_unknown(base.bits),
+            (None, Input::Vectors(pair)) if pair.count == 2 => pair.first,
+            _ => return None,
+        };
+        let is_known = |register| registers.unknown(register).lanes() & lanes == 0;
+        let highs = registers.bits(pair + 1);
+        let high = highs[ones(lanes).next()?];
+        if !is_known(pair + 1) || ones(lanes).any(|lane| highs[lane] != high) {
+            return None;
+        }
+        let between = |first: u32, last: u32| {
+            let [first, last] = [first, last].map(|low| u64::from(high) << 32 | u64::from(low));
+            let is_one_allocation = global.locate(first)?.0.start == global.locate(last)?.0.start;
+            is_one_allocation.then(|| global.wholly_unknown(first))
+        };
+        // The high word alone names an allocation that has a window to itself.
+        let lows = || ones(lanes).map(|lane| registers.bits(pair)[lane]);
+        between(0, u32::MAX)
+            .or_else(|| between(lows().min()?, lows().max()?).filter(|_| is_known(pair)))?
+    }
+}
+
+/// The lanes whose offset lies inside a raw buffer of `size` bytes.
+fn check_offsets(offsets: &mut [u64; 64], instruction_offset: u64, size: u64) -> u64 {
+    let mut in_range = 0;
+    for (lane, offset) in offsets.iter_mut().enumerate() {
+        // The sum of the two offsets wraps at 32 bits.
+        let sum = offset.wrapping_add(instruction_offset) & LOW_WORD;
+        *offset = sum.wrapping_sub(instruction_offset);
+        in_range |= u64::from(sum < size) << lane;
+    }
+    in_range
+}
+
+/// The lanes whose index lies inside a structured buffer. Each lane's index, with the offset in the
+/// word above it, becomes an offset.
+fn check_indices(indices: &mut [u64; 64], stride: u64, records: u64) -> u64 {
+    let mut in_range = 0;
+    for (lane, pair) in indices.iter_mut().enumerate() {
+        let index = *pair & LOW_WORD;
+        *pair = index * stride + (*pair >> 32);
+        in_range |= u64::from(index < records) << lane;
+    }
+    in_range
+}

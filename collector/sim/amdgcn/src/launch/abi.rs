@@ -1,0 +1,170 @@
+//! The HSA calling convention: the kernel's arguments in memory, and the registers that a wave
+//! starts with.
+
+use trace_device::{Contents, DeviceMemory, LaunchConfig, Purpose, Taint};
+use trace_formats::AgentId;
+
+use super::descriptor::{Descriptor, UserValue};
+use crate::arch::addresses::{PRIVATE_APERTURE, SCRATCH_BUFFER, SHARED_APERTURE};
+use crate::arch::registers::{EXEC, RegisterRange, TTMP};
+use crate::state::value::{Scalar32, Scalar64, Vector};
+use crate::state::wave::Wave;
+
+/// Wide loads may read this far past the end of a segment, and find zeros.
+const PADDING_BYTES: u64 = 256;
+
+fn hidden_value(kind: &str, config: &LaunchConfig) -> u64 {
+    let axis = ["_x", "_y", "_z"].iter().position(|suffix| kind.ends_with(suffix));
+    match (kind.strip_prefix("hidden_").unwrap_or(kind), axis) {
+        (kind, Some(axis)) if kind.starts_with("block_count") => config.grid[axis].into(),
+        (kind, Some(axis)) if kind.starts_with("group_size") => config.block[axis].into(),
+        ("grid_dims", _) => dimensions(config),
+        ("dynamic_lds_size", _) => config.shared_bytes.into(),
+        ("shared_base", _) => SHARED_APERTURE >> 32,
+        ("private_base", _) => PRIVATE_APERTURE >> 32,
+        _ => 0,
+    }
+}
+
+fn dimensions(config: &LaunchConfig) -> u64 {
+    let last = (1..3).rfind(|&axis| config.grid[axis] > 1 || config.block[axis] > 1);
+    last.map_or(1, |axis| axis as u64 + 1)
+}
+
+/// Bytes that the runtime gives to a kernel.
+#[derive(Default)]
+struct Segment {
+    bytes: Vec<u8>,
+    taints: Vec<Taint>,
+}
+
+impl Segment {
+    fn put(&mut self, offset: usize, bytes: &[u8], taint: Taint) {
+        let end = offset + bytes.len();
+        self.bytes.resize(self.bytes.len().max(end), 0);
+        self.taints.resize(self.bytes.len(), Taint::KNOWN);
+        self.bytes[offset..end].copy_from_slice(bytes);
+        self.taints[offset..end].fill(taint);
+    }
+
+    fn place(&self, name: &str, memory: &mut DeviceMemory) -> Result<u64, String> {
+        let size = self.bytes.len() as u64 + PADDING_BYTES;
+        let start = memory
+            .allocate(name, size, Contents::new(&self.bytes[..], [0]), Purpose::Module)
+            .ok_or_else(|| format!("device memory has no room for {name}"))?;
+        for ((address, &byte), &taint) in (start..).zip(&self.bytes).zip(&self.taints) {
+            if !taint.is_known() {
+                memory.write(address, &[byte], taint);
+            }
+        }
+        Ok(start)
+    }
+}
+
+/// The kernarg segment: the caller's parameters, and the hidden ones.
+fn argument_segment(descriptor: &Descriptor, config: &LaunchConfig) -> Segment {
+    let mut segment = Segment::default();
+    // A parameter that the caller left out is unknown, as is any byte past the end of the rest.
+    let explicit = descriptor.arguments.iter().filter(|argument| !argument.is_hidden());
+    let declared = explicit.map(|argument| argument.offset + argument.bytes).max().unwrap_or(0);
+    for offset in 0..config.parameters.size().max(declared as usize) {
+        let (byte, taint) = config.parameters.read_number(offset as u64, 1);
+        segment.put(offset, &[byte as u8], taint);
+    }
+    for argument in descriptor.arguments.iter().filter(|argument| argument.is_hidden()) {
+        let value = hidden_value(&argument.kind, config).to_le_bytes();
+        segment.put(
+            argument.offset as usize,
+            &value[..argument.bytes.min(8) as usize],
+            Taint::KNOWN,
+        );
+    }
+    segment
+}
+
+/// An `hsa_kernel_dispatch_packet_t`.
+fn dispatch_packet(config: &LaunchConfig, lds_bytes: u32, arguments: u64) -> Segment {
+    let mut packet = Segment::default();
+    let mut put = |offset, bytes: &[u8]| packet.put(offset, bytes, Taint::KNOWN);
+    put(2, &[dimensions(config) as u8]);
+    for axis in 0..3 {
+        put(4 + 2 * axis, &(config.block[axis] as u16).to_le_bytes());
+        put(12 + 4 * axis, &config.block[axis].wrapping_mul(config.grid[axis]).to_le_bytes());
+    }
+    put(28, &lds_bytes.to_le_bytes());
+    put(40, &arguments.to_le_bytes());
+    packet
+}
+
+/// Places a launch's arguments and dispatch packet in `memory`, and returns the user registers that
+/// each of its waves starts with.
+pub fn place_arguments(
+    descriptor: &Descriptor,
+    config: &LaunchConfig,
+    memory: &mut DeviceMemory,
+) -> Result<Vec<Scalar32>, String> {
+    let lds_bytes = descriptor.static_lds_bytes + config.shared_bytes;
+    let arguments = argument_segment(descriptor, config).place("the kernel's arguments", memory)?;
+    let mut registers = Vec::new();
+    for &value in &descriptor.user_values {
+        let (bits, count) = match value {
+            UserValue::ScratchDescriptor => (SCRATCH_BUFFER, 4),
+            UserValue::DispatchPacket => (
+                dispatch_packet(config, lds_bytes, arguments)
+                    .place("the dispatch packet", memory)?,
+                2,
+            ),
+            UserValue::Arguments => (arguments, 2),
+            UserValue::Zero(count) => (0, count),
+        };
+        registers.extend((0..count as u16).map(|word| Scalar64::known(bits).word(word)));
+    }
+    for word in descriptor.preloaded_words.clone() {
+        let (bits, taint) = memory.read_number(arguments + 4 * word, 4);
+        registers.push(Scalar32::tainted(bits as u32, taint));
+    }
+    registers.resize(descriptor.user_registers.unwrap_or(registers.len()), Scalar32::known(0));
+    Ok(registers)
+}
+
+/// The waves of the workgroup at `position`, before their first instruction.
+pub fn start_waves(
+    descriptor: &Descriptor,
+    config: &LaunchConfig,
+    user_registers: &[Scalar32],
+    position: [u32; 3],
+) -> Vec<Wave> {
+    let target = &descriptor.target;
+    let waves = config.threads().div_ceil(target.lanes);
+    let start = |index: u32| {
+        let mut wave = Wave::new(AgentId(index), target, descriptor.entry);
+        let registers = &mut wave.registers;
+        let ids = descriptor.group_axes.iter().map(|&axis| position[axis]);
+        let info =
+            descriptor.has_group_info.then_some(u32::from(index == 0) << 31 | index << 6 | waves);
+        // The wave's scratch offset comes last. Each wave has its own scratch here, so it is 0.
+        let system = ids.chain(info).chain([0]).map(Scalar32::known);
+        for (register, value) in (0..).zip(user_registers.iter().copied().chain(system)) {
+            registers.set_scalar(register, value);
+        }
+        if target.generation >= 12 {
+            let [x, y, z] = position;
+            for (register, value) in (TTMP + 6..).zip([0, z << 16 | y & 0xffff, index << 25, x]) {
+                registers.set_scalar(register, Scalar32::known(value));
+            }
+        }
+        let first_thread = index * target.lanes;
+        let active = u64::MAX >> (64 - (config.threads() - first_thread).min(target.lanes));
+        registers.set_scalars(RegisterRange::new(EXEC, 2), Scalar64::known(active));
+        for register in 0..if target.packs_thread_ids() { 1 } else { 3 } {
+            let id_of = |lane: usize| match config.thread_position(first_thread + lane as u32) {
+                [x, y, z] if target.packs_thread_ids() => x | y << 10 | z << 20,
+                ids => ids[usize::from(register)],
+            };
+            let ids = Vector::known(std::array::from_fn(id_of));
+            registers.set_vector(register, &ids, Scalar64::known(active));
+        }
+        wave
+    };
+    (0..waves).map(start).collect()
+}

@@ -1,0 +1,159 @@
+//! One kernel of a module, and one launch of it.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use trace_device::flow::Pc;
+use trace_device::run::{Machine, RunOptions};
+use trace_device::{DeviceMemory, Dispatch, LaunchConfig};
+use trace_formats::{Checkable, Header, Sink};
+
+use super::abi;
+use super::descriptor::Descriptor;
+use crate::machine::{Setup, WorkgroupMachine};
+use crate::program::{BranchRegions, Program, may_poll};
+use crate::state::value::Scalar32;
+
+const STAND_IN_STEPS: u64 = 1 << 21;
+/// Matrix kernels drop stand-ins early: they are long, and nearly all their work is on unknown
+/// values.
+const MATRIX_STAND_IN_STEPS: u64 = 100_000;
+
+/// A kernel, for any launch.
+pub struct Entry {
+    descriptor: Descriptor,
+    parameters: Vec<Range<u32>>,
+    program: Arc<Program>,
+    /// Those of `program`, which the file's kernels share.
+    regions: Arc<BranchRegions>,
+    /// It is worked out at the first launch, since a library has many kernels that never run.
+    reach: OnceLock<Reach>,
+    /// See [`Setup::stand_in_steps`].
+    pub stand_in_steps: u64,
+}
+
+/// The code that one kernel can come to.
+struct Reach {
+    /// Its barriers, and its instructions that can touch LDS if there is any.
+    checkable: Vec<Pc>,
+    may_poll: bool,
+}
+
+impl Entry {
+    /// More than any target has, so that a compiled kernel that could not be launched can still be
+    /// checked.
+    pub const MAX_DYNAMIC_LDS_BYTES: u32 = 1 << 20;
+
+    pub fn new(descriptor: Descriptor, program: Arc<Program>, regions: Arc<BranchRegions>) -> Self {
+        let explicit = descriptor.arguments.iter().filter(|argument| !argument.is_hidden());
+        Self {
+            parameters: explicit.map(|it| it.offset..it.offset + it.bytes).collect(),
+            stand_in_steps: if program.has_matrices {
+                MATRIX_STAND_IN_STEPS
+            } else {
+                STAND_IN_STEPS
+            },
+            reach: OnceLock::new(),
+            descriptor,
+            program,
+            regions,
+        }
+    }
+
+    /// Whether its workgroups need a dry run to find their flags.
+    pub fn may_poll(&self) -> bool {
+        self.reach().may_poll
+    }
+
+    fn reach(&self) -> &Reach {
+        self.reach.get_or_init(|| {
+            let mut reachable = self.program.reachable(self.descriptor.entry);
+            let may_poll = may_poll(&self.program, &reachable);
+            reachable.retain(|&pc| {
+                let op = &self.program.instructions[pc].op;
+                op.is_checked() || op.is_flat()
+            });
+            Reach { checkable: reachable, may_poll }
+        })
+    }
+}
+
+impl trace_device::Kernel for Entry {
+    fn name(&self) -> &str {
+        &self.descriptor.name
+    }
+
+    fn parameters(&self) -> &[Range<u32>] {
+        &self.parameters
+    }
+
+    fn dispatch(
+        self: Arc<Self>,
+        config: &LaunchConfig,
+        memory: &mut DeviceMemory,
+    ) -> Result<Box<dyn Dispatch>, String> {
+        if config.cluster != [1; 3] {
+            return Err(format!("{} has no clusters", self.descriptor.target.name));
+        } else if config.shared_bytes > Self::MAX_DYNAMIC_LDS_BYTES {
+            return Err(format!(
+                "dynamic LDS may be {} bytes at most",
+                Self::MAX_DYNAMIC_LDS_BYTES
+            ));
+        }
+        let user_registers = abi::place_arguments(&self.descriptor, config, memory)?;
+        Ok(Box::new(Dispatched { entry: self, config: config.clone(), user_registers }))
+    }
+}
+
+/// What all workgroups of a launch share.
+struct Dispatched {
+    entry: Arc<Entry>,
+    config: LaunchConfig,
+    user_registers: Vec<Scalar32>,
+}
+
+impl Dispatched {
+    fn lds_bytes(&self) -> u32 {
+        self.entry.descriptor.static_lds_bytes + self.config.shared_bytes
+    }
+}
+
+impl Dispatch for Dispatched {
+    fn describe(&self, header: &mut Header) {
+        let Program { target, listing, instructions, .. } = &*self.entry.program;
+        header.producer = "trace-analyze AMDGCN simulator".into();
+        header.target = Some(target.name.clone());
+        header.file = Some(listing.file.clone());
+        let is_split = target.generation >= 12;
+        let barrier = if is_split { "s_barrier_signal -1; s_barrier_wait -1" } else { "s_barrier" };
+        header.vocabulary.barrier = Some(barrier.into());
+        let checkable = self.entry.reach().checkable.iter();
+        let checkable =
+            checkable.filter(|&&pc| self.lds_bytes() > 0 || !instructions[pc].op.is_flat());
+        let listed = |&pc: &Pc| Checkable::new(pc as u32, listing.instructions[pc].line);
+        header.checkable = Some(checkable.map(listed).collect());
+    }
+
+    fn machine<'a>(
+        &'a self,
+        index: u64,
+        options: &'a RunOptions,
+        _: &DeviceMemory,
+        sink: &'a mut dyn Sink,
+    ) -> Box<dyn Machine + 'a> {
+        let entry = &*self.entry;
+        let setup = Setup {
+            program: &entry.program,
+            regions: &entry.regions,
+            entry: entry.descriptor.entry,
+            lds_bytes: self.lds_bytes(),
+            may_poll: entry.may_poll(),
+            stand_in_steps: entry.stand_in_steps,
+        };
+        let position @ [x, y, z] = self.config.group_position(index);
+        let waves =
+            abi::start_waves(&entry.descriptor, &self.config, &self.user_registers, position);
+        let name = format!("workgroup ({x}, {y}, {z})");
+        Box::new(WorkgroupMachine::new(setup, name, waves, options, sink))
+    }
+}

@@ -1,0 +1,10 @@
+//! The kernels of a file as a device's module, and the launch of one.
+
+mod abi;
+mod descriptor;
+mod dispatch;
+mod module;
+
+pub use self::descriptor::Descriptor;
+pub use self::dispatch::Entry;
+pub use self::module::{Loader, load_module, parse};

@@ -1,0 +1,111 @@
+//! Runs the instructions of one wave.
+
+use trace_device::DeviceMemory;
+use trace_device::run::Turn;
+
+use super::{hazards, log, unknown_branches};
+use crate::isa::{Executed, Next, Stop};
+use crate::program::{BranchRegions, Program};
+use crate::state::wave::{Status, Wave};
+use crate::state::workgroup::{Context, Workgroup};
+
+/// The code that waves run.
+#[derive(Clone, Copy)]
+pub struct Stepper<'a> {
+    pub program: &'a Program,
+    pub regions: &'a BranchRegions,
+}
+
+impl Stepper<'_> {
+    /// Runs `wave` until it yields, stops or has used its turn.
+    pub fn run(self, wave: &mut Wave, group: &mut Workgroup, turn: &mut Turn) -> Executed {
+        if turn.watches(wave.agent) {
+            return self.run_watched(wave, group, turn);
+        }
+        self.run_until(turn.last_step, wave, group, turn)
+    }
+
+    /// The inner loop. It is the only caller of [`step`](Self::step), so that the families of
+    /// instructions are inlined into it.
+    #[inline(never)]
+    fn run_until(
+        self,
+        last_step: u64,
+        wave: &mut Wave,
+        group: &mut Workgroup,
+        turn: &mut Turn,
+    ) -> Executed {
+        let global = &mut *turn.memory;
+        for steps in turn.steps..last_step {
+            match self.step(wave, group, global) {
+                Ok(Next::Continue) => {}
+                executed => {
+                    turn.steps = steps + 1;
+                    return executed;
+                }
+            }
+        }
+        turn.steps = turn.steps.max(last_step);
+        Ok(Next::Continue)
+    }
+
+    #[cold]
+    fn run_watched(self, wave: &mut Wave, group: &mut Workgroup, turn: &mut Turn) -> Executed {
+        while !turn.is_over() {
+            let listed = self.program.listing.instructions.get(wave.pc);
+            if listed.is_some_and(|listed| turn.scheduler.holds(wave.agent, listed.line)) {
+                return Ok(Next::Yield);
+            }
+            match self.step_and_log(wave, group, turn)? {
+                Next::Continue => {}
+                next => return Ok(next),
+            }
+        }
+        Ok(Next::Continue)
+    }
+
+    /// Runs one instruction, even if the turn is over.
+    pub fn step_and_log(self, wave: &mut Wave, group: &mut Workgroup, turn: &mut Turn) -> Executed {
+        let pc = wave.pc;
+        let lanes = wave.registers.exec().possible();
+        let next = self.run_until(turn.steps + 1, wave, group, turn)?;
+        if let Some(out) = &mut turn.log {
+            log::note(out, self.program, pc, lanes, wave);
+        }
+        Ok(next)
+    }
+
+    #[inline(always)]
+    fn step(self, wave: &mut Wave, group: &mut Workgroup, global: &mut DeviceMemory) -> Executed {
+        let Self { program, regions } = self;
+        let pc = wave.pc;
+        if wave.unknown_branches.last().is_some_and(|open| open.join == pc) {
+            let context = &mut Context { wave, group, global };
+            unknown_branches::close(program, regions, context, |open| open.join == pc);
+        }
+        let Some(instruction) = program.instructions.get(pc) else {
+            wave.pc = program.instructions.len() + 1;
+            return Err(Stop::Because("the wave runs past the last instruction"));
+        };
+        wave.pc = pc + 1;
+        hazards::check(instruction, wave, &mut group.tracer);
+        wave.clock.advance(instruction.cycles.into());
+        match instruction.op.execute(wave, group, global) {
+            Ok(Next::ChooseBranch) => {
+                unknown_branches::choose(program, regions, &mut Context { wave, group, global })?;
+                Ok(Next::Continue)
+            }
+            // Sides that meet only at the end still leave their stores for others to read.
+            Ok(Next::Yield) if wave.status == Status::Exited => {
+                unknown_branches::close(
+                    program,
+                    regions,
+                    &mut Context { wave, group, global },
+                    |_| true,
+                );
+                Ok(Next::Yield)
+            }
+            executed => executed,
+        }
+    }
+}

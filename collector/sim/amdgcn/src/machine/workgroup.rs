@@ -1,0 +1,238 @@
+//! One workgroup, as the device's run loop sees it.
+
+use std::io;
+
+use trace_device::flow::Pc;
+use trace_device::run::{AgentState, Ending, Machine, RunOptions, RunningGroup, Turn};
+use trace_device::{DeviceMemory, Discard};
+use trace_formats::{AgentId, Sink};
+
+use super::sleeper;
+use super::step::Stepper;
+use crate::isa::{Next, Op, flags};
+use crate::program::{BranchRegions, Program};
+use crate::state::lds::Lds;
+use crate::state::tracer::{self, Tracer};
+use crate::state::value::StandIns;
+use crate::state::wave::{Status, Wave};
+use crate::state::workgroup::Workgroup;
+
+/// A dry run that has found no flag in this many steps is given up.
+const FRUITLESS_DRY_STEPS: u64 = 1 << 20;
+
+/// What all workgroups of a launch start from.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub program: &'a Program,
+    pub regions: &'a BranchRegions,
+    pub entry: Pc,
+    pub lds_bytes: u32,
+    /// Whether a dry run could find a flag.
+    pub may_poll: bool,
+    /// The steps after which stand-ins are dropped, unless stores have been seen to overlap.
+    pub stand_in_steps: u64,
+}
+
+pub struct WorkgroupMachine<'a> {
+    setup: Setup<'a>,
+    options: &'a RunOptions,
+    group: Workgroup<'a>,
+    waves: Vec<Wave>,
+    /// The instructions executed by the end of the last turn.
+    steps: u64,
+    /// Whether the flags that lie ahead are yet to be found. A dry run gets no further than the
+    /// real one, so another follows each change of memory from outside.
+    needs_dry_run: bool,
+}
+
+impl<'a> WorkgroupMachine<'a> {
+    pub fn new(
+        setup: Setup<'a>,
+        name: String,
+        waves: Vec<Wave>,
+        options: &'a RunOptions,
+        sink: &'a mut dyn Sink,
+    ) -> Self {
+        let program = setup.program;
+        let tables = tracer::tables(name, &program.target, waves.len(), setup.lds_bytes);
+        let mut tracer = Tracer::new(sink, tables, &program.listing);
+        if options.timings {
+            tracer.model_time(&program.target);
+        }
+        let group = Workgroup::new(&program.facts, tracer, Lds::new(setup.lds_bytes));
+        Self { setup, options, group, waves, steps: 0, needs_dry_run: setup.may_poll }
+    }
+
+    fn stepper(&self) -> Stepper<'a> {
+        Stepper { program: self.setup.program, regions: self.setup.regions }
+    }
+
+    /// Runs a copy of the workgroup on from here, and takes over the flags that it finds.
+    fn discover_flags(&mut self, turn: &Turn) {
+        let mut setup = self.setup;
+        let program = setup.program;
+        // Here stand-ins serve only to tell which memory a flat address is in.
+        if !program.has_flat_accesses {
+            setup.stand_in_steps = 0;
+        }
+        let options = &RunOptions::dry(self.options.step_limit);
+        let mut sink = Discard;
+        let tables =
+            tracer::tables(String::new(), &program.target, self.waves.len(), setup.lds_bytes);
+        let group = self.group.for_dry_run(Tracer::new(&mut sink, tables, &program.listing));
+        let waves = self.waves.clone();
+        let copy =
+            WorkgroupMachine { setup, options, group, waves, steps: 0, needs_dry_run: false };
+        let mut dry_run = RunningGroup::new(Box::new(copy), options, turn.neighbours);
+        dry_run.resume(&mut turn.memory.clone());
+        let flags = std::mem::take(&mut dry_run.into_machine().group.flags);
+        self.group.flags = flags;
+    }
+
+    fn drop_stand_ins_when_due(&mut self) {
+        let group = &mut self.group;
+        let is_due = group.stand_ins == StandIns::Kept && self.steps >= self.setup.stand_in_steps;
+        // Only stand-ins can tell a replicated store from a race.
+        if is_due && !group.tracer.recorder.saw_replicated_store() {
+            group.stand_ins = StandIns::Dropped;
+            group.lds.drop_stand_ins();
+        }
+    }
+
+    /// Lets through the waves whose generation is complete. A wait with no signal before it never
+    /// ends.
+    fn release_barrier(&mut self) {
+        let live = self.waves.iter().filter(|wave| wave.status != Status::Exited);
+        let complete = live.map(|wave| wave.arrivals).min().unwrap_or(0);
+        for wave in self.waves.iter_mut().filter(|wave| wave.status == Status::AtBarrier) {
+            if (wave.barriers_passed + 1..=complete).contains(&wave.arrivals) {
+                let end = self.group.barrier.completion_cycle(wave.arrivals);
+                record_barrier_wait(self.setup.program, wave, &mut self.group.tracer, Some(end));
+                wave.status = Status::Running;
+                wave.barriers_passed = wave.arrivals;
+                if let Some(dry_run) = &mut self.group.dry_run {
+                    dry_run.publish();
+                }
+            }
+        }
+    }
+}
+
+fn record_barrier_wait(program: &Program, wave: &mut Wave, tracer: &mut Tracer, end: Option<u64>) {
+    let Op::Barrier(barrier) = program.instructions[wave.here()].op else {
+        unreachable!("a wave waits at the barrier only in a barrier instruction")
+    };
+    barrier.record_wait(wave, tracer, end);
+}
+
+/// Records that `wave` is not followed past instruction `pc`.
+fn abandon(wave: &mut Wave, tracer: &mut Tracer, pc: Pc, reason: &str) {
+    tracer.drain_all(wave);
+    let site = tracer.site(pc);
+    tracer.recorder.unknown(wave.agent, site, reason);
+    wave.status = Status::Abandoned;
+}
+
+impl Machine for WorkgroupMachine<'_> {
+    fn agent_count(&self) -> usize {
+        self.waves.len()
+    }
+
+    fn can_run(&mut self, agent: AgentId) -> bool {
+        match self.waves[agent.index()].status {
+            Status::Sleeping { changes } | Status::Stuck { changes } => {
+                changes != self.group.changes
+            }
+            status => status == Status::Running,
+        }
+    }
+
+    fn take_turn(&mut self, agent: AgentId, turn: &mut Turn) {
+        if std::mem::take(&mut self.needs_dry_run) {
+            self.discover_flags(turn);
+        }
+        self.drop_stand_ins_when_due();
+        let stepper = self.stepper();
+        let wave = &mut self.waves[agent.index()];
+        wave.status = Status::Running;
+        match stepper.run(wave, &mut self.group, turn) {
+            Ok(Next::Demote) => turn.scheduler.demote(agent),
+            Ok(_) => {}
+            Err(stop) => {
+                abandon(wave, &mut self.group.tracer, wave.here(), &stop.reason(turn.memory))
+            }
+        }
+        self.steps = turn.steps;
+        self.release_barrier();
+    }
+
+    fn break_stall(&mut self, turn: &mut Turn) -> bool {
+        let stepper = self.stepper();
+        let is_asleep = |wave: &&mut Wave| matches!(wave.status, Status::Sleeping { .. });
+        let mut has_moved = false;
+        // Each gets its round, so that one which goes on for long does not starve the others.
+        for wave in self.waves.iter_mut().filter(is_asleep) {
+            if let Err(stop) = sleeper::examine(stepper, wave, &mut self.group, turn) {
+                abandon(wave, &mut self.group.tracer, wave.here(), &stop.reason(turn.memory));
+            }
+            has_moved = true;
+        }
+        self.release_barrier();
+        has_moved
+    }
+
+    fn wake_pollers(&mut self) {
+        self.group.changes += 1;
+        self.needs_dry_run = self.setup.may_poll;
+    }
+
+    fn state(&self, agent: AgentId) -> AgentState {
+        let wave = &self.waves[agent.index()];
+        match wave.status {
+            Status::Stuck { .. } if wave.has_polled_global => AgentState::PollingDeviceMemory,
+            Status::Exited => AgentState::Exited,
+            Status::Abandoned => AgentState::Abandoned,
+            _ => AgentState::Active,
+        }
+    }
+
+    fn abandon(&mut self, agent: AgentId, reason: &str) {
+        let wave = &mut self.waves[agent.index()];
+        // A wave that is stopped between instructions is reported at the next one.
+        let pc = if wave.status == Status::Running { wave.pc } else { wave.here() };
+        abandon(
+            wave,
+            &mut self.group.tracer,
+            pc.min(self.setup.program.instructions.len()),
+            reason,
+        );
+    }
+
+    fn must_stop(&self) -> bool {
+        let has_found_nothing = self.group.dry_run.is_some() && self.group.flags.is_empty();
+        has_found_nothing && self.steps > FRUITLESS_DRY_STEPS
+            || self.group.tracer.recorder.writer.has_failed()
+    }
+
+    fn finish(mut self: Box<Self>, ending: Ending, memory: &DeviceMemory) -> io::Result<bool> {
+        let group = &mut self.group;
+        for wave in &mut self.waves {
+            match (ending, wave.status) {
+                (Ending::Whole, Status::AtBarrier) => {
+                    record_barrier_wait(self.setup.program, wave, &mut group.tracer, None)
+                }
+                (Ending::Whole, Status::Stuck { .. }) => {
+                    flags::record_endless_poll(wave, group, memory)
+                }
+                _ => {}
+            }
+            if self.options.timings {
+                let site = group.tracer.site(self.setup.entry);
+                let has_exited = wave.status == Status::Exited;
+                group.tracer.recorder.writer.timing(wave.clock.run(site, has_exited));
+            }
+        }
+        self.group.tracer.recorder.finish()?;
+        Ok(self.group.schedule_mattered)
+    }
+}

@@ -1,0 +1,125 @@
+//! Decoded instructions, and which can follow which.
+
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+use trace_device::flow::{Code, EXIT, Pc, Successors};
+
+use crate::arch::registers::{RegisterSet, Use};
+use crate::arch::target::Target;
+use crate::isa::Op;
+use crate::isa::control::Control;
+use crate::state::workgroup::FileFacts;
+use crate::text::Listing;
+
+pub struct Instruction {
+    pub op: Op,
+    /// Modelled cycles until the wave's next instruction.
+    pub cycles: u32,
+    /// The registers of `uses`, as the words of a [`RegisterSet`] that are not 0.
+    pub touches: SmallVec<[(usize, u64); 4]>,
+    pub uses: Box<[Use]>,
+}
+
+impl Instruction {
+    pub fn new(op: Op, uses: Box<[Use]>, target: &Target) -> Self {
+        let mut touches = RegisterSet::default();
+        touches.extend(uses.iter().flat_map(|used| used.slots.clone()));
+        let touches = touches.0.into_iter().enumerate().filter(|&(_, bits)| bits != 0).collect();
+        Self { cycles: op.cycles(target), op, touches, uses }
+    }
+
+    /// The registers that it reads, implicit ones too.
+    pub fn reads(&self, target: &Target) -> RegisterSet {
+        let mut reads = self.op.implicit(target).reads;
+        reads.extend(
+            self.uses.iter().filter(|used| !used.is_write).flat_map(|used| used.slots.clone()),
+        );
+        reads
+    }
+
+    /// The registers that it writes, implicit ones too.
+    pub fn writes(&self, target: &Target) -> RegisterSet {
+        let mut writes = self.op.implicit(target).writes;
+        writes.extend(
+            self.uses.iter().filter(|used| used.is_write).flat_map(|used| used.slots.clone()),
+        );
+        writes
+    }
+}
+
+/// The address of a symbol that an instruction takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reference {
+    Function(Pc),
+    Data,
+}
+
+/// The code of a file, for one size of wave.
+pub struct Program {
+    pub target: Target,
+    pub instructions: Vec<Instruction>,
+    pub listing: Arc<Listing>,
+    pub facts: FileFacts,
+    /// Whether any instruction is checked or takes the address of LDS. Without that, calls and
+    /// flat addresses cannot reach it.
+    pub has_lds: bool,
+    pub has_matrices: bool,
+    pub has_flat_accesses: bool,
+    /// In the order of their instructions.
+    pub references: Vec<(Pc, Reference)>,
+    /// The functions whose addresses lie in the file's data.
+    pub functions_in_data: Vec<Pc>,
+}
+
+impl Program {
+    /// The instructions that a kernel can come to from `entry`, rising. A function counts if the
+    /// kernel can come by its address.
+    pub fn reachable(&self, entry: Pc) -> Vec<Pc> {
+        let mut reached = rustc_hash::FxHashSet::default();
+        let mut in_data = &self.functions_in_data[..];
+        let mut calls = false;
+        let mut reads_data = false;
+        let mut open = vec![entry];
+        while let Some(pc) = open.pop() {
+            let Some(instruction) = self.instructions.get(pc).filter(|_| reached.insert(pc)) else {
+                continue;
+            };
+            open.extend(self.successors(pc));
+            calls |= instruction.op.calls();
+            let first = self.references.partition_point(|&(from, _)| from < pc);
+            for &(_, reference) in self.references[first..].iter().take_while(|it| it.0 == pc) {
+                match reference {
+                    Reference::Function(function) => open.push(function),
+                    Reference::Data => reads_data = true,
+                }
+            }
+            if calls && reads_data {
+                open.extend(std::mem::take(&mut in_data));
+            }
+        }
+        let mut reached: Vec<_> = reached.into_iter().collect();
+        reached.sort_unstable();
+        reached
+    }
+}
+
+impl Code for Program {
+    fn instruction_count(&self) -> usize {
+        self.instructions.len()
+    }
+
+    /// A branch's target comes first. A call is taken to return.
+    fn successors(&self, pc: Pc) -> Successors {
+        match self.instructions[pc].op {
+            Op::Control(Control::Trap) => smallvec![],
+            Op::Control(Control::End) => smallvec![EXIT],
+            Op::Control(Control::Jump(target)) => smallvec![target],
+            Op::Control(Control::Branch(branch)) => smallvec![branch.target, pc + 1],
+            Op::Control(Control::Indirect { link: None, label, .. }) => {
+                smallvec![label.unwrap_or(EXIT)]
+            }
+            _ => smallvec![pc + 1],
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! A file's instructions, decoded once, and what their shape says.
+
+mod code;
+mod link;
+mod polling;
+mod region;
+
+pub use self::code::{Instruction, Program};
+pub use self::link::Linker;
+pub use self::polling::{Round, may_poll};
+pub use self::region::{BranchRegion, BranchRegions};

@@ -1,0 +1,253 @@
+//! Writes a workgroup's trace: its LDS accesses, their completions, its events and modelled time.
+//!
+//! A completion is written only before something that it could order: a synchronisation, or an
+//! access on the other counter. A loop's accesses then form long runs, which are fast to compare.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use trace_device::flow::Pc;
+use trace_device::timing::bank_conflicts;
+use trace_device::{Recorder, digest, ones, relative_footprint};
+use trace_formats::{Access, AccessId, AccessKind, Activity, Agent, AgentId, Event, Group, Lanes};
+use trace_formats::{Memory, MemoryId, Object, ObjectKind, Op as EventOp, Queue, Scope, Sink};
+use trace_formats::{SiteId, Span, Strength};
+
+use super::barrier::BARRIER;
+use super::counters::Counter;
+use super::flags::Flags;
+use super::lds::Lds;
+use super::value::PerLane;
+use super::wave::Wave;
+use crate::arch::target::Target;
+use crate::text::Listing;
+
+const LDS: MemoryId = MemoryId(0);
+
+/// How an instruction uses memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessMode {
+    Read,
+    Write,
+    Atomic,
+}
+
+/// The LDS bytes of one instruction: in each lane, `bytes` bytes at its address plus each offset.
+pub struct LdsAccess<'a> {
+    pub mode: AccessMode,
+    pub counter: Counter,
+    pub lanes: u64,
+    pub addresses: &'a PerLane,
+    pub offsets: &'a [u32],
+    pub bytes: u32,
+}
+
+impl LdsAccess<'_> {
+    #[inline]
+    fn span(&self, lane: usize, offset: u32) -> Span {
+        Span::new(lane as u8, self.addresses[lane].wrapping_add(offset), self.bytes)
+    }
+
+    fn spans(&self) -> impl Iterator<Item = Span> {
+        ones(self.lanes)
+            .flat_map(move |lane| self.offsets.iter().map(move |&offset| self.span(lane, offset)))
+    }
+
+    /// The bytes that it lies within.
+    pub fn range(&self) -> Range<u32> {
+        let extend = |(start, end): (u32, u32), span: Span| {
+            (start.min(span.offset), end.max(span.offset.saturating_add(span.bytes)))
+        };
+        let (start, end) = self.spans().fold((u32::MAX, 0), extend);
+        start..end
+    }
+
+    fn bank_conflicts(&self, banks: u32) -> u32 {
+        let conflicts_at = |&offset: &u32| {
+            let spans: SmallVec<[Span; 64]> =
+                ones(self.lanes).map(|lane| self.span(lane, offset)).collect();
+            bank_conflicts(&spans, banks)
+        };
+        self.offsets.iter().map(conflicts_at).sum()
+    }
+
+    fn to_access(&self, site: SiteId, flags: &Flags) -> Access {
+        let (base, footprint) = relative_footprint(&flags.cut_out(self.spans()));
+        let kind = if self.mode == AccessMode::Read { AccessKind::Read } else { AccessKind::Write };
+        let mut access = Access::new(site, kind, LDS, base, footprint);
+        access.lanes = Lanes(self.lanes);
+        access.queue = Some(self.counter.queue());
+        if self.mode == AccessMode::Atomic {
+            access.strength = Strength::Atomic(Scope::Group);
+        }
+        access
+    }
+}
+
+/// An access that has been defined in the trace.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DefinedAccess {
+    id: AccessId,
+    site: SiteId,
+    /// The modelled cycles that bank conflicts add to it.
+    conflict_cycles: u32,
+}
+
+/// The agents, memory, barrier and queues of a workgroup's trace.
+pub fn tables(name: String, target: &Target, waves: usize, lds_bytes: u32) -> Group {
+    let mut tables = Group::new(name);
+    let lds = tables.add_memory(Memory::new("LDS", lds_bytes));
+    let members = Vec::new();
+    let barrier =
+        tables.add_object(Object::new("the workgroup barrier", ObjectKind::Barrier { members }));
+    debug_assert!(lds == LDS && barrier == BARRIER);
+    for counter in Counter::ALL {
+        let (name, wait) = counter.spelling(target);
+        let mut queue = Queue::new(name);
+        queue.wait = Some(wait.into());
+        queue.in_order = counter != Counter::Scalar;
+        tables.add_queue(queue);
+    }
+    for index in 0..waves {
+        tables.add_agent(Agent::new(format!("wave {index}"), target.lanes));
+    }
+    tables
+}
+
+/// What modelled time needs.
+struct TimeModel {
+    lds_banks: u32,
+    /// For each wave, by [`AccessId`], the cycles that bank conflicts add.
+    conflict_cycles: Vec<Vec<u32>>,
+}
+
+pub struct Tracer<'a> {
+    pub recorder: Recorder<'a>,
+    pub listing: &'a Listing,
+    time_model: Option<TimeModel>,
+}
+
+impl<'a> Tracer<'a> {
+    /// A tracer that records no timings.
+    pub fn new(sink: &'a mut dyn Sink, tables: Group, listing: &'a Listing) -> Self {
+        Self { recorder: Recorder::new(sink, tables), listing, time_model: None }
+    }
+
+    pub fn model_time(&mut self, target: &Target) {
+        let conflict_cycles = vec![Vec::new(); self.recorder.writer.group().agents.len()];
+        self.time_model = Some(TimeModel { lds_banks: target.lds_banks(), conflict_cycles });
+    }
+
+    /// The site of instruction `pc`. An instruction that has one counts as reached.
+    #[inline]
+    pub fn site(&mut self, pc: Pc) -> SiteId {
+        self.recorder.site(pc, || self.listing.site(pc))
+    }
+
+    #[inline]
+    pub fn event(&mut self, agent: AgentId, event: &Event) {
+        self.recorder.writer.event(agent, event);
+    }
+
+    /// Makes the current instruction last until modelled cycle `until`, or for ever.
+    #[inline]
+    pub fn stall(&mut self, wave: &mut Wave, activity: Activity, until: Option<u64>) {
+        if self.time_model.is_some() {
+            let site = self.site(wave.here());
+            let timing = match until {
+                Some(until) => wave.clock.wait(site, activity, until),
+                None => wave.clock.stuck(site, activity),
+            };
+            self.recorder.writer.timing(timing);
+        }
+    }
+
+    /// Writes what `counter` has proved since the trace last heard of it.
+    #[inline]
+    pub fn drain(&mut self, wave: &mut Wave, counter: Counter) {
+        if let Some((proved_at, pending)) = wave.counters[counter].take_drain() {
+            let site = self.site(proved_at);
+            let drain = EventOp::Drain { queue: counter.queue(), pending };
+            self.event(wave.agent, &Event::new(site, drain));
+        }
+    }
+
+    /// Likewise, for both counters that LDS accesses complete on.
+    pub fn drain_all(&mut self, wave: &mut Wave) {
+        self.drain(wave, Counter::Lds);
+        self.drain(wave, Counter::Load);
+    }
+
+    /// Defines the access of the current instruction, less the bytes of flags. It returns `None` if
+    /// nothing is left. The other counter's drain must have been recorded.
+    pub fn define(
+        &mut self,
+        wave: &Wave,
+        access: &LdsAccess,
+        flags: &Flags,
+    ) -> Option<DefinedAccess> {
+        if access.lanes == 0 {
+            return None;
+        }
+        let site = self.site(wave.here());
+        if !flags.is_empty() && flags.cut_out(access.spans()).is_empty() {
+            return None;
+        }
+        let lanes = [access.lanes as u32, (access.lanes >> 32) as u32];
+        let mut key =
+            SmallVec::<[u32; 96]>::from_slice(&[site.0, flags.count() as u32, lanes[0], lanes[1]]);
+        key.extend(ones(access.lanes).map(|lane| access.addresses[lane]));
+        let mut is_new = false;
+        let id = self.recorder.intern(wave.agent, &key, || {
+            is_new = true;
+            access.to_access(site, flags)
+        });
+        let conflict_cycles = self.time_model.as_mut().map_or(0, |model| {
+            let cycles = &mut model.conflict_cycles[wave.agent.index()];
+            if is_new {
+                cycles.resize(cycles.len().max(id.index() + 1), 0);
+                cycles[id.index()] = access.bank_conflicts(model.lds_banks);
+            }
+            cycles[id.index()]
+        });
+        Some(DefinedAccess { id, site, conflict_cycles })
+    }
+
+    /// Whether this use of a defined access needs digests of its values.
+    #[inline]
+    pub fn wants_digests(&mut self, wave: &Wave, mode: AccessMode, access: DefinedAccess) -> bool {
+        mode == AccessMode::Write && self.recorder.wants_digests(wave.agent, access.site)
+    }
+
+    /// Records a use of a defined access, with no digests.
+    #[inline]
+    pub fn use_access(&mut self, wave: &mut Wave, counter: Counter, access: DefinedAccess) {
+        count_access(wave, counter, access);
+        self.recorder.writer.access(wave.agent, access.id);
+    }
+
+    /// Records the access of the current instruction, after its data has moved.
+    pub fn access(&mut self, wave: &mut Wave, access: &LdsAccess, flags: &Flags, lds: &Lds) {
+        self.drain(wave, if access.counter == Counter::Lds { Counter::Load } else { Counter::Lds });
+        let Some(defined) = self.define(wave, access, flags) else { return };
+        if !self.wants_digests(wave, access.mode, defined) {
+            return self.use_access(wave, access.counter, defined);
+        }
+        let digest_of = |span: Span| {
+            let data = &mut [0; 16][..span.bytes as usize];
+            let taint = lds.bytes().read(span.offset.into(), data);
+            digest(data, taint)
+        };
+        let digests: Vec<_> = flags.cut_out(access.spans()).into_iter().map(digest_of).collect();
+        count_access(wave, access.counter, defined);
+        self.recorder.writer.store(wave.agent, defined.id, &digests);
+    }
+}
+
+#[inline]
+fn count_access(wave: &mut Wave, counter: Counter, access: DefinedAccess) {
+    wave.counters[counter].ledger.record();
+    if access.conflict_cycles > 0 {
+        wave.counters.delay(counter, wave.clock.now(), access.conflict_cycles);
+    }
+}

@@ -1,0 +1,170 @@
+//! What the waves of a workgroup share, and one wave's view of all memory.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use trace_device::{DeviceMemory, Taint};
+use trace_formats::{AgentId, ObjectId};
+
+use super::barrier::Barrier;
+use super::dry_run::DryRun;
+use super::flags::Flags;
+use super::lds::Lds;
+use super::tracer::{DefinedAccess, LdsAccess, Tracer};
+use super::value::{LaneValue, StandIns};
+use super::wave::Wave;
+use crate::arch::addresses::{MemoryWord, Space};
+
+/// What the instructions of a file need to know about it as a whole.
+#[derive(Clone, Debug, Default)]
+pub struct FileFacts {
+    /// How many `ds_*` instructions touch LDS.
+    pub lds_instructions: usize,
+    /// Then every atomic orders memory, since the code does not show which were relaxed.
+    pub has_returning_atomics: bool,
+    /// An address in each allocation of the module that a kernel may write.
+    pub writable_data: Vec<u64>,
+}
+
+/// A flag, or a word that atomics order through, as the trace knows it.
+#[derive(Clone, Copy)]
+pub struct FlagObject {
+    pub id: ObjectId,
+    pub writes: u64,
+    pub written_cycle: u64,
+}
+
+/// An instruction's last access, which holds again while its address register and lanes stay the
+/// same.
+#[derive(Clone, Debug, Default)]
+pub struct CachedAccess {
+    /// The version of the address register, the lanes, and the writer's era.
+    pub key: (u64, u64, u32),
+    pub access: DefinedAccess,
+    /// The bytes that it lies within.
+    pub range: Range<u32>,
+}
+
+/// Everything of a running workgroup but its waves.
+pub struct Workgroup<'a> {
+    pub facts: &'a FileFacts,
+    pub tracer: Tracer<'a>,
+    pub lds: Lds,
+    pub barrier: Barrier,
+    pub flags: Flags,
+    /// By their flat addresses.
+    pub flag_objects: FxHashMap<u64, FlagObject>,
+    pub dry_run: Option<DryRun>,
+    pub stand_ins: StandIns,
+    /// The last access of each LDS instruction, one wave after another.
+    pub cached_accesses: Vec<CachedAccess>,
+    /// Counts the changes to LDS and global memory, any of which wakes the waves that poll.
+    pub changes: u64,
+    /// Whether another schedule could record other events even if nothing races.
+    pub schedule_mattered: bool,
+}
+
+impl<'a> Workgroup<'a> {
+    pub fn new(facts: &'a FileFacts, tracer: Tracer<'a>, lds: Lds) -> Self {
+        let waves = tracer.recorder.writer.group().agents.len();
+        Self {
+            facts,
+            tracer,
+            lds,
+            barrier: Barrier::default(),
+            flags: Flags::default(),
+            flag_objects: FxHashMap::default(),
+            dry_run: None,
+            stand_ins: StandIns::Kept,
+            cached_accesses: vec![CachedAccess::default(); waves * facts.lds_instructions],
+            changes: 0,
+            schedule_mattered: false,
+        }
+    }
+
+    /// A copy that discovers flags, and writes to `tracer`.
+    pub fn for_dry_run<'d>(&'d self, tracer: Tracer<'d>) -> Workgroup<'d> {
+        Workgroup {
+            barrier: self.barrier,
+            flags: self.flags.clone(),
+            dry_run: Some(DryRun::default()),
+            stand_ins: self.stand_ins,
+            changes: self.changes,
+            ..Workgroup::new(self.facts, tracer, self.lds.clone())
+        }
+    }
+
+    /// Whether plain loads and stores may be, or turn out to be, those of a flag.
+    #[inline]
+    pub fn watches_flags(&self) -> bool {
+        self.dry_run.is_some() || !self.flags.is_empty()
+    }
+
+    /// In a dry run, what `reader` sees at `address` in place of another wave's store.
+    #[inline]
+    pub fn stale_value(&self, reader: AgentId, address: u64) -> Option<u32> {
+        let stale = self.dry_run.as_ref()?.stale_value(reader, address)?;
+        self.flags.at(address).is_none().then_some(stale)
+    }
+
+    /// The value of `word`, if it is known.
+    pub fn known_value(&self, global: &DeviceMemory, word: MemoryWord) -> Option<u64> {
+        let (value, taint) = match word.space() {
+            Space::Lds => self.lds.bytes().read_number(word.address & 0xffff_ffff, word.bytes),
+            _ => global.read_number(word.address, word.bytes),
+        };
+        taint.is_known().then_some(value)
+    }
+}
+
+/// All that a memory instruction can reach: LDS, private and global memory, by flat addresses.
+pub struct Context<'t, 'a> {
+    pub wave: &'t mut Wave,
+    pub group: &'t mut Workgroup<'a>,
+    pub global: &'t mut DeviceMemory,
+}
+
+impl Context<'_, '_> {
+    /// Reads 1, 2 or 4 bytes for one lane, zero-extended.
+    #[inline]
+    pub fn read(&self, lane: usize, address: u64, bytes: usize) -> LaneValue {
+        match Space::of(address) {
+            Space::Lds => self.group.lds.read(address as u32, bytes),
+            Space::Private => self.wave.scratch.read(lane, address as u32, bytes),
+            Space::Global => {
+                let (value, taint) = self.global.read_number(address, bytes);
+                (value as u32, [taint, if bytes > 2 { taint } else { Taint::KNOWN }])
+            }
+        }
+    }
+
+    /// Writes 1, 2 or 4 bytes for one lane.
+    #[inline]
+    pub fn write(&mut self, lane: usize, address: u64, bytes: usize, value: LaneValue) {
+        let has_changed = match Space::of(address) {
+            Space::Lds => self.group.lds.write(address as u32, bytes, value),
+            Space::Private => return self.wave.scratch.write(lane, address as u32, bytes, value),
+            Space::Global => {
+                let (bits, [low, high]) = value;
+                let taint = if bytes > 2 { low.join(high) } else { low };
+                self.global.write(address, &bits.to_le_bytes()[..bytes], taint)
+            }
+        };
+        self.group.changes += u64::from(has_changed);
+        self.wave.effects += u64::from(has_changed);
+    }
+
+    /// Lets `forget` make global memory unknown, and wakes the waves that poll if it did.
+    pub fn forget_global(&mut self, forget: impl FnOnce(&mut DeviceMemory)) {
+        let version = self.global.version();
+        forget(self.global);
+        let has_changed = self.global.version() != version;
+        self.group.changes += u64::from(has_changed);
+        self.wave.effects += u64::from(has_changed);
+    }
+
+    /// Records the LDS access of the current instruction, after its data has moved.
+    pub fn record(&mut self, access: &LdsAccess) {
+        self.group.tracer.access(self.wave, access, &self.group.flags, &self.group.lds);
+    }
+}
