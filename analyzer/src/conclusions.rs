@@ -17,13 +17,13 @@ const MOST: usize = 256;
 /// A rule, and the instruction that breaks it.
 pub type Violation = (&'static str, SiteId);
 
-/// What a witness schedule must reach, with the suspicion's target about to execute.
+/// What a witness schedule must reach, with the prediction's target about to execute.
 pub enum Goal {
     /// The target's object is in a state that the function accepts.
     State(Box<dyn Fn(&State) -> bool>),
     /// This other operation has not executed.
     Before(Point),
-    /// This other place is reached too.
+    /// This other point is reached too.
     Beside(Point),
     /// The target is blocked, and so is every agent that has not exited.
     Deadlock,
@@ -75,14 +75,19 @@ pub struct Conclusions {
     pub contradiction: Option<Gap>,
     /// The replay cannot go on.
     pub has_given_up: bool,
-    /// A guard or phase test has failed, so that order from here on is in doubt.
+    /// A protocol test has failed, so that order from here on is uncertain.
     pub is_order_uncertain: bool,
-    /// How often each offence has been seen, and its finding.
+    /// The operation being replayed may depend on lost records, so nothing is concluded from it.
+    pub is_muted: bool,
+    /// How often each violation has been seen, and its finding.
     violations: FxHashMap<Violation, (usize, Option<usize>)>,
 }
 
 impl Conclusions {
     pub fn add(&mut self, finding: Finding) -> Option<usize> {
+        if self.is_muted {
+            return None;
+        }
         self.is_order_uncertain |=
             matches!(finding.kind, Kind::SplitGeneration | Kind::PostGetDrift);
         let known = self
@@ -111,9 +116,10 @@ impl Conclusions {
         known.or(Some(self.findings.len() - 1))
     }
 
-    /// Reports an offence. Its later executions only add to the count.
+    /// Reports a violation. Its later executions only add to the count.
     pub fn report(&mut self, violation: Violation, finding: impl FnOnce() -> Finding) {
         match self.violations.get(&violation) {
+            _ if self.is_muted => {}
             Some(&(_, Some(index))) => self.findings[index].count += 1,
             _ => {
                 let index = self.add(finding());
@@ -122,10 +128,10 @@ impl Conclusions {
         }
     }
 
-    /// Keeps the first few executions of an offence for the witness search.
+    /// Keeps the first few executions of a violation for the witness search.
     pub fn predict(&mut self, violation: Violation, prediction: impl FnOnce() -> Prediction) {
         let (tries, _) = self.violations.entry(violation).or_default();
-        if *tries >= TRIES {
+        if *tries >= TRIES || self.is_muted {
             return;
         }
         *tries += 1;

@@ -2,6 +2,23 @@
 
 use trace_formats::{AgentId, Batch, Group, Source, Stream, limits};
 
+use crate::draft::Names;
+
+/// The streams of one group, which can be read any number of times.
+#[derive(Clone, Copy)]
+pub struct Streams<'a> {
+    pub source: &'a dyn Source,
+    /// The group's index in the source.
+    pub index: usize,
+    pub names: Names<'a>,
+}
+
+impl<'a> Streams<'a> {
+    pub fn cursor(self, agent: AgentId) -> Cursor<'a> {
+        Cursor::new(self.source, self.index, self.names.group, agent)
+    }
+}
+
 /// Why a stream cannot be read any further.
 #[derive(Debug)]
 pub struct Damage(pub String);

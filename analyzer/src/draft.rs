@@ -36,12 +36,22 @@ impl<'a> Names<'a> {
         &self.group.agents[agent.index()].name
     }
 
+    pub fn agent_ids(self) -> impl Iterator<Item = AgentId> + use<> {
+        (0..self.group.agents.len() as u32).map(AgentId)
+    }
+
     pub fn object(self, object: ObjectId) -> &'a str {
         &self.group.objects[object.index()].name
     }
 
     pub fn site(self, site: SiteId) -> &'a Site {
         &self.group.sites[site.index()]
+    }
+
+    /// Whether two sites are one instruction, or copies that unrolling made of one source line.
+    pub fn is_same_code(self, a: SiteId, b: SiteId) -> bool {
+        let source = &self.site(a).source;
+        a == b || !source.is_empty() && *source == self.site(b).source
     }
 
     /// A copy of the site at `point`, for a fix or a gap to keep.
@@ -75,7 +85,11 @@ impl<'a> Names<'a> {
         let mut text = rule.to_owned();
         for site in sites.into_iter().map(|site| self.site(site)) {
             let source = site.source.first().map(|frame| (&frame.file, frame.line));
-            let _ = write!(text, "\n{:?} {source:?} {}", site.line, site.text);
+            // An instruction's id survives the edits that move its lines.
+            _ = match site.instruction {
+                Some(id) => write!(text, "\n#{id} {}", site.text),
+                None => write!(text, "\n{:?} {source:?} {}", site.line, site.text),
+            };
         }
         stable_hash(&text)
     }
@@ -114,7 +128,7 @@ pub struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    /// Adds a place. The first one is where the report points, and it identifies the flaw.
+    /// Adds a point. The first one is where the report points, and it identifies the flaw.
     pub fn at(mut self, role: Role, point: Point, label: impl Into<String>) -> Self {
         if self.finding.sites.is_empty() {
             self.finding.identities.push(self.names.key("site", [point.site]));
@@ -127,6 +141,9 @@ impl Draft<'_> {
             position: point.position,
             site: self.names.site(point.site).clone(),
             label: label.into(),
+            when: None,
+            site_id: point.site,
+            offset: 0,
         });
         self
     }
@@ -164,7 +181,7 @@ impl Draft<'_> {
         self
     }
 
-    /// Ends the draft with its fix. The fingerprint comes from the first place.
+    /// Ends the draft with its fix. The fingerprint comes from the first point.
     pub fn fix(self, advice: Advice) -> Finding {
         let mut finding = self.finding;
         finding.set_fix(advice);

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use trace_formats::{AgentId, Site};
+use trace_formats::{AgentId, Site, SiteId};
 
-use crate::{Fix, Gap, Role};
+use crate::{Fix, Gap, Role, When};
 
 /// How many pairs of sites one finding lists.
 pub(crate) const MOST_PAIRS: usize = 4096;
@@ -28,7 +28,7 @@ pub struct Finding {
     pub fix: Fix,
     /// Further facts, a line each. Lines that form a table are padded to line up.
     pub notes: Vec<String>,
-    /// The places involved. The first is where a report should point.
+    /// The sites involved. The first is where a report should point.
     pub sites: Vec<Mention>,
     /// Names the flaw. It survives moved lines and renamed registers, and is the same in every
     /// group and schedule that shows the flaw. Flaws in code that looks alike may share one.
@@ -220,7 +220,7 @@ impl Grade {
     }
 }
 
-/// One place in a finding.
+/// One site in a finding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Mention {
@@ -232,12 +232,17 @@ pub struct Mention {
     pub agent: AgentId,
     /// That agent's name.
     pub agent_name: String,
-    /// How many events with an object the agent's stream holds before this place.
+    /// How many events with an object the agent's stream holds before this point.
     pub position: u32,
     /// The instruction and its source.
     pub site: Site,
     /// What happens there, to print under the instruction.
     pub label: String,
+    /// Which execution of the instruction it is, if it is one.
+    pub when: Option<When>,
+    pub(crate) site_id: SiteId,
+    /// At least this many accesses lie between the operation before it and it.
+    pub(crate) offset: u32,
 }
 
 /// The bytes that a finding is about.

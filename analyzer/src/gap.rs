@@ -38,6 +38,8 @@ pub enum Gap {
         /// How many, if they were counted.
         records: Option<u64>,
     },
+    /// The records that survive a loss cannot be lined up, so they are not checked for races.
+    UnalignedWindows,
     /// The trace ends while agents are still running.
     #[non_exhaustive]
     Unfinished {
@@ -121,6 +123,7 @@ impl Gap {
             Self::Declared(_) => "declared",
             Self::Stopped { .. } => "stopped",
             Self::Lost { .. } => "lost",
+            Self::UnalignedWindows => "unaligned-windows",
             Self::Unfinished { .. } => "unfinished",
             Self::PendingWait { .. } => "pending-wait",
             Self::Contradiction { .. } => "contradiction",
@@ -156,8 +159,12 @@ impl Display for Gap {
             Self::Stopped { reason, site: Some(site) } => write!(f, "{}: {reason}", locate(site)),
             Self::Lost { agent, records } => {
                 let amount = records.map_or("records".into(), |count| counted(count, "record"));
-                write!(f, "{agent} lost {amount}, so what follows them is not checked for races")
+                write!(f, "{agent} lost {amount}, so only part of the run is checked")
             }
+            Self::UnalignedWindows => f.write_str(
+                "the records that survive cannot be lined up, so they are not checked for races; \
+                 that takes tallies, and objects that are used alike in every round",
+            ),
             Self::Unfinished { agents } => write!(f, "the trace ends before {agents} had finished"),
             Self::PendingWait { agent, site } => write!(
                 f,

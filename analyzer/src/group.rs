@@ -1,14 +1,21 @@
-//! Takes one group to its findings: replays it, again if the first replay learnt something that it
-//! needed from the start, and then seeks witnesses for the predictions.
+//! Takes one group to its findings.
+//!
+//! 1. Replay it, again if a replay learnt something that it needed from the start.
+//! 2. Seek witnesses for the predictions, and grade the races.
+//! 3. If records were lost, check what survives. Otherwise try other orders of its mutexes.
+//! 4. Say when each finding happened.
 
-use std::cell::LazyCell;
+use std::collections::BTreeSet;
 
 use trace_formats::Source;
 
-use crate::draft::{Names, Point};
-use crate::replay::{Replay, ReplayHints, ReplayResult, hang_after_loss};
+use crate::cursor::Streams;
+use crate::draft::Names;
+use crate::loss::{self, Survey, Window};
+use crate::races::{self, ReportedRace};
+use crate::replay::{Replay, ReplayHints, ReplayResult};
 use crate::witness::{Answer, Prover};
-use crate::{Analysis, Finding, Gap, Grade, Options, Severity, merge};
+use crate::{Analysis, Finding, Gap, Grade, Kind, Options, Severity, merge, when};
 
 /// Replays after which the order on counters with several suppliers must have settled.
 const MOST_REPLAYS: usize = 32;
@@ -19,86 +26,195 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
         Ok(group) => group,
         Err(problem) => return Analysis { damage: vec![problem], ..Analysis::default() },
     };
-    let names = Names { header: source.header(), group: &group };
-    let mut prover = LazyCell::new(|| Prover::new(source, index, names));
-    let mut hints = ReplayHints::default();
-    let mut replays = 0;
-    let mut result = loop {
-        let options = Options { progress: options.progress.filter(|_| replays == 0), ..options };
-        let mut result = Replay::new(source, index, names, hints.clone(), options).run();
-        let mut next =
-            ReplayHints { histories: std::mem::take(&mut result.histories), ..hints.clone() };
-        next.has_proxy |= result.dropped_too_early;
-        if result.is_stuck_after_choice && next.script.is_none() {
-            next.script = prover.feasible_order();
-        }
-        // A ledger's components are numbered by the replay that wrote it.
-        if (next.has_proxy, &next.script) != (hints.has_proxy, &hints.script) {
-            next.histories.values_mut().for_each(|history| *history = Default::default());
-        }
-        replays += 1;
-        if next == hints {
-            break result;
-        } else if replays == MOST_REPLAYS {
-            result.gaps.push(Gap::UnsettledOrder);
-            break result;
-        }
-        hints = next;
-    };
-
-    let mut findings = std::mem::take(&mut result.findings);
-    if result.has_loss {
-        findings.extend(hang_after_loss(source, index, names));
-    }
-    // Mere hunches go last, so that they cannot use up the search effort.
-    result.predictions.sort_by_key(|prediction| prediction.needs_proof);
-    for prediction in std::mem::take(&mut result.predictions) {
-        let is_settled = |known: &Finding| {
-            known.is_same_flaw(&prediction.finding) && known.severity == Severity::Error
-        };
-        if prediction.finding.grade == Grade::Observed {
-            merge(&mut findings, [prediction.finding]);
-        } else if !findings.iter().any(is_settled) {
-            merge(&mut findings, prover.judge(prediction));
-        }
-    }
-    let mut all = Vec::new();
-    let is_order_exact = hints.histories.is_empty();
-    merge(&mut all, grade_races(&mut result, is_order_exact, |points| prover.can_meet(points)));
-    merge(&mut all, findings);
-    all.iter_mut().for_each(|finding| finding.group = index);
-    Analysis {
-        findings: all,
-        gaps: result.gaps,
-        incomplete: Vec::new(),
-        damage: result.damage,
-        coverage: result.coverage,
-    }
+    let streams =
+        Streams { source, index, names: Names { header: source.header(), group: &group } };
+    GroupCheck { streams, options, prover: None }.run()
 }
 
-/// Grades the races. Under exact order with every test passed, each is proved.
-///
-/// The rule for several suppliers can miss order, so a race then needs a schedule in which its
-/// accesses meet. After a failed guard or phase test, order is in doubt: the first race that is not
-/// refuted stays an error, and the rest may be its consequences.
-fn grade_races(
-    result: &mut ReplayResult,
-    is_order_exact: bool,
-    mut can_meet: impl FnMut([Point; 2]) -> Answer,
-) -> Vec<Finding> {
-    let mut has_error_in_doubt = false;
-    let mut graded = Vec::new();
-    for (index, (mut race, points)) in std::mem::take(&mut result.races).into_iter().enumerate() {
-        let is_order_uncertain = result.sure_races.is_some_and(|sure| index >= sure);
-        if race.severity == Severity::Error {
-            let needs_witness = !is_order_exact || result.sure_races.is_some();
-            let answer = points.filter(|_| needs_witness).map_or(Answer::Found, &mut can_meet);
-            let holds = answer == Answer::Found || answer == Answer::Undecided && is_order_exact;
-            if !holds || is_order_uncertain && std::mem::replace(&mut has_error_in_doubt, true) {
-                race.set_grade(Grade::Suspected);
+struct GroupCheck<'a> {
+    streams: Streams<'a>,
+    options: Options<'a>,
+    /// It reads the group again, so it is made only when it is needed.
+    prover: Option<Prover<'a>>,
+}
+
+impl<'a> GroupCheck<'a> {
+    fn run(mut self) -> Analysis {
+        let mut result = self.replay(ReplayHints::default(), None);
+        let protocol = self.judge_predictions(&mut result);
+        let mut findings = Vec::new();
+        merge(&mut findings, self.grade_races(&result));
+        merge(&mut findings, protocol);
+        if !result.has_loss {
+            let hidden = self.races_under_other_lock_orders(&result, &findings);
+            merge(&mut findings, hidden);
+        } else if let Some(survey) = Survey::new(self.streams) {
+            merge(&mut findings, self.check_windows(&survey, &mut result));
+            merge(&mut findings, loss::drift::findings(&survey));
+            merge(&mut findings, loss::hang::finding(&survey));
+        }
+        when::date(self.streams, &mut findings);
+        findings.iter_mut().for_each(|finding| finding.group = self.streams.index);
+        let ReplayResult { gaps, damage, coverage, .. } = result;
+        Analysis { findings, gaps, damage, coverage, ..Analysis::default() }
+    }
+
+    fn prover(&mut self) -> &mut Prover<'a> {
+        self.prover.get_or_insert_with(|| Prover::new(self.streams))
+    }
+
+    /// Replays the group, or its windows, until a replay learns nothing new.
+    fn replay(&mut self, mut hints: ReplayHints, window: Option<&Window>) -> ReplayResult {
+        let mut replays = 0;
+        loop {
+            let mut result =
+                Replay::new(self.streams, hints.clone(), window.cloned(), self.options).run();
+            // Events count towards progress once.
+            self.options.progress = None;
+            let mut next =
+                ReplayHints { histories: std::mem::take(&mut result.histories), ..hints.clone() };
+            next.has_proxy |= result.dropped_too_early;
+            if result.is_stuck_after_choice && next.script.is_none() && window.is_none() {
+                next.script = self.prover().feasible_order();
+            }
+            // A history's clocks are laid out by the replay that wrote it.
+            if (next.has_proxy, &next.script) != (hints.has_proxy, &hints.script) {
+                next.histories.values_mut().for_each(|history| *history = Default::default());
+            }
+            replays += 1;
+            if next == hints {
+                return result;
+            } else if replays == MOST_REPLAYS {
+                result.gaps.push(Gap::UnsettledOrder);
+                return result;
+            }
+            hints = next;
+        }
+    }
+
+    /// The findings other than races, with the predictions that are not refuted.
+    fn judge_predictions(&mut self, result: &mut ReplayResult) -> Vec<Finding> {
+        let mut findings = std::mem::take(&mut result.findings);
+        // Those that correct code often raises go last, so that they cannot use up the effort.
+        result.predictions.sort_by_key(|prediction| prediction.needs_proof);
+        for prediction in std::mem::take(&mut result.predictions) {
+            let is_settled = |known: &Finding| {
+                known.is_same_flaw(&prediction.finding) && known.severity == Severity::Error
+            };
+            if prediction.finding.grade == Grade::Observed {
+                merge(&mut findings, [prediction.finding]);
+            } else if !findings.iter().any(is_settled) {
+                merge(&mut findings, self.prover().judge(prediction));
             }
         }
-        graded.push(race);
+        findings
     }
-    graded
+
+    /// Under exact order with every protocol test passed, the clocks prove each race. Otherwise a
+    /// race needs a schedule in which its accesses meet.
+    fn grade_races(&mut self, result: &ReplayResult) -> Vec<Finding> {
+        let needs_witness = !result.is_order_exact || result.races_before_failure.is_some();
+        let mut has_error_after_failure = false;
+        let mut graded = Vec::new();
+        for (index, race) in races::report(self.streams, &result.races, result.slip).enumerate() {
+            let ReportedRace { mut finding, concurrent } = race;
+            if finding.severity == Severity::Error {
+                let answer = match concurrent {
+                    Some(points) if needs_witness => self.prover().can_meet(points),
+                    _ => Answer::Found,
+                };
+                // Where the search gives up, exact clocks are still evidence. Inexact ones can miss
+                // order, and are none.
+                let is_proved =
+                    answer == Answer::Found || answer == Answer::Undecided && result.is_order_exact;
+                // After a failed test the first race stands, and the rest may be its consequences.
+                let is_after_failure = result.races_before_failure.is_some_and(|n| index >= n);
+                let may_be_a_consequence = is_after_failure && has_error_after_failure;
+                has_error_after_failure |= is_proved && is_after_failure;
+                if !is_proved || may_be_a_consequence {
+                    finding.set_grade(Grade::Suspected);
+                }
+            }
+            graded.push(finding);
+        }
+        graded
+    }
+
+    /// See [`Locksets`](crate::objects::Locksets).
+    fn races_under_other_lock_orders(
+        &mut self,
+        result: &ReplayResult,
+        known: &[Finding],
+    ) -> Vec<Finding> {
+        // After a failed test, the order that would be weakened is itself uncertain.
+        let is_worth_it = result.has_shared_mutex
+            && result.coverage.lane_accesses > 0
+            && result.races_before_failure.is_none();
+        if !is_worth_it {
+            return Vec::new();
+        }
+        let mut acquiring = BTreeSet::new();
+        let mut candidates = Vec::new();
+        // The first replay finds the critical sections that depend on earlier ones.
+        for _ in 0..2 {
+            let hints =
+                ReplayHints { acquiring_locks: Some(acquiring.clone()), ..ReplayHints::default() };
+            let weaker = self.replay(hints, None);
+            let is_new = |race: &ReportedRace| {
+                race.finding.severity == Severity::Error
+                    && race.finding.kind.is_race()
+                    && !known.iter().any(|known| known.is_same_flaw(&race.finding))
+            };
+            candidates = races::report(self.streams, &weaker.races, None).filter(is_new).collect();
+            if candidates.is_empty() || weaker.dependent_locks == acquiring {
+                break;
+            }
+            acquiring = weaker.dependent_locks;
+        }
+        let judge = |ReportedRace { mut finding, concurrent }| {
+            match self.prover().can_meet(concurrent?) {
+                Answer::Found => {}
+                Answer::Undecided => finding.set_grade(Grade::Suspected),
+                Answer::Refuted => return None,
+            }
+            finding.notes.push("only the order in which a mutex was taken hid this".into());
+            Some(finding)
+        };
+        candidates.into_iter().filter_map(judge).collect()
+    }
+
+    /// Replays what follows each agent's last loss. `head` is the replay up to the first losses.
+    fn check_windows(&mut self, survey: &Survey, head: &mut ReplayResult) -> Vec<Finding> {
+        let Some(window) = Window::new(survey) else {
+            head.gaps.push(Gap::UnalignedWindows);
+            return Vec::new();
+        };
+        let result = self.replay(ReplayHints::default(), Some(&window));
+        // An agent that lost nothing is in both replays, so their sum would count it twice.
+        head.coverage.events = head.coverage.events.max(result.coverage.events);
+        head.coverage.lane_accesses =
+            head.coverage.lane_accesses.max(result.coverage.lane_accesses);
+
+        // A failed test may be a flaw, or may show that the windows were lined up wrongly. The
+        // witness search starts from the lost beginning, so it cannot tell which.
+        let is_proved = result.is_order_exact && result.races_before_failure.is_none();
+        let races = races::report(self.streams, &result.races, result.slip);
+        let mut findings: Vec<_> = races.map(|race| race.finding).collect();
+        findings.extend(result.findings);
+        findings.extend(result.predictions.into_iter().map(|prediction| prediction.finding));
+        for finding in &mut findings {
+            let holds = match finding.kind {
+                Kind::OutOfBounds | Kind::RegisterHazard => true,
+                kind => is_proved && (kind.is_race() || kind == Kind::MissingProxyFence),
+            };
+            if !holds {
+                finding.set_grade(Grade::Suspected);
+                finding.notes.push(UNPROVED_WINDOW.into());
+            }
+        }
+        findings
+    }
 }
+
+const UNPROVED_WINDOW: &str =
+    "records were lost, so how the rest line up is assumed; tallies or a longer ring can prove it";

@@ -21,6 +21,7 @@ mod finding;
 mod fix;
 mod gap;
 mod group;
+mod loss;
 mod objects;
 #[doc(hidden)]
 pub mod parallel;
@@ -29,6 +30,7 @@ mod replay;
 mod role;
 pub mod stalls;
 pub mod timeline;
+mod when;
 mod witness;
 
 use std::io;
@@ -42,6 +44,7 @@ pub use fix::{Edit, Fix, Primitive, Quantity};
 pub use gap::{Abandonment, Gap};
 pub use role::Role;
 use trace_formats::{Header, Sink, Source};
+pub use when::When;
 
 /// How many reasons for an incomplete verdict are kept.
 const MOST_REASONS: usize = 16;

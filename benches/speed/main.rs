@@ -2,6 +2,7 @@
 //! detector and beside decoding alone. `cargo bench --bench speed -- WORD` runs the rows whose name
 //! has that word.
 
+mod growth;
 mod kernels;
 mod measure;
 mod workloads;
@@ -48,6 +49,7 @@ fn main() {
     bench.rates();
     bench.simulators();
     bench.scaling();
+    growth::run(&bench.path, |name| bench.wants(name));
 }
 
 impl Bench {

@@ -9,7 +9,7 @@ fn each_recording_from_the_h200_shows_its_flaw() {
         ("cluster_rounds.fixed.trace.zst", 0, &[]),
         ("wrong_phase.trace.zst", 1, &["wait-never-fires"]),
         ("too_few_bytes.trace.zst", 1, &["post-get-drift"]),
-        ("handoff.bin", 1, &["read-after-write"]),
+        ("handoff.bin", 1, &["write-after-read"]),
         ("handoff.fixed.bin", 0, &[]),
     ] {
         let report = Scratch::new().json(&[&sample(&format!("h200/{name}"))], status);

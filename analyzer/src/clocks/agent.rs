@@ -28,7 +28,7 @@ impl IssueCounter {
     }
 }
 
-/// A sort of access. Each class of lanes has its own components for each track.
+/// A sort of access. Each class of lanes has its own components for each category.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Category {
     pub counter: IssueCounter,
@@ -37,12 +37,20 @@ pub struct Category {
     pub async_proxy: bool,
 }
 
-/// Where clocks count a track's accesses.
+/// Where clocks count a category's accesses.
 #[derive(Clone, Copy, Debug)]
 pub struct CategoryComponents {
     pub complete: Component,
     /// Those that a proxy fence has followed. There is none before the group's first such fence.
     pub fenced: Option<Component>,
+}
+
+/// Names a set of held mutexes. See [`Locksets`](crate::objects::Locksets).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LocksetId(pub u16);
+
+impl LocksetId {
+    pub const EMPTY: Self = Self(0);
 }
 
 /// Where in its agent's stream something happened.
@@ -54,6 +62,8 @@ pub struct Moment {
     pub after: Option<SiteId>,
     /// That operation was a wait, or the first half of a split barrier.
     pub has_waited: bool,
+    /// The mutexes held, in a replay that tracks them.
+    pub lockset: LocksetId,
     /// The accesses since then.
     pub offset: u32,
 }
@@ -67,7 +77,7 @@ pub struct Class {
     done: Vec<u32>,
     /// Likewise, how many a proxy fence of its own has followed.
     fenced: Vec<u32>,
-    /// For each track of the agent.
+    /// For each category of the agent.
     pub components: Vec<CategoryComponents>,
     /// What the last releasing fence makes later relaxed signals publish.
     pub released: Option<(Clock, Scope)>,
@@ -77,12 +87,15 @@ pub struct Class {
 
 #[derive(Debug)]
 pub struct AgentState {
+    /// Each of its lanes is a thread.
     pub independent: bool,
     pub domain: u32,
+    /// It may still make accesses.
     pub live: bool,
     pub now: Moment,
     pub classes: Vec<Class>,
     pub categories: Vec<Category>,
+    /// For each counter, how many accesses it has issued.
     issued: Vec<u32>,
     /// The counters whose end some release has carried, so that others can prove it.
     pub carried: Vec<IssueCounter>,
@@ -143,6 +156,7 @@ impl AgentState {
             position: self.now.position + 1,
             after: Some(site),
             has_waited: is_wait,
+            lockset: self.now.lockset,
             offset: 0,
         };
     }
@@ -214,6 +228,7 @@ impl AgentState {
     /// Adds to `out` all that a release by this class publishes.
     #[inline(always)]
     pub fn publish(&self, layout: &Layout, class: usize, out: &mut Clock) {
+        debug_assert_eq!(self.classes[class].knows.values().len(), layout.width());
         out.join(layout, &self.classes[class].knows);
         self.publish_own(class, out);
     }
@@ -245,7 +260,7 @@ impl AgentState {
         }
     }
 
-    /// Appends a track. Its components for proxy fences are left to
+    /// Appends a category. Its components for proxy fences are left to
     /// [`Self::add_fenced_components`].
     pub fn add_category(&mut self, layout: &mut Layout, category: Category) {
         let counters = self.issued.len().max(category.counter.index() + 1);

@@ -9,7 +9,7 @@ use super::vector::raise_all;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Component(pub u32);
 
-/// What a component counts. Weak synchronisation carries only the lower facets.
+/// What a component counts. Weak synchronisation carries only the lower kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ComponentKind {
     /// Operations executed. Even a relaxed signal carries this.
@@ -141,7 +141,7 @@ impl Clock {
         }
     }
 
-    /// Learns what `other` knows of the facets that `keep` accepts.
+    /// Learns what `other` knows of the kinds that `keep` accepts.
     pub fn join_kinds(
         &mut self,
         layout: &Layout,
@@ -162,6 +162,7 @@ impl Clock {
 
     /// Keeps only what `other` knows too. Both are as wide as the layout.
     pub fn meet(&mut self, other: &Self) {
+        debug_assert_eq!(self.0.len(), other.0.len());
         for (mine, &theirs) in self.0.iter_mut().zip(&other.0) {
             *mine = theirs.min(*mine);
         }

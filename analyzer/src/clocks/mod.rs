@@ -1,8 +1,14 @@
 //! Happens-before for one group: what every lane of every agent knows.
 //!
+//! The relation is Lamport's ("Time, Clocks, and the Ordering of Events in a Distributed System",
+//! 1978), kept in the vector clocks of Fidge (1988) and Mattern (1989). A signal joins its agent's
+//! clock into its object, and a wait joins the object's into its own. So a clock holds a value only
+//! if a chain of signals and waits leads from it, and that chain holds in every schedule in which
+//! they pair the same way. The rules in [`crate::objects`] test that they must.
+//!
 //! The first components count each agent's operations on objects. They say what has *executed*, for
 //! the protocol rules, and all lanes of an agent share them. The others count *completed* accesses,
-//! for the race rules. An access is stamped when it is issued and published only once it is
+//! for the race rules. An access gets its epoch when it is issued and is published only once it is
 //! complete, so a barrier that is reached with reads in flight says nothing about those reads.
 
 mod agent;
@@ -12,7 +18,7 @@ mod vector;
 
 use trace_formats::{AgentId, Event, Group, Lanes, Op, QueueId, Scope, SiteId};
 
-pub use agent::{AgentState, Category, IssueCounter, Moment};
+pub use agent::{AgentState, Category, IssueCounter, LocksetId, Moment};
 pub use clock::{Clock, Component, ComponentKind, Layout};
 pub use published::Published;
 
@@ -105,7 +111,7 @@ impl HappensBefore {
         clock.progress(self.states.len())
     }
 
-    /// What `agent` knows of a component of the execution facet.
+    /// What `agent` knows of a component of the execution kind.
     #[inline]
     pub fn executed(&self, agent: AgentId, component: Component) -> u32 {
         self.state(agent).classes[0].knows.at(component)
@@ -138,6 +144,7 @@ impl HappensBefore {
     /// site.
     #[inline]
     pub fn meet_all(&mut self, sites: &[SiteId]) {
+        debug_assert!(self.all_know_the_same());
         let mut common = std::mem::take(&mut self.states[0].classes[0].knows);
         for ((agent, state), &site) in (0..).zip(&mut self.states).zip(sites) {
             state.count_operation(site, true);
@@ -154,7 +161,7 @@ impl HappensBefore {
         component
     }
 
-    /// The index of `category` among the agent's tracks.
+    /// The index of `category` among the agent's categories.
     pub fn category(&mut self, agent: AgentId, category: Category) -> usize {
         let state = &mut self.states[agent.index()];
         if let Some(index) = state.categories.iter().position(|known| *known == category) {
@@ -210,7 +217,8 @@ impl HappensBefore {
     }
 
     pub fn proxy_fence(&mut self, agent: AgentId, lanes: Lanes) {
-        if !std::mem::replace(&mut self.has_proxy_fences, true) {
+        if !self.has_proxy_fences {
+            self.has_proxy_fences = true;
             self.states.iter_mut().for_each(|state| state.add_fenced_components(&mut self.layout));
             self.version += 1;
             self.fit_clocks();
@@ -261,6 +269,7 @@ impl HappensBefore {
         if event.order.releases() {
             self.snapshot(agent, event.lanes, out);
         }
+        // A relaxed signal publishes no memory, and nor does one by no lane. Both have executed.
         if !event.order.releases() || out.is_empty() {
             self.release_execution(agent, out);
         }
@@ -312,6 +321,7 @@ impl HappensBefore {
         } else {
             self.release_clock(agent, event, &mut out.common);
         }
+        // A relaxed signal publishes what the last releasing fence before it would have.
         if !event.order.releases() {
             let state = self.state(agent);
             for class in state.classes_in(state.acting(event.lanes)) {
@@ -395,6 +405,7 @@ impl HappensBefore {
         for state in self.states.iter().filter(|state| state.live) {
             for (index, class) in state.classes.iter().enumerate() {
                 let mut view = class.knows.clone();
+                // Lanes in lockstep also know what they have completed themselves.
                 if !state.independent {
                     state.publish(&self.layout, index, &mut view);
                 }
@@ -416,6 +427,7 @@ impl HappensBefore {
     fn separate(&mut self, agent: AgentId, lanes: u64) {
         if lanes != u64::MAX && self.state(agent).straddles(lanes) {
             self.states[agent.index()].separate(&mut self.layout, lanes);
+            debug_assert!(!self.state(agent).straddles(lanes));
             self.version += 1;
             self.fit_clocks();
         }

@@ -4,6 +4,7 @@
 #[inline]
 #[allow(unsafe_code)]
 pub fn raise_all(mine: &mut [u32], theirs: &[u32]) {
+    debug_assert_eq!(mine.len(), theirs.len());
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") {
         // SAFETY: the processor has AVX2, which is all that the function requires.

@@ -103,7 +103,7 @@ pub enum Advice {
     ArriveBeforeWait,
     DropArrival,
     PassBarriersEqually {
-        barriers: [Site; 2],
+        barriers: Box<[Site; 2]>,
     },
 
     // Phase barriers

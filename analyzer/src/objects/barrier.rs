@@ -27,7 +27,7 @@ struct Participant {
 pub struct State {
     participants: Vec<Participant>,
     member_lanes: u32,
-    generation: u32,
+    pub generation: u32,
     /// The lanes that have arrived in this generation.
     arrivals: u32,
     /// The count that its first arrival gave.
@@ -84,10 +84,9 @@ impl State {
             _ => return,
         }
         self.absent -= u32::from(is_absent);
-        if self.arrivals > 0
-            && self.expected.map_or(self.absent == 0, |expected| self.arrivals >= expected)
-        {
-            self.generation = self.generation + 1;
+        let is_complete = self.expected.map_or(self.absent == 0, |count| self.arrivals >= count);
+        if self.arrivals > 0 && is_complete {
+            self.generation = self.generation.wrapping_add(1);
             self.arrivals = 0;
             self.absent = self.live;
         }
@@ -157,11 +156,13 @@ impl Barrier {
     ) -> bool {
         let Operation { point, event, .. } = operation;
         let has_not_waited = self.results[point.agent.index()].take().is_some();
-        if self.state.arrivals > 0
-            && (expected != self.state.expected || self.state.has_arrived(point.agent))
-        {
+        let disagrees = expected != self.state.expected || self.state.has_arrived(point.agent);
+        // An agent that has waited for a generation of all members follows all its arrivals. In any
+        // other case it may be ahead of one.
+        let may_be_early = expected.is_some() || !self.previous_was_whole || has_not_waited;
+        if self.state.arrivals > 0 && disagrees {
             self.judge_misuse(operation, expected, context);
-        } else if expected.is_some() || !self.previous_was_whole || has_not_waited {
+        } else if may_be_early {
             self.test_early_arrival(operation, context);
         }
         context.clocks.release(point.agent, event, &mut self.current);
@@ -188,6 +189,11 @@ impl Barrier {
 
     fn complete_generation(&mut self, context: &mut Context) {
         self.previous_was_whole = self.state.expected.is_none();
+        let sites = self.arrivals.iter().map(|arrival| arrival.site);
+        if self.previous_was_whole && context.pairing.slips(sites) {
+            context.pairing.record(self.id, self.state.generation.wrapping_sub(1), &self.arrivals);
+        }
+        // An exit stands for an arrival at every later generation of all members.
         for (published, too_late) in &mut self.departed {
             if !std::mem::take(too_late) && self.previous_was_whole {
                 self.current.merge(&context.clocks.layout, published);
@@ -221,14 +227,22 @@ impl Barrier {
         let early = names.agent(operation.point.agent);
         let other = names.agent(late.agent);
         context.conclusions.predict(("early arrival", operation.point.site), || {
-            let message = format!("{early} can arrive at {barrier} a generation early, in place of {other}");
+            let message =
+                format!("{early} can arrive at {barrier} a generation early, in place of {other}");
+            let early_label = format!("{early} arrives for generation {generation}");
+            let previous = generation.wrapping_sub(1);
+            let late_label =
+                format!("{other} arrives for generation {previous}, and nothing orders the two");
             let finding = names
                 .draft(Kind::SplitGeneration, Grade::Suspected, message)
-                .at(Role::Arrive, operation.point, format!("{early} arrives for generation {generation}"))
-                .at(Role::Arrive, late, format!("{other} arrives for generation {}, and nothing orders the two", generation - 1))
+                .at(Role::Arrive, operation.point, early_label)
+                .at(Role::Arrive, late, late_label)
                 .about(self.id)
                 .fix(Advice::WaitForPreviousGeneration { agent: early.into() });
-            let goal = Goal::state(move |state| matches!(state, super::State::Barrier(state) if state.generation < generation));
+            let goal = Goal::state(move |state| match state {
+                super::State::Barrier(state) => state.generation < generation,
+                _ => false,
+            });
             Prediction::new(finding, operation.point, progress, goal)
         });
     }
@@ -240,6 +254,7 @@ impl Barrier {
         let barrier = names.object(self.id);
         let agent = names.agent(point.agent);
         let count = |expected: Option<u32>| expected.unwrap_or(self.state.member_lanes);
+        // Without tickets, which counted arrivals share a generation is the replay's choice.
         let grade = if operation.ticketed || expected.is_none() {
             Grade::Observed
         } else {
@@ -288,6 +303,18 @@ impl Barrier {
                     .about(self.id)
                     .fix(Advice::WaitBetweenArrivals { agent: agent.into() })
             });
+        }
+    }
+
+    /// A stagger that is meant is made up for later. One that lasts to the exits is likely a flaw.
+    fn judge_slip(&self, context: &mut Context) {
+        let Some(slip) = context.pairing.slip.filter(|slip| slip.barrier == self.id) else {
+            return;
+        };
+        let [odd, other] =
+            slip.arrivals.map(|it| self.state.participants[it.agent.index()].arrived);
+        if odd != other {
+            context.conclusions.add(slip.finding(context.names));
         }
     }
 
@@ -344,6 +371,10 @@ impl Rules for Barrier {
         self.step(agent, &Op::Exit, context)
     }
 
+    fn generation(&self) -> u32 {
+        self.state.generation
+    }
+
     fn pass(&mut self, generations: u32) {
         let state = &mut self.state;
         state.generation += generations;
@@ -388,7 +419,11 @@ impl Rules for Barrier {
     }
 
     fn finish(&mut self, whole: bool, context: &mut Context) {
-        let (Some(&last), true) = (self.arrivals.last(), whole) else { return };
+        if !whole {
+            return;
+        }
+        self.judge_slip(context);
+        let Some(&last) = self.arrivals.last() else { return };
         let names = context.names;
         let message = format!(
             "{} ends with arrivals that nobody answers: {}",

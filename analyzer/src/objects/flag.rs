@@ -1,7 +1,8 @@
 //! Flags: words that are stored, updated and polled.
 //!
 //! A wait acquires what the write that it read published. A store starts that afresh, and a
-//! read-modify-write adds to it, so a release reaches a reader through other agents' updates.
+//! read-modify-write adds to it, so a release reaches a reader through other agents' updates. This
+//! is the release sequence of the C++ memory model.
 
 use trace_formats::{AgentId, Event, Op, Until};
 
@@ -103,6 +104,8 @@ impl Rules for Flag {
 
     fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle> {
         let Op::Wait { until, seen } = wait.event.op else { return None };
+        // With the value unknown, only a flag that nobody wrote, or a spin on an old value, is
+        // stuck.
         let is_stuck = match (self.state.value, until) {
             (Some(value), Until::Any) => seen.is_none_or(|seen| seen == value),
             (Some(value), _) => !satisfies(until, None, value),

@@ -1,7 +1,11 @@
 //! Deadlocks that a passing run only hints at: mutexes taken in opposite orders, and a mutex held
 //! across a wait whose supplier needs it.
+//!
+//! Cycles are sought as in Havelund's GoodLock ("Using Runtime Analysis to Guide Model Checking of
+//! Java Programs", 2000), which passes over those that a common mutex guards. A cycle is only a
+//! prediction: it becomes an error when the witness search reaches the deadlock.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use trace_formats::{AgentId, ObjectId, SiteId};
 
 use crate::conclusions::{Conclusions, Goal, Prediction};
@@ -38,7 +42,7 @@ impl Samples {
         if *count >= EXECUTIONS {
             self.kept[*latest] = nested;
         } else if self.kept.len() < MOST_KEPT {
-            *count = *count + 1;
+            *count += 1;
             *latest = self.kept.len();
             self.kept.push(nested);
         }
@@ -83,6 +87,13 @@ impl LockOrder {
     #[inline]
     pub fn is_unused(&self) -> bool {
         self.held.is_empty()
+    }
+
+    /// Whether two agents have taken one mutex. Past the limit of takers, that is assumed.
+    pub fn has_shared_mutex(&self) -> bool {
+        let mut mutexes = FxHashSet::default();
+        self.takers.len() == MOST_KEPT
+            || self.takers.iter().any(|(mutex, _)| !mutexes.insert(mutex))
     }
 
     /// Notes a wait on something other than a mutex, before it acquires.
@@ -130,6 +141,7 @@ impl LockOrder {
         }
         for next in self.locks.kept.iter().filter(|next| next.holds(wanted)) {
             *steps = steps.saturating_sub(1);
+            // A cycle is reported from its least agent alone.
             let is_new = next.point.agent > path[0].point.agent
                 && path.iter().all(|known| known.can_overlap(next));
             if is_new && *steps > 0 && path.len() < LONGEST_CYCLE {
@@ -146,6 +158,8 @@ impl Nested {
         self.held.iter().any(|(known, _)| *known == mutex)
     }
 
+    /// Whether two agents can be at these operations at once: nothing orders them, and they hold no
+    /// common mutex.
     fn can_overlap(&self, other: &Self) -> bool {
         let ordered = self.point.precedes(&other.progress) || other.point.precedes(&self.progress);
         self.point.agent != other.point.agent

@@ -18,7 +18,8 @@ const MOST_ROOM: u32 = 1 << 12;
 #[derive(Clone, Debug, Hash)]
 pub struct State {
     capacity: u32,
-    held: u32,
+    /// After a loss it may lie outside the capacity, until the agent that is behind catches up.
+    pub held: i64,
 }
 
 impl State {
@@ -27,7 +28,7 @@ impl State {
     }
 
     pub fn allows(&self, op: &Op) -> bool {
-        if matches!(op, Op::Send) { self.held < self.capacity } else { self.held > 0 }
+        if matches!(op, Op::Send) { self.held < self.capacity.into() } else { self.held > 0 }
     }
 
     pub fn step(&mut self, op: &Op) {
@@ -46,22 +47,26 @@ pub struct Mailbox {
     /// The receives whose slots have not been filled again, once the first sends have used them
     /// all.
     vacancies: VecDeque<Clock>,
-    sent: u64,
+    /// The sends so far, counted so that the messages held at the start are the first.
+    sent: i64,
+    /// The messages held at the start, whose sends were lost. If negative, the sends to come whose
+    /// receives were lost.
+    unrecorded: i64,
     senders: Latest,
     receivers: Latest,
 }
 
 impl Mailbox {
     pub fn new(id: ObjectId, state: State) -> Self {
-        let (senders, receivers) = Default::default();
         Self {
             id,
-            state,
             messages: VecDeque::new(),
             vacancies: VecDeque::new(),
-            sent: 0,
-            senders,
-            receivers,
+            sent: state.held,
+            unrecorded: state.held,
+            state,
+            senders: Latest::default(),
+            receivers: Latest::default(),
         }
     }
 }
@@ -85,11 +90,21 @@ impl Rules for Mailbox {
                 context.clocks.learn(point.agent, event.lanes, &vacancy);
             }
             context.clocks.release_clock(point.agent, event, &mut clock);
-            self.messages.push_back((point, clock));
+            if self.unrecorded < 0 {
+                self.unrecorded += 1;
+            } else {
+                self.messages.push_back((point, clock));
+            }
             self.senders.note(point);
-        } else if let Some((_, message)) = self.messages.pop_front() {
-            context.clocks.learn_as(point.agent, event, &message);
-            if self.state.capacity <= MOST_ROOM {
+        } else {
+            if self.unrecorded > 0 {
+                self.unrecorded -= 1;
+            } else if let Some((_, message)) = self.messages.pop_front() {
+                context.clocks.learn_as(point.agent, event, &message);
+            }
+            // A slot that a lost send has filled again is no vacancy.
+            let is_refilled = self.state.held > self.state.capacity.into();
+            if self.state.capacity <= MOST_ROOM && !is_refilled {
                 context.clocks.release_clock(point.agent, event, &mut clock);
                 self.vacancies.push_back(clock);
             }
@@ -117,7 +132,7 @@ impl Rules for Mailbox {
     fn finish(&mut self, whole: bool, context: &mut Context) {
         let (Some(&(first, _)), true) = (self.messages.front(), whole) else { return };
         let names = context.names;
-        let received = self.sent - u64::from(self.state.held);
+        let received = self.sent - self.state.held;
         let message = format!(
             "{} ends with {} that nobody receives",
             names.object(self.id),

@@ -9,9 +9,11 @@ mod counter;
 mod flag;
 mod init;
 mod lock_order;
+mod lockset;
 mod mailbox;
 mod mutex;
 mod origin;
+mod pairing;
 mod phase;
 
 use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op, Until};
@@ -19,14 +21,17 @@ use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op, Until};
 pub use self::counter::CounterHistory;
 pub use self::flag::condition;
 pub use self::lock_order::LockOrder;
+pub use self::lockset::Locksets;
 pub use self::origin::Origins;
+pub use self::pairing::{Pairing, Slip};
+pub use self::phase::is_odd;
 use crate::clocks::HappensBefore;
 use crate::conclusions::Conclusions;
 use crate::draft::{Names, Point};
 use crate::fix::Advice;
 use crate::races::Races;
 
-/// An event on an object, at its place in its stream.
+/// An event on an object, at its point in its stream.
 #[derive(Clone, Copy, Debug)]
 pub struct Operation {
     pub point: Point,
@@ -52,6 +57,7 @@ pub struct Context<'a> {
     pub conclusions: Conclusions,
     pub locks: LockOrder,
     pub origins: Origins,
+    pub pairing: Pairing,
 }
 
 /// Why a wait cannot return in the final state.
@@ -82,6 +88,11 @@ pub trait Rules {
     /// did too.
     fn pass(&mut self, _generations: u32) {}
 
+    /// The generation or phase that a barrier has open.
+    fn generation(&self) -> u32 {
+        0
+    }
+
     /// What holds back a wait that never returned, or nothing if it was about to return.
     fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle>;
 
@@ -94,20 +105,16 @@ pub trait Rules {
     }
 }
 
-/// The rules for an object, given the ledger that it left in the previous replay.
-pub fn rules(
-    group: &Group,
-    id: ObjectId,
-    history: Option<CounterHistory>,
-) -> Option<Box<dyn Rules>> {
-    Some(match State::new(group, id)? {
+/// The rules for an object that starts in `state`, given its history from the previous replay.
+pub fn rules(id: ObjectId, state: State, history: Option<CounterHistory>) -> Box<dyn Rules> {
+    match state {
         State::Barrier(state) => Box::new(barrier::Barrier::new(id, state)),
         State::Phase(state) => Box::new(phase::PhaseBarrier::new(id, state)),
         State::Counter(state) => Box::new(counter::Counter::new(id, state, history)),
         State::Mailbox(state) => Box::new(mailbox::Mailbox::new(id, state)),
         State::Mutex(state) => Box::new(mutex::Mutex::new(id, state)),
         State::Flag(state) => Box::new(flag::Flag::new(state)),
-    })
+    }
 }
 
 /// Whether the operation can change what other agents find on its object.
@@ -116,7 +123,8 @@ pub fn changes_state(op: &Op) -> bool {
     !matches!(op, Op::Await | Op::WaitPhase { .. } | Op::Wait { .. })
 }
 
-/// Whether it matters in which order this operation and others on its object take effect.
+/// Whether it matters in which order this operation and others on its object take effect. Arrivals
+/// at a barrier of all its members commute.
 #[inline]
 pub fn is_a_choice(op: &Op) -> bool {
     changes_state(op) && !matches!(op, Op::Arrive { expected: None } | Op::Meet { expected: None })
@@ -152,6 +160,31 @@ impl State {
             ObjectKind::Flag { value } => Self::Flag(flag::State { value }),
             _ => return None,
         })
+    }
+
+    /// Moves past lost operations: to this generation of a barrier, or this value of a counter.
+    pub fn resume_at(&mut self, count: i64) {
+        match self {
+            Self::Barrier(state) => state.generation = count as u32,
+            Self::Phase(state) => state.completed = count as u32,
+            Self::Counter(state) => {
+                state.initial = count;
+                state.value = count;
+            }
+            Self::Mailbox(state) => state.held = count,
+            Self::Mutex(_) | Self::Flag(_) => debug_assert!(false, "it keeps no count"),
+        }
+    }
+
+    /// Makes a flag's value unknown.
+    pub fn forget_value(&mut self) {
+        if let Self::Flag(state) = self {
+            state.value = None;
+        }
+    }
+
+    pub fn is_buffer(&self) -> bool {
+        matches!(self, Self::Counter(state) if state.ring.is_some())
     }
 
     /// Whether the operation would return now.

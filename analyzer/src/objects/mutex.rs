@@ -1,8 +1,8 @@
 //! Mutexes.
 //!
-//! A lock acquires the memory that the last unlock published, in the order of this run, which can
-//! hide a race that another order has. It acquires no execution: another schedule may take the lock
-//! in another order, so the protocol rules must not rely on this one.
+//! A lock acquires the memory that the last unlock published, in the order of this run.
+//! [`super::lockset`] finds the races that this order hides. A lock acquires no execution: another
+//! schedule may take it in another order, so the protocol rules must not rely on this one.
 
 use trace_formats::{AgentId, Event, ObjectId, Op};
 
@@ -87,7 +87,15 @@ impl Rules for Mutex {
             Op::Lock if holds => {}
             Op::Lock => {
                 context.locks.take(self.id, point, context.clocks.progress(point.agent));
-                context.clocks.learn_as(point.agent, event, &self.published);
+                let mut acquires = true;
+                if let Some(locksets) = &mut context.races.log.locksets {
+                    let held = &mut context.clocks.state_mut(point.agent).now.lockset;
+                    *held = locksets.with(*held, self.id, point.site);
+                    acquires = locksets.acquires(point.site);
+                }
+                if acquires {
+                    context.clocks.learn_as(point.agent, event, &self.published);
+                }
                 self.taken = Some(point);
             }
             _ if holds => {
@@ -97,6 +105,10 @@ impl Rules for Mutex {
                     kind != ComponentKind::Execution
                 });
                 context.locks.free(self.id, point.agent);
+                if let Some(locksets) = &mut context.races.log.locksets {
+                    let held = &mut context.clocks.state_mut(point.agent).now.lockset;
+                    *held = locksets.without(*held, self.id);
+                }
                 self.taken = None;
             }
             _ => self.judge_foreign_unlock(point, context),

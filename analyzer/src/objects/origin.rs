@@ -131,7 +131,8 @@ impl Executions {
             ]
         }));
         let message = format!(
-            "agents {verb} for different generations, because they race on the counter that picks slot and parity"
+            "agents {verb} for different generations, because they race on the counter that picks \
+             slot and parity"
         );
         let draft = names
             .draft(Kind::SplitGeneration, grade, message)

@@ -1,11 +1,12 @@
-//! A *letter* is one distinct access of one agent, prepared for comparison. An *instance* is one
-//! execution of it.
+//! A *prepared access* is one distinct access of one agent, laid out for comparison: what a race
+//! detector calls a static access, with its addresses. An *instance* is one execution of it.
 
 use std::cell::Cell;
 use std::ops::Range;
 
 use trace_formats::{Access, AccessKind, AgentId, Group, Lanes};
 
+use super::log::RaceId;
 use crate::clocks::{Category, Component, ComponentKind, HappensBefore, IssueCounter, Moment};
 use crate::draft::Point;
 
@@ -21,7 +22,7 @@ pub struct PhaseComponents {
 /// Who proves an access complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completion {
-    /// Its agent, on the track with this index.
+    /// Its agent, on the category with this index.
     Category(usize),
     /// Whoever sees a phase of a barrier end.
     Phase(PhaseComponents),
@@ -47,9 +48,16 @@ pub struct PreparedAccess {
     pub in_order: bool,
     /// The parts that lie inside the memory, sorted.
     pub segments: Vec<Segment>,
+    /// The length of the longest, which bounds the search for overlaps.
     longest: u32,
     /// How often a pattern has been made of it.
     pub patterns_made: Cell<u32>,
+    /// Its id in its stream when it was prepared.
+    pub id: u32,
+    /// An earlier access was dropped because this one covers it.
+    pub covers_others: Cell<bool>,
+    /// An error that it has been logged in.
+    pub error: Cell<Option<RaceId>>,
 }
 
 impl PreparedAccess {
@@ -57,17 +65,18 @@ impl PreparedAccess {
         group: &Group,
         clocks: &mut HappensBefore,
         agent: AgentId,
+        id: u32,
         access: Access,
         phase: Option<PhaseComponents>,
     ) -> Self {
         let size = group.memories[access.memory.index()].bytes;
-        let point = |(index, span): (usize, &trace_formats::Span)| {
+        let segment_of = |(index, span): (usize, &trace_formats::Span)| {
             let start = access.base.wrapping_add(span.offset);
             let end = start.saturating_add(span.bytes).min(size);
             (start < end).then_some(Segment { start, end, lane: span.lane, index: index as u16 })
         };
         let mut segments: Vec<_> =
-            access.footprint.spans().iter().enumerate().filter_map(point).collect();
+            access.footprint.spans().iter().enumerate().filter_map(segment_of).collect();
         segments.sort_unstable_by_key(|segment| {
             u64::from(segment.start) << 32 | u64::from(segment.end)
         });
@@ -96,6 +105,9 @@ impl PreparedAccess {
             segments,
             access,
             patterns_made: Cell::new(0),
+            id,
+            covers_others: Cell::new(false),
+            error: Cell::new(None),
         }
     }
 
@@ -104,14 +116,26 @@ impl PreparedAccess {
         self.access.kind != AccessKind::Read
     }
 
+    /// Whether each lane of `other` touches no byte that it does not touch here, in the same way.
+    pub fn covers(&self, other: &Self) -> bool {
+        let way = |it: &Self| (it.agent, it.completion, it.access.memory, it.access.strength);
+        let has = |theirs: &Segment| {
+            self.segments_in(theirs.start..theirs.end).any(|ours| {
+                ours.lane == theirs.lane && ours.start <= theirs.start && theirs.end <= ours.end
+            })
+        };
+        way(self) == way(other) && other.segments.iter().all(has)
+    }
+
     pub fn lane_count(&self, group: &Group) -> u64 {
         (self.access.lanes.0 & Lanes::first(group.agents[self.agent.index()].lanes).0)
             .count_ones()
             .into()
     }
 
-    /// The pieces that share a byte with `bytes`.
+    /// The segments that share a byte with `bytes`.
     pub fn segments_in(&self, bytes: Range<u32>) -> impl Iterator<Item = &Segment> {
+        debug_assert!(self.segments.is_sorted_by_key(|segment| segment.start));
         let first =
             self.segments.partition_point(|segment| segment.start + self.longest <= bytes.start);
         let candidates =
@@ -120,7 +144,7 @@ impl PreparedAccess {
     }
 }
 
-/// One execution of a letter.
+/// One execution of a prepared access.
 #[derive(Clone, Copy, Debug)]
 pub struct Instance<'a> {
     pub prepared: &'a PreparedAccess,

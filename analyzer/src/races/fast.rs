@@ -1,8 +1,14 @@
 //! The fast detector. It keeps the last execution of each pattern, and for each pattern that
 //! repeats, the checks that compare it with the others.
 //!
-//! Invariant: a pattern leaves only when every lane that may still run is ordered after it, or when
-//! the plain detector takes it over.
+//! It applies FastTrack's epoch test to a whole [pattern](super::pattern) at a time, where a shadow
+//! memory applies it to each byte. That is sound for two reasons. Epochs of one pattern only grow,
+//! so whatever is ordered after its last execution is ordered after all. And a pattern that
+//! overlaps another is linked to it, whichever of the two came first, before either runs again.
+//!
+//! Invariant: a pattern leaves only when it is *settled*, that is, when every lane that may still
+//! run is ordered after it; when it is [redundant](super::redundancy); or when the plain detector
+//! takes it over.
 
 use std::rc::Rc;
 
@@ -11,7 +17,9 @@ use super::index::{Index, MemberId};
 use super::log::RaceLog;
 use super::pattern::{Check, CurrentRun, Link, Member, Overlap, Pattern};
 use super::plain::PlainDetector;
+use super::redundancy::Redundancy;
 use super::rule;
+use super::table::AccessTable;
 use crate::clocks::{Clock, HappensBefore};
 
 /// The weight, in index entries and overlaps, that patterns used once may reach before a sweep.
@@ -48,10 +56,18 @@ pub struct FastDetector {
     /// For each counter of each pattern, its value before the last execution.
     bases: Vec<u32>,
     index: Index,
+    redundancy: Redundancy,
     weight: usize,
     sweep_at_weight: usize,
     executions: u64,
     idle_wait: u64,
+}
+
+/// Whether a pattern has run before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Novelty {
+    First,
+    Repeat,
 }
 
 /// A pattern, and the number of one of its copies.
@@ -67,6 +83,7 @@ impl FastDetector {
             links: Vec::new(),
             bases: Vec::new(),
             index: Index::default(),
+            redundancy: Redundancy::default(),
             weight: 0,
             sweep_at_weight: FRESH_WEIGHT,
             executions: 0,
@@ -86,7 +103,7 @@ impl FastDetector {
         self.adopt(pattern)
     }
 
-    /// Adds a copy to a pattern if the letters differ from its own in their sites alone, and
+    /// Adds a copy to a pattern if the accesses differ from its own in their sites alone, and
     /// returns its number.
     pub fn add_copy(&mut self, id: u32, accesses: &[Rc<PreparedAccess>]) -> Option<u32> {
         let pattern = &mut self.patterns[id as usize];
@@ -102,6 +119,19 @@ impl FastDetector {
             pattern.copies.push(accesses.to_vec());
             pattern.copies.len() as u32
         })
+    }
+
+    /// Drops the patterns that the first execution of `id` has made redundant.
+    pub fn drop_redundant(&mut self, id: u32, log: &mut RaceLog, tables: &mut [AccessTable]) {
+        for old in self.redundancy.note(&self.patterns, id, log).into_iter().flatten() {
+            let pattern = &mut self.patterns[old as usize];
+            pattern.is_dropped = true;
+            for (member, Member { prepared, extents, .. }) in (0..).zip(&pattern.members) {
+                self.index.remove(prepared, extents, MemberId { pattern: old, member });
+            }
+            tables[pattern.agent.index()].drop_pattern(old, pattern.members[0].prepared.id);
+            self.links[old as usize] = Links::default();
+        }
     }
 
     fn adopt(&mut self, pattern: Pattern) -> u32 {
@@ -120,20 +150,21 @@ impl FastDetector {
     }
 
     /// Checks and records one execution, and returns its lane accesses. A transfer brings its own
-    /// stamp.
+    /// epoch.
     #[inline(always)]
     pub fn execute(
         &mut self,
         clocks: &mut HappensBefore,
         log: &mut RaceLog,
         (id, copy): CopyId,
-        first: bool,
+        novelty: Novelty,
         digests: &[u32],
         epoch: Option<u32>,
     ) -> u64 {
         let index = id as usize;
+        debug_assert!(!self.patterns[index].is_dropped);
         if self.links[index].version != Some(clocks.version()) {
-            self.link(clocks, id, first);
+            self.link(clocks, id, novelty);
         }
         let pattern = &self.patterns[index];
         let links = &self.links[index];
@@ -160,8 +191,8 @@ impl FastDetector {
         self.executions += 1;
 
         let lane_accesses = pattern.lane_accesses;
-        if first || self.links[index].within.is_some() {
-            self.check_within(clocks, log, index, first);
+        if novelty == Novelty::First || self.links[index].within.is_some() {
+            self.check_within(clocks, log, index, novelty);
         }
         lane_accesses
     }
@@ -196,7 +227,7 @@ impl FastDetector {
         clocks: &HappensBefore,
         log: &mut RaceLog,
         index: usize,
-        first: bool,
+        novelty: Novelty,
     ) {
         let pattern = &self.patterns[index];
         let links = &mut self.links[index];
@@ -210,7 +241,8 @@ impl FastDetector {
             };
             link.explain(clocks, log, &self.bases, pattern, &now);
         }
-        if first {
+        // Most patterns never run again, so links are kept only from the second execution on.
+        if novelty == Novelty::First {
             *links = Links::default();
         }
     }
@@ -218,16 +250,18 @@ impl FastDetector {
     /// Builds a pattern's links. For its first execution, only those that fail now are needed, and
     /// the patterns that keep links must learn of it.
     #[cold]
-    fn link(&mut self, clocks: &HappensBefore, id: u32, first: bool) {
+    fn link(&mut self, clocks: &HappensBefore, id: u32, novelty: Novelty) {
+        let is_first = novelty == Novelty::First;
         let version = Some(clocks.version());
         let pattern = &self.patterns[id as usize];
         let mut links = Links { version, ..Links::default() };
-        for group in self.overlaps(clocks, id, first).chunk_by(|a, b| a.0 == b.0) {
+        for group in self.overlaps(clocks, id, novelty).chunk_by(|a, b| a.0 == b.0) {
             let other_id = group[0].0;
             let overlaps = || group.iter().map(|(_, overlap)| *overlap);
             let other = &self.patterns[other_id as usize];
             if other_id == id {
-                let ordered = |overlap: &Overlap| {
+                // In one execution a member can race with those before it, and with its own lanes.
+                let can_race = |overlap: &Overlap| {
                     let lanes_race = || {
                         overlap.across_lanes
                             && rule::lanes_can_race(
@@ -238,11 +272,11 @@ impl FastDetector {
                     overlap.earlier < overlap.later
                         || overlap.earlier == overlap.later && lanes_race()
                 };
-                links.within = Link::new(clocks, id, pattern, pattern, overlaps().filter(ordered));
-                if first {
+                links.within = Link::new(clocks, id, pattern, pattern, overlaps().filter(can_race));
+                if is_first {
                     continue;
                 }
-            } else if first
+            } else if is_first
                 && self.links[other_id as usize].version == version
                 && let Some(link) =
                     Link::new(clocks, id, pattern, other, overlaps().map(Overlap::reversed))
@@ -254,7 +288,7 @@ impl FastDetector {
                 .into_iter()
                 .for_each(|link| links.add(link));
         }
-        if !first {
+        if !is_first {
             let weight = |links: &Links| links.earlier.iter().map(Link::weight).sum::<usize>();
             self.weight = self.weight + weight(&links) - weight(&self.links[id as usize]);
         }
@@ -262,7 +296,7 @@ impl FastDetector {
     }
 
     /// The pattern's overlaps with every pattern, itself included, sorted by that pattern.
-    fn overlaps(&self, clocks: &HappensBefore, id: u32, first: bool) -> Vec<(u32, Overlap)> {
+    fn overlaps(&self, clocks: &HappensBefore, id: u32, novelty: Novelty) -> Vec<(u32, Overlap)> {
         let pattern = &self.patterns[id as usize];
         let state = clocks.state(pattern.agent);
         let mut all = Vec::new();
@@ -275,6 +309,7 @@ impl FastDetector {
                     let found_at = &self.patterns[other.pattern as usize].members
                         [other.member as usize]
                         .found_at;
+                    // Two or more lanes between them mean that some byte has two.
                     let lanes = earlier_lanes | later_lanes;
                     let across_lanes = lanes & lanes.wrapping_sub(1) != 0;
                     match found.get_mut(found_at.get()) {
@@ -304,14 +339,17 @@ impl FastDetector {
             );
             all.extend(found.drain(..).filter(|&(other, overlap)| {
                 let earlier = self.patterns[other as usize].instance(&self.bases, overlap.earlier);
-                let mut needed =
-                    !first || other == id || self.links[other as usize].version.is_some();
-                if !needed {
+                // A link that is kept must hold every overlap, since it may fail later. A first
+                // execution keeps none of its own, and so needs only those that fail now.
+                let is_kept =
+                    novelty == Novelty::Repeat || self.links[other as usize].version.is_some();
+                let mut is_needed = is_kept || other == id;
+                if !is_needed {
                     overlap.probes(clocks, earlier.prepared, &member.prepared, |probe| {
-                        needed |= !probe.covers(state, earlier.epoch)
+                        is_needed |= !probe.covers(state, earlier.epoch)
                     });
                 }
-                needed && rule::conflict(clocks, earlier.prepared, &member.prepared)
+                is_needed && rule::conflict(clocks, earlier.prepared, &member.prepared)
             }));
         }
         all.sort_unstable_by_key(|(other, overlap)| (*other, overlap.later, overlap.earlier));
@@ -332,16 +370,21 @@ impl FastDetector {
     /// fence.
     pub fn sweep(&mut self, clocks: &HappensBefore, fenced: bool) -> Option<Renumbering> {
         let frontier = clocks.frontier();
-        let crowded = self.weight >= MOST_WEIGHT;
+        let is_crowded = self.weight >= MOST_WEIGHT;
         let idle_too = self.executions >= self.idle_wait;
         let goes = |pattern: &Pattern| {
-            let once = pattern.uses == 1
+            // These three decide only whether the pattern is worth its memory. If it comes again
+            // after all, it is built again.
+            let has_run_once = pattern.uses == 1
                 && pattern.members.iter().all(|member| member.prepared.patterns_made.get() == 1);
-            let settled = |member| {
+            let is_idle = idle_too && pattern.uses == 0;
+            let is_unwanted = is_crowded || has_run_once || is_idle;
+            // This decides whether it may go: nothing to come can race with a settled access.
+            let is_member_settled = |member| {
                 is_settled(clocks, &frontier, &pattern.instance(&self.bases, member), fenced)
             };
-            (crowded || once || idle_too && pattern.uses == 0)
-                && (0..pattern.members.len() as u32).all(settled)
+            pattern.is_dropped
+                || is_unwanted && (0..pattern.members.len() as u32).all(is_member_settled)
         };
         let going: Vec<bool> = self.patterns.iter().map(goes).collect();
         if idle_too {
@@ -349,12 +392,14 @@ impl FastDetector {
             self.executions = 0;
             self.idle_wait = LONGEST_IDLE_WAIT.min(4 * self.idle_wait);
         }
-        let renumbering = (crowded || going.contains(&true)).then(|| self.keep(&going));
+        let renumbering = (is_crowded || going.contains(&true)).then(|| self.keep(&going));
+        renumbering.iter().for_each(|renumbering| self.redundancy.renumber(renumbering));
         self.sweep_at_weight = (2 * self.weight + FRESH_WEIGHT).min(MOST_WEIGHT);
         renumbering
     }
 
     fn keep(&mut self, going: &[bool]) -> Renumbering {
+        debug_assert_eq!(going.len(), self.patterns.len());
         let patterns = std::mem::take(&mut self.patterns);
         let bases = std::mem::take(&mut self.bases);
         self.links.clear();
@@ -362,6 +407,7 @@ impl FastDetector {
         self.weight = 0;
         let keep = |(mut pattern, &goes): (Pattern, &bool)| {
             (!goes).then(|| {
+                debug_assert!(!pattern.is_dropped);
                 let first_base =
                     std::mem::replace(&mut pattern.first_base, self.bases.len() as u32);
                 self.bases
@@ -407,6 +453,7 @@ fn is_settled(clocks: &HappensBefore, frontier: &Clock, instance: &Instance, fen
     let state = clocks.state(prepared.agent);
     state.classes_in(prepared.access.footprint.lanes().0).all(|class| {
         let components = state.classes[class].components[category];
+        // An ordinary access that no fence has followed can still be at fault with a later copy.
         let needs_fence = fenced && !prepared.access.async_proxy;
         let component = if needs_fence {
             components.fenced.unwrap_or(clocks.never())

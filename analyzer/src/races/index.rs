@@ -1,15 +1,20 @@
-//! Finds the recorded letters that share a byte with a given one.
+//! Finds the recorded accesses that share a byte with a given one.
+//!
+//! Extents lie in buckets by address, in three tiers by length, so that an extent takes few buckets
+//! and a bucket holds few extents that do not overlap it.
 
-use trace_formats::{Lanes, limits};
+use trace_formats::Lanes;
 
 use super::access::PreparedAccess;
 
-/// Extents of up to this many bytes lie in buckets of that size, and longer ones in wide buckets.
+/// The bytes in a bucket of each tier.
 const NARROW: u32 = 16;
 const WIDE: u32 = 128;
-/// Narrow buckets wrap around after this many, so that a large memory costs no more than a small
-/// one.
-const NARROW_BUCKETS: usize = 1 << 14;
+const HUGE: u32 = 1 << 16;
+/// The longest extent of the wide tier.
+const LONGEST_WIDE: u32 = 1 << 15;
+/// Buckets wrap around after this many, so that a large memory costs no more than a small one.
+const BUCKETS: usize = 1 << 14;
 
 /// A member of a pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,7 +31,7 @@ pub struct Extent {
     lanes: u64,
 }
 
-/// The letter's pieces, with those merged that no rule tells apart.
+/// The access's segments, with those merged that no rule tells apart.
 pub fn extents(prepared: &PreparedAccess, independent: bool) -> Vec<Extent> {
     let mut extents: Vec<Extent> = Vec::new();
     for segment in &prepared.segments {
@@ -46,15 +51,21 @@ pub fn extents(prepared: &PreparedAccess, independent: bool) -> Vec<Extent> {
 
 /// How many entries the extents take in an index.
 pub fn weight(extents: &[Extent]) -> usize {
-    extents
-        .iter()
-        .map(|extent| if extent.is_narrow() { 1 } else { extent.buckets(WIDE).len() })
-        .sum()
+    let entries = |extent: &Extent| match extent.bucket_bytes() {
+        NARROW => 1,
+        bytes => extent.buckets(bytes).len(),
+    };
+    extents.iter().map(entries).sum()
 }
 
 impl Extent {
-    fn is_narrow(&self) -> bool {
-        self.end - self.start <= NARROW
+    /// The size of the buckets of its tier.
+    fn bucket_bytes(&self) -> u32 {
+        match self.end - self.start {
+            length if length <= NARROW => NARROW,
+            length if length <= LONGEST_WIDE => WIDE,
+            _ => HUGE,
+        }
     }
 
     fn buckets(&self, bytes: u32) -> std::ops::Range<usize> {
@@ -62,14 +73,25 @@ impl Extent {
     }
 }
 
-/// Extents by address, in buckets of `BYTES` that wrap around after `COUNT`.
+/// Extents by address, in buckets of `BYTES`.
 #[derive(Debug, Default)]
-struct Buckets<const BYTES: u32, const COUNT: usize>(Vec<Vec<(Extent, MemberId)>>);
+struct Buckets<const BYTES: u32>(Vec<Vec<(Extent, MemberId)>>);
 
-impl<const BYTES: u32, const COUNT: usize> Buckets<BYTES, COUNT> {
+impl<const BYTES: u32> Buckets<BYTES> {
     fn insert(&mut self, extent: &Extent, id: MemberId) {
-        self.0.resize_with(self.0.len().max(extent.buckets(BYTES).end.min(COUNT)), Vec::new);
-        extent.buckets(BYTES).for_each(|number| self.0[number % COUNT].push((*extent, id)));
+        debug_assert!(extent.buckets(BYTES).len() <= BUCKETS, "an extent never wraps onto itself");
+        self.0.resize_with(self.0.len().max(extent.buckets(BYTES).end.min(BUCKETS)), Vec::new);
+        extent.buckets(BYTES).for_each(|number| self.0[number % BUCKETS].push((*extent, id)));
+    }
+
+    fn remove(&mut self, extent: &Extent, id: MemberId) {
+        for number in extent.buckets(BYTES) {
+            self.0[number % BUCKETS].retain(|(_, known)| *known != id);
+        }
+    }
+
+    fn clear(&mut self) {
+        self.0.iter_mut().for_each(Vec::clear);
     }
 
     #[inline]
@@ -78,11 +100,15 @@ impl<const BYTES: u32, const COUNT: usize> Buckets<BYTES, COUNT> {
             return;
         }
         for ours in extents {
-            for number in ours.buckets(BYTES) {
-                for (theirs, id) in self.0.get(number % COUNT).map_or(&[][..], Vec::as_slice) {
+            let numbers = ours.buckets(BYTES);
+            for number in numbers.start..numbers.end.min(numbers.start + BUCKETS) {
+                let bucket = number % BUCKETS;
+                for (theirs, id) in self.0.get(bucket).map_or(&[][..], Vec::as_slice) {
                     // An overlap that spans buckets is reported in its first alone.
                     let start = ours.start.max(theirs.start);
-                    if start < ours.end.min(theirs.end) && (start / BYTES) as usize == number {
+                    if start < ours.end.min(theirs.end)
+                        && (start / BYTES) as usize % BUCKETS == bucket
+                    {
                         visit(*id, theirs.lanes, ours.lanes);
                     }
                 }
@@ -93,8 +119,9 @@ impl<const BYTES: u32, const COUNT: usize> Buckets<BYTES, COUNT> {
 
 #[derive(Debug, Default)]
 struct Tiers {
-    narrow: Buckets<NARROW, NARROW_BUCKETS>,
-    wide: Buckets<WIDE, { (limits::MEMORY_BYTES / WIDE) as usize }>,
+    narrow: Buckets<NARROW>,
+    wide: Buckets<WIDE>,
+    huge: Buckets<HUGE>,
 }
 
 /// Extents by memory and address. Reads and writes lie apart, since reads need not meet each other.
@@ -107,7 +134,9 @@ pub struct Index {
 impl Index {
     pub fn clear(&mut self) {
         for tiers in self.memories.iter_mut().flatten() {
-            tiers.narrow.0.iter_mut().chain(&mut tiers.wide.0).for_each(Vec::clear);
+            tiers.narrow.clear();
+            tiers.wide.clear();
+            tiers.huge.clear();
         }
     }
 
@@ -116,10 +145,22 @@ impl Index {
         self.memories.resize_with(self.memories.len().max(memory + 1), Default::default);
         let tiers = &mut self.memories[memory][usize::from(prepared.writes())];
         for extent in extents {
-            if extent.is_narrow() {
-                tiers.narrow.insert(extent, id)
-            } else {
-                tiers.wide.insert(extent, id)
+            match extent.bucket_bytes() {
+                NARROW => tiers.narrow.insert(extent, id),
+                WIDE => tiers.wide.insert(extent, id),
+                _ => tiers.huge.insert(extent, id),
+            }
+        }
+    }
+
+    pub fn remove(&mut self, prepared: &PreparedAccess, extents: &[Extent], id: MemberId) {
+        let tiers =
+            &mut self.memories[prepared.access.memory.index()][usize::from(prepared.writes())];
+        for extent in extents {
+            match extent.bucket_bytes() {
+                NARROW => tiers.narrow.remove(extent, id),
+                WIDE => tiers.wide.remove(extent, id),
+                _ => tiers.huge.remove(extent, id),
             }
         }
     }
@@ -137,6 +178,7 @@ impl Index {
         for tiers in &kinds[usize::from(!prepared.writes())..] {
             tiers.narrow.overlaps(extents, &mut visit);
             tiers.wide.overlaps(extents, &mut visit);
+            tiers.huge.overlaps(extents, &mut visit);
         }
     }
 }

@@ -18,10 +18,10 @@ pub fn is_remote(group: &Group, agent: AgentId, owner: Option<u32>) -> bool {
     owner.is_some_and(|owner| owner != group.agents[agent.index()].domain)
 }
 
-/// What an exit must know for a visit to be over.
+/// What an exit must know for another domain's use to be over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Evidence {
-    /// That the visitor has executed so many operations.
+    /// That the user has executed so many operations.
     Progress,
     Category(usize),
     Phase(u32),
@@ -42,7 +42,7 @@ struct Exits {
 
 #[derive(Debug, Default)]
 pub struct Lifetimes {
-    /// The last visit of each sort, by owner and visitor.
+    /// The last use of each sort, by owner and user.
     uses: BTreeMap<(u32, AgentId, Evidence), RemoteUse>,
     exits: BTreeMap<u32, Exits>,
     /// For each agent and queue, the newest instruction that reads in the asynchronous proxy.
@@ -109,12 +109,13 @@ impl Lifetimes {
         let mut findings = Vec::new();
         for (&(owner, agent, evidence), usage) in &self.uses {
             let members = names.group.agents.iter().filter(|agent| agent.domain == owner).count();
+            // While one of its agents has not exited, the domain has not gone.
             let Some(exits) = self.exits.get(&owner).filter(|exits| exits.points.len() == members)
             else {
                 continue;
             };
             let knows = |component| usage.epoch <= exits.clock.get(&clocks.layout, component);
-            let over = match evidence {
+            let is_over = match evidence {
                 Evidence::Progress => knows(Component(agent.0)),
                 Evidence::Phase(component) => knows(Component(component)),
                 Evidence::Category(category) => clocks
@@ -123,7 +124,7 @@ impl Lifetimes {
                     .iter()
                     .any(|class| knows(class.components[category].complete)),
             };
-            if !over {
+            if !is_over {
                 crate::merge(&mut findings, [describe(names, usage, exits)]);
             }
         }
@@ -156,14 +157,14 @@ fn describe_abandoned(names: Names, queue: QueueId, read: Point, exit: Point) ->
 }
 
 fn describe(names: Names, usage: &RemoteUse, exits: &Exits) -> Finding {
-    let visitor = names.agent(usage.point.agent);
+    let user = names.agent(usage.point.agent);
     let exit = exits.points[0];
     let owners = names.agents(exits.points.iter().map(|point| point.agent));
     let barrier = Insertion::new(names.header, Primitive::GroupBarrier);
-    let message = format!("{visitor} touches memory whose owners may all have exited");
+    let message = format!("{user} touches memory whose owners may all have exited");
     let mut finding = names
         .draft(Kind::AccessAfterExit, Grade::Possible, message)
-        .at(usage.role, usage.point, format!("{visitor} reaches into the memory of {owners}"))
+        .at(usage.role, usage.point, format!("{user} reaches into the memory of {owners}"))
         .at(Role::Exit, exit, format!("{} exits without waiting for that", names.agent(exit.agent)))
         .fix(Advice::BarrierBeforeExit { barrier, exit: names.site_at(exit) });
     finding.also_known_as(names.key("exit", [exit.site]));

@@ -12,10 +12,11 @@ use trace_formats::{Access, AgentId, Frame, MemoryId, SiteId};
 
 use super::access::{Completion, Instance};
 use super::rule::Hazard;
+use crate::Kind;
 use crate::clocks::{HappensBefore, IssueCounter, Moment};
 use crate::draft::{Names, Point};
 use crate::finding::{MOST_PAIRS, add_range};
-use crate::{Finding, Kind};
+use crate::objects::Locksets;
 
 /// Past this many flaws in one group, further pairs count towards the last flaw of their kind.
 const MOST_RACES: usize = 256;
@@ -61,6 +62,18 @@ pub struct Side {
     /// Its own thread had not proved it complete when the pair was met.
     pub in_flight: bool,
     pub moment: Moment,
+    pub known: Knowledge,
+}
+
+/// What one access of a pair follows of the other's agent.
+#[derive(Clone, Copy, Debug)]
+pub struct Knowledge {
+    /// How many of that agent's operations, at most.
+    pub operations: u32,
+    /// The site of the last of them.
+    pub last_site: Option<SiteId>,
+    /// Its own agent had made no operation since the access, so the number is no mere bound.
+    pub is_exact: bool,
 }
 
 /// A pair as a report tells it.
@@ -101,10 +114,13 @@ impl Race {
 /// Something that pairs of one flaw share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
+    /// The operation that failed to publish the first access.
     Crossing(SiteId),
+    /// The operations that the two accesses follow.
     Between(Option<SiteId>, Option<SiteId>),
+    /// The two instructions.
     Sites(SiteId, SiteId),
-    /// All pairs in this memory once order is in doubt: they follow from the failed test.
+    /// All pairs in this memory once order is uncertain: they follow from the failed test.
     OrderUncertain(MemoryId),
     /// All pairs with this hazard.
     Any,
@@ -112,15 +128,17 @@ pub enum Key {
 
 pub struct RaceLog<'a> {
     names: Names<'a>,
-    races: Vec<Race>,
+    pub races: Vec<Race>,
+    /// Set in a replay that predicts races under other orders of the mutexes.
+    pub locksets: Option<Locksets>,
     known: FxHashMap<(Kind, Hazard, Key), RaceId>,
     /// For each load that races, a store that it races with.
     racy_loads: FxHashMap<SiteId, (Point, Point)>,
     /// For each ordinary store that lacks a fence, the bytes that an asynchronous write has
     /// replaced.
     replaced: FxHashMap<SiteId, Vec<Range<u32>>>,
-    /// How many flaws had been met when a guard or phase test first failed.
-    pub sure: Option<usize>,
+    /// How many flaws had been met when a protocol test first failed.
+    pub races_before_failure: Option<usize>,
 }
 
 /// The last operation of `earlier` that `later` follows, if the access at `moment` came before it.
@@ -142,16 +160,17 @@ impl<'a> RaceLog<'a> {
         Self {
             names,
             races: Vec::new(),
+            locksets: None,
             known: FxHashMap::default(),
             racy_loads: FxHashMap::default(),
             replaced: FxHashMap::default(),
-            sure: None,
+            races_before_failure: None,
         }
     }
 
-    /// Notes that order is in doubt from here on.
+    /// Notes that order is uncertain from here on.
     pub fn mark_order_uncertain(&mut self) {
-        self.sure.get_or_insert(self.races.len());
+        self.races_before_failure.get_or_insert(self.races.len());
     }
 
     /// A racing execution of the load at `site`, and the store that it races with.
@@ -164,6 +183,10 @@ impl<'a> RaceLog<'a> {
         self.races[race.0].pairs += pairs;
     }
 
+    pub(super) fn mark_overflowed(&mut self, race: RaceId) {
+        self.races[race.0].overflowed = true;
+    }
+
     /// Logs one pair of accesses, and returns the flaws that it belongs to: one for each hazard.
     pub(super) fn record(
         &mut self,
@@ -172,6 +195,9 @@ impl<'a> RaceLog<'a> {
         later: &Instance,
         collisions: impl IntoIterator<Item = Collision>,
     ) -> SmallVec<[RaceId; 2]> {
+        if self.are_mutually_excluded(earlier, later) {
+            return SmallVec::new();
+        }
         let mut races: SmallVec<[(Hazard, RaceId); 2]> = SmallVec::new();
         let collisions: Vec<_> = collisions
             .into_iter()
@@ -195,7 +221,24 @@ impl<'a> RaceLog<'a> {
             });
             add_range(&mut self.races[race.0].bytes, collision.bytes);
         }
+        for &(hazard, race) in &races {
+            self.races[race.0].overflowed |= earlier.prepared.covers_others.get();
+            if matches!(hazard, Hazard::Race | Hazard::UnequalStores) {
+                earlier.prepared.error.set(Some(race));
+                later.prepared.error.set(Some(race));
+            }
+        }
         races.into_iter().map(|(_, race)| race).collect()
+    }
+
+    /// Whether a common mutex keeps the two apart, in a replay whose clocks leave mutexes out.
+    fn are_mutually_excluded(&mut self, earlier: &Instance, later: &Instance) -> bool {
+        let Some(locksets) = &mut self.locksets else { return false };
+        let are_excluded = locksets.exclude(earlier.moment.lockset, later.moment.lockset);
+        if are_excluded && earlier.prepared.writes() {
+            locksets.note_dependence(earlier.moment.lockset, later.moment.lockset);
+        }
+        are_excluded
     }
 
     /// An asynchronous read of bytes that an asynchronous write has replaced does not read the
@@ -225,7 +268,9 @@ impl<'a> RaceLog<'a> {
             _ => self.note_racy_load(&pair.second, &pair.first),
         }
         let mut keys = keys(&pair);
-        keys.extend(self.sure.map(|_| Key::OrderUncertain(pair.first.access.memory)));
+        keys.extend(
+            self.races_before_failure.map(|_| Key::OrderUncertain(pair.first.access.memory)),
+        );
         let qualified = |key: &Key| (pair.kind, pair.hazard, *key);
         let known = keys.iter().find_map(|key| self.known.get(&qualified(key)).copied());
         let id = known.unwrap_or_else(|| self.flaw_for(&pair));
@@ -276,17 +321,6 @@ impl<'a> RaceLog<'a> {
     fn note_racy_load(&mut self, load: &Side, store: &Side) {
         self.racy_loads.entry(load.point.site).or_insert((load.point, store.point));
     }
-
-    /// One finding for each flaw, in the order in which they were met, with the places of the pair
-    /// that it shows if neither agent follows the other.
-    pub fn findings(&self) -> impl Iterator<Item = (Finding, Option<[Point; 2]>)> {
-        let points = |pair: &Pair| {
-            (pair.cause == Cause::Concurrent).then_some([pair.first.point, pair.second.point])
-        };
-        self.races
-            .iter()
-            .map(move |race| (super::wording::finding(self.names, race), points(&race.example)))
-    }
 }
 
 fn describe(
@@ -296,14 +330,22 @@ fn describe(
     later: &Instance,
     collision: &Collision,
 ) -> Pair {
-    let side = |instance: &Instance, lane| {
+    let side = |instance: &Instance, lane, other: AgentId| {
         let prepared = instance.prepared;
         let transfer = matches!(prepared.completion, Completion::Phase(_));
         let state = clocks.state(prepared.agent);
+        // Only a wait for its phase proves a copy complete, and never its own agent's count.
         let in_flight =
             transfer || instance.epoch > state.own(state.class_of(lane), prepared.counter, false);
         let asynchronous = transfer || prepared.counter != IssueCounter::IMMEDIATE;
+        let operations = clocks.progress(prepared.agent)[other.index()];
+        let known = Knowledge {
+            operations,
+            last_site: operations.checked_sub(1).and_then(|it| clocks.state(other).site_at(it)),
+            is_exact: state.now.position == instance.moment.position,
+        };
         Side {
+            known,
             point: instance.point(),
             access: prepared.access.clone(),
             lane,
@@ -313,8 +355,8 @@ fn describe(
             moment: instance.moment,
         }
     };
-    let mut first = side(earlier, collision.lanes.0);
-    let mut second = side(later, collision.lanes.1);
+    let mut first = side(earlier, collision.lanes.0, later.prepared.agent);
+    let mut second = side(later, collision.lanes.1, earlier.prepared.agent);
     let cause = match crossed_operation(clocks, first.point.agent, first.moment, second.point.agent)
     {
         Some(point) => Cause::Unpublished(point),
@@ -323,17 +365,17 @@ fn describe(
     };
     // Neither is first in every schedule. An access that follows no wait is the one that lacks it,
     // so it comes second, unless it is a write that opens the run. Otherwise, name the pair as it
-    // runs when both agents keep in step.
+    // runs when both agents keep in step. Fingerprints hash this order, so it stays as it is, and
+    // `naming` corrects it for the report.
     let writes = |side: &Side| side.access.kind != trace_formats::AccessKind::Read;
     let step = |side: &Side| {
         let opens_the_run = writes(side) && side.moment.position == 0;
         let lacks_a_wait = !side.moment.has_waited && !opens_the_run;
         (lacks_a_wait, side.moment.offset, names.site(side.point.site).line, side.point.agent)
     };
-    if cause == Cause::Concurrent
-        && collision.hazard != Hazard::Unfenced
-        && step(&second) < step(&first)
-    {
+    // A missing fence has a direction even so: from the ordinary access to the asynchronous one.
+    let has_no_direction = cause == Cause::Concurrent && collision.hazard != Hazard::Unfenced;
+    if has_no_direction && step(&second) < step(&first) {
         std::mem::swap(&mut first, &mut second);
     }
     let kind = match (writes(&first), writes(&second)) {

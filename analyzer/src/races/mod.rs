@@ -1,5 +1,17 @@
 //! The rules about memory: races, proxy fences, bounds and lifetimes.
 //!
+//! This is a happens-before race detector. Each access gets an *epoch*, the value of one component
+//! of the vector clocks at which it is complete, and a later access is ordered after it if its own
+//! clock has reached that epoch. The test is that of Flanagan and Freund, "FastTrack: Efficient and
+//! Precise Dynamic Race Detection" (2009).
+//!
+//! | File | Job |
+//! |---|---|
+//! | [`rule`] | Judges one pair of accesses |
+//! | [`plain`], [`fast`] | Find the pairs: by shadow memory, or by patterns that repeat |
+//! | [`log`] | Gathers pairs into flaws |
+//! | [`naming`], [`wording`] | Name each flaw and propose its fix |
+//!
 //! Order comes from clocks alone. Branches that the run did not take are not checked.
 
 mod access;
@@ -8,8 +20,10 @@ mod fast;
 mod index;
 mod lifetime;
 mod log;
+mod naming;
 mod pattern;
 mod plain;
+mod redundancy;
 mod rule;
 mod table;
 mod wording;
@@ -20,16 +34,17 @@ use trace_formats::{AccessId, AgentId, Batch};
 
 pub use self::access::PhaseComponents;
 use self::access::{Instance, PreparedAccess};
-use self::fast::FastDetector;
+use self::fast::{FastDetector, Novelty};
 pub use self::lifetime::Lifetimes;
-pub use self::log::RaceLog;
+pub use self::log::{Race, RaceLog};
 use self::plain::PlainDetector;
 use self::table::{AccessTable, Definition, Transfer};
+pub use self::wording::{ReportedRace, report};
 use crate::clocks::HappensBefore;
 use crate::draft::Names;
-use crate::{Abandonment, Finding};
+use crate::{Abandonment, Finding, Options};
 
-/// Longer runs are cut into pieces of this many accesses.
+/// Longer runs are cut into chunks of this many accesses.
 const LONGEST_RUN: usize = 128;
 
 enum Detector {
@@ -47,18 +62,19 @@ pub struct Races<'a> {
     pub lane_accesses: u64,
     /// The group has accesses in the asynchronous proxy, so one that no fence has followed must be
     /// kept.
-    has_proxy: bool,
+    pub has_proxy: bool,
+    /// A sweep has dropped some pattern.
     has_dropped: bool,
     /// Unfenced accesses were dropped before that was known. The replay must be repeated.
     pub dropped_too_early: bool,
 }
 
 impl<'a> Races<'a> {
-    pub fn new(names: Names<'a>, plain: bool, has_proxy: bool) -> Self {
+    pub fn new(names: Names<'a>, options: &Options) -> Self {
         Self {
             names,
             tables: names.group.agents.iter().map(|_| AccessTable::default()).collect(),
-            detector: if plain {
+            detector: if options.plain {
                 Detector::Plain(PlainDetector::default())
             } else {
                 Detector::Fast(FastDetector::new())
@@ -67,7 +83,7 @@ impl<'a> Races<'a> {
             lifetimes: Lifetimes::default(),
             out_of_bounds: Vec::new(),
             lane_accesses: 0,
-            has_proxy,
+            has_proxy: false,
             has_dropped: false,
             dropped_too_early: false,
         }
@@ -82,7 +98,8 @@ impl<'a> Races<'a> {
         for access in batch.definitions() {
             let owner = self.names.group.memories[access.memory.index()].owner;
             table.has_remote_access |= lifetime::is_remote(self.names.group, agent, owner);
-            if access.async_proxy && !std::mem::replace(&mut self.has_proxy, true) {
+            if access.async_proxy && !self.has_proxy {
+                self.has_proxy = true;
                 self.dropped_too_early = self.has_dropped;
             }
             let mut access = access.clone();
@@ -105,14 +122,15 @@ impl<'a> Races<'a> {
             && !fast.wants_sweep()
             && let Some(pattern) = table.known(ids)
         {
-            self.lane_accesses += fast.execute(clocks, &mut self.log, pattern, false, &[], None);
+            self.lane_accesses +=
+                fast.execute(clocks, &mut self.log, pattern, Novelty::Repeat, &[], None);
             return Ok(());
         }
-        self.run_in_pieces(clocks, agent, ids)
+        self.run_in_chunks(clocks, agent, ids)
     }
 
     #[inline(never)]
-    fn run_in_pieces(
+    fn run_in_chunks(
         &mut self,
         clocks: &mut HappensBefore,
         agent: AgentId,
@@ -171,34 +189,37 @@ impl<'a> Races<'a> {
                 &[],
             ),
             Detector::Fast(fast) => {
-                let first = pattern.is_none();
+                let novelty = if pattern.is_none() { Novelty::First } else { Novelty::Repeat };
                 let pattern =
                     *pattern.get_or_insert_with(|| fast.add(clocks, vec![prepared.clone()], 0));
-                fast.execute(clocks, &mut self.log, (pattern, 0), first, &[], Some(epoch));
+                fast.execute(clocks, &mut self.log, (pattern, 0), novelty, &[], Some(epoch));
             }
         }
         self.bound_memory(clocks)
     }
 
+    /// Checks a run as one pattern, and says whether it could.
     #[inline]
     fn run_as_one(
         &mut self,
         clocks: &mut HappensBefore,
         agent: AgentId,
         run: &[u32],
-        is_piece: bool,
+        is_chunk: bool,
     ) -> Result<bool, Abandonment> {
         let table = &mut self.tables[agent.index()];
         let Detector::Fast(fast) = &mut self.detector else { return Ok(false) };
+        // The rule about lifetimes needs to see each remote access by itself.
         if run.len() == 1 || table.has_remote_access {
             return Ok(false);
         }
         if let Some(pattern) = table.pattern_of(run) {
-            self.lane_accesses += fast.execute(clocks, &mut self.log, pattern, false, &[], None);
+            self.lane_accesses +=
+                fast.execute(clocks, &mut self.log, pattern, Novelty::Repeat, &[], None);
             return Ok(true);
         }
         let original = table.original_of(run);
-        let is_promoted = table.promotes(run, is_piece);
+        let is_promoted = table.promotes(run, is_chunk);
         if !is_promoted && original.is_none() {
             return Ok(false);
         }
@@ -209,7 +230,7 @@ impl<'a> Races<'a> {
         {
             self.tables[agent.index()].add_run(run, pattern, copy);
             self.lane_accesses +=
-                fast.execute(clocks, &mut self.log, (pattern, copy), false, &[], None);
+                fast.execute(clocks, &mut self.log, (pattern, copy), Novelty::Repeat, &[], None);
             return Ok(true);
         }
         if is_promoted && let Some(pattern) = self.first_execution(clocks, accesses, &[]) {
@@ -218,6 +239,7 @@ impl<'a> Races<'a> {
         Ok(is_promoted)
     }
 
+    /// Checks one access by itself.
     #[inline]
     fn single(
         &mut self,
@@ -232,7 +254,7 @@ impl<'a> Races<'a> {
         let has_remote_access = table.has_remote_access;
         if let (Some(pattern), Detector::Fast(fast)) = (pattern, &mut self.detector) {
             self.lane_accesses +=
-                fast.execute(clocks, &mut self.log, (pattern, 0), false, digests, None);
+                fast.execute(clocks, &mut self.log, (pattern, 0), Novelty::Repeat, digests, None);
         } else {
             let prepared = self.prepared(clocks, agent, id)?;
             self.tables[agent.index()].definitions[id as usize].pattern =
@@ -264,7 +286,8 @@ impl<'a> Races<'a> {
         match &mut self.detector {
             Detector::Fast(fast) => {
                 let pattern = fast.add(clocks, accesses, lane_accesses);
-                fast.execute(clocks, &mut self.log, (pattern, 0), true, digests, None);
+                fast.execute(clocks, &mut self.log, (pattern, 0), Novelty::First, digests, None);
+                fast.drop_redundant(pattern, &mut self.log, &mut self.tables);
                 Some(pattern)
             }
             Detector::Plain(plain) => {
@@ -312,14 +335,9 @@ impl<'a> Races<'a> {
             .access
             .clone();
         bounds::check(self.names, agent, clocks.state(agent).now, &access, &mut self.out_of_bounds);
-        let prepared = PreparedAccess::new(self.names.group, clocks, agent, access, phase);
-        if prepared
-            .segments
-            .iter()
-            .map(|segment| u64::from(segment.end - segment.start))
-            .sum::<u64>()
-            > trace_formats::limits::MEMORY_BYTES.into()
-        {
+        let prepared = PreparedAccess::new(self.names.group, clocks, agent, id, access, phase);
+        let lengths = prepared.segments.iter().map(|it| u64::from(it.end - it.start));
+        if lengths.sum::<u64>() > trace_formats::limits::MEMORY_BYTES.into() {
             return Err(Abandonment::AccessTooWide);
         }
         self.lifetimes.introduce(&prepared, clocks.state(agent).now);

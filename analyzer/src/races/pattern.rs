@@ -16,9 +16,9 @@ use super::access::{Instance, PreparedAccess};
 use super::index::{self, Extent};
 use super::log::{Collision, RaceId, RaceLog};
 use super::rule::{self, LanePair, Probe, Stored};
-use crate::clocks::{AgentState, HappensBefore, IssueCounter, Moment};
+use crate::clocks::{AgentState, HappensBefore, IssueCounter, LocksetId, Moment};
 
-/// How many outcomes a link remembers, besides two for each copy of its patterns.
+/// How many results a link remembers, besides two for each copy of its patterns.
 const MEMO_ENTRIES: usize = 4;
 
 #[derive(Debug)]
@@ -37,7 +37,7 @@ pub struct Member {
 pub struct Pattern {
     pub agent: AgentId,
     pub members: Vec<Member>,
-    /// The letters of its copies from 1 on; copy 0 is the members' own.
+    /// The accesses of its copies from 1 on; copy 0 is the members' own.
     pub copies: Vec<Vec<Rc<PreparedAccess>>>,
     /// The copy that ran last.
     pub copy: u32,
@@ -52,6 +52,8 @@ pub struct Pattern {
     pub digests: Vec<u32>,
     /// Executions since the last sweep.
     pub uses: u32,
+    /// It has left the index, and goes in the next sweep. See [`super::redundancy`].
+    pub is_dropped: bool,
 }
 
 impl Pattern {
@@ -62,6 +64,7 @@ impl Pattern {
         first_base: u32,
     ) -> Self {
         let agent = accesses[0].agent;
+        debug_assert!(accesses.iter().all(|access| access.agent == agent));
         let mut counters: SmallVec<[(IssueCounter, u32); 2]> = SmallVec::new();
         let member = |prepared: Rc<PreparedAccess>| {
             let counter = counters
@@ -94,6 +97,7 @@ impl Pattern {
             moment: Moment::default(),
             digests: Vec::new(),
             uses: 0,
+            is_dropped: false,
         }
     }
 
@@ -154,13 +158,14 @@ impl Overlap {
         later: &PreparedAccess,
         mut visit: impl FnMut(Probe),
     ) {
-        let lanes_matter = earlier.agent == later.agent;
-        let same = lanes_matter && self.earlier_lanes & self.later_lanes != 0;
+        let is_one_agent = earlier.agent == later.agent;
+        let has_two_threads = !is_one_agent || self.across_lanes;
+        let shares_a_lane = is_one_agent && self.earlier_lanes & self.later_lanes != 0;
         for earlier_class in clocks.state(earlier.agent).classes_in(self.earlier_lanes) {
             for later_class in clocks.state(later.agent).classes_in(self.later_lanes) {
                 let cases = [
-                    (!lanes_matter || self.across_lanes, false),
-                    (same && earlier_class == later_class, true),
+                    (has_two_threads, false),
+                    (shares_a_lane && earlier_class == later_class, true),
                 ];
                 for (_, same_lane) in cases.into_iter().filter(|(occurs, _)| *occurs) {
                     let probe = |fenced| {
@@ -197,8 +202,14 @@ impl Check {
         let is_known = |knows: &[u32], check: &Self| {
             bases[check.base as usize] + check.rank <= knows[check.probe.component.0 as usize]
         };
-        matches!(&later.classes[..], [class] if checks.iter().all(|check| is_known(class.knows.values(), check)))
-            || checks.iter().all(|check| check.passes(later, bases))
+        // The usual case needs only the clock of the agent's one class. It can fail where the full
+        // test passes, and never the other way round.
+        if let [class] = &later.classes[..]
+            && checks.iter().all(|check| is_known(class.knows.values(), check))
+        {
+            return true;
+        }
+        checks.iter().all(|check| check.passes(later, bases))
     }
 
     #[inline]
@@ -207,7 +218,7 @@ impl Check {
     }
 }
 
-/// All that decides a link's outcome.
+/// All that decides a link's result.
 #[derive(Debug)]
 struct MemoKey {
     /// How far each check falls short.
@@ -215,6 +226,7 @@ struct MemoKey {
     /// The operations around the two executions.
     sites: [Option<SiteId>; 3],
     copies: [u32; 2],
+    locksets: [LocksetId; 2],
 }
 
 /// The overlaps of one pattern with an earlier one.
@@ -223,7 +235,7 @@ pub struct Link {
     pub earlier: u32,
     pub checks: SmallVec<[Check; 2]>,
     overlaps: Vec<Overlap>,
-    /// The races, and their counts, that recent situations gave.
+    /// The races, and their counts, that recent keys gave.
     memo: Vec<(MemoKey, Vec<(RaceId, u64)>)>,
 }
 
@@ -278,7 +290,7 @@ impl Link {
         4 + self.overlaps.len()
     }
 
-    /// Logs the hazards behind failed checks. A situation that was seen before only adds to counts.
+    /// Logs the hazards behind failed checks. A key that was seen before only adds to counts.
     pub fn explain(
         &mut self,
         clocks: &HappensBefore,
@@ -301,12 +313,15 @@ impl Link {
             super::log::crossed_operation(clocks, earlier.agent, earlier.moment, now.pattern.agent);
         let sites = [crossed.map(|point| point.site), earlier.moment.after, now.moment.after];
         let copies = [earlier.copy, now.copy];
+        let locksets = [earlier.moment.lockset, now.moment.lockset];
         let is_now = |known: &MemoKey| {
             known.sites == sites
                 && known.copies == copies
+                && known.locksets == locksets
                 && shortfalls().zip(&known.shortfalls).all(|(a, b)| a == *b)
         };
 
+        // Values change from one execution to the next, so their result cannot be remembered.
         let values_decide = !earlier.digests.is_empty() && !now.digests.is_empty() && {
             rule::is_replica(&earlier.members[0].prepared, &now.pattern.members[0].prepared)
         };
@@ -316,7 +331,7 @@ impl Link {
             races.iter().for_each(|&(race, pairs)| log.count(race, pairs));
         } else {
             let races = self.search(clocks, log, bases, earlier, now);
-            let key = MemoKey { shortfalls: shortfalls().collect(), sites, copies };
+            let key = MemoKey { shortfalls: shortfalls().collect(), sites, copies, locksets };
             self.memo
                 .truncate(MEMO_ENTRIES - 1 + 2 * (earlier.copies.len() + now.pattern.copies.len()));
             self.memo.insert(0, (key, races));
@@ -384,7 +399,9 @@ fn collisions(
             let weigh = |hazard| {
                 if replica { rule::compare_values(hazard, stored, storing) } else { Some(hazard) }
             };
-            if one_execution && theirs.lane == ours.lane || weigh(rule::Hazard::Race).is_none() {
+            let is_itself = one_execution && theirs.lane == ours.lane;
+            let stores_the_same = || weigh(rule::Hazard::Race).is_none();
+            if is_itself || stores_the_same() {
                 continue;
             }
             if let Some(hazard) =

@@ -1,5 +1,6 @@
-//! The plain detector: one list for each byte. It judges the fast detector in tests, and takes over
-//! from it when accesses neither repeat nor retire.
+//! The plain detector: a shadow memory with a list of cells for each byte, as in Pozniansky and
+//! Schuster's Djit+ (2003). It judges the fast detector in tests, and takes over from it when
+//! accesses neither repeat nor retire.
 //!
 //! Invariant: each byte keeps the last execution of every instruction by every thread that touched
 //! it. Nothing is evicted, so an access is compared with every earlier one that could race with it.
@@ -7,6 +8,7 @@
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::access::{Instance, PreparedAccess, Segment};
 use super::log::{Collision, RaceLog};
@@ -14,7 +16,7 @@ use super::rule::{self, Stored};
 use crate::clocks::{HappensBefore, Moment};
 
 const PAGE_BYTES: u32 = 256;
-/// The most touches that all bytes together may keep, which bounds memory near 200 MiB.
+/// The most cells that all bytes together may keep, which bounds memory near 200 MiB.
 const MOST_CELLS: usize = 1 << 22;
 
 #[derive(Debug)]
@@ -33,7 +35,7 @@ struct ShadowCell {
 
 #[derive(Debug, Default)]
 pub struct PlainDetector {
-    pages: FxHashMap<(u32, u32), Vec<Vec<ShadowCell>>>,
+    pages: FxHashMap<(u32, u32), Vec<SmallVec<[ShadowCell; 1]>>>,
     cells: usize,
 }
 
@@ -61,7 +63,7 @@ impl PlainDetector {
                     break;
                 }
                 let page = self.pages.entry((prepared.access.memory.0, address / PAGE_BYTES));
-                let cells = &mut page.or_insert_with(|| vec![Vec::new(); PAGE_BYTES as usize])
+                let cells = &mut page.or_insert_with(|| vec![SmallVec::new(); PAGE_BYTES as usize])
                     [(address % PAGE_BYTES) as usize];
                 for earlier in cells.iter().filter(|_| log.is_some()) {
                     if let Some(hazard) = judge(clocks, earlier, &cell) {
@@ -74,7 +76,10 @@ impl PlainDetector {
                     }
                 }
                 match cells.iter_mut().find(|earlier| supersedes(&cell, earlier)) {
-                    Some(earlier) => *earlier = cell.clone(),
+                    Some(earlier) => {
+                        debug_assert!(earlier.execution.epoch <= epoch);
+                        *earlier = cell.clone();
+                    }
                     None => {
                         cells.push(cell.clone());
                         self.cells += 1;
@@ -118,9 +123,10 @@ fn judge(clocks: &HappensBefore, earlier: &ShadowCell, later: &ShadowCell) -> Op
     let first = &earlier.execution.prepared;
     let second = &later.execution.prepared;
     let one_execution = Rc::ptr_eq(&earlier.execution, &later.execution);
-    if !rule::conflict(clocks, first, second)
-        || one_execution && (earlier.lane == later.lane || !rule::lanes_can_race(clocks, second))
-    {
+    // One execution races with itself only where its lanes are different threads.
+    let is_itself =
+        one_execution && (earlier.lane == later.lane || !rule::lanes_can_race(clocks, second));
+    if is_itself || !rule::conflict(clocks, first, second) {
         return None;
     }
     let hazard =

@@ -26,14 +26,15 @@ pub enum Hazard {
 /// Whether the two could race if they overlapped and nothing ordered them.
 #[inline]
 pub fn conflict(clocks: &HappensBefore, a: &PreparedAccess, b: &PreparedAccess) -> bool {
-    let atomic = match (a.access.strength, b.access.strength) {
+    // Two atomics are exempt if the scope of each covers the other's agent.
+    let are_atomic_together = match (a.access.strength, b.access.strength) {
         (Strength::Atomic(Scope::Group), Strength::Atomic(Scope::Group)) => true,
         (Strength::Atomic(_), Strength::Atomic(_)) => {
             clocks.state(a.agent).domain == clocks.state(b.agent).domain
         }
         _ => false,
     };
-    (a.writes() || b.writes()) && !atomic
+    (a.writes() || b.writes()) && !are_atomic_together
 }
 
 /// Whether `later` needs a proxy fence after `earlier`.
@@ -53,7 +54,7 @@ pub struct LanePair {
     pub same_lane: bool,
 }
 
-/// Where the later agent looks up how much of the earlier access's track it is ordered after.
+/// Where the later agent looks up how much of the earlier access's category it is ordered after.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Probe {
     class: u8,
@@ -81,6 +82,8 @@ impl Probe {
         let category = match earlier.completion {
             Completion::Category(category) => category,
             Completion::Phase(phase) => {
+                // An ordinary access needs the copied bytes to be visible to it. Anything else
+                // needs only that the copy is over.
                 let needs_data =
                     earlier.writes() && matches!(later.completion, Completion::Category(_));
                 let component = if needs_data { phase.visible } else { phase.ended };
@@ -88,10 +91,14 @@ impl Probe {
             }
         };
         let state = clocks.state(earlier.agent);
+        // Lanes in lockstep are one thread, and a collective access belongs to every lane.
         let is_one_thread = earlier.agent == later.agent
             && (lanes.same_lane || !state.independent || earlier.access.collective);
         let one_queue = earlier.in_order && later.in_order && earlier.counter == later.counter;
-        if is_one_thread && !fenced && (earlier.counter == IssueCounter::IMMEDIATE || one_queue) {
+        // Program order settles an access that is complete at issue, or that its queue keeps ahead.
+        // It is no proxy fence.
+        let cannot_be_overtaken = earlier.counter == IssueCounter::IMMEDIATE || one_queue;
+        if is_one_thread && cannot_be_overtaken && !fenced {
             return None;
         }
         let components = state.classes[lanes.earlier_class].components[category];
@@ -106,14 +113,14 @@ impl Probe {
         })
     }
 
-    /// Whether the later agent is ordered after the access with this stamp.
+    /// Whether the later agent is ordered after the access with this epoch.
     #[inline]
     pub fn covers(&self, later: &AgentState, epoch: u32) -> bool {
         epoch <= later.classes[usize::from(self.class)].knows.at(self.component)
             || epoch <= self.reach(later)
     }
 
-    /// The greatest stamp that the later agent is ordered after.
+    /// The greatest epoch that the later agent is ordered after.
     pub fn reach(&self, later: &AgentState) -> u32 {
         let class = usize::from(self.class);
         let views = if self.any_class { &later.classes[..] } else { &later.classes[class..=class] };
@@ -141,17 +148,15 @@ pub fn hazard(
             .is_none_or(|probe| probe.covers(state, earlier.epoch))
     };
     if ordered(false) {
-        (crosses_proxy(earlier.prepared, later) && !ordered(true)).then_some(Hazard::Unfenced)
-    } else if earlier.prepared.access.strength != Strength::Plain
-        && later.access.strength != Strength::Plain
-    {
-        let both_atomic = [earlier.prepared, later]
-            .iter()
-            .all(|prepared| prepared.access.strength != Strength::Volatile);
-        Some(if both_atomic { Hazard::Race } else { Hazard::Volatile })
-    } else {
-        Some(Hazard::Race)
+        let lacks_fence = crosses_proxy(earlier.prepared, later) && !ordered(true);
+        return lacks_fence.then_some(Hazard::Unfenced);
     }
+    // A volatile access has a defined result against another that is not plain. Two atomics come
+    // here only if their scopes are too narrow, and then they race.
+    let strengths = [earlier.prepared.access.strength, later.access.strength];
+    let is_defined =
+        strengths.contains(&Strength::Volatile) && !strengths.contains(&Strength::Plain);
+    Some(if is_defined { Hazard::Volatile } else { Hazard::Race })
 }
 
 /// Whether two lanes of one execution of `prepared` are different threads that can race.
@@ -174,6 +179,7 @@ pub struct Stored {
 
 /// What is left of `hazard` between two executions of one store, given their values.
 pub fn compare_values(hazard: Hazard, a: Stored, b: Stored) -> Option<Hazard> {
+    // A digest covers a whole span, so spans that start at different bytes cannot be compared.
     let comparable = a.digest != 0 && b.digest != 0 && a.start == b.start;
     match hazard {
         _ if comparable && a.digest == b.digest => None,

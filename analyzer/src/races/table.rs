@@ -1,4 +1,7 @@
-//! One agent's definitions, and the patterns that its runs of accesses map to.
+//! One agent's table of accesses, and the patterns that its runs of accesses map to.
+//!
+//! Which runs become patterns changes only the speed: a run that is none is checked access by
+//! access.
 
 use std::hash::BuildHasher;
 use std::rc::Rc;
@@ -9,7 +12,7 @@ use trace_formats::Access;
 use super::access::{PhaseComponents, PreparedAccess};
 use super::fast::{CopyId, Renumbering};
 
-/// New runs that become patterns at first sight. Most kernels have no more than this. A piece of a
+/// New runs that become patterns at first sight. Most kernels have no more than this. A chunk of a
 /// longer run starts anywhere, so it is never one of them.
 const TRUSTED_RUNS: u32 = 24;
 /// How often any further run must come before it does. Until then its accesses go one by one.
@@ -42,7 +45,7 @@ pub struct AccessTable {
     pub transfers: FxHashMap<(u32, PhaseComponents), Transfer>,
     /// The runs that are patterns, by their [`sample_key`].
     runs: FxHashMap<u64, (Box<[u32]>, CopyId)>,
-    /// Their patterns, by the outline of their addresses.
+    /// Their patterns, by a sample of their addresses.
     shapes: FxHashMap<u64, u32>,
     /// Whether some definition touches a memory of another domain.
     pub has_remote_access: bool,
@@ -101,10 +104,10 @@ impl AccessTable {
     }
 
     /// Notes a run that is not a pattern, and says whether it should become one.
-    pub fn promotes(&mut self, run: &[u32], is_piece: bool) -> bool {
+    pub fn promotes(&mut self, run: &[u32], is_chunk: bool) -> bool {
         if self.runs.contains_key(&sample_key(run)) {
             return false;
-        } else if self.trusted < TRUSTED_RUNS && !is_piece {
+        } else if self.trusted < TRUSTED_RUNS && !is_chunk {
             self.trusted += 1;
             return true;
         }
@@ -113,6 +116,17 @@ impl AccessTable {
         let slot = &mut self.occurrences[hash as usize % OCCURRENCE_SLOTS];
         *slot = (hash, if slot.0 == hash { slot.1.saturating_add(1) } else { 1 });
         slot.1 >= OCCURRENCES && self.runs.len() < MOST_RUNS
+    }
+
+    /// Forgets a pattern that starts with the access `id`, so that its next execution is a first.
+    pub fn drop_pattern(&mut self, pattern: u32, id: u32) {
+        match self.definitions.get_mut(id as usize) {
+            Some(definition) if definition.pattern == Some(pattern) => definition.pattern = None,
+            _ => {
+                self.runs.retain(|_, (_, (known, _))| *known != pattern);
+                self.shapes.retain(|_, known| *known != pattern);
+            }
+        }
     }
 
     pub fn renumber(&mut self, renumbering: &Renumbering) {

@@ -6,30 +6,78 @@ use rustc_hash::FxHashMap;
 use trace_formats::{AccessKind, SiteId};
 
 use super::log::{Cause, Key, Pair, Race, Side};
+use super::naming::{self, Diagnosis};
 use super::rule::Hazard;
-use crate::draft::{Draft, Names, fingerprint};
+use crate::clocks::LocksetId;
+use crate::cursor::Streams;
+use crate::draft::{Draft, Names, Point, fingerprint};
 use crate::fix::{Advice, Insertion};
+use crate::objects::Slip;
 use crate::{Bytes, Finding, Grade, Kind, Primitive, RacingPair, Role};
 
-pub fn finding(names: Names, race: &Race) -> Finding {
-    let pair = &race.example;
-    let wording = RaceWording {
-        names,
-        pair,
-        memory: &names.group.memories[pair.first.access.memory.index()].name,
-    };
+/// A race as a finding.
+pub struct ReportedRace {
+    pub finding: Finding,
+    /// The points of the pair that it shows, if neither agent follows the other.
+    pub concurrent: Option<[Point; 2]>,
+}
+
+/// One finding for each race, in the same order.
+pub fn report<'a>(
+    streams: Streams<'a>,
+    races: &'a [Race],
+    slip: Option<Slip>,
+) -> impl Iterator<Item = ReportedRace> + use<'a> {
+    races.iter().zip(naming::diagnose(streams, races)).map(move |(race, diagnosis)| {
+        let Pair { first, second, cause, .. } = &race.example;
+        ReportedRace {
+            finding: finding(streams.names, race, diagnosis, slip),
+            concurrent: (*cause == Cause::Concurrent).then_some([first.point, second.point]),
+        }
+    })
+}
+
+fn finding(names: Names, race: &Race, diagnosis: Diagnosis, slip: Option<Slip>) -> Finding {
+    let logged = &race.example;
+    let mut pair = logged.clone();
+    if diagnosis.is_reversed {
+        std::mem::swap(&mut pair.first, &mut pair.second);
+        pair.kind = if reads(&pair.first) { Kind::WriteAfterRead } else { Kind::ReadAfterWrite };
+    }
+    let memory = &names.group.memories[pair.first.access.memory.index()].name;
+    let slip = slip.filter(|slip| follows_slip(&pair, slip));
+    let wording = RaceWording { names, pair: &pair, memory, diagnosis, slip };
     let mut finding =
         if pair.hazard == Hazard::Unfenced { wording.unfenced() } else { wording.race() };
+    finding.sites[0].offset = pair.second.moment.offset;
+    finding.sites[1].offset = pair.first.moment.offset;
     finding.count = race.pairs;
     let ranges = race.bytes.iter().map(|range| range.start.into()..range.end.into()).collect();
-    finding.bytes = Some(Bytes { memory: wording.memory.into(), ranges });
+    finding.bytes = Some(Bytes { memory: memory.clone(), ranges });
     finding.overflowed = race.overflowed;
     finding.add_pairs(racing_pairs(names, race));
+
+    // Baselines hold fingerprints, so a race is known by the order in which it was logged.
+    finding.former_kind = diagnosis.is_reversed.then_some(logged.kind);
     finding.identities.clear();
-    race.keys.iter().for_each(|key| finding.also_known_as(identity(names, pair, key)));
-    let sites = [pair.first.point.site, pair.second.point.site].map(|site| names.site(site));
-    finding.fingerprint = fingerprint(finding.kind, sites.into_iter());
+    race.keys.iter().for_each(|key| finding.also_known_as(identity(names, logged, key)));
+    let sites = [&logged.first, &logged.second].map(|side| names.site(side.point.site));
+    finding.fingerprint =
+        fingerprint(finding.former_kind.unwrap_or(finding.kind), sites.into_iter());
     finding
+}
+
+/// Whether the slip can be why nothing orders the pair: one of its agents is the odd one out, and
+/// has come to the stretch of code that ends at the slip.
+fn follows_slip(pair: &Pair, slip: &Slip) -> bool {
+    let is_after = |side: &Side| {
+        slip.arrivals
+            .iter()
+            .any(|it| it.agent == side.point.agent && it.position <= side.point.position)
+    };
+    let is_odd_one = |side: &Side| side.point.agent == slip.arrivals[0].agent;
+    let sides = [&pair.first, &pair.second];
+    pair.cause == Cause::Concurrent && sides.into_iter().any(|it| is_odd_one(it) && is_after(it))
 }
 
 fn racing_pairs(names: Names, race: &Race) -> Vec<RacingPair> {
@@ -67,6 +115,8 @@ struct RaceWording<'a> {
     names: Names<'a>,
     pair: &'a Pair,
     memory: &'a str,
+    diagnosis: Diagnosis,
+    slip: Option<Slip>,
 }
 
 fn reads(side: &Side) -> bool {
@@ -97,7 +147,8 @@ impl<'a> RaceWording<'a> {
             }
             (Hazard::IndistinctStores, _) => {
                 format!(
-                    "{one} and {other} store to the same bytes of {memory}, and their values may differ"
+                    "{one} and {other} store to the same bytes of {memory}, and their values may \
+                     differ"
                 )
             }
             (_, Kind::WriteAfterRead) => {
@@ -118,13 +169,20 @@ impl<'a> RaceWording<'a> {
             };
             draft = draft.at(Role::Barrier, point, label);
         }
+        // Scripts read the sites of a race, so only one that is renamed gains a site.
+        if let Some(release) = self.diagnosis.early_release.filter(|_| self.diagnosis.is_reversed) {
+            let label = format!("{one} releases them here, before that {}", noun(first));
+            draft = draft.at(Role::Release, release, label);
+        }
+        draft = draft.notes(self.slip.map(|slip| slip.note(self.names)));
         match self.pair.hazard {
-            Hazard::Volatile => draft
+            Hazard::Volatile => draft.warning().note(
+                "both accesses are volatile or atomic, so the result is defined but depends on \
+                 timing",
+            ),
+            Hazard::IndistinctStores => draft
                 .warning()
-                .note("both accesses are volatile or atomic, so the result is defined but depends on timing"),
-            Hazard::IndistinctStores => {
-                draft.warning().note("this is harmless if the values are equal; the trace does not show them")
-            }
+                .note("this is harmless if the values are equal; the trace does not show them"),
             _ => draft,
         }
         .fix(self.advice())
@@ -133,7 +191,8 @@ impl<'a> RaceWording<'a> {
     fn unfenced(&self) -> Finding {
         let Pair { first, second, .. } = self.pair;
         let message = format!(
-            "an asynchronous {} of {} by {} follows an ordinary {} by {} with no proxy fence between them",
+            "an asynchronous {} of {} by {} follows an ordinary {} by {} with no proxy fence \
+             between them",
             noun(second),
             self.memory,
             self.who(second),
@@ -183,6 +242,7 @@ impl<'a> RaceWording<'a> {
         }
     }
 
+    /// Whether another lane could have been ordered where this one is not, so that naming it helps.
     fn lanes_are_at_fault(&self) -> bool {
         self.pair.cause != Cause::Concurrent
             && self.pair.hazard != Hazard::Unfenced
@@ -206,6 +266,20 @@ impl<'a> RaceWording<'a> {
             before: names.site_at(second.point),
         };
         let is_one_store = first.point.site == second.point.site && !reads(first) && !reads(second);
+        if let Some(slip) = self.slip {
+            return slip.advice(names);
+        }
+        if let Some(release) = self.diagnosis.early_release.filter(|_| !first.transfer) {
+            return Advice::MoveRelease {
+                noun: noun(first),
+                access,
+                release: names.site_at(release),
+                wait,
+            };
+        }
+        if [first, second].iter().any(|side| side.moment.lockset != LocksetId::EMPTY) {
+            return Advice::UseOneMutex { first: access };
+        }
         match (*cause, wait) {
             _ if is_one_store && !first.in_flight => Advice::SeparateStores,
             (Cause::Concurrent, _) if first.transfer || second.transfer => {

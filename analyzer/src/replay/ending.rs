@@ -1,24 +1,30 @@
 //! What the end of a replay means: a whole run, a hang, or evidence that stops short.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use trace_formats::{AgentId, ObjectId, Op};
+use trace_formats::{AgentId, ObjectId, Op, SiteId};
 
 use super::hang::{self, Blocked};
 use super::{End, Replay};
 use crate::conclusions::{Conclusions, Prediction};
-use crate::draft::Point;
 use crate::fix::Advice;
-use crate::objects::{CounterHistory, Obstacle, Operation};
-use crate::{Coverage, Finding, Gap};
+use crate::objects::{CounterHistory, Obstacle, Operation, Slip};
+use crate::races::Race;
+use crate::{Coverage, Finding, Gap, Grade, Kind};
 
 /// The result of one replay.
 pub struct ReplayResult {
     pub findings: Vec<Finding>,
-    /// Each race, with the places of its accesses if neither agent follows the other.
-    pub races: Vec<(Finding, Option<[Point; 2]>)>,
-    /// How many of them were found before a guard or phase test failed, if one did.
-    pub sure_races: Option<usize>,
+    pub races: Vec<Race>,
+    /// How many of them were found before a protocol test failed, if one did.
+    pub races_before_failure: Option<usize>,
+    /// The clocks miss no order. The rule for several suppliers can, and so can a window that was
+    /// lined up by assumption or did not replay to its end.
+    pub is_order_exact: bool,
+    pub slip: Option<Slip>,
+    pub has_shared_mutex: bool,
+    /// See [`Locksets`](crate::objects::Locksets).
+    pub dependent_locks: BTreeSet<SiteId>,
     pub predictions: Vec<Prediction>,
     pub gaps: Vec<Gap>,
     pub damage: Vec<String>,
@@ -33,12 +39,17 @@ pub struct ReplayResult {
 impl Replay<'_> {
     pub(super) fn finish(mut self) -> ReplayResult {
         let names = self.context.names;
+        // The trace holds operations that the replay could not get through.
         let is_short = self.runners.iter().any(|runner| runner.pending.is_some())
             || self.context.conclusions.contradiction.is_some();
         let is_broken = self.runners.iter().any(|runner| runner.end == Some(End::Broken));
-        if !self.context.conclusions.has_given_up && !is_broken {
+        // How a run with a loss ends is judged from its tallies.
+        let is_window = self.window.is_some();
+        self.context.conclusions.is_muted = is_window;
+        if !self.context.conclusions.has_given_up && !is_broken && !is_window {
             self.judge_waits();
         }
+        // Only then is what is left on an object final.
         let whole = self
             .runners
             .iter()
@@ -56,17 +67,37 @@ impl Replay<'_> {
         let context = &mut self.context;
         context.locks.predict(names, &mut context.conclusions);
 
-        let Conclusions { findings: protocol, predictions, mut gaps, contradiction, .. } =
-            std::mem::take(&mut context.conclusions);
+        let Conclusions {
+            findings: mut protocol, mut predictions, mut gaps, contradiction, ..
+        } = std::mem::take(&mut context.conclusions);
         gaps.extend(contradiction);
-        let mut findings = context.origins.findings(names, &context.races.log);
+        if let Some(window) = &self.window {
+            protocol.retain(|it| it.kind == Kind::RegisterHazard || window.has_admitted(it));
+            predictions.retain(|it| !it.needs_proof && window.has_admitted(&it.finding));
+            let has_failed = !predictions.is_empty()
+                || protocol.iter().any(|it| it.kind != Kind::RegisterHazard);
+            context.races.log.races_before_failure = has_failed.then_some(0);
+        }
+        let mut findings = Vec::new();
+        // These two rules count from the start of the run.
+        if !is_window {
+            findings = context.origins.findings(names, &context.races.log);
+        }
         findings.append(&mut context.races.out_of_bounds);
         findings.extend(protocol);
-        findings.extend(context.races.lifetimes.findings(names, &context.clocks));
+        if !is_window {
+            findings.extend(context.races.lifetimes.findings(names, &context.clocks));
+        }
+        let log = &mut context.races.log;
         ReplayResult {
             findings,
-            races: context.races.log.findings().collect(),
-            sure_races: context.races.log.sure,
+            races: std::mem::take(&mut log.races),
+            races_before_failure: log.races_before_failure,
+            is_order_exact: histories.is_empty()
+                && self.window.is_none_or(|window| window.is_exact && !is_short),
+            slip: context.pairing.slip,
+            has_shared_mutex: context.locks.has_shared_mutex(),
+            dependent_locks: log.locksets.take().map(|it| it.dependent).unwrap_or_default(),
             predictions,
             gaps,
             damage: self.damage,
@@ -96,6 +127,7 @@ impl Replay<'_> {
             .filter_map(|runner| runner.pending)
             .map(|pending| pending.operation);
         let mut waits: Vec<Operation> = unreplayed.collect();
+        // If the trace knows that such a wait returned, the fault is the trace's and not a hang.
         if let Some(wait) = waits.first().filter(|_| names.header.knows.returns) {
             return self.context.conclusions.contradiction(names, wait.point);
         }
@@ -113,7 +145,8 @@ impl Replay<'_> {
             }
         }
         if !blocked.is_empty() {
-            let finding = hang::finding(names, &blocked, &self.context.conclusions.exits);
+            let finding =
+                hang::finding(names, &blocked, &self.context.conclusions.exits, Grade::Observed);
             self.context.conclusions.add(finding);
         }
     }

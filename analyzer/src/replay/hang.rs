@@ -1,7 +1,9 @@
 //! Tells a hang as one finding: the waits that started it, and those that are stuck in consequence.
 //!
-//! A wait points to the waits of the agents that could end it. Those from which no other part of
-//! that graph can be reached started the hang: a cycle, or a wait whose suppliers are gone.
+//! In the wait-for graph, a wait points to the waits of the agents that could end it. A *root* is a
+//! wait that everything it reaches can reach in turn: it lies in a knot (Holt, "Some Deadlock
+//! Properties of Computer Systems", 1972), or its suppliers are gone. No repair elsewhere can free
+//! a root, so the roots started the hang.
 
 use trace_formats::{AgentId, Op};
 
@@ -25,7 +27,9 @@ struct Graph<'a> {
     edges: Vec<Vec<usize>>,
 }
 
-pub fn finding(names: Names, blocked: &[Blocked], exits: &[Point]) -> Finding {
+/// A hang is `suspected` where the waits are known and the states that hold them back are not.
+pub fn finding(names: Names, blocked: &[Blocked], exits: &[Point], grade: Grade) -> Finding {
+    debug_assert!(!blocked.is_empty());
     let supplies = |from: &Blocked, to: &Blocked| {
         from.obstacle.suppliers.contains(&to.wait.point.agent) && !std::ptr::eq(from, to)
     };
@@ -33,7 +37,7 @@ pub fn finding(names: Names, blocked: &[Blocked], exits: &[Point]) -> Finding {
         .iter()
         .map(|from| (0..blocked.len()).filter(|&to| supplies(from, &blocked[to])).collect())
         .collect();
-    Graph { names, blocked, exits, edges }.finding()
+    Graph { names, blocked, exits, edges }.finding(grade)
 }
 
 impl Graph<'_> {
@@ -52,7 +56,7 @@ impl Graph<'_> {
         before
     }
 
-    fn finding(&self) -> Finding {
+    fn finding(&self, grade: Grade) -> Finding {
         let names = self.names;
         let count = self.blocked.len();
         let paths: Vec<_> = (0..count).map(|start| self.paths_from(start)).collect();
@@ -68,8 +72,14 @@ impl Graph<'_> {
         }
 
         let first = &self.blocked[roots[0]];
-        let cycle = self.cycle(roots[0], &paths[roots[0]]);
+        // With the states lost, the graph holds every supplier, so a cycle in it would blame by
+        // chance.
+        let cycle = self.cycle(roots[0], &paths[roots[0]]).filter(|_| grade == Grade::Observed);
         let message = match &cycle {
+            _ if grade != Grade::Observed => format!(
+                "the run was slow or hung: it ended with {} in waits",
+                names.agents((0..count).map(|index| self.agent(index)))
+            ),
             Some(cycle) => format!(
                 "deadlock: {} wait for each other",
                 names.agents(cycle.iter().map(|&index| self.agent(index)))
@@ -83,7 +93,7 @@ impl Graph<'_> {
             }
         };
         let mut draft = names
-            .draft(Kind::WaitNeverFires, Grade::Observed, message)
+            .draft(Kind::WaitNeverFires, grade, message)
             .notes(cycle.map(|cycle| self.draw(&cycle)));
         for alike in self.by_instruction(&roots).iter().take(MOST_LISTED) {
             let Blocked { wait, obstacle } = &self.blocked[alike[0]];

@@ -15,17 +15,23 @@ impl Replay<'_> {
     #[inline(never)]
     pub(super) fn run_lockstep(&mut self, barrier: ObjectId) {
         let context = &mut self.context;
-        if self.options.plain || !context.locks.is_unused() || !context.clocks.all_know_the_same() {
+        // Locks and windows need to hear of every operation.
+        let is_watched = !context.locks.is_unused() || self.window.is_some();
+        if self.options.plain || is_watched || !context.clocks.all_know_the_same() {
             return;
         }
         let mut generations = 0;
-        'run_lockstep: loop {
+        'generations: loop {
+            debug_assert!(context.clocks.all_know_the_same());
             self.sites.clear();
             for (agent, runner) in (0..).map(AgentId).zip(&mut self.runners) {
                 let Some(site) = runner.run_to_barrier(barrier, agent, context) else {
-                    break 'run_lockstep;
+                    break 'generations;
                 };
                 self.sites.push(site);
+            }
+            if context.pairing.slips(self.sites.iter().copied()) {
+                break;
             }
             for runner in &mut self.runners {
                 runner.cursor.batch.skip_plain_step();
@@ -52,8 +58,8 @@ impl Runner<'_> {
                 Step::Accesses(ids) => {
                     let checked = context.races.run(&mut context.clocks, agent, ids);
                     self.events += ids.len() as u64;
-                    if let Err(fault) = checked {
-                        context.conclusions.give_up(context.names, agent, fault);
+                    if let Err(cause) = checked {
+                        context.conclusions.give_up(context.names, agent, cause);
                         return None;
                     }
                 }

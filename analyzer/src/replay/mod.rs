@@ -4,24 +4,26 @@
 
 mod ending;
 mod facts;
-mod hang;
+pub mod hang;
 mod lockstep;
-mod loss;
+mod runner;
 mod scheduler;
+mod windows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
 
-use trace_formats::{AgentId, Event, ObjectId, Op, SiteId, Source, Step};
+use trace_formats::{AgentId, ObjectId, SiteId};
 
 pub use self::ending::ReplayResult;
-pub use self::loss::hang_after_loss;
-use self::scheduler::{Attempt, Pending, Scheduler, Turn};
+use self::runner::{Pause, Runner};
+use self::scheduler::{Scheduler, Turn};
 use crate::clocks::HappensBefore;
 use crate::conclusions::Conclusions;
-use crate::cursor::{Cursor, Damage};
-use crate::draft::{Names, Point};
-use crate::objects::{Context, CounterHistory, LockOrder, Operation, Origins};
+use crate::cursor::{Damage, Streams};
+use crate::draft::Point;
+use crate::loss::Window;
+use crate::objects::{Context, CounterHistory, LockOrder, Locksets, Origins, Pairing};
 use crate::races::Races;
 use crate::{Abandonment, Options};
 
@@ -36,6 +38,8 @@ pub struct ReplayHints {
     pub histories: BTreeMap<ObjectId, CounterHistory>,
     /// Who goes next at each choice, in an order that lets every wait return.
     pub script: Option<Vec<AgentId>>,
+    /// If set, only these locks acquire, and accesses under a common mutex do not race.
+    pub acquiring_locks: Option<BTreeSet<SiteId>>,
 }
 
 /// Why an agent's replay is over.
@@ -48,108 +52,12 @@ enum End {
     Broken,
 }
 
-struct Runner<'a> {
-    cursor: Cursor<'a>,
-    pending: Option<Pending>,
-    /// Its waits that never returned.
-    stuck: Vec<Operation>,
-    end: Option<End>,
-    events: u64,
-}
-
-/// Why an agent has stopped running by itself.
-enum Pause {
-    SetAside,
-    /// It has come to an event with no object.
-    Local(Point, Event),
-    /// It has ended a generation at which every agent of the group met.
-    Together(ObjectId),
-    EndOfBatch,
-    Fault(Abandonment),
-    Damaged(&'static str),
-}
-
-impl Runner<'_> {
-    /// The hot loop: replays the pending operation, and then steps for as long as they need nothing
-    /// else.
-    #[inline(always)]
-    fn run(
-        &mut self,
-        agent: AgentId,
-        mut turn: Turn,
-        scheduler: &mut Scheduler,
-        context: &mut Context,
-    ) -> Pause {
-        loop {
-            if let Some(pending) = &mut self.pending {
-                match scheduler.attempt(pending, std::mem::replace(&mut turn, Turn::Free), context)
-                {
-                    Attempt::Done => {}
-                    Attempt::Together => {
-                        let barrier = pending.object;
-                        self.pending = None;
-                        return Pause::Together(barrier);
-                    }
-                    Attempt::SetAside => return Pause::SetAside,
-                    Attempt::Stuck => self.stuck.push(pending.operation),
-                }
-                self.pending = None;
-            }
-            while self.pending.is_none() {
-                if context.clocks.is_exhausted() {
-                    return Pause::Fault(Abandonment::TooManyClocks);
-                }
-                let (event, ticket) = match self.cursor.batch.next_step() {
-                    Ok(Some(Step::Event(event, ticket))) => (event, ticket),
-                    Ok(Some(Step::Accesses(ids))) => {
-                        self.events += ids.len() as u64;
-                        match context.races.run(&mut context.clocks, agent, ids) {
-                            Ok(()) => continue,
-                            Err(fault) => return Pause::Fault(fault),
-                        }
-                    }
-                    Ok(Some(Step::Store(id, digests))) => {
-                        self.events += 1;
-                        match context.races.store(&mut context.clocks, agent, id, digests) {
-                            Ok(()) => continue,
-                            Err(fault) => return Pause::Fault(fault),
-                        }
-                    }
-                    Ok(Some(_)) => return Pause::Fault(Abandonment::UnknownEvent),
-                    Ok(None) => return Pause::EndOfBatch,
-                    Err(problem) => return Pause::Damaged(problem),
-                };
-                self.events += 1;
-                if let Op::Drain { queue, pending } = event.op {
-                    context.clocks.drain(agent, event.lanes, queue, pending);
-                    continue;
-                }
-                let point = Point {
-                    agent,
-                    site: event.site,
-                    position: context.clocks.state(agent).now.position,
-                };
-                let operation = |ticketed| Operation { point, event: *event, ticketed };
-                match (event.object, &event.op) {
-                    (_, Op::Tally { .. }) => {}
-                    (_, op) if !event.returned && !matches!(op, Op::Meet { .. }) => {
-                        self.stuck.push(operation(false))
-                    }
-                    (Some(object), _) => {
-                        let operation = operation(ticket.is_some());
-                        self.pending = Some(Pending { operation, object, ticket });
-                    }
-                    (None, _) => return Pause::Local(point, *event),
-                }
-            }
-        }
-    }
-}
-
 pub struct Replay<'a> {
     context: Context<'a>,
     runners: Vec<Runner<'a>>,
     scheduler: Scheduler,
+    /// Set if this replays what survives a loss.
+    window: Option<Window>,
     /// Scratch: where each agent meets the others.
     sites: Vec<SiteId>,
     has_loss: bool,
@@ -161,42 +69,49 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(
-        source: &'a dyn Source,
-        index: usize,
-        names: Names<'a>,
+        streams: Streams<'a>,
         hints: ReplayHints,
+        window: Option<Window>,
         options: Options<'a>,
     ) -> Self {
-        let group = names.group;
-        let agents = (0..group.agents.len() as u32).map(AgentId);
+        let names = streams.names;
         let runner = |agent| Runner {
-            cursor: Cursor::new(source, index, group, agent),
+            cursor: streams.cursor(agent),
             pending: None,
             stuck: Vec::new(),
             end: None,
             events: 0,
         };
+        let mut races = Races::new(names, &options);
+        races.has_proxy = hints.has_proxy;
+        races.log.locksets = hints.acquiring_locks.map(Locksets::new);
         Self {
             context: Context {
                 names,
-                clocks: HappensBefore::new(group),
-                races: Races::new(names, options.plain, hints.has_proxy),
+                clocks: HappensBefore::new(names.group),
+                races,
                 conclusions: Conclusions::default(),
                 locks: LockOrder::default(),
                 origins: Origins::default(),
+                pairing: Pairing::new(names),
             },
-            runners: agents.map(runner).collect(),
-            scheduler: Scheduler::new(group, hints.script.unwrap_or_default(), hints.histories),
+            runners: names.agent_ids().map(runner).collect(),
+            scheduler: Scheduler::new(
+                names.group,
+                hints.script.unwrap_or_default(),
+                hints.histories,
+            ),
+            window,
             sites: Vec::new(),
             has_loss: false,
             damage: Vec::new(),
-
             options,
             reported_events: 0,
         }
     }
 
     pub fn run(mut self) -> ReplayResult {
+        self.enter_windows();
         while !self.context.conclusions.has_given_up {
             let Some((agent, turn)) = self.scheduler.next().or_else(|| self.force()) else { break };
             if let Err(Damage(problem)) = self.advance(agent, turn) {
@@ -215,7 +130,7 @@ impl<'a> Replay<'a> {
         let has_gap = |runner: &Runner| {
             matches!(runner.end, Some(End::Broken | End::Stopped)) && runner.stuck.is_empty()
         };
-        if self.runners.iter().any(has_gap) {
+        if self.window.is_some() || self.runners.iter().any(has_gap) {
             return None;
         }
         let pending = self.runners.iter().filter_map(|runner| runner.pending.as_ref());
@@ -235,18 +150,20 @@ impl<'a> Replay<'a> {
                 None if !self.context.conclusions.has_given_up => {}
                 _ => return Ok(()),
             }
-            match runner.run(
-                agent,
-                std::mem::replace(&mut turn, Turn::Free),
-                &mut self.scheduler,
-                &mut self.context,
-            ) {
+            let turn = std::mem::replace(&mut turn, Turn::Free);
+            let pause = match &mut self.window {
+                None => runner.run(agent, turn, &mut self.scheduler, &mut self.context, None),
+                Some(window) => {
+                    runner.run_window(agent, turn, &mut self.scheduler, &mut self.context, window)
+                }
+            };
+            match pause {
                 Pause::SetAside => return Ok(()),
                 Pause::Local(point, event) => self.apply_local(point, &event),
                 Pause::Together(barrier) => self.run_lockstep(barrier),
                 Pause::EndOfBatch => self.refill(agent)?,
-                Pause::Fault(fault) => {
-                    self.context.conclusions.give_up(self.context.names, agent, fault)
+                Pause::Abandoned(cause) => {
+                    self.context.conclusions.give_up(self.context.names, agent, cause)
                 }
                 Pause::Damaged(problem) => return Err(runner.cursor.damage(problem)),
             }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 use trace_formats::{AgentId, Group, Object, ObjectId, ObjectKind, Op};
 
 use crate::Gap;
-use crate::objects::{self, Context, CounterHistory, Operation, Readiness, Rules};
+use crate::objects::{self, Context, CounterHistory, Operation, Readiness, Rules, State};
 
 /// How many choices in a row may go to the running agent while others are on offer. Staying saves a
 /// switch; the bound keeps a producer from running so far ahead that its signals pile up.
@@ -103,6 +103,22 @@ impl Scheduler {
         }
     }
 
+    /// Makes an object start in this state, and not in the one that the group declares.
+    pub fn resume(&mut self, object: ObjectId, state: State) {
+        let history = self.histories.remove(&object);
+        self.slots[object.index()].rules = Some(objects::rules(object, state, history));
+    }
+
+    /// The generation that a barrier has open.
+    pub fn generation(&self, object: ObjectId) -> u32 {
+        self.slots[object.index()].rules.as_ref().map_or(0, |rules| rules.generation())
+    }
+
+    /// Sets an agent aside until the object changes.
+    pub fn hold(&mut self, agent: AgentId, object: ObjectId) {
+        self.slots[object.index()].waiters.push((agent, None));
+    }
+
     /// Who runs next, unless all that is left must be forced.
     #[inline]
     pub fn next(&mut self) -> Option<(AgentId, Turn)> {
@@ -159,6 +175,8 @@ impl Scheduler {
         }
         let Some(rules) = &mut slot.rules else { return Attempt::SetAside };
         let is_a_choice = objects::is_a_choice(&event.op);
+        // An operation that would go wrong goes only where the run shows that it did: its ticket is
+        // due, nothing else can run, or a feasible order that is being followed may need it.
         let may_go = ticket.is_none_or(|ticket| ticket == slot.next_ticket)
             && match rules.readiness(agent, event) {
                 Readiness::Ready => true,
@@ -174,12 +192,15 @@ impl Scheduler {
             return Attempt::SetAside;
         }
         if is_a_choice && turn == Turn::Free && ticket.is_none() {
-            if !self.ready.is_empty() || !self.script.is_empty() || self.streak >= LONGEST_STREAK {
+            // Agents that are ready may hold waits, which go before any signal.
+            let must_yield =
+                !self.ready.is_empty() || !self.script.is_empty() || self.streak >= LONGEST_STREAK;
+            if must_yield {
                 self.offers.push_back(agent);
                 return Attempt::SetAside;
             }
             self.has_chosen = true;
-            self.streak = self.streak + 1;
+            self.streak += 1;
         }
 
         if !context.locks.is_unused() && event.op.can_block() && event.op != Op::Lock {
@@ -254,7 +275,8 @@ fn new_rules(
     context: &mut Context,
     histories: &mut BTreeMap<ObjectId, CounterHistory>,
 ) -> Option<Box<dyn Rules>> {
-    let rules = objects::rules(context.names.group, object, histories.remove(&object));
+    let state = State::new(context.names.group, object);
+    let rules = state.map(|state| objects::rules(object, state, histories.remove(&object)));
     if rules.is_none() {
         let name = context.names.object(object);
         context.conclusions.add_gap(Gap::UnknownObject(name.into()));

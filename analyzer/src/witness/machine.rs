@@ -84,7 +84,7 @@ impl<'a> Machine<'a> {
     pub fn is_enabled(&self, actor: usize) -> bool {
         self.next_step(actor).is_some_and(|step| {
             step.event.returned
-                && step.needs.is_none_or(|needed| self.has_run(needed))
+                && step.depends_on.is_none_or(|needed| self.has_run(needed))
                 && self.is_allowed(actor, step)
         })
     }
@@ -97,7 +97,7 @@ impl<'a> Machine<'a> {
             _ if is_engine => true,
             None => self.program.actors[actor].last().is_some_and(|last| last.event.op == Op::Exit),
             Some(step) => match step.event.op {
-                Op::Wait { until: Until::Any, .. } => step.needs.is_some(),
+                Op::Wait { until: Until::Any, .. } => step.depends_on.is_some(),
                 _ => !self.is_allowed(actor, step),
             },
         }

@@ -6,13 +6,14 @@ mod program;
 mod search;
 mod write;
 
-use trace_formats::{AgentId, Op, Source};
+use trace_formats::{AgentId, Op};
 
 use self::machine::Machine;
 use self::program::{Program, ProgramStep};
 pub use self::search::Answer;
 pub use self::write::write;
 use crate::conclusions::{Goal, Prediction};
+use crate::cursor::Streams;
 use crate::draft::{Names, Point, table};
 use crate::{Finding, Grade, Severity, Witness, objects};
 
@@ -27,7 +28,7 @@ pub struct Prover<'a> {
 }
 
 impl<'a> Prover<'a> {
-    pub fn new(source: &dyn Source, index: usize, names: Names<'a>) -> Self {
+    pub fn new(Streams { source, index, names }: Streams<'a>) -> Self {
         Self { names, program: Program::load(source, index, names.group), effort: EFFORT }
     }
 
@@ -54,7 +55,7 @@ impl<'a> Prover<'a> {
         Some(finding)
     }
 
-    /// Whether two agents can be at these places at once.
+    /// Whether two agents can be at these points at once.
     pub fn can_meet(&mut self, [first, second]: [Point; 2]) -> Answer {
         let mut past = vec![0; self.program.agents()];
         past[first.agent.index()] = first.position;

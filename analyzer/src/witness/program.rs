@@ -25,7 +25,7 @@ pub struct ProgramStep {
     /// It only hands its operation to the agent's engine.
     pub is_issue: bool,
     /// A step that must come first: its issue, or the write whose value it used.
-    pub needs: Option<StepId>,
+    pub depends_on: Option<StepId>,
 }
 
 #[derive(Debug)]
@@ -95,8 +95,13 @@ impl Program {
                 },
                 Err(_) => return false,
             };
-            let step =
-                ProgramStep { event, position, ticket, is_issue: is_delayed(&event), needs: None };
+            let step = ProgramStep {
+                event,
+                position,
+                ticket,
+                is_issue: is_delayed(&event),
+                depends_on: None,
+            };
             match event.op {
                 Op::Unknown { .. } | Op::Lost { .. } => return false,
                 Op::Exit => self.actors[agent].push(step),
@@ -111,9 +116,9 @@ impl Program {
                     self.actors[agent].extend([arrive, wait]);
                 }
                 _ if step.is_issue => {
-                    let needs = Some((agent, self.actors[agent].len()));
+                    let depends_on = Some((agent, self.actors[agent].len()));
                     self.actors[agent].push(step);
-                    self.actors[engine].push(ProgramStep { is_issue: false, needs, ..step });
+                    self.actors[engine].push(ProgramStep { is_issue: false, depends_on, ..step });
                 }
                 _ => self.actors[agent].push(step),
             }
@@ -144,7 +149,7 @@ impl Program {
             for &(_, (actor, index)) in &*steps {
                 let step = &mut self.actors[actor][index];
                 if matches!(step.event.op, Op::Update { .. } | Op::Wait { until: Until::Any, .. }) {
-                    step.needs = last_write;
+                    step.depends_on = last_write;
                 }
                 if let Op::Wait { until: Until::Any, seen } = &mut step.event.op {
                     *seen = None;

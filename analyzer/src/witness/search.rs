@@ -1,8 +1,12 @@
 //! Looks for a schedule that reaches a goal.
 //!
-//! It is a depth-first search whose first path runs the causal past of the offending operation and
-//! nothing else. That path is usually the witness. Small programs are searched to the end, which
-//! refutes a prediction.
+//! It is a depth-first search over states, as in an explicit-state model checker. Its first path
+//! runs the causal past of the offending operation and nothing else, and is usually the witness.
+//! Small programs are searched to the end, which refutes a prediction.
+//!
+//! A witness is sound because it is run: each step is one that the object's state allows. One
+//! partial-order reduction applies. A step that changes no object can disable no other step, so it
+//! is taken at once, unless the goal needs an agent to be blocked.
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -69,7 +73,7 @@ pub fn prove(
         else {
             return false;
         };
-        step.needs.is_none_or(|needed| is_deadlock || machine.has_run(needed))
+        step.depends_on.is_none_or(|needed| is_deadlock || machine.has_run(needed))
             && match goal {
                 Goal::State(accepts) => machine.state(step).is_some_and(accepts),
                 Goal::Before(_) => other.is_some(),
@@ -80,7 +84,7 @@ pub fn prove(
     });
     // Engines deliver in order here and values are kept as recorded. The hardware has more freedom.
     let is_exact =
-        program.is_whole && program.actors.iter().flatten().all(|step| step.needs.is_none());
+        program.is_whole && program.actors.iter().flatten().all(|step| step.depends_on.is_none());
     if answer == Answer::Refuted && !is_exact { Answer::Undecided } else { answer }
 }
 

@@ -11,7 +11,7 @@ use crate::schedules::{At, OBJECTS, Possibilities, Program, Step};
 const AGENTS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Family {
+pub enum Family {
     OneToOne,
     SharedSemaphores,
     PhaseBarriers,
@@ -19,7 +19,7 @@ enum Family {
 }
 
 /// A protocol that is often right, with a few steps dropped, doubled or swapped.
-fn program(family: Family, rng: &mut Rng) -> Program {
+pub fn program(family: Family, rng: &mut Rng) -> Program {
     let mut agents = vec![Vec::new(); AGENTS];
     let depths = [rng.u32(1..3), rng.u32(1..3)];
     let pairs = [(0, 1), [(1, 0), (1, 2), (2, 0)][rng.usize(..3)]];
@@ -147,7 +147,7 @@ fn is_feasible(finding: &Finding, truth: &Possibilities) -> bool {
     }
 }
 
-fn has_split(truth: &Possibilities) -> bool {
+pub fn has_split(truth: &Possibilities) -> bool {
     !truth.stuck.is_empty() || truth.phases.values().any(|phases| phases.len() > 1)
 }
 

@@ -314,7 +314,8 @@ fn a_race_in_an_unrolled_loop_is_told_by_the_sites_of_its_copy() {
         for copy in 0..24 {
             text +=
                 "all write lds 32*agent+4*lane:4\nall write lds 32*agent+16+4*lane:4\nall meet b\n";
-            text += "all read lds 32*(1-agent)+4*lane:4 queue=q\nall read lds 32*(1-agent)+16+4*lane:4 queue=q\n";
+            text += "all read lds 32*(1-agent)+4*lane:4 queue=q\n";
+            text += "all read lds 32*(1-agent)+16+4*lane:4 queue=q\n";
             text += if copy == flawed {
                 "all drain q pending=1\nall meet b\n"
             } else {

@@ -68,7 +68,9 @@ impl Program {
             for (&(a, first), &(b, second)) in
                 heads.iter().flat_map(|a| heads.iter().map(move |b| (a, b)))
             {
-                if matches!((first, second), (Step::Write(x), Step::Read(y) | Step::Write(y)) if x == y && a != b)
+                if let (Step::Write(x), Step::Read(y) | Step::Write(y)) = (first, second)
+                    && x == y
+                    && a != b
                 {
                     found.races.insert([a.min(b), a.max(b)]);
                 }

@@ -159,6 +159,7 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
         add(origin(mention));
     }
     add(finding.bytes.iter().map(words::bytes).collect());
+    add(when(input, finding));
     add(pairs(finding));
     add(finding.notes.clone());
     if let Some(witness) = finding.witness.as_ref().filter(|witness| !witness.summary.is_empty()) {
@@ -171,6 +172,34 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
         .map(|options| format!("reproduce with `{options}`"))
         .collect());
     notes
+}
+
+/// When the finding's first site ran, and for a race its other access.
+fn when(input: &Outcome, finding: &Finding) -> Vec<String> {
+    let line = |mention: &Mention| {
+        let when = mention.when?;
+        let time = match (seconds(input, mention), when.cycle) {
+            (Some(seconds), _) => format!(", at {:.3} ms", seconds * 1e3),
+            (None, Some(cycle)) => format!(", at cycle {}", words::grouped(cycle)),
+            (None, None) => String::new(),
+        };
+        let origin = if when.is_after_loss { " of those that survive" } else { "" };
+        Some(format!(
+            "the {} of {} is in round {}{origin}: its event {}{time}",
+            noun(mention),
+            mention.agent_name,
+            words::grouped(when.round),
+            words::grouped(when.event)
+        ))
+    };
+    let shown = if finding.pairs.is_empty() { 1 } else { 2 };
+    finding.sites.iter().take(shown).filter_map(line).collect()
+}
+
+/// When a site ran, if the trace has a clock of known rate.
+pub(crate) fn seconds(input: &Outcome, mention: &Mention) -> Option<f64> {
+    let hertz = input.header.time?.hertz.filter(|&hertz| hertz > 0)?;
+    Some(mention.when?.cycle? as f64 / hertz as f64)
 }
 
 /// The lines that race, where the finding stands for more than the pair that it shows.

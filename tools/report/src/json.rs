@@ -78,6 +78,7 @@ struct Finding<'a> {
     pairs: Vec<[Position; 2]>,
     overflowed: bool,
     former_kind: Option<&'a str>,
+    round: Option<u64>,
 }
 
 /// One step of a fix. Its action says which of the other fields are not null.
@@ -96,6 +97,7 @@ struct Edit {
 /// An instruction, in brief.
 #[derive(Serialize)]
 struct Position {
+    instruction: Option<u32>,
     line: Option<u32>,
     text: String,
     source_file: Option<String>,
@@ -118,6 +120,12 @@ struct Site<'a> {
     label: &'a str,
     source: Option<Source<'a>>,
     inlined: Vec<Source<'a>>,
+    instruction: Option<u32>,
+    round: Option<u64>,
+    event: Option<u64>,
+    cycle: Option<u64>,
+    seconds: Option<f64>,
+    after_loss: bool,
 }
 
 #[derive(Serialize)]
@@ -201,6 +209,7 @@ fn finding<'a>(input: &'a Outcome, reported: &'a Reported) -> Finding<'a> {
             .collect(),
         overflowed: finding.overflowed,
         former_kind: finding.former_kind.map(|kind| kind.name()),
+        round: finding.sites.first().and_then(|mention| Some(mention.when?.round)),
     }
 }
 
@@ -238,6 +247,7 @@ fn edit(edit: &trace_analyzer::Edit) -> Option<Edit> {
 fn position(site: &trace_formats::Site) -> Position {
     let frame = site.source.first();
     Position {
+        instruction: site.instruction,
         line: site.line,
         text: site.text.clone(),
         source_file: frame.map(|frame| frame.file.clone()),
@@ -256,6 +266,12 @@ fn site<'a>(input: &'a Outcome, mention: &'a Mention) -> Site<'a> {
         label: &mention.label,
         source: frames.next(),
         inlined: frames.collect(),
+        instruction: mention.site.instruction,
+        round: mention.when.map(|when| when.round),
+        event: mention.when.map(|when| when.event),
+        cycle: mention.when.and_then(|when| when.cycle),
+        seconds: crate::diagnostic::seconds(input, mention),
+        after_loss: mention.when.is_some_and(|when| when.is_after_loss),
     }
 }
 

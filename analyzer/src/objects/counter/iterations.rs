@@ -7,7 +7,7 @@ use trace_formats::{AgentId, SiteId};
 use crate::draft::Point;
 
 /// How many different iterations of one agent, and how many sites, are told apart.
-const MOST_KINDS: usize = 8;
+const MOST_SORTS: usize = 8;
 const MOST_SITES: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
@@ -23,8 +23,8 @@ pub struct Iteration {
 #[derive(Debug)]
 struct AgentIterations {
     current: Iteration,
-    /// The first iteration of each kind, and how many there were.
-    kinds: Vec<(Iteration, u64)>,
+    /// The first iteration of each sort, and how many there were.
+    sorts: Vec<(Iteration, u64)>,
 }
 
 #[derive(Debug, Default)]
@@ -43,7 +43,7 @@ impl IterationCounts {
                 counts.close();
                 counts.current = Iteration { number: counts.current.number + 1, ..first };
             }
-            None => self.agents.push(AgentIterations { current: first, kinds: Vec::new() }),
+            None => self.agents.push(AgentIterations { current: first, sorts: Vec::new() }),
         }
     }
 
@@ -72,13 +72,13 @@ impl IterationCounts {
     pub fn first_slip(&self) -> Option<(Iteration, Iteration)> {
         let slip = |counts: &AgentIterations| {
             let mut counts =
-                AgentIterations { current: counts.current, kinds: counts.kinds.clone() };
+                AgentIterations { current: counts.current, sorts: counts.sorts.clone() };
             counts.close();
-            let &(usual, count) = counts.kinds.iter().max_by_key(|(_, count)| *count)?;
+            let &(usual, count) = counts.sorts.iter().max_by_key(|(_, count)| *count)?;
             let odd = counts
-                .kinds
+                .sorts
                 .iter()
-                .find(|(kind, times)| kind.amounts != usual.amounts && *times < count)?;
+                .find(|(sort, times)| sort.amounts != usual.amounts && *times < count)?;
             Some((odd.0, usual))
         };
         self.agents.iter().filter_map(slip).min_by_key(|(odd, _)| odd.number)
@@ -88,9 +88,9 @@ impl IterationCounts {
 impl AgentIterations {
     #[inline]
     fn close(&mut self) {
-        match self.kinds.iter().position(|(kind, _)| kind.amounts == self.current.amounts) {
-            Some(index) => self.kinds[index].1 += 1,
-            None if self.kinds.len() < MOST_KINDS => self.kinds.push((self.current, 1)),
+        match self.sorts.iter().position(|(sort, _)| sort.amounts == self.current.amounts) {
+            Some(index) => self.sorts[index].1 += 1,
+            None if self.sorts.len() < MOST_SORTS => self.sorts.push((self.current, 1)),
             None => {}
         }
     }

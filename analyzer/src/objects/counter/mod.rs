@@ -52,7 +52,7 @@ pub struct Counter {
     overshoots: Vec<Prediction>,
     /// It has several suppliers, or an agent lags behind what is kept.
     needs_history: Cell<bool>,
-    /// The previous replay's ledger, and this one's.
+    /// The previous replay's history, and this one's.
     histories: Option<(CounterHistory, CounterHistory)>,
 }
 
@@ -130,6 +130,8 @@ impl Counter {
         let rivals = self
             .future(direction)
             .map_or(0, |future| future.others_not_after(*point, &context.clocks));
+        // The furthest that this direction can be ahead of the other, in any schedule: all that may
+        // come before this operation, less what must have come before it the other way.
         let reach = self.supplies[direction].total_of(point.agent) + amount + rivals
             - self.total_before(1 - direction, progress);
         let missed = self
@@ -140,11 +142,12 @@ impl Counter {
         if let Some(init) = self.init.filter(|init| !init.precedes(progress)) {
             init::use_races_init(self.id, *point, init, context);
         }
-        if direction == GETS && reach > self.state.initial {
+        let limit = self.state.depth.map_or(self.state.ceiling, i64::from);
+        let can_find_it_empty = direction == GETS && reach > self.state.initial;
+        let can_pass_its_depth = direction == POSTS && self.state.initial + reach > limit;
+        if can_find_it_empty {
             self.underflow(operation, amount, context);
-        } else if direction == POSTS
-            && self.state.initial + reach > self.state.depth.map_or(self.state.ceiling, i64::from)
-        {
+        } else if can_pass_its_depth {
             self.overflow(operation, amount, self.state.initial + reach, context);
         }
         if let Some(wait) = missed {
@@ -152,8 +155,10 @@ impl Counter {
         }
 
         let consumed = self.histories.is_none().then(|| {
-            self.state.totals[1 - direction]
-                - self.state.initial.max(self.state.depth.unwrap_or(0).into())
+            // No wait to come needs an operation that lies further behind the other direction than
+            // the counter's range. After a loss, the initial value may lie below that range.
+            let range = self.state.initial.max(self.state.depth.unwrap_or(0).into());
+            self.state.totals[1 - direction] - range + self.state.initial.min(0)
         });
         self.supplies[direction].push(*point, amount, consumed, |clock| {
             context.clocks.release_clock(point.agent, event, clock)
@@ -188,6 +193,7 @@ impl Counter {
         }
         let bounds = self.bounds(until, seen, operation.ticketed);
         let progress = context.clocks.progress(point.agent);
+        // The wait returned, so each direction had made up for all that surely went the other way.
         let mut needed = [
             bounds[POSTS]
                 .map(|least| self.total_before(GETS, progress) + least - self.state.initial),
@@ -318,7 +324,8 @@ impl Rules for Counter {
             self.judge_balance(None, context);
         }
         // A semaphore that is only polled may pass its max by design.
-        if self.usage.for_room || !self.usage.polled || self.state.ring.is_some() {
+        let is_depth_meant = self.usage.for_room || !self.usage.polled || self.state.ring.is_some();
+        if is_depth_meant {
             for prediction in self.overshoots.drain(..) {
                 context.conclusions.predict(("overshoot", prediction.target.site), || prediction);
             }

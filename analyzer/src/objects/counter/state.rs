@@ -91,7 +91,7 @@ impl State {
             Op::Init { value, depth } => {
                 self.initial = if self.ring.is_some() { 0 } else { value.into() };
                 self.ring = self.ring.map(|ring| Ring { start: value, ..ring });
-                self.initialisations = self.initialisations + 1;
+                self.initialisations += 1;
                 self.value = self.initial;
                 self.totals = [0; 2];
                 self.depth = Some(depth);

@@ -3,10 +3,13 @@
 //! A wait that needs a total of k follows the operation that reaches k and no later one. With
 //! several suppliers any k will do, so it follows only what all such choices follow: for each
 //! component, the k-th smallest clock among the operations that are not ordered after the wait.
+//! This is the safe order of Helmbold, McDowell and Wang, "Determining Possible Event Orders by
+//! Analyzing Sequential Traces" (1993). It can miss order, and never adds any.
 //!
-//! Some of those lie later in the replay. They are taken from the previous replay's [`CounterHistory`], and
-//! replays are repeated until the ledger stays the same. Clocks only shrink on the way. Any fixed
-//! point is sound, by induction over a real execution, and starting from above finds the greatest.
+//! Some of those operations lie later in the replay. They are taken from the [`CounterHistory`] of
+//! the previous replay, and replays are repeated until it stays the same. Clocks only shrink on the
+//! way. Any fixed point is sound, by induction over a real execution, and starting from above finds
+//! the greatest.
 
 use std::collections::VecDeque;
 
@@ -16,12 +19,12 @@ use crate::clocks::{Clock, Component, HappensBefore};
 use crate::draft::Point;
 
 /// How many consumed operations are kept, and how many at most. If one that is gone is needed after
-/// all, the replay is repeated with a ledger.
+/// all, the replay is repeated with a history.
 const CONSUMED_KEPT: usize = 8;
 const MOST_KEPT: usize = 1 << 16;
 /// How many of the newest operations are looked at before a search by halves.
 const RECENT: usize = 4;
-/// The most operations of one agent that a ledger holds.
+/// The most operations of one agent that a history holds.
 const MOST_IN_HISTORY: usize = 1 << 18;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,6 +63,7 @@ pub struct Forgotten;
 
 impl Supplier {
     pub fn last(&self) -> &Entry {
+        debug_assert!(!self.entries.is_empty());
         &self.entries[self.entries.len() - 1]
     }
 
@@ -110,6 +114,7 @@ impl Supply {
                 self.suppliers.len() - 1
             });
         let entries = &mut self.suppliers[index].entries;
+        debug_assert!(entries.back().is_none_or(|last| last.point.position < point.position));
         let total = entries.back().map_or(0, |last| last.total) + amount;
         let is_full = match consumed {
             Some(consumed) => {
@@ -181,7 +186,7 @@ impl Supply {
     }
 
     /// With several: what every way to reach `needed` has in common. `future` is this supply's
-    /// ledger.
+    /// history.
     pub fn common_to(
         &self,
         needed: i64,

@@ -1,6 +1,6 @@
 //! The findings of a semaphore or buffer, and what a witness must reach to prove each.
 
-use trace_formats::Until;
+use trace_formats::{Op, Until};
 
 use super::state::{GETS, POSTS};
 use super::{Counter, State};
@@ -14,9 +14,12 @@ impl Counter {
     /// The goal that the counter, in this initialisation, has a value that `accepts`.
     fn has_value(&self, accepts: impl Fn(i64) -> bool + 'static) -> Goal {
         let initialisations = self.state.initialisations;
-        Goal::state(
-            move |state| matches!(state, objects::State::Counter(state) if state.initialisations == initialisations && accepts(state.value)),
-        )
+        Goal::state(move |state| match state {
+            objects::State::Counter(state) => {
+                state.initialisations == initialisations && accepts(state.value)
+            }
+            _ => false,
+        })
     }
 
     fn totals(&self) -> String {
@@ -185,7 +188,7 @@ impl Counter {
         };
         if saturates {
             context.conclusions.predict_or_report(happened, ("saturation", point.site), prediction);
-        } else if self.overshoots.len() < TRIES {
+        } else if self.overshoots.len() < TRIES && !context.conclusions.is_muted {
             let prediction = prediction();
             self.overshoots.push(prediction);
         }
@@ -243,9 +246,11 @@ impl Counter {
         if matches!(until, Until::Room(_)) && self.state.depth.is_none() {
             return self.no_depth(point, context);
         }
-        if !operation.ticketed
-            && !matches!(operation.event.op, trace_formats::Op::Wait { seen: Some(_), .. } if self.state.ring.is_some())
-        {
+        // A ticket, or the counter that the wait read, shows what it found. Without either, the
+        // false condition is the replay's own, and the trace contradicts itself.
+        let has_reading = matches!(operation.event.op, Op::Wait { seen: Some(_), .. });
+        let is_recorded = operation.ticketed || has_reading && self.state.ring.is_some();
+        if !is_recorded {
             return context.conclusions.contradiction(names, point);
         }
         context.conclusions.report(("early return", point.site), || {

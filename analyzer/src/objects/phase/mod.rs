@@ -6,6 +6,10 @@
 //! 1. Early arrival: what counts towards phase g must follow the end of g - 1.
 //! 2. Stale wait: a wait for g must follow the end of g - 1, or g - 2 can satisfy it.
 //! 3. Lapped wait: the end of g + 1 must follow the return of each wait for g.
+//!
+//! If all pass, then by induction on g every schedule puts the same arrivals into phase g, and each
+//! wait for g falls between the ends of g - 1 and g + 1, where only the end of g lets it return.
+//! The barrier itself is the mbarrier of the PTX ISA manual.
 
 mod state;
 mod wording;
@@ -104,6 +108,7 @@ impl PhaseBarrier {
             } else if self.state.live && is_used {
                 self.wording(context).init_while_live(point);
             }
+            // Initialisations with no use between them are one, made by several threads.
             if is_used || !self.state.live {
                 self.inits.0.clear();
             }
@@ -122,8 +127,9 @@ impl PhaseBarrier {
         if let Some(late) = self.unfinished(&self.phases[1], point.agent, &context.clocks) {
             self.wording(context).early_arrival(*point, late);
         }
-        if matches!(event.op, Op::Signal { count, .. } if i64::from(count) > self.state.pending.max(0))
+        if let Op::Signal { count, .. } = event.op
             && self.state.live
+            && i64::from(count) > self.state.pending.max(0)
         {
             self.wording(context).too_many_arrivals(operation);
         }
@@ -134,15 +140,16 @@ impl PhaseBarrier {
         }
         let record = &mut self.phases[0];
         if let Op::Transfer { write, read, .. } = event.op {
-            for id in read.into_iter().chain(write) {
-                if let Err(fault) = context.races.transfer(
+            let is_checked = !context.conclusions.is_muted;
+            for id in read.into_iter().chain(write).filter(|_| is_checked) {
+                if let Err(cause) = context.races.transfer(
                     &mut context.clocks,
                     point.agent,
                     id,
                     components,
                     self.ended + 1,
                 ) {
-                    context.conclusions.give_up(context.names, point.agent, fault);
+                    context.conclusions.give_up(context.names, point.agent, cause);
                 }
             }
             context.clocks.release_execution(point.agent, &mut record.published.common);
@@ -233,6 +240,10 @@ impl Rules for PhaseBarrier {
             return false;
         }
         self.arrive(operation, context)
+    }
+
+    fn generation(&self) -> u32 {
+        self.state.completed
     }
 
     fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle> {

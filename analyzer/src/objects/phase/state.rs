@@ -65,7 +65,6 @@ impl State {
         }
     }
 
-    /// Whether the current phase has begun and not ended.
     /// Whether a copy of this size brings more than all that the phase still lacks. A device
     /// delivers it in pieces, so the phase may end partway through it.
     #[inline]
@@ -73,6 +72,7 @@ impl State {
         self.live && self.pending <= 0 && (1..i64::from(bytes)).contains(&self.bytes)
     }
 
+    /// Whether the current phase has begun and not ended.
     pub fn is_half_done(&self) -> bool {
         self.live && (self.pending != self.expected || self.bytes != 0)
     }

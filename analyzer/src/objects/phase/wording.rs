@@ -19,9 +19,12 @@ impl PhaseWording<'_, '_> {
     /// The goal that the barrier, in this initialisation, is in a phase that `accepts`.
     fn in_phase(&self, accepts: impl Fn(u32) -> bool + 'static) -> Goal {
         let initialisations = self.state.initialisations;
-        Goal::state(
-            move |state| matches!(state, objects::State::Phase(state) if state.initialisations == initialisations && accepts(state.completed)),
-        )
+        Goal::state(move |state| match state {
+            objects::State::Phase(state) => {
+                state.initialisations == initialisations && accepts(state.completed)
+            }
+            _ => false,
+        })
     }
 
     #[cold]

@@ -1,0 +1,84 @@
+//! Finds patterns that the fast detector can drop, so that its work does not grow with the square
+//! of the instructions or of the agents that touch the same bytes.
+//!
+//! **Covered.** Of two accesses by one lane of the same bytes in the same way, the later has the
+//! later epoch, so whatever races with the earlier races with the later too. FastTrack keeps only
+//! the later for that reason. This keeps several, so that a report can list the sites.
+//!
+//! **Reported.** Where many agents race at one instruction, the oldest go. They are part of an
+//! error already.
+//!
+//! Either way a race may list fewer pairs than it has, and is then marked as overflowed.
+
+use std::hash::{BuildHasher, Hash};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use super::access::PreparedAccess;
+use super::fast::Renumbering;
+use super::log::RaceLog;
+use super::pattern::Pattern;
+
+/// How many of one agent's like patterns are kept between two operations on objects.
+const COVERED_KEPT: usize = 16;
+/// How many agents are kept that race at one instruction on the same bytes. A block has no more.
+const REPORTED_KEPT: usize = 32;
+
+/// The newest patterns that look alike. A collision of keys only keeps a pattern that could go.
+#[derive(Debug, Default)]
+pub struct Redundancy {
+    alike: FxHashMap<u64, SmallVec<[u32; 4]>>,
+}
+
+impl Redundancy {
+    /// Notes the first execution of a pattern, and returns the patterns that can go.
+    pub fn note(&mut self, patterns: &[Pattern], id: u32, log: &mut RaceLog) -> [Option<u32>; 2] {
+        let new = &patterns[id as usize];
+        let head = &*new.members[0].prepared;
+        let first_bytes = head.segments.first().map(|segment| (segment.start, segment.end));
+        let shape = (head.access.memory, head.access.kind, first_bytes, new.members.len());
+
+        let covered = self.push((shape, new.agent, new.moment.position), id, COVERED_KEPT);
+        let covered = covered.filter(|&old| is_covered(&patterns[old as usize], new));
+        if covered.is_some() {
+            accesses(new).for_each(|access| access.covers_others.set(true));
+        }
+
+        let has_raced = |pattern| accesses(pattern).all(|access| access.error.get().is_some());
+        let reported =
+            has_raced(new).then(|| self.push((shape, head.access.site), id, REPORTED_KEPT));
+        let reported = reported.flatten().filter(|&old| patterns[old as usize].agent != new.agent);
+        let errors = reported.iter().flat_map(|&old| accesses(&patterns[old as usize]));
+        errors.filter_map(|access| access.error.get()).for_each(|race| log.mark_overflowed(race));
+        [covered, reported]
+    }
+
+    /// Appends a pattern to those with this key, and takes out the oldest if there are too many.
+    fn push(&mut self, key: impl Hash, id: u32, kept: usize) -> Option<u32> {
+        let alike = self.alike.entry(FxBuildHasher.hash_one(key)).or_default();
+        alike.push(id);
+        (alike.len() > kept).then(|| alike.remove(0))
+    }
+
+    pub fn renumber(&mut self, renumbering: &Renumbering) {
+        self.alike.retain(|_, alike| {
+            alike.retain(|id| renumbering[*id as usize].map(|new| *id = new).is_some());
+            !alike.is_empty()
+        });
+    }
+}
+
+fn accesses(pattern: &Pattern) -> impl Iterator<Item = &PreparedAccess> {
+    pattern.members.iter().map(|member| &*member.prepared)
+}
+
+fn is_covered(old: &Pattern, new: &Pattern) -> bool {
+    // A pattern that repeats would only be built again.
+    let is_straight_line = old.uses <= 1
+        && old.copies.is_empty()
+        && accesses(old).all(|access| access.patterns_made.get() == 1);
+    is_straight_line
+        && old.members.len() == new.members.len()
+        && accesses(old).zip(accesses(new)).all(|(old, new)| new.covers(old))
+}
