@@ -168,8 +168,7 @@ impl Judge<'_> {
         if !behind.is_empty() {
             found += &format!("; {}", self.arrivals(&behind, given));
         }
-        let obstacle = obstacle(expected, found, behind);
-        if declared.is_some() { Prospect::Blocked(obstacle) } else { Prospect::Unknown(obstacle) }
+        Prospect::Blocked(obstacle(expected, found, behind))
     }
 
     fn mutex(&self) -> Prospect {

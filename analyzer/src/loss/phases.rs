@@ -22,24 +22,45 @@ impl Shares {
     pub fn new(object: &ObjectUse, count: Option<u32>) -> Option<Self> {
         let arrivers = object.users.iter().filter(|(_, usage)| usage.known().given > 0);
         let arrivals: u64 = arrivers.clone().map(|(_, it)| u64::from(it.known().given)).sum();
-        let phases = match count {
-            Some(count) => arrivals as f64 / f64::from(count),
-            None => object.users.values().map(|usage| usage.known().taken).max()?.into(),
-        };
         let is_alone = arrivers.clone().count() == 1;
         let share = |usage: &Usage| match (count, usage.total) {
-            (Some(count), _) if is_alone => count,
-            (_, Some(total)) => (f64::from(total.given) / phases).round() as u32,
+            (Some(count), _) if is_alone => Some(count),
+            (Some(count), Some(total)) => {
+                let proportion = f64::from(total.given) / arrivals as f64;
+                Some((proportion * f64::from(count)).round() as u32)
+            }
+            (None, Some(total)) => share_from_waits(object, usage, total.given),
             // Windows differ in length, so their proportions say nothing.
-            (_, None) => usage.first.map_or(1, |it| super::survey::counts_of(&it.event).given),
+            (_, None) => Some(usage.least_burst.unwrap_or(1)),
         };
-        let of: BTreeMap<_, _> = arrivers.map(|(&agent, usage)| (agent, share(usage))).collect();
+        let of = arrivers.map(|(&agent, usage)| Some((agent, share(usage)?)));
+        let of: BTreeMap<_, _> = of.collect::<Option<_>>()?;
         let sum = of.values().try_fold(0u32, |sum, &share| sum.checked_add(share))?;
         let count = count.unwrap_or(sum);
         let is_regular =
             count > 0 && (sum == count || of.is_empty()) && of.values().all(|&share| share > 0);
         is_regular.then_some(Self { count, of })
     }
+}
+
+/// An agent's share where the count was lost with the initialisation, if only one share fits.
+///
+/// The waiters have seen some number of phases end. The agent has arrived for those, and perhaps
+/// for one more, and it makes the arrivals between two of its waits in one phase.
+fn share_from_waits(object: &ObjectUse, arriver: &Usage, given: u32) -> Option<u32> {
+    let seen_to_end = |usage: &Usage| {
+        let lost = usage.total?.taken.checked_sub(usage.surviving.taken)?;
+        let first = first_awaited(usage, lost).filter(|_| !usage.repeats_parity)?;
+        u32::try_from(first + i64::from(usage.surviving.taken)).ok()
+    };
+    let ended = object.users.values().filter_map(seen_to_end).max()?;
+    let burst = arriver.least_burst.unwrap_or(1);
+    let candidates = [ended, ended.checked_add(1)?].into_iter();
+    let mut shares = candidates
+        .filter(|&phases| phases > 0 && given.is_multiple_of(phases))
+        .map(|phases| given / phases)
+        .filter(|share| share.is_multiple_of(burst));
+    shares.next().filter(|_| shares.next().is_none())
 }
 
 /// The phase that an agent's first surviving wait means, given how many it made before. A first

@@ -91,7 +91,7 @@ impl Window {
         let object = &survey.objects[&id];
         let count = survey.depth(id, object);
         let shares = Shares::new(object, count)?;
-        self.is_exact &= count.is_some();
+
         state.step(AgentId(0), &Op::Init { value: 0, depth: shares.count });
         let totals = phases::assumed_totals(object, &shares);
         let arrivals: i64 = totals.values().map(|total| i64::from(total.given)).sum();

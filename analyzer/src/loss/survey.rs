@@ -34,6 +34,8 @@ pub struct Usage {
     /// It is stuck in a [`Op::Meet`], whose arrival `surviving` includes.
     pub is_meeting: bool,
     pub has_transfers: bool,
+    /// The least that it gave between two of its waits, of any object, where it gave anything.
+    pub least_burst: Option<u32>,
     /// The first thing that it does to memory after its last wait on the object is a write.
     pub writes_after_wait: bool,
 }
@@ -230,6 +232,8 @@ struct Reader {
     kinds: Vec<AccessKind>,
     /// The phase barrier of the last wait, until an access follows it.
     awaited: Option<ObjectId>,
+    /// What it has given since its last wait. It is unknown before the first wait of a window.
+    bursts: Option<BTreeMap<ObjectId, u32>>,
 }
 
 impl Reader {
@@ -239,12 +243,29 @@ impl Reader {
         }
     }
 
+    fn count_burst(&mut self, event: &Event) {
+        if matches!(event.op, Op::Lost { .. }) {
+            self.bursts = None;
+        } else if event.op.can_block() && event.object.is_some() {
+            for (object, burst) in self.bursts.replace(BTreeMap::new()).into_iter().flatten() {
+                let least = &mut self.uses.entry(object).or_default().least_burst;
+                *least = Some(least.map_or(burst, |least| least.min(burst)));
+            }
+        } else if let Op::Signal { count: count @ 1.., .. } = event.op
+            && let (Some(bursts), Some(object)) = (&mut self.bursts, event.object)
+        {
+            let burst = bursts.entry(object).or_default();
+            *burst = burst.saturating_add(count);
+        }
+    }
+
     fn read(&mut self, agent: AgentId, event: Event, objects: &mut BTreeMap<ObjectId, ObjectUse>) {
         let point = Point { agent, site: event.site, position: self.position };
         let operation = Operation { point, event, ticketed: false };
         if !event.returned {
             self.outline.stuck.push(operation);
         }
+        self.count_burst(&event);
         match (event.op, event.object) {
             (Op::Exit, _) => self.outline.exit = Some(point),
             (Op::Lost { .. }, _) => {

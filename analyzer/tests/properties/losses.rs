@@ -296,7 +296,11 @@ fn a_safe_pipeline_gets_no_error_and_is_not_clean() {
         let killed = (rng.usize(all / 2..all)..all).find(is_between).unwrap_or(all);
         for (ending, length) in [("finished", all), ("killed", killed)] {
             for tallies in [Tallies::Kept, Tallies::Absent] {
-                let text = run.text(length, &cuts(&run, length, AGENTS, 1.0, rng), tallies);
+                let mut text = run.text(length, &cuts(&run, length, AGENTS, 1.0, rng), tallies);
+                // The counts go too, as when initialisations are lost.
+                if seed % 2 == 0 && text.matches(" lost ").count() == AGENTS {
+                    text = text.replace(" count=", " # ");
+                }
                 let analysis = check(&text);
                 assert!(!has_error(&analysis), "seed {seed}\n{text}\n{analysis:#?}");
                 assert!(!analysis.gaps.is_empty(), "seed {seed}");
