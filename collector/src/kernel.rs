@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use trace_formats::{Header, TraceWriter};
-use trace_sim::{LaunchFile, Simulator};
+use trace_sim::{Guess, LaunchFile, Simulator};
 
 use crate::detect::{self, Kind};
 use crate::{Error, Groups, Input, LaunchOptions, Run, RunSummary, launch};
@@ -12,7 +12,8 @@ use crate::{Error, Groups, Input, LaunchOptions, Run, RunSummary, launch};
 /// A program that is ready to run, any number of times and from any thread.
 pub struct Kernel {
     simulator: Box<dyn Simulator>,
-    label: Option<String>,
+    /// Empty for a program whose files hold its launch.
+    launch: LaunchFile,
     /// Its groups run one program, so that a few can stand for the rest.
     groups_are_alike: bool,
 }
@@ -20,7 +21,7 @@ pub struct Kernel {
 impl Kernel {
     /// A program whose files hold its launch, and whose groups all run by default.
     pub(crate) fn whole(simulator: Box<dyn Simulator>) -> Input {
-        Input::Kernel(Self { simulator, label: None, groups_are_alike: false })
+        Input::Kernel(Self { simulator, launch: LaunchFile::default(), groups_are_alike: false })
     }
 
     /// The kernel in the file at `path`, whose text is of `kind`, with the launch that is found for
@@ -55,12 +56,24 @@ impl Kernel {
             Kind::Ptx => Box::new(trace_sim_ptx::Kernel::load(text, path, &launch)?),
             _ => return Err(not_assembly()),
         };
-        Ok(Self { simulator, label: launch.label, groups_are_alike: true })
+        Ok(Self { simulator, launch, groups_are_alike: true })
     }
 
     /// What tells this launch from others of the same kernel, such as an autotune config.
     pub fn label(&self) -> Option<&str> {
-        self.label.as_deref()
+        self.launch.label.as_deref()
+    }
+
+    /// The parts of its launch that were assumed.
+    pub fn guesses(&self) -> &[Guess] {
+        self.simulator.guesses()
+    }
+
+    /// The same kernel, with the parts of its launch that `options` replace.
+    pub fn relaunched(&self, options: &LaunchOptions) -> Result<Self, Error> {
+        let launch = options.over(self.launch.clone());
+        let simulator = self.simulator.relaunched(&launch)?;
+        Ok(Self { simulator, launch, groups_are_alike: self.groups_are_alike })
     }
 
     /// The header of the trace of `run`.

@@ -5,13 +5,13 @@
 
 use std::path::{Path, PathBuf};
 
-use trace_sim::LaunchFile;
+use trace_sim::{Fill, LaunchFile};
 
 use crate::file::in_any_case;
 use crate::{Error, triton};
 
 /// What the user says about a launch. Each part replaces that part of the launch file.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LaunchOptions {
     /// The launch file, in place of the one beside the kernel.
@@ -28,12 +28,44 @@ pub struct LaunchOptions {
     pub shared_bytes: Option<u32>,
     /// Values of scalar arguments, each with its name or its position from 0.
     pub arguments: Vec<(String, String)>,
+    /// What the buffers hold whose contents the launch does not state.
+    pub fill: Option<Fill>,
     /// The step limit of the runs to come, if not the default. Opening a Tensix program runs it
     /// once.
     pub step_limit: Option<u64>,
 }
 
 impl LaunchOptions {
+    /// These options, with the sizes, arguments and fill that `other` gives in place of their own.
+    pub fn with(&self, other: &Self) -> Self {
+        Self {
+            grid: other.grid.or(self.grid),
+            block: other.block.or(self.block),
+            cluster: other.cluster.or(self.cluster),
+            shared_bytes: other.shared_bytes.or(self.shared_bytes),
+            arguments: [&self.arguments[..], &other.arguments].concat(),
+            fill: other.fill.or(self.fill),
+            ..self.clone()
+        }
+    }
+
+    /// The sizes, arguments and fill, as the command takes them.
+    pub fn flags(&self) -> String {
+        let mut flags = Vec::new();
+        for (name, sizes) in [("grid", self.grid), ("block", self.block), ("cluster", self.cluster)]
+        {
+            flags.extend(sizes.map(|sizes| match sizes {
+                [x, 1, 1] => format!("--{name} {x}"),
+                [x, y, 1] => format!("--{name} {x},{y}"),
+                [x, y, z] => format!("--{name} {x},{y},{z}"),
+            }));
+        }
+        flags.extend(self.shared_bytes.map(|bytes| format!("--shared-bytes {bytes}")));
+        flags.extend(self.arguments.iter().map(|(key, value)| format!("--arg {key}={value}")));
+        flags.extend(self.fill.map(|fill| format!("--fill {fill}")));
+        flags.join(" ")
+    }
+
     /// `launch`, with the parts that these options replace.
     pub(crate) fn over(&self, mut launch: LaunchFile) -> LaunchFile {
         launch.overrides.extend(self.arguments.iter().cloned());
@@ -46,6 +78,7 @@ impl LaunchOptions {
         launch.grid = self.grid.or(launch.grid);
         launch.block = self.block.or(launch.block);
         launch.cluster = self.cluster.or(launch.cluster);
+        launch.fill = self.fill.or(launch.fill);
         launch.shared_bytes = self.shared_bytes.or(launch.shared_bytes);
         launch
     }

@@ -29,7 +29,7 @@ pub use kernel::Kernel;
 pub use launch::LaunchOptions;
 pub use trace_sim::Outcome as RunSummary;
 pub use trace_sim::file::describe_io_error;
-pub use trace_sim::{Error, LaunchFile, Run, Schedule, Sources, wording};
+pub use trace_sim::{Error, Fill, Guess, LaunchFile, Run, Schedule, Sources, wording};
 pub use trace_sim_tensix::Capture as TtsimCapture;
 
 use detect::Kind;

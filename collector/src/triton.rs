@@ -82,7 +82,12 @@ impl Metadata {
             let argument = argument(name, kind, &mut descriptors);
             match (given, argument.get("value")) {
                 (Some((_, value)), _) => launch.overrides.push((index.to_string(), value.clone())),
-                (None, Some(value)) => assumed.push(format!("{name} = {value}")),
+                (None, Some(value)) => {
+                    assumed.push(format!("{name} = {value}"));
+                    // A descriptor's own sides come as arguments too, and must agree with it.
+                    let is_free_integer = *value == ASSUMED_INTEGER && !name.contains('.');
+                    launch.assumed_args.extend(is_free_integer.then_some(index));
+                }
                 (None, None) => {}
             }
             args.push(argument);

@@ -6,6 +6,7 @@ mod baseline;
 mod collect;
 mod commands;
 mod damage;
+mod exploration;
 mod folders;
 mod hardware;
 mod host;

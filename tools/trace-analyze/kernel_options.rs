@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 
 use trace_check::{Options, Schedules};
-use trace_collector::{Groups, Schedule};
+use trace_collector::{Fill, Groups, Schedule};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Running kernels")]
@@ -15,8 +15,8 @@ pub struct KernelOptions {
     /// Run this schedule alone, such as the one that a finding prints
     #[arg(long, value_name = "S")]
     schedule: Option<Schedule>,
-    /// The groups to run, such as 0,4-7 [default: all of up to 8, else the first, the last and
-    /// three between]
+    /// The groups to run, such as 0,4-7 [default: all of up to 8, else five spread over the grid;
+    /// a check adds more within its budget]
     #[arg(long, value_name = "all|LIST")]
     groups: Option<Groups>,
     /// The instructions after which a group is given up as incomplete [default: 100000000]
@@ -40,6 +40,9 @@ pub struct KernelOptions {
     /// The value of a scalar argument, by its name or its position from 0
     #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = assignment)]
     arguments: Vec<(String, String)>,
+    /// The 32-bit words in buffers whose contents are not stated [default: unknown]
+    #[arg(long, value_name = "zero|one|distinct")]
+    fill: Option<Fill>,
 }
 
 impl KernelOptions {
@@ -57,6 +60,7 @@ impl KernelOptions {
         launch.file = self.launch;
         launch.kernel = self.kernel;
         launch.arguments = self.arguments;
+        launch.fill = self.fill;
         launch.grid = self.grid;
         launch.block = self.block;
         launch.cluster = self.cluster;

@@ -92,7 +92,9 @@ impl Evidence {
                 schedule = text.parse()?;
                 groups = Groups::Listed(vec![group..=group]);
             }
-            Ok(Self { source: open(&input.path, options, schedule, &groups)?, finding })
+            let launch = options.launch.with(&reported.values);
+            let options = Options { launch, ..options.clone() };
+            Ok(Self { source: open(&input.path, &options, schedule, &groups)?, finding })
         };
         get().map_err(|error| error.in_file(&input.path))
     }

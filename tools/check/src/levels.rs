@@ -71,12 +71,16 @@ impl Levels {
     }
 
     pub(crate) fn apply(&self, findings: &mut [Reported]) {
-        for Reported { finding, accepted, .. } in findings.iter_mut() {
+        for Reported { finding, accepted, settled_by, .. } in findings.iter_mut() {
             let of_warnings =
                 self.0.get(&Selector::Warnings).filter(|_| finding.severity == Severity::Warning);
             match self.0.get(&Selector::Kind(finding.kind)).or(of_warnings) {
                 Some(Level::Allow) => *accepted = Some("allowed by a setting".into()),
-                Some(Level::Warn) => finding.severity = Severity::Warning,
+                Some(Level::Warn) => {
+                    finding.severity = Severity::Warning;
+                    // However the guess were settled, this would not fail the run.
+                    *settled_by = None;
+                }
                 Some(Level::Deny) => finding.severity = Severity::Error,
                 None => {}
             }

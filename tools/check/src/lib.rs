@@ -12,6 +12,7 @@
 //! ```
 
 mod baseline;
+mod coverage;
 mod evidence;
 #[doc(hidden)]
 pub mod exhibits;
@@ -28,12 +29,13 @@ pub mod stalls;
 mod toml_file;
 
 pub use baseline::Baseline;
+pub use coverage::{Coverage, SiteCoverage};
 pub use evidence::{Evidence, trace_again, trace_of};
 #[doc(inline)]
 pub use exhibits::Exhibits;
 pub use levels::{Level, Levels, Selector, parse_kind};
 pub use options::{Options, Progress, Schedules};
-pub use outcome::{Coverage, Outcome, Report, Reported, Verdict};
+pub use outcome::{Outcome, Report, Reported, Verdict};
 pub use run::{check, check_text};
 pub use settings::Settings;
 pub use shard::Shard;

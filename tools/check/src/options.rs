@@ -21,6 +21,12 @@ pub struct Options {
     pub schedules: Schedules,
     /// The instructions that one group may execute in one run, if not [`Run::STEP_LIMIT`].
     pub step_limit: Option<u64>,
+    /// The instructions that may go into each of further groups, further schedules and other values
+    /// of one kernel, if not [`Self::BUDGET`].
+    pub budget: Option<u64>,
+    /// The share of a kernel's checked accesses and synchronisations, in percent, under which its
+    /// verdict is `incomplete`.
+    pub min_coverage: Option<f64>,
     /// How many threads work, if not one for each core. It never changes a report.
     pub jobs: Option<NonZeroUsize>,
     /// Use the slow per-byte detector, which judges the fast one.
@@ -39,6 +45,9 @@ pub struct Options {
 }
 
 impl Options {
+    /// The default of [`budget`](Self::budget).
+    pub const BUDGET: u64 = 750_000;
+
     /// Opens an input with this launch and step limit, as [`trace_collector::open`] does.
     pub fn open(&self, path: &Path, threads: usize) -> Result<Input, Error> {
         let mut launch = self.launch.clone();
@@ -75,7 +84,7 @@ impl Options {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Schedules {
-    /// The fair one, then the hostile ones unless they must record the same events.
+    /// The fair one, then others within the budget, unless they must record the same events.
     #[default]
     Needed,
     /// This many: the default set, then random priorities.

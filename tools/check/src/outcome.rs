@@ -1,12 +1,18 @@
 //! What a check concludes. Every verdict is computed here from the evidence, so none can disagree
 //! with it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use trace_analyzer::{Analysis, Finding, Gap, Severity};
-use trace_formats::Header;
+use trace_collector::{LaunchOptions, Schedule};
+use trace_formats::{Header, Source};
 
-use crate::Error;
+use crate::coverage::reached_instructions;
+use crate::{Coverage, Error};
+
+/// The name of the gap that a finding leaves if it rests on a guess.
+const GUESS: &str = "guess";
 
 /// The conclusion about one input or a whole run. The one that decides a run sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -99,6 +105,8 @@ pub struct Outcome {
     pub withheld: Vec<String>,
     /// How much was checked.
     pub coverage: Coverage,
+    /// The header's checkable instructions that ran.
+    pub(crate) reached: BTreeSet<u32>,
 }
 
 impl Outcome {
@@ -116,9 +124,9 @@ impl Outcome {
         Self { error: Some(error.in_file(path).to_string()), ..Self::new(path) }
     }
 
-    pub(crate) fn of_trace(header: &Header, analysis: Analysis) -> Self {
-        let reported =
-            |finding| Reported { finding, schedule: header.schedule.clone(), accepted: None };
+    pub(crate) fn of_trace(source: &dyn Source, analysis: Analysis) -> Self {
+        let header = source.header();
+        let reported = |finding| Reported::new(finding, header.schedule.clone());
         let trace_analyzer::Coverage { events, lane_accesses, groups, .. } = analysis.coverage;
         Self {
             header: header.clone(),
@@ -126,7 +134,8 @@ impl Outcome {
             gaps: analysis.gaps,
             incomplete: analysis.incomplete,
             damage: analysis.damage,
-            coverage: Coverage { events, lane_accesses, groups, schedules: 1 },
+            coverage: Coverage { events, lane_accesses, groups, schedules: 1, trials: 0 },
+            reached: reached_instructions(source),
             ..Self::default()
         }
     }
@@ -142,11 +151,7 @@ impl Outcome {
             let origin = reports.iter().find(|it| {
                 it.finding.is_same_flaw(&finding) && sureness(&it.finding) == sureness(&finding)
             });
-            self.findings.push(Reported {
-                finding,
-                schedule: origin.and_then(|it| it.schedule.clone()),
-                accepted: None,
-            });
+            self.findings.push(Reported::new(finding, origin.and_then(|it| it.schedule.clone())));
         }
         other.gaps.into_iter().for_each(|gap| self.add_gap(gap));
         for damage in other.damage {
@@ -154,6 +159,7 @@ impl Outcome {
                 self.damage.push(damage);
             }
         }
+        self.reached.extend(other.reached);
         self.coverage.events += other.coverage.events;
         self.coverage.lane_accesses += other.coverage.lane_accesses;
     }
@@ -166,6 +172,20 @@ impl Outcome {
             self.incomplete.push(sentence);
         }
         debug_assert_eq!(self.gaps.len(), self.incomplete.len());
+    }
+
+    /// Gives it a gap for each guess that an open finding rests on, and for no other.
+    pub(crate) fn update_guesses(&mut self) {
+        if self.gaps.iter().any(|gap| gap.name() == GUESS) {
+            self.gaps.retain(|gap| gap.name() != GUESS);
+            self.incomplete = self.gaps.iter().map(Gap::to_string).collect();
+        }
+        let open = self.findings.iter().filter(|reported| reported.accepted.is_none());
+        let options: Vec<_> = open.filter_map(|reported| reported.settled_by.clone()).collect();
+        for option in options {
+            let sentence = format!("a suspected finding rests on a guess; give {option}");
+            self.add_gap(Gap::other(GUESS, sentence));
+        }
     }
 
     /// Whether it was read whole and no evidence is missing, so that no finding can have been lost.
@@ -197,25 +217,25 @@ pub struct Reported {
     pub schedule: Option<String>,
     /// The reason for which a baseline or a setting accepts it.
     pub accepted: Option<String>,
+    /// The values that show it, where they are not the stated or assumed ones.
+    pub values: LaunchOptions,
+    /// If it rests on a guess, the options that would settle it.
+    pub settled_by: Option<String>,
 }
 
 impl Reported {
+    fn new(finding: Finding, schedule: Option<String>) -> Self {
+        let values = LaunchOptions::default();
+        Self { finding, schedule, accepted: None, values, settled_by: None }
+    }
+
+    /// The schedule of a finding in a simulated run.
+    pub(crate) fn parsed_schedule(&self) -> Schedule {
+        self.schedule.as_ref().and_then(|text| text.parse().ok()).unwrap_or_default()
+    }
+
     /// Whether it fails the run.
     pub fn fails(&self) -> bool {
         self.finding.severity == Severity::Error && self.accepted.is_none()
     }
-}
-
-/// How much of an input was checked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Coverage {
-    /// Accesses and other events, over all schedules.
-    pub events: u64,
-    /// Active lanes of those accesses.
-    pub lane_accesses: u64,
-    /// The groups that were checked.
-    pub groups: u64,
-    /// The most schedules that one group ran under. A trace holds one.
-    pub schedules: u64,
 }

@@ -91,6 +91,8 @@ impl Checker<'_> {
         outcome.path = path.into();
         quotes::complete(&mut outcome, self.options);
         self.options.levels.apply(&mut outcome.findings);
+        outcome.judge_coverage(self.options.min_coverage);
+        outcome.update_guesses();
         Ok(outcome)
     }
 
@@ -100,7 +102,7 @@ impl Checker<'_> {
         if let Some(damage) = analysis.damage.first().filter(|_| analysis.coverage.events == 0) {
             return Err(Error::new(damage));
         }
-        Ok(Outcome::of_trace(source.header(), analysis))
+        Ok(Outcome::of_trace(source, analysis))
     }
 
     pub fn analyze(&self, source: &dyn Source, jobs: usize) -> Analysis {

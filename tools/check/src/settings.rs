@@ -25,6 +25,9 @@ pub struct Settings {
     #[serde(deserialize_with = "groups")]
     groups: Option<Groups>,
     step_limit: Option<NonZeroU64>,
+    budget: Option<u64>,
+    #[serde(deserialize_with = "percent")]
+    min_coverage: Option<f64>,
     jobs: Option<NonZeroUsize>,
     /// The folder that paths and patterns are relative to.
     #[serde(skip)]
@@ -46,6 +49,13 @@ impl TryFrom<String> for Exclusion {
 
 fn groups<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Groups>, D::Error> {
     String::deserialize(from)?.parse().map(Some).map_err(de::Error::custom)
+}
+
+fn percent<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    match f64::deserialize(from)? {
+        percent @ 0.0..=100.0 => Ok(Some(percent)),
+        _ => Err(de::Error::custom("expected a percentage from 0 to 100")),
+    }
 }
 
 impl Settings {
@@ -83,6 +93,8 @@ impl Settings {
             schedules: self.schedules.map(Schedules::Count).unwrap_or_default(),
             groups: self.groups.clone().unwrap_or_default(),
             step_limit: self.step_limit.map(u64::from),
+            budget: self.budget,
+            min_coverage: self.min_coverage,
             jobs: self.jobs,
             exclude: patterns.collect(),
             source_roots: self.source_roots.iter().map(|root| self.folder.join(root)).collect(),

@@ -1,7 +1,7 @@
 """Bounding loops, on IR written by hand."""
 
 from trace_analyze._ir import follow
-from trace_analyze._loops import shortened
+from trace_analyze._loops import affordable_trips, shortened
 
 IR = """
   tt.func public @f(%out: !tt.ptr<i32> loc("out"(#loc)), %in: !tt.ptr<i32>, \
@@ -40,3 +40,8 @@ def test_short_loops_and_a_bound_of_zero_change_nothing():
 
 def test_a_store_writes_its_pointer_and_not_its_index_table():
     assert follow(IR, [None, None, 64, 1], (1, 1, 1)).written == {0}
+
+
+def test_a_small_kernel_affords_more_trips_than_a_large_one():
+    assert lowered(128 * 64, affordable_trips(IR))[2] == 128 * 64
+    assert affordable_trips(IR * 100) == 64

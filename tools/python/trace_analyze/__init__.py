@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._command import Report, check_folders, discard_if_clean, new_folder
-from ._loops import MAX_TRIPS
+from ._loops import BY_BUDGET
 from ._targets import Target
 from ._writer import Agent, Declared, TraceWriter
 
@@ -27,13 +27,13 @@ def check(
     *args: Any,
     arch: str | Sequence[str],
     options: Sequence[str] = (),
-    max_trips: int = MAX_TRIPS,
+    max_trips: int = BY_BUDGET,
     **kwargs: Any,
 ) -> Report:
     """Calls `launch(*args, **kwargs)` once for each `arch`, and checks each kernel it launches.
 
     `launch` is `kernel[grid]`, or any function that launches kernels. `options` go to the command.
-    A loop is cut to `max_trips` trips, unless that is 0.
+    A loop is cut to `max_trips` trips, unless that is 0. By default a budget decides.
 
         report = trace_analyze.check(matmul[grid], a, b, c, m, n, k, arch="gfx942")
         assert report, report.text

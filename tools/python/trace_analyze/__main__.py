@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ._command import QUOTE_ANY_SOURCE, binary, new_folder
 from ._gaps import write_gap
-from ._loops import MAX_TRIPS
+from ._loops import BY_BUDGET
 from ._targets import Target
 
 
@@ -37,10 +37,10 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--max-trips",
         type=int,
-        default=MAX_TRIPS,
+        default=BY_BUDGET,
         metavar="N",
         help="lower the arguments that make a loop longer than this; 0 keeps them "
-        "(default: %(default)s)",
+        "(default: 64, or more for a small kernel)",
     )
     parser.add_argument(
         "--keep",
@@ -92,7 +92,7 @@ def main(arguments: Sequence[str]) -> int:
         command_line.error(str(error))
     if not script or not Path(script[0]).is_file():
         command_line.error(f"{script[0]}: no such file" if script else "name a script")
-    if options.max_trips < 0:
+    if options.max_trips < 0 and options.max_trips != BY_BUDGET:
         command_line.error("--max-trips cannot be negative")
     if not importlib.util.find_spec("triton"):
         command_line.error("Triton is not installed here; run `pip install triton`")

@@ -18,7 +18,7 @@ from triton.runtime.cache import get_cache_manager
 from ._arguments import INTEGERS, Arguments, Json, UnsupportedLaunch
 from ._gaps import write_gap
 from ._ir import follow
-from ._loops import shortened
+from ._loops import BY_BUDGET, affordable_trips, shortened
 from ._targets import Target
 
 # The compile options that tell configs apart, each with the value at which a label leaves it out.
@@ -97,13 +97,14 @@ class Capture:
 
     def _shorten_loops(self, ir: str, grid: Sequence[int], arguments: Arguments) -> None:
         numbers = _numbers(arguments)
-        lowered = shortened(ir, numbers, grid, self.max_trips)
+        trips = affordable_trips(ir) if self.max_trips == BY_BUDGET else self.max_trips
+        lowered = shortened(ir, numbers, grid, trips)
         for entry, real, value in zip(arguments.entries, numbers, lowered, strict=True):
             if value != real:
                 entry["value"] = value
                 arguments.assumptions.append(
                     f"{entry['name']} = {value} in place of {real}, "
-                    f"to end a loop within {self.max_trips} trips"
+                    f"to end a loop within {trips} trips"
                 )
 
     def _save(self, source: Any, metadata: Any, grid: Sequence[int], arguments: Arguments) -> None:

@@ -8,11 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ._ir import follow
+from ._ir import STATEMENT, follow
 
-MAX_TRIPS = 64
+BY_BUDGET = -1
+"""In place of a number of trips: as many as the budget affords."""
+LEAST_TRIPS = 64
+# The statements of IR that a loop may run over all its trips.
+STATEMENT_BUDGET = 20_000
 # Triton specialises on multiples of 16, so a lowered value must keep at least its last four bits.
 LEAST_VALUE = 32
+
+
+def affordable_trips(ir: str) -> int:
+    """The bound on the loops of this kernel. A small one gets more trips than a large one."""
+    statements = sum(1 for line in ir.splitlines() if STATEMENT.match(line))
+    return max(LEAST_TRIPS, STATEMENT_BUDGET // max(statements, 1))
 
 
 def shortened(

@@ -10,7 +10,7 @@ import importlib.util
 
 import pytest
 
-from ._loops import MAX_TRIPS
+from ._loops import BY_BUDGET
 from ._targets import Target
 
 NAME = "trace-analyze-checker"
@@ -28,7 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--trace-analyze-max-trips",
         type=int,
-        default=MAX_TRIPS,
+        default=BY_BUDGET,
         metavar="N",
         help="lower the arguments that make a loop longer than this; 0 keeps them",
     )

@@ -55,6 +55,16 @@ struct Coverage {
     groups: u64,
     launched_groups: Option<u64>,
     schedules: u64,
+    trials: u64,
+    sites: Option<Sites>,
+}
+
+/// A kernel's checked accesses and synchronisations.
+#[derive(Serialize)]
+struct Sites {
+    reached: u64,
+    total: u64,
+    unreached_lines: Vec<u32>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +81,8 @@ struct Finding<'a> {
     group: usize,
     group_name: &'a str,
     schedule: Option<&'a str>,
+    values: Option<String>,
+    settled_by: Option<&'a str>,
     bytes: Option<Bytes<'a>>,
     witness: Option<&'a [String]>,
     sites: Vec<Site<'a>>,
@@ -175,6 +187,12 @@ fn input(input: &Outcome) -> Input<'_> {
             groups: input.coverage.groups,
             launched_groups: input.header.launched_groups,
             schedules: input.coverage.schedules,
+            trials: input.coverage.trials,
+            sites: input.sites().map(|sites| Sites {
+                reached: sites.reached,
+                total: sites.total,
+                unreached_lines: sites.unreached_lines,
+            }),
         },
         findings: input.findings.iter().map(|reported| finding(input, reported)).collect(),
     }
@@ -195,6 +213,8 @@ fn finding<'a>(input: &'a Outcome, reported: &'a Reported) -> Finding<'a> {
         group: finding.group,
         group_name: &finding.group_name,
         schedule: reported.schedule.as_deref(),
+        values: Some(reported.values.flags()).filter(|flags| !flags.is_empty()),
+        settled_by: reported.settled_by.as_deref(),
         bytes: finding.bytes.as_ref().map(|bytes| Bytes {
             memory: &bytes.memory,
             ranges: bytes.ranges.iter().map(|range| [range.start, range.end]).collect(),

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use serde_json::{Value, json};
-use trace_analyzer::{Finding, Kind, Mention};
+use trace_analyzer::{Kind, Mention};
 use trace_check::{Outcome, Report, Reported};
 
 use crate::{Style, explain, text, words};
@@ -71,13 +71,23 @@ fn problems(input: &Outcome) -> impl Iterator<Item = Value> {
     })
 }
 
-/// Stale entries, files that were left out, and quotes that were withheld.
+/// Stale entries, files that were left out, quotes that were withheld, and what was reached.
 fn remarks(report: &Report) -> Value {
     let remark = |level, text: &str| json!({"level": level, "message": message(text)});
     let stale = report.stale.iter().map(|entry| remark("warning", entry));
     let left_out = text::left_out(report).map(|(label, files)| format!("{label}: {files}"));
     let withheld = report.inputs.iter().filter_map(words::withheld);
-    stale.chain(left_out.chain(withheld).map(|text| remark("note", &text))).collect()
+    let notes = left_out.chain(withheld).map(|text| remark("note", &text));
+    let checked = report.inputs.iter().filter(|input| input.error.is_none());
+    stale.chain(notes).chain(checked.map(coverage)).collect()
+}
+
+fn coverage(input: &Outcome) -> Value {
+    let mut sentences = vec![format!("Checked: {}", words::checked(input))];
+    sentences.extend(words::reached(input).map(|reached| format!("Reached: {reached}")));
+    sentences.push(format!("Not checked: {}.", words::unchecked(input).join("; ")));
+    let locations = [location(&input.path, None)];
+    json!({"level": "note", "message": message(&sentences.join(". ")), "locations": locations})
 }
 
 /// `occurrence` counts the run's findings with this fingerprint, from 1.
@@ -94,7 +104,7 @@ fn result(input: &Outcome, reported: &Reported, occurrence: usize) -> Value {
     json!({
         "ruleId": finding.kind.name(),
         "level": finding.severity.name(),
-        "message": {"text": result_text(input, finding)},
+        "message": {"text": result_text(input, reported)},
         "locations": [primary],
         "relatedLocations": related.collect::<Value>(),
         "analysisTarget": {"uri": uri(&input.path)},
@@ -112,8 +122,11 @@ fn result(input: &Outcome, reported: &Reported, occurrence: usize) -> Value {
     })
 }
 
-fn result_text(input: &Outcome, finding: &Finding) -> String {
+fn result_text(input: &Outcome, reported: &Reported) -> String {
+    let finding = &reported.finding;
     let mut sentences = vec![finding.message.clone()];
+    let values = Some(reported.values.flags()).filter(|flags| !flags.is_empty());
+    sentences.extend(values.map(|flags| format!("It shows with `{flags}`")));
     sentences.extend(input.config.iter().map(|config| format!("Config: {config}")));
     if !finding.help.is_empty() {
         sentences.push(format!("Help: {}", finding.help));

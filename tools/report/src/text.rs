@@ -22,6 +22,11 @@ pub(crate) fn write(report: &Report, style: &Style, out: &mut dyn Write) -> io::
         |input: &Outcome| report.inputs.len() == 1 && input.verdict() == Verdict::Unreadable;
     let shown = report.inputs.iter().filter(|input| !is_quiet(input) && !is_only_an_error(input));
     let mut blocks: Vec<String> = shown.map(|input| input_text(input, style)).collect();
+    let in_part: String =
+        report.inputs.iter().filter(|it| is_quiet(it)).filter_map(brief).collect();
+    if !in_part.is_empty() {
+        blocks.push(in_part);
+    }
     let lines = run_lines(report);
     if !lines.is_empty() {
         blocks.push(unindented(&lines));
@@ -30,6 +35,14 @@ pub(crate) fn write(report: &Report, style: &Style, out: &mut dyn Write) -> io::
         blocks.push(summary(report, style));
     }
     out.write_all(blocks.join("\n").as_bytes())
+}
+
+/// The one line for a clean input of which something did not run.
+fn brief(input: &Outcome) -> Option<String> {
+    let not_run = Some(words::not_run(input)).filter(|parts| !parts.is_empty())?;
+    let reached = words::reached(input).map(|it| format!("reached {it}; ")).unwrap_or_default();
+    let line = format!("{}: {reached}not checked: {}", words::title(input), not_run.join("; "));
+    Some(format!("{}\n", printable(&line)))
 }
 
 /// One input's findings and its closing lines.
@@ -99,6 +112,7 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     add("assumed", &mut input.header.assumptions.iter().cloned());
     lines.extend(words::withheld(input).map(|files| ("not quoted", files)));
     lines.push(("checked", words::checked(input)));
+    lines.extend(words::reached(input).map(|reached| ("reached", reached)));
     lines.push(("not checked", words::unchecked(input).join("; ")));
     lines
 }
@@ -140,7 +154,13 @@ fn summary(report: &Report, style: &Style) -> String {
         0 => String::new(),
         count => format!("; passed over {} of other kinds", counted(count as u64, "file")),
     };
-    format!("{}: {}{others}\n", painted(report.verdict(), style), parts.join(", "))
+    let sites: Vec<_> = report.inputs.iter().filter_map(Outcome::sites).collect();
+    let reached = sites.iter().map(|it| it.reached).sum();
+    let reached = match sites.iter().map(|it| it.total).sum() {
+        0 => String::new(),
+        total => format!("; reached {}", words::reached_of(reached, total)),
+    };
+    format!("{}: {}{reached}{others}\n", painted(report.verdict(), style), parts.join(", "))
 }
 
 fn painted(verdict: Verdict, style: &Style) -> String {

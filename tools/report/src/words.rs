@@ -9,6 +9,8 @@ use trace_check::{Outcome, Reported};
 const RANGES_SHOWN: usize = 4;
 /// How many files a sentence names.
 const FILES_SHOWN: usize = 8;
+/// How many runs of lines a sentence lists.
+const LINE_RUNS_SHOWN: usize = 16;
 
 /// Escapes the characters that could move a terminal's cursor or reorder a line. Tabs become
 /// spaces.
@@ -129,12 +131,11 @@ pub(crate) fn reproduction(input: &Outcome, reported: &Reported) -> Option<Strin
     let is_plain = schedule.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c));
     let quoted =
         if is_plain { schedule.into() } else { format!("'{}'", schedule.replace('\'', r"'\''")) };
-    Some(match input.header.launched_groups {
-        Some(2..) if input.simulated => {
-            format!("--schedule {quoted} --groups {}", reported.finding.group)
-        }
-        _ => format!("--schedule {quoted}"),
-    })
+    let mut options = vec![reported.values.flags(), format!("--schedule {quoted}")];
+    if input.simulated && input.header.launched_groups > Some(1) {
+        options.push(format!("--groups {}", reported.finding.group));
+    }
+    Some(options.join(" ").trim_start().into())
 }
 
 /// What was checked, in one line.
@@ -153,21 +154,62 @@ pub(crate) fn checked(input: &Outcome) -> String {
     if input.simulated {
         parts.push(counted(coverage.schedules, "schedule"));
     }
+    if coverage.trials > 0 {
+        let ending = if coverage.trials == 1 { "" } else { "es" };
+        parts.push(format!("{} other launch{ending}", grouped(coverage.trials)));
+    }
     parts.push(counted(coverage.events, "event"));
     parts.push(counted(coverage.lane_accesses, "lane access"));
     parts.join(", ")
 }
 
-/// What lies outside the check by design.
-pub(crate) fn unchecked(input: &Outcome) -> Vec<String> {
-    let mut parts = input.header.unchecked.clone();
+/// How much of the kernel's code was reached, unless the input does not list that code.
+pub(crate) fn reached(input: &Outcome) -> Option<String> {
+    input.sites().map(|sites| reached_of(sites.reached, sites.total))
+}
+
+pub(crate) fn reached_of(reached: u64, total: u64) -> String {
+    format!("{} of {} checked accesses and synchronisations", grouped(reached), grouped(total))
+}
+
+/// Rising line numbers, such as `lines 4, 7-9`.
+fn lines(numbers: &[u32]) -> String {
+    let runs: Vec<_> = numbers.chunk_by(|a, b| a + 1 == *b).collect();
+    let run = |run: &&[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    let shown: Vec<_> = runs.iter().take(LINE_RUNS_SHOWN).map(run).collect();
+    let hidden: usize = runs.iter().skip(LINE_RUNS_SHOWN).map(|run| run.len()).sum();
+    let more = match hidden {
+        0 => String::new(),
+        _ => format!(" and {} more, which `--format json` lists", grouped(hidden as u64)),
+    };
+    format!("{} {}{more}", if numbers.len() == 1 { "line" } else { "lines" }, shown.join(", "))
+}
+
+/// What was left out that another run could check: groups, and code.
+pub(crate) fn not_run(input: &Outcome) -> Vec<String> {
+    let mut parts = Vec::new();
     let others =
         input.header.launched_groups.map_or(0, |all| all.saturating_sub(input.coverage.groups));
     if others > 0 {
         let hint = if input.simulated { " (`--groups all` runs them)" } else { "" };
         parts.push(format!("{}{hint}", counted(others, "other group")));
     }
-    parts.push("code that this run did not reach".into());
+    if let Some(sites) = input.sites().filter(|sites| sites.reached < sites.total) {
+        parts.push(format!("{}, which no run reached", lines(&sites.unreached_lines)));
+    }
+    parts
+}
+
+/// What lies outside the check.
+pub(crate) fn unchecked(input: &Outcome) -> Vec<String> {
+    let mut parts = input.header.unchecked.clone();
+    parts.extend(not_run(input));
+    if input.header.checkable.is_none() {
+        parts.push("any code that did not run, which this input does not list".into());
+    }
     parts
 }
 

@@ -38,9 +38,13 @@ pub struct Checking {
     #[command(flatten)]
     kernel: KernelOptions,
     /// Run this many schedules: the hostile set, then random priorities [default: those that can
-    /// differ]
+    /// differ, within the budget]
     #[arg(long, value_name = "N", conflicts_with = "schedule")]
     schedules: Option<NonZeroUsize>,
+    /// The instructions to spend on each of further groups, schedules and values of a kernel; 0
+    /// adds none [default: 750000]
+    #[arg(long, value_name = "N")]
+    budget: Option<u64>,
     #[command(flatten)]
     policy: Policy,
     /// Check one of N stable shares of the inputs, with I from 1
@@ -69,7 +73,7 @@ struct Reports {
     /// Add to the text who does what to each semaphore, mutex and circular buffer
     #[arg(long)]
     audit: bool,
-    /// Leave clean inputs out of the text
+    /// Of a clean input, say only what was not reached
     #[arg(short, long)]
     quiet: bool,
     /// Leave accepted findings out of SARIF, since GitHub opens an alert for a suppressed one
@@ -96,6 +100,9 @@ struct Policy {
     /// Make findings of these kinds errors; `warnings` means every warning
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     deny: Vec<Selector>,
+    /// Call a kernel incomplete if fewer of its checked accesses and synchronisations ran
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    min_coverage: Option<f64>,
     /// The file of accepted findings
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -143,6 +150,7 @@ impl Checking {
         let (mut options, baseline_path) = self.policy.options()?;
         options.source_roots.extend(self.reports.source_roots.iter().cloned());
         options.schedules = self.schedules.map_or(options.schedules, Schedules::Count);
+        options.budget = self.budget.or(options.budget);
         options.jobs = self.jobs.or(options.jobs);
         options.shard = self.shard;
         options.plain = self.plain;
@@ -229,6 +237,7 @@ impl Policy {
     fn options(&self) -> Result<(Options, Option<PathBuf>)> {
         let settings = self.settings()?;
         let mut options = settings.options();
+        options.min_coverage = self.min_coverage.or(options.min_coverage);
         options.levels.set(Level::Allow, &self.allow);
         options.levels.set(Level::Warn, &self.warn);
         options.levels.set(Level::Deny, &self.deny);
@@ -254,6 +263,11 @@ fn status(progress: &Progress) -> String {
     let inputs = if inputs > 1 { format!("{done} of {inputs} inputs, ") } else { String::new() };
     let runs = if runs > 0 { format!("{runs} runs, ") } else { String::new() };
     format!("checking: {inputs}{runs}{} events", HumanCount(events))
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|it| (0.0..=100.0).contains(it)).ok_or("expected a percentage from 0 to 100")
 }
 
 fn folder(text: &str) -> Result<PathBuf, &'static str> {

@@ -10,7 +10,8 @@ use trace_device::{DeviceMemory, Kernel, Purpose};
 use trace_formats::{Header, Sink};
 
 use crate::launch::BUFFER_SPACING;
-use crate::{Contents, Error, Launch, Outcome, Run, Schedule, Simulator, TensorMap, Value};
+use crate::{Contents, Error, Guess, Launch, LaunchFile, Outcome, Run, Schedule, Simulator};
+use crate::{TensorMap, Value};
 
 /// The device's form of `run`.
 pub fn run_options(run: &Run, stores: Stores) -> RunOptions {
@@ -41,6 +42,11 @@ pub fn device_contents(contents: &Contents) -> trace_device::Contents {
 /// A memory that holds the buffers of `launch`, each at its [`Launch::address`].
 pub fn memory_of(launch: &Launch) -> DeviceMemory {
     let mut memory = DeviceMemory::default();
+    add_buffers(&mut memory, launch);
+    memory
+}
+
+fn add_buffers(memory: &mut DeviceMemory, launch: &Launch) {
     for (index, argument) in launch.args.iter().enumerate() {
         // A scalar gets an empty buffer, so that buffers and arguments have the same numbers.
         let (bytes, contents) = match &argument.value {
@@ -54,7 +60,6 @@ pub fn memory_of(launch: &Launch) -> DeviceMemory {
             memory.allocate_at(reserved, &argument.name, bytes, contents, Purpose::Buffer);
         debug_assert!(address.is_some());
     }
-    memory
 }
 
 /// A launch as a launch file describes it: every group starts from the same memory, alone.
@@ -62,6 +67,8 @@ pub struct FileLaunch {
     described: Launch,
     launch: trace_device::Launch,
     memory: DeviceMemory,
+    kernel: Arc<dyn Kernel>,
+    encode_map: fn(&TensorMap, u64) -> Vec<u8>,
 }
 
 // A run changes nothing in it but caches, whose entries are added whole.
@@ -75,7 +82,7 @@ impl FileLaunch {
         described: Launch,
         kernel: Arc<dyn Kernel>,
         mut memory: DeviceMemory,
-        encode_map: impl Fn(&TensorMap, u64) -> Vec<u8>,
+        encode_map: fn(&TensorMap, u64) -> Vec<u8>,
     ) -> Result<Self, Error> {
         let bytes_of = |index: usize| match &described.args[index].value {
             Value::TensorMap(map) => encode_map(map, described.address(index)),
@@ -83,8 +90,9 @@ impl FileLaunch {
         };
         let arguments: Vec<_> = (0..described.args.len()).map(bytes_of).collect();
         let config = described.config().with_arguments(&*kernel, &arguments);
-        let launch = trace_device::Launch::new(kernel, config, &mut memory).map_err(Error::new)?;
-        Ok(Self { described, launch, memory })
+        let launch =
+            trace_device::Launch::new(kernel.clone(), config, &mut memory).map_err(Error::new)?;
+        Ok(Self { described, launch, memory, kernel, encode_map })
     }
 
     /// The launch file, with everything that it left out filled in.
@@ -157,6 +165,17 @@ impl Simulator for FileLaunch {
         group.resume(&mut memory);
         group.finish(&memory).map(outcome)
     }
+
+    fn guesses(&self) -> &[Guess] {
+        &self.described.guesses
+    }
+
+    fn relaunched(&self, launch: &LaunchFile) -> Result<Box<dyn Simulator>, Error> {
+        let described = launch.resolve(&self.described.signature)?;
+        let mut memory = self.memory.without_buffers();
+        add_buffers(&mut memory, &described);
+        Ok(Box::new(Self::new(described, self.kernel.clone(), memory, self.encode_map)?))
+    }
 }
 
 /// Implements [`Simulator`] for a type by passing every call on to a field.
@@ -200,6 +219,17 @@ macro_rules! delegate_simulator {
                 log: &mut dyn std::io::Write,
             ) -> std::io::Result<$crate::Outcome> {
                 self.$field.run_group_with_log(index, run, sink, log)
+            }
+
+            fn guesses(&self) -> &[$crate::Guess] {
+                self.$field.guesses()
+            }
+
+            fn relaunched(
+                &self,
+                launch: &$crate::LaunchFile,
+            ) -> Result<Box<dyn $crate::Simulator>, $crate::Error> {
+                self.$field.relaunched(launch)
             }
         }
     };

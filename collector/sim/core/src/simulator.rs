@@ -5,8 +5,8 @@ use std::io;
 use trace_device::run::{RunOptions, Stores};
 use trace_formats::{Header, Sink};
 
-use crate::Schedule;
 use crate::internal::run_options;
+use crate::{Error, Guess, LaunchFile, Schedule};
 
 /// A kernel and its launch, parsed once and run any number of times, from any thread.
 ///
@@ -41,6 +41,14 @@ pub trait Simulator: Send + Sync {
         _log: &mut dyn io::Write,
     ) -> io::Result<Outcome> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "this simulator keeps no instruction log"))
+    }
+    /// The parts of its launch that were assumed.
+    fn guesses(&self) -> &[Guess] {
+        &[]
+    }
+    /// The same kernel under another launch. Nothing is parsed or decoded again.
+    fn relaunched(&self, _launch: &LaunchFile) -> Result<Box<dyn Simulator>, Error> {
+        Err(Error::new("this program holds its own launch"))
     }
 }
 

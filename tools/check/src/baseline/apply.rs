@@ -172,6 +172,7 @@ impl Baseline {
         let stale = entries.stale(report);
         report.stale.extend(stale);
         self.apply_must_fail(report);
+        report.inputs.iter_mut().for_each(Outcome::update_guesses);
     }
 
     fn apply_must_fail(&self, report: &mut Report) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::tokens::Token;
 use serde::{Deserialize, Deserializer, de};
 
-use super::Argument;
+use super::{Argument, Fill};
 use crate::json::{check_size, tokens};
 use crate::wording::nearest;
 use crate::{Error, file, from_json};
@@ -46,6 +46,12 @@ pub struct LaunchFile {
     /// ones.
     #[serde(skip)]
     pub overrides: Vec<(String, String)>,
+    /// What the buffers hold whose contents are not stated.
+    #[serde(skip)]
+    pub fill: Option<Fill>,
+    /// The positions of the `args` whose values were made up for a kernel that Triton compiled.
+    #[serde(skip)]
+    pub assumed_args: Vec<usize>,
     #[serde(skip)]
     path: Option<PathBuf>,
     #[serde(skip)]

@@ -4,6 +4,7 @@
 
 mod argument;
 mod file;
+mod guess;
 mod resolve;
 mod scalar;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod tests;
 
 pub use argument::{Argument, Buffer, Contents, TensorMap, Value};
 pub use file::LaunchFile;
+pub use guess::{Fill, Guess};
 pub use resolve::{Parameter, ParameterKind, Signature};
 pub use scalar::ScalarType;
 use trace_device::LaunchConfig;
@@ -42,6 +44,10 @@ pub struct Launch {
     pub args: Vec<Argument>,
     /// What was not given, in words for the report.
     pub assumptions: Vec<String>,
+    /// The parts that a checker may try other values for.
+    pub guesses: Vec<Guess>,
+    /// What the kernel says, against which another launch of it is resolved.
+    pub(crate) signature: Signature,
 }
 
 impl Launch {

@@ -2,7 +2,7 @@
 //!
 //! Invariant: every value that neither the user nor the kernel gave is listed as an assumption.
 
-use super::{Argument, Buffer, Contents, Launch, LaunchFile, ScalarType, Value};
+use super::{Argument, Buffer, Contents, Guess, Launch, LaunchFile, ScalarType, TensorMap, Value};
 use crate::Error;
 use crate::wording::nearest;
 
@@ -31,6 +31,12 @@ pub struct Signature {
     /// The dynamic shared memory to assume: all that the target has left, or 0 if the kernel uses
     /// none.
     pub assumed_shared_bytes: u32,
+    /// The code does not show whether it uses dynamic shared memory, and it has some that is static.
+    pub may_lack_dynamic_shared: bool,
+    /// Whether it reads its thread's position along x, y and z.
+    pub reads_thread_axes: [bool; 3],
+    /// Whether it reads its place in a cluster, or reaches into another CTA.
+    pub uses_clusters: bool,
 }
 
 impl Signature {
@@ -110,10 +116,66 @@ impl LaunchFile {
                 "{shared_bytes} bytes of dynamic shared memory, the most that there can be"
             ));
         }
-        let args = self.arguments(kernel, &mut assumptions)?;
-        let kernel = kernel.name.clone();
-        let label = self.label.clone();
-        Ok(Launch { kernel, label, grid, block, cluster, shared_bytes, args, assumptions })
+        let mut args = self.arguments(kernel, &mut assumptions)?;
+        if let Some(fill) = self.fill {
+            unknown_buffers(&mut args).for_each(|buffer| buffer.contents = fill.contents());
+            assumptions.push(format!("the buffers with no stated contents are filled: {fill}"));
+        }
+        let mut guesses = self.guessed_sizes(kernel);
+        guesses.extend(self.guessed_integers(kernel, &args)?);
+        guesses.extend(unknown_buffers(&mut args).next().map(|_| Guess::Contents));
+        Ok(Launch {
+            kernel: kernel.name.clone(),
+            label: self.label.clone(),
+            grid,
+            block,
+            cluster,
+            shared_bytes,
+            args,
+            assumptions,
+            guesses,
+            signature: kernel.clone(),
+        })
+    }
+
+    fn guessed_sizes(&self, kernel: &Signature) -> Vec<Guess> {
+        let mut guesses = Vec::new();
+        if self.block.or(kernel.block).is_none() {
+            let axes = kernel.reads_thread_axes.iter().rposition(|&reads| reads).unwrap_or(0) + 1;
+            let max_threads = kernel.max_threads.filter(|most| (1..1024).contains(most));
+            guesses.push(Guess::Block { axes, max_threads });
+        }
+        if kernel.uses_clusters && self.cluster.or(kernel.cluster).is_none() {
+            guesses.push(Guess::Cluster);
+        }
+        if kernel.may_lack_dynamic_shared && self.shared_bytes.is_none() {
+            guesses.push(Guess::DynamicShared);
+        }
+        guesses
+    }
+
+    fn guessed_integers(&self, kernel: &Signature, args: &[Argument]) -> Result<Vec<Guess>, Error> {
+        /// A longer name is a mangled one, and the position is easier to type.
+        const LONGEST_KEY: usize = 24;
+        let names: Vec<_> = args.iter().map(|argument| argument.name.clone()).collect();
+        let overrides = self.overrides_by_position(&names)?;
+        let mut guesses = Vec::new();
+        for (index, (argument, parameter)) in args.iter().zip(&kernel.parameters).enumerate() {
+            let is_from_triton = self.assumed_args.contains(&index);
+            let is_assumed = overrides[index].is_none() && (self.args.is_none() || is_from_triton);
+            let Value::Scalar(bytes) = &argument.value else { continue };
+            if is_assumed && parameter.kind == ParameterKind::Integer {
+                let name = &argument.name;
+                let is_typable = name.len() <= LONGEST_KEY && !name.contains(' ');
+                guesses.push(Guess::Integer {
+                    key: if is_typable { name.clone() } else { index.to_string() },
+                    value: bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+                    // Triton specialises a kernel for arguments that are multiples of 16.
+                    multiple_of: if is_from_triton { 16 } else { 1 },
+                });
+            }
+        }
+        Ok(guesses)
     }
 
     fn sizes(
@@ -222,6 +284,14 @@ impl LaunchFile {
             }
         }
     }
+}
+
+fn unknown_buffers(args: &mut [Argument]) -> impl Iterator<Item = &mut Buffer> {
+    let buffers = args.iter_mut().filter_map(|argument| match &mut argument.value {
+        Value::Pointer(buffer) | Value::TensorMap(TensorMap { buffer, .. }) => Some(buffer),
+        Value::Scalar(_) => None,
+    });
+    buffers.filter(|buffer| buffer.bytes > 0 && buffer.contents == Contents::Unknown)
 }
 
 fn size(value: &Value) -> usize {

@@ -93,6 +93,14 @@ impl DeviceMemory {
         Some(reserved.start)
     }
 
+    /// A copy that has only what modules have placed here.
+    pub fn without_buffers(&self) -> Self {
+        let kept = self.allocations.iter().filter(|it| it.purpose != Purpose::Buffer);
+        let allocations: Vec<_> = kept.cloned().collect();
+        let pages = allocations.iter().map(|allocation| allocation.pages.len()).sum();
+        Self { allocations, origins: 0, pages, ..*self }
+    }
+
     /// The index of the allocation that reserves `address`, or 0.
     #[inline]
     fn index_of(&self, address: u64) -> usize {

@@ -1,0 +1,88 @@
+//! How much of an input was checked.
+
+use std::collections::BTreeSet;
+
+use trace_analyzer::Gap;
+use trace_formats::Source;
+
+use crate::Outcome;
+
+/// How much work the check of an input did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// Accesses and other events, over all runs.
+    pub events: u64,
+    /// Active lanes of those accesses.
+    pub lane_accesses: u64,
+    /// The groups that were checked.
+    pub groups: u64,
+    /// The most schedules that one group ran under. A trace holds one.
+    pub schedules: u64,
+    /// The launches that were tried with other values in place of assumed or unknown ones.
+    pub trials: u64,
+}
+
+/// How many of a kernel's checked accesses and synchronisations ran.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SiteCoverage {
+    /// Those that some run reached.
+    pub reached: u64,
+    /// All of them.
+    pub total: u64,
+    /// The lines of the rest, rising.
+    pub unreached_lines: Vec<u32>,
+}
+
+impl SiteCoverage {
+    /// The share that was reached. With nothing to reach, nothing was missed.
+    pub fn percent(&self) -> f64 {
+        if self.total == 0 { 100.0 } else { 100.0 * self.reached as f64 / self.total as f64 }
+    }
+}
+
+/// The ids of the instructions that have a site in `source`, if its header lists any to look for.
+pub(crate) fn reached_instructions(source: &dyn Source) -> BTreeSet<u32> {
+    let Some(checkable) = &source.header().checkable else { return BTreeSet::new() };
+    let mut reached = BTreeSet::new();
+    for group in (0..source.group_count()).filter_map(|index| source.group(index).ok()) {
+        reached.extend(group.sites.iter().filter_map(|site| site.instruction));
+    }
+    checkable.iter().map(|it| it.instruction).filter(|id| reached.contains(id)).collect()
+}
+
+impl Outcome {
+    /// How much of the kernel's code was reached, unless the input does not list that code.
+    pub fn sites(&self) -> Option<SiteCoverage> {
+        let all = self.header.checkable.as_ref()?;
+        let unreached = all.iter().filter(|it| !self.reached.contains(&it.instruction));
+        let mut lines: Vec<_> = unreached.map(|it| it.line).collect();
+        let reached = (all.len() - lines.len()) as u64;
+        lines.sort_unstable();
+        lines.dedup();
+        Some(SiteCoverage { reached, total: all.len() as u64, unreached_lines: lines })
+    }
+
+    /// Adds a gap where too little was reached. `floor` is the user's, in percent.
+    pub(crate) fn judge_coverage(&mut self, floor: Option<f64>) {
+        let Some(sites) = self.sites() else { return };
+        let SiteCoverage { reached, total, .. } = sites;
+        let is_sampled = self.header.launched_groups.is_some_and(|all| self.coverage.groups < all);
+        // A stated launch that runs whole and reaches nothing has been checked: it does nothing.
+        let might_reach_more = is_sampled || !self.header.assumptions.is_empty();
+        if reached == 0 && total > 0 && might_reach_more {
+            let option = if is_sampled { "`--groups all`, `--arg`" } else { "`--arg`" };
+            let sentence = format!(
+                "no checked access or synchronisation ran; {option} or a launch file may reach one"
+            );
+            self.add_gap(Gap::other("nothing-reached", sentence));
+        } else if let Some(floor) = floor.filter(|&floor| sites.percent() < floor) {
+            let sentence = format!(
+                "{reached} of {total} checked accesses and synchronisations ran, which is under \
+                 the floor of {floor}%"
+            );
+            self.add_gap(Gap::other("under-floor", sentence));
+        }
+    }
+}
