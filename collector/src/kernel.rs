@@ -116,6 +116,22 @@ impl Kernel {
         Ok(all)
     }
 
+    /// Records as [`record`](Self::record) does, and writes a line to `log` for each instruction.
+    pub fn record_with_log(
+        &self,
+        groups: &[u64],
+        run: &Run,
+        out: impl Write,
+        log: &mut dyn Write,
+    ) -> io::Result<()> {
+        let mut writer = TraceWriter::new(out, &self.header(run))?;
+        for &group in groups {
+            writeln!(log, "group {group}")?;
+            self.simulator.run_group_with_log(group, run, &mut writer, log)?;
+        }
+        writer.finish().map(drop)
+    }
+
     /// Records as [`record`](Self::record) does. Returns a dump of the debug buffers that the
     /// kernel has itself recorded into, as they stand when it ends or hangs; it is empty if there
     /// are none.

@@ -160,3 +160,14 @@ fn the_way_files_are_saved_changes_nothing() {
         assert_eq!(got["inputs"][0]["assumptions"], json!([]));
     }
 }
+
+#[test]
+fn simulate_logs_each_instruction_with_its_results() {
+    let scratch = Scratch::new();
+    scratch.write("k.ptx", crate::support::RACY_PTX);
+    scratch.run(&["simulate", "k.ptx", "--block", "64", "--log-instructions", "log.txt"]).exits(0);
+    let log = scratch.read("log.txt");
+    let line = log.lines().find(|line| line.starts_with("agent 1  line 10 ")).unwrap();
+    assert!(line.contains("mov.u32 %r0, %tid.x") && line.contains("[0x20 0x21 "), "{line}");
+    scratch.run(&["simulate", "k.ptx", "--log-instructions", "k.ptx"]).exits(2);
+}

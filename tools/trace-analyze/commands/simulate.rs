@@ -1,6 +1,6 @@
 //! `simulate`: one run of a kernel, saved as a trace and not judged.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -26,6 +26,9 @@ pub struct Simulate {
     /// hangs
     #[arg(long, value_name = "FILE")]
     save_buffer: Option<PathBuf>,
+    /// Also write each instruction that runs, with its results, for debugging a simulator
+    #[arg(long, value_name = "FILE")]
+    log_instructions: Option<PathBuf>,
     #[command(flatten)]
     kernel: KernelOptions,
 }
@@ -38,7 +41,9 @@ impl Simulate {
         if self.save_buffer.as_ref() == Some(&self.output) {
             bail!("the trace and the buffer cannot both go to {}", self.output.display());
         }
-        overwrite::guard(&outputs, options.launch.file.iter().chain([&self.input]))?;
+        let log = self.log_instructions.as_deref().map(|path| (path, Sort::Other));
+        let all_outputs = Vec::from_iter(outputs.iter().copied().chain(log));
+        overwrite::guard(&all_outputs, options.launch.file.iter().chain([&self.input]))?;
         outputs.iter().try_for_each(|(path, _)| output::keep_off_terminal(path))?;
         let Input::Kernel(kernel) = options.open(&self.input, 1)? else {
             bail!(
@@ -55,6 +60,10 @@ impl Simulate {
             None => kernel.record(&groups, &run, out).map(drop),
         };
         progress::showing(|| "simulating".into(), || output::write(&self.output, record))?;
+        if let Some(path) = &self.log_instructions {
+            // A second run gives the same events, and each file then has its own errors.
+            output::write(path, |log| kernel.record_with_log(&groups, &run, io::sink(), log))?;
+        }
         if let Some(path) = &self.save_buffer {
             if dump.is_empty() {
                 bail!(
