@@ -211,7 +211,7 @@ fn refusal(head: &[u8]) -> Option<&'static str> {
         _ if has("Fatbin ptx code") => {
             "this is a listing from cuobjdump; extract the PTX with `cuobjdump -xptx all`"
         }
-        _ if text.trim_start().starts_with('{') && (has("\"grid\"") || has("\"args\"")) => {
+        _ if text.trim_start().starts_with(['{', '[']) && (has("\"grid\"") || has("\"args\"")) => {
             "this is a launch file; pass the kernel, and this file with `--launch` unless it lies \
              beside the kernel"
         }

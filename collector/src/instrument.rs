@@ -5,18 +5,18 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use serde_json::{Value as Json, json};
 use trace_cuda::End;
 use trace_formats::Site;
 use trace_formats::buffer::code::{first_word, kind};
 use trace_formats::buffer::{CONTROL_BYTES, Layout, RECORD_BYTES};
-use trace_sim::{Argument, Buffer, Contents, Launch, Value};
+use trace_sim::Launch;
 pub use trace_sim_ptx::{Instrumented, Probes};
 
 use crate::buffer::Dumps;
 use crate::detect::{self, Kind};
 use crate::file::InputFile;
-use crate::{Error, Groups, LaunchOptions, describe_io_error, launch};
+use crate::launches::KernelText;
+use crate::{Error, Groups, LaunchOptions, describe_io_error};
 
 /// Rewrites the PTX kernel at `path` so that the chosen groups of its launch record themselves.
 pub fn instrument(
@@ -33,64 +33,21 @@ pub fn instrument(
                  targets",
             ));
         }
-        let text = file.text(Kind::Ptx)?;
-        let kernel = trace_sim_ptx::Kernel::load(&text, path, &launch::find(path, options)?)?;
+        let ptx = KernelText::read(&file, Kind::Ptx)?;
+        let launch = ptx.launches(options)?.only_launch_file()?;
+        let kernel = trace_sim_ptx::Kernel::load(&ptx.text, path, &launch)?;
         kernel.instrument(&groups.choose(kernel.launch().group_count())?, probes)
     };
     rewrite().map_err(|error| error.in_file(path))
 }
 
-/// The text of a launch file that states all of `launch`. Scalars are given by their bits.
+/// The text of a launch file that states all of `launch`.
 pub fn launch_file(launch: &Launch) -> String {
-    let Launch { kernel, label, grid, block, cluster, shared_bytes, assumptions, .. } = launch;
-    let args: Vec<_> =
-        launch.args.iter().map(|argument| format!("    {}", argument_json(argument))).collect();
-    let fields = [
-        ("kernel", json!(kernel)),
-        ("label", json!(label)),
-        ("grid", json!(grid)),
-        ("block", json!(block)),
-        ("cluster", json!(cluster)),
-        ("shared_bytes", json!(shared_bytes)),
-        ("assumptions", json!(assumptions)),
-    ];
-    let fields: String =
-        fields.iter().map(|(key, value)| format!("  \"{key}\": {value},\n")).collect();
-    format!("{{\n{fields}  \"args\": [\n{}\n  ]\n}}\n", args.join(",\n"))
+    trace_sim::internal::stated_text(launch)
 }
 
 fn number(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
-fn argument_json(argument: &Argument) -> Json {
-    let mut json = match &argument.value {
-        Value::Scalar(bytes) if matches!(bytes.len(), 1 | 2 | 4 | 8) => {
-            json!({"type": format!("u{}", 8 * bytes.len()), "value": number(bytes)})
-        }
-        Value::Scalar(bytes) => json!({"type": "struct", "element": "u8", "values": bytes}),
-        Value::Pointer(buffer) => with_buffer(json!({"type": "ptr"}), buffer),
-        Value::TensorMap(map) => {
-            let shape = json!({"type": "tensormap", "shape": map.shape, "strides": map.strides,
-                "box": map.tile, "element_bytes": map.element_bytes,
-                "swizzle_bytes": map.swizzle_bytes});
-            with_buffer(shape, &map.buffer)
-        }
-        _ => json!({}),
-    };
-    json["name"] = argument.name.as_str().into();
-    json
-}
-
-fn with_buffer(mut json: Json, buffer: &Buffer) -> Json {
-    json["bytes"] = buffer.bytes.into();
-    if let Contents::Known { start, fill } = &buffer.contents {
-        let size = fill.as_ref().map_or(1, |fill| fill.len());
-        json["element"] = format!("u{}", 8 * size).into();
-        json["values"] = start.chunks(size).map(number).collect();
-        json["fill"] = fill.as_deref().map(number).into();
-    }
-    json
 }
 
 /// Runs an instrumented kernel on the first NVIDIA GPU, until it ends, `timeout` passes or `stop`

@@ -6,8 +6,9 @@ use std::path::Path;
 use trace_formats::{Header, TraceWriter};
 use trace_sim::{Guess, LaunchFile, Simulator};
 
-use crate::detect::{self, Kind};
-use crate::{Error, Groups, Input, LaunchOptions, Run, RunSummary, launch};
+use crate::launch::Found;
+use crate::launches::KernelText;
+use crate::{Error, Groups, Input, LaunchOptions, Run, RunSummary};
 
 /// A program that is ready to run, any number of times and from any thread.
 pub struct Kernel {
@@ -16,23 +17,24 @@ pub struct Kernel {
     launch: LaunchFile,
     /// Its groups run one program, so that a few can stand for the rest.
     groups_are_alike: bool,
+    /// The words for the kernels of its file that are not checked with it.
+    other_kernels: Option<String>,
 }
 
 impl Kernel {
     /// A program whose files hold its launch, and whose groups all run by default.
     pub(crate) fn whole(simulator: Box<dyn Simulator>) -> Input {
-        Input::Kernel(Self { simulator, launch: LaunchFile::default(), groups_are_alike: false })
+        let launch = LaunchFile::default();
+        Input::Kernel(Self { simulator, launch, groups_are_alike: false, other_kernels: None })
     }
 
-    /// The kernel in the file at `path`, whose text is of `kind`, with the launch that is found for
-    /// it.
-    pub(crate) fn gpu(
-        kind: Kind,
-        text: &str,
-        path: &Path,
-        options: &LaunchOptions,
-    ) -> Result<Input, Error> {
-        Self::load(kind, text, path, launch::find(path, options)?).map(Input::Kernel)
+    /// A GPU kernel under `launch`.
+    pub(crate) fn launched(
+        simulator: Box<dyn Simulator>,
+        launch: LaunchFile,
+        other_kernels: Option<String>,
+    ) -> Self {
+        Self { simulator, launch, groups_are_alike: true, other_kernels }
     }
 
     /// PTX or AMDGCN assembly that lies in memory, with `launch` and what `options` replace in it.
@@ -45,18 +47,10 @@ impl Kernel {
         launch: &LaunchFile,
         options: &LaunchOptions,
     ) -> Result<Self, Error> {
-        let kind = detect::by_content(text.as_bytes()).ok_or_else(not_assembly);
-        kind.and_then(|kind| Self::load(kind, text, name, options.over(launch.clone())))
+        let found = Found { launches: vec![launch.clone()], options: options.clone() };
+        KernelText::in_memory(text, name)
+            .and_then(|text| text.launches_of(found)?.load_only())
             .map_err(|error| error.in_file(name))
-    }
-
-    fn load(kind: Kind, text: &str, path: &Path, launch: LaunchFile) -> Result<Self, Error> {
-        let simulator: Box<dyn Simulator> = match kind {
-            Kind::Amdgcn => Box::new(trace_sim_amdgcn::Kernel::load(text, path, &launch)?),
-            Kind::Ptx => Box::new(trace_sim_ptx::Kernel::load(text, path, &launch)?),
-            _ => return Err(not_assembly()),
-        };
-        Ok(Self { simulator, launch, groups_are_alike: true })
     }
 
     /// What tells this launch from others of the same kernel, such as an autotune config.
@@ -73,12 +67,13 @@ impl Kernel {
     pub fn relaunched(&self, options: &LaunchOptions) -> Result<Self, Error> {
         let launch = options.over(self.launch.clone());
         let simulator = self.simulator.relaunched(&launch)?;
-        Ok(Self { simulator, launch, groups_are_alike: self.groups_are_alike })
+        Ok(Self::launched(simulator, launch, self.other_kernels.clone()))
     }
 
     /// The header of the trace of `run`.
     pub fn header(&self, run: &Run) -> Header {
         let mut header = self.simulator.header(&run.schedule);
+        header.unchecked.extend(self.other_kernels.clone());
         header.time = header.time.filter(|_| run.timings);
         header
     }
@@ -149,8 +144,4 @@ impl Kernel {
         writer.finish()?;
         Ok(dump)
     }
-}
-
-fn not_assembly() -> Error {
-    Error::new("this is neither PTX nor AMDGCN assembly")
 }

@@ -3,6 +3,7 @@
 //!
 //! What none of them says, the simulator assumes and lists in the trace's header.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use trace_sim::{Fill, LaunchFile};
@@ -18,6 +19,8 @@ pub struct LaunchOptions {
     pub file: Option<PathBuf>,
     /// The entry's name.
     pub kernel: Option<String>,
+    /// Which of the launches that a check of the file runs, from 1.
+    pub launch_number: Option<NonZeroUsize>,
     /// Workgroups or CTAs in the grid.
     pub grid: Option<[u32; 3]>,
     /// Threads in each.
@@ -36,9 +39,12 @@ pub struct LaunchOptions {
 }
 
 impl LaunchOptions {
-    /// These options, with the sizes, arguments and fill that `other` gives in place of their own.
+    /// These options, with the choice of launch, the sizes, the arguments and the fill that `other`
+    /// gives in place of their own.
     pub fn with(&self, other: &Self) -> Self {
         Self {
+            kernel: other.kernel.clone().or_else(|| self.kernel.clone()),
+            launch_number: other.launch_number.or(self.launch_number),
             grid: other.grid.or(self.grid),
             block: other.block.or(self.block),
             cluster: other.cluster.or(self.cluster),
@@ -49,9 +55,15 @@ impl LaunchOptions {
         }
     }
 
-    /// The sizes, arguments and fill, as the command takes them.
+    /// The choice of launch, the sizes, the arguments and the fill, as the command takes them.
     pub fn flags(&self) -> String {
         let mut flags = Vec::new();
+        flags.extend(self.kernel.as_ref().map(|name| {
+            let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || "_:.".contains(it));
+            let quoted = format!("'{}'", name.replace('\'', r"'\''"));
+            format!("--kernel {}", if is_plain { name } else { &quoted })
+        }));
+        flags.extend(self.launch_number.map(|number| format!("--launch-number {number}")));
         for (name, sizes) in [("grid", self.grid), ("block", self.block), ("cluster", self.cluster)]
         {
             flags.extend(sizes.map(|sizes| match sizes {
@@ -66,14 +78,24 @@ impl LaunchOptions {
         flags.join(" ")
     }
 
+    /// Each size, argument and fill alone. A cluster comes before the grid that it must divide.
+    pub(crate) fn one_by_one(&self) -> Vec<Self> {
+        let none = Self::default;
+        let mut all = vec![
+            Self { cluster: self.cluster, ..none() },
+            Self { grid: self.grid, ..none() },
+            Self { block: self.block, ..none() },
+            Self { shared_bytes: self.shared_bytes, ..none() },
+            Self { fill: self.fill, ..none() },
+        ];
+        all.extend(self.arguments.iter().map(|it| Self { arguments: vec![it.clone()], ..none() }));
+        all.retain(|option| *option != none());
+        all
+    }
+
     /// `launch`, with the parts that these options replace.
     pub(crate) fn over(&self, mut launch: LaunchFile) -> LaunchFile {
         launch.overrides.extend(self.arguments.iter().cloned());
-        self.reshape(launch)
-    }
-
-    /// Replaces all but the arguments.
-    fn reshape(&self, mut launch: LaunchFile) -> LaunchFile {
         launch.kernel = self.kernel.clone().or(launch.kernel);
         launch.grid = self.grid.or(launch.grid);
         launch.block = self.block.or(launch.block);
@@ -84,15 +106,36 @@ impl LaunchOptions {
     }
 }
 
-pub(crate) fn find(kernel: &Path, options: &LaunchOptions) -> Result<LaunchFile, Error> {
-    if let Some(path) = options.file.clone().or_else(|| file_beside(kernel)) {
-        return Ok(options.over(LaunchFile::read(&path)?));
+/// What is known about the launches of a file's kernels.
+pub(crate) struct Found {
+    /// There is at least one, which may state nothing.
+    pub launches: Vec<LaunchFile>,
+    /// What is still to be laid over them.
+    pub options: LaunchOptions,
+}
+
+pub(crate) fn find(kernel: &Path, options: &LaunchOptions) -> Result<Found, Error> {
+    match options.file.is_none().then(|| file_beside(kernel)).flatten() {
+        Some(path) => {
+            Ok(Found { launches: LaunchFile::read_all(&path)?, options: options.clone() })
+        }
+        None => find_elsewhere(kernel, options),
     }
-    Ok(match triton::launch(kernel, &options.arguments)? {
+}
+
+/// Like [`find`], as if no launch file lay beside the kernel.
+pub(crate) fn find_elsewhere(kernel: &Path, options: &LaunchOptions) -> Result<Found, Error> {
+    let mut options = options.clone();
+    let launches = if let Some(path) = &options.file {
+        LaunchFile::read_all(path)?
+    } else if let Some(launch) = triton::launch(kernel, &options.arguments)? {
         // It has taken in the arguments already.
-        Some(launch) => options.reshape(launch),
-        None => options.over(LaunchFile::default()),
-    })
+        options.arguments.clear();
+        vec![launch]
+    } else {
+        vec![LaunchFile::default()]
+    };
+    Ok(Found { launches, options })
 }
 
 /// `NAME.launch.json` in any letter case, where `NAME` is the kernel's name less its extension.

@@ -14,6 +14,8 @@ pub mod instrument;
 mod kernel;
 mod launch;
 #[doc(hidden)]
+pub mod launches;
+#[doc(hidden)]
 pub mod sort;
 mod triton;
 mod watcher;
@@ -45,6 +47,7 @@ pub enum Input {
 }
 
 /// Opens a file of any kind that holds events or can make them. The path `-` is standard input.
+/// Of several kernels, the launch file or `options` must choose one.
 ///
 /// `threads` says how many the caller has for this input. One that no group needs decodes ahead.
 pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Input, Error> {
@@ -63,7 +66,10 @@ fn open_file(file: &InputFile, options: &LaunchOptions, threads: usize) -> Resul
         })),
         Kind::TextTrace => trace(trace_formats::text::parse(&file.text(kind)?)),
         Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(file, None)?.to_trace()?))),
-        Kind::Amdgcn | Kind::Ptx => Kernel::gpu(kind, &file.text(kind)?, path, options),
+        Kind::Amdgcn | Kind::Ptx => {
+            let text = launches::KernelText::read(file, kind)?;
+            text.launches(options)?.load_only().map(Input::Kernel)
+        }
         Kind::Profile(profile) => trace(Ok(import::read(profile, &file.text(kind)?, path)?)),
         Kind::WatcherLog => trace(Ok(watcher::read(&file.text(kind)?)?)),
         Kind::TensixLaunch | Kind::TensixRecording => {

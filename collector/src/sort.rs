@@ -130,8 +130,8 @@ fn of_companion(file: &InputFile) -> Sort {
         text.lines().any(|line| starts.iter().any(|start| line.starts_with(start)))
     };
     let is_report = has_key("schema") || has_key("$schema");
-    let is_launch =
-        LaunchFile::parse(&text).is_ok_and(|it| it.grid.is_some() || it.block.is_some());
+    let has_sizes = |launch: &LaunchFile| launch.grid.is_some() || launch.block.is_some();
+    let is_launch = LaunchFile::parse_all(&text).is_ok_and(|all| all.iter().any(has_sizes));
 
     if name.ends_with(".manifest.json") || !is_report && has_key("sites") {
         let is_instrumented = text.contains(INSTRUMENTED_PRODUCER);

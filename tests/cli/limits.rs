@@ -87,7 +87,8 @@ fn deep_or_endless_text_is_refused() {
 fn a_launch_file_is_measured_before_it_is_built() {
     let scratch = Scratch::with_stored();
     for (text, words) in [
-        (r#"{"args": [{"values": [{}]}]}"#.into(), "column 23: nested too deeply"),
+        (r#"{"args": [{"values": [{}]}]}"#.into(), "column 23: invalid type: map"),
+        (format!("{{\"args\": {}", "[".repeat(MIB)), "column 35: nested too deeply"),
         (format!("{{\"grid\": [{}", "1,".repeat(2 * MIB)), "too many values"),
         (format!("{{\"{}\": 1}}", "k".repeat(MIB)), "kk ... kk"),
     ] {

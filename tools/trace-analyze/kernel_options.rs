@@ -1,6 +1,6 @@
 //! The options of every subcommand that runs kernels.
 
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
 use trace_check::{Options, Schedules};
@@ -22,9 +22,12 @@ pub struct KernelOptions {
     /// The instructions after which a group is given up as incomplete [default: 100000000]
     #[arg(long, value_name = "N")]
     step_limit: Option<NonZeroU64>,
-    /// The entry to run, where a file has several
+    /// The entry to run, where a file has several [default: a check runs all]
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
+    /// Of the launches that a check of the file runs, take only this one, counted from 1
+    #[arg(long, value_name = "N")]
+    launch_number: Option<NonZeroUsize>,
     /// Workgroups or CTAs in the grid
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sizes)]
     grid: Option<[u32; 3]>,
@@ -59,6 +62,7 @@ impl KernelOptions {
         let launch = &mut options.launch;
         launch.file = self.launch;
         launch.kernel = self.kernel;
+        launch.launch_number = self.launch_number;
         launch.arguments = self.arguments;
         launch.fill = self.fill;
         launch.grid = self.grid;

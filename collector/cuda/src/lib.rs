@@ -60,6 +60,7 @@ pub fn run(
     else {
         return Err(Error::new(format!("argument {buffer} is not a buffer")));
     };
+    refuse_partly_stated(launch)?;
     let device = Device::open()?;
     let function = device.load(ptx, &launch.kernel)?;
     let memory = device.host_memory(*bytes)?;
@@ -82,6 +83,20 @@ pub fn run(
         std::mem::forget(device);
     }
     Ok(recording)
+}
+
+/// A device cannot run on unknown bytes, and this launcher fills in no structure or variable.
+fn refuse_partly_stated(launch: &Launch) -> Result<(), Error> {
+    let structure = launch.args.iter().find(|it| matches!(it.value, Value::Structure(_)));
+    let problem = match (structure, launch.symbols.first()) {
+        (Some(it), _) => format!("`{}` is a structure that is not given by `values`", it.name),
+        (_, Some(it)) => format!("the launch sets `{}` under `symbols`", it.name),
+        (None, None) => return Ok(()),
+    };
+    Err(Error::new(format!(
+        "{problem}, which cannot be passed to a GPU; \
+         use `trace-analyze instrument`, and launch the kernel from your own program"
+    )))
 }
 
 fn parameter(device: &Device, value: &Value) -> Result<Parameter, Error> {

@@ -92,8 +92,7 @@ impl Evidence {
                 schedule = text.parse()?;
                 groups = Groups::Listed(vec![group..=group]);
             }
-            let launch = options.launch.with(&reported.values);
-            let options = Options { launch, ..options.clone() };
+            let options = options.with_launch(&input.choice.with(&reported.values));
             Ok(Self { source: open(&input.path, &options, schedule, &groups)?, finding })
         };
         get().map_err(|error| error.in_file(&input.path))

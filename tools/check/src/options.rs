@@ -50,9 +50,19 @@ impl Options {
 
     /// Opens an input with this launch and step limit, as [`trace_collector::open`] does.
     pub fn open(&self, path: &Path, threads: usize) -> Result<Input, Error> {
+        trace_collector::open(path, &self.whole_launch(), threads)
+    }
+
+    /// The launch, with the step limit.
+    pub(crate) fn whole_launch(&self) -> LaunchOptions {
         let mut launch = self.launch.clone();
         launch.step_limit = self.step_limit;
-        trace_collector::open(path, &launch, threads)
+        launch
+    }
+
+    /// These options, with `more` over their launch.
+    pub(crate) fn with_launch(&self, more: &LaunchOptions) -> Self {
+        Self { launch: self.launch.with(more), ..self.clone() }
     }
 
     /// A run of a kernel under `schedule`, with no timings.

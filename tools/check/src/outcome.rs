@@ -83,6 +83,11 @@ impl Report {
 pub struct Outcome {
     /// The input, as the user named it.
     pub path: PathBuf,
+    /// Where its file has several launches, the short name of its kernel, with its number if others
+    /// have that name too.
+    pub launch: Option<String>,
+    /// The options that then choose this launch alone.
+    pub choice: LaunchOptions,
     /// Which variant of a compiled kernel it is, such as a Triton autotune config.
     pub config: Option<String>,
     /// The input is a kernel that was simulated, not a record of a run.

@@ -5,32 +5,34 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use trace_analyzer::{Analysis, parallel};
+use trace_collector::launches::{KernelText, Opened, open_all};
 use trace_collector::{Input, Kernel, LaunchFile};
 use trace_formats::Source;
 
 use crate::inputs::{self, Found};
 use crate::{Error, Options, Outcome, Progress, Report, explore, quotes};
 
-/// Checks traces, kernels, dumps and folders of them.
+/// Checks traces, kernels, dumps and folders of them. A file with several kernels or launches has an
+/// outcome for each.
 pub fn check(paths: &[PathBuf], options: &Options, progress: &Progress) -> Report {
     let inputs = inputs::find(paths, options);
     progress.inputs.store(inputs.found.len() as u64, Relaxed);
     let jobs = options.threads();
     let checker = Checker { options, progress, jobs: jobs.div_ceil(inputs.found.len().max(1)) };
     let outcomes = parallel::map(inputs.found, jobs, |found| {
-        let outcome = match found {
-            Found::File(path) => checker.input(&path, || options.open(&path, checker.jobs)),
-            Found::Settled(outcome) => *outcome,
+        let outcomes = match found {
+            Found::File(path) => checker.file(&path),
+            Found::Settled(outcome) => vec![*outcome],
         };
         progress.inputs_done.fetch_add(1, Relaxed);
-        outcome
+        outcomes
     });
     Report {
         other_files: inputs.skipped.len(),
         skipped: inputs.skipped,
         excluded: inputs.excluded,
         shard: options.shard,
-        ..report(outcomes, options)
+        ..report(outcomes.into_iter().flatten().collect(), options)
     }
     .with_baseline()
 }
@@ -38,7 +40,8 @@ pub fn check(paths: &[PathBuf], options: &Options, progress: &Progress) -> Repor
 /// Checks PTX or AMDGCN assembly that lies in memory, as [`check`] would check it in a file.
 ///
 /// The report and the baseline call it `name`, and its sources are looked for beside that. No file
-/// of that name is read, nor any launch file; `options` can still replace parts of `launch`.
+/// of that name is read, nor any launch file; `options` can still replace parts of `launch`. Of
+/// several kernels, one must be named.
 pub fn check_text(
     name: &Path,
     text: &str,
@@ -47,8 +50,12 @@ pub fn check_text(
     progress: &Progress,
 ) -> Report {
     let checker = Checker { options, progress, jobs: options.threads() };
-    let load = || Kernel::from_text(text, name, launch, &options.launch).map(Input::Kernel);
-    report(vec![checker.input(name, load)], options).with_baseline()
+    let outcome = guarded(|| {
+        let kernel = Kernel::from_text(text, name, launch, &options.launch)?;
+        checker.opened(name, Input::Kernel(kernel))
+    });
+    let outcome = outcome.unwrap_or_else(|error| Outcome::failed(name, error));
+    report(vec![outcome], options).with_baseline()
 }
 
 fn report(inputs: Vec<Outcome>, options: &Options) -> Report {
@@ -64,6 +71,13 @@ impl Report {
     }
 }
 
+/// Makes a panic the error of one input, so that it costs no other its verdict.
+fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    let panicked =
+        |_| Err(Error::new("trace-analyze itself failed here; please report this with the input"));
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
+}
+
 /// Checks one input.
 pub(crate) struct Checker<'a> {
     pub options: &'a Options,
@@ -73,13 +87,32 @@ pub(crate) struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    /// Checks what `open` gives. A panic is that input's error, and costs no other its verdict.
-    fn input(&self, path: &Path, open: impl FnOnce() -> Result<Input, Error>) -> Outcome {
-        let panicked = |_| {
-            Err(Error::new("trace-analyze itself failed here; please report this with the input"))
-        };
-        let checked = catch_unwind(AssertUnwindSafe(|| self.opened(path, open()?)));
-        checked.unwrap_or_else(panicked).unwrap_or_else(|error| Outcome::failed(path, error))
+    fn file(&self, path: &Path) -> Vec<Outcome> {
+        let outcomes = guarded(|| match open_all(path, &self.options.whole_launch(), self.jobs)? {
+            Opened::One(input) => Ok(vec![self.opened(path, input)?]),
+            Opened::Kernels(text) => self.kernels(path, &text),
+        });
+        outcomes.unwrap_or_else(|error| vec![Outcome::failed(path, error)])
+    }
+
+    /// Checks each launch of a file of kernels on its own.
+    fn kernels(&self, path: &Path, text: &KernelText) -> Result<Vec<Outcome>, Error> {
+        let launches = text.launches(&self.options.launch)?;
+        let chosen = launches.chosen()?;
+        let progress = self.progress;
+        // The file itself has been counted, and is done with its last launch.
+        let last = chosen[chosen.len() - 1];
+        progress.inputs.fetch_add(chosen.len() as u64 - 1, Relaxed);
+        let checker = Checker { jobs: self.jobs.div_ceil(chosen.len()), ..*self };
+        Ok(parallel::map(chosen, self.jobs, |index| {
+            let outcome = guarded(|| {
+                let (kernel, choice) = launches.load(index)?;
+                Ok(Outcome { choice, ..checker.opened(path, Input::Kernel(kernel))? })
+            });
+            progress.inputs_done.fetch_add((index != last).into(), Relaxed);
+            let outcome = outcome.unwrap_or_else(|error| Outcome::failed(path, error));
+            Outcome { launch: launches.name(index), ..outcome }
+        }))
     }
 
     fn opened(&self, path: &Path, input: Input) -> Result<Outcome, Error> {

@@ -154,6 +154,7 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
             notes.push(note);
         }
     };
+    add(input.launch.iter().map(|name| format!("kernel: {name}")).collect());
     add(input.config.iter().map(|config| format!("config: {config}")).collect());
     for mention in &finding.sites {
         add(origin(mention));

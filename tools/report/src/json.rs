@@ -30,6 +30,8 @@ struct Input<'a> {
     verdict: &'a str,
     kernel: Option<&'a str>,
     target: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launch: Option<&'a str>,
     config: Option<&'a str>,
     error: Option<&'a str>,
     unmet: Option<&'a str>,
@@ -169,6 +171,7 @@ fn input(input: &Outcome) -> Input<'_> {
         verdict: input.verdict().name(),
         kernel: input.header.kernel.as_deref(),
         target: input.header.target.as_deref(),
+        launch: input.launch.as_deref(),
         config: input.config.as_deref(),
         error: input.error.as_deref(),
         unmet: input.unmet.as_deref(),

@@ -127,6 +127,7 @@ fn result_text(input: &Outcome, reported: &Reported) -> String {
     let mut sentences = vec![finding.message.clone()];
     let values = Some(reported.values.flags()).filter(|flags| !flags.is_empty());
     sentences.extend(values.map(|flags| format!("It shows with `{flags}`")));
+    sentences.extend(input.launch.iter().map(|name| format!("Kernel: {name}")));
     sentences.extend(input.config.iter().map(|config| format!("Config: {config}")));
     if !finding.help.is_empty() {
         sentences.push(format!("Help: {}", finding.help));

@@ -89,10 +89,9 @@ pub(crate) fn kernel_file(input: &Outcome) -> Cow<'_, str> {
 
 /// What a report calls an input.
 pub(crate) fn title(input: &Outcome) -> String {
-    match &input.config {
-        Some(config) => format!("{} [{config}]", input.path.display()),
-        None => input.path.display().to_string(),
-    }
+    let launch = input.launch.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    let config = input.config.as_ref().map(|config| format!(" [{config}]")).unwrap_or_default();
+    format!("{}{launch}{config}", input.path.display())
 }
 
 pub(crate) fn bytes(bytes: &Bytes) -> String {
@@ -131,7 +130,8 @@ pub(crate) fn reproduction(input: &Outcome, reported: &Reported) -> Option<Strin
     let is_plain = schedule.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c));
     let quoted =
         if is_plain { schedule.into() } else { format!("'{}'", schedule.replace('\'', r"'\''")) };
-    let mut options = vec![reported.values.flags(), format!("--schedule {quoted}")];
+    let mut options =
+        vec![input.choice.with(&reported.values).flags(), format!("--schedule {quoted}")];
     if input.simulated && input.header.launched_groups > Some(1) {
         options.push(format!("--groups {}", reported.finding.group));
     }

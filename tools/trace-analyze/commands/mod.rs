@@ -8,6 +8,7 @@ mod dump;
 mod explain;
 mod header;
 mod instrument;
+mod launch_file;
 mod man;
 mod record;
 mod simulate;
@@ -28,6 +29,8 @@ pub enum Command {
     Record(Box<record::Record>),
     /// Show where a run waits and for whom, as ranked histograms
     Stalls(Box<stalls::Stalls>),
+    /// Print a launch file to fill in, with the values that a check would assume
+    LaunchFile(launch_file::LaunchFile),
     /// Rewrite a PTX kernel so that it records itself into a debug buffer
     Instrument(instrument::Instrument),
     /// Print the recorder header for CUDA, HIP or Tensix kernels
@@ -50,6 +53,7 @@ impl Command {
             Self::Collect(command) => command.run(),
             Self::Record(command) => command.run(),
             Self::Stalls(command) => command.run(),
+            Self::LaunchFile(command) => command.run(),
             Self::Instrument(command) => command.run(),
             Self::Header(command) => command.run(),
             Self::Dump(command) => command.run(),

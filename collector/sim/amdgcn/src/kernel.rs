@@ -3,11 +3,22 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use trace_sim::internal::{FileLaunch, memory_of};
-use trace_sim::{Error, LaunchFile, Parameter, ParameterKind, Signature, Value};
+use rustc_hash::FxHashMap;
+use trace_device::{DeviceMemory, Variable};
+use trace_sim::internal::{Convention, FileLaunch, KernelFile, LoadedKernel};
+use trace_sim::{Error, LaunchFile};
 
-use crate::launch::{Descriptor, Entry, Loader, parse};
+use crate::arch::addresses::BUFFERS_END;
+use crate::launch::{Descriptor, Entry, Loader, parse, signature};
+use crate::program::{BranchRegions, Program};
 use crate::text::{ArgumentMetadata, Assembly, KernelMetadata};
+
+const CONVENTION: Convention = Convention {
+    most_shared_bytes: Entry::MAX_DYNAMIC_LDS_BYTES,
+    buffers_end: BUFFERS_END,
+    // No AMD target takes a tensor map as a parameter.
+    encode_map: |_, _| Vec::new(),
+};
 
 /// An AMDGCN kernel and its launch.
 pub struct Kernel {
@@ -27,70 +38,94 @@ impl Kernel {
     pub(crate) fn load_with(
         text: &str,
         path: &Path,
-        file: &LaunchFile,
+        launch: &LaunchFile,
         adjust: impl FnOnce(&mut Entry),
     ) -> Result<Self, Error> {
         let text = trace_formats::decode(text.as_bytes());
-        let assembly = parse(&text)?;
-        let names: Vec<_> = assembly.kernels.iter().map(|block| block.name).collect();
-        let block = &assembly.kernels[file.choose_kernel(&names)?];
-        let metadata = assembly.metadata.get(block.name).cloned();
-        let metadata = metadata.unwrap_or_else(|| natural_layout(file));
-        let descriptor = Descriptor::read(&assembly, block, &metadata)?;
-        let described = file.resolve(&signature(&assembly, &descriptor, &metadata, file))?;
-        if described.shared_bytes > Entry::MAX_DYNAMIC_LDS_BYTES {
-            let problem = format!("`shared_bytes` may be {} at most", Entry::MAX_DYNAMIC_LDS_BYTES);
-            return Err(file.error("shared_bytes", problem));
+        let file = DecodedFile::new(&text, path)?;
+        let loaded = file.load_with(launch.choose_kernel(&file.names())?, launch, adjust)?;
+        Ok(Self { launch: FileLaunch::new(Arc::new(loaded), launch)? })
+    }
+}
+
+/// Decodes a file, whose text has been through [`trace_formats::decode`], for any of its kernels.
+/// It is no part of the stable API.
+#[doc(hidden)]
+pub fn parse_file<'t>(text: &'t str, path: &Path) -> Result<Box<dyn KernelFile + 't>, Error> {
+    Ok(Box::new(DecodedFile::new(text, path)?))
+}
+
+/// What the kernels of a file share.
+struct DecodedFile<'t> {
+    assembly: Assembly<'t>,
+    memory: DeviceMemory,
+    variables: Vec<Variable>,
+    /// For each size of wave that a kernel has.
+    programs: FxHashMap<u32, (Arc<Program>, Arc<BranchRegions>)>,
+}
+
+impl<'t> DecodedFile<'t> {
+    fn new(text: &'t str, path: &Path) -> Result<Self, Error> {
+        let assembly = parse(text)?;
+        let mut memory = DeviceMemory::default();
+        let mut loader = Loader::new(&assembly, path, &mut memory)?;
+        let mut programs = FxHashMap::default();
+        let no_metadata = KernelMetadata::default();
+        for block in &assembly.kernels {
+            let metadata = assembly.metadata.get(block.name).unwrap_or(&no_metadata);
+            // A fault in a descriptor is that kernel's alone, and shows when it is loaded.
+            if let Ok(Descriptor { target, .. }) = Descriptor::read(&assembly, block, metadata) {
+                programs.insert(target.lanes, loader.program(&target)?);
+            }
         }
-        let mut memory = memory_of(&described);
-        let mut entry = Loader::new(&assembly, path, &mut memory)?.entry(descriptor)?;
+        let variables = loader.variables();
+        Ok(Self { assembly, memory, variables, programs })
+    }
+
+    fn load_with(
+        &self,
+        index: usize,
+        launch: &LaunchFile,
+        adjust: impl FnOnce(&mut Entry),
+    ) -> Result<LoadedKernel, Error> {
+        let assembly = &self.assembly;
+        let block = &assembly.kernels[index];
+        let metadata = assembly.metadata.get(block.name).cloned();
+        let metadata = metadata.unwrap_or_else(|| natural_layout(launch));
+        let descriptor = Descriptor::read(assembly, block, &metadata)?;
+        let (program, regions) = self.programs[&descriptor.target.lanes].clone();
+        let code = program.reachable(descriptor.entry);
+        let mut signature = signature::of(assembly, &descriptor, &metadata, &code);
+        signature.variables = signature::variables(assembly, &self.variables, &code);
+        // Triton compiles for exactly the number of threads that it gives as the most.
+        if assembly.locations.are_python() && launch.block.is_none() {
+            signature.block = signature.block.or(metadata.max_threads.map(|most| [most, 1, 1]));
+        }
+        let mut entry = Entry::new(descriptor, program, regions);
         adjust(&mut entry);
-        // No AMD target takes a tensor map as a parameter.
-        let launch = FileLaunch::new(described, Arc::new(entry), memory, |_, _| Vec::new())?;
-        Ok(Self { launch })
+        let memory = self.memory.clone();
+        Ok(LoadedKernel { signature, kernel: Arc::new(entry), memory, convention: CONVENTION })
+    }
+}
+
+impl KernelFile for DecodedFile<'_> {
+    fn names(&self) -> Vec<&str> {
+        self.assembly.kernels.iter().map(|block| block.name).collect()
+    }
+
+    fn load(&self, index: usize, launch: &LaunchFile) -> Result<LoadedKernel, Error> {
+        self.load_with(index, launch, |_| {})
     }
 }
 
 /// Stands in for missing metadata: the launch file's arguments, each aligned to its size.
-fn natural_layout(file: &LaunchFile) -> KernelMetadata {
+fn natural_layout(launch: &LaunchFile) -> KernelMetadata {
     let mut end = 0u32;
-    let arguments = file.args.iter().flatten().map(|argument| {
-        let bytes = if let Value::Scalar(bytes) = &argument.value { bytes.len() as u32 } else { 8 };
-        let offset = end.next_multiple_of(bytes.clamp(1, 8));
-        end = offset + bytes;
+    let arguments = launch.args.iter().flatten().map(|argument| {
+        let bytes = argument.value.size() as u32;
+        let offset = end.checked_next_multiple_of(bytes.clamp(1, 8)).unwrap_or(u32::MAX);
+        end = offset.saturating_add(bytes);
         ArgumentMetadata { offset, bytes, ..ArgumentMetadata::default() }
     });
     KernelMetadata { arguments: arguments.collect(), ..KernelMetadata::default() }
-}
-
-fn signature(
-    assembly: &Assembly,
-    descriptor: &Descriptor,
-    metadata: &KernelMetadata,
-    file: &LaunchFile,
-) -> Signature {
-    let mut signature = Signature::new(&descriptor.name);
-    for argument in metadata.arguments.iter().filter(|argument| !argument.is_hidden()) {
-        let kind = match (argument.kind.as_str(), argument.bytes) {
-            ("global_buffer", _) => ParameterKind::Pointer,
-            ("by_value", 1 | 2 | 4 | 8) => ParameterKind::Integer,
-            _ => ParameterKind::Opaque,
-        };
-        signature.parameters.push(Parameter::new(&argument.name, kind, argument.bytes));
-    }
-    signature.block = metadata.required_block[..].try_into().ok();
-    signature.max_threads = metadata.max_threads;
-    signature.cluster = Some([1; 3]);
-    // Triton compiles for exactly the number of threads that it gives as the most.
-    if assembly.locations.are_python() && file.block.is_none() {
-        signature.block = signature.block.or(metadata.max_threads.map(|threads| [threads, 1, 1]));
-    }
-    let reaches_lds = |text: &str| {
-        text.starts_with("ds_") || text.contains("lds") || text.contains("shared_base")
-    };
-    if assembly.statements.iter().any(|statement| reaches_lds(statement.text)) {
-        signature.assumed_shared_bytes =
-            descriptor.target.max_lds_bytes() - descriptor.static_lds_bytes;
-    }
-    signature
 }

@@ -48,4 +48,6 @@ mod text;
 
 pub use kernel::Kernel;
 #[doc(hidden)]
+pub use kernel::parse_file;
+#[doc(hidden)]
 pub use launch::load_module;

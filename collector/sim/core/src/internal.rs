@@ -6,12 +6,12 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use trace_device::run::{RunOptions, RunSummary, Stores};
-use trace_device::{DeviceMemory, Kernel, Purpose};
+use trace_device::{DeviceMemory, Kernel};
 use trace_formats::{Header, Sink};
 
-use crate::launch::BUFFER_SPACING;
-use crate::{Contents, Error, Guess, Launch, LaunchFile, Outcome, Run, Schedule, Simulator};
-use crate::{TensorMap, Value};
+pub use crate::launch::{Convention, Variable, VariableStart, device_contents, memory_of};
+pub use crate::launch::{short_names, stated_text, template_text};
+use crate::{Error, Guess, Launch, LaunchFile, Outcome, Run, Schedule, Signature, Simulator};
 
 /// The device's form of `run`.
 pub fn run_options(run: &Run, stores: Stores) -> RunOptions {
@@ -29,36 +29,37 @@ pub fn outcome(summary: RunSummary) -> Outcome {
     Outcome { schedule_mattered, step_limit_reached, steps }
 }
 
-/// The device's form of `contents`.
-pub fn device_contents(contents: &Contents) -> trace_device::Contents {
-    match contents {
-        Contents::Unknown => trace_device::Contents::unknown(),
-        Contents::Known { start, fill } => {
-            trace_device::Contents::new(start.clone(), fill.clone().unwrap_or_default())
+/// A file of kernels that has been parsed.
+pub trait KernelFile: Sync {
+    /// The symbols of its kernels, in the order of the file.
+    fn names(&self) -> Vec<&str>;
+
+    /// The kernel at `index` in those. `launch` stands in for what the file does not say of it.
+    fn load(&self, index: usize, launch: &LaunchFile) -> Result<LoadedKernel, Error>;
+}
+
+/// A kernel that has been decoded, for any launch file.
+pub struct LoadedKernel {
+    /// What it says about its launch.
+    pub signature: Signature,
+    /// Its code.
+    pub kernel: Arc<dyn Kernel>,
+    /// Device memory with the variables of its file, and no buffer.
+    pub memory: DeviceMemory,
+    /// How its target takes a launch.
+    pub convention: Convention,
+}
+
+impl LoadedKernel {
+    /// The whole launch that `file` describes.
+    pub fn resolve(&self, file: &LaunchFile) -> Result<Launch, Error> {
+        let launch = file.resolve(&self.signature)?;
+        let most = self.convention.most_shared_bytes;
+        if launch.shared_bytes > most {
+            let problem = format!("`shared_bytes` may be {most} at most");
+            return Err(file.error("shared_bytes", problem));
         }
-    }
-}
-
-/// A memory that holds the buffers of `launch`, each at its [`Launch::address`].
-pub fn memory_of(launch: &Launch) -> DeviceMemory {
-    let mut memory = DeviceMemory::default();
-    add_buffers(&mut memory, launch);
-    memory
-}
-
-fn add_buffers(memory: &mut DeviceMemory, launch: &Launch) {
-    for (index, argument) in launch.args.iter().enumerate() {
-        // A scalar gets an empty buffer, so that buffers and arguments have the same numbers.
-        let (bytes, contents) = match &argument.value {
-            Value::Pointer(buffer) | Value::TensorMap(TensorMap { buffer, .. }) => {
-                (buffer.bytes.min(BUFFER_SPACING), device_contents(&buffer.contents))
-            }
-            Value::Scalar(_) => (0, trace_device::Contents::unknown()),
-        };
-        let reserved = launch.address(index)..launch.address(index + 1);
-        let address =
-            memory.allocate_at(reserved, &argument.name, bytes, contents, Purpose::Buffer);
-        debug_assert!(address.is_some());
+        Ok(launch)
     }
 }
 
@@ -67,8 +68,7 @@ pub struct FileLaunch {
     described: Launch,
     launch: trace_device::Launch,
     memory: DeviceMemory,
-    kernel: Arc<dyn Kernel>,
-    encode_map: fn(&TensorMap, u64) -> Vec<u8>,
+    loaded: Arc<LoadedKernel>,
 }
 
 // A run changes nothing in it but caches, whose entries are added whole.
@@ -76,23 +76,17 @@ impl UnwindSafe for FileLaunch {}
 impl RefUnwindSafe for FileLaunch {}
 
 impl FileLaunch {
-    /// `kernel` has been loaded into `memory`, which [`memory_of`] gave. `encode_map` gives the
-    /// target's bytes for a tensor map of the buffer at an address.
-    pub fn new(
-        described: Launch,
-        kernel: Arc<dyn Kernel>,
-        mut memory: DeviceMemory,
-        encode_map: fn(&TensorMap, u64) -> Vec<u8>,
-    ) -> Result<Self, Error> {
-        let bytes_of = |index: usize| match &described.args[index].value {
-            Value::TensorMap(map) => encode_map(map, described.address(index)),
-            _ => described.argument_bytes(index),
-        };
-        let arguments: Vec<_> = (0..described.args.len()).map(bytes_of).collect();
-        let config = described.config().with_arguments(&*kernel, &arguments);
-        let launch =
-            trace_device::Launch::new(kernel.clone(), config, &mut memory).map_err(Error::new)?;
-        Ok(Self { described, launch, memory, kernel, encode_map })
+    /// Gives memory to the buffers that `file` describes, and prepares the launch.
+    pub fn new(loaded: Arc<LoadedKernel>, file: &LaunchFile) -> Result<Self, Error> {
+        let described = loaded.resolve(file)?;
+        let mut memory = loaded.memory.clone();
+        let mut config = described.config();
+        config.parameters = described
+            .place(loaded.kernel.parameters(), loaded.convention, &mut memory)
+            .map_err(|problem| file.error("args", problem))?;
+        let launch = trace_device::Launch::new(loaded.kernel.clone(), config, &mut memory)
+            .map_err(Error::new)?;
+        Ok(Self { described, launch, memory, loaded })
     }
 
     /// The launch file, with everything that it left out filled in.
@@ -171,10 +165,7 @@ impl Simulator for FileLaunch {
     }
 
     fn relaunched(&self, launch: &LaunchFile) -> Result<Box<dyn Simulator>, Error> {
-        let described = launch.resolve(&self.described.signature)?;
-        let mut memory = self.memory.without_buffers();
-        add_buffers(&mut memory, &described);
-        Ok(Box::new(Self::new(described, self.kernel.clone(), memory, self.encode_map)?))
+        Ok(Box::new(Self::new(self.loaded.clone(), launch)?))
     }
 }
 

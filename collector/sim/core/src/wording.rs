@@ -14,9 +14,12 @@ pub fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> R
 
 /// Says that `found` is no known `noun`, and which is nearest.
 pub fn unknown<'a>(noun: &str, found: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let hint =
-        nearest(found, known).map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
-    format!("unknown {noun} `{found}`{hint}")
+    format!("unknown {noun} `{found}`{}", nearest_hint(found, known))
+}
+
+/// The end of a message about `found`, which names the nearest of `known` if there is any.
+pub(crate) fn nearest_hint<'a>(found: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(found, known).map(|name| format!("; the nearest is `{name}`")).unwrap_or_default()
 }
 
 /// The candidate that is spelt most like `found`.

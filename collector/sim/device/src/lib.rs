@@ -37,7 +37,7 @@ mod unknown;
 
 pub use lanes::{ones, vectorised};
 pub use launch::{Dispatch, Launch, LaunchConfig};
-pub use memory::{Allocation, Bytes, Contents, DeviceMemory, Purpose};
+pub use memory::{Allocation, Bytes, Contents, DeviceMemory, Origin, Purpose};
 pub use module::{Kernel, Module, Variable};
 pub use record::{Discard, Interner, Recorder, relative_footprint};
 pub use unknown::{LaneMask, Taint, UnknownLanes, digest, mix, stand_in};

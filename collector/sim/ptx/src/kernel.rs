@@ -3,14 +3,47 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use trace_sim::internal::{FileLaunch, memory_of};
+use trace_device::DeviceMemory;
+use trace_sim::internal::{Convention, FileLaunch, KernelFile, LoadedKernel};
 use trace_sim::{Error, Launch, LaunchFile};
 
 use crate::analysis::LaunchPlan;
 use crate::decode::{Variables, signature};
+use crate::layout::address::SHARED_WINDOW;
 use crate::layout::tensor_map;
 use crate::module::{Entry, MOST_DYNAMIC_SHARED_BYTES, ParsedFile};
 use crate::program::Program;
+
+const CONVENTION: Convention = Convention {
+    most_shared_bytes: MOST_DYNAMIC_SHARED_BYTES,
+    buffers_end: SHARED_WINDOW / 2,
+    encode_map: tensor_map::encode,
+};
+
+/// Parses a file for any of its entries. It is no part of the stable API.
+#[doc(hidden)]
+pub fn parse_file<'t>(text: &'t str, path: &Path) -> Result<Box<dyn KernelFile + 't>, Error> {
+    Ok(Box::new(ParsedFile::new(text, path)?))
+}
+
+impl KernelFile for ParsedFile<'_> {
+    fn names(&self) -> Vec<&str> {
+        self.ast.entries().map(|function| function.name).collect()
+    }
+
+    fn load(&self, index: usize, _: &LaunchFile) -> Result<LoadedKernel, Error> {
+        load_entry(self, index).map(|(_, loaded)| loaded)
+    }
+}
+
+fn load_entry(file: &ParsedFile, index: usize) -> Result<(Arc<Entry>, LoadedKernel), Error> {
+    let function = file.ast.entries().nth(index).expect("it is an index into the names");
+    let mut memory = DeviceMemory::default();
+    let (entry, variables) = file.decode(function, Variables::new(&file.ast, &mut memory))?;
+    let signature = signature(function, &entry.program, &variables);
+    let entry = Arc::new(entry);
+    Ok((entry.clone(), LoadedKernel { signature, kernel: entry, memory, convention: CONVENTION }))
+}
 
 /// One entry of a PTX file, with one launch of it.
 pub struct Kernel {
@@ -27,21 +60,10 @@ impl Kernel {
         Self::decode(text, path, launch).map_err(|error| error.in_file(path))
     }
 
-    fn decode(text: &str, path: &Path, file: &LaunchFile) -> Result<Self, Error> {
-        let parsed = ParsedFile::new(text, path)?;
-        let functions: Vec<_> = parsed.ast.entries().collect();
-        let names: Vec<_> = functions.iter().map(|function| function.name).collect();
-        let function = functions[file.choose_kernel(&names)?];
-        let launch = file.resolve(&signature(&parsed.ast, function))?;
-        if launch.shared_bytes > MOST_DYNAMIC_SHARED_BYTES {
-            let problem = format!("`shared_bytes` may be {MOST_DYNAMIC_SHARED_BYTES} at most");
-            return Err(file.error("shared_bytes", problem));
-        }
-        let mut memory = memory_of(&launch);
-        let (entry, _) = parsed.decode(function, Variables::new(&parsed.ast, &mut memory))?;
-        let entry = Arc::new(entry);
-        let file_launch = FileLaunch::new(launch, entry.clone(), memory, tensor_map::encode)?;
-        Ok(Self { entry, file_launch })
+    fn decode(text: &str, path: &Path, launch: &LaunchFile) -> Result<Self, Error> {
+        let file = ParsedFile::new(text, path)?;
+        let (entry, loaded) = load_entry(&file, launch.choose_kernel(&file.names())?)?;
+        Ok(Self { entry, file_launch: FileLaunch::new(Arc::new(loaded), launch)? })
     }
 
     /// The launch, with everything that the launch file left out filled in.

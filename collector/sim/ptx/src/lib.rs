@@ -49,6 +49,8 @@ mod syntax;
 pub use instrument::{Expander, Instrumented, Probes, Touched};
 pub use kernel::Kernel;
 #[doc(hidden)]
+pub use kernel::parse_file;
+#[doc(hidden)]
 pub use module::load_module;
 
 /// The settings of this crate's property tests, which always try the same cases.

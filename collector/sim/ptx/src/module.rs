@@ -119,6 +119,7 @@ impl Dispatch for LaunchPlan {
             header.unchecked.extend(applies.then(|| flaw.into()));
         }
         header.checkable = Some(checkable(&self.program));
+        header.assumptions.extend(self.facts.allocates.then(|| "`malloc` never fails".into()));
         if self.facts.cancels_clusters {
             let most = TryCancel::SUCCESSES;
             let assumption = format!("each cluster takes over the work of up to {most} others");

@@ -184,7 +184,7 @@ impl Baseline {
         for entry in &self.must_fail {
             let path = absolute(&self.folder.join(&entry.input));
             match by_path.get(&path) {
-                Some(indices) => indices.iter().for_each(|&it| entry.apply(&mut report.inputs[it])),
+                Some(indices) => entry.apply(&mut report.inputs, indices),
                 // The entry is there to prove that the check still works, and it proves nothing.
                 None if !path.exists() => {
                     let unmet = format!("the baseline needs it, and it is gone ({})", entry.reason);
@@ -198,17 +198,29 @@ impl Baseline {
 }
 
 impl MustFail {
-    fn apply(&self, input: &mut Outcome) {
+    /// `indices` are the launches of its file among `inputs`. One that fails is enough.
+    fn apply(&self, inputs: &mut [Outcome], indices: &[usize]) {
         let reason = &self.reason;
+        let is_meant = |&index: &usize| {
+            let own = &inputs[index].header.kernel;
+            self.kernel.is_none() || inputs[index].error.is_some() || *own == self.kernel
+        };
+        let meant: Vec<_> = indices.iter().copied().filter(is_meant).collect();
         let mut has_failed = false;
-        for reported in input.findings.iter_mut().filter(|it| is_of(&self.kind, &it.finding)) {
-            has_failed |= reported.finding.severity == Severity::Error;
-            reported.accepted = Some(format!("must fail: {reason}"));
+        for &index in &meant {
+            let input = &mut inputs[index];
+            has_failed |= input.error.is_some();
+            for reported in input.findings.iter_mut().filter(|it| is_of(&self.kind, &it.finding)) {
+                has_failed |= reported.finding.severity == Severity::Error;
+                reported.accepted = Some(format!("must fail: {reason}"));
+            }
         }
-        if !has_failed && input.error.is_none() {
+        if !has_failed {
             let kind = self.kind.as_ref().map(|kind| format!("{kind} ")).unwrap_or_default();
-            input.unmet =
-                Some(format!("no {kind}error was found, but the baseline needs one ({reason})"));
+            let within = self.kernel.as_ref().map(|it| format!(" in `{it}`")).unwrap_or_default();
+            inputs[*meant.first().unwrap_or(&indices[0])].unmet = Some(format!(
+                "no {kind}error was found{within}, but the baseline needs one ({reason})"
+            ));
         }
     }
 }

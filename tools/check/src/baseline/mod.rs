@@ -55,6 +55,7 @@ struct Accept {
 #[serde(deny_unknown_fields)]
 struct MustFail {
     input: PathBuf,
+    kernel: Option<String>,
     #[serde(default, deserialize_with = "kind")]
     kind: Option<String>,
     #[serde(deserialize_with = "reason")]
@@ -118,8 +119,12 @@ impl Baseline {
     ) -> Result<(String, usize), Error> {
         let mut new =
             Self { version: VERSION, accept: vec![], must_fail: vec![], folder: folder_of(path) };
-        for input in &mut report.inputs {
-            new.accept_errors(input, reason);
+        for launches in report.inputs.chunk_by_mut(|a, b| a.path == b.path) {
+            let first = new.accept.len();
+            for input in launches {
+                let entries = new.accept_errors(input, reason);
+                entries.into_iter().for_each(|entry| new.add_once(first, entry));
+            }
         }
         let failed = |problem: String| {
             Error::new(format!("entries cannot be added: {problem}")).in_file(path)
@@ -136,8 +141,21 @@ impl Baseline {
         Ok((text, new.accept.len()))
     }
 
-    fn accept_errors(&mut self, input: &mut Outcome, reason: &str) {
-        let first = self.accept.len();
+    /// Adds an entry, unless one from `first` on has the same for another launch of the kernel.
+    fn add_once(&mut self, first: usize, entry: Accept) {
+        let is_same = |known: &&mut Accept| {
+            (&known.kernel, &known.config) == (&entry.kernel, &entry.config)
+                && known.is_for_the_same(&entry)
+        };
+        match self.accept[first..].iter_mut().find(is_same) {
+            Some(known) => known.count = known.count.max(entry.count),
+            None => self.accept.push(entry),
+        }
+    }
+
+    /// Accepts the open errors of `input`, and returns their entries.
+    fn accept_errors(&self, input: &mut Outcome, reason: &str) -> Vec<Accept> {
+        let mut entries: Vec<Accept> = Vec::new();
         // A compiled variant lies in a folder whose name changes with every edit.
         let path = input.config.is_none().then(|| self.relative(&input.path));
         for reported in input.findings.iter_mut().filter(|reported| reported.fails()) {
@@ -156,12 +174,13 @@ impl Baseline {
                 reason: reason.into(),
                 covers: Some(Extent::of(finding)),
             };
-            match self.accept[first..].iter_mut().find(|known| known.is_for_the_same(&entry)) {
+            match entries.iter_mut().find(|known| known.is_for_the_same(&entry)) {
                 Some(known) => known.count += 1,
-                None => self.accept.push(entry),
+                None => entries.push(entry),
             }
             reported.accepted = Some(reason.into());
         }
+        entries
     }
 
     fn relative(&self, input: &Path) -> PathBuf {

@@ -107,7 +107,7 @@ impl Exhibits {
         if !input.simulated {
             return Ok(input.path.clone());
         }
-        let Input::Kernel(kernel) = options.open(&input.path, 1)? else {
+        let Input::Kernel(kernel) = options.with_launch(&input.choice).open(&input.path, 1)? else {
             return Ok(input.path.clone());
         };
         let groups = kernel.groups(&options.groups)?;
@@ -155,7 +155,7 @@ impl Exhibits {
 
 /// Reads or runs a checked input again, and lists who does what to each of its objects.
 pub fn handshakes(input: &Outcome, options: &Options) -> Result<Vec<Handshake>, Error> {
-    let trace = trace_again(&input.path, options)?;
+    let trace = trace_again(&input.path, &options.with_launch(&input.choice))?;
     let mut handshakes =
         trace_analyzer::audit(&*trace).map_err(|error| Error::new(error.to_string()))?;
     // A use is tied to a finding by its site, so both must quote the same lines.
@@ -170,7 +170,8 @@ fn stalls_of(input: &Outcome, options: &Options) -> Option<StallReport> {
     if input.error.is_some() || !input.path.is_file() {
         return None;
     }
-    let measurement = measure(std::slice::from_ref(&input.path), options, Grouping::Site);
+    let options = options.with_launch(&input.choice);
+    let measurement = measure(std::slice::from_ref(&input.path), &options, Grouping::Site);
     let has_rows = !measurement.table.stalls.is_empty() || !measurement.table.zones.is_empty();
     has_rows.then(|| StallReport::new(measurement, None, &[]))
 }

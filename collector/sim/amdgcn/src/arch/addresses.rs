@@ -16,6 +16,8 @@ pub const BUFFER_BASE_MASK: u64 = (1 << 48) - 1;
 /// A launch file's buffers and a module's data each have a window of this many addresses to
 /// themselves, so an address that strays from one still shows which it came from.
 pub const WINDOW_BYTES: u64 = 1 << 40;
+/// Buffers lie below this. A module's data has the windows from here up to the scratch buffer.
+pub const BUFFERS_END: u64 = 0xf0 << 40;
 /// It fits 47 bits, because gfx12 code sign-extends the program counter from 48.
 const CODE: u64 = 0x7e00_4000_0000;
 

@@ -20,6 +20,16 @@ pub enum UserValue {
     Zero(usize),
 }
 
+/// How many registers these values take.
+fn registers_of(values: &[UserValue]) -> u16 {
+    let count = |value: &UserValue| match *value {
+        UserValue::ScratchDescriptor => 4,
+        UserValue::DispatchPacket | UserValue::Arguments => 2,
+        UserValue::Zero(count) => count as u16,
+    };
+    values.iter().map(count).sum()
+}
+
 /// In the order of their registers, each with its directive.
 const USER_VALUES: [(&str, UserValue); 7] = [
     ("user_sgpr_private_segment_buffer", UserValue::ScratchDescriptor),
@@ -45,6 +55,8 @@ pub struct Descriptor {
     /// The axes whose workgroup ids follow the user registers.
     pub group_axes: Vec<usize>,
     pub has_group_info: bool,
+    /// The last axis along which the kernel asks for its thread's position.
+    pub last_thread_axis: usize,
 }
 
 impl Descriptor {
@@ -102,6 +114,18 @@ impl Descriptor {
                 .map(|count| count.min(MAX_USER_REGISTERS) as usize),
             group_axes: (0..3).filter(has_id).collect(),
             has_group_info: field("system_sgpr_workgroup_info") == Some(1),
+            last_thread_axis: field("system_vgpr_workitem_id").unwrap_or(0) as usize,
         })
+    }
+
+    /// The first of the two registers that point to the arguments when a wave starts.
+    pub fn argument_pointer(&self) -> Option<u16> {
+        let index = self.user_values.iter().position(|&value| value == UserValue::Arguments)?;
+        Some(registers_of(&self.user_values[..index]))
+    }
+
+    /// The register that holds the first of the `preloaded_words`.
+    pub fn first_preloaded_register(&self) -> u16 {
+        registers_of(&self.user_values)
     }
 }

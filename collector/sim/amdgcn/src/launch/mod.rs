@@ -3,7 +3,9 @@
 mod abi;
 mod descriptor;
 mod dispatch;
+mod float_arguments;
 mod module;
+pub mod signature;
 
 pub use self::descriptor::Descriptor;
 pub use self::dispatch::Entry;

@@ -5,11 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use trace_device::{DeviceMemory, Module};
+use trace_device::{DeviceMemory, Module, Variable};
 use trace_sim::Error;
 
 use super::descriptor::Descriptor;
 use super::dispatch::Entry;
+use crate::arch::target::Target;
 use crate::program::{BranchRegions, Linker, Program};
 use crate::text::{Assembly, KernelMetadata, Listing};
 
@@ -23,12 +24,13 @@ pub fn load_module(text: &str, path: &Path, memory: &mut DeviceMemory) -> Result
         let text = trace_formats::decode(text.as_bytes());
         let assembly = parse(&text)?;
         let mut loader = Loader::new(&assembly, path, memory)?;
-        let mut module = Module { kernels: Vec::new(), variables: loader.linker.variables() };
+        let mut module = Module { kernels: Vec::new(), variables: loader.variables() };
         let no_metadata = KernelMetadata::default();
         for block in &assembly.kernels {
             let metadata = assembly.metadata.get(block.name).unwrap_or(&no_metadata);
             let descriptor = Descriptor::read(&assembly, block, metadata)?;
-            module.kernels.push(Arc::new(loader.entry(descriptor)?));
+            let (program, regions) = loader.program(&descriptor.target)?;
+            module.kernels.push(Arc::new(Entry::new(descriptor, program, regions)));
         }
         Ok(module)
     };
@@ -64,14 +66,21 @@ impl<'a, 't> Loader<'a, 't> {
         Ok(Self { linker, listing, programs: FxHashMap::default() })
     }
 
-    pub fn entry(&mut self, descriptor: Descriptor) -> Result<Entry, Error> {
-        let (program, regions) = match self.programs.entry(descriptor.target.lanes) {
+    pub fn variables(&self) -> Vec<Variable> {
+        self.linker.variables()
+    }
+
+    /// The file's code as `target` runs it.
+    pub fn program(
+        &mut self,
+        target: &Target,
+    ) -> Result<(Arc<Program>, Arc<BranchRegions>), Error> {
+        Ok(match self.programs.entry(target.lanes) {
             MapEntry::Occupied(decoded) => decoded.get().clone(),
             MapEntry::Vacant(place) => {
-                let program = self.linker.program(&descriptor.target, self.listing.clone())?;
+                let program = self.linker.program(target, self.listing.clone())?;
                 place.insert((Arc::new(program), Arc::default())).clone()
             }
-        };
-        Ok(Entry::new(descriptor, program, regions))
+        })
     }
 }

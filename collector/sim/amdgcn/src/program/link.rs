@@ -8,7 +8,7 @@ use trace_device::{Contents, DeviceMemory, Purpose, Taint, Variable};
 use trace_sim::Error;
 
 use super::code::{Instruction, Program, Reference};
-use crate::arch::addresses::{SCRATCH_BUFFER, WINDOW_BYTES, code_address, pc_at};
+use crate::arch::addresses::{BUFFERS_END, SCRATCH_BUFFER, WINDOW_BYTES, code_address, pc_at};
 use crate::arch::registers::Input;
 use crate::arch::target::Target;
 use crate::isa::control::Control;
@@ -16,9 +16,6 @@ use crate::isa::{self, Op, Operands};
 use crate::state::workgroup::FileFacts;
 use crate::text::{Assembly, Listing, Operand, OperandKind, Statement, Symbol};
 use crate::text::{evaluate, split_operands, split_word};
-
-/// The first window that a module's data may have. It lies above the code.
-const FIRST_DATA_WINDOW: u64 = 0x80;
 
 pub struct Linker<'a, 't> {
     assembly: &'a Assembly<'t>,
@@ -42,16 +39,11 @@ fn place(
         let reserved = window * WINDOW_BYTES..(window + 1) * WINDOW_BYTES;
         memory.allocate_at(reserved, name, bytes, contents.clone(), Purpose::Module)
     };
-    (FIRST_DATA_WINDOW..SCRATCH_BUFFER / WINDOW_BYTES)
+    (BUFFERS_END / WINDOW_BYTES..SCRATCH_BUFFER / WINDOW_BYTES)
         .take_while(|_| bytes > 0)
         .find_map(in_window)
         .or_else(|| memory.allocate(name, bytes, contents, Purpose::Module))
         .ok_or_else(|| Error::new(format!("device memory has no room for {name}")))
-}
-
-/// The symbol that an operand such as `table@rel32@lo+4` names in `statement`.
-fn relocated_symbol<'t>(statement: &Statement<'t>, marker: &str) -> Option<&'t str> {
-    statement.text.split_once(marker)?.0.rsplit([' ', '\t', ',']).next()
 }
 
 impl<'a, 't> Linker<'a, 't> {
@@ -77,8 +69,7 @@ impl<'a, 't> Linker<'a, 't> {
             let function = value.map(|address| pc_at(address as u64));
             linker.functions_in_data.extend(function.filter(|&pc| pc < assembly.statements.len()));
         }
-        let indirect =
-            assembly.statements.iter().filter_map(|it| relocated_symbol(it, "@gotpcrel"));
+        let indirect = assembly.statements.iter().filter_map(|it| it.relocated_symbol("@gotpcrel"));
         let bytes = 8 * indirect.clone().count() as u64;
         let table = place(memory, "the global offset table", bytes, Contents::unknown())?;
         for name in indirect {
@@ -159,7 +150,7 @@ impl<'a, 't> Linker<'a, 't> {
         if let Op::Control(Control::Indirect { address: Input::Constant(address), .. }) = *op {
             return Some(Reference::Function(pc_at(address)));
         }
-        match *self.assembly.symbols.get(relocated_symbol(statement, "@")?)? {
+        match *self.assembly.symbols.get(statement.relocated_symbol("@")?)? {
             Symbol::Code(function) => Some(Reference::Function(function)),
             Symbol::Data(_) | Symbol::Variable(_) => Some(Reference::Data),
             Symbol::Constant(_) => None,

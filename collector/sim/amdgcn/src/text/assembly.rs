@@ -22,6 +22,13 @@ pub struct Statement<'t> {
     pub location: usize,
 }
 
+impl<'t> Statement<'t> {
+    /// The symbol that an operand such as `table@rel32@lo+4` names before `marker`.
+    pub fn relocated_symbol(&self, marker: &str) -> Option<&'t str> {
+        self.text.split_once(marker)?.0.rsplit([' ', '\t', ',']).next()
+    }
+}
+
 /// What a name stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Symbol {

@@ -1,5 +1,7 @@
 //! The file's own data: constant tables and device variables.
 
+use std::ops::Range;
+
 use super::expression::number;
 
 const MAX_BYTES: usize = 64 << 20;
@@ -28,6 +30,14 @@ fn number_at(list: &str, index: usize) -> Option<u64> {
 }
 
 impl<'t> Data<'t> {
+    /// Whether the initialised data at these offsets holds only zeros, and no address.
+    pub fn is_zero(&self, offsets: Range<u64>) -> bool {
+        let offsets = offsets.start as usize..offsets.end as usize;
+        let next = self.relocations.partition_point(|it| it.offset < offsets.start);
+        let has_address = self.relocations.get(next).is_some_and(|it| it.offset < offsets.end);
+        !has_address && self.bytes[offsets].iter().all(|&byte| byte == 0)
+    }
+
     pub(super) fn reserve(&mut self, size: &str) -> Result<(), String> {
         let size = number_at(size, 0)
             .filter(|&size| size < 1 << 36)

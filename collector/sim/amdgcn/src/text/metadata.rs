@@ -53,6 +53,11 @@ impl ArgumentMetadata {
     pub fn is_hidden(&self) -> bool {
         self.kind.starts_with("hidden_")
     }
+
+    /// Whether only a kernel that uses dynamic LDS has it.
+    pub fn concerns_dynamic_lds(&self) -> bool {
+        matches!(&*self.kind, "hidden_dynamic_lds_size" | "dynamic_shared_pointer")
+    }
 }
 
 /// The kernels of a block whose body starts at `first_line` of its file.

@@ -1,26 +1,28 @@
 //! A launch as the user states it. Anything may be left out.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::tokens::Token;
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Argument, Fill};
+use super::keys::NamelessSymbol;
+use super::names::{Ambiguous, find_name};
+use super::positions::{Position, Positions};
+use super::stated::{Arguments, Given};
+use super::{Argument, Fill, Symbol};
 use crate::json::{check_size, tokens};
-use crate::wording::nearest;
+use crate::wording::nearest_hint;
 use crate::{Error, file, from_json};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
-/// The launch, its `args`, an argument and its `values`.
-const MAX_LEVELS: usize = 4;
+/// It leaves room for ten structures within one another.
+const MAX_LEVELS: usize = 26;
+const MAX_LAUNCHES: usize = 1 << 14;
 
-/// The contents of `NAME.launch.json`. The default states nothing, and flags may set any field.
+/// One launch of `NAME.launch.json`. The default states nothing, and flags may set any field.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a launch: an object with `grid`, `block` and `args`"
-)]
+#[serde(from = "LaunchKeys")]
 #[non_exhaustive]
 pub struct LaunchFile {
     /// The entry's name. It may be left out where the file has one kernel.
@@ -28,51 +30,128 @@ pub struct LaunchFile {
     /// Free text that tells this launch from others, such as an autotune config.
     pub label: Option<String>,
     /// Workgroups or CTAs in the grid.
-    #[serde(deserialize_with = "sizes")]
     pub grid: Option<[u32; 3]>,
     /// Threads in each.
-    #[serde(deserialize_with = "sizes")]
     pub block: Option<[u32; 3]>,
     /// CTAs in a cluster.
-    #[serde(deserialize_with = "sizes")]
     pub cluster: Option<[u32; 3]>,
     /// Dynamic shared memory or LDS.
     pub shared_bytes: Option<u32>,
     /// The arguments, in parameter order.
+    /// If each has the name of a parameter, they may come in any order and some may be left out.
     pub args: Option<Vec<Argument>>,
+    /// What variables hold when the kernel starts.
+    pub symbols: Vec<Symbol>,
     /// What the file's writer assumed or cut short. Reports list these.
     pub assumptions: Vec<String>,
     /// Values for scalar arguments, by name or by position from 0, that replace stated or assumed
     /// ones.
-    #[serde(skip)]
     pub overrides: Vec<(String, String)>,
     /// What the buffers hold whose contents are not stated.
-    #[serde(skip)]
     pub fill: Option<Fill>,
     /// The positions of the `args` whose values were made up for a kernel that Triton compiled.
-    #[serde(skip)]
     pub assumed_args: Vec<usize>,
-    #[serde(skip)]
+    /// The arguments by name or position, where the file's `args` is an object.
+    pub(super) keyed_args: Vec<(String, Given)>,
     path: Option<PathBuf>,
-    #[serde(skip)]
     pub(super) positions: Positions,
 }
 
-impl LaunchFile {
-    /// Parses the text of a launch file.
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        if let Some((Token::OpenBracket, (line, column))) = tokens(text).next() {
-            return Err(Error::at(line, column, "a launch file holds one object, not a list"));
+/// A launch as the file spells it.
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a launch: an object with `grid`, `block` and `args`"
+)]
+struct LaunchKeys {
+    kernel: Option<String>,
+    label: Option<String>,
+    #[serde(deserialize_with = "sizes")]
+    grid: Option<[u32; 3]>,
+    #[serde(deserialize_with = "sizes")]
+    block: Option<[u32; 3]>,
+    #[serde(deserialize_with = "sizes")]
+    cluster: Option<[u32; 3]>,
+    shared_bytes: Option<u32>,
+    args: Option<Arguments>,
+    /// `null` leaves a variable as it is.
+    symbols: BTreeMap<String, Option<NamelessSymbol>>,
+    assumptions: Vec<String>,
+}
+
+impl From<LaunchKeys> for LaunchFile {
+    fn from(keys: LaunchKeys) -> Self {
+        let LaunchKeys { kernel, label, grid, block, cluster, shared_bytes, .. } = keys;
+        let mut file =
+            Self { kernel, label, grid, block, cluster, shared_bytes, ..Self::default() };
+        file.assumptions = keys.assumptions;
+        match keys.args {
+            Some(Arguments::Listed(args)) => file.args = Some(args),
+            Some(Arguments::Keyed(args)) => file.keyed_args = args,
+            None => {}
         }
-        check_size(text, MAX_LEVELS)?;
-        let file = from_json(text)?;
-        Ok(Self { positions: Positions::scan(text), ..file })
+        for (name, symbol) in keys.symbols {
+            file.symbols.extend(symbol.map(|NamelessSymbol(symbol)| Symbol { name, ..symbol }));
+        }
+        file
+    }
+}
+
+/// Where the list starts, if the text is one.
+fn list_start(text: &str) -> Option<Position> {
+    let (first, position) = tokens(text).next()?;
+    matches!(first, Token::OpenBracket).then_some(position)
+}
+
+impl LaunchFile {
+    /// Parses the text of a launch file that holds one launch.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        if let Some((line, column)) = list_start(text) {
+            return Err(Error::at(line, column, "expected one launch, not a list"));
+        }
+        Ok(Self::parse_all(text)?.remove(0))
     }
 
-    /// Reads a launch file. Errors name it, also those that show later against the kernel.
+    /// Parses the text of a launch file that holds one launch or a list of them. There is at least
+    /// one.
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, Error> {
+        check_size(text, MAX_LEVELS)?;
+        let positions = Positions::scan(text);
+        let mut launches: Vec<Self> = match list_start(text) {
+            None => vec![from_json(text)?],
+            Some((line, column)) if positions.len() > MAX_LAUNCHES => {
+                let problem = format!("too many launches; the limit is {MAX_LAUNCHES}");
+                return Err(Error::at(line, column, problem));
+            }
+            Some((line, column)) => Some(from_json::<Vec<Self>>(text)?)
+                .filter(|launches| !launches.is_empty())
+                .ok_or_else(|| Error::at(line, column, "the list holds no launch"))?,
+        };
+        for (launch, positions) in launches.iter_mut().zip(positions) {
+            launch.positions = positions;
+        }
+        Ok(launches)
+    }
+
+    /// Reads a file that holds one launch. Errors name it, also those that show later against the
+    /// kernel.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let file = file::read_text(path, MAX_FILE_BYTES).and_then(|text| Self::parse(&text));
         Ok(Self { path: Some(path.to_owned()), ..file.map_err(|error| error.in_file(path))? })
+    }
+
+    /// Likewise reads a file that holds one launch or a list of them.
+    pub fn read_all(path: &Path) -> Result<Vec<Self>, Error> {
+        let all = file::read_text(path, MAX_FILE_BYTES).and_then(|text| Self::parse_all(&text));
+        let all = all.map_err(|error| error.in_file(path))?;
+        Ok(all.into_iter().map(|launch| Self { path: Some(path.to_owned()), ..launch }).collect())
+    }
+
+    /// Whether it states any argument, and so can hardly be meant for several kernels.
+    #[doc(hidden)]
+    pub fn has_arguments(&self) -> bool {
+        self.args.is_some() || !self.keyed_args.is_empty()
     }
 
     /// Which of a file's kernels, listed in `names`, this launch means.
@@ -87,16 +166,15 @@ impl LaunchFile {
                 ))),
             };
         };
-        // A C++ name stands in its mangled form behind its length.
-        let mangled = format!("{}{wanted}", wanted.len());
-        let mut cpp =
-            (0..names.len()).filter(|&i| names[i].starts_with("_Z") && names[i].contains(&mangled));
-        let only_cpp = cpp.next().filter(|_| cpp.next().is_none());
-        names.iter().position(|name| name == wanted).or(only_cpp).ok_or_else(|| {
-            let nearest = nearest(wanted, names.iter().copied());
-            let hint = nearest.map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
-            self.error("kernel", format!("there is no kernel `{wanted}`{hint}"))
-        })
+        let problem = match find_name(wanted, names) {
+            Ok(Some(index)) => return Ok(index),
+            Ok(None) => {
+                let hint = nearest_hint(wanted, names.iter().copied());
+                format!("there is no kernel `{wanted}`{hint}")
+            }
+            Err(Ambiguous(all)) => format!("`{wanted}` may be any of the kernels {all}"),
+        };
+        Err(self.error("kernel", problem))
     }
 
     /// An error about the top-level `key`, at its place in the file.
@@ -104,47 +182,12 @@ impl LaunchFile {
         self.error_at(self.positions.key(key), message.into())
     }
 
-    pub(super) fn error_at(&self, position: Option<(u32, u32)>, message: String) -> Error {
+    pub(super) fn error_at(&self, position: Option<Position>, message: String) -> Error {
         let mut error = Error::new(message);
-        (error.line, error.column) = position.unzip();
+        error.line = position.map(|(line, _)| line);
+        error.column = position.map(|(_, column)| column);
         error.file.clone_from(&self.path);
         error
-    }
-}
-
-/// Where the parts of a well-formed launch file start, for faults that show only against a kernel.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Positions {
-    keys: Vec<(String, (u32, u32))>,
-    arguments: Vec<(u32, u32)>,
-}
-
-impl Positions {
-    fn scan(text: &str) -> Self {
-        let mut found = Self::default();
-        let mut depth = 0;
-        let mut tokens = tokens(text).peekable();
-        while let Some((token, position)) = tokens.next() {
-            let is_key = matches!(tokens.peek(), Some((Token::Colon, _)));
-            match token {
-                Token::OpenBrace | Token::OpenBracket => {
-                    found.arguments.extend((depth == 2).then_some(position));
-                    depth += 1;
-                }
-                Token::CloseBrace | Token::CloseBracket => depth -= 1,
-                _ if is_key && depth == 1 => found.keys.push((token.as_str().into(), position)),
-                _ => {}
-            }
-        }
-        found
-    }
-
-    fn key(&self, key: &str) -> Option<(u32, u32)> {
-        self.keys.iter().find(|(name, _)| name == key).map(|&(_, position)| position)
-    }
-
-    pub fn argument(&self, index: usize) -> Option<(u32, u32)> {
-        self.arguments.get(index).copied()
     }
 }
 

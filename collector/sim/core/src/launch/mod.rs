@@ -3,21 +3,36 @@
 //! assumed.
 
 mod argument;
+mod bind;
 mod file;
 mod guess;
+mod keys;
+mod names;
+mod place;
+mod positions;
+mod print;
 mod resolve;
 mod scalar;
+mod signature;
+mod stated;
+mod structure;
 #[cfg(test)]
 mod tests;
+mod variables;
 
 pub use argument::{Argument, Buffer, Contents, TensorMap, Value};
 pub use file::LaunchFile;
 pub use guess::{Fill, Guess};
-pub use resolve::{Parameter, ParameterKind, Signature};
+pub use names::short_names;
+pub use place::{Convention, device_contents, memory_of};
+pub use print::{stated_text, template_text};
 pub use scalar::ScalarType;
+pub use signature::{Parameter, ParameterKind, Signature};
+pub use structure::{Field, Structure, Symbol};
 use trace_device::LaunchConfig;
 use trace_device::timing::Clock;
 use trace_formats::Header;
+pub use variables::{Variable, VariableStart};
 
 use crate::Schedule;
 
@@ -42,6 +57,8 @@ pub struct Launch {
     pub shared_bytes: u32,
     /// One argument for each parameter.
     pub args: Vec<Argument>,
+    /// The variables whose contents were stated.
+    pub symbols: Vec<Symbol>,
     /// What was not given, in words for the report.
     pub assumptions: Vec<String>,
     /// The parts that a checker may try other values for.
@@ -87,14 +104,14 @@ impl Launch {
         Some((self.args.get(index as usize)?, address % BUFFER_SPACING))
     }
 
-    /// What is passed for argument `index`, little-endian. An empty buffer is a null pointer, and a
-    /// tensor map, whose encoding is the target's, has no bytes.
+    /// What is passed for argument `index`, little-endian. An empty buffer is a null pointer. A
+    /// tensor map, whose encoding is the target's, has no bytes, nor has a [`Structure`].
     pub fn argument_bytes(&self, index: usize) -> Vec<u8> {
         match &self.args[index].value {
             Value::Scalar(bytes) => bytes.clone(),
             Value::Pointer(buffer) if buffer.bytes == 0 => vec![0; 8],
             Value::Pointer(_) => self.address(index).to_le_bytes().into(),
-            Value::TensorMap(_) => Vec::new(),
+            Value::TensorMap(_) | Value::Structure(_) => Vec::new(),
         }
     }
 

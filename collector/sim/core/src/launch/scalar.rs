@@ -76,3 +76,8 @@ impl<'de> Deserialize<'de> for ScalarType {
         })
     }
 }
+
+/// The little-endian number in the first 8 of these bytes.
+pub(super) fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}

@@ -36,10 +36,20 @@ pub struct Allocation {
     pub(super) contents: Contents,
     /// The taint of the bytes that `contents` does not state.
     pub(super) origin: Taint,
+    /// The parts that have other contents, the last on top.
+    parts: Vec<Part>,
     /// By their offset, in pages.
     pub(super) pages: FxHashMap<u64, Bytes>,
     /// A write to it was not kept, so what has no page is unknown, whatever `contents` says.
     pub(super) has_lost_writes: bool,
+}
+
+/// One of several variables that share an allocation.
+#[derive(Clone, Debug)]
+struct Part {
+    offsets: Range<u64>,
+    contents: Contents,
+    origin: Taint,
 }
 
 impl Allocation {
@@ -52,6 +62,7 @@ impl Allocation {
             reserved_bytes: bytes,
             contents,
             origin: Taint::OUTSIDE,
+            parts: Vec::new(),
             pages: FxHashMap::default(),
             has_lost_writes: false,
         }
@@ -66,7 +77,29 @@ impl Allocation {
     /// The taint of every byte, if none of them is known.
     #[inline]
     pub(super) fn wholly_unknown(&self) -> Option<Taint> {
-        (self.contents.is_unknown() && self.pages.is_empty()).then_some(self.origin)
+        let is_untouched = self.pages.is_empty() && self.parts.is_empty();
+        (self.contents.is_unknown() && is_untouched).then_some(self.origin)
+    }
+
+    /// Gives other initial contents to the bytes at `offsets`, also where they have been written.
+    pub(super) fn define(&mut self, offsets: Range<u64>, contents: Contents, origin: Taint) {
+        if offsets == (0..self.bytes) {
+            self.parts.clear();
+            self.contents = contents;
+            self.origin = origin;
+        } else {
+            self.parts.push(Part { offsets: offsets.clone(), contents, origin });
+        }
+        let mut pages = std::mem::take(&mut self.pages);
+        for (number, page) in &mut pages {
+            let start = number * PAGE_BYTES;
+            for offset in offsets.start.max(start)..offsets.end.min(start + PAGE_BYTES) {
+                let mut byte = [0];
+                let taint = self.read_initial(offset, &mut byte);
+                page.write(offset - start, &byte, taint);
+            }
+        }
+        self.pages = pages;
     }
 
     /// Reads bytes that lie in one page.
@@ -80,12 +113,36 @@ impl Allocation {
     }
 
     fn read_initial(&self, offset: u64, into: &mut [u8]) -> Taint {
+        if self.parts.is_empty() {
+            return self.read_from(&self.contents, 0, self.origin, offset, into);
+        }
+        let read_byte = |(byte, offset): (&mut [u8], u64)| match self
+            .parts
+            .iter()
+            .rfind(|part| part.offsets.contains(&offset))
+        {
+            Some(it) => self.read_from(&it.contents, it.offsets.start, it.origin, offset, byte),
+            None => self.read_from(&self.contents, 0, self.origin, offset, byte),
+        };
+        into.chunks_mut(1).zip(offset..).map(read_byte).fold(Taint::KNOWN, Taint::join)
+    }
+
+    /// Reads at `offset` from `contents`, which begin at the offset `start`.
+    #[inline]
+    fn read_from(
+        &self,
+        contents: &Contents,
+        start: u64,
+        origin: Taint,
+        offset: u64,
+        into: &mut [u8],
+    ) -> Taint {
         let is_inside = offset.saturating_add(into.len() as u64) <= self.bytes;
-        if is_inside && !self.has_lost_writes && self.contents.read(offset, into) {
+        if is_inside && !self.has_lost_writes && contents.read(offset - start, into) {
             return Taint::KNOWN;
         }
         fill_with_stand_ins(self.start.wrapping_add(offset), into);
-        let origin = if is_inside { self.origin } else { Taint::OUTSIDE };
+        let origin = if is_inside { origin } else { Taint::OUTSIDE };
         if self.has_lost_writes { origin.without_bits() } else { origin }
     }
 
@@ -96,7 +153,8 @@ impl Allocation {
         let mut data = [0; PAGE_BYTES as usize];
         let mut taint_at = |offset| self.read_initial(start + offset, &mut data[..1]);
         // A page that holds the end of a buffer, or of its stated values, is filled byte by byte.
-        let step = if taint_at(0) == taint_at(PAGE_BYTES - 1) { PAGE_BYTES } else { 1 };
+        let is_uniform = self.parts.is_empty() && taint_at(0) == taint_at(PAGE_BYTES - 1);
+        let step = if is_uniform { PAGE_BYTES } else { 1 };
         for offset in (0..PAGE_BYTES).step_by(step as usize) {
             let part = &mut data[..step as usize];
             let taint = self.read_initial(start + offset, part);

@@ -11,15 +11,18 @@ mod allocation;
 mod bytes;
 mod contents;
 mod debug_buffer;
+mod origins;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use self::allocation::PAGE_BYTES;
 pub use self::allocation::{Allocation, Purpose};
 pub use self::bytes::Bytes;
 pub use self::contents::Contents;
+pub use self::origins::Origin;
 use crate::Taint;
 
 const MOST_PAGES: usize = 1 << 14;
@@ -27,6 +30,10 @@ const MOST_PAGES: usize = 1 << 14;
 const HEAP: Range<u64> = 1 << 36..1 << 40;
 /// Those allocations start at multiples of this, and have at least as much room behind them.
 const GUARD_BYTES: u64 = 1 << 16;
+/// All that the device's `malloc` hands out, since no address is handed out twice.
+const DEVICE_HEAP_BYTES: u64 = 1 << 36;
+/// What `malloc` promises.
+const DEVICE_HEAP_ALIGNMENT: u64 = 16;
 
 /// Global memory. Cloning one that has few writes is cheap.
 #[derive(Clone, Debug)]
@@ -34,8 +41,10 @@ pub struct DeviceMemory {
     /// In the order of their addresses. The first is empty, and takes what falls in no other.
     allocations: Vec<Allocation>,
     heap_top: u64,
-    /// How many allocations have an origin of their own.
-    origins: usize,
+    /// The addresses that the device's `malloc` has left, once it has been called.
+    device_heap: Option<Range<u64>>,
+    /// By their [`Taint::allocation_index`].
+    origins: Arc<Vec<Origin>>,
     pages: usize,
     version: u64,
 }
@@ -43,7 +52,14 @@ pub struct DeviceMemory {
 impl Default for DeviceMemory {
     fn default() -> Self {
         let nowhere = Allocation::new("", 0, 0, Contents::unknown());
-        Self { allocations: vec![nowhere], heap_top: HEAP.start, origins: 0, pages: 0, version: 0 }
+        Self {
+            allocations: vec![nowhere],
+            heap_top: HEAP.start,
+            device_heap: None,
+            origins: Arc::default(),
+            pages: 0,
+            version: 0,
+        }
     }
 }
 
@@ -85,20 +101,41 @@ impl DeviceMemory {
         allocation.purpose = purpose;
         allocation.reserved_bytes = reserved_bytes;
         if purpose == Purpose::Buffer {
-            allocation.origin = Taint::allocation(self.origins);
-            self.origins += 1;
+            allocation.origin = self.add_origin(Origin::Buffer(allocation.name.clone()));
         }
         self.allocations.insert(index, allocation);
         debug_assert!(self.allocations.is_sorted_by(|a, b| a.reserved().end <= b.start));
         Some(reserved.start)
     }
 
-    /// A copy that has only what modules have placed here.
-    pub fn without_buffers(&self) -> Self {
-        let kept = self.allocations.iter().filter(|it| it.purpose != Purpose::Buffer);
-        let allocations: Vec<_> = kept.cloned().collect();
-        let pages = allocations.iter().map(|allocation| allocation.pages.len()).sum();
-        Self { allocations, origins: 0, pages, ..*self }
+    /// The device's `malloc`: fresh addresses of unknown contents, unless all are used up.
+    pub fn allocate_for_kernel(&mut self, bytes: u64) -> Option<u64> {
+        if self.device_heap.is_none() {
+            let name = "the device's heap";
+            let start =
+                self.allocate(name, DEVICE_HEAP_BYTES, Contents::unknown(), Purpose::Module)?;
+            let index = self.index_of(start);
+            self.allocations[index].origin = self.add_origin(Origin::DeviceHeap);
+            // Like a buffer, it may be hit through any pointer.
+            self.allocations[index].purpose = Purpose::Buffer;
+            self.device_heap = Some(start..start + DEVICE_HEAP_BYTES);
+        }
+        let free = self.device_heap.as_mut()?;
+        let start = free.start;
+        let end = start.checked_add(bytes.max(1)).filter(|&end| end <= free.end)?;
+        free.start = end.next_multiple_of(DEVICE_HEAP_ALIGNMENT);
+        Some(start)
+    }
+
+    /// Replaces what a variable holds, before any kernel runs. `addresses` lie in one allocation,
+    /// and `origin` is the taint of the bytes that `contents` does not state.
+    pub fn define(&mut self, addresses: Range<u64>, contents: Contents, origin: Taint) {
+        let index = self.index_of(addresses.start);
+        if index != 0 && !addresses.is_empty() {
+            let allocation = &mut self.allocations[index];
+            let offsets = addresses.start - allocation.start..addresses.end - allocation.start;
+            allocation.define(offsets, contents, origin);
+        }
     }
 
     /// The index of the allocation that reserves `address`, or 0.
@@ -237,14 +274,6 @@ impl DeviceMemory {
         self.pages -= std::mem::take(&mut allocation.pages).len();
         allocation.has_lost_writes = true;
         self.version += 1;
-    }
-
-    /// The reason to record when `what`, such as "the address", has `taint`.
-    #[cold]
-    pub fn explain(&self, taint: Taint, what: &str) -> String {
-        let index = taint.allocation_index();
-        let is_origin = |it: &&Allocation| index.is_some() && it.origin.allocation_index() == index;
-        taint.explain(what, self.allocations.iter().find(is_origin).map(|it| &*it.name))
     }
 
     /// Lays what was written to a debug buffer over `dump`, which may hold what other groups wrote

@@ -23,6 +23,7 @@ pub(crate) struct Facts {
     pub publishes_maps: bool,
     pub cancels_clusters: bool,
     pub reads_clock: bool,
+    pub allocates: bool,
 }
 
 impl Facts {
@@ -50,6 +51,7 @@ impl Facts {
             Op::PublishMap { .. } => self.publishes_maps = true,
             Op::TryCancel(_) => self.cancels_clusters = true,
             Op::ReadClock => self.reads_clock = true,
+            Op::Allocate => self.allocates = true,
             _ if step.is_memory_poll() => self.polled |= step.reach,
             _ => {}
         }
@@ -64,7 +66,7 @@ impl Facts {
     pub(super) fn is_checkable(&self, step: &Step) -> bool {
         match &step.op {
             Op::Nothing | Op::Opaque | Op::Compute(_) | Op::ReadClock | Op::Sleep => false,
-            Op::ActiveLanes | Op::Unsupported(_) | Op::Commit(_) => false,
+            Op::ActiveLanes | Op::Allocate | Op::Unsupported(_) | Op::Commit(_) => false,
             Op::Branch(_) | Op::Switch { .. } | Op::Trap | Op::Exit => false,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::MatrixTile(_) => {
                 step.reach.meets(Reach::SHARED)

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use trace_device::flow::RegionCache;
-use trace_device::{DeviceMemory, LaunchConfig};
+use trace_device::{DeviceMemory, LaunchConfig, Taint};
 
 use super::reach::{self, Allocations};
 use super::{Facts, RegionEffects, demand, retry};
@@ -33,8 +33,7 @@ impl LaunchPlan {
         let mut allocations = Allocations::default();
         for register in &mut program.registers {
             if let Initial::OfLaunch(value) = register.initial {
-                register.initial =
-                    number(value, config).map_or(Initial::Unknown, Initial::Constant);
+                register.initial = initial(value, config);
                 register.reach = reach_of(value, config, memory, &mut allocations);
             }
         }
@@ -76,11 +75,18 @@ fn parameter(config: &LaunchConfig, offset: u64, bytes: u32) -> Option<u64> {
     taint.is_known().then_some(value)
 }
 
-fn number(value: LaunchValue, config: &LaunchConfig) -> Option<u64> {
+fn initial(value: LaunchValue, config: &LaunchConfig) -> Initial {
     let ctas: u32 = config.cluster.iter().product();
     let size = match value {
-        LaunchValue::Parameter { offset, bytes, .. } => return parameter(config, offset, bytes),
-        LaunchValue::Variable { start, offset } => return Some(start.wrapping_add_signed(offset)),
+        LaunchValue::Parameter { offset, bytes, .. } => {
+            return match config.parameters.read_number(offset, bytes as usize) {
+                (bits, Taint::KNOWN) => Initial::Constant(bits),
+                (bits, taint) => Initial::StandIn(bits, taint),
+            };
+        }
+        LaunchValue::Variable { start, offset } => {
+            return Initial::Constant(start.wrapping_add_signed(offset));
+        }
         LaunchValue::BlockSize(axis) => config.block[axis],
         LaunchValue::GridSize(axis) => config.grid[axis],
         LaunchValue::Clusters(axis) => config.group_grid()[axis],
@@ -89,7 +95,7 @@ fn number(value: LaunchValue, config: &LaunchConfig) -> Option<u64> {
         LaunchValue::HasClusters => (ctas > 1).into(),
         LaunchValue::DynamicSharedBytes => config.shared_bytes,
     };
-    Some(size.into())
+    Initial::Constant(size.into())
 }
 
 fn reach_of(

@@ -52,6 +52,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: &[Register]) {
             let data = union(&reaches, &step.data);
             let (result, written) = match &step.op {
                 Op::Compute(_) | Op::Warp { .. } => (data, Reach::NONE),
+                Op::Allocate => (Reach::LOADED, Reach::NONE),
                 // The kernel stores nothing among its parameters, so a pointer there is the host's.
                 Op::Load(load)
                     if load.element_bytes == 8

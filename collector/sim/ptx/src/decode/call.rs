@@ -105,22 +105,19 @@ fn call_through<'m, 'a>(
 }
 
 fn call_outside<'m, 'a>(decoder: &mut Decoder<'m, 'a>, name: &str, call: &Call<'m, 'a>) -> Decoded {
-    match name {
-        "__assertfail" => decoder.plain(Op::Trap),
-        "vprintf" => {
+    match (name, call.results, call.arguments) {
+        ("__assertfail", ..) => decoder.plain(Op::Trap),
+        ("vprintf", results, _) => {
             let unknown = decoder.fixed(Initial::Unknown, Reach::NONE);
-            for result in call.results {
-                match operand_binding(decoder, result) {
-                    Some(Binding::CallParameter(declared)) => {
-                        write_parameter(decoder, declared, 0, 4, unknown)
-                    }
-                    _ => decoder
-                        .register(result)
-                        .map(|output| decoder.copy_register(output, unknown))?,
-                }
-            }
-            Ok(())
+            results.iter().try_for_each(|result| give_result(decoder, result, 4, unknown))
         }
+        ("malloc", [result], [size]) => {
+            let size = argument(decoder, size, Type::U64)?;
+            let address = decoder.temporary(64);
+            decoder.emit_with(Op::Allocate, smallvec![address], smallvec![size]);
+            give_result(decoder, result, 8, address)
+        }
+        ("free", [], [_]) => decoder.plain(Op::Nothing),
         _ => Err(Fault::Unsupported(format!(
             "`{name}` has no body in this file; link it in and compile again"
         ))),
@@ -207,12 +204,19 @@ fn parameter_of_caller<'m, 'a>(
         .then_some(binding)
 }
 
+/// The register with the value of a call's scalar argument.
+fn argument<'a>(decoder: &mut Decoder<'_, 'a>, actual: &Operand<'a>, ty: Type) -> Decoded<Reg> {
+    match operand_binding(decoder, actual) {
+        Some(Binding::CallParameter(declared)) => {
+            Ok(read_parameter(decoder, declared, 0, ty.bits / 8))
+        }
+        _ => decoder.input(actual, ty),
+    }
+}
+
 fn pass<'a>(decoder: &mut Decoder<'_, 'a>, formal: Declared, actual: &Operand<'a>) -> Decoded {
     let ty = scalar_type(formal.variable)?;
-    let value = match operand_binding(decoder, actual) {
-        Some(Binding::CallParameter(declared)) => read_parameter(decoder, declared, 0, ty.bits / 8),
-        _ => decoder.input(actual, ty)?,
-    };
+    let value = argument(decoder, actual, ty)?;
     if formal.variable.space == StateSpace::Param {
         write_parameter(decoder, formal, 0, ty.bits / 8, value);
     } else {
@@ -235,9 +239,19 @@ fn take_result<'a>(
         StateSpace::Param => read_parameter(decoder, formal, 0, ty.bits / 8),
         _ => decoder.named_register(formal, 0, 0, formal.variable.name, ty.bits),
     };
+    give_result(decoder, actual, ty.bits / 8, value)
+}
+
+/// Puts `value`, of so many bytes, where the caller expects a result.
+fn give_result<'a>(
+    decoder: &mut Decoder<'_, 'a>,
+    actual: &Operand<'a>,
+    bytes: u32,
+    value: Reg,
+) -> Decoded {
     match operand_binding(decoder, actual) {
         Some(Binding::CallParameter(declared)) => {
-            write_parameter(decoder, declared, 0, ty.bits / 8, value)
+            write_parameter(decoder, declared, 0, bytes, value)
         }
         _ => decoder.register(actual).map(|output| decoder.copy_register(output, value))?,
     }

@@ -12,6 +12,7 @@ mod matrix;
 mod memory;
 mod names;
 mod operands;
+mod parameter_uses;
 mod signature;
 mod special;
 mod storage;

@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use trace_sim::ParameterKind;
+use trace_sim::{Parameter, ParameterKind};
 
-use super::signature::parameter;
+use super::signature::parameters;
 use super::{Decoded, Fault};
 use crate::layout::address::{CONSTANT_BANK_BYTES, LOCAL};
 use crate::syntax::{Function, StateSpace, SyntaxError, Variable};
@@ -18,7 +18,7 @@ const SPACE_BYTES: u64 = CONSTANT_BANK_BYTES;
 #[derive(Default)]
 pub(super) struct Storage {
     pub parameters: Vec<Range<u32>>,
-    /// For each parameter, whether it is declared as a pointer.
+    /// For each parameter, whether it is taken for a pointer.
     pub is_pointer: Vec<bool>,
     pub shared_bytes: u32,
     pub local_bytes: u32,
@@ -48,8 +48,9 @@ impl Storage {
             let start = reserve(&mut end, variable.bytes(), variable.align.min(256));
             let start = start.map_err(|fault| fault.at(variable.span.start))?;
             storage.parameters.push(start as u32..end);
-            storage.is_pointer.push(parameter(entry, variable).kind == ParameterKind::Pointer);
         }
+        let is_pointer = |parameter: &Parameter| parameter.kind == ParameterKind::Pointer;
+        storage.is_pointer = parameters(entry).iter().map(is_pointer).collect();
         Ok(storage)
     }
 

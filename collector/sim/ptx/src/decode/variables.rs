@@ -1,7 +1,10 @@
 //! The `.global` and `.const` variables, which lie in device memory and which all entries share.
 
-use rustc_hash::FxHashMap;
+use std::cell::LazyCell;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use trace_device::{Contents, DeviceMemory, Purpose, Taint};
+use trace_sim::internal::{self, VariableStart};
 
 use super::names::undeclared;
 use super::operands::literal;
@@ -9,6 +12,7 @@ use super::storage::reserve;
 use super::{Decoded, Fault, unknown_form};
 use crate::arithmetic::types::Type;
 use crate::layout::address::{self, CONSTANT_BANK_BYTES, CONSTANTS, LOCAL};
+use crate::program::{Initial, LaunchValue, Op, Program, Reg};
 use crate::syntax::{Ast, Operand, StateSpace, SyntaxError, Variable};
 
 /// How many initialisers may be open, each waiting for the address of the next variable.
@@ -22,6 +26,8 @@ pub(crate) struct Variables<'m, 'a> {
     declared: FxHashMap<&'a str, &'m Variable<'a>>,
     /// By the position of the declaration.
     addresses: FxHashMap<usize, u64>,
+    /// Those that functions declare, once they have their memory.
+    in_functions: Vec<Variable<'a>>,
     constant_bank: Option<u64>,
     constant_bytes: u32,
     open_initialisers: u32,
@@ -31,6 +37,43 @@ fn lies_in_device_memory(variable: &Variable) -> bool {
     matches!(variable.space, StateSpace::Global | StateSpace::Const)
 }
 
+/// Whether it belongs to NVIDIA's headers, whose host code sets no variable.
+fn is_library_state(variable: &Variable) -> bool {
+    const NAMESPACES: [&str; 2] = ["4cuda", "18cooperative_groups"];
+    // The name of a `static` starts with a namespace that stands for its file.
+    let name = variable.name;
+    let is_in = |namespace: &str| {
+        name.starts_with(&format!("_ZN{namespace}"))
+            || name.contains("_INTERNAL_") && name.contains(namespace)
+    };
+    NAMESPACES.into_iter().any(is_in)
+}
+
+/// The addresses of the `.global` variables that an atomic or volatile write may aim at.
+fn signalled_variables(program: &Program) -> FxHashSet<u64> {
+    let mut sources: FxHashMap<Reg, Vec<Reg>> = FxHashMap::default();
+    let mut open = Vec::new();
+    for step in &program.steps {
+        match &step.op {
+            Op::Compute(_) => sources.entry(step.outputs[0]).or_default().extend(&step.data),
+            Op::Store(memory) | Op::Atomic(memory, _) if memory.is_strong() => {
+                open.push(memory.address.base);
+            }
+            _ => {}
+        }
+    }
+    let mut starts = FxHashSet::default();
+    while let Some(register) = open.pop() {
+        open.extend(sources.remove(&register).into_iter().flatten());
+        if let Initial::OfLaunch(LaunchValue::Variable { start, .. }) =
+            program.register(register).initial
+        {
+            starts.insert(start);
+        }
+    }
+    starts
+}
+
 impl<'m, 'a> Variables<'m, 'a> {
     pub fn new(ast: &'m Ast<'a>, memory: &'m mut DeviceMemory) -> Self {
         Self {
@@ -38,6 +81,7 @@ impl<'m, 'a> Variables<'m, 'a> {
             memory,
             declared: ast.variables.iter().map(|variable| (variable.name, variable)).collect(),
             addresses: FxHashMap::default(),
+            in_functions: Vec::new(),
             constant_bank: None,
             constant_bytes: 0,
             open_initialisers: 0,
@@ -59,6 +103,35 @@ impl<'m, 'a> Variables<'m, 'a> {
         Ok(all)
     }
 
+    /// What a launch of `program`, the only one decoded with these, needs to know of each.
+    pub(super) fn describe(&self, program: &Program) -> Vec<internal::Variable> {
+        let signalled = LazyCell::new(|| signalled_variables(program));
+        let describe = |variable: &Variable| {
+            let address = self.addresses.get(&variable.span.start).copied();
+            let mut described = internal::Variable {
+                name: variable.name.into(),
+                bytes: variable.bytes(),
+                address,
+                is_named: address.is_some(),
+                start: VariableStart::Unknown,
+            };
+            // A counter, a lock or a flag is kept by kernels, and so is a `static` in a function,
+            // which the host cannot name. A table of that sort is left over from other launches.
+            let is_kept_by_kernels = described.is_scalar()
+                && (variable.name.starts_with("_ZZ")
+                    || address.is_some_and(|address| signalled.contains(&address)));
+            if !variable.initial.is_empty() {
+                described.start = VariableStart::Initialised;
+            } else if !variable.is_extern && (is_kept_by_kernels || is_library_state(variable)) {
+                described.start = VariableStart::Zero;
+            }
+            described
+        };
+        let all = self.ast.variables.iter().filter(|it| lies_in_device_memory(it));
+        let defined = all.filter(|it| std::ptr::eq(*it, self.declared[it.name]));
+        defined.chain(&self.in_functions).map(describe).collect()
+    }
+
     pub(super) fn named(&self, name: &str) -> Option<&'m Variable<'a>> {
         self.declared.get(name).copied()
     }
@@ -67,7 +140,7 @@ impl<'m, 'a> Variables<'m, 'a> {
         self.ast.function_index(name).map(address::of_function)
     }
 
-    pub(super) fn address(&mut self, variable: &Variable) -> Decoded<u64> {
+    pub(super) fn address(&mut self, variable: &Variable<'a>) -> Decoded<u64> {
         if let Some(&address) = self.addresses.get(&variable.span.start) {
             return Ok(address);
         }
@@ -75,6 +148,9 @@ impl<'m, 'a> Variables<'m, 'a> {
         let no_room = || Fault::Invalid(format!("device memory has no room for `{name}`"));
         let address = self.allocate(variable)?.ok_or_else(no_room)?;
         self.addresses.insert(variable.span.start, address);
+        if self.named(name).is_none_or(|declared| !std::ptr::eq(declared, variable)) {
+            self.in_functions.push(variable.clone());
+        }
         if !variable.initial.is_empty() && self.open_initialisers < OPEN_INITIALISERS {
             self.open_initialisers += 1;
             let bytes = self.initial_bytes(variable);
@@ -87,10 +163,8 @@ impl<'m, 'a> Variables<'m, 'a> {
     fn allocate(&mut self, variable: &Variable) -> Decoded<Option<u64>> {
         let bytes = variable.bytes();
         let is_constant = variable.space == StateSpace::Const;
-        // Nothing else could give a constant its value, and an array is seldom meant to be zero.
-        let is_filled_by_host =
-            variable.is_extern || variable.initial.is_empty() && (is_constant || bytes > 8);
-        let contents = if is_filled_by_host { Contents::unknown() } else { Contents::zero() };
+        // This is what loading the module leaves there. A launch may say otherwise.
+        let contents = if variable.is_extern { Contents::unknown() } else { Contents::zero() };
         if !is_constant {
             return Ok(self.memory.allocate(variable.name, bytes, contents, Purpose::Module));
         }

@@ -12,6 +12,7 @@ mod collective;
 mod control;
 mod hang;
 mod hazard;
+mod heap;
 mod launch_control;
 mod load_store;
 mod log;

@@ -7,7 +7,7 @@ use super::{Context, Executed, Next, async_copy, atomic, barrier, bulk_copy, col
 use super::{
     control, hazard, launch_control, load_store, matrix, mbarrier, poll, queue, speculate,
 };
-use super::{tcgen05, tensor_map, warp_exchange, wgmma};
+use super::{heap, tcgen05, tensor_map, warp_exchange, wgmma};
 use crate::machine::splits::Split;
 use crate::machine::warp::Warp;
 use crate::machine::{At, Cluster, Stop, Unknown, latency};
@@ -140,6 +140,7 @@ fn run_within_warp(cx: &mut Context, at: At) -> Executed<()> {
             registers.set_all(outputs[0], at.lanes, cx.warp.clock.now(), Unknown::NONE)
         }
         Op::ActiveLanes => registers.set_all(outputs[0], at.lanes, at.lanes.into(), Unknown::NONE),
+        Op::Allocate => heap::allocate(cx, at)?,
         Op::Sleep => cx.warp.clock.advance(latency::SLEEP),
         Op::Unsupported(reason) => return Err(Stop::Unsupported(reason.clone())),
         Op::Trap => return Err(control::trap()),

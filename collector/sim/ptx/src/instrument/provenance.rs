@@ -225,7 +225,7 @@ impl<'k> Provenance<'k> {
         match tiles.as_slice() {
             [Some(tile)] => Ok(tile.clone()),
             _ => Err("the recorder cannot tell the box of this tensor map; pass the map as \
-                      an argument of type `tensormap`"
+                      an argument or a field of type `tensormap`"
                 .into()),
         }
     }

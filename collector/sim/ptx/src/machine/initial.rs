@@ -40,6 +40,10 @@ pub(super) fn registers(plan: &LaunchPlan, position: WarpPosition, live: Mask) -
                 registers.forget(&[register], live, Taint::UNMODELLED);
                 continue;
             }
+            Initial::StandIn(bits, taint) => {
+                registers.set_all(register, live, bits, Unknown::new(live, taint));
+                continue;
+            }
             Initial::OfLaunch(_) => unreachable!("a plan holds the launch's values"),
         };
         registers.set_all(register, live, value, Unknown::NONE);

@@ -104,8 +104,11 @@ impl<'a> Memory<'a> {
         if offset < CONSTANT_BANK_BYTES {
             return self.plan.config.parameters.read(offset, into);
         }
-        let is_set = self.device.read(CONSTANTS.wrapping_add(offset), into).is_known();
-        if is_set { Taint::KNOWN } else { Taint::UNINITIALISED }
+        match self.device.read(CONSTANTS.wrapping_add(offset), into) {
+            // What lies past a constant is no global memory.
+            Taint::OUTSIDE => Taint::UNINITIALISED,
+            taint => taint,
+        }
     }
 
     /// Reads a little-endian number of at most 8 bytes.

@@ -16,6 +16,7 @@ pub(crate) use listing::{ListedInstruction, Listing, PtxFile, SourceLine};
 pub(crate) use op::*;
 use smallvec::SmallVec;
 pub(crate) use step::{Guard, Step};
+use trace_device::Taint;
 pub(crate) use trace_device::flow::Pc;
 use trace_device::flow::{Code, EXIT, Successors};
 use trace_device::poll::{Dataflow, Effect};
@@ -131,7 +132,9 @@ pub(crate) enum Initial {
     DynamicShared(i64),
     Special(Special),
     Unknown,
-    /// It becomes a constant, or unknown, when the kernel is launched.
+    /// Unknown parameter bytes, with their stand-in.
+    StandIn(u64, Taint),
+    /// It becomes a constant or a stand-in when the kernel is launched.
     OfLaunch(LaunchValue),
 }
 

@@ -18,6 +18,8 @@ pub(crate) enum Op {
     ReadClock,
     Sleep,
     ActiveLanes,
+    /// `malloc`. Its data is the size, and its output the address.
+    Allocate,
     /// The run cannot be followed past it, for this reason.
     Unsupported(Box<str>),
 

@@ -78,6 +78,7 @@ impl Step {
     pub fn is_unchecked(&self) -> bool {
         match &self.op {
             Op::Nothing | Op::Opaque | Op::Compute(_) | Op::ReadClock | Op::Sleep => true,
+            Op::Allocate => true,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::MatrixTile(_) => {
                 !self.reach.meets(Reach::SHARED) && !self.is_memory_poll()
             }

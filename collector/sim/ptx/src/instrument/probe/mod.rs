@@ -156,6 +156,7 @@ impl<'p, 'k> Prober<'p, 'k> {
             | Op::Compute(_)
             | Op::ReadClock
             | Op::Sleep
+            | Op::Allocate
             | Op::ActiveLanes => false,
             Op::Branch(_) | Op::Switch { .. } | Op::Exit => false,
             // The simulator's limits on inlining are not the device's.
