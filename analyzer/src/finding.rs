@@ -48,8 +48,8 @@ pub struct Finding {
     /// A limit was reached, so it stands for flaws or pairs that it does not list. To accept it
     /// would hide them.
     pub overflowed: bool,
-    /// For a race that is named by its context, the kind that the order of its two accesses alone
-    /// gives. The fingerprint hashes that kind, and baselines may hold it.
+    /// For a finding that is named by its context, the kind that its accesses or operations alone
+    /// give. The fingerprint hashes that kind, and baselines may hold it.
     pub former_kind: Option<Kind>,
     /// Two findings of one program are the same flaw when they share one of these.
     pub(crate) identities: Vec<u64>,
@@ -80,6 +80,14 @@ impl Finding {
     pub(crate) fn set_fix(&mut self, advice: crate::fix::Advice) {
         self.fix = Fix { advice, site: self.sites[0].site.clone() };
         self.help = self.fix.to_string();
+    }
+
+    /// Makes it a warning of a milder kind. It keeps its fingerprint.
+    pub(crate) fn soften(&mut self, kind: Kind, reason: &str) {
+        self.former_kind.get_or_insert(self.kind);
+        self.kind = kind;
+        self.severity = Severity::Warning;
+        self.notes.push(reason.into());
     }
 
     pub(crate) fn set_grade(&mut self, grade: Grade) {
@@ -132,6 +140,10 @@ pub enum Kind {
     RegisterHazard,
     /// An access passes the end of its memory.
     OutOfBounds,
+    /// One store writes copies of a value that differ only by rounding.
+    RoundingRace,
+    /// A read or an arrival is at risk only if lanes that run an instruction together fall apart.
+    TrailingLane,
 }
 
 impl Kind {
@@ -150,6 +162,8 @@ impl Kind {
         Self::AccessAfterExit,
         Self::RegisterHazard,
         Self::OutOfBounds,
+        Self::RoundingRace,
+        Self::TrailingLane,
     ];
 
     /// The name that reports and options use.
@@ -168,6 +182,8 @@ impl Kind {
             Self::AccessAfterExit => "access-after-exit",
             Self::RegisterHazard => "register-hazard",
             Self::OutOfBounds => "out-of-bounds",
+            Self::RoundingRace => "rounding-race",
+            Self::TrailingLane => "trailing-lane",
         }
     }
 

@@ -7,6 +7,7 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashSet;
 use trace_formats::Source;
 
 use crate::cursor::Streams;
@@ -43,7 +44,11 @@ impl<'a> GroupCheck<'a> {
         let mut result = self.replay(ReplayHints::default(), None);
         let protocol = self.judge_predictions(&mut result);
         let mut findings = Vec::new();
-        merge(&mut findings, self.grade_races(&result));
+        let mut races = self.grade_races(&result);
+        if result.has_convergence {
+            self.soften_trailing_lanes(&mut races);
+        }
+        merge(&mut findings, races);
         merge(&mut findings, protocol);
         if !result.has_loss {
             let hidden = self.races_under_other_lock_orders(&result, &findings);
@@ -140,6 +145,25 @@ impl<'a> GroupCheck<'a> {
         graded
     }
 
+    /// Makes warnings of the races that vanish if lanes keep up with each other. The manuals do not
+    /// promise that, but working code relies on it.
+    fn soften_trailing_lanes(&mut self, races: &mut [Finding]) {
+        let is_race_error = |it: &Finding| it.severity == Severity::Error && it.kind.is_race();
+        if !races.iter().any(is_race_error) {
+            return;
+        }
+        let result = self.replay(ReplayHints { lanes_keep_up: true, ..Default::default() }, None);
+        let left: Vec<_> =
+            races::report(self.streams, &result.races, None).map(|race| race.finding).collect();
+        let pairs_left: FxHashSet<_> =
+            left.iter().flat_map(|race| &race.pairs).map(|pair| pair.identity).collect();
+        for race in races.iter_mut().filter(|race| is_race_error(race) && !race.overflowed) {
+            if race.pairs.iter().all(|pair| !pairs_left.contains(&pair.identity)) {
+                race.soften(Kind::TrailingLane, TRAILING_READ);
+            }
+        }
+    }
+
     /// See [`Locksets`](crate::objects::Locksets).
     fn races_under_other_lock_orders(
         &mut self,
@@ -215,6 +239,9 @@ impl<'a> GroupCheck<'a> {
         findings
     }
 }
+
+const TRAILING_READ: &str =
+    "this needs a lane's read to trail past an instruction that all lanes run together";
 
 const UNPROVED_WINDOW: &str =
     "records were lost, so how the rest line up is assumed; tallies or a longer ring can prove it";

@@ -100,6 +100,19 @@ pub struct AgentState {
     /// The counters whose end some release has carried, so that others can prove it.
     pub carried: Vec<IssueCounter>,
     recent: Box<[SiteId; RECENT]>,
+    /// For a load and the lanes that have passed on its values, the last epoch that they cover.
+    exchanges: Vec<((SiteId, u64), u32)>,
+    /// Its last arrivals, if they are parts of one instruction that its lanes run at several objects.
+    instruction: Option<SplitInstruction>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct SplitInstruction {
+    site: SiteId,
+    lanes: u64,
+    /// The position of its first operation, and that after its last.
+    start: u32,
+    end: u32,
 }
 
 impl AgentState {
@@ -125,7 +138,46 @@ impl AgentState {
             issued: vec![0],
             carried: Vec::new(),
             recent: Box::new([SiteId(0); RECENT]),
+            exchanges: Vec::new(),
+            instruction: None,
         }
+    }
+
+    /// Notes that `lanes` have passed each other what they have read at `load` so far.
+    pub fn exchange(&mut self, load: SiteId, lanes: Lanes) {
+        self.exchanges.retain(|(key, _)| *key != (load, lanes.0));
+        if self.exchanges.len() == RECENT {
+            self.exchanges.remove(0);
+        }
+        self.exchanges.push(((load, lanes.0), self.issued[IssueCounter::IMMEDIATE.index()]));
+    }
+
+    pub fn has_any_exchange(&self) -> bool {
+        !self.exchanges.is_empty()
+    }
+
+    /// Whether two lanes have passed each other what the read at `load` with this epoch brought.
+    pub fn has_exchanged(&self, load: SiteId, epoch: u32, lanes: [u8; 2]) -> bool {
+        let both = Lanes::only(lanes[0]).0 | Lanes::only(lanes[1]).0;
+        let covers = |&((site, members), last): &((SiteId, u64), u32)| {
+            site == load && both & !members == 0 && epoch <= last
+        };
+        self.exchanges.iter().any(covers)
+    }
+
+    /// Notes an arrival by `lanes`, and returns the position at which its instruction began. Other
+    /// lanes at the same site, straight after, are taken to be running the same instruction.
+    #[inline]
+    pub fn begin_arrival(&mut self, site: SiteId, lanes: Lanes, position: u32) -> u32 {
+        let goes_on = |it: &SplitInstruction| {
+            self.independent && (it.site, it.end) == (site, position) && it.lanes & lanes.0 == 0
+        };
+        let new = SplitInstruction { site, lanes: 0, start: position, end: position };
+        let mut instruction = self.instruction.filter(goes_on).unwrap_or(new);
+        instruction.lanes |= lanes.0;
+        instruction.end += 1;
+        self.instruction = Some(instruction);
+        instruction.start
     }
 
     /// The lanes that an event stands for: all of them, where they run in lockstep.

@@ -197,6 +197,15 @@ impl HappensBefore {
         self.scratch = shared;
     }
 
+    /// Like [`Self::sync_lanes`], but for reads alone.
+    pub fn share_reads(&mut self, agent: AgentId, lanes: Lanes) {
+        let mut shared = Clock::default();
+        self.snapshot(agent, lanes, &mut shared);
+        let mut reads = Clock::default();
+        reads.join_kinds(&self.layout, &shared, |kind| kind == ComponentKind::Reads);
+        self.learn(agent, lanes, &reads);
+    }
+
     pub fn fence(&mut self, agent: AgentId, event: &Event) {
         let lanes = self.select(agent, event.lanes);
         let state = &mut self.states[agent.index()];

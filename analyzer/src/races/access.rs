@@ -46,6 +46,8 @@ pub struct PreparedAccess {
     pub counter: IssueCounter,
     /// Its queue keeps one thread's accesses in order.
     pub in_order: bool,
+    /// See [`Site::rounds`](trace_formats::Site::rounds).
+    pub rounds: bool,
     /// The parts that lie inside the memory, sorted.
     pub segments: Vec<Segment>,
     /// The length of the longest, which bounds the search for overlaps.
@@ -101,6 +103,7 @@ impl PreparedAccess {
             counter,
             in_order: phase.is_none()
                 && access.queue.is_some_and(|queue| group.queues[queue.index()].in_order),
+            rounds: group.sites[access.site.index()].rounds,
             longest: segments.iter().map(|segment| segment.end - segment.start).max().unwrap_or(0),
             segments,
             access,

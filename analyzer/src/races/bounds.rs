@@ -1,13 +1,16 @@
 //! Accesses that pass the end of their memory.
 
+use std::ops::Range;
+
 use trace_formats::{Access, AccessKind, AgentId};
 
 use crate::clocks::Moment;
 use crate::draft::{Names, Point, counted};
 use crate::fix::Advice;
-use crate::{Bytes, Finding, Grade, Kind, Role};
+use crate::{Bytes, Finding, Grade, Kind, Role, Severity};
 
-/// One size that is too small puts many instructions out of bounds, so a memory gets one finding.
+/// One size that is too small puts many instructions out of bounds, so a memory gets one error.
+/// Reads that are meant to return 0 get one warning.
 pub fn check(
     names: Names,
     agent: AgentId,
@@ -21,14 +24,21 @@ pub fn check(
         let start = u64::from(access.base.wrapping_add(span.offset));
         (span.lane, start..start + u64::from(span.bytes))
     });
-    let Some((lane, range)) =
-        placed.filter(|(_, range)| range.end > size).max_by_key(|(_, range)| range.end)
-    else {
+    let zeros_from = memory.reads_zero_from.filter(|_| access.kind == AccessKind::Read);
+    let is_meant = |range: &Range<u64>| {
+        // An address just below 2^32 is a small negative index, and no choice.
+        zeros_from
+            .is_some_and(|from| (from.into()..(1 << 32) - u64::from(from)).contains(&range.start))
+    };
+    let outside = placed.filter(|(_, range)| range.end > size);
+    let Some((lane, range)) = outside.max_by_key(|(_, range)| (!is_meant(range), range.end)) else {
         return;
     };
+    let severity = if is_meant(&range) { Severity::Warning } else { Severity::Error };
     let key = names.key("site", [access.site]);
     if let Some(known) = findings
         .iter_mut()
+        .filter(|known| known.severity == severity)
         .find(|known| known.bytes.as_ref().is_some_and(|bytes| bytes.memory == memory.name))
     {
         known.count += 1;
@@ -49,6 +59,10 @@ pub fn check(
         .draft(Kind::OutOfBounds, Grade::Observed, message)
         .at(role, point, label)
         .fix(Advice::BoundIndex { memory: memory.name.clone(), size, needed: range.end });
+    if severity == Severity::Warning {
+        finding.severity = severity;
+        finding.notes.push("a read this far out returns 0, which may be what is wanted".into());
+    }
     let outside = range.start.max(size)..range.end;
     finding.bytes = Some(Bytes { memory: memory.name.clone(), ranges: vec![outside] });
     findings.push(finding);

@@ -175,6 +175,12 @@ impl FastDetector {
         }
 
         let pattern = &mut self.patterns[index];
+        if digests.is_empty() {
+            pattern.digests.clear();
+        } else {
+            let last_epoch = pattern.instance(&self.bases, 0).epoch;
+            pattern.set_digests(digests, if novelty == Novelty::First { 0 } else { last_epoch });
+        }
         let state = clocks.state_mut(pattern.agent);
         for (base, &(counter, count)) in
             self.bases[pattern.first_base as usize..].iter_mut().zip(&pattern.counters)
@@ -183,10 +189,6 @@ impl FastDetector {
         }
         pattern.moment = moment;
         pattern.copy = copy;
-        pattern.digests.clear();
-        if !digests.is_empty() {
-            pattern.digests.extend_from_slice(digests);
-        }
         pattern.uses = pattern.uses.saturating_add(1);
         self.executions += 1;
 

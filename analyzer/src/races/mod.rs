@@ -7,7 +7,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | [`rule`] | Judges one pair of accesses |
+//! | [`rule`], [`values`] | Judge one pair of accesses |
 //! | [`plain`], [`fast`] | Find the pairs: by shadow memory, or by patterns that repeat |
 //! | [`log`] | Gathers pairs into flaws |
 //! | [`naming`], [`wording`] | Name each flaw and propose its fix |
@@ -26,6 +26,7 @@ mod plain;
 mod redundancy;
 mod rule;
 mod table;
+mod values;
 mod wording;
 
 use std::rc::Rc;
@@ -153,7 +154,16 @@ impl<'a> Races<'a> {
         id: AccessId,
         digests: &[u32],
     ) -> Result<(), Abandonment> {
+        let moment = clocks.state(agent).now;
         self.single(clocks, agent, id.0, digests)?;
+        if !clocks.state(agent).independent {
+            let prepared = &self.prepared(clocks, agent, id.0)?;
+            let collisions = values::lockstep_collisions(prepared, digests);
+            if !collisions.is_empty() {
+                let store = Instance { prepared, epoch: 0, moment };
+                self.log.record(clocks, &store, &store, collisions);
+            }
+        }
         self.bound_memory(clocks)
     }
 

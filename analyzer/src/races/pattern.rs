@@ -12,10 +12,11 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 use trace_formats::{AgentId, SiteId};
 
-use super::access::{Instance, PreparedAccess};
+use super::access::{Instance, PreparedAccess, Segment};
 use super::index::{self, Extent};
 use super::log::{Collision, RaceId, RaceLog};
-use super::rule::{self, LanePair, Probe, Stored};
+use super::rule::{self, LanePair, Probe};
+use super::values::{self, Stored};
 use crate::clocks::{AgentState, HappensBefore, IssueCounter, LocksetId, Moment};
 
 /// How many results a link remembers, besides two for each copy of its patterns.
@@ -50,6 +51,8 @@ pub struct Pattern {
     pub moment: Moment,
     /// The digests of the last execution, for a single store.
     pub digests: Vec<u32>,
+    /// For each of them, its [`Stored::differed_at`].
+    differed_at: Vec<u32>,
     /// Executions since the last sweep.
     pub uses: u32,
     /// It has left the index, and goes in the next sweep. See [`super::redundancy`].
@@ -96,9 +99,29 @@ impl Pattern {
             lane_accesses,
             moment: Moment::default(),
             digests: Vec::new(),
+            differed_at: Vec::new(),
             uses: 0,
             is_dropped: false,
         }
+    }
+
+    /// Takes the digests of an execution. `last_epoch` is that of the one before, or 0.
+    pub fn set_digests(&mut self, digests: &[u32], last_epoch: u32) {
+        self.differed_at.resize(digests.len(), 0);
+        for (span, differed_at) in self.differed_at.iter_mut().enumerate() {
+            if self.digests.get(span) != Some(&digests[span]) {
+                *differed_at = last_epoch;
+            }
+        }
+        self.digests.clear();
+        self.digests.extend_from_slice(digests);
+    }
+
+    /// A part of its last execution.
+    fn stored(&self, segment: &Segment) -> Stored {
+        let mut stored = Stored::new(segment, &self.digests);
+        stored.differed_at = self.differed_at.get(usize::from(segment.index)).map_or(0, |it| *it);
+        stored
     }
 
     pub fn weight(&self) -> usize {
@@ -322,10 +345,9 @@ impl Link {
         };
 
         // Values change from one execution to the next, so their result cannot be remembered.
-        let values_decide = !earlier.digests.is_empty() && !now.digests.is_empty() && {
-            rule::is_replica(&earlier.members[0].prepared, &now.pattern.members[0].prepared)
-        };
-        if values_decide {
+        let values_decide = !earlier.digests.is_empty() && !now.digests.is_empty();
+        let exchanges_decide = earlier.agent == now.pattern.agent && state.has_any_exchange();
+        if values_decide || exchanges_decide {
             self.search(clocks, log, bases, earlier, now);
         } else if let Some((_, races)) = self.memo.iter().find(|(known, _)| is_now(known)) {
             races.iter().for_each(|&(race, pairs)| log.count(race, pairs));
@@ -366,7 +388,7 @@ impl Link {
             };
             let one_execution = now.within && overlap.earlier == overlap.later;
             let collisions =
-                collisions(clocks, &first, &earlier.digests, prepared, now.digests, one_execution);
+                collisions(clocks, &first, earlier, prepared, now.digests, one_execution);
             for race in log.record(clocks, &first, &second, collisions) {
                 match races.iter_mut().find(|(known, _)| *known == race) {
                     Some((_, pairs)) => *pairs += 1,
@@ -382,31 +404,20 @@ impl Link {
 fn collisions(
     clocks: &HappensBefore,
     earlier: &Instance,
-    earlier_digests: &[u32],
+    earlier_pattern: &Pattern,
     later: &PreparedAccess,
     later_digests: &[u32],
     one_execution: bool,
 ) -> Vec<Collision> {
-    let replica = rule::is_replica(earlier.prepared, later);
-    let digest =
-        |digests: &[u32], index: u16| digests.get(usize::from(index)).copied().unwrap_or(0);
     let mut found = Vec::new();
     for ours in &later.segments {
+        let storing = Stored::new(ours, later_digests);
         for theirs in earlier.prepared.segments_in(ours.start..ours.end) {
-            let stored =
-                Stored { start: theirs.start, digest: digest(earlier_digests, theirs.index) };
-            let storing = Stored { start: ours.start, digest: digest(later_digests, ours.index) };
-            let weigh = |hazard| {
-                if replica { rule::compare_values(hazard, stored, storing) } else { Some(hazard) }
-            };
-            let is_itself = one_execution && theirs.lane == ours.lane;
-            let stores_the_same = || weigh(rule::Hazard::Race).is_none();
-            if is_itself || stores_the_same() {
+            if one_execution && theirs.lane == ours.lane {
                 continue;
             }
-            if let Some(hazard) =
-                rule::hazard(clocks, earlier, theirs.lane, later, ours.lane).and_then(weigh)
-            {
+            let stored = earlier_pattern.stored(theirs);
+            if let Some(hazard) = values::hazard(clocks, earlier, stored, later, storing) {
                 let bytes = ours.start.max(theirs.start)..ours.end.min(theirs.end);
                 found.push(Collision { hazard, lanes: (theirs.lane, ours.lane), bytes });
             }

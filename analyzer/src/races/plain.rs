@@ -12,7 +12,8 @@ use smallvec::SmallVec;
 
 use super::access::{Instance, PreparedAccess, Segment};
 use super::log::{Collision, RaceLog};
-use super::rule::{self, Stored};
+use super::rule;
+use super::values::{self, Stored};
 use crate::clocks::{HappensBefore, Moment};
 
 const PAGE_BYTES: u32 = 256;
@@ -29,7 +30,6 @@ struct Recorded {
 #[derive(Clone, Debug)]
 struct ShadowCell {
     execution: Rc<Recorded>,
-    lane: u8,
     stored: Stored,
 }
 
@@ -69,7 +69,7 @@ impl PlainDetector {
                     if let Some(hazard) = judge(clocks, earlier, &cell) {
                         let collision = Collision {
                             hazard,
-                            lanes: (earlier.lane, cell.lane),
+                            lanes: (earlier.stored.lane, cell.stored.lane),
                             bytes: address..address + 1,
                         };
                         collisions.push((earlier.execution.clone(), collision));
@@ -78,7 +78,12 @@ impl PlainDetector {
                 match cells.iter_mut().find(|earlier| supersedes(&cell, earlier)) {
                     Some(earlier) => {
                         debug_assert!(earlier.execution.epoch <= epoch);
+                        let differed_at = match earlier.stored.equals(cell.stored) {
+                            true => earlier.stored.differed_at,
+                            false => earlier.execution.epoch,
+                        };
                         *earlier = cell.clone();
+                        earlier.stored.differed_at = differed_at;
                     }
                     None => {
                         cells.push(cell.clone());
@@ -110,13 +115,12 @@ fn cell_of(
     segment: &Segment,
     digests: &[u32],
 ) -> ShadowCell {
-    let lane = if clocks.state(execution.prepared.agent).independent { segment.lane } else { 0 };
-    let digest = digests.get(usize::from(segment.index)).copied().unwrap_or(0);
-    ShadowCell {
-        execution: execution.clone(),
-        lane,
-        stored: Stored { start: segment.start, digest },
+    let mut stored = Stored::new(segment, digests);
+    // Lanes in lockstep are one thread, but each may store a value of its own.
+    if !clocks.state(execution.prepared.agent).independent && !execution.prepared.writes() {
+        stored.lane = 0;
     }
+    ShadowCell { execution: execution.clone(), stored }
 }
 
 fn judge(clocks: &HappensBefore, earlier: &ShadowCell, later: &ShadowCell) -> Option<rule::Hazard> {
@@ -124,18 +128,12 @@ fn judge(clocks: &HappensBefore, earlier: &ShadowCell, later: &ShadowCell) -> Op
     let second = &later.execution.prepared;
     let one_execution = Rc::ptr_eq(&earlier.execution, &later.execution);
     // One execution races with itself only where its lanes are different threads.
-    let is_itself =
-        one_execution && (earlier.lane == later.lane || !rule::lanes_can_race(clocks, second));
+    let is_itself = one_execution
+        && (earlier.stored.lane == later.stored.lane || !rule::lanes_can_race(clocks, second));
     if is_itself || !rule::conflict(clocks, first, second) {
         return None;
     }
-    let hazard =
-        rule::hazard(clocks, &earlier.execution.instance(), earlier.lane, second, later.lane)?;
-    if rule::is_replica(first, second) {
-        rule::compare_values(hazard, earlier.stored, later.stored)
-    } else {
-        Some(hazard)
-    }
+    values::hazard(clocks, &earlier.execution.instance(), earlier.stored, second, later.stored)
 }
 
 /// Whether whatever races with `earlier` from now on also races with `later`, in the same way.
@@ -151,5 +149,5 @@ fn supersedes(later: &ShadowCell, earlier: &ShadowCell) -> bool {
             prepared.access.strength,
         )
     };
-    later.lane == earlier.lane && sort(a) == sort(b)
+    later.stored.lane == earlier.stored.lane && sort(a) == sort(b)
 }

@@ -17,6 +17,10 @@ pub enum Hazard {
     UnequalStores,
     /// Nothing orders two executions of one store, and their values are not known.
     IndistinctStores,
+    /// Nothing orders two executions of one store, and their values differ only by rounding.
+    RoundedStores,
+    /// Lanes in lockstep store different values in one execution.
+    UnequalLanes,
     /// Nothing orders them, but both are volatile or atomic.
     Volatile,
     /// They are ordered, but the later one is in the asynchronous proxy and no fence lies between.
@@ -147,7 +151,14 @@ pub fn hazard(
         Probe::new(clocks, earlier.prepared, later, lanes, fenced)
             .is_none_or(|probe| probe.covers(state, earlier.epoch))
     };
-    if ordered(false) {
+    // A value that has reached another lane has been read.
+    let was_passed_on = || {
+        let PreparedAccess { agent, access, counter, .. } = earlier.prepared;
+        (*agent, *counter) == (later.agent, IssueCounter::IMMEDIATE)
+            && !earlier.prepared.writes()
+            && state.has_exchanged(access.site, earlier.epoch, [earlier_lane, later_lane])
+    };
+    if ordered(false) || was_passed_on() {
         let lacks_fence = crosses_proxy(earlier.prepared, later) && !ordered(true);
         return lacks_fence.then_some(Hazard::Unfenced);
     }
@@ -162,29 +173,4 @@ pub fn hazard(
 /// Whether two lanes of one execution of `prepared` are different threads that can race.
 pub fn lanes_can_race(clocks: &HappensBefore, prepared: &PreparedAccess) -> bool {
     prepared.writes() && clocks.state(prepared.agent).independent && !prepared.access.collective
-}
-
-/// Whether the two are executions of one store, whose values then decide.
-#[inline]
-pub fn is_replica(a: &PreparedAccess, b: &PreparedAccess) -> bool {
-    a.access.site == b.access.site && a.writes() && b.writes()
-}
-
-/// A store's bytes and the digest of their value, 0 if unknown.
-#[derive(Clone, Copy, Debug)]
-pub struct Stored {
-    pub start: u32,
-    pub digest: u32,
-}
-
-/// What is left of `hazard` between two executions of one store, given their values.
-pub fn compare_values(hazard: Hazard, a: Stored, b: Stored) -> Option<Hazard> {
-    // A digest covers a whole span, so spans that start at different bytes cannot be compared.
-    let comparable = a.digest != 0 && b.digest != 0 && a.start == b.start;
-    match hazard {
-        _ if comparable && a.digest == b.digest => None,
-        Hazard::Race if comparable => Some(Hazard::UnequalStores),
-        Hazard::Race => Some(Hazard::IndistinctStores),
-        other => Some(other),
-    }
 }

@@ -64,6 +64,10 @@ fn finding(names: Names, race: &Race, diagnosis: Diagnosis, slip: Option<Slip>) 
     let sites = [&logged.first, &logged.second].map(|side| names.site(side.point.site));
     finding.fingerprint =
         fingerprint(finding.former_kind.unwrap_or(finding.kind), sites.into_iter());
+    if pair.hazard == Hazard::RoundedStores {
+        let reason = "either will do, unless results must be the same to the last bit in every run";
+        finding.soften(Kind::RoundingRace, reason);
+    }
     finding
 }
 
@@ -142,9 +146,13 @@ impl<'a> RaceWording<'a> {
         let other = self.who(second);
         let memory = self.memory;
         let message = match (self.pair.hazard, self.pair.kind) {
-            (Hazard::UnequalStores, _) => {
+            (Hazard::UnequalStores | Hazard::UnequalLanes, _) => {
                 format!("{one} and {other} store different values to the same bytes of {memory}")
             }
+            (Hazard::RoundedStores, _) => format!(
+                "{one} and {other} store values that differ only by rounding to the same bytes of \
+                 {memory}"
+            ),
             (Hazard::IndistinctStores, _) => {
                 format!(
                     "{one} and {other} store to the same bytes of {memory}, and their values may \
@@ -183,6 +191,9 @@ impl<'a> RaceWording<'a> {
             Hazard::IndistinctStores => draft
                 .warning()
                 .note("this is harmless if the values are equal; the trace does not show them"),
+            Hazard::UnequalLanes => {
+                draft.warning().note("one lane's value remains; lockstep does not say which")
+            }
             _ => draft,
         }
         .fix(self.advice())
@@ -235,7 +246,9 @@ impl<'a> RaceWording<'a> {
         let agent = &self.names.group.agents[side.point.agent.index()];
         let lane_matters =
             agent.independent_lanes && !side.access.collective && self.lanes_are_at_fault();
-        if lane_matters {
+        let Pair { first, second, .. } = self.pair;
+        let is_one_execution = (first.point, first.moment) == (second.point, second.moment);
+        if lane_matters || is_one_execution {
             format!("lane {} of {}", side.lane, agent.name)
         } else {
             agent.name.clone()

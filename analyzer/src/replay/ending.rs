@@ -34,6 +34,8 @@ pub struct ReplayResult {
     pub is_stuck_after_choice: bool,
     pub dropped_too_early: bool,
     pub has_loss: bool,
+    /// Some lanes converge, so that a replay in which they keep up could find fewer races.
+    pub has_convergence: bool,
 }
 
 impl Replay<'_> {
@@ -104,6 +106,7 @@ impl Replay<'_> {
             coverage,
             histories,
             has_loss: self.has_loss,
+            has_convergence: self.has_convergence,
             is_stuck_after_choice: is_short && !is_broken && self.scheduler.has_chosen,
             dropped_too_early: context.races.dropped_too_early,
         }

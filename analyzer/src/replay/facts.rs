@@ -14,6 +14,9 @@ impl Replay<'_> {
         let agent = point.agent;
         match event.op {
             Op::SyncLanes => clocks.sync_lanes(agent, event.lanes),
+            Op::Converge if self.lanes_keep_up => clocks.share_reads(agent, event.lanes),
+            Op::Converge => self.has_convergence = true,
+            Op::Exchange { load } => clocks.state_mut(agent).exchange(load, event.lanes),
             Op::Fence => clocks.fence(agent, event),
             Op::ProxyFence => clocks.proxy_fence(agent, event.lanes),
             _ => self.apply_rare(point, event),

@@ -40,6 +40,8 @@ pub struct ReplayHints {
     pub script: Option<Vec<AgentId>>,
     /// If set, only these locks acquire, and accesses under a common mutex do not race.
     pub acquiring_locks: Option<BTreeSet<SiteId>>,
+    /// No lane's reads trail past an instruction at which the lanes converge.
+    pub lanes_keep_up: bool,
 }
 
 /// Why an agent's replay is over.
@@ -61,6 +63,9 @@ pub struct Replay<'a> {
     /// Scratch: where each agent meets the others.
     sites: Vec<SiteId>,
     has_loss: bool,
+    /// See [`ReplayHints::lanes_keep_up`].
+    lanes_keep_up: bool,
+    has_convergence: bool,
     damage: Vec<String>,
 
     options: Options<'a>,
@@ -104,6 +109,8 @@ impl<'a> Replay<'a> {
             window,
             sites: Vec::new(),
             has_loss: false,
+            lanes_keep_up: hints.lanes_keep_up,
+            has_convergence: false,
             damage: Vec::new(),
             options,
             reported_events: 0,

@@ -274,7 +274,15 @@ impl Walk<'_> {
         }
         if is_apart
             || !event.returned
-            || !matches!(event.op, Op::Drain { .. } | Op::Fence | Op::SyncLanes | Op::Tally { .. })
+            || !matches!(
+                event.op,
+                Op::Drain { .. }
+                    | Op::Fence
+                    | Op::SyncLanes
+                    | Op::Converge
+                    | Op::Exchange { .. }
+                    | Op::Tally { .. }
+            )
         {
             now.tick += 1;
             let action = Action::Event {

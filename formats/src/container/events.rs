@@ -99,6 +99,8 @@ fn encode_op(op: Op, out: &mut Vec<u8>) {
         Op::Unknown { reason } => emit(25, &[reason.0.into()], &[]),
         Op::Lost { records } => emit(26, &[records], &[]),
         Op::Tally { given, taken } => emit(27, &[given.into(), taken.into()], &[]),
+        Op::Converge => emit(28, &[], &[]),
+        Op::Exchange { load } => emit(29, &[load.0.into()], &[]),
     }
 }
 
@@ -154,6 +156,8 @@ fn decode_op(record: &mut Cursor) -> Decoded<Op> {
         25 => Op::Unknown { reason: TextId(record.number()?) },
         26 => Op::Lost { records: record.number()? },
         27 => Op::Tally { given: record.number()?, taken: record.number()? },
+        28 => Op::Converge,
+        29 => Op::Exchange { load: SiteId(record.number()?) },
         code => return Err(unknown("operation", code)),
     })
 }

@@ -133,5 +133,5 @@ impl FromIterator<Span> for Footprint {
 
 /// A hash of the value that one span of a store writes, or `None` where the value is unknown.
 ///
-/// It tells a replicated store from a race between two executions of one instruction.
+/// It tells unordered stores of one value from a race.
 pub type Digest = Option<NonZeroU32>;

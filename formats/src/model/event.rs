@@ -70,6 +70,15 @@ pub enum Op {
     },
     /// A barrier among the event's lanes.
     SyncLanes,
+    /// The event's lanes have all come to an instruction that they must run together. It promises
+    /// nothing about memory, but in practice their earlier reads are over.
+    Converge,
+    /// The event's lanes have passed each other values computed from what they last read at a
+    /// site. Those reads are over, for all of these lanes.
+    Exchange {
+        /// The site of the reads.
+        load: SiteId,
+    },
     /// Makes earlier relaxed waits acquire, and later relaxed signals release.
     Fence,
     /// Orders the ordinary accesses that happen before it with the asynchronous proxy.

@@ -104,12 +104,15 @@ pub struct Memory {
     /// The domain with whose last agent the memory goes away, if any.
     #[serde(default)]
     pub owner: Option<u32>,
+    /// No such memory is this large. A read from here on returns 0, and programs use that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reads_zero_from: Option<u32>,
 }
 
 impl Memory {
     /// A memory that outlives every agent.
     pub fn new(name: impl Into<String>, bytes: u32) -> Self {
-        Self { name: name.into(), bytes, owner: None }
+        Self { name: name.into(), bytes, owner: None, reads_zero_from: None }
     }
 }
 
@@ -217,6 +220,10 @@ pub struct Site {
     /// same when comments, directives or blank lines come and go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instruction: Option<u32>,
+    /// It stores the results of floating-point arithmetic. Two of its [digests](crate::Digest) that
+    /// differ in their lowest byte alone stand for values that differ only by rounding.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rounds: bool,
 }
 
 impl Site {

@@ -81,7 +81,7 @@ impl Group {
             Op::TouchRegister { register, owner, queue, .. } => {
                 self.has_text(register).and(self.has_site(owner)).and(self.has_queue(queue))?;
             }
-            Op::Diverge { at, .. } => self.has_site(at)?,
+            Op::Diverge { at, .. } | Op::Exchange { load: at } => self.has_site(at)?,
             Op::Unknown { reason } => self.has_text(reason)?,
             _ => {}
         }
@@ -152,6 +152,7 @@ fn applies(op: &Op, kind: Option<&ObjectKind>) -> bool {
         Drain { .. } | SyncLanes | Fence | ProxyFence | TouchRegister { .. } | Diverge { .. } => {
             kind.is_none()
         }
+        Converge | Exchange { .. } => kind.is_none(),
         Tally { .. } => kind.is_some(),
         Exit | Unknown { .. } | Lost { .. } => kind.is_none(),
     }

@@ -99,6 +99,7 @@ impl Declaration<'_> {
         let bytes = self.bounded("bytes", 0, limits::MEMORY_BYTES)?.unwrap_or(1 << 16);
         let mut memory = Memory::new(self.name(), bytes);
         memory.owner = self.number("owner")?;
+        memory.reads_zero_from = self.number("reads-zero-from")?;
         self.names.memories.declare(self.word, self.label, self.group.add_memory(memory))?;
         Ok(self.group.memories.len())
     }
@@ -116,6 +117,7 @@ impl Declaration<'_> {
             Site::new(self.arguments.operand("the instruction, in quotes")?.value.as_ref());
         site.line = self.number("line")?;
         site.instruction = self.number("instruction")?;
+        site.rounds = self.arguments.switch("rounds");
         self.names.sites.declare(self.word, self.label, self.group.add_site(site))?;
         Ok(self.group.sites.len())
     }

@@ -21,7 +21,7 @@ pub const ORDERS: [(&str, Order); 4] = [
 const ON_OBJECTS: &str = "arrive await meet init invalidate signal transfer wait post get send \
     receive lock unlock store update tally";
 const OTHERS: &str = "read write drain sync-lanes fence proxy-fence touch-register diverge done \
-    exit unknown lost running time";
+    converge exchange exit unknown lost running time";
 
 /// Writes the steps of one group.
 pub struct Steps<'a> {
@@ -272,6 +272,8 @@ impl<'a> Steps<'a> {
                 pending: self.number(arguments, "pending")?.unwrap_or(0),
             },
             "sync-lanes" => Op::SyncLanes,
+            "converge" => Op::Converge,
+            "exchange" => Op::Exchange { load: self.names.site(arguments.required("load")?)? },
             "fence" => Op::Fence,
             "proxy-fence" => Op::ProxyFence,
             "touch-register" => Op::TouchRegister {

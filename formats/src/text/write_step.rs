@@ -209,6 +209,8 @@ impl<'a> StepPrinter<'a> {
                 ("drain", format!(" {}{}", self.queue(queue), unless("pending", pending, 0)))
             }
             Op::SyncLanes => bare("sync-lanes"),
+            Op::Converge => bare("converge"),
+            Op::Exchange { load } => ("exchange", format!(" load=s{}", load.0)),
             Op::Fence => bare("fence"),
             Op::ProxyFence => bare("proxy-fence"),
             Op::Arrive { expected } => ("arrive", Keyed("expected", expected).to_string()),

@@ -131,10 +131,11 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
     for (memory, label) in group.memories.iter().zip(&labels.memories) {
         writeln!(
             out,
-            "memory {} bytes={}{}",
+            "memory {} bytes={}{}{}",
             named(label, &memory.name),
             memory.bytes,
-            Keyed("owner", memory.owner)
+            Keyed("owner", memory.owner),
+            Keyed("reads-zero-from", memory.reads_zero_from)
         )?;
     }
     for (queue, label) in group.queues.iter().zip(&labels.queues) {
@@ -158,7 +159,8 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
     for (index, site) in group.sites.iter().enumerate() {
         let line = Keyed("line", site.line);
         let instruction = Keyed("instruction", site.instruction);
-        writeln!(out, "site s{index} {}{line}{instruction}", Quoted(&site.text))?;
+        let rounds = switch(" rounds", site.rounds);
+        writeln!(out, "site s{index} {}{line}{instruction}{rounds}", Quoted(&site.text))?;
         for frame in &site.source {
             let function = quoted("function", &frame.function);
             let text = quoted("text", &frame.text);

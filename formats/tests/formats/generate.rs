@@ -267,6 +267,8 @@ impl Dice {
         self.pick(&[
             Op::Drain { queue, pending: a },
             Op::SyncLanes,
+            Op::Converge,
+            Op::Exchange { load: site },
             Op::Fence,
             Op::ProxyFence,
             Op::Arrive { expected },

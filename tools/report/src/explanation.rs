@@ -58,8 +58,8 @@ pub fn explain(kind: Kind) -> Explanation {
         ),
         Kind::WriteAfterWrite => (
             "Two writes of the same bytes are not ordered.",
-            "Either value can remain. Stores of one instruction that write equal values are no \
-             finding, and are a warning where the values cannot be told apart.",
+            "Either value can remain. Stores that write equal values are no finding. Those of one \
+             instruction are a warning where the values cannot be told apart.",
             "Synchronise the writers, let only one of them write, or use an atomic.",
         ),
         Kind::BadInit => (
@@ -104,6 +104,20 @@ pub fn explain(kind: Kind) -> Explanation {
             "The device faults, drops the write or returns other data.",
             "Correct the index, or launch the kernel with the dynamic shared memory that it \
              needs.",
+        ),
+        Kind::RoundingRace => (
+            "One store writes copies of a value that differ only by rounding.",
+            "Threads that add the same numbers in different orders each store their sum to one \
+             word. Any of them can remain, so the last bits of the result can change from run to \
+             run. Compilers emit this for reductions, and it is a warning.",
+            "If results must be reproducible, let one thread store. Otherwise allow the kind.",
+        ),
+        Kind::TrailingLane => (
+            "A read or an arrival is at risk only if lanes that run together fall apart.",
+            "One lane would have to trail another past an aligned matrix instruction, or within \
+             one instruction. The manual promises no order there, but production kernels rely on \
+             it, so this is a warning.",
+            "Synchronise the lanes, as the finding's help says, or allow the kind.",
         ),
         _ => (kind.name(), kind.name(), "Follow the finding's help."),
     };

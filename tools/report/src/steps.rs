@@ -49,6 +49,8 @@ fn verb(op: Op, is_buffer: bool) -> &'static str {
         Op::Store { .. } => "store",
         Op::Update { .. } => "update",
         Op::SyncLanes => "sync",
+        Op::Converge => "converge",
+        Op::Exchange { .. } => "exchange",
         Op::Fence | Op::ProxyFence => "fence",
         Op::TouchRegister { .. } => "touch",
         Op::Diverge { .. } => "diverge",

@@ -22,7 +22,7 @@ macro_rules! examples {
 const EXAMPLES: &[(&str, &str, &str)] = &examples![
     "post-get-drift" "wait-never-fires" "split-generation" "write-after-read" "read-after-write"
     "write-after-write" "bad-init" "mutex-misuse" "barrier-misuse" "missing-proxy-fence"
-    "access-after-exit" "register-hazard" "out-of-bounds"
+    "access-after-exit" "register-hazard" "out-of-bounds" "rounding-race" "trailing-lane"
 ];
 
 #[derive(clap::Args)]

@@ -28,6 +28,8 @@ use crate::races::PhaseComponents;
 struct PhaseRecord {
     published: Published,
     arrivals: Latest,
+    /// For each of them, the first operation of its instruction.
+    beginnings: Latest,
     /// An arrival that takes effect after it is issued, so that issuing it does not end the phase.
     delayed: Option<Point>,
     /// The value of the barrier's components at its end.
@@ -125,7 +127,15 @@ impl PhaseBarrier {
         let Operation { point, event, .. } = operation;
         let components = self.components(&mut context.clocks);
         if let Some(late) = self.unfinished(&self.phases[1], point.agent, &context.clocks) {
-            self.wording(context).early_arrival(*point, late);
+            let last = &self.phases[1];
+            // The agent follows a part of each instruction that the last phase was waiting for.
+            let needs_trailing_lane = last.delayed.is_none()
+                && last.beginnings.first_unordered(context.clocks.progress(point.agent)).is_none();
+            if needs_trailing_lane {
+                self.wording(context).trailing_arrival(*point, late);
+            } else {
+                self.wording(context).early_arrival(*point, late);
+            }
         }
         if let Op::Signal { count, .. } = event.op
             && self.state.live
@@ -160,6 +170,9 @@ impl PhaseBarrier {
             record.delayed = Some(*point);
         }
         record.arrivals.note(*point);
+        let state = context.clocks.state_mut(point.agent);
+        let position = state.begin_arrival(point.site, event.lanes, point.position);
+        record.beginnings.note(Point { position, ..*point });
         self.suppliers.note(*point);
         self.last_arrival = Some(*point);
 
@@ -178,6 +191,7 @@ impl PhaseBarrier {
         let [next, ended, _] = &mut self.phases;
         next.published.clear();
         next.arrivals.0.clear();
+        next.beginnings.0.clear();
         next.delayed = None;
         ended.epoch = self.ended;
         ended.published.common.widen(&context.clocks.layout);

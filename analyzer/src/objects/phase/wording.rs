@@ -4,10 +4,10 @@ use trace_formats::{ObjectId, Op};
 
 use super::{State, is_odd};
 use crate::conclusions::{Goal, Prediction};
-use crate::draft::Point;
+use crate::draft::{Names, Point};
 use crate::fix::Advice;
 use crate::objects::{self, Context, Obstacle, Operation};
-use crate::{Grade, Kind, Role};
+use crate::{Finding, Grade, Kind, Role};
 
 pub struct PhaseWording<'r, 'a> {
     pub id: ObjectId,
@@ -31,29 +31,22 @@ impl PhaseWording<'_, '_> {
     pub fn early_arrival(self, point: Point, late: Point) {
         let names = self.context.names;
         let phase = self.state.completed;
-        let barrier = names.object(self.id);
-        let agent = names.agent(point.agent);
         let goal = self.in_phase(move |completed| completed < phase);
         self.context.conclusions.predict(("early arrival", point.site), || {
-            let finding = names
-                .draft(
-                    Kind::SplitGeneration,
-                    Grade::Suspected,
-                    format!("{agent} can arrive on {barrier} a phase early"),
-                )
-                .at(Role::Arrive, point, format!("{agent} arrives for phase {phase}"))
-                .at(
-                    Role::Arrive,
-                    late,
-                    format!(
-                        "phase {} may still be waiting for this, from {}",
-                        phase.wrapping_sub(1),
-                        names.agent(late.agent)
-                    ),
-                )
-                .about(self.id)
-                .fix(Advice::WaitForPreviousPhase { agent: agent.into() });
+            let finding = early_arrival(names, self.id, phase, point, late);
             Prediction::new(finding, point, self.context.clocks.progress(point.agent), goal)
+        });
+    }
+
+    /// An early arrival that needs the lanes of one instruction to fall a round apart.
+    #[cold]
+    pub fn trailing_arrival(self, point: Point, late: Point) {
+        let names = self.context.names;
+        self.context.conclusions.report(("trailing arrival", point.site), || {
+            let mut finding = early_arrival(names, self.id, self.state.completed, point, late);
+            let reason = "this needs one lane of an instruction to trail another by a whole round";
+            finding.soften(Kind::TrailingLane, reason);
+            finding
         });
     }
 
@@ -275,4 +268,20 @@ impl PhaseWording<'_, '_> {
             hint,
         }
     }
+}
+
+fn early_arrival(names: Names, id: ObjectId, phase: u32, point: Point, late: Point) -> Finding {
+    let agent = names.agent(point.agent);
+    let message = format!("{agent} can arrive on {} a phase early", names.object(id));
+    let waiting = format!(
+        "phase {} may still be waiting for this, from {}",
+        phase.wrapping_sub(1),
+        names.agent(late.agent)
+    );
+    names
+        .draft(Kind::SplitGeneration, Grade::Suspected, message)
+        .at(Role::Arrive, point, format!("{agent} arrives for phase {phase}"))
+        .at(Role::Arrive, late, waiting)
+        .about(id)
+        .fix(Advice::WaitForPreviousPhase { agent: agent.into() })
 }

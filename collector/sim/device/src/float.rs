@@ -55,6 +55,18 @@ static OTHERS: [Format; 6] = [
     format("e2m1", 2, 1, 4, Top::Numbers),
 ];
 
+impl Format {
+    /// The bytes of one number, if it is one of the four formats that arithmetic is done in.
+    pub fn arithmetic_bytes(&self) -> Option<usize> {
+        [&F16, &BF16, &F32, &F64].contains(&self).then_some(self.container as usize / 8)
+    }
+
+    /// The distance from 1 to the next number.
+    pub fn epsilon(&self) -> f64 {
+        1.0 / (1u64 << self.mantissa) as f64
+    }
+}
+
 /// The format with this name, such as `bf16` or `e4m3`.
 pub fn named(name: &str) -> Option<&'static Format> {
     [&F32, &F64, &F16, &BF16].into_iter().chain(&OTHERS).find(|format| format.name == name)

@@ -19,6 +19,7 @@
 //! | Spin loops | [`poll`] |
 //! | Asynchronous operations that are outstanding | [`queue`] |
 //! | Where branches join, and what lies between | [`flow`] |
+//! | Which lanes use what a load reads | [`usage`] |
 //! | Floating-point formats and rounding | [`float`] |
 //! | Writing the trace; modelled time | [`Recorder`]; [`timing`] |
 
@@ -34,12 +35,13 @@ mod record;
 pub mod run;
 pub mod timing;
 mod unknown;
+pub mod usage;
 
 pub use lanes::{ones, vectorised};
 pub use launch::{Dispatch, Launch, LaunchConfig};
 pub use memory::{Allocation, Bytes, Contents, DeviceMemory, Origin, Purpose};
 pub use module::{Kernel, Module, Variable};
-pub use record::{Discard, Interner, Recorder, relative_footprint};
+pub use record::{Discard, Interner, Recorder, StoredValue, relative_footprint};
 pub use unknown::{LaneMask, Taint, UnknownLanes, digest, mix, stand_in};
 
 /// The settings of this crate's property tests, which always try the same cases.

@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering;
 
+use trace_device::ones;
+
 use super::operands::{Class, Implicit, Operands, Type};
 use super::vector::Source;
-use crate::arch::registers::{EXEC, RegisterRange, SCC};
+use crate::arch::registers::{EXEC, Input, RegisterRange, SCC};
 use crate::state::register_file::RegisterFile;
 use crate::state::value::Scalar64;
 
@@ -13,6 +15,7 @@ const EQUAL: u8 = 2;
 const GREATER: u8 = 4;
 const UNORDERED: u8 = 8;
 
+#[derive(Clone)]
 pub struct Compare {
     /// The relations that pass, or `None` for a test of the class.
     accepts: Option<u8>,
@@ -111,6 +114,11 @@ fn class_bit(bits: u64, width: u8) -> u64 {
 }
 
 impl Compare {
+    /// Whether its only result is the lane mask in `mask`.
+    pub fn defines(&self, mask: Input) -> bool {
+        self.result.map(Input::Scalars) == Some(mask) && !self.writes_exec
+    }
+
     pub fn note_implicit(&self, implicit: &mut Implicit) {
         if self.result.is_some_and(|result| result.first == SCC) {
             implicit.write_scalar(SCC);
@@ -120,15 +128,25 @@ impl Compare {
         }
     }
 
-    pub fn execute(&self, registers: &mut RegisterFile) {
+    /// The lanes that pass, active or not.
+    pub fn passed(&self, registers: &RegisterFile) -> Scalar64 {
         let (a, a_unknown) = self.sources[0].fetch_wide(registers);
         let (b, b_unknown) = self.sources[1].fetch_wide(registers);
         let unknown = a_unknown[0].or(a_unknown[1]).or(b_unknown[0]).or(b_unknown[1]);
-        let passed = Scalar64 {
-            bits: self.passing_lanes(&a, &b),
-            unknown: unknown.lanes(),
-            taint: unknown.taint,
+        let bits = self.passing_lanes(&a, &b);
+        let lanes = unknown.lanes() & registers.exec().possible();
+        let varies = |values: &[u64; 64]| {
+            ones(lanes).any(|lane| values[lane] != values[lanes.trailing_zeros() as usize])
         };
+        let is_coarse = unknown.taint.has_bits()
+            && [0, lanes].contains(&(bits & lanes))
+            && (a_unknown[0].any() && varies(&a) || b_unknown[0].any() && varies(&b));
+        let taint = if is_coarse { unknown.taint.coarse() } else { unknown.taint };
+        Scalar64 { bits, unknown: unknown.lanes(), taint }
+    }
+
+    pub fn execute(&self, registers: &mut RegisterFile) {
+        let passed = self.passed(registers);
         match self.result {
             Some(RegisterRange { first: SCC, .. }) => registers.set_scc(passed),
             Some(result) => registers.set_lane_mask(result, passed),

@@ -4,6 +4,7 @@ use smallvec::{SmallVec, smallvec};
 use trace_device::DeviceMemory;
 
 use super::atomic::Atomic;
+use super::load_use::LoadUse;
 use super::next::{Executed, Next, Stop};
 use super::operands::{Implicit, Operands};
 use super::places::{Places, Width};
@@ -23,6 +24,8 @@ pub struct LdsOp {
     offsets: SmallVec<[u32; 2]>,
     /// Its number among the file's instructions of this kind.
     pub number: usize,
+    /// For a load, which lanes use it, unless all may use all of it.
+    pub usage: Option<Box<LoadUse>>,
 }
 
 pub fn decode(name: &str, operands: &mut Operands) -> Option<LdsOp> {
@@ -52,7 +55,8 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<LdsOp> {
         smallvec![offset("offset")]
     };
     let address = if by_lane { None } else { Some(operands.vectors(address)?.first) };
-    operands.has_no_other_modifiers().then_some(LdsOp { transfer, address, offsets, number: 0 })
+    let op = LdsOp { transfer, address, offsets, number: 0, usage: None };
+    operands.has_no_other_modifiers().then_some(op)
 }
 
 impl LdsOp {
@@ -76,41 +80,55 @@ impl LdsOp {
             return Err(Stop::Unknown("which lanes are active", exec.taint));
         }
         let lanes = exec.possible();
+        let used = &self.usage.as_ref().map_or(Vec::new(), |usage| usage.users(&wave.registers));
         let next = if group.stand_ins == StandIns::Dropped
-            && self.move_unknown(wave, group, lanes).is_some()
+            && self.move_unknown(wave, group, lanes, used).is_some()
         {
             Next::Continue
         } else {
-            self.move_lanes(&mut Context { wave, group, global }, lanes)?
+            self.move_lanes(&mut Context { wave, group, global }, lanes, used)?
         };
         self.transfer.issue(wave, Counter::Lds, exec.certain());
         Ok(next)
     }
 
-    fn access<'a>(&'a self, addresses: &'a PerLane, lanes: u64) -> LdsAccess<'a> {
-        let mode = self.transfer.mode();
-        let bytes = self.transfer.bytes() as u32;
-        LdsAccess { mode, counter: Counter::Lds, lanes, addresses, offsets: &self.offsets, bytes }
+    fn access<'a>(&'a self, addresses: &'a PerLane, lanes: u64, used: &'a [u64]) -> LdsAccess<'a> {
+        LdsAccess {
+            mode: self.transfer.mode(),
+            counter: Counter::Lds,
+            lanes,
+            addresses,
+            offsets: &self.offsets,
+            bytes: self.transfer.bytes() as u32,
+            used,
+            data: self.transfer.store_data(),
+        }
     }
 
     /// The fast path, which does no work for each lane: unknown data moves to or from bytes of
     /// which nothing is known.
     #[inline]
-    fn move_unknown(&self, wave: &mut Wave, group: &mut Workgroup, lanes: u64) -> Option<()> {
+    fn move_unknown(
+        &self,
+        wave: &mut Wave,
+        group: &mut Workgroup,
+        lanes: u64,
+        used: &[u64],
+    ) -> Option<()> {
         let address = self.address.filter(|_| group.flags.is_empty())?;
         let tracer = &mut group.tracer;
         tracer.drain(wave, Counter::Load);
         let key = (wave.registers.version(address), lanes, tracer.recorder.writer.era(wave.agent));
         let cached = &mut group.cached_accesses
             [wave.agent.index() * group.facts.lds_instructions + self.number];
-        if cached.key != key || lanes == 0 {
+        if cached.key != key || lanes == 0 || !used.is_empty() && cached.used != used {
             if wave.registers.unknown(address).lanes() & lanes != 0 {
                 return None;
             }
-            let access = self.access(wave.registers.bits(address), lanes);
+            let access = self.access(wave.registers.bits(address), lanes, used);
             let range = access.range();
-            *cached =
-                CachedAccess { key, range, access: tracer.define(wave, &access, &group.flags)? };
+            let access = tracer.define(wave, &access, &group.flags)?;
+            *cached = CachedAccess { key, used: used.to_vec(), range, access };
         }
         if !group.lds.has_no_bits(&cached.range)
             || tracer.wants_digests(wave, self.transfer.mode(), cached.access)
@@ -123,7 +141,7 @@ impl LdsOp {
         Some(())
     }
 
-    fn move_lanes(&self, context: &mut Context, lanes: u64) -> Executed {
+    fn move_lanes(&self, context: &mut Context, lanes: u64, used: &[u64]) -> Executed {
         let registers = &context.wave.registers;
         let m0 = registers.scalar(M0);
         let (addresses, taint) = match self.address {
@@ -140,6 +158,6 @@ impl LdsOp {
             Places { end: u64::MAX, addresses, lanes, unknown: UnknownHalves::NONE }
         };
         let places: SmallVec<[Places; 2]> = self.offsets.iter().map(places).collect();
-        Ok(self.transfer.execute(context, &places, Some(&self.access(&addresses, lanes))))
+        Ok(self.transfer.execute(context, &places, Some(&self.access(&addresses, lanes, used))))
     }
 }

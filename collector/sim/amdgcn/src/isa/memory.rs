@@ -180,6 +180,8 @@ impl MemoryOp {
             addresses: &places.addresses.map(|address| address as u32),
             offsets: &[0],
             bytes: self.transfer.bytes() as u32,
+            used: &[],
+            data: self.transfer.store_data(),
         };
         let access = (lds_lanes != 0).then_some(&access);
         let next = self.transfer.execute(context, std::slice::from_ref(&places), access);
@@ -240,6 +242,8 @@ impl MemoryOp {
             addresses: &addresses,
             offsets: &[0],
             bytes: 4 * u32::from(width.words()),
+            used: &[],
+            data: None,
         });
         Ok(())
     }

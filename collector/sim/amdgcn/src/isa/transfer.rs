@@ -13,7 +13,7 @@ use crate::arch::registers::RegisterRange;
 use crate::state::counters::Counter;
 use crate::state::flags::Flags;
 use crate::state::register_file::RegisterFile;
-use crate::state::tracer::{AccessMode, LdsAccess};
+use crate::state::tracer::{AccessMode, LdsAccess, StoreData};
 use crate::state::value::{UnknownHalves, Vector};
 use crate::state::wave::Wave;
 use crate::state::workgroup::Context;
@@ -67,6 +67,12 @@ impl Transfer {
             Self::Store { .. } => AccessMode::Write,
             Self::Atomic(_) => AccessMode::Atomic,
         }
+    }
+
+    #[inline]
+    pub fn store_data(&self) -> Option<StoreData> {
+        let Self::Store { data, width } = self else { return None };
+        Some(StoreData { registers: *data, half: width.half.unwrap_or(0).into() })
     }
 
     pub fn result(&self) -> Option<RegisterRange> {

@@ -133,9 +133,14 @@ impl<'a, 't> Linker<'a, 't> {
         let has_returning_atomics =
             ops().filter_map(Op::transfer).any(|it| it.is_returning_atomic());
         let takes_lds_address = statements.iter().any(|it| it.text.contains("shared_base"));
-        Ok(Program {
+        let mut program = Program {
             target: target.clone(),
-            facts: FileFacts { lds_instructions, has_returning_atomics, writable_data },
+            facts: FileFacts {
+                lds_instructions,
+                has_returning_atomics,
+                writable_data,
+                ..FileFacts::default()
+            },
             has_lds: takes_lds_address || ops().any(Op::is_checked),
             has_matrices: ops().any(|op| matches!(op, Op::Matrix(_))),
             has_flat_accesses: ops().any(Op::is_flat),
@@ -143,7 +148,10 @@ impl<'a, 't> Linker<'a, 't> {
             instructions,
             listing,
             references,
-        })
+        };
+        program.facts.rounded_stores = super::rounding::rounded_stores(&program);
+        super::usage::annotate(&mut program);
+        Ok(program)
     }
 
     fn reference(&self, statement: &Statement, op: &Op) -> Option<Reference> {

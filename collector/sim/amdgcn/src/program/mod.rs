@@ -4,6 +4,8 @@ mod code;
 mod link;
 mod polling;
 mod region;
+mod rounding;
+mod usage;
 
 pub use self::code::{Instruction, Program};
 pub use self::link::Linker;

@@ -173,7 +173,8 @@ impl RegisterFile {
             _ => {
                 let scalar = self.word(input, word);
                 let lanes = |half: u32| if scalar.unknown & half == 0 { 0 } else { self.all_lanes };
-                UnknownHalves { parts: [lanes(0xffff), lanes(0xffff_0000)], taint: scalar.taint }
+                let parts = [lanes(0xffff), lanes(0xffff_0000)];
+                UnknownHalves { parts, taint: scalar.taint.fine() }
             }
         }
     }

@@ -5,10 +5,13 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use trace_device::float::Format;
 use trace_device::flow::Pc;
 use trace_device::timing::bank_conflicts;
-use trace_device::{Recorder, digest, ones, relative_footprint};
+use trace_device::usage::used_spans;
+use trace_device::{Recorder, StoredValue, Taint, ones, relative_footprint};
 use trace_formats::{Access, AccessId, AccessKind, Activity, Agent, AgentId, Event, Group, Lanes};
 use trace_formats::{Memory, MemoryId, Object, ObjectKind, Op as EventOp, Queue, Scope, Sink};
 use trace_formats::{SiteId, Span, Strength};
@@ -19,6 +22,7 @@ use super::flags::Flags;
 use super::lds::Lds;
 use super::value::PerLane;
 use super::wave::Wave;
+use crate::arch::registers::RegisterRange;
 use crate::arch::target::Target;
 use crate::text::Listing;
 
@@ -40,9 +44,53 @@ pub struct LdsAccess<'a> {
     pub addresses: &'a PerLane,
     pub offsets: &'a [u32],
     pub bytes: u32,
+    /// The lanes that use each register of a load's result. If it is empty, all use all.
+    pub used: &'a [u64],
+    /// Where the data of a store lies, unless it comes from memory.
+    pub data: Option<StoreData>,
+}
+
+/// The registers that a store takes its data from.
+#[derive(Clone, Copy)]
+pub struct StoreData {
+    /// For each offset.
+    pub registers: [RegisterRange; 2],
+    /// The half that a narrow store starts at.
+    pub half: usize,
+}
+
+impl StoreData {
+    fn value(self, wave: &Wave, lane: usize, place: usize, bytes: usize) -> StoredValue {
+        let mut data = SmallVec::<[u8; 16]>::new();
+        let mut taint = Taint::KNOWN;
+        for register in self.registers[place].iter() {
+            let unknown = wave.registers.unknown(register);
+            data.extend((wave.registers.bits(register)[lane] >> (16 * self.half)).to_le_bytes());
+            let own =
+                if bytes < 4 { unknown.of_part(lane, self.half) } else { unknown.of_lane(lane) };
+            taint = taint.join(own);
+        }
+        StoredValue::new(&data[..bytes], taint)
+    }
 }
 
 impl LdsAccess<'_> {
+    /// Each lane, with the index of each offset.
+    fn places(&self) -> impl Iterator<Item = (usize, usize)> {
+        ones(self.lanes).flat_map(|lane| (0..self.offsets.len()).map(move |place| (lane, place)))
+    }
+
+    /// The spans that are checked: those that are used, less the bytes of flags.
+    fn checked_spans(&self, flags: &Flags) -> Vec<Span> {
+        if self.used.is_empty() {
+            return flags.cut_out(self.spans());
+        }
+        let words = self.used.len() / self.offsets.len();
+        flags.cut_out(self.places().flat_map(|(lane, place)| {
+            used_spans(self.span(lane, self.offsets[place]), &self.used[place * words..][..words])
+        }))
+    }
+
     #[inline]
     fn span(&self, lane: usize, offset: u32) -> Span {
         Span::new(lane as u8, self.addresses[lane].wrapping_add(offset), self.bytes)
@@ -72,7 +120,7 @@ impl LdsAccess<'_> {
     }
 
     fn to_access(&self, site: SiteId, flags: &Flags) -> Access {
-        let (base, footprint) = relative_footprint(&flags.cut_out(self.spans()));
+        let (base, footprint) = relative_footprint(&self.checked_spans(flags));
         let kind = if self.mode == AccessMode::Read { AccessKind::Read } else { AccessKind::Write };
         let mut access = Access::new(site, kind, LDS, base, footprint);
         access.lanes = Lanes(self.lanes);
@@ -96,7 +144,9 @@ pub struct DefinedAccess {
 /// The agents, memory, barrier and queues of a workgroup's trace.
 pub fn tables(name: String, target: &Target, waves: usize, lds_bytes: u32) -> Group {
     let mut tables = Group::new(name);
-    let lds = tables.add_memory(Memory::new("LDS", lds_bytes));
+    let mut lds = Memory::new("LDS", lds_bytes);
+    lds.reads_zero_from = Some(target.max_lds_bytes());
+    let lds = tables.add_memory(lds);
     let members = Vec::new();
     let barrier =
         tables.add_object(Object::new("the workgroup barrier", ObjectKind::Barrier { members }));
@@ -124,13 +174,20 @@ struct TimeModel {
 pub struct Tracer<'a> {
     pub recorder: Recorder<'a>,
     pub listing: &'a Listing,
+    /// See [`FileFacts::rounded_stores`](super::workgroup::FileFacts::rounded_stores).
+    pub rounded_stores: Option<&'a FxHashMap<Pc, &'static Format>>,
     time_model: Option<TimeModel>,
 }
 
 impl<'a> Tracer<'a> {
     /// A tracer that records no timings.
     pub fn new(sink: &'a mut dyn Sink, tables: Group, listing: &'a Listing) -> Self {
-        Self { recorder: Recorder::new(sink, tables), listing, time_model: None }
+        Self {
+            recorder: Recorder::new(sink, tables),
+            listing,
+            rounded_stores: None,
+            time_model: None,
+        }
     }
 
     pub fn model_time(&mut self, target: &Target) {
@@ -141,11 +198,18 @@ impl<'a> Tracer<'a> {
     /// The site of instruction `pc`. An instruction that has one counts as reached.
     #[inline]
     pub fn site(&mut self, pc: Pc) -> SiteId {
-        self.recorder.site(pc, || self.listing.site(pc))
+        self.recorder.site(pc, || {
+            let mut site = self.listing.site(pc);
+            site.rounds = self.rounded_stores.is_some_and(|stores| stores.contains_key(&pc));
+            site
+        })
     }
 
     #[inline]
     pub fn event(&mut self, agent: AgentId, event: &Event) {
+        if event.op.can_block() {
+            self.recorder.note_wait(agent);
+        }
         self.recorder.writer.event(agent, event);
     }
 
@@ -197,6 +261,7 @@ impl<'a> Tracer<'a> {
         let mut key =
             SmallVec::<[u32; 96]>::from_slice(&[site.0, flags.count() as u32, lanes[0], lanes[1]]);
         key.extend(ones(access.lanes).map(|lane| access.addresses[lane]));
+        key.extend(access.used.iter().flat_map(|&lanes| [lanes as u32, (lanes >> 32) as u32]));
         let mut is_new = false;
         let id = self.recorder.intern(wave.agent, &key, || {
             is_new = true;
@@ -233,12 +298,21 @@ impl<'a> Tracer<'a> {
         if !self.wants_digests(wave, access.mode, defined) {
             return self.use_access(wave, access.counter, defined);
         }
-        let digest_of = |span: Span| {
+        let in_memory = |span: Span| {
             let data = &mut [0; 16][..span.bytes as usize];
             let taint = lds.bytes().read(span.offset.into(), data);
-            digest(data, taint)
+            (span.offset, StoredValue::new(data, taint))
         };
-        let digests: Vec<_> = flags.cut_out(access.spans()).into_iter().map(digest_of).collect();
+        // Memory holds only what the last of several lanes wrote.
+        let spans: Vec<_> = match access.data.filter(|_| flags.is_empty()) {
+            Some(data) => {
+                let value = |(lane, place)| data.value(wave, lane, place, access.bytes as usize);
+                access.spans().map(|span| span.offset).zip(access.places().map(value)).collect()
+            }
+            None => access.checked_spans(flags).into_iter().map(in_memory).collect(),
+        };
+        let rounding = self.rounded_stores.and_then(|stores| stores.get(&wave.here()).copied());
+        let digests = self.recorder.digests(defined.site, LDS, rounding, spans.into_iter());
         count_access(wave, access.counter, defined);
         self.recorder.writer.store(wave.agent, defined.id, &digests);
     }

@@ -155,6 +155,7 @@ impl Vector {
             vector.bits[lane] = self.bits[source];
             vector.unknown.add(lane, [0, 1].map(|half| self.unknown.of_part(source, half)));
         }
+        vector.unknown = vector.unknown.fine();
         vector
     }
 }

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use trace_device::float::Format;
+use trace_device::flow::Pc;
 use trace_device::{DeviceMemory, Taint};
 use trace_formats::{AgentId, ObjectId};
 
@@ -24,6 +26,8 @@ pub struct FileFacts {
     pub has_returning_atomics: bool,
     /// An address in each allocation of the module that a kernel may write.
     pub writable_data: Vec<u64>,
+    /// The stores whose data is the result of arithmetic on floats, with its format.
+    pub rounded_stores: FxHashMap<Pc, &'static Format>,
 }
 
 /// A flag, or a word that atomics order through, as the trace knows it.
@@ -40,6 +44,8 @@ pub struct FlagObject {
 pub struct CachedAccess {
     /// The version of the address register, the lanes, and the writer's era.
     pub key: (u64, u64, u32),
+    /// See [`LdsAccess::used`].
+    pub used: Vec<u64>,
     pub access: DefinedAccess,
     /// The bytes that it lies within.
     pub range: Range<u32>,
@@ -65,7 +71,8 @@ pub struct Workgroup<'a> {
 }
 
 impl<'a> Workgroup<'a> {
-    pub fn new(facts: &'a FileFacts, tracer: Tracer<'a>, lds: Lds) -> Self {
+    pub fn new(facts: &'a FileFacts, mut tracer: Tracer<'a>, lds: Lds) -> Self {
+        tracer.rounded_stores = Some(&facts.rounded_stores);
         let waves = tracer.recorder.writer.group().agents.len();
         Self {
             facts,
@@ -141,11 +148,12 @@ impl Context<'_, '_> {
     /// Writes 1, 2 or 4 bytes for one lane.
     #[inline]
     pub fn write(&mut self, lane: usize, address: u64, bytes: usize, value: LaneValue) {
+        let (bits, taints) = value;
+        let [low, high] = taints.map(Taint::fine);
         let has_changed = match Space::of(address) {
-            Space::Lds => self.group.lds.write(address as u32, bytes, value),
+            Space::Lds => self.group.lds.write(address as u32, bytes, (bits, [low, high])),
             Space::Private => return self.wave.scratch.write(lane, address as u32, bytes, value),
             Space::Global => {
-                let (bits, [low, high]) = value;
                 let taint = if bytes > 2 { low.join(high) } else { low };
                 self.global.write(address, &bits.to_le_bytes()[..bytes], taint)
             }

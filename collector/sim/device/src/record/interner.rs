@@ -49,6 +49,15 @@ impl Interner {
         *self.sites[instruction].get_or_insert_with(|| writer.add_site(build()))
     }
 
+    pub(super) fn known_site(&self, instruction: usize) -> Option<SiteId> {
+        *self.sites.get(instruction)?
+    }
+
+    #[inline]
+    pub(super) fn note_wait(&mut self, agent: AgentId) {
+        self.replicas.note_wait(agent);
+    }
+
     /// The id of a text, the same each time.
     pub fn text(&mut self, writer: &mut GroupWriter, text: &str) -> TextId {
         if let Some(&id) = self.texts.get(text) {
@@ -94,7 +103,7 @@ impl Interner {
         self.replicas.wants_digests(agent, site)
     }
 
-    /// Whether two threads have been seen to store to the same bytes from one site.
+    /// Whether two threads have been seen to store to the same bytes, so that their values matter.
     pub fn saw_replicated_store(&self) -> bool {
         self.replicas.any_overlap()
     }

@@ -1,27 +1,56 @@
 //! A [`GroupWriter`] with the caches that keep a simulator's inner loop from building anything
 //! twice.
 
+mod digests;
 mod interner;
 mod replicas;
 
 use std::io;
 
 use trace_formats::{Access, AccessId, AgentId, Batch, Event, Footprint, Group, GroupWriter, Op};
-use trace_formats::{Sink, Site, SiteId, Span, TextId, Timing};
+use trace_formats::{Digest, MemoryId, Sink, Site, SiteId, Span, TextId, Timing};
 
+use self::digests::Digester;
+pub use self::digests::StoredValue;
 pub use self::interner::Interner;
+use crate::float::Format;
 
 /// Writes one group for a simulator.
 pub struct Recorder<'a> {
     /// The writer beneath, for events, accesses and timings.
     pub writer: GroupWriter<'a>,
     interner: Interner,
+    digester: Digester,
 }
 
 impl<'a> Recorder<'a> {
     /// Begins a group, which must have all its agents and memories.
     pub fn new(sink: &'a mut dyn Sink, group: Group) -> Self {
-        Self { interner: Interner::new(&group), writer: GroupWriter::new(sink, group) }
+        let interner = Interner::new(&group);
+        Self { interner, digester: Digester::default(), writer: GroupWriter::new(sink, group) }
+    }
+
+    /// The site of an instruction, if it has been reached.
+    pub fn known_site(&self, instruction: usize) -> Option<SiteId> {
+        self.interner.known_site(instruction)
+    }
+
+    /// Notes that `agent` has waited for others, so that its next stores may be ordered after theirs.
+    #[inline]
+    pub fn note_wait(&mut self, agent: AgentId) {
+        self.interner.note_wait(agent);
+    }
+
+    /// The digests of a store, from the address and the value of each span. `rounding` is the
+    /// format of a site that [rounds](Site::rounds).
+    pub fn digests(
+        &mut self,
+        site: SiteId,
+        memory: MemoryId,
+        rounding: Option<&Format>,
+        spans: impl Iterator<Item = (u32, StoredValue)>,
+    ) -> Vec<Digest> {
+        self.digester.digests(site, memory, rounding, spans)
     }
 
     /// See [`Interner::site`].

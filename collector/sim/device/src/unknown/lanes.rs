@@ -106,6 +106,12 @@ impl<M: LaneMask, const PARTS: usize> UnknownLanes<M, PARTS> {
         Self::new(self.lanes(), self.taint)
     }
 
+    /// The same, for a copy that passes to other lanes. See [`Taint::fine`].
+    #[inline]
+    pub fn fine(self) -> Self {
+        Self { taint: self.taint.fine(), ..self }
+    }
+
     /// The taint of a lane's whole value.
     #[inline]
     pub fn of_lane(self, lane: usize) -> Taint {

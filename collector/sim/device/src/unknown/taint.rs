@@ -2,7 +2,8 @@
 //!
 //! An unknown value must never decide an address, a branch or a synchronisation. It may still have
 //! a stand-in: the bits that it would have if every unknown input held [`stand_in`]'s arbitrary
-//! data. Two stores with equal stand-ins are taken to write the same value.
+//! data. Two stores with equal stand-ins are taken to write the same value, unless the stand-ins
+//! are [*coarse*](Taint::coarse).
 
 use std::num::NonZeroU32;
 
@@ -13,27 +14,30 @@ use trace_formats::Digest;
 pub struct Taint(u8);
 
 const NO_STAND_IN: u8 = 0x80;
+/// Set unless the value is known or [coarse](Taint::coarse).
+const FINE: u8 = 0x40;
+const FLAGS: u8 = NO_STAND_IN | FINE;
 
 impl Taint {
     /// The bits are the value.
     pub const KNOWN: Self = Self(0);
     /// The result of an instruction that is not computed, such as a matrix product.
-    pub const UNMODELLED: Self = Self(1);
+    pub const UNMODELLED: Self = Self(FINE | 1);
     /// Read from a register or memory that nothing has written.
-    pub const UNINITIALISED: Self = Self(2);
+    pub const UNINITIALISED: Self = Self(FINE | 2);
     /// Read from global memory outside every buffer of the launch.
-    pub const OUTSIDE: Self = Self(3);
+    pub const OUTSIDE: Self = Self(FINE | 3);
     const FIRST_ALLOCATION: u8 = 4;
 
     /// Read from the buffer or variable that was allocated after `index` others.
     pub fn allocation(index: usize) -> Self {
         let code = index.saturating_add(Self::FIRST_ALLOCATION.into());
-        if code < NO_STAND_IN.into() { Self(code as u8) } else { Self::OUTSIDE }
+        if code < FINE.into() { Self(FINE | code as u8) } else { Self::OUTSIDE }
     }
 
     /// The `index` of [`allocation`](Self::allocation), if that is where the value came from.
     pub fn allocation_index(self) -> Option<usize> {
-        self.origin().0.checked_sub(Self::FIRST_ALLOCATION).map(usize::from)
+        (self.0 & !FLAGS).checked_sub(Self::FIRST_ALLOCATION).map(usize::from)
     }
 
     /// Its one byte, which is 0 for [`KNOWN`](Self::KNOWN).
@@ -49,7 +53,27 @@ impl Taint {
 
     /// Where the value came from, whatever became of its bits.
     fn origin(self) -> Self {
-        Self(self.0 & !NO_STAND_IN)
+        Self(self.fine().0 & !NO_STAND_IN)
+    }
+
+    /// The taint of a result, such as a comparison with a limit, that came out the same from
+    /// different stand-ins. Other data might not, so equal bits do not show that two such values
+    /// are equal. What is computed from it stays coarse until other unknown data enters.
+    #[inline]
+    pub fn coarse(self) -> Self {
+        if self.has_bits() { Self(self.0 & !FINE) } else { self }
+    }
+
+    /// Whether it is [coarse](Self::coarse).
+    #[inline]
+    pub fn is_coarse(self) -> bool {
+        !self.is_known() && self.0 & FINE == 0
+    }
+
+    /// The taint of a copy that passes to other threads, which then do hold the same value.
+    #[inline]
+    pub fn fine(self) -> Self {
+        if self.is_known() { self } else { Self(self.0 | FINE) }
     }
 
     /// Whether a loop that retries a compare-and-swap of this value may be taken to end. A retry
@@ -73,13 +97,13 @@ impl Taint {
     /// The taint of a value from the same origin whose bits mean nothing.
     #[inline]
     pub fn without_bits(self) -> Self {
-        Self(self.0.max(Self::UNMODELLED.0) | NO_STAND_IN)
+        Self((self.0 | FINE).max(Self::UNMODELLED.0) | NO_STAND_IN)
     }
 
     /// The taint of a value computed from both. It prefers an origin that the user can fill in.
     #[inline]
     pub fn join(self, other: Self) -> Self {
-        Self((self.0 & !NO_STAND_IN).max(other.0 & !NO_STAND_IN) | (self.0 | other.0) & NO_STAND_IN)
+        Self((self.0 & !FLAGS).max(other.0 & !FLAGS) | (self.0 | other.0) & FLAGS)
     }
 
     /// The reason to record when `what`, such as "the address", has this taint. `buffer` is the
@@ -130,6 +154,15 @@ mod tests {
         assert_eq!(digest(&[1], joined), None);
         assert_eq!(digest(&[1], Taint::allocation(2)), digest(&[1], Taint::KNOWN));
         assert_ne!(digest(&[1], Taint::KNOWN), digest(&[2], Taint::KNOWN));
+    }
+
+    #[test]
+    fn a_value_is_coarse_until_other_unknown_data_enters() {
+        let compared = Taint::allocation(2).coarse();
+        assert!(compared.join(Taint::KNOWN).is_coarse());
+        assert_eq!(compared.allocation_index(), Some(2));
+        assert_eq!(compared.join(Taint::OUTSIDE), Taint::allocation(2));
+        assert!(!Taint::KNOWN.coarse().is_coarse() && !compared.without_bits().is_coarse());
     }
 
     #[test]

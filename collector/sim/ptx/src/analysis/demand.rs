@@ -3,6 +3,7 @@
 //! Demand flows backwards through registers and whole memories, without regard to control flow.
 
 use super::Facts;
+use crate::program::values::LoadUse;
 use crate::program::{Demand, Direction, Extent, Op, Reach, Reg, Step};
 
 /// What loads need of each memory's contents.
@@ -118,6 +119,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
                 }
             };
             want(&step.data, data);
+            want(&step.load_use().map(LoadUse::registers).unwrap_or_default(), Demand::VALUE);
             want(&step.controls, Demand::STEERS);
             want(
                 &step.pointers,

@@ -1,10 +1,13 @@
-//! Idioms of NVIDIA's own libraries that work on devices, although the memory model calls them
+//! Idioms of libraries and compilers that work on devices, although the memory model calls them
 //! races.
+
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use trace_formats::{Order, Strength};
 
 use crate::arithmetic::Shortcut;
+use crate::program::values::Values;
 use crate::program::{Idiom, Op, Pc, Reg, Step, WarpOp};
 
 /// The writers of a value that are looked at.
@@ -32,6 +35,15 @@ pub(super) fn find(steps: &mut [Step]) {
                 if sources().iter().any(|&pc| acquires(&steps[pc])) =>
             {
                 mark_broadcast(steps, pc);
+            }
+            // Lanes that sum in different orders each store their copy of the sum.
+            Op::Store(store) if store.address.space.may_be_shared() => {
+                let format = |pc: Pc| match &steps[pc].op {
+                    Op::Compute(it) => it.rounding.filter(|it| it.arithmetic_bytes().is_some()),
+                    _ => None,
+                };
+                let last = sources().into_iter().filter(|&pc| format(pc).is_some()).max();
+                steps[pc].values = last.and_then(format).map(|it| Arc::new(Values::Rounded(it)));
             }
             _ => {}
         }

@@ -4,12 +4,14 @@
 //! for each launch, in a [`LaunchPlan`].
 
 mod demand;
+mod exchanges;
 mod facts;
 mod idioms;
 mod plan;
 mod reach;
 mod region;
 mod retry;
+mod usage;
 
 pub(crate) use facts::Facts;
 pub(crate) use plan::LaunchPlan;
@@ -18,7 +20,8 @@ use trace_device::flow::Joins;
 
 use crate::program::{Op, Program};
 
-/// Fills in what holds for every launch: the joins of branches, and the idioms.
+/// Fills in what holds for every launch: the joins of branches, the idioms, and what becomes of
+/// loaded values.
 pub(crate) fn annotate(program: &mut Program) {
     let joins = Joins::new(program);
     let exit = program.exit();
@@ -32,4 +35,6 @@ pub(crate) fn annotate(program: &mut Program) {
         }
     }
     idioms::find(&mut program.steps);
+    usage::find(program);
+    exchanges::find(program);
 }

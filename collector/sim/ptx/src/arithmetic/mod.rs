@@ -12,6 +12,8 @@ pub(crate) mod types;
 
 use std::sync::Arc;
 
+use trace_device::float::Format;
+
 use crate::syntax::Instruction;
 use types::Type;
 
@@ -61,6 +63,8 @@ pub(crate) struct Formula {
     pub operands: Vec<Type>,
     pub function: Arc<dyn LaneFunction>,
     pub shortcut: Shortcut,
+    /// The format of its result, if it does arithmetic on floats.
+    pub rounding: Option<&'static Format>,
 }
 
 impl Formula {
@@ -68,7 +72,8 @@ impl Formula {
         operands: &[Type],
         function: impl Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static,
     ) -> Self {
-        Self { operands: operands.to_vec(), function: Arc::new(function), shortcut: Shortcut::None }
+        let function = Arc::new(function);
+        Self { operands: operands.to_vec(), function, shortcut: Shortcut::None, rounding: None }
     }
 
     fn with(self, shortcut: Shortcut) -> Self {
@@ -79,7 +84,10 @@ impl Formula {
 /// The formula of an instruction whose first operand, of `result_bits`, is its only result.
 pub(crate) fn formula(instruction: &Instruction, result_bits: u32) -> Option<Formula> {
     let types: Vec<Type> = Type::all(instruction).collect();
-    match (instruction.opcode, types.as_slice()) {
+    let is_on_floats = types.iter().all(|ty| ty.format().is_some())
+        && !["set", "selp", "slct", "testp"].contains(&instruction.opcode);
+    let rounding = types.first().and_then(|ty| ty.format()).filter(|_| is_on_floats);
+    let formula = match (instruction.opcode, types.as_slice()) {
         ("cvt", _) => convert::formula(instruction, &types, result_bits),
         ("set", &[result, compared]) => compare::set(instruction, result, compared),
         ("selp" | "slct", _) => compare::select(instruction, &types),
@@ -89,7 +97,8 @@ pub(crate) fn formula(instruction: &Instruction, result_bits: u32) -> Option<For
         (_, &[first, ..]) => integer::formula(instruction, first, *types.last()?)
             .or_else(|| logic::formula(instruction, first)),
         _ => None,
-    }
+    };
+    Some(Formula { rounding, ..formula? })
 }
 
 pub(crate) use integer::with_carry;

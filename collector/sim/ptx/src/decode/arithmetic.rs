@@ -25,7 +25,7 @@ pub(super) fn arithmetic<'a>(
         _ if instruction.has("cc") => return extended(decoder, instruction),
         "setp" => setp(decoder, instruction),
         "lop3" if instruction.operands.len() == 6 => logic_with_test(decoder, instruction),
-        "mma" => return opaque(decoder, instruction),
+        "mma" => return product(decoder, instruction),
         _ => simple(decoder, instruction),
     };
     match decoded {
@@ -56,6 +56,13 @@ pub(super) fn opaque<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instructio
         .flatten()
         .collect();
     decoder.emit_with(Op::Opaque, outputs, data);
+    Ok(())
+}
+
+/// `mma` and `wmma.mma`, whose results are not computed.
+pub(super) fn product<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
+    opaque(decoder, instruction)?;
+    decoder.steps.last_mut().expect("a step was just emitted").is_matrix = true;
     Ok(())
 }
 

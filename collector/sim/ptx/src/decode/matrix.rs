@@ -2,7 +2,7 @@
 
 use trace_formats::{Order, Scope};
 
-use super::arithmetic::opaque;
+use super::arithmetic::product;
 use super::operands::{immediate, operand, space};
 use super::{Decoded, Decoder, unknown_form};
 use crate::arithmetic::types::Type;
@@ -83,7 +83,7 @@ pub(super) fn matrix_rows<'a>(
 
 pub(super) fn wmma<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
     if instruction.has("mma") {
-        return opaque(decoder, instruction);
+        return product(decoder, instruction);
     }
     let stores = is_store(instruction);
     let [m, n, k] = shape(instruction)?;

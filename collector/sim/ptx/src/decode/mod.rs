@@ -341,6 +341,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
             _ => (std::mem::take(controls), std::mem::take(pointers)),
         };
         self.steps.push(Step {
+            is_matrix: op.is_matrix(),
+            values: None,
             op,
             guard: self.current.guard,
             instruction: self.current.instruction,

@@ -1,6 +1,6 @@
 //! `cp.async`, `st.async` and `red.async`: what each lane moves asynchronously by itself.
 
-use trace_device::{DeviceMemory, Taint, digest, ones};
+use trace_device::{DeviceMemory, StoredValue, Taint, ones};
 
 use super::load_store::{store_values, taint_of_whole_read};
 use super::mbarrier::{Transfer, start_transfer};
@@ -36,12 +36,12 @@ pub(super) fn copy(cx: &mut Context, at: At, copy: &AsyncCopy) -> Executed {
     let destinations = cx.warp.addresses(at, copy.to)?;
     let sources = cx.warp.addresses(at, copy.from)?;
     let bytes = copy.bytes as usize;
-    let digest_of = |warp: &Warp, lane| {
+    let value_of = |warp: &Warp, lane| {
         let (data, taint) = fetch(cx.memory.device, warp, &sources, copy, lane);
-        digest(&data[..bytes], taint)
+        StoredValue::new(&data[..bytes], taint)
     };
     let attributes = Attributes::WRITE.on(Queue::Copy);
-    cx.trace.record_lane_stores(cx.warp, at, &destinations, copy.bytes, attributes, digest_of);
+    cx.trace.record_lane_stores(cx.warp, at, &destinations, copy.bytes, attributes, value_of);
     let done = cx.warp.clock.now() + latency::copy(copy.bytes * at.lanes.count_ones());
     cx.warp.queues[Queue::Copy].finish_by(done);
     if !cx.memory.keeps_shared() {

@@ -1,6 +1,6 @@
 //! `ld`, `st` and `st.bulk`.
 
-use trace_device::{DeviceMemory, Taint, digest, ones};
+use trace_device::{DeviceMemory, StoredValue, Taint, digest, ones};
 use trace_formats::Origin;
 
 use super::{Context, Executed, Next, atomic};
@@ -33,6 +33,7 @@ pub(super) fn load(cx: &mut Context, flags: &Flags, at: At, load: &MemoryOp) -> 
         return Ok(Next::Continue);
     }
     let addresses = cx.warp.addresses(at, load.address)?;
+    let used = at.step.load_use().map(|usage| cx.warp.registers.users(usage)).unwrap_or_default();
     if is_needed {
         load_values(cx, at, &addresses, load);
     }
@@ -40,7 +41,7 @@ pub(super) fn load(cx: &mut Context, flags: &Flags, at: At, load: &MemoryOp) -> 
         return Ok(atomic::strong_load(cx, flags, at, &addresses, load));
     }
     let attributes = Attributes::READ.with_strength(load.strength);
-    cx.trace.record_lanes(cx.warp, at, &addresses, load.bytes(), attributes);
+    cx.trace.record_parts(cx.warp, at, &addresses, load.bytes(), attributes, &used);
     Ok(Next::Continue)
 }
 
@@ -125,12 +126,12 @@ pub(super) fn store(cx: &mut Context, flags: &mut Flags, at: At, store: &MemoryO
     let addresses = cx.warp.addresses(at, store.address)?;
     let bytes = store.bytes();
     let unknown = cx.warp.registers.unknown_in_any(&at.step.data);
-    let digest_of = |warp: &Warp, lane| {
-        let taint = Some(unknown.of_lane(lane)).filter(|taint| taint.has_bits())?;
-        digest(&pack(&warp.registers, at, store, lane)[..bytes as usize], taint)
+    let value_of = |warp: &Warp, lane| match unknown.of_lane(lane) {
+        taint if !taint.has_bits() => StoredValue::without_bits(),
+        taint => StoredValue::new(&pack(&warp.registers, at, store, lane)[..bytes as usize], taint),
     };
     let attributes = Attributes::WRITE.with_strength(store.strength);
-    cx.trace.record_lane_stores(cx.warp, at, &addresses, bytes, attributes, digest_of);
+    cx.trace.record_lane_stores(cx.warp, at, &addresses, bytes, attributes, value_of);
     if reach.meets(cx.plan.facts.polled) {
         let first_word_of = |warp: &Warp, lane| {
             let word = element(&pack(&warp.registers, at, store, lane), 0) & low_bits(8 * bytes);

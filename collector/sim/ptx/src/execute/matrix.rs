@@ -1,6 +1,6 @@
 //! Warp-wide moves of matrices: `ldmatrix`, `stmatrix`, `wmma.load` and `wmma.store`.
 
-use trace_device::{Taint, digest, ones};
+use trace_device::{StoredValue, Taint, ones};
 
 use super::{Context, Executed};
 use crate::arithmetic::{LANES, Row};
@@ -30,19 +30,12 @@ pub(super) fn move_rows(cx: &mut Context, at: At, op: &MatrixRows) -> Executed<(
     }
     let attributes = Attributes::of_move(op.stores).collectively();
     if op.stores {
-        let digest_of = |warp: &Warp, lane| {
+        let value_of = |warp: &Warp, lane| {
             let (row, taint) = stored_row(warp, at, op, lane);
-            digest(&row, taint)
+            StoredValue::new(&row, taint)
         };
         let trace = &mut cx.trace;
-        trace.record_lane_stores(
-            cx.warp,
-            naming_rows,
-            &addresses,
-            ROW_BYTES,
-            attributes,
-            digest_of,
-        );
+        trace.record_lane_stores(cx.warp, naming_rows, &addresses, ROW_BYTES, attributes, value_of);
         if cx.memory.keeps_shared() {
             for lane in ones(naming_rows.lanes) {
                 let (row, taint) = stored_row(cx.warp, at, op, lane);
@@ -51,7 +44,8 @@ pub(super) fn move_rows(cx: &mut Context, at: At, op: &MatrixRows) -> Executed<(
         }
         return Ok(());
     }
-    cx.trace.record_lanes(cx.warp, naming_rows, &addresses, ROW_BYTES, attributes);
+    let used = at.step.load_use().map(|usage| rows_used(&cx.warp.registers.users(usage)));
+    cx.trace.record_parts(cx.warp, naming_rows, &addresses, ROW_BYTES, attributes, used.as_slice());
     match op.fragment {
         _ if at.step.demand == Demand::NONE => {}
         None => cx.warp.registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED),
@@ -63,6 +57,11 @@ pub(super) fn move_rows(cx: &mut Context, at: At, op: &MatrixRows) -> Executed<(
         }
     }
     Ok(())
+}
+
+/// The lanes that name the rows of the matrices which some lane uses.
+fn rows_used(users: &[u64]) -> u64 {
+    users.iter().rfold(0, |rows, &lanes| rows << 8 | if lanes == 0 { 0 } else { 0xff })
 }
 
 fn load_matrix(

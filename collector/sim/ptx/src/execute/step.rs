@@ -33,9 +33,16 @@ pub(super) fn step(
     hazard::check(cluster.plan, warp, &mut cluster.trace, at);
     match &at.step.op {
         _ if lanes == 0 => {}
-        Op::Compute(_) | Op::Opaque if at.step.demand == Demand::NONE => {}
+        Op::Compute(_) if at.step.demand == Demand::NONE => {}
         Op::Compute(compute) => warp.registers.compute(compute, at.step.outputs[0], lanes),
-        Op::Opaque => warp.registers.forget(&at.step.outputs, lanes, Taint::UNMODELLED),
+        Op::Opaque => {
+            if at.step.is_matrix {
+                cluster.trace.note_matrix_instruction(at);
+            }
+            if at.step.demand != Demand::NONE {
+                warp.registers.forget(&at.step.outputs, lanes, Taint::UNMODELLED);
+            }
+        }
         Op::Branch(target) => {
             control::branch(cluster.plan, warp, at, split, *target);
             return Ok(Next::Continue);
@@ -167,6 +174,9 @@ pub(super) fn run_together<'k>(
 ) -> Executed {
     collective::check_alignment(&mut cluster.trace, parties);
     let at = parties[0];
+    if at.step.is_matrix {
+        cluster.trace.note_matrix_instruction(at);
+    }
     Ok(match &at.step.op {
         Op::Warp { kind, .. } => {
             let registers = &mut cluster.warps[at.warp].registers;

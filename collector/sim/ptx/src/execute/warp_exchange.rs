@@ -1,5 +1,5 @@
 //! `shfl`, `vote`, `match`, `redux`, `elect` and `bar.warp.sync`. Only the last orders memory,
-//! but for the shuffle of [`Idiom::Broadcast`].
+//! but for the shuffle of [`Idiom::Broadcast`]. The others order the loads that they need.
 
 use smallvec::{SmallVec, smallvec};
 use trace_device::{Taint, ones};
@@ -33,6 +33,11 @@ pub(super) fn exchange(registers: &mut Registers, trace: &mut Trace, parties: &[
     if orders_memory {
         teams.iter().for_each(|&team| trace.record_op(at.with(team), EventOp::SyncLanes));
     }
+    if let [only] = parties
+        && !only.step.exchanged_loads().is_empty()
+    {
+        teams.iter().for_each(|&team| trace.record_exchange(at.with(team)));
+    }
     let results = match op {
         WarpOp::Sync => return,
         WarpOp::Shuffle(mode) => {
@@ -49,7 +54,7 @@ pub(super) fn exchange(registers: &mut Registers, trace: &mut Trace, parties: &[
     for party in parties {
         let origin = party.step.data.first().map_or(0, |&input| registers.origin(input));
         for (&output, result) in party.step.outputs.iter().zip(&results) {
-            registers.set(output, party.lanes, &result.row, result.unknown);
+            registers.set(output, party.lanes, &result.row, result.unknown.fine());
             registers.set_origin(output, origin);
         }
     }

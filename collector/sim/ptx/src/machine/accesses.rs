@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use trace_device::timing::bank_conflicts;
-use trace_device::{ones, relative_footprint};
+use trace_device::usage::used_spans;
+use trace_device::{StoredValue, ones, relative_footprint};
 use trace_formats::{Access, AccessId, AccessKind, Digest, Lanes, MemoryId, Span, limits};
 
 use super::address::{Addresses, SharedAddress};
@@ -15,7 +16,7 @@ use super::warp::Warp;
 use super::{At, latency};
 use crate::arithmetic::LANES;
 use crate::footprint::{Attributes, Touches};
-use crate::program::Queue;
+use crate::program::{MemoryOp, Queue};
 
 /// An access that has been defined, and is to be recorded before the warp's next step.
 #[derive(Clone, Copy)]
@@ -117,7 +118,23 @@ impl Trace<'_> {
         bytes: u32,
         attributes: Attributes,
     ) -> Defined {
-        let mut key = [0; LANES];
+        self.define_parts(at, cta, addresses, bytes, attributes, &[])
+    }
+
+    /// Likewise. `used` has the lanes that use each equal part of those bytes, or is empty.
+    #[inline]
+    fn define_parts(
+        &mut self,
+        at: At,
+        cta: usize,
+        addresses: &Addresses,
+        bytes: u32,
+        attributes: Attributes,
+        used: &[u64],
+    ) -> Defined {
+        let mut key = [0; LANES + MemoryOp::MOST_BYTES as usize];
+        let key = &mut key[..LANES + used.len()];
+        key[LANES..].iter_mut().zip(used).for_each(|(key, &lanes)| *key = lanes as u32);
         key.iter_mut().zip(&addresses.row).for_each(|(key, &address)| *key = address as u32);
         ones(!at.lanes).for_each(|lane| key[lane] = 0);
         let has_timings = self.has_timings;
@@ -125,9 +142,12 @@ impl Trace<'_> {
         let spans = || {
             let spans = lane_spans(at, addresses, bytes);
             conflicts = has_timings.then(|| bank_conflicts(&spans, latency::BANKS));
-            spans
+            if used.is_empty() {
+                return spans;
+            }
+            spans.into_iter().flat_map(|span| used_spans(span, used)).collect()
         };
-        let access = self.define(at, self.shared_memory(cta), attributes, &key, spans);
+        let access = self.define(at, self.shared_memory(cta), attributes, key, spans);
         if let Some(conflicts) = conflicts {
             let by_id = &mut self.bank_conflicts[at.warp];
             by_id.resize(by_id.len().max(access.id.index() + 1), 0);
@@ -187,8 +207,27 @@ impl Trace<'_> {
         bytes: u32,
         attributes: Attributes,
     ) {
+        self.record_parts(warp, at, addresses, bytes, attributes, &[]);
+    }
+
+    /// Likewise. `used` has the lanes that use each equal part of those bytes, or is empty.
+    #[inline]
+    pub fn record_parts(
+        &mut self,
+        warp: &mut Warp,
+        at: At,
+        addresses: &Addresses,
+        bytes: u32,
+        attributes: Attributes,
+        used: &[u64],
+    ) {
         for (cta, lanes) in addresses.by_cta() {
-            let access = self.define_lanes(at.with(lanes), cta, addresses, bytes, attributes);
+            match attributes.kind {
+                AccessKind::Read if attributes.collective => {}
+                AccessKind::Read => self.note_read(at.warp),
+                _ => self.record_convergence(at.warp),
+            }
+            let access = self.define_parts(at.with(lanes), cta, addresses, bytes, attributes, used);
             self.record_access(warp, at, access);
             self.time_bank_conflicts(warp, at, access);
         }
@@ -206,14 +245,16 @@ impl Trace<'_> {
         addresses: &Addresses,
         bytes: u32,
         attributes: Attributes,
-        digest: impl Fn(&Warp, usize) -> Digest,
+        value_of: impl Fn(&Warp, usize) -> StoredValue,
     ) {
         for (cta, lanes) in addresses.by_cta() {
+            self.record_convergence(at.warp);
             let store = self.define_lanes(at.with(lanes), cta, addresses, bytes, attributes);
             let site = self.site(at);
             if self.recorder.wants_digests(at.agent(), site) {
-                let digests: SmallVec<[Digest; LANES]> =
-                    ones(lanes).map(|lane| digest(warp, lane)).collect();
+                let spans = ones(lanes).map(|it| (addresses.shared_offset(it), value_of(warp, it)));
+                let memory = self.shared_memory(cta);
+                let digests = self.recorder.digests(site, memory, at.step.rounding(), spans);
                 self.record_store(warp, at, store, &digests);
             } else {
                 self.record_access(warp, at, store);

@@ -121,6 +121,7 @@ impl<'a> Memory<'a> {
     /// Returns whether anything changed, and if so has the warps that poll woken.
     #[inline]
     pub fn write(&mut self, location: Location, bytes: &[u8], taint: Taint) -> bool {
+        let taint = if matches!(location, Location::Local { .. }) { taint } else { taint.fine() };
         let changed = match location {
             Location::Shared(address) => {
                 self.shared(address.cta).write(address.offset.into(), bytes, taint)

@@ -6,6 +6,7 @@
 pub(crate) mod accesses;
 pub(crate) mod address;
 pub(crate) mod cluster_barrier;
+mod convergence;
 pub(crate) mod flags;
 mod initial;
 pub(crate) mod latency;

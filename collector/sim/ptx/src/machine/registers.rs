@@ -3,10 +3,12 @@
 //! Invariant: a value that is the same in all lanes, or that has no bits, takes no row of lanes
 //! and costs one operation. The lanes of threads that have exited hold nothing of meaning.
 
+use smallvec::SmallVec;
 use trace_device::{Taint, ones};
 
 use super::{Mask, Unknown, lanes_where};
 use crate::arithmetic::{LANES, Row, Shortcut};
+use crate::program::values::{Condition, LoadUse, Term};
 use crate::program::{Compute, Reg};
 
 #[derive(Clone, Copy, Default)]
@@ -206,7 +208,7 @@ impl Registers {
             origin = origin.max(slot.origin);
             *scalar = slot.scalar;
         }
-        let unknown = if unknown_lanes & lanes == 0 {
+        let mut unknown = if unknown_lanes & lanes == 0 {
             Unknown::NONE
         } else {
             self.result_unknown(compute, lanes)
@@ -224,9 +226,57 @@ impl Registers {
             let rows = compute.operands.map(|operand| self.current_row(operand));
             let mut values = [0; LANES];
             compute.function.all(rows.map(|row| &self.rows[row]), &mut values);
+            if self.is_coarse(compute, &values, unknown) {
+                unknown.taint = unknown.taint.coarse();
+            }
             self.set(output, lanes, &values, unknown);
         }
         self.slots[output.index()].origin = origin;
+    }
+
+    /// Whether stand-ins that differ from lane to lane have given one result, as other data need
+    /// not. See [`Taint::coarse`].
+    #[inline]
+    fn is_coarse(&self, compute: &Compute, results: &Row, unknown: Unknown) -> bool {
+        let lanes = unknown.lanes();
+        let Some(first) = ones(lanes).next() else { return false };
+        let is_uniform = |row: &Row| ones(lanes).all(|lane| row[lane] == row[first]);
+        if !is_uniform(results) {
+            return false;
+        }
+        let is_unknown = |operand: &&Reg| self.unknown(**operand).lanes() & lanes != 0;
+        let mut inputs = compute.operands.iter().filter(is_unknown);
+        // Two unknown operands that give one sum or maximum are one pair, in either order.
+        let may_be_a_comparison = results[first] <= 1;
+        (may_be_a_comparison || inputs.clone().count() == 1)
+            && inputs.any(|it| !is_uniform(&self.rows[self.slots[it.index()].row as usize]))
+    }
+
+    /// The lanes that may use each element of a load that is about to run.
+    pub fn users(&mut self, usage: &LoadUse) -> SmallVec<[u64; 8]> {
+        let users = |conditions: &Option<Vec<Condition>>| match conditions {
+            Some(conditions) => conditions.iter().fold(0, |all, it| all | self.may_hold(it)),
+            None => Mask::MAX,
+        };
+        usage.0.iter().map(users).map(u64::from).collect()
+    }
+
+    fn may_hold(&mut self, condition: &Condition) -> Mask {
+        let (values, unknown) = self.foresee(&condition.predicate);
+        unknown | lanes_where(Mask::MAX, |lane| (values[lane] == 0) == condition.negated)
+    }
+
+    /// The value of `term`, and the lanes in which it is unknown.
+    fn foresee(&mut self, term: &Term) -> (Row, Mask) {
+        match term {
+            &Term::Register(register) => (*self.row(register), self.unknown(register).lanes()),
+            Term::Computed(compute, operands) => {
+                let operands = [0, 1, 2, 3].map(|index| self.foresee(&operands[index]));
+                let mut values = [0; LANES];
+                compute.function.all(operands.each_ref().map(|(row, _)| row), &mut values);
+                (values, operands.iter().fold(0, |all, (_, unknown)| all | unknown))
+            }
+        }
     }
 
     fn result_unknown(&mut self, compute: &Compute, lanes: Mask) -> Unknown {
@@ -288,7 +338,7 @@ mod tests {
             Change::Add => (add, [a, b, a, a], Shortcut::None),
             _ => (select, [a, b, c, a], Shortcut::Selects),
         };
-        Compute { function, operands: operands.map(Reg), shortcut, is_move: false }
+        Compute { function, operands: operands.map(Reg), shortcut, rounding: None, is_move: false }
     }
 
     proptest! {

@@ -4,9 +4,12 @@ use std::io;
 
 use trace_device::Recorder;
 use trace_device::run::RunOptions;
-use trace_formats::{Activity, Agent, Event, Group, Lanes, Memory, MemoryId, Object, ObjectId};
+use trace_formats::{
+    Activity, Agent, AgentId, Event, Group, Lanes, Memory, MemoryId, Object, ObjectId,
+};
 use trace_formats::{ObjectKind, Op as EventOp, Sink, SiteId, TextId, Timing};
 
+use super::convergence::LastRead;
 use super::warp::Warp;
 use super::{At, Mask};
 use crate::analysis::LaunchPlan;
@@ -21,6 +24,7 @@ pub(crate) struct Trace<'k> {
     /// With timings, for each warp, the further passes that each access takes, by its id. They are
     /// counted once, when the access is defined.
     pub(super) bank_conflicts: Vec<Vec<u32>>,
+    pub(super) last_reads: Vec<LastRead>,
     /// For each warp, the lanes for which the block has a thread.
     threads: Vec<Mask>,
     /// For each warp, the cycles of stalls that its clock has not been told of.
@@ -73,6 +77,7 @@ impl<'k> Trace<'k> {
             has_timings: options.timings,
             threads: warps.iter().map(|warp| warp.registers.live).collect(),
             bank_conflicts: vec![Vec::new(); warps.len()],
+            last_reads: vec![LastRead::default(); warps.len()],
             hidden_cycles: vec![0; warps.len()],
             schedule_mattered: false,
         }
@@ -90,7 +95,11 @@ impl<'k> Trace<'k> {
     #[inline]
     pub fn site(&mut self, at: At) -> SiteId {
         let index = at.step.instruction;
-        self.recorder.site(index, || self.plan.program.listing.site(index))
+        self.recorder.site(index, || {
+            let mut site = self.plan.program.listing.site(index);
+            site.rounds = at.step.rounding().is_some();
+            site
+        })
     }
 
     pub fn text(&mut self, text: &str) -> TextId {
@@ -129,7 +138,23 @@ impl<'k> Trace<'k> {
 
     #[inline]
     pub fn record(&mut self, warp: usize, event: &Event) {
-        self.recorder.writer.event(trace_formats::AgentId(warp as u32), event);
+        self.note_event(warp, event);
+        self.recorder.writer.event(AgentId(warp as u32), event);
+    }
+
+    #[inline]
+    fn note_event(&mut self, warp: usize, event: &Event) {
+        if event.op.can_block() {
+            self.recorder.note_wait(AgentId(warp as u32));
+        }
+        let is_whole_warp = event.lanes == Lanes::ALL;
+        match event.op {
+            EventOp::Meet { .. } | EventOp::SyncLanes if is_whole_warp => {
+                self.last_reads[warp] = LastRead::Ordered;
+            }
+            _ if !is_whole_warp => self.record_convergence(warp),
+            _ => {}
+        }
     }
 
     #[inline]
@@ -141,6 +166,7 @@ impl<'k> Trace<'k> {
     /// Records an event with its object's next ticket.
     #[inline]
     pub fn record_in_order(&mut self, at: At, event: &Event) {
+        self.note_event(at.warp, event);
         self.recorder.writer.event_in_order(at.agent(), event);
     }
 

@@ -7,6 +7,7 @@ mod annotations;
 mod listing;
 mod op;
 mod step;
+pub(crate) mod values;
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use trace_device::float::Format;
 use trace_formats::{Order, QueueId, Scope, Strength};
 
 use super::{Pc, Reg};
@@ -92,11 +93,25 @@ pub(crate) enum Op {
     Tensor(Box<TensorOp>),
 }
 
+impl Op {
+    /// Whether it is a matrix instruction that all lanes of a warp must run together.
+    pub fn is_matrix(&self) -> bool {
+        match self {
+            Self::MatrixRows(_) | Self::MatrixTile(_) | Self::Wgmma(_) => true,
+            Self::Commit(queue) | Self::WaitGroups { queue, .. } => *queue == Queue::Wgmma,
+            Self::Tensor(op) => matches!(**op, TensorOp::Move { .. }),
+            _ => false,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Compute {
     pub function: Arc<dyn LaneFunction>,
     pub operands: [Reg; 4],
     pub shortcut: Shortcut,
+    /// The format of its result, if it does arithmetic on floats.
+    pub rounding: Option<&'static Format>,
     /// It only renames or regroups registers, so it may leave no trace in machine code.
     pub is_move: bool,
 }
@@ -111,6 +126,12 @@ pub(crate) enum Space {
     Shared,
     /// `.shared::cluster`.
     Cluster,
+}
+
+impl Space {
+    pub fn may_be_shared(self) -> bool {
+        matches!(self, Self::Generic | Self::Shared | Self::Cluster)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,11 @@
 //! One operation of a program, and what kind of operation it is.
 
+use std::sync::Arc;
+
+use trace_device::float::Format;
 use trace_device::flow::Successors;
 
+use super::values::{LoadUse, Values};
 use super::{Demand, Idiom, MbarrierAction, Op, Pc, Queue, Reach, Reg, Regs, TensorOp};
 
 /// One operation. An instruction of the text becomes one step or several.
@@ -18,6 +22,8 @@ pub(crate) struct Step {
     pub controls: Regs,
     /// The addresses that need be known only if they point into shared memory.
     pub pointers: Regs,
+    /// It is a matrix instruction that all lanes of a warp must run together.
+    pub is_matrix: bool,
 
     // These are found when the module is loaded.
     /// For a branch, the first step that all its paths come to.
@@ -25,6 +31,7 @@ pub(crate) struct Step {
     /// It is the `join` of some branch.
     pub is_join: bool,
     pub idiom: Option<Idiom>,
+    pub values: Option<Arc<Values>>,
 
     // These are found for each launch.
     /// What later steps need of its results.
@@ -47,6 +54,24 @@ impl Step {
     pub fn inputs(&self) -> impl Iterator<Item = Reg> {
         let operands = self.data.iter().chain(&self.controls).chain(&self.pointers);
         operands.copied().chain(self.guard.map(|guard| guard.predicate))
+    }
+
+    /// For a load, which lanes use it, unless all may use all of it.
+    #[inline]
+    pub fn load_use(&self) -> Option<&LoadUse> {
+        if let Values::PartlyUsed(usage) = self.values.as_deref()? { Some(usage) } else { None }
+    }
+
+    /// For a store, the format of its data, if that is the result of arithmetic on floats.
+    #[inline]
+    pub fn rounding(&self) -> Option<&'static Format> {
+        if let Values::Rounded(format) = self.values.as_deref()? { Some(format) } else { None }
+    }
+
+    /// For a warp operation, the loads that it passes on, towards a store.
+    #[inline]
+    pub fn exchanged_loads(&self) -> &[Pc] {
+        if let Some(Values::Exchanged(loads)) = self.values.as_deref() { loads } else { &[] }
     }
 
     /// The steps that a thread may go to from this one, which stands at `pc`.

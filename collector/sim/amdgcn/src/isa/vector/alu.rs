@@ -38,6 +38,24 @@ impl Alu {
         Self { rule, sources, table: 0, destination, shuffle: None, indexed: 0 }
     }
 
+    pub fn reads(&self, slot: usize) -> bool {
+        self.sources.iter().any(|source| source.input.slots().contains(&slot))
+    }
+
+    /// The register that it writes, if each lane computes its own from its own sources.
+    pub fn lane_result(&self) -> Option<u16> {
+        let Input::Vectors(range) = self.destination.register else { return None };
+        self.shuffle.is_none().then_some(range.first)
+    }
+
+    /// If it is a select with `slot` on just one side: its mask, and whether a 0 picks that side.
+    pub fn selects(&self, slot: usize) -> Option<(Input, bool)> {
+        let [if_clear, if_set, mask] = &self.sources[..] else { return None };
+        let [if_clear, if_set] = [if_clear, if_set].map(|it| it.input.slots().contains(&slot));
+        let is_select = self.rule.propagation == Propagation::Chosen && self.shuffle.is_none();
+        (is_select && if_clear != if_set).then_some((mask.input, if_clear))
+    }
+
     pub fn note_implicit(&self, implicit: &mut Implicit) {
         self.sources.iter().for_each(|source| implicit.read(source.input));
         implicit.writes_in_part |= self.destination.field != Field::WHOLE || self.shuffle.is_some();
