@@ -39,11 +39,16 @@ impl Redundancy {
         let first_bytes = head.segments.first().map(|segment| (segment.start, segment.end));
         let shape = (head.access.memory, head.access.kind, first_bytes, new.members.len());
 
-        let covered = self.push((shape, new.agent, new.moment.position), id, COVERED_KEPT);
-        let covered = covered.filter(|&old| is_covered(&patterns[old as usize], new));
-        if covered.is_some() {
-            accesses(new).for_each(|access| access.covers_others.set(true));
-        }
+        let key = (shape, new.agent, new.moment.position);
+        let oldest = self.push(key, id, COVERED_KEPT);
+        let cover = oldest.and_then(|old| {
+            // Patterns are numbered in the order of their first executions, so all these are later.
+            let later = self.alike[&FxBuildHasher.hash_one(key)].iter().rev();
+            let mut later = later.map(|&id| &patterns[id as usize]);
+            later.find(|new| !new.is_dropped && is_covered(&patterns[old as usize], new))
+        });
+        cover.into_iter().flat_map(accesses).for_each(|access| access.covers_others.set(true));
+        let covered = oldest.filter(|_| cover.is_some());
 
         let has_raced = |pattern| accesses(pattern).all(|access| access.error.get().is_some());
         let reported =
