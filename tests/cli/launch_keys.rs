@@ -54,7 +54,7 @@ fn sums(report: &Value) -> Vec<u64> {
 }
 
 /// `arguments` has the metadata of each, and `data` follows the code.
-fn amdgcn(code: &str, descriptor: &str, arguments: &[&str], data: &str) -> String {
+pub fn amdgcn(code: &str, descriptor: &str, arguments: &[&str], data: &str) -> String {
     let code = code.replace(" | ", "\n");
     let arguments = Vec::from_iter(arguments.iter().map(|it| format!("{{{it}}}"))).join(", ");
     format!(

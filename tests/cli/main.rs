@@ -11,6 +11,7 @@ mod folders;
 mod hardware;
 mod host;
 mod html;
+mod idioms;
 mod instrument;
 mod kernels;
 mod launch_keys;
