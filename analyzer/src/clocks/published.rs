@@ -26,7 +26,7 @@ impl Published {
     /// Adds a release in a group with several domains.
     pub fn add(&mut self, layout: &Layout, clock: &Clock, domain: u32, scope: Scope) {
         self.common.join_kinds(layout, clock, |kind| kind <= ComponentKind::Reads);
-        if scope == Scope::Group {
+        if scope != Scope::Domain {
             self.wide.join(layout, clock);
         }
         self.local_mut(domain).join(layout, clock);
@@ -50,7 +50,7 @@ impl Published {
     }
 
     fn give_writes(&self, layout: &Layout, clock: &mut Clock, domain: u32, scope: Scope) {
-        if scope == Scope::Group {
+        if scope != Scope::Domain {
             clock.join(layout, &self.wide);
         }
         if let Some((_, local)) = self.local.iter().find(|(known, _)| *known == domain) {

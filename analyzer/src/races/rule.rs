@@ -32,7 +32,7 @@ pub enum Hazard {
 pub fn conflict(clocks: &HappensBefore, a: &PreparedAccess, b: &PreparedAccess) -> bool {
     // Two atomics are exempt if the scope of each covers the other's agent.
     let are_atomic_together = match (a.access.strength, b.access.strength) {
-        (Strength::Atomic(Scope::Group), Strength::Atomic(Scope::Group)) => true,
+        (Strength::Atomic(a), Strength::Atomic(b)) if ![a, b].contains(&Scope::Domain) => true,
         (Strength::Atomic(_), Strength::Atomic(_)) => {
             clocks.state(a.agent).domain == clocks.state(b.agent).domain
         }

@@ -11,6 +11,9 @@ const ACQUIRES: u32 = 1;
 const RELEASES: u32 = 2;
 const DOMAIN_SCOPE: u32 = 4;
 const STUCK: u32 = 8;
+/// The two bits from here on choose among [`LEVELS`], unless the scope is the domain.
+const LEVEL_SHIFT: u32 = 4;
+const LEVELS: [Scope; 4] = [Scope::Group, Scope::Cluster, Scope::Device, Scope::System];
 
 pub fn unknown(what: &str, code: u32) -> String {
     format!("it holds {what} {code}, which this release does not know; {NEEDS_NEWER}")
@@ -22,7 +25,9 @@ pub fn bit(on: bool, bit: u32) -> u32 {
 
 pub fn encode(event: &Event, out: &mut Vec<u8>) {
     let order = bit(event.order.acquires(), ACQUIRES) | bit(event.order.releases(), RELEASES);
-    put(out, order | bit(event.scope == Scope::Domain, DOMAIN_SCOPE) | bit(!event.returned, STUCK));
+    let level = LEVELS.iter().position(|&level| level == event.scope);
+    let scope = level.map_or(DOMAIN_SCOPE, |level| (level as u32) << LEVEL_SHIFT);
+    put(out, order | scope | bit(!event.returned, STUCK));
     put(out, event.site.0);
     put_option(out, event.object.map(|object| object.0));
     put(out, !event.lanes.0);
@@ -32,13 +37,12 @@ pub fn encode(event: &Event, out: &mut Vec<u8>) {
 
 pub fn decode(record: &mut Cursor) -> Decoded<Event> {
     let flags: u32 = record.number()?;
-    if flags >= 2 * STUCK {
-        return Err(unknown("event flags", flags));
-    }
+    let level = LEVELS.get((flags >> LEVEL_SHIFT) as usize);
+    let level = *level.ok_or_else(|| unknown("event flags", flags))?;
     let orders = [Order::Relaxed, Order::Acquire, Order::Release, Order::AcquireRelease];
     Ok(Event {
         order: orders[(flags & (ACQUIRES | RELEASES)) as usize],
-        scope: if flags & DOMAIN_SCOPE == 0 { Scope::Group } else { Scope::Domain },
+        scope: if flags & DOMAIN_SCOPE == 0 { level } else { Scope::Domain },
         returned: flags & STUCK == 0,
         site: SiteId(record.number()?),
         object: record.option()?.map(ObjectId),
@@ -101,6 +105,17 @@ fn encode_op(op: Op, out: &mut Vec<u8>) {
         Op::Tally { given, taken } => emit(27, &[given.into(), taken.into()], &[]),
         Op::Converge => emit(28, &[], &[]),
         Op::Exchange { load } => emit(29, &[load.0.into()], &[]),
+        Op::WriteBack => emit(30, &[], &[]),
+        Op::Settle { queue } => emit(31, &[queue.0.into()], &[]),
+        Op::InvalidateCache => emit(32, &[], &[]),
+        Op::Overrun { buffer, offset, size, element_bytes, write } => {
+            let buffer = buffer.0.into();
+            emit(33, &[buffer, zigzag(offset), size, element_bytes.into(), write.into()], &[]);
+        }
+        Op::ReadUnwritten { buffer, offset, element_bytes } => {
+            emit(34, &[buffer.0.into(), offset, element_bytes.into()], &[]);
+        }
+        Op::CannotStart { needed, room, certain } => emit(35, &[needed, room, certain.into()], &[]),
     }
 }
 
@@ -158,6 +173,26 @@ fn decode_op(record: &mut Cursor) -> Decoded<Op> {
         27 => Op::Tally { given: record.number()?, taken: record.number()? },
         28 => Op::Converge,
         29 => Op::Exchange { load: SiteId(record.number()?) },
+        30 => Op::WriteBack,
+        31 => Op::Settle { queue: QueueId(record.number()?) },
+        32 => Op::InvalidateCache,
+        33 => Op::Overrun {
+            buffer: TextId(record.number()?),
+            offset: unzigzag(record.number()?),
+            size: record.number()?,
+            element_bytes: record.number()?,
+            write: record.switch()?,
+        },
+        34 => Op::ReadUnwritten {
+            buffer: TextId(record.number()?),
+            offset: record.number()?,
+            element_bytes: record.number()?,
+        },
+        35 => Op::CannotStart {
+            needed: record.number()?,
+            room: record.number()?,
+            certain: record.switch()?,
+        },
         code => return Err(unknown("operation", code)),
     })
 }

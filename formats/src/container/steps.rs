@@ -7,20 +7,29 @@ use rustc_hash::FxHashMap;
 use super::events::{self, bit, unknown};
 use super::wire::{Cursor, Decoded, put, put_column, put_option, put_record};
 use crate::{
-    Access, AccessKind, Batch, Footprint, Lanes, MemoryId, QueueId, Scope, SiteId, Span, Strength,
-    limits,
+    Access, AccessKind, Batch, Footprint, Lanes, Memory, MemoryId, QueueId, Route, Scope, SiteId,
+    Span, Strength, limits,
 };
 
 const WRITES: u32 = 1;
 const ASYNC_PROXY: u32 = 2;
 const COLLECTIVE: u32 = 4;
 const STRENGTH_SHIFT: u32 = 3;
-const STRENGTHS: [Strength; 4] = [
+const STRENGTHS: [Strength; 7] = [
     Strength::Plain,
     Strength::Volatile,
     Strength::Atomic(Scope::Domain),
     Strength::Atomic(Scope::Group),
+    Strength::Atomic(Scope::Cluster),
+    Strength::Atomic(Scope::Device),
+    Strength::Atomic(Scope::System),
 ];
+const STRENGTH_MASK: u32 = 7;
+/// It repeats what the memory's entry says, so that a reader without global memory stops at it.
+const GLOBAL: u32 = 64;
+const ROUTE_SHIFT: u32 = 7;
+const ROUTES: [Route; 5] =
+    [Route::Cached, Route::Bypassing, Route::Incoherent, Route::Private, Route::Dirty];
 
 /// A word is stored with its tag in the low bits, so that small numbers of any tag fit a narrow
 /// column.
@@ -31,7 +40,12 @@ const TAG_BITS: u32 = 2;
 #[derive(Default)]
 pub struct Columns([Vec<u32>; 3]);
 
-pub fn encode(batch: &Batch, columns: &mut Columns, out: &mut Vec<u8>) -> Result<(), String> {
+pub fn encode(
+    batch: &Batch,
+    memories: &[Memory],
+    columns: &mut Columns,
+    out: &mut Vec<u8>,
+) -> Result<(), String> {
     let [lanes, offsets, sizes] = &mut columns.0;
     [&mut *lanes, offsets, sizes].into_iter().for_each(Vec::clear);
     let mut numbers = FxHashMap::default();
@@ -64,7 +78,8 @@ pub fn encode(batch: &Batch, columns: &mut Columns, out: &mut Vec<u8>) -> Result
     }
     put(out, batch.definitions.len() as u64);
     for (access, footprint) in batch.definitions.iter().zip(footprints) {
-        put_record(out, |out| encode_access(access, footprint, out));
+        let is_global = memories.get(access.memory.index()).is_some_and(|it| it.window.is_some());
+        put_record(out, |out| encode_access(access, is_global, footprint, out));
     }
     put(out, batch.events.len() as u64);
     batch.events.iter().for_each(|event| put_record(out, |out| events::encode(event, out)));
@@ -121,16 +136,18 @@ fn decode_footprints(payload: &mut Cursor, columns: &mut Columns) -> Decoded<Vec
     Ok(lengths.iter().map(footprint).collect())
 }
 
-fn encode_access(access: &Access, footprint: u32, out: &mut Vec<u8>) {
+fn encode_access(access: &Access, is_global: bool, footprint: u32, out: &mut Vec<u8>) {
     let strength =
         STRENGTHS.iter().position(|&known| known == access.strength).expect("all are listed")
             as u32;
+    let route = ROUTES.iter().position(|&known| known == access.route).expect("all are listed");
     let flags = bit(access.kind == AccessKind::Write, WRITES)
         | bit(access.async_proxy, ASYNC_PROXY)
-        | bit(access.collective, COLLECTIVE);
-    for number in
-        [flags | strength << STRENGTH_SHIFT, access.site.0, access.memory.0, footprint, access.base]
-    {
+        | bit(access.collective, COLLECTIVE)
+        | strength << STRENGTH_SHIFT
+        | bit(is_global, GLOBAL)
+        | (route as u32) << ROUTE_SHIFT;
+    for number in [flags, access.site.0, access.memory.0, footprint, access.base] {
         put(out, number);
     }
     put(out, access.lanes.0);
@@ -144,7 +161,10 @@ fn decode_access(record: &mut Cursor, footprints: &[Footprint]) -> Decoded<Acces
         async_proxy: flags & ASYNC_PROXY != 0,
         collective: flags & COLLECTIVE != 0,
         strength: *STRENGTHS
-            .get((flags >> STRENGTH_SHIFT) as usize)
+            .get((flags >> STRENGTH_SHIFT & STRENGTH_MASK) as usize)
+            .ok_or_else(|| unknown("access flags", flags))?,
+        route: *ROUTES
+            .get((flags >> ROUTE_SHIFT) as usize)
             .ok_or_else(|| unknown("access flags", flags))?,
         site: SiteId(record.number()?),
         memory: MemoryId(record.number()?),

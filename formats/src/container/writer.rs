@@ -189,7 +189,8 @@ impl<W: Write> Sink for TraceWriter<W> {
         self.write_chunk(kind::STEPS, agent.0 as u16, |writer| {
             let chunks = writer.open.as_mut().expect(OPEN).steps.get_mut(agent.index());
             let ordinal = count(chunks.ok_or("the agent is not declared")?);
-            steps::encode(batch, &mut writer.columns, &mut writer.chunk).map(|()| ordinal)
+            steps::encode(batch, &group.memories, &mut writer.columns, &mut writer.chunk)
+                .map(|()| ordinal)
         })
     }
 

@@ -33,6 +33,8 @@ pub struct Access {
     /// The agent performs it as one operation, as with `ldmatrix` or `wgmma`: it starts after every
     /// lane has reached it, and any lane that knows it complete can publish all of it.
     pub collective: bool,
+    /// How it meets the caches. It matters only in [global memory](crate::Memory::window).
+    pub route: Route,
 }
 
 impl Access {
@@ -57,6 +59,7 @@ impl Access {
             strength,
             async_proxy: false,
             collective: false,
+            route: Route::Cached,
         }
     }
 }
@@ -81,6 +84,25 @@ pub enum Strength {
     Volatile,
     /// It never races with another atomic access when both scopes cover both agents.
     Atomic(Scope),
+}
+
+/// How an access to global memory meets the caches between its agent and the other domains.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Route {
+    /// It may use its domain's cache, so it follows another domain's access only after an acquire.
+    #[default]
+    Cached,
+    /// It goes past that cache, so it needs no acquire.
+    Bypassing,
+    /// A read through a cache that nothing invalidates while the kernel runs.
+    Incoherent,
+    /// A read that may also use a cache of its agent's own, until the agent
+    /// [invalidates](crate::Op::InvalidateCache) that.
+    Private,
+    /// A write that needs no acquire, and stays in its domain's cache until that is
+    /// [written back](crate::Op::WriteBack).
+    Dirty,
 }
 
 /// A run of bytes that one lane touches.

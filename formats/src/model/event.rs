@@ -212,6 +212,51 @@ pub enum Op {
         /// The sum of its gets, receives and locks, and its returns from a barrier or phase.
         taken: u32,
     },
+
+    /// Starts to write back the [dirty](crate::Route::Dirty) writes that the agent follows.
+    WriteBack,
+    /// The agent has waited for a queue. The global accesses on it that the agent knows complete
+    /// are now out of its domain, dirty ones only if a write back has covered them. Any later write
+    /// of a flag publishes them.
+    Settle {
+        /// The queue.
+        queue: QueueId,
+    },
+    /// With domain scope, empties the agent's [private](crate::Route::Private) cache. With a wider
+    /// one it empties the domain's, which acquires all that the agent has seen published.
+    InvalidateCache,
+    /// The event's lanes touch global memory outside the buffer that their address comes from.
+    Overrun {
+        /// The buffer's name.
+        buffer: TextId,
+        /// The byte that lies furthest outside, from the buffer's start.
+        offset: i64,
+        /// The buffer's size.
+        size: u64,
+        /// The size of its elements, or 0 if that is unknown.
+        element_bytes: u16,
+        /// The touch is a write.
+        write: bool,
+    },
+    /// The event's lanes use bytes of a buffer that started with no contents and that nothing wrote.
+    ReadUnwritten {
+        /// The buffer's name.
+        buffer: TextId,
+        /// The first such byte.
+        offset: u64,
+        /// The size of its elements, or 0 if that is unknown.
+        element_bytes: u16,
+    },
+    /// The domains that run all wait, and the launch has more that a device has no room to start.
+    CannotStart {
+        /// How many must be resident at once, at least.
+        needed: u64,
+        /// How many there is room for.
+        room: u64,
+        /// No device of the target has more room, so the stuck waits never fire. Otherwise `room`
+        /// is only what is certain, and the run went on.
+        certain: bool,
+    },
 }
 
 impl Op {
@@ -320,4 +365,10 @@ pub enum Scope {
     Domain,
     /// All of them.
     Group,
+    /// Those with the same [`Agent::cluster`](crate::Agent::cluster) and device.
+    Cluster,
+    /// Those with the same [`Agent::device`](crate::Agent::device).
+    Device,
+    /// Those of every device, which is as wide as [`Self::Group`].
+    System,
 }

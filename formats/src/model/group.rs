@@ -84,12 +84,29 @@ pub struct Agent {
     /// cluster.
     #[serde(default)]
     pub domain: u32,
+    /// The domains that [`Scope::Cluster`](crate::Scope::Cluster) covers share this number.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cluster: u32,
+    /// The clusters that [`Scope::Device`](crate::Scope::Device) covers share this number.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub device: u32,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl Agent {
     /// An agent of domain 0 whose lanes run in lockstep.
     pub fn new(name: impl Into<String>, lanes: u32) -> Self {
-        Self { name: name.into(), lanes, independent_lanes: false, domain: 0 }
+        Self {
+            name: name.into(),
+            lanes,
+            independent_lanes: false,
+            domain: 0,
+            cluster: 0,
+            device: 0,
+        }
     }
 }
 
@@ -107,12 +124,33 @@ pub struct Memory {
     /// No such memory is this large. A read from here on returns 0, and programs use that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reads_zero_from: Option<u32>,
+    /// Set for global memory: it is this part of the buffer that it is named after.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+}
+
+/// Where a memory lies in a buffer of global memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Window {
+    /// The byte of the buffer that is the memory's address 0.
+    pub offset: u64,
+    /// The size of the buffer's elements, or 0 if that is unknown.
+    #[serde(default)]
+    pub element_bytes: u32,
+}
+
+impl Window {
+    /// The part of a buffer from `offset` on.
+    pub fn new(offset: u64, element_bytes: u32) -> Self {
+        Self { offset, element_bytes }
+    }
 }
 
 impl Memory {
     /// A memory that outlives every agent.
     pub fn new(name: impl Into<String>, bytes: u32) -> Self {
-        Self { name: name.into(), bytes, owner: None, reads_zero_from: None }
+        Self { name: name.into(), bytes, owner: None, reads_zero_from: None, window: None }
     }
 }
 
@@ -128,12 +166,16 @@ pub struct Queue {
     /// One thread's accesses on it take effect in order, so they never race with each other.
     #[serde(default)]
     pub in_order: bool,
+    /// The agents of a domain reach global memory through it in one order. So for them a global
+    /// access on it is complete at issue.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
 }
 
 impl Queue {
     /// A queue whose accesses may overtake each other.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), wait: None, in_order: false }
+        Self { name: name.into(), wait: None, in_order: false, shared: false }
     }
 }
 
@@ -148,12 +190,32 @@ pub struct Object {
     /// The domain with whose last agent the object goes away, if any.
     #[serde(default)]
     pub owner: Option<u32>,
+    /// Set for a flag that is a word of global memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub word: Option<Word>,
+}
+
+/// Where a flag lies in global memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Word {
+    /// The memory, which has a [`Window`].
+    pub memory: MemoryId,
+    /// The address of its first byte there.
+    pub address: u32,
+}
+
+impl Word {
+    /// The word at `address` of `memory`.
+    pub fn new(memory: MemoryId, address: u32) -> Self {
+        Self { memory, address }
+    }
 }
 
 impl Object {
     /// An object that outlives every agent.
     pub fn new(name: impl Into<String>, kind: ObjectKind) -> Self {
-        Self { name: name.into(), kind, owner: None }
+        Self { name: name.into(), kind, owner: None, word: None }
     }
 }
 
@@ -224,6 +286,13 @@ pub struct Site {
     /// differ in their lowest byte alone stand for values that differ only by rounding.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rounds: bool,
+    /// It is a read that its thread may repeat until the value changes, or an atomic whose result
+    /// steers the thread.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub polls: bool,
+    /// It is a weak load whose value only decides whether to try an atomic on the same word.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub guards: bool,
 }
 
 impl Site {

@@ -19,6 +19,12 @@ pub struct Header {
     pub schedule: Option<String>,
     /// How many groups the launch had. The trace may hold fewer.
     pub launched_groups: Option<u64>,
+    /// How many of those the trace holds, where some of its groups stand for several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked_groups: Option<u64>,
+    /// How many of those had their footprints in global memory compared with each other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compared_groups: Option<u64>,
     /// Which kinds of evidence were recorded.
     pub knows: Knows,
     /// Evidence that is missing from the whole trace. Each entry rules out a clean verdict.
@@ -112,6 +118,18 @@ pub struct Vocabulary {
     pub lane_barrier: Option<String>,
     /// The fence between ordinary accesses and the asynchronous proxy.
     pub proxy_fence: Option<String>,
+    /// What releases global memory to the device, ahead of the write of a flag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// What acquires global memory from the device, after the read of a flag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acquire: Option<String>,
+    /// What empties an agent's private cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_acquire: Option<String>,
+    /// How an instruction names the scope of the device, such as `.gpu`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_scope: Option<String>,
 }
 
 /// The clock that timings are read from.

@@ -36,6 +36,16 @@ impl Group {
             at_most("bytes in one memory", memory.bytes as usize, limits::MEMORY_BYTES as usize)?;
         }
         for object in &self.objects {
+            if let Some(word) = object.word {
+                declared("memory", word.memory.index(), self.memories.len())?;
+                let is_global = self.memories[word.memory.index()].window.is_some();
+                if !is_global || !matches!(object.kind, ObjectKind::Flag { .. }) {
+                    return Err(format!(
+                        "{} has a word, which only a flag in global memory can",
+                        object.name
+                    ));
+                }
+            }
             match &object.kind {
                 ObjectKind::Barrier { members } => {
                     members.iter().try_for_each(|member| {
@@ -75,7 +85,7 @@ impl Group {
         self.has_site(event.site)?;
         event.carries.map_or(Ok(()), |queue| self.has_queue(queue))?;
         match event.op {
-            Op::Drain { queue, .. } => self.has_queue(queue)?,
+            Op::Drain { queue, .. } | Op::Settle { queue } => self.has_queue(queue)?,
             Op::Transfer { write, read, .. } => has_access(write).and(has_access(read))?,
             Op::WaitPhase { origin: Some(origin), .. } => self.has_site(origin.site)?,
             Op::TouchRegister { register, owner, queue, .. } => {
@@ -83,6 +93,9 @@ impl Group {
             }
             Op::Diverge { at, .. } | Op::Exchange { load: at } => self.has_site(at)?,
             Op::Unknown { reason } => self.has_text(reason)?,
+            Op::Overrun { buffer, .. } | Op::ReadUnwritten { buffer, .. } => {
+                self.has_text(buffer)?
+            }
             _ => {}
         }
         if !event.returned && !event.op.can_block() {
@@ -153,6 +166,8 @@ fn applies(op: &Op, kind: Option<&ObjectKind>) -> bool {
             kind.is_none()
         }
         Converge | Exchange { .. } => kind.is_none(),
+        WriteBack | Settle { .. } | InvalidateCache => kind.is_none(),
+        Overrun { .. } | ReadUnwritten { .. } | CannotStart { .. } => kind.is_none(),
         Tally { .. } => kind.is_some(),
         Exit | Unknown { .. } | Lost { .. } => kind.is_none(),
     }

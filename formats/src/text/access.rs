@@ -5,11 +5,26 @@ use std::num::NonZeroU32;
 use super::expression::{Variables, fit};
 use super::line::{Arguments, Result, Word, shown};
 use super::names::{Names, starts_name};
-use crate::{Access, AccessKind, Digest, Footprint, Lanes, Scope, SiteId, Span, Strength, limits};
+use crate::{
+    Access, AccessKind, Digest, Footprint, Lanes, Route, Scope, SiteId, Span, Strength, limits,
+};
 
 pub const KINDS: [(&str, AccessKind); 2] =
     [("read", AccessKind::Read), ("write", AccessKind::Write)];
-pub const SCOPES: [(&str, Scope); 2] = [("domain", Scope::Domain), ("group", Scope::Group)];
+pub const SCOPES: [(&str, Scope); 5] = [
+    ("domain", Scope::Domain),
+    ("cluster", Scope::Cluster),
+    ("device", Scope::Device),
+    ("system", Scope::System),
+    ("group", Scope::Group),
+];
+pub const ROUTES: [(&str, Route); 5] = [
+    ("cached", Route::Cached),
+    ("bypassing", Route::Bypassing),
+    ("incoherent", Route::Incoherent),
+    ("private", Route::Private),
+    ("dirty", Route::Dirty),
+];
 
 /// Which lanes touch an item of a footprint that does not say so itself.
 #[derive(Clone, Copy)]
@@ -121,6 +136,8 @@ pub fn read(
     };
     access.async_proxy = arguments.switch("async");
     access.collective = arguments.switch("collective");
+    access.route =
+        arguments.option("route").map_or(Ok(access.route), |word| word.choose(&ROUTES))?;
     Ok(access)
 }
 

@@ -3,7 +3,7 @@
 use super::line::{Arguments, Line, Result, Word, shown};
 use super::names::{self, ExpansionBudget, Names};
 use super::{access, is_keyword};
-use crate::{Agent, Frame, Group, Memory, Object, ObjectKind, Queue, Site, limits};
+use crate::{Agent, Frame, Group, Memory, Object, ObjectKind, Queue, Site, Window, limits};
 
 /// Applies a declaration, which may declare a list of names.
 pub fn declare(
@@ -91,6 +91,8 @@ impl Declaration<'_> {
             Agent::new(self.name(), self.bounded("lanes", 1, limits::LANES)?.unwrap_or(1));
         agent.independent_lanes = self.arguments.switch("independent");
         agent.domain = self.number("domain")?.unwrap_or(0);
+        agent.cluster = self.number("cluster")?.unwrap_or(0);
+        agent.device = self.number("device")?.unwrap_or(0);
         self.names.agents.declare(self.word, self.label, self.group.add_agent(agent))?;
         Ok(self.group.agents.len())
     }
@@ -100,6 +102,10 @@ impl Declaration<'_> {
         let mut memory = Memory::new(self.name(), bytes);
         memory.owner = self.number("owner")?;
         memory.reads_zero_from = self.number("reads-zero-from")?;
+        if self.arguments.switch("global") {
+            let offset = self.number("offset")?.unwrap_or(0);
+            memory.window = Some(Window::new(offset, self.number("element")?.unwrap_or(0)));
+        }
         self.names.memories.declare(self.word, self.label, self.group.add_memory(memory))?;
         Ok(self.group.memories.len())
     }
@@ -108,6 +114,7 @@ impl Declaration<'_> {
         let mut queue = Queue::new(self.name());
         queue.wait = self.arguments.string("wait");
         queue.in_order = self.arguments.switch("in-order");
+        queue.shared = self.arguments.switch("shared");
         self.names.queues.declare(self.word, self.label, self.group.add_queue(queue))?;
         Ok(self.group.queues.len())
     }
@@ -118,6 +125,8 @@ impl Declaration<'_> {
         site.line = self.number("line")?;
         site.instruction = self.number("instruction")?;
         site.rounds = self.arguments.switch("rounds");
+        site.polls = self.arguments.switch("polls");
+        site.guards = self.arguments.switch("guards");
         self.names.sites.declare(self.word, self.label, self.group.add_site(site))?;
         Ok(self.group.sites.len())
     }
@@ -140,12 +149,24 @@ impl Declaration<'_> {
     fn object(&mut self, kind: &str) -> Result<usize> {
         let mut object = Object::new(self.name(), self.object_kind(kind)?);
         object.owner = self.number("owner")?;
+        if kind == "flag" {
+            object.word = self.global_word()?;
+        }
         let id = self.group.add_object(object);
         if self.arguments.switch("ordered") {
             self.names.ordered.insert(id);
         }
         self.names.objects.declare(self.word, self.label, id)?;
         Ok(self.group.objects.len())
+    }
+
+    fn global_word(&mut self) -> Result<Option<crate::Word>> {
+        let Some(word) = self.arguments.option("in") else { return Ok(None) };
+        let memory = self.names.memories.find(word, &self.names.variables)?;
+        if self.group.memories[memory.index()].window.is_none() {
+            return Err(word.error(format!("{} is not `global`", shown(&word.value))));
+        }
+        Ok(Some(crate::Word::new(memory, self.number("address")?.unwrap_or(0))))
     }
 
     fn object_kind(&mut self, kind: &str) -> Result<ObjectKind> {

@@ -15,7 +15,7 @@ pub fn evidence(knows: &mut Knows) -> [(&'static str, &mut bool); 4] {
 }
 
 /// The fields that hold one text or none, by their keys.
-pub fn texts(header: &mut Header) -> [(&'static str, &mut Option<String>); 8] {
+pub fn texts(header: &mut Header) -> [(&'static str, &mut Option<String>); 12] {
     [
         ("target", &mut header.target),
         ("kernel", &mut header.kernel),
@@ -25,6 +25,19 @@ pub fn texts(header: &mut Header) -> [(&'static str, &mut Option<String>); 8] {
         ("group-barrier", &mut header.vocabulary.group_barrier),
         ("lane-barrier", &mut header.vocabulary.lane_barrier),
         ("proxy-fence", &mut header.vocabulary.proxy_fence),
+        ("release", &mut header.vocabulary.release),
+        ("acquire", &mut header.vocabulary.acquire),
+        ("private-acquire", &mut header.vocabulary.private_acquire),
+        ("device-scope", &mut header.vocabulary.device_scope),
+    ]
+}
+
+/// The fields that hold a number of groups or none, by their keys.
+pub fn counts(header: &mut Header) -> [(&'static str, &mut Option<u64>); 3] {
+    [
+        ("launched-groups", &mut header.launched_groups),
+        ("checked-groups", &mut header.checked_groups),
+        ("compared-groups", &mut header.compared_groups),
     ]
 }
 
@@ -50,8 +63,9 @@ pub fn read(line: &Line, header: &mut Header) -> Result<()> {
     for (key, field) in lists(header) {
         field.extend(arguments.string(key));
     }
-    header.launched_groups =
-        variables.option(&mut arguments, "launched-groups")?.or(header.launched_groups);
+    for (key, field) in counts(header) {
+        *field = variables.option(&mut arguments, key)?.or(*field);
+    }
     if let Some(word) = arguments.option("checkable") {
         let list = header.checkable.get_or_insert_default();
         for item in word.value.split(',').filter(|item| !item.is_empty()) {

@@ -21,7 +21,8 @@ pub const ORDERS: [(&str, Order); 4] = [
 const ON_OBJECTS: &str = "arrive await meet init invalidate signal transfer wait post get send \
     receive lock unlock store update tally";
 const OTHERS: &str = "read write drain sync-lanes fence proxy-fence touch-register diverge done \
-    converge exchange exit unknown lost running time";
+    converge exchange exit unknown lost running time write-back settle invalidate-cache overrun \
+    read-unwritten cannot-start";
 
 /// Writes the steps of one group.
 pub struct Steps<'a> {
@@ -287,6 +288,26 @@ impl<'a> Steps<'a> {
                 let absent = self.names.variables.lanes(absent, &absent.value)?;
                 Op::Diverge { absent, at: self.names.site(arguments.required("other")?)? }
             }
+            "write-back" => Op::WriteBack,
+            "settle" => Op::Settle { queue: self.names.queue(arguments.operand("a queue")?)? },
+            "invalidate-cache" => Op::InvalidateCache,
+            "overrun" => Op::Overrun {
+                buffer: self.text(arguments.operand("a buffer")?),
+                offset: self.names.variables.number(arguments.required("offset")?)?,
+                size: self.names.variables.number(arguments.required("size")?)?,
+                element_bytes: self.number(arguments, "element")?.unwrap_or(0),
+                write: arguments.switch("write"),
+            },
+            "read-unwritten" => Op::ReadUnwritten {
+                buffer: self.text(arguments.operand("a buffer")?),
+                offset: self.names.variables.number(arguments.required("offset")?)?,
+                element_bytes: self.number(arguments, "element")?.unwrap_or(0),
+            },
+            "cannot-start" => Op::CannotStart {
+                needed: self.names.variables.number(arguments.required("needed")?)?,
+                room: self.names.variables.number(arguments.required("room")?)?,
+                certain: arguments.switch("certain"),
+            },
             "done" | "exit" => Op::Exit,
             "unknown" => {
                 Op::Unknown { reason: self.text(arguments.operand("a reason, in quotes")?) }

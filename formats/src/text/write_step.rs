@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::access::{KINDS, SCOPES};
+use super::access::{KINDS, ROUTES, SCOPES};
 use super::closes_stream;
 use super::step::{ORDERS, depth_key};
 use super::write::invalid;
@@ -148,7 +148,7 @@ impl<'a> StepPrinter<'a> {
             Strength::Atomic(scope) => format!(" atomic={}", word_for(&SCOPES, scope)),
         };
         let words = format!(
-            "{} {footprint} base={:#x}{}{}{strength}{}{} at=s{}",
+            "{} {footprint} base={:#x}{}{}{strength}{}{}{} at=s{}",
             self.labels.memories[access.memory.index()],
             access.base,
             Keyed(
@@ -158,6 +158,7 @@ impl<'a> StepPrinter<'a> {
             Keyed("queue", access.queue.map(|queue| self.queue(queue))),
             switch(" async", access.async_proxy),
             switch(" collective", access.collective),
+            unless("route", word_for(&ROUTES, access.route), "cached"),
             access.site.0,
         );
         Ok(Defined { kind: access.kind, spans: access.footprint.spans().len(), words })
@@ -261,6 +262,22 @@ impl<'a> StepPrinter<'a> {
                 ("diverge", format!(" absent={} other=s{}", lanes(absent), at.0))
             }
             Op::Tally { given, taken } => ("tally", format!(" given={given} taken={taken}")),
+            Op::WriteBack => bare("write-back"),
+            Op::Settle { queue } => ("settle", format!(" {}", self.queue(queue))),
+            Op::InvalidateCache => bare("invalidate-cache"),
+            Op::Overrun { buffer, offset, size, element_bytes, write } => {
+                let element = unless("element", element_bytes, 0);
+                let write = switch(" write", write);
+                ("overrun", format!(" t{} offset={offset} size={size}{element}{write}", buffer.0))
+            }
+            Op::ReadUnwritten { buffer, offset, element_bytes } => {
+                let element = unless("element", element_bytes, 0);
+                ("read-unwritten", format!(" t{} offset={offset}{element}", buffer.0))
+            }
+            Op::CannotStart { needed, room, certain } => {
+                let certain = switch(" certain", certain);
+                ("cannot-start", format!(" needed={needed} room={room}{certain}"))
+            }
             Op::Exit => bare("done"),
             Op::Unknown { reason } => ("unknown", format!(" t{}", reason.0)),
             Op::Lost { records } => ("lost", unless("records", records, 0).to_string()),

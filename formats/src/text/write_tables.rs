@@ -100,8 +100,8 @@ pub fn header(header: &Header, out: &mut impl Write) -> io::Result<()> {
     for (kind, _) in header::evidence(&mut header.knows).into_iter().filter(|(_, known)| !**known) {
         writeln!(out, "header lacks={kind}")?;
     }
-    if let Some(groups) = header.launched_groups {
-        writeln!(out, "header launched-groups={groups}")?;
+    for (key, count) in header::counts(&mut header) {
+        count.map_or(Ok(()), |count| writeln!(out, "header {key}={count}"))?;
     }
     if let Some(checkable) = &header.checkable {
         let items: Vec<_> =
@@ -126,12 +126,19 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
         let lanes = unless("lanes", agent.lanes, 1);
         let domain = unless("domain", agent.domain, 0);
         let independent = switch(" independent", agent.independent_lanes);
-        writeln!(out, "agent {}{lanes}{independent}{domain}", named(label, &agent.name))?;
+        let cluster = unless("cluster", agent.cluster, 0);
+        let device = unless("device", agent.device, 0);
+        let name = named(label, &agent.name);
+        writeln!(out, "agent {name}{lanes}{independent}{domain}{cluster}{device}")?;
     }
     for (memory, label) in group.memories.iter().zip(&labels.memories) {
+        let window = memory.window.map_or(String::new(), |window| {
+            let offset = unless("offset", window.offset, 0);
+            format!(" global{offset}{}", unless("element", window.element_bytes, 0))
+        });
         writeln!(
             out,
-            "memory {} bytes={}{}{}",
+            "memory {} bytes={}{}{}{window}",
             named(label, &memory.name),
             memory.bytes,
             Keyed("owner", memory.owner),
@@ -140,18 +147,22 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
     }
     for (queue, label) in group.queues.iter().zip(&labels.queues) {
         let in_order = switch(" in-order", queue.in_order);
+        let shared = switch(" shared", queue.shared);
         writeln!(
             out,
-            "queue {}{}{in_order}",
+            "queue {}{}{in_order}{shared}",
             named(label, &queue.name),
             quoted("wait", &queue.wait)
         )?;
     }
     for (object, label) in group.objects.iter().zip(&labels.objects) {
         let (keyword, options) = object_kind(object, labels);
+        let word = object.word.map_or(String::new(), |word| {
+            format!(" in={} address={:#x}", labels.memories[word.memory.index()], word.address)
+        });
         writeln!(
             out,
-            "{keyword} {}{options}{}",
+            "{keyword} {}{options}{}{word}",
             named(label, &object.name),
             Keyed("owner", object.owner)
         )?;
@@ -159,8 +170,9 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
     for (index, site) in group.sites.iter().enumerate() {
         let line = Keyed("line", site.line);
         let instruction = Keyed("instruction", site.instruction);
-        let rounds = switch(" rounds", site.rounds);
-        writeln!(out, "site s{index} {}{line}{instruction}{rounds}", Quoted(&site.text))?;
+        let switches = [(" rounds", site.rounds), (" polls", site.polls), (" guards", site.guards)];
+        let switches = switches.map(|(word, on)| switch(word, on)).concat();
+        writeln!(out, "site s{index} {}{line}{instruction}{switches}", Quoted(&site.text))?;
         for frame in &site.source {
             let function = quoted("function", &frame.function);
             let text = quoted("text", &frame.text);

@@ -15,6 +15,9 @@ pub fn trace(seed: u64, steps: usize) -> PlainTrace {
 
 struct Dice(Rng);
 
+const SCOPES: [Scope; 5] =
+    [Scope::Domain, Scope::Cluster, Scope::Device, Scope::System, Scope::Group];
+
 impl Dice {
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.0.usize(..choices.len())].clone()
@@ -76,6 +79,10 @@ impl Dice {
         {
             *text = self.maybe(Self::text);
         }
+        let Vocabulary { release, acquire, private_acquire, device_scope, .. } = vocabulary;
+        for text in [release, acquire, private_acquire, device_scope] {
+            *text = self.maybe(Self::text);
+        }
         for known in [
             &mut knows.synchronisation,
             &mut knows.accesses,
@@ -88,6 +95,8 @@ impl Dice {
             *list = self.some(2, Self::text);
         }
         header.launched_groups = self.maybe(Self::wide);
+        header.checked_groups = self.maybe(Self::wide);
+        header.compared_groups = self.maybe(Self::wide);
         let checkable =
             |dice: &mut Self| trace_formats::Checkable::new(dice.number(), dice.number());
         header.checkable = self.maybe(|dice| dice.some(2, checkable));
@@ -114,24 +123,34 @@ impl Dice {
             let mut agent = Agent::new(self.text(), self.pick(&[1, 5, 32, 64]));
             agent.independent_lanes = self.0.bool();
             agent.domain = self.number();
+            agent.cluster = self.number();
+            agent.device = self.number();
             group.add_agent(agent);
             let mut memory = Memory::new(self.text(), self.0.u32(..=limits::MEMORY_BYTES));
             memory.owner = self.maybe(Self::number);
+            memory.window = self.maybe(|dice| Window::new(dice.wide(), dice.number()));
             group.add_memory(memory);
             let mut queue = Queue::new(self.text());
             queue.wait = self.maybe(Self::text);
             queue.in_order = self.0.bool();
+            queue.shared = self.0.bool();
             group.add_queue(queue);
             let mut site = Site::new(self.text());
             site.line = self.maybe(Self::number);
             site.source = self.some(2, Self::frame);
             site.instruction = self.maybe(Self::number);
+            site.polls = self.0.bool();
+            site.guards = self.0.bool();
             group.add_site(site);
             group.add_text(self.text());
         }
         for kind in self.kinds() {
             let mut object = Object::new(self.text(), kind);
             object.owner = self.maybe(Self::number);
+            if matches!(object.kind, ObjectKind::Flag { .. }) {
+                object.word =
+                    group.memories[1].window.map(|_| Word::new(MemoryId(1), self.number()));
+            }
             group.add_object(object);
         }
         group
@@ -228,8 +247,12 @@ impl Dice {
         );
         access.lanes = self.maybe(Self::wide).map_or(access.lanes, Lanes);
         access.queue = self.maybe(Self::id).map(QueueId);
-        access.strength =
-            self.pick(&[Plain, Volatile, Atomic(Scope::Domain), Atomic(Scope::Group)]);
+        let atomic = Atomic(self.pick(&SCOPES));
+        access.strength = self.pick(&[Plain, Volatile, atomic, atomic]);
+        access.route = {
+            use Route::*;
+            self.pick(&[Cached, Bypassing, Incoherent, Private, Dirty])
+        };
         access.async_proxy = self.0.bool();
         access.collective = self.0.bool();
         access
@@ -240,7 +263,7 @@ impl Dice {
         event.lanes = Lanes(self.wide());
         event.order =
             self.pick(&[Order::Relaxed, Order::Acquire, Order::Release, Order::AcquireRelease]);
-        event.scope = self.pick(&[Scope::Domain, Scope::Group]);
+        event.scope = self.pick(&SCOPES);
         event.carries = self.maybe(Self::id).map(QueueId);
         event.returned = !event.op.can_block() || self.0.bool();
         while tables.validate_event(&event, 0).is_err() {
@@ -291,6 +314,18 @@ impl Dice {
             Op::TouchRegister { register: text, owner: site, queue, write: on },
             Op::Diverge { absent: Lanes(wide), at: site },
             Op::Tally { given: a, taken: b },
+            Op::WriteBack,
+            Op::Settle { queue },
+            Op::InvalidateCache,
+            Op::Overrun {
+                buffer: text,
+                offset: wide as i64,
+                size: a.into(),
+                element_bytes: b as u16,
+                write: on,
+            },
+            Op::ReadUnwritten { buffer: text, offset: wide, element_bytes: b as u16 },
+            Op::CannotStart { needed: wide, room: a.into(), certain: on },
             Op::Exit,
             Op::Unknown { reason: text },
             Op::Lost { records: wide },
