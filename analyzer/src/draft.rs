@@ -228,6 +228,15 @@ pub fn counted(count: impl Into<i128>, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// "sums[3]", or "sums+0xc" where the size of an element is unknown.
+pub fn element(buffer: &str, offset: i128, element_bytes: u32) -> String {
+    match offset.checked_div_euclid(element_bytes.into()) {
+        Some(index) => format!("{buffer}[{index}]"),
+        None if offset < 0 => format!("{buffer}-{:#x}", -offset),
+        None => format!("{buffer}+{offset:#x}"),
+    }
+}
+
 /// "line 12", "kernel.cpp:40", or else the instruction.
 pub fn locate(site: &Site) -> String {
     match (site.line, site.source.first()) {

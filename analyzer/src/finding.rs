@@ -110,6 +110,15 @@ pub struct RacingPair {
     pub(crate) identity: u64,
 }
 
+impl RacingPair {
+    /// Each site comes with its [key](crate::draft::Names::key).
+    pub(crate) fn new(mut sides: [(u64, Arc<Site>); 2]) -> Self {
+        sides.sort_by_key(|(key, site)| (site.line, site.source.first().map(|it| it.line), *key));
+        let [(first_key, first), (second_key, second)] = sides;
+        Self { first, second, identity: first_key.rotate_left(1) ^ second_key }
+    }
+}
+
 /// The kinds of finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -144,6 +153,8 @@ pub enum Kind {
     RoundingRace,
     /// A read or an arrival is at risk only if lanes that run an instruction together fall apart.
     TrailingLane,
+    /// A value is used from global memory that started with no contents, and that nothing wrote.
+    UninitialisedRead,
 }
 
 impl Kind {
@@ -164,6 +175,7 @@ impl Kind {
         Self::OutOfBounds,
         Self::RoundingRace,
         Self::TrailingLane,
+        Self::UninitialisedRead,
     ];
 
     /// The name that reports and options use.
@@ -184,6 +196,7 @@ impl Kind {
             Self::OutOfBounds => "out-of-bounds",
             Self::RoundingRace => "rounding-race",
             Self::TrailingLane => "trailing-lane",
+            Self::UninitialisedRead => "uninitialised-read",
         }
     }
 
@@ -303,8 +316,10 @@ pub struct Analysis {
 pub struct Coverage {
     /// Accesses and other events.
     pub events: u64,
-    /// Active lanes of those accesses.
+    /// Active lanes of those accesses, outside global memory.
     pub lane_accesses: u64,
+    /// Active lanes of the accesses to global memory.
+    pub global_accesses: u64,
     /// Groups.
     pub groups: u64,
 }

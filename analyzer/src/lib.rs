@@ -119,6 +119,7 @@ impl Analysis {
         add_reasons(&mut self.damage, group.damage);
         self.coverage.events += group.coverage.events;
         self.coverage.lane_accesses += group.coverage.lane_accesses;
+        self.coverage.global_accesses += group.coverage.global_accesses;
         self.coverage.groups += group.coverage.groups;
     }
 }

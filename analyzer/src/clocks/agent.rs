@@ -5,9 +5,12 @@
 //! lanes are still different threads: `knows` is what each has learnt of the others, and `done` is
 //! what each knows of itself alone.
 
-use trace_formats::{Agent, Lanes, QueueId, Scope, SiteId};
+use trace_formats::{Agent, AgentId, Lanes, QueueId, Scope, SiteId};
 
-use super::{Clock, Component, ComponentKind, Layout, Published};
+use super::stages::{Staged, Staging};
+use super::word::Unacquired;
+use super::{Clock, Component, ComponentKind, Layout, Level, Place, Published};
+use crate::draft::Point;
 
 /// How many of an agent's operations a report can still name.
 const RECENT: usize = 256;
@@ -35,6 +38,9 @@ pub struct Category {
     pub kind: ComponentKind,
     pub collective: bool,
     pub async_proxy: bool,
+    /// A release publishes its accesses from their issue on.
+    pub at_issue: bool,
+    pub staging: Staging,
 }
 
 /// Where clocks count a category's accesses.
@@ -79,17 +85,24 @@ pub struct Class {
     fenced: Vec<u32>,
     /// For each category of the agent.
     pub components: Vec<CategoryComponents>,
-    /// What the last releasing fence makes later relaxed signals publish.
-    pub released: Option<(Clock, Scope)>,
+    /// What releasing fences make later relaxed signals publish. Each is later and narrower than
+    /// the one before it.
+    pub released: Vec<(Clock, Scope)>,
+    /// The last of those fences.
+    pub last_fence: Option<(Level, Point)>,
     /// What relaxed waits have seen, for the next acquiring fence.
     pub unacquired: Published,
+    /// Likewise, of flags in global memory.
+    pub unfinished: Unacquired,
 }
 
 #[derive(Debug)]
 pub struct AgentState {
     /// Each of its lanes is a thread.
     pub independent: bool,
-    pub domain: u32,
+    pub place: Place,
+    /// What it knew when it last emptied its private cache.
+    pub private: Clock,
     /// It may still make accesses.
     pub live: bool,
     pub now: Moment,
@@ -125,12 +138,15 @@ impl AgentState {
             done: vec![0],
             fenced: vec![0],
             components: Vec::new(),
-            released: None,
+            released: Vec::new(),
+            last_fence: None,
+            unfinished: Unacquired::default(),
             unacquired: Published::default(),
         };
         Self {
             independent: agent.independent_lanes && agent.lanes > 1,
-            domain: agent.domain,
+            place: Place::of(agent),
+            private: Clock::default(),
             live: true,
             now: Moment::default(),
             classes: vec![class],
@@ -265,6 +281,12 @@ impl AgentState {
         }
     }
 
+    /// How many of its own accesses of a category a release by this class publishes.
+    pub fn completed(&self, class: usize, category: &Category) -> u32 {
+        let counts = if category.at_issue { &self.issued } else { &self.classes[class].done };
+        counts[category.counter.index()]
+    }
+
     /// Whether a queue's last access is one that nobody has proved complete, or ever can.
     pub fn abandons(&self, counter: IssueCounter) -> bool {
         let is_behind = |class: &Class| class.done[counter.index()] < self.issued[counter.index()];
@@ -290,11 +312,7 @@ impl AgentState {
     pub fn publish_own(&self, class: usize, out: &mut Clock) {
         let class = &self.classes[class];
         for (category, components) in self.categories.iter().zip(&class.components) {
-            let done = if category.counter == IssueCounter::IMMEDIATE {
-                &self.issued
-            } else {
-                &class.done
-            };
+            let done = if category.at_issue { &self.issued } else { &class.done };
             out.raise(components.complete, done[category.counter.index()]);
             if let Some(fenced) = components.fenced {
                 out.raise(fenced, class.fenced[category.counter.index()]);
@@ -314,15 +332,23 @@ impl AgentState {
 
     /// Appends a category. Its components for proxy fences are left to
     /// [`Self::add_fenced_components`].
-    pub fn add_category(&mut self, layout: &mut Layout, category: Category) {
+    pub fn add_category(&mut self, layout: &mut Layout, agent: AgentId, category: Category) {
         let counters = self.issued.len().max(category.counter.index() + 1);
         self.issued.resize(counters, 0);
         self.categories.push(category);
-        let shared = category.collective.then(|| layout.add(category.kind));
+        let mut add = || {
+            let Category { kind, counter, staging, .. } = category;
+            let complete = layout.add(kind);
+            if staging != Staging::None {
+                layout.add_stages(Staged { complete, agent, counter, staging });
+            }
+            complete
+        };
+        let shared = category.collective.then(&mut add);
         for class in &mut self.classes {
             class.done.resize(counters, 0);
             class.fenced.resize(counters, 0);
-            let complete = shared.unwrap_or_else(|| layout.add(category.kind));
+            let complete = shared.unwrap_or_else(&mut add);
             class.components.push(CategoryComponents { complete, fenced: None });
         }
     }
@@ -362,7 +388,7 @@ impl AgentState {
                 .zip(&mut inside.components)
                 .filter(|(category, _)| !category.collective)
             {
-                components.complete = layout.split(components.complete);
+                components.complete = layout.split_with_stages(components.complete);
                 components.fenced = components.fenced.map(|fenced| layout.split(fenced));
             }
             self.classes.push(inside);

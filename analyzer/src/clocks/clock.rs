@@ -3,6 +3,7 @@
 //! A clock may be shorter than the layout. A missing component reads as its parent, the one that it
 //! was split from, so splitting a class of lanes need not visit the clocks that objects hold.
 
+use super::stages::Staged;
 use super::vector::raise_all;
 
 /// An index into every clock of one replay.
@@ -17,7 +18,7 @@ pub enum ComponentKind {
     /// Reads completed. A signal whose scope is too narrow still carries this: a read that has
     /// returned its value cannot be overtaken, and released pipeline stages rely on that.
     Reads,
-    /// Writes completed.
+    /// Writes completed, and every stage of any access to global memory.
     Writes,
 }
 
@@ -26,6 +27,8 @@ pub enum ComponentKind {
 pub struct Layout {
     kinds: Vec<ComponentKind>,
     parents: Vec<Option<Component>>,
+    /// Sorted by their components.
+    staged: Vec<Staged>,
 }
 
 impl Layout {
@@ -45,6 +48,33 @@ impl Layout {
         self.kinds.push(self.kinds[parent.0 as usize]);
         self.parents.push(Some(parent));
         Component(self.width() as u32 - 1)
+    }
+
+    /// The categories of global accesses.
+    pub fn staged(&self) -> &[Staged] {
+        &self.staged
+    }
+
+    /// Gives the newest component its further stages.
+    pub fn add_stages(&mut self, staged: Staged) {
+        debug_assert_eq!(staged.complete.0 as usize + 1, self.width());
+        for _ in 1..staged.staging.components() {
+            self.add(ComponentKind::Writes);
+        }
+        self.staged.push(staged);
+    }
+
+    /// Splits a component, and its stages if it has any.
+    pub fn split_with_stages(&mut self, parent: Component) -> Component {
+        let complete = self.split(parent);
+        if let Ok(index) = self.staged.binary_search_by_key(&parent.0, |it| it.complete.0) {
+            let staged = Staged { complete, ..self.staged[index] };
+            for stage in 1..staged.staging.components() {
+                self.split(Component(parent.0 + stage));
+            }
+            self.staged.push(staged);
+        }
+        complete
     }
 }
 
@@ -116,6 +146,16 @@ impl Clock {
     pub fn raise(&mut self, component: Component, value: u32) {
         let known = &mut self.0[component.0 as usize];
         *known = value.max(*known);
+    }
+
+    /// Makes a component 0, in a clock that is known to be wide enough.
+    pub fn reset(&mut self, component: Component) {
+        self.0[component.0 as usize] = 0;
+    }
+
+    /// Raises the first components, in a clock that is known to be wide enough.
+    pub fn raise_progress(&mut self, progress: &[u32]) {
+        raise_all(&mut self.0[..progress.len()], progress);
     }
 
     /// Learns all that `other` knows. Afterwards the clock is as wide as the layout, or both were

@@ -14,15 +14,23 @@
 mod agent;
 mod clock;
 mod published;
+mod scope;
+mod stages;
 mod vector;
+mod word;
 
 use trace_formats::{AgentId, Event, Group, Lanes, Op, QueueId, Scope, SiteId};
 
 pub use agent::{AgentState, Category, IssueCounter, LocksetId, Moment};
 pub use clock::{Clock, Component, ComponentKind, Layout};
 pub use published::Published;
+pub use scope::{Level, Place};
+pub use stages::{Stage, Staging};
+pub use word::{ReleaseSequence, Releases};
 
-/// The most values that the clocks of all classes may hold together.
+use crate::draft::Point;
+
+/// The most values that the clocks of all classes may hold together, and those of all global flags.
 const CLOCK_VALUES: usize = 1 << 25;
 
 /// All of an event that decides what it acquires.
@@ -48,7 +56,13 @@ pub struct HappensBefore {
     /// A component that stays 0.
     never: Component,
     several_domains: bool,
+    /// The narrowest level that covers every agent, and is wider than a domain.
+    wide: Level,
     has_proxy_fences: bool,
+    /// Some access has reached [`Stage::Out`].
+    has_out: bool,
+    /// The values in the clocks that flags in global memory hold.
+    held_values: usize,
     /// Changes whenever an access maps to other classes or components than before.
     version: u32,
     exhausted: bool,
@@ -62,7 +76,11 @@ impl HappensBefore {
             layout.add(ComponentKind::Execution);
         }
         let never = layout.add(ComponentKind::Execution);
+        let distance = |pair: &[_]| Place::of(&pair[0]).distance(Place::of(&pair[1]));
         Self {
+            wide: group.agents.windows(2).map(distance).fold(Level::Cluster, Level::max),
+            has_out: false,
+            held_values: 0,
             states: group.agents.iter().map(|agent| AgentState::new(agent, &layout)).collect(),
             layout,
             never,
@@ -82,6 +100,10 @@ impl HappensBefore {
     #[inline]
     pub fn state_mut(&mut self, agent: AgentId) -> &mut AgentState {
         &mut self.states[agent.index()]
+    }
+
+    pub fn wide(&self) -> Level {
+        self.wide
     }
 
     pub fn never(&self) -> Component {
@@ -167,7 +189,7 @@ impl HappensBefore {
         if let Some(index) = state.categories.iter().position(|known| *known == category) {
             return index;
         }
-        state.add_category(&mut self.layout, category);
+        state.add_category(&mut self.layout, agent, category);
         if self.has_proxy_fences {
             state.add_fenced_components(&mut self.layout);
         }
@@ -206,7 +228,11 @@ impl HappensBefore {
         self.learn(agent, lanes, &reads);
     }
 
-    pub fn fence(&mut self, agent: AgentId, event: &Event) {
+    pub fn fence(&mut self, point: Point, event: &Event) {
+        let agent = point.agent;
+        let level = Level::from(event.scope);
+        // Such a fence acts on the caches, and so for every agent that a barrier ties to this one.
+        let is_wide = level >= self.wide && !self.layout.staged().is_empty();
         let lanes = self.select(agent, event.lanes);
         let state = &mut self.states[agent.index()];
         for index in 0..state.classes.len() {
@@ -215,12 +241,28 @@ impl HappensBefore {
                 continue;
             }
             if event.order.acquires() {
-                class.unacquired.give(&self.layout, &mut class.knows, state.domain, event.scope);
+                class.unacquired.give(
+                    &self.layout,
+                    &mut class.knows,
+                    state.place.domain,
+                    event.scope,
+                );
+                class.unfinished.acquire(&self.layout, None, level, &mut class.knows);
+                if is_wide {
+                    class.knows.acquire_seen(&self.layout);
+                }
             }
             if event.order.releases() {
                 let mut clock = Clock::default();
                 state.publish(&self.layout, index, &mut clock);
-                state.classes[index].released = Some((clock, event.scope));
+                let class = &mut state.classes[index];
+                if is_wide {
+                    class.knows.promote_from(&self.layout, &clock, Stage::Complete, Stage::Out);
+                    self.has_out = true;
+                }
+                class.released.retain(|(_, scope)| Level::from(*scope) > level);
+                class.released.push((clock, event.scope));
+                class.last_fence = Some((level, point));
             }
         }
     }
@@ -323,19 +365,19 @@ impl HappensBefore {
             let mut clock = std::mem::take(&mut self.scratch);
             clock.clear();
             self.release_clock(agent, event, &mut clock);
-            out.add(&self.layout, &clock, self.state(agent).domain, event.scope);
+            out.add(&self.layout, &clock, self.state(agent).place.domain, event.scope);
             // The hardware signals the end of a queue's work itself, so no scope limits it.
             self.release_carried(agent, event, &mut out.common);
             self.scratch = clock;
         } else {
             self.release_clock(agent, event, &mut out.common);
         }
-        // A relaxed signal publishes what the last releasing fence before it would have.
+        // A relaxed signal publishes what the releasing fences before it would have.
         if !event.order.releases() {
             let state = self.state(agent);
             for class in state.classes_in(state.acting(event.lanes)) {
-                if let Some((clock, scope)) = &state.classes[class].released {
-                    out.add(&self.layout, clock, state.domain, *scope);
+                for (clock, scope) in &state.classes[class].released {
+                    out.add(&self.layout, clock, state.place.domain, *scope);
                 }
             }
         }
@@ -347,7 +389,7 @@ impl HappensBefore {
         let event = event.into();
         let state = &mut self.states[agent.index()];
         if state.acts_as_one(event.lanes) && event.order.acquires() {
-            from.give(&self.layout, &mut state.classes[0].knows, state.domain, event.scope);
+            from.give(&self.layout, &mut state.classes[0].knows, state.place.domain, event.scope);
         } else {
             self.acquire_by_class(agent, event, from);
         }
@@ -360,7 +402,7 @@ impl HappensBefore {
         for class in &mut state.classes {
             let acts = class.lanes & lanes != 0;
             if acts && event.order.acquires() {
-                from.give(&self.layout, &mut class.knows, state.domain, event.scope);
+                from.give(&self.layout, &mut class.knows, state.place.domain, event.scope);
                 continue;
             }
             class

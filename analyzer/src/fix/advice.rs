@@ -48,6 +48,45 @@ pub enum Advice {
         first: Site,
     },
 
+    // Global memory
+    Release {
+        fence: Insertion,
+        access: Site,
+        signal: Site,
+    },
+    WidenScope {
+        narrow: Site,
+        scope: Option<String>,
+    },
+    SignalAfter {
+        noun: &'static str,
+        access: Site,
+        signal: Site,
+    },
+    SeparateDomains {
+        first: Site,
+    },
+    MatchAtomics {
+        first: Site,
+    },
+    LoadCoherently,
+    LoadAtomically {
+        load: Site,
+    },
+    MaskIndex,
+    WriteFirst {
+        buffer: String,
+    },
+    FreeLock {
+        lock: Site,
+    },
+    CountEverySignal {
+        signal: Site,
+    },
+    FitOnDevice {
+        room: u64,
+    },
+
     // Registers, bounds and lifetimes
     WaitForRegister {
         wait: Insertion,
@@ -196,6 +235,9 @@ impl Insertion {
             Primitive::Barrier => vocabulary.barrier.clone(),
             Primitive::GroupBarrier => vocabulary.group_barrier.clone(),
             Primitive::ProxyFence => vocabulary.proxy_fence.clone(),
+            Primitive::Release => vocabulary.release.clone(),
+            Primitive::Acquire => vocabulary.acquire.clone(),
+            Primitive::PrivateAcquire => vocabulary.private_acquire.clone(),
             _ => None,
         };
         Self { primitive, instruction }

@@ -36,6 +36,14 @@ impl Fix {
             Advice::AddProxyFence { fence, access, .. } => {
                 vec![fence.edit(Some(access), Some(site))]
             }
+            Advice::Release { fence, access, signal } => {
+                vec![fence.edit(Some(access), Some(signal))]
+            }
+            Advice::WidenScope { narrow, .. } => vec![Edit::WidenScope(narrow.clone())],
+            Advice::SignalAfter { access, signal, .. } => {
+                vec![Edit::MoveAfter { site: signal.clone(), after: access.clone() }]
+            }
+            Advice::FreeLock { lock } => vec![insert(Primitive::Unlock, Some(lock), None)],
             Advice::WaitForRegister { wait, owner } => vec![wait.edit(Some(owner), Some(site))],
             Advice::WaitBeforeExit { wait, exit } => vec![wait.edit(Some(site), Some(exit))],
             Advice::BarrierBeforeExit { barrier, exit } => vec![barrier.edit(None, Some(exit))],
@@ -84,6 +92,14 @@ impl Fix {
                 vec![Edit::MoveBefore { site: site.clone(), before: lock.clone() }]
             }
             Advice::UseOneMutex { .. }
+            | Advice::SeparateDomains { .. }
+            | Advice::MatchAtomics { .. }
+            | Advice::LoadCoherently
+            | Advice::LoadAtomically { .. }
+            | Advice::MaskIndex
+            | Advice::WriteFirst { .. }
+            | Advice::CountEverySignal { .. }
+            | Advice::FitOnDevice { .. }
             | Advice::Converge
             | Advice::ReachWithAllLanes
             | Advice::PassBarriersEqually { .. }

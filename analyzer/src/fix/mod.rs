@@ -92,6 +92,12 @@ pub enum Primitive {
     Invalidate,
     /// The release of the mutex that the finding is about.
     Unlock,
+    /// What releases global memory to the device.
+    Release,
+    /// What acquires global memory from the device.
+    Acquire,
+    /// What empties the agent's private cache.
+    PrivateAcquire,
 }
 
 /// What an [`Edit::CorrectCount`] corrects.
@@ -122,6 +128,9 @@ impl Primitive {
             Self::Init => "init",
             Self::Invalidate => "invalidate",
             Self::Unlock => "unlock",
+            Self::Release => "release",
+            Self::Acquire => "acquire",
+            Self::PrivateAcquire => "private-acquire",
         }
     }
 }

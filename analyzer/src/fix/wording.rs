@@ -68,6 +68,68 @@ impl Display for Fix {
                 locate(first),
                 locate(site)
             ),
+            Advice::Release { fence, access, signal } => write!(
+                f,
+                "release before the flag: add {fence} between {} and {}",
+                locate(access),
+                locate(signal)
+            ),
+            Advice::WidenScope { narrow, scope } => {
+                write!(f, "give {} a scope that covers both agents", locate(narrow))?;
+                scope.iter().try_for_each(|scope| write!(f, ": `{scope}`"))
+            }
+            Advice::SignalAfter { noun, access, signal } => write!(
+                f,
+                "move the signal at {} after the {noun} at {}; if it belongs to an earlier round, \
+                 wait for this round's signal, or give each round its own bytes",
+                locate(signal),
+                locate(access)
+            ),
+            Advice::SeparateDomains { first } => write!(
+                f,
+                "nothing orders two blocks: give each its own elements at {} and {}, use atomics, \
+                 or hand over through a flag with a release and an acquire",
+                locate(first),
+                locate(site)
+            ),
+            Advice::MatchAtomics { first } => write!(
+                f,
+                "use the same width and sort of atomic at {} and {}, or order the two",
+                locate(first),
+                locate(site)
+            ),
+            Advice::LoadCoherently => write!(
+                f,
+                "make {} an ordinary load, ordered after the write: no fence reaches a read-only \
+                 cache, which a compiler uses for a `const` and `restrict` pointer",
+                locate(site)
+            ),
+            Advice::LoadAtomically { load } => {
+                write!(f, "make {} a relaxed atomic load", locate(load))
+            }
+            Advice::MaskIndex => {
+                f.write_str("keep the index from going below 0, or mask those lanes")
+            }
+            Advice::WriteFirst { buffer } => {
+                write!(f, "write or clear {buffer} before it is read, or state its contents")
+            }
+            Advice::FreeLock { lock } => write!(
+                f,
+                "free the lock that {} takes on every path, early returns included",
+                locate(lock)
+            ),
+            Advice::CountEverySignal { signal } => write!(
+                f,
+                "make the value that the wait expects equal what the writes at {} add up to, and \
+                 start the counter from 0",
+                locate(signal)
+            ),
+            Advice::FitOnDevice { room } => write!(
+                f,
+                "launch cooperatively with at most {} that loop over the work, or let each block \
+                 draw a ticket and wait only for earlier ones",
+                counted(*room, "block")
+            ),
             Advice::WaitForRegister { wait, .. } => write!(
                 f,
                 "add {wait} before {}, or lower the count of the wait that is there",
@@ -267,6 +329,11 @@ impl Display for Insertion {
             (None, Primitive::LaneBarrier) => f.write_str("a barrier among the lanes"),
             (None, Primitive::GroupBarrier) => f.write_str("a barrier of the whole group"),
             (None, Primitive::ProxyFence) => f.write_str("a proxy fence"),
+            (None, Primitive::Release) => f.write_str("a releasing fence"),
+            (None, Primitive::Acquire) => f.write_str("an acquiring fence"),
+            (None, Primitive::PrivateAcquire) => {
+                f.write_str("an invalidation of the agent's own cache")
+            }
             (None, _) => f.write_str("a synchronisation of the two agents"),
         }
     }

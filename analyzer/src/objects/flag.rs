@@ -4,7 +4,7 @@
 //! read-modify-write adds to it, so a release reaches a reader through other agents' updates. This
 //! is the release sequence of the C++ memory model.
 
-use trace_formats::{AgentId, Event, Op, Until};
+use trace_formats::{AgentId, Event, Op, Until, Word};
 
 use super::{Context, Latest, Obstacle, Operation, Readiness, Rules};
 use crate::clocks::Published;
@@ -13,6 +13,8 @@ use crate::fix::Advice;
 #[derive(Clone, Debug, Hash)]
 pub struct State {
     pub value: Option<u64>,
+    /// Where it lies, if that is in global memory.
+    pub word: Option<Word>,
 }
 
 /// Whether `value` ends a wait that does not involve a depth.
@@ -68,6 +70,20 @@ impl Flag {
         Self { state, published: Published::default(), writers: Latest::default() }
     }
 
+    /// Replays what an operation does to the value, and says whether it was a write.
+    pub fn step(&mut self, operation: &Operation, context: &mut Context) -> bool {
+        let Operation { point, event, ticketed } = operation;
+        if matches!(event.op, Op::Wait { .. }) {
+            if !ticketed && !self.state.allows(&event.op) {
+                context.conclusions.contradiction(context.names, *point);
+            }
+            return false;
+        }
+        self.state.step(&event.op);
+        self.writers.note(*point);
+        true
+    }
+
     fn is_untouched(&self) -> bool {
         self.state.value.is_none() && self.writers.0.is_empty()
     }
@@ -84,22 +100,16 @@ impl Rules for Flag {
     }
 
     fn apply(&mut self, operation: &Operation, context: &mut Context) -> bool {
-        let Operation { point, event, ticketed } = operation;
+        let Operation { point, event, .. } = operation;
         if matches!(event.op, Op::Store { .. }) {
             self.published.clear();
         } else {
             context.clocks.acquire(point.agent, event, &self.published);
         }
-        if matches!(event.op, Op::Wait { .. }) {
-            if !ticketed && !self.state.allows(&event.op) {
-                context.conclusions.contradiction(context.names, *point);
-            }
-            return false;
+        if !matches!(event.op, Op::Wait { .. }) {
+            context.clocks.release(point.agent, event, &mut self.published);
         }
-        context.clocks.release(point.agent, event, &mut self.published);
-        self.state.step(&event.op);
-        self.writers.note(*point);
-        true
+        self.step(operation, context)
     }
 
     fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle> {

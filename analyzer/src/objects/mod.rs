@@ -15,6 +15,7 @@ mod mutex;
 mod origin;
 mod pairing;
 mod phase;
+mod word;
 
 use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op, Until};
 
@@ -113,7 +114,10 @@ pub fn rules(id: ObjectId, state: State, history: Option<CounterHistory>) -> Box
         State::Counter(state) => Box::new(counter::Counter::new(id, state, history)),
         State::Mailbox(state) => Box::new(mailbox::Mailbox::new(id, state)),
         State::Mutex(state) => Box::new(mutex::Mutex::new(id, state)),
-        State::Flag(state) => Box::new(flag::Flag::new(state)),
+        State::Flag(state) => match state.word {
+            Some(word) => Box::new(word::GlobalFlag::new(id, word, state)),
+            None => Box::new(flag::Flag::new(state)),
+        },
     }
 }
 
@@ -157,7 +161,9 @@ impl State {
             }
             ObjectKind::Mailbox { capacity } => Self::Mailbox(mailbox::State::new(capacity)),
             ObjectKind::Mutex => Self::Mutex(mutex::State::default()),
-            ObjectKind::Flag { value } => Self::Flag(flag::State { value }),
+            ObjectKind::Flag { value } => {
+                Self::Flag(flag::State { value, word: group.objects[id.index()].word })
+            }
             _ => return None,
         })
     }

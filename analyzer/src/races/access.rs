@@ -4,10 +4,12 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use trace_formats::{Access, AccessKind, AgentId, Group, Lanes};
+use trace_formats::{Access, AccessKind, AgentId, Group, Lanes, Route};
 
 use super::log::RaceId;
-use crate::clocks::{Category, Component, ComponentKind, HappensBefore, IssueCounter, Moment};
+use crate::clocks::{
+    Category, Component, ComponentKind, HappensBefore, IssueCounter, Moment, Staging,
+};
 use crate::draft::Point;
 
 /// The components in which a phase barrier counts its completed phases.
@@ -20,7 +22,7 @@ pub struct PhaseComponents {
 }
 
 /// Who proves an access complete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Completion {
     /// Its agent, on the category with this index.
     Category(usize),
@@ -83,7 +85,15 @@ impl PreparedAccess {
             u64::from(segment.start) << 32 | u64::from(segment.end)
         });
         let counter = IssueCounter::of(access.queue);
-        let kind = if access.kind == AccessKind::Read {
+        let staging = match group.memories[access.memory.index()].window {
+            None => Staging::None,
+            Some(_) if access.route == Route::Dirty => Staging::Dirty,
+            Some(_) => Staging::Global,
+        };
+        let is_shared = |queue: trace_formats::QueueId| {
+            staging != Staging::None && group.queues[queue.index()].shared
+        };
+        let kind = if access.kind == AccessKind::Read && staging == Staging::None {
             ComponentKind::Reads
         } else {
             ComponentKind::Writes
@@ -93,6 +103,8 @@ impl PreparedAccess {
             kind,
             collective: access.collective,
             async_proxy: access.async_proxy,
+            at_issue: access.queue.is_none_or(is_shared),
+            staging,
         };
         Self {
             agent,

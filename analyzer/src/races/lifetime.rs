@@ -93,7 +93,7 @@ impl Lifetimes {
     }
 
     pub fn exit(&mut self, clocks: &mut HappensBefore, point: Point) {
-        let exits = self.exits.entry(clocks.state(point.agent).domain).or_default();
+        let exits = self.exits.entry(clocks.state(point.agent).place.domain).or_default();
         clocks.snapshot(point.agent, Lanes::ALL, &mut exits.clock);
         exits.points.push(point);
         for (&(_, queue), &read) in

@@ -11,12 +11,14 @@
 //! | [`plain`], [`fast`] | Find the pairs: by shadow memory, or by patterns that repeat |
 //! | [`log`] | Gathers pairs into flaws |
 //! | [`naming`], [`wording`] | Name each flaw and propose its fix |
+//! | [`global`] | Does all of that for global memory, which has a model of its own |
 //!
 //! Order comes from clocks alone. Branches that the run did not take are not checked.
 
 mod access;
 mod bounds;
 mod fast;
+mod global;
 mod index;
 mod lifetime;
 mod log;
@@ -36,6 +38,7 @@ use trace_formats::{AccessId, AgentId, Batch};
 pub use self::access::PhaseComponents;
 use self::access::{Instance, PreparedAccess};
 use self::fast::{FastDetector, Novelty};
+pub use self::global::{GlobalRaces, Visit};
 pub use self::lifetime::Lifetimes;
 pub use self::log::{Race, RaceLog};
 use self::plain::PlainDetector;
@@ -58,6 +61,7 @@ pub struct Races<'a> {
     tables: Vec<AccessTable>,
     detector: Detector,
     pub log: RaceLog<'a>,
+    pub global: GlobalRaces<'a>,
     pub lifetimes: Lifetimes,
     pub out_of_bounds: Vec<Finding>,
     pub lane_accesses: u64,
@@ -81,6 +85,7 @@ impl<'a> Races<'a> {
                 Detector::Fast(FastDetector::new())
             },
             log: RaceLog::new(names),
+            global: GlobalRaces::new(names, options.plain),
             lifetimes: Lifetimes::default(),
             out_of_bounds: Vec::new(),
             lane_accesses: 0,
@@ -97,16 +102,18 @@ impl<'a> Races<'a> {
             table.forget();
         }
         for access in batch.definitions() {
-            let owner = self.names.group.memories[access.memory.index()].owner;
-            table.has_remote_access |= lifetime::is_remote(self.names.group, agent, owner);
-            if access.async_proxy && !self.has_proxy {
+            let memory = &self.names.group.memories[access.memory.index()];
+            let is_global = memory.window.is_some();
+            table.has_global_access |= is_global;
+            table.has_remote_access |= lifetime::is_remote(self.names.group, agent, memory.owner);
+            if access.async_proxy && !self.has_proxy && !is_global {
                 self.has_proxy = true;
                 self.dropped_too_early = self.has_dropped;
             }
             let mut access = access.clone();
             // An access that is never proved complete would race with everything after it.
             access.queue = access.queue.filter(|_| self.names.header.knows.completions);
-            table.definitions.push(Definition { access, prepared: None, pattern: None });
+            table.definitions.push(Definition { access, is_global, prepared: None, pattern: None });
         }
     }
 
@@ -127,7 +134,41 @@ impl<'a> Races<'a> {
                 fast.execute(clocks, &mut self.log, pattern, Novelty::Repeat, &[], None);
             return Ok(());
         }
+        if table.has_global_access {
+            return self.run_around_global(clocks, agent, ids);
+        }
         self.run_in_chunks(clocks, agent, ids)
+    }
+
+    /// Checks the global accesses one by one, and the runs between them as usual.
+    #[inline(never)]
+    fn run_around_global(
+        &mut self,
+        clocks: &mut HappensBefore,
+        agent: AgentId,
+        mut ids: &[u32],
+    ) -> Result<(), Abandonment> {
+        while let Some(index) = ids.iter().position(|&id| self.tables[agent.index()].is_global(id))
+        {
+            self.run_in_chunks(clocks, agent, &ids[..index])?;
+            self.global_access(clocks, agent, ids[index], &[])?;
+            ids = &ids[index + 1..];
+        }
+        self.run_in_chunks(clocks, agent, ids)
+    }
+
+    fn global_access(
+        &mut self,
+        clocks: &mut HappensBefore,
+        agent: AgentId,
+        id: u32,
+        digests: &[u32],
+    ) -> Result<(), Abandonment> {
+        let prepared = self.prepared(clocks, agent, id)?;
+        let state = clocks.state_mut(agent);
+        let moment = state.now;
+        let epoch = state.issue(prepared.counter, 1) + 1;
+        self.global.access(clocks, prepared, (epoch, moment), digests)
     }
 
     #[inline(never)]
@@ -154,6 +195,9 @@ impl<'a> Races<'a> {
         id: AccessId,
         digests: &[u32],
     ) -> Result<(), Abandonment> {
+        if self.tables[agent.index()].is_global(id.0) {
+            return self.global_access(clocks, agent, id.0, digests);
+        }
         let moment = clocks.state(agent).now;
         self.single(clocks, agent, id.0, digests)?;
         if !clocks.state(agent).independent {
@@ -176,6 +220,10 @@ impl<'a> Races<'a> {
         phase: PhaseComponents,
         epoch: u32,
     ) -> Result<(), Abandonment> {
+        if self.tables[agent.index()].is_global(id.0) {
+            let prepared = self.prepare(clocks, agent, id.0, Some(phase))?;
+            return self.global.access(clocks, prepared, (epoch, clocks.state(agent).now), &[]);
+        }
         let key = (id.0, phase);
         if !self.tables[agent.index()].transfers.contains_key(&key) {
             let prepared = self.prepare(clocks, agent, id.0, Some(phase))?;
@@ -344,13 +392,20 @@ impl<'a> Races<'a> {
             .ok_or(Abandonment::UndefinedAccess)?
             .access
             .clone();
-        bounds::check(self.names, agent, clocks.state(agent).now, &access, &mut self.out_of_bounds);
+        // A window is only part of its buffer, and outlives the kernel.
+        let is_global = self.tables[agent.index()].is_global(id);
+        let now = clocks.state(agent).now;
+        if !is_global {
+            bounds::check(self.names, agent, now, &access, &mut self.out_of_bounds);
+        }
         let prepared = PreparedAccess::new(self.names.group, clocks, agent, id, access, phase);
         let lengths = prepared.segments.iter().map(|it| u64::from(it.end - it.start));
         if lengths.sum::<u64>() > trace_formats::limits::MEMORY_BYTES.into() {
             return Err(Abandonment::AccessTooWide);
         }
-        self.lifetimes.introduce(&prepared, clocks.state(agent).now);
+        if !is_global {
+            self.lifetimes.introduce(&prepared, now);
+        }
         Ok(Rc::new(prepared))
     }
 

@@ -34,7 +34,7 @@ pub fn conflict(clocks: &HappensBefore, a: &PreparedAccess, b: &PreparedAccess) 
     let are_atomic_together = match (a.access.strength, b.access.strength) {
         (Strength::Atomic(a), Strength::Atomic(b)) if ![a, b].contains(&Scope::Domain) => true,
         (Strength::Atomic(_), Strength::Atomic(_)) => {
-            clocks.state(a.agent).domain == clocks.state(b.agent).domain
+            clocks.state(a.agent).place.domain == clocks.state(b.agent).place.domain
         }
         _ => false,
     };

@@ -27,6 +27,7 @@ const RUNS_KEPT_APART: usize = 8;
 #[derive(Debug)]
 pub struct Definition {
     pub access: Access,
+    pub is_global: bool,
     pub prepared: Option<Rc<PreparedAccess>>,
     /// The pattern that is this access alone.
     pub pattern: Option<u32>,
@@ -49,6 +50,8 @@ pub struct AccessTable {
     shapes: FxHashMap<u64, u32>,
     /// Whether some definition touches a memory of another domain.
     pub has_remote_access: bool,
+    /// Whether some definition touches global memory. Such an access is in no pattern.
+    pub has_global_access: bool,
     trusted: u32,
     /// The hash and count of recent runs that are not patterns. A collision only delays one.
     occurrences: Vec<(u64, u32)>,
@@ -60,6 +63,10 @@ impl AccessTable {
         self.transfers.clear();
         self.runs.clear();
         self.shapes.clear();
+    }
+
+    pub fn is_global(&self, id: u32) -> bool {
+        self.has_global_access && self.definitions.get(id as usize).is_some_and(|it| it.is_global)
     }
 
     /// The pattern that these accesses are, if executing it is all that they need.

@@ -15,6 +15,9 @@ use crate::fix::{Advice, Insertion};
 use crate::objects::Slip;
 use crate::{Bytes, Finding, Grade, Kind, Primitive, RacingPair, Role};
 
+pub const ROUNDING: &str =
+    "either will do, unless results must be the same to the last bit in every run";
+
 /// A race as a finding.
 pub struct ReportedRace {
     pub finding: Finding,
@@ -65,8 +68,7 @@ fn finding(names: Names, race: &Race, diagnosis: Diagnosis, slip: Option<Slip>) 
     finding.fingerprint =
         fingerprint(finding.former_kind.unwrap_or(finding.kind), sites.into_iter());
     if pair.hazard == Hazard::RoundedStores {
-        let reason = "either will do, unless results must be the same to the last bit in every run";
-        finding.soften(Kind::RoundingRace, reason);
+        finding.soften(Kind::RoundingRace, ROUNDING);
     }
     finding
 }
@@ -90,13 +92,7 @@ fn racing_pairs(names: Names, race: &Race) -> Vec<RacingPair> {
         let new = || (names.key("site", [id]), Arc::new(names.site(id).clone()));
         shared.entry(id).or_insert_with(new).clone()
     };
-    let pair = |&(a, b): &(SiteId, SiteId)| {
-        let mut sides = [share(a), share(b)];
-        sides.sort_by_key(|(key, site)| (site.line, site.source.first().map(|it| it.line), *key));
-        let [(first_key, first), (second_key, second)] = sides;
-        RacingPair { first, second, identity: first_key.rotate_left(1) ^ second_key }
-    };
-    race.site_pairs.iter().map(pair).collect()
+    race.site_pairs.iter().map(|&(a, b)| RacingPair::new([share(a), share(b)])).collect()
 }
 
 fn identity(names: Names, pair: &Pair, key: &Key) -> u64 {

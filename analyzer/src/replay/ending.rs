@@ -48,7 +48,9 @@ impl Replay<'_> {
         // How a run with a loss ends is judged from its tallies.
         let is_window = self.window.is_some();
         self.context.conclusions.is_muted = is_window;
-        if !self.context.conclusions.has_given_up && !is_broken && !is_window {
+        if let Some(crowding) = self.crowding {
+            self.context.conclusions.add(crowding.finding(names, Grade::Observed));
+        } else if !self.context.conclusions.has_given_up && !is_broken && !is_window {
             self.judge_waits();
         }
         // Only then is what is left on an object final.
@@ -64,6 +66,7 @@ impl Replay<'_> {
         let coverage = Coverage {
             events: self.events(),
             lane_accesses: self.context.races.lane_accesses,
+            global_accesses: self.context.races.global.lane_accesses,
             groups: 1,
         };
         let context = &mut self.context;
@@ -86,6 +89,13 @@ impl Replay<'_> {
             findings = context.origins.findings(names, &context.races.log);
         }
         findings.append(&mut context.races.out_of_bounds);
+        for mut race in context.races.global.findings() {
+            // The rule for a counter with several suppliers can miss order.
+            if !histories.is_empty() {
+                race.set_grade(Grade::Suspected);
+            }
+            findings.push(race);
+        }
         findings.extend(protocol);
         if !is_window {
             findings.extend(context.races.lifetimes.findings(names, &context.clocks));

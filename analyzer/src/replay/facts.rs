@@ -1,6 +1,6 @@
 //! Events that involve no object. Some move an agent's own clocks; others are facts to judge.
 
-use trace_formats::{Event, Lanes, Op, QueueId, SiteId, TextId};
+use trace_formats::{Event, Lanes, Op, QueueId, Scope, SiteId, TextId};
 
 use super::{End, Replay};
 use crate::draft::Point;
@@ -17,7 +17,7 @@ impl Replay<'_> {
             Op::Converge if self.lanes_keep_up => clocks.share_reads(agent, event.lanes),
             Op::Converge => self.has_convergence = true,
             Op::Exchange { load } => clocks.state_mut(agent).exchange(load, event.lanes),
-            Op::Fence => clocks.fence(agent, event),
+            Op::Fence => clocks.fence(point, event),
             Op::ProxyFence => clocks.proxy_fence(agent, event.lanes),
             _ => self.apply_rare(point, event),
         }
@@ -28,6 +28,15 @@ impl Replay<'_> {
         let names = self.context.names;
         match event.op {
             Op::Exit => self.exit(point),
+            Op::WriteBack => self.context.clocks.write_back(point.agent),
+            Op::Settle { queue } => self.context.clocks.settle(point.agent, queue),
+            Op::InvalidateCache if event.scope == Scope::Domain => {
+                self.context.clocks.invalidate_private_cache(point.agent)
+            }
+            Op::InvalidateCache => self.context.clocks.invalidate_domain_cache(point.agent),
+            Op::Overrun { .. } | Op::ReadUnwritten { .. } | Op::CannotStart { .. } => {
+                self.apply_buffer_fact(point, event)
+            }
             Op::TouchRegister { register, owner, queue, write } => {
                 self.register_hazard(point, register, owner, queue, write)
             }

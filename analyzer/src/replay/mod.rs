@@ -2,6 +2,7 @@
 //!
 //! Each agent runs until it blocks, and then the [`Scheduler`] names the next.
 
+mod buffers;
 mod ending;
 mod facts;
 pub mod hang;
@@ -66,6 +67,8 @@ pub struct Replay<'a> {
     /// See [`ReplayHints::lanes_keep_up`].
     lanes_keep_up: bool,
     has_convergence: bool,
+    /// Set if the agents wait for domains that can never start.
+    crowding: Option<buffers::Crowding>,
     damage: Vec<String>,
 
     options: Options<'a>,
@@ -111,6 +114,7 @@ impl<'a> Replay<'a> {
             has_loss: false,
             lanes_keep_up: hints.lanes_keep_up,
             has_convergence: false,
+            crowding: None,
             damage: Vec::new(),
             options,
             reported_events: 0,

@@ -1,5 +1,7 @@
 //! The typed parts of findings: fixes, former kinds, times, pairs and gaps.
 
+mod global;
+
 use trace_analyzer::{Analysis, Edit, Finding, Gap, Kind, Options, Primitive, Role, analyze};
 
 fn check(text: &str) -> Analysis {

@@ -1,5 +1,6 @@
 //! Seeded property tests. `PROGRAMS=100000` runs more cases than the quick default.
 
+mod litmus;
 mod losses;
 mod protocols;
 mod races;

@@ -13,8 +13,10 @@ use crate::Outcome;
 pub struct Coverage {
     /// Accesses and other events, over all runs.
     pub events: u64,
-    /// Active lanes of those accesses.
+    /// Active lanes of those accesses, outside global memory.
     pub lane_accesses: u64,
+    /// Active lanes of the accesses to global memory that were recorded and compared.
+    pub global_accesses: u64,
     /// The groups that were checked.
     pub groups: u64,
     /// The most schedules that one group ran under. A trace holds one.

@@ -132,14 +132,22 @@ impl Outcome {
     pub(crate) fn of_trace(source: &dyn Source, analysis: Analysis) -> Self {
         let header = source.header();
         let reported = |finding| Reported::new(finding, header.schedule.clone());
-        let trace_analyzer::Coverage { events, lane_accesses, groups, .. } = analysis.coverage;
+        let trace_analyzer::Coverage { events, lane_accesses, global_accesses, groups, .. } =
+            analysis.coverage;
         Self {
             header: header.clone(),
             findings: analysis.findings.into_iter().map(reported).collect(),
             gaps: analysis.gaps,
             incomplete: analysis.incomplete,
             damage: analysis.damage,
-            coverage: Coverage { events, lane_accesses, groups, schedules: 1, trials: 0 },
+            coverage: Coverage {
+                events,
+                lane_accesses,
+                global_accesses,
+                groups,
+                schedules: 1,
+                trials: 0,
+            },
             reached: reached_instructions(source),
             ..Self::default()
         }
@@ -167,6 +175,7 @@ impl Outcome {
         self.reached.extend(other.reached);
         self.coverage.events += other.coverage.events;
         self.coverage.lane_accesses += other.coverage.lane_accesses;
+        self.coverage.global_accesses += other.coverage.global_accesses;
     }
 
     /// Adds a gap, unless a reader could not tell it from one that is there.

@@ -119,6 +119,12 @@ pub fn explain(kind: Kind) -> Explanation {
              it, so this is a warning.",
             "Synchronise the lanes, as the finding's help says, or allow the kind.",
         ),
+        Kind::UninitialisedRead => (
+            "A value is used from global memory that nothing has written.",
+            "The launch says that the buffer starts with no contents, as a workspace does. The \
+             kernel then computes with whatever an earlier user left there. It is a warning.",
+            "Clear the buffer before the launch, or write each element before it is read.",
+        ),
         _ => (kind.name(), kind.name(), "Follow the finding's help."),
     };
     Explanation { summary, meaning, fix }

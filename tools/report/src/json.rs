@@ -54,8 +54,12 @@ struct Gap {
 struct Coverage {
     events: u64,
     lane_accesses: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    global_accesses: Option<u64>,
     groups: u64,
     launched_groups: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compared_groups: Option<u64>,
     schedules: u64,
     trials: u64,
     sites: Option<Sites>,
@@ -187,6 +191,8 @@ fn input(input: &Outcome) -> Input<'_> {
         coverage: Coverage {
             events: input.coverage.events,
             lane_accesses: input.coverage.lane_accesses,
+            global_accesses: Some(input.coverage.global_accesses).filter(|&count| count > 0),
+            compared_groups: input.header.compared_groups,
             groups: input.coverage.groups,
             launched_groups: input.header.launched_groups,
             schedules: input.coverage.schedules,

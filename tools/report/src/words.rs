@@ -160,6 +160,12 @@ pub(crate) fn checked(input: &Outcome) -> String {
     }
     parts.push(counted(coverage.events, "event"));
     parts.push(counted(coverage.lane_accesses, "lane access"));
+    if coverage.global_accesses > 0 {
+        parts.push(format!("{} more in global memory", grouped(coverage.global_accesses)));
+    }
+    if let Some(compared) = header.compared_groups {
+        parts.push(format!("the global footprints of {}", counted(compared, "group")));
+    }
     parts.join(", ")
 }
 

@@ -1,0 +1,186 @@
+//! Gathers clashes in global memory into flaws: one for each two instructions, buffer and hazard.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use trace_formats::{MemoryId, SiteId};
+
+use super::link::{self, Link};
+use super::rule::{Clash, Hazard, Judge};
+use super::shadow::Execution;
+use crate::finding::add_range;
+use crate::races::access::PreparedAccess;
+
+/// Past this many flaws in one group, only the first of each hazard is added.
+const MOST_FLAWS: usize = 1024;
+/// How many pairs of one flaw are searched for a better link.
+const MOST_DIAGNOSES: u64 = 4096;
+/// How many runs of bytes a flaw lists.
+const MOST_RANGES: usize = 4096;
+/// How many words may wait to turn out polled.
+const MOST_DEFERRED: usize = 1 << 16;
+
+/// One access of a pair.
+#[derive(Clone, Debug)]
+pub struct Side {
+    pub execution: Rc<Execution>,
+    pub lane: u8,
+}
+
+/// A pair as a report tells it.
+#[derive(Clone, Debug)]
+pub struct Pair {
+    pub hazard: Hazard,
+    pub link: Link,
+    /// The access that was meant to be first.
+    pub first: Side,
+    pub second: Side,
+    pub bytes: Range<u32>,
+}
+
+#[derive(Debug)]
+pub struct Flaw {
+    pub example: Pair,
+    pub pairs: u64,
+    pub bytes: Vec<Range<u32>>,
+    /// It stands for more than it lists.
+    pub overflowed: bool,
+    /// The steps of the last pair that was counted.
+    counted: (u64, u64),
+}
+
+type Key = (Hazard, MemoryId, SiteId, SiteId);
+
+#[derive(Debug, Default)]
+pub struct Log {
+    flaws: Vec<Flaw>,
+    known: FxHashMap<Key, usize>,
+    /// The words that some thread polls.
+    polled: FxHashSet<(MemoryId, u32)>,
+    /// For each other word, its first volatile pair. It is harmless if the word is polled later.
+    deferred: FxHashMap<(MemoryId, u32), Pair>,
+}
+
+fn key(hazard: Hazard, a: &PreparedAccess, b: &PreparedAccess) -> Key {
+    let [a, b] = [&a.access, &b.access];
+    (hazard, a.memory, a.site.min(b.site), a.site.max(b.site))
+}
+
+impl Log {
+    pub fn note_poll(&mut self, poll: &PreparedAccess) {
+        self.polled.extend(poll.segments.iter().map(|it| (poll.access.memory, it.start)));
+    }
+
+    pub fn record(&mut self, judge: &Judge, clash: Clash) {
+        let word = (clash.later.prepared().access.memory, clash.bytes().start);
+        if clash.hazard == Hazard::Volatile {
+            if self.polled.contains(&word) || self.deferred.contains_key(&word) {
+                return;
+            } else if self.deferred.len() < MOST_DEFERRED {
+                self.deferred.insert(word, describe(judge, &clash));
+                return;
+            }
+        }
+        let key = key(clash.hazard, clash.earlier.prepared(), clash.later.prepared());
+        let flaw = self.flaw(key, || describe(judge, &clash));
+        let steps = (clash.earlier.execution.step, clash.later.execution.step);
+        if std::mem::replace(&mut flaw.counted, steps) != steps {
+            flaw.pairs += 1;
+            let may_improve = flaw.pairs <= MOST_DIAGNOSES && !flaw.overflowed;
+            if may_improve && flaw.pairs > 1 {
+                flaw.consider(describe(judge, &clash));
+            }
+        }
+        flaw.add_bytes(key, clash.bytes());
+    }
+
+    fn flaw(&mut self, key: Key, example: impl FnOnce() -> Pair) -> &mut Flaw {
+        if let Some(&index) = self.known.get(&key) {
+            return &mut self.flaws[index];
+        }
+        let is_alike = |flaw: &Flaw| flaw.example.hazard == key.0;
+        if self.flaws.len() >= MOST_FLAWS
+            && let Some(index) = self.flaws.iter().rposition(is_alike)
+        {
+            self.flaws[index].overflowed = true;
+            return &mut self.flaws[index];
+        }
+        let index = self.flaws.len();
+        self.known.insert(key, index);
+        self.flaws.push(Flaw {
+            example: example(),
+            pairs: 0,
+            bytes: Vec::new(),
+            overflowed: false,
+            counted: (0, 0),
+        });
+        &mut self.flaws[index]
+    }
+
+    pub fn into_flaws(mut self) -> Vec<Flaw> {
+        let deferred = std::mem::take(&mut self.deferred).into_iter();
+        let mut unpolled: Vec<_> =
+            deferred.filter(|(word, _)| !self.polled.contains(word)).collect();
+        unpolled.sort_by_key(|(word, _)| *word);
+        for (_, pair) in unpolled {
+            let key =
+                key(pair.hazard, &pair.first.execution.prepared, &pair.second.execution.prepared);
+            let flaw = self.flaw(key, || pair.clone());
+            flaw.pairs += 1;
+            flaw.add_bytes(key, pair.bytes.clone());
+            flaw.consider(pair);
+        }
+        // Of the flaws that turn out to be one, a report shows the first.
+        self.flaws.sort_by_key(|flaw| std::cmp::Reverse(flaw.example.link.weight()));
+        self.flaws
+    }
+}
+
+impl Flaw {
+    fn add_bytes(&mut self, (_, memory, ..): Key, bytes: Range<u32>) {
+        let is_its_memory = memory == self.example.first.execution.prepared.access.memory;
+        if is_its_memory && self.bytes.len() < MOST_RANGES {
+            add_range(&mut self.bytes, bytes);
+        }
+    }
+
+    /// Takes a pair as its example if that shows more. Two agents come before two lanes of one,
+    /// since what orders the agents orders the lanes too.
+    fn consider(&mut self, pair: Pair) {
+        let merit = |pair: &Pair| {
+            let is_between_agents =
+                pair.first.execution.prepared.agent != pair.second.execution.prepared.agent;
+            let is_of_a_lane = match pair.link {
+                Link::NoBarrier(signal) => {
+                    signal.point.agent == pair.first.execution.prepared.agent
+                }
+                _ => false,
+            };
+            (pair.link.weight(), is_between_agents, !is_of_a_lane)
+        };
+        if merit(&pair) > merit(&self.example) {
+            self.example = pair;
+        }
+    }
+}
+
+fn describe(judge: &Judge, clash: &Clash) -> Pair {
+    let (link, is_backward) = link::find(judge, clash);
+    let earlier = Side { execution: clash.earlier.execution.clone(), lane: clash.lanes[0] };
+    let later = Side { execution: clash.later.execution.clone(), lane: clash.lanes[1] };
+    // With no link, the pair is named as it runs when both agents keep in step.
+    let in_step = |side: &Side| {
+        let site = judge.names.site(side.execution.prepared.access.site);
+        (site.line, side.execution.prepared.agent)
+    };
+    let is_reversed = match (clash.hazard, link) {
+        (Hazard::Incoherent, _) => later.execution.prepared.writes(),
+        (Hazard::Unfenced | Hazard::Unacquired(_) | Hazard::Stale(_), _) => false,
+        _ if earlier.execution.prepared.agent == later.execution.prepared.agent => false,
+        (_, Link::None) => in_step(&later) < in_step(&earlier),
+        _ => is_backward,
+    };
+    let (first, second) = if is_reversed { (later, earlier) } else { (earlier, later) };
+    Pair { hazard: clash.hazard, link, first, second, bytes: clash.bytes() }
+}

@@ -1,0 +1,24 @@
+//! What a wave has done about caches that the trace of a cohort has not heard of, or need not again.
+
+use trace_device::flow::Pc;
+
+#[derive(Clone, Debug, Default)]
+pub struct CacheState {
+    /// For each counter, the last wait for it, unless that is in the trace.
+    pub unsettled: [Option<Pc>; 4],
+    /// The number of its last write back on the counter of loads, or 0.
+    pub write_back: u64,
+    /// Likewise, of its last read that may be a poll.
+    pub observation: u64,
+    /// What it has invalidated since it could last have learnt of a write.
+    pub emptied: Emptied,
+}
+
+/// Some of the caches that a load goes through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Emptied {
+    /// That of its compute unit.
+    pub near: bool,
+    /// Those between that and the point at which the device is coherent.
+    pub far: bool,
+}
