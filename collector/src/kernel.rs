@@ -12,7 +12,7 @@ use crate::{Error, Groups, Input, LaunchOptions, Run, RunSummary};
 
 /// A program that is ready to run, any number of times and from any thread.
 pub struct Kernel {
-    simulator: Box<dyn Simulator>,
+    pub(crate) simulator: Box<dyn Simulator>,
     /// Empty for a program whose files hold its launch.
     launch: LaunchFile,
     /// Its groups run one program, so that a few can stand for the rest.
@@ -72,7 +72,11 @@ impl Kernel {
 
     /// The header of the trace of `run`.
     pub fn header(&self, run: &Run) -> Header {
-        let mut header = self.simulator.header(&run.schedule);
+        self.completed(self.simulator.header(&run.schedule), run)
+    }
+
+    /// A simulator's header, with what only this side knows.
+    pub(crate) fn completed(&self, mut header: Header, run: &Run) -> Header {
         header.unchecked.extend(self.other_kernels.clone());
         header.time = header.time.filter(|_| run.timings);
         header

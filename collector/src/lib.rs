@@ -6,6 +6,8 @@
 //! A new kind of input is a variant of `detect::Kind` with its test there, and an arm in [`open`].
 
 pub mod buffer;
+#[doc(hidden)]
+pub mod cohorts;
 mod detect;
 mod file;
 mod groups;

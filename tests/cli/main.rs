@@ -3,6 +3,7 @@
 mod bad_input;
 mod banks;
 mod baseline;
+mod blocks;
 mod collect;
 mod commands;
 mod damage;

@@ -335,7 +335,7 @@ fn what_cannot_be_followed_is_incomplete_and_says_why() {
         ),
     ] {
         kernel(&body, launch(2, 1))
-            .run(&["--step-limit", "100000", "k.ptx"])
+            .run(&["--step-limit", "100000", "--no-global-memory", "k.ptx"])
             .exits(3)
             .prints(words);
     }

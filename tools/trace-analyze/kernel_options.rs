@@ -22,6 +22,9 @@ pub struct KernelOptions {
     /// The instructions after which a group is given up as incomplete [default: 100000000]
     #[arg(long, value_name = "N")]
     step_limit: Option<NonZeroU64>,
+    /// Leave global memory unchecked, and run every group alone
+    #[arg(long)]
+    no_global_memory: bool,
     /// The entry to run, where a file has several [default: a check runs all]
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
@@ -59,6 +62,7 @@ impl KernelOptions {
         options.schedules = self.schedule.map_or(options.schedules, Schedules::Only);
         options.groups = self.groups.unwrap_or(options.groups);
         options.step_limit = self.step_limit.map(u64::from).or(options.step_limit);
+        options.skip_global_memory |= self.no_global_memory;
         let launch = &mut options.launch;
         launch.file = self.launch;
         launch.kernel = self.kernel;

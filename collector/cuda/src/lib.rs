@@ -110,7 +110,9 @@ fn parameter(device: &Device, value: &Value) -> Result<Parameter, Error> {
 
 /// Allocates and fills a buffer, and returns its address. An empty one is a null pointer.
 fn upload(device: &Device, buffer: &Buffer) -> Result<u64, Error> {
-    if buffer.bytes == 0 {
+    if buffer.within.is_some() {
+        return Err(Error::new("a pointer `within` another buffer cannot be passed to a GPU"));
+    } else if buffer.bytes == 0 {
         return Ok(0);
     }
     let (start, fill) = match &buffer.contents {

@@ -58,10 +58,17 @@ pub(crate) fn record(
     groups: &[u64],
     run: &Run,
 ) -> Result<(Box<dyn Source + Send>, RunSummary), Error> {
+    spooled(|spool| kernel.record_with_summary(groups, run, spool))
+}
+
+/// Opens the container that `write` writes.
+pub(crate) fn spooled<T>(
+    write: impl FnOnce(&mut SpooledTempFile) -> io::Result<T>,
+) -> Result<(Box<dyn Source + Send>, T), Error> {
     let failed =
         |error| Error::new(format!("its trace could not be kept: {}", describe_io_error(&error)));
     let mut spool = SpooledTempFile::new(SPILL_BYTES);
-    let summary = kernel.record_with_summary(groups, run, &mut spool).map_err(failed)?;
+    let summary = write(&mut spool).map_err(failed)?;
     spool.rewind().map_err(failed)?;
     let source = match spool.into_inner() {
         SpooledData::InMemory(bytes) => trace_formats::open_bytes(bytes.into_inner()),

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 
-use trace_collector::{Groups, Input, LaunchOptions, Run, Schedule};
+use trace_collector::{Groups, Input, Kernel, LaunchOptions, Run, Schedule};
 
 use crate::inputs::absolute;
 use crate::{Baseline, Error, Levels, Shard};
@@ -24,6 +24,8 @@ pub struct Options {
     /// The instructions that may go into each of further groups, further schedules and other values
     /// of one kernel, if not [`Self::BUDGET`].
     pub budget: Option<u64>,
+    /// Leave global memory unchecked, so that every group runs alone.
+    pub skip_global_memory: bool,
     /// The share of a kernel's checked accesses and synchronisations, in percent, under which its
     /// verdict is `incomplete`.
     pub min_coverage: Option<f64>,
@@ -70,6 +72,16 @@ impl Options {
         let mut run = Run::new(schedule);
         run.step_limit = self.step_limit.unwrap_or(run.step_limit);
         run
+    }
+
+    /// The groups of `kernel` to ask for first. A schedule that runs the launch together takes one.
+    #[doc(hidden)]
+    pub fn first_groups(&self, kernel: &Kernel) -> Result<Vec<u64>, Error> {
+        let mut groups = kernel.groups(&self.groups)?;
+        if self.schedules.first().is_of_launch() {
+            groups.truncate(1);
+        }
+        Ok(groups)
     }
 
     /// Whether a check of a folder leaves out `path`, or a folder that it lies in.

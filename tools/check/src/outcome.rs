@@ -134,6 +134,8 @@ impl Outcome {
         let reported = |finding| Reported::new(finding, header.schedule.clone());
         let trace_analyzer::Coverage { events, lane_accesses, global_accesses, groups, .. } =
             analysis.coverage;
+        // A cohort is one group of the trace, and several of the launch.
+        let groups = header.checked_groups.filter(|_| analysis.damage.is_empty()).unwrap_or(groups);
         Self {
             header: header.clone(),
             findings: analysis.findings.into_iter().map(reported).collect(),

@@ -113,7 +113,8 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     lines.extend(words::withheld(input).map(|files| ("not quoted", files)));
     lines.push(("checked", words::checked(input)));
     lines.extend(words::reached(input).map(|reached| ("reached", reached)));
-    lines.push(("not checked", words::unchecked(input).join("; ")));
+    let unchecked = words::unchecked(input);
+    lines.extend((!unchecked.is_empty()).then(|| ("not checked", unchecked.join("; "))));
     lines
 }
 

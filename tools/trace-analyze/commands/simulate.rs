@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use trace_check::{Options, Verdict};
+use trace_check::{Options, Schedules, Verdict};
+use trace_collector::cohorts::{Cohort, Saved};
 use trace_collector::{Groups, Input};
 
 use crate::kernel_options::KernelOptions;
@@ -51,13 +52,21 @@ impl Simulate {
                 self.input.display()
             );
         };
-        let groups = kernel.groups(&options.groups).map_err(|error| error.in_file(&self.input))?;
+        let groups = options.first_groups(&kernel).map_err(|error| error.in_file(&self.input))?;
         let mut run = options.run(options.schedules.first());
         run.timings = run.schedule.is_fair() && !self.no_timings;
         let mut dump = Vec::new();
+        let orders = match options.schedules {
+            Schedules::Only(schedule) => vec![schedule],
+            _ => Cohort::ORDERS.into(),
+        };
+        let choice = &options.groups;
+        let saved = Saved { choice, groups: &groups, orders: &orders, budget: Options::BUDGET };
+        let mut header = kernel.header(&run);
         let record = |out: &mut dyn Write| match self.save_buffer {
             Some(_) => kernel.record_with_buffers(&groups, &run, out).map(|buffers| dump = buffers),
-            None => kernel.record(&groups, &run, out).map(drop),
+            None if options.skip_global_memory => kernel.record(&groups, &run, out).map(drop),
+            None => kernel.record_with_cohorts(&saved, &run, out).map(|whole| header = whole),
         };
         progress::showing(|| "simulating".into(), || output::write(&self.output, record))?;
         if let Some(path) = &self.log_instructions {
@@ -74,11 +83,11 @@ impl Simulate {
             }
             output::write(path, |out| out.write_all(&dump))?;
         }
-        let launched = kernel.header(&run).launched_groups.unwrap_or(0);
-        if options.groups == Groups::Sample && (groups.len() as u64) < launched {
+        let launched = header.launched_groups.unwrap_or(0);
+        let held = header.checked_groups.unwrap_or(groups.len() as u64);
+        if options.groups == Groups::Sample && held < launched && !run.schedule.is_of_cohort() {
             output::note(&format!(
-                "the trace holds {} of {launched} groups; `--groups all` runs the rest",
-                groups.len()
+                "the trace holds {held} of {launched} groups; `--groups all` runs the rest"
             ));
         }
         Ok(Verdict::Clean)

@@ -5,12 +5,14 @@ use std::io;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+use trace_device::global::Tracking;
 use trace_device::run::{RunOptions, RunSummary, Stores};
 use trace_device::{DeviceMemory, Kernel};
 use trace_formats::{Header, Sink};
 
 pub use crate::launch::{Convention, Variable, VariableStart, device_contents, memory_of};
 pub use crate::launch::{short_names, stated_text, template_text};
+pub use crate::survey::{Cohort, Observed, Survey};
 use crate::{Error, Guess, Launch, LaunchFile, Outcome, Run, Schedule, Signature, Simulator};
 
 /// The device's form of `run`.
@@ -20,12 +22,13 @@ pub fn run_options(run: &Run, stores: Stores) -> RunOptions {
         step_limit: run.step_limit,
         timings: run.timings,
         stores,
+        tracking: Tracking::None,
     }
 }
 
 /// The stable form of `summary`.
 pub fn outcome(summary: RunSummary) -> Outcome {
-    let RunSummary { schedule_mattered, step_limit_reached, steps } = summary;
+    let RunSummary { schedule_mattered, step_limit_reached, steps, .. } = summary;
     Outcome { schedule_mattered, step_limit_reached, steps }
 }
 
@@ -63,10 +66,10 @@ impl LoadedKernel {
     }
 }
 
-/// A launch as a launch file describes it: every group starts from the same memory, alone.
+/// A launch as a launch file describes it: every group or cohort starts from the same memory.
 pub struct FileLaunch {
     described: Launch,
-    launch: trace_device::Launch,
+    pub(crate) launch: trace_device::Launch,
     memory: DeviceMemory,
     loaded: Arc<LoadedKernel>,
 }
@@ -115,13 +118,33 @@ impl FileLaunch {
         self.launch.run_group(index, &run_options(run, Stores::All), &mut memory, sink)?;
         Ok(memory)
     }
+
+    /// A header that says nothing of global memory.
+    pub(crate) fn bare_header(&self, schedule: &Schedule) -> Header {
+        let mut header = self.launch.header(&schedule.0);
+        header.kernel = Some(self.described.title());
+        header.assumptions.splice(..0, self.described.assumptions.iter().cloned());
+        header
+    }
+
+    fn runs_cohort(&self, schedule: &Schedule) -> bool {
+        schedule.is_of_cohort() && self.launch.global_facts().is_some()
+    }
 }
 
 impl Simulator for FileLaunch {
     fn header(&self, schedule: &Schedule) -> Header {
-        let mut header = self.launch.header(&schedule.0);
-        header.kernel = Some(self.described.title());
-        header.assumptions.splice(..0, self.described.assumptions.iter().cloned());
+        let mut header = self.bare_header(schedule);
+        if self.described.repeat > 1 && !self.runs_cohort(schedule) {
+            header.unchecked.push("the launches after the first".into());
+        }
+        if self.runs_cohort(schedule) {
+            self.launch.describe_global(&mut header);
+        } else if self.described.has_stated_addresses {
+            header.unchecked.insert(0, "global memory".into());
+        } else {
+            header.unchecked.insert(0, "global memory, since the launch was partly assumed".into());
+        }
         header
     }
 
@@ -130,6 +153,9 @@ impl Simulator for FileLaunch {
     }
 
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome> {
+        if self.runs_cohort(&run.schedule) {
+            return self.observe(index, run, sink).map(|observed| observed.outcome());
+        }
         let options = run_options(run, Stores::ReadBack);
         self.launch.run_group(index, &options, &mut self.memory.clone(), sink).map(outcome)
     }
@@ -158,6 +184,10 @@ impl Simulator for FileLaunch {
         group.log_to(log);
         group.resume(&mut memory);
         group.finish(&memory).map(outcome)
+    }
+
+    fn file_launch(&self) -> Option<&FileLaunch> {
+        Some(self)
     }
 
     fn guesses(&self) -> &[Guess] {
@@ -210,6 +240,10 @@ macro_rules! delegate_simulator {
                 log: &mut dyn std::io::Write,
             ) -> std::io::Result<$crate::Outcome> {
                 self.$field.run_group_with_log(index, run, sink, log)
+            }
+
+            fn file_launch(&self) -> Option<&$crate::internal::FileLaunch> {
+                self.$field.file_launch()
             }
 
             fn guesses(&self) -> &[$crate::Guess] {

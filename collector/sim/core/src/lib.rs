@@ -27,6 +27,7 @@ mod launch;
 mod schedule;
 mod simulator;
 mod source;
+mod survey;
 mod typed;
 pub mod wording;
 
@@ -40,7 +41,7 @@ pub use json::{from_json, from_json_strictly};
 pub use launch::{
     Argument, Buffer, Contents, Launch, LaunchFile, Parameter, ParameterKind, Signature,
 };
-pub use launch::{Field, Fill, Guess, ScalarType, Structure, Symbol, TensorMap, Value};
+pub use launch::{Field, Fill, Guess, ScalarType, Structure, Symbol, TensorMap, Value, Within};
 pub use schedule::Schedule;
 pub use simulator::{Outcome, Run, Simulator};
 pub use source::{Sources, is_source_file};

@@ -5,7 +5,7 @@ use std::io;
 use trace_device::run::{RunOptions, Stores};
 use trace_formats::{Header, Sink};
 
-use crate::internal::run_options;
+use crate::internal::{FileLaunch, run_options};
 use crate::{Error, Guess, LaunchFile, Schedule};
 
 /// A kernel and its launch, parsed once and run any number of times, from any thread.
@@ -18,7 +18,8 @@ pub trait Simulator: Send + Sync {
     /// How many groups the launch has.
     fn group_count(&self) -> u64;
     /// Runs group `index`, which is below [`group_count`](Self::group_count), from the launch's
-    /// initial state, and writes it to `sink` as one group.
+    /// initial state, and writes it to `sink` as one group. A schedule may name other groups to run
+    /// with it, and only then is global memory recorded.
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome>;
     /// Runs a group likewise, and adds to `dump` the debug buffer that the kernel has recorded
     /// into, if any.
@@ -41,6 +42,11 @@ pub trait Simulator: Send + Sync {
         _log: &mut dyn io::Write,
     ) -> io::Result<Outcome> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "this simulator keeps no instruction log"))
+    }
+    /// Its launch on the device, if it has one. It is no part of the stable API.
+    #[doc(hidden)]
+    fn file_launch(&self) -> Option<&FileLaunch> {
+        None
     }
     /// The parts of its launch that were assumed.
     fn guesses(&self) -> &[Guess] {

@@ -3,8 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use trace_formats::{Checkable, Header, Sink};
+use trace_formats::{Checkable, Header, Sink, Vocabulary};
 
+use crate::global::Facts;
 use crate::run::{Machine, Neighbours, RunOptions, RunSummary, RunningGroup, Schedule};
 use crate::timing::Clock;
 use crate::{Bytes, DeviceMemory, Kernel, Taint};
@@ -22,12 +23,31 @@ pub struct LaunchConfig {
     pub shared_bytes: u32,
     /// The parameters, laid out as [`Kernel::parameters`] says. A pointer is just its address.
     pub parameters: Bytes,
+    /// The launch is cooperative, so the driver starts all its groups at once or none.
+    pub is_cooperative: bool,
+    /// How many workgroups or CTAs the device holds at once, if the host says so.
+    pub resident: Option<u64>,
+    /// The grid and the sizes of the buffers are the host's and no guess, so that an access outside
+    /// a buffer is a fault.
+    pub checks_bounds: bool,
+    /// How many times the host makes this launch, each on the memory that the last has left.
+    pub repeat: u32,
 }
 
 impl LaunchConfig {
     /// A launch with no clusters, no dynamic shared memory and no parameters.
     pub fn new(grid: [u32; 3], block: [u32; 3]) -> Self {
-        Self { grid, block, cluster: [1; 3], shared_bytes: 0, parameters: Bytes::new(0) }
+        Self {
+            grid,
+            block,
+            cluster: [1; 3],
+            shared_bytes: 0,
+            parameters: Bytes::new(0),
+            is_cooperative: false,
+            resident: None,
+            checks_bounds: true,
+            repeat: 1,
+        }
     }
 
     /// Lays out one little-endian argument for each parameter of `kernel`. Padding is zero.
@@ -45,6 +65,11 @@ impl LaunchConfig {
     /// Threads in one workgroup or CTA.
     pub fn threads(&self) -> u32 {
         self.block.iter().product()
+    }
+
+    /// Workgroups or CTAs in one group, which is a cluster if the launch has them.
+    pub fn blocks_in_group(&self) -> u64 {
+        volume(self.cluster)
     }
 
     /// The thread ids of the thread with this linear index.
@@ -104,6 +129,14 @@ pub trait Dispatch: Send + Sync {
     /// Adds the target, the file, the names of the fixes, and what is and is not checked.
     fn describe(&self, header: &mut Header);
 
+    /// What running groups together takes, if its machines report their global accesses.
+    fn global_facts(&self) -> Option<&Facts> {
+        None
+    }
+
+    /// Adds the names of the fixes that only the trace of a cohort needs.
+    fn describe_global(&self, _: &mut Vocabulary) {}
+
     /// The machine of group `index`, before its first instruction. `memory` is for a dry run on a
     /// clone; the machine is lent the real one for each turn.
     fn machine<'a>(
@@ -139,13 +172,27 @@ impl Launch {
         &self.config
     }
 
-    /// The header of a trace of this launch under `schedule`.
+    /// What running its groups together takes, if its simulator checks global memory.
+    pub fn global_facts(&self) -> Option<&Facts> {
+        self.dispatch.global_facts()
+    }
+
+    /// Adds to its [`header`](Self::header) what a trace with cohorts needs.
+    pub fn describe_global(&self, header: &mut Header) {
+        self.dispatch.describe_global(&mut header.vocabulary);
+        if !self.config.checks_bounds {
+            let bounds = "the bounds of global memory, since the grid or a buffer was assumed";
+            header.unchecked.insert(0, bounds.into());
+        }
+    }
+
+    /// The header of a trace of this launch under `schedule`. It says nothing of global memory,
+    /// since what is checked there depends on which cohorts the trace holds.
     pub fn header(&self, schedule: &Schedule) -> Header {
         let mut header = Header::default();
         header.kernel = Some(self.kernel.name().into());
         header.schedule = Some(schedule.to_string());
         header.launched_groups = Some(self.config.group_count());
-        header.unchecked.push("global memory".into());
         header.time = schedule.is_fair().then(Clock::time_base);
         self.dispatch.describe(&mut header);
         header.checkable = header.checkable.filter(|all| all.len() <= Checkable::MOST);

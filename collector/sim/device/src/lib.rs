@@ -15,6 +15,7 @@
 //! | A kernel, a grid and parameter bytes | [`Launch`] |
 //! | Memory | [`DeviceMemory`], [`Bytes`] |
 //! | The run loop, schedules and the instruction log | [`run`] |
+//! | What groups do to global memory; groups that run together | [`global`]; [`cohort`] |
 //! | Values that are not known | [`Taint`], [`UnknownLanes`] |
 //! | Spin loops | [`poll`] |
 //! | Asynchronous operations that are outstanding | [`queue`] |
@@ -23,8 +24,10 @@
 //! | Floating-point formats and rounding | [`float`] |
 //! | Writing the trace; modelled time | [`Recorder`]; [`timing`] |
 
+pub mod cohort;
 pub mod float;
 pub mod flow;
+pub mod global;
 mod lanes;
 mod launch;
 mod memory;

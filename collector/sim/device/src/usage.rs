@@ -29,6 +29,11 @@ pub trait ValueFlow: Code {
     /// A register that holds the value, or something computed from it.
     type Holder: Copy + Eq + Hash;
 
+    /// How many times the usual effort a search may take.
+    fn range(&self) -> usize {
+        1
+    }
+
     /// What instruction `pc` does with `holder`.
     fn pass(&self, pc: Pc, holder: Self::Holder) -> Passage<Self::Holder>;
 }
@@ -91,7 +96,8 @@ impl<H: Copy + Eq + Hash> Gates<H> {
                 Reading::Gated => gates.push((pc, holder)),
                 Reading::Uses => return None,
             }
-            if computations > MOST_COMPUTATIONS || seen.len() > MOST_VISITS {
+            let range = code.range();
+            if computations > range * MOST_COMPUTATIONS || seen.len() > range * MOST_VISITS {
                 return None;
             }
             for next in code.successors(pc) {

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use trace_device::DeviceMemory;
+use trace_device::global::Tracking;
 use trace_sim::internal::{Convention, FileLaunch, KernelFile, LoadedKernel};
 use trace_sim::{Error, Launch, LaunchFile};
 
@@ -82,6 +83,7 @@ impl Kernel {
 
     /// Analyses the program as a run of this launch does.
     pub(crate) fn plan(&self) -> LaunchPlan {
-        LaunchPlan::new(self.program(), self.file_launch.config(), self.file_launch.memory())
+        let launch = &self.file_launch;
+        LaunchPlan::new(self.program(), launch.config(), launch.memory(), None, Tracking::None)
     }
 }

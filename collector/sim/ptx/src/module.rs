@@ -2,22 +2,25 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use trace_device::global::{Facts, Tracking};
 use trace_device::run::{Machine, RunOptions};
-use trace_device::{DeviceMemory, Dispatch, LaunchConfig, Module};
-use trace_formats::{Checkable, Header, Sink};
+use trace_device::{Contents, DeviceMemory, Dispatch, LaunchConfig, Module, Purpose};
+use trace_formats::{Checkable, Header, Sink, Vocabulary};
 use trace_sim::{Error, Sources};
 
-use crate::analysis::{self, LaunchPlan};
+use crate::analysis::{self, LaunchPlan, cooperation};
 use crate::decode::{Variables, decode};
 use crate::lines::Lines;
 use crate::machine::Cluster;
-use crate::program::{Program, PtxFile, TryCancel};
+use crate::program::{Initial, LaunchValue, Program, PtxFile, TryCancel};
 use crate::syntax::{self, Ast, Function};
 
 /// The most dynamic shared memory that a launch may ask for. Devices have less than half of it.
 pub(crate) const MOST_DYNAMIC_SHARED_BYTES: u32 = 1 << 19;
+/// The workspace of `grid.sync()`, of which only the second word is used.
+const WORKSPACE_BYTES: u64 = 64;
 
 /// Decodes every entry of `text`, and gives its `.global` and `.const` variables their addresses in
 /// `memory`. `path` is where the text came from. It is no part of the stable API.
@@ -96,13 +99,50 @@ impl trace_device::Kernel for Entry {
                 "a CTA may have {MOST_DYNAMIC_SHARED_BYTES} bytes of dynamic shared memory at most"
             ));
         }
-        Ok(Box::new(LaunchPlan::new(&self.program, config, memory)))
+        let mut initial_values = self.program.registers.iter().map(|register| register.initial);
+        let needs_workspace = initial_values
+            .any(|it| matches!(it, Initial::OfLaunch(LaunchValue::GridWorkspace { .. })));
+        let allocate = || {
+            let name = "the workspace of grid.sync()";
+            memory.allocate(name, WORKSPACE_BYTES, Contents::zero(), Purpose::Module)
+        };
+        Ok(Box::new(Dispatched {
+            workspace: needs_workspace.then(allocate).flatten(),
+            entry: self,
+            config: config.clone(),
+            memory: memory.clone(),
+            plans: Default::default(),
+            facts: OnceLock::new(),
+        }))
     }
 }
 
-impl Dispatch for LaunchPlan {
+/// One launch of an entry.
+struct Dispatched {
+    entry: Arc<Entry>,
+    config: LaunchConfig,
+    /// As the launch finds it.
+    memory: DeviceMemory,
+    workspace: Option<u64>,
+    /// For each [`Tracking`], since that decides which values are computed.
+    plans: [OnceLock<LaunchPlan>; 3],
+    facts: OnceLock<Facts>,
+}
+
+impl Dispatched {
+    fn plan(&self, tracking: Tracking) -> &LaunchPlan {
+        let Self { entry, config, memory, workspace, .. } = self;
+        let plan = || LaunchPlan::new(&entry.program, config, memory, *workspace, tracking);
+        self.plans[tracking as usize].get_or_init(plan)
+    }
+}
+
+impl Dispatch for Dispatched {
     fn describe(&self, header: &mut Header) {
-        let file = &self.program.listing.file;
+        // The plans for groups that run alone agree on all of this.
+        let made = self.plans[Tracking::Summary as usize].get();
+        let LaunchPlan { program, facts, .. } = made.unwrap_or_else(|| self.plan(Tracking::None));
+        let file = &program.listing.file;
         header.producer = concat!("trace-sim-ptx ", env!("CARGO_PKG_VERSION")).into();
         header.target.clone_from(&file.target);
         header.file = Some(file.path.clone());
@@ -112,19 +152,34 @@ impl Dispatch for LaunchPlan {
         vocabulary.lane_barrier = Some("bar.warp.sync".into());
         vocabulary.proxy_fence = Some("fence.proxy.async".into());
         for (applies, flaw) in [
-            (self.facts.has_wgmma, "a missing `wgmma.fence`"),
-            (self.facts.has_tensor_memory, "a missing `tcgen05.fence`"),
-            (self.facts.publishes_maps, "a missing `fence.proxy.tensormap`"),
+            (program.has_unfollowed_accesses, "what `multimem`, `sust` and `sured` touch"),
+            (facts.has_wgmma, "a missing `wgmma.fence`"),
+            (facts.has_tensor_memory, "a missing `tcgen05.fence`"),
+            (facts.publishes_maps, "a missing `fence.proxy.tensormap`"),
         ] {
             header.unchecked.extend(applies.then(|| flaw.into()));
         }
-        header.checkable = Some(checkable(&self.program));
-        header.assumptions.extend(self.facts.allocates.then(|| "`malloc` never fails".into()));
-        if self.facts.cancels_clusters {
+        header.checkable = Some(checkable(program));
+        header.assumptions.extend(facts.allocates.then(|| "`malloc` never fails".into()));
+        let assumes_cooperative = self.workspace.is_some() && !self.config.is_cooperative;
+        header.assumptions.extend(assumes_cooperative.then(|| "the launch is cooperative".into()));
+        if facts.cancels_clusters {
             let most = TryCancel::SUCCESSES;
             let assumption = format!("each cluster takes over the work of up to {most} others");
             header.assumptions.push(assumption);
         }
+    }
+
+    fn global_facts(&self) -> Option<&Facts> {
+        let plan = self.plan(Tracking::Summary);
+        // The clusters that one takes over still run here, so all would seem to overlap.
+        (!plan.facts.cancels_clusters).then(|| self.facts.get_or_init(|| cooperation::facts(plan)))
+    }
+
+    fn describe_global(&self, vocabulary: &mut Vocabulary) {
+        vocabulary.release = Some("fence.acq_rel.gpu".into());
+        vocabulary.acquire.clone_from(&vocabulary.release);
+        vocabulary.device_scope = Some(".gpu".into());
     }
 
     fn machine<'a>(
@@ -134,7 +189,7 @@ impl Dispatch for LaunchPlan {
         _: &DeviceMemory,
         sink: &'a mut dyn Sink,
     ) -> Box<dyn Machine + 'a> {
-        Box::new(Cluster::new(self, index, options, sink))
+        Box::new(Cluster::new(self.plan(options.tracking), index, options, sink))
     }
 }
 

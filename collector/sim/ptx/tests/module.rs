@@ -79,6 +79,7 @@ const READ_BACK: RunOptions = RunOptions {
     step_limit: RunOptions::STEP_LIMIT,
     timings: false,
     stores: Stores::ReadBack,
+    tracking: trace_device::global::Tracking::None,
 };
 
 #[test]

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use trace_analyzer::{Finding, Kind, Severity};
+use trace_collector::cohorts::Observed;
 use trace_collector::{Kernel, Run, RunSummary, Schedule};
 use trace_formats::Source;
 
@@ -22,6 +23,8 @@ pub(super) struct GroupResult {
     /// Another schedule could record other events even if nothing races.
     pub schedule_mattered: bool,
     pub step_limit_reached: bool,
+    /// What they have shown of global memory.
+    pub observed: Vec<Observed>,
 }
 
 /// Runs one group and analyses its trace.
@@ -32,23 +35,39 @@ pub(super) fn run_once(
     run: &Run,
 ) -> Result<(Outcome, RunSummary, Box<dyn Source + Send>), Error> {
     let (source, summary) = evidence::record(kernel, &[group], run)?;
-    let mut found = Outcome::of_trace(&*source, checker.analyze(&*source, 1));
+    Ok((judge(checker, group, &*source), summary, source))
+}
+
+fn judge(checker: &Checker, group: u64, source: &dyn Source) -> Outcome {
+    let mut found = Outcome::of_trace(source, checker.analyze(source, 1));
     for reported in &mut found.findings {
         reported.finding.group = group as usize;
     }
     checker.progress.runs.fetch_add(1, Relaxed);
-    Ok((found, summary, source))
+    found
 }
 
 pub(super) struct GroupRuns<'a> {
     checker: &'a Checker<'a>,
     kernel: &'a Kernel,
+    /// Global memory is checked too.
+    is_surveyed: bool,
     result: GroupResult,
 }
 
 impl<'a> GroupRuns<'a> {
-    pub fn new(checker: &'a Checker<'a>, kernel: &'a Kernel, group: u64) -> Self {
-        Self { checker, kernel, result: GroupResult { group, ..GroupResult::default() } }
+    pub fn new(
+        checker: &'a Checker<'a>,
+        kernel: &'a Kernel,
+        group: u64,
+        is_surveyed: bool,
+    ) -> Self {
+        Self {
+            checker,
+            kernel,
+            is_surveyed,
+            result: GroupResult { group, ..GroupResult::default() },
+        }
     }
 
     /// Runs this one schedule.
@@ -86,14 +105,37 @@ impl<'a> GroupRuns<'a> {
 
     fn run(&mut self, schedule: Schedule) -> Result<(), Error> {
         let run = self.checker.options.run(schedule);
+        let is_first = self.result.observed.is_empty();
+        let (found, summary) = if self.is_surveyed && (is_first || self.result.schedule_mattered) {
+            self.observe(&run)?
+        } else {
+            let (found, summary, _) = run_once(self.checker, self.kernel, self.result.group, &run)?;
+            (found, summary)
+        };
         let result = &mut self.result;
-        let (found, summary, _) = run_once(self.checker, self.kernel, result.group, &run)?;
         result.cost += cost_of(&summary, &found);
         result.schedule_mattered |= summary.schedule_mattered;
         result.step_limit_reached |= summary.step_limit_reached;
         result.found.merge(found);
         result.found.coverage.schedules += 1;
         Ok(())
+    }
+
+    fn observe(&mut self, run: &Run) -> Result<(Outcome, RunSummary), Error> {
+        let group = self.result.group;
+        let (source, observed) = evidence::spooled(|out| self.kernel.observe(group, run, out))?;
+        let mut found = judge(self.checker, group, &*source);
+        let mut summary = observed.outcome();
+        if run.schedule.is_of_cohort() {
+            // A cohort runs twice.
+            summary.steps *= 2;
+        } else if observed.waits_for_others() {
+            // That is no gap, since it makes the survey ask for a cohort.
+            found.gaps.clear();
+            found.incomplete.clear();
+        }
+        self.result.observed.push(observed);
+        Ok((found, summary))
     }
 
     /// The findings so far that may give the group other events under another schedule.

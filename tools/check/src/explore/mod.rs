@@ -8,18 +8,21 @@
 //! Schedules that were not run are covered only as far as the analyzer can predict them.
 
 mod budget;
+mod cohorts;
 mod group;
 mod guesses;
 mod profile;
 mod values;
 
 use trace_analyzer::{Severity, parallel};
+use trace_collector::cohorts::Survey;
 use trace_collector::{Groups, Kernel, Schedule};
+use trace_formats::Header;
 
 use self::budget::Budget;
 use self::group::{GroupResult, GroupRuns};
 use crate::run::Checker;
-use crate::{Error, Outcome, Schedules};
+use crate::{Error, Options, Outcome, Schedules};
 
 /// The most runs between two looks at the budget.
 const BATCH: u64 = 16;
@@ -28,15 +31,32 @@ const LEADING_GROUPS: u64 = 32;
 
 pub(crate) fn kernel(checker: &Checker, kernel: &Kernel) -> Result<Outcome, Error> {
     let mut search = Search::new(checker, kernel);
-    let first_groups = kernel.groups(&checker.options.groups)?;
+    let first_groups = checker.options.first_groups(kernel)?;
     search.run_groups(first_groups.clone())?;
     if !search.step_limit_reached {
         search.add_groups(&first_groups)?;
         search.add_schedules()?;
     }
+    search.add_cohorts()?;
+    let run = checker.options.run(Schedule::default());
+    let mut header = match &search.survey {
+        Some(survey) => kernel.surveyed_header(survey, &run),
+        None => kernel.header(&run),
+    };
     let mut found = search.found;
+    found.config = kernel.label().map(str::to_owned);
+    remove_config(&mut header, found.config.as_deref());
+    found.coverage.groups = header.checked_groups.unwrap_or(found.coverage.groups);
+    found.header = header;
     guesses::examine(checker, kernel, &mut found, search.costliest_run)?;
     Ok(found)
+}
+
+/// A report names the config apart from the kernel.
+fn remove_config(header: &mut Header, config: Option<&str>) {
+    if let (Some(name), Some(config)) = (&mut header.kernel, config) {
+        *name = name.trim_end_matches(&format!(" [{config}]")).into();
+    }
 }
 
 /// The runs of a kernel under the launch that was stated or assumed.
@@ -44,6 +64,8 @@ struct Search<'a> {
     checker: &'a Checker<'a>,
     kernel: &'a Kernel,
     found: Outcome,
+    /// If global memory is checked.
+    survey: Option<Survey<'a>>,
     /// The groups whose events may depend on the schedule, with the schedules that each has had.
     order_dependent: Vec<(u64, u64)>,
     costliest_group: u64,
@@ -54,15 +76,14 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(checker: &'a Checker<'a>, kernel: &'a Kernel) -> Self {
-        let mut header = kernel.header(&checker.options.run(Schedule::default()));
-        let config = kernel.label().map(str::to_owned);
-        if let (Some(name), Some(config)) = (&mut header.kernel, &config) {
-            *name = name.trim_end_matches(&format!(" [{config}]")).into();
-        }
+        let options = checker.options;
+        let run = options.run(Schedule::default());
+        let survey = || kernel.survey(&run, options.budget.unwrap_or(Options::BUDGET));
         Self {
             checker,
             kernel,
-            found: Outcome { header, config, simulated: true, ..Outcome::default() },
+            survey: if options.skip_global_memory { None } else { survey() },
+            found: Outcome { header: kernel.header(&run), simulated: true, ..Outcome::default() },
             order_dependent: Vec::new(),
             costliest_group: 1,
             costliest_run: 1,
@@ -70,9 +91,13 @@ impl<'a> Search<'a> {
         }
     }
 
+    fn runs_of(&self, group: u64) -> GroupRuns<'a> {
+        GroupRuns::new(self.checker, self.kernel, group, self.survey.is_some())
+    }
+
     /// Runs each group under the schedules that it needs, and returns the cost.
     fn run_groups(&mut self, groups: Vec<u64>) -> Result<u64, Error> {
-        let run = |group| GroupRuns::new(self.checker, self.kernel, group).all_needed();
+        let run = |group| self.runs_of(group).all_needed();
         let mut cost = 0;
         for result in parallel::map(groups, self.checker.jobs, run) {
             let result = result?;
@@ -90,13 +115,21 @@ impl<'a> Search<'a> {
         let schedules = result.found.coverage.schedules;
         self.found.coverage.schedules = self.found.coverage.schedules.max(schedules);
         self.costliest_run = self.costliest_run.max(result.cost / schedules.max(1));
+        self.take_in(result)
+    }
+
+    fn take_in(&mut self, result: GroupResult) -> u64 {
         self.step_limit_reached |= result.step_limit_reached;
         self.found.merge(result.found);
+        if let Some(survey) = &mut self.survey {
+            result.observed.into_iter().for_each(|observed| survey.add(observed));
+        }
         result.cost
     }
 
     fn add_groups(&mut self, done: &[u64]) -> Result<(), Error> {
-        if self.checker.options.groups != Groups::Sample {
+        let options = self.checker.options;
+        if options.groups != Groups::Sample || options.schedules.first().is_of_cohort() {
             return Ok(());
         }
         let count = self.found.header.launched_groups.unwrap_or(0);
@@ -132,7 +165,7 @@ impl<'a> Search<'a> {
             }
             let run = |(index, schedule): (usize, Schedule)| {
                 let group = self.order_dependent[index].0;
-                (index, GroupRuns::new(self.checker, self.kernel, group).only(schedule))
+                (index, self.runs_of(group).only(schedule))
             };
             let mut cost = 0;
             for (index, result) in parallel::map(batch, self.checker.jobs, run) {

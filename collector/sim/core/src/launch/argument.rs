@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::Structure;
 use super::keys::Keys;
+use super::{Structure, Within};
 
 /// A kernel argument.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -47,12 +47,18 @@ pub struct Buffer {
     pub bytes: u64,
     /// What it holds when the kernel starts.
     pub contents: Contents,
+    /// The size of its elements, for messages, or 0 if they are bytes or unknown.
+    pub element_bytes: u16,
+    /// It is a workspace that holds nothing yet, so a kernel must write a byte before it uses that.
+    pub is_unwritten: bool,
+    /// It is a part of another argument's buffer, which gives it its contents.
+    pub within: Option<Within>,
 }
 
 impl Buffer {
     /// A buffer of this size and contents.
     pub fn new(bytes: u64, contents: Contents) -> Self {
-        Self { bytes, contents }
+        Self { bytes, contents, element_bytes: 0, is_unwritten: false, within: None }
     }
 }
 

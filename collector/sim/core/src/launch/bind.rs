@@ -25,6 +25,8 @@ pub(super) struct Bound {
     pub args: Vec<Argument>,
     /// The integers among them that were assumed.
     pub integers: Vec<Guess>,
+    /// Some pointer was given a buffer of an assumed size.
+    pub has_assumed_buffer: bool,
 }
 
 /// What a launch file says of one parameter.
@@ -59,16 +61,15 @@ impl LaunchFile {
         let name_of = |index: usize| argument_name(index, stated[index], &parameters[index]);
         let names: Vec<_> = (0..parameters.len()).map(name_of).collect();
         let overrides = self.overrides_by_position(&names, parameters)?;
-        let mut bound = Bound { args: Vec::new(), integers: Vec::new() };
+        let mut bound = Bound { args: Vec::new(), integers: Vec::new(), has_assumed_buffer: false };
         let mut scalars = Vec::new();
-        let mut has_assumed_buffer = false;
         for (index, (parameter, name)) in parameters.iter().zip(names).enumerate() {
             let fault = |problem| Error::new(format!("`{name}`: {problem}"));
             let value = match (overrides[index], stated[index]) {
                 (Some(text), _) => scalar(parameter, text).map_err(fault)?,
                 (None, Some(stated)) => self.fitted(stated, &name, index, parameter)?,
                 (None, None) if parameter.kind == ParameterKind::Pointer => {
-                    has_assumed_buffer = true;
+                    bound.has_assumed_buffer = true;
                     Value::Pointer(Buffer::new(ASSUMED_BUFFER_BYTES, Contents::Unknown))
                 }
                 (None, None) => {
@@ -90,7 +91,7 @@ impl LaunchFile {
             }
             bound.args.push(argument);
         }
-        if has_assumed_buffer {
+        if bound.has_assumed_buffer {
             assumptions.push("each pointer has its own buffer of unknown contents".into());
         }
         assumptions.extend((!scalars.is_empty()).then(|| scalars.join(", ")));

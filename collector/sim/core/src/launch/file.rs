@@ -37,6 +37,12 @@ pub struct LaunchFile {
     pub cluster: Option<[u32; 3]>,
     /// Dynamic shared memory or LDS.
     pub shared_bytes: Option<u32>,
+    /// The driver starts all groups at once or none, as `grid.sync()` needs.
+    pub cooperative: bool,
+    /// How many workgroups or CTAs the device holds at once.
+    pub resident: Option<u64>,
+    /// How many times it is made, each time on the memory that the last has left.
+    pub repeat: Option<u32>,
     /// The arguments, in parameter order.
     /// If each has the name of a parameter, they may come in any order and some may be left out.
     pub args: Option<Vec<Argument>>,
@@ -44,6 +50,8 @@ pub struct LaunchFile {
     pub symbols: Vec<Symbol>,
     /// What the file's writer assumed or cut short. Reports list these.
     pub assumptions: Vec<String>,
+    /// None of those assumptions is about a size or an integer argument.
+    pub exact: bool,
     /// Values for scalar arguments, by name or by position from 0, that replace stated or assumed
     /// ones.
     pub overrides: Vec<(String, String)>,
@@ -74,6 +82,10 @@ struct LaunchKeys {
     #[serde(deserialize_with = "sizes")]
     cluster: Option<[u32; 3]>,
     shared_bytes: Option<u32>,
+    cooperative: bool,
+    resident: Option<u64>,
+    repeat: Option<u32>,
+    exact: bool,
     args: Option<Arguments>,
     /// `null` leaves a variable as it is.
     symbols: BTreeMap<String, Option<NamelessSymbol>>,
@@ -86,6 +98,10 @@ impl From<LaunchKeys> for LaunchFile {
         let mut file =
             Self { kernel, label, grid, block, cluster, shared_bytes, ..Self::default() };
         file.assumptions = keys.assumptions;
+        file.exact = keys.exact;
+        file.cooperative = keys.cooperative;
+        file.resident = keys.resident;
+        file.repeat = keys.repeat;
         match keys.args {
             Some(Arguments::Listed(args)) => file.args = Some(args),
             Some(Arguments::Keyed(args)) => file.keyed_args = args,

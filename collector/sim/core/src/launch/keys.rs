@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::structure::extent;
 use super::{Argument, BUFFER_SPACING, Buffer, Contents, Field, ScalarType, Structure, Symbol};
-use super::{TensorMap, Value};
+use super::{TensorMap, Value, Within};
 use crate::wording::nearest;
 
 /// More than the parameters of any kernel may take.
@@ -27,6 +27,7 @@ pub(super) struct Keys {
     element: Option<ScalarType>,
     fill: Option<Literal>,
     values: Option<Vec<Literal>>,
+    within: Option<Within>,
     shape: Option<Vec<u64>>,
     strides: Option<Vec<u64>>,
     #[serde(rename = "box")]
@@ -187,17 +188,28 @@ impl Keys {
     }
 
     fn take_buffer(&mut self) -> Result<Buffer, String> {
+        let sizes = [self.element.map(|it| it.bytes() as u32), self.element_bytes];
+        let element_bytes = sizes.into_iter().flatten().find(|size| (2..=8).contains(size));
+        let within = self.within.take();
+        if within.is_some() && (self.fill.is_some() || self.values.is_some()) {
+            return Err("a pointer `within` another buffer has that one's contents".into());
+        }
+        let is_unwritten = self.fill.take_if(|fill| fill.0 == "none").is_some();
         let has_values = self.values.is_some();
+        if is_unwritten && has_values {
+            return Err("a buffer whose `fill` is \"none\" has no `values`".into());
+        }
         let contents = self.take_contents()?;
         let listed = match &contents {
             Contents::Known { start, .. } if has_values => Some(start.len() as u64),
             _ => None,
         };
-        let bytes = needed(self.bytes.take().or(listed), "bytes")?;
+        let bytes = needed(self.bytes.take().or(listed).or(within.map(|_| 0)), "bytes")?;
         if bytes >= BUFFER_SPACING {
             return Err(format!("a buffer of {bytes} bytes is too large; the limit is 1 TiB"));
         }
-        Ok(Buffer { bytes, contents })
+        let element_bytes = element_bytes.unwrap_or(0) as u16;
+        Ok(Buffer { bytes, contents, element_bytes, is_unwritten, within })
     }
 
     fn take_contents(&mut self) -> Result<Contents, String> {
@@ -255,6 +267,7 @@ impl Keys {
             ("element", self.element.is_some()),
             ("fill", self.fill.is_some()),
             ("values", self.values.is_some()),
+            ("within", self.within.is_some()),
             ("shape", self.shape.is_some()),
             ("strides", self.strides.is_some()),
             ("box", self.tile.is_some()),

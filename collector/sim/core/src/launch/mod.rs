@@ -2,6 +2,7 @@
 //! the kernel says, and together they give a whole [`Launch`] that lists whatever had to be
 //! assumed.
 
+mod aliases;
 mod argument;
 mod bind;
 mod file;
@@ -20,6 +21,7 @@ mod structure;
 mod tests;
 mod variables;
 
+pub use aliases::Within;
 pub use argument::{Argument, Buffer, Contents, TensorMap, Value};
 pub use file::LaunchFile;
 pub use guess::{Fill, Guess};
@@ -55,6 +57,12 @@ pub struct Launch {
     pub cluster: [u32; 3],
     /// Dynamic shared memory or LDS.
     pub shared_bytes: u32,
+    /// The driver starts all groups at once or none.
+    pub cooperative: bool,
+    /// How many workgroups or CTAs the device holds at once, if that was stated.
+    pub resident: Option<u64>,
+    /// How many times it is made, each time on the memory that the last has left.
+    pub repeat: u32,
     /// One argument for each parameter.
     pub args: Vec<Argument>,
     /// The variables whose contents were stated.
@@ -63,6 +71,10 @@ pub struct Launch {
     pub assumptions: Vec<String>,
     /// The parts that a checker may try other values for.
     pub guesses: Vec<Guess>,
+    /// Nothing that addresses are computed from was assumed, so their overlaps are real.
+    pub(crate) has_stated_addresses: bool,
+    /// Nor was the grid or the size of a buffer.
+    pub(crate) has_stated_bounds: bool,
     /// What the kernel says, against which another launch of it is resolved.
     pub(crate) signature: Signature,
 }
@@ -98,6 +110,10 @@ impl Launch {
         (index as u64 + 1) * BUFFER_SPACING
     }
 
+    fn address_within(&self, within: Within) -> u64 {
+        self.address(within.arg) + within.offset
+    }
+
     /// The argument whose buffer an address of global memory lies in, and the offset there.
     pub fn locate(&self, address: u64) -> Option<(&Argument, u64)> {
         let index = (address / BUFFER_SPACING).checked_sub(1)?;
@@ -108,6 +124,9 @@ impl Launch {
     /// tensor map, whose encoding is the target's, has no bytes, nor has a [`Structure`].
     pub fn argument_bytes(&self, index: usize) -> Vec<u8> {
         match &self.args[index].value {
+            Value::Pointer(Buffer { within: Some(within), .. }) => {
+                self.address_within(*within).to_le_bytes().into()
+            }
             Value::Scalar(bytes) => bytes.clone(),
             Value::Pointer(buffer) if buffer.bytes == 0 => vec![0; 8],
             Value::Pointer(_) => self.address(index).to_le_bytes().into(),
@@ -140,6 +159,10 @@ impl Launch {
         let mut config = LaunchConfig::new(self.grid, self.block);
         config.cluster = self.cluster;
         config.shared_bytes = self.shared_bytes;
+        config.is_cooperative = self.cooperative;
+        config.resident = self.resident;
+        config.repeat = self.repeat;
+        config.checks_bounds = self.has_stated_bounds;
         config
     }
 }

@@ -50,7 +50,18 @@ pub fn memory_of(launch: &Launch) -> DeviceMemory {
 fn allocate(memory: &mut DeviceMemory, address: u64, name: &str, buffer: &Buffer) -> Option<u64> {
     let reserved = address..address + BUFFER_SPACING;
     let bytes = buffer.bytes.min(BUFFER_SPACING);
-    memory.allocate_at(reserved, name, bytes, device_contents(&buffer.contents), Purpose::Buffer)
+    memory.allocate_at(
+        reserved,
+        name,
+        bytes,
+        device_contents(&buffer.contents),
+        Purpose::Buffer,
+    )?;
+    memory.set_element_bytes(address, buffer.element_bytes);
+    if buffer.is_unwritten {
+        memory.mark_unwritten(address);
+    }
+    Some(address)
 }
 
 impl Launch {
@@ -102,8 +113,13 @@ impl Placer<'_> {
     /// target has such an address.
     fn value(&mut self, value: &Value, name: &str, wanted: Option<u64>) -> Result<Vec<u8>, String> {
         let mut address = 0;
-        if let Some(buffer) = value.buffer() {
-            let end = self.convention.buffers_end;
+        let end = self.convention.buffers_end;
+        let within = value.buffer().and_then(|buffer| buffer.within);
+        if let Some(within) = within {
+            address = Some(self.launch.address_within(within))
+                .filter(|&address| address < end)
+                .ok_or_else(|| format!("`{name}` lies `within` too late an argument"))?;
+        } else if let Some(buffer) = value.buffer() {
             let window = wanted.filter(|&it| it < end).unwrap_or_else(|| self.spare_window());
             address = (window < end)
                 .then(|| allocate(self.memory, window, name, buffer))
@@ -112,7 +128,7 @@ impl Placer<'_> {
         }
         Ok(match value {
             Value::Scalar(bytes) => bytes.clone(),
-            Value::Pointer(Buffer { bytes: 0, .. }) => vec![0; 8],
+            Value::Pointer(Buffer { bytes: 0, within: None, .. }) => vec![0; 8],
             Value::Pointer(_) => address.to_le_bytes().into(),
             Value::TensorMap(map) => (self.convention.encode_map)(map, address),
             Value::Structure(_) => Vec::new(),

@@ -3,7 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use super::scalar::number;
-use super::{Buffer, Contents, Field, Launch, ParameterKind, Symbol, Value, VariableStart};
+use super::{Buffer, Contents, Field, Launch, ParameterKind, Symbol, Value};
+use super::{VariableStart, Within};
 
 /// It keeps every report from passing off the printed values as the user's.
 const TEMPLATE_ASSUMPTION: &str = "the values that `trace-analyze launch-file` printed; \
@@ -56,6 +57,11 @@ fn launch_text(launch: &Launch, assumptions: &[String], symbols: Vec<(&str, Stri
         key("block", launch.block),
         key("cluster", launch.cluster),
         key("shared_bytes", launch.shared_bytes),
+    ]);
+    keys.extend(launch.cooperative.then(|| key("cooperative", true)));
+    keys.extend(launch.resident.map(|resident| key("resident", resident)));
+    keys.extend((launch.repeat > 1).then(|| key("repeat", launch.repeat)));
+    keys.extend([
         key("assumptions", assumptions),
         ("args", block('[', (0..launch.args.len()).map(argument_text), ']')),
     ]);
@@ -67,7 +73,7 @@ fn launch_text(launch: &Launch, assumptions: &[String], symbols: Vec<(&str, Stri
 
 fn symbol_text(symbol: &Symbol) -> String {
     let mut keys = Vec::from_iter(symbol.bytes.map(|bytes| key("bytes", bytes)));
-    keys.extend(contents_keys(&symbol.contents));
+    keys.extend(contents_keys(&symbol.contents, 0));
     keys.extend((!symbol.fields.is_empty()).then(|| fields_key(&symbol.fields)));
     line(keys)
 }
@@ -121,13 +127,25 @@ fn fields_key(fields: &[Field]) -> (&'static str, String) {
 }
 
 fn buffer_keys(buffer: &Buffer) -> Keys {
-    [vec![key("bytes", buffer.bytes)], contents_keys(&buffer.contents)].concat()
+    let mut keys = vec![key("bytes", buffer.bytes)];
+    keys.extend(contents_keys(&buffer.contents, buffer.element_bytes.into()));
+    keys.extend(buffer.is_unwritten.then(|| key("fill", "none")));
+    let within = |it: Within| ("within", line(vec![key("arg", it.arg), key("offset", it.offset)]));
+    keys.extend(buffer.within.map(within));
+    keys
 }
 
-fn contents_keys(contents: &Contents) -> Keys {
-    let Contents::Known { start, fill } = contents else { return Vec::new() };
-    let size = fill.as_ref().map_or(1, |fill| fill.len());
-    let mut keys = vec![key("element", format!("u{}", 8 * size))];
+/// `element_bytes` is 0 if nothing says what the elements are.
+fn contents_keys(contents: &Contents, element_bytes: usize) -> Keys {
+    let element = |size: usize| key("element", format!("u{}", 8 * size));
+    let Contents::Known { start, fill } = contents else {
+        return Vec::from_iter((element_bytes > 0).then(|| element(element_bytes)));
+    };
+    let size = match fill.as_deref() {
+        None | Some([0]) if element_bytes > 0 && start.len() % element_bytes == 0 => element_bytes,
+        fill => fill.map_or(1, <[u8]>::len),
+    };
+    let mut keys = vec![element(size)];
     keys.push(key("values", Vec::from_iter(start.chunks(size).map(number))));
     keys.extend(fill.as_deref().map(|fill| key("fill", number(fill))));
     keys

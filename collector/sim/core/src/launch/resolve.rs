@@ -2,6 +2,9 @@
 //!
 //! Invariant: every value that neither the user nor the kernel gave is listed as an assumption.
 
+use trace_device::run::MOST_LAUNCHES;
+
+use super::aliases;
 use super::bind::Bound;
 use super::{Argument, Buffer, Contents, Guess, Launch, LaunchFile, Signature, Symbol};
 use crate::Error;
@@ -46,11 +49,20 @@ impl LaunchFile {
                 "{shared_bytes} bytes of dynamic shared memory, the most that there can be"
             ));
         }
-        let Bound { mut args, integers } = self.bind(kernel, &mut assumptions)?;
+        let Bound { mut args, integers, has_assumed_buffer } =
+            self.bind(kernel, &mut assumptions)?;
         let mut symbols = self.fitted_symbols(kernel, &mut assumptions)?;
         let mut guesses = self.guessed_sizes(kernel);
         guesses.extend(integers);
-        let unknown = unknown_buffers(&mut args, &mut symbols);
+        let owners = args.clone();
+        for buffer in buffers(&mut args, &mut symbols) {
+            aliases::fit(buffer, &owners).map_err(|problem| self.error("args", problem))?;
+        }
+        // A stride of 256 beside tiles of another size makes overlaps up, and so does a lowered one.
+        let is_assumed = |guess: &Guess| !matches!(guess, Guess::DynamicShared | Guess::Contents);
+        let has_stated_addresses =
+            !guesses.iter().any(is_assumed) && (self.assumptions.is_empty() || self.exact);
+        let unknown = buffers(&mut args, &mut symbols).filter(|it| takes_fill(it));
         match self.fill {
             Some(fill) => {
                 unknown.for_each(|buffer| buffer.contents = fill.contents());
@@ -65,12 +77,26 @@ impl LaunchFile {
             block,
             cluster,
             shared_bytes,
+            cooperative: self.cooperative,
+            resident: self.count("resident", self.resident, u32::MAX.into())?,
+            repeat: self
+                .count("repeat", self.repeat.map(u64::from), MOST_LAUNCHES.into())?
+                .unwrap_or(1) as u32,
             args,
             symbols,
             assumptions,
             guesses,
+            has_stated_addresses,
+            has_stated_bounds: self.grid.is_some() && !has_assumed_buffer,
             signature: kernel.clone(),
         })
+    }
+
+    fn count(&self, key: &str, stated: Option<u64>, most: u64) -> Result<Option<u64>, Error> {
+        if stated.is_some_and(|count| !(1..=most).contains(&count)) {
+            return Err(self.error(key, format!("`{key}` must be from 1 to {most}")));
+        }
+        Ok(stated)
     }
 
     fn guessed_sizes(&self, kernel: &Signature) -> Vec<Guess> {
@@ -121,12 +147,17 @@ fn assumed_block(kernel: &Signature) -> [u32; 3] {
     }
 }
 
-fn unknown_buffers<'a>(
+fn buffers<'a>(
     args: &'a mut [Argument],
     symbols: &'a mut [Symbol],
 ) -> impl Iterator<Item = &'a mut Buffer> {
     let fields = symbols.iter_mut().flat_map(|symbol| &mut symbol.fields);
     let values = args.iter_mut().map(|it| &mut it.value).chain(fields.map(|it| &mut it.value));
-    let buffers = values.flat_map(|value| value.buffers_mut());
-    buffers.filter(|buffer| buffer.bytes > 0 && buffer.contents == Contents::Unknown)
+    values.flat_map(|value| value.buffers_mut())
+}
+
+/// Whether a buffer has contents of its own that nobody has stated.
+fn takes_fill(buffer: &Buffer) -> bool {
+    let is_unknown = buffer.contents == Contents::Unknown && !buffer.is_unwritten;
+    buffer.bytes > 0 && is_unknown && buffer.within.is_none()
 }

@@ -28,6 +28,10 @@ pub struct Allocation {
     pub start: u64,
     /// Its size.
     pub bytes: u64,
+    /// The size of its elements, or 0 if that is unknown.
+    pub element_bytes: u16,
+    /// The host has put nothing in it, so a kernel must write a byte before it uses that.
+    pub starts_unwritten: bool,
     /// What it is for.
     pub purpose: Purpose,
     /// The addresses from `start` on that no other allocation has. One past `bytes` is taken to be
@@ -58,6 +62,8 @@ impl Allocation {
             name: name.into(),
             start,
             bytes,
+            element_bytes: 0,
+            starts_unwritten: false,
             purpose: Purpose::Module,
             reserved_bytes: bytes,
             contents,
@@ -66,6 +72,12 @@ impl Allocation {
             pages: FxHashMap::default(),
             has_lost_writes: false,
         }
+    }
+
+    /// The addresses of its bytes.
+    #[inline]
+    pub fn addresses(&self) -> Range<u64> {
+        self.start..self.start + self.bytes
     }
 
     /// Its addresses, and those behind it that no other allocation has.

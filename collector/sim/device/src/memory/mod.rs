@@ -152,6 +152,35 @@ impl DeviceMemory {
         (index != 0).then(|| (allocation, address - allocation.start))
     }
 
+    /// The allocation that `address` was most likely computed from: the one that it lies in, or
+    /// else the nearest, on either side. Empty ones do not count.
+    pub fn nearest(&self, address: u64) -> Option<&Allocation> {
+        let next = self.allocations.partition_point(|allocation| allocation.start <= address);
+        let distance = |it: &&Allocation| {
+            it.start.saturating_sub(address).max(address.saturating_sub(it.addresses().end))
+        };
+        let is_near = |it: &&Allocation| it.bytes > 0 && distance(it) < it.reserved_bytes / 2;
+        let around = self.allocations[next - 1..].iter().take(2);
+        around.filter(is_near).min_by_key(distance)
+    }
+
+    /// Says what the elements of the allocation at `address` are, for messages.
+    pub fn set_element_bytes(&mut self, address: u64, bytes: u16) {
+        let index = self.index_of(address);
+        self.allocations[index].element_bytes = bytes;
+    }
+
+    /// Says that the host has put nothing in the allocation at `address`.
+    pub fn mark_unwritten(&mut self, address: u64) {
+        let index = self.index_of(address);
+        self.allocations[index].starts_unwritten = true;
+    }
+
+    /// Whether any allocation is [marked](Self::mark_unwritten) so.
+    pub fn has_unwritten_buffers(&self) -> bool {
+        self.allocations.iter().any(|allocation| allocation.starts_unwritten)
+    }
+
     /// A number that grows with each change of the contents.
     #[inline]
     pub fn version(&self) -> u64 {
@@ -218,8 +247,11 @@ impl DeviceMemory {
     fn page(&mut self, index: usize, number: u64) -> Option<&mut Bytes> {
         let allocation = &mut self.allocations[index];
         if !allocation.pages.contains_key(&number) {
+            let is_small = allocation.pages.len() < MOST_PAGES / 16;
+            // Locks and flags lie in small allocations, which must outlast a large one's writes.
+            let most = if is_small { MOST_PAGES } else { MOST_PAGES / 4 * 3 };
             // A debug buffer is the result of the run, so all of it is kept.
-            if self.pages >= MOST_PAGES && !debug_buffer::is_one(allocation) {
+            if self.pages >= most && !debug_buffer::is_one(allocation) {
                 allocation.has_lost_writes = true;
                 return None;
             }
@@ -232,6 +264,18 @@ impl DeviceMemory {
     /// Accounts for a write to an unknown place in the allocation that holds `address`.
     pub fn forget(&mut self, address: u64) {
         self.forget_allocation(self.index_of(address));
+    }
+
+    /// Accounts for a write of unknown values to `addresses`.
+    pub fn forget_range(&mut self, addresses: Range<u64>) {
+        let buffer = self.locate(addresses.start).map(|(buffer, _)| buffer);
+        match buffer.map(|buffer| (buffer.wholly_unknown(), buffer.origin)) {
+            Some((None, origin)) => {
+                let bytes = vec![0; (addresses.end - addresses.start) as usize];
+                self.write(addresses.start, &bytes, origin.without_bits());
+            }
+            _ => self.forget(addresses.start),
+        }
     }
 
     /// Accounts for a write to an unknown place in any [buffer](Purpose::Buffer).

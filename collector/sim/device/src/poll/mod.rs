@@ -84,6 +84,13 @@ pub struct Poll<S> {
     grace: u32,
 }
 
+impl<S> Poll<S> {
+    /// Whether it has read the same so often that it sleeps even if its loop does other things.
+    pub fn is_busy(&self) -> bool {
+        self.repeats >= BUSY_REPEATS
+    }
+}
+
 /// The recent polls of one agent.
 #[derive(Clone, Debug)]
 pub struct Polls<S>(Vec<Poll<S>>);

@@ -14,11 +14,14 @@ use self::digests::Digester;
 pub use self::digests::StoredValue;
 pub use self::interner::Interner;
 use crate::float::Format;
+use crate::global::Port;
 
 /// Writes one group for a simulator.
 pub struct Recorder<'a> {
     /// The writer beneath, for events, accesses and timings.
     pub writer: GroupWriter<'a>,
+    /// Where accesses to global memory go.
+    pub global: Port,
     interner: Interner,
     digester: Digester,
 }
@@ -27,7 +30,8 @@ impl<'a> Recorder<'a> {
     /// Begins a group, which must have all its agents and memories.
     pub fn new(sink: &'a mut dyn Sink, group: Group) -> Self {
         let interner = Interner::new(&group);
-        Self { interner, digester: Digester::default(), writer: GroupWriter::new(sink, group) }
+        let writer = GroupWriter::new(sink, group);
+        Self { writer, global: Port::default(), interner, digester: Digester::default() }
     }
 
     /// The site of an instruction, if it has been reached.

@@ -6,6 +6,7 @@ use trace_formats::AgentId;
 
 use super::{InstructionLog, Neighbours, Scheduler};
 use crate::DeviceMemory;
+use crate::global::Port;
 
 /// The state of one group in one simulator: its agents, its shared memory and its recorder.
 pub trait Machine {
@@ -34,6 +35,11 @@ pub trait Machine {
 
     /// Whether going on is useless: the sink has failed, or a dry run has learnt what it can.
     fn must_stop(&self) -> bool;
+
+    /// Its recorder's port, if it reports its accesses to [global memory](crate::global).
+    fn global_port(&mut self) -> Option<&mut Port> {
+        None
+    }
 
     /// Records the last events and ends the group's trace. Returns whether another schedule could
     /// record other events even if nothing races.

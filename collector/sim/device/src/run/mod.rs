@@ -19,9 +19,11 @@ use trace_formats::AgentId;
 
 pub use self::log::InstructionLog;
 pub use self::machine::{AgentState, Ending, Machine, Turn};
-pub use self::schedule::Schedule;
+pub(crate) use self::schedule::Policy;
+pub use self::schedule::{Company, MOST_LAUNCHES, Schedule};
 pub use self::scheduler::Scheduler;
 use crate::DeviceMemory;
+use crate::global::{Port, Tracking};
 
 /// The instructions of one turn, if nothing ends it sooner.
 const TURN_STEPS: u64 = 1 << 12;
@@ -40,6 +42,8 @@ pub struct RunOptions {
     pub timings: bool,
     /// Which stores must reach device memory.
     pub stores: Stores,
+    /// What is kept of its accesses to global memory.
+    pub tracking: Tracking,
 }
 
 /// Which stores must reach device memory.
@@ -76,6 +80,7 @@ impl Default for RunOptions {
             step_limit: Self::STEP_LIMIT,
             timings: false,
             stores: Stores::All,
+            tracking: Tracking::None,
         }
     }
 }
@@ -108,6 +113,8 @@ pub struct RunSummary {
     pub step_limit_reached: bool,
     /// The instructions that its agents executed.
     pub steps: u64,
+    /// All that cut it short is a wait for a group that did not run.
+    pub waits_for_others: bool,
 }
 
 /// One group between its start and the end of its trace.
@@ -149,12 +156,46 @@ impl<'a, M: Machine + ?Sized> RunningGroup<'a, M> {
     /// Runs until no agent can.
     pub fn resume(&mut self, memory: &mut DeviceMemory) -> Progress {
         if self.seen_version.is_some_and(|seen| seen != memory.version()) {
-            self.machine.wake_pollers();
+            self.wake_pollers();
         }
         while !self.must_stop() && self.advance(memory) {}
         self.seen_version = Some(memory.version());
+        self.progress()
+    }
+
+    /// Gives at most so many turns, and wakes nobody. Returns `None` if it could go on.
+    pub(crate) fn run_for(&mut self, turns: usize, memory: &mut DeviceMemory) -> Option<Progress> {
+        let goes_on = (0..turns).all(|_| !self.must_stop() && self.advance(memory));
+        (!goes_on).then(|| self.progress())
+    }
+
+    fn progress(&self) -> Progress {
         let is_parked = !self.must_stop() && self.any_agent_is(AgentState::PollingDeviceMemory);
         if is_parked { Progress::Parked } else { Progress::Ended }
+    }
+
+    pub(crate) fn wake_pollers(&mut self) {
+        self.machine.wake_pollers();
+    }
+
+    pub(crate) fn set_neighbours(&mut self, neighbours: Neighbours) {
+        self.neighbours = neighbours;
+    }
+
+    pub(crate) fn global_port(&mut self) -> Option<&mut Port> {
+        self.machine.global_port()
+    }
+
+    pub(crate) fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    pub(crate) fn has_exited(&self) -> bool {
+        self.agents().all(|agent| self.machine.state(agent) == AgentState::Exited)
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.any_agent_is(AgentState::Abandoned)
     }
 
     fn must_stop(&self) -> bool {
@@ -207,6 +248,7 @@ impl<'a, M: Machine + ?Sized> RunningGroup<'a, M> {
     /// Records how each agent ended, and ends the group's trace. It fails if the sink or the log
     /// has.
     pub fn finish(mut self, memory: &DeviceMemory) -> io::Result<RunSummary> {
+        let was_abandoned = self.is_abandoned();
         // Whoever was to write the word may be in a group that has not run, so this is no hang.
         if self.neighbours == Neighbours::MayWrite {
             for agent in self.agents() {
@@ -216,15 +258,22 @@ impl<'a, M: Machine + ?Sized> RunningGroup<'a, M> {
             }
         }
         // An abandoned agent might have gone on to end the others' waits.
-        let is_cut_short = self.any_agent_is(AgentState::Abandoned);
+        let is_cut_short = self.is_abandoned();
         debug_assert!(is_cut_short || !self.step_limit_reached);
         let ending = if is_cut_short { Ending::CutShort } else { Ending::Whole };
+        let waits_for_others = is_cut_short && !was_abandoned;
+        Ok(RunSummary { waits_for_others, ..self.finish_as(ending, memory)? })
+    }
+
+    /// Ends the group's trace, whatever its agents are doing.
+    pub(crate) fn finish_as(self, ending: Ending, memory: &DeviceMemory) -> io::Result<RunSummary> {
         let schedule_mattered = self.machine.finish(ending, memory)?;
         self.log.map_or(Ok(()), InstructionLog::finish)?;
         Ok(RunSummary {
             schedule_mattered,
             step_limit_reached: self.step_limit_reached,
             steps: self.steps,
+            waits_for_others: false,
         })
     }
 

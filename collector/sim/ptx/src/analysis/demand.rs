@@ -2,6 +2,8 @@
 //!
 //! Demand flows backwards through registers and whole memories, without regard to control flow.
 
+use trace_device::global::Tracking;
+
 use super::Facts;
 use crate::program::values::LoadUse;
 use crate::program::{Demand, Direction, Extent, Op, Reach, Reg, Step};
@@ -11,17 +13,17 @@ use crate::program::{Demand, Direction, Extent, Op, Reach, Reg, Step};
 struct MemoryDemand {
     shared: Demand,
     local: Demand,
-    global: Demand,
     read_buffers: Reach,
+    /// Those whose contents may steer, and those whose contents may locate.
+    steering_buffers: Reach,
+    locating_buffers: Reach,
+    /// What the run itself needs of the values that are stored to global memory.
+    of_global_stores: Demand,
 }
 
 impl MemoryDemand {
     fn read(&mut self, reach: Reach, demand: Demand) {
-        let parts = [
-            (Reach::SHARED, &mut self.shared),
-            (Reach::LOCAL, &mut self.local),
-            (Reach::GLOBAL, &mut self.global),
-        ];
+        let parts = [(Reach::SHARED, &mut self.shared), (Reach::LOCAL, &mut self.local)];
         parts
             .into_iter()
             .filter(|(part, _)| reach.meets(*part))
@@ -29,19 +31,22 @@ impl MemoryDemand {
         if demand != Demand::NONE {
             self.read_buffers |= reach;
         }
+        if demand.includes(Demand::STEERS) {
+            self.steering_buffers |= reach.only(Reach::GLOBAL);
+        }
+        if demand.includes(Demand::LOCATES) {
+            self.locating_buffers |= reach.only(Reach::GLOBAL);
+        }
     }
 
     /// What is needed of a value stored to `reach`. Global memory can be read back after the run.
     fn written(&self, reach: Reach) -> Demand {
-        let global = if reach.meets(self.read_buffers) {
-            self.global.without_stand_in()
-        } else {
-            Demand::NONE
-        };
         let parts = [
             (Reach::SHARED, self.shared | Demand::STAND_IN),
             (Reach::LOCAL, self.local),
-            (Reach::GLOBAL, global | Demand::VALUE),
+            (Reach::GLOBAL, self.of_global_stores),
+            (self.steering_buffers, Demand::STEERS),
+            (self.locating_buffers, Demand::LOCATES),
         ];
         parts
             .into_iter()
@@ -98,9 +103,11 @@ impl MemoryDemand {
     }
 }
 
-pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
+pub(super) fn propagate(steps: &mut [Step], registers: usize, tracking: Tracking) -> Facts {
     let mut demands = vec![Demand::NONE; registers];
-    let mut memories = MemoryDemand::default();
+    let of_global_stores =
+        if tracking == Tracking::Cohort { Demand::STAND_IN } else { Demand::VALUE };
+    let mut memories = MemoryDemand { of_global_stores, ..MemoryDemand::default() };
     let mut changed = true;
     while std::mem::take(&mut changed) {
         let before = memories;
@@ -109,7 +116,9 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
                 step.outputs.iter().fold(Demand::NONE, |all, output| all | demands[output.index()]);
             let data = memories.visit(step);
             // Whether an unchecked step runs matters only as much as what it does.
-            let on_guard = if step.is_unchecked() { step.demand | data } else { Demand::STEERS };
+            let on_place = if step.is_global { Demand::LOCATES } else { Demand::NONE };
+            let on_place = on_place | step.demand | data;
+            let on_guard = if step.is_unchecked() { on_place } else { Demand::STEERS };
             let is_checked_pointer =
                 step.reach.meets(Reach::SHARED) || matches!(step.op, Op::MatrixRows(_));
             let mut want = |registers: &[Reg], demand| {
@@ -121,10 +130,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize) -> Facts {
             want(&step.data, data);
             want(&step.load_use().map(LoadUse::registers).unwrap_or_default(), Demand::VALUE);
             want(&step.controls, Demand::STEERS);
-            want(
-                &step.pointers,
-                if is_checked_pointer { Demand::STEERS } else { step.demand | data },
-            );
+            want(&step.pointers, if is_checked_pointer { Demand::STEERS } else { on_place });
             want(step.guard.map(|guard| guard.predicate).as_slice(), on_guard);
         }
         changed |= before != memories;

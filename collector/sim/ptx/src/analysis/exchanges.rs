@@ -1,4 +1,4 @@
-//! Finds the loads of shared memory whose values pass through a warp operation to a store.
+//! Finds the loads of checked memory whose values pass through a warp operation to a store.
 //!
 //! No lane has the operation's result before all its members have given their operands, so the
 //! store cannot overtake any of their loads.
@@ -9,21 +9,21 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::program::values::Values;
-use crate::program::{Op, Pc, Program, Reg, Step};
+use crate::program::{Op, Pc, Program, Reg, Space, Step};
 
 /// How far the warp operation may stand after the load.
 const NEAR_STEPS: usize = 128;
 
-pub(super) fn find(program: &mut Program) {
+pub(super) fn find(program: &mut Program, is_checked: fn(Space) -> bool) {
     let steps = &program.steps;
-    let is_stored = stored_registers(program);
+    let is_stored = stored_registers(program, is_checked);
     let leads_to_store = |step: &Step| {
         matches!(step.op, Op::Warp { .. }) && step.outputs.iter().any(|it| is_stored[it.index()])
     };
     let mut loads = FxHashMap::<Pc, Vec<Pc>>::default();
     for (load, step) in steps.iter().enumerate() {
         let may_be_exchanged = step.outputs.iter().any(|it| is_stored[it.index()])
-            && matches!(&step.op, Op::Load(op) if op.address.space.may_be_shared());
+            && matches!(&step.op, Op::Load(op) if is_checked(op.address.space));
         if may_be_exchanged && let Some(exchange) = first_dependent(steps, load, leads_to_store) {
             loads.entry(exchange).or_default().push(load);
         }
@@ -33,12 +33,12 @@ pub(super) fn find(program: &mut Program) {
     }
 }
 
-/// The registers that a write of shared memory depends on, other than round a loop.
-fn stored_registers(program: &Program) -> Vec<bool> {
+/// The registers that a write of checked memory depends on, other than round a loop.
+fn stored_registers(program: &Program, is_checked: fn(Space) -> bool) -> Vec<bool> {
     let mut is_stored = vec![false; program.registers.len()];
     for step in program.steps.iter().rev() {
         let passes_on = match &step.op {
-            Op::Store(op) | Op::Atomic(op, _) => op.address.space.may_be_shared(),
+            Op::Store(op) | Op::Atomic(op, _) => is_checked(op.address.space),
             Op::Compute(_) | Op::Warp { .. } => step.outputs.iter().any(|it| is_stored[it.index()]),
             _ => false,
         };

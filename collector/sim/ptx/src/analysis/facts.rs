@@ -2,7 +2,9 @@
 
 use trace_formats::Order;
 
-use crate::program::{Demand, FenceKind, Op, Reach, Register, Space, Step, TensorOp, WarpOp};
+use crate::program::{
+    Demand, Direction, FenceKind, Op, Reach, Register, Space, Step, TensorOp, WarpOp,
+};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
@@ -10,6 +12,8 @@ pub(crate) struct Facts {
     pub shared_demand: Demand,
     /// The global memory whose contents some step needs.
     pub read_buffers: Reach,
+    /// The global memory that some step may write.
+    pub written_buffers: Reach,
     /// The memories in which an atomic or volatile read steers a thread. Only they can hold flags.
     pub polled: Reach,
     /// The named barriers whose generations are a matter of who comes first, as bits.
@@ -32,6 +36,12 @@ impl Facts {
             self.has_remote_accesses |=
                 memory.address.space != Space::Shared && step.reach.meets(Reach::SHARED);
         }
+        self.written_buffers |= match &step.op {
+            Op::BulkCopy(copy) if matches!(copy.direction, Direction::Out) => {
+                if step.pointers.is_empty() { Reach::GLOBAL } else { step.reach }
+            }
+            _ => step.written().only(Reach::GLOBAL),
+        };
         match &step.op {
             Op::Barrier(barrier) if barrier.threads.is_some() || !barrier.waits => {
                 let id = registers[barrier.id.index()].constant();
@@ -55,6 +65,12 @@ impl Facts {
             _ if step.is_memory_poll() => self.polled |= step.reach,
             _ => {}
         }
+    }
+
+    /// Whether a step with this reach reads only global memory that no step writes.
+    #[inline]
+    pub fn is_input(&self, reach: Reach) -> bool {
+        reach.meets(Reach::GLOBAL) && !reach.meets(self.written_buffers)
     }
 
     /// Whether a fence can order anything in this program, and so is recorded.

@@ -1,6 +1,7 @@
 //! Idioms of libraries and compilers that work on devices, although the memory model calls them
 //! races.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -8,27 +9,32 @@ use trace_formats::{Order, Strength};
 
 use crate::arithmetic::Shortcut;
 use crate::program::values::Values;
-use crate::program::{Idiom, Op, Pc, Reg, Step, WarpOp};
+use crate::program::{Idiom, MemoryOp, Op, Pc, Reg, Space, Step, WarpOp};
 
 /// The writers of a value that are looked at.
 const SOURCES: usize = 64;
 /// How far the reduction that leads to a broadcast may stand before it.
 const NEAR_STEPS: usize = 32;
 
-pub(super) fn find(steps: &mut [Step]) {
+fn writers(steps: &[Step]) -> FxHashMap<Reg, Vec<Pc>> {
     let mut writers: FxHashMap<Reg, Vec<Pc>> = FxHashMap::default();
     for (pc, step) in steps.iter().enumerate() {
         step.outputs.iter().for_each(|&output| writers.entry(output).or_default().push(pc));
     }
+    writers
+}
+
+pub(super) fn find(steps: &mut [Step]) {
+    let writers = writers(steps);
     for pc in 0..steps.len() {
         let sources = || sources(steps, &writers, steps[pc].data[0]);
         match &steps[pc].op {
             Op::Atomic(memory, atomic) if atomic.compares && memory.order == Order::Relaxed => {
                 let sources = sources();
-                let strength = memory.strength;
+                let atomic = *memory;
                 let expects_its_own_result = sources.contains(&pc);
                 if expects_its_own_result {
-                    mark_retry(steps, pc, &sources, strength);
+                    mark_retry(steps, pc, &sources, atomic);
                 }
             }
             Op::Warp { kind: WarpOp::Shuffle(_), .. }
@@ -36,17 +42,29 @@ pub(super) fn find(steps: &mut [Step]) {
             {
                 mark_broadcast(steps, pc);
             }
-            // Lanes that sum in different orders each store their copy of the sum.
-            Op::Store(store) if store.address.space.may_be_shared() => {
-                let format = |pc: Pc| match &steps[pc].op {
-                    Op::Compute(it) => it.rounding.filter(|it| it.arithmetic_bytes().is_some()),
-                    _ => None,
-                };
-                let last = sources().into_iter().filter(|&pc| format(pc).is_some()).max();
-                steps[pc].values = last.and_then(format).map(|it| Arc::new(Values::Rounded(it)));
-            }
             _ => {}
         }
+    }
+}
+
+/// Marks the stores of rounded results to the spaces that are `chosen`. Lanes that sum in different
+/// orders each store their copy of the sum.
+pub(super) fn find_rounding(steps: &mut [Step], is_chosen: fn(Space) -> bool) {
+    let writers = LazyCell::new(|| writers(steps));
+    let format = |pc: Pc| match &steps[pc].op {
+        Op::Compute(it) => it.rounding.filter(|it| it.arithmetic_bytes().is_some()),
+        _ => None,
+    };
+    let mut rounded = Vec::new();
+    for (pc, step) in steps.iter().enumerate() {
+        if matches!(&step.op, Op::Store(store) if is_chosen(store.address.space)) {
+            let sources = sources(steps, &writers, step.data[0]).into_iter();
+            let last = sources.filter(|&pc| format(pc).is_some()).max();
+            rounded.extend(last.and_then(format).map(|format| (pc, format)));
+        }
+    }
+    for (pc, format) in rounded {
+        steps[pc].values = Some(Arc::new(Values::Rounded(format)));
     }
 }
 
@@ -63,13 +81,14 @@ fn mark_broadcast(steps: &mut [Step], broadcast: Pc) {
         .for_each(|step| step.idiom = Some(Idiom::Broadcast));
 }
 
-fn mark_retry(steps: &mut [Step], retry: Pc, sources: &FxHashSet<Pc>, strength: Strength) {
+fn mark_retry(steps: &mut [Step], retry: Pc, sources: &FxHashSet<Pc>, atomic: MemoryOp) {
     steps[retry].idiom = Some(Idiom::Retry);
     for &pc in sources {
         if let Op::Load(load) = &mut steps[pc].op
             && !matches!(load.strength, Strength::Atomic(_))
         {
-            load.strength = strength;
+            load.strength = atomic.strength;
+            load.global_scope = atomic.global_scope;
             steps[pc].idiom = Some(Idiom::FirstGuess);
         }
     }

@@ -3,6 +3,7 @@
 //! [`annotate`] runs once for each entry. What depends on where the parameters point is worked out
 //! for each launch, in a [`LaunchPlan`].
 
+pub(crate) mod cooperation;
 mod demand;
 mod exchanges;
 mod facts;
@@ -18,7 +19,7 @@ pub(crate) use plan::LaunchPlan;
 pub(crate) use region::RegionEffects;
 use trace_device::flow::Joins;
 
-use crate::program::{Op, Program};
+use crate::program::{Op, Program, Space};
 
 /// Fills in what holds for every launch: the joins of branches, the idioms, and what becomes of
 /// loaded values.
@@ -35,6 +36,15 @@ pub(crate) fn annotate(program: &mut Program) {
         }
     }
     idioms::find(&mut program.steps);
-    usage::find(program);
-    exchanges::find(program);
+    idioms::find_rounding(&mut program.steps, Space::may_be_shared);
+    usage::find(program, usage::Loads::Shared);
+    exchanges::find(program, Space::may_be_shared);
+}
+
+/// Adds the same for the values that pass through global memory, which only a cohort records.
+fn annotate_global(program: &mut Program) {
+    idioms::find_rounding(&mut program.steps, Space::may_be_global);
+    usage::find(program, usage::Loads::Global);
+    exchanges::find(program, |space| space.may_be_shared() || space.may_be_global());
+    cooperation::find_guards(program);
 }

@@ -4,11 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use trace_device::flow::RegionCache;
+use trace_device::global::Tracking;
 use trace_device::{DeviceMemory, LaunchConfig, Taint};
 
 use super::reach::{self, Allocations};
-use super::{Facts, RegionEffects, demand, retry};
-use crate::program::{Initial, LaunchValue, Pc, Program, Reach};
+use super::{Facts, RegionEffects, annotate_global, demand, retry};
+use crate::arithmetic::BitFlow;
+use crate::program::{Demand, Initial, LaunchValue, Op, Pc, Program, Reach};
 
 /// Swizzled tiles need it, whatever the declaration says.
 const DYNAMIC_SHARED_ALIGNMENT: u32 = 1024;
@@ -28,24 +30,46 @@ pub(crate) struct LaunchPlan {
 }
 
 impl LaunchPlan {
-    pub fn new(program: &Program, config: &LaunchConfig, memory: &DeviceMemory) -> Self {
+    /// `workspace` is the address that `grid.sync()` finds, if the launch has one.
+    pub fn new(
+        program: &Program,
+        config: &LaunchConfig,
+        memory: &DeviceMemory,
+        workspace: Option<u64>,
+        tracking: Tracking,
+    ) -> Self {
         let mut program = program.clone();
         let mut allocations = Allocations::default();
         for register in &mut program.registers {
             if let Initial::OfLaunch(value) = register.initial {
-                register.initial = initial(value, config);
-                register.reach = reach_of(value, config, memory, &mut allocations);
+                register.initial = initial(value, config, workspace);
+                let address = pointer(value, config, workspace);
+                let reach = |address| allocations.reach_of(address, memory);
+                register.reach = address.map_or(Reach::NONE, reach);
             }
         }
+        reach::propagate(&mut program.steps, &program.registers);
+        let is_for_cohort = tracking == Tracking::Cohort;
+        for step in &mut program.steps {
+            step.is_global = tracking != Tracking::None && step.may_touch_global();
+            if matches!(step.op, Op::GlobalProxyFence) {
+                step.op = if is_for_cohort { Op::ProxyFence } else { Op::Nothing };
+            }
+        }
+        if is_for_cohort {
+            annotate_global(&mut program);
+        }
         let Program { steps, registers, .. } = &mut program;
-        reach::propagate(steps, registers);
-        let mut facts = demand::propagate(steps, registers.len());
+        let mut facts = demand::propagate(steps, registers.len(), tracking);
         for pc in 0..steps.len() {
             steps[pc].is_bare_retry = retry::is_bare_retry(steps, registers, pc);
             facts.add(&steps[pc], registers);
         }
+        let polls_global = facts.polled.meets(Reach::GLOBAL);
         for step in steps {
             step.is_checkable = facts.is_checkable(step);
+            let mixes = matches!(&step.op, Op::Compute(it) if it.bit_flow == BitFlow::Mixes);
+            step.keeps_bits = polls_global && !mixes && step.demand.includes(Demand::STEERS);
         }
         let alignment = if config.shared_bytes == 0 { 1 } else { DYNAMIC_SHARED_ALIGNMENT };
         let start = program.static_shared_bytes.next_multiple_of(alignment);
@@ -75,7 +99,7 @@ fn parameter(config: &LaunchConfig, offset: u64, bytes: u32) -> Option<u64> {
     taint.is_known().then_some(value)
 }
 
-fn initial(value: LaunchValue, config: &LaunchConfig) -> Initial {
+fn initial(value: LaunchValue, config: &LaunchConfig, workspace: Option<u64>) -> Initial {
     let ctas: u32 = config.cluster.iter().product();
     let size = match value {
         LaunchValue::Parameter { offset, bytes, .. } => {
@@ -87,6 +111,10 @@ fn initial(value: LaunchValue, config: &LaunchConfig) -> Initial {
         LaunchValue::Variable { start, offset } => {
             return Initial::Constant(start.wrapping_add_signed(offset));
         }
+        LaunchValue::GridWorkspace { shift } => match workspace {
+            Some(address) => (address >> shift) as u32,
+            None => return Initial::Unknown,
+        },
         LaunchValue::BlockSize(axis) => config.block[axis],
         LaunchValue::GridSize(axis) => config.grid[axis],
         LaunchValue::Clusters(axis) => config.group_grid()[axis],
@@ -98,23 +126,18 @@ fn initial(value: LaunchValue, config: &LaunchConfig) -> Initial {
     Initial::Constant(size.into())
 }
 
-fn reach_of(
-    value: LaunchValue,
-    config: &LaunchConfig,
-    memory: &DeviceMemory,
-    allocations: &mut Allocations,
-) -> Reach {
-    let address = match value {
+/// The address that a value may be, or be a part of.
+fn pointer(value: LaunchValue, config: &LaunchConfig, workspace: Option<u64>) -> Option<u64> {
+    match value {
         LaunchValue::Variable { start, .. } => Some(start),
+        LaunchValue::GridWorkspace { .. } => workspace,
         LaunchValue::Parameter { pointer_offset: Some(offset), .. } => {
-            match parameter(config, offset.into(), 8) {
-                Some(0) => return Reach::NULL,
-                address => address,
-            }
+            parameter(config, offset.into(), 8)
         }
-        // Any 8 bytes of a structure may be a pointer.
-        LaunchValue::Parameter { offset, bytes: 8, .. } => parameter(config, offset, 8),
+        // Any 8 bytes of a structure may be a pointer, but 0 is more often a number.
+        LaunchValue::Parameter { offset, bytes: 8, .. } => {
+            parameter(config, offset, 8).filter(|&address| address != 0)
+        }
         _ => None,
-    };
-    address.map_or(Reach::NONE, |address| allocations.reach_of(address, memory))
+    }
 }

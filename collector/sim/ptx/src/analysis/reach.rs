@@ -18,9 +18,11 @@ pub(crate) struct Allocations {
 }
 
 impl Allocations {
-    /// The reach of `value`, which is none unless it points into an allocation or just past it.
+    /// The reach of `value`, which is none unless it is null or points into or just past an
+    /// allocation.
     pub(super) fn reach_of(&mut self, value: u64, memory: &DeviceMemory) -> Reach {
         match memory.locate(value) {
+            _ if value == 0 => Reach::NULL,
             Some((allocation, offset)) if offset <= allocation.bytes => {
                 let next = self.numbers.len();
                 Reach::allocation(*self.numbers.entry(allocation.start).or_insert(next))

@@ -10,6 +10,8 @@ pub(crate) struct RegionEffects {
     pub outputs: Vec<Reg>,
     /// The reaches of its stores, each once.
     pub written: Vec<Reach>,
+    /// Its steps that can touch global memory.
+    pub global_accesses: Vec<Pc>,
     /// Lanes exchange values in it, so it can be passed over only by a whole warp.
     pub is_collective: bool,
     /// Some step in it is checked, and [can be speculated](Step::can_be_speculated).
@@ -28,6 +30,7 @@ impl RegionEffects {
         let mut effects = Self { loops: region.loops, ..Self::default() };
         for pc in region.instructions() {
             effects.add(&program.steps[pc], polled)?;
+            effects.global_accesses.extend(program.steps[pc].is_global.then_some(pc));
         }
         effects.outputs.sort_unstable_by_key(|output| output.0);
         effects.outputs.dedup();

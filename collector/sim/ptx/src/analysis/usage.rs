@@ -1,4 +1,4 @@
-//! Finds the loads of shared memory that are wider than their use. See [`trace_device::usage`].
+//! Finds the loads that are wider than their use. See [`trace_device::usage`].
 
 use std::sync::Arc;
 
@@ -8,15 +8,30 @@ use trace_device::usage::{Definition, Gates, Passage, Reading, ValueFlow};
 
 use crate::arithmetic::Shortcut;
 use crate::program::values::{Condition, LoadUse, Term, Values};
-use crate::program::{Guard, Op, Pc, Program, Reg, Step};
+use crate::program::{Guard, Op, Pc, Program, Reach, Reg, Space, Step};
 
 /// How many steps after a load may build one of its predicates, one upon another.
 const MOST_DEPTH: usize = 3;
+/// Likewise in a far search.
+const MOST_FAR_DEPTH: usize = 6;
 
-pub(super) fn find(program: &mut Program) {
-    let flow = Flow::new(program);
-    let uses: Vec<_> =
-        (0..program.steps.len()).filter_map(|pc| Some((pc, flow.use_of(pc)?))).collect();
+/// The loads to look at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Loads {
+    Shared,
+    /// Triton loads a small tensor in every warp, does all its work in each, and stores from one.
+    /// So these are first followed *far*: through selects and warp operations, up to the stores.
+    Global,
+}
+
+/// A register that holds something of a loaded value, and whether that may be another lane's.
+type Holder = (Reg, bool);
+
+pub(super) fn find(program: &mut Program, loads: Loads) {
+    let near = Flow::new(program, loads, false);
+    let far = (loads == Loads::Global).then(|| Flow::new(program, loads, true));
+    let use_of = |pc| far.as_ref().and_then(|far| far.use_of(pc)).or_else(|| near.use_of(pc));
+    let uses: Vec<_> = (0..program.steps.len()).filter_map(|pc| Some((pc, use_of(pc)?))).collect();
     for (pc, usage) in uses {
         program.steps[pc].values = Some(Arc::new(Values::PartlyUsed(usage)));
     }
@@ -24,6 +39,8 @@ pub(super) fn find(program: &mut Program) {
 
 struct Flow<'a> {
     program: &'a Program,
+    loads: Loads,
+    is_far: bool,
     /// For each register, the step after the last that reads it.
     read_before: Vec<Pc>,
     /// For each step, one before which no path from it leads.
@@ -39,7 +56,10 @@ fn reads(step: &Step) -> impl Iterator<Item = Reg> {
 }
 
 /// What must hold in a lane for the value of `register` to get past `step`, if the step is a gate.
-fn gate(step: &Step, register: Reg) -> Option<Guard> {
+fn gate(step: &Step, register: Reg, is_far: bool) -> Option<Guard> {
+    if is_far && passes_on(step, is_far) {
+        return None;
+    }
     let is_read = reads(step).any(|input| input == register);
     let is_written = step.outputs.contains(&register);
     match (&step.op, step.guard) {
@@ -57,16 +77,22 @@ fn gate(step: &Step, register: Reg) -> Option<Guard> {
     }
 }
 
-fn plainly_used(program: &Program) -> Vec<bool> {
+/// Whether the search goes on from a step's inputs to its results.
+fn passes_on(step: &Step, is_far: bool) -> bool {
+    matches!(step.op, Op::Compute(_)) || is_far && matches!(step.op, Op::Warp { .. })
+}
+
+fn plainly_used(program: &Program, is_far: bool) -> Vec<bool> {
     let mut is_replaced = vec![false; program.registers.len()];
     let guarded = |step: &&Step| step.guard.is_some() && matches!(step.op, Op::Compute(_));
     program.steps.iter().filter(guarded).for_each(|it| is_replaced[it.outputs[0].index()] = true);
     // One pass misses what a loop carries, which only costs a search.
     let mut is_used = vec![false; program.registers.len()];
     for step in program.steps.iter().rev() {
-        if !matches!(step.op, Op::Compute(_)) || is_used[step.outputs[0].index()] {
+        if !passes_on(step, is_far) || step.outputs.iter().any(|output| is_used[output.index()]) {
             for input in reads(step).filter(|input| !is_replaced[input.index()]) {
-                is_used[input.index()] = is_used[input.index()] || gate(step, input).is_none();
+                is_used[input.index()] =
+                    is_used[input.index()] || gate(step, input, is_far).is_none();
             }
         }
     }
@@ -74,7 +100,7 @@ fn plainly_used(program: &Program) -> Vec<bool> {
 }
 
 impl<'a> Flow<'a> {
-    fn new(program: &'a Program) -> Self {
+    fn new(program: &'a Program, loads: Loads, is_far: bool) -> Self {
         let mut read_before = vec![0; program.registers.len()];
         for (pc, step) in program.steps.iter().enumerate() {
             reads(step).for_each(|input| read_before[input.index()] = pc + 1);
@@ -86,16 +112,23 @@ impl<'a> Flow<'a> {
             earliest[pc] = least_target;
         }
         (0..earliest.len()).for_each(|pc| earliest[pc] = earliest[earliest[pc]]);
-        Self { program, read_before, earliest, is_plainly_used: plainly_used(program) }
+        let is_plainly_used = plainly_used(program, is_far);
+        Self { program, loads, is_far, read_before, earliest, is_plainly_used }
     }
 
     fn use_of(&self, load: Pc) -> Option<LoadUse> {
         let step = &self.program.steps[load];
+        let is_chosen = |space: Space| match self.loads {
+            Loads::Shared => space.may_be_shared(),
+            Loads::Global => step.is_global && !step.reach.meets(Reach::SHARED),
+        };
         let has_an_output_for_each_part = match &step.op {
-            Op::Load(op) if op.address.space.may_be_shared() && !op.is_strong() => {
+            Op::Load(op) if is_chosen(op.address.space) && !op.is_strong() => {
                 step.outputs.len() == op.elements as usize
             }
-            Op::MatrixRows(op) if !op.stores && op.fragment.is_some() => {
+            Op::MatrixRows(op)
+                if is_chosen(Space::Shared) && !op.stores && op.fragment.is_some() =>
+            {
                 8 * step.outputs.len() == op.rows as usize
             }
             _ => false,
@@ -114,11 +147,12 @@ impl<'a> Flow<'a> {
         if self.is_plainly_used[output.index()] {
             return None;
         }
-        let gates = Gates::find(self, load, output)?;
-        let condition = |&(pc, holder): &(Pc, Reg)| {
-            let Guard { predicate, negated } = gate(&self.program.steps[pc], holder)?;
-            let predicate = self.term(&gates, load, pc, predicate, MOST_DEPTH)?;
-            Some(Condition { predicate, negated })
+        let gates = Gates::find(self, load, (output, false))?;
+        let depth = if self.is_far { MOST_FAR_DEPTH } else { MOST_DEPTH };
+        let condition = |&(pc, (holder, is_warp_wide)): &(Pc, Holder)| {
+            let Guard { predicate, negated } = gate(&self.program.steps[pc], holder, self.is_far)?;
+            let predicate = self.term(&gates, load, pc, predicate, depth)?;
+            Some(Condition { predicate, negated, is_warp_wide })
         };
         gates.gates.iter().map(condition).collect()
     }
@@ -126,7 +160,7 @@ impl<'a> Flow<'a> {
     /// The value that `register` will have at `pc`, if it can be told before `load` runs.
     fn term(
         &self,
-        gates: &Gates<Reg>,
+        gates: &Gates<Holder>,
         load: Pc,
         pc: Pc,
         register: Reg,
@@ -163,9 +197,13 @@ impl Code for Flow<'_> {
 }
 
 impl ValueFlow for Flow<'_> {
-    type Holder = Reg;
+    type Holder = Holder;
 
-    fn pass(&self, pc: Pc, holder: Reg) -> Passage<Reg> {
+    fn range(&self) -> usize {
+        if self.is_far { 16 } else { 1 }
+    }
+
+    fn pass(&self, pc: Pc, (holder, has_crossed): Holder) -> Passage<Holder> {
         let step = &self.program.steps[pc];
         let mut holders = SmallVec::new();
         if self.read_before[holder.index()] <= self.earliest[pc] {
@@ -173,16 +211,20 @@ impl ValueFlow for Flow<'_> {
         }
         let is_read = reads(step).any(|input| input == holder);
         let reading = match &step.op {
-            _ if gate(step, holder).is_some() => Reading::Gated,
+            _ if gate(step, holder, self.is_far).is_some() => Reading::Gated,
             Op::Unsupported(_) => Reading::Uses,
             _ if !is_read => Reading::None,
-            Op::Compute(_) => Reading::Computes,
+            _ if passes_on(step, self.is_far) => Reading::Computes,
             _ => Reading::Uses,
         };
         // Where a guard may keep the old value, a step that does not read it is the gate for that.
         let may_keep = step.guard.is_some() && (is_read || reading != Reading::Gated);
-        holders.extend((may_keep || !step.outputs.contains(&holder)).then_some(holder));
-        holders.extend((reading == Reading::Computes).then(|| step.outputs[0]));
+        holders
+            .extend((may_keep || !step.outputs.contains(&holder)).then_some((holder, has_crossed)));
+        if reading == Reading::Computes {
+            let has_crossed = has_crossed || matches!(step.op, Op::Warp { .. });
+            holders.extend(step.outputs.iter().map(|&output| (output, has_crossed)));
+        }
         Passage { reading, holders }
     }
 }

@@ -57,6 +57,17 @@ pub(crate) enum Shortcut {
     Selects,
 }
 
+/// Which bits of a result are known when only some of its operands' are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BitFlow {
+    /// None.
+    Mixes,
+    /// It moves, masks or merges the bits of so many first operands, as the others direct.
+    Moves(usize),
+    /// Those below the lowest unknown one, as in a sum.
+    Carries,
+}
+
 /// An instruction's meaning: its function, and the types that give its literals their bits.
 #[derive(Clone)]
 pub(crate) struct Formula {
@@ -65,6 +76,7 @@ pub(crate) struct Formula {
     pub shortcut: Shortcut,
     /// The format of its result, if it does arithmetic on floats.
     pub rounding: Option<&'static Format>,
+    pub bit_flow: BitFlow,
 }
 
 impl Formula {
@@ -72,8 +84,13 @@ impl Formula {
         operands: &[Type],
         function: impl Fn([u64; 4]) -> u64 + Copy + Send + Sync + 'static,
     ) -> Self {
-        let function = Arc::new(function);
-        Self { operands: operands.to_vec(), function, shortcut: Shortcut::None, rounding: None }
+        Self {
+            operands: operands.to_vec(),
+            function: Arc::new(function),
+            shortcut: Shortcut::None,
+            rounding: None,
+            bit_flow: BitFlow::Mixes,
+        }
     }
 
     fn with(self, shortcut: Shortcut) -> Self {
@@ -98,7 +115,19 @@ pub(crate) fn formula(instruction: &Instruction, result_bits: u32) -> Option<For
             .or_else(|| logic::formula(instruction, first)),
         _ => None,
     };
-    Some(Formula { rounding, ..formula? })
+    Some(Formula { rounding, bit_flow: bit_flow(instruction, &types), ..formula? })
+}
+
+fn bit_flow(instruction: &Instruction, types: &[Type]) -> BitFlow {
+    let is_plain = |ty: &Type| ty.format().is_none();
+    let has_lanes = instruction.qualifiers.iter().any(|it| it.ends_with("x2") || *it == "pack");
+    match instruction.opcode {
+        _ if !types.iter().all(is_plain) || has_lanes || instruction.has("sat") => BitFlow::Mixes,
+        "shl" | "shr" | "bfe" | "cvt" => BitFlow::Moves(1),
+        "and" | "or" | "bfi" | "prmt" | "shf" | "selp" => BitFlow::Moves(2),
+        "add" => BitFlow::Carries,
+        _ => BitFlow::Mixes,
+    }
 }
 
 pub(crate) use integer::with_carry;

@@ -2,6 +2,7 @@
 
 use trace_formats::{Order, Scope};
 
+use super::memory::route;
 use super::operands::{immediate, operand, space, spaces};
 use super::{Decoded, Decoder, unknown_form};
 use crate::arithmetic::Formula;
@@ -21,10 +22,13 @@ pub(super) fn copy<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<
         "mbarrier",
     ]) {
         Some("commit_group") => Op::Commit(queue),
-        Some("wait_group") => Op::WaitGroups { queue, keep: immediate(operand(instruction, 0)?)? },
+        Some("wait_group") => {
+            let writes = queue == Queue::Bulk && !instruction.has("read");
+            Op::WaitGroups { queue, keep: immediate(operand(instruction, 0)?)?, writes }
+        }
         Some("wait_all") => {
             decoder.emit(Op::Commit(queue));
-            Op::WaitGroups { queue, keep: 0 }
+            Op::WaitGroups { queue, keep: 0, writes: false }
         }
         Some("prefetch") => Op::Nothing,
         Some(_) => {
@@ -64,7 +68,7 @@ fn small_copy<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) 
     let to = decoder.address(to, Space::Shared)?;
     let from = decoder.pointer(from, Space::Global)?;
     decoder.emit_with(
-        Op::AsyncCopy(AsyncCopy { to, from, bytes, source_bytes }),
+        Op::AsyncCopy(AsyncCopy { to, from, bytes, source_bytes, route: route(instruction) }),
         Regs::new(),
         Regs::from_slice(&[source_bytes]),
     );

@@ -118,6 +118,7 @@ pub(super) fn wgmma<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction
         Some("commit_group") => return decoder.plain(Op::Commit(Queue::Wgmma)),
         Some("wait_group") => {
             return decoder.plain(Op::WaitGroups {
+                writes: false,
                 queue: Queue::Wgmma,
                 keep: immediate(operand(instruction, 0)?)?,
             });
@@ -186,12 +187,17 @@ fn tensor_address<'a>(decoder: &mut Decoder<'_, 'a>, operand: &Operand<'a>) -> D
 }
 
 fn tensor_fence(decoder: &mut Decoder, order: Order) -> Decoded {
-    decoder.plain(Op::Fence { order, scope: Scope::Group, kind: FenceKind::Barriers })
+    decoder.plain(Op::Fence {
+        order,
+        scope: Scope::Group,
+        global_scope: Scope::Cluster,
+        kind: FenceKind::Barriers,
+    })
 }
 
 fn tensor_wait(decoder: &mut Decoder, queue: Queue) -> Decoded {
     decoder.emit(Op::Commit(queue));
-    decoder.plain(Op::WaitGroups { queue, keep: 0 })
+    decoder.plain(Op::WaitGroups { queue, keep: 0, writes: false })
 }
 
 fn tensor_commit<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {

@@ -1,6 +1,6 @@
 //! Loads, stores, atomics and fences.
 
-use trace_formats::{Order, Scope, Strength};
+use trace_formats::{Order, Route, Scope, Strength};
 
 use super::arithmetic::opaque;
 use super::call::{read_parameter, write_parameter};
@@ -24,6 +24,8 @@ pub(super) fn plain_access(address: Address, element_bytes: u32) -> MemoryOp {
         strength: Strength::Plain,
         order: Order::Relaxed,
         scope: Scope::Group,
+        global_scope: Scope::Device,
+        route: Route::Cached,
     }
 }
 
@@ -41,6 +43,25 @@ pub(super) fn scope(instruction: &Instruction) -> Option<Scope> {
     Some(if scope == "cta" { Scope::Domain } else { Scope::Group })
 }
 
+fn global_scope(instruction: &Instruction) -> Scope {
+    match instruction.one_of(&["cta", "cluster", "sys"]) {
+        Some("cta") => Scope::Domain,
+        Some("cluster") => Scope::Cluster,
+        Some(_) => Scope::System,
+        None => Scope::Device,
+    }
+}
+
+pub(super) fn route(instruction: &Instruction) -> Route {
+    if instruction.has("nc") || instruction.opcode == "ldu" {
+        Route::Incoherent
+    } else if instruction.one_of(&["cg", "cv"]).is_some() {
+        Route::Bypassing
+    } else {
+        Route::Cached
+    }
+}
+
 fn access(instruction: &Instruction, address: Address) -> Decoded<(MemoryOp, Type)> {
     let ty = Type::all(instruction).last().filter(|ty| ty.bits >= 8).ok_or_else(unknown_form)?;
     let vector = Some(instruction.number_after("v").unwrap_or(1))
@@ -49,6 +70,8 @@ fn access(instruction: &Instruction, address: Address) -> Decoded<(MemoryOp, Typ
     access.elements = vector.ok_or_else(unknown_form)? * ty.bits.div_ceil(64);
     access.signed = ty.is_signed();
     access.scope = scope(instruction).unwrap_or(Scope::Group);
+    access.global_scope = global_scope(instruction);
+    access.route = route(instruction);
     access.order = order(instruction).unwrap_or(Order::Relaxed);
     if order(instruction).is_some() || matches!(instruction.opcode, "atom" | "red") {
         access.strength = Strength::Atomic(access.scope);
@@ -192,6 +215,7 @@ pub(super) fn multimem<'a>(
     decoder: &mut Decoder<'_, 'a>,
     instruction: &Instruction<'a>,
 ) -> Decoded {
+    decoder.storage.has_unfollowed_accesses = true;
     match instruction.qualifiers.first() {
         Some(&"ld_reduce") => opaque(decoder, instruction),
         Some(&"cp") => copy(decoder, instruction),
@@ -201,13 +225,17 @@ pub(super) fn multimem<'a>(
 
 pub(super) fn fence<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
     if instruction.has("proxy") {
-        let is_async = instruction.after("async").is_some() && space(instruction) != Space::Global;
-        return decoder.plain(if is_async { Op::ProxyFence } else { Op::Nothing });
+        return decoder.plain(match (instruction.after("async"), space(instruction)) {
+            (None, _) => Op::Nothing,
+            (Some(_), Space::Global) => Op::GlobalProxyFence,
+            (Some(_), _) => Op::ProxyFence,
+        });
     }
     let kind =
         if instruction.has("mbarrier_init") { FenceKind::Barriers } else { FenceKind::Memory };
     let order = order(instruction).unwrap_or(Order::AcquireRelease);
-    decoder.plain(Op::Fence { order, scope: scope(instruction).ok_or_else(unknown_form)?, kind })
+    let scope = scope(instruction).ok_or_else(unknown_form)?;
+    decoder.plain(Op::Fence { order, scope, global_scope: global_scope(instruction), kind })
 }
 
 fn update(instruction: &Instruction, ty: Type) -> Decoded<Atomic> {
@@ -217,6 +245,7 @@ fn update(instruction: &Instruction, ty: Type) -> Decoded<Atomic> {
         function: formula.function,
         compares: instruction.has("cas"),
         overwrites: instruction.has("exch"),
+        is_sum: instruction.has("add"),
         reads: instruction.opcode == "atom",
     })
 }

@@ -175,6 +175,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
             static_shared_bytes: self.storage.shared_bytes,
             local_bytes: self.storage.local_bytes,
             reserved_shared: self.storage.reserved_shared,
+            has_unfollowed_accesses: self.storage.has_unfollowed_accesses,
         };
         (program, self.variables)
     }
@@ -263,7 +264,11 @@ impl<'m, 'a> Decoder<'m, 'a> {
             "multimem" => memory::multimem(self, instruction),
             "nanosleep" => self.plain(Op::Sleep),
             "setmaxnreg" | "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent"
-            | "griddepcontrol" | "sust" | "sured" => self.plain(Op::Nothing),
+            | "griddepcontrol" => self.plain(Op::Nothing),
+            "sust" | "sured" => {
+                self.storage.has_unfollowed_accesses = true;
+                self.plain(Op::Nothing)
+            }
             _ => arithmetic::arithmetic(self, instruction),
         }
     }
@@ -355,6 +360,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
             join: 0,
             is_join: false,
             is_bare_retry: false,
+            is_global: false,
+            keeps_bits: false,
             is_checkable: false,
             idiom: None,
         });

@@ -5,8 +5,8 @@ use trace_device::float::{F32, F64, Rounded, Rounding};
 
 use super::names::{Binding, Declared, undeclared};
 use super::{Decoded, Decoder, Fault, unknown_form};
-use crate::arithmetic::Formula;
 use crate::arithmetic::types::Type;
+use crate::arithmetic::{BitFlow, Formula};
 use crate::layout::address::CONSTANTS;
 use crate::program::{Address, Compute, Initial, LaunchValue, Op, Reach, Reg, Regs, Space};
 use crate::syntax::{Instruction, Operand, StateSpace};
@@ -70,6 +70,7 @@ fn computation(formula: &Formula, inputs: &[Reg]) -> Compute {
         operands: std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(Reg::ZERO)),
         shortcut: formula.shortcut,
         is_move: false,
+        bit_flow: formula.bit_flow,
     }
 }
 
@@ -82,7 +83,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
 
     /// Appends a step that only renames or regroups registers.
     pub(super) fn rename(&mut self, formula: &Formula, output: Reg, inputs: &[Reg]) {
-        let op = Op::Compute(Compute { is_move: true, ..computation(formula, inputs) });
+        let bit_flow = BitFlow::Moves(4);
+        let op = Op::Compute(Compute { is_move: true, bit_flow, ..computation(formula, inputs) });
         self.emit_with(op, smallvec![output], inputs.into());
     }
 

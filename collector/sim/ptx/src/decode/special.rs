@@ -46,6 +46,9 @@ pub(super) fn special(decoder: &mut Decoder, name: &str) -> Option<Decoded<Reg>>
         _ if name.starts_with("reserved_smem_offset") => {
             return Some(reserved_shared(decoder, name));
         }
+        // The driver passes a cooperative launch's workspace in these two.
+        "envreg1" => Initial::OfLaunch(LaunchValue::GridWorkspace { shift: 32 }),
+        "envreg2" => Initial::OfLaunch(LaunchValue::GridWorkspace { shift: 0 }),
         _ if name.starts_with("envreg") || name.starts_with("pm") => Initial::Unknown,
         _ => return None,
     };

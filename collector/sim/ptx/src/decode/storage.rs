@@ -23,6 +23,8 @@ pub(super) struct Storage {
     pub shared_bytes: u32,
     pub local_bytes: u32,
     pub reserved_shared: Range<u64>,
+    /// It uses memory that it does not name by a plain address.
+    pub has_unfollowed_accesses: bool,
     /// By the position of the declaration and the depth of its frame.
     addresses: FxHashMap<(usize, u32), u64>,
 }

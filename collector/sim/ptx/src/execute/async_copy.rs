@@ -4,7 +4,7 @@ use trace_device::{DeviceMemory, StoredValue, Taint, ones};
 
 use super::load_store::{store_values, taint_of_whole_read};
 use super::mbarrier::{Transfer, start_transfer};
-use super::{Context, Executed, Next, atomic};
+use super::{Context, Executed, Next, atomic, global};
 use crate::footprint::Attributes;
 use crate::layout::address::OFFSET_MASK;
 use crate::machine::address::Addresses;
@@ -42,6 +42,9 @@ pub(super) fn copy(cx: &mut Context, at: At, copy: &AsyncCopy) -> Executed {
     };
     let attributes = Attributes::WRITE.on(Queue::Copy);
     cx.trace.record_lane_stores(cx.warp, at, &destinations, copy.bytes, attributes, value_of);
+    if at.step.is_global {
+        global::copy_source(cx, at, &sources, copy);
+    }
     let done = cx.warp.clock.now() + latency::copy(copy.bytes * at.lanes.count_ones());
     cx.warp.queues[Queue::Copy].finish_by(done);
     if !cx.memory.keeps_shared() {

@@ -2,7 +2,7 @@
 //!
 //! A word becomes a flag of the trace when a release, or a strong write after a fence, first
 //! touches it, and only in a memory that some thread polls. Other atomics are plain accesses with a
-//! strength.
+//! strength. In a cohort, the flags in global memory are the device crate's instead.
 
 use std::hash::{Hash, Hasher};
 
@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use trace_device::{Taint, mix, ones};
 use trace_formats::{ObjectId, Op as EventOp, Order, Scope, Until};
 
-use super::{Context, Executed, Next};
+use super::{Context, Executed, Next, global};
 use crate::arithmetic::{LANES, Row};
 use crate::footprint::Attributes;
 use crate::machine::address::{Addresses, Location};
@@ -102,7 +102,8 @@ fn write_flag(
     access: &MemoryOp,
     what: EventOp,
 ) {
-    if publishes(cx.warp, access) || flags.get(word.location).is_some() {
+    let is_of_cohort = cx.trace.is_in_cohort() && matches!(word.location, Location::Global(_));
+    if !is_of_cohort && (publishes(cx.warp, access) || flags.get(word.location).is_some()) {
         let flag = flags.get_or_add(word.location, word.before, cx.memory.device, cx.trace);
         record_on_flag(cx.trace, at, flag, access, what);
     }
@@ -140,7 +141,11 @@ pub(super) fn strong_load(
     load: &MemoryOp,
 ) -> Next {
     let words = words(cx, at, addresses, load);
-    if !cx.warp.poll_is_futile(at, reading(&words)) {
+    let is_futile = cx.warp.poll_is_futile(at, reading(&words));
+    if at.step.is_global {
+        global::load(cx, at, addresses, load, &[], is_futile);
+    }
+    if !is_futile {
         read_flags(cx.trace, flags, at, &words, load);
         let attributes = Attributes::READ.with_strength(load.strength);
         cx.trace.record_lanes(cx.warp, at, addresses, load.bytes(), attributes);
@@ -171,6 +176,10 @@ pub(super) fn atomic(
     let is_observed = at.step.reach.meets(Reach::SHARED) || cx.memory.keeps(at.step.reach);
     if !is_observed {
         cx.warp.effects += 1;
+        if at.step.is_global {
+            let addresses = cx.warp.addresses(at, access.address)?;
+            global::update(cx, at, &addresses, (access, update), at.lanes, false);
+        }
         return Ok(Next::Continue);
     }
     let addresses = cx.warp.addresses(at, access.address)?;
@@ -186,6 +195,9 @@ pub(super) fn atomic(
     }
     // Another vain try at a lock adds nothing to the trace.
     let is_futile = is_poll && !applied.changed && cx.warp.poll_is_futile(at, reading(&words));
+    if at.step.is_global {
+        global::update(cx, at, &addresses, (access, update), applied.writers, is_futile);
+    }
     if !is_futile {
         // A relaxed read counts too if it steers, since a later fence may make it an acquire.
         let observes = update.reads && (is_poll || access.order.acquires());
@@ -233,6 +245,8 @@ pub(super) fn apply(
     let size = access.element_bytes;
     let mut olds: SmallVec<[(Row, Unknown); 1]> = smallvec![([0; LANES], addresses.unknown); count];
     let mut applied = Applied { writers: 0, changed: addresses.unknown.any() };
+    let keeps_bits = at.step.keeps_bits && count == 1 && !addresses.unknown.any();
+    let mut known_bits = if keeps_bits { u64::MAX } else { 0 };
     for lane in ones(at.lanes & !addresses.unknown.lanes()) {
         let element = |index: usize| addresses.location(lane).plus(index as u32 * size);
         let operands: SmallVec<[u64; 4]> =
@@ -246,12 +260,27 @@ pub(super) fn apply(
                 taint = taint.join(old_taint);
             }
         }
+        if keeps_bits && olds[0].1.lanes() >> lane & 1 == 1 {
+            known_bits &= cx.memory.known_bits(element(0), size);
+        }
         let differs = || olds.iter().zip(&operands).any(|((old, _), &wanted)| old[lane] != wanted);
         let comparison_fails = update.compares && taint.is_known() && differs();
         if comparison_fails {
             continue;
         }
         applied.writers |= 1 << lane;
+        let operand = at.step.data[0];
+        if count == 1 && update.overwrites && registers.is_known_in_part(operand) {
+            let unknown_bits = registers.unknown_bits(operand, lane);
+            let value = (operands[0], taint);
+            applied.changed |= cx.memory.write_in_part(element(0), size, value, unknown_bits);
+            continue;
+        }
+        // Adding 0 is a way to read a word, and must not spread its unknown part.
+        let adds_nothing = operands[0] == 0 && registers.unknown_bits(operand, lane) == 0;
+        if keeps_bits && update.is_sum && adds_nothing {
+            continue;
+        }
         for (index, (old, _)) in olds.iter().enumerate() {
             let swapped_in = operands.get(count + index).copied().unwrap_or(0);
             let new = update.function.one([old[lane], operands[index], swapped_in, 0]);
@@ -264,7 +293,7 @@ pub(super) fn apply(
     }
     if at.step.demand != Demand::NONE {
         for (&output, (values, unknown)) in at.step.outputs.iter().zip(&olds) {
-            registers.set(output, at.lanes, values, *unknown);
+            registers.set_in_part(output, at.lanes, values, *unknown, known_bits);
         }
     }
     applied

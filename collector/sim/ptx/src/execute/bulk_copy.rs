@@ -1,10 +1,12 @@
 //! `cp.async.bulk` and `cp.reduce.async.bulk`, with their tensor forms.
 
+use smallvec::{SmallVec, smallvec};
 use trace_device::Taint;
+use trace_device::global::{Operation, Rows};
 use trace_formats::{Scope, Strength};
 
 use super::mbarrier::{Transfer, start_transfer};
-use super::{Context, Executed, Next};
+use super::{Context, Executed, Next, global};
 use crate::footprint::Attributes;
 use crate::layout::address::OFFSET_MASK;
 use crate::layout::tensor_map::{Field, Reader, Tensor, Tile};
@@ -44,7 +46,7 @@ pub(super) fn copy(cx: &mut Context, mbarriers: &mut Mbarriers, at: At, op: &Bul
         let near = cx.warp.shared_address(at, op.shared);
         match op.direction {
             _ if far.transferred_bytes() == 0 => {}
-            Direction::Out => copy_out(cx, at, near, &far),
+            Direction::Out => copy_out(cx, at, op, near, &far),
             Direction::In { barrier, multicast, paired } => {
                 let named = cx.warp.shared_address(at, barrier);
                 for near in cx.warp.multicast(at, near, multicast) {
@@ -92,6 +94,55 @@ fn far_end(cx: &mut Context, at: At, extent: &Extent) -> Executed<FarEnd> {
     Ok(FarEnd::Tile { tile, buffer, tensor: reader.tensor(), mode })
 }
 
+/// The bytes of global memory at the far end, or the taint of what says which they are.
+fn global_rows(cx: &Context, at: At, far: &FarEnd) -> Result<SmallVec<[Rows; 4]>, Taint> {
+    match far {
+        &FarEnd::Bytes { taint, .. } if !taint.is_known() => Err(taint),
+        &FarEnd::Bytes { start: Location::Global(start), bytes, .. } => {
+            Ok(smallvec![Rows::one(start, bytes)])
+        }
+        FarEnd::Bytes { .. } => Ok(SmallVec::new()),
+        FarEnd::Tile { tile, tensor, mode, .. } => {
+            let taint = cx.warp.registers.unknown_in_any(&at.step.data).of_lane(at.first_lane());
+            let is_modelled = |tensor: &&Tensor| {
+                let is_dense = tile.element_bits[0] >= 8 && tensor.steps[0] == 1;
+                is_dense && taint.is_known() && !matches!(mode, TensorMode::Im2col { .. })
+            };
+            let tensor =
+                tensor.as_ref().filter(is_modelled).ok_or(taint.join(Taint::UNMODELLED))?;
+            Ok(tile_rows(tile, tensor, *mode, &coordinates(cx, at)))
+        }
+    }
+}
+
+fn coordinates(cx: &Context, at: At) -> SmallVec<[i64; 5]> {
+    at.step.data.iter().map(|&register| i64::from(cx.warp.first(at, register) as i32)).collect()
+}
+
+/// The part of the tile at the coordinates `start` that lies inside its tensor.
+fn tile_rows(tile: &Tile, tensor: &Tensor, mode: TensorMode, start: &[i64]) -> SmallVec<[Rows; 4]> {
+    let size = i64::from(tile.element_bits[0] / 8);
+    let first = start[0].max(0);
+    let end = (start[0] + i64::from(tile.counts[0])).min(tensor.sizes[0] as i64);
+    let Ok(bytes @ 1..) = u32::try_from((end - first) * size) else { return SmallVec::new() };
+    let rows = tile.counts[1..].iter().product();
+    let row_start = |row| {
+        row_address(tile, tensor, mode, start, row).map(|it| it.wrapping_add_signed(first * size))
+    };
+    if matches!(mode, TensorMode::FourRows) {
+        return (0..rows).filter_map(row_start).map(|start| Rows::one(start, bytes)).collect();
+    }
+    // The rows of each plane that lie inside follow each other.
+    let step = tensor.steps[1] as i64;
+    let top = start.get(1).copied().unwrap_or(0);
+    let rows_below = |limit: i64| ((limit - top + step - 1) / step).clamp(0, tile.counts[1].into());
+    let inside = rows_below(0) as u32..rows_below(tensor.sizes[1] as i64) as u32;
+    let stride = (tensor.strides[1] as i64).wrapping_mul(step);
+    let planes = (0..rows).step_by(tile.counts[1] as usize).filter(|_| !inside.is_empty());
+    let starts = planes.filter_map(|plane| row_start(plane + inside.start));
+    starts.map(|start| Rows { start, bytes, stride, count: inside.len() as u32 }).collect()
+}
+
 fn define_near_end(
     trace: &mut Trace,
     at: At,
@@ -109,14 +160,41 @@ fn define_near_end(
     }
 }
 
-/// The values that it stores are not modelled, so its whole buffer becomes unknown.
-fn copy_out(cx: &mut Context, at: At, near: SharedAddress, far: &FarEnd) {
+fn copy_out(cx: &mut Context, at: At, op: &BulkCopy, near: SharedAddress, far: &FarEnd) {
     let attributes = Attributes::READ.on(Queue::Bulk).by_lanes_as_one(at.lanes);
     let read = define_near_end(cx.trace, at, near, far, attributes);
     cx.trace.record_access(cx.warp, at, read);
     cx.warp.effects += 1;
     let done = cx.warp.clock.now() + latency::copy(far.transferred_bytes());
     cx.warp.queues[Queue::Bulk].finish_by(done);
+    let rows = if at.step.is_global { global_rows(cx, at, far) } else { Err(Taint::UNMODELLED) };
+    match &rows {
+        // Other groups may poll words that lie beside these bytes.
+        Ok(rows) if cx.trace.is_in_cohort() => forget_rows(cx, rows),
+        _ => forget_buffer(cx, at, far),
+    }
+    if at.step.is_global {
+        let mut attributes = Attributes::WRITE.on(Queue::BulkWrite).by_lanes_as_one(at.lanes);
+        let mut operation = Operation::Store;
+        if op.reduces {
+            attributes.strength = Strength::Atomic(Scope::Device);
+            let writers = at.lanes.into();
+            operation = Operation::Update { writers, is_device_wide: true, overwrites: false };
+        }
+        let rows = rows.as_deref().map_err(|&taint| taint);
+        global::rows(cx, at, rows, operation, attributes.through_proxy());
+    }
+}
+
+/// The values that a bulk store writes are not modelled, so they become unknown.
+fn forget_rows(cx: &mut Context, all: &[Rows]) {
+    for row in all.iter().flat_map(|rows| rows.iter()) {
+        cx.memory.device.forget_range(row);
+    }
+}
+
+/// Likewise, with all of their buffer.
+fn forget_buffer(cx: &mut Context, at: At, far: &FarEnd) {
     let (address, reach) = match *far {
         FarEnd::Bytes { start: Location::Global(address), taint, .. } if taint.is_known() => {
             (Some(address), at.step.reach)
@@ -145,6 +223,10 @@ fn copy_in(
     let read = match *far {
         FarEnd::Bytes { start: Location::Shared(source), bytes, .. } => {
             Some(cx.trace.define_range(at, source, bytes, Attributes::READ.through_proxy()).id)
+        }
+        _ if at.step.is_global => {
+            let rows = global_rows(cx, at, far);
+            global::bulk_source(cx, at, rows.as_deref().map_err(|&taint| taint))
         }
         _ => None,
     };
@@ -179,8 +261,7 @@ fn deliver(cx: &mut Context, at: At, op: &BulkCopy, near: SharedAddress, far: &F
                 tile.element_bits[0] >= 8 && !matches!(mode, TensorMode::Im2col { .. });
             let has_values = is_modelled && of_coordinates.is_known() && of_buffer.is_none();
             if let Some(tensor) = tensor.as_ref().filter(|_| has_values) {
-                let coordinate = |&register: &Reg| i64::from(cx.warp.first(at, register) as i32);
-                let start: Vec<_> = at.step.data.iter().map(coordinate).collect();
+                let start = coordinates(cx, at);
                 return load_tile(&mut cx.memory, near, tile, tensor, *mode, &start);
             }
             let taint = of_buffer.unwrap_or(of_coordinates);

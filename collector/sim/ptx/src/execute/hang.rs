@@ -4,6 +4,7 @@ use trace_device::DeviceMemory;
 use trace_formats::{Activity, Event, Op as EventOp, Until};
 
 use super::abandon;
+use crate::machine::address::Location;
 use crate::machine::warp::{Polled, Waiting};
 use crate::machine::{At, Cluster, Mask};
 
@@ -22,7 +23,12 @@ pub(super) fn record_endless_waits(cluster: &mut Cluster, device: &DeviceMemory,
             Some(Polled::Phases(events)) => events.to_vec(),
             Some(&Polled::Word { location, value }) => {
                 let trace = &mut cluster.trace;
-                let flag = cluster.flags.get_or_add(location, Some(value), device, trace);
+                let of_cohort = match location {
+                    Location::Global(address) => trace.global_port().flag(address),
+                    _ => None,
+                };
+                let own = || cluster.flags.get_or_add(location, Some(value), device, trace);
+                let flag = of_cohort.unwrap_or_else(own);
                 let wait = EventOp::Wait { until: Until::Not(value), seen: Some(value) };
                 vec![trace.event_on(at, flag, wait)]
             }

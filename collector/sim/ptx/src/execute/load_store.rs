@@ -3,7 +3,7 @@
 use trace_device::{DeviceMemory, StoredValue, Taint, digest, ones};
 use trace_formats::Origin;
 
-use super::{Context, Executed, Next, atomic};
+use super::{Context, Executed, Next, atomic, global};
 use crate::arithmetic::LANES;
 use crate::arithmetic::types::{Class, Type, low_bits};
 use crate::footprint::Attributes;
@@ -29,7 +29,7 @@ pub(super) fn load(cx: &mut Context, flags: &Flags, at: At, load: &MemoryOp) -> 
     }
     let is_needed = at.step.demand != Demand::NONE;
     let is_recorded = at.step.reach.meets(Reach::SHARED) || load.order.acquires();
-    if !is_needed && !is_recorded {
+    if !is_needed && !is_recorded && !at.step.is_global {
         return Ok(Next::Continue);
     }
     let addresses = cx.warp.addresses(at, load.address)?;
@@ -39,6 +39,9 @@ pub(super) fn load(cx: &mut Context, flags: &Flags, at: At, load: &MemoryOp) -> 
     }
     if at.step.is_memory_poll() || load.order.acquires() {
         return Ok(atomic::strong_load(cx, flags, at, &addresses, load));
+    }
+    if at.step.is_global {
+        global::load(cx, at, &addresses, load, &used, false);
     }
     let attributes = Attributes::READ.with_strength(load.strength);
     cx.trace.record_parts(cx.warp, at, &addresses, load.bytes(), attributes, &used);
@@ -69,14 +72,19 @@ fn load_values(cx: &mut Context, at: At, addresses: &Addresses, load: &MemoryOp)
                 unknown.add(lane, [taint]);
             }
         }
-        if unknown.leaves_no_bits(at.lanes) {
+        let mut known_bits = 0;
+        if at.step.keeps_bits && unknown.any() && !addresses.unknown.any() {
+            let of_lane = |lane| cx.memory.known_bits(addresses.location(lane).plus(offset), size);
+            known_bits = ones(unknown.lanes()).map(of_lane).fold(u64::MAX, |all, it| all & it);
+        }
+        if known_bits == 0 && unknown.leaves_no_bits(at.lanes) {
             cx.warp.registers.forget(&[output], at.lanes, unknown.taint);
             continue;
         }
         let mask = low_bits(cx.plan.program.register(output).bits);
         let value = |vector| widener.widen(element(vector, offset as usize)) & mask;
         let values = vectors.each_ref().map(value);
-        cx.warp.registers.set(output, at.lanes, &values, unknown);
+        cx.warp.registers.set_in_part(output, at.lanes, &values, unknown, known_bits);
         let may_steer_a_wait = steers && addresses.shared != 0 && cx.plan.facts.has_mbarriers;
         if may_steer_a_wait {
             let origin = Origin::new(cx.trace.site(at), values[at.first_lane()]);
@@ -120,7 +128,7 @@ pub(super) fn store(cx: &mut Context, flags: &mut Flags, at: At, store: &MemoryO
     cx.warp.effects += 1;
     let reach = at.step.reach;
     let is_observed = reach.meets(Reach::SHARED | Reach::LOCAL) || cx.memory.keeps(reach);
-    if !is_observed {
+    if !is_observed && !at.step.is_global {
         return Ok(Next::Continue);
     }
     let addresses = cx.warp.addresses(at, store.address)?;
@@ -130,6 +138,10 @@ pub(super) fn store(cx: &mut Context, flags: &mut Flags, at: At, store: &MemoryO
         taint if !taint.has_bits() => StoredValue::without_bits(),
         taint => StoredValue::new(&pack(&warp.registers, at, store, lane)[..bytes as usize], taint),
     };
+    if !is_observed {
+        global::store(cx, at, &addresses, store, value_of);
+        return Ok(Next::Continue);
+    }
     let attributes = Attributes::WRITE.with_strength(store.strength);
     cx.trace.record_lane_stores(cx.warp, at, &addresses, bytes, attributes, value_of);
     if reach.meets(cx.plan.facts.polled) {
@@ -140,6 +152,9 @@ pub(super) fn store(cx: &mut Context, flags: &mut Flags, at: At, store: &MemoryO
         atomic::signal_by_store(cx, flags, at, &addresses, store, first_word_of);
     }
     store_values(cx, at, &addresses, store);
+    if at.step.is_global {
+        global::store(cx, at, &addresses, store, value_of);
+    }
     Ok(if store.is_strong() { Next::EndTurn } else { Next::Continue })
 }
 
@@ -151,10 +166,19 @@ pub(super) fn store_values(cx: &mut Context, at: At, addresses: &Addresses, stor
     let size = store.element_bytes as usize;
     let elements_differ =
         at.step.data.iter().any(|&input| registers.unknown(input).lanes() != unknown.lanes());
+    let is_known_in_part = at.step.data.iter().any(|&input| registers.is_known_in_part(input));
     for lane in ones(at.lanes & !addresses.unknown.lanes() & !never_read) {
         let location = addresses.location(lane);
         let taint = unknown.of_lane(lane);
         match location {
+            _ if is_known_in_part => {
+                for (offset, &input) in (0..).step_by(size).zip(&at.step.data) {
+                    let value =
+                        (registers.lane(input, lane), registers.unknown(input).of_lane(lane));
+                    let unknown_bits = registers.unknown_bits(input, lane);
+                    memory.write_in_part(location.plus(offset), size as u32, value, unknown_bits);
+                }
+            }
             _ if elements_differ => {
                 for (offset, &input) in (0..).step_by(size).zip(&at.step.data) {
                     let bytes = registers.lane(input, lane).to_le_bytes();

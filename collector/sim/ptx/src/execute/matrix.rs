@@ -1,11 +1,12 @@
 //! Warp-wide moves of matrices: `ldmatrix`, `stmatrix`, `wmma.load` and `wmma.store`.
 
+use trace_device::global::{Operation, Rows};
 use trace_device::{StoredValue, Taint, ones};
 
-use super::{Context, Executed};
+use super::{Context, Executed, global};
 use crate::arithmetic::{LANES, Row};
 use crate::footprint::Attributes;
-use crate::machine::address::{Addresses, SharedAddress};
+use crate::machine::address::{Addresses, Location, SharedAddress};
 use crate::machine::memory::Memory;
 use crate::machine::warp::Warp;
 use crate::machine::{At, Mask, Stop, Unknown};
@@ -109,20 +110,30 @@ fn stored_row(
 /// `wmma.load` and `wmma.store`. Which lane holds which element is not specified, so the values are
 /// unknown.
 pub(super) fn move_tile(cx: &mut Context, at: At, tile: &MatrixTile) -> Executed<()> {
-    let is_shared = cx.warp.addresses(at, tile.address)?.shared != 0;
+    let addresses = cx.warp.addresses(at, tile.address)?;
     let first = cx.warp.shared_address(at, tile.address);
     let stride = cx.warp.first(at, tile.stride) as u32;
     cx.warp.registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED);
-    if !is_shared {
-        cx.memory.forget(at.warp, at.step.written(), Unknown::new(at.lanes, Taint::UNMODELLED));
-        return Ok(());
-    }
     let bytes = |elements: u32| elements.wrapping_mul(tile.element_bits) / 8;
     let row_bytes = bytes(tile.row_elements);
+    let attributes = Attributes::of_move(tile.stores).collectively();
+    if addresses.shared == 0 {
+        cx.memory.forget(at.warp, at.step.written(), Unknown::new(at.lanes, Taint::UNMODELLED));
+        let unknown = addresses.unknown.or(cx.warp.registers.unknown(tile.stride).within(at.lanes));
+        let start = addresses.row[at.first_lane()];
+        let is_global = matches!(addresses.location(at.first_lane()), Location::Global(_));
+        if at.step.is_global && (is_global || unknown.any()) {
+            let stride = i64::from(stride) * i64::from(tile.element_bits) / 8;
+            let rows = [Rows { start, bytes: row_bytes, stride, count: tile.rows }];
+            let placed = if unknown.any() { Err(unknown.taint) } else { Ok(&rows[..]) };
+            let operation = if tile.stores { Operation::Store } else { Operation::Load };
+            global::rows(cx, at, placed, operation, attributes);
+        }
+        return Ok(());
+    }
     let row_start = |row: u32| first.offset.wrapping_add(row.wrapping_mul(bytes(stride)));
     let starts = || (0..tile.rows).map(row_start);
     let ranges = || starts().map(|start| start..start.saturating_add(row_bytes)).collect();
-    let attributes = Attributes::of_move(tile.stores).collectively();
     let access = cx.trace.define_ranges(at, first.cta, attributes, &[first.offset, stride], ranges);
     cx.trace.record_access(cx.warp, at, access);
     if tile.stores {

@@ -10,6 +10,7 @@ mod barrier;
 mod bulk_copy;
 mod collective;
 mod control;
+mod global;
 mod hang;
 mod hazard;
 mod heap;

@@ -1,5 +1,6 @@
 //! Splits whose polls fail. The device crate decides what becomes of them.
 
+use trace_device::mix;
 use trace_device::poll::{self, Backoff, Fate, PollSite, Polls, Sleeper};
 use trace_device::run::Turn;
 
@@ -41,11 +42,15 @@ pub(super) fn examine(
     split: &mut Split,
 ) -> Executed {
     let at = At::new(cluster.plan, warp, split.pc - 1, split.lanes);
+    let site = PollSite { pc: at.pc, lanes: at.lanes.into() };
+    if whole_cluster_goes_round(cluster, warp, split, site) {
+        sleep(cluster, at, split, SplitState::Stuck);
+        return Ok(Next::EndTurn);
+    }
     let neighbours = turn.neighbours;
     let effects = cluster.warps[warp].effects;
     let last = Ok(Next::Continue);
     let mut round = Round { cluster, turn, warp, split, lanes: at.lanes, effects, last };
-    let site = PollSite { pc: at.pc, lanes: at.lanes.into() };
     let fate = poll::examine(&mut round, site, neighbours);
     let next = round.last?;
     match fate {
@@ -58,6 +63,23 @@ pub(super) fn examine(
         }
     }
     Ok(next)
+}
+
+/// Whether a cluster is as it was when this poll of global memory was last examined, and has read
+/// the same ever since. It is then stuck although its loop has barriers, as when one thread polls
+/// and `bar.red` tells the others.
+fn whole_cluster_goes_round(
+    cluster: &mut Cluster,
+    warp: usize,
+    split: &Split,
+    site: PollSite,
+) -> bool {
+    let poll = cluster.warps[warp].polls.find(site);
+    let busy = poll.filter(|it| it.attempt.is_of_device_memory && it.is_busy());
+    let state = busy.map(|it| mix(it.attempt.reading, (split.pc as u64) << 32 | site.lanes));
+    let state = state.map(|state| mix(state, cluster.state_hash()));
+    let before = std::mem::replace(&mut cluster.warps[warp].examined_state, state);
+    state.is_some() && state == before
 }
 
 /// A split on its way round its loop.

@@ -14,7 +14,7 @@ use crate::arithmetic::Row;
 use crate::machine::memory::Memory;
 use crate::machine::registers::Registers;
 use crate::machine::splits::Split;
-use crate::machine::{At, Cluster, Stop, Unknown, lanes_where};
+use crate::machine::{At, Cluster, Mask, Stop, Unknown, lanes_where};
 use crate::program::{Op, Pc, Reach, Reg};
 
 /// The steps that may be speculated for one branch, and how deeply branches may nest within it.
@@ -37,13 +37,16 @@ pub(super) fn under_unknown_guard<'k>(
 ) -> Executed {
     let step = at.step;
     let may_run = at.with(at.lanes | unknown.lanes());
+    cluster.trace.note_unplaced(at, unknown.taint);
     match &step.op {
         Op::Branch(_) | Op::Switch { .. } => {
             return pass_over_branch(cluster, turn, at, split, unknown);
         }
         // An assertion is taken to hold, unless it is known to fail.
         Op::Trap if at.lanes & !unknown.lanes() == 0 => {}
-        Op::Load(_) if step.can_be_speculated() => speculate_step(cluster, turn, may_run, unknown)?,
+        Op::Load(_) if step.can_be_speculated() => {
+            in_doubt(cluster, unknown.lanes(), |it| speculate_step(it, turn, may_run, unknown))?;
+        }
         // Whoever polls this word will find it unknown, and be abandoned there.
         Op::Atomic(..) if !step.reach.meets(Reach::SHARED) && step.is_memory_poll() => {
             let written = [step.written()];
@@ -56,6 +59,19 @@ pub(super) fn under_unknown_guard<'k>(
     }
     split.pc += 1;
     Ok(Next::Continue)
+}
+
+/// Does `work`, in which what `lanes` do to global memory is no evidence.
+fn in_doubt<'k, T>(
+    cluster: &mut Cluster<'k>,
+    lanes: Mask,
+    work: impl FnOnce(&mut Cluster<'k>) -> T,
+) -> T {
+    let before = cluster.trace.doubtful_lanes;
+    cluster.trace.doubtful_lanes |= lanes;
+    let result = work(cluster);
+    cluster.trace.doubtful_lanes = before;
+    result
 }
 
 /// Runs an unchecked step as the stand-ins would have it, and makes unknown what it may have
@@ -71,7 +87,7 @@ fn run_with_stand_ins<'k>(
         _ if at.lanes == 0 => {}
         Op::Compute(compute) => registers.compute(compute, at.step.outputs[0], at.lanes),
         Op::MatrixTile(_) => registers.forget(&at.step.outputs, at.lanes, unknown.taint),
-        _ => _ = run_alone(cluster, turn, at)?,
+        _ => _ = in_doubt(cluster, unknown.lanes(), |cluster| run_alone(cluster, turn, at))?,
     }
     let cx = context!(cluster, turn.memory, at);
     at.step.outputs.iter().for_each(|&output| cx.warp.registers.add_unknown(output, unknown));
@@ -90,9 +106,11 @@ pub(super) fn pass_over_branch<'k>(
 ) -> Executed {
     let at = at.with(unknown.lanes());
     let taint = unknown.taint;
-    let mut speculation =
-        Speculation { cluster, turn, open_branches: Vec::new(), steps_left: MOST_STEPS };
-    speculation.account_for_region(at, taint).ok_or(Stop::Unknown { what: "the branch", taint })?;
+    let accounted = in_doubt(cluster, at.lanes, |cluster| {
+        Speculation { cluster, turn, open_branches: Vec::new(), steps_left: MOST_STEPS }
+            .account_for_region(at, taint)
+    });
+    accounted.ok_or(Stop::Unknown { what: "the branch", taint })?;
     if at.lanes == split.lanes {
         split.pc = at.step.join;
     } else {
@@ -178,6 +196,10 @@ impl<'k> Speculation<'_, 'k, '_, '_> {
         let lacks_lanes = region.is_collective && at.lanes != self.registers(at).live;
         if may_retry_for_ever || lacks_lanes || self.open_branches.len() == MOST_DEPTH {
             return None;
+        }
+        for &pc in &region.global_accesses {
+            let access = At::new(self.cluster.plan, at.warp, pc, at.lanes);
+            self.cluster.trace.note_unplaced(access, taint);
         }
         let speculates = region.needs_speculation && !self.open_branches.contains(&at.pc);
         // With all that a loop writes unknown, one round stands for every round.

@@ -34,6 +34,9 @@ pub(super) fn step(
     match &at.step.op {
         _ if lanes == 0 => {}
         Op::Compute(_) if at.step.demand == Demand::NONE => {}
+        Op::Compute(compute) if at.step.keeps_bits => {
+            warp.registers.compute_bits(&cluster.plan.program, compute, at.step.outputs[0], lanes);
+        }
         Op::Compute(compute) => warp.registers.compute(compute, at.step.outputs[0], lanes),
         Op::Opaque => {
             if at.step.is_matrix {
@@ -152,12 +155,25 @@ fn run_within_warp(cx: &mut Context, at: At) -> Executed<()> {
         Op::Unsupported(reason) => return Err(Stop::Unsupported(reason.clone())),
         Op::Trap => return Err(control::trap()),
         &Op::ZeroFill { address, bytes } => load_store::zero_fill(cx, at, address, bytes),
-        &Op::Fence { order, scope, kind } => atomic::fence(cx, at, order, scope, kind),
+        &Op::Fence { order, scope, global_scope, kind } => {
+            let scope = if cx.trace.is_in_cohort() { global_scope } else { scope };
+            atomic::fence(cx, at, order, scope, kind);
+        }
         Op::ProxyFence => cx.trace.record_op(at, trace_formats::Op::ProxyFence),
         &Op::ReplaceInMap { map, field } => tensor_map::replace(cx, at, map, field),
         &Op::PublishMap { to, from } => tensor_map::publish(cx, at, to, from),
-        &Op::Commit(queue) => cx.warp.queues[queue].commit(at.lanes),
-        &Op::WaitGroups { queue, keep } => _ = queue::wait(cx.warp, cx.trace, at, queue, keep),
+        &Op::Commit(queue) => {
+            cx.warp.queues[queue].commit(at.lanes);
+            if queue == Queue::Bulk && cx.trace.is_in_cohort() {
+                cx.warp.queues[Queue::BulkWrite].commit(at.lanes);
+            }
+        }
+        &Op::WaitGroups { queue, keep, writes } => {
+            queue::wait(cx.warp, cx.trace, at, queue, keep);
+            if writes {
+                queue::wait(cx.warp, cx.trace, at, Queue::BulkWrite, keep);
+            }
+        }
         Op::MatrixRows(rows) => matrix::move_rows(cx, at, rows)?,
         Op::MatrixTile(tile) => matrix::move_tile(cx, at, tile)?,
         Op::Wgmma(op) => wgmma::issue(cx, at, op),
@@ -187,7 +203,7 @@ pub(super) fn run_together<'k>(
         Op::ClusterArrive { order, .. } => barrier::cluster_arrive(cluster, at, *order),
         Op::ClusterWait { .. } => barrier::cluster_wait(cluster, at),
         Op::Commit(Queue::Wgmma) => wgmma::commit(cluster, at),
-        &Op::WaitGroups { queue: Queue::Wgmma, keep } => wgmma::wait(cluster, at, keep),
+        &Op::WaitGroups { queue: Queue::Wgmma, keep, .. } => wgmma::wait(cluster, at, keep),
         _ => run_alone(cluster, turn, at)?,
     })
 }

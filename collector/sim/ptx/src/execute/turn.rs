@@ -3,6 +3,7 @@
 use std::io;
 
 use trace_device::DeviceMemory;
+use trace_device::global::Port;
 use trace_device::run::{AgentState, Ending, Machine, Turn};
 use trace_formats::AgentId;
 
@@ -81,6 +82,10 @@ impl Machine for Cluster<'_> {
 
     fn must_stop(&self) -> bool {
         self.trace.has_failed()
+    }
+
+    fn global_port(&mut self) -> Option<&mut Port> {
+        Some(self.trace.global_port())
     }
 
     fn finish(mut self: Box<Self>, ending: Ending, memory: &DeviceMemory) -> io::Result<bool> {

@@ -1,4 +1,4 @@
-//! The accesses of a trace. Only shared memory and tensor memory are recorded.
+//! The accesses of a trace to shared memory and tensor memory.
 //!
 //! An access is *defined* once for each footprint, and then *recorded* by its id each time.
 

@@ -1,5 +1,7 @@
 //! mbarriers. Their state is kept beside shared memory, by address.
 
+use std::hash::{Hash, Hasher};
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use trace_formats::{ObjectId, ObjectKind};
@@ -61,6 +63,12 @@ impl std::ops::Index<MbarrierId> for Mbarriers {
 
     fn index(&self, id: MbarrierId) -> &MbarrierState {
         &self.states[id.0]
+    }
+}
+
+impl Hash for Mbarriers {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.states.iter().for_each(|it| (it.phase, it.pending, it.bytes).hash(hasher));
     }
 }
 

@@ -10,6 +10,7 @@ use crate::layout::address::{CONSTANT_BANK_BYTES, CONSTANTS};
 use crate::program::{Demand, Reach};
 
 /// The memories that a cluster has to itself.
+#[derive(Hash)]
 pub(crate) struct Memories {
     /// For each CTA.
     shared: Vec<Bytes>,
@@ -19,6 +20,8 @@ pub(crate) struct Memories {
     kept_buffers: Reach,
     /// A poll may read something new.
     has_changed: bool,
+    /// How often the cluster has changed global memory.
+    global_changes: u64,
 }
 
 impl Memories {
@@ -32,6 +35,7 @@ impl Memories {
             local: vec![Bytes::new(0); warps],
             kept_buffers,
             has_changed: false,
+            global_changes: 0,
         }
     }
 
@@ -118,6 +122,28 @@ impl<'a> Memory<'a> {
         (u64::from_le_bytes(number), taint)
     }
 
+    /// The bits of such a number that are known.
+    pub fn known_bits(&mut self, location: Location, bytes: u32) -> u64 {
+        let mut is_known = |byte| self.read_number(location.plus(byte), 1).1.is_known();
+        (0..bytes).filter(|&byte| is_known(byte)).fold(0, |bits, byte| bits | 0xff << (8 * byte))
+    }
+
+    /// Writes a number that has `taint` only in the bytes with some of `unknown_bits`.
+    pub fn write_in_part(
+        &mut self,
+        location: Location,
+        bytes: u32,
+        (value, taint): (u64, Taint),
+        unknown_bits: u64,
+    ) -> bool {
+        let mut changed = false;
+        for byte in 0..bytes {
+            let taint = if unknown_bits >> (8 * byte) & 0xff == 0 { Taint::KNOWN } else { taint };
+            changed |= self.write(location.plus(byte), &[(value >> (8 * byte)) as u8], taint);
+        }
+        changed
+    }
+
     /// Returns whether anything changed, and if so has the warps that poll woken.
     #[inline]
     pub fn write(&mut self, location: Location, bytes: &[u8], taint: Taint) -> bool {
@@ -126,7 +152,11 @@ impl<'a> Memory<'a> {
             Location::Shared(address) => {
                 self.shared(address.cta).write(address.offset.into(), bytes, taint)
             }
-            Location::Global(address) => self.device.write(address, bytes, taint),
+            Location::Global(address) => {
+                let changed = self.device.write(address, bytes, taint);
+                self.own.global_changes += u64::from(changed);
+                changed
+            }
             // No other thread can poll it.
             Location::Local { warp, offset } => {
                 return self.local(warp).write(offset, bytes, taint);

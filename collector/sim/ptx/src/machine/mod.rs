@@ -8,7 +8,9 @@ pub(crate) mod address;
 pub(crate) mod cluster_barrier;
 mod convergence;
 pub(crate) mod flags;
+mod global;
 mod initial;
+mod known_bits;
 pub(crate) mod latency;
 pub(crate) mod mbarriers;
 pub(crate) mod memory;
@@ -22,6 +24,9 @@ pub(crate) mod tensor_columns;
 pub(crate) mod trace;
 pub(crate) mod warp;
 
+use std::hash::{Hash, Hasher};
+
+use rustc_hash::FxHasher;
 use trace_device::run::{RunOptions, Stores};
 use trace_device::{Taint, UnknownLanes, ones};
 use trace_formats::{AgentId, Sink};
@@ -170,6 +175,19 @@ impl<'k> Cluster<'k> {
             pollers: Vec::new(),
             warps,
         }
+    }
+
+    /// A hash of all that decides what its warps do next, apart from global memory.
+    pub fn state_hash(&self) -> u64 {
+        let mut hasher = FxHasher::default();
+        for warp in &self.warps {
+            warp.registers.hash(&mut hasher);
+            warp.waiting.is_some().hash(&mut hasher);
+            warp.splits.iter().for_each(|split| (split.pc, split.lanes).hash(&mut hasher));
+        }
+        self.memories.hash(&mut hasher);
+        self.mbarriers.hash(&mut hasher);
+        hasher.finish()
     }
 
     /// Has a warp woken at the next change of memory or of a phase.

@@ -3,6 +3,8 @@
 //! Invariant: a value that is the same in all lanes, or that has no bits, takes no row of lanes
 //! and costs one operation. The lanes of threads that have exited hold nothing of meaning.
 
+use std::hash::{Hash, Hasher};
+
 use smallvec::SmallVec;
 use trace_device::{Taint, ones};
 
@@ -18,6 +20,8 @@ struct Slot {
     /// Its entry of `rows`, or 0 until it needs one.
     row: u32,
     unknown: Unknown,
+    /// The bits that are right even in its unknown lanes.
+    known_bits: u64,
     /// The load of shared memory that it was computed from, as the warp numbers them; 0 for none.
     origin: u32,
     /// The lanes that are not zero, once somebody has asked.
@@ -34,6 +38,15 @@ pub(crate) struct Registers {
     pub live: Mask,
 }
 
+impl Hash for Registers {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        for (register, slot) in (0..).map(Reg).zip(&self.slots) {
+            slot.unknown.hash(hasher);
+            ones(self.live).for_each(|lane| self.lane(register, lane).hash(hasher));
+        }
+    }
+}
+
 impl Registers {
     /// `count` registers that hold zero.
     pub fn new(count: usize, live: Mask) -> Self {
@@ -48,6 +61,19 @@ impl Registers {
     #[inline]
     pub fn unknown_in_any(&self, registers: &[Reg]) -> Unknown {
         registers.iter().fold(Unknown::NONE, |all, &register| all.or(self.unknown(register)))
+    }
+
+    /// The bits of a lane's value that are not known.
+    #[inline]
+    pub fn unknown_bits(&self, register: Reg, lane: usize) -> u64 {
+        let slot = &self.slots[register.index()];
+        if slot.unknown.of_lane(lane).is_known() { 0 } else { !slot.known_bits }
+    }
+
+    /// Whether its unknown lanes have some bits that are known.
+    #[inline]
+    pub fn is_known_in_part(&self, register: Reg) -> bool {
+        self.slots[register.index()].known_bits != 0
     }
 
     /// The value that all lanes share, if they do.
@@ -130,6 +156,7 @@ impl Registers {
         let slot = &mut self.slots[register.index()];
         slot.unknown = slot.unknown.within(self.live & !lanes).or(unknown.within(lanes));
         slot.origin = 0;
+        slot.known_bits = 0;
         slot
     }
 
@@ -159,6 +186,24 @@ impl Registers {
             self.classify(register);
         } else {
             self.merge(register, lanes, |lane| values[lane]);
+        }
+    }
+
+    /// Likewise, with the bits of `values` that are right even in the unknown lanes.
+    pub fn set_in_part(
+        &mut self,
+        to: Reg,
+        lanes: Mask,
+        values: &Row,
+        unknown: Unknown,
+        known: u64,
+    ) {
+        let old = self.slots[to.index()];
+        let keeps_unknown_lanes = old.unknown.within(self.live & !lanes).any();
+        self.set(to, lanes, values, unknown);
+        let slot = &mut self.slots[to.index()];
+        if slot.unknown.any() {
+            slot.known_bits = if keeps_unknown_lanes { known & old.known_bits } else { known };
         }
     }
 
@@ -193,6 +238,7 @@ impl Registers {
     pub fn add_unknown(&mut self, register: Reg, unknown: Unknown) {
         let slot = &mut self.slots[register.index()];
         slot.unknown = slot.unknown.or(unknown);
+        slot.known_bits = 0;
     }
 
     #[inline]
@@ -263,7 +309,9 @@ impl Registers {
 
     fn may_hold(&mut self, condition: &Condition) -> Mask {
         let (values, unknown) = self.foresee(&condition.predicate);
-        unknown | lanes_where(Mask::MAX, |lane| (values[lane] == 0) == condition.negated)
+        let holds = lanes_where(Mask::MAX, |lane| (values[lane] == 0) == condition.negated);
+        let lanes = unknown | holds;
+        if condition.is_warp_wide && lanes & self.live != 0 { Mask::MAX } else { lanes }
     }
 
     /// The value of `term`, and the lanes in which it is unknown.
@@ -311,7 +359,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::arithmetic::Formula;
+    use crate::arithmetic::{BitFlow, Formula};
 
     fn masks() -> impl Strategy<Value = Mask> {
         prop_oneof![Just(Mask::MAX), (0..32u32).prop_map(|lane| 1u32 << lane), 1..=Mask::MAX]
@@ -338,7 +386,9 @@ mod tests {
             Change::Add => (add, [a, b, a, a], Shortcut::None),
             _ => (select, [a, b, c, a], Shortcut::Selects),
         };
-        Compute { function, operands: operands.map(Reg), shortcut, rounding: None, is_move: false }
+        let operands = operands.map(Reg);
+        let bit_flow = BitFlow::Mixes;
+        Compute { function, operands, shortcut, rounding: None, is_move: false, bit_flow }
     }
 
     proptest! {

@@ -3,6 +3,7 @@
 use std::io;
 
 use trace_device::Recorder;
+use trace_device::global::Tracking;
 use trace_device::run::RunOptions;
 use trace_formats::{
     Activity, Agent, AgentId, Event, Group, Lanes, Memory, MemoryId, Object, ObjectId,
@@ -15,7 +16,7 @@ use super::{At, Mask};
 use crate::analysis::LaunchPlan;
 use crate::arithmetic::LANES;
 use crate::layout::tensor_memory;
-use crate::program::Queue;
+use crate::program::{Idiom, Queue};
 
 pub(crate) struct Trace<'k> {
     pub(super) plan: &'k LaunchPlan,
@@ -31,6 +32,8 @@ pub(crate) struct Trace<'k> {
     hidden_cycles: Vec<u64>,
     /// Another schedule could record other events, even if nothing races.
     pub schedule_mattered: bool,
+    /// The lanes in which the running step may not run at all.
+    pub doubtful_lanes: Mask,
 }
 
 fn of_cta(name: String, cta: usize, plan: &LaunchPlan) -> String {
@@ -71,15 +74,18 @@ impl<'k> Trace<'k> {
         options: &RunOptions,
         sink: &'k mut dyn Sink,
     ) -> Self {
+        let mut group = group(plan, index, warps);
+        group.queues.extend((options.tracking == Tracking::Cohort).then(Queue::of_bulk_writes));
         Self {
             plan,
-            recorder: Recorder::new(sink, group(plan, index, warps)),
+            recorder: Recorder::new(sink, group),
             has_timings: options.timings,
             threads: warps.iter().map(|warp| warp.registers.live).collect(),
             bank_conflicts: vec![Vec::new(); warps.len()],
             last_reads: vec![LastRead::default(); warps.len()],
             hidden_cycles: vec![0; warps.len()],
             schedule_mattered: false,
+            doubtful_lanes: 0,
         }
     }
 
@@ -95,9 +101,12 @@ impl<'k> Trace<'k> {
     #[inline]
     pub fn site(&mut self, at: At) -> SiteId {
         let index = at.step.instruction;
+        let is_in_cohort = self.is_in_cohort();
         self.recorder.site(index, || {
             let mut site = self.plan.program.listing.site(index);
             site.rounds = at.step.rounding().is_some();
+            site.polls = is_in_cohort && at.step.observes();
+            site.guards = at.step.idiom == Some(Idiom::Guard);
             site
         })
     }

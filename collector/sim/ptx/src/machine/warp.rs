@@ -53,6 +53,8 @@ pub(crate) struct Warp {
     pub effects: u64,
     /// It has run a fence, which makes its later strong writes releases.
     pub has_fenced: bool,
+    /// The hash of its cluster when a busy poll of global memory was last examined.
+    pub examined_state: Option<u64>,
 }
 
 pub(crate) fn poll_site(at: At) -> PollSite {
@@ -82,6 +84,7 @@ impl Warp {
             polls: Polls::default(),
             effects: 0,
             has_fenced: false,
+            examined_state: None,
         }
     }
 

@@ -15,6 +15,8 @@ pub(crate) enum Idiom {
     /// A shuffle of what a lane has just acquired, as in the wide tiles of cooperative groups. It
     /// orders memory.
     Broadcast,
+    /// A weak load of global memory that only decides whether to try an atomic there.
+    Guard,
 }
 
 /// The uses that a value may come to.
@@ -29,6 +31,8 @@ impl Demand {
     pub const STAND_IN: Self = Self(1 | 2);
     /// It may decide a branch, a checked address or a synchronisation.
     pub const STEERS: Self = Self(1 | 4);
+    /// It may decide what is touched in global memory.
+    pub const LOCATES: Self = Self(1 | 8);
 
     #[inline]
     pub fn includes(self, other: Self) -> bool {

@@ -53,6 +53,8 @@ pub(crate) struct Program {
     pub reserved_shared: Range<u64>,
     /// The bytes of `.local` memory that each thread has.
     pub local_bytes: u32,
+    /// It has `multimem` or stores to a surface, whose addresses are not followed.
+    pub has_unfollowed_accesses: bool,
 }
 
 impl Program {
@@ -161,6 +163,10 @@ pub(crate) enum LaunchValue {
     CtasInCluster,
     HasClusters,
     DynamicSharedBytes,
+    /// The 32 bits from `shift` on of the address of the words that `grid.sync()` counts in.
+    GridWorkspace {
+        shift: u32,
+    },
 }
 
 /// How many multiprocessors the simulated device has.

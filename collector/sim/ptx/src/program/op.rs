@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use trace_device::float::Format;
-use trace_formats::{Order, QueueId, Scope, Strength};
+use trace_formats::{Order, QueueId, Route, Scope, Strength};
 
 use super::{Pc, Reg};
-use crate::arithmetic::{LaneFunction, Shortcut};
+use crate::arithmetic::{BitFlow, LaneFunction, Shortcut};
 use crate::layout::tensor_map::{Field, Tile};
 
 #[derive(Clone)]
@@ -43,9 +43,13 @@ pub(crate) enum Op {
     Fence {
         order: Order,
         scope: Scope,
+        /// As in [`MemoryOp`].
+        global_scope: Scope,
         kind: FenceKind,
     },
     ProxyFence,
+    /// One for global memory alone. A plan makes it a `ProxyFence` in a cohort, and else `Nothing`.
+    GlobalProxyFence,
 
     Warp {
         members: Reg,
@@ -83,6 +87,8 @@ pub(crate) enum Op {
     WaitGroups {
         queue: Queue,
         keep: u32,
+        /// It waits for the writes of bulk stores too, and not only for their reads.
+        writes: bool,
     },
 
     /// `ldmatrix` and `stmatrix`.
@@ -114,6 +120,7 @@ pub(crate) struct Compute {
     pub rounding: Option<&'static Format>,
     /// It only renames or regroups registers, so it may leave no trace in machine code.
     pub is_move: bool,
+    pub bit_flow: BitFlow,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,6 +136,10 @@ pub(crate) enum Space {
 }
 
 impl Space {
+    pub fn may_be_global(self) -> bool {
+        matches!(self, Self::Generic | Self::Global)
+    }
+
     pub fn may_be_shared(self) -> bool {
         matches!(self, Self::Generic | Self::Shared | Self::Cluster)
     }
@@ -150,7 +161,12 @@ pub(crate) struct MemoryOp {
     pub signed: bool,
     pub strength: Strength,
     pub order: Order,
+    /// Its scope within a cluster, which is its CTA or all of them.
     pub scope: Scope,
+    /// Its scope as it is written.
+    pub global_scope: Scope,
+    /// The way of a weak load through the caches.
+    pub route: Route,
 }
 
 impl MemoryOp {
@@ -174,6 +190,8 @@ pub(crate) struct Atomic {
     pub compares: bool,
     /// The new value does not depend on the old one.
     pub overwrites: bool,
+    /// It adds to the old value.
+    pub is_sum: bool,
     /// It is an `atom`, not a `red`.
     pub reads: bool,
 }
@@ -269,17 +287,26 @@ pub(crate) enum Queue {
     Tensor,
     TensorLoad,
     TensorStore,
+    /// The writes of bulk stores, which only the trace of a cohort has.
+    BulkWrite,
 }
 
 impl Queue {
-    pub const COUNT: usize = 6;
+    pub const COUNT: usize = 7;
 
     pub fn id(self) -> QueueId {
         QueueId(self as u32)
     }
 
+    /// The entry that follows the [`table`](Self::table) in the trace of a cohort.
+    pub fn of_bulk_writes() -> trace_formats::Queue {
+        let mut described = trace_formats::Queue::new("the writes of cp.async.bulk");
+        described.wait = Some("cp.async.bulk.wait_group 0".into());
+        described
+    }
+
     /// A trace's queues, in the order of their ids.
-    pub fn table() -> [trace_formats::Queue; Self::COUNT] {
+    pub fn table() -> [trace_formats::Queue; Self::BulkWrite as usize] {
         let describe = |(queue, name, wait): (Self, &str, &str)| {
             let mut described = trace_formats::Queue::new(name);
             described.wait = Some(wait.into());
@@ -305,6 +332,7 @@ pub(crate) struct AsyncCopy {
     pub from: Address,
     pub bytes: u32,
     pub source_bytes: Reg,
+    pub route: Route,
 }
 
 /// `clusterlaunchcontrol.try_cancel`.

@@ -6,7 +6,7 @@ use trace_device::float::Format;
 use trace_device::flow::Successors;
 
 use super::values::{LoadUse, Values};
-use super::{Demand, Idiom, MbarrierAction, Op, Pc, Queue, Reach, Reg, Regs, TensorOp};
+use super::{Demand, Extent, Idiom, MbarrierAction, Op, Pc, Queue, Reach, Reg, Regs, TensorOp};
 
 /// One operation. An instruction of the text becomes one step or several.
 #[derive(Clone)]
@@ -42,6 +42,11 @@ pub(crate) struct Step {
     pub is_bare_retry: bool,
     /// It can touch checked memory or synchronise, so a report says whether it was reached.
     pub is_checkable: bool,
+    /// It can touch global memory, and the run wants to know where.
+    pub is_global: bool,
+    /// Its result may go into a word that is polled or come from one, so it matters which of its
+    /// bits are known.
+    pub keeps_bits: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,6 +96,29 @@ impl Step {
         let is_strong =
             matches!(&self.op, Op::Load(memory) | Op::Atomic(memory, _) if memory.is_strong());
         is_strong && self.demand.includes(Demand::STEERS) && self.idiom != Some(Idiom::FirstGuess)
+    }
+
+    /// Whether it is an atomic or volatile read of global memory whose result may decide what its
+    /// thread does next.
+    #[inline]
+    pub fn observes(&self) -> bool {
+        let decides =
+            || self.demand.includes(Demand::STEERS) || self.demand.includes(Demand::LOCATES);
+        match &self.op {
+            _ if !self.is_global || self.demand == Demand::NONE => false,
+            Op::Load(_) if self.idiom == Some(Idiom::FirstGuess) => false,
+            Op::Load(load) => load.order.acquires() || load.is_strong() && decides(),
+            Op::Atomic(op, _) => op.order.acquires() || decides(),
+            _ => false,
+        }
+    }
+
+    /// Whether it can read or write global memory.
+    pub fn may_touch_global(&self) -> bool {
+        match &self.op {
+            Op::BulkCopy(copy) if matches!(copy.extent, Extent::Tensor { .. }) => true,
+            _ => self.reach.meets(Reach::GLOBAL),
+        }
     }
 
     /// Whether it is an atomic or volatile write that a poll of `polled` may be waiting for.

@@ -20,6 +20,8 @@ pub(crate) struct LoadUse(pub Vec<Option<Vec<Condition>>>);
 pub(crate) struct Condition {
     pub predicate: Term,
     pub negated: bool,
+    /// The value has passed between lanes, so all use it if the predicate holds in any.
+    pub is_warp_wide: bool,
 }
 
 /// A value that a later step will have, in terms of the registers as the load finds them.

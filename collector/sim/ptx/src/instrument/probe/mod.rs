@@ -203,7 +203,7 @@ impl<'p, 'k> Prober<'p, 'k> {
             &Op::ReplaceInMap { map, .. } => access::touch_map(self, map, Attributes::WRITE)?,
             &Op::PublishMap { from, .. } => access::touch_map(self, from, Attributes::READ)?,
             &Op::Commit(queue) => sync::commit(self, queue),
-            &Op::WaitGroups { queue, keep } => sync::wait_groups(self, queue, keep),
+            &Op::WaitGroups { queue, keep, .. } => sync::wait_groups(self, queue, keep),
             Op::MatrixRows(rows) => access::matrix_rows(self, step, rows)?,
             Op::MatrixTile(tile) => access::matrix_tile(self, tile)?,
             Op::Wgmma(_) => access::wgmma(self, step)?,

@@ -1,0 +1,71 @@
+//! What groups do to global memory.
+//!
+//! Recording every global access would make a streaming kernel many times slower, and most of them
+//! can meet no other. So a group that runs alone keeps only a summary. A [`Survey`] compares
+//! the summaries, and names the [cohorts](crate::cohort) to run where bytes are contested.
+//!
+//! Invariant: a summary only chooses what to record. Every finding comes from a cohort's trace.
+//!
+//! A simulator has four things to do:
+//!
+//! | When | It calls |
+//! |---|---|
+//! | The run loop asks for its [`Port`] | [`Machine::global_port`](crate::run::Machine::global_port) |
+//! | An instruction has touched global memory | [`Port::note`], and if that says so [`Recorder::record_global`](crate::Recorder::record_global) |
+//! | It cannot tell what one touches | [`Port::note_unknown`] |
+//! | A poll of global memory never ends | [`Port::flag`] |
+
+mod access;
+pub(crate) mod overlap;
+pub(crate) mod port;
+pub(crate) mod ranges;
+mod record;
+mod sample;
+pub(crate) mod summary;
+pub(crate) mod survey;
+#[cfg(test)]
+mod tests;
+
+pub use self::access::{Extent, GlobalAccess, Operation, Rows};
+pub use self::port::Port;
+pub use self::record::Details;
+pub use self::survey::{Observed, Survey};
+
+/// What a run keeps of its accesses to global memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tracking {
+    /// Nothing, so their addresses need not be computed.
+    #[default]
+    None,
+    /// A summary.
+    Summary,
+    /// All that the trace of a cohort needs, with stand-ins for the values that are stored.
+    Cohort,
+}
+
+/// What a simulator that calls the hooks knows about a launch before it runs.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Facts {
+    /// The warps or waves of one group.
+    pub agents: usize,
+    /// The memories in the trace of one group.
+    pub memories: usize,
+    /// How many groups can be resident at once.
+    pub residency: Residency,
+    /// The line of each [instruction](GlobalAccess::instruction) that surely touches global memory
+    /// when it runs, so that a report can name those that did not.
+    pub lines: Vec<(u32, u32)>,
+    /// The ways through the code that an atomic or a poll chooses, such as that of the last group
+    /// to arrive. Each is given by the [instructions](GlobalAccess::instruction) of its global
+    /// accesses, and has been taken if any of them ran.
+    pub tails: Vec<Vec<u32>>,
+}
+
+/// How many groups of a launch a device of its target holds at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Residency {
+    /// As many as one on each multiprocessor.
+    pub usual: u64,
+    /// As many as the largest device holds, given their threads and shared memory.
+    pub most: u64,
+}

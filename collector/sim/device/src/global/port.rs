@@ -1,0 +1,183 @@
+//! Where one group's accesses to global memory go.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use trace_formats::ObjectId;
+
+use super::summary::{Summary, Unplaced};
+use super::{Extent, GlobalAccess};
+use crate::cohort::contested::Contested;
+use crate::cohort::written::Written;
+use crate::{DeviceMemory, Taint};
+
+/// A group that has observed more words than this is woken by any write.
+const MOST_WATCHED: usize = 256;
+
+/// Where one group's accesses to global memory go. By default it is closed, and they go nowhere.
+#[derive(Default)]
+pub struct Port {
+    summary: Option<Summary>,
+    pub(super) checks_bounds: bool,
+    /// In a cohort.
+    pub(crate) watch: Option<Watch>,
+    /// In a cohort of which some buffer starts with no contents.
+    pub(crate) written: Option<Rc<RefCell<Written>>>,
+    /// In a cohort's second run.
+    pub(super) seat: Option<Seat>,
+}
+
+/// A group's part in the trace of a cohort.
+pub(super) struct Seat {
+    pub contested: Rc<RefCell<Contested>>,
+    pub is_recorded: bool,
+    /// The instructions that have been recorded to leave a buffer.
+    pub overruns: FxHashSet<u32>,
+    /// Likewise to read what nothing wrote, if that is to be recorded.
+    pub early_reads: Option<FxHashSet<u32>>,
+    /// The lanes in which the last access did so, each with the address.
+    pub unwritten: Vec<(usize, u64)>,
+}
+
+/// The words that a group has observed since its pollers were last woken.
+#[derive(Debug, Default)]
+pub(crate) struct Watch {
+    readings: FxHashMap<u64, Reading>,
+    has_overflowed: bool,
+    /// How often it has read nothing new.
+    pub repeats: u32,
+    /// The line of the last observation.
+    pub line: u32,
+}
+
+/// What a word held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Reading {
+    address: u64,
+    bytes: usize,
+    value: (u64, Taint),
+}
+
+impl Reading {
+    pub fn is_stale(&self, memory: &DeviceMemory) -> bool {
+        memory.read_number(self.address, self.bytes) != self.value
+    }
+}
+
+impl Watch {
+    /// All that its polls have read, if that is known.
+    pub fn readings(&self) -> Option<impl Iterator<Item = Reading>> {
+        let is_known = !self.has_overflowed && !self.readings.is_empty();
+        is_known.then(|| self.readings.values().copied())
+    }
+
+    pub fn clear(&mut self) {
+        self.readings.clear();
+        self.has_overflowed = false;
+        self.repeats = 0;
+    }
+
+    fn add(&mut self, access: &GlobalAccess, memory: &DeviceMemory) {
+        let mut is_repeat = true;
+        access.for_each_span(|_, span| {
+            for address in span.clone().step_by(8) {
+                let bytes = (span.end - address).min(8) as usize;
+                let reading = Reading { address, bytes, value: memory.read_number(address, bytes) };
+                self.has_overflowed |= self.readings.len() == MOST_WATCHED;
+                // The first reading stays, since another agent may sleep on it.
+                is_repeat &= !self.has_overflowed
+                    && self.readings.get(&address).is_some_and(|first| *first == reading);
+                if !self.has_overflowed {
+                    self.readings.entry(address).or_insert(reading);
+                }
+            }
+        });
+        self.repeats = self.repeats.saturating_add(is_repeat.into());
+        self.line = access.line;
+    }
+}
+
+impl Port {
+    /// A port that keeps a summary.
+    pub(crate) fn open(checks_bounds: bool) -> Self {
+        Self { summary: Some(Summary::default()), checks_bounds, ..Self::default() }
+    }
+
+    /// Makes it a part of a cohort's second run.
+    pub(crate) fn seat(
+        &mut self,
+        contested: Rc<RefCell<Contested>>,
+        is_recorded: bool,
+        reports_unwritten: bool,
+    ) {
+        self.seat = Some(Seat {
+            contested,
+            is_recorded,
+            overruns: FxHashSet::default(),
+            early_reads: reports_unwritten.then(FxHashSet::default),
+            unwritten: Vec::new(),
+        });
+    }
+
+    pub(crate) fn take_summary(&mut self) -> Summary {
+        self.summary.take().unwrap_or_default()
+    }
+
+    /// Whether accesses to global memory are wanted at all.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.summary.is_some()
+    }
+
+    /// Whether the group runs in a cohort. Its flags in global memory are then the cohort's, and
+    /// the simulator records no event on them but a wait that never returns.
+    #[inline]
+    pub fn is_in_cohort(&self) -> bool {
+        self.watch.is_some()
+    }
+
+    /// Takes note of an access, which has already done to `memory` what it does. Returns whether
+    /// it must also be passed to [`Recorder::record_global`](crate::Recorder::record_global).
+    #[inline]
+    pub fn note(&mut self, access: &GlobalAccess, memory: &DeviceMemory) -> bool {
+        let is_empty = access.lanes == 0 || matches!(access.extent, Extent::Rows([]));
+        let Some(summary) = self.summary.as_mut().filter(|_| !is_empty) else { return false };
+        if let Some(watch) = self.watch.as_mut().filter(|_| access.observes) {
+            watch.add(access, memory);
+        }
+        if access.is_futile {
+            return false;
+        }
+        let is_inside = summary.add(access, memory, self.checks_bounds);
+        let written = self.written.as_ref();
+        let unwritten = written.map(|it| it.borrow_mut().add(access, memory)).unwrap_or_default();
+        summary.strays.extend((!unwritten.is_empty()).then_some(access.instruction));
+        match &mut self.seat {
+            None => false,
+            Some(seat) if seat.is_recorded => {
+                seat.unwritten = unwritten;
+                let is_faulty = !is_inside || !seat.unwritten.is_empty();
+                is_faulty || seat.contested.borrow().meets(&access.hull())
+            }
+            Some(seat) => {
+                seat.contested.borrow_mut().pass_on(access, memory);
+                false
+            }
+        }
+    }
+
+    /// Takes note that the address of an access has `taint`, or whether it runs. The lanes of which
+    /// that is so must be left out of [`note`](Self::note), since a guess is no evidence.
+    pub fn note_unknown(&mut self, instruction: u32, line: u32, taint: Taint) {
+        if let Some(summary) = &mut self.summary {
+            summary.add_unplaced(instruction, line, Unplaced::Unknown(taint));
+        }
+    }
+
+    /// The cohort's flag at `address`, for a wait that never returns. If there is none, no other
+    /// thread writes that word, and the simulator names it as it does in a group that runs alone.
+    pub fn flag(&self, address: u64) -> Option<ObjectId> {
+        self.seat.as_ref()?.contested.borrow().flag_at(address)
+    }
+}

@@ -1,0 +1,103 @@
+//! Runs of a kernel that check global memory. They are no part of the stable API.
+
+use std::io::{self, Write};
+
+use trace_device::Discard;
+use trace_formats::{Header, MemoryTrace, TraceWriter};
+use trace_sim::internal::FileLaunch;
+pub use trace_sim::internal::{Cohort, Observed, Survey};
+
+use crate::{Groups, Kernel, Run, Schedule};
+
+/// What a saved trace of a launch is to hold.
+#[derive(Clone, Debug)]
+#[expect(clippy::exhaustive_structs, reason = "it is no part of the stable API")]
+pub struct Saved<'a> {
+    /// Which groups were asked for.
+    pub choice: &'a Groups,
+    /// Their numbers.
+    pub groups: &'a [u64],
+    /// The orders under which a cohort runs, if the first shows that they can differ.
+    pub orders: &'a [Schedule],
+    /// As in [`Kernel::survey`].
+    pub budget: u64,
+}
+
+impl Kernel {
+    fn file_launch(&self) -> io::Result<&FileLaunch> {
+        let launch = self.simulator.file_launch();
+        launch.ok_or_else(|| io::Error::other("this program has no global memory to check"))
+    }
+
+    /// An empty survey of its global memory, if that can be checked. `budget` is the instructions
+    /// that may go into each of further groups and further cohorts.
+    #[doc(hidden)]
+    pub fn survey(&self, run: &Run, budget: u64) -> Option<Survey<'_>> {
+        self.simulator.file_launch()?.survey(run, budget)
+    }
+
+    /// The header of a trace of all the runs that `survey` has seen.
+    #[doc(hidden)]
+    pub fn surveyed_header(&self, survey: &Survey, run: &Run) -> Header {
+        self.completed(survey.header(&run.schedule), run)
+    }
+
+    /// Records one group or cohort as [`record`](Self::record) does, for a survey.
+    #[doc(hidden)]
+    pub fn observe(&self, group: u64, run: &Run, out: impl Write) -> io::Result<Observed> {
+        let mut writer = TraceWriter::new(out, &self.header(run))?;
+        let observed = self.file_launch()?.observe(group, run, &mut writer)?;
+        writer.finish()?;
+        Ok(observed)
+    }
+
+    /// Records some groups, and with them the cohorts that their global accesses call for. A group
+    /// that cannot run alone is left to its cohort. Returns the trace's header.
+    #[doc(hidden)]
+    pub fn record_with_cohorts(
+        &self,
+        saved: &Saved,
+        run: &Run,
+        out: impl Write,
+    ) -> io::Result<Header> {
+        let survey = self.survey(run, saved.budget).filter(|_| !run.schedule.is_of_cohort());
+        let Some(mut survey) = survey else {
+            return self.record(saved.groups, run, out).map(|_| self.header(run));
+        };
+        // The header comes first, and says what all of these have shown.
+        let launch = self.file_launch()?;
+        for &group in saved.groups {
+            survey.add(launch.observe(group, &untimed(run, run.schedule), &mut Discard)?);
+        }
+        if *saved.choice == Groups::Sample {
+            survey.widen()?;
+        }
+        let mut cohorts = MemoryTrace::default();
+        for cohort in survey.cohorts()? {
+            for &order in saved.orders {
+                let run = untimed(run, cohort.schedule(order));
+                let observed = launch.observe(cohort.group, &run, &mut cohorts)?;
+                let outcome = observed.outcome();
+                survey.add(observed);
+                if !outcome.schedule_mattered || outcome.step_limit_reached {
+                    break;
+                }
+            }
+        }
+        let header = self.surveyed_header(&survey, run);
+        let mut writer = TraceWriter::new(out, &header)?;
+        for &group in saved.groups.iter().filter(|&&group| !survey.waits(group)) {
+            self.simulator.run_group(group, run, &mut writer)?;
+        }
+        trace_formats::copy(&cohorts, &mut writer)?;
+        writer.finish()?;
+        Ok(header)
+    }
+}
+
+/// `run` under another schedule, with no timings.
+fn untimed(run: &Run, schedule: Schedule) -> Run {
+    let mut untimed = Run::new(schedule);
+    untimed.step_limit = run.step_limit;
+    untimed
+}

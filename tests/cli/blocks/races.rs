@@ -1,0 +1,113 @@
+//! Races within a block, and between blocks that do not wait for each other.
+
+use super::{Case, sentences};
+use crate::support::findings;
+
+const READ_BACK: &str = "st.global.u32 [%own_a], %own;
+    bar.sync 0;
+    xor.b32 %r0, %own, 32; mad.wide.u32 %rd0, %r0, 4, %a;
+    ld.global.u32 %r1, [%rd0];
+    st.global.u32 [%own_b], %r1;";
+
+#[test]
+fn another_warp_reads_a_store_back_only_after_a_barrier() {
+    for blocks in [1, 5000] {
+        let case = Case::new(blocks, 64, READ_BACK);
+        case.is_clean();
+        case.replacing("bar.sync 0;", "").races("ld.global");
+    }
+}
+
+#[test]
+fn an_update_in_place_needs_no_cohort() {
+    let body = "ld.global.u32 %r0, [%own_a]; add.u32 %r0, %r0, 1; st.global.u32 [%own_a], %r0;";
+    let scratch = Case::new(4, 64, body).written();
+    scratch.run(&["simulate", "k.ptx"]).exits(0);
+    let dump = scratch.run(&["dump", "run.trace.zst"]).exits(0).prints("CTA (3, 0, 0)").stdout;
+    assert!(!dump.contains("st.global"), "{dump}");
+}
+
+#[test]
+fn neighbours_overlap_in_a_grid_of_a_million() {
+    let body = "mad.lo.u32 %r0, %block, 32, %thread; mad.wide.u32 %rd0, %r0, 4, %a;
+        st.global.u32 [%rd0], %own;";
+    let case = Case::new(1_000_000, 32, body);
+    let compared = case.is_clean()["inputs"][0]["coverage"]["compared_groups"].as_u64().unwrap();
+    assert!((1000..10_000).contains(&compared), "{compared}");
+    case.replacing("%block, 32", "%block, 31").races("st.global");
+}
+
+#[test]
+fn rows_of_a_flat_grid_overlap() {
+    // Each block has 32 words of two rows, and a row of blocks starts one row too early.
+    let body = "div.u32 %r0, %block, 300; rem.u32 %r1, %block, 300;
+        mad.lo.u32 %r1, %r1, 32, %thread; mad.lo.u32 %r1, %r0, 19200, %r1;
+        mad.wide.u32 %rd0, %r1, 4, %a;
+        st.global.u32 [%rd0], %own;
+        st.global.u32 [%rd0+38400], %own;";
+    let case = Case::new(60_000, 32, body).with_key("a", "bytes", 2 * 4 * 32 * 60_000);
+    case.is_clean();
+    case.replacing("19200", "9600").races("st.global");
+}
+
+#[test]
+fn a_finding_between_blocks_can_be_reproduced() {
+    let body = "mov.u32 %r0, %ctaid.y; mad.wide.u32 %rd0, %own, 4, %a; st.global.u32 [%rd0], %r0;";
+    let case = Case::new(100, 32, body).with("grid", [100, 7]);
+    let report = case.races("st.global");
+    assert_eq!(findings(&report)[0]["schedule"], "fair+together2x100");
+    let again = ["k.ptx", "--groups", "0", "--schedule", "fair+together2x100"];
+    case.written().run(&again).exits(1).prints("CTA (0, 1, 0)");
+}
+
+#[test]
+fn atomics_of_the_whole_device_and_equal_stores_are_quiet() {
+    let case = Case::new(300, 32, "red.gpu.global.add.u32 [%a], 1; st.global.u32 [%b], 7;");
+    case.is_clean();
+    case.replacing("red.gpu", "red.cta").races("red.cta");
+    case.replacing("[%b], 7", "[%b], %block").races("st.global");
+}
+
+#[test]
+fn spare_warps_may_load_what_the_first_one_stores() {
+    // Every warp sums the block's 32 words in place, and only the first stores.
+    let body = "and.b32 %r0, %thread, 31; mad.lo.u32 %r0, %block, 32, %r0;
+        mad.wide.u32 %rd0, %r0, 4, %a;
+        ld.global.u32 %r1, [%rd0];
+        shfl.sync.bfly.b32 %r2, %r1, 1, 31, -1; add.u32 %r3, %r1, %r2;
+        setp.lt.u32 %p0, %thread, 32;
+        @%p0 st.global.u32 [%rd0], %r3;";
+    let case = Case::new(2, 128, body);
+    case.is_clean();
+    case.replacing("%r3;", "%r3; st.global.u32 [%own_b], %r1;").races("ld.global");
+}
+
+#[test]
+fn a_load_that_only_guards_an_atomic_is_a_warning() {
+    let body = "ld.global.u32 %r0, [%flag]; setp.lt.u32 %p0, %r0, %own;
+        @%p0 red.global.max.u32 [%flag], %own;";
+    assert!(!Case::new(4, 32, body).warnings().is_empty());
+}
+
+#[test]
+fn assumed_arguments_leave_global_memory_unchecked() {
+    let body = "mad.lo.u32 %r0, %block, %n, %thread; mad.wide.u32 %rd0, %r0, 4, %a;
+        st.global.u32 [%rd0], %own;";
+    let stated = Case::new(2, 512, body).with_argument("n", 256);
+    stated.races("st.global");
+    let mut assumed = stated.clone();
+    assumed.launch["args"].as_object_mut().unwrap().remove("n");
+    let lowered = stated.with("assumptions", ["n = 256 in place of 512"]);
+    for case in [&assumed, &lowered] {
+        let unchecked = sentences(&case.is_clean(), "unchecked");
+        assert!(unchecked.contains("global memory, since the launch was partly assumed"));
+    }
+    lowered.with("exact", true).races("st.global");
+}
+
+#[test]
+fn an_option_leaves_global_memory_unchecked() {
+    let scratch = Case::new(2, 64, READ_BACK).replacing("bar.sync 0;", "").written();
+    let report = scratch.json(&["k.ptx", "--no-global-memory"], 0);
+    assert_eq!(sentences(&report, "unchecked"), r#"["global memory"]"#);
+}
