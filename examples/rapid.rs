@@ -227,7 +227,8 @@ mod tests {
 
     #[test]
     fn forks_and_locks_order_accesses() {
-        let text = "T1|w(x)|0\nT1|fork(2)|0\nT2|acq(m)|0\nT2|w(x)|0\nT2|rel(m)|0\nT2|w(y)|0\nT1|acq(m)|0\nT1|r(x)|0\nT1|r(y)|0\n";
+        let text = "T1|w(x)|0\nT1|fork(2)|0\nT2|acq(m)|0\nT2|w(x)|0\nT2|rel(m)|0\n\
+                    T2|w(y)|0\nT1|acq(m)|0\nT1|r(x)|0\nT1|r(y)|0\n";
         assert_eq!(races(&read_text(text).unwrap()), [[Some(6), Some(9)]]);
     }
 

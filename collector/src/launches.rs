@@ -21,6 +21,7 @@ const KERNELS_NAMED: usize = 64;
 
 /// An opened input, which may stand for several.
 #[expect(clippy::exhaustive_enums, reason = "it is no part of the stable API")]
+#[expect(clippy::large_enum_variant, reason = "one is made for a file, and taken apart at once")]
 pub enum Opened {
     /// Anything but GPU kernels.
     One(Input),

@@ -41,6 +41,7 @@ use file::InputFile;
 
 /// An opened input.
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "boxing the kernel would break its callers")]
 pub enum Input {
     /// The record of a run.
     Trace(Box<dyn Source + Send>),

@@ -231,6 +231,41 @@ fn a_count_beyond_the_kernels_capacity_is_no_evidence() {
 }
 
 #[test]
+fn an_overrun_that_only_a_tried_argument_reaches_is_suspected() {
+    let scratch = kernel(
+        "st.shared.u32 [%own], %t;
+         setp.ne.u32 %p, %n, 1;
+         @%p ret;
+         st.shared.u32 [%own+2048], %t;",
+    );
+    let report = scratch.json(&["k.ptx", "--block", "256"], 3);
+    assert_eq!(findings(&report)[0]["settled_by"], "`--arg n=VALUE`");
+    scratch.json(&["k.ptx", "--block", "256", "--arg", "n=1"], 1);
+}
+
+#[test]
+fn a_hang_is_refuted_by_a_block_that_passes_any_poll_of_the_word() {
+    // A latch for `threads`, with one poll before its loop.
+    let latch = |threads: u32| {
+        kernel(&format!(
+            "st.shared.u32 [count], 0;
+             bar.sync 0;
+             red.shared.add.u32 [count], 1;
+             bar.sync 0;
+             ld.acquire.cta.shared.u32 %v, [count];
+             setp.eq.u32 %p, %v, {threads};
+             @%p ret;
+             again:
+             ld.acquire.cta.shared.u32 %v, [count];
+             setp.ne.u32 %p, %v, {threads};
+             @%p bra again;"
+        ))
+    };
+    assert_eq!(gaps(&latch(64).json(&["k.ptx"], 3)), ["guess"]);
+    latch(2000).json(&["k.ptx"], 1);
+}
+
+#[test]
 fn invented_data_gives_a_suspect_and_never_an_error() {
     let scratch = kernel(
         "mad.wide.u32 %data, %t, 4, %data;

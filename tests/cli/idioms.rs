@@ -75,6 +75,15 @@ fn a_lane_that_drops_what_it_loads_does_not_race() {
 }
 
 #[test]
+fn a_use_on_another_path_of_the_same_register_is_no_use_of_the_load() {
+    let body = "setp.eq.u32 p, t, 0; @p bra first; ld.shared.u32 r0, [tile]; bra join;
+        first: mov.u32 r0, 7; st.shared.u32 [tile], r0;
+        join: selp.u32 r1, r0, 0, p; st.global.u32 [cell], r1;";
+    assert_eq!(ptx(64, body), QUIET);
+    assert!(ptx(64, &body.replace("r0, 0, p", "0, r0, p")).iter().any(|it| it.contains("error[")));
+}
+
+#[test]
 fn an_amd_lane_that_drops_what_it_loads_does_not_race() {
     let code = |keeps: u32| {
         format!(
@@ -135,7 +144,11 @@ fn comparisons_of_unknown_data_are_not_taken_to_agree() {
     let body = "ld.global.f32 f0, [cell]; setp.gt.f32 p, f0, 0f47000000;
         selp.u32 r0, 1, 0, p; st.shared.u32 [tile], r0;";
     assert_eq!(ptx(64, body), ["warning[write-after-write]"]);
-    let data = |first: f32| json!({"type": "ptr", "bytes": 256, "element": "fp32", "values": [first], "fill": "zero"});
+    let data = |first: f32| {
+        json!({
+            "type": "ptr", "bytes": 256, "element": "fp32", "values": [first], "fill": "zero",
+        })
+    };
     assert_eq!(ptx_on(data(1.0), 64, body), QUIET);
     assert_eq!(ptx_on(data(1e6), 64, body), ["error[write-after-write]"]);
 }

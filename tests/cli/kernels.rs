@@ -82,7 +82,7 @@ fn a_large_grid_is_sampled_and_jobs_change_nothing() {
     let scratch = Scratch::with_kernel();
     let run = |jobs| {
         scratch
-            .run(&["gemm.amdgcn", "--grid", "100", "--schedule", "fair", "--jobs", jobs])
+            .run(&["gemm.amdgcn", "--grid=100", "--schedule=fair", "--budget=0", "--jobs", jobs])
             .exits(1)
     };
     assert_eq!(

@@ -127,7 +127,9 @@ fn a_fault_in_the_new_keys_is_named_at_its_place() {
         (&stored, "[]", "the list holds no launch"),
     ] {
         scratch.write("sum.launch.json", stored.replacen(from, to, 1));
-        scratch.run(&["sum.ptx"]).refuses(words);
+        let report = scratch.run(&["sum.ptx", "--format", "json"]).json();
+        let mut errors = items(&report["inputs"]).iter().filter_map(|it| it["error"].as_str());
+        assert!(errors.any(|error| error.contains(words)), "no `{words}` in {report}");
     }
 }
 

@@ -30,8 +30,10 @@ fn assert_reports(name: &str, arguments: &[&str], status: i32) {
 
 #[test]
 fn each_kind_of_finding() {
-    for kind in Kind::ALL.iter().map(|kind| kind.name()) {
-        assert_reports(kind, &[&format!("traces/{kind}/example.trace.txt")], 1);
+    for kind in Kind::ALL {
+        let is_error = !matches!(kind, Kind::RoundingRace | Kind::TrailingLane);
+        let path = format!("traces/{}/example.trace.txt", kind.name());
+        assert_reports(kind.name(), &[&path], is_error.into());
     }
 }
 

@@ -115,7 +115,7 @@ pub struct AgentState {
     recent: Box<[SiteId; RECENT]>,
     /// For a load and the lanes that have passed on its values, the last epoch that they cover.
     exchanges: Vec<((SiteId, u64), u32)>,
-    /// Its last arrivals, if they are parts of one instruction that its lanes run at several objects.
+    /// Its last arrivals, if they are one instruction that its lanes run at several objects.
     instruction: Option<SplitInstruction>,
 }
 

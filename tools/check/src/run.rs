@@ -12,8 +12,8 @@ use trace_formats::Source;
 use crate::inputs::{self, Found};
 use crate::{Error, Options, Outcome, Progress, Report, explore, quotes};
 
-/// Checks traces, kernels, dumps and folders of them. A file with several kernels or launches has an
-/// outcome for each.
+/// Checks traces, kernels, dumps and folders of them. A file with several kernels or launches has
+/// an outcome for each.
 pub fn check(paths: &[PathBuf], options: &Options, progress: &Progress) -> Report {
     let inputs = inputs::find(paths, options);
     progress.inputs.store(inputs.found.len() as u64, Relaxed);

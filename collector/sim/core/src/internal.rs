@@ -42,6 +42,7 @@ pub trait KernelFile: Sync {
 }
 
 /// A kernel that has been decoded, for any launch file.
+#[expect(clippy::exhaustive_structs, reason = "it is no part of the stable API")]
 pub struct LoadedKernel {
     /// What it says about its launch.
     pub signature: Signature,

@@ -11,7 +11,8 @@
 //!
 //! let mut signature = Signature::new("scale");
 //! signature.parameters.push(Parameter::new("n", ParameterKind::Integer, 4));
-//! let file = LaunchFile::parse(r#"{"grid": [4], "block": [128], "args": [{"type": "i32", "value": 7}]}"#)?;
+//! let text = r#"{"grid": [4], "block": [128], "args": [{"type": "i32", "value": 7}]}"#;
+//! let file = LaunchFile::parse(text)?;
 //! let launch = file.resolve(&signature)?;
 //! assert_eq!((launch.group_count(), launch.argument_bytes(0)), (4, vec![7, 0, 0, 0]));
 //! # Ok::<(), trace_sim::Error>(())

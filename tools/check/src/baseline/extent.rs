@@ -23,6 +23,8 @@ pub(super) struct Extent {
     /// Empty for a finding that is no race.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pairs: Vec<[usize; 2]>,
+    /// Written by [`Self::sites_as_toml`].
+    #[serde(skip_serializing)]
     sites: Vec<SiteKey>,
 }
 
@@ -48,6 +50,13 @@ enum Bytes {
 }
 
 impl Extent {
+    /// The key `sites`, with a line for each. As tables they would bury the entries of a baseline.
+    pub fn sites_as_toml(&self) -> Result<String, toml::ser::Error> {
+        let line = |site| Ok(format!("  {},\n", toml::Value::try_from(site)?));
+        let lines: Result<String, toml::ser::Error> = self.sites.iter().map(line).collect();
+        Ok(format!("sites = [\n{}]\n", lines?))
+    }
+
     pub fn of(finding: &Finding) -> Self {
         let mut table = SiteTable::default();
         let mut pairs = BTreeSet::new();

@@ -6,6 +6,7 @@
 mod apply;
 mod extent;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Deserializer, Serialize, de};
@@ -129,9 +130,10 @@ impl Baseline {
         let failed = |problem: String| {
             Error::new(format!("entries cannot be added: {problem}")).in_file(path)
         };
-        let mut text = toml::to_string(&new).map_err(|error| failed(error.to_string()))?;
+        let entries: Result<String, _> = new.accept.iter().map(Accept::to_toml).collect();
+        let entries = entries.map_err(|error| failed(error.to_string()))?;
+        let mut text = format!("version = {VERSION}\n{entries}");
         if path.exists() {
-            let entries = text.split_once('\n').map_or("", |(_version, entries)| entries);
             text = format!("{}\n{entries}", toml_file::text(path)?.trim_end());
             toml::from_str::<Self>(&text).map_err(|error| failed(error.message().into()))?;
         }
@@ -193,6 +195,13 @@ impl Baseline {
 }
 
 impl Accept {
+    fn to_toml(&self) -> Result<String, toml::ser::Error> {
+        let entry = toml::to_string(&BTreeMap::from([("accept", [self])]))?;
+        // `covers` is the entry's last table, so a key that follows belongs to it.
+        let sites = self.covers.as_ref().map(Extent::sites_as_toml).transpose()?;
+        Ok(format!("\n{entry}{}", sites.unwrap_or_default()))
+    }
+
     fn is_for_the_same(&self, other: &Self) -> bool {
         self.fingerprint == other.fingerprint
             && self.kind == other.kind

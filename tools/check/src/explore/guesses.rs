@@ -72,7 +72,8 @@ impl Trial {
 
     /// Whether this run does the work of an error that `shown` has, and is free of that error.
     fn refutes(&self, error: &Finding, shown: &Trial) -> bool {
-        let has_it = self.errors().any(|other| is_alike(other, error));
+        // As a warning it has not vanished: one wave's lanes still store different values.
+        let has_it = self.found.findings.iter().any(|other| is_alike(&other.finding, error));
         // A launch that trades one error for another is no likelier.
         let has_others = self.errors().any(|new| !shown.errors().any(|old| is_alike(old, new)));
         // An agent that was not followed to its end may have had the error ahead of it.
@@ -82,7 +83,9 @@ impl Trial {
         let repeats = |instruction| {
             let here = self.profile.executions(instruction);
             let there = shown.profile.executions(instruction);
-            there.trips == 0 || here.trips > 0 && (!needs_trips || does_as_much(here, there, error))
+            there.trips == 0
+                || here.trips > 0 && (!needs_trips || does_as_much(here, there, error))
+                || self.profile.passes_poll(&shown.profile, instruction)
         };
         !has_it && !has_others && !stops_sooner && instructions(error).all(repeats)
     }
@@ -207,6 +210,13 @@ impl<'a> Trials<'a> {
                 suspect(reported, "it shows on invented data".into(), settles.into());
             } else if can_refute {
                 self.refute_one(reported)?;
+            }
+            // Kernels are written for bounds on their arguments, such as a bit range within a key.
+            let may_break_a_bound =
+                reported.finding.kind == Kind::OutOfBounds && !reported.values.arguments.is_empty();
+            if may_break_a_bound && reported.settled_by.is_none() {
+                let settles = options_that_differ(&LaunchOptions::default(), &reported.values);
+                suspect(reported, "the kernel may not allow these arguments".into(), settles);
             }
         }
         Ok(())

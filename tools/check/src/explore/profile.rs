@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use trace_formats::{Access, AccessKind, AgentId, Batch, Group, Lanes, SiteId, Source, Step};
+use trace_formats::{Access, AccessKind, AgentId, Batch, Event, Group, Lanes, ObjectKind, Op};
+use trace_formats::{SiteId, Source, Step};
 
 /// What one instruction did in a run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,7 +30,21 @@ impl Executions {
 
 /// The executions of each instruction that has a stable id.
 #[derive(Default)]
-pub(super) struct Profile(HashMap<u32, Executions>);
+pub(super) struct Profile {
+    instructions: HashMap<u32, Executions>,
+    /// By name, since a flag's id depends on when a run first meets it.
+    flags: HashMap<String, FlagUse>,
+}
+
+/// What a run did with one polled word.
+#[derive(Default)]
+struct FlagUse {
+    /// The instructions at which a poll of it never returned.
+    stuck_polls: Vec<u32>,
+    has_passed_poll: bool,
+    /// The most times that one agent wrote it.
+    writes: u64,
+}
 
 impl Profile {
     /// The profile of the one group of a trace that a simulator has just written.
@@ -40,10 +55,12 @@ impl Profile {
             tally.add_stream(source, agent);
         }
         tally.count_unwritten_reads();
-        let mut profile = Self::default();
+        let mut profile = Self { flags: tally.flags, ..Self::default() };
         for (site, executions) in group.sites.iter().zip(tally.sites) {
             // The copies of an inlined function's instruction may each have a site.
-            if let Some(sum) = site.instruction.map(|id| profile.0.entry(id).or_default()) {
+            if let Some(sum) =
+                site.instruction.map(|id| profile.instructions.entry(id).or_default())
+            {
                 sum.trips += executions.trips;
                 sum.lane_executions += executions.lane_executions;
                 sum.threads = sum.threads.max(executions.threads);
@@ -55,7 +72,21 @@ impl Profile {
     }
 
     pub fn executions(&self, instruction: u32) -> Executions {
-        self.0.get(&instruction).copied().unwrap_or_default()
+        self.instructions.get(&instruction).copied().unwrap_or_default()
+    }
+
+    /// Whether this run gets past the word that `hung` polls for ever at `instruction`, after as
+    /// many rounds. A loop that backs off has several polls, and need not reach that one.
+    pub fn passes_poll(&self, hung: &Self, instruction: u32) -> bool {
+        let is_passed = |(name, there): (&String, &FlagUse)| match self.flags.get(name) {
+            Some(here) => here.has_passed_poll && here.writes >= there.writes,
+            // A word that publishes nothing is a flag only where a poll of it hangs.
+            None => hung.instructions.iter().all(|(&other, executions)| {
+                there.stuck_polls.contains(&other)
+                    || self.executions(other).trips >= executions.trips
+            }),
+        };
+        hung.flags.iter().filter(|(_, it)| it.stuck_polls.contains(&instruction)).any(is_passed)
     }
 }
 
@@ -65,6 +96,7 @@ struct Tally<'g> {
     /// For each memory, whether each byte is written.
     written: Vec<Vec<bool>>,
     reads: Vec<Access>,
+    flags: HashMap<String, FlagUse>,
 }
 
 impl<'g> Tally<'g> {
@@ -77,6 +109,7 @@ impl<'g> Tally<'g> {
             sites: vec![Executions::default(); group.sites.len()],
             written: group.memories.iter().map(|it| vec![false; it.bytes as usize]).collect(),
             reads: Vec::new(),
+            flags: HashMap::new(),
         }
     }
 
@@ -85,6 +118,7 @@ impl<'g> Tally<'g> {
         // For each site, the agent's trips and the lanes that took part in any.
         let mut own = vec![(0, 0); self.sites.len()];
         let mut defined: Vec<(SiteId, Lanes)> = Vec::new();
+        let mut flag_writes = vec![0; self.group.objects.len()];
         let mut stream = source.stream(0, agent);
         let mut batch = Batch::default();
         while stream.next_batch(&mut batch).unwrap_or(false) {
@@ -105,7 +139,10 @@ impl<'g> Tally<'g> {
                 match step {
                     Step::Accesses(ids) => ids.iter().for_each(|&id| count(defined[id as usize])),
                     Step::Store(id, _) => count(defined[id.index()]),
-                    Step::Event(event, _) => count((event.site, event.lanes)),
+                    Step::Event(event, _) => {
+                        count((event.site, event.lanes));
+                        note_flag(self.group, event, &mut flag_writes, &mut self.flags);
+                    }
                     _ => {}
                 }
             }
@@ -137,6 +174,29 @@ impl<'g> Tally<'g> {
                 executions.unwritten_bytes_read += unwritten.count() as u64;
             }
         }
+    }
+}
+
+/// `own_writes` counts the writes of the event's agent to each object.
+fn note_flag(
+    group: &Group,
+    event: &Event,
+    own_writes: &mut [u64],
+    flags: &mut HashMap<String, FlagUse>,
+) {
+    let Some(id) = event.object else { return };
+    let object = &group.objects[id.index()];
+    if !matches!(object.kind, ObjectKind::Flag { .. }) {
+        return;
+    }
+    let flag = flags.entry(object.name.clone()).or_default();
+    match event.op {
+        Op::Store { .. } | Op::Update { .. } => {
+            own_writes[id.index()] += 1;
+            flag.writes = flag.writes.max(own_writes[id.index()]);
+        }
+        _ if event.returned => flag.has_passed_poll = true,
+        _ => flag.stuck_polls.extend(group.sites[event.site.index()].instruction),
     }
 }
 

@@ -109,8 +109,8 @@ struct Placer<'m> {
 }
 
 impl Placer<'_> {
-    /// The bytes of a value that is no structure. If it has a buffer, that is put at `wanted` if the
-    /// target has such an address.
+    /// The bytes of a value that is no structure. If it has a buffer, that is put at `wanted` if
+    /// the target has such an address.
     fn value(&mut self, value: &Value, name: &str, wanted: Option<u64>) -> Result<Vec<u8>, String> {
         let mut address = 0;
         let end = self.convention.buffers_end;

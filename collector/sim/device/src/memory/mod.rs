@@ -287,8 +287,8 @@ impl DeviceMemory {
         }
     }
 
-    /// Accounts for a write that stand-ins skipped, to an unknown place in the allocation that holds
-    /// `address`. One of which nothing is known keeps its stand-ins, since for them it did not run.
+    /// Accounts for a write that stand-ins skipped, to an unknown place in the allocation that
+    /// holds `address`. One of which nothing is known keeps its stand-ins: for them it did not run.
     pub fn forget_known(&mut self, address: u64) {
         self.forget_if_known(self.index_of(address));
     }

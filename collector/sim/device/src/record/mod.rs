@@ -39,7 +39,7 @@ impl<'a> Recorder<'a> {
         self.interner.known_site(instruction)
     }
 
-    /// Notes that `agent` has waited for others, so that its next stores may be ordered after theirs.
+    /// Notes that `agent` has waited for others, so that its next stores may follow theirs.
     #[inline]
     pub fn note_wait(&mut self, agent: AgentId) {
         self.interner.note_wait(agent);

@@ -83,9 +83,12 @@ fn passes_on(step: &Step, is_far: bool) -> bool {
 }
 
 fn plainly_used(program: &Program, is_far: bool) -> Vec<bool> {
-    let mut is_replaced = vec![false; program.registers.len()];
-    let guarded = |step: &&Step| step.guard.is_some() && matches!(step.op, Op::Compute(_));
-    program.steps.iter().filter(guarded).for_each(|it| is_replaced[it.outputs[0].index()] = true);
+    // A use of a register that several steps write may be of another step's value.
+    let mut is_written = vec![false; program.registers.len()];
+    let mut is_replaced = is_written.clone();
+    for output in program.steps.iter().flat_map(|step| &step.outputs) {
+        is_replaced[output.index()] |= std::mem::replace(&mut is_written[output.index()], true);
+    }
     // One pass misses what a loop carries, which only costs a search.
     let mut is_used = vec![false; program.registers.len()];
     for step in program.steps.iter().rev() {
