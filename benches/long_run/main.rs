@@ -3,10 +3,12 @@
 //!
 //! Each time is the best of three runs, or with `--once` that of one.
 
+mod cost;
 mod dump;
 
-use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
+
+use cost::{Cost, run};
 
 const MOST_MIB: f64 = 256.0;
 /// For ten times the records.
@@ -18,12 +20,6 @@ const STEPS: [(&str, &[&str]); 4] = [
     ("check the trace", &["run.trace.zst"]),
     ("stalls", &["stalls", "run.trace.zst"]),
 ];
-
-struct Cost {
-    cpu_seconds: f64,
-    /// Resident, so mapped pages count.
-    peak_mib: f64,
-}
 
 fn main() -> ExitCode {
     let [short, long] = [10_000_000, 100_000_000].map(|records: u64| {
@@ -38,7 +34,7 @@ fn main() -> ExitCode {
     let mut has_passed = true;
     for (name, arguments) in STEPS {
         // The sizes take turns, so that a change in the machine's load meets both.
-        let both = |_| [&short, &long].map(|folder| run(folder.path(), arguments));
+        let both = |_| [&short, &long].map(|folder| run(folder.path(), arguments, 0));
         let runs: Vec<_> = (0..repeats).map(both).collect();
         let [short, long] = [0, 1].map(|size| Cost {
             cpu_seconds: runs.iter().map(|run| run[size].cpu_seconds).fold(f64::MAX, f64::min),
@@ -50,24 +46,4 @@ fn main() -> ExitCode {
         has_passed &= ratio <= MOST_RATIO && long.peak_mib < MOST_MIB;
     }
     if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-/// Runs the command, which must exit with 0.
-#[allow(unsafe_code, clippy::zombie_processes, reason = "only `wait4` gives one child's peak")]
-fn run(folder: &Path, arguments: &[&str]) -> Cost {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_trace-analyze"));
-    let child = command.args(arguments).current_dir(folder).stdout(Stdio::null()).spawn().unwrap();
-    let mut status = -1;
-    // SAFETY: `rusage` holds only numbers, and both pointers are to live values.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage);
-        usage
-    };
-    assert_eq!(status, 0, "{arguments:?}");
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    Cost {
-        cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
-        peak_mib: usage.ru_maxrss as f64 / 1024.0,
-    }
 }

@@ -110,8 +110,8 @@ fn parameter(device: &Device, value: &Value) -> Result<Parameter, Error> {
 
 /// Allocates and fills a buffer, and returns its address. An empty one is a null pointer.
 fn upload(device: &Device, buffer: &Buffer) -> Result<u64, Error> {
-    if buffer.within.is_some() {
-        return Err(Error::new("a pointer `within` another buffer cannot be passed to a GPU"));
+    if buffer.within.is_some() || buffer.start > 0 {
+        return Err(Error::new("a pointer with `within` or `start` cannot be passed to a GPU"));
     } else if buffer.bytes == 0 {
         return Ok(0);
     }

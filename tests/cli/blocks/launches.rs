@@ -17,6 +17,16 @@ fn a_call_in_place_races_unless_each_thread_keeps_to_its_word() {
 }
 
 #[test]
+fn a_view_may_reach_back_into_its_storage() {
+    let case = Case::new(4, 32, &SHIFT.replace("[%own_a]", "[%own_a-8]"));
+    let view = |start| case.clone().with_key("a", "bytes", 520).with_key("a", "start", start);
+    view(8).is_clean();
+    view(4).overruns("ld.global");
+    view(20).overruns("ld.global");
+    view(521).written().run(&["k.ptx"]).refuses("`start` lies past the 520 bytes");
+}
+
+#[test]
 fn a_workspace_is_written_before_it_is_read() {
     let case = Case::new(4, 32, SHIFT).with_key("a", "fill", "none");
     assert_eq!(case.warnings(), ["uninitialised-read"]);

@@ -32,3 +32,9 @@ def fill(ends, value):
 @triton.jit
 def double_tile(source, target):
     target.store([0, 0], source.load([0, 0]) * 2)
+
+
+@triton.jit
+def shift(source, target, by, BLOCK: tl.constexpr):
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(target + index, tl.load(source + index + by))

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import triton
-from kernels import double_tile, fill, row_sum, segment_sum
+from kernels import double_tile, fill, row_sum, segment_sum, shift
 from trace_analyze import check
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -16,7 +16,7 @@ def test_a_finding_names_its_config(samples, racy_configs, monkeypatch):
 
     a = torch.empty(256, 256)
     for _ in range(2):
-        report = check(gemm[(2, 2)], a, a, a, 256, 256, 256, arch="gfx942")
+        report = check(gemm[(2, 2)], a, a, torch.empty_like(a), 256, 256, 256, arch="gfx942")
         assert len(report.inputs) == 3
         assert {finding["config"] for finding in report.findings} == racy_configs
         assert all(f"config: {config}" in report.text for config in racy_configs)
@@ -27,11 +27,26 @@ def test_a_finding_names_its_config(samples, racy_configs, monkeypatch):
 def test_tuples_heuristics_and_dropped_arguments():
     x = torch.empty(3, 500)
     report = check(
-        row_sum[lambda _: (3,)], x[1:], x, (1, 500), float("inf"), None, negate=True, arch=BOTH
+        row_sum[lambda _: (2,)], x[1:], x, (2, 500), float("inf"), None, negate=True, arch=BOTH
     )
     assert report, report.text
     assert [launch["config"].split(",")[0] for launch in report.inputs] == ["BLOCK=512"] * 2
     assert all(launch["coverage"]["lane_accesses"] > 0 for launch in report.inputs)
+
+
+@pytest.mark.parametrize("arch", BOTH)
+def test_views_keep_the_bounds_and_overlaps_of_their_storage(arch):
+    def kinds(source, target, by):
+        report = check(shift[(4,)], source, target, by, BLOCK=128, arch=arch)
+        assert report.verdict != "incomplete", report.text
+        return {finding["kind"] for finding in report.findings}
+
+    x, y = torch.empty(1024), torch.empty(512)
+    assert kinds(x[16:], y, -16) == set()
+    assert kinds(x[16:], y, -32) == {"out-of-bounds"}
+    assert kinds(x, x[512:], 0) == set()
+    races = kinds(x, x[128:], 0)
+    assert races and races <= {"write-after-read", "read-after-write"}
 
 
 def test_host_descriptors():

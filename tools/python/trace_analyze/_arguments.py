@@ -11,6 +11,7 @@ Json = dict[str, Any]
 # The size of an object that has an address but does not say how much lies behind it.
 UNSTATED_BYTES = 1 << 30
 MOST_VALUES = 1 << 18
+FLOATS = {"fp16", "bf16", "fp32", "fp64"}
 INTEGERS = {"i1": "u8", "u1": "u8"} | {
     f"{sign}{bits}": f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)
 }
@@ -27,6 +28,10 @@ class Arguments:
         self.entries: list[Json] = []
         self.assumptions: list[str] = []
         self.integer_tensors: dict[int, Any] = {}
+        self.is_exact = True
+        """Whether every size and integer is the real one."""
+        self._owners: dict[int, int] = {}
+        """For the address of a storage, the position of the entry that has its buffer."""
         self._descriptors: Iterator[Json] = iter(descriptors)
         self._stale_writer = stale_writer
 
@@ -56,31 +61,50 @@ class Arguments:
             raise UnsupportedLaunch(f"`{name}` has the type {kind}")
 
     def _add_pointer(self, name: str, element: str, tensor: Any) -> None:
-        tensor = _unwrapped(tensor)
-        entry = {"name": name, "type": "ptr", "bytes": _bytes(tensor)}
-        if (
-            element in INTEGERS
-            and hasattr(tensor, "untyped_storage")
-            and not tensor.is_floating_point()
-        ):
-            self.integer_tensors[len(self.entries)] = tensor
-            entry |= self._contents(name, tensor)
-        self.entries.append(entry)
+        self.entries.append({"name": name, "type": "ptr"} | self._buffer(name, element, tensor))
 
-    def _contents(self, name: str, tensor: Any) -> Json:
+    def _buffer(self, name: str, element: str, tensor: Any) -> Json:
+        """The keys of the buffer that the next entry points into."""
+        tensor = _unwrapped(tensor)
+        if not hasattr(tensor, "untyped_storage"):
+            has_range = hasattr(tensor, "ptr_range")
+            return {"bytes": int(tensor.ptr_range()) if has_range else UNSTATED_BYTES}
+        storage = tensor.untyped_storage()
+        size = tensor.element_size()
+        start = min(tensor.storage_offset() * size, storage.nbytes())
+        is_listed = element in INTEGERS and not tensor.is_floating_point()
+        if is_listed:
+            self.integer_tensors[len(self.entries)] = tensor
+        if is_listed and start and storage.nbytes() > MOST_VALUES * size:
+            # The listed values must begin at the view, so the rest of its storage is left out.
+            self.assumptions.append(f"`{name}` begins its buffer, and overlaps no other argument")
+            count = (storage.nbytes() - start) // size
+            return {"bytes": count * size} | self._contents(name, tensor, start // size, count)
+
+        owner = self._owners.get(storage.data_ptr())
+        if owner is not None and (not is_listed or owner in self.integer_tensors):
+            return {"within": {"arg": owner, "offset": start}}
+        if owner is not None:
+            self.assumptions.append(f"`{name}` does not overlap `{self.entries[owner]['name']}`")
+        elif storage.data_ptr() and storage.nbytes():
+            self._owners[storage.data_ptr()] = len(self.entries)
+        keys: Json = {"bytes": storage.nbytes()} | ({"start": start} if start else {})
+        if is_listed:
+            return keys | self._contents(name, tensor, 0, storage.nbytes() // size)
+        return keys | ({"element": element} if element in FLOATS else {})
+
+    def _contents(self, name: str, tensor: Any, first: int, count: int) -> Json:
+        """The values of `count` elements of the tensor's storage."""
         if writer := self._stale_writer(tensor):
             self.assumptions.append(
                 f"`{name}` has unknown contents, because `{writer}` writes it and did not run"
             )
             return {}
-        size = tensor.element_size()
-        count = _bytes(tensor) // size
         if count == 0 or tensor.is_meta:
             return {}
-        values = [
-            int(value) for value in tensor.as_strided((min(count, MOST_VALUES),), (1,)).tolist()
-        ]
-        element = f"i{8 * size}"
+        listed = tensor.as_strided((min(count, MOST_VALUES),), (1,), first)
+        values = [int(value) for value in listed.tolist()]
+        element = f"i{8 * tensor.element_size()}"
         if count > MOST_VALUES:
             self.assumptions.append(
                 f"`{name}` has unknown contents after its first {MOST_VALUES} elements"
@@ -110,7 +134,7 @@ class Arguments:
                 {
                     "name": name,
                     "type": "tensormap",
-                    "bytes": _bytes(_unwrapped(descriptor.base)),
+                    **self._buffer(name, "", descriptor.base),
                     "shape": shape,
                     "strides": strides,
                     "box": layout["block_size"],
@@ -125,15 +149,3 @@ class Arguments:
 def _unwrapped(tensor: Any) -> Any:
     """The tensor inside what `triton.reinterpret` returns."""
     return tensor.base if hasattr(getattr(tensor, "base", None), "untyped_storage") else tensor
-
-
-def _bytes(tensor: Any) -> int:
-    """From the pointer to the end of its storage."""
-    if hasattr(tensor, "untyped_storage"):
-        return max(
-            0,
-            int(
-                tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.element_size()
-            ),
-        )
-    return int(tensor.ptr_range()) if hasattr(tensor, "ptr_range") else UNSTATED_BYTES

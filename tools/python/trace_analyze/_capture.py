@@ -102,6 +102,7 @@ class Capture:
         for entry, real, value in zip(arguments.entries, numbers, lowered, strict=True):
             if value != real:
                 entry["value"] = value
+                arguments.is_exact = False
                 arguments.assumptions.append(
                     f"{entry['name']} = {value} in place of {real}, "
                     f"to end a loop within {trips} trips"
@@ -118,6 +119,8 @@ class Capture:
             "shared_bytes": metadata.shared,
             "args": arguments.entries + _scratch(metadata, math.prod(grid) * ctas),
             "assumptions": arguments.assumptions,
+            "exact": arguments.is_exact,
+            "cooperative": bool(getattr(metadata, "launch_cooperative_grid", False)),
         }
         extension = "amdgcn" if self.target.is_amd else "ptx"
         stem = f"{len(self._saved):03}-{source.name[:LONGEST_FILE_NAME]}"

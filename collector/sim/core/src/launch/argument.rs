@@ -53,12 +53,14 @@ pub struct Buffer {
     pub is_unwritten: bool,
     /// It is a part of another argument's buffer, which gives it its contents.
     pub within: Option<Within>,
+    /// The byte that its argument points to, as a view of a tensor points into its storage.
+    pub start: u64,
 }
 
 impl Buffer {
     /// A buffer of this size and contents.
     pub fn new(bytes: u64, contents: Contents) -> Self {
-        Self { bytes, contents, element_bytes: 0, is_unwritten: false, within: None }
+        Self { bytes, contents, element_bytes: 0, is_unwritten: false, within: None, start: 0 }
     }
 }
 

@@ -28,6 +28,7 @@ pub(super) struct Keys {
     fill: Option<Literal>,
     values: Option<Vec<Literal>>,
     within: Option<Within>,
+    start: Option<u64>,
     shape: Option<Vec<u64>>,
     strides: Option<Vec<u64>>,
     #[serde(rename = "box")]
@@ -209,7 +210,13 @@ impl Keys {
             return Err(format!("a buffer of {bytes} bytes is too large; the limit is 1 TiB"));
         }
         let element_bytes = element_bytes.unwrap_or(0) as u16;
-        Ok(Buffer { bytes, contents, element_bytes, is_unwritten, within })
+        let start = self.start.take().unwrap_or(0);
+        if start > 0 && within.is_some() {
+            return Err("a pointer `within` another buffer starts at its `offset`".into());
+        } else if start > bytes {
+            return Err(format!("`start` lies past the {bytes} bytes of its buffer"));
+        }
+        Ok(Buffer { bytes, contents, element_bytes, is_unwritten, within, start })
     }
 
     fn take_contents(&mut self) -> Result<Contents, String> {
@@ -268,6 +275,7 @@ impl Keys {
             ("fill", self.fill.is_some()),
             ("values", self.values.is_some()),
             ("within", self.within.is_some()),
+            ("start", self.start.is_some()),
             ("shape", self.shape.is_some()),
             ("strides", self.strides.is_some()),
             ("box", self.tile.is_some()),

@@ -129,7 +129,7 @@ impl Launch {
             }
             Value::Scalar(bytes) => bytes.clone(),
             Value::Pointer(buffer) if buffer.bytes == 0 => vec![0; 8],
-            Value::Pointer(_) => self.address(index).to_le_bytes().into(),
+            Value::Pointer(buffer) => (self.address(index) + buffer.start).to_le_bytes().into(),
             Value::TensorMap(_) | Value::Structure(_) => Vec::new(),
         }
     }

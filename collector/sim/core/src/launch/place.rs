@@ -125,6 +125,7 @@ impl Placer<'_> {
                 .then(|| allocate(self.memory, window, name, buffer))
                 .flatten()
                 .ok_or_else(|| format!("too many buffers: there is no room for `{name}`"))?;
+            address += buffer.start;
         }
         Ok(match value {
             Value::Scalar(bytes) => bytes.clone(),

@@ -132,6 +132,7 @@ fn buffer_keys(buffer: &Buffer) -> Keys {
     keys.extend(buffer.is_unwritten.then(|| key("fill", "none")));
     let within = |it: Within| ("within", line(vec![key("arg", it.arg), key("offset", it.offset)]));
     keys.extend(buffer.within.map(within));
+    keys.extend((buffer.start > 0).then(|| key("start", buffer.start)));
     keys
 }
 
