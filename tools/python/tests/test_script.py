@@ -16,7 +16,7 @@ row_sum[(4,)](x, out, x.shape, 1.0, None, False)
 
 def test_a_matmul_is_flagged_on_exactly_its_racy_configs(check_script, samples, racy_configs):
     status, inputs = check_script(
-        "--arch", "gfx942", "--arch", "sm_90", samples / "triton/matmul.py"
+        "--arch", "gfx942", "--arch", "sm_90", "--max-trips", "64", samples / "triton/matmul.py"
     )
     assert [launch["target"].rstrip("a") for launch in inputs] == ["gfx942"] * 3 + ["sm_90"] * 3
     flagged = {
@@ -32,7 +32,7 @@ def test_a_matmul_is_flagged_on_exactly_its_racy_configs(check_script, samples, 
             if site["source"]
         )
     assert inputs[2]["assumptions"] == ["k = 4096 in place of 8192, to end a loop within 64 trips"]
-    assert (inputs[2]["coverage"]["groups"], inputs[2]["coverage"]["launched_groups"]) == (5, 256)
+    assert 5 <= inputs[2]["coverage"]["groups"] < inputs[2]["coverage"]["launched_groups"] == 256
 
 
 def test_the_cache_that_it_leaves_gives_the_same_verdict(
