@@ -2,12 +2,15 @@
 
 use std::io::{self, Write};
 
-use trace_device::Discard;
-use trace_formats::{Header, MemoryTrace, TraceWriter};
+use tempfile::SpooledTempFile;
+use trace_formats::{Header, TraceWriter};
 use trace_sim::internal::FileLaunch;
 pub use trace_sim::internal::{Cohort, Observed, Survey};
 
 use crate::{Groups, Kernel, Run, Schedule};
+
+/// The size at which a trace that waits for its header moves to a temporary file.
+const SPILL_BYTES: usize = 4 << 20;
 
 /// What a saved trace of a launch is to hold.
 #[derive(Clone, Debug)]
@@ -64,19 +67,27 @@ impl Kernel {
         let Some(mut survey) = survey else {
             return self.record(saved.groups, run, out).map(|_| self.header(run));
         };
-        // The header comes first, and says what all of these have shown.
+        // The header says what all the runs have shown, so the trace waits for it.
+        let spooled = || TraceWriter::new(SpooledTempFile::new(SPILL_BYTES), &Header::default());
+        let mut writer = spooled()?;
         let launch = self.file_launch()?;
         for &group in saved.groups {
-            survey.add(launch.observe(group, &untimed(run, run.schedule), &mut Discard)?);
+            survey.add(launch.observe(group, run, &mut writer)?);
+        }
+        if saved.groups.iter().any(|&group| survey.waits(group)) {
+            writer = spooled()?;
+            for &group in saved.groups.iter().filter(|&&group| !survey.waits(group)) {
+                self.simulator.run_group(group, run, &mut writer)?;
+            }
         }
         if *saved.choice == Groups::Sample {
             survey.widen()?;
         }
-        let mut cohorts = MemoryTrace::default();
         for cohort in survey.cohorts()? {
             for &order in saved.orders {
-                let run = untimed(run, cohort.schedule(order));
-                let observed = launch.observe(cohort.group, &run, &mut cohorts)?;
+                let mut run = run.clone();
+                run.schedule = cohort.schedule(order);
+                let observed = launch.observe(cohort.group, &run, &mut writer)?;
                 let outcome = observed.outcome();
                 survey.add(observed);
                 if !outcome.schedule_mattered || outcome.step_limit_reached {
@@ -85,19 +96,7 @@ impl Kernel {
             }
         }
         let header = self.surveyed_header(&survey, run);
-        let mut writer = TraceWriter::new(out, &header)?;
-        for &group in saved.groups.iter().filter(|&&group| !survey.waits(group)) {
-            self.simulator.run_group(group, run, &mut writer)?;
-        }
-        trace_formats::copy(&cohorts, &mut writer)?;
-        writer.finish()?;
+        writer.finish_with_header(&header, out)?;
         Ok(header)
     }
-}
-
-/// `run` under another schedule, with no timings.
-fn untimed(run: &Run, schedule: Schedule) -> Run {
-    let mut untimed = Run::new(schedule);
-    untimed.step_limit = run.step_limit;
-    untimed
 }

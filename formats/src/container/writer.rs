@@ -1,6 +1,6 @@
 //! Writing a container.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use zerocopy::IntoBytes;
@@ -72,6 +72,28 @@ impl TraceWriter<AtomicFile> {
     /// Finishes the trace and renames it into place.
     pub fn commit(self) -> io::Result<()> {
         self.finish()?.commit()
+    }
+}
+
+impl<W: Read + Seek + Write> TraceWriter<W> {
+    /// Finishes the trace in `out` instead, under another header, for a producer that learns from
+    /// its groups what the header must say. Their chunks are copied as they are.
+    pub fn finish_with_header<V: Write>(mut self, header: &Header, out: V) -> io::Result<V> {
+        self.between_groups().map_err(refuse)?;
+        let mut copy = TraceWriter::new(out, header)?;
+        let mut rows = self.rows.into_iter();
+        let header_bytes = rows.next().map_or(0, |row| row.frame_bytes.get());
+        self.out.seek(SeekFrom::Start(u64::from(self.preamble_frame_bytes + header_bytes)))?;
+        for row in rows {
+            self.frame.resize(row.frame_bytes.get() as usize, 0);
+            self.out.read_exact(&mut self.frame)?;
+            copy.file_crc.update(&self.frame);
+            copy.out.write_all(&self.frame)?;
+            copy.rows.push(row);
+        }
+        copy.finished_groups = self.finished_groups;
+        copy.failed = self.failed;
+        copy.finish()
     }
 }
 

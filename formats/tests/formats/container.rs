@@ -19,6 +19,25 @@ pub fn forms(file: &[u8]) -> [Vec<u8>; 4] {
     [file.to_vec(), plain, whole, pieces]
 }
 
+#[test]
+fn a_late_header_gives_the_same_file() {
+    let write_groups = |header: &Header| {
+        let mut writer = TraceWriter::new(io::Cursor::new(Vec::new()), header).unwrap();
+        for name in ["first", "second"] {
+            let mut group = Group::new(name);
+            let agent = group.add_agent(Agent::new("wave 0", 64));
+            let site = group.add_site(Site::new("s_endpgm"));
+            let mut group = GroupWriter::new(&mut writer, group);
+            group.event(agent, &Event::new(site, Op::Exit));
+            group.finish().unwrap();
+        }
+        writer
+    };
+    let header = Header::new("a producer with a long name");
+    let late = write_groups(&Header::default()).finish_with_header(&header, Vec::new()).unwrap();
+    assert_eq!(late, write_groups(&header).finish().unwrap().into_inner());
+}
+
 proptest! {
     #![proptest_config(seeded(64))]
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use trace_device::global;
-use trace_device::run::{Company, Stores};
+use trace_device::run::{Company, RunOptions, Stores};
 use trace_formats::{Header, Sink};
 
 use crate::internal::{FileLaunch, outcome, run_options};
@@ -73,7 +73,7 @@ impl FileLaunch {
         if !self.described().has_stated_addresses {
             return None;
         }
-        let options = run_options(run, Stores::ReadBack);
+        let options = RunOptions { timings: false, ..run_options(run, Stores::ReadBack) };
         let survey = global::Survey::new(&self.launch, self.memory(), options, budget)?;
         Some(Survey { launch: self, survey })
     }

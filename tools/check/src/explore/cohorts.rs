@@ -1,4 +1,4 @@
-//! Checks global memory: runs the cohorts that the groups' summaries call for, under several orders.
+//! Checks global memory: runs the cohorts that the summaries call for, under several orders.
 
 use trace_analyzer::parallel;
 use trace_collector::cohorts::Cohort;

@@ -58,7 +58,7 @@ impl LaunchFile {
         for buffer in buffers(&mut args, &mut symbols) {
             aliases::fit(buffer, &owners).map_err(|problem| self.error("args", problem))?;
         }
-        // A stride of 256 beside tiles of another size makes overlaps up, and so does a lowered one.
+        // A stride of 256 beside tiles of another size makes overlaps up, as does a lowered one.
         let is_assumed = |guess: &Guess| !matches!(guess, Guess::DynamicShared | Guess::Contents);
         let has_stated_addresses =
             !guesses.iter().any(is_assumed) && (self.assumptions.is_empty() || self.exact);

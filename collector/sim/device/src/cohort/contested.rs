@@ -195,7 +195,7 @@ impl Contested {
         }
     }
 
-    /// The flags as `memory` has them at the start, in a trace whose first memories are the windows.
+    /// The flags as `memory` first has them, in a trace whose first memories are the windows.
     pub(super) fn objects(&self, memory: &DeviceMemory) -> impl Iterator<Item = Object> {
         self.flags.iter().map(move |flag| {
             let index = self.windows_meeting(&flag.bytes).start;

@@ -72,8 +72,9 @@ fn sample(
     capacity: usize,
 ) -> BTreeSet<u64> {
     let with_fate = |fate| all.iter().filter(move |it| it.fate == fate).map(|it| it.number);
-    let left = with_fate(Fate::Left);
-    let troubled = with_fate(Fate::Failed).take(1).chain(left.clone().take(1)).chain(left.last());
+    let mut left = with_fate(Fate::Left);
+    let troubled = [with_fate(Fate::Failed).next(), left.next(), left.next_back()];
+    let troubled = troubled.into_iter().flatten();
     let mut seen = FxHashSet::default();
     let strays = all.iter().filter(|it| is_any_new(&mut seen, it.summary.strays.iter().copied()));
     let mut seen = FxHashSet::default();

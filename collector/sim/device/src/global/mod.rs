@@ -8,12 +8,11 @@
 //!
 //! A simulator has four things to do:
 //!
-//! | When | It calls |
-//! |---|---|
-//! | The run loop asks for its [`Port`] | [`Machine::global_port`](crate::run::Machine::global_port) |
-//! | An instruction has touched global memory | [`Port::note`], and if that says so [`Recorder::record_global`](crate::Recorder::record_global) |
-//! | It cannot tell what one touches | [`Port::note_unknown`] |
-//! | A poll of global memory never ends | [`Port::flag`] |
+//! - Hand its [`Port`] to the run loop, in [`global_port`](crate::run::Machine::global_port).
+//! - Pass each access to [`Port::note`], and where that says so to
+//!   [`record_global`](crate::Recorder::record_global).
+//! - Call [`Port::note_unknown`] where it cannot tell what an access touches.
+//! - Name a poll that never ends by [`Port::flag`].
 
 mod access;
 pub(crate) mod overlap;

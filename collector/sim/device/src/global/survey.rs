@@ -126,10 +126,17 @@ impl<'a> Survey<'a> {
         START_STEPS + steps / self.alone.len().max(1) as u64
     }
 
+    /// Whether a group has reached the step limit alone. The verdict is then `incomplete` at best,
+    /// and each further run would take as long.
+    fn is_given_up(&self) -> bool {
+        self.alone.values().any(|it| it.run.step_limit_reached)
+    }
+
     /// Compares further groups, which run for their summaries alone.
     pub fn widen(&mut self) -> io::Result<()> {
-        // The verdict is then `incomplete` at best, and each further run would take as long.
-        if self.alone.values().any(|it| it.run.step_limit_reached) {
+        let has_accesses =
+            !self.facts.lines.is_empty() || self.summaries().any(|it| !it.reached.is_empty());
+        if self.is_given_up() || !has_accesses {
             return Ok(());
         }
         let config = self.launch.config();
@@ -160,6 +167,9 @@ impl<'a> Survey<'a> {
 
     /// The cohorts to run, each as the group to ask for and its company.
     pub fn cohorts(&self) -> io::Result<Vec<(u64, Company)>> {
+        if self.is_given_up() {
+            return Ok(Vec::new());
+        }
         let later = (2..=self.launch.config().repeat).map(|number| (0, Company::Relaunch(number)));
         Ok(self.cohorts_of_first_launch()?.into_iter().chain(later).collect())
     }
@@ -268,6 +278,9 @@ impl<'a> Survey<'a> {
     /// Says in a header how many groups were checked and compared, what could not be placed, and
     /// what the kernel needs of the device.
     pub fn describe(&self, header: &mut Header) {
+        if self.is_given_up() {
+            return header.unchecked.insert(0, "global memory".into());
+        }
         let is_whole = |it: &Alone| it.is_checked && !it.run.waits_for_others;
         let alone = self.alone.iter().filter(|(_, it)| is_whole(it)).map(|(&group, _)| group);
         let recorded = self.together.iter().flat_map(|it| it.recorded.iter().copied());

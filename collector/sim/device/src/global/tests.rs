@@ -152,8 +152,10 @@ proptest! {
         let (buffer, summaries) = summarise(&all);
         for (&group, summary) in &summaries {
             let own = || all.iter().filter(|it| it.group == group);
-            let touched = own().flat_map(|it| it.bytes().into_iter().map(|(_, at)| (it.instruction, at)));
-            let (inside, outside): (BTreeSet<_>, BTreeSet<_>) = touched.partition(|it| is_inside(it.1));
+            let touched = own().flat_map(|it| {
+                it.bytes().into_iter().map(|(_, at)| (it.instruction, at))
+            });
+            let (inside, outside) = touched.partition::<BTreeSet<_>, _>(|it| is_inside(it.1));
             let summarised = summary.runs.iter().flat_map(|run| {
                 run.rows.iter().flatten().map(|at| (run.toucher.instruction, (at - buffer) as i64))
             });
