@@ -48,6 +48,15 @@ fn a_late_block_that_waits_is_still_held_to_its_bounds() {
 }
 
 #[test]
+fn volatile_data_is_no_flag_although_it_is_stored_to_one() {
+    let case = Case::new(2, 32, CHAIN).replacing("[%rd0], 1;", "[%rd0], %r1;");
+    let case = case.with_key("a", "fill", "zero").replacing(".global.u32 %r1", ".volatile.u32 %r1");
+    let case = case.replacing("st.global", "st.volatile");
+    case.is_clean();
+    assert_eq!(case.replacing("st.release", "st.relaxed").warnings(), ["read-after-write"]);
+}
+
+#[test]
 fn blocks_of_one_cluster_need_only_its_scope() {
     let case = Case::new(2, 32, &CHAIN.replace(".gpu", ".cluster")).with("cluster", [2]);
     case.is_clean();

@@ -14,9 +14,8 @@ struct MemoryDemand {
     shared: Demand,
     local: Demand,
     read_buffers: Reach,
-    /// Those whose contents may steer, and those whose contents may locate.
+    /// Those whose contents may steer.
     steering_buffers: Reach,
-    locating_buffers: Reach,
     /// What the run itself needs of the values that are stored to global memory.
     of_global_stores: Demand,
 }
@@ -34,9 +33,6 @@ impl MemoryDemand {
         if demand.includes(Demand::STEERS) {
             self.steering_buffers |= reach.only(Reach::GLOBAL);
         }
-        if demand.includes(Demand::LOCATES) {
-            self.locating_buffers |= reach.only(Reach::GLOBAL);
-        }
     }
 
     /// What is needed of a value stored to `reach`. Global memory can be read back after the run.
@@ -46,7 +42,6 @@ impl MemoryDemand {
             (Reach::LOCAL, self.local),
             (Reach::GLOBAL, self.of_global_stores),
             (self.steering_buffers, Demand::STEERS),
-            (self.locating_buffers, Demand::LOCATES),
         ];
         parts
             .into_iter()
@@ -108,6 +103,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize, tracking: Tracking
     let of_global_stores =
         if tracking == Tracking::Cohort { Demand::STAND_IN } else { Demand::VALUE };
     let mut memories = MemoryDemand { of_global_stores, ..MemoryDemand::default() };
+    let steers = Demand::STEERS | Demand::DECIDES;
     let mut changed = true;
     while std::mem::take(&mut changed) {
         let before = memories;
@@ -116,9 +112,9 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize, tracking: Tracking
                 step.outputs.iter().fold(Demand::NONE, |all, output| all | demands[output.index()]);
             let data = memories.visit(step);
             // Whether an unchecked step runs matters only as much as what it does.
-            let on_place = if step.is_global { Demand::LOCATES } else { Demand::NONE };
+            let on_place = if step.is_global { Demand::DECIDES } else { Demand::NONE };
             let on_place = on_place | step.demand | data;
-            let on_guard = if step.is_unchecked() { on_place } else { Demand::STEERS };
+            let on_guard = if step.is_unchecked() { on_place } else { steers };
             let is_checked_pointer =
                 step.reach.meets(Reach::SHARED) || matches!(step.op, Op::MatrixRows(_));
             let mut want = |registers: &[Reg], demand| {
@@ -129,8 +125,8 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize, tracking: Tracking
             };
             want(&step.data, data);
             want(&step.load_use().map(LoadUse::registers).unwrap_or_default(), Demand::VALUE);
-            want(&step.controls, Demand::STEERS);
-            want(&step.pointers, if is_checked_pointer { Demand::STEERS } else { on_place });
+            want(&step.controls, steers);
+            want(&step.pointers, if is_checked_pointer { steers } else { on_place });
             want(step.guard.map(|guard| guard.predicate).as_slice(), on_guard);
         }
         changed |= before != memories;

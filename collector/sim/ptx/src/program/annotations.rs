@@ -31,8 +31,8 @@ impl Demand {
     pub const STAND_IN: Self = Self(1 | 2);
     /// It may decide a branch, a checked address or a synchronisation.
     pub const STEERS: Self = Self(1 | 4);
-    /// It may decide what is touched in global memory.
-    pub const LOCATES: Self = Self(1 | 8);
+    /// It may steer, or decide what is touched in global memory, without first being stored there.
+    pub const DECIDES: Self = Self(1 | 8);
 
     #[inline]
     pub fn includes(self, other: Self) -> bool {

@@ -102,13 +102,12 @@ impl Step {
     /// thread does next.
     #[inline]
     pub fn observes(&self) -> bool {
-        let decides =
-            || self.demand.includes(Demand::STEERS) || self.demand.includes(Demand::LOCATES);
+        let decides = self.demand.includes(Demand::DECIDES);
         match &self.op {
             _ if !self.is_global || self.demand == Demand::NONE => false,
             Op::Load(_) if self.idiom == Some(Idiom::FirstGuess) => false,
-            Op::Load(load) => load.order.acquires() || load.is_strong() && decides(),
-            Op::Atomic(op, _) => op.order.acquires() || decides(),
+            Op::Load(load) => load.order.acquires() || load.is_strong() && decides,
+            Op::Atomic(op, _) => op.order.acquires() || decides || self.is_memory_poll(),
             _ => false,
         }
     }
