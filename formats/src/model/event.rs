@@ -70,15 +70,6 @@ pub enum Op {
     },
     /// A barrier among the event's lanes.
     SyncLanes,
-    /// The event's lanes have all come to an instruction that they must run together. It promises
-    /// nothing about memory, but in practice their earlier reads are over.
-    Converge,
-    /// The event's lanes have passed each other values computed from what they last read at a
-    /// site. Those reads are over, for all of these lanes.
-    Exchange {
-        /// The site of the reads.
-        load: SiteId,
-    },
     /// Makes earlier relaxed waits acquire, and later relaxed signals release.
     Fence,
     /// Orders the ordinary accesses that happen before it with the asynchronous proxy.
@@ -211,6 +202,15 @@ pub enum Op {
         given: u32,
         /// The sum of its gets, receives and locks, and its returns from a barrier or phase.
         taken: u32,
+    },
+    /// The event's lanes have all come to an instruction that they must run together. It promises
+    /// nothing about memory, but in practice their earlier reads are over.
+    Converge,
+    /// The event's lanes have passed each other values computed from what they last read at a
+    /// site. Those reads are over, for all of these lanes.
+    Exchange {
+        /// The site of the reads.
+        load: SiteId,
     },
 
     /// Starts to write back the [dirty](crate::Route::Dirty) writes that the agent follows.
