@@ -25,7 +25,7 @@ fn a_saved_trace_points_at_the_barrier_without_its_kernel() {
         .run(&["run.trace.zst"])
         .prints("484 | s_barrier")
         .prints("s_waitcnt lgkmcnt(0)")
-        .prints("not checked: global");
+        .prints("the global footprints of 1 group");
 }
 
 #[test]
@@ -68,8 +68,10 @@ fn a_finding_names_the_options_that_reproduce_it() {
         .prints("2 of 40 groups")
         .stdout;
     let options = text.split_once("reproduce with `").unwrap().1.split_once('`').unwrap().0;
-    let arguments: Vec<&str> =
-        ["gemm.amdgcn", "--grid", "40"].into_iter().chain(options.split(' ')).collect();
+    let arguments: Vec<&str> = ["gemm.amdgcn", "--grid", "40", "--no-global-memory"]
+        .into_iter()
+        .chain(options.split(' '))
+        .collect();
     let again = scratch.json(&arguments, 1);
     assert_eq!(
         (each(findings(&again), "kind"), &findings(&again)[0]["group"]),
@@ -103,8 +105,9 @@ fn the_step_limit_is_never_clean() {
 #[test]
 fn a_witness_of_a_kernel_is_a_trace_with_the_same_finding() {
     let scratch = Scratch::with_kernel();
-    let direct = scratch
-        .json(&["gemm.amdgcn", "--grid", "4", "--groups", "2", "--witness", "w.trace.zst"], 1);
+    // This grid overruns the buffers, and a witness is of one finding.
+    let launch = ["gemm.amdgcn", "--grid", "4", "--groups", "2", "--no-global-memory"];
+    let direct = scratch.json(&[&launch[..], &["--witness", "w.trace.zst"]].concat(), 1);
     let replayed = scratch.json(&["w.trace.zst"], 1);
     assert_eq!(each(findings(&replayed), "fingerprint"), each(findings(&direct), "fingerprint"));
 }

@@ -9,6 +9,7 @@ mod commands;
 mod damage;
 mod exploration;
 mod folders;
+mod global_amdgcn;
 mod hardware;
 mod host;
 mod html;

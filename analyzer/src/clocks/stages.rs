@@ -5,7 +5,7 @@
 //! category of global accesses has a component for each [`Stage`]:
 //!
 //! ```text
-//! Complete --fence, or write back and wait--> Out --flag--> Seen --fence, or invalidate--> Complete
+//! Complete --fence or write back--> Out --flag--> Seen --fence or invalidation--> Complete
 //! ```
 //!
 //! Barriers pass every stage on, so each arrow may be taken by another agent of the domain.

@@ -63,6 +63,10 @@ pub enum Advice {
         access: Site,
         signal: Site,
     },
+    AwaitEverySignal {
+        wait: Site,
+        signal: Site,
+    },
     SeparateDomains {
         first: Site,
     },

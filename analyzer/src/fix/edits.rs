@@ -92,6 +92,7 @@ impl Fix {
                 vec![Edit::MoveBefore { site: site.clone(), before: lock.clone() }]
             }
             Advice::UseOneMutex { .. }
+            | Advice::AwaitEverySignal { .. }
             | Advice::SeparateDomains { .. }
             | Advice::MatchAtomics { .. }
             | Advice::LoadCoherently

@@ -85,13 +85,26 @@ impl Display for Fix {
                 locate(signal),
                 locate(access)
             ),
-            Advice::SeparateDomains { first } => write!(
+            Advice::AwaitEverySignal { wait, signal } => write!(
                 f,
-                "nothing orders two blocks: give each its own elements at {} and {}, use atomics, \
-                 or hand over through a flag with a release and an acquire",
-                locate(first),
-                locate(site)
+                "the wait at {} can pass without this block's signal at {}: wait for every signal, \
+                 and give each round its own counter, or reset it",
+                locate(wait),
+                locate(signal)
             ),
+            Advice::SeparateDomains { first } => {
+                write!(
+                    f,
+                    "nothing orders two blocks: give each its own elements at {}",
+                    locate(first)
+                )?;
+                if first != site {
+                    write!(f, " and {}", locate(site))?;
+                }
+                f.write_str(
+                    ", use atomics, or hand over through a flag with a release and an acquire",
+                )
+            }
             Advice::MatchAtomics { first } => write!(
                 f,
                 "use the same width and sort of atomic at {} and {}, or order the two",

@@ -24,14 +24,14 @@ impl Crowding {
             format!("the kernel needs at least {} resident at once", counted(needed, "block"));
         let message = match grade {
             Grade::Observed => format!(
-                "{agent} waits for ever: {needs}, and no device of its target holds more than {room}"
+                "{agent} waits for ever: {needs}, and no such device holds more than {room}"
             ),
             _ => format!("{needs}, and only {room} are sure to be"),
         };
         names
             .draft(Kind::WaitNeverFires, grade, message)
-            .at(Role::Wait, point, format!("{agent} waits here for a block that has no room to start"))
-            .note("a block keeps its place on the device until it ends, so one that waits makes no room")
+            .at(Role::Wait, point, format!("{agent} waits here for a block that cannot start"))
+            .note("a block keeps its place until it ends, so one that waits makes no room")
             .fix(Advice::FitOnDevice { room })
     }
 }

@@ -126,6 +126,16 @@ fn a_flag_that_is_raised_too_soon_is_moved() {
 }
 
 #[test]
+fn a_poll_that_passes_without_the_signal_is_named() {
+    let race = error(&[ACQUIRE, READ, WRITE, RELEASE]);
+    assert_eq!((race.kind, race.sites[2].part), (Kind::ReadAfterWrite, Role::Wait));
+    assert!(
+        race.help
+            .starts_with("the wait at line 11 can pass without this block's signal at line 14")
+    );
+}
+
+#[test]
 fn a_bulk_store_must_be_complete_before_its_flag() {
     let bulk = "a write box 0:512 async queue=q";
     assert_eq!(error(&[bulk, RELEASE, ACQUIRE, READ]).help, "add `WAIT` before line 12");
@@ -161,7 +171,8 @@ fn atomics_race_only_if_a_scope_or_a_size_is_wrong() {
 
 #[test]
 fn a_poll_with_a_narrow_scope_is_not_ordered_by_its_own_reading() {
-    let poll = "site spin ld line=9; b wait f scope=domain at=spin; b read ready 0:4 atomic=domain at=spin";
+    let poll = "site spin ld line=9; b wait f scope=domain at=spin
+        b read ready 0:4 atomic=domain at=spin";
     assert!(
         error(&["a write ready 0:4 atomic", RAISE, poll]).help.starts_with("give line 9 a scope")
     );
@@ -172,6 +183,9 @@ fn volatile_accesses_warn_unless_their_word_is_polled_or_released() {
     let [write, read] = ["a write box 8:4 volatile", "b read box 8:4 volatile route=bypassing"];
     assert!(warning(&[write, RAISE, POLL, read]).help.contains("`REL`"));
     assert_clean(&[write, "a fence scope=device", RAISE, POLL, read]);
+    let overwrite = "b write box 8:4 volatile";
+    assert!(warning(&[write, RELEASE, POLL, overwrite]).help.contains("`ACQ`"));
+    assert_clean(&[write, RELEASE, ACQUIRE, overwrite]);
     assert_clean(&[
         "site spin ld polls",
         write,
@@ -183,7 +197,8 @@ fn volatile_accesses_warn_unless_their_word_is_polled_or_released() {
 fn an_observed_write_precedes_what_follows_its_reader() {
     let draw = |agent| {
         format!(
-            "{agent} wait f lanes=0 order=relaxed; {agent} write ready 0:4 atomic; {agent} update f lanes=0 order=relaxed"
+            "{agent} wait f lanes=0 order=relaxed; {agent} write ready 0:4 atomic
+            {agent} update f lanes=0 order=relaxed"
         )
     };
     assert_clean(&[&draw("a"), &draw("b"), "b write ready 0:4"]);
@@ -200,6 +215,14 @@ fn stores_of_equal_values_do_not_race() {
     warning(&["a,b write box 8:4 value=?"]);
     error(&["a write box 8:4 lanes=0,1 value=lane"]);
     assert_eq!(error(&["a,b write box 8:4 value=1; b read box 8:4"]).kind, Kind::ReadAfterWrite);
+}
+
+#[test]
+fn one_lane_that_differs_is_found_among_many() {
+    error(&["a write box 8:4 lanes=all value=lane/31"]);
+    error(&["a write box 8:4 lanes=0..4 digests=?,5,?,6"]);
+    warning(&["a write box 8:4 lanes=0..4 digests=5,5,?,5"]);
+    assert_clean(&["all write box 8:4 lanes=all value=7"]);
 }
 
 #[test]
@@ -281,8 +304,19 @@ fn a_counter_that_stops_short_says_how_far_it_came() {
 }
 
 #[test]
+fn a_counter_that_has_drifted_says_how() {
+    let arrivals = "site add add; a,a1,b1 update f value=3 at=add; a,b1 update f value=5 at=add";
+    let hang = error(&[arrivals, "b wait f at-least=6 stuck"]);
+    assert!(hang.notes[0].contains("it has drifted: a1 made 1, where others made 2"), "{hang:?}");
+    let stale = "flag g in=box address=64 value=3 ordered; b wait g seen=3";
+    let race = error(&[stale, READ, WRITE, "a update g value=4"]);
+    assert_eq!(race.notes, ["g started at 3, which is drift if it was meant to be reset"]);
+}
+
+#[test]
 fn a_poll_that_can_miss_its_value_is_a_split_generation() {
-    let spin = "site spin ld; a store f value=1; b wait f seen=1 at=spin; a store f value=0; b wait f seen=0 at=spin";
+    let spin = "site spin ld; a store f value=1; b wait f seen=1 at=spin
+        a store f value=0; b wait f seen=0 at=spin";
     assert_eq!(warning(&[spin, "a store f value=1"]).kind, Kind::SplitGeneration);
     assert_clean(&[spin, "a store f value=2"]);
     assert_clean(&[spin, "a store f value=1; a store f value=0"]);

@@ -238,7 +238,7 @@ pub enum Op {
         /// The touch is a write.
         write: bool,
     },
-    /// The event's lanes use bytes of a buffer that started with no contents and that nothing wrote.
+    /// The event's lanes use bytes that started with no contents, and that nothing wrote.
     ReadUnwritten {
         /// The buffer's name.
         buffer: TextId,

@@ -69,8 +69,9 @@ fn a_killed_writer_leaves_the_good_file_and_nothing_that_passes_for_a_trace() {
     scratch.write("clean.ptx", RACY_PTX);
     scratch.run(&["simulate", "clean.ptx", "--block", "1", "-o", "traces/run"]).exits(0);
     let good = fs::read(scratch.path("traces/run")).unwrap();
-    let endless =
-        ["simulate", "gemm.amdgcn", "--grid", "1000000", "--groups", "all", "-o", "traces/run"];
+    // With global memory, nothing is written until the header is known.
+    let launch = ["gemm.amdgcn", "--grid", "1000000", "--groups", "all", "--no-global-memory"];
+    let endless = [&["simulate"], &launch[..], &["-o", "traces/run"]].concat();
     let mut writer = scratch.command(&endless).stderr(Stdio::null()).spawn().unwrap();
     let unfinished = loop {
         let mut entries = fs::read_dir(scratch.path("traces")).unwrap().map(Result::unwrap);

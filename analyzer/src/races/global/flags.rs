@@ -3,15 +3,18 @@
 //! Each word keeps its operations in coherence order, for the rule about observation. Each domain
 //! keeps its last few in more detail, which only the wording of a finding uses.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use trace_formats::{AgentId, Event, Group, ObjectId, Op, Until, Word};
 
+use super::shadow::Execution;
 use crate::clocks::{HappensBefore, Level, Releases, Staging};
 use crate::draft::Point;
+use crate::races::access::PreparedAccess;
 
 /// How many signals, and how many polls, a domain keeps.
 const RECENT: usize = 32;
@@ -96,12 +99,33 @@ pub struct Domain {
 #[derive(Debug, Default)]
 struct History {
     visits: Vec<Visit>,
+    /// Where each agent's writes lie among them.
+    writes: FxHashMap<AgentId, Vec<usize>>,
+    /// The step of the last access to ask for its last read, and the answer.
+    last_query: Cell<(u64, Option<usize>)>,
     /// It is forgotten when its domain forgets it.
     last_signal: std::rc::Weak<Signal>,
 }
 
+impl History {
+    /// The last of its reads that an access with this progress follows.
+    fn last_read_before(&self, access: &Execution, progress: &[u32]) -> Option<usize> {
+        if self.last_query.get().0 != access.step {
+            // The event of a read stands before its access, and does not order that.
+            let Point { agent, site, .. } = access.point();
+            let is_followed = |visit: &Visit| {
+                let is_its_own = (visit.point.agent, visit.point.site) == (agent, site);
+                !visit.is_write && visit.point.precedes(progress) && !is_its_own
+            };
+            self.last_query.set((access.step, self.visits.iter().rposition(is_followed)));
+        }
+        self.last_query.get().1
+    }
+}
+
 #[derive(Debug)]
 pub struct FlagLog {
+    polled: FxHashSet<Word>,
     words: FxHashMap<Word, History>,
     domains: FxHashMap<u32, Domain>,
 }
@@ -112,7 +136,7 @@ impl FlagLog {
         for (id, agent) in (0..).map(AgentId).zip(&group.agents) {
             domains.entry(agent.domain).or_default().members.push(id);
         }
-        Self { words: FxHashMap::default(), domains }
+        Self { polled: FxHashSet::default(), words: FxHashMap::default(), domains }
     }
 
     pub fn domain(&self, group: &Group, agent: AgentId) -> &Domain {
@@ -124,19 +148,29 @@ impl FlagLog {
         self.words.get(&word).map_or(&[], |history| &history.visits)
     }
 
-    /// Whether the access at `later`, whose progress this is, follows a read that saw the write at
-    /// `write` or a later one. The access of a write stands before its event.
-    pub fn was_observed(&self, word: Word, write: Point, later: Point, progress: &[u32]) -> bool {
-        let visits = self.visits(word);
-        // The event of a read stands before its access, and does not order that.
-        let is_its_own = |read: Point| (read.agent, read.site) == (later.agent, later.site);
-        let is_followed = |visit: &Visit| {
-            !visit.is_write && visit.point.precedes(progress) && !is_its_own(visit.point)
-        };
-        let Some(read) = visits.iter().rposition(is_followed) else { return false };
-        let last_write =
-            visits[..read].iter().rfind(|it| it.is_write && it.point.agent == write.agent);
-        last_write.is_some_and(|visit| visit.point.position >= write.position)
+    /// Notes the words of an access whose site polls.
+    pub(super) fn note_poll(&mut self, poll: &PreparedAccess) {
+        self.polled.extend(poll.segments.iter().map(|it| Word::new(poll.access.memory, it.start)));
+    }
+
+    pub fn is_polled(&self, word: Word) -> bool {
+        self.polled.contains(&word)
+    }
+
+    /// Whether `later`, whose progress this is, follows a read that saw the write at `write` or a
+    /// later one. The access of a write stands before its event.
+    pub fn was_observed(
+        &self,
+        word: Word,
+        write: Point,
+        later: &Execution,
+        progress: &[u32],
+    ) -> bool {
+        let Some(history) = self.words.get(&word) else { return false };
+        let Some(read) = history.last_read_before(later, progress) else { return false };
+        let writes = history.writes.get(&write.agent).map_or(&[][..], Vec::as_slice);
+        let last_write = writes[..writes.partition_point(|&index| index < read)].last();
+        last_write.is_some_and(|&index| history.visits[index].point.position >= write.position)
     }
 
     pub(super) fn read(&mut self, group: &Group, point: Point, event: &Event, step: u64) {
@@ -168,6 +202,7 @@ impl FlagLog {
             follows: domain.members.iter().map(|&it| (it, progress[it.index()])).collect(),
             shares: shares.collect(),
         });
+        history.writes.entry(point.agent).or_default().push(history.visits.len() - 1);
         history.last_signal = Rc::downgrade(&signal);
         domain.signals.truncate(RECENT - 1);
         domain.signals.push_front(signal);

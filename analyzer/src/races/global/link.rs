@@ -4,9 +4,11 @@
 //! wrote, that flag is the likely link, and its direction names the race. This decides only the
 //! words of a finding, never whether there is one.
 
-use trace_formats::ObjectId;
+use std::rc::Rc;
 
-use super::flags::Signal;
+use trace_formats::{Group, ObjectId};
+
+use super::flags::{Domain, FlagLog, Poll, Signal};
 use super::rule::{Cache, Clash, Hazard, Judge};
 use super::shadow::Execution;
 use crate::clocks::Level;
@@ -40,6 +42,9 @@ pub enum Link {
     NoBarrier(FlagPoint),
     /// The first access comes after the signal.
     EarlySignal(FlagPoint),
+    /// The second access follows the first of these, a poll that passed before the second, the
+    /// signal for the first access.
+    EarlyPoll(FlagPoint, Point),
     /// The second access follows this poll, with no acquire between.
     NoAcquire(FlagPoint),
     /// The second access follows this operation, which is on no flag.
@@ -53,7 +58,7 @@ impl Link {
         match self {
             Self::None => 0,
             Self::EarlySignal(_) => 1,
-            Self::NoBarrier(_) => 2,
+            Self::NoBarrier(_) | Self::EarlyPoll(..) => 2,
             _ => 3,
         }
     }
@@ -87,6 +92,25 @@ pub fn find(judge: &Judge, clash: &Clash) -> (Link, bool) {
     }
 }
 
+/// The link from one access to another that only the end of the run shows: `second` follows a poll
+/// of a counter that the domain of `first` signals only afterwards.
+pub fn early_poll(
+    group: &Group,
+    flags: &FlagLog,
+    first: &Execution,
+    second: &Execution,
+) -> Option<Link> {
+    let [writers, waiters] = [first, second].map(|it| flags.domain(group, it.prepared.agent));
+    // A domain that also writes the flag takes it as a lock, or draws a ticket.
+    let only_waits = |poll: &&Poll| waiters.signals.iter().all(|signal| signal.flag != poll.flag);
+    let mut polls = waiters.polls.iter().filter(|poll| poll.step < second.step).filter(only_waits);
+    polls.find_map(|poll| {
+        let is_awaited = |it: &&Rc<Signal>| it.flag == poll.flag && follows(it, first);
+        let signal = writers.signals.iter().rfind(is_awaited).filter(|it| it.step > poll.step)?;
+        Some(Link::EarlyPoll(FlagPoint { point: poll.point, flag: poll.flag }, signal.point))
+    })
+}
+
 struct Finder<'f> {
     judge: &'f Judge<'f>,
     earlier: &'f Execution,
@@ -95,7 +119,7 @@ struct Finder<'f> {
 }
 
 impl Finder<'_> {
-    fn domain_of(&self, execution: &Execution) -> &super::flags::Domain {
+    fn domain_of(&self, execution: &Execution) -> &Domain {
         self.judge.flags.domain(self.judge.names.group, execution.prepared.agent)
     }
 

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use trace_formats::{MemoryId, SiteId};
+use rustc_hash::FxHashMap;
+use trace_formats::{Group, MemoryId, SiteId, Word};
 
+use super::flags::FlagLog;
 use super::link::{self, Link};
 use super::rule::{Clash, Hazard, Judge};
 use super::shadow::Execution;
@@ -56,10 +57,8 @@ type Key = (Hazard, MemoryId, SiteId, SiteId);
 pub struct Log {
     flaws: Vec<Flaw>,
     known: FxHashMap<Key, usize>,
-    /// The words that some thread polls.
-    polled: FxHashSet<(MemoryId, u32)>,
-    /// For each other word, its first volatile pair. It is harmless if the word is polled later.
-    deferred: FxHashMap<(MemoryId, u32), Pair>,
+    /// For each word, its first volatile pair. It is harmless if the word is polled later.
+    deferred: FxHashMap<Word, Pair>,
 }
 
 fn key(hazard: Hazard, a: &PreparedAccess, b: &PreparedAccess) -> Key {
@@ -68,14 +67,10 @@ fn key(hazard: Hazard, a: &PreparedAccess, b: &PreparedAccess) -> Key {
 }
 
 impl Log {
-    pub fn note_poll(&mut self, poll: &PreparedAccess) {
-        self.polled.extend(poll.segments.iter().map(|it| (poll.access.memory, it.start)));
-    }
-
     pub fn record(&mut self, judge: &Judge, clash: Clash) {
-        let word = (clash.later.prepared().access.memory, clash.bytes().start);
+        let word = clash.later.word();
         if clash.hazard == Hazard::Volatile {
-            if self.polled.contains(&word) || self.deferred.contains_key(&word) {
+            if self.deferred.contains_key(&word) {
                 return;
             } else if self.deferred.len() < MOST_DEFERRED {
                 self.deferred.insert(word, describe(judge, &clash));
@@ -118,11 +113,10 @@ impl Log {
         &mut self.flaws[index]
     }
 
-    pub fn into_flaws(mut self) -> Vec<Flaw> {
+    pub fn into_flaws(mut self, group: &Group, flags: &FlagLog) -> Vec<Flaw> {
         let deferred = std::mem::take(&mut self.deferred).into_iter();
-        let mut unpolled: Vec<_> =
-            deferred.filter(|(word, _)| !self.polled.contains(word)).collect();
-        unpolled.sort_by_key(|(word, _)| *word);
+        let mut unpolled: Vec<_> = deferred.filter(|(word, _)| !flags.is_polled(*word)).collect();
+        unpolled.sort_by_key(|(word, _)| (word.memory, word.address));
         for (_, pair) in unpolled {
             let key =
                 key(pair.hazard, &pair.first.execution.prepared, &pair.second.execution.prepared);
@@ -131,9 +125,25 @@ impl Log {
             flaw.add_bytes(key, pair.bytes.clone());
             flaw.consider(pair);
         }
+        self.flaws.iter_mut().for_each(|flaw| flaw.example.seek_early_poll(group, flags));
         // Of the flaws that turn out to be one, a report shows the first.
         self.flaws.sort_by_key(|flaw| std::cmp::Reverse(flaw.example.link.weight()));
         self.flaws
+    }
+}
+
+impl Pair {
+    fn seek_early_poll(&mut self, group: &Group, flags: &FlagLog) {
+        if !matches!((self.hazard, self.link), (Hazard::Race | Hazard::Volatile, Link::None)) {
+            return;
+        }
+        let [first, second] = [&self.first.execution, &self.second.execution];
+        if let Some(link) = link::early_poll(group, flags, first, second) {
+            self.link = link;
+        } else if let Some(link) = link::early_poll(group, flags, second, first) {
+            self.link = link;
+            std::mem::swap(&mut self.first, &mut self.second);
+        }
     }
 }
 

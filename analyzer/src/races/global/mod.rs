@@ -71,7 +71,7 @@ impl<'a> GlobalRaces<'a> {
         self.lane_accesses += prepared.lane_count(self.names.group);
         let is_strong = prepared.access.strength != Strength::Plain;
         if is_strong && self.names.site(prepared.access.site).polls {
-            self.log.note_poll(&prepared);
+            self.flags.note_poll(&prepared);
         }
         let execution = Rc::new(Execution { prepared, epoch, moment, step: self.steps });
         let judge = Judge { names: self.names, clocks, flags: &self.flags, lines: &self.lines };
@@ -110,7 +110,7 @@ impl<'a> GlobalRaces<'a> {
 
     pub fn findings(&mut self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let flaws = std::mem::take(&mut self.log).into_flaws();
+        let flaws = std::mem::take(&mut self.log).into_flaws(self.names.group, &self.flags);
         crate::merge(&mut findings, flaws.iter().map(|flaw| wording::finding(self.names, flaw)));
         findings
     }

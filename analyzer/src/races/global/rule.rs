@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use trace_formats::{Lanes, Route, Strength, Word};
+use trace_formats::{Lanes, Route, Strength};
 
 use super::flags::FlagLog;
 use super::lines::Lines;
@@ -101,13 +101,13 @@ fn first_lane(lanes: u64) -> u8 {
 }
 
 impl Judge<'_> {
-    /// The size of an aligned atomic that is morally strong with any other of that size.
+    /// The size of an aligned access that is never reported with another such one of that size.
     pub fn atomic_bytes(&self, cell: &Cell) -> Option<u32> {
         let access = &cell.prepared().access;
-        let Strength::Atomic(scope) = access.strength else { return None };
+        let is_wide = scope(cell.prepared())? >= self.clocks.wide() && !access.async_proxy;
+        let is_quiet = access.strength != Strength::Volatile || self.flags.is_polled(cell.word());
         let bytes = cell.bytes.end - cell.bytes.start;
-        let is_wide = Level::from(scope) >= self.clocks.wide() && !access.async_proxy;
-        (is_wide && cell.bytes.start.is_multiple_of(bytes)).then_some(bytes)
+        (is_wide && is_quiet && cell.bytes.start.is_multiple_of(bytes)).then_some(bytes)
     }
 
     pub fn is_ordered(&self, earlier: &Cell, later: &Cell) -> bool {
@@ -141,7 +141,14 @@ impl Judge<'_> {
         let are_strong = scope(first).is_some() && scope(second).is_some();
         let scopes_cover = scope(first).min(scope(second)).is_some_and(|scope| scope >= distance);
         if scopes_cover {
-            return self.hazard_of_strong(earlier, later).filter(|_| order == Order::None);
+            return match self.hazard_of_strong(earlier, later)? {
+                hazard if order == Order::None => Some(hazard),
+                // Only a read can go past the cache in place of an acquire.
+                Hazard::Volatile if second.writes() => {
+                    self.hazard_of_unacquired(earlier, later, order)
+                }
+                _ => None,
+            };
         }
         if self.was_observed(earlier, later) {
             return None;
@@ -163,7 +170,7 @@ impl Judge<'_> {
         })
     }
 
-    /// For strong accesses whose scopes cover each other, with no release between them.
+    /// For strong accesses whose scopes cover each other, and that are not ordered.
     fn hazard_of_strong(&self, earlier: &Cell, later: &Cell) -> Option<Hazard> {
         let [first, second] = [&earlier.prepared().access, &later.prepared().access];
         // An asynchronous reduction is one span, and is atomic element by element.
@@ -171,8 +178,8 @@ impl Judge<'_> {
             && (first.async_proxy || earlier.bytes == later.bytes);
         let hazard = match [first.strength, second.strength].contains(&Strength::Volatile) {
             _ if !are_alike => Hazard::Mismatched,
-            true => Hazard::Volatile,
-            false => return None,
+            true if !self.flags.is_polled(later.word()) => Hazard::Volatile,
+            _ => return None,
         };
         (!self.was_observed(earlier, later)).then_some(hazard)
     }
@@ -195,12 +202,12 @@ impl Judge<'_> {
     /// Observation order: a strong write precedes all that follows a strong read which saw it.
     fn was_observed(&self, write: &Cell, later: &Cell) -> bool {
         let prepared = write.prepared();
-        let word = Word::new(prepared.access.memory, write.bytes.start);
         let progress = self.clocks.progress(later.prepared().agent);
         let mut point = write.execution.point();
         // A weak write is morally strong only with its own thread's next one, which must be seen.
         point.position += u32::from(scope(prepared).is_none());
-        prepared.writes() && self.flags.was_observed(word, point, later.execution.point(), progress)
+        prepared.writes()
+            && self.flags.was_observed(write.word(), point, &later.execution, progress)
     }
 
     /// Lockstep orders instructions, and not the lanes of one.

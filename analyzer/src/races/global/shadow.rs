@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use trace_formats::{Lanes, MemoryId, Strength};
+use trace_formats::{Lanes, MemoryId, Strength, Word};
 
 use super::rule::{Clash, Judge};
 use crate::Abandonment;
@@ -56,6 +56,11 @@ pub struct Cell {
 impl Cell {
     pub fn prepared(&self) -> &PreparedAccess {
         &self.execution.prepared
+    }
+
+    /// The word at its first byte.
+    pub fn word(&self) -> Word {
+        Word::new(self.prepared().access.memory, self.bytes.start)
     }
 
     #[inline]
@@ -164,23 +169,9 @@ impl Shadow {
         digests: &[u32],
         mut report: impl FnMut(Clash),
     ) -> Result<(), Abandonment> {
-        let prepared = &*execution.prepared;
-        let digest =
-            |segment: &Segment| digests.get(usize::from(segment.index)).copied().unwrap_or(0);
-        let is_atomic = matches!(prepared.access.strength, Strength::Atomic(_));
-        // Lanes share a cell only if they cannot race with each other.
-        let are_alike = |a: &Segment, b: &Segment| {
-            let agree = !prepared.writes() || is_atomic || digest(a) != 0;
-            (a.start, a.end, digest(a)) == (b.start, b.end, digest(b)) && agree
-        };
-        for segments in prepared.segments.chunk_by(are_alike) {
-            let cell = Cell {
-                execution: execution.clone(),
-                lanes: segments.iter().fold(0, |lanes, it| lanes | Lanes::only(it.lane).0),
-                bytes: segments[0].start..segments[0].end,
-                digest: digest(&segments[0]),
-                overwritten: None,
-            };
+        let same_bytes =
+            execution.prepared.segments.chunk_by(|a, b| (a.start, a.end) == (b.start, b.end));
+        for cell in same_bytes.flat_map(|segments| cells(execution, segments, digests)) {
             for number in cell.bytes.start / GRANULE_BYTES..cell.bytes.end.div_ceil(GRANULE_BYTES) {
                 self.touch(judge, number, &cell, &mut report);
                 if self.cells > MOST_CELLS {
@@ -221,4 +212,33 @@ impl Shadow {
         }
         self.cells += granule.len();
     }
+}
+
+/// The cells for segments of the same bytes. Lanes that cannot race with each other share one. Any
+/// others share a second, under the value that is furthest from the first's, so that a word which
+/// every thread overwrites costs two cells for each agent.
+fn cells(
+    execution: &Rc<Execution>,
+    segments: &[Segment],
+    digests: &[u32],
+) -> impl Iterator<Item = Cell> {
+    let prepared = &*execution.prepared;
+    let digest = |it: &Segment| digests.get(usize::from(it.index)).copied().unwrap_or(0);
+    let first = segments.iter().find(|it| digest(it) != 0).unwrap_or(&segments[0]);
+    let take_turns = !prepared.writes() || matches!(prepared.access.strength, Strength::Atomic(_));
+    let agrees = |it: &&Segment| {
+        digest(it) == digest(first) && (digest(it) != 0 || take_turns || it.lane == first.lane)
+    };
+    let lanes = |all: u64, it: &Segment| all | Lanes::only(it.lane).0;
+    let others = || segments.iter().filter(|it| !agrees(it));
+    let furthest = others().map(digest).max_by_key(|&it| (it != 0, it ^ digest(first)));
+    let cell = |lanes, digest| Cell {
+        execution: execution.clone(),
+        lanes,
+        bytes: first.start..first.end,
+        digest,
+        overwritten: None,
+    };
+    let second = furthest.map(|digest| cell(others().fold(0, lanes), digest));
+    [cell(segments.iter().filter(agrees).fold(0, lanes), digest(first))].into_iter().chain(second)
 }

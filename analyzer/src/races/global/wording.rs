@@ -91,6 +91,7 @@ impl<'a> Wording<'a> {
             | Link::InFlight(at)
             | Link::NoBarrier(at)
             | Link::EarlySignal(at)
+            | Link::EarlyPoll(at, _)
             | Link::NoAcquire(at) => names.key(&rule("link"), [at.point.site]),
             Link::Crossing(point) => names.key(&rule("link"), [point.site]),
             Link::None => {
@@ -167,7 +168,11 @@ impl<'a> Wording<'a> {
             .draft(self.kind(), Grade::Possible, self.message())
             .at(second.role(), second.point(), label(second, "the same bytes"))
             .at(first.role(), first.point(), label(first, &self.what));
-        let draft = self.with_link(draft);
+        let leftover = match self.pair.link {
+            Link::EarlyPoll(poll, _) => self.names.leftover(poll.flag),
+            _ => None,
+        };
+        let draft = self.with_link(draft).notes(leftover);
         let reason = match self.pair.hazard {
             Hazard::Stale(_) => {
                 return draft
@@ -178,13 +183,13 @@ impl<'a> Wording<'a> {
             }
             Hazard::UnequalLanes => "one lane's value remains; lockstep does not say which",
             Hazard::Guard => {
-                "the load only decides whether to try an atomic, so an old value is usually harmless"
+                "the load only decides whether to try an atomic, so an old value seldom matters"
             }
             Hazard::Mismatched => {
                 "the memory model covers only atomics of the very same bytes, through one proxy"
             }
             Hazard::Volatile => {
-                "both accesses are volatile or atomic, so the result is defined but depends on timing"
+                "both are volatile or atomic, so the result is defined but depends on timing"
             }
             Hazard::Unacquired(_) => {
                 "this works while no cache holds an older copy, which nothing promises"
@@ -222,6 +227,15 @@ impl<'a> Wording<'a> {
             }
             Link::EarlySignal(at) => {
                 (Role::Release, at.point, raises(at, &format!("before that {noun}")))
+            }
+            Link::EarlyPoll(at, signal) => {
+                let [waiter, writer] = [at.point, signal].map(|it| self.names.agent(it.agent));
+                let flag = self.names.object(at.flag);
+                (
+                    Role::Wait,
+                    at.point,
+                    format!("{waiter} passes here before {writer} has written {flag}"),
+                )
             }
             Link::NoAcquire(at) => {
                 let agent = self.names.agent(at.point.agent);
@@ -344,6 +358,9 @@ impl<'a> Wording<'a> {
             (Link::NoBarrier(at), wait) => between(wait, barrier_with(at.point), at.point),
             (Link::EarlySignal(at), _) => {
                 Advice::SignalAfter { noun, access, signal: site(at.point) }
+            }
+            (Link::EarlyPoll(at, signal), _) => {
+                Advice::AwaitEverySignal { wait: site(at.point), signal: site(signal) }
             }
             (Link::Crossing(point), None) => Advice::Publish {
                 noun,

@@ -52,6 +52,12 @@ impl Space {
             _ => Self::Global,
         }
     }
+
+    /// Whether every address up to this one is global.
+    #[inline]
+    pub fn is_below_apertures(address: u64) -> bool {
+        address < SHARED_APERTURE
+    }
 }
 
 /// At most 8 bytes of LDS or global memory that hold one value.

@@ -49,11 +49,20 @@ impl Family {
             ["s_waitcnt_vscnt null, 0x0", "buffer_gl1_inv; buffer_gl0_inv", "buffer_gl0_inv", scope]
         };
         let [release, acquire, private_acquire, scope] = match self {
-            Self::OneL2 => ["s_waitcnt vmcnt(0)", "buffer_wbinvl1_vol", "buffer_wbinvl1_vol", "glc"],
-            Self::SeveralL2s => ["buffer_wbl2 sc1; s_waitcnt vmcnt(0)", "buffer_inv sc1", "buffer_inv sc0", "sc1"],
+            Self::OneL2 => {
+                ["s_waitcnt vmcnt(0)", "buffer_wbinvl1_vol", "buffer_wbinvl1_vol", "glc"]
+            }
+            Self::SeveralL2s => {
+                ["buffer_wbl2 sc1; s_waitcnt vmcnt(0)", "buffer_inv sc1", "buffer_inv sc0", "sc1"]
+            }
             Self::Gfx10 => rdna("glc dlc"),
             Self::Gfx11 => rdna("glc"),
-            Self::Gfx12 => ["s_wait_storecnt 0x0", "global_inv scope:SCOPE_DEV", "global_inv scope:SCOPE_SE", "scope:SCOPE_DEV"],
+            Self::Gfx12 => [
+                "s_wait_storecnt 0x0",
+                "global_inv scope:SCOPE_DEV",
+                "global_inv scope:SCOPE_SE",
+                "scope:SCOPE_DEV",
+            ],
         };
         vocabulary.release = Some(release.into());
         vocabulary.acquire = Some(acquire.into());

@@ -1,5 +1,6 @@
 //! Facts about the architecture, which every other layer uses.
 
 pub mod addresses;
+pub mod caches;
 pub mod registers;
 pub mod target;

@@ -39,6 +39,16 @@ impl Addressing {
         }
     }
 
+    /// The slots of the registers that the address is computed from.
+    pub fn slots(&self) -> impl Iterator<Item = usize> {
+        [self.vector, self.scalar].into_iter().chain(self.base_operand()).flat_map(Input::slots)
+    }
+
+    /// Whether it has the form in which older targets spill: a buffer, and a constant offset.
+    pub fn may_be_spill(&self) -> bool {
+        matches!(self.family, Family::Buffer { .. }) && self.vector == OFF
+    }
+
     fn base(&self, registers: &RegisterFile) -> Option<Scalar64> {
         let mask = if self.family == Family::Global { u64::MAX } else { BUFFER_BASE_MASK };
         Some(registers.number(self.base_operand()?).and(mask))

@@ -171,6 +171,7 @@ impl Atomic {
             let word = MemoryWord { address: places.addresses[lane], bytes: self.bytes };
             let Update { old, old_taint, may_have_changed } =
                 self.update(context, lane, word.address);
+            context.wave.outcome.unchanged |= u64::from(!may_have_changed) << lane;
             for (index, result) in results.iter_mut().enumerate() {
                 result.bits[lane] = (old >> (32 * index)) as u32;
                 result.unknown.add(lane, [old_taint; 2]);

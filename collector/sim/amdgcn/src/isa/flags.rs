@@ -44,10 +44,19 @@ fn name(global: &DeviceMemory, address: u64) -> String {
     }
 }
 
+/// Whether the events of this word are the cohort's to record.
+fn is_shared(group: &Workgroup, word: MemoryWord) -> bool {
+    word.space() == Space::Global && group.tracer.recorder.global.is_in_cohort()
+}
+
 /// Records a write that has been made to a flag or by an atomic. `update` is the order of an
 /// atomic.
 pub fn record_write(context: &mut Context, word: MemoryWord, update: Option<Order>) {
     let Context { wave, group, global } = context;
+    if is_shared(group, word) {
+        group.schedule_mattered = true;
+        return;
+    }
     let value = group.known_value(global, word);
     let site = group.tracer.site(wave.here());
     let Some(object) = object(group, global, word.address) else { return };
@@ -68,6 +77,10 @@ pub fn record_write(context: &mut Context, word: MemoryWord, update: Option<Orde
 /// Records a read of a flag, unless the wave has read it since its last write.
 pub fn record_read(context: &mut Context, word: MemoryWord) {
     let Context { wave, group, global } = context;
+    group.schedule_mattered = true;
+    if is_shared(group, word) {
+        return;
+    }
     let seen = group.known_value(global, word);
     let site = group.tracer.site(wave.here());
     let Some(&mut object) = object(group, global, word.address) else { return };
@@ -78,7 +91,6 @@ pub fn record_read(context: &mut Context, word: MemoryWord) {
         group.tracer.recorder.writer.event_in_order(wave.agent, &event);
         group.tracer.stall(wave, Activity::Wait(object.id), Some(object.written_cycle));
     }
-    group.schedule_mattered = true;
 }
 
 /// Records that the poll which `wave` sleeps at never ends.
@@ -88,7 +100,8 @@ pub fn record_endless_poll(wave: &mut Wave, group: &mut Workgroup, global: &Devi
     let word = group.flags.at(polled.address).unwrap_or(polled);
     let seen = group.known_value(global, word);
     let site = group.tracer.site(wave.here());
-    let Some(&mut FlagObject { id, .. }) = object(group, global, word.address) else { return };
+    let shared = group.tracer.recorder.global.flag(word.address);
+    let Some(id) = shared.or_else(|| Some(object(group, global, word.address)?.id)) else { return };
     let until = seen.map_or(Until::Any, Until::Not);
     let mut event = Event::on(id, site, EventOp::Wait { until, seen });
     event.order = Order::Acquire;
@@ -106,14 +119,32 @@ pub struct Polled<'w> {
     pub is_atomic: bool,
 }
 
+/// Decides what the wave does after a load that may poll `bytes` bytes at each of `addresses`,
+/// although no dry run has shown that it does.
+pub fn observe(context: &mut Context, addresses: impl Iterator<Item = u64>, bytes: usize) -> Next {
+    let parts = |address: u64| {
+        let part = move |at: usize| MemoryWord {
+            address: address.wrapping_add(at as u64),
+            bytes: (bytes - at).min(8),
+        };
+        (0..bytes).step_by(8).map(part)
+    };
+    let mut words: Vec<_> = addresses.flat_map(parts).collect();
+    words.dedup();
+    let value = |word: &MemoryWord| context.global.read_number(word.address, word.bytes).0;
+    let values = words.iter().map(value).fold(0, mix);
+    context.group.schedule_mattered |= context.group.tracer.recorder.global.is_in_cohort();
+    poll(context, Polled { words: &words, values, is_atomic: false })
+}
+
 /// Decides what the wave does after such a read.
 pub fn poll(context: &mut Context, polled: Polled) -> Next {
     let Context { wave, group, .. } = context;
     let Polled { words, values, is_atomic } = polled;
     let Some(first) = words.first() else { return Next::Continue };
+    let seen = words.iter().fold(values, |hash, word| mix(hash, word.address));
     // Reads on two sides of a barrier are no repeats of each other.
-    let reading =
-        words.iter().fold(mix(values, wave.arrivals), |hash, word| mix(hash, word.address));
+    let reading = mix(seen, wave.arrivals);
     let is_flag = group.flags.at(first.address).is_some();
     if !is_flag && group.dry_run.is_some() {
         let is_stale =
@@ -138,7 +169,13 @@ pub fn poll(context: &mut Context, polled: Polled) -> Next {
         is_atomic,
         is_bare_retry: false,
     };
-    match wave.polls.fail(attempt, words.into()) {
+    wave.outcome.is_futile = wave.polls.is_futile(attempt.site, reading, wave.effects);
+    let backoff = wave.polls.fail(attempt, words.into());
+    let round = mix(mix(seen, attempt.site.pc as u64), group.changes);
+    let may_spin_past_barriers = is_of_device_memory
+        && wave.unknown_branches.is_empty()
+        && wave.spin.note(round, wave.arrivals);
+    match if may_spin_past_barriers { Backoff::Sleep } else { backoff } {
         Backoff::Yield => Next::Yield,
         Backoff::Demote => Next::Demote,
         Backoff::Sleep => {

@@ -18,6 +18,7 @@ use super::transfer::Transfer;
 use crate::arch::addresses::{MemoryWord, Space};
 use crate::arch::caches::Coherence;
 use crate::state::counters::Counter;
+use crate::state::wave::Outcome;
 use crate::state::workgroup::Context;
 
 /// What the code around an instruction does with the value that it reads.
@@ -35,15 +36,6 @@ pub enum Role {
     Guard,
 }
 
-/// What the instruction that is running has found, which only its report needs.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Outcome {
-    /// The lanes of an atomic that left their word as it was.
-    pub unchanged: u64,
-    /// See [`GlobalAccess::is_futile`].
-    pub is_futile: bool,
-}
-
 /// Puts the current instruction under `not checked`.
 fn note_unknown(context: &mut Context, taint: Taint) {
     context.group.tracer.note_unplaced(context.wave.here(), taint);
@@ -58,7 +50,11 @@ pub fn placed_lanes(context: &Context, places: &Places) -> u64 {
     let is_global = |lane: &usize| Space::of(places.addresses[*lane]) == Space::Global;
     // Both apertures lie above every buffer.
     let highest = places.addresses.iter().fold(0, |bits, address| bits | address);
-    if Space::is_below_apertures(highest) { known } else { ones(known).filter(is_global).map(|lane| 1 << lane).sum() }
+    if Space::is_below_apertures(highest) {
+        known
+    } else {
+        ones(known).filter(is_global).map(|lane| 1 << lane).sum()
+    }
 }
 
 /// Why some lane of an instruction may touch what is not reported.
@@ -80,7 +76,7 @@ pub fn report(context: &mut Context, op: &MemoryOp, places: &Places) {
         return;
     }
     // A retry touches what its first try did.
-    let is_retry = op.role == Role::Retry && context.wave.trips_are_guessed();
+    let is_retry = op.role == Role::Retry && !places.unknown.any();
     if let Some(taint) = doubt(context, places).filter(|_| !is_retry) {
         note_unknown(context, taint);
     }
@@ -90,18 +86,36 @@ pub fn report(context: &mut Context, op: &MemoryOp, places: &Places) {
     let room = |lane: usize| places.end.saturating_sub(places.addresses[lane]);
     let is_cut = |&lane: &usize| room(lane) < bytes.into();
     let can_be_cut = bytes > 4 && places.end != u64::MAX;
-    let cut: u64 = if can_be_cut { ones(lanes).filter(is_cut).map(|lane| 1 << lane).sum() } else { 0 };
+    let cut: u64 =
+        if can_be_cut { ones(lanes).filter(is_cut).map(|lane| 1 << lane).sum() } else { 0 };
     report_lanes(context, op, places, outcome, lanes & !cut, bytes);
     for lane in ones(cut).filter(|&lane| room(lane) > 0) {
-        report_lanes(context, op, places, outcome, 1 << lane, room(lane).next_multiple_of(4) as u32);
+        report_lanes(
+            context,
+            op,
+            places,
+            outcome,
+            1 << lane,
+            room(lane).next_multiple_of(4) as u32,
+        );
     }
 }
 
-fn report_lanes(context: &mut Context, op: &MemoryOp, places: &Places, outcome: Outcome, lanes: u64, bytes: u32) {
+fn report_lanes(
+    context: &mut Context,
+    op: &MemoryOp,
+    places: &Places,
+    outcome: Outcome,
+    lanes: u64,
+    bytes: u32,
+) {
     if lanes == 0 {
         return;
     }
-    let first = MemoryWord { address: places.addresses[lanes.trailing_zeros() as usize], bytes: bytes as usize };
+    let first = MemoryWord {
+        address: places.addresses[lanes.trailing_zeros() as usize],
+        bytes: bytes as usize,
+    };
     // A wave has been found to spin on it, whatever the bits of this access say.
     let is_on_flag = !context.group.flags.is_empty() && context.group.flags.is_exactly(first);
     let observes = match op.role {
@@ -121,7 +135,11 @@ fn report_lanes(context: &mut Context, op: &MemoryOp, places: &Places, outcome: 
         }
     };
     let extent = Extent::Lanes { addresses: &places.addresses, bytes };
-    let access = GlobalAccess { observes, is_futile: outcome.is_futile, ..access(context, lanes, extent, operation) };
+    let access = GlobalAccess {
+        observes,
+        is_futile: outcome.is_futile,
+        ..access(context, lanes, extent, operation)
+    };
     if observes {
         context.wave.caches.observation = context.wave.counters[Counter::Load].issued() + 1;
     }
@@ -134,10 +152,16 @@ fn report_lanes(context: &mut Context, op: &MemoryOp, places: &Places, outcome: 
 fn is_handoff(context: &Context, op: &MemoryOp, places: &Places, lanes: u64) -> bool {
     let Transfer::Atomic(atomic) = &op.transfer else { return false };
     let first = places.addresses[lanes.trailing_zeros() as usize];
-    ones(lanes).all(|lane| places.addresses[lane] == first) && !atomic.swaps_unknown_data(&context.wave.registers)
+    ones(lanes).all(|lane| places.addresses[lane] == first)
+        && !atomic.swaps_unknown_data(&context.wave.registers)
 }
 
-fn access<'a>(context: &Context, lanes: u64, extent: Extent<'a>, operation: Operation) -> GlobalAccess<'a> {
+fn access<'a>(
+    context: &Context,
+    lanes: u64,
+    extent: Extent<'a>,
+    operation: Operation,
+) -> GlobalAccess<'a> {
     let pc = context.wave.here();
     GlobalAccess {
         instruction: pc as u32,
@@ -153,7 +177,13 @@ fn access<'a>(context: &Context, lanes: u64, extent: Extent<'a>, operation: Oper
 }
 
 #[cold]
-fn record_vector(context: &mut Context, op: &MemoryOp, access: &GlobalAccess, is_on_flag: bool, bytes: u32) {
+fn record_vector(
+    context: &mut Context,
+    op: &MemoryOp,
+    access: &GlobalAccess,
+    is_on_flag: bool,
+    bytes: u32,
+) {
     let Context { wave, group, global } = context;
     let caches = group.caches;
     let pc = wave.here();
@@ -164,7 +194,11 @@ fn record_vector(context: &mut Context, op: &MemoryOp, access: &GlobalAccess, is
     details.scope = Scope::Domain;
     details.strength = match op.coherence {
         // An invalidation in its loop makes a plain poll as good as a coherent one.
-        Coherence::Plain if is_on_flag && op.transfer.result().is_some() && group.facts.acquires => Strength::Atomic(Scope::Device),
+        Coherence::Plain
+            if is_on_flag && op.transfer.result().is_some() && group.facts.acquires =>
+        {
+            Strength::Atomic(Scope::Device)
+        }
         Coherence::Plain if is_on_flag => Strength::Atomic(Scope::Domain),
         coherence => coherence.strength(),
     };
@@ -186,7 +220,11 @@ fn record_vector(context: &mut Context, op: &MemoryOp, access: &GlobalAccess, is
         }
         Transfer::Atomic(_) => {
             details.route = Route::Bypassing;
-            details.strength = Strength::Atomic(if op.coherence >= Coherence::Device { Scope::Device } else { Scope::Domain });
+            details.strength = Strength::Atomic(if op.coherence >= Coherence::Device {
+                Scope::Device
+            } else {
+                Scope::Domain
+            });
             details.order = if access.observes { Order::AcquireRelease } else { Order::Release };
         }
     }
@@ -201,7 +239,13 @@ fn record_vector(context: &mut Context, op: &MemoryOp, access: &GlobalAccess, is
 }
 
 /// Reports a scalar load of `bytes` bytes into the registers of `slots`.
-pub fn report_scalar(context: &mut Context, from: MemoryWord, taint: Taint, slots: Range<usize>, coherence: Coherence) {
+pub fn report_scalar(
+    context: &mut Context,
+    from: MemoryWord,
+    taint: Taint,
+    slots: Range<usize>,
+    route: Route,
+) {
     let taint = taint.join(context.wave.control_taint());
     if !taint.is_known() {
         return note_unknown(context, taint);
@@ -210,11 +254,6 @@ pub fn report_scalar(context: &mut Context, from: MemoryWord, taint: Taint, slot
     let extent = Extent::Lanes { addresses: &addresses, bytes: from.bytes as u32 };
     let mut access = access(context, 1, extent, Operation::Load);
     let Context { wave, group, global } = context;
-    let route = match coherence {
-        Coherence::Device | Coherence::System => Route::Bypassing,
-        _ if group.facts.invalidates_scalar_cache => Route::Cached,
-        _ => Route::Incoherent,
-    };
     access.is_detached = route == Route::Incoherent;
     if !group.tracer.recorder.global.note(&access, global) {
         return;

@@ -5,17 +5,21 @@ use trace_device::{Taint, ones};
 
 use super::addressing::{Addressing, Family, OFF};
 use super::atomic::Atomic;
+use super::global::{self, Role};
 use super::next::{Executed, Next, Stop};
 use super::operands::{Implicit, Operands, Type};
 use super::places::{Places, Width, load_vector, store_lane};
 use super::transfer::Transfer;
 use super::unknown_stores::{forget_targets, global_target};
+use super::{cache, flags};
 use crate::arch::addresses::{MemoryWord, Space, lds_address};
+use crate::arch::caches::Coherence;
 use crate::arch::registers::{Input, M0, RegisterRange};
 use crate::arch::target::Target;
 use crate::state::counters::Counter;
 use crate::state::tracer::{AccessMode, LdsAccess};
 use crate::state::value::{PerLane, Scalar64, StandIns};
+use crate::state::wave::Outcome;
 use crate::state::workgroup::Context;
 
 /// Modifiers that change nothing that is modelled.
@@ -27,20 +31,13 @@ pub struct MemoryOp {
     pub addressing: Addressing,
     /// The value goes into LDS, and the transfer's result is empty.
     into_lds: bool,
-    counter: Counter,
+    pub counter: Counter,
+    pub coherence: Coherence,
+    pub role: Role,
 }
 
-fn store_counter(target: &Target) -> Counter {
+pub fn store_counter(target: &Target) -> Counter {
     if target.generation >= 10 { Counter::Store } else { Counter::Load }
-}
-
-/// The counter of `name`, if it invalidates or writes back a cache.
-pub fn cache_control(name: &str, target: &Target) -> Option<Counter> {
-    match name.split('_').next()? {
-        "inv" | "invl2" | "wbinvl1" => Some(Counter::Load),
-        "wb" | "wbl2" | "wbinv" => Some(store_counter(target)),
-        _ => None,
-    }
 }
 
 pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Option<MemoryOp> {
@@ -93,7 +90,9 @@ pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Option<Memor
         if transfer.result().is_some() { Counter::Load } else { store_counter(operands.target) };
     let addressing = Addressing { family, vector, scalar, offset };
     let is_modelled = !operands.has_modifier(|name| !POLICIES.contains(&name));
-    is_modelled.then_some(MemoryOp { transfer, addressing, into_lds, counter })
+    let coherence = cache::coherence(operands, transfer.mode());
+    let role = Role::Data;
+    is_modelled.then_some(MemoryOp { transfer, addressing, into_lds, counter, coherence, role })
 }
 
 impl MemoryOp {
@@ -140,16 +139,32 @@ impl MemoryOp {
         let origin = may_skip_lanes
             .then(|| self.addressing.unknown_allocation(&wave.registers, global, lanes))
             .flatten();
+        if origin.is_none() && !self.into_lds {
+            return self.move_lanes(context, exec);
+        }
+        // A load may overwrite its own address.
+        let places = self
+            .is_reported(context)
+            .then(|| self.addressing.places(&context.wave.registers, lanes));
         if self.into_lds {
             self.load_into_lds(context, exec, origin)?;
         } else if origin
-            .and_then(|origin| self.transfer.move_unknown(&mut wave.registers, origin, lanes))
+            .and_then(|origin| {
+                self.transfer.move_unknown(&mut context.wave.registers, origin, lanes)
+            })
             .is_none()
         {
             return self.move_lanes(context, exec);
         }
+        places.iter().for_each(|places| global::report(context, self, places));
         self.transfer.issue(context.wave, self.counter, exec.certain());
         Ok(Next::Continue)
+    }
+
+    #[inline]
+    fn is_reported(&self, context: &Context) -> bool {
+        context.group.tracer.recorder.global.is_open()
+            && !self.addressing.is_private(&context.wave.registers)
     }
 
     fn move_lanes(&self, context: &mut Context, exec: Scalar64) -> Executed {
@@ -184,7 +199,20 @@ impl MemoryOp {
             data: self.transfer.store_data(),
         };
         let access = (lds_lanes != 0).then_some(&access);
-        let next = self.transfer.execute(context, std::slice::from_ref(&places), access);
+        context.wave.outcome = Outcome::default();
+        let mut next = self.transfer.execute(context, std::slice::from_ref(&places), access);
+        if self.is_reported(context) {
+            let may_poll = self.role == Role::Observer && self.transfer.mode() == AccessMode::Read;
+            if may_poll && next == Next::Continue {
+                let lanes = global::placed_lanes(context, &places);
+                next = flags::observe(
+                    context,
+                    ones(lanes).map(|lane| places.addresses[lane]),
+                    self.transfer.bytes(),
+                );
+            }
+            global::report(context, self, &places);
+        }
         // A flat instruction that reaches LDS counts on both counters, and completes on that of
         // LDS.
         self.transfer.issue(context.wave, self.counter, exec.certain());

@@ -4,14 +4,16 @@
 mod addressing;
 mod atomic;
 pub mod barrier;
+mod cache;
 mod compare;
 pub mod control;
 pub mod flags;
+pub mod global;
 mod ieee;
 mod lanes;
 mod lds;
 pub mod load_use;
-mod memory;
+pub mod memory;
 mod next;
 mod op;
 mod operands;

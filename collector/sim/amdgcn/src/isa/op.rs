@@ -6,8 +6,10 @@
 use trace_device::DeviceMemory;
 
 use super::barrier::{self, BarrierOp};
+use super::cache::{self, CacheControl};
 use super::compare::{self, Compare};
 use super::control::{self, Control};
+use super::global::Role;
 use super::lanes::{self, CrossLane};
 use super::lds::{self, LdsOp};
 use super::memory::{self, MemoryOp};
@@ -29,8 +31,7 @@ use crate::state::workgroup::{Context, Workgroup};
 pub enum Op {
     NoEffect,
     Sleep,
-    /// It only takes a place on a counter.
-    CacheControl(Counter),
+    CacheControl(CacheControl),
     Scalar(ScalarOp),
     Control(Control),
     Barrier(BarrierOp),
@@ -52,7 +53,7 @@ pub enum Op {
 }
 
 /// Instructions that change nothing that is modelled, by how their names start.
-const NO_EFFECT: [&str; 31] = [
+const NO_EFFECT: [&str; 29] = [
     "s_nop",
     "v_nop",
     "s_setprio",
@@ -68,8 +69,6 @@ const NO_EFFECT: [&str; 31] = [
     "s_icache_inv",
     "s_dcache_",
     "s_gl1_inv",
-    "buffer_gl0_inv",
-    "buffer_gl1_inv",
     "s_inst_prefetch",
     "s_set_inst_prefetch",
     "s_prefetch_",
@@ -149,8 +148,8 @@ fn decode_single(operands: &mut Operands) -> Option<Op> {
             .map(Op::Lanes)
             .or_else(|| lds::decode(name, operands).map(Op::Lds)),
         (family @ ("global" | "flat" | "scratch" | "buffer"), name) => {
-            match memory::cache_control(name, operands.target) {
-                Some(counter) => Some(Op::CacheControl(counter)),
+            match cache::decode(name, operands) {
+                Some(control) => Some(Op::CacheControl(control)),
                 None => memory::decode(family, name, operands).map(Box::new).map(Op::Memory),
             }
         }
@@ -211,14 +210,14 @@ impl Op {
         match self {
             Self::NoEffect => {}
             Self::Sleep => wave.backoffs += 1,
-            Self::CacheControl(counter) => wave.issue(*counter, 0),
+            Self::CacheControl(op) => op.execute(wave, group),
             Self::Scalar(op) => return op.execute(&mut wave.registers),
             Self::Control(op) => return op.execute(wave, &mut group.tracer),
             Self::Barrier(op) => return op.execute(wave, group),
             Self::Wait(op) => op.execute(wave, &mut group.tracer),
             Self::Lds(op) => return op.execute(wave, group, global),
             Self::Memory(op) => return op.execute(&mut Context { wave, group, global }),
-            Self::ScalarLoad(op) => op.execute(wave, global),
+            Self::ScalarLoad(op) => op.execute(&mut Context { wave, group, global }),
             Self::Vector(op) => return op.execute(&mut wave.registers, stand_ins),
             _ if wave.registers.indexed_operands != 0 => {
                 return Err(Stop::Because("this instruction is not modelled with indexing on"));
@@ -269,6 +268,12 @@ impl Op {
 
     pub fn is_flat(&self) -> bool {
         matches!(self, Self::Memory(op) if op.is_flat())
+    }
+
+    /// Whether it is reported as an access to global memory whenever a lane runs it.
+    pub fn is_surely_global(&self) -> bool {
+        let Self::Memory(op) = self else { return false };
+        !op.is_flat() && !op.is_scratch() && !op.addressing.may_be_spill() && op.role != Role::Seed
     }
 
     /// Whether it is a call.

@@ -1,20 +1,26 @@
 //! Scalar loads, and reads of the clock.
 
-use trace_device::{DeviceMemory, Taint};
+use trace_device::{Allocation, DeviceMemory, Purpose, Taint};
+use trace_formats::Route;
 
+use super::cache;
+use super::global::{self, Role};
 use super::operands::{Operands, Type};
 use super::places::Width;
-use crate::arch::addresses::BUFFER_BASE_MASK;
+use crate::arch::addresses::{BUFFER_BASE_MASK, MemoryWord};
+use crate::arch::caches::Coherence;
 use crate::arch::registers::{Input, RegisterRange};
 use crate::state::counters::Counter;
 use crate::state::register_file::RegisterFile;
+use crate::state::tracer::AccessMode;
 use crate::state::value::{Scalar32, Scalar64};
-use crate::state::wave::Wave;
+use crate::state::workgroup::Context;
 
 pub struct ScalarLoad {
     result: RegisterRange,
     /// `None` for the clock.
     from: Option<Address>,
+    pub role: Role,
 }
 
 struct Address {
@@ -23,12 +29,13 @@ struct Address {
     register_offset: Input,
     offset: i64,
     width: Width,
+    coherence: Coherence,
 }
 
 pub fn decode(name: &str, operands: &mut Operands) -> Option<ScalarLoad> {
     let result = operands.scalar_result(0)?;
     if matches!(name, "memtime" | "memrealtime") {
-        return Some(ScalarLoad { result, from: None });
+        return Some(ScalarLoad { result, from: None, role: Role::Data });
     }
     let width = Width::parse(name.strip_prefix("buffer_").unwrap_or(name).strip_prefix("load_")?)?;
     let (register_offset, offset) = match operands.integer(2) {
@@ -37,8 +44,11 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<ScalarLoad> {
         None => (operands.uniform(2, Type::WORD)?, 0),
     };
     let offset = offset.wrapping_add(operands.take_number("offset").unwrap_or(0));
-    let from = Address { base: operands.scalars(1)?, register_offset, offset, width };
-    Some(ScalarLoad { result, from: Some(from) })
+    let is_coherent = operands.has_modifier(|name| name == "glc");
+    let coherence =
+        if is_coherent { Coherence::Device } else { cache::coherence(operands, AccessMode::Read) };
+    let from = Address { base: operands.scalars(1)?, register_offset, offset, width, coherence };
+    Some(ScalarLoad { result, from: Some(from), role: Role::Data })
 }
 
 impl ScalarLoad {
@@ -46,42 +56,98 @@ impl ScalarLoad {
         self.from.is_none()
     }
 
-    pub fn execute(&self, wave: &mut Wave, global: &DeviceMemory) {
+    /// Gives the registers their result.
+    pub fn load(&self, registers: &mut RegisterFile, global: &DeviceMemory) {
         match &self.from {
             None => {
                 let time = Scalar64::tainted(0, Taint::UNMODELLED.without_bits());
-                wave.registers.set_scalars(self.result, time);
+                registers.set_scalars(self.result, time);
             }
-            Some(from) => from.load(&mut wave.registers, global, self.result),
+            Some(from) => from.load(from.place(registers), registers, global, self.result),
         }
-        wave.issue(Counter::Scalar, u64::MAX);
-        wave.own(Counter::Scalar, self.result.scalar_slots(), None);
+    }
+
+    pub fn execute(&self, context: &mut Context) {
+        let is_reported = context.group.tracer.recorder.global.is_open() && self.role != Role::Seed;
+        let from = self.from.as_ref().filter(|_| is_reported);
+        let placed = from.map(|from| (from.place(&context.wave.registers), from.coherence));
+        self.load(&mut context.wave.registers, context.global);
+        if let Some((place, coherence)) = placed.filter(|(place, _)| place.may_change(context)) {
+            let route = match coherence {
+                Coherence::Device | Coherence::System => Route::Bypassing,
+                // A guard may read an old value in any case.
+                _ if self.role == Role::Guard || context.group.facts.invalidates_scalar_cache => {
+                    Route::Cached
+                }
+                _ => Route::Incoherent,
+            };
+            global::report_scalar(
+                context,
+                place.word,
+                place.taint,
+                self.result.scalar_slots(),
+                route,
+            );
+        }
+        context.wave.issue(Counter::Scalar, u64::MAX);
+        context.wave.own(Counter::Scalar, self.result.scalar_slots(), None);
+    }
+}
+
+/// The bytes of a load that are in range, and the taint of their address.
+#[derive(Clone, Copy)]
+struct Place {
+    word: MemoryWord,
+    taint: Taint,
+}
+
+impl Place {
+    /// Whether a kernel could write it. Compilers read past the end of the arguments.
+    fn may_change(&self, context: &Context) -> bool {
+        let writable_data = &context.group.facts.writable_data;
+        let is_constant =
+            |it: &Allocation| it.purpose == Purpose::Module && !writable_data.contains(&it.start);
+        let allocation =
+            context.global.nearest(self.word.address).filter(|_| self.taint.is_known());
+        self.word.bytes > 0 && !allocation.is_some_and(is_constant)
     }
 }
 
 impl Address {
-    fn load(&self, registers: &mut RegisterFile, global: &DeviceMemory, result: RegisterRange) {
+    fn place(&self, registers: &RegisterFile) -> Place {
         let mut base = registers.number(Input::Scalars(self.base));
-        let mut size = Scalar64::known(u64::MAX);
+        let register_offset = registers.number(self.register_offset);
+        let start = register_offset.bits.wrapping_add(self.offset as u64);
+        let mut bytes = self.width.bytes as u64;
+        let mut taint = register_offset.taint;
         let is_buffer = self.base.count == 4;
         if is_buffer {
             let records = registers.scalar(self.base.first + 2);
             let stride = (base.bits >> 48 & 0x3fff).max(1);
-            size = Scalar64::tainted(stride * u64::from(records.bits), records.taint);
+            let room = (stride * u64::from(records.bits)).saturating_sub(start);
+            bytes = bytes.min(room.next_multiple_of(4));
+            taint = taint.join(records.taint);
             base = base.and(BUFFER_BASE_MASK);
         }
-        let register_offset = registers.number(self.register_offset);
-        let address_taint = base.taint.join(register_offset.taint).join(size.taint);
+        let address = base.bits.wrapping_add(start) & !(self.width.bytes.min(4) as u64 - 1);
+        Place { word: MemoryWord { address, bytes: bytes as usize }, taint: base.taint.join(taint) }
+    }
+
+    fn load(
+        &self,
+        place: Place,
+        registers: &mut RegisterFile,
+        global: &DeviceMemory,
+        result: RegisterRange,
+    ) {
         let bytes = self.width.bytes.min(4);
-        let start = register_offset.bits.wrapping_add(self.offset as u64);
-        for (word, register) in (0..).zip(result.iter()) {
-            let offset = start.wrapping_add(4 * word);
-            let address = base.bits.wrapping_add(offset) & !(bytes as u64 - 1);
-            let is_in_range = !is_buffer || offset < size.bits;
+        for (offset, register) in (0..).step_by(4).zip(result.iter()) {
+            let address = place.word.address.wrapping_add(offset as u64);
+            let is_in_range = offset < place.word.bytes;
             let (value, taint) =
                 if is_in_range { global.read_number(address, bytes) } else { (0, Taint::KNOWN) };
             let value = self.width.extend(value as u32);
-            registers.set_scalar(register, Scalar32::tainted(value, taint.join(address_taint)));
+            registers.set_scalar(register, Scalar32::tainted(value, taint.join(place.taint)));
         }
     }
 }

@@ -70,7 +70,12 @@ impl Wait {
         let here = wave.here();
         let mut longest = None;
         for &(counter, most) in &self.0 {
-            let Some(cycle) = wave.counters[counter].wait(most.into(), here) else { continue };
+            let cycle = wave.counters[counter].wait(most.into(), here);
+            // Even a wait that finds nothing of its own covers what it follows of other waves.
+            if !wave.counters[Counter::Load].is_outstanding(wave.caches.write_back) {
+                wave.caches.unsettled[counter as usize] = Some(here);
+            }
+            let Some(cycle) = cycle else { continue };
             longest = longest.filter(|&(other, _)| other > cycle).or(Some((cycle, counter)));
             if most == 0 {
                 wave.scoreboard.release(counter, &wave.counters);

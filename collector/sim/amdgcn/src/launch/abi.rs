@@ -133,11 +133,12 @@ pub fn start_waves(
     config: &LaunchConfig,
     user_registers: &[Scalar32],
     position: [u32; 3],
+    vectors: usize,
 ) -> Vec<Wave> {
     let target = &descriptor.target;
     let waves = config.threads().div_ceil(target.lanes);
     let start = |index: u32| {
-        let mut wave = Wave::new(AgentId(index), target, descriptor.entry);
+        let mut wave = Wave::new(AgentId(index), target, descriptor.entry, vectors);
         let registers = &mut wave.registers;
         let ids = descriptor.group_axes.iter().map(|&axis| position[axis]);
         let info =

@@ -3,6 +3,7 @@
 use trace_device::flow::Pc;
 use trace_sim::Error;
 
+use crate::arch::caches::{Caches, Family};
 use crate::arch::target::Target;
 use crate::text::{ArgumentMetadata, Assembly, KernelBlock, KernelMetadata, Symbol};
 
@@ -45,6 +46,7 @@ pub struct Descriptor {
     pub name: String,
     pub entry: Pc,
     pub target: Target,
+    pub caches: Caches,
     pub static_lds_bytes: u32,
     pub arguments: Vec<ArgumentMetadata>,
     pub user_values: Vec<UserValue>,
@@ -102,7 +104,14 @@ impl Descriptor {
             field(&directive).map_or(axis == 0, |enabled| enabled == 1)
         };
         let enabled = USER_VALUES.into_iter().filter(|(directive, _)| field(directive) == Some(1));
+        let is_split = match target.generation {
+            9 => field("tg_split") == Some(1),
+            // gfx1250 has one cache for both halves of a WGP.
+            _ if target.name.starts_with("gfx125") => false,
+            _ => field("workgroup_processor_mode") != Some(0),
+        };
         Ok(Self {
+            caches: Caches { family: Family::of(&target), is_split },
             name: block.name.into(),
             entry: label + usize::from(skips_first),
             target,

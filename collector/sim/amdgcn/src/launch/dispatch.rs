@@ -4,14 +4,16 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use trace_device::flow::Pc;
+use trace_device::global::{Facts, Tracking};
 use trace_device::run::{Machine, RunOptions};
 use trace_device::{DeviceMemory, Dispatch, LaunchConfig};
-use trace_formats::{Checkable, Header, Sink};
+use trace_formats::{Checkable, Header, Sink, Vocabulary};
 
 use super::abi;
 use super::descriptor::Descriptor;
+use crate::arch::caches::residency;
 use crate::machine::{Setup, WorkgroupMachine};
-use crate::program::{BranchRegions, Program, may_poll};
+use crate::program::{BranchRegions, Program, Spins, may_poll, tails};
 use crate::state::value::Scalar32;
 
 const STAND_IN_STEPS: u64 = 1 << 21;
@@ -37,6 +39,12 @@ struct Reach {
     /// Its barriers, and its instructions that can touch LDS if there is any.
     checkable: Vec<Pc>,
     may_poll: bool,
+    may_poll_in_cohort: bool,
+    vector_registers: usize,
+    /// See [`Facts::lines`].
+    global_lines: Vec<(u32, u32)>,
+    /// See [`Facts::tails`].
+    tails: Vec<Vec<u32>>,
 }
 
 impl Entry {
@@ -68,12 +76,26 @@ impl Entry {
     fn reach(&self) -> &Reach {
         self.reach.get_or_init(|| {
             let mut reachable = self.program.reachable(self.descriptor.entry);
-            let may_poll = may_poll(&self.program, &reachable);
+            let may_poll_in_cohort = may_poll(&self.program, &reachable, Spins::Unmarked);
+            let may_poll = may_poll(&self.program, &reachable, Spins::All);
+            let vector_registers = self.program.vector_registers(&reachable);
+            let tails = tails(&self.program, &self.regions, &reachable);
+            let Program { instructions, listing, .. } = &*self.program;
+            let global = reachable.iter().filter(|&&pc| instructions[pc].op.is_surely_global());
+            let global_lines =
+                global.map(|&pc| (pc as u32, listing.instructions[pc].line)).collect();
             reachable.retain(|&pc| {
                 let op = &self.program.instructions[pc].op;
                 op.is_checked() || op.is_flat()
             });
-            Reach { checkable: reachable, may_poll }
+            Reach {
+                checkable: reachable,
+                may_poll,
+                may_poll_in_cohort,
+                vector_registers,
+                global_lines,
+                tails,
+            }
         })
     }
 }
@@ -101,7 +123,12 @@ impl trace_device::Kernel for Entry {
             ));
         }
         let user_registers = abi::place_arguments(&self.descriptor, config, memory)?;
-        Ok(Box::new(Dispatched { entry: self, config: config.clone(), user_registers }))
+        Ok(Box::new(Dispatched {
+            entry: self,
+            config: config.clone(),
+            user_registers,
+            facts: OnceLock::new(),
+        }))
     }
 }
 
@@ -110,6 +137,7 @@ struct Dispatched {
     entry: Arc<Entry>,
     config: LaunchConfig,
     user_registers: Vec<Scalar32>,
+    facts: OnceLock<Facts>,
 }
 
 impl Dispatched {
@@ -134,6 +162,24 @@ impl Dispatch for Dispatched {
         header.checkable = Some(checkable.map(listed).collect());
     }
 
+    fn global_facts(&self) -> Option<&Facts> {
+        Some(self.facts.get_or_init(|| {
+            let target = &self.entry.descriptor.target;
+            let waves = self.config.threads().div_ceil(target.lanes);
+            Facts {
+                agents: waves as usize,
+                memories: 1,
+                residency: residency(target, waves.into(), self.lds_bytes()),
+                lines: self.entry.reach().global_lines.clone(),
+                tails: self.entry.reach().tails.clone(),
+            }
+        }))
+    }
+
+    fn describe_global(&self, vocabulary: &mut Vocabulary) {
+        self.entry.descriptor.caches.family.describe(vocabulary);
+    }
+
     fn machine<'a>(
         &'a self,
         index: u64,
@@ -142,17 +188,26 @@ impl Dispatch for Dispatched {
         sink: &'a mut dyn Sink,
     ) -> Box<dyn Machine + 'a> {
         let entry = &*self.entry;
+        let reach = entry.reach();
+        let is_in_cohort = options.tracking == Tracking::Cohort;
         let setup = Setup {
             program: &entry.program,
             regions: &entry.regions,
             entry: entry.descriptor.entry,
             lds_bytes: self.lds_bytes(),
-            may_poll: entry.may_poll(),
-            stand_in_steps: entry.stand_in_steps,
+            caches: entry.descriptor.caches,
+            may_poll: if is_in_cohort { reach.may_poll_in_cohort } else { entry.may_poll() },
+            // Only stand-ins can tell two stores of one value from a race.
+            stand_in_steps: if is_in_cohort { u64::MAX } else { entry.stand_in_steps },
         };
         let position @ [x, y, z] = self.config.group_position(index);
-        let waves =
-            abi::start_waves(&entry.descriptor, &self.config, &self.user_registers, position);
+        let waves = abi::start_waves(
+            &entry.descriptor,
+            &self.config,
+            &self.user_registers,
+            position,
+            reach.vector_registers,
+        );
         let name = format!("workgroup ({x}, {y}, {z})");
         Box::new(WorkgroupMachine::new(setup, name, waves, options, sink))
     }

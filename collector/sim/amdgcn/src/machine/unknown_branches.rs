@@ -8,6 +8,7 @@ use trace_device::Taint;
 
 use crate::arch::registers::{EXEC, Input, RegisterRange, SCC};
 use crate::isa::control::{Branch, Control};
+use crate::isa::global::Role;
 use crate::isa::unknown_stores::{MaybeRun, taint_all_global, taint_spill, taint_store};
 use crate::isa::{Op, Stop};
 use crate::program::{BranchRegion, BranchRegions, Program};
@@ -153,6 +154,12 @@ fn taint_region(
     let code = MaybeRun { taint, lanes, writes: &region.writes };
     for direction in Direction::BOTH {
         let is_skipped = skipped.contains(&direction);
+        for &pc in region.global_accesses[direction as usize].iter().filter(|_| is_skipped) {
+            // A retry touches what its first try did.
+            if !matches!(&program.instructions[pc].op, Op::Memory(op) if op.role == Role::Retry) {
+                context.group.tracer.note_unplaced(pc, taint);
+            }
+        }
         for &pc in region.stores(direction) {
             match &program.instructions[pc].op {
                 Op::Memory(store) => {

@@ -3,12 +3,14 @@
 use std::io;
 
 use trace_device::flow::Pc;
+use trace_device::global::Port;
 use trace_device::run::{AgentState, Ending, Machine, RunOptions, RunningGroup, Turn};
-use trace_device::{DeviceMemory, Discard};
+use trace_device::{DeviceMemory, Discard, mix};
 use trace_formats::{AgentId, Sink};
 
 use super::sleeper;
 use super::step::Stepper;
+use crate::arch::caches::Caches;
 use crate::isa::{Next, Op, flags};
 use crate::program::{BranchRegions, Program};
 use crate::state::lds::Lds;
@@ -27,6 +29,7 @@ pub struct Setup<'a> {
     pub regions: &'a BranchRegions,
     pub entry: Pc,
     pub lds_bytes: u32,
+    pub caches: Caches,
     /// Whether a dry run could find a flag.
     pub may_poll: bool,
     /// The steps after which stand-ins are dropped, unless stores have been seen to overlap.
@@ -54,12 +57,19 @@ impl<'a> WorkgroupMachine<'a> {
         sink: &'a mut dyn Sink,
     ) -> Self {
         let program = setup.program;
-        let tables = tracer::tables(name, &program.target, waves.len(), setup.lds_bytes);
+        let tables =
+            tracer::tables(name, &program.target, setup.caches, waves.len(), setup.lds_bytes);
         let mut tracer = Tracer::new(sink, tables, &program.listing);
         if options.timings {
             tracer.model_time(&program.target);
         }
-        let group = Workgroup::new(&program.facts, tracer, Lds::new(setup.lds_bytes));
+        let group = Workgroup::new(
+            &program.facts,
+            program,
+            setup.caches,
+            tracer,
+            Lds::new(setup.lds_bytes),
+        );
         Self { setup, options, group, waves, steps: 0, needs_dry_run: setup.may_poll }
     }
 
@@ -77,8 +87,13 @@ impl<'a> WorkgroupMachine<'a> {
         }
         let options = &RunOptions::dry(self.options.step_limit);
         let mut sink = Discard;
-        let tables =
-            tracer::tables(String::new(), &program.target, self.waves.len(), setup.lds_bytes);
+        let tables = tracer::tables(
+            String::new(),
+            &program.target,
+            setup.caches,
+            self.waves.len(),
+            setup.lds_bytes,
+        );
         let group = self.group.for_dry_run(Tracer::new(&mut sink, tables, &program.listing));
         let waves = self.waves.clone();
         let copy =
@@ -97,6 +112,23 @@ impl<'a> WorkgroupMachine<'a> {
             group.stand_ins = StandIns::Dropped;
             group.lds.drop_stand_ins();
         }
+    }
+
+    /// Decides whether the waves that [spin past barriers](crate::state::spin) are stuck.
+    fn examine_barrier_spins(&mut self) -> bool {
+        let is_due =
+            |wave: &Wave| matches!(wave.status, Status::Sleeping { .. }) && wave.spin.is_due();
+        if !self.waves.iter().any(is_due) {
+            return false;
+        }
+        let hash = |all, wave: &Wave| mix(mix(all, wave.pc as u64), wave.state_hash());
+        let changes = self.group.changes;
+        let state_hash = self.waves.iter().fold(changes, hash);
+        for wave in self.waves.iter_mut().filter(|wave| is_due(wave)) {
+            let is_stuck = wave.spin.is_stuck(state_hash);
+            wave.status = if is_stuck { Status::Stuck { changes } } else { Status::Running };
+        }
+        true
     }
 
     /// Lets through the waves whose generation is complete. A wait with no signal before it never
@@ -167,6 +199,9 @@ impl Machine for WorkgroupMachine<'_> {
     }
 
     fn break_stall(&mut self, turn: &mut Turn) -> bool {
+        if self.examine_barrier_spins() {
+            return true;
+        }
         let stepper = self.stepper();
         let is_asleep = |wave: &&mut Wave| matches!(wave.status, Status::Sleeping { .. });
         let mut has_moved = false;
@@ -212,6 +247,10 @@ impl Machine for WorkgroupMachine<'_> {
         let has_found_nothing = self.group.dry_run.is_some() && self.group.flags.is_empty();
         has_found_nothing && self.steps > FRUITLESS_DRY_STEPS
             || self.group.tracer.recorder.writer.has_failed()
+    }
+
+    fn global_port(&mut self) -> Option<&mut Port> {
+        Some(&mut self.group.tracer.recorder.global)
     }
 
     fn finish(mut self: Box<Self>, ending: Ending, memory: &DeviceMemory) -> io::Result<bool> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 use trace_device::flow::{Code, EXIT, Pc, Successors};
 
-use crate::arch::registers::{RegisterSet, Use};
+use crate::arch::registers::{RegisterSet, Use, VECTORS};
 use crate::arch::target::Target;
 use crate::isa::Op;
 use crate::isa::control::Control;
@@ -70,9 +70,37 @@ pub struct Program {
     pub references: Vec<(Pc, Reference)>,
     /// The functions whose addresses lie in the file's data.
     pub functions_in_data: Vec<Pc>,
+    /// The branches and writes of `exec` that an atomic or a poll of global memory decides, rising.
+    pub choices: Vec<Pc>,
 }
 
 impl Program {
+    /// How many vector registers a wave needs to run these instructions. A device holds thousands
+    /// of waves, so a cohort cannot give each all of them.
+    pub fn vector_registers(&self, instructions: &[Pc]) -> usize {
+        /// The widest operand, for an instruction that names fewer registers than it takes.
+        const MARGIN: usize = 32;
+        let highest = |&pc: &Pc| {
+            let instruction = &self.instructions[pc];
+            let slots = instruction.reads(&self.target).union(instruction.writes(&self.target));
+            let is_indexed = instruction.op.implicit(&self.target).is_indexed;
+            if is_indexed {
+                Some(VECTORS)
+            } else {
+                slots.iter().take_while(|&slot| slot < VECTORS).last()
+            }
+        };
+        let calls = instructions.iter().any(|&pc| {
+            matches!(self.instructions[pc].op, Op::Control(Control::Indirect { label: None, .. }))
+        });
+        let highest = if calls {
+            VECTORS
+        } else {
+            instructions.iter().filter_map(highest).max().unwrap_or(0)
+        };
+        (highest + MARGIN).min(VECTORS)
+    }
+
     /// The instructions that a kernel can come to from `entry`, rising. A function counts if the
     /// kernel can come by its address.
     pub fn reachable(&self, entry: Pc) -> Vec<Pc> {

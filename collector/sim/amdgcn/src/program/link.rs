@@ -139,6 +139,10 @@ impl<'a, 't> Linker<'a, 't> {
                 lds_instructions,
                 has_returning_atomics,
                 writable_data,
+                acquires: ops().any(|op| matches!(op, Op::CacheControl(op) if op.acquires())),
+                invalidates_scalar_cache: statements
+                    .iter()
+                    .any(|it| it.text.starts_with("s_dcache_inv")),
                 ..FileFacts::default()
             },
             has_lds: takes_lds_address || ops().any(Op::is_checked),
@@ -148,9 +152,11 @@ impl<'a, 't> Linker<'a, 't> {
             instructions,
             listing,
             references,
+            choices: Vec::new(),
         };
         program.facts.rounded_stores = super::rounding::rounded_stores(&program);
         super::usage::annotate(&mut program);
+        super::steering::annotate(&mut program);
         Ok(program)
     }
 

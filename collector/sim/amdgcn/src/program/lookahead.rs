@@ -41,7 +41,8 @@ struct Run<'r> {
 impl Lookahead for Program {
     fn users(&self, wave: &Wave, global: &DeviceMemory, result: Range<usize>) -> Vec<u64> {
         let words = result.len();
-        let own = |word: usize| (0..words).map(|it| if it == word { u64::MAX } else { 0 }).collect();
+        let own =
+            |word: usize| (0..words).map(|it| if it == word { u64::MAX } else { 0 }).collect();
         let mut run = Run {
             program: self,
             global,
@@ -52,7 +53,8 @@ impl Lookahead for Program {
         let loaded = wave.registers.exec().possible();
         let mut pc = Some(wave.pc);
         for _ in 0..MOST_INSTRUCTIONS {
-            let is_settled = run.holders.is_empty() || run.used.iter().all(|&it| loaded & !it == 0 && it != 0);
+            let is_settled =
+                run.holders.is_empty() || run.used.iter().all(|&it| loaded & !it == 0 && it != 0);
             let Some(here) = pc.filter(|_| !is_settled) else { break };
             pc = run.step(here);
         }
@@ -115,7 +117,9 @@ impl Run<'_> {
         let mut results = FxHashMap::<usize, Lanes>::default();
         let words = self.used.len();
         let mut pass_on = |slots: &mut dyn Iterator<Item = usize>, lanes: &Lanes, mask| {
-            slots.for_each(|slot| add(results.entry(slot).or_insert(smallvec![0; words]), lanes, mask));
+            slots.for_each(|slot| {
+                add(results.entry(slot).or_insert(smallvec![0; words]), lanes, mask)
+            });
         };
         for (&slot, lanes) in self.holders.iter().filter(|(slot, _)| reads.contains(**slot)) {
             match op {
@@ -124,16 +128,30 @@ impl Run<'_> {
                 }
                 Op::Pair(alus) if alus.iter().all(is_lane_wise) => {
                     for alu in alus.iter().filter(|alu| alu.reads(slot)) {
-                        pass_on(&mut alu.lane_result().into_iter().map(usize::from), lanes, self.takers(alu, slot));
+                        pass_on(
+                            &mut alu.lane_result().into_iter().map(usize::from),
+                            lanes,
+                            self.takers(alu, slot),
+                        );
                     }
                 }
-                Op::Wide(_) if !has_scalar_result => pass_on(&mut writes.iter(), lanes, exec.possible()),
-                Op::Scalar(_) if !writes.contains(scalar_slot(EXEC)) => pass_on(&mut writes.iter(), lanes, u64::MAX),
+                Op::Wide(_) if !has_scalar_result => {
+                    pass_on(&mut writes.iter(), lanes, exec.possible())
+                }
+                Op::Scalar(_) if !writes.contains(scalar_slot(EXEC)) => {
+                    pass_on(&mut writes.iter(), lanes, u64::MAX)
+                }
                 // A lane that the range check turns off stores nothing.
                 Op::Memory(memory) if !memory.addressing.slots().any(|it| it == slot) => {
-                    add(&mut self.used, lanes, memory.addressing.places(&self.registers, exec.possible()).lanes);
+                    add(
+                        &mut self.used,
+                        lanes,
+                        memory.addressing.places(&self.registers, exec.possible()).lanes,
+                    );
                 }
-                Op::Memory(_) | Op::Lds(_) | Op::Compare(_) => add(&mut self.used, lanes, exec.possible()),
+                Op::Memory(_) | Op::Lds(_) | Op::Compare(_) => {
+                    add(&mut self.used, lanes, exec.possible())
+                }
                 _ => add(&mut self.used, lanes, u64::MAX),
             }
         }

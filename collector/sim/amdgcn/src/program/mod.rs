@@ -2,12 +2,15 @@
 
 mod code;
 mod link;
+mod lookahead;
 mod polling;
 mod region;
 mod rounding;
+mod steering;
 mod usage;
 
 pub use self::code::{Instruction, Program};
 pub use self::link::Linker;
-pub use self::polling::{Round, may_poll};
+pub use self::polling::{Round, Spins, may_poll};
 pub use self::region::{BranchRegion, BranchRegions};
+pub use self::steering::tails;

@@ -11,13 +11,15 @@ use super::code::Program;
 use crate::arch::registers::{EXEC, NULL, RegisterSet, SCC, VECTORS, scalar_slot};
 use crate::isa::Op;
 use crate::isa::control::Control;
+use crate::isa::global::Role;
+use crate::isa::transfer::Transfer;
 
 /// A slot that no register has. It stands for all private memory, where unoptimised code keeps even
 /// its counters.
-const PRIVATE_MEMORY: usize = VECTORS + NULL as usize + 1;
+pub(super) const PRIVATE_MEMORY: usize = VECTORS + NULL as usize + 1;
 
 /// What instruction `pc` takes its operands from.
-fn inputs(program: &Program, pc: Pc) -> RegisterSet {
+pub(super) fn inputs(program: &Program, pc: Pc) -> RegisterSet {
     let instruction = &program.instructions[pc];
     let mut inputs = instruction.reads(&program.target);
     if let Op::Memory(op) = &instruction.op
@@ -30,7 +32,7 @@ fn inputs(program: &Program, pc: Pc) -> RegisterSet {
 }
 
 /// Where it puts its results.
-fn outputs(program: &Program, pc: Pc) -> RegisterSet {
+pub(super) fn outputs(program: &Program, pc: Pc) -> RegisterSet {
     let instruction = &program.instructions[pc];
     let mut outputs = instruction.writes(&program.target);
     if matches!(&instruction.op, Op::Memory(op) if op.may_be_private() && op.writes()) {
@@ -46,11 +48,29 @@ fn hides_its_registers(program: &Program, pc: Pc) -> bool {
     op.calls() || op.implicit(&program.target).is_indexed
 }
 
+/// Which spins a dry run must find.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spins {
+    All,
+    /// In a cohort, which knows from the code the reads of global memory that are coherent.
+    Unmarked,
+}
+
+impl Spins {
+    fn transfer(self, op: &Op) -> Option<&Transfer> {
+        let is_marked = match op {
+            Op::Memory(op) => !op.is_flat() && (op.role == Role::Observer || op.writes()),
+            _ => false,
+        };
+        op.transfer().filter(|_| self == Self::All || !is_marked)
+    }
+}
+
 /// Whether a dry run of the `reachable` instructions could find a flag. That takes an exchange, or
 /// a loop with no barrier or matrix work in which a branch depends on a small load.
-pub fn may_poll(program: &Program, reachable: &[Pc]) -> bool {
+pub fn may_poll(program: &Program, reachable: &[Pc], spins: Spins) -> bool {
     let op_at = |pc: Pc| &program.instructions[pc].op;
-    if reachable.iter().filter_map(|&pc| op_at(pc).transfer()).any(|it| it.is_exchange()) {
+    if reachable.iter().filter_map(|&pc| spins.transfer(op_at(pc))).any(|it| it.is_exchange()) {
         return true;
     }
     let mut graph = DiGraph::<Pc, ()>::new();
@@ -65,11 +85,11 @@ pub fn may_poll(program: &Program, reachable: &[Pc]) -> bool {
     let loops = kosaraju_scc(&graph).into_iter().filter(|component| component.len() > 1);
     loops
         .map(|component| component.into_iter().map(|node| graph[node]).collect::<Vec<_>>())
-        .any(|body| branches_on_a_load(program, body))
+        .any(|body| branches_on_a_load(program, body, spins))
 }
 
 /// Whether a value that `body` loads can reach one of its branches, by forward taint analysis.
-fn branches_on_a_load(program: &Program, mut body: Vec<Pc>) -> bool {
+fn branches_on_a_load(program: &Program, mut body: Vec<Pc>, spins: Spins) -> bool {
     // For each instruction, the registers that may hold such a value before it.
     let mut tainted: FxHashMap<_, _> =
         body.iter().map(|&pc| (pc, RegisterSet::default())).collect();
@@ -80,7 +100,7 @@ fn branches_on_a_load(program: &Program, mut body: Vec<Pc>) -> bool {
             let op = &program.instructions[pc].op;
             let mut registers = tainted[&pc];
             let is_scratch = matches!(op, Op::Memory(op) if op.is_scratch());
-            let is_source = !is_scratch && op.transfer().is_some_and(|it| it.may_poll());
+            let is_source = !is_scratch && spins.transfer(op).is_some_and(|it| it.may_poll());
             let is_tainted = inputs(program, pc).iter().any(|slot| registers.contains(slot));
             if hides_its_registers(program, pc)
                 || is_tainted && matches!(op, Op::Control(Control::Branch(_)))

@@ -31,6 +31,8 @@ pub struct BranchRegion {
     pub writes: RegisterSet,
     /// For each direction, the stores and atomics of vector memory, and the calls.
     stores: [Vec<Pc>; 2],
+    /// For each direction, the vector instructions that may touch global memory.
+    pub global_accesses: [Vec<Pc>; 2],
 }
 
 impl BranchRegion {
@@ -59,6 +61,11 @@ impl BranchRegion {
         };
         let writes =
             region.instructions().map(|pc| program.instructions[pc].writes(&program.target));
+        let on_each_side = |is_wanted: &dyn Fn(&Op) -> bool| {
+            Direction::BOTH.map(|way| {
+                side(way).instructions.iter().copied().filter(|&pc| is_wanted(op_at(pc))).collect()
+            })
+        };
         Self {
             join: region.join,
             shortest: if taken < not_taken { Direction::Taken } else { Direction::NotTaken },
@@ -68,9 +75,8 @@ impl BranchRegion {
             reading_side,
             retries: region.instructions().map(op_at).any(retries),
             writes: writes.fold(RegisterSet::default(), RegisterSet::union),
-            stores: Direction::BOTH.map(|way| {
-                side(way).instructions.iter().copied().filter(|&pc| stores(op_at(pc))).collect()
-            }),
+            stores: on_each_side(&stores),
+            global_accesses: on_each_side(&|op| op.is_surely_global() || op.is_flat()),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Finds the stores to LDS whose data is the result of arithmetic on floats. Lanes that sum in
+//! Finds the stores whose data is the result of arithmetic on floats. Lanes that sum in
 //! different orders may each store their copy of the sum.
 
 use rustc_hash::FxHashMap;
@@ -7,7 +7,6 @@ use trace_device::flow::Pc;
 
 use super::Program;
 use crate::arch::registers::VECTORS;
-use crate::isa::Op;
 
 /// How far before a store its data may be computed.
 const NEAR_INSTRUCTIONS: usize = 128;
@@ -16,8 +15,8 @@ const MOVES: [&str; 4] = ["v_mov_b", "v_cndmask_b", "v_readlane_b", "v_readfirst
 
 pub(super) fn rounded_stores(program: &Program) -> FxHashMap<Pc, &'static Format> {
     let format = |pc: Pc| {
-        let Op::Lds(op) = &program.instructions[pc].op else { return None };
-        format_before(program, pc, op.transfer.store_data()?.registers[0].first.into())
+        let data = program.instructions[pc].op.transfer()?.store_data()?;
+        format_before(program, pc, data.registers[0].first.into())
     };
     (0..program.instructions.len()).filter_map(|pc| Some((pc, format(pc)?))).collect()
 }

@@ -80,7 +80,8 @@ impl Flow {
             }
             _ => {}
         }
-        let keeps_the_rest = op.implicit(&program.target).writes_in_part || matches!(op, Op::Lanes(_));
+        let keeps_the_rest =
+            op.implicit(&program.target).writes_in_part || matches!(op, Op::Lanes(_));
         for slot in results.iter() {
             if is_passed_on {
                 holders.insert(slot);
@@ -103,7 +104,8 @@ impl Flow {
                 is_stored && may_be_spill
             }
             Transfer::Atomic(atomic) => {
-                let [operand, expected] = atomic.data.map(|it| it.is_some_and(|it| holders.contains(it.into())));
+                let [operand, expected] =
+                    atomic.data.map(|it| it.is_some_and(|it| holders.contains(it.into())));
                 self.is_stored |= operand && !op.transfer.is_compare_swap();
                 self.comparisons.extend(expected.then_some(pc));
                 false
@@ -121,22 +123,17 @@ fn global_op(program: &Program, pc: Pc) -> Option<&MemoryOp> {
 
 /// Gives the instructions their roles, and lists the choices that observed values make.
 pub(super) fn annotate(program: &mut Program) {
-    let all = || (0..program.instructions.len()).filter_map(|pc| Some((pc, global_op(program, pc)?)));
+    let all = 0..program.instructions.len();
+    let is_atomic =
+        |&pc: &Pc| global_op(program, pc).is_some_and(|op| op.transfer.is_returning_atomic());
+    let atomics: Vec<_> =
+        all.clone().filter(is_atomic).map(|pc| (pc, Flow::new(program, pc))).collect();
+    let mut retries: BTreeSet<_> =
+        atomics.iter().filter(|(pc, flow)| flow.comparisons.contains(pc)).map(|it| it.0).collect();
     let mut roles = Vec::new();
     let mut choices = BTreeSet::new();
-    let mut retries = BTreeSet::new();
-    for (pc, _) in all().filter(|(_, op)| op.transfer.is_returning_atomic()) {
-        let flow = Flow::new(program, pc);
-        if flow.comparisons.contains(&pc) {
-            retries.insert(pc);
-            roles.push((pc, Role::Retry));
-        } else {
-            choices.extend(flow.choices);
-            roles.push((pc, Role::Observer));
-        }
-    }
-    for (pc, op) in all().filter(|(_, op)| matches!(op.transfer, Transfer::Load { .. }) && !op.writes_lds()) {
-        let is_coherent = op.coherence > Coherence::Plain;
+    for (pc, coherence) in all.filter_map(|pc| Some((pc, load_at(program, pc)?))) {
+        let is_coherent = coherence > Coherence::Plain;
         let precedes_atomic = precedes_atomic(program, pc);
         if !is_coherent && !precedes_atomic && retries.is_empty() {
             continue;
@@ -144,7 +141,11 @@ pub(super) fn annotate(program: &mut Program) {
         let flow = Flow::new(program, pc);
         let is_only_compared = !flow.escapes && !flow.is_stored;
         let steers = flow.escapes || !flow.choices.is_empty();
-        if is_only_compared && !flow.comparisons.is_disjoint(&retries) {
+        // A coherent load before a compare-and-swap that is no retry may be the spin of a lock.
+        let seeds =
+            !flow.comparisons.is_disjoint(&retries) || !flow.comparisons.is_empty() && !is_coherent;
+        if is_only_compared && seeds {
+            retries.extend(flow.comparisons);
             roles.push((pc, Role::Seed));
         } else if is_coherent && steers {
             choices.extend(flow.choices);
@@ -153,14 +154,33 @@ pub(super) fn annotate(program: &mut Program) {
             roles.push((pc, Role::Guard));
         }
     }
+    for (pc, flow) in atomics {
+        if retries.contains(&pc) {
+            roles.push((pc, Role::Retry));
+        } else {
+            choices.extend(flow.choices);
+            roles.push((pc, Role::Observer));
+        }
+    }
     for (pc, role) in roles {
-        if let Op::Memory(op) = &mut program.instructions[pc].op {
-            op.role = role;
+        match &mut program.instructions[pc].op {
+            Op::Memory(op) => op.role = role,
+            Op::ScalarLoad(op) => op.role = role,
+            _ => debug_assert!(false, "only what reads memory has a role"),
         }
         program.facts.polls.extend((role == Role::Observer).then_some(pc));
         program.facts.guards.extend((role == Role::Guard).then_some(pc));
     }
     program.choices = choices.into_iter().collect();
+}
+
+/// The coherence of a load of global memory into registers. A scalar one is never a poll.
+fn load_at(program: &Program, pc: Pc) -> Option<Coherence> {
+    if let Op::ScalarLoad(load) = &program.instructions[pc].op {
+        return (!load.reads_clock()).then_some(Coherence::Plain);
+    }
+    let op = global_op(program, pc).filter(|op| !op.writes() && !op.writes_lds())?;
+    Some(op.coherence)
 }
 
 fn precedes_atomic(program: &Program, load: Pc) -> bool {
@@ -183,6 +203,8 @@ pub fn tails(program: &Program, regions: &BranchRegions, reachable: &[Pc]) -> Ve
         }
     }
     let is_reported = |&pc: &Pc| global_op(program, pc).is_some_and(|op| op.role != Role::Seed);
-    let tails = ways.into_iter().map(|way| way.into_iter().filter(is_reported).map(|pc| pc as u32).collect());
+    let tails = ways
+        .into_iter()
+        .map(|way| way.into_iter().filter(is_reported).map(|pc| pc as u32).collect());
     tails.filter(|tail: &Vec<u32>| !tail.is_empty()).collect()
 }

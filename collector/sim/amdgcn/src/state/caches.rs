@@ -1,4 +1,4 @@
-//! What a wave has done about caches that the trace of a cohort has not heard of, or need not again.
+//! What a wave has done about caches, as far as the trace of a cohort still needs to hear of it.
 
 use trace_device::flow::Pc;
 

@@ -47,6 +47,10 @@ impl Flags {
         self.overlapping(range).next().is_some()
     }
 
+    pub fn is_exactly(&self, word: MemoryWord) -> bool {
+        self.0.get(&word.address) == Some(&word.bytes)
+    }
+
     /// The flag that holds the byte at `address`.
     pub fn at(&self, address: u64) -> Option<MemoryWord> {
         self.overlapping(MemoryWord { address, bytes: 1 }).next()

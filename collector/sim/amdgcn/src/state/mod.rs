@@ -1,6 +1,7 @@
 //! The state of a running workgroup. It knows no instruction, and each type owns its methods.
 
 pub mod barrier;
+pub mod caches;
 pub mod counters;
 pub mod dry_run;
 pub mod flags;
@@ -8,6 +9,7 @@ pub mod lds;
 pub mod register_file;
 pub mod scoreboard;
 pub mod scratch;
+pub mod spin;
 pub mod tracer;
 pub mod truth_tables;
 pub mod value;

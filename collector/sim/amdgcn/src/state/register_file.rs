@@ -34,14 +34,14 @@ pub struct RegisterFile {
 }
 
 impl RegisterFile {
-    /// Registers that nothing has written.
-    pub fn new(all_lanes: u64) -> Self {
+    /// Registers that nothing has written. Only the first `vectors` vector registers have bits.
+    pub fn new(all_lanes: u64, vectors: usize) -> Self {
         let unset = Scalar32::tainted(0, Taint::UNINITIALISED);
         let unknown = UnknownHalves::new(all_lanes, unset.taint);
         let mut file = Self {
             all_lanes,
             scalars: [Scalar32::default(); SCALARS],
-            bits: vec![[0; 64]; VECTORS].into(),
+            bits: vec![[0; 64]; vectors].into(),
             vectors: Box::new([VectorState { unknown, version: 0 }; VECTORS]),
             writes: 0,
             speculative: Vec::new(),

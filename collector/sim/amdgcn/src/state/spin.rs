@@ -1,8 +1,8 @@
 //! A poll of global memory in a loop that has barriers, as when one wave tries a lock and tells the
 //! others through LDS.
 //!
-//! No round of one wave shows that such a loop is stuck. The whole workgroup does, when it is in the
-//! same state after two rounds in which it read the same and no memory changed.
+//! No round of one wave shows that such a loop is stuck. The whole workgroup does, when it is in
+//! the same state after two rounds in which it read the same and no memory changed.
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BarrierSpin {

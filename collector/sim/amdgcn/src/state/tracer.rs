@@ -5,9 +5,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use trace_device::float::Format;
 use trace_device::flow::Pc;
 use trace_device::timing::bank_conflicts;
 use trace_device::usage::used_spans;
@@ -17,11 +15,14 @@ use trace_formats::{Memory, MemoryId, Object, ObjectKind, Op as EventOp, Queue, 
 use trace_formats::{SiteId, Span, Strength};
 
 use super::barrier::BARRIER;
+use super::caches::Emptied;
 use super::counters::Counter;
 use super::flags::Flags;
 use super::lds::Lds;
 use super::value::PerLane;
 use super::wave::Wave;
+use super::workgroup::FileFacts;
+use crate::arch::caches::Caches;
 use crate::arch::registers::RegisterRange;
 use crate::arch::target::Target;
 use crate::text::Listing;
@@ -60,7 +61,7 @@ pub struct StoreData {
 }
 
 impl StoreData {
-    fn value(self, wave: &Wave, lane: usize, place: usize, bytes: usize) -> StoredValue {
+    pub fn value(self, wave: &Wave, lane: usize, place: usize, bytes: usize) -> StoredValue {
         let mut data = SmallVec::<[u8; 16]>::new();
         let mut taint = Taint::KNOWN;
         for register in self.registers[place].iter() {
@@ -142,7 +143,13 @@ pub struct DefinedAccess {
 }
 
 /// The agents, memory, barrier and queues of a workgroup's trace.
-pub fn tables(name: String, target: &Target, waves: usize, lds_bytes: u32) -> Group {
+pub fn tables(
+    name: String,
+    target: &Target,
+    caches: Caches,
+    waves: usize,
+    lds_bytes: u32,
+) -> Group {
     let mut tables = Group::new(name);
     let mut lds = Memory::new("LDS", lds_bytes);
     lds.reads_zero_from = Some(target.max_lds_bytes());
@@ -156,6 +163,7 @@ pub fn tables(name: String, target: &Target, waves: usize, lds_bytes: u32) -> Gr
         let mut queue = Queue::new(name);
         queue.wait = Some(wait.into());
         queue.in_order = counter != Counter::Scalar;
+        queue.shared = matches!(counter, Counter::Load | Counter::Store) && !caches.is_split;
         tables.add_queue(queue);
     }
     for index in 0..waves {
@@ -174,20 +182,14 @@ struct TimeModel {
 pub struct Tracer<'a> {
     pub recorder: Recorder<'a>,
     pub listing: &'a Listing,
-    /// See [`FileFacts::rounded_stores`](super::workgroup::FileFacts::rounded_stores).
-    pub rounded_stores: Option<&'a FxHashMap<Pc, &'static Format>>,
+    pub facts: Option<&'a FileFacts>,
     time_model: Option<TimeModel>,
 }
 
 impl<'a> Tracer<'a> {
     /// A tracer that records no timings.
     pub fn new(sink: &'a mut dyn Sink, tables: Group, listing: &'a Listing) -> Self {
-        Self {
-            recorder: Recorder::new(sink, tables),
-            listing,
-            rounded_stores: None,
-            time_model: None,
-        }
+        Self { recorder: Recorder::new(sink, tables), listing, facts: None, time_model: None }
     }
 
     pub fn model_time(&mut self, target: &Target) {
@@ -200,7 +202,11 @@ impl<'a> Tracer<'a> {
     pub fn site(&mut self, pc: Pc) -> SiteId {
         self.recorder.site(pc, || {
             let mut site = self.listing.site(pc);
-            site.rounds = self.rounded_stores.is_some_and(|stores| stores.contains_key(&pc));
+            if let Some(facts) = self.facts {
+                site.rounds = facts.rounded_stores.contains_key(&pc);
+                site.polls = facts.polls.contains(&pc);
+                site.guards = facts.guards.contains(&pc);
+            }
             site
         })
     }
@@ -236,10 +242,32 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Likewise, for both counters that LDS accesses complete on.
+    /// Likewise for every counter, ahead of something from which the wave may learn of a write.
     pub fn drain_all(&mut self, wave: &mut Wave) {
         self.drain(wave, Counter::Lds);
         self.drain(wave, Counter::Load);
+        if self.recorder.global.is_in_cohort() {
+            self.settle(wave);
+            wave.caches.emptied = Emptied::default();
+        }
+    }
+
+    /// Writes what the wave's waits have done for global memory since the trace last heard of it.
+    #[cold]
+    pub fn settle(&mut self, wave: &mut Wave) {
+        for counter in [Counter::Load, Counter::Scalar, Counter::Store] {
+            self.drain(wave, counter);
+            if let Some(wait) = wave.caches.unsettled[counter as usize].take() {
+                let settle =
+                    Event::new(self.site(wait), EventOp::Settle { queue: counter.queue() });
+                self.event(wave.agent, &settle);
+            }
+        }
+    }
+
+    /// Notes that what instruction `pc` touches in global memory depends on an unknown value.
+    pub fn note_unplaced(&mut self, pc: Pc, taint: Taint) {
+        self.recorder.global.note_unknown(pc as u32, self.listing.instructions[pc].line, taint);
     }
 
     /// Defines the access of the current instruction, less the bytes of flags. It returns `None` if
@@ -311,7 +339,7 @@ impl<'a> Tracer<'a> {
             }
             None => access.checked_spans(flags).into_iter().map(in_memory).collect(),
         };
-        let rounding = self.rounded_stores.and_then(|stores| stores.get(&wave.here()).copied());
+        let rounding = self.facts.and_then(|facts| facts.rounded_stores.get(&wave.here()).copied());
         let digests = self.recorder.digests(defined.site, LDS, rounding, spans.into_iter());
         count_access(wave, access.counter, defined);
         self.recorder.writer.store(wave.agent, defined.id, &digests);

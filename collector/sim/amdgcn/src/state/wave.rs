@@ -11,10 +11,12 @@ use trace_device::poll::{PollSite, Polls};
 use trace_device::timing::Clock;
 use trace_formats::AgentId;
 
+use super::caches::CacheState;
 use super::counters::{Counter, Counters};
 use super::register_file::RegisterFile;
 use super::scoreboard::Scoreboard;
 use super::scratch::Scratch;
+use super::spin::BarrierSpin;
 use crate::arch::addresses::MemoryWord;
 use crate::arch::target::Target;
 
@@ -67,6 +69,15 @@ pub struct UnknownBranch {
     pub direction: Direction,
 }
 
+/// What the instruction that is running has found, which only its report needs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outcome {
+    /// The lanes of an atomic that left their word as it was.
+    pub unchanged: u64,
+    /// See [`trace_device::global::GlobalAccess::is_futile`].
+    pub is_futile: bool,
+}
+
 /// The words that one poll reads.
 pub type PolledWords = SmallVec<[MemoryWord; 1]>;
 
@@ -97,15 +108,19 @@ pub struct Wave {
     pub flags_seen: FxHashMap<u64, u64>,
     /// How many `s_sleep`s it has run.
     pub backoffs: u64,
+    pub spin: BarrierSpin,
+    pub caches: CacheState,
+    pub outcome: Outcome,
 }
 
 impl Wave {
-    pub fn new(agent: AgentId, target: &Target, entry: Pc) -> Self {
+    /// It has the first `vectors` vector registers.
+    pub fn new(agent: AgentId, target: &Target, entry: Pc, vectors: usize) -> Self {
         Self {
             agent,
             status: Status::Running,
             pc: entry,
-            registers: RegisterFile::new(target.all_lanes()),
+            registers: RegisterFile::new(target.all_lanes(), vectors),
             scratch: Scratch::new(),
             counters: Counters::new(target),
             scoreboard: Scoreboard::new(),
@@ -119,6 +134,9 @@ impl Wave {
             has_polled_global: false,
             flags_seen: FxHashMap::default(),
             backoffs: 0,
+            spin: BarrierSpin::default(),
+            caches: CacheState::default(),
+            outcome: Outcome::default(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use trace_device::float::Format;
 use trace_device::flow::Pc;
 use trace_device::{DeviceMemory, Taint};
@@ -16,6 +16,7 @@ use super::tracer::{DefinedAccess, LdsAccess, Tracer};
 use super::value::{LaneValue, StandIns};
 use super::wave::Wave;
 use crate::arch::addresses::{MemoryWord, Space};
+use crate::arch::caches::Caches;
 
 /// What the instructions of a file need to know about it as a whole.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,19 @@ pub struct FileFacts {
     pub writable_data: Vec<u64>,
     /// The stores whose data is the result of arithmetic on floats, with its format.
     pub rounded_stores: FxHashMap<Pc, &'static Format>,
+    /// The instructions whose sites [poll](trace_formats::Site::polls).
+    pub polls: FxHashSet<Pc>,
+    /// Those whose sites [guard](trace_formats::Site::guards).
+    pub guards: FxHashSet<Pc>,
+    /// Some instruction invalidates the caches that other workgroups do not keep coherent.
+    pub acquires: bool,
+    pub invalidates_scalar_cache: bool,
+}
+
+/// What a wave's code will do with a value.
+pub trait Lookahead {
+    /// For each slot that `wave` has just loaded, the lanes that may use it.
+    fn users(&self, wave: &Wave, global: &DeviceMemory, result: Range<usize>) -> Vec<u64>;
 }
 
 /// A flag, or a word that atomics order through, as the trace knows it.
@@ -54,6 +68,8 @@ pub struct CachedAccess {
 /// Everything of a running workgroup but its waves.
 pub struct Workgroup<'a> {
     pub facts: &'a FileFacts,
+    pub lookahead: &'a dyn Lookahead,
+    pub caches: Caches,
     pub tracer: Tracer<'a>,
     pub lds: Lds,
     pub barrier: Barrier,
@@ -71,11 +87,19 @@ pub struct Workgroup<'a> {
 }
 
 impl<'a> Workgroup<'a> {
-    pub fn new(facts: &'a FileFacts, mut tracer: Tracer<'a>, lds: Lds) -> Self {
-        tracer.rounded_stores = Some(&facts.rounded_stores);
+    pub fn new(
+        facts: &'a FileFacts,
+        lookahead: &'a dyn Lookahead,
+        caches: Caches,
+        mut tracer: Tracer<'a>,
+        lds: Lds,
+    ) -> Self {
+        tracer.facts = Some(facts);
         let waves = tracer.recorder.writer.group().agents.len();
         Self {
             facts,
+            lookahead,
+            caches,
             tracer,
             lds,
             barrier: Barrier::default(),
@@ -97,7 +121,7 @@ impl<'a> Workgroup<'a> {
             dry_run: Some(DryRun::default()),
             stand_ins: self.stand_ins,
             changes: self.changes,
-            ..Workgroup::new(self.facts, tracer, self.lds.clone())
+            ..Workgroup::new(self.facts, self.lookahead, self.caches, tracer, self.lds.clone())
         }
     }
 

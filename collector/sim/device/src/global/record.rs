@@ -220,9 +220,6 @@ impl Recorder<'_> {
             _ if details.order.releases() => Order::Release,
             _ => Order::Relaxed,
         };
-        if details.is_strong_on_flags && flag.is_exact {
-            event.scope = Scope::Device;
-        }
         let ticket = contested.take_ticket(flag.object, &op);
         self.writer.event_with_ticket(access.agent, &event, Some(ticket));
     }
