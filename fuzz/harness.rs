@@ -84,7 +84,11 @@ pub fn exercise(path: &Path, dice: usize) {
     match (dice >> 16) % 8 {
         _ if report.inputs[0].error.is_some() => {}
         0 => stalls(path, dice),
-        1 => _ = trace_report::write_audit(&report.inputs[0], &options(), &mut io::sink()),
+        1 => {
+            let mut exhibits = trace_check::Exhibits::default();
+            exhibits.gather_audits(&report);
+            _ = Format::Text.render(&report, &exhibits, &Style::default(), &mut io::sink());
+        }
         2 => {
             _ = trace_check::trace_of(path, &options())
                 .map(|source| trace_formats::text::write(&*source, &mut io::sink()));

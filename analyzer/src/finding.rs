@@ -154,7 +154,7 @@ pub enum Kind {
     /// A read or an arrival is at risk only if lanes that run an instruction together fall apart.
     TrailingLane,
     /// A value is used from global memory that started with no contents, and that nothing wrote.
-    UninitialisedRead,
+    UninitRead,
 }
 
 impl Kind {
@@ -175,7 +175,7 @@ impl Kind {
         Self::OutOfBounds,
         Self::RoundingRace,
         Self::TrailingLane,
-        Self::UninitialisedRead,
+        Self::UninitRead,
     ];
 
     /// The name that reports and options use.
@@ -196,7 +196,7 @@ impl Kind {
             Self::OutOfBounds => "out-of-bounds",
             Self::RoundingRace => "rounding-race",
             Self::TrailingLane => "trailing-lane",
-            Self::UninitialisedRead => "uninitialised-read",
+            Self::UninitRead => "uninit-read",
         }
     }
 

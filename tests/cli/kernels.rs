@@ -68,10 +68,8 @@ fn a_finding_names_the_options_that_reproduce_it() {
         .prints("2 of 40 groups")
         .stdout;
     let options = text.split_once("reproduce with `").unwrap().1.split_once('`').unwrap().0;
-    let arguments: Vec<&str> = ["gemm.amdgcn", "--grid", "40", "--no-global-memory"]
-        .into_iter()
-        .chain(options.split(' '))
-        .collect();
+    let arguments: Vec<&str> =
+        ["gemm.amdgcn", "--grid", "40"].into_iter().chain(options.split(' ')).collect();
     let again = scratch.json(&arguments, 1);
     assert_eq!(
         (each(findings(&again), "kind"), &findings(&again)[0]["group"]),
@@ -105,8 +103,7 @@ fn the_step_limit_is_never_clean() {
 #[test]
 fn a_witness_of_a_kernel_is_a_trace_with_the_same_finding() {
     let scratch = Scratch::with_kernel();
-    // This grid overruns the buffers, and a witness is of one finding.
-    let launch = ["gemm.amdgcn", "--grid", "4", "--groups", "2", "--no-global-memory"];
+    let launch = ["gemm.amdgcn", "--grid", "4", "--groups", "2"];
     let direct = scratch.json(&[&launch[..], &["--witness", "w.trace.zst"]].concat(), 1);
     let replayed = scratch.json(&["w.trace.zst"], 1);
     assert_eq!(each(findings(&replayed), "fingerprint"), each(findings(&direct), "fingerprint"));

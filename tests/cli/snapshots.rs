@@ -31,8 +31,7 @@ fn assert_reports(name: &str, arguments: &[&str], status: i32) {
 #[test]
 fn each_kind_of_finding() {
     for kind in Kind::ALL {
-        let is_error =
-            !matches!(kind, Kind::RoundingRace | Kind::TrailingLane | Kind::UninitialisedRead);
+        let is_error = !matches!(kind, Kind::RoundingRace | Kind::TrailingLane | Kind::UninitRead);
         let path = format!("traces/{}/example.trace.txt", kind.name());
         assert_reports(kind.name(), &[&path], is_error.into());
     }

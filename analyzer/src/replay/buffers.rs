@@ -136,7 +136,7 @@ impl Touch<'_> {
         let message = format!("{agent} uses {}, which nothing has written", self.element());
         let finding = self
             .names
-            .draft(Kind::UninitialisedRead, Grade::Observed, message)
+            .draft(Kind::UninitRead, Grade::Observed, message)
             .at(Role::Read, self.point, format!("{agent} reads it here"))
             .warning()
             .fix(Advice::WriteFirst { buffer: self.buffer.into() });

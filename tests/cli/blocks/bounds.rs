@@ -21,6 +21,16 @@ fn the_last_block_must_mask_its_ragged_end() {
 }
 
 #[test]
+fn an_option_that_asks_for_more_than_the_file_leaves_bounds_unchecked() {
+    let scratch = ragged_copy().replacing("@%p0 st", "st").written();
+    scratch.json(&["k.ptx", "--arg", "n=7"], 1);
+    for option in ["--arg=n=70000", "--grid=1001", "--block=96"] {
+        let report = scratch.json(&["k.ptx", option], 0);
+        assert!(sentences(&report, "unchecked").contains("the bounds of global memory"));
+    }
+}
+
+#[test]
 fn a_read_outside_counts_only_if_its_value_is_used() {
     let unmasked = ragged_copy().replacing("@%p0 ld", "ld");
     unmasked.is_clean();

@@ -29,10 +29,10 @@ fn a_view_may_reach_back_into_its_storage() {
 #[test]
 fn a_workspace_is_written_before_it_is_read() {
     let case = Case::new(4, 32, SHIFT).with_key("a", "fill", "none");
-    assert_eq!(case.warnings(), ["uninitialised-read"]);
+    assert_eq!(case.warnings(), ["uninit-read"]);
     case.replacing("ld.global", "st.global.u32 [%own_a], 1; ld.global").is_clean();
     let summed = case.replacing("ld.global.u32 %r0, [%own_a]", "red.global.add.u32 [%a], 1");
-    assert_eq!(summed.warnings(), ["uninitialised-read"]);
+    assert_eq!(summed.warnings(), ["uninit-read"]);
     let large = Case::new(2_000_000, 32, SHIFT).with_key("a", "fill", "none");
     assert!(sentences(&large.is_clean(), "unchecked").contains("that nothing wrote"));
 }

@@ -119,7 +119,7 @@ pub fn explain(kind: Kind) -> Explanation {
              it, so this is a warning.",
             "Synchronise the lanes, as the finding's help says, or allow the kind.",
         ),
-        Kind::UninitialisedRead => (
+        Kind::UninitRead => (
             "A value is used from global memory that nothing has written.",
             "The launch says that the buffer starts with no contents, as a workspace does. The \
              kernel then computes with whatever an earlier user left there. It is a warning.",

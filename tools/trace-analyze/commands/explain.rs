@@ -23,7 +23,7 @@ const EXAMPLES: &[(&str, &str, &str)] = &examples![
     "post-get-drift" "wait-never-fires" "split-generation" "write-after-read" "read-after-write"
     "write-after-write" "bad-init" "mutex-misuse" "barrier-misuse" "missing-proxy-fence"
     "access-after-exit" "register-hazard" "out-of-bounds" "rounding-race" "trailing-lane"
-    "uninitialised-read"
+    "uninit-read"
 ];
 
 #[derive(clap::Args)]

@@ -181,7 +181,7 @@ impl Launch {
     pub fn describe_global(&self, header: &mut Header) {
         self.dispatch.describe_global(&mut header.vocabulary);
         if !self.config.checks_bounds {
-            let bounds = "the bounds of global memory, since the grid or a buffer was assumed";
+            let bounds = "the bounds of global memory, since no sizes are stated for this launch";
             header.unchecked.insert(0, bounds.into());
         }
     }

@@ -20,6 +20,7 @@ const LONGEST_KEY: usize = 24;
 const LONGEST_NAME: usize = 64;
 
 /// The arguments of a launch.
+#[derive(Default)]
 pub(super) struct Bound {
     /// One for each parameter.
     pub args: Vec<Argument>,
@@ -27,6 +28,8 @@ pub(super) struct Bound {
     pub integers: Vec<Guess>,
     /// Some pointer was given a buffer of an assumed size.
     pub has_assumed_buffer: bool,
+    /// An override gives an integer more than the file does.
+    pub has_raised_integer: bool,
 }
 
 /// What a launch file says of one parameter.
@@ -61,7 +64,7 @@ impl LaunchFile {
         let name_of = |index: usize| argument_name(index, stated[index], &parameters[index]);
         let names: Vec<_> = (0..parameters.len()).map(name_of).collect();
         let overrides = self.overrides_by_position(&names, parameters)?;
-        let mut bound = Bound { args: Vec::new(), integers: Vec::new(), has_assumed_buffer: false };
+        let mut bound = Bound::default();
         let mut scalars = Vec::new();
         for (index, (parameter, name)) in parameters.iter().zip(names).enumerate() {
             let fault = |problem| Error::new(format!("`{name}`: {problem}"));
@@ -80,6 +83,13 @@ impl LaunchFile {
                     number.unwrap_or(Value::Structure(unknown))
                 }
             };
+            if let (Some(_), Some(stated)) = (overrides[index], stated[index])
+                && parameter.kind == ParameterKind::Integer
+                && let Ok(Value::Scalar(old)) = self.fitted(stated, &name, index, parameter)
+                && let Value::Scalar(new) = &value
+            {
+                bound.has_raised_integer |= new.iter().rev().gt(old.iter().rev());
+            }
             let argument = Argument { name, value };
             let is_from_triton = self.assumed_args.contains(&index);
             let is_assumed =

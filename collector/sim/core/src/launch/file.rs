@@ -61,6 +61,8 @@ pub struct LaunchFile {
     pub assumed_args: Vec<usize>,
     /// The arguments by name or position, where the file's `args` is an object.
     pub(super) keyed_args: Vec<(String, Given)>,
+    /// The grid and the block that the file gave, which its buffers were sized for.
+    pub(super) written_sizes: [Option<[u32; 3]>; 2],
     path: Option<PathBuf>,
     pub(super) positions: Positions,
 }
@@ -97,6 +99,7 @@ impl From<LaunchKeys> for LaunchFile {
         let LaunchKeys { kernel, label, grid, block, cluster, shared_bytes, .. } = keys;
         let mut file =
             Self { kernel, label, grid, block, cluster, shared_bytes, ..Self::default() };
+        file.written_sizes = [grid, block];
         file.assumptions = keys.assumptions;
         file.exact = keys.exact;
         file.cooperative = keys.cooperative;

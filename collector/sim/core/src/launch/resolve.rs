@@ -49,7 +49,7 @@ impl LaunchFile {
                 "{shared_bytes} bytes of dynamic shared memory, the most that there can be"
             ));
         }
-        let Bound { mut args, integers, has_assumed_buffer } =
+        let Bound { mut args, integers, has_assumed_buffer, has_raised_integer } =
             self.bind(kernel, &mut assumptions)?;
         let mut symbols = self.fitted_symbols(kernel, &mut assumptions)?;
         let mut guesses = self.guessed_sizes(kernel);
@@ -62,6 +62,12 @@ impl LaunchFile {
         let is_assumed = |guess: &Guess| !matches!(guess, Guess::DynamicShared | Guess::Contents);
         let has_stated_addresses =
             !guesses.iter().any(is_assumed) && (self.assumptions.is_empty() || self.exact);
+        // An option that asks for more work than the file does cannot make its buffers larger.
+        let outgrows = |(sizes, written): ([u32; 3], Option<[u32; 3]>)| {
+            written.is_some_and(|written| (0..3).any(|axis| sizes[axis] > written[axis]))
+        };
+        let outgrows_buffers =
+            has_raised_integer || [grid, block].into_iter().zip(self.written_sizes).any(outgrows);
         let unknown = buffers(&mut args, &mut symbols).filter(|it| takes_fill(it));
         match self.fill {
             Some(fill) => {
@@ -87,7 +93,7 @@ impl LaunchFile {
             assumptions,
             guesses,
             has_stated_addresses,
-            has_stated_bounds: self.grid.is_some() && !has_assumed_buffer,
+            has_stated_bounds: self.grid.is_some() && !has_assumed_buffer && !outgrows_buffers,
             signature: kernel.clone(),
         })
     }
