@@ -64,6 +64,14 @@ impl Addressing {
     }
 
     pub fn places(&self, registers: &RegisterFile, lanes: u64) -> Places {
+        trace_device::vectorised(
+            #[inline(always)]
+            || self.compute_places(registers, lanes),
+        )
+    }
+
+    #[inline(always)]
+    fn compute_places(&self, registers: &RegisterFile, lanes: u64) -> Places {
         let (mut addresses, [low, high]) = Source::plain(self.vector).fetch_wide(registers);
         let is_private = self.is_private(registers);
         let scalar = registers.number(self.scalar);
@@ -132,6 +140,7 @@ impl Addressing {
 }
 
 /// The lanes whose offset lies inside a raw buffer of `size` bytes.
+#[inline(always)]
 fn check_offsets(offsets: &mut [u64; 64], instruction_offset: u64, size: u64) -> u64 {
     let mut in_range = 0;
     for (lane, offset) in offsets.iter_mut().enumerate() {

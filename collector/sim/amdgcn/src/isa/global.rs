@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use trace_device::global::{Details, Extent, GlobalAccess, Operation};
-use trace_device::{Taint, ones};
+use trace_device::{Taint, ones, vectorised};
 use trace_formats::{Order, Route, Scope, Strength};
 
 use super::memory::MemoryOp;
@@ -84,10 +84,8 @@ pub fn report(context: &mut Context, op: &MemoryOp, places: &Places) {
     let bytes = op.transfer.bytes() as u32;
     // A buffer's range check drops each word by itself.
     let room = |lane: usize| places.end.saturating_sub(places.addresses[lane]);
-    let is_cut = |&lane: &usize| room(lane) < bytes.into();
     let can_be_cut = bytes > 4 && places.end != u64::MAX;
-    let cut: u64 =
-        if can_be_cut { ones(lanes).filter(is_cut).map(|lane| 1 << lane).sum() } else { 0 };
+    let cut = if can_be_cut { lanes & lanes_without_room(places, bytes) } else { 0 };
     report_lanes(context, op, places, outcome, lanes & !cut, bytes);
     for lane in ones(cut).filter(|&lane| room(lane) > 0) {
         report_lanes(
@@ -99,6 +97,18 @@ pub fn report(context: &mut Context, op: &MemoryOp, places: &Places) {
             room(lane).next_multiple_of(4) as u32,
         );
     }
+}
+
+/// The lanes that have fewer than `bytes` before the end of their buffer.
+fn lanes_without_room(places: &Places, bytes: u32) -> u64 {
+    let Some(last_start) = places.end.checked_sub(bytes.into()) else { return u64::MAX };
+    vectorised(
+        #[inline(always)]
+        || {
+            (0..64)
+                .fold(0, |mask, lane| mask | u64::from(places.addresses[lane] > last_start) << lane)
+        },
+    )
 }
 
 fn report_lanes(

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use trace_formats::AgentId;
 
-use crate::ones;
+use crate::{ones, vectorised};
 
 /// One instruction's touch of global memory.
 #[derive(Clone, Copy, Debug)]
@@ -142,12 +142,35 @@ impl GlobalAccess<'_> {
             |(start, end): (u64, u64), more: Range<u64>| (start.min(more.start), end.max(more.end));
         let (start, end) = match self.extent {
             Extent::Lanes { addresses, bytes } => {
-                let starts = ones(self.lanes).map(|lane| addresses[lane]..addresses[lane]);
-                let (start, last) = starts.fold((u64::MAX, 0), widen);
-                (start, last.saturating_add(bytes.into()))
+                let rows = adjoining_lanes(self.lanes, addresses, bytes);
+                rows.map(|(_, row)| row.row(0)).fold((u64::MAX, 0), widen)
             }
             Extent::Rows(all) => all.iter().map(|rows| rows.hull()).fold((u64::MAX, 0), widen),
         };
         start..end
     }
+}
+
+/// Each longest row in which one lane's `bytes` follow the last lane's, with its first lane.
+#[inline]
+pub(crate) fn adjoining_lanes(
+    lanes: u64,
+    addresses: &[u64],
+    bytes: u32,
+) -> impl Iterator<Item = (usize, Rows)> {
+    // Bit `lane` says whether the next lane goes on where that one ends.
+    let adjoins = vectorised(
+        #[inline(always)]
+        || {
+            let pairs = addresses.iter().zip(&addresses[1..]).enumerate();
+            pairs.fold(0, |mask, (lane, (own, next))| {
+                mask | u64::from(next.wrapping_sub(*own) == u64::from(bytes)) << lane
+            })
+        },
+    );
+    let goes_on = adjoins & lanes & lanes >> 1;
+    ones(lanes & !(goes_on << 1)).map(move |first| {
+        let count = 1 + (goes_on >> first).trailing_ones();
+        (first, Rows::one(addresses[first], count * bytes))
+    })
 }

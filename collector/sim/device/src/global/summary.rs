@@ -8,8 +8,9 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::access::adjoining_lanes;
 use super::{Extent, GlobalAccess, Operation, Rows};
-use crate::{Allocation, DeviceMemory, Taint, ones};
+use crate::{Allocation, DeviceMemory, Taint};
 
 /// Past this many, runs are widened into their hulls, which can only make more be recorded.
 const MOST_RUNS: usize = 1 << 17;
@@ -176,18 +177,8 @@ impl Summary {
             _ if access.operation == Operation::LoadOfInput => {}
             Extent::Rows(all) => all.iter().for_each(|&rows| self.push(access, buffer, rows, 0)),
             Extent::Lanes { addresses, bytes } => {
-                let mut lanes = ones(access.lanes).peekable();
-                while let Some(first) = lanes.next() {
-                    let mut count = 1;
-                    let follows = |lane: usize, count: u32| {
-                        let offset = u64::from(count * bytes);
-                        lane == first + count as usize
-                            && addresses[lane] == addresses[first] + offset
-                    };
-                    while lanes.next_if(|&lane| follows(lane, count)).is_some() {
-                        count += 1;
-                    }
-                    self.push(access, buffer, Rows::one(addresses[first], count * bytes), first);
+                for (first, row) in adjoining_lanes(access.lanes, addresses, bytes) {
+                    self.push(access, buffer, row, first);
                 }
             }
         }

@@ -182,7 +182,7 @@ impl Source {
     }
 
     /// The source as 64 bits in every lane, with what is unknown in each word.
-    #[inline]
+    #[inline(always)]
     pub fn fetch_wide(&self, registers: &RegisterFile) -> ([u64; 64], [UnknownHalves; 2]) {
         let low = self.fetch(registers, 0);
         if self.input.slots().len() == 1 {
