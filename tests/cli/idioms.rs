@@ -137,6 +137,10 @@ fn stores_of_equal_values_do_not_race_from_any_sites() {
 fn an_equal_store_does_not_hide_an_earlier_one_that_differed() {
     let text = "agent a,b\nmemory m\nrepeat 2\na write m 0:4 value=i\nend\nb write m 0:4 value=1";
     assert_eq!(check("k.trace.txt", text, 1, None), ["error[write-after-write]"]);
+    // So many sites that the fast detector drops the first.
+    let equal = "a write m 0:4 value=1\n".repeat(40);
+    let text = format!("agent a,b\nmemory m\na write m 0:4 value=0\n{equal}b write m 0:4 value=1");
+    assert_eq!(check("k.trace.txt", &text, 1, None), ["error[write-after-write]"]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ use super::index::{Index, MemberId};
 use super::log::RaceLog;
 use super::pattern::{Check, CurrentRun, Link, Member, Overlap, Pattern};
 use super::plain::PlainDetector;
-use super::redundancy::Redundancy;
+use super::redundancy::{Redundancy, Redundant};
 use super::rule;
 use super::table::AccessTable;
 use crate::clocks::{Clock, HappensBefore};
@@ -123,7 +123,16 @@ impl FastDetector {
 
     /// Drops the patterns that the first execution of `id` has made redundant.
     pub fn drop_redundant(&mut self, id: u32, log: &mut RaceLog, tables: &mut [AccessTable]) {
-        for old in self.redundancy.note(&self.patterns, id, log).into_iter().flatten() {
+        let redundant = self.redundancy.note(&self.patterns, id, log);
+        for Redundant { old, cover } in redundant.into_iter().flatten() {
+            if self.patterns[old as usize].is_dropped {
+                continue;
+            }
+            if let Some(cover) = cover {
+                let both = self.patterns.get_disjoint_mut([old as usize, cover as usize]);
+                let [old, cover] = both.expect("a cover is a later pattern");
+                cover.inherit_values(old, old.instance(&self.bases, 0).epoch);
+            }
             let pattern = &mut self.patterns[old as usize];
             pattern.is_dropped = true;
             for (member, Member { prepared, extents, .. }) in (0..).zip(&pattern.members) {

@@ -117,6 +117,25 @@ impl Pattern {
         self.digests.extend_from_slice(digests);
     }
 
+    /// Takes over from a store that it covers, and that completed at `epoch`, where that stored
+    /// something else. A store that equals this one may still race with that.
+    pub fn inherit_values(&mut self, old: &Self, epoch: u32) {
+        if self.digests.is_empty() {
+            return;
+        }
+        let prepared = self.members[0].prepared.clone();
+        for ours in &prepared.segments {
+            for theirs in old.members[0].prepared.segments_in(ours.start..ours.end) {
+                let theirs = old.stored(theirs);
+                let last =
+                    if theirs.equals(self.stored(ours)) { theirs.differed_at } else { epoch };
+                if let Some(differed_at) = self.differed_at.get_mut(usize::from(ours.index)) {
+                    *differed_at = last.max(*differed_at);
+                }
+            }
+        }
+    }
+
     /// A part of its last execution.
     fn stored(&self, segment: &Segment) -> Stored {
         let mut stored = Stored::new(segment, &self.digests);

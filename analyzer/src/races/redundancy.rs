@@ -22,8 +22,19 @@ use super::pattern::Pattern;
 
 /// How many of one agent's like patterns are kept between two operations on objects.
 const COVERED_KEPT: usize = 16;
+/// Likewise for all the patterns that start in one row of this many bytes.
+const ROW_KEPT: usize = 64;
+const ROW_BYTES: u32 = 128;
 /// How many agents are kept that race at one instruction on the same bytes. A block has no more.
 const REPORTED_KEPT: usize = 32;
+
+/// A pattern that can go.
+#[derive(Clone, Copy, Debug)]
+pub struct Redundant {
+    pub old: u32,
+    /// The later pattern that stands for it from now on.
+    pub cover: Option<u32>,
+}
 
 /// The newest patterns that look alike. A collision of keys only keeps a pattern that could go.
 #[derive(Debug, Default)]
@@ -33,22 +44,23 @@ pub struct Redundancy {
 
 impl Redundancy {
     /// Notes the first execution of a pattern, and returns the patterns that can go.
-    pub fn note(&mut self, patterns: &[Pattern], id: u32, log: &mut RaceLog) -> [Option<u32>; 2] {
+    pub fn note(
+        &mut self,
+        patterns: &[Pattern],
+        id: u32,
+        log: &mut RaceLog,
+    ) -> [Option<Redundant>; 3] {
         let new = &patterns[id as usize];
         let head = &*new.members[0].prepared;
         let first_bytes = head.segments.first().map(|segment| (segment.start, segment.end));
-        let shape = (head.access.memory, head.access.kind, first_bytes, new.members.len());
+        let sort = (head.access.memory, head.access.kind, new.members.len());
+        let shape = (sort, first_bytes);
 
-        let key = (shape, new.agent, new.moment.position);
-        let oldest = self.push(key, id, COVERED_KEPT);
-        let cover = oldest.and_then(|old| {
-            // Patterns are numbered in the order of their first executions, so all these are later.
-            let later = self.alike[&FxBuildHasher.hash_one(key)].iter().rev();
-            let mut later = later.map(|&id| &patterns[id as usize]);
-            later.find(|new| !new.is_dropped && is_covered(&patterns[old as usize], new))
-        });
-        cover.into_iter().flat_map(accesses).for_each(|access| access.covers_others.set(true));
-        let covered = oldest.filter(|_| cover.is_some());
+        let interval = (new.agent, new.moment.position);
+        let covered = self.push_covering(patterns, (shape, interval), id, COVERED_KEPT);
+        // Branches give one row of words a shape for each set of lanes.
+        let row = first_bytes.map(|(start, _)| start / ROW_BYTES);
+        let covered_in_row = self.push_covering(patterns, (sort, row, interval), id, ROW_KEPT);
 
         let has_raced = |pattern| accesses(pattern).all(|access| access.error.get().is_some());
         let reported =
@@ -56,7 +68,26 @@ impl Redundancy {
         let reported = reported.flatten().filter(|&old| patterns[old as usize].agent != new.agent);
         let errors = reported.iter().flat_map(|&old| accesses(&patterns[old as usize]));
         errors.filter_map(|access| access.error.get()).for_each(|race| log.mark_overflowed(race));
-        [covered, reported]
+        [covered, covered_in_row, reported.map(|old| Redundant { old, cover: None })]
+    }
+
+    /// Like [`Self::push`], but gives the oldest only if one of those that stay covers it.
+    fn push_covering(
+        &mut self,
+        patterns: &[Pattern],
+        key: impl Hash + Copy,
+        id: u32,
+        kept: usize,
+    ) -> Option<Redundant> {
+        let old = self.push(key, id, kept).filter(|&old| !patterns[old as usize].is_dropped)?;
+        let covers = |&&new: &&u32| {
+            let new = &patterns[new as usize];
+            !new.is_dropped && is_covered(&patterns[old as usize], new)
+        };
+        // Patterns are numbered in the order of their first executions, so all these are later.
+        let cover = *self.alike[&FxBuildHasher.hash_one(key)].iter().rev().find(covers)?;
+        accesses(&patterns[cover as usize]).for_each(|access| access.covers_others.set(true));
+        Some(Redundant { old, cover: Some(cover) })
     }
 
     /// Appends a pattern to those with this key, and takes out the oldest if there are too many.
