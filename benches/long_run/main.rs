@@ -6,6 +6,7 @@
 mod cost;
 mod dump;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use cost::{Cost, run};
@@ -34,7 +35,7 @@ fn main() -> ExitCode {
     let mut has_passed = true;
     for (name, arguments) in STEPS {
         // The sizes take turns, so that a change in the machine's load meets both.
-        let both = |_| [&short, &long].map(|folder| run(folder.path(), arguments, 0));
+        let both = |_| [mean_of_ten(short.path(), arguments), run(long.path(), arguments, 0)];
         let runs: Vec<_> = (0..repeats).map(both).collect();
         let [short, long] = [0, 1].map(|size| Cost {
             cpu_seconds: runs.iter().map(|run| run[size].cpu_seconds).fold(f64::MAX, f64::min),
@@ -46,4 +47,14 @@ fn main() -> ExitCode {
         has_passed &= ratio <= MOST_RATIO && long.peak_mib < MOST_MIB;
     }
     if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Ten short runs last as long as one long one. The best single run would catch a quick moment of
+/// a shared machine that no long run can, and so raise the ratio.
+fn mean_of_ten(folder: &Path, arguments: &[&str]) -> Cost {
+    let costs: Vec<_> = (0..10).map(|_| run(folder, arguments, 0)).collect();
+    Cost {
+        cpu_seconds: costs.iter().map(|it| it.cpu_seconds).sum::<f64>() / 10.0,
+        peak_mib: costs.iter().map(|it| it.peak_mib).fold(0.0, f64::max),
+    }
 }
