@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let options = options();
     let dice = dice(input);
     exercise(&path, dice);
-    if (dice >> 24) % 4 == 0 {
+    if (dice >> 24).is_multiple_of(4) {
         _ = instrument(&path, &options.launch, &options.groups, &Probes::default())
             .map(|kernel| launch_file(&kernel.launch));
     }

@@ -43,7 +43,8 @@ def test_views_keep_the_bounds_and_overlaps_of_their_storage(arch):
 
     x, y = torch.empty(1024), torch.empty(512)
     assert kinds(x[16:], y, -16) == set()
-    assert kinds(x[16:], y, -32) == {"out-of-bounds"}
+    assert kinds(x[16:], y, 496) == set()
+    assert kinds(x[16:], y, 512) == {"out-of-bounds"}
     assert kinds(x, x[512:], 0) == set()
     races = kinds(x, x[128:], 0)
     assert races and races <= {"write-after-read", "read-after-write"}
