@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use trace_formats::{AgentId, Group, Header, ObjectId, ObjectKind, Site, SiteId};
+use trace_formats::{AgentId, Group, Header, ObjectId, Site, SiteId, TextId};
 
 use crate::fix::Advice;
 use crate::{Finding, Fix, Grade, Kind, Mention, Role, Severity};
@@ -44,16 +44,8 @@ impl<'a> Names<'a> {
         &self.group.objects[object.index()].name
     }
 
-    /// What to say of a counter that did not start from 0, as after an earlier launch.
-    pub fn leftover(self, flag: ObjectId) -> Option<String> {
-        let ObjectKind::Flag { value: Some(start @ 1..) } = self.group.objects[flag.index()].kind
-        else {
-            return None;
-        };
-        Some(format!(
-            "{} started at {start}, which is drift if it was meant to be reset",
-            self.object(flag)
-        ))
+    pub fn text(self, text: TextId) -> &'a str {
+        &self.group.texts[text.index()]
     }
 
     pub fn site(self, site: SiteId) -> &'a Site {

@@ -153,8 +153,14 @@ pub enum Kind {
     RoundingRace,
     /// A read or an arrival is at risk only if lanes that run an instruction together fall apart.
     TrailingLane,
-    /// A value is used from global memory that started with no contents, and that nothing wrote.
+    /// A value that nothing wrote is used.
     UninitRead,
+    /// An operand or an order leaves an instruction undefined.
+    UndefinedUse,
+    /// A mask of lanes does not fit those that run, or a value comes from a lane that took no part.
+    WarpSyncMisuse,
+    /// The manual asks for a fence that compilers often omit.
+    MissingFence,
 }
 
 impl Kind {
@@ -176,6 +182,9 @@ impl Kind {
         Self::RoundingRace,
         Self::TrailingLane,
         Self::UninitRead,
+        Self::UndefinedUse,
+        Self::WarpSyncMisuse,
+        Self::MissingFence,
     ];
 
     /// The name that reports and options use.
@@ -197,7 +206,15 @@ impl Kind {
             Self::RoundingRace => "rounding-race",
             Self::TrailingLane => "trailing-lane",
             Self::UninitRead => "uninit-read",
+            Self::UndefinedUse => "undefined-use",
+            Self::WarpSyncMisuse => "warp-sync-misuse",
+            Self::MissingFence => "missing-fence",
         }
+    }
+
+    /// Whether a check reports it only if the user names it. [`analyze`](crate::analyze) always does.
+    pub fn is_off_by_default(self) -> bool {
+        self == Self::MissingFence
     }
 
     /// Whether it is one of the three kinds of unordered, overlapping accesses.

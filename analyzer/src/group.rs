@@ -1,6 +1,7 @@
 //! Takes one group to its findings.
 //!
-//! 1. Replay it, again if a replay learnt something that it needed from the start.
+//! 1. Replay it, again if a replay learnt something that it needed from the start. It is first read
+//!    to the letter of the manual, and if that finds an error, as devices behave.
 //! 2. Seek witnesses for the predictions, and grade the races.
 //! 3. If records were lost, check what survives. Otherwise try other orders of its mutexes.
 //! 4. Say when each finding happened.
@@ -13,10 +14,10 @@ use trace_formats::Source;
 use crate::cursor::Streams;
 use crate::draft::Names;
 use crate::loss::{self, Survey, Window};
-use crate::races::{self, ReportedRace};
+use crate::races::{self, Race, ReportedRace};
 use crate::replay::{Replay, ReplayHints, ReplayResult};
 use crate::witness::{Answer, Prover};
-use crate::{Analysis, Finding, Gap, Grade, Kind, Options, Severity, merge, when};
+use crate::{Analysis, Finding, Gap, Grade, Kind, Options, Role, Severity, merge, when};
 
 /// Replays after which the order on counters with several suppliers must have settled.
 const MOST_REPLAYS: usize = 32;
@@ -29,7 +30,7 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     };
     let streams =
         Streams { source, index, names: Names { header: source.header(), group: &group } };
-    GroupCheck { streams, options, prover: None }.run()
+    GroupCheck { streams, options, prover: None, dropped: Vec::new() }.run()
 }
 
 struct GroupCheck<'a> {
@@ -37,11 +38,13 @@ struct GroupCheck<'a> {
     options: Options<'a>,
     /// It reads the group again, so it is made only when it is needed.
     prover: Option<Prover<'a>>,
+    /// The races that are [excused](Self::are_excused_by_scope).
+    dropped: Vec<Finding>,
 }
 
 impl<'a> GroupCheck<'a> {
     fn run(mut self) -> Analysis {
-        let mut result = self.replay(ReplayHints::default(), None);
+        let (mut result, by_the_letter) = self.replay_both_readings();
         let protocol = self.judge_predictions(&mut result);
         let mut findings = Vec::new();
         let mut races = self.grade_races(&result);
@@ -50,6 +53,8 @@ impl<'a> GroupCheck<'a> {
         }
         merge(&mut findings, races);
         merge(&mut findings, protocol);
+        let unpromised = by_the_letter.map(|it| self.unpromised_races(it, &findings));
+        merge(&mut findings, unpromised.into_iter().flatten());
         if !result.has_loss {
             let hidden = self.races_under_other_lock_orders(&result, &findings);
             merge(&mut findings, hidden);
@@ -57,6 +62,12 @@ impl<'a> GroupCheck<'a> {
             merge(&mut findings, self.check_windows(&survey, &mut result));
             merge(&mut findings, loss::drift::findings(&survey));
             merge(&mut findings, loss::hang::finding(&survey));
+        }
+        // A read that comes too early finds nothing written, and a flaw of its own says why.
+        if findings.iter().any(|finding| {
+            finding.severity == Severity::Error && finding.kind != Kind::UndefinedUse
+        }) {
+            findings.retain(|it| it.kind != Kind::UninitRead || it.sites[0].part != Role::Misuse);
         }
         when::date(self.streams, &mut findings);
         findings.iter_mut().for_each(|finding| finding.group = self.streams.index);
@@ -66,6 +77,57 @@ impl<'a> GroupCheck<'a> {
 
     fn prover(&mut self) -> &mut Prover<'a> {
         self.prover.get_or_insert_with(|| Prover::new(self.streams))
+    }
+
+    /// The replay that decides the verdict, and that to the letter if it is another one.
+    fn replay_both_readings(&mut self) -> (ReplayResult, Option<ReplayResult>) {
+        let strict = self.replay(ReplayHints { to_the_letter: true, ..Default::default() }, None);
+        let is_grave = |it: &Finding| it.severity == Severity::Error && !it.pairs.is_empty();
+        let has_error =
+            strict.races.iter().any(Race::is_grave) || strict.findings.iter().any(is_grave);
+        if !strict.has_withheld_order || !has_error {
+            return (strict, None);
+        }
+        (self.replay(ReplayHints::default(), None), Some(strict))
+    }
+
+    /// The races that only the letter of the manual gives, as warnings.
+    fn unpromised_races(&self, strict: ReplayResult, known: &[Finding]) -> Vec<Finding> {
+        let known = pairs_of(known);
+        let shared = races::report(self.streams, &strict.races, None).map(|race| race.finding);
+        let mut races: Vec<_> = shared.chain(strict.findings.iter().cloned()).collect();
+        races.retain(|it| !it.pairs.is_empty() && is_apart_from(it, &known));
+        // Those that a narrow scope explains were dropped for good.
+        races.retain(|it| !self.dropped.iter().any(|dropped| dropped.is_same_flaw(it)));
+        for race in &mut races {
+            race.severity = Severity::Warning;
+            race.notes.push(UNPROMISED.into());
+        }
+        races
+    }
+
+    /// Which races need no more than a wider scope on a phase barrier, and have no ordinary access to
+    /// another domain's memory. Pipelines across a cluster signal with the default scope, and rely on
+    /// it wherever only asynchronous operations cross.
+    fn are_excused_by_scope(&mut self, result: &ReplayResult) -> Vec<bool> {
+        let is_candidate = |race: &Race| !race.reaches_abroad;
+        let agents = &self.streams.names.group.agents;
+        let has_domains = agents.iter().any(|agent| agent.domain != agents[0].domain);
+        if !has_domains || !result.has_narrow_phase_scope || !result.races.iter().any(is_candidate)
+        {
+            return vec![false; result.races.len()];
+        }
+        let wide =
+            self.replay(ReplayHints { widens_phase_scopes: true, ..Default::default() }, None);
+        let is_left = |race: &Race| {
+            let mut alike = wide.races.iter().filter(|it| it.example.hazard == race.example.hazard);
+            alike.any(|it| it.overflowed || !it.site_pairs.is_disjoint(&race.site_pairs))
+        };
+        result
+            .races
+            .iter()
+            .map(|race| is_candidate(race) && !race.overflowed && !is_left(race))
+            .collect()
     }
 
     /// Replays the group, or its windows, until a replay learns nothing new.
@@ -121,8 +183,13 @@ impl<'a> GroupCheck<'a> {
         let needs_witness = !result.is_order_exact || result.races_before_failure.is_some();
         let mut has_error_after_failure = false;
         let mut graded = Vec::new();
+        let is_excused = self.are_excused_by_scope(result);
         for (index, race) in races::report(self.streams, &result.races, result.slip).enumerate() {
             let ReportedRace { mut finding, concurrent } = race;
+            if is_excused[index] {
+                self.dropped.push(finding);
+                continue;
+            }
             if finding.severity == Severity::Error {
                 let answer = match concurrent {
                     Some(points) if needs_witness => self.prover().can_meet(points),
@@ -155,10 +222,9 @@ impl<'a> GroupCheck<'a> {
         let result = self.replay(ReplayHints { lanes_keep_up: true, ..Default::default() }, None);
         let left: Vec<_> =
             races::report(self.streams, &result.races, None).map(|race| race.finding).collect();
-        let pairs_left: FxHashSet<_> =
-            left.iter().flat_map(|race| &race.pairs).map(|pair| pair.identity).collect();
+        let pairs_left = pairs_of(&left);
         for race in races.iter_mut().filter(|race| is_race_error(race) && !race.overflowed) {
-            if race.pairs.iter().all(|pair| !pairs_left.contains(&pair.identity)) {
+            if is_apart_from(race, &pairs_left) {
                 race.soften(Kind::TrailingLane, TRAILING_READ);
             }
         }
@@ -240,6 +306,16 @@ impl<'a> GroupCheck<'a> {
     }
 }
 
+fn pairs_of(findings: &[Finding]) -> FxHashSet<u64> {
+    findings.iter().flat_map(|race| &race.pairs).map(|pair| pair.identity).collect()
+}
+
+fn is_apart_from(race: &Finding, pairs: &FxHashSet<u64>) -> bool {
+    race.pairs.iter().all(|pair| !pairs.contains(&pair.identity))
+}
+
+const UNPROMISED: &str = "only a restricted fence, a signal with no release, or the use of a loaded \
+     value orders these; devices seem to honour that, and the manual does not promise it";
 const TRAILING_READ: &str =
     "this needs a lane's read to trail past an instruction that all lanes run together";
 

@@ -44,6 +44,10 @@ pub enum Role {
     Owner,
     /// Where the lanes are that an instruction lacks.
     Elsewhere,
+    /// An instruction that is misused.
+    Misuse,
+    /// Another instruction that has a part in a misuse.
+    Related,
 }
 
 impl Role {
@@ -70,6 +74,8 @@ impl Role {
             Self::Exit => "exit",
             Self::Owner => "owner",
             Self::Elsewhere => "elsewhere",
+            Self::Misuse => "misuse",
+            Self::Related => "related",
         }
     }
 

@@ -19,9 +19,10 @@ fn explain_shows_a_flawed_and_a_fixed_example_of_every_kind() {
         let text = scratch.run(&["explain", kind]).exits(0).stdout;
         let (flawed, fixed) =
             text.split_once("Flawed:\n").unwrap().1.split_once("Fixed:\n").unwrap();
-        let report = scratch.write("t", flawed).json(&["t", "--deny", "warnings"], 1);
+        let report =
+            scratch.write("t", flawed).json(&["t", "--deny", "warnings", "--deny", kind], 1);
         assert!(each(findings(&report), "kind").contains(&kind), "{kind}");
-        scratch.write("t", fixed).run(&["t", "--deny", "warnings"]).exits(0);
+        scratch.write("t", fixed).run(&["t", "--deny", "warnings", "--deny", kind]).exits(0);
     }
     scratch.run(&["explain", "drift"]).refuses("unknown kind `drift`");
 }

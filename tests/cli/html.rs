@@ -18,7 +18,8 @@ fn every_sample_finding_has_a_picture_with_its_first_place() {
         .map(|entry| entry.unwrap().path())
         .filter(|it| it.is_dir())
     {
-        let page = scratch.run(&[folder.to_str().unwrap(), "--format", "html"]).stdout;
+        let folder = folder.to_str().unwrap();
+        let page = scratch.run(&[folder, "--format", "html", "--warn", "missing-fence"]).stdout;
         assert!(page.contains("<article class=\"finding"));
         for finding in page.split("<article class=\"finding").skip(1) {
             let lanes = finding

@@ -1,6 +1,7 @@
 //! Runs every text trace below `samples/traces` against the expectations written in it.
 //!
-//! `#@ exit: N` gives the status. `#~ error[KIND]: WORDS` expects one finding whose message, labels
+//! `#@ exit: N` gives the status, and `#@ options: ...` more for the command.
+//! `#~ error[KIND]: WORDS` expects one finding whose message, labels
 //! or notes hold the words; after a step, the finding must also point at that line. A finding that
 //! no line expects fails the test, as does an expectation left unmet.
 
@@ -77,7 +78,9 @@ fn judge_all(judge: impl Fn(&Scratch, &str) -> Vec<String>) {
 fn every_sample_meets_its_expectations() {
     judge_all(|scratch, path| {
         let text = fs::read_to_string(path).unwrap();
-        let ran = scratch.run(&["--format", "json", path]);
+        let options = text.lines().find_map(|line| line.strip_prefix("#@ options:"));
+        let options = Vec::from_iter(options.unwrap_or_default().split_whitespace());
+        let ran = scratch.run(&[&["--format", "json", path], &options[..]].concat());
         let report = ran.json();
         let mut faults = Vec::new();
 

@@ -31,9 +31,10 @@ fn assert_reports(name: &str, arguments: &[&str], status: i32) {
 #[test]
 fn each_kind_of_finding() {
     for kind in Kind::ALL {
-        let is_error = !matches!(kind, Kind::RoundingRace | Kind::TrailingLane | Kind::UninitRead);
+        use Kind::*;
+        let is_error = !matches!(kind, RoundingRace | TrailingLane | UninitRead | MissingFence);
         let path = format!("traces/{}/example.trace.txt", kind.name());
-        assert_reports(kind.name(), &[&path], is_error.into());
+        assert_reports(kind.name(), &[&path, "--warn", "missing-fence"], is_error.into());
     }
 }
 

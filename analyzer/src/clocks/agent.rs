@@ -41,10 +41,12 @@ pub struct Category {
     /// A release publishes its accesses from their issue on.
     pub at_issue: bool,
     pub staging: Staging,
+    /// Its accesses lie outside the memories of its agent's domain.
+    pub is_abroad: bool,
 }
 
 /// Where clocks count a category's accesses.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CategoryComponents {
     pub complete: Component,
     /// Those that a proxy fence has followed. There is none before the group's first such fence.
@@ -83,6 +85,8 @@ pub struct Class {
     done: Vec<u32>,
     /// Likewise, how many a proxy fence of its own has followed.
     fenced: Vec<u32>,
+    /// Likewise, one that covers the accesses [abroad](Category::is_abroad).
+    fenced_abroad: Vec<u32>,
     /// For each category of the agent.
     pub components: Vec<CategoryComponents>,
     /// What releasing fences make later relaxed signals publish. Each is later and narrower than
@@ -137,6 +141,7 @@ impl AgentState {
             knows,
             done: vec![0],
             fenced: vec![0],
+            fenced_abroad: vec![0],
             components: Vec::new(),
             released: Vec::new(),
             last_fence: None,
@@ -293,10 +298,29 @@ impl AgentState {
         !self.carried.contains(&counter) && self.classes.iter().all(is_behind)
     }
 
-    pub fn fence_own(&mut self, class: usize) {
+    pub fn fence_own(&mut self, class: usize, reaches_abroad: bool) {
         let class = &mut self.classes[class];
         class.fenced.clone_from(&class.done);
         class.fenced[0] = self.issued[0];
+        if reaches_abroad {
+            class.fenced_abroad.clone_from(&class.fenced);
+        }
+    }
+
+    pub fn components_abroad(&self) -> impl Iterator<Item = CategoryComponents> {
+        let all = self.classes.iter().flat_map(|it| self.categories.iter().zip(&it.components));
+        all.filter(|(category, _)| category.is_abroad).map(|(_, components)| *components)
+    }
+
+    /// Adds to `out` what this class has learnt from others, and what it has waited for itself.
+    pub fn pass_on(&self, layout: &Layout, class: usize, out: &mut Clock) {
+        let class = &self.classes[class];
+        out.join(layout, &class.knows);
+        for (category, components) in self.categories.iter().zip(&class.components) {
+            if category.counter != IssueCounter::IMMEDIATE {
+                out.raise(components.complete, class.done[category.counter.index()]);
+            }
+        }
     }
 
     /// Adds to `out` all that a release by this class publishes.
@@ -315,7 +339,8 @@ impl AgentState {
             let done = if category.at_issue { &self.issued } else { &class.done };
             out.raise(components.complete, done[category.counter.index()]);
             if let Some(fenced) = components.fenced {
-                out.raise(fenced, class.fenced[category.counter.index()]);
+                let counts = if category.is_abroad { &class.fenced_abroad } else { &class.fenced };
+                out.raise(fenced, counts[category.counter.index()]);
             }
         }
     }
@@ -348,6 +373,7 @@ impl AgentState {
         for class in &mut self.classes {
             class.done.resize(counters, 0);
             class.fenced.resize(counters, 0);
+            class.fenced_abroad.resize(counters, 0);
             let complete = shared.unwrap_or_else(&mut add);
             class.components.push(CategoryComponents { complete, fenced: None });
         }

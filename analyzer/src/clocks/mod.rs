@@ -19,8 +19,9 @@ mod stages;
 mod vector;
 mod word;
 
-use trace_formats::{AgentId, Event, Group, Lanes, Op, QueueId, Scope, SiteId};
+use trace_formats::{AgentId, Event, Group, Lanes, Op, Promise, QueueId, Scope, SiteId};
 
+use agent::CategoryComponents;
 pub use agent::{AgentState, Category, IssueCounter, LocksetId, Moment};
 pub use clock::{Clock, Component, ComponentKind, Layout};
 pub use published::Published;
@@ -52,6 +53,10 @@ impl From<&Event> for AcquireMode {
 #[derive(Debug)]
 pub struct HappensBefore {
     pub layout: Layout,
+    /// Events order only what the manual promises.
+    pub to_the_letter: bool,
+    /// That has made a difference to some event.
+    pub has_withheld_order: bool,
     states: Vec<AgentState>,
     /// A component that stays 0.
     never: Component,
@@ -80,6 +85,8 @@ impl HappensBefore {
         Self {
             wide: group.agents.windows(2).map(distance).fold(Level::Cluster, Level::max),
             has_out: false,
+            to_the_letter: false,
+            has_withheld_order: false,
             held_values: 0,
             states: group.agents.iter().map(|agent| AgentState::new(agent, &layout)).collect(),
             layout,
@@ -137,6 +144,28 @@ impl HappensBefore {
     #[inline]
     pub fn executed(&self, agent: AgentId, component: Component) -> u32 {
         self.state(agent).classes[0].knows.at(component)
+    }
+
+    /// How much of its order an event has in this replay.
+    #[inline]
+    fn promise(&mut self, event: &Event) -> Promise {
+        if event.promise == Promise::All || !self.to_the_letter {
+            return Promise::All;
+        }
+        self.has_withheld_order = true;
+        event.promise
+    }
+
+    /// Whether a drain or a fence has no effect in this replay.
+    #[inline]
+    pub fn disregards(&mut self, event: &Event) -> bool {
+        self.promise(event) == Promise::Nothing
+    }
+
+    /// The components of what a domain has done outside its own memories.
+    fn components_abroad(&self, domain: u32) -> Vec<CategoryComponents> {
+        let members = self.states.iter().filter(|state| state.place.domain == domain);
+        members.flat_map(AgentState::components_abroad).collect()
     }
 
     /// Counts an operation on an object.
@@ -232,8 +261,11 @@ impl HappensBefore {
         let agent = point.agent;
         let level = Level::from(event.scope);
         // Such a fence acts on the caches, and so for every agent that a barrier ties to this one.
-        let is_wide = level >= self.wide && !self.layout.staged().is_empty();
+        let is_restricted = self.promise(event) == Promise::OwnMemory;
+        let is_wide = level >= self.wide && !self.layout.staged().is_empty() && !is_restricted;
         let lanes = self.select(agent, event.lanes);
+        let domain = self.state(agent).place.domain;
+        let left_out = if is_restricted { self.components_abroad(domain) } else { Vec::new() };
         let state = &mut self.states[agent.index()];
         for index in 0..state.classes.len() {
             let class = &mut state.classes[index];
@@ -256,6 +288,12 @@ impl HappensBefore {
                 let mut clock = Clock::default();
                 state.publish(&self.layout, index, &mut clock);
                 let class = &mut state.classes[index];
+                if is_restricted {
+                    left_out.iter().for_each(|components| clock.reset(components.complete));
+                    // It stands in for the earlier fences that reach as far.
+                    let earlier = class.released.iter().filter(|(_, it)| Level::from(*it) >= level);
+                    earlier.for_each(|(earlier, _)| clock.join(&self.layout, earlier));
+                }
                 if is_wide {
                     class.knows.promote_from(&self.layout, &clock, Stage::Complete, Stage::Out);
                     self.has_out = true;
@@ -267,32 +305,34 @@ impl HappensBefore {
         }
     }
 
-    pub fn proxy_fence(&mut self, agent: AgentId, lanes: Lanes) {
+    pub fn proxy_fence(&mut self, agent: AgentId, event: &Event) {
         if !self.has_proxy_fences {
             self.has_proxy_fences = true;
             self.states.iter_mut().for_each(|state| state.add_fenced_components(&mut self.layout));
             self.version += 1;
             self.fit_clocks();
         }
-        let lanes = self.select(agent, lanes);
+        let lanes = self.select(agent, event.lanes);
+        // Nearly every such fence has nothing to leave out, and then the replays cannot differ.
+        let mut left_out = Vec::new();
+        if event.promise == Promise::OwnMemory && self.to_the_letter {
+            left_out = self.components_abroad(self.state(agent).place.domain);
+            self.has_withheld_order |= !left_out.is_empty();
+        }
         for index in 0..self.state(agent).classes.len() {
             if self.state(agent).classes[index].lanes & lanes == 0 {
                 continue;
             }
             let mut knows = std::mem::take(&mut self.state_mut(agent).classes[index].knows);
-            for components in self
-                .states
-                .iter()
-                .flat_map(|state| &state.classes)
-                .flat_map(|class| &class.components)
-            {
-                if let Some(fenced) = components.fenced {
+            let classes = self.states.iter().flat_map(|state| &state.classes);
+            for components in classes.flat_map(|class| &class.components) {
+                if let Some(fenced) = components.fenced.filter(|_| !left_out.contains(components)) {
                     knows.raise(fenced, knows.at(components.complete));
                 }
             }
             let state = self.state_mut(agent);
             state.classes[index].knows = knows;
-            state.fence_own(index);
+            state.fence_own(index, left_out.is_empty());
         }
     }
 
@@ -308,7 +348,11 @@ impl HappensBefore {
     #[inline(always)]
     pub fn release_clock(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
         let state = &self.states[agent.index()];
-        if state.acts_as_one(event.lanes) && event.order.releases() && event.carries.is_none() {
+        if state.acts_as_one(event.lanes)
+            && event.order.releases()
+            && event.carries.is_none()
+            && event.promise == Promise::All
+        {
             state.publish(&self.layout, 0, out);
         } else {
             self.release_clock_by_class(agent, event, out);
@@ -317,7 +361,11 @@ impl HappensBefore {
 
     #[inline(never)]
     fn release_clock_by_class(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
-        if event.order.releases() {
+        if event.order.releases() && self.promise(event) == Promise::Nothing {
+            let lanes = self.select(agent, event.lanes);
+            let state = self.state(agent);
+            state.classes_in(lanes).for_each(|class| state.pass_on(&self.layout, class, out));
+        } else if event.order.releases() {
             self.snapshot(agent, event.lanes, out);
         }
         // A relaxed signal publishes no memory, and nor does one by no lane. Both have executed.

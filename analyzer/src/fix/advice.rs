@@ -7,6 +7,10 @@ use super::Primitive;
 /// A repair, with the sites and names that it needs beside the finding's first site.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Advice {
+    // What only the producer can tell
+    Stated(String),
+    AddFence(Insertion),
+
     // Races
     AddBetween {
         wait: Option<Insertion>,
@@ -87,6 +91,12 @@ pub enum Advice {
     CountEverySignal {
         signal: Site,
     },
+    ResetCounter {
+        counter: String,
+    },
+    SignalEqually {
+        signal: Site,
+    },
     FitOnDevice {
         room: u64,
     },
@@ -133,6 +143,9 @@ pub enum Advice {
     // Barriers
     Converge,
     ReachWithAllLanes,
+    HoistBarrier {
+        barriers: Box<[Site; 2]>,
+    },
     WaitForPreviousGeneration {
         agent: String,
     },
@@ -164,6 +177,7 @@ pub enum Advice {
         arrival: Site,
     },
     SwapFirstParity,
+    ReachTheArrival,
     CountEveryArrival,
     SupplyArrivals {
         missing: i64,

@@ -30,6 +30,7 @@ impl Fix {
                 let wait = wait.iter().map(|wait| wait.edit(Some(access), Some(release)));
                 [moved].into_iter().chain(wait).collect()
             }
+            Advice::AddFence(fence) => vec![fence.edit(None, Some(site))],
             Advice::SeparateStores => between(Primitive::Barrier, site, site),
             Advice::WaitForCopy { copy } => between(Primitive::ObjectWait, copy, site),
             Advice::OrderWithCopy { first } => between(Primitive::ObjectWait, first, site),
@@ -98,6 +99,11 @@ impl Fix {
             | Advice::LoadCoherently
             | Advice::LoadAtomically { .. }
             | Advice::MaskIndex
+            | Advice::Stated(_)
+            | Advice::ResetCounter { .. }
+            | Advice::SignalEqually { .. }
+            | Advice::HoistBarrier { .. }
+            | Advice::ReachTheArrival
             | Advice::WriteFirst { .. }
             | Advice::CountEverySignal { .. }
             | Advice::FitOnDevice { .. }

@@ -98,6 +98,8 @@ pub enum Primitive {
     Acquire,
     /// What empties the agent's private cache.
     PrivateAcquire,
+    /// A fence that one sort of instruction needs before it.
+    Fence,
 }
 
 /// What an [`Edit::CorrectCount`] corrects.
@@ -131,6 +133,7 @@ impl Primitive {
             Self::Release => "release",
             Self::Acquire => "acquire",
             Self::PrivateAcquire => "private-acquire",
+            Self::Fence => "fence",
         }
     }
 }

@@ -137,6 +137,28 @@ impl Display for Fix {
                  start the counter from 0",
                 locate(signal)
             ),
+            Advice::Stated(remedy) => f.write_str(remedy),
+            Advice::AddFence(fence) => write!(f, "add {fence} before {}", locate(site)),
+            Advice::ResetCounter { counter } => write!(
+                f,
+                "reset {counter} before each launch, or let the last block that uses it do so"
+            ),
+            Advice::SignalEqually { signal } => write!(
+                f,
+                "make every block run {} equally often, early returns included",
+                locate(signal)
+            ),
+            Advice::HoistBarrier { barriers } => write!(
+                f,
+                "every thread must pass the same barriers: move the one at {} or at {} out of the \
+                 branch or loop that only some take, and keep the work beside it conditional",
+                locate(&barriers[0]),
+                locate(&barriers[1])
+            ),
+            Advice::ReachTheArrival => f.write_str(
+                "make the agent that should arrive do so for every phase that is waited for: \
+                 check that both sides work out the same trip count, slot and condition",
+            ),
             Advice::FitOnDevice { room } => write!(
                 f,
                 "launch cooperatively with at most {} that loop over the work, or let each block \
@@ -339,6 +361,7 @@ impl Display for Insertion {
         match (&self.instruction, &self.primitive) {
             (Some(instruction), _) => write!(f, "`{instruction}`"),
             (None, Primitive::QueueWait(queue)) => write!(f, "a wait for {queue}"),
+            (None, Primitive::ObjectWait) => f.write_str("a wait for its phase"),
             (None, Primitive::LaneBarrier) => f.write_str("a barrier among the lanes"),
             (None, Primitive::GroupBarrier) => f.write_str("a barrier of the whole group"),
             (None, Primitive::ProxyFence) => f.write_str("a proxy fence"),

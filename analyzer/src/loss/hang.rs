@@ -39,7 +39,8 @@ pub fn finding(survey: &Survey) -> Option<Finding> {
         };
         blocked.push(Blocked { wait, obstacle });
     }
-    let exits: Vec<_> = survey.agents.iter().filter_map(|agent| agent.exit).collect();
+    let exits = survey.agents.iter().filter_map(|agent| agent.exit);
+    let exits: Vec<_> = exits.map(|point| hang::Exit { point, after: None }).collect();
     let grade = if is_proved { Grade::Observed } else { Grade::Suspected };
     let mut finding = hang::finding(survey.names, &blocked, &exits, grade);
     if is_proved {

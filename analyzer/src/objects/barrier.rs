@@ -190,8 +190,14 @@ impl Barrier {
     fn complete_generation(&mut self, context: &mut Context) {
         self.previous_was_whole = self.state.expected.is_none();
         let sites = self.arrivals.iter().map(|arrival| arrival.site);
-        if self.previous_was_whole && context.pairing.slips(sites) {
-            context.pairing.record(self.id, self.state.generation.wrapping_sub(1), &self.arrivals);
+        if self.previous_was_whole
+            && let Some(fault) = context.pairing.goes_wrong(sites)
+        {
+            let generation = self.state.generation.wrapping_sub(1);
+            context.pairing.record(self.id, generation, &self.arrivals, fault);
+            if let Some(slip) = context.pairing.slip.filter(|_| fault.diverges) {
+                context.conclusions.add(slip.divergence(context.names));
+            }
         }
         // An exit stands for an arrival at every later generation of all members.
         for (published, too_late) in &mut self.departed {
@@ -313,8 +319,11 @@ impl Barrier {
         };
         let [odd, other] =
             slip.arrivals.map(|it| self.state.participants[it.agent.index()].arrived);
-        if odd != other {
-            context.conclusions.add(slip.finding(context.names));
+        match (odd == other, slip.fault.slips) {
+            (false, true) => _ = context.conclusions.add(slip.finding(context.names)),
+            // Each branch has a barrier of its own, so the divergence explains no race.
+            (true, false) => context.pairing.slip = None,
+            _ => {}
         }
     }
 

@@ -16,6 +16,7 @@ mod origin;
 mod pairing;
 mod phase;
 mod word;
+pub mod word_drift;
 
 use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op, Until};
 
@@ -25,7 +26,7 @@ pub use self::lock_order::LockOrder;
 pub use self::lockset::Locksets;
 pub use self::origin::Origins;
 pub use self::pairing::{Pairing, Slip};
-pub use self::phase::is_odd;
+pub use self::phase::{PhaseScopes, is_odd};
 use crate::clocks::HappensBefore;
 use crate::conclusions::Conclusions;
 use crate::draft::{Names, Point};
@@ -59,6 +60,7 @@ pub struct Context<'a> {
     pub locks: LockOrder,
     pub origins: Origins,
     pub pairing: Pairing,
+    pub phase_scopes: PhaseScopes,
 }
 
 /// Why a wait cannot return in the final state.

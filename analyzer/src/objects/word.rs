@@ -3,15 +3,13 @@
 //! A simulator records what each poll read and not what it waits for. So the tests here infer that
 //! from the run, and give warnings or advice. Only a wait that never returned is an error.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 use trace_formats::{AgentId, Event, ObjectId, Op, SiteId, Until, Word};
 
 use super::flag::{Flag, State, satisfies};
 use super::{Context, Obstacle, Operation, Readiness, Rules};
 use crate::clocks::ReleaseSequence;
-use crate::draft::{Names, Point, counted};
+use crate::draft::{Names, Point, counted, locate};
 use crate::fix::Advice;
 use crate::races::Visit;
 use crate::{Finding, Grade, Kind, Role};
@@ -125,7 +123,7 @@ impl Polls {
 }
 
 /// The likely cause of a wait that never returned, from the word's writes, and what to say of it.
-fn cause(names: Names, flag: ObjectId, visits: &[Visit], wait: Point) -> Option<(Advice, String)> {
+fn cause(names: Names, visits: &[Visit], wait: Point) -> Option<(Advice, String)> {
     let writes = || visits.iter().filter(|visit| visit.is_write);
     let last = writes().next_back()?;
     let writer = names.agent(last.point.agent);
@@ -151,31 +149,10 @@ fn cause(names: Names, flag: ObjectId, visits: &[Visit], wait: Point) -> Option<
     let count = writes().count() as u64;
     let is_counter = count > 1 && writes().all(|it| it.point.site == last.point.site);
     is_counter.then(|| {
-        let counted = format!(
-            "that is after {} at {}",
-            counted(count, "write"),
-            names.locate(last.point.site)
-        );
-        let story =
-            [counted].into_iter().chain(names.leftover(flag)).chain(uneven_share(names, visits));
-        (
-            Advice::CountEverySignal { signal: names.site_at(last.point) },
-            story.collect::<Vec<_>>().join("; "),
-        )
+        let signal = names.site_at(last.point);
+        let story = format!("that is after {} at {}", counted(count, "write"), locate(&signal));
+        (Advice::CountEverySignal { signal }, story)
     })
-}
-
-/// An agent that has written a counter more or less often than most of its writers have.
-fn uneven_share(names: Names, visits: &[Visit]) -> Option<String> {
-    let mut counts = BTreeMap::<AgentId, u64>::new();
-    for write in visits.iter().filter(|visit| visit.is_write) {
-        *counts.entry(write.point.agent).or_default() += 1;
-    }
-    let mut sorted: Vec<u64> = counts.values().copied().collect();
-    sorted.sort_unstable();
-    let usual = *sorted.get(sorted.len() / 2)?;
-    let (&odd, &count) = counts.iter().find(|(_, count)| **count != usual)?;
-    Some(format!("it has drifted: {} made {count}, where others made {usual}", names.agent(odd)))
 }
 
 impl Rules for GlobalFlag {
@@ -204,7 +181,7 @@ impl Rules for GlobalFlag {
     fn obstacle(&self, wait: &Operation, context: &mut Context) -> Option<Obstacle> {
         let mut obstacle = self.flag.obstacle(wait, context)?;
         let visits = context.races.global.flags.visits(self.word);
-        if let Some((advice, story)) = cause(context.names, self.id, visits, wait.point) {
+        if let Some((advice, story)) = cause(context.names, visits, wait.point) {
             obstacle.hint = Some(advice);
             obstacle.found = format!("{} ({story})", obstacle.found);
         }

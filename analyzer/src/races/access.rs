@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use trace_formats::{Access, AccessKind, AgentId, Group, Lanes, Route};
 
+use super::lifetime::is_remote;
 use super::log::RaceId;
 use crate::clocks::{
     Category, Component, ComponentKind, HappensBefore, IssueCounter, Moment, Staging,
@@ -105,6 +106,8 @@ impl PreparedAccess {
             async_proxy: access.async_proxy,
             at_issue: access.queue.is_none_or(is_shared),
             staging,
+            is_abroad: staging != Staging::None
+                || is_remote(group, agent, group.memories[access.memory.index()].owner),
         };
         Self {
             agent,

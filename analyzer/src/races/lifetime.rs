@@ -1,8 +1,8 @@
 //! Memory and objects that go away with their domain, as a CTA's shared memory does in a cluster.
 //!
 //! A domain lives until its last agent exits. So another domain's access is safe when at least one
-//! agent of the owner exits after it. An asynchronous read can outlive its own domain in the same
-//! way.
+//! agent of the owner exits after it. An asynchronous read or a copy can outlive its own domain in
+//! the same way.
 
 use std::collections::BTreeMap;
 
@@ -55,7 +55,9 @@ impl Lifetimes {
     pub(super) fn access(&mut self, group: &Group, instance: &Instance) {
         let prepared = instance.prepared;
         let owner = group.memories[prepared.access.memory.index()].owner;
-        let Some(owner) = owner.filter(|_| is_remote(group, prepared.agent, owner)) else { return };
+        let is_copy = matches!(prepared.completion, Completion::Phase(_)) && prepared.writes();
+        let may_outlive_it = is_copy || is_remote(group, prepared.agent, owner);
+        let Some(owner) = owner.filter(|_| may_outlive_it) else { return };
         let (evidence, epoch) = match prepared.completion {
             Completion::Phase(phase) => (Evidence::Phase(phase.ended.0), instance.epoch),
             Completion::Category(_) if prepared.counter == IssueCounter::IMMEDIATE => {
@@ -125,7 +127,11 @@ impl Lifetimes {
                     .any(|class| knows(class.components[category].complete)),
             };
             if !is_over {
-                crate::merge(&mut findings, [describe(names, usage, exits)]);
+                let finding = match is_remote(names.group, agent, Some(owner)) {
+                    true => describe(names, usage, exits),
+                    false => describe_unawaited_copy(names, usage.point, exits),
+                };
+                crate::merge(&mut findings, [finding]);
             }
         }
         crate::merge(
@@ -154,6 +160,19 @@ fn describe_abandoned(names: Names, queue: QueueId, read: Point, exit: Point) ->
         .fix(Advice::WaitBeforeExit { wait, exit: names.site_at(exit) });
     finding.also_known_as(names.key(&queue.name, [exit.site]));
     finding
+}
+
+/// Likewise.
+fn describe_unawaited_copy(names: Names, copy: Point, exits: &Exits) -> Finding {
+    let agent = names.agent(copy.agent);
+    let exit = *exits.points.iter().find(|it| it.agent == copy.agent).unwrap_or(&exits.points[0]);
+    let wait = Insertion { primitive: Primitive::ObjectWait, instruction: None };
+    let message = format!("the block of {agent} ends with a copy into its memory in flight");
+    names
+        .draft(Kind::AccessAfterExit, Grade::Suspected, message)
+        .at(Role::Copy, copy, format!("{agent} starts the copy, and nobody waits for its phase"))
+        .at(Role::Exit, exit, "it exits here, and the memory may then be given to other work")
+        .fix(Advice::WaitBeforeExit { wait, exit: names.site_at(exit) })
 }
 
 fn describe(names: Names, usage: &RemoteUse, exits: &Exits) -> Finding {

@@ -65,6 +65,13 @@ pub struct Side {
     pub known: Knowledge,
 }
 
+impl Side {
+    fn reaches_abroad(&self, names: Names) -> bool {
+        let owner = names.group.memories[self.access.memory.index()].owner;
+        !self.asynchronous && owner != Some(names.group.agents[self.point.agent.index()].domain)
+    }
+}
+
 /// What one access of a pair follows of the other's agent.
 #[derive(Clone, Copy, Debug)]
 pub struct Knowledge {
@@ -98,9 +105,20 @@ pub struct Race {
     pub site_pairs: FxHashSet<(SiteId, SiteId)>,
     /// It stands for more than it lists.
     pub overflowed: bool,
+    /// Some pair has an ordinary access outside the memories of its agent's domain.
+    pub reaches_abroad: bool,
 }
 
 impl Race {
+    /// Whether it is reported as an error, unless something else softens it.
+    pub fn is_grave(&self) -> bool {
+        match self.example.hazard {
+            Hazard::Race | Hazard::UnequalStores => true,
+            Hazard::Unfenced => self.example.second.access.kind == trace_formats::AccessKind::Read,
+            _ => false,
+        }
+    }
+
     fn note_sites(&mut self, a: SiteId, b: SiteId) {
         let sites = (a.min(b), a.max(b));
         if self.site_pairs.len() < MOST_PAIRS {
@@ -281,6 +299,8 @@ impl<'a> RaceLog<'a> {
                 race.keys.push(key);
             }
         }
+        race.reaches_abroad |=
+            [&pair.first, &pair.second].iter().any(|it| it.reaches_abroad(self.names));
         race.pairs += 1;
         race.note_sites(pair.first.point.site, pair.second.point.site);
         if rank(self.names, &pair) < rank(self.names, &race.example) {
@@ -314,6 +334,7 @@ impl<'a> RaceLog<'a> {
             keys: Vec::new(),
             site_pairs: FxHashSet::default(),
             overflowed: false,
+            reaches_abroad: false,
         });
         RaceId(self.races.len() - 1)
     }

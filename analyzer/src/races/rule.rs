@@ -58,6 +58,61 @@ pub struct LanePair {
     pub same_lane: bool,
 }
 
+impl LanePair {
+    pub fn new(
+        clocks: &HappensBefore,
+        earlier: &PreparedAccess,
+        later: &PreparedAccess,
+        lanes: [u8; 2],
+    ) -> Self {
+        Self {
+            earlier_class: clocks.state(earlier.agent).class_of(lanes[0]),
+            later_class: clocks.state(later.agent).class_of(lanes[1]),
+            same_lane: lanes[0] == lanes[1],
+        }
+    }
+}
+
+/// Lanes in lockstep are one thread, and a collective access belongs to every lane. A scattered one
+/// belongs to no lane in particular.
+#[inline]
+pub fn are_of_one_thread(
+    clocks: &HappensBefore,
+    earlier: &PreparedAccess,
+    later: &PreparedAccess,
+    same_lane: bool,
+) -> bool {
+    let share_a_lane = match earlier.access.scattered {
+        true => later.access.collective,
+        false => same_lane || earlier.access.collective,
+    };
+    earlier.agent == later.agent && (share_a_lane || !clocks.state(earlier.agent).independent)
+}
+
+/// Whether `earlier` is a read whose value has reached the later lane, so that it is over.
+pub fn was_passed_on(
+    clocks: &HappensBefore,
+    (earlier, epoch): (&PreparedAccess, u32),
+    later: &PreparedAccess,
+    lanes: [u8; 2],
+) -> bool {
+    (earlier.agent, earlier.counter) == (later.agent, IssueCounter::IMMEDIATE)
+        && !earlier.writes()
+        && clocks.state(later.agent).has_exchanged(earlier.access.site, epoch, lanes)
+}
+
+/// Whether two ordered accesses need a proxy fence between them, and have none.
+pub fn lacks_proxy_fence(
+    clocks: &HappensBefore,
+    (earlier, epoch): (&PreparedAccess, u32),
+    later: &PreparedAccess,
+    lanes: [u8; 2],
+) -> bool {
+    crosses_proxy(earlier, later)
+        && Probe::new(clocks, earlier, later, LanePair::new(clocks, earlier, later, lanes), true)
+            .is_some_and(|probe| !probe.covers(clocks.state(later.agent), epoch))
+}
+
 /// Where the later agent looks up how much of the earlier access's category it is ordered after.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Probe {
@@ -95,9 +150,7 @@ impl Probe {
             }
         };
         let state = clocks.state(earlier.agent);
-        // Lanes in lockstep are one thread, and a collective access belongs to every lane.
-        let is_one_thread = earlier.agent == later.agent
-            && (lanes.same_lane || !state.independent || earlier.access.collective);
+        let is_one_thread = are_of_one_thread(clocks, earlier, later, lanes.same_lane);
         let one_queue = earlier.in_order && later.in_order && earlier.counter == later.counter;
         // Program order settles an access that is complete at issue, or that its queue keeps ahead.
         // It is no proxy fence.
@@ -141,26 +194,13 @@ pub fn hazard(
     later: &PreparedAccess,
     later_lane: u8,
 ) -> Option<Hazard> {
-    let state = clocks.state(later.agent);
-    let lanes = LanePair {
-        earlier_class: clocks.state(earlier.prepared.agent).class_of(earlier_lane),
-        later_class: state.class_of(later_lane),
-        same_lane: earlier_lane == later_lane,
-    };
-    let ordered = |fenced| {
-        Probe::new(clocks, earlier.prepared, later, lanes, fenced)
-            .is_none_or(|probe| probe.covers(state, earlier.epoch))
-    };
-    // A value that has reached another lane has been read.
-    let was_passed_on = || {
-        let PreparedAccess { agent, access, counter, .. } = earlier.prepared;
-        (*agent, *counter) == (later.agent, IssueCounter::IMMEDIATE)
-            && !earlier.prepared.writes()
-            && state.has_exchanged(access.site, earlier.epoch, [earlier_lane, later_lane])
-    };
-    if ordered(false) || was_passed_on() {
-        let lacks_fence = crosses_proxy(earlier.prepared, later) && !ordered(true);
-        return lacks_fence.then_some(Hazard::Unfenced);
+    let lanes = [earlier_lane, later_lane];
+    let pair = LanePair::new(clocks, earlier.prepared, later, lanes);
+    let is_ordered = Probe::new(clocks, earlier.prepared, later, pair, false)
+        .is_none_or(|probe| probe.covers(clocks.state(later.agent), earlier.epoch));
+    let executed = (earlier.prepared, earlier.epoch);
+    if is_ordered || was_passed_on(clocks, executed, later, lanes) {
+        return lacks_proxy_fence(clocks, executed, later, lanes).then_some(Hazard::Unfenced);
     }
     // A volatile access has a defined result against another that is not plain. Two atomics come
     // here only if their scopes are too narrow, and then they race.

@@ -35,6 +35,7 @@ pub fn report<'a>(
         let Pair { first, second, cause, .. } = &race.example;
         ReportedRace {
             finding: finding(streams.names, race, diagnosis, slip),
+
             concurrent: (*cause == Cause::Concurrent).then_some([first.point, second.point]),
         }
     })
@@ -83,6 +84,12 @@ fn follows_slip(pair: &Pair, slip: &Slip) -> bool {
     };
     let is_odd_one = |side: &Side| side.point.agent == slip.arrivals[0].agent;
     let sides = [&pair.first, &pair.second];
+    if slip.fault.diverges {
+        // Any number of agents may have taken either way.
+        let [odd, other] = slip.arrivals.map(|it| it.position);
+        return pair.cause != Cause::OneAgent
+            && sides.iter().any(|it| it.point.position >= odd.min(other));
+    }
     pair.cause == Cause::Concurrent && sides.into_iter().any(|it| is_odd_one(it) && is_after(it))
 }
 

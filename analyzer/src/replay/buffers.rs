@@ -40,30 +40,17 @@ impl Replay<'_> {
     pub(super) fn apply_buffer_fact(&mut self, point: Point, event: &Event) {
         let names = self.context.names;
         let conclusions = &mut self.context.conclusions;
+        let touch = |buffer, offset, element_bytes| {
+            let buffer = names.text(buffer);
+            Touch { names, point, lanes: event.lanes, buffer, offset, element_bytes }
+        };
         match event.op {
             Op::Overrun { buffer, offset, size, element_bytes, write } => {
-                let buffer = &names.group.texts[buffer.index()];
-                let touch = Touch {
-                    names,
-                    point,
-                    lanes: event.lanes,
-                    buffer,
-                    offset: offset.into(),
-                    element_bytes,
-                };
-                conclusions.add(touch.overrun(size, if write { Role::Write } else { Role::Read }));
+                let role = if write { Role::Write } else { Role::Read };
+                conclusions.add(touch(buffer, offset.into(), element_bytes).overrun(size, role));
             }
             Op::ReadUnwritten { buffer, offset, element_bytes } => {
-                let buffer = &names.group.texts[buffer.index()];
-                let touch = Touch {
-                    names,
-                    point,
-                    lanes: event.lanes,
-                    buffer,
-                    offset: offset.into(),
-                    element_bytes,
-                };
-                conclusions.add(touch.unwritten());
+                conclusions.add(touch(buffer, offset.into(), element_bytes).unwritten());
             }
             Op::CannotStart { needed, room, certain: true } => {
                 self.crowding = Some(Crowding { point, needed, room })

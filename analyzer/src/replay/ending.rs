@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use trace_formats::{AgentId, ObjectId, Op, SiteId};
 
-use super::hang::{self, Blocked};
+use super::hang::{self, Blocked, Exit};
 use super::{End, Replay};
 use crate::conclusions::{Conclusions, Prediction};
+use crate::draft::Point;
 use crate::fix::Advice;
+use crate::objects::word_drift::{self, Harm};
 use crate::objects::{CounterHistory, Obstacle, Operation, Slip};
 use crate::races::Race;
 use crate::{Coverage, Finding, Gap, Grade, Kind};
@@ -36,6 +38,10 @@ pub struct ReplayResult {
     pub has_loss: bool,
     /// Some lanes converge, so that a replay in which they keep up could find fewer races.
     pub has_convergence: bool,
+    /// It has withheld order that devices give and the manual does not promise.
+    pub has_withheld_order: bool,
+    /// Some operation on a phase barrier had the scope of its domain.
+    pub has_narrow_phase_scope: bool,
 }
 
 impl Replay<'_> {
@@ -49,7 +55,10 @@ impl Replay<'_> {
         let is_window = self.window.is_some();
         self.context.conclusions.is_muted = is_window;
         if let Some(crowding) = self.crowding {
-            self.context.conclusions.add(crowding.finding(names, Grade::Observed));
+            // Blocks that all wait for a lock whose holder has gone gain nothing from more blocks.
+            let finding =
+                self.hang_on_a_lock().unwrap_or_else(|| crowding.finding(names, Grade::Observed));
+            self.context.conclusions.add(finding);
         } else if !self.context.conclusions.has_given_up && !is_broken && !is_window {
             self.judge_waits();
         }
@@ -71,6 +80,8 @@ impl Replay<'_> {
         };
         let context = &mut self.context;
         context.locks.predict(names, &mut context.conclusions);
+        let (global_races, early_flags) = context.races.global.findings();
+        early_flags.into_iter().for_each(|flag| word_drift::judge(flag, Harm::EarlyPoll, context));
 
         let Conclusions {
             findings: mut protocol, mut predictions, mut gaps, contradiction, ..
@@ -89,7 +100,7 @@ impl Replay<'_> {
             findings = context.origins.findings(names, &context.races.log);
         }
         findings.append(&mut context.races.out_of_bounds);
-        for mut race in context.races.global.findings() {
+        for mut race in global_races {
             // The rule for a counter with several suppliers can miss order.
             if !histories.is_empty() {
                 race.set_grade(Grade::Suspected);
@@ -117,6 +128,8 @@ impl Replay<'_> {
             histories,
             has_loss: self.has_loss,
             has_convergence: self.has_convergence,
+            has_withheld_order: context.clocks.has_withheld_order,
+            has_narrow_phase_scope: context.phase_scopes.is_any_narrow,
             is_stuck_after_choice: is_short && !is_broken && self.scheduler.has_chosen,
             dropped_too_early: context.races.dropped_too_early,
         }
@@ -157,11 +170,38 @@ impl Replay<'_> {
                 }
             }
         }
-        if !blocked.is_empty() {
-            let finding =
-                hang::finding(names, &blocked, &self.context.conclusions.exits, Grade::Observed);
-            self.context.conclusions.add(finding);
+        if blocked.is_empty() {
+            return;
         }
+        let finding = self.hang(&blocked);
+        self.context.conclusions.add(finding);
+        let counts = |it: &&Blocked| !matches!(it.obstacle.hint, Some(Advice::FreeLock { .. }));
+        let objects = blocked.iter().filter(counts).filter_map(|it| it.wait.event.object);
+        for object in BTreeSet::from_iter(objects) {
+            word_drift::judge(object, Harm::Hang, &mut self.context);
+        }
+    }
+
+    fn hang(&self, blocked: &[Blocked]) -> Finding {
+        let exits = &self.context.conclusions.exits;
+        let last_operation = |exit: &Point| self.context.clocks.state(exit.agent).now.after;
+        let exits: Vec<_> =
+            exits.iter().map(|it| Exit { point: *it, after: last_operation(it) }).collect();
+        hang::finding(self.context.names, blocked, &exits, Grade::Observed)
+    }
+
+    /// The hang, if every poll of global memory that is stuck tries a lock that was never freed.
+    fn hang_on_a_lock(&mut self) -> Option<Finding> {
+        let objects = &self.context.names.group.objects;
+        let waits: Vec<_> = self.runners.iter().flat_map(|runner| &runner.stuck).copied().collect();
+        let block = |wait| Some(Blocked { obstacle: self.obstacle(&wait)?, wait });
+        let blocked: Vec<_> = waits.into_iter().filter_map(block).collect();
+        let is_poll = |it: &&Blocked| {
+            it.wait.event.object.is_some_and(|it| objects[it.index()].word.is_some())
+        };
+        let tries_lock = |it: &Blocked| matches!(it.obstacle.hint, Some(Advice::FreeLock { .. }));
+        let mut polls = blocked.iter().filter(is_poll).peekable();
+        (polls.peek().is_some() && polls.all(tries_lock)).then(|| self.hang(&blocked))
     }
 
     fn agents_where(&self, accept: impl Fn(&super::Runner) -> bool) -> Vec<AgentId> {
@@ -172,6 +212,16 @@ impl Replay<'_> {
     }
 
     fn obstacle(&mut self, wait: &Operation) -> Option<Obstacle> {
+        if let Op::Request { wanted, found, remedy, .. } = wait.event.op {
+            let text = |id| self.context.names.text(id).to_owned();
+            let hint = Some(Advice::Stated(text(remedy)));
+            return Some(Obstacle {
+                expected: text(wanted),
+                found: text(found),
+                suppliers: Vec::new(),
+                hint,
+            });
+        }
         let Some(object) = wait.event.object else {
             let hint = Some(Advice::ReachWithAllLanes);
             let obstacle = Obstacle {

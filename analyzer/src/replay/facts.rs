@@ -17,8 +17,9 @@ impl Replay<'_> {
             Op::Converge if self.lanes_keep_up => clocks.share_reads(agent, event.lanes),
             Op::Converge => self.has_convergence = true,
             Op::Exchange { load } => clocks.state_mut(agent).exchange(load, event.lanes),
+            Op::Fence | Op::ProxyFence if clocks.disregards(event) => {}
             Op::Fence => clocks.fence(point, event),
-            Op::ProxyFence => clocks.proxy_fence(agent, event.lanes),
+            Op::ProxyFence => clocks.proxy_fence(agent, event),
             _ => self.apply_rare(point, event),
         }
     }
@@ -40,6 +41,7 @@ impl Replay<'_> {
             Op::TouchRegister { register, owner, queue, write } => {
                 self.register_hazard(point, register, owner, queue, write)
             }
+            Op::Misuse { .. } => self.apply_misuse(point, event),
             Op::Diverge { absent, at } => self.divergence(point, absent, at),
             Op::Unknown { reason } => {
                 let reason = &names.group.texts[reason.index()];

@@ -5,7 +5,7 @@
 //! Properties of Computer Systems", 1972), or its suppliers are gone. No repair elsewhere can free
 //! a root, so the roots started the hang.
 
-use trace_formats::{AgentId, Op};
+use trace_formats::{AgentId, Op, SiteId};
 
 use crate::draft::{Names, Point};
 use crate::fix::Advice;
@@ -20,15 +20,22 @@ pub struct Blocked {
     pub obstacle: Obstacle,
 }
 
+/// An agent's end.
+pub struct Exit {
+    pub point: Point,
+    /// Its last operation on an object, if that is known.
+    pub after: Option<SiteId>,
+}
+
 struct Graph<'a> {
     names: Names<'a>,
     blocked: &'a [Blocked],
-    exits: &'a [Point],
+    exits: &'a [Exit],
     edges: Vec<Vec<usize>>,
 }
 
 /// A hang is `suspected` where the waits are known and the states that hold them back are not.
-pub fn finding(names: Names, blocked: &[Blocked], exits: &[Point], grade: Grade) -> Finding {
+pub fn finding(names: Names, blocked: &[Blocked], exits: &[Exit], grade: Grade) -> Finding {
     debug_assert!(!blocked.is_empty());
     let supplies = |from: &Blocked, to: &Blocked| {
         from.obstacle.suppliers.contains(&to.wait.point.agent) && !std::ptr::eq(from, to)
@@ -103,12 +110,9 @@ impl Graph<'_> {
                 self.object(alike[0]),
                 obstacle.expected
             );
-            draft = draft.at(Role::Wait, wait.point, label).note(format!(
-                "{}: found {}; {}",
-                self.object(alike[0]),
-                obstacle.found,
-                self.suppliers(obstacle)
-            ));
+            let found = format!("{}: found {}", self.object(alike[0]), obstacle.found);
+            let story = [found].into_iter().chain(self.suppliers(&self.blocked[alike[0]]));
+            draft = draft.at(Role::Wait, wait.point, label).note(Vec::from_iter(story).join("; "));
             draft.finding.also_known_as(names.key("site", [wait.point.site]));
         }
         for alike in self.by_instruction(&rest).iter().take(MOST_LISTED) {
@@ -117,8 +121,23 @@ impl Graph<'_> {
             draft = draft.at(Role::Blocked, self.blocked[alike[0]].wait.point, label);
         }
         draft.finding.notes.dedup();
-        let hint = roots.iter().find_map(|&index| self.blocked[index].obstacle.hint.clone());
+        let hint = roots.iter().find_map(|&index| self.hint(&self.blocked[index]));
         draft.fix(hint.unwrap_or(Advice::ReachEverySide))
+    }
+
+    /// A producer with the wrong first parity starves its consumer, which then waits on another phase
+    /// barrier. With no such wait, nothing suggests that this one was meant to pass at once.
+    fn hint(&self, blocked: &Blocked) -> Option<Advice> {
+        let is_starved = |other: &Blocked| {
+            matches!(other.wait.event.op, Op::WaitPhase { .. })
+                && other.wait.event.object != blocked.wait.event.object
+        };
+        match &blocked.obstacle.hint {
+            Some(Advice::SwapFirstParity) if !self.blocked.iter().any(is_starved) => {
+                Some(Advice::ReachTheArrival)
+            }
+            hint => hint.clone(),
+        }
     }
 
     /// Sorts the likeliest start of the hang first.
@@ -157,30 +176,50 @@ impl Graph<'_> {
         groups
     }
 
-    fn suppliers(&self, obstacle: &Obstacle) -> String {
-        if obstacle.suppliers.is_empty() {
-            return "no other agent has ever supplied it".into();
+    /// Who could have ended a wait, and where they are.
+    fn suppliers(&self, Blocked { wait, obstacle }: &Blocked) -> Option<String> {
+        if matches!(wait.event.op, Op::Request { .. }) {
+            return None;
+        } else if !obstacle.suppliers.is_empty() {
+            return Some(format!(
+                "it could have come from {}",
+                self.whereabouts(&obstacle.suppliers)
+            ));
         }
-        let mut points: Vec<(String, Vec<AgentId>)> = Vec::new();
-        for &agent in &obstacle.suppliers {
+        let waits_too = |agent: AgentId| {
+            let mut waits = self.blocked.iter().map(|other| other.wait);
+            waits.any(|it| it.point.agent == agent && it.event.object == wait.event.object)
+        };
+        let others: Vec<_> = self.names.agent_ids().filter(|&agent| !waits_too(agent)).collect();
+        Some(match others.is_empty() {
+            true => "no other agent has ever supplied it".into(),
+            false => format!("no other agent has ever supplied it: {}", self.whereabouts(&others)),
+        })
+    }
+
+    fn whereabouts(&self, agents: &[AgentId]) -> String {
+        let locate = |site| self.names.locate(site);
+        let mut places: Vec<(String, Vec<AgentId>)> = Vec::new();
+        for &agent in agents {
             let wait = self.blocked.iter().find(|other| other.wait.point.agent == agent);
-            let point = match (wait, self.exits.iter().any(|exit| exit.agent == agent)) {
-                (Some(other), _) => {
-                    format!("stuck at {}", self.names.locate(other.wait.point.site))
+            let exit = self.exits.iter().find(|exit| exit.point.agent == agent);
+            let place = match (wait, exit) {
+                (Some(other), _) => format!("stuck at {}", locate(other.wait.point.site)),
+                (None, Some(&Exit { point, after: Some(after) })) => {
+                    format!("exited at {}, after {}", locate(point.site), locate(after))
                 }
-                (None, true) => "exited".into(),
-                (None, false) => "lost".into(),
+                (None, Some(exit)) => format!("exited at {}", locate(exit.point.site)),
+                (None, None) => "lost".into(),
             };
-            match points.iter_mut().find(|(known, _)| *known == point) {
+            match places.iter_mut().find(|(known, _)| *known == place) {
                 Some((_, agents)) => agents.push(agent),
-                None => points.push((point, vec![agent])),
+                None => places.push((place, vec![agent])),
             }
         }
-        let points: Vec<_> = points
-            .into_iter()
-            .map(|(point, agents)| format!("{} ({point})", self.names.agents(agents)))
-            .collect();
-        format!("it could have come from {}", points.join(", "))
+        let listed = places.into_iter().take(MOST_LISTED);
+        let listed =
+            listed.map(|(place, agents)| format!("{} ({place})", self.names.agents(agents)));
+        Vec::from_iter(listed).join(", ")
     }
 
     fn agent(&self, index: usize) -> AgentId {
@@ -197,10 +236,11 @@ impl Graph<'_> {
     }
 
     fn object(&self, index: usize) -> &str {
-        self.blocked[index]
-            .wait
-            .event
-            .object
-            .map_or("a barrier of its lanes", |object| self.names.object(object))
+        let event = &self.blocked[index].wait.event;
+        match (event.object, event.op) {
+            (Some(object), _) => self.names.object(object),
+            (None, Op::Request { resource, .. }) => self.names.text(resource),
+            _ => "a barrier of its lanes",
+        }
     }
 }

@@ -5,7 +5,7 @@
 //! step hands the group back to the scheduler, with no arrival half made. The plain replay never
 //! comes here, and judges it.
 
-use trace_formats::{AgentId, Event, ObjectId, Op, Order, SiteId, Step};
+use trace_formats::{AgentId, Event, ObjectId, Op, Order, Promise, SiteId, Step};
 
 use super::{Replay, Runner};
 use crate::objects::Context;
@@ -30,7 +30,8 @@ impl Replay<'_> {
                 };
                 self.sites.push(site);
             }
-            if context.pairing.slips(self.sites.iter().copied()) {
+            let sites = self.sites.iter().copied();
+            if context.pairing.goes_wrong(sites).is_some() {
                 break;
             }
             for runner in &mut self.runners {
@@ -67,7 +68,9 @@ impl Runner<'_> {
                     let Op::Drain { queue, pending } = event.op else {
                         return is_plain_meeting(event, barrier).then_some(event.site);
                     };
-                    context.clocks.drain(agent, event.lanes, queue, pending);
+                    if !context.clocks.disregards(event) {
+                        context.clocks.drain(agent, event.lanes, queue, pending);
+                    }
                     self.events += 1;
                 }
                 _ => return None,
@@ -83,5 +86,6 @@ fn is_plain_meeting(event: &Event, barrier: ObjectId) -> bool {
         && event.object == Some(barrier)
         && event.order == Order::AcquireRelease
         && event.carries.is_none()
+        && event.promise == Promise::All
         && event.returned
 }

@@ -7,6 +7,7 @@ mod ending;
 mod facts;
 pub mod hang;
 mod lockstep;
+mod misuse;
 mod runner;
 mod scheduler;
 mod windows;
@@ -24,7 +25,7 @@ use crate::conclusions::Conclusions;
 use crate::cursor::{Damage, Streams};
 use crate::draft::Point;
 use crate::loss::Window;
-use crate::objects::{Context, CounterHistory, LockOrder, Locksets, Origins, Pairing};
+use crate::objects::{Context, CounterHistory, LockOrder, Locksets, Origins, Pairing, PhaseScopes};
 use crate::races::Races;
 use crate::{Abandonment, Options};
 
@@ -43,6 +44,10 @@ pub struct ReplayHints {
     pub acquiring_locks: Option<BTreeSet<SiteId>>,
     /// No lane's reads trail past an instruction at which the lanes converge.
     pub lanes_keep_up: bool,
+    /// Events order only what the manual [promises](trace_formats::Promise).
+    pub to_the_letter: bool,
+    /// Every operation on a phase barrier has the scope of the group.
+    pub widens_phase_scopes: bool,
 }
 
 /// Why an agent's replay is over.
@@ -92,11 +97,14 @@ impl<'a> Replay<'a> {
         };
         let mut races = Races::new(names, &options);
         races.has_proxy = hints.has_proxy;
+        let mut clocks = HappensBefore::new(names.group);
+        clocks.to_the_letter = hints.to_the_letter;
         races.log.locksets = hints.acquiring_locks.map(Locksets::new);
         Self {
             context: Context {
                 names,
-                clocks: HappensBefore::new(names.group),
+                clocks,
+                phase_scopes: PhaseScopes::new(hints.widens_phase_scopes),
                 races,
                 conclusions: Conclusions::default(),
                 locks: LockOrder::default(),

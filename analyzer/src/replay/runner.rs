@@ -105,7 +105,9 @@ impl Runner<'_> {
                 };
                 self.events += 1;
                 if let Op::Drain { queue, pending } = event.op {
-                    context.clocks.drain(agent, event.lanes, queue, pending);
+                    if !context.clocks.disregards(event) {
+                        context.clocks.drain(agent, event.lanes, queue, pending);
+                    }
                     continue;
                 }
                 let point = Point {

@@ -305,12 +305,23 @@ fn a_counter_that_stops_short_says_how_far_it_came() {
 
 #[test]
 fn a_counter_that_has_drifted_says_how() {
-    let arrivals = "site add add; a,a1,b1 update f value=3 at=add; a,b1 update f value=5 at=add";
-    let hang = error(&[arrivals, "b wait f at-least=6 stuck"]);
-    assert!(hang.notes[0].contains("it has drifted: a1 made 1, where others made 2"), "{hang:?}");
+    let drift = |steps: &[&str]| {
+        let findings = check(&trace(&steps.join("\n"))).findings;
+        assert!(findings.iter().any(|it| it.kind != Kind::PostGetDrift), "{findings:?}");
+        findings.into_iter().find(|it| it.kind == Kind::PostGetDrift).map(|it| it.message)
+    };
+    let arrivals = "site add add; a,b1 update f value=2 at=add; b1 update f value=3 at=add";
+    let short = drift(&[arrivals, "b wait f at-least=4 stuck"]);
+    assert_eq!(
+        short.unwrap(),
+        "ready[0] drifts: the block of a makes 1 write, where others make 2"
+    );
     let stale = "flag g in=box address=64 value=3 ordered; b wait g seen=3";
-    let race = error(&[stale, READ, WRITE, "a update g value=4"]);
-    assert_eq!(race.notes, ["g started at 3, which is drift if it was meant to be reset"]);
+    let left = drift(&[stale, READ, WRITE, "a update g value=4"]);
+    assert_eq!(left.unwrap(), "g starts at 3, as if an earlier launch had left it so");
+    // Blocks may draw different numbers of tickets, from any start.
+    assert_clean(&[arrivals]);
+    assert_clean(&[stale, "a update g value=4"]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use crate::{
     AccessId, Event, Lanes, ObjectId, Op, Order, Origin, Phase, QueueId, Scope, SiteId, TextId,
     Until,
 };
+use crate::{Misused, Promise, Related};
 
 const ACQUIRES: u32 = 1;
 const RELEASES: u32 = 2;
@@ -14,6 +15,17 @@ const STUCK: u32 = 8;
 /// The two bits from here on choose among [`LEVELS`], unless the scope is the domain.
 const LEVEL_SHIFT: u32 = 4;
 const LEVELS: [Scope; 4] = [Scope::Group, Scope::Cluster, Scope::Device, Scope::System];
+const LEVEL_MASK: u32 = 3;
+const PROMISE_SHIFT: u32 = 6;
+const PROMISES: [Promise; 3] = [Promise::All, Promise::OwnMemory, Promise::Nothing];
+const MISUSED: [Misused; 8] = {
+    use Misused::*;
+    [Instruction, Mask, Lane, Barrier, Fence, Value, Variable, Counter]
+};
+
+fn code_of<T: PartialEq>(all: &[T], value: T) -> u32 {
+    all.iter().position(|known| *known == value).expect("all are listed") as u32
+}
 
 pub fn unknown(what: &str, code: u32) -> String {
     format!("it holds {what} {code}, which this release does not know; {NEEDS_NEWER}")
@@ -27,7 +39,8 @@ pub fn encode(event: &Event, out: &mut Vec<u8>) {
     let order = bit(event.order.acquires(), ACQUIRES) | bit(event.order.releases(), RELEASES);
     let level = LEVELS.iter().position(|&level| level == event.scope);
     let scope = level.map_or(DOMAIN_SCOPE, |level| (level as u32) << LEVEL_SHIFT);
-    put(out, order | scope | bit(!event.returned, STUCK));
+    let promise = code_of(&PROMISES, event.promise) << PROMISE_SHIFT;
+    put(out, order | scope | promise | bit(!event.returned, STUCK));
     put(out, event.site.0);
     put_option(out, event.object.map(|object| object.0));
     put(out, !event.lanes.0);
@@ -37,13 +50,15 @@ pub fn encode(event: &Event, out: &mut Vec<u8>) {
 
 pub fn decode(record: &mut Cursor) -> Decoded<Event> {
     let flags: u32 = record.number()?;
-    let level = LEVELS.get((flags >> LEVEL_SHIFT) as usize);
-    let level = *level.ok_or_else(|| unknown("event flags", flags))?;
+    let level = LEVELS[(flags >> LEVEL_SHIFT & LEVEL_MASK) as usize];
+    let promise = PROMISES.get((flags >> PROMISE_SHIFT) as usize);
+    let promise = *promise.ok_or_else(|| unknown("event flags", flags))?;
     let orders = [Order::Relaxed, Order::Acquire, Order::Release, Order::AcquireRelease];
     Ok(Event {
         order: orders[(flags & (ACQUIRES | RELEASES)) as usize],
         scope: if flags & DOMAIN_SCOPE == 0 { level } else { Scope::Domain },
         returned: flags & STUCK == 0,
+        promise,
         site: SiteId(record.number()?),
         object: record.option()?.map(ObjectId),
         lanes: Lanes(!record.number::<u64>()?),
@@ -116,6 +131,14 @@ fn encode_op(op: Op, out: &mut Vec<u8>) {
             emit(34, &[buffer.0.into(), offset, element_bytes.into()], &[]);
         }
         Op::CannotStart { needed, room, certain } => emit(35, &[needed, room, certain.into()], &[]),
+        Op::Misuse { of, what, remedy, related, tolerated } => {
+            let operands = [code_of(&MISUSED, of), what.0, remedy.0, tolerated.into()];
+            let related = [related.map(|it| it.site.0), related.map(|it| it.label.0)];
+            emit(36, &operands.map(u64::from), &related.map(|it| it.map(u64::from)));
+        }
+        Op::Request { resource, wanted, found, remedy } => {
+            emit(37, &[resource, wanted, found, remedy].map(|text| text.0.into()), &[]);
+        }
     }
 }
 
@@ -193,8 +216,29 @@ fn decode_op(record: &mut Cursor) -> Decoded<Op> {
             room: record.number()?,
             certain: record.switch()?,
         },
+        36 => Op::Misuse {
+            of: decode_misused(record)?,
+            what: TextId(record.number()?),
+            remedy: TextId(record.number()?),
+            tolerated: record.switch()?,
+            related: record
+                .option()?
+                .zip(record.option()?)
+                .map(|(site, label)| Related::new(SiteId(site), TextId(label))),
+        },
+        37 => Op::Request {
+            resource: TextId(record.number()?),
+            wanted: TextId(record.number()?),
+            found: TextId(record.number()?),
+            remedy: TextId(record.number()?),
+        },
         code => return Err(unknown("operation", code)),
     })
+}
+
+fn decode_misused(record: &mut Cursor) -> Decoded<Misused> {
+    let code: u32 = record.number()?;
+    MISUSED.get(code as usize).copied().ok_or_else(|| unknown("misuse", code))
 }
 
 fn encode_until(until: Until) -> [u64; 2] {

@@ -30,6 +30,7 @@ const GLOBAL: u32 = 64;
 const ROUTE_SHIFT: u32 = 7;
 const ROUTES: [Route; 5] =
     [Route::Cached, Route::Bypassing, Route::Incoherent, Route::Private, Route::Dirty];
+const SCATTERED: u32 = 1024;
 
 /// A word is stored with its tag in the low bits, so that small numbers of any tag fit a narrow
 /// column.
@@ -144,6 +145,7 @@ fn encode_access(access: &Access, is_global: bool, footprint: u32, out: &mut Vec
     let flags = bit(access.kind == AccessKind::Write, WRITES)
         | bit(access.async_proxy, ASYNC_PROXY)
         | bit(access.collective, COLLECTIVE)
+        | bit(access.scattered, SCATTERED)
         | strength << STRENGTH_SHIFT
         | bit(is_global, GLOBAL)
         | (route as u32) << ROUTE_SHIFT;
@@ -160,11 +162,12 @@ fn decode_access(record: &mut Cursor, footprints: &[Footprint]) -> Decoded<Acces
         kind: if flags & WRITES == 0 { AccessKind::Read } else { AccessKind::Write },
         async_proxy: flags & ASYNC_PROXY != 0,
         collective: flags & COLLECTIVE != 0,
+        scattered: flags & SCATTERED != 0,
         strength: *STRENGTHS
             .get((flags >> STRENGTH_SHIFT & STRENGTH_MASK) as usize)
             .ok_or_else(|| unknown("access flags", flags))?,
         route: *ROUTES
-            .get((flags >> ROUTE_SHIFT) as usize)
+            .get(((flags & !SCATTERED) >> ROUTE_SHIFT) as usize)
             .ok_or_else(|| unknown("access flags", flags))?,
         site: SiteId(record.number()?),
         memory: MemoryId(record.number()?),

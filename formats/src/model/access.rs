@@ -33,6 +33,9 @@ pub struct Access {
     /// The agent performs it as one operation, as with `ldmatrix` or `wgmma`: it starts after every
     /// lane has reached it, and any lane that knows it complete can publish all of it.
     pub collective: bool,
+    /// It is collective, and which lane touches which bytes is not specified. So a later access of
+    /// a single lane follows it only after a barrier of the lanes.
+    pub scattered: bool,
     /// How it meets the caches. It matters only in [global memory](crate::Memory::window).
     pub route: Route,
 }
@@ -59,6 +62,7 @@ impl Access {
             strength,
             async_proxy: false,
             collective: false,
+            scattered: false,
             route: Route::Cached,
         }
     }

@@ -28,6 +28,9 @@ pub struct Event {
     pub carries: Option<QueueId>,
     /// False for a wait that was entered and had not returned when the trace ended.
     pub returned: bool,
+    /// How much of its order the target's manual promises.
+    #[serde(default)]
+    pub promise: Promise,
 }
 
 impl Event {
@@ -45,6 +48,7 @@ impl Event {
             scope,
             carries: None,
             returned: true,
+            promise: Promise::All,
         }
     }
 
@@ -257,6 +261,31 @@ pub enum Op {
         /// is only what is certain, and the run went on.
         certain: bool,
     },
+    /// The event's lanes do what the target's manual forbids, and only the producer can see that.
+    Misuse {
+        /// What sort of thing is misused.
+        of: Misused,
+        /// What the agent does: a sentence with its subject left out.
+        what: TextId,
+        /// What to change. For a fence it is the instruction that must come before this one.
+        remedy: TextId,
+        /// Another instruction that has a part in it.
+        related: Option<Related>,
+        /// Working programs do it too.
+        tolerated: bool,
+    },
+    /// A wait for something that is no object, such as registers. It orders nothing, so it is
+    /// recorded only if it never returns.
+    Request {
+        /// What it waits on.
+        resource: TextId,
+        /// What it waits for.
+        wanted: TextId,
+        /// What there is instead, and why.
+        found: TextId,
+        /// What to change.
+        remedy: TextId,
+    },
 }
 
 impl Op {
@@ -273,8 +302,64 @@ impl Op {
                 | Send
                 | Receive
                 | Lock
+                | Request { .. }
         )
     }
+}
+
+/// What an [`Op::Misuse`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Misused {
+    /// An instruction, by an operand or an order that leaves it undefined.
+    Instruction,
+    /// The mask of the lanes that take part in an operation.
+    Mask,
+    /// A value from a lane that took no part.
+    Lane,
+    /// A barrier that all threads must reach.
+    Barrier,
+    /// An instruction that needs a fence before it.
+    Fence,
+    /// A value that nothing wrote.
+    Value,
+    /// A variable, by an address outside it.
+    Variable,
+    /// A counter that an earlier launch has left. Its sentence has a subject of its own.
+    Counter,
+}
+
+/// The other instruction of an [`Op::Misuse`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Related {
+    /// The instruction.
+    pub site: SiteId,
+    /// What happens there.
+    pub label: TextId,
+}
+
+impl Related {
+    /// The instruction at `site`, with its label.
+    pub fn new(site: SiteId, label: TextId) -> Self {
+        Self { site, label }
+    }
+}
+
+/// How much of an event's order the target's manual promises. Devices are taken to give all of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Promise {
+    /// All of it.
+    #[default]
+    All,
+    /// For a fence: none for what its domain has done outside that domain's own memories.
+    OwnMemory,
+    /// None for a drain or a fence. For a release, none for the agent's own accesses that are
+    /// complete at issue.
+    Nothing,
 }
 
 /// Which phase of a phase barrier a wait means.

@@ -293,6 +293,12 @@ pub struct Site {
     /// It is a weak load whose value only decides whether to try an atomic on the same word.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub guards: bool,
+    /// It is a barrier at which every thread of the domain must run this very instruction.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub aligned: bool,
+    /// It is a store, and the target has the same instruction for a relaxed atomic one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_atomic: bool,
 }
 
 impl Site {

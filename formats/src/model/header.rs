@@ -25,6 +25,12 @@ pub struct Header {
     /// How many of those had their footprints in global memory compared with each other.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compared_groups: Option<u64>,
+    /// How many instructions of the kernel touch global memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub global_sites: Option<u64>,
+    /// How many of those ran, and were checked wherever they did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked_global_sites: Option<u64>,
     /// Which kinds of evidence were recorded.
     pub knows: Knows,
     /// Evidence that is missing from the whole trace. Each entry rules out a clean verdict.

@@ -9,7 +9,7 @@ mod timing;
 mod validate;
 
 pub use access::{Access, AccessKind, Digest, Footprint, Route, Span, Strength};
-pub use event::{Event, Op, Order, Origin, Phase, Scope, Until};
+pub use event::{Event, Misused, Op, Order, Origin, Phase, Promise, Related, Scope, Until};
 pub use group::{Agent, Frame, Group, Memory, Object, ObjectKind, Queue, Site, Window, Word};
 pub use header::{Checkable, Header, Knows, TimeBase, Vocabulary};
 pub use ids::{AccessId, AgentId, Lanes, MemoryId, ObjectId, QueueId, SiteId, TextId};

@@ -93,6 +93,16 @@ impl Group {
             }
             Op::Diverge { at, .. } | Op::Exchange { load: at } => self.has_site(at)?,
             Op::Unknown { reason } => self.has_text(reason)?,
+            Op::Misuse { what, remedy, related, .. } => {
+                self.has_text(what).and(self.has_text(remedy))?;
+                related.map_or(Ok(()), |it| self.has_site(it.site).and(self.has_text(it.label)))?;
+            }
+            Op::Request { .. } if event.returned => {
+                return Err("a request is recorded only if it is stuck".into());
+            }
+            Op::Request { resource, wanted, found, remedy } => [resource, wanted, found, remedy]
+                .into_iter()
+                .try_for_each(|it| self.has_text(it))?,
             Op::Overrun { buffer, .. } | Op::ReadUnwritten { buffer, .. } => {
                 self.has_text(buffer)?
             }
@@ -168,6 +178,7 @@ fn applies(op: &Op, kind: Option<&ObjectKind>) -> bool {
         Converge | Exchange { .. } => kind.is_none(),
         WriteBack | Settle { .. } | InvalidateCache => kind.is_none(),
         Overrun { .. } | ReadUnwritten { .. } | CannotStart { .. } => kind.is_none(),
+        Misuse { .. } | Request { .. } => kind.is_none(),
         Tally { .. } => kind.is_some(),
         Exit | Unknown { .. } | Lost { .. } => kind.is_none(),
     }

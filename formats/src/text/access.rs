@@ -136,6 +136,7 @@ pub fn read(
     };
     access.async_proxy = arguments.switch("async");
     access.collective = arguments.switch("collective");
+    access.scattered = arguments.switch("scattered");
     access.route =
         arguments.option("route").map_or(Ok(access.route), |word| word.choose(&ROUTES))?;
     Ok(access)

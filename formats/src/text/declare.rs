@@ -127,6 +127,8 @@ impl Declaration<'_> {
         site.rounds = self.arguments.switch("rounds");
         site.polls = self.arguments.switch("polls");
         site.guards = self.arguments.switch("guards");
+        site.aligned = self.arguments.switch("aligned");
+        site.may_be_atomic = self.arguments.switch("may-be-atomic");
         self.names.sites.declare(self.word, self.label, self.group.add_site(site))?;
         Ok(self.group.sites.len())
     }

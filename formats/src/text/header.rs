@@ -32,12 +32,14 @@ pub fn texts(header: &mut Header) -> [(&'static str, &mut Option<String>); 12] {
     ]
 }
 
-/// The fields that hold a number of groups or none, by their keys.
-pub fn counts(header: &mut Header) -> [(&'static str, &mut Option<u64>); 3] {
+/// The fields that hold a number or none, by their keys.
+pub fn counts(header: &mut Header) -> [(&'static str, &mut Option<u64>); 5] {
     [
         ("launched-groups", &mut header.launched_groups),
         ("checked-groups", &mut header.checked_groups),
         ("compared-groups", &mut header.compared_groups),
+        ("global-sites", &mut header.global_sites),
+        ("checked-global-sites", &mut header.checked_global_sites),
     ]
 }
 

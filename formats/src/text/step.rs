@@ -9,6 +9,7 @@ use super::names::Names;
 use crate::{
     Access, AccessKind, Activity, AgentId, Event, GroupWriter, Lanes, ObjectId, ObjectKind, Op,
 };
+use crate::{Misused, Promise, Related};
 use crate::{Order, Origin, Phase, Site, SiteId, TextId, Timing, Until, limits};
 
 pub const ORDERS: [(&str, Order); 4] = [
@@ -18,11 +19,25 @@ pub const ORDERS: [(&str, Order); 4] = [
     ("acquire-release", Order::AcquireRelease),
 ];
 
+pub const PROMISES: [(&str, Promise); 3] =
+    [("all", Promise::All), ("own-memory", Promise::OwnMemory), ("nothing", Promise::Nothing)];
+
+pub const MISUSED: [(&str, Misused); 8] = [
+    ("instruction", Misused::Instruction),
+    ("mask", Misused::Mask),
+    ("lane", Misused::Lane),
+    ("barrier", Misused::Barrier),
+    ("fence", Misused::Fence),
+    ("value", Misused::Value),
+    ("variable", Misused::Variable),
+    ("counter", Misused::Counter),
+];
+
 const ON_OBJECTS: &str = "arrive await meet init invalidate signal transfer wait post get send \
     receive lock unlock store update tally";
 const OTHERS: &str = "read write drain sync-lanes fence proxy-fence touch-register diverge done \
     converge exchange exit unknown lost running time write-back settle invalidate-cache overrun \
-    read-unwritten cannot-start";
+    read-unwritten cannot-start misuse request";
 
 /// Writes the steps of one group.
 pub struct Steps<'a> {
@@ -219,6 +234,8 @@ impl<'a> Steps<'a> {
             arguments.option("scope").map_or(Ok(event.scope), |word| word.choose(&SCOPES))?;
         event.carries =
             arguments.option("carries").map(|word| self.names.queue(word)).transpose()?;
+        event.promise =
+            arguments.option("promise").map_or(Ok(event.promise), |word| word.choose(&PROMISES))?;
         event.returned = !arguments.switch("stuck");
         Ok(())
     }
@@ -308,6 +325,13 @@ impl<'a> Steps<'a> {
                 room: self.names.variables.number(arguments.required("room")?)?,
                 certain: arguments.switch("certain"),
             },
+            "misuse" => self.misuse(arguments)?,
+            "request" => Op::Request {
+                resource: self.text(arguments.operand("a resource, in quotes")?),
+                wanted: self.text(arguments.required("wanted")?),
+                found: self.text(arguments.required("found")?),
+                remedy: self.text(arguments.required("remedy")?),
+            },
             "done" | "exit" => Op::Exit,
             "unknown" => {
                 Op::Unknown { reason: self.text(arguments.operand("a reason, in quotes")?) }
@@ -318,6 +342,19 @@ impl<'a> Steps<'a> {
                 return Err(verb.error(format!("{} is not an operation{hint}", shown(other))));
             }
         })
+    }
+
+    fn misuse(&mut self, arguments: &mut Arguments) -> Result<Op> {
+        let of = arguments.operand("what is misused")?.choose(&MISUSED)?;
+        let what = self.text(arguments.operand("what happens, in quotes")?);
+        let remedy = self.text(arguments.required("remedy")?);
+        let related = match arguments.option("other") {
+            Some(word) => {
+                Some(Related::new(self.names.site(word)?, self.text(arguments.required("there")?)))
+            }
+            None => None,
+        };
+        Ok(Op::Misuse { of, what, remedy, related, tolerated: arguments.switch("tolerated") })
     }
 
     fn object_op(&self, verb: &str, object: ObjectId, arguments: &mut Arguments) -> Result<Op> {

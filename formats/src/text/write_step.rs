@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::access::{KINDS, ROUTES, SCOPES};
 use super::closes_stream;
-use super::step::{ORDERS, depth_key};
+use super::step::{MISUSED, ORDERS, PROMISES, depth_key};
 use super::write::invalid;
 use super::write_tables::{Keyed, Labels, switch, unless};
 use crate::{
@@ -148,7 +148,7 @@ impl<'a> StepPrinter<'a> {
             Strength::Atomic(scope) => format!(" atomic={}", word_for(&SCOPES, scope)),
         };
         let words = format!(
-            "{} {footprint} base={:#x}{}{}{strength}{}{}{} at=s{}",
+            "{} {footprint} base={:#x}{}{}{strength}{}{}{}{} at=s{}",
             self.labels.memories[access.memory.index()],
             access.base,
             Keyed(
@@ -158,6 +158,7 @@ impl<'a> StepPrinter<'a> {
             Keyed("queue", access.queue.map(|queue| self.queue(queue))),
             switch(" async", access.async_proxy),
             switch(" collective", access.collective),
+            switch(" scattered", access.scattered),
             unless("route", word_for(&ROUTES, access.route), "cached"),
             access.site.0,
         );
@@ -179,7 +180,7 @@ impl<'a> StepPrinter<'a> {
             .map_or(Ok(()), |object| write!(out, " {}", self.labels.objects[object.index()]))?;
         write!(
             out,
-            "{operands}{}{}{}{}{}{} at=s{}",
+            "{operands}{}{}{}{}{}{}{} at=s{}",
             Keyed("lanes", (event.lanes != Lanes::ALL).then(|| lanes(event.lanes))),
             Keyed(
                 "order",
@@ -187,6 +188,7 @@ impl<'a> StepPrinter<'a> {
             ),
             Keyed("scope", (event.scope != Scope::Group).then(|| word_for(&SCOPES, event.scope))),
             Keyed("carries", event.carries.map(|queue| self.queue(queue))),
+            unless("promise", word_for(&PROMISES, event.promise), "all"),
             Keyed("ticket", ticket),
             switch(" stuck", !event.returned),
             event.site.0,
@@ -277,6 +279,16 @@ impl<'a> StepPrinter<'a> {
             Op::CannotStart { needed, room, certain } => {
                 let certain = switch(" certain", certain);
                 ("cannot-start", format!(" needed={needed} room={room}{certain}"))
+            }
+            Op::Misuse { of, what, remedy, related, tolerated } => {
+                let of = word_for(&MISUSED, of);
+                let other = related.map(|it| format!("s{} there=t{}", it.site.0, it.label.0));
+                let rest = format!("{}{}", Keyed("other", other), switch(" tolerated", tolerated));
+                ("misuse", format!(" {of} t{} remedy=t{}{rest}", what.0, remedy.0))
+            }
+            Op::Request { resource, wanted, found, remedy } => {
+                let keys = format!("wanted=t{} found=t{} remedy=t{}", wanted.0, found.0, remedy.0);
+                ("request", format!(" t{} {keys}", resource.0))
             }
             Op::Exit => bare("done"),
             Op::Unknown { reason } => ("unknown", format!(" t{}", reason.0)),

@@ -170,7 +170,13 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
     for (index, site) in group.sites.iter().enumerate() {
         let line = Keyed("line", site.line);
         let instruction = Keyed("instruction", site.instruction);
-        let switches = [(" rounds", site.rounds), (" polls", site.polls), (" guards", site.guards)];
+        let switches = [
+            (" rounds", site.rounds),
+            (" polls", site.polls),
+            (" guards", site.guards),
+            (" aligned", site.aligned),
+            (" may-be-atomic", site.may_be_atomic),
+        ];
         let switches = switches.map(|(word, on)| switch(word, on)).concat();
         writeln!(out, "site s{index} {}{line}{instruction}{switches}", Quoted(&site.text))?;
         for frame in &site.source {

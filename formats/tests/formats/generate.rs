@@ -3,6 +3,7 @@
 
 use fastrand::Rng;
 use trace_formats::*;
+use trace_formats::{Misused, Promise, Related};
 
 use crate::plain::{PlainGroup, PlainStep, PlainTrace};
 
@@ -97,6 +98,8 @@ impl Dice {
         header.launched_groups = self.maybe(Self::wide);
         header.checked_groups = self.maybe(Self::wide);
         header.compared_groups = self.maybe(Self::wide);
+        header.global_sites = self.maybe(Self::wide);
+        header.checked_global_sites = self.maybe(Self::wide);
         let checkable =
             |dice: &mut Self| trace_formats::Checkable::new(dice.number(), dice.number());
         header.checkable = self.maybe(|dice| dice.some(2, checkable));
@@ -141,6 +144,8 @@ impl Dice {
             site.instruction = self.maybe(Self::number);
             site.polls = self.0.bool();
             site.guards = self.0.bool();
+            site.aligned = self.0.bool();
+            site.may_be_atomic = self.0.bool();
             group.add_site(site);
             group.add_text(self.text());
         }
@@ -255,6 +260,7 @@ impl Dice {
         };
         access.async_proxy = self.0.bool();
         access.collective = self.0.bool();
+        access.scattered = self.0.bool();
         access
     }
 
@@ -265,7 +271,9 @@ impl Dice {
             self.pick(&[Order::Relaxed, Order::Acquire, Order::Release, Order::AcquireRelease]);
         event.scope = self.pick(&SCOPES);
         event.carries = self.maybe(Self::id).map(QueueId);
-        event.returned = !event.op.can_block() || self.0.bool();
+        event.promise = self.pick(&[Promise::All, Promise::OwnMemory, Promise::Nothing]);
+        let may_return = !matches!(event.op, Op::Request { .. });
+        event.returned = !event.op.can_block() || may_return && self.0.bool();
         while tables.validate_event(&event, 0).is_err() {
             event.object = Some(ObjectId(self.0.u32(..tables.objects.len() as u32)));
         }
@@ -287,8 +295,16 @@ impl Dice {
             use Until::*;
             self.pick(&[Any, AtLeast(wide), AtMost(wide), Equal(wide), Not(wide), Room(a)])
         };
+        let of = {
+            use Misused::*;
+            self.pick(&[Instruction, Mask, Lane, Barrier, Fence, Value, Variable, Counter])
+        };
+        let other = TextId(self.id());
+        let related = self.maybe(Self::id).map(|label| Related::new(site, TextId(label)));
         self.pick(&[
             Op::Drain { queue, pending: a },
+            Op::Misuse { of, what: text, remedy: other, related, tolerated: on },
+            Op::Request { resource: text, wanted: other, found: text, remedy: other },
             Op::SyncLanes,
             Op::Converge,
             Op::Exchange { load: site },

@@ -66,6 +66,13 @@ impl Outcome {
         Some(SiteCoverage { reached, total: all.len() as u64, unreached_lines: lines })
     }
 
+    /// How many of the kernel's accesses to global memory were checked, and how many it has. There is
+    /// nothing if it has none, or if the input does not say.
+    pub fn global_sites(&self) -> Option<(u64, u64)> {
+        let total = self.header.global_sites.filter(|&total| total > 0)?;
+        Some((self.header.checked_global_sites.unwrap_or(0).min(total), total))
+    }
+
     /// Adds a gap where too little was reached. `floor` is the user's, in percent.
     pub(crate) fn judge_coverage(&mut self, floor: Option<f64>) {
         let Some(sites) = self.sites() else { return };
@@ -83,6 +90,16 @@ impl Outcome {
             let sentence = format!(
                 "{reached} of {total} checked accesses and synchronisations ran, which is under \
                  the floor of {floor}%"
+            );
+            self.add_gap(Gap::other("under-floor", sentence));
+        } else if let Some((checked, all)) = self.global_sites().filter(|_| total == 0)
+            && let Some(floor) =
+                floor.filter(|&floor| 100.0 * (checked as f64) < floor * all as f64)
+        {
+            // They are all that such a kernel has to check.
+            let sentence = format!(
+                "{checked} of {all} accesses to global memory were checked, which is under the \
+                 floor of {floor}%"
             );
             self.add_gap(Gap::other("under-floor", sentence));
         }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use trace_analyzer::{Kind, Severity};
 use trace_collector::wording::unknown;
 
-use crate::Reported;
+use crate::{Outcome, Reported};
 
 const WARNINGS: &str = "warnings";
 
@@ -68,6 +68,23 @@ impl Levels {
     /// Sets the level of each selector, in place of any earlier one.
     pub fn set(&mut self, level: Level, selectors: &[Selector]) {
         self.0.extend(selectors.iter().map(|&selector| (selector, level)));
+    }
+
+    /// Takes out the findings of a kind that is off and has not been named, and says so.
+    pub(crate) fn drop_unnamed(&self, outcome: &mut Outcome) {
+        let is_off = |kind: &&Kind| {
+            kind.is_off_by_default() && !self.0.contains_key(&Selector::Kind(**kind))
+        };
+        for &kind in Kind::ALL.iter().filter(is_off) {
+            let before = outcome.findings.len();
+            outcome.findings.retain(|reported| reported.finding.kind != kind);
+            if outcome.findings.len() < before {
+                outcome
+                    .header
+                    .unchecked
+                    .push(format!("what `--warn {}` would report", kind.name()));
+            }
+        }
     }
 
     pub(crate) fn apply(&self, findings: &mut [Reported]) {

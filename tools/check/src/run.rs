@@ -122,6 +122,7 @@ impl Checker<'_> {
             _ => return Err(Error::new("this kind of input cannot be checked")),
         };
         outcome.path = path.into();
+        self.options.levels.drop_unnamed(&mut outcome);
         quotes::complete(&mut outcome, self.options);
         self.options.levels.apply(&mut outcome.findings);
         outcome.judge_coverage(self.options.min_coverage);

@@ -76,7 +76,7 @@ pub fn explain(kind: Kind) -> Explanation {
             "Free the mutex in the agent that took it, on every path.",
         ),
         Kind::BarrierMisuse => (
-            "A barrier gets counts that differ, or lanes diverge at it.",
+            "A barrier gets counts that differ, or threads diverge at it.",
             "The hardware's behaviour is undefined: the barrier can open early or never.",
             "Pass one count everywhere, and move the barrier out of code that only some lanes \
              run.",
@@ -120,10 +120,33 @@ pub fn explain(kind: Kind) -> Explanation {
             "Synchronise the lanes, as the finding's help says, or allow the kind.",
         ),
         Kind::UninitRead => (
-            "A value is used from global memory that nothing has written.",
-            "The launch says that the buffer starts with no contents, as a workspace does. The \
-             kernel then computes with whatever an earlier user left there. It is a warning.",
-            "Clear the buffer before the launch, or write each element before it is read.",
+            "A value that nothing has written is used.",
+            "It comes from shared memory, or from a buffer that the launch says has no contents, \
+             and reaches a store, an address or a branch. The kernel then computes with whatever \
+             an earlier user left there. It is a warning.",
+            "Write or clear each element before it is read, ragged edges and halos included.",
+        ),
+        Kind::UndefinedUse => (
+            "An operand or an order leaves an instruction undefined.",
+            "The manual forbids it: a size, a count or an alignment, a wait on another block's \
+             barrier, a barrier that data has overwritten, or tensor memory that is used or freed \
+             wrongly. A device may fault, hang or corrupt data. Where working programs do the \
+             same, it is a warning.",
+            "Follow the finding's help, which states the manual's rule.",
+        ),
+        Kind::WarpSyncMisuse => (
+            "A mask of lanes does not fit those that run an operation.",
+            "A lane is missing from its own mask, which is undefined. Or it uses a value from a \
+             lane that has exited or lies outside the mask, and gets whatever that register \
+             holds, which is a warning.",
+            "Name exactly the lanes that take part. Keep idle lanes running, with a neutral value.",
+        ),
+        Kind::MissingFence => (
+            "A fence that the manual asks for is missing.",
+            "Matrix units and tensor maps have fences of their own, which keep the compiler and \
+             the device from moving work past a synchronisation. Much compiler output omits them, \
+             so this kind is off until `--warn` or `--deny` names it.",
+            "Add the fence that the finding's help names.",
         ),
         _ => (kind.name(), kind.name(), "Follow the finding's help."),
     };

@@ -63,6 +63,15 @@ struct Coverage {
     schedules: u64,
     trials: u64,
     sites: Option<Sites>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    global_sites: Option<GlobalSites>,
+}
+
+/// A kernel's accesses to global memory.
+#[derive(Serialize)]
+struct GlobalSites {
+    checked: u64,
+    total: u64,
 }
 
 /// A kernel's checked accesses and synchronisations.
@@ -197,6 +206,9 @@ fn input(input: &Outcome) -> Input<'_> {
             launched_groups: input.header.launched_groups,
             schedules: input.coverage.schedules,
             trials: input.coverage.trials,
+            global_sites: input
+                .global_sites()
+                .map(|(checked, total)| GlobalSites { checked, total }),
             sites: input.sites().map(|sites| Sites {
                 reached: sites.reached,
                 total: sites.total,

@@ -54,6 +54,8 @@ fn verb(op: Op, is_buffer: bool) -> &'static str {
         Op::Fence | Op::ProxyFence => "fence",
         Op::TouchRegister { .. } => "touch",
         Op::Diverge { .. } => "diverge",
+        Op::Misuse { .. } => "misuse",
+        Op::Request { .. } => "request",
         Op::Exit => "exit",
         Op::Lost { .. } => "lost",
         Op::Tally { .. } => "tally",

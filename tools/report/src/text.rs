@@ -157,9 +157,13 @@ fn summary(report: &Report, style: &Style) -> String {
     };
     let sites: Vec<_> = report.inputs.iter().filter_map(Outcome::sites).collect();
     let reached = sites.iter().map(|it| it.reached).sum();
+    let global = report.inputs.iter().filter_map(Outcome::global_sites);
+    let global = global.reduce(|all, more| (all.0 + more.0, all.1 + more.1));
     let reached = match sites.iter().map(|it| it.total).sum() {
-        0 => String::new(),
-        total => format!("; reached {}", words::reached_of(reached, total)),
+        0 if global.is_none() => String::new(),
+        total => {
+            format!("; reached {}{}", words::reached_of(reached, total), words::global_part(global))
+        }
     };
     format!("{}: {}{reached}{others}\n", painted(report.verdict(), style), parts.join(", "))
 }

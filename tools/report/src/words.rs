@@ -171,7 +171,16 @@ pub(crate) fn checked(input: &Outcome) -> String {
 
 /// How much of the kernel's code was reached, unless the input does not list that code.
 pub(crate) fn reached(input: &Outcome) -> Option<String> {
-    input.sites().map(|sites| reached_of(sites.reached, sites.total))
+    let sites = input.sites()?;
+    Some(reached_of(sites.reached, sites.total) + &global_part(input.global_sites()))
+}
+
+/// Continues a sentence of [`reached_of`] with how many global accesses were checked, of how many.
+pub(crate) fn global_part(sites: Option<(u64, u64)>) -> String {
+    let part = |(checked, total)| {
+        format!(", and {} of {} in global memory", grouped(checked), grouped(total))
+    };
+    sites.map(part).unwrap_or_default()
 }
 
 pub(crate) fn reached_of(reached: u64, total: u64) -> String {

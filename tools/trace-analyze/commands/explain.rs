@@ -23,7 +23,7 @@ const EXAMPLES: &[(&str, &str, &str)] = &examples![
     "post-get-drift" "wait-never-fires" "split-generation" "write-after-read" "read-after-write"
     "write-after-write" "bad-init" "mutex-misuse" "barrier-misuse" "missing-proxy-fence"
     "access-after-exit" "register-hazard" "out-of-bounds" "rounding-race" "trailing-lane"
-    "uninit-read"
+    "uninit-read" "undefined-use" "warp-sync-misuse" "missing-fence"
 ];
 
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@
 mod state;
 mod wording;
 
-use trace_formats::{AgentId, Event, ObjectId, Op};
+use trace_formats::{AgentId, Event, ObjectId, Op, Scope};
 
 pub use self::state::{State, is_odd};
 use self::wording::PhaseWording;
@@ -22,6 +22,20 @@ use super::{Context, Latest, Obstacle, Operation, Readiness, Rules};
 use crate::clocks::{ComponentKind, HappensBefore, Published};
 use crate::draft::Point;
 use crate::races::PhaseComponents;
+
+/// How a replay reads the scopes of operations on phase barriers.
+#[derive(Clone, Copy, Debug)]
+pub struct PhaseScopes {
+    are_widened: bool,
+    /// Some operation has had the scope of its domain.
+    pub is_any_narrow: bool,
+}
+
+impl PhaseScopes {
+    pub fn new(are_widened: bool) -> Self {
+        Self { are_widened, is_any_narrow: false }
+    }
+}
 
 /// One phase, open or ended.
 #[derive(Debug, Default)]
@@ -237,6 +251,14 @@ impl Rules for PhaseBarrier {
 
     fn apply(&mut self, operation: &Operation, context: &mut Context) -> bool {
         let Operation { point, event, .. } = operation;
+        if event.scope == Scope::Domain {
+            context.phase_scopes.is_any_narrow = true;
+            if context.phase_scopes.are_widened {
+                let mut widened = *operation;
+                widened.event.scope = Scope::Group;
+                return self.apply(&widened, context);
+            }
+        }
         if matches!(event.op, Op::Init { .. } | Op::Invalidate) {
             self.restart(operation, context);
             return true;

@@ -19,20 +19,22 @@ mod rule;
 mod shadow;
 mod wording;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use trace_formats::{Event, Strength};
+use trace_formats::{Event, ObjectId, Strength};
 
 use self::flags::FlagLog;
 pub use self::flags::Visit;
 use self::lines::Lines;
+use self::link::Link;
 use self::log::Log;
 use self::rule::Judge;
 use self::shadow::{Execution, Shadow};
 use super::access::PreparedAccess;
 use crate::clocks::{HappensBefore, Moment, ReleaseSequence};
 use crate::draft::{Names, Point};
-use crate::{Abandonment, Finding};
+use crate::{Abandonment, Finding, Severity};
 
 pub struct GlobalRaces<'a> {
     names: Names<'a>,
@@ -108,10 +110,19 @@ impl<'a> GlobalRaces<'a> {
         clocks.write_word(point.agent, event, releases, word);
     }
 
-    pub fn findings(&mut self) -> Vec<Finding> {
+    /// The findings, and the flags on which a poll passed too soon for a race that is an error.
+    pub fn findings(&mut self) -> (Vec<Finding>, BTreeSet<ObjectId>) {
         let mut findings = Vec::new();
-        let flaws = std::mem::take(&mut self.log).into_flaws(self.names.group, &self.flags);
-        crate::merge(&mut findings, flaws.iter().map(|flaw| wording::finding(self.names, flaw)));
-        findings
+        let mut early_flags = BTreeSet::new();
+        for flaw in std::mem::take(&mut self.log).into_flaws(self.names.group, &self.flags) {
+            let finding = wording::finding(self.names, &flaw);
+            if let Link::EarlyPoll(poll, _) = flaw.example.link
+                && finding.severity == Severity::Error
+            {
+                early_flags.insert(poll.flag);
+            }
+            crate::merge(&mut findings, [finding]);
+        }
+        (findings, early_flags)
     }
 }

@@ -11,10 +11,10 @@ use trace_formats::{Lanes, Route, Strength};
 use super::flags::FlagLog;
 use super::lines::Lines;
 use super::shadow::Cell;
-use crate::clocks::{HappensBefore, IssueCounter, Level, Stage};
+use crate::clocks::{HappensBefore, Level, Stage};
 use crate::draft::Names;
 use crate::races::access::{Completion, PreparedAccess};
-use crate::races::rule::{LanePair, Probe, crosses_proxy};
+use crate::races::rule::{LanePair, Probe, are_of_one_thread, lacks_proxy_fence, was_passed_on};
 
 /// What is wrong with a pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -135,7 +135,10 @@ impl Judge<'_> {
             if self.are_unequal_lanes(earlier, later) {
                 return Some(Hazard::UnequalLanes);
             }
-            return self.lacks_proxy_fence(earlier, later, lanes).then_some(Hazard::Unfenced);
+            let executed = (first, earlier.execution.epoch);
+            let is_unfenced =
+                !second.writes() && lacks_proxy_fence(self.clocks, executed, second, lanes);
+            return is_unfenced.then_some(Hazard::Unfenced);
         }
         let distance = self.distance(first, second);
         let are_strong = scope(first).is_some() && scope(second).is_some();
@@ -220,31 +223,6 @@ impl Judge<'_> {
             && !matches!(access.strength, Strength::Atomic(_))
     }
 
-    fn lacks_proxy_fence(&self, earlier: &Cell, later: &Cell, lanes: [u8; 2]) -> bool {
-        let [first, second] = [earlier.prepared(), later.prepared()];
-        if second.writes() || !crosses_proxy(first, second) {
-            return false;
-        }
-        let probe =
-            Probe::new(self.clocks, first, second, self.lane_pair(first, second, lanes), true);
-        probe.is_some_and(|probe| {
-            !probe.covers(self.clocks.state(second.agent), earlier.execution.epoch)
-        })
-    }
-
-    fn lane_pair(
-        &self,
-        first: &PreparedAccess,
-        second: &PreparedAccess,
-        lanes: [u8; 2],
-    ) -> LanePair {
-        LanePair {
-            earlier_class: self.clocks.state(first.agent).class_of(lanes[0]),
-            later_class: self.clocks.state(second.agent).class_of(lanes[1]),
-            same_lane: lanes[0] == lanes[1],
-        }
-    }
-
     /// The worst order between a lane of each, and those lanes.
     fn order(&self, earlier: &Cell, later: &Cell) -> (Order, [u8; 2]) {
         let parts = |cell: &Cell| {
@@ -270,20 +248,16 @@ impl Judge<'_> {
         let epoch = earlier.execution.epoch;
         let state = self.clocks.state(second.agent);
         if first.agent == second.agent {
-            let is_one_thread =
-                lanes[0] == lanes[1] || !state.independent || first.access.collective;
+            let is_one_thread = are_of_one_thread(self.clocks, first, second, lanes[0] == lanes[1]);
             // A thread's loads and stores of one address keep their order, whatever counts them.
             let stay_in_order = first.in_order && second.in_order;
             let is_itself = std::rc::Rc::ptr_eq(&earlier.execution, &later.execution);
-            // A value that has reached another lane has been read.
-            let was_passed_on = first.counter == IssueCounter::IMMEDIATE
-                && !first.writes()
-                && state.has_exchanged(first.access.site, epoch, lanes);
-            if is_one_thread && (stay_in_order || is_itself) || was_passed_on {
+            let is_over = was_passed_on(self.clocks, (first, epoch), second, lanes);
+            if is_one_thread && (stay_in_order || is_itself) || is_over {
                 return Order::Before;
             }
         }
-        let pair = self.lane_pair(first, second, lanes);
+        let pair = LanePair::new(self.clocks, first, second, lanes);
         let Some(probe) = Probe::new(self.clocks, first, second, pair, false) else {
             return Order::Before;
         };

@@ -8,7 +8,7 @@ use super::rule::{Cache, Hazard, scope};
 use crate::clocks::{Level, Place};
 use crate::draft::{Draft, Names, Point, element, fingerprint};
 use crate::fix::{Advice, Insertion};
-use crate::races::access::Completion;
+use crate::races::access::{Completion, PreparedAccess};
 use crate::{Bytes, Finding, Grade, Kind, Primitive, RacingPair, Role};
 
 pub fn finding(names: Names, flaw: &Flaw) -> Finding {
@@ -168,11 +168,7 @@ impl<'a> Wording<'a> {
             .draft(self.kind(), Grade::Possible, self.message())
             .at(second.role(), second.point(), label(second, "the same bytes"))
             .at(first.role(), first.point(), label(first, &self.what));
-        let leftover = match self.pair.link {
-            Link::EarlyPoll(poll, _) => self.names.leftover(poll.flag),
-            _ => None,
-        };
-        let draft = self.with_link(draft).notes(leftover);
+        let draft = self.with_link(draft);
         let reason = match self.pair.hazard {
             Hazard::Stale(_) => {
                 return draft
@@ -195,9 +191,26 @@ impl<'a> Wording<'a> {
                 "this works while no cache holds an older copy, which nothing promises"
             }
             Hazard::Unfenced => "the manual asks for the fence; the trace cannot show a stale read",
+            Hazard::Race if self.may_be_two_atomics() => {
+                "the store may be a relaxed atomic one, which is the same instruction on this target"
+            }
             _ => return draft,
         };
         draft.warning().note(reason)
+    }
+
+    /// Whether a store that may be atomic meets a strong load of the very same bytes, and no flag
+    /// shows that one was meant to wait for the other.
+    fn may_be_two_atomics(&self) -> bool {
+        let Pair { first, second, link, .. } = self.pair;
+        let [a, b] = [first, second].map(|side| &*side.execution.prepared);
+        let (store, load) = if a.writes() { (a, b) } else { (b, a) };
+        let width = |it: &PreparedAccess| it.segments.first().map(|it| it.end - it.start);
+        matches!(link, Link::None)
+            && self.names.site(store.access.site).may_be_atomic
+            && !load.writes()
+            && scope(load) >= Some(self.distance())
+            && width(store) == width(load)
     }
 
     fn with_link(&self, draft: Draft<'a>) -> Draft<'a> {

@@ -124,6 +124,7 @@ impl FileLaunch {
     pub(crate) fn bare_header(&self, schedule: &Schedule) -> Header {
         let mut header = self.launch.header(&schedule.0);
         header.kernel = Some(self.described.title());
+        header.global_sites = self.launch.global_sites().filter(|&count| count > 0);
         header.assumptions.splice(..0, self.described.assumptions.iter().cloned());
         header
     }

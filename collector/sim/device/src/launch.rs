@@ -1,5 +1,6 @@
 //! A kernel, a grid and parameter bytes.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
@@ -134,6 +135,12 @@ pub trait Dispatch: Send + Sync {
         None
     }
 
+    /// Whether a group may cancel others and do their work. It must then never succeed in a run that
+    /// [tracks](crate::global::Tracking) global memory.
+    fn takes_over_groups(&self) -> bool {
+        false
+    }
+
     /// Adds the names of the fixes that only the trace of a cohort needs.
     fn describe_global(&self, _: &mut Vocabulary) {}
 
@@ -175,6 +182,15 @@ impl Launch {
     /// What running its groups together takes, if its simulator checks global memory.
     pub fn global_facts(&self) -> Option<&Facts> {
         self.dispatch.global_facts()
+    }
+
+    pub(crate) fn takes_over_groups(&self) -> bool {
+        self.dispatch.takes_over_groups()
+    }
+
+    /// How many of the kernel's instructions surely touch global memory when they run.
+    pub fn global_sites(&self) -> Option<u64> {
+        self.global_facts().map(|facts| BTreeSet::from_iter(&facts.lines).len() as u64)
     }
 
     /// Adds to its [`header`](Self::header) what a trace with cohorts needs.

@@ -44,7 +44,7 @@ pub use lanes::{ones, vectorised};
 pub use launch::{Dispatch, Launch, LaunchConfig};
 pub use memory::{Allocation, Bytes, Contents, DeviceMemory, Origin, Purpose};
 pub use module::{Kernel, Module, Variable};
-pub use record::{Discard, Interner, Recorder, StoredValue, relative_footprint};
+pub use record::{Discard, Interner, Misuse, Recorder, Request, StoredValue, relative_footprint};
 pub use unknown::{LaneMask, Taint, UnknownLanes, digest, mix, stand_in};
 
 /// The settings of this crate's property tests, which always try the same cases.

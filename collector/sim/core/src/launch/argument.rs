@@ -110,4 +110,7 @@ pub struct TensorMap {
     pub element_bytes: u32,
     /// The width of the swizzle in shared memory: 0, 32, 64 or 128.
     pub swizzle_bytes: u32,
+    /// For an `im2col` map, the lower and the upper corner of its bounding box. Each has an offset
+    /// for every dimension but the first and the last.
+    pub corners: Option<[Vec<i16>; 2]>,
 }

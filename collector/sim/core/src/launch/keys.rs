@@ -35,6 +35,7 @@ pub(super) struct Keys {
     tile: Option<Vec<u32>>,
     element_bytes: Option<u32>,
     swizzle_bytes: Option<u32>,
+    corners: Option<[Vec<i16>; 2]>,
 }
 
 /// A number, a truth value or a word. A list or an object is refused before it takes any memory.
@@ -249,6 +250,7 @@ impl Keys {
             tile: needed(self.tile.take(), "box")?,
             element_bytes: needed(self.element_bytes.take(), "element_bytes")?,
             swizzle_bytes: self.swizzle_bytes.take().unwrap_or(0),
+            corners: self.corners.take(),
         };
         let rank = map.shape.len();
         if !(1..=5).contains(&rank) || map.strides.len() != rank || map.tile.len() != rank {
@@ -259,8 +261,11 @@ impl Keys {
             Err("`element_bytes` must be 1, 2, 4 or 8".into())
         } else if ![0, 32, 64, 128].contains(&map.swizzle_bytes) {
             Err("`swizzle_bytes` must be 0, 32, 64 or 128".into())
+        } else if map.corners.iter().flatten().any(|corner| corner.len() + 2 != rank || rank < 3) {
+            Err("each of `corners` needs an offset for every dimension but the first and the last"
+                .into())
         } else {
-            Ok(map)
+            refusal_by_driver(&map).map_or(Ok(map), Err)
         }
     }
 
@@ -281,12 +286,32 @@ impl Keys {
             ("box", self.tile.is_some()),
             ("element_bytes", self.element_bytes.is_some()),
             ("swizzle_bytes", self.swizzle_bytes.is_some()),
+            ("corners", self.corners.is_some()),
         ];
         match present.into_iter().find(|&(_, present)| present) {
             Some((key, _)) => Err(format!("`{key}` does not apply to {subject}")),
             None => Ok(()),
         }
     }
+}
+
+/// Why `cuTensorMapEncodeTiled` would not make this map, so that no kernel could be given it.
+fn refusal_by_driver(map: &TensorMap) -> Option<String> {
+    let element = u64::from(map.element_bytes);
+    let row = u64::from(*map.tile.last()?) * element;
+    let (&innermost, outer) = map.strides.split_last()?;
+    let swizzle = u64::from(map.swizzle_bytes);
+    let problem = if !row.is_multiple_of(16) {
+        format!("a row of `box` has {row} bytes, which is no multiple of 16")
+    } else if swizzle > 0 && row > swizzle {
+        format!("a row of `box` has {row} bytes, which is more than `swizzle_bytes`")
+    } else if innermost != 1 {
+        "the last of `strides` is not 1".into()
+    } else {
+        let odd = outer.iter().find(|stride| !stride.wrapping_mul(element).is_multiple_of(16))?;
+        format!("a stride of {odd} elements is no multiple of 16 bytes")
+    };
+    Some(format!("{problem}; the driver refuses such a tensor map"))
 }
 
 /// A field of the structure at `offset`, as one of the structure around that.

@@ -92,7 +92,8 @@ fn value_keys(value: &Value, kind: Option<ParameterKind>) -> Keys {
                 key("element_bytes", map.element_bytes),
                 key("swizzle_bytes", map.swizzle_bytes),
             ];
-            [shape, buffer_keys(&map.buffer)].concat()
+            let corners = map.corners.iter().map(|corners| key("corners", &corners[..]));
+            [shape, corners.collect(), buffer_keys(&map.buffer)].concat()
         }
         Value::Structure(it) => {
             vec![key("type", "struct"), key("bytes", value.size()), fields_key(&it.fields)]

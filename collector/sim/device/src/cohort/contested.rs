@@ -195,17 +195,23 @@ impl Contested {
         }
     }
 
+    /// What reports call the word at `address`, which lies in a window.
+    pub(super) fn name_at(&self, address: u64) -> String {
+        let index = self.windows_meeting(&(address..address + 1)).start;
+        let Memory { name, window, .. } = &self.memories[index];
+        let offset = address - self.windows[index].start + window.map_or(0, |window| window.offset);
+        match window.map_or(0, |window| u64::from(window.element_bytes)) {
+            0 => format!("{name}+{offset:#x}"),
+            size => format!("{name}[{}]", offset / size),
+        }
+    }
+
     /// The flags as `memory` first has them, in a trace whose first memories are the windows.
     pub(super) fn objects(&self, memory: &DeviceMemory) -> impl Iterator<Item = Object> {
         self.flags.iter().map(move |flag| {
             let index = self.windows_meeting(&flag.bytes).start;
             let address = flag.bytes.start - self.windows[index].start;
-            let Memory { name, window, .. } = &self.memories[index];
-            let offset = address + window.map_or(0, |window| window.offset);
-            let name = match window.map_or(0, |window| u64::from(window.element_bytes)) {
-                0 => format!("{name}+{offset:#x}"),
-                size => format!("{name}[{}]", offset / size),
-            };
+            let name = self.name_at(flag.bytes.start);
             let value = known_value(&flag.bytes, memory);
             let mut object = Object::new(name, ObjectKind::Flag { value });
             object.word = Some(Word::new(MemoryId(index as u32), address as u32));

@@ -5,10 +5,11 @@ use std::io;
 use rustc_hash::FxHashMap;
 use trace_formats::{Access, AccessId, Agent, AgentId, Batch, Event, Group, GroupWriter, MemoryId};
 use trace_formats::{MemoryTrace, ObjectId, ObjectKind, Op, Order, Scope, Sink, Site, SiteId};
-use trace_formats::{Source, Step, TextId};
+use trace_formats::{Misused, Related, Source, Step, TextId};
 
 use super::Cohort;
 use super::contested::{Contested, FIRST_SHARED_ID};
+use super::leftover::Leftover;
 use super::run::{Gap, Pass};
 
 /// Where the entries of one member's tables lie in the cohort's.
@@ -41,7 +42,8 @@ pub(super) fn write(
         Tables { group, sites: FxHashMap::default(), has_several: pass.groups.len() > 1 };
     let ids: Vec<Ids> = (0..).zip(tables).map(|(index, own)| merger.add(index, own)).collect();
     let mut group = merger.group;
-    let facts = facts(cohort, pass);
+    let mut facts = facts(cohort, pass);
+    facts.extend(Leftover::find(cohort, pass, contested).map(Fact::Leftover));
     let has_others = !contested.passed_on.is_empty() || !facts.is_empty();
     let others = has_others.then(|| add_others(&mut group, members.len() as u32));
     let mut writer = GroupWriter::new(sink, group);
@@ -156,6 +158,16 @@ impl Ids {
                 *register = self.text(*register);
                 *owner = self.site(*owner);
             }
+            Op::Misuse { what, remedy, related, .. } => {
+                *what = self.text(*what);
+                *remedy = self.text(*remedy);
+                *related = related.map(|it| Related::new(self.site(it.site), self.text(it.label)));
+            }
+            Op::Request { resource, wanted, found, remedy } => {
+                [resource, wanted, found, remedy]
+                    .into_iter()
+                    .for_each(|text| *text = self.text(*text));
+            }
             Op::Diverge { at: site, .. } | Op::Exchange { load: site } => *site = self.site(*site),
             Op::Unknown { reason: text }
             | Op::Overrun { buffer: text, .. }
@@ -227,6 +239,7 @@ enum Fact {
     /// At the poll on this line.
     CannotStart(Op, u32),
     Gap(String),
+    Leftover(Leftover),
 }
 
 fn facts(cohort: &Cohort, pass: &Pass) -> Vec<Fact> {
@@ -279,13 +292,26 @@ fn write_others(contested: &Contested, facts: Vec<Fact>, agent: AgentId, writer:
         event.scope = Scope::System;
         writer.event_with_ticket(agent, &event, Some(ticket));
     }
+    let site_at = |writer: &GroupWriter, line| {
+        let site = writer.group().sites.iter().position(|site| site.line == Some(line));
+        site.map_or(own_site, |site| SiteId(site as u32))
+    };
     let mut last = Op::Exit;
     for fact in facts {
         match fact {
             Fact::CannotStart(op, line) => {
-                let site = writer.group().sites.iter().position(|site| site.line == Some(line));
-                let site = site.map_or(own_site, |site| SiteId(site as u32));
-                writer.event(agent, &Event::new(site, op));
+                writer.event(agent, &Event::new(site_at(writer, line), op))
+            }
+            Fact::Leftover(Leftover { line, what, remedy }) => {
+                let [what, remedy] = [what, remedy].map(|text| writer.add_text(text));
+                let op = Op::Misuse {
+                    of: Misused::Counter,
+                    what,
+                    remedy,
+                    related: None,
+                    tolerated: false,
+                };
+                writer.event(agent, &Event::new(site_at(writer, line), op));
             }
             Fact::Gap(reason) => last = Op::Unknown { reason: writer.add_text(reason) },
         }

@@ -10,6 +10,7 @@
 //! make one up.
 
 pub(crate) mod contested;
+mod leftover;
 pub(crate) mod members;
 mod merge;
 mod queue;
@@ -22,6 +23,7 @@ use std::rc::Rc;
 
 use trace_formats::{MemoryTrace, Sink};
 
+use self::leftover::FirstLaunch;
 use self::run::{Fate, Finished, Gap, Pass, Recording, Roster};
 use crate::global::summary::Summary;
 use crate::global::survey::Seen;
@@ -46,6 +48,8 @@ pub struct Cohort<'a> {
     number: u32,
     /// So many of its groups must run. Of the rest, a sample may do.
     least: u64,
+    /// If it is a later launch of its series.
+    first_launch: Option<FirstLaunch>,
 }
 
 /// What a report says about groups that have run together.
@@ -88,6 +92,7 @@ impl<'a> Cohort<'a> {
             roster,
             options,
             memory: memory.clone(),
+            first_launch: None,
             number: if let Company::Relaunch(number) = company { number } else { 1 },
             least: if must_run_whole { roster.count } else { index + 1 },
         })
@@ -103,6 +108,9 @@ impl<'a> Cohort<'a> {
                 && pass.groups.iter().all(|group| group.fate == Fate::Exited);
             if !have_ended {
                 break;
+            }
+            if self.first_launch.is_none() {
+                self.first_launch = Some(FirstLaunch::new(self, &pass));
             }
             self.memory = pass.memory;
         }

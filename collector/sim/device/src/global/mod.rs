@@ -15,6 +15,7 @@
 //! - Name a poll that never ends by [`Port::flag`].
 
 mod access;
+mod fit;
 pub(crate) mod overlap;
 pub(crate) mod port;
 pub(crate) mod ranges;
@@ -27,7 +28,7 @@ mod tests;
 
 pub use self::access::{Extent, GlobalAccess, Operation, Rows};
 pub use self::port::Port;
-pub use self::record::Details;
+pub use self::record::{Details, half_of};
 pub use self::survey::{Observed, Survey};
 
 /// What a run keeps of its accesses to global memory.
@@ -63,8 +64,9 @@ pub struct Facts {
 /// How many groups of a launch a device of its target holds at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Residency {
-    /// As many as one on each multiprocessor.
+    /// As many as are sure to fit on the largest device: one on each multiprocessor, or more where
+    /// the kernel's registers are bounded.
     pub usual: u64,
-    /// As many as the largest device holds, given their threads and shared memory.
+    /// As many as the largest device holds, given all that they are known to take.
     pub most: u64,
 }

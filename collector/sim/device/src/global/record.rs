@@ -28,6 +28,8 @@ pub struct Details<'a> {
     pub async_proxy: bool,
     /// As in [`Access`].
     pub collective: bool,
+    /// As in [`Access`].
+    pub scattered: bool,
     /// That of its events on flags. Each takes its own half.
     pub order: Order,
     /// Likewise.
@@ -52,6 +54,7 @@ impl Details<'_> {
             queue: None,
             async_proxy: false,
             collective: false,
+            scattered: false,
             order: Order::Relaxed,
             scope: Scope::Domain,
             is_strong_on_flags: false,
@@ -172,6 +175,7 @@ impl Recorder<'_> {
             defined.queue = details.queue;
             defined.async_proxy = details.async_proxy;
             defined.collective = details.collective;
+            defined.scattered = details.scattered;
             defined
         };
         windows.into_iter().map(define).collect()
@@ -214,12 +218,7 @@ impl Recorder<'_> {
         let mut event = Event::on(flag.object, details.site, op);
         event.lanes = self.event_lanes(access, flag.lanes);
         event.scope = details.scope;
-        event.order = match op {
-            Op::Wait { .. } if details.order.acquires() => Order::Acquire,
-            Op::Wait { .. } => Order::Relaxed,
-            _ if details.order.releases() => Order::Release,
-            _ => Order::Relaxed,
-        };
+        event.order = half_of(details.order, &op);
         let ticket = contested.take_ticket(flag.object, &op);
         self.writer.event_with_ticket(access.agent, &event, Some(ticket));
     }
@@ -289,6 +288,16 @@ impl Recorder<'_> {
         let mut event = Event::new(details.site, overrun);
         event.lanes = self.event_lanes(access, lanes);
         self.writer.event(access.agent, &event);
+    }
+}
+
+/// The part of an access's order that its event `op` on a flag takes.
+pub fn half_of(order: Order, op: &Op) -> Order {
+    match op {
+        Op::Wait { .. } if order.acquires() => Order::Acquire,
+        Op::Wait { .. } => Order::Relaxed,
+        _ if order.releases() => Order::Release,
+        _ => Order::Relaxed,
     }
 }
 

@@ -9,6 +9,7 @@ use std::io;
 use rustc_hash::FxHashSet;
 use trace_formats::{Header, Sink};
 
+use super::fit::Tile;
 use super::overlap::Overlaps;
 use super::summary::{Summary, Unplaced};
 use super::{Facts, Port, Tracking, sample};
@@ -52,6 +53,23 @@ impl Launch {
         if let Some(cohort) = Cohort::new(self, index, options, memory) {
             return cohort.run(sink);
         }
+        if self.takes_over_groups() {
+            // With the work that it takes over, every group would seem to overlap others.
+            let checked = self.run_group(index, options, &mut memory.clone(), sink)?;
+            let own = self.summarise(index, options, memory, &mut Discard)?;
+            let steps = checked.steps + own.run.steps;
+            return Ok(Observed { run: RunSummary { steps, ..checked }, ..own });
+        }
+        self.summarise(index, options, memory, sink)
+    }
+
+    fn summarise(
+        &self,
+        index: u64,
+        options: &RunOptions,
+        memory: &DeviceMemory,
+        sink: &mut dyn Sink,
+    ) -> io::Result<Observed> {
         let options = RunOptions { tracking: Tracking::Summary, ..options.clone() };
         let mut memory = memory.clone();
         let mut group = self.start(index, &options, &memory, sink);
@@ -143,6 +161,7 @@ impl<'a> Survey<'a> {
         for group in sample::neighbours(config) {
             self.compare(group)?;
         }
+        self.compare_other_neighbour()?;
         let group_steps = self.group_steps();
         let mut left = self.budget;
         for group in sample::others(config) {
@@ -154,12 +173,35 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
+    /// In a flat grid of tiles, compares the first group's neighbour along the axis that the second
+    /// group does not lie on.
+    fn compare_other_neighbour(&mut self) -> io::Result<()> {
+        let count = self.group_count();
+        let is_flat = u64::from(self.launch.config().group_grid()[0]) == count;
+        let first = self.alone.get(&0).filter(|_| is_flat);
+        let Some(tile) = first.and_then(|it| Tile::of(&it.summary)) else { return Ok(()) };
+        let column = |survey: &Self, group| tile.columns_to(&survey.alone.get(&group)?.summary);
+        // The last group lies in the last column, even if the rows are padded.
+        let columns = column(self, count - 1).map_or(tile.columns(), |last| last + 1);
+        let goes_along_rows = column(self, 1) != Some(0);
+        let guess = if goes_along_rows { columns } else { count / columns };
+        if guess >= count {
+            return Ok(());
+        }
+        self.compare(guess)?;
+        // Groups may go down a few tiles at a time, and then the guess lies several columns on.
+        if let Some(far @ 2..) = column(self, guess).filter(|_| !goes_along_rows) {
+            self.compare(guess / far)?;
+        }
+        Ok(())
+    }
+
     /// Returns what it has cost.
     fn compare(&mut self, group: u64) -> io::Result<u64> {
         if self.alone.contains_key(&group) {
             return Ok(0);
         }
-        let observed = self.launch.observe(group, &self.options, self.memory, &mut Discard)?;
+        let observed = self.launch.summarise(group, &self.options, self.memory, &mut Discard)?;
         let cost = START_STEPS + observed.run.steps;
         self.add_run(observed, false);
         Ok(cost)
@@ -290,6 +332,7 @@ impl<'a> Survey<'a> {
             self.alone.keys().chain(&checked).filter(|it| **it >= prefix).collect();
         header.checked_groups = Some(checked.len() as u64);
         header.compared_groups = Some(prefix + later.len() as u64);
+        header.checked_global_sites = Some(self.checked_sites());
         if self.reads_workspace() && !self.together.iter().any(|it| it.knows_all_writes) {
             let reads = "reads of global memory that nothing wrote, since not all writes were seen";
             header.unchecked.insert(0, reads.into());
@@ -301,6 +344,14 @@ impl<'a> Survey<'a> {
     fn summaries(&self) -> impl Iterator<Item = &Summary> {
         let alone = self.alone.values().map(|it| &it.summary);
         alone.chain(self.together.iter().map(|it| &it.summary))
+    }
+
+    fn checked_sites(&self) -> u64 {
+        let reached: FxHashSet<_> = self.summaries().flat_map(|it| &it.reached).collect();
+        let unplaced: FxHashSet<_> = self.summaries().flat_map(|it| it.unplaced.keys()).collect();
+        let is_checked =
+            |(instruction, line): &&_| reached.contains(instruction) && !unplaced.contains(line);
+        BTreeSet::from_iter(self.facts.lines.iter().filter(is_checked)).len() as u64
     }
 
     fn unreached(&self) -> Option<String> {

@@ -3,16 +3,19 @@
 
 mod digests;
 mod interner;
+mod misuse;
 mod replicas;
 
 use std::io;
 
+use rustc_hash::FxHashSet;
 use trace_formats::{Access, AccessId, AgentId, Batch, Event, Footprint, Group, GroupWriter, Op};
-use trace_formats::{Digest, MemoryId, Sink, Site, SiteId, Span, TextId, Timing};
+use trace_formats::{Digest, MemoryId, Misused, Sink, Site, SiteId, Span, TextId, Timing};
 
 use self::digests::Digester;
 pub use self::digests::StoredValue;
 pub use self::interner::Interner;
+pub use self::misuse::{Misuse, Request};
 use crate::float::Format;
 use crate::global::Port;
 
@@ -24,6 +27,8 @@ pub struct Recorder<'a> {
     pub global: Port,
     interner: Interner,
     digester: Digester,
+    /// The misuses that have been recorded, and whether they were tolerated.
+    misuses: FxHashSet<(SiteId, Misused, bool)>,
 }
 
 impl<'a> Recorder<'a> {
@@ -31,7 +36,13 @@ impl<'a> Recorder<'a> {
     pub fn new(sink: &'a mut dyn Sink, group: Group) -> Self {
         let interner = Interner::new(&group);
         let writer = GroupWriter::new(sink, group);
-        Self { writer, global: Port::default(), interner, digester: Digester::default() }
+        Self {
+            writer,
+            global: Port::default(),
+            interner,
+            digester: Digester::default(),
+            misuses: FxHashSet::default(),
+        }
     }
 
     /// The site of an instruction, if it has been reached.
