@@ -70,6 +70,11 @@ pub fn analyze(source: &dyn Source, options: &Options) -> Analysis {
         let analyze = |index| group::analyze(source, index, *options);
         parallel::for_each_in_order(groups, options.jobs, analyze, |group| all.absorb(group));
     }
+    if let Some(repair) = &source.header().vocabulary.host_repair {
+        for finding in &mut all.findings {
+            finding.set_fix(fix::Advice::OnHost(repair.clone()));
+        }
+    }
     if !all.damage.is_empty() {
         all.gaps.insert(0, Gap::Damaged);
     } else if source.group_count() == 0 {

@@ -37,6 +37,12 @@ impl Kernel {
         Self { simulator, launch, groups_are_alike: true, other_kernels }
     }
 
+    /// A launch that a program has made. It is no part of the stable API.
+    #[doc(hidden)]
+    pub fn of_program(launch: trace_sim::internal::FileLaunch) -> Self {
+        Self::launched(Box::new(launch), LaunchFile::default(), None)
+    }
+
     /// PTX or AMDGCN assembly that lies in memory, with `launch` and what `options` replace in it.
     ///
     /// Errors and the trace call it `name`, and its sources are looked for beside that. No file of

@@ -52,6 +52,9 @@ pub enum Advice {
         first: Site,
     },
 
+    /// The trace says what to change in the host's code.
+    OnHost(String),
+
     // Global memory
     Release {
         fence: Insertion,

@@ -115,6 +115,7 @@ impl Fix {
             | Advice::SwapDirection { .. }
             | Advice::SupplyOrSwap { .. }
             | Advice::CheckStoredValue { .. }
+            | Advice::OnHost(_)
             | Advice::ReachEverySide
             | Advice::LockInOneOrder => Vec::new(),
         }

@@ -36,6 +36,7 @@ impl Display for Fix {
                 write!(f, "move the release at {release} after the {noun} at {}", locate(access))?;
                 wait.iter().try_for_each(|wait| write!(f, ", with {wait} between them"))
             }
+            Advice::OnHost(repair) => f.write_str(repair),
             Advice::SeparateStores => f.write_str(
                 "let one thread store, give each its own bytes, or put a barrier between \
                      the stores",

@@ -102,6 +102,9 @@ impl Touch<'_> {
         let verb = role.name();
         let needed = u64::try_from(self.offset + 1).ok().filter(|&needed| needed > size);
         let (message, advice) = match needed {
+            _ if size == 0 => {
+                (format!("{agent} {verb}s {buffer}, which holds no bytes"), Advice::MaskIndex)
+            }
             Some(needed) => {
                 let extent = match u64::from(self.element_bytes) {
                     bytes if bytes > 0 && size.is_multiple_of(bytes) => {

@@ -136,6 +136,10 @@ pub struct Vocabulary {
     /// How an instruction names the scope of the device, such as `.gpu`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device_scope: Option<String>,
+    /// In a trace whose agents are whole launches and copies, the change to the host's code that
+    /// repairs what it shows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_repair: Option<String>,
 }
 
 /// The clock that timings are read from.

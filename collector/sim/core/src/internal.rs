@@ -67,12 +67,12 @@ impl LoadedKernel {
     }
 }
 
-/// A launch as a launch file describes it: every group or cohort starts from the same memory.
+/// A launch to check: every group or cohort starts from the same memory.
 pub struct FileLaunch {
-    described: Launch,
     pub(crate) launch: trace_device::Launch,
     memory: DeviceMemory,
-    loaded: Arc<LoadedKernel>,
+    /// Its launch file and its kernel, unless a program made it.
+    file: Option<(Launch, Arc<LoadedKernel>)>,
 }
 
 // A run changes nothing in it but caches, whose entries are added whole.
@@ -90,12 +90,22 @@ impl FileLaunch {
             .map_err(|problem| file.error("args", problem))?;
         let launch = trace_device::Launch::new(loaded.kernel.clone(), config, &mut memory)
             .map_err(Error::new)?;
-        Ok(Self { described, launch, memory, loaded })
+        Ok(Self { launch, memory, file: Some((described, loaded)) })
+    }
+
+    /// A launch that a program has made on `memory`.
+    pub fn of_program(launch: trace_device::Launch, memory: DeviceMemory) -> Self {
+        Self { launch, memory, file: None }
+    }
+
+    /// Whether so little was assumed that its global addresses are no guesses.
+    pub(crate) fn has_stated_addresses(&self) -> bool {
+        self.file.as_ref().is_none_or(|(described, _)| described.has_stated_addresses)
     }
 
     /// The launch file, with everything that it left out filled in.
     pub fn described(&self) -> &Launch {
-        &self.described
+        &self.file.as_ref().expect("only a launch from a file is asked for that").0
     }
 
     /// The grid and the parameter bytes.
@@ -123,9 +133,11 @@ impl FileLaunch {
     /// A header that says nothing of global memory.
     pub(crate) fn bare_header(&self, schedule: &Schedule) -> Header {
         let mut header = self.launch.header(&schedule.0);
-        header.kernel = Some(self.described.title());
         header.global_sites = self.launch.global_sites().filter(|&count| count > 0);
-        header.assumptions.splice(..0, self.described.assumptions.iter().cloned());
+        if let Some((described, _)) = &self.file {
+            header.kernel = Some(described.title());
+            header.assumptions.splice(..0, described.assumptions.iter().cloned());
+        }
         header
     }
 
@@ -137,12 +149,12 @@ impl FileLaunch {
 impl Simulator for FileLaunch {
     fn header(&self, schedule: &Schedule) -> Header {
         let mut header = self.bare_header(schedule);
-        if self.described.repeat > 1 && !self.runs_cohort(schedule) {
+        if self.config().repeat > 1 && !self.runs_cohort(schedule) {
             header.unchecked.push("the launches after the first".into());
         }
         if self.runs_cohort(schedule) {
             self.launch.describe_global(&mut header);
-        } else if self.described.has_stated_addresses {
+        } else if self.has_stated_addresses() {
             header.unchecked.insert(0, "global memory".into());
         } else {
             header.unchecked.insert(0, "global memory, since the launch was partly assumed".into());
@@ -193,11 +205,13 @@ impl Simulator for FileLaunch {
     }
 
     fn guesses(&self) -> &[Guess] {
-        &self.described.guesses
+        self.file.as_ref().map_or(&[], |(described, _)| &described.guesses)
     }
 
     fn relaunched(&self, launch: &LaunchFile) -> Result<Box<dyn Simulator>, Error> {
-        Ok(Box::new(Self::new(self.loaded.clone(), launch)?))
+        let (_, loaded) =
+            self.file.as_ref().ok_or(Error::new("a program makes its own launches"))?;
+        Ok(Box::new(Self::new(loaded.clone(), launch)?))
     }
 }
 

@@ -70,7 +70,7 @@ impl FileLaunch {
     /// There is none if the simulator does not check global memory, or if so much was assumed that
     /// the addresses are guesses. `budget` is in instructions.
     pub fn survey(&self, run: &Run, budget: u64) -> Option<Survey<'_>> {
-        if !self.described().has_stated_addresses {
+        if !self.has_stated_addresses() {
             return None;
         }
         let options = RunOptions { timings: false, ..run_options(run, Stores::ReadBack) };

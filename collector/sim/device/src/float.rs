@@ -72,6 +72,20 @@ pub fn named(name: &str) -> Option<&'static Format> {
     [&F32, &F64, &F16, &BF16].into_iter().chain(&OTHERS).find(|format| format.name == name)
 }
 
+/// The value of a scale in the format `ue8m0`, which is all exponent.
+pub fn decode_scale(bits: u8) -> f64 {
+    if bits == u8::MAX { f64::NAN } else { two_to(i32::from(bits) - 127) }
+}
+
+/// The scale in that format next to the size of `value`: above it if it `rounds_up`, else below.
+/// Unless it `saturates`, what is too large is no number.
+pub fn encode_scale(value: f32, rounds_up: bool, saturates: bool) -> u8 {
+    let size = value.abs();
+    let below = (size.to_bits() >> 23) as u8;
+    let bits = below.saturating_add((rounds_up && f64::from(size) > decode_scale(below)).into());
+    if saturates && !value.is_nan() { bits.min(u8::MAX - 1) } else { bits }
+}
+
 /// Widens an `f16`. This and the next three are fast forms of [`Format`]'s methods, which round to
 /// nearest and keep the sign and payload of a NaN.
 #[inline]
@@ -214,6 +228,7 @@ impl Format {
     }
 
     /// The value of `bits`, which is exact.
+    #[inline]
     pub fn decode(&self, bits: u64) -> f64 {
         match self.mantissa {
             52 => return f64::from_bits(bits),
@@ -355,6 +370,14 @@ mod tests {
                 assert!(value.is_nan() || again == bits, "{format:?} {bits}");
             }
         }
+    }
+
+    #[test]
+    fn a_scale_is_a_power_of_two() {
+        assert_eq!([0, 127, 130].map(decode_scale), [two_to(-127), 1.0, 8.0]);
+        assert_eq!([false, true].map(|up| encode_scale(-5.0, up, false)), [129, 130]);
+        assert_eq!([0.0, 4.0].map(|value| encode_scale(value, true, false)), [0, 129]);
+        assert_eq!([false, true].map(|it| encode_scale(f32::MAX, true, it)), [255, 254]);
     }
 
     #[test]

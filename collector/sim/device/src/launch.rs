@@ -33,6 +33,10 @@ pub struct LaunchConfig {
     pub checks_bounds: bool,
     /// How many times the host makes this launch, each on the memory that the last has left.
     pub repeat: u32,
+    /// It may start before the launch ahead of it in its stream has ended.
+    pub starts_early: bool,
+    /// How many multiprocessors the host has been told of.
+    pub multiprocessors: Option<u32>,
 }
 
 impl LaunchConfig {
@@ -48,6 +52,8 @@ impl LaunchConfig {
             resident: None,
             checks_bounds: true,
             repeat: 1,
+            starts_early: false,
+            multiprocessors: None,
         }
     }
 
@@ -144,6 +150,11 @@ pub trait Dispatch: Send + Sync {
     /// Adds the names of the fixes that only the trace of a cohort needs.
     fn describe_global(&self, _: &mut Vocabulary) {}
 
+    /// Makes unknown all that the launch may write.
+    fn forget_writes(&self, memory: &mut DeviceMemory) {
+        memory.forget_buffers();
+    }
+
     /// The machine of group `index`, before its first instruction. `memory` is for a dry run on a
     /// clone; the machine is lent the real one for each turn.
     fn machine<'a>(
@@ -177,6 +188,11 @@ impl Launch {
     /// The grid and the parameters.
     pub fn config(&self) -> &LaunchConfig {
         &self.config
+    }
+
+    /// Makes unknown all that it may write, in place of running it.
+    pub fn forget_writes(&self, memory: &mut DeviceMemory) {
+        self.dispatch.forget_writes(memory);
     }
 
     /// What running its groups together takes, if its simulator checks global memory.

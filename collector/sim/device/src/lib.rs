@@ -16,20 +16,23 @@
 //! | Memory | [`DeviceMemory`], [`Bytes`] |
 //! | The run loop, schedules and the instruction log | [`run`] |
 //! | What groups do to global memory; groups that run together | [`global`]; [`cohort`] |
+//! | A whole launch, for its results | [`compute`] |
 //! | Values that are not known | [`Taint`], [`UnknownLanes`] |
 //! | Spin loops | [`poll`] |
 //! | Asynchronous operations that are outstanding | [`queue`] |
 //! | Where branches join, and what lies between | [`flow`] |
 //! | Which lanes use what a load reads | [`usage`] |
-//! | Floating-point formats and rounding | [`float`] |
+//! | Floating-point formats and rounding; matrix products | [`float`]; [`matrix`] |
 //! | Writing the trace; modelled time | [`Recorder`]; [`timing`] |
 
 pub mod cohort;
+pub mod compute;
 pub mod float;
 pub mod flow;
 pub mod global;
 mod lanes;
 mod launch;
+pub mod matrix;
 mod memory;
 mod module;
 pub mod poll;
@@ -42,8 +45,10 @@ pub mod usage;
 
 pub use lanes::{ones, vectorised};
 pub use launch::{Dispatch, Launch, LaunchConfig};
-pub use memory::{Allocation, Bytes, Contents, DeviceMemory, Origin, Purpose};
-pub use module::{Kernel, Module, Variable};
+pub use memory::{
+    Allocation, Bytes, Contents, DeviceMemory, HostBytes, HostWrite, Origin, Purpose,
+};
+pub use module::{Kernel, Module, Needs, Variable};
 pub use record::{Discard, Interner, Misuse, Recorder, Request, StoredValue, relative_footprint};
 pub use unknown::{LaneMask, Taint, UnknownLanes, digest, mix, stand_in};
 

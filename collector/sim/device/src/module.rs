@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use trace_formats::Site;
+
 use crate::{DeviceMemory, Dispatch, LaunchConfig};
 
 /// The kernels of one file, with the variables that they share.
@@ -38,6 +40,19 @@ pub struct Variable {
     pub addresses: Range<u64>,
 }
 
+/// What a kernel's code says about any launch of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    /// Its static shared memory or LDS.
+    pub shared_bytes: u32,
+    /// The private memory of one thread.
+    pub local_bytes: u32,
+    /// The most threads that a block may have.
+    pub most_threads: Option<u32>,
+    /// The only size that a cluster may have.
+    pub cluster: Option<[u32; 3]>,
+}
+
 /// One entry of a module. Each simulator implements it.
 pub trait Kernel: Send + Sync {
     /// Its symbol.
@@ -45,6 +60,16 @@ pub trait Kernel: Send + Sync {
 
     /// Where each parameter that the host passes lies among the parameter bytes.
     fn parameters(&self) -> &[Range<u32>];
+
+    /// What a host may ask about it.
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+
+    /// The site of an [instruction](crate::global::GlobalAccess::instruction) that it has reported.
+    fn site(&self, _instruction: u32) -> Option<Site> {
+        None
+    }
 
     /// Works out what all groups of a launch share, and places in `memory` whatever the calling
     /// convention passes there. It decodes nothing. An error says why the target cannot run it.

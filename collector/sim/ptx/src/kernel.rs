@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use trace_device::DeviceMemory;
-use trace_device::global::Tracking;
+use trace_device::run::{RunOptions, Stores};
 use trace_sim::internal::{Convention, FileLaunch, KernelFile, LoadedKernel};
 use trace_sim::{Error, Launch, LaunchFile};
 
@@ -84,6 +84,7 @@ impl Kernel {
     /// Analyses the program as a run of this launch does.
     pub(crate) fn plan(&self) -> LaunchPlan {
         let launch = &self.file_launch;
-        LaunchPlan::new(self.program(), launch.config(), launch.memory(), None, Tracking::None)
+        let options = RunOptions { stores: Stores::ReadBack, ..RunOptions::default() };
+        LaunchPlan::new(self.program(), launch.config(), launch.memory(), None, &options)
     }
 }

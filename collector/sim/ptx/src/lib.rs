@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `syntax`, `lines` | Text to a tree |
 //! | `arithmetic` | What each computing instruction makes of one lane's operands |
-//! | `layout` | The address map, matrix descriptors, tensor maps and tensor memory |
+//! | `layout` | The address map, fragments, matrix descriptors, tensor maps and tensor memory |
 //! | `program` | One entry as a flat list of steps |
 //! | `decode` | The tree to a program, by instruction family |
 //! | `analysis` | Where branches join; for a launch, where pointers lead and which values matter |
@@ -50,6 +50,8 @@ pub use instrument::{Expander, Instrumented, Probes, Touched};
 pub use kernel::Kernel;
 #[doc(hidden)]
 pub use kernel::parse_file;
+#[doc(hidden)]
+pub use layout::tensor_map::tensor_map_of;
 #[doc(hidden)]
 pub use module::load_module;
 

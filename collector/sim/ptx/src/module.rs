@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use trace_device::global::{Facts, Tracking};
-use trace_device::run::{Machine, RunOptions};
-use trace_device::{Contents, DeviceMemory, Dispatch, LaunchConfig, Module, Purpose};
-use trace_formats::{Checkable, Header, Sink, Vocabulary};
+use trace_device::run::{Machine, RunOptions, Stores};
+use trace_device::{Contents, DeviceMemory, Dispatch, LaunchConfig, Module, Needs, Purpose};
+use trace_formats::{Checkable, Header, Sink, Site, Vocabulary};
 use trace_sim::{Error, Sources};
 
 use crate::analysis::{self, LaunchPlan, cooperation};
@@ -70,7 +70,22 @@ impl<'a> ParsedFile<'a> {
         let decoded = decode(function, &self.file, &self.lines, variables);
         let (mut program, variables) = decoded.map_err(|error| self.lines.error(error))?;
         analysis::annotate(&mut program);
-        Ok((Entry { name: function.name.into(), program }, variables))
+        let needs = needs(function, &program);
+        Ok((Entry { name: function.name.into(), program, needs }, variables))
+    }
+}
+
+fn needs(entry: &Function, program: &Program) -> Needs {
+    let sizes = |name| {
+        let sizes = entry.directive(name)?;
+        Some([0, 1, 2].map(|axis| sizes.get(axis).map_or(1, |&size| size.min(1 << 16) as u32)))
+    };
+    let most = sizes("reqntid").or_else(|| sizes("maxntid"));
+    Needs {
+        shared_bytes: program.static_shared_bytes,
+        local_bytes: program.local_bytes,
+        most_threads: most.map(|sizes| sizes.into_iter().fold(1, u32::saturating_mul)),
+        cluster: sizes("reqnctapercluster"),
     }
 }
 
@@ -78,6 +93,7 @@ impl<'a> ParsedFile<'a> {
 pub(crate) struct Entry {
     name: String,
     pub program: Program,
+    needs: Needs,
 }
 
 impl trace_device::Kernel for Entry {
@@ -87,6 +103,14 @@ impl trace_device::Kernel for Entry {
 
     fn parameters(&self) -> &[Range<u32>] {
         &self.program.parameters
+    }
+
+    fn needs(&self) -> Needs {
+        self.needs
+    }
+
+    fn site(&self, instruction: u32) -> Option<Site> {
+        Some(self.program.listing.site(instruction as usize))
     }
 
     fn dispatch(
@@ -124,23 +148,28 @@ struct Dispatched {
     /// As the launch finds it.
     memory: DeviceMemory,
     workspace: Option<u64>,
-    /// For each [`Tracking`], since that decides which values are computed.
-    plans: [OnceLock<LaunchPlan>; 3],
+    /// For each [`Stores`] and [`Tracking`], since those decide which values are computed.
+    plans: [[OnceLock<LaunchPlan>; 3]; 2],
     facts: OnceLock<Facts>,
 }
 
 impl Dispatched {
-    fn plan(&self, tracking: Tracking) -> &LaunchPlan {
+    fn plan_of_run(&self, options: &RunOptions) -> &LaunchPlan {
         let Self { entry, config, memory, workspace, .. } = self;
-        let plan = || LaunchPlan::new(&entry.program, config, memory, *workspace, tracking);
-        self.plans[tracking as usize].get_or_init(plan)
+        let plan = || LaunchPlan::new(&entry.program, config, memory, *workspace, options);
+        self.plans[options.stores as usize][options.tracking as usize].get_or_init(plan)
+    }
+
+    /// The plan of a check's runs.
+    fn plan(&self, tracking: Tracking) -> &LaunchPlan {
+        self.plan_of_run(&RunOptions { stores: Stores::ReadBack, tracking, ..Default::default() })
     }
 }
 
 impl Dispatch for Dispatched {
     fn describe(&self, header: &mut Header) {
         // The plans for groups that run alone agree on all of this.
-        let made = self.plans[Tracking::Summary as usize].get();
+        let made = self.plans[Stores::ReadBack as usize][Tracking::Summary as usize].get();
         let LaunchPlan { program, facts, .. } = made.unwrap_or_else(|| self.plan(Tracking::None));
         let file = &program.listing.file;
         header.producer = concat!("trace-sim-ptx ", env!("CARGO_PKG_VERSION")).into();
@@ -182,6 +211,11 @@ impl Dispatch for Dispatched {
         vocabulary.device_scope = Some(".gpu".into());
     }
 
+    fn forget_writes(&self, memory: &mut DeviceMemory) {
+        let plan = self.plan(Tracking::Summary);
+        plan.allocations.forget(plan.facts.written_buffers, memory);
+    }
+
     fn machine<'a>(
         &'a self,
         index: u64,
@@ -189,7 +223,7 @@ impl Dispatch for Dispatched {
         _: &DeviceMemory,
         sink: &'a mut dyn Sink,
     ) -> Box<dyn Machine + 'a> {
-        Box::new(Cluster::new(self.plan(options.tracking), index, options, sink))
+        Box::new(Cluster::new(self.plan_of_run(options), index, options, sink))
     }
 }
 

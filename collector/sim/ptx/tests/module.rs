@@ -191,7 +191,7 @@ fn a_store_that_is_not_computed_leaves_nothing_stale() {
     let wmma = "wmma.store.d.sync.aligned.row.m16n16k16.global.f32 [a], {r, r, r, r, r, r, r, r}";
     for code in [
         "cp.async.bulk.global.shared::cta.bulk_group [a], [tile], 64",
-        &format!("setp.lt.u32 p, t, 32; @p {wmma}"),
+        &format!("ld.global.u32 r, [b]; setp.lt.u32 p, t, 32; @p {wmma}"),
         "ld.global.u32 r, [b]; st.global.u32 [a], r",
         "ld.global.u32 r, [b]; mad.wide.u32 d, r, 4, a; st.global.u32 [d], 1",
         "ld.global.u32 r, [b]; setp.eq.u32 p, r, 0; @p st.global.u32 [a], 1",

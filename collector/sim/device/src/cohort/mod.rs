@@ -13,7 +13,7 @@ pub(crate) mod contested;
 mod leftover;
 pub(crate) mod members;
 mod merge;
-mod queue;
+pub(crate) mod queue;
 mod run;
 pub(crate) mod written;
 

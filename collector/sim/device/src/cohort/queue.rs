@@ -69,7 +69,7 @@ impl Ready {
 
 /// The groups that wait, by what they have read.
 #[derive(Default)]
-pub(super) struct Waiters {
+pub(crate) struct Waiters {
     /// Those under `None` are woken by any change. A group that was woken through one word stays
     /// listed under its others, which costs it a needless look at worst.
     by_reading: BTreeMap<Option<Reading>, Vec<usize>>,

@@ -14,7 +14,7 @@
 //! - Call [`Port::note_unknown`] where it cannot tell what an access touches.
 //! - Name a poll that never ends by [`Port::flag`].
 
-mod access;
+pub(crate) mod access;
 mod fit;
 pub(crate) mod overlap;
 pub(crate) mod port;

@@ -1,6 +1,6 @@
 //! Where one group's accesses to global memory go.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -10,6 +10,7 @@ use super::summary::{Summary, Unplaced};
 use super::{Extent, GlobalAccess};
 use crate::cohort::contested::Contested;
 use crate::cohort::written::Written;
+use crate::compute::{Console, Shared, Stage};
 use crate::{DeviceMemory, Taint};
 
 /// A group that has observed more words than this is woken by any write.
@@ -26,6 +27,10 @@ pub struct Port {
     pub(crate) written: Option<Rc<RefCell<Written>>>,
     /// In a cohort's second run.
     pub(super) seat: Option<Seat>,
+    /// In a launch that is computed.
+    shared: Option<Rc<RefCell<Shared>>>,
+    /// How far the group has come through the handshake of a dependent launch.
+    pub stage: Stage,
 }
 
 /// A group's part in the trace of a cohort.
@@ -104,6 +109,16 @@ impl Port {
         Self { summary: Some(Summary::default()), checks_bounds, ..Self::default() }
     }
 
+    /// The port of a group of a launch that is computed.
+    pub(crate) fn of_computed_launch(shared: Rc<RefCell<Shared>>) -> Self {
+        Self { watch: Some(Watch::default()), shared: Some(shared), ..Self::open(true) }
+    }
+
+    /// Where a launch that is computed prints.
+    pub fn console(&self) -> Option<RefMut<'_, Console>> {
+        Some(RefMut::map(self.shared.as_ref()?.borrow_mut(), |shared| &mut shared.console))
+    }
+
     /// Makes it a part of a cohort's second run.
     pub(crate) fn seat(
         &mut self,
@@ -134,7 +149,7 @@ impl Port {
     /// the simulator records no event on them but a wait that never returns.
     #[inline]
     pub fn is_in_cohort(&self) -> bool {
-        self.watch.is_some()
+        self.watch.is_some() && self.shared.is_none()
     }
 
     /// Takes note of an access, which has already done to `memory` what it does. Returns whether
@@ -148,6 +163,9 @@ impl Port {
         }
         if access.is_futile {
             return false;
+        }
+        if let Some(shared) = &self.shared {
+            shared.borrow_mut().touched.add(access, self.stage);
         }
         let is_inside = summary.add(access, memory, self.checks_bounds);
         let written = self.written.as_ref();

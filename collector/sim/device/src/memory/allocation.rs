@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::lasting::Backing;
 use super::{Bytes, Contents};
 use crate::{Taint, stand_in};
 
@@ -32,12 +33,16 @@ pub struct Allocation {
     pub element_bytes: u16,
     /// The host has put nothing in it, so a kernel must write a byte before it uses that.
     pub starts_unwritten: bool,
+    /// The host has freed it, and only its addresses and its name are left.
+    pub is_freed: bool,
     /// What it is for.
     pub purpose: Purpose,
     /// The addresses from `start` on that no other allocation has. One past `bytes` is taken to be
     /// a stray index into this one.
     pub(super) reserved_bytes: u64,
     pub(super) contents: Contents,
+    /// In the memory of a program, it takes the place of `contents`.
+    pub(super) backing: Option<Backing>,
     /// The taint of the bytes that `contents` does not state.
     pub(super) origin: Taint,
     /// The parts that have other contents, the last on top.
@@ -66,7 +71,9 @@ impl Allocation {
             starts_unwritten: false,
             purpose: Purpose::Module,
             reserved_bytes: bytes,
+            is_freed: false,
             contents,
+            backing: None,
             origin: Taint::OUTSIDE,
             parts: Vec::new(),
             pages: FxHashMap::default(),
@@ -89,7 +96,7 @@ impl Allocation {
     /// The taint of every byte, if none of them is known.
     #[inline]
     pub(super) fn wholly_unknown(&self) -> Option<Taint> {
-        let is_untouched = self.pages.is_empty() && self.parts.is_empty();
+        let is_untouched = self.pages.is_empty() && self.parts.is_empty() && self.backing.is_none();
         (self.contents.is_unknown() && is_untouched).then_some(self.origin)
     }
 
@@ -150,8 +157,11 @@ impl Allocation {
         into: &mut [u8],
     ) -> Taint {
         let is_inside = offset.saturating_add(into.len() as u64) <= self.bytes;
-        if is_inside && !self.has_lost_writes && contents.read(offset - start, into) {
-            return Taint::KNOWN;
+        match &self.backing {
+            _ if !is_inside || self.has_lost_writes => {}
+            Some(backing) => return backing.read(offset, into),
+            None if contents.read(offset - start, into) => return Taint::KNOWN,
+            None => {}
         }
         fill_with_stand_ins(self.start.wrapping_add(offset), into);
         let origin = if is_inside { origin } else { Taint::OUTSIDE };
@@ -162,6 +172,12 @@ impl Allocation {
     pub(super) fn initial_page(&self, number: u64) -> Bytes {
         let start = number * PAGE_BYTES;
         let mut page = Bytes::new(PAGE_BYTES as usize);
+        if let Some(backing) = self.backing.as_ref().filter(|_| !self.has_lost_writes) {
+            let inside = self.bytes.saturating_sub(start).min(PAGE_BYTES);
+            page.write(inside, &[0; PAGE_BYTES as usize][inside as usize..], Taint::OUTSIDE);
+            backing.copy_to(start.min(self.bytes), inside as usize, &mut page);
+            return page;
+        }
         let mut data = [0; PAGE_BYTES as usize];
         let mut taint_at = |offset| self.read_initial(start + offset, &mut data[..1]);
         // A page that holds the end of a buffer, or of its stated values, is filled byte by byte.

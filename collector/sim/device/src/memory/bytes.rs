@@ -59,6 +59,16 @@ impl Bytes {
         &self.data
     }
 
+    /// Its first `bytes` bytes as the longest runs that have one taint, each with its address.
+    pub(super) fn runs(&self, bytes: usize) -> impl Iterator<Item = (u64, &[u8], Taint)> {
+        let mut end = 0;
+        self.taints[..bytes].chunk_by(|a, b| a == b).map(move |taints| {
+            let start = end;
+            end += taints.len();
+            (start as u64, &self.data[start..end], Taint::from_byte(taints[0]))
+        })
+    }
+
     /// The taint of `bytes` bytes at `address` together.
     pub fn taint(&self, address: u64, bytes: usize) -> Taint {
         self.range(address, bytes).map_or(Taint::UNINITIALISED, |range| joined(&self.taints[range]))

@@ -5,12 +5,13 @@
 //!
 //! Invariant: only written pages take space, and at most [`MOST_PAGES`] of them. Past that, an
 //! allocation that is written becomes unknown wherever it has no page, so memory stays flat and
-//! nothing stale is read.
+//! nothing stale is read. Only a program's [memory](DeviceMemory::lasting) has no limit.
 
 mod allocation;
 mod bytes;
 mod contents;
 mod debug_buffer;
+mod lasting;
 mod origins;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use self::allocation::PAGE_BYTES;
 pub use self::allocation::{Allocation, Purpose};
 pub use self::bytes::Bytes;
 pub use self::contents::Contents;
+pub use self::lasting::{HostBytes, HostWrite};
 pub use self::origins::Origin;
 use crate::Taint;
 
@@ -47,6 +49,7 @@ pub struct DeviceMemory {
     origins: Arc<Vec<Origin>>,
     pages: usize,
     version: u64,
+    is_lasting: bool,
 }
 
 impl Default for DeviceMemory {
@@ -59,6 +62,7 @@ impl Default for DeviceMemory {
             origins: Arc::default(),
             pages: 0,
             version: 0,
+            is_lasting: false,
         }
     }
 }
@@ -155,6 +159,9 @@ impl DeviceMemory {
     /// The allocation that `address` was most likely computed from: the one that it lies in, or
     /// else the nearest, on either side. Empty ones do not count.
     pub fn nearest(&self, address: u64) -> Option<&Allocation> {
+        if self.locate(address).is_some_and(|(allocation, _)| allocation.is_freed) {
+            return None;
+        }
         let next = self.allocations.partition_point(|allocation| allocation.start <= address);
         let distance = |it: &&Allocation| {
             it.start.saturating_sub(address).max(address.saturating_sub(it.addresses().end))
@@ -162,6 +169,14 @@ impl DeviceMemory {
         let is_near = |it: &&Allocation| it.bytes > 0 && distance(it) < it.reserved_bytes / 2;
         let around = self.allocations[next - 1..].iter().take(2);
         around.filter(is_near).min_by_key(distance)
+    }
+
+    /// Whether at least a sixteenth of the bytes of its buffers are stated. A few indices beside
+    /// unknown data are not.
+    pub fn has_stated_data(&self) -> bool {
+        let buffers = || self.allocations.iter().filter(|it| it.purpose == Purpose::Buffer);
+        let stated = buffers().filter(|it| it.wholly_unknown().is_none()).map(|it| it.bytes);
+        stated.sum::<u64>() > buffers().map(|it| it.bytes).sum::<u64>() / 16
     }
 
     /// Says what the elements of the allocation at `address` are, for messages.
@@ -251,7 +266,7 @@ impl DeviceMemory {
             // Locks and flags lie in small allocations, which must outlast a large one's writes.
             let most = if is_small { MOST_PAGES } else { MOST_PAGES / 4 * 3 };
             // A debug buffer is the result of the run, so all of it is kept.
-            if self.pages >= most && !debug_buffer::is_one(allocation) {
+            if self.pages >= most && !self.is_lasting && !debug_buffer::is_one(allocation) {
                 allocation.has_lost_writes = true;
                 return None;
             }

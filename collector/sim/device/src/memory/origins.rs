@@ -16,6 +16,8 @@ pub enum Origin {
     Structure(Arc<str>),
     /// What the device's `malloc` hands out.
     DeviceHeap,
+    /// What a launch of a program would have written, had it been computed.
+    Launch(Arc<str>),
 }
 
 impl DeviceMemory {
@@ -43,6 +45,7 @@ impl DeviceMemory {
                 format!("unknown bytes of `{name}`; give its `fields` in the launch file")
             }
             Some(Origin::DeviceHeap) => "unknown memory from `malloc`".into(),
+            Some(Origin::Launch(name)) => format!("the results of {name}, which was not computed"),
         };
         format!("{what} depends on {cause}")
     }

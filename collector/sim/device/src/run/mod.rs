@@ -66,6 +66,12 @@ impl RunOptions {
         Self { step_limit: step_limit.max(1 << 18), ..Self::default() }
     }
 
+    /// Whether the run is one of [`Launch::compute`](crate::Launch::compute): every group runs
+    /// once, and what it writes lasts.
+    pub fn computes_launch(&self) -> bool {
+        self.stores == Stores::All && self.tracking == Tracking::Summary
+    }
+
     /// The reason to record for an agent that is stopped by the step limit.
     pub fn step_limit_reason(&self) -> String {
         let limit = self.step_limit;

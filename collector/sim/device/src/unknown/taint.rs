@@ -82,6 +82,13 @@ impl Taint {
         self.origin() != Self::UNINITIALISED
     }
 
+    /// Whether it comes only from memory that nothing wrote, so that its bits are as good as any
+    /// that a device would give.
+    #[inline]
+    pub fn is_arbitrary(self) -> bool {
+        self.has_bits() && self.origin() == Self::UNINITIALISED
+    }
+
     /// Whether the bits are the value.
     #[inline]
     pub fn is_known(self) -> bool {

@@ -49,6 +49,21 @@ impl MemoryDemand {
             .fold(Demand::NONE, |all, (_, demand)| all | demand)
     }
 
+    /// Takes note of what an evaluated step reads, and returns the demand on its operands.
+    fn visit_evaluation(&mut self, step: &Step) -> Demand {
+        let is_unused = !step.outputs.is_empty() && step.demand == Demand::NONE;
+        let reach = match &step.op {
+            _ if step.evaluation.is_none() || is_unused => return Demand::NONE,
+            Op::Opaque => Reach::NONE,
+            Op::MatrixTile(_) => step.reach,
+            // Strings and the arguments of `printf` may lie anywhere.
+            Op::Nothing => Reach::SHARED | Reach::LOCAL | Reach::GLOBAL,
+            _ => Reach::SHARED,
+        };
+        self.read(reach, Demand::VALUE);
+        Demand::VALUE
+    }
+
     /// Takes note of what a step reads, and returns the demand on its data.
     fn visit(&mut self, step: &Step) -> Demand {
         match &step.op {
@@ -110,7 +125,8 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize, tracking: Tracking
         for step in steps.iter_mut().rev() {
             step.demand =
                 step.outputs.iter().fold(Demand::NONE, |all, output| all | demands[output.index()]);
-            let data = memories.visit(step);
+            let evaluated = memories.visit_evaluation(step);
+            let data = memories.visit(step) | evaluated;
             // Whether an unchecked step runs matters only as much as what it does.
             let on_place = if step.is_global { Demand::DECIDES } else { Demand::NONE };
             let on_place = on_place | step.demand | data;
@@ -125,6 +141,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: usize, tracking: Tracking
             };
             want(&step.data, data);
             want(&step.load_use().map(LoadUse::registers).unwrap_or_default(), Demand::VALUE);
+            want(&step.evaluation.as_ref().map(|it| it.inputs()).unwrap_or_default(), evaluated);
             want(&step.controls, steers);
             want(&step.pointers, if is_checked_pointer { steers } else { on_place });
             want(step.guard.map(|guard| guard.predicate).as_slice(), on_guard);

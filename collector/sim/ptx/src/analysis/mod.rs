@@ -5,6 +5,7 @@
 
 pub(crate) mod cooperation;
 mod demand;
+mod evaluations;
 mod exchanges;
 mod facts;
 mod idioms;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use trace_device::flow::RegionCache;
 use trace_device::global::Tracking;
+use trace_device::run::{RunOptions, Stores};
 use trace_device::{DeviceMemory, LaunchConfig, Taint};
 
 use super::reach::{self, Allocations};
-use super::{Facts, RegionEffects, annotate_global, demand, retry};
+use super::{Facts, RegionEffects, annotate_global, demand, evaluations, retry};
 use crate::arithmetic::BitFlow;
 use crate::program::{Demand, Initial, LaunchValue, Op, Pc, Program, Reach};
 
@@ -26,6 +27,8 @@ pub(crate) struct LaunchPlan {
     pub allocations: Allocations,
     /// The dynamic part of shared memory, which is its last.
     pub dynamic_shared: Range<u32>,
+    /// As [`RunOptions::computes_launch`].
+    pub computes_launch: bool,
     regions: RegionCache<Option<RegionEffects>>,
 }
 
@@ -36,8 +39,10 @@ impl LaunchPlan {
         config: &LaunchConfig,
         memory: &DeviceMemory,
         workspace: Option<u64>,
-        tracking: Tracking,
+        options: &RunOptions,
     ) -> Self {
+        let tracking = options.tracking;
+        let computes_launch = options.computes_launch();
         let mut program = program.clone();
         let mut allocations = Allocations::default();
         for register in &mut program.registers {
@@ -56,10 +61,15 @@ impl LaunchPlan {
                 step.op = if is_for_cohort { Op::ProxyFence } else { Op::Nothing };
             }
         }
-        if is_for_cohort {
+        if is_for_cohort || computes_launch {
             annotate_global(&mut program);
         }
         let Program { steps, registers, .. } = &mut program;
+        if options.stores == Stores::ReadBack && !memory.is_lasting() {
+            evaluations::keep_if_deciding(steps, registers.len(), tracking, memory);
+        } else if !computes_launch {
+            evaluations::drop_signals(steps);
+        }
         let mut facts = demand::propagate(steps, registers.len(), tracking);
         for pc in 0..steps.len() {
             steps[pc].is_bare_retry = retry::is_bare_retry(steps, registers, pc);
@@ -79,6 +89,7 @@ impl LaunchPlan {
             facts,
             allocations,
             dynamic_shared: start..start + config.shared_bytes,
+            computes_launch,
             regions: RegionCache::default(),
         }
     }

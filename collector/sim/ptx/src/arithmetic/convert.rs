@@ -1,6 +1,6 @@
 //! `cvt` between integers and floats of every width, and `cvt.pack`.
 
-use trace_device::float::{F32, Format, Rounded};
+use trace_device::float::{BF16, F32, Format, Rounded, Rounding, decode_scale, encode_scale};
 
 use super::Formula;
 use super::float::Modes;
@@ -12,6 +12,9 @@ pub(super) fn formula(
     types: &[Type],
     result_bits: u32,
 ) -> Option<Formula> {
+    if instruction.has("ue8m0x2") {
+        return scales(instruction, *types.first()?);
+    }
     let &[to, from, ..] = types else { return None };
     if instruction.has("rs") || to.bits > 64 || from.bits > 64 {
         return None;
@@ -58,6 +61,25 @@ pub(super) fn formula(
         (Some(to_format), Some(from_format)) => {
             between_floats(instruction, (to, to_format), (from, from_format))
         }
+    })
+}
+
+/// Conversions between a pair of `ue8m0` and `other`.
+fn scales(instruction: &Instruction, other: Type) -> Option<Formula> {
+    let format = other.format().filter(|&format| *format == F32 || *format == BF16)?;
+    let rounds_up = instruction.has("rp");
+    let saturates = instruction.has("satfinite");
+    let narrow =
+        move |bits| u64::from(encode_scale(format.decode(bits) as f32, rounds_up, saturates));
+    let widen = move |bits: u64| {
+        format.encode(Rounded::exact(decode_scale(bits as u8)), Rounding::NearestEven)
+    };
+    Some(match (instruction.qualifiers.last() == Some(&"ue8m0x2"), other.packed) {
+        (true, _) => {
+            Formula::new(&[Type::unsigned(16)], move |[a, ..]| widen(a >> 8) << 16 | widen(a))
+        }
+        (false, 1) => Formula::new(&[other; 2], move |[a, b, ..]| narrow(a) << 8 | narrow(b)),
+        (false, _) => Formula::new(&[other], move |[a, ..]| narrow(a >> 16) << 8 | narrow(a)),
     })
 }
 

@@ -59,7 +59,7 @@ pub(super) fn opaque<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instructio
     Ok(())
 }
 
-/// `mma` and `wmma.mma`, whose results are not computed.
+/// `mma` and `wmma.mma`. Only their evaluation computes their results.
 pub(super) fn product<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
     opaque(decoder, instruction)?;
     decoder.steps.last_mut().expect("a step was just emitted").is_matrix = true;

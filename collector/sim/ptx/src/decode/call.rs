@@ -4,12 +4,14 @@
 
 use smallvec::smallvec;
 
+use super::evaluation::signal;
 use super::memory::plain_access;
 use super::names::{Binding, CallFrame, Declared};
 use super::{Decoded, Decoder, Fault, unknown_form};
 use crate::arithmetic::Formula;
 use crate::arithmetic::types::{Type, low_bits};
 use crate::layout::address::LOCAL;
+use crate::program::evaluation::HostSignal;
 use crate::program::{Address, Guard, Initial, Op, Reach, Reg, Regs, Space};
 use crate::syntax::{Function, Instruction, Operand, StateSpace, Statement, SyntaxError, Variable};
 
@@ -106,8 +108,17 @@ fn call_through<'m, 'a>(
 
 fn call_outside<'m, 'a>(decoder: &mut Decoder<'m, 'a>, name: &str, call: &Call<'m, 'a>) -> Decoded {
     match (name, call.results, call.arguments) {
-        ("__assertfail", ..) => decoder.plain(Op::Trap),
-        ("vprintf", results, _) => {
+        ("__assertfail", _, arguments) => {
+            if let Some(operands) = assertion_operands(decoder, arguments) {
+                signal(decoder, HostSignal::FailedAssertion(operands));
+            }
+            decoder.plain(Op::Trap)
+        }
+        ("vprintf", results, arguments) => {
+            let addresses = arguments.iter().map(|it| argument(decoder, it, Type::U64));
+            if let Ok(&[format, values]) = addresses.collect::<Decoded<Regs>>().as_deref() {
+                signal(decoder, HostSignal::Print([format, values]));
+            }
             let unknown = decoder.fixed(Initial::Unknown, Reach::NONE);
             results.iter().try_for_each(|result| give_result(decoder, result, 4, unknown))
         }
@@ -122,6 +133,22 @@ fn call_outside<'m, 'a>(decoder: &mut Decoder<'m, 'a>, name: &str, call: &Call<'
             "`{name}` has no body in this file; link it in and compile again"
         ))),
     }
+}
+
+/// As [`HostSignal::FailedAssertion`] lists them.
+fn assertion_operands<'a>(
+    decoder: &mut Decoder<'_, 'a>,
+    arguments: &[Operand<'a>],
+) -> Option<[Reg; 10]> {
+    let [text, file, line, function, _] = arguments else { return None };
+    let mut operands = Vec::new();
+    for (operand, bits) in [(text, 64), (file, 64), (function, 64), (line, 32)] {
+        operands.push(argument(decoder, operand, Type::unsigned(bits)).ok()?);
+    }
+    for name in ["%ctaid.x", "%ctaid.y", "%ctaid.z", "%tid.x", "%tid.y", "%tid.z"] {
+        operands.push(super::special::special(decoder, name)?.ok()?);
+    }
+    operands.try_into().ok()
 }
 
 fn inline<'m, 'a>(

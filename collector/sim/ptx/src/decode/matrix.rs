@@ -13,7 +13,7 @@ use crate::program::{Fragment, Signal, Space, TensorInput, TensorMma, TensorOp, 
 use crate::syntax::{Instruction, Operand};
 
 /// The sizes in a qualifier such as `m64n128k16`. One that it lacks is 0.
-fn shape(instruction: &Instruction) -> Decoded<[u32; 3]> {
+pub(super) fn shape(instruction: &Instruction) -> Decoded<[u32; 3]> {
     let sizes = |qualifier: &&str| {
         let (m, rest) = qualifier.strip_prefix('m')?.split_once('n')?;
         let (n, k) = rest.split_once('k').unwrap_or((rest, "0"));

@@ -8,6 +8,7 @@
 mod arithmetic;
 mod call;
 mod copy;
+mod evaluation;
 mod matrix;
 mod memory;
 mod names;
@@ -215,7 +216,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
             fault => fault,
         };
         match decoded {
-            Ok(()) => {}
+            Ok(()) => evaluation::attach(self, instruction),
             Err(Fault::Unsupported(reason)) => self.refuse(reason),
             Err(invalid) => return Err(invalid.at(statement.span.start)),
         }
@@ -263,8 +264,13 @@ impl<'m, 'a> Decoder<'m, 'a> {
             "tcgen05" => matrix::tcgen05(self, instruction),
             "multimem" => memory::multimem(self, instruction),
             "nanosleep" => self.plain(Op::Sleep),
-            "setmaxnreg" | "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent"
-            | "griddepcontrol" => self.plain(Op::Nothing),
+            "setmaxnreg" | "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent" => {
+                self.plain(Op::Nothing)
+            }
+            "griddepcontrol" => {
+                evaluation::grid_dependency(self, instruction);
+                Ok(())
+            }
             "sust" | "sured" => {
                 self.storage.has_unfollowed_accesses = true;
                 self.plain(Op::Nothing)
@@ -347,6 +353,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
         };
         self.steps.push(Step {
             is_matrix: op.is_matrix(),
+            evaluation: None,
             values: None,
             op,
             guard: self.current.guard,

@@ -6,7 +6,7 @@ use trace_device::global::{Operation, Rows};
 use trace_formats::{Scope, Strength};
 
 use super::mbarrier::{Transfer, start_transfer};
-use super::{Context, Executed, Next, global};
+use super::{Context, Executed, Next, evaluate, global};
 use crate::footprint::Attributes;
 use crate::layout::address::OFFSET_MASK;
 use crate::layout::tensor_map::{Field, Reader, Tensor, Tile};
@@ -19,7 +19,7 @@ use crate::machine::{At, Stop, Unknown, latency, partition};
 use crate::program::{BulkCopy, Demand, Direction, Extent, Queue, Reach, Reg, TensorMode};
 
 /// The end of a copy that is not its [`BulkCopy::shared`] address.
-enum FarEnd {
+pub(super) enum FarEnd {
     /// `taint` is that of the address.
     Bytes { start: Location, bytes: u32, taint: Taint },
     /// `buffer` is the tensor's address and `tensor` its shape, if they are known.
@@ -115,7 +115,7 @@ fn global_rows(cx: &Context, at: At, far: &FarEnd) -> Result<SmallVec<[Rows; 4]>
     }
 }
 
-fn coordinates(cx: &Context, at: At) -> SmallVec<[i64; 5]> {
+pub(super) fn coordinates(cx: &Context, at: At) -> SmallVec<[i64; 5]> {
     at.step.data.iter().map(|&register| i64::from(cx.warp.first(at, register) as i32)).collect()
 }
 
@@ -168,7 +168,9 @@ fn copy_out(cx: &mut Context, at: At, op: &BulkCopy, near: SharedAddress, far: &
     let done = cx.warp.clock.now() + latency::copy(far.transferred_bytes());
     cx.warp.queues[Queue::Bulk].finish_by(done);
     let rows = if at.step.is_global { global_rows(cx, at, far) } else { Err(Taint::UNMODELLED) };
+    let has_values = evaluate::bulk::store(cx, at, near, far);
     match &rows {
+        _ if has_values => {}
         // Other groups may poll words that lie beside these bytes.
         Ok(rows) if cx.trace.is_in_cohort() => forget_rows(cx, rows),
         _ => forget_buffer(cx, at, far),
@@ -186,7 +188,7 @@ fn copy_out(cx: &mut Context, at: At, op: &BulkCopy, near: SharedAddress, far: &
     }
 }
 
-/// The values that a bulk store writes are not modelled, so they become unknown.
+/// The values that a bulk store writes are not always computed, and then become unknown.
 fn forget_rows(cx: &mut Context, all: &[Rows]) {
     for row in all.iter().flat_map(|rows| rows.iter()) {
         cx.memory.device.forget_range(row);
@@ -230,7 +232,7 @@ fn copy_in(
         }
         _ => None,
     };
-    if cx.memory.keeps_shared() {
+    if cx.memory.keeps_shared() && !evaluate::bulk::load(cx, at, near, far) {
         deliver(cx, at, op, near, far);
     }
     Transfer { barrier, bytes: far.transferred_bytes(), write, read }
@@ -301,7 +303,7 @@ fn load_tile(
 }
 
 /// The address of the tensor's row that holds a row of the tile, unless that lies outside.
-fn row_address(
+pub(super) fn row_address(
     tile: &Tile,
     tensor: &Tensor,
     mode: TensorMode,

@@ -5,6 +5,7 @@ use trace_formats::{Event, Op as EventOp};
 use super::{Executed, Next, barrier};
 use crate::analysis::LaunchPlan;
 use crate::machine::splits::Split;
+use crate::machine::trace::Trace;
 use crate::machine::warp::Warp;
 use crate::machine::{At, Cluster, Stop, partition};
 use crate::program::{Pc, Reg};
@@ -48,7 +49,10 @@ pub(super) fn switch(
     Ok(Next::SwitchSplit)
 }
 
-pub(super) fn trap() -> Stop {
+pub(super) fn trap(trace: &mut Trace) -> Stop {
+    if let Some(mut console) = trace.global_port().console() {
+        console.has_trapped = true;
+    }
     Stop::unsupported("the kernel traps here; check the launch's sizes and arguments")
 }
 

@@ -3,6 +3,7 @@
 use trace_device::global::{Operation, Rows};
 use trace_device::{StoredValue, Taint, ones};
 
+use super::evaluate::tile::has_values;
 use super::{Context, Executed, global};
 use crate::arithmetic::{LANES, Row};
 use crate::footprint::Attributes;
@@ -107,8 +108,7 @@ fn stored_row(
     (bytes, taint)
 }
 
-/// `wmma.load` and `wmma.store`. Which lane holds which element is not specified, so the values are
-/// unknown.
+/// `wmma.load` and `wmma.store`. Unless they are evaluated, the values are unknown.
 pub(super) fn move_tile(cx: &mut Context, at: At, tile: &MatrixTile) -> Executed<()> {
     let addresses = cx.warp.addresses(at, tile.address)?;
     let first = cx.warp.shared_address(at, tile.address);
@@ -117,8 +117,11 @@ pub(super) fn move_tile(cx: &mut Context, at: At, tile: &MatrixTile) -> Executed
     let bytes = |elements: u32| elements.wrapping_mul(tile.element_bits) / 8;
     let row_bytes = bytes(tile.row_elements);
     let attributes = Attributes::of_move(tile.stores).collectively();
+    let loses_values = tile.stores && !has_values(cx, at, tile);
     if addresses.shared == 0 {
-        cx.memory.forget(at.warp, at.step.written(), Unknown::new(at.lanes, Taint::UNMODELLED));
+        if loses_values {
+            cx.memory.forget(at.warp, at.step.written(), Unknown::new(at.lanes, Taint::UNMODELLED));
+        }
         let unknown = addresses.unknown.or(cx.warp.registers.unknown(tile.stride).within(at.lanes));
         let start = addresses.row[at.first_lane()];
         let is_global = matches!(addresses.location(at.first_lane()), Location::Global(_));
@@ -136,7 +139,7 @@ pub(super) fn move_tile(cx: &mut Context, at: At, tile: &MatrixTile) -> Executed
     let ranges = || starts().map(|start| start..start.saturating_add(row_bytes)).collect();
     let access = cx.trace.define_ranges(at, first.cta, attributes, &[first.offset, stride], ranges);
     cx.trace.record_access(cx.warp, at, access);
-    if tile.stores {
+    if loses_values {
         for offset in starts() {
             let row = SharedAddress { offset, ..first };
             cx.memory.forget_shared(row, row_bytes, Taint::UNMODELLED);

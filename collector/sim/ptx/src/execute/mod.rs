@@ -10,6 +10,7 @@ mod barrier;
 mod bulk_copy;
 mod collective;
 mod control;
+mod evaluate;
 mod global;
 mod hang;
 mod hazard;

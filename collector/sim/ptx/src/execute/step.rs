@@ -7,7 +7,7 @@ use super::{Context, Executed, Next, async_copy, atomic, barrier, bulk_copy, col
 use super::{
     control, hazard, launch_control, load_store, matrix, mbarrier, poll, queue, speculate,
 };
-use super::{heap, tcgen05, tensor_map, warp_exchange, wgmma};
+use super::{evaluate, heap, tcgen05, tensor_map, warp_exchange, wgmma};
 use crate::machine::splits::Split;
 use crate::machine::warp::Warp;
 use crate::machine::{At, Cluster, Stop, Unknown, latency};
@@ -42,7 +42,9 @@ pub(super) fn step(
             if at.step.is_matrix {
                 cluster.trace.note_matrix_instruction(at);
             }
-            if at.step.demand != Demand::NONE {
+            if at.step.demand != Demand::NONE && at.step.evaluation.is_some() {
+                run_alone(cluster, turn, at)?;
+            } else if at.step.demand != Demand::NONE {
                 warp.registers.forget(&at.step.outputs, lanes, Taint::UNMODELLED);
             }
         }
@@ -115,6 +117,8 @@ pub(super) fn run_alone<'k>(cluster: &mut Cluster<'k>, turn: &mut Turn, at: At<'
     let cx = context!(cluster, turn.memory, at);
     let flags = &mut cluster.flags;
     let mbarriers = &mut cluster.mbarriers;
+    let evaluation = at.step.evaluation.as_deref();
+    let evaluated = evaluation.map(|it| evaluate::evaluate(cx, turn.scheduler, at, it));
     let executed = match &at.step.op {
         Op::Load(load) => load_store::load(cx, flags, at, load),
         Op::Store(store) => load_store::store(cx, flags, at, store),
@@ -136,7 +140,8 @@ pub(super) fn run_alone<'k>(cluster: &mut Cluster<'k>, turn: &mut Turn, at: At<'
         _ => run_within_warp(cx, at).map(|()| Next::Continue),
     };
     cluster.wake_after_step();
-    executed
+    let Some(evaluated) = evaluated else { return executed };
+    Ok(evaluated.finish(&mut cluster.warps[at.warp].registers, at, executed?))
 }
 
 /// Runs a step that concerns nothing but its warp and memory, and never ends a turn.
@@ -153,7 +158,7 @@ fn run_within_warp(cx: &mut Context, at: At) -> Executed<()> {
         Op::Allocate => heap::allocate(cx, at)?,
         Op::Sleep => cx.warp.clock.advance(latency::SLEEP),
         Op::Unsupported(reason) => return Err(Stop::Unsupported(reason.clone())),
-        Op::Trap => return Err(control::trap()),
+        Op::Trap => return Err(control::trap(cx.trace)),
         &Op::ZeroFill { address, bytes } => load_store::zero_fill(cx, at, address, bytes),
         &Op::Fence { order, scope, global_scope, kind } => {
             let scope = if cx.trace.is_in_cohort() { global_scope } else { scope };

@@ -1,5 +1,5 @@
 //! `tcgen05`: tensor memory, and the products and copies that one thread starts. Its values are
-//! unknown.
+//! unknown unless they are evaluated.
 
 use trace_device::Taint;
 

@@ -47,22 +47,26 @@ impl Descriptor {
 
     pub fn ranges(&self, shape: &Shape) -> Vec<Range<u32>> {
         let mut chunks = Vec::new();
-        if let Some(element_bytes) = shape.transposed {
-            for across in
-                (shape.rows.start * element_bytes..shape.rows.end * element_bytes).step_by(16)
-            {
-                chunks.extend(
-                    (0..shape.depth_bytes / element_bytes).map(|k| self.mn_major(across, k)),
-                );
+        self.for_each_chunk(shape, |_, _, address| chunks.push(address));
+        merge_chunks(chunks)
+    }
+
+    /// Calls `visit` for each 16 bytes, with the row and the depth in bytes of their first element,
+    /// and their address.
+    pub fn for_each_chunk(&self, shape: &Shape, mut visit: impl FnMut(u32, u32, u32)) {
+        if let Some(size) = shape.transposed {
+            for across in (shape.rows.start * size..shape.rows.end * size).step_by(16) {
+                for k in 0..shape.depth_bytes / size {
+                    visit(across / size, k * size, self.swizzle.apply(self.mn_major(across, k)));
+                }
             }
         } else {
             for row in shape.rows.clone() {
-                chunks.extend(
-                    (0..shape.depth_bytes).step_by(16).map(|along| self.k_major(row, along)),
-                );
+                for along in (0..shape.depth_bytes).step_by(16) {
+                    visit(row, along, self.swizzle.apply(self.k_major(row, along)));
+                }
             }
         }
-        merge_chunks(chunks.into_iter().map(|chunk| self.swizzle.apply(chunk)).collect())
     }
 
     /// The unswizzled address of byte `along` of a row.

@@ -2,6 +2,7 @@
 
 pub(crate) mod address;
 pub(crate) mod descriptor;
+pub(crate) mod fragment;
 pub(crate) mod tensor_map;
 pub(crate) mod tensor_memory;
 

@@ -19,11 +19,14 @@ pub(crate) struct Field {
 }
 
 const ADDRESS: Field = Field { offset: 0, bytes: 8 };
+const RANK: Field = Field { offset: 8, bytes: 1 };
 const ELEMENT_TYPE: Field = Field { offset: 9, bytes: 1 };
 const INTERLEAVE: Field = Field { offset: 10, bytes: 1 };
 const SWIZZLE: Field = Field { offset: 11, bytes: 1 };
 const ATOMICITY: Field = Field { offset: 12, bytes: 1 };
 const FILL: Field = Field { offset: 13, bytes: 1 };
+/// Set where [`ELEMENT_TYPE`] gives only the size of an element.
+const IS_UNTYPED: Field = Field { offset: 14, bytes: 1 };
 const SIZES: Field = Field { offset: 16, bytes: 4 };
 const BOX: Field = Field { offset: 36, bytes: 2 };
 const STEPS: Field = Field { offset: 46, bytes: 1 };
@@ -36,7 +39,7 @@ impl Field {
     pub fn named(name: &str, ordinal: usize) -> Option<Self> {
         let first = match name {
             "global_address" => ADDRESS,
-            "rank" => Self { offset: 8, bytes: 1 },
+            "rank" => RANK,
             "elemtype" => ELEMENT_TYPE,
             "interleave_layout" => INTERLEAVE,
             "swizzle_mode" => SWIZZLE,
@@ -64,6 +67,7 @@ pub(crate) fn encode(map: &TensorMap, address: u64) -> Vec<u8> {
     };
     put(ADDRESS, address);
     put(ELEMENT_TYPE, u64::from(map.element_bytes / 2));
+    put(IS_UNTYPED, 1);
     put(SWIZZLE, (map.swizzle_bytes / 16).checked_ilog2().unwrap_or(0).into());
     for (dimension, listed) in (0..map.shape.len()).rev().enumerate() {
         put(SIZES.at(dimension), map.shape[listed]);
@@ -73,6 +77,18 @@ pub(crate) fn encode(map: &TensorMap, address: u64) -> Vec<u8> {
         }
     }
     bytes
+}
+
+/// The bytes of a map with these fields. Each is given by the name, the ordinal and the value that
+/// `tensormap.replace` takes for it. It is no part of the stable API.
+#[doc(hidden)]
+pub fn tensor_map_of(fields: &[(&str, usize, u64)]) -> Option<[u8; MAP_BYTES]> {
+    let mut bytes = [0; MAP_BYTES];
+    for &(name, ordinal, value) in fields {
+        let field = Field::named(name, ordinal)?;
+        bytes[field.offset..][..field.bytes].copy_from_slice(&value.to_le_bytes()[..field.bytes]);
+    }
+    Some(bytes)
 }
 
 /// What one copy moves in shared memory. Dimensions are innermost first.
@@ -92,6 +108,8 @@ pub(crate) struct Tensor {
     pub sizes: [u64; 5],
     pub strides: [u64; 5],
     pub steps: [u64; 5],
+    /// As instructions name it, if a reduction can have it.
+    pub element_type: Option<&'static str>,
 }
 
 /// Reads the fields of one map, and keeps the taint of all that it has read.
@@ -148,7 +166,12 @@ impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
             if (1..self.rank).contains(&at) { self.field(STRIDES.at(at - 1)) } else { 0 }
         });
         let steps = self.each(STEPS).map(|step| step.max(1));
-        let tensor = Tensor { address: self.buffer(), sizes: self.each(SIZES), strides, steps };
+        let names = ["u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16"];
+        let element_type = names.get((self.field(ELEMENT_TYPE) as usize).wrapping_sub(2)).copied();
+        // A map that a kernel has built may leave this byte unwritten.
+        let element_type = element_type.filter(|_| (self.read)(IS_UNTYPED).0 == 0);
+        let sizes = self.each(SIZES);
+        let tensor = Tensor { address: self.buffer(), sizes, strides, steps, element_type };
         (self.field(INTERLEAVE) == 0 && self.field(FILL) == 0 && self.taint.is_known())
             .then_some(tensor)
     }

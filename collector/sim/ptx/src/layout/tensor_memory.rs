@@ -24,6 +24,14 @@ pub(crate) fn cells(
     lanes.map(range).collect()
 }
 
+/// The first byte of the cell so many lanes and columns from `address`.
+#[inline]
+pub(crate) fn cell(address: u32, lane: u32, column: u32) -> u64 {
+    let column = (address & 0xffff) + column;
+    let lane = if column < COLUMNS { (address >> 16) + lane } else { LANES };
+    4 * u64::from(lane * COLUMNS + column % COLUMNS)
+}
+
 /// How an operation spreads one CTA's rows over the lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct DataPath {
@@ -51,6 +59,12 @@ impl DataPath {
 
     pub fn lanes(self) -> impl Iterator<Item = u32> {
         (0..32 * self.quarters).filter(move |lane| lane % 32 < self.width)
+    }
+
+    /// The lane that holds a piece of a row.
+    #[inline]
+    pub fn lane(self, row: u32, piece: u32) -> u32 {
+        row / self.width * 32 + row % self.width + piece * (LANES / self.pieces)
     }
 
     /// A number that decides its lanes.

@@ -73,7 +73,8 @@ fn special_value(plan: &LaunchPlan, special: Special, position: WarpPosition, la
         Special::CtaInCluster(axis) => in_cluster[axis],
         Special::Rank => rank,
         Special::Multiprocessor => {
-            ((cluster % u64::from(MULTIPROCESSORS)) as u32 * x * y * z + rank) % MULTIPROCESSORS
+            let count = config.multiprocessors.unwrap_or(MULTIPROCESSORS);
+            ((cluster % u64::from(count)) as u32 * x * y * z + rank) % count
         }
         Special::SharedBytes => plan.dynamic_shared.end,
     }

@@ -7,6 +7,7 @@ use super::address::{Location, SharedAddress};
 use crate::analysis::LaunchPlan;
 use crate::arithmetic::LANES;
 use crate::layout::address::{CONSTANT_BANK_BYTES, CONSTANTS};
+use crate::layout::tensor_memory;
 use crate::program::{Demand, Reach};
 
 /// The memories that a cluster has to itself.
@@ -14,6 +15,8 @@ use crate::program::{Demand, Reach};
 pub(crate) struct Memories {
     /// For each CTA.
     shared: Vec<Bytes>,
+    /// Likewise. It is empty unless its values are computed.
+    tensor: Vec<Bytes>,
     /// For each warp. It is empty until it is first written.
     local: Vec<Bytes>,
     /// The global memory whose contents anybody will read.
@@ -32,6 +35,7 @@ impl Memories {
         }
         Self {
             shared: vec![shared; plan.ctas()],
+            tensor: vec![Bytes::new(0); plan.ctas()],
             local: vec![Bytes::new(0); warps],
             kept_buffers,
             has_changed: false,
@@ -75,6 +79,16 @@ impl<'a> Memory<'a> {
     #[inline]
     pub fn shared(&mut self, cta: usize) -> &mut Bytes {
         &mut self.own.shared[cta]
+    }
+
+    /// One CTA's tensor memory.
+    pub fn tensor(&mut self, cta: usize) -> &mut Bytes {
+        self.shared_and_tensor(cta).1
+    }
+
+    pub fn shared_and_tensor(&mut self, cta: usize) -> (&Bytes, &mut Bytes) {
+        self.own.tensor[cta].grow(tensor_memory::BYTES as usize);
+        (&self.own.shared[cta], &mut self.own.tensor[cta])
     }
 
     #[inline]

@@ -138,6 +138,11 @@ impl Warp {
         self.map.locate(address.space, self.first_address(at, address), at.first_lane())
     }
 
+    /// Where an address of one of its lanes lies.
+    pub fn locate(&self, space: Space, address: u64, lane: usize) -> Location {
+        self.map.locate(space, address, lane)
+    }
+
     /// The same offset in each CTA that `mask` names, or with no mask `address` alone.
     pub fn multicast(
         &self,

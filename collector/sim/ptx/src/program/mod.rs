@@ -4,6 +4,7 @@
 //! variables are registers that start with a value, so the machine has one kind of operand.
 
 mod annotations;
+pub(crate) mod evaluation;
 mod listing;
 mod op;
 mod step;

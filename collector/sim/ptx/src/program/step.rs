@@ -5,6 +5,7 @@ use std::sync::Arc;
 use trace_device::float::Format;
 use trace_device::flow::Successors;
 
+use super::evaluation::Evaluation;
 use super::values::{LoadUse, Values};
 use super::{Demand, Extent, Idiom, MbarrierAction, Op, Pc, Queue, Reach, Reg, Regs, TensorOp};
 
@@ -24,6 +25,8 @@ pub(crate) struct Step {
     pub pointers: Regs,
     /// It is a matrix instruction that all lanes of a warp must run together.
     pub is_matrix: bool,
+    /// How its values are computed, where `op` does not say and the run wants them.
+    pub evaluation: Option<Arc<Evaluation>>,
 
     // These are found when the module is loaded.
     /// For a branch, the first step that all its paths come to.

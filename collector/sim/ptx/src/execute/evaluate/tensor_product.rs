@@ -1,0 +1,223 @@
+//! The values of `tcgen05.mma`.
+
+use std::ops::Range;
+
+use trace_device::matrix::{self, Matrix};
+use trace_device::{Bytes, Taint};
+
+use super::Context;
+use super::product::{read_shared, scale_value, shared_shape, unit_columns};
+use super::tensor_memory::{ctas, tensor_address};
+use crate::footprint::product_size;
+use crate::layout::descriptor::Descriptor;
+use crate::layout::fragment::Packing;
+use crate::layout::tensor_memory::{DataPath, cell};
+use crate::machine::At;
+use crate::program::evaluation::{ScaleBlocks, TensorKind, TensorProduct};
+use crate::program::{TensorInput, TensorMma};
+
+/// The fields of an instruction descriptor.
+#[derive(Clone, Copy)]
+struct Fields(u32);
+
+impl Fields {
+    fn get(self, first: u32, count: u32) -> usize {
+        (self.0 >> first) as usize & ((1 << count) - 1)
+    }
+
+    fn has(self, bit: u32) -> bool {
+        self.get(bit, 1) == 1
+    }
+
+    /// That of `A`, or with `operand` 1 of `B`.
+    fn factor_packing(self, kind: TensorKind, operand: u32) -> Option<Packing> {
+        let names: &[&str] = match kind {
+            TensorKind::F16 => &["f16", "bf16"],
+            TensorKind::Tf32 => &["", "", "tf32"],
+            TensorKind::I8 => &["u8", "s8"],
+            TensorKind::Narrow => &["e4m3", "e5m2", "", "e2m3", "e3m2", "e2m1"],
+            TensorKind::Packed => &["", "e2m1"],
+        };
+        let width = if kind == TensorKind::Packed && operand == 1 { 2 } else { 3 };
+        Packing::named(names.get(self.get(7 + 3 * operand, width))?, kind == TensorKind::Narrow)
+    }
+}
+
+/// One product, as each of its CTAs makes it.
+struct Plan<'a> {
+    mma: &'a TensorMma,
+    op: &'a TensorProduct,
+    fields: Fields,
+    path: DataPath,
+    /// Those of one CTA.
+    rows: usize,
+    columns: usize,
+    /// That of `A` as it is stored.
+    depth: usize,
+    a: Packing,
+    sums: Packing,
+}
+
+/// Returns `None`, and has written nothing, if it cannot be computed.
+pub(super) fn multiply(
+    cx: &mut Context,
+    at: At,
+    mma: &TensorMma,
+    op: &TensorProduct,
+) -> Option<()> {
+    let ctas = ctas(cx, mma.paired)?;
+    let fields = Fields(cx.warp.first(at, mma.instruction) as u32);
+    let (m, n) = product_size(fields.0);
+    let rows = m / ctas.len() as u32;
+    let is_sparse = mma.metadata.is_some();
+    let path = DataPath::new(rows, mma.weight_stationary || mma.paired && !is_sparse)?;
+    let masks_columns = mma.column_mask.is_some_and(|mask| cx.warp.first(at, mask) != 0);
+    let is_deep = mma.may_be_deep && fields.has(31);
+    let is_folded_with_more = path.pieces > 1 && (is_sparse || op.blocks.is_some());
+    let is_sure = cx.warp.registers.unknown(op.adds_d).of_lane(at.first_lane()).is_known();
+    if n == 0 || masks_columns || is_deep || is_folded_with_more || !is_sure {
+        return None;
+    }
+    let a = fields.factor_packing(op.kind, 0)?;
+    let sums =
+        if op.blocks.is_some() { "f32" } else { ["f16", "f32", "s32", ""][fields.get(4, 2)] };
+    let plan = Plan {
+        mma,
+        op,
+        fields,
+        path,
+        rows: rows as usize,
+        columns: n as usize,
+        depth: 256 / a.slot_bits as usize,
+        a,
+        sums: Packing::named(sums, false)?,
+    };
+    let b = plan.read_b(cx, at, ctas.clone())?;
+    ctas.for_each(|cta| plan.accumulate(cx, at, cta, b.clone()));
+    Some(())
+}
+
+impl Plan<'_> {
+    /// Each CTA of a pair holds half of the columns.
+    fn read_b(&self, cx: &mut Context, at: At, ctas: Range<usize>) -> Option<Matrix> {
+        let packing = self.fields.factor_packing(self.op.kind, 1)?;
+        let depth = self.depth << usize::from(self.mma.metadata.is_some());
+        let share = self.columns / ctas.len();
+        let shape = shared_shape(0..share as u32, depth, packing, self.fields.has(16));
+        let descriptor = Descriptor::tcgen05(cx.warp.first(at, self.mma.b));
+        let mut b = Matrix::new(depth, self.columns);
+        for (part, cta) in ctas.enumerate() {
+            let mut set = |column, depth, it| b.set(depth, part * share + column, it);
+            read_shared(cx.memory.shared(cta), &descriptor, &shape, packing, &mut set);
+        }
+        Some(b)
+    }
+
+    fn read_a(&self, cx: &mut Context, at: At, cta: usize) -> Matrix {
+        let mut a = Matrix::new(self.rows, self.depth);
+        match self.mma.a {
+            TensorInput::Shared { descriptor } => {
+                let descriptor = Descriptor::tcgen05(cx.warp.first(at, descriptor));
+                let rows = 0..self.rows as u32;
+                let shape = shared_shape(rows, self.depth, self.a, self.fields.has(15));
+                let mut set = |row, depth, it| a.set(row, depth, it);
+                read_shared(cx.memory.shared(cta), &descriptor, &shape, self.a, &mut set);
+            }
+            TensorInput::Tensor(address) => {
+                let start = tensor_address(cx, at, address);
+                let memory = cx.memory.tensor(cta);
+                let count = self.a.per_register();
+                for (row, depth) in grid(self.rows, self.depth) {
+                    let address = cell(start, self.lane(row, 0), (depth / count) as u32);
+                    let (bits, taint) = memory.read_number(address, 4);
+                    a.set(row, depth, (self.a.unpack(bits, depth % count), taint));
+                }
+            }
+        }
+        a
+    }
+
+    /// The lane that holds a piece of a row.
+    fn lane(&self, row: usize, piece: usize) -> u32 {
+        self.path.lane(row as u32, piece as u32)
+    }
+
+    /// Metadata lies as in the registers of `mma.sp`, with the lanes of a quad 8 apart.
+    fn expand(&self, a: &Matrix, memory: &Bytes, start: u32) -> Matrix {
+        a.expand(unit_columns(self.a), |row, four| {
+            let lane = self.lane(row, 0);
+            let four = four as u32;
+            let (lane, column, field) = match self.a.slot_bits {
+                16.. => {
+                    let column = self.fields.get(0, 2) as u32;
+                    (lane & !8 | (four / 4 * 8), column, (lane & 8) / 2 + four % 4)
+                }
+                _ => (lane, four / 8, four % 8),
+            };
+            let (bits, taint) = memory.read_number(cell(start, lane, column), 4);
+            ((bits >> (4 * field)) as u32, taint)
+        })
+    }
+
+    /// The scales of 32 rows share a column.
+    fn scale(&self, memory: &Bytes, starts: [u32; 2], a: &mut Matrix, b: &mut Matrix) {
+        let block = match self.op.blocks {
+            Some(ScaleBlocks::Count(count)) => a.columns() / count,
+            Some(ScaleBlocks::Every(size)) => size,
+            None => return,
+        };
+        let factor = |start: u32, first_byte: usize, row: usize, depth: usize| {
+            let address = cell(start & 0x3fff_ffff, row as u32 % 32, row as u32 / 32);
+            let byte = (first_byte + depth / block) as u64 % 4;
+            let (bits, taint) = memory.read_number(address + byte, 1);
+            (scale_value(bits as u8, !self.fields.has(23)), taint)
+        };
+        a.scale(|row, depth| factor(starts[0], self.fields.get(29, 2), row, depth));
+        b.scale(|depth, column| factor(starts[1], self.fields.get(4, 2), column, depth));
+    }
+
+    fn accumulate(&self, cx: &mut Context, at: At, cta: usize, mut b: Matrix) {
+        let Self { mma, op, fields, sums: packing, .. } = *self;
+        let mut a = self.read_a(cx, at, cta);
+        let metadata = mma.metadata.map(|it| tensor_address(cx, at, it));
+        let scales = mma.scales.map(|both| both.map(|it| tensor_address(cx, at, it)));
+        let start = tensor_address(cx, at, mma.accumulator);
+        let masks = mma.disabled.iter().skip(if mma.paired { 4 * (cta & 1) } else { 0 });
+        let masks: Vec<_> = masks.map(|&mask| cx.warp.first(at, mask)).collect();
+        let adds_d = cx.warp.first(at, op.adds_d) != 0;
+
+        let memory = cx.memory.tensor(cta);
+        if let Some(start) = metadata {
+            a = self.expand(&a, memory, start);
+        }
+        scales.inspect(|&starts| self.scale(memory, starts, &mut a, &mut b));
+        if fields.has(13) != fields.has(14) {
+            a.scale(|_, _| (-1.0, Taint::KNOWN));
+        }
+        let piece_columns = self.columns / self.path.pieces as usize;
+        let cells = grid(self.rows, self.columns).filter_map(|(row, column)| {
+            let lane = self.lane(row, column / piece_columns);
+            let absolute = (start >> 16) + lane;
+            let mask = masks.get(absolute as usize / 32 % 4).unwrap_or(&0);
+            let address = cell(start, lane, (column % piece_columns) as u32);
+            (mask >> (absolute % 32) & 1 == 0).then_some((row, column, address))
+        });
+        let mut sums = Matrix::new(self.rows, self.columns);
+        let factor = 0.5f64.powi(op.d_shift);
+        for (row, column, address) in cells.clone().filter(|_| adds_d) {
+            let (bits, taint) = memory.read_number(address, packing.bits as usize / 8);
+            sums.set(row, column, (packing.element.decode(bits) * factor, taint));
+        }
+        sums.add_product(&a, &b);
+        let saturates = op.kind == TensorKind::I8 && fields.has(3);
+        for (row, column, address) in cells {
+            let (value, taint) = sums.get(row, column);
+            let bits = packing.element.encode(value, saturates) as u32;
+            memory.write_word(address, 4, (bits, [matrix::of_result(taint); 2]));
+        }
+    }
+}
+
+fn grid(rows: usize, columns: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
+    (0..rows).flat_map(move |row| (0..columns).map(move |column| (row, column)))
+}
