@@ -153,3 +153,44 @@ fn a_fault_is_named_with_its_place() {
         Scratch::new().write("profile", content).run(&["stalls", "profile"]).refuses(message);
     }
 }
+
+/// A core's NoC events, each with its cycle and its data.
+fn of_noc_events(events: &[(u64, u64)]) -> Value {
+    let head: String = text(DEVICE_LOG).split_inclusive('\n').take(2).collect();
+    let row =
+        |(cycle, data): &(u64, u64)| format!("0,1,1,BRISC,12345,{cycle},{data},7,,,,TS_DATA,0,,\n");
+    of_text(head + &events.iter().map(row).collect::<String>())
+}
+
+#[test]
+fn a_wait_by_transaction_id_is_listed() {
+    let report = of_noc_events(&[(10, 8), (510, 22), (610, 24), (620, 1)]);
+    assert_eq!(
+        totals(&report["zones"])[0],
+        json!(["READ_BARRIER_WITH_TRID, up to the next marker", 1, 500])
+    );
+    assert_eq!(report["zones"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn noc_events_in_the_earlier_layout_are_left_out() {
+    let report = of_noc_events(&[(10, 20), (510, 21), (600, 0x10_ffff), (650, 0x11_ffff)]);
+    assert_eq!(report["stalls"], json!([]));
+    assert!(report["notes"].to_string().contains("earlier tt-metal"), "{report}");
+}
+
+#[test]
+fn a_wave_may_have_unresolved_instructions_or_none() {
+    let wave = |instructions: Value| {
+        json!({"wave": {"begin": 0, "end": 100, "instructions": instructions}}).to_string()
+    };
+    let code = json!({"code": [["; k", 0, 0, "", 1, 0, 0, 0, 0, 0],
+        ["s_endpgm", 0, 1, "", 1, 4, 1, 4, 0, 0]]});
+    let scratch = Scratch::new();
+    scratch.write("code.json", code.to_string());
+    scratch.write("se0_sm0_sl0_wv0.json", wave(json!([[0, 9, 90, 90, 0], [90, 9, 0, 4, 1]])));
+    scratch.write("se0_sm0_sl0_wv1.json", wave(Value::Null));
+    let report = stalls(&scratch, &["code.json"], 0);
+    assert_eq!(report["stalls"][0]["name"], "instructions that the decoder could not resolve");
+    assert!(report["notes"].to_string().contains("1 of the waves"), "{report}");
+}

@@ -40,6 +40,9 @@ struct Instruction {
     stall: u64,
 }
 
+/// Time, category, stall, duration and index.
+type Execution = (u64, i64, u64, i64, u64);
+
 #[derive(Deserialize)]
 struct CodeFile {
     code: Vec<Vec<Value>>,
@@ -56,8 +59,8 @@ struct WaveFile {
 struct Wave {
     begin: u64,
     end: u64,
-    /// Time, category, stall, duration and index.
-    instructions: Vec<(u64, i64, u64, i64, u64)>,
+    /// Null if it ran none.
+    instructions: Option<Vec<Execution>>,
 }
 
 /// Whether the text after a `"code"` key opens a list of rows that start with a string.
@@ -225,15 +228,22 @@ impl<'a> Waves<'a> {
                 }
                 None => Activity::Stall,
             };
-            activities.insert(*index, (tables.add_site(site.clone()), activity));
+            let site = match is_unresolved(site) {
+                true => Site::new("instructions that the decoder could not resolve"),
+                false => site.clone(),
+            };
+            activities.insert(*index, (tables.add_site(site), activity));
         }
         Self { code, tables, activities, groups: Vec::new(), unstitched: 0 }
     }
 
     fn add(&mut self, text: &str, path: &Path) -> Result<(), Error> {
         let WaveFile { num_insts, num_stitched, wave } = trace_sim::from_json(text)?;
+        let executions = wave.instructions.unwrap_or_default();
+        let unresolved = self.code.first().filter(|it| is_unresolved(&it.site)).map(|it| it.index);
+        let is_short = num_insts.zip(num_stitched).is_some_and(|(all, known)| known < all);
         self.unstitched +=
-            num_insts.zip(num_stitched).map_or(0, |(all, known)| all.saturating_sub(known).min(1));
+            u64::from(is_short || executions.iter().any(|it| Some(it.4) == unresolved));
         if self.groups.last().is_none_or(|(group, _)| group.agents.len() == limits::AGENTS) {
             let mut group = self.tables.clone();
             group.name = format!("waves from {}", self.groups.len() * limits::AGENTS);
@@ -249,7 +259,7 @@ impl<'a> Waves<'a> {
             wave.begin,
             wave.end.checked_sub(wave.begin),
         ));
-        for (time, _, stall, _, index) in wave.instructions {
+        for (time, _, stall, _, index) in executions {
             let absent = || {
                 Error::new(format!(
                     "code.json has no instruction {index}; is it from this dispatch?"
@@ -274,6 +284,11 @@ impl<'a> Waves<'a> {
         }
         super::trace(header, self.groups)
     }
+}
+
+/// An instruction with no address gets the index 0, which is that of the comment naming a kernel.
+fn is_unresolved(site: &Site) -> bool {
+    site.text.starts_with(';')
 }
 
 /// What a wait instruction waits on, such as `vmcnt+lgkmcnt`.

@@ -32,16 +32,22 @@ pub const COLUMNS: [Column; 12] = [
 
 /// The `timer_id` of a NoC event, whose type is the low byte of its data.
 const NOC_EVENT: u64 = 12345;
-const NOC_TYPES: [(u64, &str); 8] = [
+const NOC_TYPES: [(u64, &str); 11] = [
     (6, "READ_BARRIER_START"),
     (7, "READ_BARRIER_END"),
+    (8, "READ_BARRIER_WITH_TRID"),
     (20, "WRITE_BARRIER_START"),
     (21, "WRITE_BARRIER_END"),
+    (22, "WRITE_BARRIER_WITH_TRID"),
     (23, "WRITE_FLUSH"),
+    (24, "WRITE_FLUSH_WITH_TRID"),
     (25, "FULL_BARRIER"),
     (26, "ATOMIC_BARRIER"),
     (28, "SEMAPHORE_WAIT"),
 ];
+
+/// Earlier releases of tt-metal have the destination's x in that byte, which is -1 for a barrier.
+const EARLIER_BARRIER: u64 = 0xff;
 
 pub fn read(text: &str) -> Result<MemoryTrace, Error> {
     let mut markers = Markers::default();
@@ -101,6 +107,7 @@ fn data_marker(markers: &mut Markers, id: u64, data: Cell) -> Result<Marker, Err
         1008 | 1009 => Marker::Key(Target::Buffer(data.number()?)),
         NOC_EVENT => {
             let code = data.number()? & 0xff;
+            markers.has_earlier_noc_events |= code == EARLIER_BARRIER;
             NOC_TYPES
                 .iter()
                 .find(|(known, _)| *known == code)

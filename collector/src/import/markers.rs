@@ -63,6 +63,8 @@ pub struct Markers {
     names: HashMap<Site, Name>,
     /// The cores of each device, whatever the launch.
     agents: HashMap<u64, BTreeSet<(Tile, String)>>,
+    /// The NoC events are in a layout whose types cannot be told.
+    pub has_earlier_noc_events: bool,
 }
 
 impl Markers {
@@ -81,7 +83,13 @@ impl Markers {
             "READ_BARRIER_END" => Marker::End(name(READ_BARRIER)),
             "WRITE_BARRIER_START" => Marker::Start(name(WRITE_BARRIER)),
             "WRITE_BARRIER_END" => Marker::End(name(WRITE_BARRIER)),
-            "SEMAPHORE_WAIT" | "WRITE_FLUSH" | "FULL_BARRIER" | "ATOMIC_BARRIER" => {
+            "SEMAPHORE_WAIT"
+            | "WRITE_FLUSH"
+            | "FULL_BARRIER"
+            | "ATOMIC_BARRIER"
+            | "READ_BARRIER_WITH_TRID"
+            | "WRITE_BARRIER_WITH_TRID"
+            | "WRITE_FLUSH_WITH_TRID" => {
                 Marker::Enter(name(&format!("{kind}, up to the next marker")))
             }
             _ => Marker::Other,
@@ -105,7 +113,24 @@ impl Markers {
         Ok(())
     }
 
+    fn drop_noc_events(&mut self) {
+        for (_, marker) in self.cores.values_mut().flatten() {
+            match *marker {
+                Marker::Start(name) | Marker::End(name)
+                    if noc_queue(&self.sites[name.0].text).is_none() => {}
+                Marker::Start(_) | Marker::End(_) | Marker::Enter(_) => *marker = Marker::Other,
+                _ => {}
+            }
+        }
+    }
+
     pub fn into_trace(mut self, mut header: Header) -> Result<MemoryTrace, Error> {
+        if self.has_earlier_noc_events {
+            self.drop_noc_events();
+            let note = "NoC events were left out, since they are in the layout of an earlier \
+                        tt-metal; its noc_trace JSON names them";
+            header.assumptions.push(note.into());
+        }
         self.cores.values_mut().for_each(|markers| markers.sort_by_key(|&(cycle, _)| cycle));
         let is_zone_end = |&(_, marker): &(u64, Marker)| match marker {
             Marker::End(name) => noc_queue(&self.sites[name.0].text).is_none(),
