@@ -113,4 +113,30 @@ fn a_version_that_the_driver_does_not_know_is_lowered() {
         .write("rally.ptx", scratch.read("rally.ptx").replace(".version ", ".version 9.9 // not "));
     dump(&scratch, "rally.ptx", &SMALL, &["--groups", "0"]);
     record(&scratch, &["rally.ptx"], &[DUMP]).exits(0);
+    record(&scratch, &["rally.ptx"], &[DUMP, ("ONLY_PTX", ".version 8.3")]).exits(0);
+}
+
+#[test]
+fn the_driver_is_not_told_to_block_in_a_launch() {
+    let scratch = with_driver();
+    dump(&scratch, "rally.ptx", &SMALL, &["--groups", "0"]);
+    record(&scratch, &["rally.ptx"], &[DUMP, ("CUDA_LAUNCH_BLOCKING", "1")]).exits(0);
+}
+
+#[test]
+fn only_an_assumed_size_of_shared_memory_is_lowered_to_fit() {
+    let scratch = with_driver();
+    let text = scratch.read("rally.ptx");
+    let text =
+        text.replacen(".address_size 64", ".address_size 64\n.extern .shared .b8 more[];", 1);
+    scratch
+        .write("rally.ptx", text.replacen("bar.sync 0;", "st.shared.u8 [more], 0; bar.sync 0;", 1));
+    let refuses =
+        |options: &[&str]| record(&scratch, options, &[]).stderr.contains("bytes of shared memory");
+    assert!(refuses(&["rally.ptx", "--shared-bytes", "150000"]));
+    let mut launch: serde_json::Value =
+        serde_json::from_str(&scratch.read("rally.launch.json")).unwrap();
+    launch.as_object_mut().unwrap().remove("shared_bytes");
+    scratch.write("rally.launch.json", launch.to_string());
+    assert!(!refuses(&["rally.ptx"]));
 }

@@ -13,17 +13,17 @@ use trace_sim::{Error, Launch, TensorMap};
 
 /// CUDA 12.0, which has every function that is called here. cudarc panics on one that is missing.
 const OLDEST_DRIVER: i32 = 12000;
-/// The versions to fall back on, newest first.
-const OLDER_PTX: [&str; 6] = [
-    ".version 9.2",
-    ".version 9.0",
-    ".version 8.8",
-    ".version 8.7",
-    ".version 8.4",
-    ".version 8.0",
+/// The versions to fall back on, newest first. All are tried, since an instruction may need any.
+const OLDER_PTX: [&str; 14] = [
+    "9.4", "9.3", "9.2", "9.1", "9.0", "8.8", "8.7", "8.6", "8.5", "8.4", "8.3", "8.2", "8.1",
+    "8.0",
 ];
+/// Every device gives a kernel this much shared memory.
+const LEAST_SHARED_BYTES: u32 = 48 << 10;
 /// Larger clusters need the function's consent.
 const PORTABLE_CLUSTER: u32 = 8;
+/// With it, a launch returns only when its kernel ends, and no timeout could fire.
+const BLOCKING_LAUNCHES: &str = "CUDA_LAUNCH_BLOCKING";
 const LOG_BYTES: usize = 1 << 12;
 const USE_THE_SIMULATOR: &str =
     "`trace-analyze KERNEL` checks a kernel in the simulator, with no GPU";
@@ -91,6 +91,11 @@ impl Device {
         let mut version = 0;
         let mut ordinal = 0;
         let mut context = ptr::null_mut();
+        if std::env::var_os(BLOCKING_LAUNCHES).is_some() {
+            // SAFETY: the driver has started no thread yet, and none of this program's reads the
+            // environment other than through `std`, which locks it.
+            unsafe { std::env::remove_var(BLOCKING_LAUNCHES) };
+        }
         call!("start the NVIDIA driver", cuInit(0)).map_err(without_gpu)?;
         call!("read the driver's version", cuDriverGetVersion(&mut version))?;
         if version < OLDEST_DRIVER {
@@ -114,6 +119,7 @@ impl Device {
         let too_new = format!("{:?}", CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
         let mut loaded = self.assemble(ptx, name);
         for version in OLDER_PTX {
+            let version = &*format!(".version {version}");
             if loaded.as_ref().is_err_and(|error| error.message.contains(&too_new)) {
                 let stamp = |line| {
                     if str::trim_start(line).starts_with(".version") { version } else { line }
@@ -239,12 +245,19 @@ impl Device {
             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as SHARED,
             CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED as LARGE_CLUSTERS,
         };
-        let shared_bytes = launch.shared_bytes;
+        let mut shared_bytes = launch.shared_bytes;
         let ctas = launch.cluster.iter().product::<u32>();
-        call!(
+        // A size that nobody stated is the most of any device, and this one may have less.
+
+        while let Err(error) = call!(
             format!("give the kernel {shared_bytes} bytes of shared memory"),
             cuFuncSetAttribute(function.0, SHARED, shared_bytes as i32)
-        )?;
+        ) {
+            if !launch.assumes_shared_bytes || shared_bytes <= LEAST_SHARED_BYTES {
+                return Err(error);
+            }
+            shared_bytes -= 1 << 10;
+        }
         if ctas > PORTABLE_CLUSTER {
             call!(
                 format!("allow clusters of {ctas}"),

@@ -47,7 +47,7 @@ pub struct Recording {
 ///
 /// The argument at the position `buffer` is the debug buffer. Other buffers hold what the launch
 /// says, or else the simulator's arbitrary values. A kernel that has not ended runs on until the
-/// process does.
+/// process does. It takes `CUDA_LAUNCH_BLOCKING` out of the environment.
 pub fn run(
     ptx: &str,
     launch: &Launch,
@@ -103,6 +103,9 @@ fn parameter(device: &Device, value: &Value) -> Result<Parameter, Error> {
     match value {
         Value::Scalar(bytes) => Ok(Parameter::Bytes(bytes.clone())),
         Value::Pointer(buffer) => upload(device, buffer).map(Parameter::address),
+        Value::TensorMap(map) if map.corners.is_some() => {
+            Err(Error::new("an `im2col` tensor map cannot be passed to a GPU"))
+        }
         Value::TensorMap(map) => device.tensor_map(map, upload(device, &map.buffer)?),
         _ => Err(Error::new("this kind of argument cannot be passed")),
     }

@@ -18,7 +18,7 @@ static size_t buffer_bytes;
 
 static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 
-int cuInit(unsigned flags) { return setting("INIT"); }
+int cuInit(unsigned flags) { return setting("INIT") + setting("CUDA_LAUNCH_BLOCKING"); }
 int cuDriverGetVersion(int *version) {
     *version = getenv("VERSION") ? setting("VERSION") : 12080;
     return 0;
@@ -31,7 +31,7 @@ int cuModuleGetFunction(void **function, void *module, const char *name) {
     fprintf(stderr, "entry %s\n", name);
     return 0;
 }
-int cuFuncSetAttribute(void *function, int attribute, int value) { return 0; }
+int cuFuncSetAttribute(void *function, int attribute, int value) { return value > 99 << 10; }
 int cuMemAlloc_v2(void **address, size_t bytes) { *address = malloc(bytes); return 0; }
 int cuMemcpyHtoD_v2(void *to, const void *from, size_t bytes) { memcpy(to, from, bytes); return 0; }
 int cuMemHostGetDevicePointer_v2(void **address, void *memory, unsigned flags) {
@@ -43,6 +43,7 @@ int cuModuleLoadDataEx(void **module, const char *text, unsigned count, int *opt
                        void **values) {
     strcpy(values[0], "line 7: not today");
     if (strstr(text, ".version 9.9")) return 222;
+    if (getenv("ONLY_PTX") && !strstr(text, getenv("ONLY_PTX"))) return 222;
     return strstr(text, "trace_analyze_buffer") ? setting("LOAD") : 218;
 }
 

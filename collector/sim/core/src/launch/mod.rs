@@ -57,6 +57,8 @@ pub struct Launch {
     pub cluster: [u32; 3],
     /// Dynamic shared memory or LDS.
     pub shared_bytes: u32,
+    /// Nobody stated `shared_bytes`, so it is the most that the target allows, or none.
+    pub assumes_shared_bytes: bool,
     /// The driver starts all groups at once or none.
     pub cooperative: bool,
     /// How many workgroups or CTAs the device holds at once, if that was stated.

@@ -83,6 +83,7 @@ impl LaunchFile {
             block,
             cluster,
             shared_bytes,
+            assumes_shared_bytes: self.shared_bytes.is_none(),
             cooperative: self.cooperative,
             resident: self.count("resident", self.resident, u32::MAX.into())?,
             repeat: self
