@@ -38,3 +38,8 @@ def double_tile(source, target):
 def shift(source, target, by, BLOCK: tl.constexpr):
     index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(target + index, tl.load(source + index + by))
+
+
+@triton.jit
+def scatter(target, places):
+    tl.store(target + tl.load(places + tl.program_id(0)), tl.program_id(0))

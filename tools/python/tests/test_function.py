@@ -3,7 +3,7 @@
 import pytest
 import torch
 import triton
-from kernels import double_tile, fill, row_sum, segment_sum, shift
+from kernels import double_tile, fill, row_sum, scatter, segment_sum, shift
 from trace_analyze import check
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -87,6 +87,18 @@ def test_a_tensor_that_an_earlier_kernel_should_have_filled_is_unknown():
     report = check(pipeline, reset=False, arch="gfx942")
     assert report.verdict == "incomplete" and "`fill` writes it" in report.text
     assert check(pipeline, reset=True, arch="gfx942")
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float32])
+def test_what_pytorch_makes_of_a_missing_result_gives_no_global_finding(dtype):
+    def pipeline(derive):
+        counts = torch.zeros(2, dtype=dtype, device="cuda")
+        fill[(2,)](counts, 3)
+        scatter[(2,)](torch.empty(8, dtype=torch.int32), derive(counts).int())
+
+    report = check(pipeline, lambda counts: counts.cumsum(0), arch="sm_90")
+    assert report and "what PyTorch made of the output of `fill`" in report.text
+    assert check(pipeline, torch.zeros_like, arch="sm_90").verdict == "findings"
 
 
 def test_a_backward_pass_is_captured():

@@ -42,6 +42,11 @@ def test_a_store_writes_its_pointer_and_not_its_index_table():
     assert follow(IR, [None, None, 64, 1], (1, 1, 1)).written == {0}
 
 
+def test_an_unfamiliar_operation_may_write_any_pointer():
+    gluon = IR.replace("tt.store %q, %stride", "amdg.buffer_store %index, %in[%i]")
+    assert 1 in follow(gluon, [None, None, 64, 1], (1, 1, 1)).written
+
+
 def test_a_small_kernel_affords_more_trips_than_a_large_one():
     assert lowered(128 * 64, affordable_trips(IR))[2] == 128 * 64
     assert affordable_trips(IR * 100) == 64

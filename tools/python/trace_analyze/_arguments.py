@@ -27,6 +27,7 @@ class Arguments:
     def __init__(self, descriptors: list[Json], stale_writer: Callable[[Any], str | None]) -> None:
         self.entries: list[Json] = []
         self.assumptions: list[str] = []
+        self.tensors: dict[int, Any] = {}
         self.integer_tensors: dict[int, Any] = {}
         self.is_exact = True
         """Whether every size and integer is the real one."""
@@ -69,6 +70,7 @@ class Arguments:
         if not hasattr(tensor, "untyped_storage"):
             has_range = hasattr(tensor, "ptr_range")
             return {"bytes": int(tensor.ptr_range()) if has_range else UNSTATED_BYTES}
+        self.tensors[len(self.entries)] = tensor
         storage = tensor.untyped_storage()
         size = tensor.element_size()
         start = min(tensor.storage_offset() * size, storage.nbytes())

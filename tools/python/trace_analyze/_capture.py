@@ -20,6 +20,7 @@ from ._gaps import write_gap
 from ._ir import follow
 from ._loops import BY_BUDGET, affordable_trips, shortened
 from ._targets import Target
+from ._unwritten import Unwritten
 
 # The compile options that tell configs apart, each with the value at which a label leaves it out.
 OPTIONS = {
@@ -48,6 +49,7 @@ class Capture:
         # By the address of its storage: an integer tensor, its version, and the kernel that should
         # have written it.
         self._stale: dict[int, tuple[Any, int, str]] = {}
+        self.unwritten = Unwritten()
         folder.mkdir(parents=True, exist_ok=True)
 
     def record(
@@ -73,12 +75,12 @@ class Capture:
         if key not in self._saved:
             self._saved.add(key)
             self._shorten_loops(ir, grid, arguments)
+            self._doubt_derived_values(arguments)
             self._save(source, metadata, grid, arguments)
-        if arguments.integer_tensors:
-            for index in (
-                follow(ir, _numbers(arguments), grid).written & arguments.integer_tensors.keys()
-            ):
-                tensor = arguments.integer_tensors[index]
+        for index in follow(ir, _numbers(arguments), grid).written & arguments.tensors.keys():
+            tensor = arguments.tensors[index]
+            self.unwritten.skip(metadata.name, tensor)
+            if index in arguments.integer_tensors:
                 self._stale[tensor.untyped_storage().data_ptr()] = (
                     tensor,
                     _version(tensor),
@@ -94,6 +96,16 @@ class Capture:
             return name if version == _version(tensor) and name != kernel else None
 
         return writer
+
+    def _doubt_derived_values(self, arguments: Arguments) -> None:
+        for index, tensor in arguments.integer_tensors.items():
+            entry = arguments.entries[index]
+            if (kernel := self.unwritten.source(tensor)) and entry.keys() & {"values", "fill"}:
+                arguments.is_exact = False
+                arguments.assumptions.append(
+                    f"`{entry['name']}` holds what PyTorch made of the output of `{kernel}`, "
+                    "which did not run"
+                )
 
     def _shorten_loops(self, ir: str, grid: Sequence[int], arguments: Arguments) -> None:
         numbers = _numbers(arguments)

@@ -129,6 +129,8 @@ def _trying_every_config(run: Callable[..., object]) -> Callable[..., object]:
 @contextmanager
 def capturing(target: Target, folder: Path, max_trips: int) -> Iterator[Capture]:
     """Captures every Triton launch in the block, and puts everything back afterwards."""
+    if not hasattr(triton.runtime.driver, "_active"):
+        raise SystemExit(f"Triton {triton.__version__} is too old; 3.5 to 3.9 work")
     capture = Capture(target, folder, max_trips)
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(triton.runtime.driver, "_active", Driver(capture)))

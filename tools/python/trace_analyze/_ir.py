@@ -13,14 +13,13 @@ from dataclasses import dataclass, field
 
 NAME = r"%[\w$.-]+"
 STATEMENT = re.compile(rf"\s*(?:({NAME}(?:, {NAME})*)(?::\d+)? = )?\"?([a-z]+\.[\w.]+)\"?(.*)")
-LOADS = ("tt.load", "tt.descriptor_load", "tt.atomic_")
-STORES = (
-    "tt.store",
-    "tt.descriptor_store",
-    "tt.descriptor_reduce",
-    "tt.descriptor_scatter",
-    "tt.atomic_",
-)
+
+# What may take a pointer and write nothing through it. Any other operation counts as a store, since
+# Gluon has many of its own.
+PASSES_ON = ("arith.", "scf.", "cf.", "math.", "tt.addptr", "tt.advance", "tt.make_", "tt.splat")
+RESHAPES = ("broadcast", "expand_dims", "reshape", "trans", "convert_layout", "cast", "_to_ptr")
+READS = ("load", "gather", "global_to_local", "ptr_to_int", "prefetch", "print", "assert")
+STORES = ("tt.store", "tt.descriptor_", "tt.atomic_")
 CASTS = {"arith.extsi", "arith.extui", "arith.trunci", "arith.bitcast", "arith.index_cast"}
 ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "arith.addi": operator.add,
@@ -49,7 +48,7 @@ class Flow:
     loops: list[Value] = field(default_factory=list)
     """Each loop's trips, with the arguments behind its end."""
     written: set[int] = field(default_factory=set)
-    """The arguments that the address of a store is computed from."""
+    """The arguments that may be written through."""
 
 
 def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
@@ -70,12 +69,12 @@ def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
             values[name] = values.get(first, Value())
         if op == "scf.for" and (trips := _trips(*(operand.number for operand in operands[:3]))):
             flow.loops.append(Value(trips, operands[1].arguments))
-        if op.startswith(STORES) and operands:
-            flow.written |= operands[0].arguments
+        if not op.startswith(PASSES_ON) and not any(it in op for it in RESHAPES + READS):
+            targets = operands[:1] if op.startswith(STORES) else operands
+            flow.written.update(*(target.arguments for target in targets))
         arguments = frozenset[int]().union(*(operand.arguments for operand in operands))
-        result = (
-            Value() if op.startswith(LOADS) else Value(_number(op, rest, operands, grid), arguments)
-        )
+        is_loaded = op.startswith("tt.atomic_") or op.endswith(("load", "gather"))
+        result = Value() if is_loaded else Value(_number(op, rest, operands, grid), arguments)
         values.update(dict.fromkeys(results.split(", "), result))
     return flow
 

@@ -54,13 +54,17 @@ class CpuAsDevice(TorchFunctionMode):  # type: ignore[misc]
                 *map(_shape_only, args),
                 **{key: _shape_only(value) for key, value in kwargs.items()},
             )
-            return torch.zeros_like(shaped, device=CPU)
+            zeros = torch.zeros_like(shaped, device=CPU)
+            self.capture.unwritten.follow(name, list(args), zeros)
+            return zeros
         if func in DIFFERENTIATION and hasattr(torch.overrides, "redispatch_function"):
             # A mode is off inside the function that it handles, and backward passes launch kernels
             # too.
             with self:
                 return torch.overrides.redispatch_function(func, types, args, kwargs)
-        return func(*args, **kwargs)
+        result = func(*args, **kwargs)
+        self.capture.unwritten.follow(name, [*args, *kwargs.values()], result)
+        return result
 
 
 def _on_cpu(value: object) -> object:
