@@ -72,7 +72,10 @@ def main() -> int:
         if status != 0:
             sys.exit(f"{kernel} is not clean to begin with")
         target, changed = mutants(kernel)
-        for mutant in changed:
+        every = list(changed)
+        if not every:
+            sys.exit(f"{kernel} gives no mutants")
+        for mutant in every:
             result = fate(arguments.binary, mutant, warnings, arguments.schedules)
             totals[target, mutant.change][result] += 1
             print(result, mutant.change, mutant.where, sep="\t", flush=True)

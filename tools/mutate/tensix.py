@@ -24,7 +24,8 @@ DELETIONS = {
 SEMINIT = 0xA3
 TENSIX_NOP = 0x0200_0000
 RISCV_NOP = 0x13
-LOAD, STORE, BRANCH = 0x03, 0x23, 0x63
+LOAD, STORE, LUI, BRANCH = 0x03, 0x23, 0x37, 0x63
+INSTRUCTION_BUFFER = 0xFFE4_0000
 LONGEST_POLL = 6
 
 
@@ -50,12 +51,28 @@ def without_poll(words: tuple[int, ...], index: int) -> list[int]:
     return [RISCV_NOP if earlier & 0x7F == LOAD else earlier for earlier in body] + [RISCV_NOP]
 
 
+def pushes(words: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+    """The position and opcode of each store that pushes an instruction which `lui` has built."""
+    upper: dict[int, int] = {}
+    for index, word in enumerate(words):
+        target, base, value = word >> 7 & 31, word >> 15 & 31, word >> 20 & 31
+        if word & 0x7F == LUI:
+            upper[target] = word & 0xFFFF_F000
+        elif word & 0x7F == LOAD:
+            upper.pop(target, None)
+        elif word & 0x7F == STORE and upper.get(base) == INSTRUCTION_BUFFER and value in upper:
+            yield index, upper[value] >> 24
+
+
 def changes(elf: bytes) -> Iterator[tuple[str, int, list[int]]]:
     """The sort, file offset and new words of each change to the sections that hold code."""
     (table,), (size, count) = struct.unpack_from("<I", elf, 32), struct.unpack_from("<HH", elf, 46)
     for header in range(table, table + size * count, size):
         flags, _, start, length = struct.unpack_from("<4I", elf, header + 8)
         words = struct.unpack_from(f"<{length // 4}I", elf, start) if flags & 4 else ()
+        for index, opcode in pushes(words):
+            if opcode in DELETIONS:
+                yield DELETIONS[opcode], start + 4 * index, [RISCV_NOP]
         for index, word in enumerate(words):
             instruction = (word >> 2 | word << 30) & 0xFFFF_FFFF
             if instruction >> 24 in DELETIONS:
