@@ -254,7 +254,21 @@ fn src_banks_change_hands_by_each_instruction() {
 #[test]
 fn each_instruction_that_is_not_modelled_is_named() {
     for (word, name) in [
+        (0x2200_0000, "CONV3S1"),
+        (0x2300_0000, "CONV3S2"),
+        (0x2400_0000, "MPOOL3S1"),
+        (0x2500_0000, "APOOL3S1"),
+        (0x3100_0000, "MPOOL3S2"),
+        (0x3200_0000, "APOOL3S2"),
+        (0x3A00_0000, "MFCONV3S1"),
         (0x4000_0000, "XMOV"),
+        (0x4400_0000, "RSTDMA"),
+        (0x4600_0000, "FLUSHDMA"),
+        (0x4900_0000, "LOADIND"),
+        (0x4B00_0000, "TBUFCMD"),
+        (0x6200_0000, "ATINCGETPTR"),
+        (0x6300_0000, "ATSWAP"),
+        (0x6400_0000, "ATCAS"),
         (0x4A00_0000, "PACR_SETREG"),
         (0x6100_0000, "ATINCGET"),
         (0x6600_0000, "STOREIND"),
@@ -262,6 +276,14 @@ fn each_instruction_that_is_not_modelled_is_named() {
     ] {
         let outcome = alone(code().tensix(&[word]));
         assert!(outcome.contains(&format!("{name} is not modelled")), "{outcome}");
+    }
+}
+
+#[test]
+fn a_gap_among_the_opcodes_is_no_instruction() {
+    for opcode in [0x06, 0x3B, 0x47, 0x4C, 0x4F, 0x5F, 0x65, 0x69, 0xA8, 0xB9] {
+        let outcome = alone(code().tensix(&[opcode << 24]));
+        assert!(outcome.contains("is not a Tensix instruction"), "{opcode:#x}: {outcome}");
     }
 }
 

@@ -128,6 +128,9 @@ fn dispatch(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) -> A
         UNPACR_NOP => transfers::unpack_nothing(tile, tracer, instruction)?,
         SETDVALID => transfers::set_dvalid(tile, tracer, instruction, word & 3)?,
         PACR => transfers::pack(tile, tracer, instruction)?,
+        CONV3S1..=APOOL3S1 | MPOOL3S2 | APOOL3S2 | MFCONV3S1 | RSTDMA | FLUSHDMA | TBUFCMD => {
+            return Err(Stop::not_modelled(mnemonic(word)));
+        }
         0x08..=0x3A => math::execute_on_fpu(tile, tracer, instruction)?,
         0x70..=0x99 => math::execute_on_sfpu(tile, tracer, instruction),
         XMOV | PACR_SETREG | LOADIND | STOREIND | ATINCGET..=ATCAS | STREAMWAIT => {
@@ -141,7 +144,8 @@ fn dispatch(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) -> A
         REG2FLOP | 0xB0..=0xB8 => {
             config_unit::execute(&mut tile.config, &mut tile.threads[thread], instruction);
         }
-        NOP | 0x05 | 0x44..=0x68 => {
+        // The range has the address counters and the arithmetic.
+        NOP | 0x05 | SETDMAREG | 0x50..=0x5E | DMANOP | LOADREG => {
             scalar_unit::execute(&mut tile.threads[thread].gprs, instruction)
         }
         _ => {
