@@ -114,7 +114,7 @@ impl Coherence {
 }
 
 /// How many workgroups the largest device of a target holds. Registers can only lower that.
-pub fn residency(target: &Target, waves: u64, lds_bytes: u32) -> Residency {
+pub fn residency(target: &Target, waves: u64, lds_bytes: u32, registers: u64) -> Residency {
     // Its compute units, or from gfx10 on its pairs of them, and the waves that each holds.
     let (units, wave_slots): (u64, u64) = match (Family::of(target), target.name.as_str()) {
         (_, "gfx908") => (120, 40),
@@ -129,5 +129,12 @@ pub fn residency(target: &Target, waves: u64, lds_bytes: u32) -> Residency {
     };
     let halves = if target.generation >= 10 { 2 } else { 1 };
     let by_lds = halves * u64::from(target.max_lds_bytes()) / u64::from(lds_bytes.max(1));
+    // The vector registers of each lane in one of a unit's four SIMDs, on the best of its family.
+    let file = match target.generation {
+        9 => 512,
+        10 => 1024 * 32 / u64::from(target.lanes),
+        _ => 1536 * 32 / u64::from(target.lanes),
+    };
+    let wave_slots = wave_slots.min(4 * (file / registers.max(1)));
     Residency { usual: units, most: units * (wave_slots / waves).min(by_lds).max(1) }
 }

@@ -47,6 +47,8 @@ pub struct Descriptor {
     pub entry: Pc,
     pub target: Target,
     pub caches: Caches,
+    /// How many each lane takes, or 0 if that is not stated.
+    pub vector_registers: u64,
     pub static_lds_bytes: u32,
     pub arguments: Vec<ArgumentMetadata>,
     pub user_values: Vec<UserValue>,
@@ -112,6 +114,7 @@ impl Descriptor {
         };
         Ok(Self {
             caches: Caches { family: Family::of(&target), is_split },
+            vector_registers: field("next_free_vgpr").unwrap_or(0).into(),
             name: block.name.into(),
             entry: label + usize::from(skips_first),
             target,

@@ -169,7 +169,12 @@ impl Dispatch for Dispatched {
             Facts {
                 agents: waves as usize,
                 memories: 1,
-                residency: residency(target, waves.into(), self.lds_bytes()),
+                residency: residency(
+                    target,
+                    waves.into(),
+                    self.lds_bytes(),
+                    self.entry.descriptor.vector_registers,
+                ),
                 lines: self.entry.reach().global_lines.clone(),
                 tails: self.entry.reach().tails.clone(),
             }

@@ -9,6 +9,7 @@ use trace_sim::Error;
 
 use super::code::{Instruction, Program, Reference};
 use crate::arch::addresses::{BUFFERS_END, SCRATCH_BUFFER, WINDOW_BYTES, code_address, pc_at};
+use crate::arch::caches::{Caches, Family};
 use crate::arch::registers::Input;
 use crate::arch::target::Target;
 use crate::isa::control::Control;
@@ -155,6 +156,8 @@ impl<'a, 't> Linker<'a, 't> {
             choices: Vec::new(),
         };
         program.facts.rounded_stores = super::rounding::rounded_stores(&program);
+        let caches = Caches { family: Family::of(&program.target), is_split: false };
+        program.facts.has_unmarked_stores = caches.stores_are_unmarked();
         super::usage::annotate(&mut program);
         super::steering::annotate(&mut program);
         Ok(program)

@@ -206,6 +206,8 @@ impl<'a> Tracer<'a> {
                 site.rounds = facts.rounded_stores.contains_key(&pc);
                 site.polls = facts.polls.contains(&pc);
                 site.guards = facts.guards.contains(&pc);
+                site.may_be_atomic = facts.has_unmarked_stores
+                    && ["global_store", "flat_store"].iter().any(|it| site.text.starts_with(it));
             }
             site
         })

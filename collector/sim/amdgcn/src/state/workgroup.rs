@@ -36,6 +36,8 @@ pub struct FileFacts {
     /// Some instruction invalidates the caches that other workgroups do not keep coherent.
     pub acquires: bool,
     pub invalidates_scalar_cache: bool,
+    /// A plain store to global memory is the same instruction as a relaxed atomic one.
+    pub has_unmarked_stores: bool,
 }
 
 /// What a wave's code will do with a value.
