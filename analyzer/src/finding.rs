@@ -212,7 +212,8 @@ impl Kind {
         }
     }
 
-    /// Whether a check reports it only if the user names it. [`analyze`](crate::analyze) always does.
+    /// Whether a check reports it only if the user names it. [`analyze`](crate::analyze) always
+    /// does.
     pub fn is_off_by_default(self) -> bool {
         self == Self::MissingFence
     }

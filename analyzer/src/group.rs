@@ -106,9 +106,9 @@ impl<'a> GroupCheck<'a> {
         races
     }
 
-    /// Which races need no more than a wider scope on a phase barrier, and have no ordinary access to
-    /// another domain's memory. Pipelines across a cluster signal with the default scope, and rely on
-    /// it wherever only asynchronous operations cross.
+    /// Which races need no more than a wider scope on a phase barrier, and have no ordinary access
+    /// to another domain's memory. Pipelines across a cluster signal with the default scope, and
+    /// rely on it wherever only asynchronous operations cross.
     fn are_excused_by_scope(&mut self, result: &ReplayResult) -> Vec<bool> {
         let is_candidate = |race: &Race| !race.reaches_abroad;
         let agents = &self.streams.names.group.agents;
@@ -314,8 +314,8 @@ fn is_apart_from(race: &Finding, pairs: &FxHashSet<u64>) -> bool {
     race.pairs.iter().all(|pair| !pairs.contains(&pair.identity))
 }
 
-const UNPROMISED: &str = "only a restricted fence, a signal with no release, or the use of a loaded \
-     value orders these; devices seem to honour that, and the manual does not promise it";
+const UNPROMISED: &str = "only a restricted fence, a signal with no release, or the use of a \
+    loaded  value orders these; devices seem to honour that, and the manual does not promise it";
 const TRAILING_READ: &str =
     "this needs a lane's read to trail past an instruction that all lanes run together";
 

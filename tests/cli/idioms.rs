@@ -62,10 +62,10 @@ fn assert_one_race(found: &[String]) {
 
 #[test]
 fn a_lane_that_drops_what_it_loads_does_not_race() {
-    // Warp 1 loads the words that warp 0 stores; warp 0 loads words that nobody stores.
+    // Warp 1 loads the words that warp 0 stores; warp 0 loads words that stay as they are.
     let body = |keeps: &str| {
         format!(
-            "setp.lt.u32 p, t, 32; @p st.shared.u32 [own], t;
+            "st.shared.u32 [own], 0; bar.sync 0; setp.lt.u32 p, t, 32; @p st.shared.u32 [own], t;
             xor.b32 far, own, 128; ld.shared.u32 r0, [far];
             setp.{keeps}.u32 p, t, 32; selp.u32 r1, r0, 0, p; st.global.u32 [cell], r1;"
         )
@@ -101,7 +101,8 @@ fn an_amd_lane_that_drops_what_it_loads_does_not_race() {
 fn only_the_used_elements_of_a_vector_are_read() {
     let body = |uses: &str| {
         format!(
-            "setp.eq.u32 p, t, 32; @p st.shared.u32 [tile+12], t;
+            "st.shared.u32 [own], 0; bar.sync 0;
+            setp.eq.u32 p, t, 32; @p st.shared.u32 [tile+12], t;
             ld.shared.v4.u32 {{r0, r1, r2, r3}}, [tile]; {uses}"
         )
     };

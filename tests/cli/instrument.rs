@@ -138,8 +138,10 @@ fn only_the_chosen_groups_record() {
 #[test]
 fn a_launch_of_another_shape_records_why_it_cannot() {
     let scratch = with_rally();
-    dump(&scratch, "rally.ptx", &["--block", "32", "--records", "64"], &["--block", "64"]);
-    scratch.run(&["traced.bin"]).exits(3).prints("blocks of 32 threads");
+    dump(&scratch, "rally.ptx", &["--block", "64", "--records", "64"], &["--block", "32"]);
+    scratch.run(&["traced.bin"]).exits(3).prints("blocks of 64 threads");
+    // The bound keeps the probes' registers within what such a block can have.
+    assert!(scratch.read("traced.ptx").contains(".maxntid 64"));
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod kernels;
 mod launch_keys;
 mod limits;
 mod long_dumps;
+mod manual;
 mod overwrite;
 mod profiles;
 mod ptx;

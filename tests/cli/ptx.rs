@@ -52,6 +52,10 @@ fn needs_repair(kind: &str, body: &str) {
 }
 
 const RACE: &str = "-after-";
+/// These allocate the first 32 columns of tensor memory, and free them.
+const ALLOCATE: &str = "@low tcgen05.alloc.cta_group::1.sync.aligned.b32 [word], 32; bar.sync 0;";
+const FREE: &str = "tcgen05.wait::ld.sync.aligned; tcgen05.wait::st.sync.aligned; bar.sync 0;
+    @low tcgen05.dealloc.cta_group::1.sync.aligned.b32 0, 32;";
 const TILE_DESCRIPTOR: u64 = 64 << 32;
 
 #[test]
@@ -139,8 +143,10 @@ fn one_thread_may_release_what_its_warpgroup_has_waited_for() {
 fn a_product_of_two_ctas_writes_the_tensor_memory_of_both() {
     let descriptor = TILE_DESCRIPTOR | 2 << 61;
     let m256_n32 = 16 << 24 | 4 << 17;
+    let [allocate, free] = [ALLOCATE, FREE].map(|it| it.replace("group::1", "group::2"));
     let body = format!(
-        "mov.u32 r, %cluster_ctarank; or.b32 r, r, t; setp.eq.u32 lead, r, 0; mov.b32 s, 0;
+        "{allocate}
+        mov.u32 r, %cluster_ctarank; or.b32 r, r, t; setp.eq.u32 lead, r, 0; mov.b32 s, 0;
         @lead tcgen05.mma.cta_group::2.kind::f16 [s], {descriptor}, {descriptor}, {m256_n32}, 0;
         @lead \
         tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 \
@@ -149,7 +155,7 @@ fn a_product_of_two_ctas_writes_the_tensor_memory_of_both() {
            mov.u32 r, %cluster_ctarank; setp.eq.and.u32 p, r, 0, !p; @p bra again; }}
         <barrier.cluster.arrive; barrier.cluster.wait;>
         tcgen05.ld.sync.aligned.32x32b.x1.b32 {{r}}, [s+31]; tcgen05.wait::ld.sync.aligned;
-        barrier.cluster.arrive; barrier.cluster.wait;"
+        barrier.cluster.arrive; barrier.cluster.wait; {free}"
     );
     needs_repair_in(2, RACE, &body);
 }
@@ -207,8 +213,8 @@ fn a_rescale_of_tensor_memory_that_unknown_data_decides_is_checked() {
     needs_repair(
         RACE,
         &format!(
-            "{ON_DATA} mov.u32 s, 0; @p bra over; \
-             {store} over: <tcgen05.wait::st.sync.aligned;> {load}"
+            "{ALLOCATE} {ON_DATA} mov.u32 s, 0; @p bra over; \
+             {store} over: <tcgen05.wait::st.sync.aligned;> {load} {FREE}"
         ),
     );
 }
@@ -254,7 +260,8 @@ fn a_shuffle_passes_on_what_a_lane_has_acquired() {
 fn a_bulk_store_that_all_lanes_issue_is_one() {
     needs_repair(
         RACE,
-        "@!low ret; cp.async.bulk.global.shared::cta.bulk_group [data], [tile], 128; \
+        "st.shared.u32 [own], 0; fence.proxy.async; bar.sync 0;
+        @!low ret; cp.async.bulk.global.shared::cta.bulk_group [data], [tile], 128; \
          cp.async.bulk.commit_group;
         <cp.async.bulk.wait_group.read 0;> st.shared.u32 [own], t;",
     );

@@ -4,8 +4,8 @@
 //! warps do. A *slip* is narrower: two instructions meet each other, although each has had a whole
 //! generation to itself before. An agent has then skipped a barrier, or passed one too many.
 //!
-//! An [aligned](trace_formats::Site::aligned) barrier may meet no other instruction at all. One that
-//! does *diverges*.
+//! An [aligned](trace_formats::Site::aligned) barrier may meet no other instruction at all. One
+//! that does *diverges*.
 
 use trace_formats::{ObjectId, SiteId};
 
@@ -102,7 +102,8 @@ impl Slip {
         let [odd, other] = self.arrivals;
         let [one, another] = self.arrivals.map(|point| names.agent(point.agent));
         let message = format!(
-            "{one} and {another} meet at different barriers, where all threads must run the same one"
+            "{one} and {another} meet at different barriers, where all threads must run \
+             the same one"
         );
         let mut finding = names
             .draft(Kind::BarrierMisuse, Grade::Observed, message)

@@ -125,8 +125,8 @@ impl Graph<'_> {
         draft.fix(hint.unwrap_or(Advice::ReachEverySide))
     }
 
-    /// A producer with the wrong first parity starves its consumer, which then waits on another phase
-    /// barrier. With no such wait, nothing suggests that this one was meant to pass at once.
+    /// A producer with the wrong first parity starves its consumer, which then waits on another
+    /// phase barrier. With no such wait, nothing suggests that this one was meant to pass at once.
     fn hint(&self, blocked: &Blocked) -> Option<Advice> {
         let is_starved = |other: &Blocked| {
             matches!(other.wait.event.op, Op::WaitPhase { .. })

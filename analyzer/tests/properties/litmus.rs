@@ -2,6 +2,10 @@
 //!
 //! [`Model`] is that chapter as relations between operations, with no clocks. A program is one
 //! interleaving, in which each read sees the last write.
+//!
+//! A trace does not tell `fence.sc` from `fence.acq_rel`. So nothing may be reported that is
+//! ordered if the fences are the first, and nothing missed without an excuse if they are the
+//! second.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -207,18 +211,56 @@ struct Model<'a> {
 
 impl<'a> Model<'a> {
     fn new(program: &'a Program) -> Self {
+        Self::with_fence_order(program, &[])
+    }
+
+    /// `fences` are those that are `fence.sc`, in their Fence-SC order (8.9.3).
+    fn with_fence_order(program: &'a Program, fences: &[usize]) -> Self {
         let count = program.ops.len();
         let mut model = Self { program, base: Vec::new() };
         let edge = |a, b| a < b && (model.program_order(a, b) || model.synchronises(a, b));
         let mut base: Vec<Vec<_>> =
             (0..count).map(|a| (0..count).map(|b| edge(a, b)).collect()).collect();
+        for (rank, &a) in fences.iter().enumerate() {
+            fences[rank + 1..].iter().for_each(|&b| base[a][b] |= model.morally_strong(a, b));
+        }
         for between in 0..count {
-            for (a, b) in (0..between).flat_map(|a| (between..count).map(move |b| (a, b))) {
+            for (a, b) in (0..count).flat_map(|a| (0..count).map(move |b| (a, b))) {
                 base[a][b] |= base[a][between] && base[between][b];
             }
         }
         model.base = base;
         model
+    }
+
+    /// The pairs that race under some Fence-SC order, if up to three fences are `fence.sc`. An
+    /// order may not contradict causality (8.10.2), nor put a read before the write that it reads
+    /// (8.10.6).
+    fn races_with_sc_fences(program: &'a Program) -> BTreeSet<(usize, usize)> {
+        let is_full = |op: &Op| op.verb == Verb::Fence && op.acquires && op.releases;
+        let positions = 0..program.ops.len();
+        let fences: Vec<_> =
+            positions.clone().filter(|&it| is_full(&program.ops[it])).take(3).collect();
+        let orders = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
+        let orders: BTreeSet<Vec<_>> = orders
+            .iter()
+            .map(|order| order.iter().filter_map(|&it| fences.get(it).copied()).collect())
+            .collect();
+        let models = orders.iter().map(|order| Self::with_fence_order(program, order));
+        let is_possible = |model: &Self| {
+            positions.clone().all(|it| {
+                !model.base[it][it] && model.source(it).is_none_or(|write| !model.base[it][write])
+            })
+        };
+        models.filter(is_possible).flat_map(|model| model.races()).collect()
+    }
+
+    /// The write that a read takes its value from, unless the two race. A `red` returns none.
+    fn source(&self, read: usize) -> Option<usize> {
+        let op = self.op(read);
+        (0..read)
+            .rfind(|&it| op.reads() && self.op(it).writes() && self.op(it).word == op.word)
+            .filter(|&write| self.morally_strong(write, read))
     }
 
     fn op(&self, position: usize) -> Op {
@@ -344,7 +386,7 @@ fn reported(analysis: &Analysis, severity: Severity) -> BTreeSet<(usize, usize)>
 
 #[test]
 fn races_are_those_of_the_ptx_memory_model() {
-    let [mut ordered, mut unordered, mut weakly_ordered, mut excused] = [0; 4];
+    let [mut ordered, mut unordered, mut weakly_ordered, mut excused, mut by_sc] = [0; 5];
     for seed in crate::seeds(3000) {
         let mut rng = Rng::with_seed(seed);
         let hops = rng.usize(1..=3);
@@ -356,7 +398,9 @@ fn races_are_those_of_the_ptx_memory_model() {
 
         let model = Model::new(&program);
         let races = model.races();
-        let false_alarms: Vec<_> = all.difference(&races).collect();
+        let sure_races = Model::races_with_sc_fences(&program);
+        by_sc += races.difference(&sure_races).count();
+        let false_alarms: Vec<_> = all.difference(&sure_races).collect();
         assert!(false_alarms.is_empty(), "seed {seed}: {false_alarms:?} do not race\n{text}");
         let strongest = program.promoted();
         let promoted = Model::new(&strongest);
@@ -378,6 +422,7 @@ fn races_are_those_of_the_ptx_memory_model() {
     println!(
         "{ordered} ordered, {unordered} unordered, {weakly_ordered} weakly, {excused} excused"
     );
+    assert!(by_sc > 0, "the order of fences never mattered");
     assert!(5 * ordered > unordered, "too few programs synchronise");
     assert!(weakly_ordered > 2 * excused, "the excuses leave too little to test");
 }

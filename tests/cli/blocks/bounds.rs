@@ -108,3 +108,40 @@ fn an_access_that_never_ran_is_listed() {
     assert!(unchecked.contains("where no run touched it"), "{unchecked}");
     assert_eq!(sentences(&case.with_argument("n", 64).is_clean(), "unchecked"), "[]");
 }
+
+#[test]
+fn an_im2col_copy_reads_the_pixels_of_its_bounding_box() {
+    let text = ".version 8.0 .target sm_90 .address_size 64
+        .visible .entry k(.param .align 64 .b8 map[128]) {
+        .reg .b64 %map; .reg .pred %p; .reg .b16 %h;
+        .shared .align 128 .b8 tile[1024]; .shared .align 8 .b8 bar[8];
+        mov.b64 %map, map; cvta.param.u64 %map, %map; mov.b16 %h, 1;
+        mbarrier.init.shared.b64 [bar], 1; fence.proxy.async;
+        mbarrier.arrive.expect_tx.shared.b64 _, [bar], 128;
+        cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes
+            [tile], [%map, {0, 2, 0}], [bar], {%h};
+        W: mbarrier.try_wait.parity.shared.b64 %p, [bar], 0; @!%p bra W; }";
+    // The filter's base runs from -1 to 4, so 8 pixels from 2 end at 3 of the second image.
+    let check = |pixels: u64, status| {
+        let map = json!({"type": "tensormap", "shape": [2, 6, 4], "strides": [24, 4, 1],
+            "box": [1, 8, 4], "corners": [[-1], [-1]], "element_bytes": 4, "bytes": 16 * pixels});
+        let launch = json!({"grid": [1], "block": [1], "args": [map]});
+        let scratch = crate::support::Scratch::new();
+        scratch.write("k.ptx", text).write("k.launch.json", launch.to_string());
+        scratch.json(&["k.ptx"], status);
+    };
+    check(6 + 5, 0);
+    check(6 + 4, 1);
+}
+
+#[test]
+fn global_accesses_are_counted_among_those_reached() {
+    let case = Case::new(4, 64, "ld.global.u32 %r0, [%own_a];\nst.global.u32 [%own_b], %r0;");
+    let sites = |report: serde_json::Value| report["inputs"][0]["coverage"]["global_sites"].clone();
+    assert_eq!(sites(case.is_clean()), json!({"checked": 2, "total": 2}));
+    let scratch = case.written();
+    scratch.run(&["k.ptx", "--min-coverage", "100"]).exits(0);
+    scratch.write("k.launch.json", "{}");
+    assert_eq!(sites(scratch.json(&["k.ptx"], 0)), json!({"checked": 0, "total": 2}));
+    scratch.run(&["k.ptx", "--min-coverage", "100"]).exits(3);
+}

@@ -111,3 +111,30 @@ fn an_option_leaves_global_memory_unchecked() {
     let report = scratch.json(&["k.ptx", "--no-global-memory"], 0);
     assert_eq!(sentences(&report, "unchecked"), r#"["global memory"]"#);
 }
+
+#[test]
+fn a_block_that_can_take_over_others_is_compared_with_its_own_work() {
+    let body = "@%is_leader mbarrier.init.shared.b64 [tile+16], 1; fence.proxy.async; bar.sync 0;
+        @%is_leader mbarrier.arrive.expect_tx.shared.b64 _, [tile+16], 16;
+        @%is_leader clusterlaunchcontrol.try_cancel.async.shared::cta.\
+            mbarrier::complete_tx::bytes.b128 [tile], [tile+16];
+        WAIT: mbarrier.try_wait.parity.shared.b64 %p0, [tile+16], 0; @!%p0 bra WAIT;
+        st.global.u32 [%own_a], %own;
+        ld.shared.v4.u32 {%r0, %r1, %r2, %r3}, [tile]; setp.eq.u32 %p1, %r3, 0; @%p1 bra END;
+        mad.lo.u32 %r0, %r0, 32, %thread; mad.wide.u32 %rd0, %r0, 4, %a; st.global.u32 [%rd0], 0;";
+    let case = Case::new(4, 32, body);
+    case.is_clean();
+    case.replacing("[%own_a], %own", "[%a], %block").races("[%a]");
+}
+
+#[test]
+fn a_tensor_map_needs_bytes_of_its_own() {
+    let body = "mad.lo.u32 %r0, %thread, 4, tile; st.shared.u32 [%r0], 0; bar.warp.sync -1;
+        mad.wide.u32 %rd0, %block, 128, %a;
+        tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned \
+            [%rd0], [tile], 128;";
+    let case = Case::new(4, 32, body);
+    case.is_clean();
+    case.replacing("%block, 128", "%block, 256").overruns("cp_fenceproxy");
+    assert_eq!(case.replacing("%block, 128", "%block, 0").warnings(), ["write-after-write"]);
+}

@@ -163,12 +163,13 @@ fn a_flag_follows_the_writes_of_a_bulk_store_and_not_only_its_reads() {
         setp.eq.u32 %p0, %block, 0; @%p0 bra SEND;
         WAIT: ld.acquire.gpu.global.u32 %r0, [%flag]; setp.eq.u32 %p1, %r0, 0; @%p1 bra WAIT;
         ld.global.u32 %r1, [%a+64]; st.global.u32 [%b], %r1; bra END;
-        SEND: cp.async.bulk.global.shared::cta.bulk_group [%a], [tile], 128;
+        SEND: st.bulk [tile], 128, 0; fence.proxy.async;
+        cp.async.bulk.global.shared::cta.bulk_group [%a], [tile], 128;
         cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;
         st.release.gpu.global.u32 [%flag], 1;";
     let case = Case::new(2, 32, body);
     case.is_clean();
-    case.replacing("wait_group 0", "wait_group.read 0").races("SEND:");
+    case.replacing("wait_group 0", "wait_group.read 0").races("bulk_group");
 }
 
 #[test]
@@ -184,4 +185,49 @@ fn one_team_stands_for_a_long_launch_of_split_sums() {
     let case = Case::new(4000, 32, body).with("grid", [4000, 3]);
     case.is_clean();
     case.replacing("st.release", "st.relaxed").races("ld.global");
+}
+
+#[test]
+fn a_lock_that_is_kept_is_not_blamed_on_a_large_grid() {
+    let body = "@!%is_leader bra END;
+        LOCK: atom.acquire.gpu.global.cas.b32 %r0, [%flag], 0, 1; setp.ne.u32 %p0, %r0, 0;
+        @%p0 bra LOCK;";
+    let report = Case::new(300, 32, body).with("shared_bytes", 100_000).hangs("LOCK:").to_string();
+    assert!(!report.contains("blocks resident"), "{report}");
+}
+
+#[test]
+fn a_counter_that_does_harm_has_drifted() {
+    let drifts = |case: Case| _ = case.fails(&["post-get-drift"], "red.release");
+    let case = Case::new(4, 32, BARRIER);
+    drifts(case.replacing(
+        "@!%is_leader bra MET;",
+        "setp.eq.u32 %p1, %block, 3; @%p1 bra END; @!%is_leader bra MET;",
+    ));
+    drifts(case.clone().with("repeat", 2).replacing("[%own_a], %own", "[%own_a], %n"));
+}
+
+#[test]
+fn a_ticket_that_is_not_reset_drifts_in_the_next_launch() {
+    let case = Case::new(4, 32, LAST_BLOCK).with("repeat", 2);
+    assert_eq!(case.warnings(), ["post-get-drift"]);
+    case.replacing("[%b], %r1;", "[%b], %r1; st.global.u32 [%flag], 0;").is_clean();
+    case.replacing(
+        "%r0, %r0, 1;",
+        "%r0, %r0, 1; rem.u32 %r0, %r0, %blocks; add.u32 %r0, %r0, %blocks;",
+    )
+    .is_clean();
+}
+
+#[test]
+fn a_barrier_whose_word_moves_on_under_a_poll_splits_its_generation() {
+    let body = "@!%is_leader bra END;
+        mov.u32 %r2, 0;
+        ROUND: add.u32 %r2, %r2, %blocks;
+        red.release.gpu.global.add.u32 [%flag], 1;
+        WAIT: ld.acquire.gpu.global.u32 %r0, [%flag]; setp.ne.u32 %p0, %r0, %r2; @%p0 bra WAIT;
+        setp.lt.u32 %p1, %r2, 6; @%p1 bra ROUND;";
+    let case = Case::new(3, 32, body);
+    case.fails(&["split-generation", "wait-never-fires"], "WAIT:");
+    case.replacing("setp.ne.u32 %p0", "setp.lt.u32 %p0").is_clean();
 }

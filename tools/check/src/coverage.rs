@@ -66,8 +66,8 @@ impl Outcome {
         Some(SiteCoverage { reached, total: all.len() as u64, unreached_lines: lines })
     }
 
-    /// How many of the kernel's accesses to global memory were checked, and how many it has. There is
-    /// nothing if it has none, or if the input does not say.
+    /// How many of the kernel's accesses to global memory were checked, and how many it has. There
+    /// is nothing if it has none, or if the input does not say.
     pub fn global_sites(&self) -> Option<(u64, u64)> {
         let total = self.header.global_sites.filter(|&total| total > 0)?;
         Some((self.header.checked_global_sites.unwrap_or(0).min(total), total))

@@ -101,8 +101,14 @@ pub fn early_poll(
     second: &Execution,
 ) -> Option<Link> {
     let [writers, waiters] = [first, second].map(|it| flags.domain(group, it.prepared.agent));
-    // A domain that also writes the flag takes it as a lock, or draws a ticket.
-    let only_waits = |poll: &&Poll| waiters.signals.iter().all(|signal| signal.flag != poll.flag);
+    // A domain that writes the flag in its poll draws a ticket, and one that writes it in two
+    // places takes it as a lock. At a barrier it counts itself in, and then waits.
+    let only_waits = |poll: &&Poll| {
+        let own =
+            || waiters.signals.iter().filter(|it| it.flag == poll.flag).map(|it| it.point.site);
+        let first = own().next();
+        own().all(|site| site != poll.point.site && Some(site) == first)
+    };
     let mut polls = waiters.polls.iter().filter(|poll| poll.step < second.step).filter(only_waits);
     polls.find_map(|poll| {
         let is_awaited = |it: &&Rc<Signal>| it.flag == poll.flag && follows(it, first);

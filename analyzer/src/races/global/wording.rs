@@ -192,7 +192,8 @@ impl<'a> Wording<'a> {
             }
             Hazard::Unfenced => "the manual asks for the fence; the trace cannot show a stale read",
             Hazard::Race if self.may_be_two_atomics() => {
-                "the store may be a relaxed atomic one, which is the same instruction on this target"
+                "the store may be a relaxed atomic one, which is the same instruction on \
+                 this target"
             }
             _ => return draft,
         };

@@ -141,8 +141,8 @@ pub trait Dispatch: Send + Sync {
         None
     }
 
-    /// Whether a group may cancel others and do their work. It must then never succeed in a run that
-    /// [tracks](crate::global::Tracking) global memory.
+    /// Whether a group may cancel others and do their work. It must then never succeed in a run
+    /// that [tracks](crate::global::Tracking) global memory.
     fn takes_over_groups(&self) -> bool {
         false
     }

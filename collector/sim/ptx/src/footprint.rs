@@ -19,6 +19,8 @@ pub(crate) struct Attributes {
     pub queue: Option<Queue>,
     pub async_proxy: bool,
     pub collective: bool,
+    /// Nothing says which lane touches which bytes.
+    pub scattered: bool,
 }
 
 impl Attributes {
@@ -28,6 +30,7 @@ impl Attributes {
         queue: None,
         async_proxy: false,
         collective: false,
+        scattered: false,
     };
     pub const WRITE: Self = Self { kind: AccessKind::Write, ..Self::READ };
 
@@ -92,6 +95,21 @@ pub(crate) enum Area {
 impl Area {
     pub fn is_tensor_memory(&self) -> bool {
         !matches!(self, Self::Matrix { .. })
+    }
+
+    /// The columns of tensor memory that it takes.
+    pub fn columns(&self) -> impl Iterator<Item = Range<u32>> {
+        let (first, second, columns) = match *self {
+            Self::Matrix { .. } => (None, None, 0),
+            Self::Cells { address, columns, .. } => (Some(address), None, columns),
+            Self::Moved { address, columns, second, .. } => {
+                (Some(address), second.map(|half| address.wrapping_add(half)), columns)
+            }
+        };
+        first
+            .into_iter()
+            .chain(second)
+            .map(move |address| address & 0xffff..(address & 0xffff) + columns)
     }
 
     /// Numbers that decide the bytes, for one operand of one instruction.
@@ -212,7 +230,7 @@ pub(crate) fn product_size(descriptor: u32) -> (u32, u32) {
 }
 
 /// The CTAs that an operation works on: the thread's own, or its pair.
-fn pair(Issuer { cta, ctas, .. }: Issuer, paired: bool) -> Result<Range<usize>, String> {
+pub(crate) fn pair(Issuer { cta, ctas, .. }: Issuer, paired: bool) -> Result<Range<usize>, String> {
     let pair = if paired { cta & !1..(cta | 1) + 1 } else { cta..cta + 1 };
     if pair.end <= ctas {
         Ok(pair)

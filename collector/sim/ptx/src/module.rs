@@ -14,7 +14,7 @@ use crate::analysis::{self, LaunchPlan, cooperation};
 use crate::decode::{Variables, decode};
 use crate::lines::Lines;
 use crate::machine::Cluster;
-use crate::program::{Initial, LaunchValue, Program, PtxFile, TryCancel};
+use crate::program::{Initial, LaunchValue, Op, Program, PtxFile, TryCancel};
 use crate::syntax::{self, Ast, Function};
 
 /// The most dynamic shared memory that a launch may ask for. Devices have less than half of it.
@@ -170,7 +170,8 @@ impl Dispatch for Dispatched {
     fn describe(&self, header: &mut Header) {
         // The plans for groups that run alone agree on all of this.
         let made = self.plans[Stores::ReadBack as usize][Tracking::Summary as usize].get();
-        let LaunchPlan { program, facts, .. } = made.unwrap_or_else(|| self.plan(Tracking::None));
+        let plan = made.unwrap_or_else(|| self.plan(Tracking::None));
+        let LaunchPlan { program, facts, .. } = plan;
         let file = &program.listing.file;
         header.producer = concat!("trace-sim-ptx ", env!("CARGO_PKG_VERSION")).into();
         header.target.clone_from(&file.target);
@@ -180,13 +181,14 @@ impl Dispatch for Dispatched {
         vocabulary.group_barrier = Some("barrier.cluster.arrive; barrier.cluster.wait".into());
         vocabulary.lane_barrier = Some("bar.warp.sync".into());
         vocabulary.proxy_fence = Some("fence.proxy.async".into());
-        for (applies, flaw) in [
-            (program.has_unfollowed_accesses, "what `multimem`, `sust` and `sured` touch"),
-            (facts.has_wgmma, "a missing `wgmma.fence`"),
-            (facts.has_tensor_memory, "a missing `tcgen05.fence`"),
-            (facts.publishes_maps, "a missing `fence.proxy.tensormap`"),
-        ] {
-            header.unchecked.extend(applies.then(|| flaw.into()));
+        let is_judged = |it: &str| it == Program::ORDER_OF_LAUNCHES && self.memory.is_lasting();
+        header
+            .unchecked
+            .extend(program.unchecked.iter().filter(|it| !is_judged(it)).map(|&it| it.into()));
+        let sets_registers =
+            program.steps.iter().any(|it| matches!(it.op, Op::SetRegisters { .. }));
+        if sets_registers && plan.entry_registers.is_none() {
+            header.unchecked.push("`setmaxnreg`, since no directive bounds the registers".into());
         }
         header.checkable = Some(checkable(program));
         header.assumptions.extend(facts.allocates.then(|| "`malloc` never fails".into()));
@@ -200,9 +202,11 @@ impl Dispatch for Dispatched {
     }
 
     fn global_facts(&self) -> Option<&Facts> {
-        let plan = self.plan(Tracking::Summary);
-        // The clusters that one takes over still run here, so all would seem to overlap.
-        (!plan.facts.cancels_clusters).then(|| self.facts.get_or_init(|| cooperation::facts(plan)))
+        Some(self.facts.get_or_init(|| cooperation::facts(self.plan(Tracking::Summary))))
+    }
+
+    fn takes_over_groups(&self) -> bool {
+        self.plan(Tracking::Summary).facts.cancels_clusters
     }
 
     fn describe_global(&self, vocabulary: &mut Vocabulary) {

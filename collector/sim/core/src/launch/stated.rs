@@ -16,6 +16,7 @@ pub(super) enum Arguments {
 
 /// A value of an object of arguments.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a launch has only a few")]
 pub(super) enum Given {
     /// A bare number, as `--arg` takes it. It has the type of its parameter.
     Number(String),

@@ -1,50 +1,61 @@
 //! What running clusters together needs to know about a program.
 
 use rustc_hash::FxHashMap;
-use trace_device::LaunchConfig;
+
 use trace_device::flow::Region;
 use trace_device::global::{Facts, Residency};
 
 use super::LaunchPlan;
 use crate::arithmetic::LANES;
-use crate::program::{Idiom, Op, Pc, Program, Reach, Reg, Step};
+use crate::program::{Idiom, LaunchBounds, Op, Pc, Program, Reach, Reg, Step};
 
 /// The steps that may lie between a load and the atomic that it guards.
 const NEAR_STEPS: usize = 16;
 
 pub(crate) fn facts(plan: &LaunchPlan) -> Facts {
-    let target = plan.program.listing.file.target.as_deref().unwrap_or_default();
     Facts {
         agents: plan.ctas() * plan.config.threads().div_ceil(LANES as u32) as usize,
         memories: plan.ctas() * (1 + usize::from(plan.facts.has_tensor_memory)),
-        residency: residency(target, &plan.config, plan.dynamic_shared.end),
+        residency: residency(plan),
         lines: lines(&plan.program),
         tails: tails(&plan.program),
     }
 }
 
-/// The limits of one multiprocessor are those of the CUDA programming guide's table of compute
-/// capabilities. Registers can only lower them, and PTX does not say how many a kernel takes.
-fn residency(target: &str, config: &LaunchConfig, shared_bytes: u32) -> Residency {
+/// The limits of one multiprocessor are those of CCCL's `cuda/__device/arch_traits.h`. PTX does not
+/// say how many registers a kernel takes, but its directives may bound them.
+fn residency(plan: &LaunchPlan) -> Residency {
+    let LaunchPlan { program, config, .. } = plan;
+    let target = program.listing.file.target.as_deref().unwrap_or_default();
     let number = target.trim_start_matches("sm_").trim_end_matches(['a', 'f']).parse();
     // The multiprocessors of the largest device, and the blocks, warps and KiB that each holds.
     let [multiprocessors, blocks, warps, kibibytes]: [u64; 4] = match number.unwrap_or(0u32) {
         70 | 72 => [84, 32, 64, 96],
         75 => [72, 16, 32, 64],
         80 => [108, 32, 64, 164],
-        86 => [84, 16, 48, 100],
+        86 | 88 => [84, 16, 48, 100],
+        87 => [16, 16, 48, 164],
         89 => [142, 24, 48, 100],
         90 => [132, 32, 64, 228],
         100..=103 => [160, 32, 64, 228],
-        120 | 121 => [188, 32, 48, 128],
+        120 | 121 => [188, 24, 48, 100],
         // PTX for an old target is mostly compiled for a newer device when it is loaded.
         _ => [188, 32, 64, 228],
     };
-    let by_warps = warps / u64::from(config.threads().div_ceil(LANES as u32));
-    let by_memory = (kibibytes << 10) / u64::from(shared_bytes.max(1));
-    let on_each = blocks.min(by_warps).min(by_memory).max(1);
-    let groups = |blocks: u64| blocks / config.blocks_in_group();
-    Residency { usual: groups(multiprocessors), most: groups(multiprocessors * on_each) }
+    let own_warps = u64::from(config.threads().div_ceil(LANES as u32));
+    let by_memory = |reserved| (kibibytes << 10) / (u64::from(plan.dynamic_shared.end) + reserved);
+    let by_registers = |each: u32| {
+        let in_quarter =
+            LaunchBounds::REGISTERS_IN_QUARTER / 32 / each.clamp(1, 256).next_multiple_of(8);
+        u64::from(4 * in_quarter) / own_warps
+    };
+    let by_slots = blocks.min(warps / own_warps);
+    let most = by_slots.min(by_memory(1)).min(plan.entry_registers.map_or(u64::MAX, by_registers));
+    // From sm_80 on, the driver keeps 1 KiB for each block.
+    let usual =
+        most.min(by_memory(1024)).min(program.bounds.most_registers().map_or(1, by_registers));
+    let groups = |on_each: u64| multiprocessors * on_each.max(1) / config.blocks_in_group();
+    Residency { usual: groups(usual), most: groups(most) }
 }
 
 fn lines(program: &Program) -> Vec<(u32, u32)> {

@@ -68,7 +68,7 @@ impl MemoryDemand {
     fn visit(&mut self, step: &Step) -> Demand {
         match &step.op {
             Op::Compute(_) | Op::Warp { .. } => return step.demand,
-            Op::Allocate => return Demand::VALUE,
+            Op::Allocate | Op::Notice(_) => return Demand::VALUE,
             Op::Barrier(_) => return step.demand | Demand::VALUE,
             // A debug buffer's records are stored like this, and hold digests of stand-ins.
             Op::Store(store) if store.is_strong() && store.elements == 4 => {

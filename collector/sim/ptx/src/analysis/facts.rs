@@ -2,9 +2,7 @@
 
 use trace_formats::Order;
 
-use crate::program::{
-    Demand, Direction, FenceKind, Op, Reach, Register, Space, Step, TensorOp, WarpOp,
-};
+use crate::program::{Demand, Direction, FenceKind, Op, Reach, Register, Space, Step, WarpOp};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
@@ -24,7 +22,10 @@ pub(crate) struct Facts {
     pub has_mbarriers: bool,
     pub has_wgmma: bool,
     pub has_tensor_memory: bool,
-    pub publishes_maps: bool,
+    /// A `wgmma.wait_group` is recorded as covering its whole warpgroup.
+    pub shares_wgmma_waits: bool,
+    /// It writes tensor maps in global memory.
+    pub changes_maps: bool,
     pub cancels_clusters: bool,
     pub reads_clock: bool,
     pub allocates: bool,
@@ -58,7 +59,9 @@ impl Facts {
             }
             Op::Wgmma(_) => self.has_wgmma = true,
             Op::Tensor(_) => self.has_tensor_memory = true,
-            Op::PublishMap { .. } => self.publishes_maps = true,
+            Op::PublishMap { .. } | Op::ReplaceInMap { .. } => {
+                self.changes_maps |= step.reach.meets(Reach::GLOBAL);
+            }
             Op::TryCancel(_) => self.cancels_clusters = true,
             Op::ReadClock => self.reads_clock = true,
             Op::Allocate => self.allocates = true,
@@ -75,7 +78,7 @@ impl Facts {
 
     /// Whether a fence can order anything in this program, and so is recorded.
     pub fn records_fence(&self, kind: FenceKind) -> bool {
-        kind == FenceKind::Memory || self.has_relaxed_barriers
+        !kind.is_for_barriers() || self.has_relaxed_barriers
     }
 
     /// Whether a step can touch checked memory or synchronise.
@@ -84,13 +87,14 @@ impl Facts {
             Op::Nothing | Op::Opaque | Op::Compute(_) | Op::ReadClock | Op::Sleep => false,
             Op::ActiveLanes | Op::Allocate | Op::Unsupported(_) | Op::Commit(_) => false,
             Op::Branch(_) | Op::Switch { .. } | Op::Trap | Op::Exit => false,
+            Op::Notice(_) | Op::SetRegisters { .. } => false,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::MatrixTile(_) => {
                 step.reach.meets(Reach::SHARED)
             }
             Op::ReplaceInMap { map, .. } => map.space != Space::Global,
             Op::Fence { kind, .. } => self.records_fence(*kind),
             Op::Warp { kind, .. } => matches!(kind, WarpOp::Sync),
-            Op::Tensor(op) => !matches!(**op, TensorOp::Free { .. }),
+
             _ => true,
         }
     }

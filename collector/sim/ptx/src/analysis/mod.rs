@@ -3,6 +3,7 @@
 //! [`annotate`] runs once for each entry. What depends on where the parameters point is worked out
 //! for each launch, in a [`LaunchPlan`].
 
+mod bases;
 pub(crate) mod cooperation;
 mod demand;
 mod evaluations;
@@ -14,6 +15,7 @@ mod reach;
 mod region;
 mod retry;
 mod usage;
+mod warpgroups;
 
 pub(crate) use facts::Facts;
 pub(crate) use plan::LaunchPlan;
@@ -40,6 +42,8 @@ pub(crate) fn annotate(program: &mut Program) {
     idioms::find_rounding(&mut program.steps, Space::may_be_shared);
     usage::find(program, usage::Loads::Shared);
     exchanges::find(program, Space::may_be_shared);
+    bases::find(program);
+    warpgroups::find_missing_fences(program);
 }
 
 /// Adds the same for the values that pass through global memory, which only a cohort records.

@@ -7,14 +7,15 @@ use trace_device::flow::RegionCache;
 use trace_device::global::Tracking;
 use trace_device::run::{RunOptions, Stores};
 use trace_device::{DeviceMemory, LaunchConfig, Taint};
+use trace_formats::Promise;
 
 use super::reach::{self, Allocations};
-use super::{Facts, RegionEffects, annotate_global, demand, evaluations, retry};
+use super::{Facts, RegionEffects, annotate_global, demand, evaluations, retry, warpgroups};
 use crate::arithmetic::BitFlow;
 use crate::program::{Demand, Initial, LaunchValue, Op, Pc, Program, Reach};
 
-/// Swizzled tiles need it, whatever the declaration says.
-const DYNAMIC_SHARED_ALIGNMENT: u32 = 1024;
+/// Nothing asks for a greater alignment than this, which is that of a swizzled tile.
+const GREATEST_ALIGNMENT: u32 = 1024;
 
 /// What all clusters of a launch share.
 ///
@@ -27,8 +28,11 @@ pub(crate) struct LaunchPlan {
     pub allocations: Allocations,
     /// The dynamic part of shared memory, which is its last.
     pub dynamic_shared: Range<u32>,
-    /// As [`RunOptions::computes_launch`].
-    pub computes_launch: bool,
+    /// A cluster can take over the work of others. Where all run, or their global accesses are
+    /// compared, each does only its own.
+    pub may_cancel: bool,
+    /// The registers of each thread at its start, if `setmaxnreg` has an effect.
+    pub entry_registers: Option<u32>,
     regions: RegionCache<Option<RegionEffects>>,
 }
 
@@ -58,7 +62,7 @@ impl LaunchPlan {
         for step in &mut program.steps {
             step.is_global = tracking != Tracking::None && step.may_touch_global();
             if matches!(step.op, Op::GlobalProxyFence) {
-                step.op = if is_for_cohort { Op::ProxyFence } else { Op::Nothing };
+                step.op = if is_for_cohort { Op::ProxyFence(Promise::All) } else { Op::Nothing };
             }
         }
         if is_for_cohort || computes_launch {
@@ -75,21 +79,25 @@ impl LaunchPlan {
             steps[pc].is_bare_retry = retry::is_bare_retry(steps, registers, pc);
             facts.add(&steps[pc], registers);
         }
+        facts.shares_wgmma_waits = facts.has_mbarriers || warpgroups::acts_on_a_wait_alone(steps);
         let polls_global = facts.polled.meets(Reach::GLOBAL);
         for step in steps {
             step.is_checkable = facts.is_checkable(step);
             let mixes = matches!(&step.op, Op::Compute(it) if it.bit_flow == BitFlow::Mixes);
             step.keeps_bits = polls_global && !mixes && step.demand.includes(Demand::STEERS);
         }
-        let alignment = if config.shared_bytes == 0 { 1 } else { DYNAMIC_SHARED_ALIGNMENT };
-        let start = program.static_shared_bytes.next_multiple_of(alignment);
+        let start = match config.shared_bytes {
+            0 => program.static_shared_bytes,
+            _ => dynamic_start(&program),
+        };
         Self {
+            may_cancel: tracking == Tracking::None && !computes_launch,
+            entry_registers: program.entry_registers(),
             program,
             config: config.clone(),
             facts,
             allocations,
             dynamic_shared: start..start + config.shared_bytes,
-            computes_launch,
             regions: RegionCache::default(),
         }
     }
@@ -103,6 +111,16 @@ impl LaunchPlan {
     pub fn region(&self, branch: Pc) -> Arc<Option<RegionEffects>> {
         self.regions.get(branch, || RegionEffects::new(&self.program, branch, self.facts.polled))
     }
+}
+
+/// The first offset past the static variables that is aligned just as dynamic memory is on a
+/// device.
+fn dynamic_start(program: &Program) -> u32 {
+    let ends = program.shared_variables.iter().map(|it| it.start_on_device + it.bytes.len() as u32);
+    let alignment = program.dynamic_alignment.clamp(16, GREATEST_ALIGNMENT);
+    let on_device = ends.max().unwrap_or(0).next_multiple_of(alignment);
+    let end = program.static_shared_bytes;
+    end + on_device.wrapping_sub(end) % GREATEST_ALIGNMENT
 }
 
 fn parameter(config: &LaunchConfig, offset: u64, bytes: u32) -> Option<u64> {

@@ -90,6 +90,7 @@ pub(super) fn propagate(steps: &mut [Step], registers: &[Register]) {
             Op::Load(memory) | Op::Store(memory) | Op::Atomic(memory, _) => memory.address,
             Op::AsyncCopy(copy) => copy.from,
             Op::MatrixTile(tile) => tile.address,
+            Op::ReplaceInMap { map, .. } | Op::PublishMap { to: map, .. } => *map,
             Op::BulkCopy(copy) if let Extent::Bytes { other, .. } = copy.extent => other,
             _ => continue,
         };

@@ -26,7 +26,7 @@ pub(super) fn is_bare_retry(steps: &[Step], registers: &[Register], poll: Pc) ->
         };
         match (&step.op, runs) {
             _ if pc == poll => return !step.inputs().any(|input| values.contains_key(&input)),
-            (_, Some(false)) | (Op::Nothing | Op::Sleep, _) => pc += 1,
+            (_, Some(false)) | (Op::Nothing | Op::Notice(_) | Op::Sleep, _) => pc += 1,
             (Op::Branch(target), Some(true)) => pc = *target,
             (Op::Compute(compute), Some(true)) => {
                 let [Some(a), Some(b), Some(c), Some(d)] = compute.operands.map(value) else {

@@ -88,6 +88,10 @@ fn bulk_copy<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -
     let mut rest = rest.iter();
     let mut next = || rest.next().ok_or_else(unknown_form);
     let bytes = if instruction.has("tensor") { None } else { Some(decoder.control(next()?)?) };
+    let ignored = match instruction.has("ignore_oob") {
+        true => [decoder.control(next()?)?, decoder.control(next()?)?],
+        false => [Reg::ZERO; 2],
+    };
     let barrier = if inwards { Some(decoder.address(next()?, to_space)?) } else { None };
     let (extent, coordinates) = match bytes {
         Some(bytes) => {
@@ -110,7 +114,7 @@ fn bulk_copy<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -
         }
     };
     let shared = decoder.address(shared, shared_space)?;
-    let copy = BulkCopy { direction, shared, extent, reduces: instruction.has("reduce") };
+    let copy = BulkCopy { direction, shared, extent, reduces: instruction.has("reduce"), ignored };
     decoder.emit_with(Op::BulkCopy(Box::new(copy)), Regs::new(), coordinates);
     Ok(())
 }
@@ -122,7 +126,7 @@ fn tensor_extent<'a>(
     offsets: Option<&Operand<'a>>,
 ) -> Decoded<(Extent, Regs)> {
     let Operand::Address(items) = tensor else { return Err(unknown_form()) };
-    let coordinates = decoder.inputs(items.get(1).ok_or_else(unknown_form)?, Type::U32)?;
+    let mut coordinates = decoder.inputs(items.get(1).ok_or_else(unknown_form)?, Type::U32)?;
     let rank = 1 + ["1d", "2d", "3d", "4d", "5d"]
         .iter()
         .position(|rank| instruction.has(rank))
@@ -131,14 +135,20 @@ fn tensor_extent<'a>(
         (Some(form @ ("::w" | "::w::128")), Some(Operand::Vector(offsets))) => TensorMode::Im2col {
             halo: decoder.control(offsets.first().ok_or_else(unknown_form)?)?,
             fixed: form != "::w",
+            is_wide: true,
         },
-        (Some("" | "_no_offs"), _) => TensorMode::Im2col { halo: Reg::ZERO, fixed: false },
+        (Some("" | "_no_offs"), _) => {
+            TensorMode::Im2col { halo: Reg::ZERO, fixed: false, is_wide: false }
+        }
         (Some(_), _) => return Err(unknown_form()),
         (None, _) if instruction.after("tile::").is_some() => TensorMode::FourRows,
         (None, _) => TensorMode::Tile,
     };
     if coordinates.len() != if matches!(mode, TensorMode::FourRows) { 5 } else { rank } {
         return Err(unknown_form());
+    }
+    if let (TensorMode::Im2col { is_wide: false, .. }, Some(offsets)) = (mode, offsets) {
+        coordinates.extend(decoder.inputs(offsets, Type::U32)?);
     }
     Ok((Extent::Tensor { map: decoder.address(tensor, Space::Generic)?, rank, mode }, coordinates))
 }

@@ -9,7 +9,7 @@ use crate::arithmetic::types::Type;
 use crate::program::{
     Address, FenceKind, MatrixRows, MatrixTile, Mbarrier, MbarrierAction, Op, Queue, Regs,
 };
-use crate::program::{Fragment, Signal, Space, TensorInput, TensorMma, TensorOp, Wgmma};
+use crate::program::{Fragment, Notice, Signal, Space, TensorInput, TensorMma, TensorOp, Wgmma};
 use crate::syntax::{Instruction, Operand};
 
 /// The sizes in a qualifier such as `m64n128k16`. One that it lacks is 0.
@@ -114,7 +114,7 @@ pub(super) fn wmma<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<
 
 pub(super) fn wgmma<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
     match instruction.qualifiers.first().copied() {
-        Some("fence") => return decoder.plain(Op::Nothing),
+        Some("fence") => return decoder.plain(Op::Notice(Notice::WgmmaFence)),
         Some("commit_group") => return decoder.plain(Op::Commit(Queue::Wgmma)),
         Some("wait_group") => {
             return decoder.plain(Op::WaitGroups {
@@ -150,7 +150,7 @@ pub(super) fn wgmma<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction
 pub(super) fn tcgen05<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
     let paired = instruction.has("cta_group::2");
     let op = match *instruction.qualifiers.first().ok_or_else(unknown_form)? {
-        "relinquish_alloc_permit" => return decoder.plain(Op::Nothing),
+        "relinquish_alloc_permit" => return decoder.plain(Op::Notice(Notice::Relinquish)),
         "fence::before_thread_sync" => return tensor_fence(decoder, Order::Release),
         "fence::after_thread_sync" => return tensor_fence(decoder, Order::Acquire),
         "wait::ld" => return tensor_wait(decoder, Queue::TensorLoad),
@@ -160,8 +160,13 @@ pub(super) fn tcgen05<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instructi
         "alloc" => TensorOp::Allocate {
             result: decoder.address(operand(instruction, 0)?, space(instruction))?,
             columns: decoder.control(operand(instruction, 1)?)?,
+            paired,
         },
-        "dealloc" => TensorOp::Free { address: decoder.control(operand(instruction, 0)?)? },
+        "dealloc" => TensorOp::Free {
+            address: decoder.control(operand(instruction, 0)?)?,
+            columns: decoder.control(operand(instruction, 1)?)?,
+            paired,
+        },
         "cp" => {
             let (rows, bits) = movement_shape(instruction)?;
             let address = tensor_address(decoder, operand(instruction, 0)?)?;
@@ -191,7 +196,7 @@ fn tensor_fence(decoder: &mut Decoder, order: Order) -> Decoded {
         order,
         scope: Scope::Group,
         global_scope: Scope::Cluster,
-        kind: FenceKind::Barriers,
+        kind: FenceKind::Tensor,
     })
 }
 

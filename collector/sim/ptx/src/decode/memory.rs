@@ -1,17 +1,17 @@
 //! Loads, stores, atomics and fences.
 
-use trace_formats::{Order, Route, Scope, Strength};
+use trace_formats::{Order, Promise, Route, Scope, Strength};
 
 use super::arithmetic::opaque;
 use super::call::{read_parameter, write_parameter};
 use super::copy::copy;
 use super::names::Binding;
 use super::operands::{operand, space};
-use super::{Decoded, Decoder, unknown_form};
+use super::{Decoded, Decoder, Fault, unknown_form};
 use crate::arithmetic::types::{Type, low_bits};
 use crate::arithmetic::{self, Formula};
 use crate::program::{
-    Address, Atomic, FenceKind, Initial, LaunchValue, MemoryOp, Op, Reach, Regs, Space,
+    Address, Atomic, FenceKind, Initial, LaunchValue, MemoryOp, Notice, Op, Reach, Regs, Space,
 };
 use crate::syntax::{Instruction, Operand};
 
@@ -210,29 +210,89 @@ pub(super) fn async_store<'a>(
     Ok(())
 }
 
-/// Memory of other devices, which holds nothing that the run could read back.
+/// `multimem`, as this device sees it. What the others add is unknown.
 pub(super) fn multimem<'a>(
     decoder: &mut Decoder<'_, 'a>,
     instruction: &Instruction<'a>,
 ) -> Decoded {
-    decoder.storage.has_unfollowed_accesses = true;
-    match instruction.qualifiers.first() {
-        Some(&"ld_reduce") => opaque(decoder, instruction),
-        Some(&"cp") => copy(decoder, instruction),
-        _ => decoder.plain(Op::Nothing),
+    let action = *instruction.qualifiers.first().ok_or_else(unknown_form)?;
+    if action == "cp" {
+        return copy(decoder, instruction);
     }
+    match multimem_access(decoder, instruction, action) {
+        Err(Fault::Unsupported(_)) => {
+            decoder.storage.unchecked.insert("what `multimem` touches with this type");
+            decoder.emit(Op::Nothing);
+        }
+        decoded => decoded?,
+    }
+    if action == "ld_reduce" { opaque(decoder, instruction) } else { Ok(()) }
+}
+
+fn multimem_access<'a>(
+    decoder: &mut Decoder<'_, 'a>,
+    instruction: &Instruction<'a>,
+    action: &str,
+) -> Decoded {
+    let address = operand(instruction, usize::from(action == "ld_reduce"))?;
+    let (mut memory, ty) = access(instruction, decoder.pointer(address, Space::Global)?)?;
+    if scope(instruction).is_none() {
+        memory.global_scope = Scope::System;
+    }
+    if !instruction.has("weak") {
+        memory.strength = Strength::Atomic(memory.scope);
+    }
+    let elements = 0..memory.elements;
+    let (op, outputs, data) = match action {
+        "ld_reduce" => {
+            (Op::Load(memory), elements.map(|_| decoder.temporary(64)).collect(), Regs::new())
+        }
+        "st" => {
+            let data = exactly(memory.elements, decoder.inputs(operand(instruction, 1)?, ty)?)?;
+            (Op::Store(memory), Regs::new(), data)
+        }
+        _ => {
+            let unknown = decoder.fixed(Initial::Unknown, Reach::NONE);
+            (
+                Op::Atomic(memory, update(instruction, ty)?),
+                Regs::new(),
+                elements.map(|_| unknown).collect(),
+            )
+        }
+    };
+    decoder.emit_with(op, outputs, data);
+    Ok(())
+}
+
+fn proxy_fence<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
+    let is_of_maps = instruction.after("tensormap").is_some();
+    if is_of_maps && instruction.has("acquire") {
+        let map = decoder.pointer(operand(instruction, 0)?, Space::Generic)?;
+        let op = Op::Notice(Notice::AcquireMap { offset: map.offset });
+        decoder.emit_with(op, Regs::new(), Regs::from_slice(&[map.base]));
+        return Ok(());
+    }
+    decoder.plain(match (instruction.after("async"), space(instruction)) {
+        (None, _) if is_of_maps => Op::Notice(Notice::ReleaseMaps),
+        (None, _) if instruction.has("alias") => Op::Nothing,
+        (None, _) => return Err(unknown_form()),
+        (Some(_), Space::Global) => Op::GlobalProxyFence,
+        (Some(_), Space::Shared) => Op::ProxyFence(Promise::OwnMemory),
+        (Some(_), _) => Op::ProxyFence(Promise::All),
+    })
 }
 
 pub(super) fn fence<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instruction<'a>) -> Decoded {
     if instruction.has("proxy") {
-        return decoder.plain(match (instruction.after("async"), space(instruction)) {
-            (None, _) => Op::Nothing,
-            (Some(_), Space::Global) => Op::GlobalProxyFence,
-            (Some(_), _) => Op::ProxyFence,
-        });
+        return proxy_fence(decoder, instruction);
     }
-    let kind =
-        if instruction.has("mbarrier_init") { FenceKind::Barriers } else { FenceKind::Memory };
+    let kind = if instruction.has("mbarrier_init") {
+        FenceKind::Inits
+    } else if instruction.has("sync_restrict::shared::cta") {
+        FenceKind::OwnMemory
+    } else {
+        FenceKind::Memory
+    };
     let order = order(instruction).unwrap_or(Order::AcquireRelease);
     let scope = scope(instruction).ok_or_else(unknown_form)?;
     decoder.plain(Op::Fence { order, scope, global_scope: global_scope(instruction), kind })

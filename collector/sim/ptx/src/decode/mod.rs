@@ -27,10 +27,11 @@ use rustc_hash::FxHashMap;
 
 use crate::lines::Lines;
 use crate::program::{Demand, Guard, Initial, ListedInstruction, Listing, Op, Pc, Program};
-use crate::program::{PtxFile, Reach, Reg, Register, Regs, SourceLine, Step};
+use crate::program::{LaunchBounds, PtxFile, Reach, Reg, Register, Regs, SourceLine, Step};
 use crate::syntax::{Ast, Function, Instruction, Loc, Operand, SourcePoint};
 use crate::syntax::{Statement, StatementKind, SyntaxError};
 use names::{CallFrame, RegisterKey};
+use operands::{immediate, operand};
 pub(crate) use signature::signature;
 use storage::Storage;
 pub(crate) use variables::Variables;
@@ -130,7 +131,31 @@ pub(crate) fn decode<'m, 'a>(
     assert_eq!(decoder.constant(0), Reg::ZERO);
     assert_eq!(decoder.temporary(64), Reg::SINK);
     decoder.kernel(entry)?;
-    Ok(decoder.finish(file))
+    Ok(decoder.finish(file, launch_bounds(entry)))
+}
+
+fn launch_bounds(entry: &Function) -> LaunchBounds {
+    let product = |name| {
+        let all = entry.directive(name)?.iter().copied().fold(1, u64::saturating_mul);
+        u32::try_from(all).ok()
+    };
+    LaunchBounds {
+        registers: product("maxnreg"),
+        threads: product("reqntid").or(product("maxntid")),
+        ctas: product("minnctapersm"),
+    }
+}
+
+/// What an instruction does that is not modelled, although the run goes on past it.
+fn unchecked(instruction: &Instruction) -> Option<&'static str> {
+    Some(match instruction.opcode {
+        "tex" | "tld4" | "suld" | "sust" | "sured" => "what textures and surfaces touch",
+        "multimem" => "what `multimem` does on other devices",
+        "griddepcontrol" => Program::ORDER_OF_LAUNCHES,
+        "discard" => "the contents that `discard` destroys",
+        "fence" | "membar" if instruction.has("alias") => "accesses through aliased addresses",
+        _ => return None,
+    })
 }
 
 impl<'m, 'a> Decoder<'m, 'a> {
@@ -153,7 +178,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
         Ok(())
     }
 
-    fn finish(mut self, file: &Arc<PtxFile>) -> (Program, Variables<'m, 'a>) {
+    fn finish(mut self, file: &Arc<PtxFile>, bounds: LaunchBounds) -> (Program, Variables<'m, 'a>) {
         for step in &mut self.steps {
             match &mut step.op {
                 Op::Branch(target) => *target = self.labels[*target],
@@ -172,11 +197,14 @@ impl<'m, 'a> Decoder<'m, 'a> {
             steps: self.steps,
             registers: self.registers,
             listing: Arc::new(listing),
+            shared_variables: self.storage.take_shared_variables(),
             parameters: self.storage.parameters,
             static_shared_bytes: self.storage.shared_bytes,
             local_bytes: self.storage.local_bytes,
             reserved_shared: self.storage.reserved_shared,
-            has_unfollowed_accesses: self.storage.has_unfollowed_accesses,
+            dynamic_alignment: self.storage.dynamic_alignment,
+            bounds,
+            unchecked: self.storage.unchecked,
         };
         (program, self.variables)
     }
@@ -235,6 +263,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
     }
 
     fn instruction(&mut self, instruction: &Instruction<'a>) -> Decoded {
+        self.storage.unchecked.extend(unchecked(instruction));
         match instruction.opcode {
             "bra" | "brx" | "ret" | "exit" | "trap" | "brkpt" => self.control_flow(instruction),
             "cp" | "mbarrier" | "tcgen05"
@@ -264,17 +293,16 @@ impl<'m, 'a> Decoder<'m, 'a> {
             "tcgen05" => matrix::tcgen05(self, instruction),
             "multimem" => memory::multimem(self, instruction),
             "nanosleep" => self.plain(Op::Sleep),
-            "setmaxnreg" | "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent" => {
-                self.plain(Op::Nothing)
-            }
+            "setmaxnreg" => self.plain(Op::SetRegisters {
+                count: immediate(operand(instruction, 0)?)?.min(256),
+                grows: instruction.has("inc"),
+            }),
+            "prefetch" | "prefetchu" | "applypriority" | "pmevent" => self.plain(Op::Nothing),
             "griddepcontrol" => {
                 evaluation::grid_dependency(self, instruction);
                 Ok(())
             }
-            "sust" | "sured" => {
-                self.storage.has_unfollowed_accesses = true;
-                self.plain(Op::Nothing)
-            }
+            "discard" | "sust" | "sured" => self.plain(Op::Nothing),
             _ => arithmetic::arithmetic(self, instruction),
         }
     }
@@ -371,6 +399,8 @@ impl<'m, 'a> Decoder<'m, 'a> {
             keeps_bits: false,
             is_checkable: false,
             idiom: None,
+            base: None,
+            lacks_fence: false,
         });
     }
 

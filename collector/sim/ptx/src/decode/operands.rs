@@ -188,11 +188,16 @@ impl<'m, 'a> Decoder<'m, 'a> {
         let constant = |address: u64| Initial::Constant(address.wrapping_add_signed(offset));
         let register = match variable.space {
             StateSpace::Shared if variable.is_extern || variable.elements == 0 => {
+                let alignment = &mut self.storage.dynamic_alignment;
+                *alignment = variable.align.max(*alignment);
                 self.fixed(Initial::DynamicShared(offset), Reach::NONE)
             }
             StateSpace::Shared => {
-                let start = self.storage.address(variable, 0)? as i64;
-                self.fixed(Initial::Shared(start.wrapping_add(offset)), Reach::NONE)
+                let (start, number) = self.storage.shared_variable(variable)?;
+                self.fixed(
+                    Initial::Shared(i64::from(start).wrapping_add(offset), number),
+                    Reach::NONE,
+                )
             }
             StateSpace::Local => {
                 let start = self.storage.address(variable, depth)?;

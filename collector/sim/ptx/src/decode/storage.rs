@@ -1,6 +1,7 @@
 //! What each launch of an entry has to itself: its parameters, and its shared and local variables.
 //! Only the variables that it names take space.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -9,6 +10,7 @@ use trace_sim::{Parameter, ParameterKind};
 use super::signature::parameters;
 use super::{Decoded, Fault};
 use crate::layout::address::{CONSTANT_BANK_BYTES, LOCAL};
+use crate::program::SharedVariable;
 use crate::syntax::{Function, StateSpace, SyntaxError, Variable};
 
 /// The most bytes of parameters, or of static shared, constant or local memory. Devices allow far
@@ -23,8 +25,10 @@ pub(super) struct Storage {
     pub shared_bytes: u32,
     pub local_bytes: u32,
     pub reserved_shared: Range<u64>,
-    /// It uses memory that it does not name by a plain address.
-    pub has_unfollowed_accesses: bool,
+    pub dynamic_alignment: u32,
+    pub unchecked: BTreeSet<&'static str>,
+    /// With the positions of their declarations.
+    shared_variables: Vec<(usize, SharedVariable)>,
     /// By the position of the declaration and the depth of its frame.
     addresses: FxHashMap<(usize, u32), u64>,
 }
@@ -69,6 +73,35 @@ impl Storage {
     /// Takes bytes of local memory, and returns their offset.
     pub fn reserve_local(&mut self, bytes: u64, align: u32) -> Decoded<u64> {
         reserve(&mut self.local_bytes, bytes, align)
+    }
+
+    /// The offset of a static shared variable, and its number.
+    pub fn shared_variable(&mut self, variable: &Variable) -> Decoded<(u32, u32)> {
+        let start = self.address(variable, 0)? as u32;
+        let all = &mut self.shared_variables;
+        let number = all.iter().position(|it| it.0 == variable.span.start).unwrap_or(all.len());
+        if number == all.len() {
+            let described = SharedVariable {
+                name: variable.name.into(),
+                bytes: start..start + variable.bytes() as u32,
+                alignment: variable.align.max(1),
+                start_on_device: 0,
+            };
+            all.push((variable.span.start, described));
+        }
+        Ok((start, number as u32))
+    }
+
+    /// The shared variables by their numbers, once all have been named.
+    pub fn take_shared_variables(&mut self) -> Vec<SharedVariable> {
+        let mut declared: Vec<_> = self.shared_variables.iter_mut().collect();
+        declared.sort_by_key(|it| it.0);
+        let mut end = 0u32;
+        for (_, variable) in declared {
+            variable.start_on_device = end.next_multiple_of(variable.alignment);
+            end = variable.start_on_device + variable.bytes.len() as u32;
+        }
+        self.shared_variables.drain(..).map(|(_, variable)| variable).collect()
     }
 
     /// The address of a shared or local variable, in the frame at `depth` of a recursion.

@@ -120,6 +120,7 @@ pub(super) fn mbarrier<'a>(
             let mut signal = Signal {
                 count: decoder.constant(1),
                 leaves: name == "arrive_drop",
+                must_not_complete: instruction.has("noComplete"),
                 multicast,
                 ..Signal::default()
             };

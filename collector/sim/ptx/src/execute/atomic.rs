@@ -7,6 +7,7 @@
 use std::hash::{Hash, Hasher};
 
 use smallvec::{SmallVec, smallvec};
+use trace_device::global::half_of;
 use trace_device::{Taint, mix, ones};
 use trace_formats::{ObjectId, Op as EventOp, Order, Scope, Until};
 
@@ -64,12 +65,7 @@ fn publishes(warp: &Warp, write: &MemoryOp) -> bool {
 fn record_on_flag(trace: &mut Trace, at: At, flag: ObjectId, access: &MemoryOp, what: EventOp) {
     let mut event = trace.event_on(at, flag, what);
     event.scope = access.scope;
-    event.order = match event.op {
-        EventOp::Wait { .. } if access.order.acquires() => Order::Acquire,
-        EventOp::Wait { .. } => Order::Relaxed,
-        _ if access.order.releases() => Order::Release,
-        _ => Order::Relaxed,
-    };
+    event.order = half_of(access.order, &event.op);
     trace.record_in_order(at, &event);
 }
 
@@ -313,11 +309,15 @@ pub(super) fn speculate(cx: &mut Context, at: At, access: &MemoryOp, taint: Tain
 }
 
 pub(super) fn fence(cx: &mut Context, at: At, order: Order, scope: Scope, kind: FenceKind) {
+    if kind == FenceKind::Tensor {
+        cx.warp.handoffs.fence(order.releases());
+    }
     if cx.plan.facts.records_fence(kind) {
-        cx.warp.has_fenced |= kind == FenceKind::Memory;
+        cx.warp.has_fenced |= !kind.is_for_barriers();
         let mut event = cx.trace.event(at, EventOp::Fence);
         event.order = order;
         event.scope = scope;
+        event.promise = kind.promise();
         cx.trace.record(at.warp, &event);
     }
 }

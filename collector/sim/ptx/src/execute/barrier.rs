@@ -1,12 +1,14 @@
 //! `bar`, `barrier` and `barrier.cluster`.
 
-use trace_formats::{Activity, Event, Op as EventOp, Order};
+use trace_device::Misuse;
+use trace_formats::{Activity, Event, Misused, Op as EventOp, Order};
 
 use super::{Executed, Next};
 use crate::machine::named_barriers::NAMED_BARRIERS;
+use crate::machine::trace::Trace;
 use crate::machine::warp::{Waiting, Warp};
-use crate::machine::{At, Cluster, Stop, Unknown, latency};
-use crate::program::{NamedBarrier, Op, Vote};
+use crate::machine::{At, Cluster, Mask, Stop, Unknown, latency};
+use crate::program::{NamedBarrier, Op, Program, Vote};
 
 fn barrier_id(warp: &Warp, at: At) -> usize {
     if let Op::Barrier(op) = at.step.op { warp.first(at, op.id) as u32 as usize } else { 0 }
@@ -27,6 +29,14 @@ pub(super) fn named(cluster: &mut Cluster, parties: &[At], op: &NamedBarrier) ->
     }
     let barriers = &mut cluster.ctas[cta].barriers;
     let expected = op.threads.map(|threads| warp.first(at, threads) as u32);
+    if let Some(count) = expected.filter(|&count| count == 0 || !count.is_multiple_of(32)) {
+        let what = format!("gives a barrier a count of {count} threads, which is no whole warps");
+        let misuse = Misuse::new(Misused::Barrier, what, "count 32 for each warp that arrives");
+        let is_whole_cta = count == cluster.plan.config.threads();
+        trace.misuse(at, if is_whole_cta { misuse.tolerated() } else { misuse });
+    }
+    check_bypass(&cluster.plan.program, warp, trace, at);
+    warp.last_barrier = at.step.is_aligned_cta_barrier().then_some(at.pc);
     let object = barriers.object(id, trace);
     let site = trace.site(at);
     // Where the order of arrivals decides who meets whom, it must be recorded as it happens.
@@ -36,6 +46,14 @@ pub(super) fn named(cluster: &mut Cluster, parties: &[At], op: &NamedBarrier) ->
     }
     let now = warp.clock.now();
     let generation = barriers.arrive(id, expected, now);
+    generation.handoffs.extend(warp.handoffs.signal(at));
+    let first = trace.elsewhere(at, *generation.first.get_or_insert(at.pc));
+    if matches!(first.step.op, Op::Barrier(other) if other.vote.is_some() != op.vote.is_some()) {
+        let what = "meets a warp at a barrier that is a reduction for only one of them";
+        let misuse = Misuse::new(Misused::Barrier, what, "give the reduction a barrier of its own");
+        let misuse = misuse.with(trace.site(first), "the other warp arrives here");
+        trace.misuse(at, misuse);
+    }
     for &party in parties.iter().filter(|_| op.vote.is_some()) {
         if let Some(&predicate) = party.step.data.first() {
             let taint = warp.registers.unknown(predicate).within(party.lanes).taint;
@@ -47,12 +65,25 @@ pub(super) fn named(cluster: &mut Cluster, parties: &[At], op: &NamedBarrier) ->
         let wait = if is_counted { EventOp::Await } else { EventOp::Meet { expected } };
         let event = Event::on(object, site, wait);
         warp.waiting = Some(Waiting::Barrier(event, Activity::Meet(object)));
-        generation.waiters.push(at.warp);
+        generation.waiters.push((at.warp, at.pc));
     } else {
         trace.time_signal(warp, at, object, now);
     }
     complete_named(cluster, cta, id);
     Ok(Next::EndTurn)
+}
+
+/// Records it if lanes have gone round an aligned barrier, done more work, and exited.
+fn check_bypass(program: &Program, warp: &mut Warp, trace: &mut Trace, at: At) {
+    let Some((lanes, pc)) = warp.bypass.take() else { return };
+    let skipped = lanes & !warp.registers.live;
+    if skipped != 0 && !program.only_exits(pc) {
+        let what = format!("runs a barrier that {} of its lanes go round", skipped.count_ones());
+        let remedy = "move the barrier to where every thread of the block runs it";
+        let misuse = Misuse::new(Misused::Barrier, what, remedy).tolerated();
+        let misuse = misuse.with(trace.site_of(pc), "those lanes go on from here");
+        trace.misuse(at, misuse);
+    }
 }
 
 fn complete_named(cluster: &mut Cluster, cta: usize, id: usize) {
@@ -65,7 +96,15 @@ fn complete_named(cluster: &mut Cluster, cta: usize, id: usize) {
         let unknown = Unknown::new(lanes, votes.taint);
         cluster.warps[warp].registers.set_all(step.outputs[0], lanes, result, unknown);
     }
-    for &warp in &generation.waiters {
+    for &(warp, pc) in &generation.waiters {
+        let at = At::new(cluster.plan, warp, pc, Mask::MAX);
+        if cluster.ctas[cta].barriers.last_of_exited.contains(&pc) {
+            let what = "runs a barrier in a loop that another warp has left";
+            let remedy =
+                "give every warp the same number of rounds, and guard the work in them instead";
+            cluster.trace.misuse(at, Misuse::new(Misused::Barrier, what, remedy).tolerated());
+        }
+        cluster.warps[warp].handoffs.receive(at, &generation.handoffs);
         end_wait(cluster, warp, generation.last_arrival + latency::BARRIER);
     }
 }
@@ -112,10 +151,10 @@ fn complete_cluster(cluster: &mut Cluster) {
     }
 }
 
-/// Stops barriers with no count from waiting for a warp that has exited.
+/// Completes the barriers that waited only for a warp that has exited.
 pub(super) fn leave_all(cluster: &mut Cluster, warp: usize) {
     let cta = cluster.warps[warp].cta;
-    cluster.ctas[cta].barriers.leave();
+
     (0..NAMED_BARRIERS).for_each(|id| complete_named(cluster, cta, id));
     cluster.barrier.leave(warp);
     complete_cluster(cluster);

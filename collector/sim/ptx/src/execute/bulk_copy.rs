@@ -1,6 +1,6 @@
 //! `cp.async.bulk` and `cp.reduce.async.bulk`, with their tensor forms.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use trace_device::Taint;
 use trace_device::global::{Operation, Rows};
 use trace_formats::{Scope, Strength};
@@ -16,7 +16,7 @@ use crate::machine::mbarriers::Mbarriers;
 use crate::machine::memory::Memory;
 use crate::machine::trace::Trace;
 use crate::machine::{At, Stop, Unknown, latency, partition};
-use crate::program::{BulkCopy, Demand, Direction, Extent, Queue, Reach, Reg, TensorMode};
+use crate::program::{BulkCopy, Demand, Direction, Extent, Op, Queue, Reach, Reg, TensorMode};
 
 /// The end of a copy that is not its [`BulkCopy::shared`] address.
 pub(super) enum FarEnd {
@@ -43,6 +43,12 @@ pub(super) fn copy(cx: &mut Context, mbarriers: &mut Mbarriers, at: At, op: &Bul
     for (_, lanes) in partition(at.lanes, |lane| if is_one_copy { 0 } else { lane }) {
         let at = at.with(lanes);
         let far = far_end(cx, at, &op.extent)?;
+        if let FarEnd::Bytes { start: Location::Global(start), bytes: 1.., taint: Taint::KNOWN } =
+            far
+            && at.step.is_global
+        {
+            global::check_alignment(cx, at, start, 16);
+        }
         let near = cx.warp.shared_address(at, op.shared);
         match op.direction {
             _ if far.transferred_bytes() == 0 => {}
@@ -99,18 +105,31 @@ fn global_rows(cx: &Context, at: At, far: &FarEnd) -> Result<SmallVec<[Rows; 4]>
     match far {
         &FarEnd::Bytes { taint, .. } if !taint.is_known() => Err(taint),
         &FarEnd::Bytes { start: Location::Global(start), bytes, .. } => {
-            Ok(smallvec![Rows::one(start, bytes)])
+            let ignored =
+                if let Op::BulkCopy(op) = &at.step.op { op.ignored } else { [Reg::ZERO; 2] };
+            let [left, right] = ignored.map(|it| cx.warp.first(at, it) as u32);
+            let read = bytes.saturating_sub(left).saturating_sub(right);
+            Ok((read > 0)
+                .then(|| Rows::one(start.wrapping_add(left.into()), read))
+                .into_iter()
+                .collect())
         }
         FarEnd::Bytes { .. } => Ok(SmallVec::new()),
         FarEnd::Tile { tile, tensor, mode, .. } => {
             let taint = cx.warp.registers.unknown_in_any(&at.step.data).of_lane(at.first_lane());
             let is_modelled = |tensor: &&Tensor| {
                 let is_dense = tile.element_bits[0] >= 8 && tensor.steps[0] == 1;
-                is_dense && taint.is_known() && !matches!(mode, TensorMode::Im2col { .. })
+                is_dense
+                    && taint.is_known()
+                    && !matches!(mode, TensorMode::Im2col { is_wide: true, .. })
             };
             let tensor =
                 tensor.as_ref().filter(is_modelled).ok_or(taint.join(Taint::UNMODELLED))?;
-            Ok(tile_rows(tile, tensor, *mode, &coordinates(cx, at)))
+            let rank = match &at.step.op {
+                Op::BulkCopy(op) if let Extent::Tensor { rank, .. } = op.extent => rank,
+                _ => 0,
+            };
+            tile_rows(tile, tensor, *mode, &coordinates(cx, at), rank).ok_or(Taint::UNMODELLED)
         }
     }
 }
@@ -120,17 +139,32 @@ pub(super) fn coordinates(cx: &Context, at: At) -> SmallVec<[i64; 5]> {
 }
 
 /// The part of the tile at the coordinates `start` that lies inside its tensor.
-fn tile_rows(tile: &Tile, tensor: &Tensor, mode: TensorMode, start: &[i64]) -> SmallVec<[Rows; 4]> {
+fn tile_rows(
+    tile: &Tile,
+    tensor: &Tensor,
+    mode: TensorMode,
+    start: &[i64],
+    rank: usize,
+) -> Option<SmallVec<[Rows; 4]>> {
     let size = i64::from(tile.element_bits[0] / 8);
     let first = start[0].max(0);
     let end = (start[0] + i64::from(tile.counts[0])).min(tensor.sizes[0] as i64);
-    let Ok(bytes @ 1..) = u32::try_from((end - first) * size) else { return SmallVec::new() };
+    let Ok(bytes @ 1..) = u32::try_from((end - first) * size) else { return Some(SmallVec::new()) };
     let rows = tile.counts[1..].iter().product();
+    if matches!(mode, TensorMode::Im2col { .. }) {
+        let (start, offsets) = start.split_at(rank);
+        let pixels = tensor.pixels(start, offsets, rows)?.into_iter();
+        return Some(
+            pixels.map(|it| Rows::one(it.wrapping_add_signed(first * size), bytes)).collect(),
+        );
+    }
     let row_start = |row| {
         row_address(tile, tensor, mode, start, row).map(|it| it.wrapping_add_signed(first * size))
     };
     if matches!(mode, TensorMode::FourRows) {
-        return (0..rows).filter_map(row_start).map(|start| Rows::one(start, bytes)).collect();
+        return Some(
+            (0..rows).filter_map(row_start).map(|start| Rows::one(start, bytes)).collect(),
+        );
     }
     // The rows of each plane that lie inside follow each other.
     let step = tensor.steps[1] as i64;
@@ -140,7 +174,7 @@ fn tile_rows(tile: &Tile, tensor: &Tensor, mode: TensorMode, start: &[i64]) -> S
     let stride = (tensor.strides[1] as i64).wrapping_mul(step);
     let planes = (0..rows).step_by(tile.counts[1] as usize).filter(|_| !inside.is_empty());
     let starts = planes.filter_map(|plane| row_start(plane + inside.start));
-    starts.map(|start| Rows { start, bytes, stride, count: inside.len() as u32 }).collect()
+    Some(starts.map(|start| Rows { start, bytes, stride, count: inside.len() as u32 }).collect())
 }
 
 fn define_near_end(

@@ -7,8 +7,9 @@
 use std::mem::discriminant;
 
 use smallvec::SmallVec;
-use trace_device::ones;
 use trace_device::run::Turn;
+use trace_device::{Misuse, ones};
+use trace_formats::Misused;
 
 use super::step::run_together;
 use super::{Next, abandon_for, log};
@@ -16,7 +17,7 @@ use crate::analysis::LaunchPlan;
 use crate::machine::splits::{Split, SplitState};
 use crate::machine::trace::Trace;
 use crate::machine::warp::Warp;
-use crate::machine::{At, Cluster, Mask};
+use crate::machine::{At, Cluster, Mask, lanes_where, partition};
 use crate::program::{Op, Queue, TensorOp};
 
 /// The lanes of one collective operation, by the step that they are at.
@@ -44,6 +45,7 @@ pub(super) fn members(warp: &Warp, at: At) -> Option<Mask> {
             )
         }
         Op::Barrier(_) | Op::ClusterArrive { .. } | Op::ClusterWait { .. } => true,
+        Op::SetRegisters { .. } => true,
         Op::MatrixRows(_) | Op::MatrixTile(_) | Op::Wgmma(_) | Op::PublishMap { .. } => true,
         _ => false,
     };
@@ -58,18 +60,56 @@ pub(super) fn converge(
     split: &mut Split,
     members: Mask,
 ) -> bool {
-    let outside_own_mask = at.lanes & !members;
-    if outside_own_mask != 0 {
-        trace.record_divergence(at.with(outside_own_mask), at.with(members));
-    }
+    check_masks(warp, trace, at);
     // Lanes that have exited are not waited for.
     let missing = members & warp.registers.live & !at.lanes;
     if missing != 0 {
+        if split.lanes != at.lanes && at.step.is_aligned_cta_barrier() {
+            warp.bypass = Some((split.lanes & !at.lanes, at.pc + 1));
+        }
         warp.splits.put(Split::ready(at.pc + 1, split.lanes & !at.lanes));
         split.lanes = at.lanes;
         split.state = SplitState::AtCollective(members);
     }
     missing == 0
+}
+
+/// Records it if a lane is not in its own member mask, or another lane in that has a different one.
+#[inline]
+fn check_masks(warp: &Warp, trace: &mut Trace, at: At) {
+    let Op::Warp { members, .. } = at.step.op else { return };
+    if warp.registers.uniform(members).is_some_and(|mask| at.lanes & !(mask as Mask) == 0) {
+        return;
+    }
+    let mask_of = |lane| warp.registers.lane(members, lane) as Mask;
+    let remedy = "give each lane the mask of exactly the lanes that run this with it";
+    if let Some(lane) = ones(lanes_where(at.lanes, |lane| mask_of(lane) >> lane & 1 == 0)).next() {
+        let what =
+            format!("runs this in lane {lane}, which its mask {:#x} leaves out", mask_of(lane));
+        return trace.misuse(at, Misuse::new(Misused::Mask, what, remedy));
+    }
+    let mut teams = partition(at.lanes, mask_of);
+    if let Some((mask, _)) = teams.find(|&(mask, team)| mask & at.lanes != team) {
+        let what =
+            format!("names the mask {mask:#x} in some lanes of that mask, and not in others");
+        trace.misuse(at, Misuse::new(Misused::Mask, what, remedy).tolerated());
+    }
+}
+
+/// Records it if an instruction needs all 32 lanes, and some have exited or never existed.
+#[inline]
+pub(super) fn check_whole_warp(plan: &LaunchPlan, warp: &Warp, trace: &mut Trace, at: At) {
+    if at.lanes == Mask::MAX || !at.step.is_matrix && !matches!(at.step.op, Op::Tensor(_)) {
+        return;
+    }
+    let leaving = warp.splits.iter().filter(|split| plan.program.only_exits(split.pc));
+    let live = leaving.fold(warp.registers.live, |live, split| live & !split.lanes) | at.lanes;
+    if live != Mask::MAX {
+        let what =
+            format!("runs an instruction of the whole warp with {} lanes", live.count_ones());
+        let misuse = Misuse::new(Misused::Mask, what, "keep all 32 lanes until after it");
+        trace.misuse(at, if at.step.is_matrix { misuse } else { misuse.tolerated() });
+    }
 }
 
 /// Runs the collective steps whose lanes are all there. Returns the end of the turn, if one asks
@@ -133,6 +173,11 @@ fn find_converged<'k>(plan: &'k LaunchPlan, warp: &mut Warp, index: usize) -> Op
         }
         if needed & !all_lanes(&parties) == 0 {
             return Some(parties);
+        }
+        if first.step.is_aligned_cta_barrier()
+            && let Some(split) = warp.splits.iter().find(|it| it.state == SplitState::AtJoin)
+        {
+            warp.bypass = Some((split.lanes, split.pc));
         }
         warp.splits.give_up_joins(members);
     }

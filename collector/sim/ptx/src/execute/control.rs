@@ -2,7 +2,7 @@
 
 use trace_formats::{Event, Op as EventOp};
 
-use super::{Executed, Next, barrier};
+use super::{Executed, Next, barrier, resources, wgmma};
 use crate::analysis::LaunchPlan;
 use crate::machine::splits::Split;
 use crate::machine::trace::Trace;
@@ -64,6 +64,12 @@ pub(super) fn exit(cluster: &mut Cluster, at: At, split: &mut Split) -> Next {
     if !warp.has_exited() {
         return Next::SwitchSplit;
     }
+    let barriers = &mut cluster.ctas[warp.cta].barriers;
+    barriers.leave(warp.last_barrier);
+    if barriers.have_all_left() {
+        resources::check_leak(cluster, at);
+    }
+    wgmma::check_whole_warpgroup(cluster, at);
     let site = cluster.trace.site(at);
     cluster.trace.record(at.warp, &Event::new(site, EventOp::Exit));
     barrier::leave_all(cluster, at.warp);

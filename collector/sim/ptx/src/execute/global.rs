@@ -4,7 +4,7 @@
 //! known to make it at a known address. Any other lane only puts its line under `not checked`.
 
 use trace_device::global::{Details, Extent, GlobalAccess, Operation, Rows};
-use trace_device::{StoredValue, Taint};
+use trace_device::{Misuse, StoredValue, Taint, ones};
 use trace_formats::{AccessId, Route, Scope, Strength};
 
 use super::Context;
@@ -13,7 +13,7 @@ use crate::layout::address::Window;
 use crate::machine::address::Addresses;
 use crate::machine::warp::Warp;
 use crate::machine::{At, Mask, lanes_where, partition};
-use crate::program::{AsyncCopy, Atomic, MemoryOp, Queue, Space};
+use crate::program::{AsyncCopy, Atomic, MemoryOp, Op, Queue, Space};
 
 /// The lanes of `at` that are known to touch global memory at a known address.
 #[inline]
@@ -54,7 +54,30 @@ fn by_lanes<'a>(
     operation: Operation,
 ) -> GlobalAccess<'a> {
     let at = at.with(placed_lanes(cx, at, addresses));
+    if !matches!(at.step.op, Op::AsyncCopy(copy) if copy.bytes != bytes) {
+        check_alignment(
+            cx,
+            at,
+            ones(at.lanes).fold(0, |all, lane| all | addresses.row[lane]),
+            bytes,
+        );
+    }
     access(cx, at, Extent::Lanes { addresses: &addresses.row, bytes }, operation)
+}
+
+/// `bits` has those of every address. With assumed arguments they are no evidence.
+#[inline]
+pub(super) fn check_alignment(cx: &mut Context, at: At, bits: u64, alignment: u32) {
+    if bits & u64::from(alignment - 1) != 0
+        && alignment.is_power_of_two()
+        && cx.plan.config.checks_bounds
+    {
+        let what = format!("uses a global address that is no multiple of {alignment}");
+        let remedy = format!(
+            "keep the pointer and its offset aligned to {alignment} bytes, or move less at once"
+        );
+        cx.trace.misuse(at, Misuse::undefined(what, remedy));
+    }
 }
 
 fn details<'a>(cx: &mut Context, at: At, op: &MemoryOp) -> Details<'a> {
@@ -188,6 +211,7 @@ fn note_rows<'a>(
     details.queue = attributes.queue.map(Queue::id);
     details.async_proxy = attributes.async_proxy;
     details.collective = attributes.collective;
+    details.scattered = attributes.scattered;
     // The copy engine works on the device's cache, and not on that of a multiprocessor.
     details.route = if attributes.async_proxy { Route::Bypassing } else { Route::Cached };
     Some((access, details))

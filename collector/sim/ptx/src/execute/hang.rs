@@ -3,12 +3,15 @@
 use trace_device::DeviceMemory;
 use trace_formats::{Activity, Event, Op as EventOp, Until};
 
-use super::abandon;
+use super::{abandon, resources};
 use crate::machine::address::Location;
 use crate::machine::warp::{Polled, Waiting};
 use crate::machine::{At, Cluster, Mask};
 
 pub(super) fn record_endless_waits(cluster: &mut Cluster, device: &DeviceMemory, warp: usize) {
+    if let Some(event) = resources::endless_wait(cluster, warp) {
+        return never_returns(cluster, warp, event, Activity::Stall);
+    }
     if let Some(Waiting::Barrier(event, activity)) = cluster.warps[warp].waiting.take() {
         return never_returns(cluster, warp, event, activity);
     }

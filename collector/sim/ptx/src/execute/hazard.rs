@@ -1,9 +1,9 @@
 //! Steps that touch the registers of a pending operation. Touching those of a `wgmma` is a hazard.
-//! Using those of a `tcgen05.ld` waits for it.
+//! Using those of a `tcgen05.ld` waits for it, although the manual promises no such thing.
 
-use trace_formats::Op as EventOp;
+use trace_formats::{Op as EventOp, Promise};
 
-use super::queue;
+use super::{poison, queue};
 use crate::analysis::LaunchPlan;
 use crate::machine::At;
 use crate::machine::scoreboard::Reservation;
@@ -19,6 +19,9 @@ pub(super) fn check(plan: &LaunchPlan, warp: &mut Warp, trace: &mut Trace, at: A
     }
     if warp.queues[Queue::TensorLoad].scoreboard.any_pending() && at.lanes != 0 {
         await_tensor_load(warp, trace, at);
+    }
+    if warp.poisons.may_be_any() && at.lanes != 0 {
+        poison::follow(warp, trace, at);
     }
 }
 
@@ -59,7 +62,8 @@ fn check_wgmma(plan: &LaunchPlan, warp: &mut Warp, trace: &mut Trace, at: At) {
     }
 }
 
-/// Records that a `tcgen05.ld` is complete if the step uses its result.
+/// Records that a `tcgen05.ld` is complete if the step uses its result. A load that some lane has
+/// not used, or that is only older than a used one, is complete on a device but with no promise.
 fn await_tensor_load(warp: &mut Warp, trace: &mut Trace, at: At) {
     let loads = &mut warp.queues[Queue::TensorLoad];
     let scoreboard = &mut loads.scoreboard;
@@ -68,9 +72,25 @@ fn await_tensor_load(warp: &mut Warp, trace: &mut Trace, at: At) {
         return;
     }
     at.step.outputs.iter().for_each(|&output| scoreboard.clear(output));
-    if let Some((_, reservation)) = read {
-        let cycle = loads.idle_at;
-        let whole_warp = at.with(warp.registers.live);
-        queue::drain(warp, trace, whole_warp, Queue::TensorLoad, reservation.until, cycle);
+    let Some((_, Reservation { until, .. })) = read else { return };
+    let live = warp.registers.live;
+    let whole_warp = at.with(live);
+    for used in at.step.inputs().filter_map(|input| scoreboard.get(input)) {
+        if let Ok(index) = loads.users.binary_search_by_key(&used.until, |&(mark, _)| mark) {
+            loads.users[index].1 |= at.lanes;
+        }
+    }
+    let cycle = loads.idle_at;
+    if let Some(&(mark, _)) = loads.users.iter().take_while(|(_, users)| live & !users == 0).last()
+    {
+        queue::drain(warp, trace, whole_warp, Queue::TensorLoad, mark, cycle);
+    }
+    let loads = &mut warp.queues[Queue::TensorLoad];
+    if let Some(pending) = loads.ledger.pending_after(until).filter(|_| until > loads.presumed) {
+        loads.presumed = until;
+        let mut event =
+            trace.event(whole_warp, EventOp::Drain { queue: Queue::TensorLoad.id(), pending });
+        event.promise = Promise::Nothing;
+        trace.record(at.warp, &event);
     }
 }

@@ -31,9 +31,9 @@ pub(super) fn try_cancel(
 ) -> Next {
     let bytes = TryCancel::RESPONSE_BYTES;
     for at in at.each_lane() {
-        // Where every cluster runs, each must do only its own work.
-        *attempts += if cx.plan.computes_launch { TryCancel::SUCCESSES + 1 } else { 1 };
-        let words = response(&cx.plan.config, cluster, *attempts).map(u32::to_le_bytes);
+        *attempts += 1;
+        let attempt = if cx.plan.may_cancel { *attempts } else { TryCancel::SUCCESSES + 1 };
+        let words = response(&cx.plan.config, cluster, attempt).map(u32::to_le_bytes);
         let to = cx.warp.shared_address(at, op.response);
         let barrier = cx.warp.shared_address(at, op.barrier);
         let receivers = if op.multicast { 0..cx.plan.ctas() } else { to.cta..to.cta + 1 };

@@ -3,7 +3,7 @@
 use trace_device::{DeviceMemory, StoredValue, Taint, digest, ones};
 use trace_formats::Origin;
 
-use super::{Context, Executed, Next, atomic, global};
+use super::{Context, Executed, Next, atomic, global, poison};
 use crate::arithmetic::LANES;
 use crate::arithmetic::types::{Class, Type, low_bits};
 use crate::footprint::Attributes;
@@ -36,6 +36,9 @@ pub(super) fn load(cx: &mut Context, flags: &Flags, at: At, load: &MemoryOp) -> 
     let used = at.step.load_use().map(|usage| cx.warp.registers.users(usage)).unwrap_or_default();
     if is_needed {
         load_values(cx, at, &addresses, load);
+        if addresses.shared != 0 {
+            poison::after_load(cx, at, &addresses, load);
+        }
     }
     if at.step.is_memory_poll() || load.order.acquires() {
         return Ok(atomic::strong_load(cx, flags, at, &addresses, load));

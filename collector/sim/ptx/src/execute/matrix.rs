@@ -116,8 +116,10 @@ pub(super) fn move_tile(cx: &mut Context, at: At, tile: &MatrixTile) -> Executed
     cx.warp.registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED);
     let bytes = |elements: u32| elements.wrapping_mul(tile.element_bits) / 8;
     let row_bytes = bytes(tile.row_elements);
-    let attributes = Attributes::of_move(tile.stores).collectively();
+
     let loses_values = tile.stores && !has_values(cx, at, tile);
+    let attributes =
+        Attributes { scattered: tile.stores, ..Attributes::of_move(tile.stores).collectively() };
     if addresses.shared == 0 {
         if loses_values {
             cx.memory.forget(at.warp, at.step.written(), Unknown::new(at.lanes, Taint::UNMODELLED));

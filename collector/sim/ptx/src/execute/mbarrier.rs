@@ -5,19 +5,18 @@
 
 use smallvec::{SmallVec, smallvec};
 use trace_device::run::Scheduler;
-use trace_device::{Taint, mix, ones};
-use trace_formats::{AccessId, Activity, Event, ObjectId, Op as EventOp, Phase, Scope, Strength};
+use trace_device::{Misuse, Taint, mix, ones};
+use trace_formats::{AccessId, Activity, Event, ObjectId, Op as EventOp, Phase};
+use trace_formats::{Promise, Scope, Strength};
 
 use super::{Context, Next};
 use crate::footprint::Attributes;
 use crate::machine::address::SharedAddress;
-use crate::machine::mbarriers::{LARGEST_COUNT, Mbarriers};
+use crate::machine::mbarriers::{LARGEST_COUNT, MBARRIER_BYTES, Mbarriers};
 use crate::machine::registers::Registers;
 use crate::machine::warp::{Polled, poll_site};
 use crate::machine::{At, Mask, Unknown, latency, partition};
 use crate::program::{Mbarrier, MbarrierAction, PhaseWait, Queue, Reg, Signal};
-
-const MBARRIER_BYTES: u32 = 8;
 
 pub(super) fn mbarrier(
     cx: &mut Context,
@@ -86,6 +85,8 @@ fn reset(
         cx.trace.record_range(cx.warp, at, address, MBARRIER_BYTES, attributes);
         cx.memory.forget_shared(address, MBARRIER_BYTES, Taint::UNMODELLED);
     }
+    cx.trace.note_mbarrier(address, count.is_some());
+    cx.trace.check_mbarrier(at, address);
     let what = count.map_or(EventOp::Invalidate, |depth| EventOp::Init { value: 0, depth });
     let event = event(cx, at, mbarriers[id].object, op, what);
     cx.trace.record_in_order(at, &event);
@@ -103,6 +104,12 @@ fn signal(
 ) {
     let id = mbarriers.at(address, cx.trace);
     let object = mbarriers[id].object;
+    cx.trace.check_mbarrier(at, address);
+    let is_commit = signal.carries == Some(Queue::Tensor);
+    let handoffs = &mut cx.warp.handoffs;
+    let handoff = if is_commit { Some(handoffs.commit()) } else { handoffs.signal(at) };
+    mbarriers[id].handoff = handoff.or(mbarriers[id].handoff);
+    let phase = mbarriers[id].phase;
     let mut left = at.lanes;
     while left != 0 {
         let registers = &mut cx.warp.registers;
@@ -129,6 +136,7 @@ fn signal(
         let what = EventOp::Signal { count, bytes, leave: signal.leaves };
         let mut event = event(cx, at.with(lanes), object, op, what);
         event.carries = signal.carries.map(Queue::id);
+        event.promise = if is_commit { Promise::Nothing } else { Promise::All };
         cx.trace.record_in_order(at, &event);
         let carried_until = signal.carries.map_or(0, |queue| cx.warp.queues[queue].idle_at);
         let due = carried_until.max(cx.warp.clock.now());
@@ -137,6 +145,10 @@ fn signal(
             mbarriers.drop_arrivals(id, count);
         }
         mbarriers.count(id, count, bytes.into(), due);
+    }
+    if signal.must_not_complete && mbarriers[id].phase != phase {
+        let what = "completes a phase with an arrival that is marked `.noComplete`";
+        cx.trace.misuse(at, Misuse::undefined(what, "remove `.noComplete`, or correct the count"));
     }
 }
 
@@ -156,6 +168,7 @@ pub(super) fn start_transfer(cx: &mut Context, mbarriers: &mut Mbarriers, at: At
     let what = EventOp::Transfer { bytes, write: Some(write), read };
     let event = cx.trace.event_on(at, object, what);
     cx.trace.record_in_order(at, &event);
+    cx.trace.check_mbarrier(at, barrier);
     cx.warp.effects += 1;
     let due = cx.warp.clock.now() + latency::copy(bytes);
     cx.trace.time_signal(cx.warp, at, object, due);
@@ -183,8 +196,10 @@ fn try_wait(
     let mut any_passes = false;
     for lanes in by_operands(&cx.warp.registers, at.lanes, operands) {
         let at = at.with(lanes);
-        let id = mbarriers.at(cx.warp.shared_address(at, op.address), cx.trace);
-        let state = &mbarriers[id];
+        let address = cx.warp.shared_address(at, op.address);
+        let id = mbarriers.at(address, cx.trace);
+        cx.trace.check_mbarrier(at, address);
+        let state = &mut mbarriers[id];
         let wanted = cx.warp.first(at, wait.phase) as u32;
         let phase =
             if wait.is_parity { Phase::Parity(wanted & 1 == 1) } else { Phase::Token(wanted) };
@@ -198,6 +213,8 @@ fn try_wait(
             cx.trace.record_in_order(at, &event);
             cx.trace.time_wait(cx.warp, event.site, activity, state.completed_at);
             cx.warp.effects += 1;
+            cx.warp.handoffs.receive(at, state.handoff.as_slice());
+            state.seen_phases = state.phase;
             any_passes = true;
         } else {
             mbarriers.add_waiter(id, at.warp);

@@ -9,7 +9,7 @@ use trace_device::Taint;
 use trace_device::run::Turn;
 
 use super::step::{run_alone, uncommon_step};
-use super::{Executed, Next, atomic, context, control, hazard};
+use super::{Executed, Next, atomic, context, control, hazard, poison};
 use crate::arithmetic::Row;
 use crate::machine::memory::Memory;
 use crate::machine::registers::Registers;
@@ -38,6 +38,7 @@ pub(super) fn under_unknown_guard<'k>(
     let step = at.step;
     let may_run = at.with(at.lanes | unknown.lanes());
     cluster.trace.note_unplaced(at, unknown.taint);
+    poison::under_unknown_guard(&mut cluster.warps[at.warp], &mut cluster.trace, may_run);
     match &step.op {
         Op::Branch(_) | Op::Switch { .. } => {
             return pass_over_branch(cluster, turn, at, split, unknown);
@@ -106,6 +107,10 @@ pub(super) fn pass_over_branch<'k>(
 ) -> Executed {
     let at = at.with(unknown.lanes());
     let taint = unknown.taint;
+    let region = cluster.plan.region(at.pc);
+    if region.as_ref().as_ref().is_none_or(|region| !region.written.is_empty()) {
+        poison::at_branch(&cluster.warps[at.warp], &mut cluster.trace, at);
+    }
     let accounted = in_doubt(cluster, at.lanes, |cluster| {
         Speculation { cluster, turn, open_branches: Vec::new(), steps_left: MOST_STEPS }
             .account_for_region(at, taint)
@@ -130,6 +135,7 @@ fn forget_effects(
     taint: Taint,
 ) {
     cluster.warps[at.warp].registers.forget(outputs, at.lanes, taint);
+    cluster.warps[at.warp].poisons.clear(outputs, at.lanes);
     let mut memory = Memory::new(cluster.plan, &mut cluster.memories, turn.memory);
     for &reach in written {
         memory.forget(at.warp, reach, Unknown::new(at.lanes, taint));
@@ -225,6 +231,7 @@ impl<'k> Speculation<'_, 'k, '_, '_> {
             self.take_way(At::new(self.cluster.plan, at.warp, way, at.lanes), at.step.join, taint)?;
             ends.push(save(self.registers(at), outputs));
         }
+        self.cluster.warps[at.warp].poisons.clear(outputs, at.lanes);
         let registers = self.registers(at);
         for (&output, (row, unknown)) in ends.iter().flat_map(|end| outputs.iter().zip(end)) {
             let differing = lanes_where(at.lanes, |lane| registers.lane(output, lane) != row[lane]);

@@ -7,11 +7,11 @@ use super::{Context, Executed, Next, async_copy, atomic, barrier, bulk_copy, col
 use super::{
     control, hazard, launch_control, load_store, matrix, mbarrier, poll, queue, speculate,
 };
-use super::{evaluate, heap, tcgen05, tensor_map, warp_exchange, wgmma};
+use super::{evaluate, heap, operands, resources, tcgen05, tensor_map, warp_exchange, wgmma};
 use crate::machine::splits::Split;
 use crate::machine::warp::Warp;
 use crate::machine::{At, Cluster, Stop, Unknown, latency};
-use crate::program::{Demand, Op, Queue};
+use crate::program::{Demand, Notice, Op, Queue, TensorOp};
 
 /// Runs a split's next step. On failure the split stays at that step.
 #[inline(always)]
@@ -40,6 +40,7 @@ pub(super) fn step(
         Op::Compute(compute) => warp.registers.compute(compute, at.step.outputs[0], lanes),
         Op::Opaque => {
             if at.step.is_matrix {
+                collective::check_whole_warp(cluster.plan, warp, &mut cluster.trace, at);
                 cluster.trace.note_matrix_instruction(at);
             }
             if at.step.demand != Demand::NONE && at.step.evaluation.is_some() {
@@ -84,6 +85,7 @@ pub(super) fn uncommon_step<'k>(
         cluster.trace.site(at);
     }
     require_controls(warp, at)?;
+    operands::check(warp, &mut cluster.trace, at);
     let next = match collective::members(warp, at) {
         None => run_alone(cluster, turn, at)?,
         Some(members) => {
@@ -125,7 +127,23 @@ pub(super) fn run_alone<'k>(cluster: &mut Cluster<'k>, turn: &mut Turn, at: At<'
         Op::Atomic(access, update) => atomic::atomic(cx, flags, at, access, update),
         Op::Mbarrier(op) => Ok(mbarrier::mbarrier(cx, mbarriers, turn.scheduler, at, op)),
         Op::AsyncCopy(copy) => async_copy::copy(cx, at, copy),
-        Op::BulkCopy(copy) => bulk_copy::copy(cx, mbarriers, at, copy),
+        Op::BulkCopy(copy) => {
+            tensor_map::note_copy(cx, &mut cluster.changed_maps, mbarriers, at, copy);
+            bulk_copy::copy(cx, mbarriers, at, copy)
+        }
+        Op::Notice(Notice::Relinquish) => {
+            cluster.ctas[cx.warp.cta].tensor_columns.relinquished = Some(at.pc);
+            Ok(Next::Continue)
+        }
+        Op::Notice(Notice::WgmmaFence) => Ok(Next::Continue),
+        Op::ReplaceInMap { .. } | Op::PublishMap { .. } | Op::Notice(_) => {
+            tensor_map::operation(cx, &mut cluster.changed_maps, mbarriers, at);
+            Ok(Next::Continue)
+        }
+        Op::WaitGroups { queue: Queue::Bulk, .. } => {
+            tensor_map::note_bulk_wait(&mut cluster.changed_maps, at);
+            run_within_warp(cx, at).map(|()| Next::Continue)
+        }
         Op::AsyncStore { store, update, barrier } => {
             async_copy::store(cx, mbarriers, at, store, update.as_ref(), *barrier)
         }
@@ -133,10 +151,7 @@ pub(super) fn run_alone<'k>(cluster: &mut Cluster<'k>, turn: &mut Turn, at: At<'
             let attempts = &mut cluster.cancel_attempts;
             Ok(launch_control::try_cancel(cx, mbarriers, cluster.index, attempts, at, op))
         }
-        Op::Tensor(op) => {
-            let columns = &mut cluster.ctas[cx.warp.cta].tensor_columns;
-            tcgen05::operation(cx, columns, at, op).map(|()| Next::Continue)
-        }
+        Op::Tensor(op) => tcgen05::operation(cx, &cluster.ctas, at, op).map(|()| Next::Continue),
         _ => run_within_warp(cx, at).map(|()| Next::Continue),
     };
     cluster.wake_after_step();
@@ -164,9 +179,11 @@ fn run_within_warp(cx: &mut Context, at: At) -> Executed<()> {
             let scope = if cx.trace.is_in_cohort() { global_scope } else { scope };
             atomic::fence(cx, at, order, scope, kind);
         }
-        Op::ProxyFence => cx.trace.record_op(at, trace_formats::Op::ProxyFence),
-        &Op::ReplaceInMap { map, field } => tensor_map::replace(cx, at, map, field),
-        &Op::PublishMap { to, from } => tensor_map::publish(cx, at, to, from),
+        &Op::ProxyFence(promise) => {
+            let mut event = cx.trace.event(at, trace_formats::Op::ProxyFence);
+            event.promise = promise;
+            cx.trace.record(at.warp, &event);
+        }
         &Op::Commit(queue) => {
             cx.warp.queues[queue].commit(at.lanes);
             if queue == Queue::Bulk && cx.trace.is_in_cohort() {
@@ -195,13 +212,13 @@ pub(super) fn run_together<'k>(
 ) -> Executed {
     collective::check_alignment(&mut cluster.trace, parties);
     let at = parties[0];
+    collective::check_whole_warp(cluster.plan, &cluster.warps[at.warp], &mut cluster.trace, at);
     if at.step.is_matrix {
         cluster.trace.note_matrix_instruction(at);
     }
     Ok(match &at.step.op {
         Op::Warp { kind, .. } => {
-            let registers = &mut cluster.warps[at.warp].registers;
-            warp_exchange::exchange(registers, &mut cluster.trace, parties, kind);
+            warp_exchange::exchange(&mut cluster.warps[at.warp], &mut cluster.trace, parties, kind);
             Next::Continue
         }
         Op::Barrier(op) => barrier::named(cluster, parties, op)?,
@@ -209,6 +226,10 @@ pub(super) fn run_together<'k>(
         Op::ClusterWait { .. } => barrier::cluster_wait(cluster, at),
         Op::Commit(Queue::Wgmma) => wgmma::commit(cluster, at),
         &Op::WaitGroups { queue: Queue::Wgmma, keep, .. } => wgmma::wait(cluster, at, keep),
+        Op::SetRegisters { .. } => resources::request(cluster, turn.memory, at)?,
+        Op::Tensor(op) if matches!(**op, TensorOp::Allocate { .. } | TensorOp::Free { .. }) => {
+            resources::request(cluster, turn.memory, at)?
+        }
         _ => run_alone(cluster, turn, at)?,
     })
 }

@@ -1,61 +1,66 @@
 //! `tcgen05`: tensor memory, and the products and copies that one thread starts. Its values are
 //! unknown unless they are evaluated.
 
-use trace_device::Taint;
+use trace_device::{Misuse, Taint};
 
 use super::{Context, Executed};
-use crate::footprint::{self, Attributes};
-use crate::machine::address::Location;
-use crate::machine::tensor_columns::TensorColumns;
-use crate::machine::{At, Stop, latency};
+use crate::footprint::{self, Touch};
+use crate::layout::tensor_memory::COLUMNS;
+use crate::machine::tensor_columns::Granule;
+use crate::machine::{At, Cta, Stop, latency};
 use crate::program::{Queue, TensorOp};
 
-pub(super) fn operation(
-    cx: &mut Context,
-    allocated: &mut TensorColumns,
-    at: At,
-    op: &TensorOp,
-) -> Executed<()> {
+/// Any but an allocation or its release.
+pub(super) fn operation(cx: &mut Context, ctas: &[Cta], at: At, op: &TensorOp) -> Executed<()> {
+    cx.warp.handoffs.note_use(cx.trace, at);
     match *op {
-        TensorOp::Allocate { result, columns } => {
-            let count = cx.warp.first(at, columns) as u32;
-            let start = allocated.allocate(count).ok_or_else(|| no_room(count))?;
-            let result = cx.warp.shared_address(at, result);
-            cx.trace.record_range(cx.warp, at, result, 4, Attributes::WRITE.collectively());
-            cx.memory.write(Location::Shared(result), &start.to_le_bytes(), Taint::KNOWN);
-        }
-        TensorOp::Free { address } => allocated.free(cx.warp.first(at, address) as u32 & 0xffff),
         TensorOp::Move { stores, .. } => {
             cx.warp.registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED);
-            record_touches(cx, at, op)?;
+            record_touches(cx, ctas, at, op)?;
             let queue = if stores { Queue::TensorStore } else { Queue::TensorLoad };
             let queue = &mut cx.warp.queues[queue];
             queue.occupy(cx.warp.clock.now(), latency::TENSOR_MOVE);
             if !stores {
+                queue.users.push_back((queue.ledger.mark(), 0));
                 queue.scoreboard.reserve(at, queue.ledger.mark(), cx.plan.program.registers.len());
             }
         }
-        _ => at.each_lane().try_for_each(|at| issue(cx, at, op))?,
+        _ => at.each_lane().try_for_each(|at| issue(cx, ctas, at, op))?,
     }
     Ok(())
 }
 
-fn no_room(count: u32) -> Stop {
-    Stop::unsupported(format!(
-        "tensor memory has no {count} free columns, and waiting for them is not modelled"
-    ))
-}
-
-fn record_touches(cx: &mut Context, at: At, op: &TensorOp) -> Executed<()> {
+fn record_touches(cx: &mut Context, ctas: &[Cta], at: At, op: &TensorOp) -> Executed<()> {
     let touches = footprint::tensor(op, cx.warp.issuer(), |register| cx.warp.first(at, register));
-    cx.trace.record_touches(cx.warp, at, touches.map_err(Stop::unsupported)?);
+    let touches = touches.map_err(Stop::unsupported)?;
+    touches.iter().for_each(|touch| check_allocated(cx, &ctas[touch.cta], at, touch));
+    cx.trace.record_touches(cx.warp, at, touches);
     Ok(())
 }
 
+fn check_allocated(cx: &mut Context, cta: &Cta, at: At, touch: &Touch) {
+    // The analyzer reports what leaves tensor memory altogether.
+    for columns in touch.area.columns().filter(|columns| columns.end <= COLUMNS) {
+        let Some(gap) = cta.tensor_columns.first_gap(&columns) else { continue };
+        let what =
+            format!("uses columns {columns:?} of tensor memory, which are not all allocated");
+        let misuse = match gap {
+            Granule::Freed(pc) => {
+                Misuse::undefined(what, "free them only after a barrier that follows every use")
+                    .with(cx.trace.site_of(pc), "they are freed here")
+            }
+            _ => {
+                Misuse::undefined(what, "allocate every column that is used, with `tcgen05.alloc`")
+            }
+        };
+        cx.trace.misuse(at, misuse);
+    }
+}
+
 /// Starts one thread's copy, shift or product.
-fn issue(cx: &mut Context, at: At, op: &TensorOp) -> Executed<()> {
+fn issue(cx: &mut Context, ctas: &[Cta], at: At, op: &TensorOp) -> Executed<()> {
     cx.warp.effects += 1;
-    record_touches(cx, at, op)?;
+    record_touches(cx, ctas, at, op)?;
     if let TensorOp::Mma(mma) = op {
         let (_, n) = footprint::product_size(cx.warp.first(at, mma.instruction) as u32);
         cx.warp.queues[Queue::Tensor].occupy(cx.warp.clock.now(), latency::product(n));

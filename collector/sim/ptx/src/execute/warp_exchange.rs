@@ -3,12 +3,14 @@
 
 use smallvec::{SmallVec, smallvec};
 use trace_device::{Taint, ones};
-use trace_formats::Op as EventOp;
+use trace_formats::{Misused, Op as EventOp};
 
 use super::collective::all_lanes;
 use crate::arithmetic::{LANES, Row};
+use crate::machine::poison::Poison;
 use crate::machine::registers::Registers;
 use crate::machine::trace::Trace;
+use crate::machine::warp::Warp;
 use crate::machine::{At, Mask, Unknown, lanes_where, partition};
 use crate::program::{Demand, Idiom, Op, Shuffle, Vote, WarpOp};
 
@@ -23,7 +25,8 @@ impl Values {
     const ZERO: Self = Self { row: [0; LANES], unknown: Unknown::NONE };
 }
 
-pub(super) fn exchange(registers: &mut Registers, trace: &mut Trace, parties: &[At], op: &WarpOp) {
+pub(super) fn exchange(warp: &mut Warp, trace: &mut Trace, parties: &[At], op: &WarpOp) {
+    let Warp { registers, poisons, .. } = warp;
     let at = parties[0];
     let orders_memory = matches!(op, WarpOp::Sync) || at.step.idiom == Some(Idiom::Broadcast);
     if !orders_memory && parties.iter().all(|party| party.step.demand == Demand::NONE) {
@@ -38,11 +41,22 @@ pub(super) fn exchange(registers: &mut Registers, trace: &mut Trace, parties: &[
     {
         teams.iter().for_each(|&team| trace.record_exchange(at.with(team)));
     }
+    let mut poison = Poison::NONE;
     let results = match op {
         WarpOp::Sync => return,
         WarpOp::Shuffle(mode) => {
             let operands = [0, 1, 2].map(|index| operand(registers, parties, index));
-            shuffle(*mode, all_lanes(parties), &operands)
+            let lanes = all_lanes(parties);
+            let (results, sources) = shuffle(*mode, lanes, &operands);
+            let is_placed = !results[1].unknown.lanes();
+            let reading =
+                |from: Mask| lanes_where(lanes & is_placed, |it| from >> sources[it] & 1 == 1);
+            let old = poisons.get(at.step.data[0]).within(at.lanes);
+            if lanes != Mask::MAX || old.lanes != 0 {
+                let passed_on = Poison { lanes: reading(old.lanes), ..old };
+                poison = passed_on.or(Poison::new(reading(!lanes), at.pc, Misused::Lane));
+            }
+            results
         }
         _ => {
             let input = operand(registers, parties, 0);
@@ -53,7 +67,10 @@ pub(super) fn exchange(registers: &mut Registers, trace: &mut Trace, parties: &[
     };
     for party in parties {
         let origin = party.step.data.first().map_or(0, |&input| registers.origin(input));
-        for (&output, result) in party.step.outputs.iter().zip(&results) {
+        for ((&output, result), poison) in
+            party.step.outputs.iter().zip(&results).zip([poison, Poison::NONE])
+        {
+            poisons.set(output, party.lanes, poison);
             registers.set(output, party.lanes, &result.row, result.unknown.fine());
             registers.set_origin(output, origin);
         }
@@ -94,8 +111,13 @@ fn operand(registers: &mut Registers, parties: &[At], index: usize) -> Values {
     operand
 }
 
-/// The values that a shuffle moves, and whether each lane's source was in range.
-fn shuffle(mode: Shuffle, lanes: Mask, [value, offset, bounds]: &[Values; 3]) -> [Values; 2] {
+/// The values that a shuffle moves, and whether each lane's source was in range; and those sources.
+fn shuffle(
+    mode: Shuffle,
+    lanes: Mask,
+    [value, offset, bounds]: &[Values; 3],
+) -> ([Values; 2], [u8; LANES]) {
+    let mut sources = [0; LANES];
     let mut moved = Values { unknown: offset.unknown.or(bounds.unknown), ..Values::ZERO };
     let mut in_range = moved;
     for lane in ones(lanes) {
@@ -114,11 +136,12 @@ fn shuffle(mode: Shuffle, lanes: Mask, [value, offset, bounds]: &[Values; 3]) ->
         let source = if fits { source as usize } else { lane };
         let takes_part = lanes >> source & 1 == 1;
         let taint = if takes_part { value.unknown.of_lane(source) } else { Taint::UNINITIALISED };
+        sources[lane] = source as u8;
         moved.row[lane] = value.row[source];
         moved.unknown.add(lane, [taint]);
         in_range.row[lane] = fits.into();
     }
-    [moved, in_range]
+    ([moved, in_range], sources)
 }
 
 /// Fills in the results of the lanes with one member mask, for the operations whose result depends

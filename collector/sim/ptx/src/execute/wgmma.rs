@@ -6,18 +6,23 @@
 
 use std::ops::Range;
 
-use trace_device::Taint;
-use trace_formats::{Op as EventOp, Order, Until};
+use trace_device::{Misuse, Taint};
+use trace_formats::{Misused, Op as EventOp, Order, Until};
 
 use super::{Context, Next, queue};
 use crate::footprint;
 use crate::machine::flags::WARPS_IN_WARPGROUP;
-use crate::machine::warp::{Waiting, Warp};
+use crate::machine::warp::{Tally, Waiting, Warp};
 use crate::machine::{At, Cluster, Mask, latency};
 use crate::program::{Queue, Wgmma};
 
 pub(super) fn issue(cx: &mut Context, at: At, op: &Wgmma) {
+    if at.step.lacks_fence {
+        let what = "starts a `wgmma` with no fence since its registers were last used";
+        cx.trace.misuse(at, Misuse::new(Misused::Fence, what, "wgmma.fence.sync.aligned"));
+    }
     let warp = &mut *cx.warp;
+    warp.products.add(at);
     let touches = footprint::wgmma(op, warp.issuer(), |register| warp.first(at, register));
     cx.trace.record_touches(warp, at, touches);
     let queue = &mut warp.queues[Queue::Wgmma];
@@ -26,14 +31,39 @@ pub(super) fn issue(cx: &mut Context, at: At, op: &Wgmma) {
     warp.registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED);
 }
 
-/// The warps of a warp's warpgroup, if all four exist and the kernel can tell them apart. Without
-/// mbarriers, whoever passes on a completion does so at a barrier that all four have joined.
-fn warpgroup(cluster: &Cluster, warp: usize) -> Option<Range<usize>> {
+/// The warps of a warp's warpgroup that exist.
+fn members(cluster: &Cluster, warp: usize) -> Range<usize> {
     let own = &cluster.warps[warp];
     let first = warp - own.number as usize % WARPS_IN_WARPGROUP;
-    let warps = first..first + WARPS_IN_WARPGROUP;
-    let is_whole = cluster.warps.get(warps.end - 1).is_some_and(|last| last.cta == own.cta);
-    (is_whole && cluster.plan.facts.has_mbarriers).then_some(warps)
+    let warps = cluster.warps[first..].iter().take(WARPS_IN_WARPGROUP);
+    first..first + warps.filter(|other| other.cta == own.cta).count()
+}
+
+/// Those, if all four exist and the kernel can tell them apart.
+fn warpgroup(cluster: &Cluster, warp: usize) -> Option<Range<usize>> {
+    let warps = cluster.plan.facts.shares_wgmma_waits.then(|| members(cluster, warp))?;
+    (warps.len() == WARPS_IN_WARPGROUP).then_some(warps)
+}
+
+/// When the last warp of a warpgroup exits, records what only some of its warps have run.
+pub(super) fn check_whole_warpgroup(cluster: &mut Cluster, at: At) {
+    let warps = &cluster.warps[members(cluster, at.warp)];
+    if !warps.iter().all(Warp::has_exited) {
+        return;
+    }
+    let uneven = |tally: fn(&Warp) -> Tally| {
+        let most = warps.iter().map(tally).max_by_key(|it| it.count).filter(|it| it.count > 0)?;
+        let count = warps.iter().filter(|warp| tally(warp).count == most.count).count();
+        let what =
+            format!("is in a warpgroup of which only {count} of 4 warps run this every time");
+        let remedy =
+            "run it in all four warps, the first of which has a multiple of 4 as its number";
+        (count < WARPS_IN_WARPGROUP).then(|| (most.last, Misuse::undefined(what, remedy)))
+    };
+    let of_registers = uneven(|it| it.register_changes).map(|(pc, it)| (pc, it.tolerated()));
+    for (pc, misuse) in uneven(|it| it.products).into_iter().chain(of_registers) {
+        cluster.trace.misuse(cluster.trace.elsewhere(at, pc), misuse);
+    }
 }
 
 fn commits(warp: &Warp) -> u64 {

@@ -95,6 +95,13 @@ impl Kernel {
         let layout = self.layout(groups.len(), probes)?;
         let mut insertions = Insertions::new();
         let parameter = self.choose_parameter(entry, probes, &mut insertions)?;
+        // Probes take registers, and only a bound makes `ptxas` leave enough for the whole block.
+        if self.program().bounds.threads.is_none()
+            && let Some(brace) = self.text()[entry.span.clone()].find('{')
+        {
+            let bound = format!(".maxntid {}\n", self.launch().threads());
+            insertions.push((entry.span.start + brace, bound));
+        }
         let launch_plan = self.plan();
         let provenance = Provenance::new(&launch_plan, &ast);
         let plan = ProbePlan {

@@ -27,11 +27,14 @@ const ATOMICITY: Field = Field { offset: 12, bytes: 1 };
 const FILL: Field = Field { offset: 13, bytes: 1 };
 /// Set where [`ELEMENT_TYPE`] gives only the size of an element.
 const IS_UNTYPED: Field = Field { offset: 14, bytes: 1 };
+const HAS_CORNERS: Field = Field { offset: 15, bytes: 1 };
 const SIZES: Field = Field { offset: 16, bytes: 4 };
 const BOX: Field = Field { offset: 36, bytes: 2 };
 const STEPS: Field = Field { offset: 46, bytes: 1 };
 /// In bytes, from the second dimension on.
 const STRIDES: Field = Field { offset: 56, bytes: 8 };
+/// The lower and the upper corner of `im2col`, from the second dimension on.
+const CORNERS: [Field; 2] = [Field { offset: 96, bytes: 2 }, Field { offset: 104, bytes: 2 }];
 
 impl Field {
     /// The field that `tensormap.replace` calls `name`, for dimension `ordinal` if it has one for
@@ -69,6 +72,10 @@ pub(crate) fn encode(map: &TensorMap, address: u64) -> Vec<u8> {
     put(ELEMENT_TYPE, u64::from(map.element_bytes / 2));
     put(IS_UNTYPED, 1);
     put(SWIZZLE, (map.swizzle_bytes / 16).checked_ilog2().unwrap_or(0).into());
+    put(HAS_CORNERS, map.corners.is_some().into());
+    for (field, corner) in CORNERS.iter().zip(map.corners.iter().flatten()) {
+        (0..3).zip(corner.iter().rev()).for_each(|(at, &offset)| put(field.at(at), offset as u64));
+    }
     for (dimension, listed) in (0..map.shape.len()).rev().enumerate() {
         put(SIZES.at(dimension), map.shape[listed]);
         put(BOX.at(dimension), map.tile[listed].into());
@@ -110,6 +117,8 @@ pub(crate) struct Tensor {
     pub steps: [u64; 5],
     /// As instructions name it, if a reduction can have it.
     pub element_type: Option<&'static str>,
+    /// For `im2col`, how far the bounding box reaches past each end of the three inner pixel axes.
+    pub corners: Option<[[i16; 3]; 2]>,
 }
 
 /// Reads the fields of one map, and keeps the taint of all that it has read.
@@ -170,10 +179,42 @@ impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
         let element_type = names.get((self.field(ELEMENT_TYPE) as usize).wrapping_sub(2)).copied();
         // A map that a kernel has built may leave this byte unwritten.
         let element_type = element_type.filter(|_| (self.read)(IS_UNTYPED).0 == 0);
+        let corners = ((self.read)(HAS_CORNERS) == (1, Taint::KNOWN))
+            .then(|| CORNERS.map(|field| [0, 1, 2].map(|at| self.field(field.at(at)) as i16)));
         let sizes = self.each(SIZES);
-        let tensor = Tensor { address: self.buffer(), sizes, strides, steps, element_type };
+        let tensor =
+            Tensor { address: self.buffer(), sizes, strides, steps, element_type, corners };
         (self.field(INTERLEAVE) == 0 && self.field(FILL) == 0 && self.taint.is_known())
             .then_some(tensor)
+    }
+}
+
+impl Tensor {
+    /// Where each of `count` pixels of an `im2col` copy starts, if it lies inside. `start` has a
+    /// coordinate for each dimension, and `offsets` one for each but the first and the last.
+    pub fn pixels(&self, start: &[i64], offsets: &[i64], count: u32) -> Option<Vec<u64>> {
+        let [lower, upper] = self.corners.filter(|_| start.len() > 2)?;
+        let last = start.len() - 1;
+        let mut base = start.to_vec();
+        let mut pixels = Vec::new();
+        for _ in 0..count {
+            let address = (1..=last).try_fold(self.address, |address, axis| {
+                let position = base[axis] + offsets.get(axis - 1).copied().unwrap_or(0);
+                let inside = u64::try_from(position).ok().filter(|&it| it < self.sizes[axis])?;
+                Some(address.wrapping_add(inside.wrapping_mul(self.strides[axis])))
+            });
+            pixels.extend(address);
+            // The filter's base runs through the bounding box, and then on to the next image.
+            for axis in 1..=last {
+                base[axis] += if axis == last { 1 } else { self.steps[axis] as i64 };
+                if axis == last || base[axis] < self.sizes[axis] as i64 + i64::from(upper[axis - 1])
+                {
+                    break;
+                }
+                base[axis] = lower[axis - 1].into();
+            }
+        }
+        Some(pixels)
     }
 }
 

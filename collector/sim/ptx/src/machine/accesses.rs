@@ -54,16 +54,21 @@ impl Trace<'_> {
         let mut whole_key: SmallVec<[u32; LANES + 4]> = SmallVec::new();
         whole_key.extend_from_slice(&[at.pc as u32, at.lanes, memory_and_kind]);
         whole_key.extend_from_slice(key);
+        let mut new_spans = None;
         let id = self.recorder.intern(at.agent(), &whole_key, || {
-            let (base, footprint) = relative_footprint(&spans());
+            let (base, footprint) = relative_footprint(new_spans.insert(spans()));
             let mut access = Access::new(site, attributes.kind, memory, base, footprint);
             access.lanes = Lanes(at.lanes.into());
             access.strength = attributes.strength;
             access.queue = attributes.queue.map(Queue::id);
             access.async_proxy = attributes.async_proxy;
             access.collective = attributes.collective;
+            access.scattered = attributes.scattered;
             access
         });
+        if let Some(spans) = new_spans.filter(|_| memory.index() < self.plan.ctas()) {
+            self.note_new_footprint(at, memory.index(), attributes.kind, &spans);
+        }
         Defined { id, queue: attributes.queue }
     }
 
@@ -138,9 +143,11 @@ impl Trace<'_> {
         key.iter_mut().zip(&addresses.row).for_each(|(key, &address)| *key = address as u32);
         ones(!at.lanes).for_each(|lane| key[lane] = 0);
         let has_timings = self.has_timings;
+        let mut misaligned = None;
         let mut conflicts = None;
         let spans = || {
             let spans = lane_spans(at, addresses, bytes);
+            misaligned = spans.iter().map(|span| span.offset).find(|offset| offset % bytes != 0);
             conflicts = has_timings.then(|| bank_conflicts(&spans, latency::BANKS));
             if used.is_empty() {
                 return spans;
@@ -148,6 +155,9 @@ impl Trace<'_> {
             spans.into_iter().flat_map(|span| used_spans(span, used)).collect()
         };
         let access = self.define(at, self.shared_memory(cta), attributes, key, spans);
+        if let Some(offset) = misaligned.filter(|_| bytes.is_power_of_two()) {
+            self.check_alignment(at, offset, bytes);
+        }
         if let Some(conflicts) = conflicts {
             let by_id = &mut self.bank_conflicts[at.warp];
             by_id.resize(by_id.len().max(access.id.index() + 1), 0);

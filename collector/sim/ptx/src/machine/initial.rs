@@ -27,7 +27,7 @@ pub(super) fn registers(plan: &LaunchPlan, position: WarpPosition, live: Mask) -
     for (register, declared) in (0..).map(Reg).zip(declared).filter(|(_, it)| it.is_fixed) {
         let value = match declared.initial {
             Initial::Constant(value) => value,
-            Initial::Shared(offset) => own_shared(offset),
+            Initial::Shared(offset, _) => own_shared(offset),
             Initial::DynamicShared(offset) => {
                 own_shared(offset.wrapping_add(plan.dynamic_shared.start.into()))
             }

@@ -7,8 +7,11 @@ use smallvec::SmallVec;
 use trace_formats::{ObjectId, ObjectKind};
 
 use super::address::SharedAddress;
+use super::handoffs::Handoff;
 use super::latency;
 use super::trace::Trace;
+
+pub(crate) const MBARRIER_BYTES: u32 = 8;
 
 /// The most arrivals or bytes that an mbarrier can count.
 pub(crate) const LARGEST_COUNT: u64 = (1 << 20) - 1;
@@ -21,7 +24,11 @@ pub(crate) struct MbarrierState {
     pub object: ObjectId,
     is_valid: bool,
     /// How many phases are complete.
-    phase: u32,
+    pub phase: u32,
+    /// How many of those some wait has seen to be.
+    pub seen_phases: u32,
+    /// The last signal that followed a use of tensor memory.
+    pub handoff: Option<Handoff>,
     /// The arrivals and the bytes that the current phase still needs.
     pub pending: i64,
     pub bytes: i64,
@@ -63,6 +70,12 @@ impl std::ops::Index<MbarrierId> for Mbarriers {
 
     fn index(&self, id: MbarrierId) -> &MbarrierState {
         &self.states[id.0]
+    }
+}
+
+impl std::ops::IndexMut<MbarrierId> for Mbarriers {
+    fn index_mut(&mut self, id: MbarrierId) -> &mut MbarrierState {
+        &mut self.states[id.0]
     }
 }
 

@@ -5,10 +5,12 @@
 
 pub(crate) mod accesses;
 pub(crate) mod address;
+pub(crate) mod changed_maps;
 pub(crate) mod cluster_barrier;
 mod convergence;
 pub(crate) mod flags;
 mod global;
+pub(crate) mod handoffs;
 mod initial;
 mod known_bits;
 pub(crate) mod latency;
@@ -16,9 +18,11 @@ pub(crate) mod mbarriers;
 pub(crate) mod memory;
 pub(crate) mod named_barriers;
 mod origins;
+pub(crate) mod poison;
 pub(crate) mod queues;
 pub(crate) mod registers;
 pub(crate) mod scoreboard;
+mod shared_use;
 pub(crate) mod splits;
 pub(crate) mod tensor_columns;
 pub(crate) mod trace;
@@ -31,6 +35,7 @@ use trace_device::run::{RunOptions, Stores};
 use trace_device::{Taint, UnknownLanes, ones};
 use trace_formats::{AgentId, Sink};
 
+use self::changed_maps::ChangedMaps;
 use self::cluster_barrier::ClusterBarrier;
 use self::flags::{Flags, WarpgroupFlags};
 use self::mbarriers::Mbarriers;
@@ -123,6 +128,10 @@ impl Stop {
 pub(crate) struct Cta {
     pub barriers: NamedBarriers,
     pub tensor_columns: TensorColumns,
+    /// How often it has allocated or freed tensor memory together with its peer.
+    pub paired_calls: u32,
+    /// What `setmaxnreg` has given back, in registers for each lane of one warp.
+    pub free_registers: u32,
 }
 
 pub(crate) struct Cluster<'k> {
@@ -136,6 +145,7 @@ pub(crate) struct Cluster<'k> {
     pub mbarriers: Mbarriers,
     pub flags: Flags,
     pub warpgroup_flags: WarpgroupFlags,
+    pub changed_maps: ChangedMaps,
     /// How many times it has run `clusterlaunchcontrol.try_cancel`.
     pub cancel_attempts: u64,
     pub trace: Trace<'k>,
@@ -156,6 +166,8 @@ impl<'k> Cluster<'k> {
         let cta = |rank| Cta {
             barriers: NamedBarriers::new(rank, warps_in_cta),
             tensor_columns: TensorColumns::default(),
+            paired_calls: 0,
+            free_registers: 0,
         };
         let kept_buffers = match options.stores {
             Stores::All => Reach::GLOBAL,
@@ -170,6 +182,7 @@ impl<'k> Cluster<'k> {
             mbarriers: Mbarriers::default(),
             flags: Flags::default(),
             warpgroup_flags: WarpgroupFlags::default(),
+            changed_maps: ChangedMaps::default(),
             cancel_attempts: 0,
             trace: Trace::new(plan, index, &warps, options, sink),
             pollers: Vec::new(),

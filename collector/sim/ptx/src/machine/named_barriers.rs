@@ -3,6 +3,7 @@
 use trace_device::Taint;
 use trace_formats::{AgentId, ObjectId, ObjectKind};
 
+use super::handoffs::Handoff;
 use super::trace::Trace;
 use super::{At, Mask};
 use crate::arithmetic::LANES;
@@ -17,6 +18,8 @@ pub(crate) struct NamedBarriers {
     live_warps: u32,
     objects: [Option<ObjectId>; NAMED_BARRIERS],
     open: [Generation; NAMED_BARRIERS],
+    /// The barriers of the whole CTA that were the last of some warp that has exited.
+    pub last_of_exited: Vec<Pc>,
 }
 
 /// The arrivals at a barrier since it last completed.
@@ -26,8 +29,12 @@ pub(crate) struct Generation {
     /// The thread count of its first arrival.
     expected: Option<u32>,
     pub last_arrival: u64,
-    pub waiters: smallvec::SmallVec<[usize; 8]>,
+    /// Each with its step.
+    pub waiters: smallvec::SmallVec<[(usize, Pc); 8]>,
     pub votes: Votes,
+    /// The step of its first arrival.
+    pub first: Option<Pc>,
+    pub handoffs: Vec<Handoff>,
 }
 
 /// The predicates of `bar.red`.
@@ -60,7 +67,14 @@ impl Votes {
 
 impl NamedBarriers {
     pub(super) fn new(cta: usize, warps: u32) -> Self {
-        Self { cta, warps, live_warps: warps, objects: [None; _], open: Default::default() }
+        Self {
+            cta,
+            warps,
+            live_warps: warps,
+            objects: [None; _],
+            open: Default::default(),
+            last_of_exited: Vec::new(),
+        }
     }
 
     pub fn object(&mut self, id: usize, trace: &mut Trace) -> ObjectId {
@@ -83,8 +97,13 @@ impl NamedBarriers {
     }
 
     /// Stops barriers with no count from waiting for a warp that has exited.
-    pub fn leave(&mut self) {
+    pub fn leave(&mut self, last_barrier: Option<Pc>) {
         self.live_warps -= 1;
+        self.last_of_exited.extend(last_barrier);
+    }
+
+    pub fn have_all_left(&self) -> bool {
+        self.live_warps == 0
     }
 
     /// Ends the barrier's generation, if all have arrived.

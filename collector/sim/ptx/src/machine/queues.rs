@@ -1,5 +1,6 @@
 //! A warp's asynchronous operations that have not been waited for.
 
+use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 use trace_device::queue::{CommitGroups, Ledger, Mark};
@@ -16,6 +17,11 @@ pub(crate) struct QueueState {
     pub scoreboard: Scoreboard,
     /// The modelled cycle at which all its operations are complete.
     pub idle_at: u64,
+    /// For `tcgen05.ld`: the point behind each pending load, and the lanes that have used its
+    /// result.
+    pub users: VecDeque<(Mark, Mask)>,
+    /// The trace shows the accesses before this complete on a device, if not by the manual.
+    pub presumed: Mark,
 }
 
 impl QueueState {
@@ -40,6 +46,7 @@ impl QueueState {
         let pending =
             if is_whole_warp { self.ledger.drain(mark) } else { self.ledger.pending_after(mark) }?;
         self.scoreboard.complete(mark);
+        while self.users.pop_front_if(|(until, _)| *until <= mark).is_some() {}
         Some(pending)
     }
 }

@@ -2,28 +2,76 @@
 
 use std::ops::Range;
 
-use crate::layout::tensor_memory::COLUMNS;
+use trace_formats::{ObjectId, ObjectKind};
 
-/// An allocation starts at a multiple of this.
-const GRANULE: usize = 32;
+use super::trace::Trace;
+use crate::layout::tensor_memory::COLUMNS;
+use crate::program::Pc;
+
+/// Columns are allocated in pieces of this many.
+pub(crate) const GRANULE: u32 = 32;
+
+/// What a piece was last used for, with the step that did it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Granule {
+    #[default]
+    Untouched,
+    Allocated(Pc),
+    Freed(Pc),
+}
 
 #[derive(Default)]
-pub(crate) struct TensorColumns(Vec<Range<u32>>);
+pub(crate) struct TensorColumns {
+    granules: [Granule; (COLUMNS / GRANULE) as usize],
+    /// The step and the size of the newest allocation.
+    pub last_allocation: Option<(Pc, u32)>,
+    /// The step at which the CTA gave up its right to allocate.
+    pub relinquished: Option<Pc>,
+    flag: Option<ObjectId>,
+}
 
 impl TensorColumns {
-    /// Takes the first `count` free columns in a row, and returns where they start.
-    pub fn allocate(&mut self, count: u32) -> Option<u32> {
-        let is_free = |new: &Range<u32>| {
-            let is_apart = |old: &Range<u32>| old.end <= new.start || new.end <= old.start;
-            new.end <= COLUMNS && self.0.iter().all(is_apart)
-        };
-        let starts = (0..COLUMNS).step_by(GRANULE);
-        let columns = starts.map(|start| start..start.saturating_add(count)).find(is_free)?;
-        self.0.push(columns.clone());
-        Some(columns.start)
+    /// The pieces that hold some of `columns`.
+    pub fn granules(&self, columns: &Range<u32>) -> &[Granule] {
+        &self.granules[positions(columns)]
     }
 
-    pub fn free(&mut self, start: u32) {
-        self.0.retain(|columns| columns.start != start);
+    /// The first of those that is not allocated.
+    pub fn first_gap(&self, columns: &Range<u32>) -> Option<Granule> {
+        self.granules(columns).iter().copied().find(|it| !matches!(it, Granule::Allocated(_)))
     }
+
+    /// The step that allocated each piece that is in use.
+    pub fn allocated(&self) -> impl Iterator<Item = Pc> {
+        self.granules.iter().filter_map(|it| match *it {
+            Granule::Allocated(pc) => Some(pc),
+            _ => None,
+        })
+    }
+
+    /// The first `count` free columns in a row.
+    pub fn room_for(&self, count: u32) -> Option<Range<u32>> {
+        let is_free = |columns: &Range<u32>| {
+            columns.end <= COLUMNS
+                && !self.granules(columns).iter().any(|it| matches!(it, Granule::Allocated(_)))
+        };
+        let starts = (0..COLUMNS).step_by(GRANULE as usize);
+        starts.map(|start| start..start.saturating_add(count)).find(is_free)
+    }
+
+    pub fn mark(&mut self, columns: &Range<u32>, state: Granule) {
+        self.granules[positions(columns)].fill(state);
+    }
+
+    /// The flag that orders a release of columns before their next allocation.
+    pub fn flag(&mut self, cta: usize, trace: &mut Trace) -> ObjectId {
+        *self.flag.get_or_insert_with(|| {
+            trace.add_object("freed tensor memory".into(), cta, ObjectKind::Flag { value: None })
+        })
+    }
+}
+
+fn positions(columns: &Range<u32>) -> Range<usize> {
+    let [start, end] = [columns.start, columns.end].map(|column| column.min(COLUMNS));
+    (start / GRANULE) as usize..end.div_ceil(GRANULE) as usize
 }

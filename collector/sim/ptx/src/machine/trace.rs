@@ -2,21 +2,22 @@
 
 use std::io;
 
-use trace_device::Recorder;
 use trace_device::global::Tracking;
 use trace_device::run::RunOptions;
+use trace_device::{Misuse, Recorder, Request};
 use trace_formats::{
     Activity, Agent, AgentId, Event, Group, Lanes, Memory, MemoryId, Object, ObjectId,
 };
 use trace_formats::{ObjectKind, Op as EventOp, Sink, SiteId, TextId, Timing};
 
 use super::convergence::LastRead;
+use super::shared_use::SharedUse;
 use super::warp::Warp;
 use super::{At, Mask};
 use crate::analysis::LaunchPlan;
 use crate::arithmetic::LANES;
 use crate::layout::tensor_memory;
-use crate::program::{Idiom, Queue};
+use crate::program::{Idiom, Pc, Queue};
 
 pub(crate) struct Trace<'k> {
     pub(super) plan: &'k LaunchPlan,
@@ -26,6 +27,8 @@ pub(crate) struct Trace<'k> {
     /// counted once, when the access is defined.
     pub(super) bank_conflicts: Vec<Vec<u32>>,
     pub(super) last_reads: Vec<LastRead>,
+    /// For each CTA.
+    pub(super) shared_uses: Vec<SharedUse>,
     /// For each warp, the lanes for which the block has a thread.
     threads: Vec<Mask>,
     /// For each warp, the cycles of stalls that its clock has not been told of.
@@ -83,6 +86,10 @@ impl<'k> Trace<'k> {
             threads: warps.iter().map(|warp| warp.registers.live).collect(),
             bank_conflicts: vec![Vec::new(); warps.len()],
             last_reads: vec![LastRead::default(); warps.len()],
+            shared_uses: vec![
+                SharedUse::new(plan.dynamic_shared.end, &plan.program.reserved_shared);
+                plan.ctas()
+            ],
             hidden_cycles: vec![0; warps.len()],
             schedule_mattered: false,
             doubtful_lanes: 0,
@@ -107,8 +114,32 @@ impl<'k> Trace<'k> {
             site.rounds = at.step.rounding().is_some();
             site.polls = is_in_cohort && at.step.observes();
             site.guards = at.step.idiom == Some(Idiom::Guard);
+            site.aligned = at.step.is_aligned_cta_barrier();
             site
         })
+    }
+
+    pub fn site_of(&mut self, pc: Pc) -> SiteId {
+        self.site(At::new(self.plan, 0, pc, 0))
+    }
+
+    /// The same lanes at another step.
+    pub fn elsewhere(&self, at: At, pc: Pc) -> At<'k> {
+        At::new(self.plan, at.warp, pc, at.lanes)
+    }
+
+    /// Records a misuse, unless the step may not run at all.
+    #[cold]
+    pub fn misuse(&mut self, at: At, misuse: Misuse) {
+        if at.lanes & self.doubtful_lanes == 0 {
+            let site = self.site(at);
+            self.recorder.misuse(at.agent(), site, misuse);
+        }
+    }
+
+    pub fn request(&mut self, at: At, request: &Request) -> Event {
+        let op = self.recorder.request(request);
+        self.event(at, op)
     }
 
     pub fn text(&mut self, text: &str) -> TextId {

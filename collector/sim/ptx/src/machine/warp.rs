@@ -6,8 +6,10 @@ use trace_device::timing::Clock;
 use trace_formats::{Activity, AgentId, Event};
 
 use super::address::{AddressMap, Addresses, Location, SharedAddress};
+use super::handoffs::Handoffs;
 use super::initial::{self, WarpPosition};
 use super::origins::Origins;
+use super::poison::Poisons;
 use super::queues::Queues;
 use super::registers::Registers;
 use super::splits::{SplitState, Splits};
@@ -24,6 +26,23 @@ pub(crate) enum Waiting {
     Barrier(Event, Activity),
     /// The rest of its warpgroup, to commit the `wgmma` group with this number.
     Warpgroup { pc: Pc, group: u64 },
+    /// Registers, tensor memory, or the other CTA of its pair to have made this many
+    /// `paired_calls`.
+    Resource { at: (Pc, Mask), paired_calls: u32 },
+}
+
+/// How often a warp has run instructions that its whole warpgroup must run, and the last of them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    pub count: u64,
+    pub last: Pc,
+}
+
+impl Tally {
+    #[inline]
+    pub fn add(&mut self, at: At) {
+        *self = Self { count: self.count + 1, last: at.pc };
+    }
 }
 
 /// What a failed poll was waiting for.
@@ -55,6 +74,17 @@ pub(crate) struct Warp {
     pub has_fenced: bool,
     /// The hash of its cluster when a busy poll of global memory was last examined.
     pub examined_state: Option<u64>,
+    pub poisons: Poisons,
+    pub handoffs: Handoffs,
+    pub products: Tally,
+    pub register_changes: Tally,
+    /// How many registers each of its threads has, if that is known.
+    pub register_count: u32,
+    /// Its last barrier, if that was an aligned one of the whole CTA.
+    pub last_barrier: Option<Pc>,
+    /// Lanes that have gone past an aligned barrier at which others wait, and the step they went on
+    /// from.
+    pub bypass: Option<(Mask, Pc)>,
 }
 
 pub(crate) fn poll_site(at: At) -> PollSite {
@@ -85,6 +115,13 @@ impl Warp {
             effects: 0,
             has_fenced: false,
             examined_state: None,
+            poisons: Poisons::default(),
+            handoffs: Handoffs::default(),
+            products: Tally::default(),
+            register_changes: Tally::default(),
+            register_count: plan.entry_registers.unwrap_or(0),
+            last_barrier: None,
+            bypass: None,
         }
     }
 

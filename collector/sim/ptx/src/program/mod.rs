@@ -10,6 +10,7 @@ mod op;
 mod step;
 pub(crate) mod values;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -54,14 +55,83 @@ pub(crate) struct Program {
     pub reserved_shared: Range<u64>,
     /// The bytes of `.local` memory that each thread has.
     pub local_bytes: u32,
-    /// It has `multimem` or stores to a surface, whose addresses are not followed.
-    pub has_unfollowed_accesses: bool,
+    /// The shared variables that it names, which [`Initial::Shared`] numbers.
+    pub shared_variables: Vec<SharedVariable>,
+    /// What its dynamic shared memory is declared to be aligned to.
+    pub dynamic_alignment: u32,
+    pub bounds: LaunchBounds,
+    /// What its instructions do that is not modelled, for reports to list.
+    pub unchecked: BTreeSet<&'static str>,
+}
+
+/// A static variable in shared memory.
+#[derive(Clone, Debug)]
+pub(crate) struct SharedVariable {
+    pub name: Box<str>,
+    pub bytes: Range<u32>,
+    pub alignment: u32,
+    /// Where `ptxas` starts it. That goes by the order of declaration, and we by that of first use.
+    pub start_on_device: u32,
+}
+
+/// The shared memory that an address was derived from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SharedBase {
+    Variable(u32),
+    Dynamic,
+}
+
+/// The directives of an entry that bound its registers.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LaunchBounds {
+    /// `.maxnreg`.
+    pub registers: Option<u32>,
+    /// `.maxntid` or `.reqntid`.
+    pub threads: Option<u32>,
+    /// `.minnctapersm`.
+    pub ctas: Option<u32>,
+}
+
+impl LaunchBounds {
+    /// The registers of a multiprocessor are in four equal parts, each with whole warps.
+    pub const REGISTERS_IN_QUARTER: u32 = 16384;
+
+    /// The most registers that a thread may be given.
+    pub fn most_registers(self) -> Option<u32> {
+        let by_room = self.threads.zip(self.ctas).map(|(threads, ctas)| {
+            let warps = threads.div_ceil(32).saturating_mul(ctas).div_ceil(4).max(1);
+            Self::REGISTERS_IN_QUARTER / warps / 32 / 8 * 8
+        });
+        self.registers.into_iter().chain(by_room).min()
+    }
 }
 
 impl Program {
+    /// The entry of `unchecked` that a run of the whole application does check.
+    pub const ORDER_OF_LAUNCHES: &str = "the order that `griddepcontrol` gives between launches";
+
+    /// The registers that each thread starts with, where `setmaxnreg` makes `ptxas` fix them.
+    pub fn entry_registers(&self) -> Option<u32> {
+        let counts = self.steps.iter().filter_map(|step| match step.op {
+            Op::SetRegisters { count, .. } => Some(count),
+            _ => None,
+        });
+        Some(counts.max()?.min(self.bounds.most_registers()?).next_multiple_of(8))
+    }
+
     pub fn exit(&self) -> Pc {
         debug_assert!(matches!(self.steps.last(), Some(Step { op: Op::Exit, .. })));
         self.steps.len() - 1
+    }
+
+    /// Whether a thread at `pc` does nothing more before it exits.
+    pub fn only_exits(&self, mut pc: Pc) -> bool {
+        while let Step { op: Op::Branch(target), guard: None, .. } = self.steps[pc]
+            && target > pc
+        {
+            pc = target;
+        }
+        pc == self.exit()
     }
 
     pub fn register(&self, register: Reg) -> &Register {
@@ -97,6 +167,7 @@ impl Dataflow for Program {
     fn effect(&self, pc: Pc) -> Effect {
         match self.steps[pc].op {
             Op::Nothing | Op::Opaque | Op::Compute(_) | Op::Sleep | Op::Trap => Effect::None,
+            Op::Notice(_) => Effect::None,
             Op::Branch(_) | Op::Switch { .. } => Effect::Branch,
             Op::ReadClock => Effect::ReadsClock,
             _ => Effect::Other,
@@ -130,8 +201,8 @@ impl Register {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Initial {
     Constant(u64),
-    /// An offset in the thread's own shared memory.
-    Shared(i64),
+    /// An offset in the thread's own shared memory, and the variable that it is counted from.
+    Shared(i64, u32),
     /// An offset in its dynamic part.
     DynamicShared(i64),
     Special(Special),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use trace_device::float::Format;
-use trace_formats::{Order, QueueId, Route, Scope, Strength};
+use trace_formats::{Order, Promise, QueueId, Route, Scope, Strength};
 
 use super::{Pc, Reg};
 use crate::arithmetic::{BitFlow, LaneFunction, Shortcut};
@@ -13,6 +13,12 @@ use crate::layout::tensor_map::{Field, Tile};
 pub(crate) enum Op {
     /// A hint, or a fence that concerns no checked memory.
     Nothing,
+    Notice(Notice),
+    /// `setmaxnreg`.
+    SetRegisters {
+        count: u32,
+        grows: bool,
+    },
     /// Its outputs become unknown.
     Opaque,
     Compute(Compute),
@@ -47,7 +53,7 @@ pub(crate) enum Op {
         global_scope: Scope,
         kind: FenceKind,
     },
-    ProxyFence,
+    ProxyFence(Promise),
     /// One for global memory alone. A plan makes it a `ProxyFence` in a cohort, and else `Nothing`.
     GlobalProxyFence,
 
@@ -97,6 +103,21 @@ pub(crate) enum Op {
     MatrixTile(MatrixTile),
     Wgmma(Wgmma),
     Tensor(Box<TensorOp>),
+}
+
+/// An instruction that moves nothing and orders nothing that a trace shows, but bears on whether a
+/// later one is allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Notice {
+    WgmmaFence,
+    /// `tcgen05.relinquish_alloc_permit`.
+    Relinquish,
+    /// `fence.proxy.tensormap` with `.release`.
+    ReleaseMaps,
+    /// The same with `.acquire`. Its data is the map's address.
+    AcquireMap {
+        offset: i64,
+    },
 }
 
 impl Op {
@@ -199,8 +220,27 @@ pub(crate) struct Atomic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FenceKind {
     Memory,
-    /// It matters only to barriers with `.relaxed`: `fence.mbarrier_init` and `tcgen05.fence`.
-    Barriers,
+    /// One that is restricted to the CTA's own shared memory.
+    OwnMemory,
+    /// `fence.mbarrier_init`.
+    Inits,
+    /// `tcgen05.fence`.
+    Tensor,
+}
+
+impl FenceKind {
+    /// Whether it matters only to barriers with `.relaxed`.
+    pub fn is_for_barriers(self) -> bool {
+        matches!(self, Self::Inits | Self::Tensor)
+    }
+
+    pub fn promise(self) -> Promise {
+        match self {
+            Self::Memory | Self::Tensor => Promise::All,
+            Self::OwnMemory => Promise::OwnMemory,
+            Self::Inits => Promise::Nothing,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -273,6 +313,8 @@ pub(crate) struct Signal {
     /// The bytes have come, rather than being expected.
     pub completes: bool,
     pub leaves: bool,
+    /// `.noComplete`.
+    pub must_not_complete: bool,
     pub carries: Option<Queue>,
     /// The ranks of the CTAs to signal, as bits.
     pub multicast: Option<Reg>,
@@ -358,6 +400,8 @@ pub(crate) struct BulkCopy {
     pub extent: Extent,
     /// It combines with what the destination holds.
     pub reduces: bool,
+    /// With `.ignore_oob`, how many bytes at each end of the source are not read.
+    pub ignored: [Reg; 2],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -375,7 +419,7 @@ pub(crate) enum Direction {
 pub(crate) enum Extent {
     /// `other` is the source of a copy inwards, and the destination of one outwards.
     Bytes { other: Address, bytes: Reg },
-    /// The step's data are the coordinates, innermost first.
+    /// The step's data are the coordinates, innermost first, and then the offsets of `im2col`.
     Tensor { map: Address, rank: usize, mode: TensorMode },
 }
 
@@ -388,6 +432,8 @@ pub(crate) enum TensorMode {
     Im2col {
         halo: Reg,
         fixed: bool,
+        /// It is one of the `::w` forms.
+        is_wide: bool,
     },
 }
 
@@ -452,9 +498,12 @@ pub(crate) enum TensorOp {
     Allocate {
         result: Address,
         columns: Reg,
+        paired: bool,
     },
     Free {
         address: Reg,
+        columns: Reg,
+        paired: bool,
     },
     /// `tcgen05.ld` and `tcgen05.st`. `second` is the column of the other half of `.16x32bx2`.
     Move {

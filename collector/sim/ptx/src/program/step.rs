@@ -5,6 +5,7 @@ use std::sync::Arc;
 use trace_device::float::Format;
 use trace_device::flow::Successors;
 
+use super::SharedBase;
 use super::evaluation::Evaluation;
 use super::values::{LoadUse, Values};
 use super::{Demand, Extent, Idiom, MbarrierAction, Op, Pc, Queue, Reach, Reg, Regs, TensorOp};
@@ -35,6 +36,10 @@ pub(crate) struct Step {
     pub is_join: bool,
     pub idiom: Option<Idiom>,
     pub values: Option<Arc<Values>>,
+    /// What its address in shared memory was derived from, if that is certain.
+    pub base: Option<SharedBase>,
+    /// It is a `wgmma` that needs a `wgmma.fence`, and some path to it has none.
+    pub lacks_fence: bool,
 
     // These are found for each launch.
     /// What later steps need of its results.
@@ -133,7 +138,7 @@ impl Step {
     pub fn is_unchecked(&self) -> bool {
         match &self.op {
             Op::Nothing | Op::Opaque | Op::Compute(_) | Op::ReadClock | Op::Sleep => true,
-            Op::Allocate => true,
+            Op::Allocate | Op::Notice(_) => true,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::MatrixTile(_) => {
                 !self.reach.meets(Reach::SHARED) && !self.is_memory_poll()
             }
@@ -173,11 +178,17 @@ impl Step {
         }
     }
 
+    /// Whether every thread of the CTA must run this very instruction.
+    pub fn is_aligned_cta_barrier(&self) -> bool {
+        matches!(self.op, Op::Barrier(it) if it.aligned && it.waits && it.threads.is_none())
+    }
+
     /// The unchecked memory that it may change.
     pub fn written(&self) -> Reach {
         match &self.op {
             Op::Store(_) | Op::Atomic(..) => self.reach,
             Op::MatrixTile(tile) if tile.stores => self.reach,
+            Op::ReplaceInMap { .. } | Op::PublishMap { .. } => self.reach,
             _ => Reach::NONE,
         }
     }

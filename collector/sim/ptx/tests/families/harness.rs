@@ -121,6 +121,12 @@ impl Launch {
         LaunchFile::parse(&json).unwrap()
     }
 
+    /// How many instructions of `code` a report counts as checked.
+    pub fn checked_instructions(&self, code: &str) -> usize {
+        let kernel = Kernel::load(&self.text(code), "test.ptx".as_ref(), &self.file()).unwrap();
+        kernel.header(&Run::default().schedule).checkable.unwrap().len()
+    }
+
     /// Runs `code`, which the simulator must be able to follow to its end.
     #[track_caller]
     pub fn run(&self, code: &str) -> Ran {

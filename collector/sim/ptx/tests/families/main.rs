@@ -12,6 +12,7 @@ mod barriers;
 mod bulk_copies;
 mod control;
 mod copies;
+mod coverage;
 mod harness;
 mod launch_control;
 mod layouts;

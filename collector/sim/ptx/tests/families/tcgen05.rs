@@ -48,7 +48,8 @@ fn columns_can_be_allocated_again_only_once_they_are_freed() {
     let all = format!("{ALLOCATE} [smem], 512; bar.sync 0; ld.shared.u32 r, [smem]; bar.sync 0");
     let free = "tcgen05.dealloc.cta_group::1.sync.aligned.b32 r, 512";
     run(&format!("{all}; {free}; {all}")).expect_results(|_| 0);
-    assert_eq!(Launch::warps(1).try_run(&format!("{all}; {all}")).stops().len(), 1);
+    let events = Launch::warps(1).try_run(&format!("{all}; {all}")).events(0, "alloc");
+    assert!(events.last().is_some_and(|wait| !wait.returned));
 }
 
 #[test]

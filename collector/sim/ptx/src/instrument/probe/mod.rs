@@ -159,6 +159,8 @@ impl<'p, 'k> Prober<'p, 'k> {
             | Op::Allocate
             | Op::ActiveLanes => false,
             Op::Branch(_) | Op::Switch { .. } | Op::Exit => false,
+            Op::Notice(_) | Op::SetRegisters { .. } => false,
+            _ if instruction.opcode == "multimem" && !matches!(step.op, Op::BulkCopy(_)) => false,
             // The simulator's limits on inlining are not the device's.
             Op::Unsupported(_) => {
                 instruction.opcode != "call" || self.plan.provenance.calls_outside(instruction)
@@ -190,7 +192,7 @@ impl<'p, 'k> Prober<'p, 'k> {
             &Op::Fence { order, scope, .. } => {
                 self.event(Event::new(kind::FENCE).ordered(order, scope))
             }
-            Op::ProxyFence => self.event(Event::new(kind::PROXY_FENCE)),
+            Op::ProxyFence(_) => self.event(Event::new(kind::PROXY_FENCE)),
             &Op::Warp { members, .. } => sync::sync_lanes(self, members)?,
             Op::Barrier(barrier) => sync::named_barrier(self, barrier)?,
             &Op::ClusterArrive { order, .. } => sync::cluster_arrive(self, order),

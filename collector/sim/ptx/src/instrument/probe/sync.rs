@@ -165,7 +165,7 @@ pub(super) fn wait_groups(prober: &mut Prober, queue: Queue, keep: u32) {
 
 /// A `wgmma` group belongs to a whole warpgroup. As in the simulator, a ring of flags says so.
 fn shares_groups(prober: &Prober) -> bool {
-    prober.plan.records_accesses && prober.plan.launch.facts.has_mbarriers
+    prober.plan.records_accesses && prober.plan.launch.facts.shares_wgmma_waits
 }
 
 /// Carries a `wgmma`'s reads to the flag of the open group, before any warp can have waited for
