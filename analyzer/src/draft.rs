@@ -118,6 +118,8 @@ impl<'a> Names<'a> {
             pairs: Vec::new(),
             overflowed: false,
             former_kind: None,
+            slack: None,
+            distance: None,
             identities: Vec::new(),
         };
         Draft { names: self, finding }
@@ -245,6 +247,7 @@ pub fn element(buffer: &str, offset: i128, element_bytes: u32) -> String {
 pub fn locate(site: &Site) -> String {
     match (site.line, site.source.first()) {
         (Some(line), _) => format!("line {line}"),
+        (None, _) if let Some(address) = &site.address => format!("+{:#x}", address.offset),
         (None, Some(frame)) => format!("{}:{}", file_name(&frame.file), frame.line),
         (None, None) => format!("`{}`", site.text),
     }

@@ -51,6 +51,11 @@ pub struct Finding {
     /// For a finding that is named by its context, the kind that its accesses or operations alone
     /// give. The fingerprint hashes that kind, and baselines may hold it.
     pub former_kind: Option<Kind>,
+    /// For an operation that is not waited for: the modelled cycles by which it is complete before
+    /// the access that conflicts with it. Below 0 it is not. Only a check of an AMD kernel gives it.
+    pub slack: Option<i64>,
+    /// For such a race, how many synchronisations lie between the operation and its deadline.
+    pub(crate) distance: Option<u32>,
     /// Two findings of one program are the same flaw when they share one of these.
     pub(crate) identities: Vec<u64>,
 }
@@ -71,7 +76,8 @@ impl Finding {
 
     pub(crate) fn add_pairs(&mut self, pairs: Vec<RacingPair>) {
         self.pairs.extend(pairs);
-        self.pairs.sort_by_key(|pair| (pair.first.line, pair.second.line, pair.identity));
+        self.pairs
+            .sort_by_key(|pair| (pair.first.position(), pair.second.position(), pair.identity));
         self.pairs.dedup_by_key(|pair| pair.identity);
         self.overflowed |= self.pairs.len() > MOST_PAIRS;
         self.pairs.truncate(MOST_PAIRS);
@@ -113,7 +119,9 @@ pub struct RacingPair {
 impl RacingPair {
     /// Each site comes with its [key](crate::draft::Names::key).
     pub(crate) fn new(mut sides: [(u64, Arc<Site>); 2]) -> Self {
-        sides.sort_by_key(|(key, site)| (site.line, site.source.first().map(|it| it.line), *key));
+        sides.sort_by_key(|(key, site)| {
+            (site.position(), site.source.first().map(|it| it.line), *key)
+        });
         let [(first_key, first), (second_key, second)] = sides;
         Self { first, second, identity: first_key.rotate_left(1) ^ second_key }
     }

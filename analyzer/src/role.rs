@@ -48,6 +48,8 @@ pub enum Role {
     Misuse,
     /// Another instruction that has a part in a misuse.
     Related,
+    /// A wait whose count leaves the operation outstanding.
+    WeakWait,
 }
 
 impl Role {
@@ -76,6 +78,7 @@ impl Role {
             Self::Elsewhere => "elsewhere",
             Self::Misuse => "misuse",
             Self::Related => "related",
+            Self::WeakWait => "weak-wait",
         }
     }
 

@@ -11,6 +11,10 @@ use trace_formats::{AtomicFile, Form, decode};
 use crate::Error;
 use crate::file::InputFile;
 use crate::import::{self, Profile};
+use crate::library::{self, Library};
+
+/// The machine in the ELF header of AMD GPU code.
+const AMDGPU_MACHINE: u8 = 224;
 
 /// What a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +25,8 @@ pub(crate) enum Kind {
     Dump,
     Amdgcn,
     Ptx,
+    /// What may hold AMD machine code: an ELF file, an offload bundle or an archive.
+    Binary,
     /// JSON that names ELF files.
     TensixLaunch,
     /// What a host did to a Tenstorrent device.
@@ -36,7 +42,7 @@ impl Kind {
     pub fn most_bytes(self) -> u64 {
         match self {
             Self::Container => u64::MAX,
-            Self::Dump | Self::TensixRecording => 4 << 30,
+            Self::Dump | Self::TensixRecording | Self::Binary => 4 << 30,
             Self::TextTrace => trace_formats::limits::TEXT_BYTES as u64,
             Self::Profile(_) | Self::WatcherLog => 1 << 30,
             Self::Amdgcn | Self::Ptx => 64 << 20,
@@ -54,11 +60,12 @@ impl Kind {
     }
 }
 
-const ENDINGS: [(&str, Kind); 6] = [
+const ENDINGS: [(&str, Kind); 7] = [
     (".trace.zst", Kind::Container),
     (".trace.txt", Kind::TextTrace),
     (".amdgcn", Kind::Amdgcn),
     (".ptx", Kind::Ptx),
+    (".hsaco", Kind::Binary),
     (".tthost.zst", Kind::TensixRecording),
     (".tthost", Kind::TensixRecording),
 ];
@@ -69,10 +76,32 @@ pub fn is_input(path: &Path) -> bool {
     // A `code.json` stands for the wave files beside it.
     let stands_alone =
         |kind| kind != Kind::Profile(Profile::Wave) || !path.with_file_name("code.json").is_file();
-    let has_input = || {
-        InputFile::new(path).map_or(true, |file| by_content(&file.head).is_some_and(stands_alone))
+    let is_amd = |head: &[u8]| {
+        head.get(18) == Some(&AMDGPU_MACHINE)
+            || !head.starts_with(b"\x7fELF") && !head.starts_with(b"PK")
     };
-    !AtomicFile::is_unfinished(path) && (by_name(path).is_some() || has_input())
+    let has_input = || match InputFile::new(path) {
+        Ok(file) => match by_content(&file.head).or(by_name(path)) {
+            // Its assembly has the same kernels, and lines to report.
+            Some(Kind::Binary)
+                if ["amdgcn", "s"].iter().any(|it| is_assembly(&path.with_extension(it))) =>
+            {
+                false
+            }
+            // A damaged program or archive is no input unless it is known to be of AMD's kind.
+            Some(Kind::Binary) => {
+                Library::open(path, path).map_or(is_amd(&file.head), |it| it.has_kernels())
+            }
+            kind => by_name(path).is_some() || kind.is_some_and(stands_alone),
+        },
+        Err(_) => true,
+    };
+    !AtomicFile::is_unfinished(path) && has_input()
+}
+
+fn is_assembly(path: &Path) -> bool {
+    path.is_file()
+        && InputFile::new(path).is_ok_and(|file| by_content(&file.head) == Some(Kind::Amdgcn))
 }
 
 /// Whether `path` is a regular file that holds a profile or a watcher log.
@@ -96,7 +125,7 @@ fn by_name(path: &Path) -> Option<Kind> {
 
 pub(crate) fn by_content(head: &[u8]) -> Option<Kind> {
     match decompressed(head) {
-        Some(inner) => by_magic(&inner),
+        Some(inner) => by_magic(&inner).filter(|&kind| kind != Kind::Binary),
         None => by_magic(head)
             .or_else(|| by_text(&decode(head)))
             .or_else(|| crate::buffer::recognises(head).then_some(Kind::Dump)),
@@ -117,6 +146,7 @@ fn by_magic(head: &[u8]) -> Option<Kind> {
     head.starts_with(b"TTHOST")
         .then_some(Kind::TensixRecording)
         .or(is_container.then_some(Kind::Container))
+        .or(library::may_hold_code(head).then_some(Kind::Binary))
 }
 
 fn by_text(text: &str) -> Option<Kind> {
@@ -131,7 +161,7 @@ fn by_text(text: &str) -> Option<Kind> {
     }
     let mut statements = statements(text).peekable();
     let first = *statements.peek()?;
-    let is_assembly = first.starts_with('.') || first.ends_with(':');
+    let is_assembly = first.starts_with('.') || first.ends_with(':') || first.contains('=');
     let is_amdgcn = |line: &str| {
         [".amdgcn_target", ".amdhsa_", "s_endpgm"].iter().any(|it| line.starts_with(it))
     };
@@ -177,36 +207,28 @@ fn statements(text: &str) -> impl Iterator<Item = &str> {
     lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-const UNKNOWN: &str =
-    "byte 0x0: this is not a trace, a kernel (AMDGCN assembly, PTX, a Tensix launch) or a dump";
+const UNKNOWN: &str = "byte 0x0: this is not a trace, a kernel (AMD assembly or machine code, PTX, a Tensix launch) or a dump";
 const NVIDIA_BINARY: &str = "this is an NVIDIA binary, and the simulator runs PTX; get that with \
     `nvcc -ptx`, \
      `cuobjdump -ptx PROGRAM`, or from the `.ptx` file in Triton's cache";
-const AMD_BINARY: &str = "this is an AMD binary, and the simulator runs assembly text; get that \
-    with \
-     `hipcc -S --cuda-device-only`, or from the `.amdgcn` file in Triton's cache";
 const RISCV_BINARY: &str =
     "this is a RISC-V ELF file; name it under `programs` in a Tensix launch file, and check that";
-const HOST_BINARY: &str = "this is a host program or library; get its kernels' PTX with \
-    `cuobjdump -ptx PROGRAM`, \
-     or their AMDGCN assembly with `hipcc -S --cuda-device-only`";
+const HOST_BINARY: &str = "this is a host program or library with no AMD GPU code; get its \
+    NVIDIA kernels' PTX with `cuobjdump -ptx PROGRAM`";
 
 /// What to tell someone who passed a file that is often mistaken for an input.
-fn refusal(head: &[u8]) -> Option<&'static str> {
+pub(crate) fn refusal(head: &[u8]) -> Option<&'static str> {
     let text = decode(head);
     let has = |words| text.contains(words);
     Some(match head {
         [0x7f, b'E', b'L', b'F', ..] => match head.get(18) {
             Some(190) => NVIDIA_BINARY,
-            Some(224) => AMD_BINARY,
             Some(243) => RISCV_BINARY,
             _ => HOST_BINARY,
         },
         [0x50, 0xed, 0x55, 0xba, ..] => NVIDIA_BINARY,
         [0x1f, 0x8b, ..] => "this is a gzip file; decompress it first",
-        _ if head.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || head.starts_with(b"CCOB") => {
-            AMD_BINARY
-        }
+        [b'P', b'K', 3, 4, ..] => "this archive holds no AMD binary",
         _ if text.trim().is_empty() => "the file is empty",
         _ if has("Fatbin ptx code") => {
             "this is a listing from cuobjdump; extract the PTX with `cuobjdump -xptx all`"

@@ -17,7 +17,7 @@ use crate::{Error, triton};
 pub struct LaunchOptions {
     /// The launch file, in place of the one beside the kernel.
     pub file: Option<PathBuf>,
-    /// The entry's name.
+    /// The entry's name, or a pattern with `*` for several.
     pub kernel: Option<String>,
     /// Which of the launches that a check of the file runs, from 1.
     pub launch_number: Option<NonZeroUsize>,
@@ -36,6 +36,10 @@ pub struct LaunchOptions {
     /// The step limit of the runs to come, if not the default. Opening a Tensix program runs it
     /// once.
     pub step_limit: Option<u64>,
+    /// The AMD processor whose kernels are taken, such as `gfx942`, where a binary has several.
+    pub arch: Option<String>,
+    /// Further folders below which assembly may `.include` files.
+    pub source_roots: Vec<PathBuf>,
 }
 
 impl LaunchOptions {
@@ -44,6 +48,7 @@ impl LaunchOptions {
     pub fn with(&self, other: &Self) -> Self {
         Self {
             kernel: other.kernel.clone().or_else(|| self.kernel.clone()),
+            arch: other.arch.clone().or_else(|| self.arch.clone()),
             launch_number: other.launch_number.or(self.launch_number),
             grid: other.grid.or(self.grid),
             block: other.block.or(self.block),
@@ -63,6 +68,7 @@ impl LaunchOptions {
             let quoted = format!("'{}'", name.replace('\'', r"'\''"));
             format!("--kernel {}", if is_plain { name } else { &quoted })
         }));
+        flags.extend(self.arch.as_ref().map(|arch| format!("--arch {arch}")));
         flags.extend(self.launch_number.map(|number| format!("--launch-number {number}")));
         for (name, sizes) in [("grid", self.grid), ("block", self.block), ("cluster", self.cluster)]
         {

@@ -9,15 +9,19 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use trace_sim::internal::{FileLaunch, KernelFile, LoadedKernel, short_names, template_text};
+use trace_sim::internal::{FileLaunch, KernelFile, LoadedKernel, template_text};
 
 use crate::detect::{self, Kind};
 use crate::file::InputFile;
 use crate::launch::{self, Found};
+use crate::library::Library;
+use crate::selection::{Catalogue, Planned};
 use crate::{Error, Input, Kernel, LaunchFile, LaunchOptions};
 
 /// How many of the kernels that are left out a report names.
 const KERNELS_NAMED: usize = 64;
+/// Likewise where each needs its target or its file too.
+const PLACED_KERNELS_NAMED: usize = 4;
 
 /// An opened input, which may stand for several.
 #[expect(clippy::exhaustive_enums, reason = "it is no part of the stable API")]
@@ -25,7 +29,7 @@ const KERNELS_NAMED: usize = 64;
 pub enum Opened {
     /// Anything but GPU kernels.
     One(Input),
-    /// PTX or AMDGCN assembly.
+    /// PTX, AMDGCN assembly or an AMD binary.
     Kernels(KernelText),
 }
 
@@ -34,32 +38,64 @@ pub fn open_all(path: &Path, options: &LaunchOptions, threads: usize) -> Result<
     let open = || {
         let file = InputFile::new(path)?;
         match detect::kind(&file)? {
-            kind @ (Kind::Amdgcn | Kind::Ptx) => KernelText::read(&file, kind).map(Opened::Kernels),
+            kind @ (Kind::Amdgcn | Kind::Ptx | Kind::Binary) => {
+                KernelText::read(&file, kind).map(Opened::Kernels)
+            }
             _ => crate::open_file(&file, options, threads).map(Opened::One),
         }
     };
     open().map_err(|error| error.in_file(path))
 }
 
-/// The text of a file of kernels.
+/// A file of kernels.
 pub struct KernelText {
     kind: Kind,
+    /// Empty for a binary.
     pub(crate) text: String,
+    library: Option<Arc<Library>>,
     path: PathBuf,
 }
 
 impl KernelText {
     pub(crate) fn read(file: &InputFile, kind: Kind) -> Result<Self, Error> {
-        Ok(Self { kind, text: file.text(kind)?, path: file.path.into() })
+        let path = file.path.into();
+        if kind != Kind::Binary {
+            return Ok(Self { kind, text: file.text(kind)?, library: None, path });
+        }
+        let library = Library::open(file.content(), file.path)?;
+        if !library.has_kernels() {
+            let other =
+                || detect::refusal(&file.head).unwrap_or("byte 0x0: this is no AMD binary").into();
+            return Err(Error::new(library.refusal().unwrap_or_else(other)));
+        }
+        Ok(Self { kind, text: String::new(), library: Some(Arc::new(library)), path })
     }
 
     pub(crate) fn in_memory(text: &str, name: &Path) -> Result<Self, Error> {
         match detect::by_content(text.as_bytes()) {
             Some(kind @ (Kind::Amdgcn | Kind::Ptx)) => {
-                Ok(Self { kind, text: trace_formats::decode(text.as_bytes()), path: name.into() })
+                let text = trace_formats::decode(text.as_bytes());
+                Ok(Self { kind, text, library: None, path: name.into() })
             }
             _ => Err(Error::new("this is neither PTX nor AMDGCN assembly")),
         }
+    }
+
+    fn parse(&self, options: &LaunchOptions) -> Result<Arc<dyn KernelFile + '_>, Error> {
+        Ok(match (&self.library, self.kind) {
+            (Some(library), _) => library.clone(),
+            (_, Kind::Amdgcn) => {
+                trace_sim_amdgcn::parse_file(&self.text, &self.path, &options.source_roots)?.into()
+            }
+            _ => trace_sim_ptx::parse_file(&self.text, &self.path)?.into(),
+        })
+    }
+
+    /// The kernels that `options` choose.
+    pub fn list(&self, options: &LaunchOptions) -> Result<Listing<'_>, Error> {
+        let file = self.parse(options)?;
+        let catalogue = Catalogue::new(&*file, options)?;
+        Ok(Listing { kernels: catalogue.wanted(&*file, options)?, file, catalogue })
     }
 
     /// Its launches, from its launch file and `options`.
@@ -80,68 +116,58 @@ impl KernelText {
     }
 
     pub(crate) fn launches_of(&self, found: Found) -> Result<Launches<'_>, Error> {
-        let file = match self.kind {
-            Kind::Amdgcn => trace_sim_amdgcn::parse_file(&self.text, &self.path)?,
-            _ => trace_sim_ptx::parse_file(&self.text, &self.path)?,
-        };
-        let symbols = file.names();
-        let planned = plan(&symbols, &found)?;
-        let names = short_names(&symbols);
-        let mut uses = HashMap::new();
-        planned.iter().for_each(|it| *uses.entry(names[it.kernel].clone()).or_default() += 1);
-        Ok(Launches { file, found, planned, names, uses })
+        let file = self.parse(&found.options)?;
+        let catalogue = Catalogue::new(&*file, &found.options)?;
+        let planned = catalogue.plan(&*file, &found)?;
+        let mut launches =
+            Launches { file, found, planned, catalogue, uses: HashMap::new(), others: None };
+        for index in 0..launches.planned.len() {
+            *launches.uses.entry(launches.placed_name(index)).or_default() += 1;
+        }
+        launches.others = launches.others(&launches.planned);
+        Ok(launches)
     }
 }
 
-/// One launch, before its kernel is decoded.
-struct Planned {
-    /// An index into the file's kernels.
-    kernel: usize,
-    /// An index into the launches that were found, unless none is for this kernel.
-    launch: Option<usize>,
+/// Some kernels of a file, indexed from 0.
+pub struct Listing<'t> {
+    file: Arc<dyn KernelFile + 't>,
+    catalogue: Catalogue,
+    kernels: Vec<usize>,
 }
 
-/// The stated launches in their order, then an assumed one for each kernel that is left.
-fn plan(symbols: &[&str], found: &Found) -> Result<Vec<Planned>, Error> {
-    let options = &found.options;
-    let wanted = |launch: &LaunchFile| options.over(launch.clone()).choose_kernel(symbols);
-    if let ([only], Some(_)) = (&found.launches[..], &options.kernel) {
-        // The option replaces that launch's key.
-        return Ok(vec![Planned { kernel: wanted(only)?, launch: Some(0) }]);
+impl Listing<'_> {
+    /// How many there are, which is at least one.
+    #[expect(clippy::len_without_is_empty, reason = "it never is")]
+    pub fn len(&self) -> usize {
+        self.kernels.len()
     }
-    let mut planned = Vec::new();
-    for (index, launch) in found.launches.iter().enumerate() {
-        let is_for_all = launch.kernel.is_none() && !launch.has_arguments() && symbols.len() > 1;
-        let kernels = if is_for_all {
-            0..symbols.len()
-        } else {
-            launch.choose_kernel(symbols).map(|kernel| kernel..kernel + 1)?
-        };
-        planned.extend(kernels.map(|kernel| Planned { kernel, launch: Some(index) }));
+
+    /// A kernel's target if it names one, a name that `--kernel` takes, and its file in an archive.
+    pub fn describe(&self, index: usize) -> Vec<String> {
+        let kernel = self.kernels[index];
+        let target = self.file.target(kernel);
+        let member = self.file.place(kernel).filter(|place| Some(place) != target.as_ref());
+        let symbol = &self.catalogue.symbols[self.catalogue.symbol_of[kernel]];
+        target.into_iter().chain([symbol.clone()]).chain(member).collect()
     }
-    let mut is_stated = vec![false; symbols.len()];
-    planned.iter().for_each(|it| is_stated[it.kernel] = true);
-    // Whoever names a launch file asks for its launches, and for no others.
-    if options.file.is_none() || options.kernel.is_some() {
-        let others = (0..symbols.len()).filter(|&kernel| !is_stated[kernel]);
-        planned.extend(others.map(|kernel| Planned { kernel, launch: None }));
+
+    /// Its instructions with their addresses.
+    pub fn disassembly(&self, index: usize) -> Result<String, Error> {
+        self.file.disassembly(self.kernels[index])
     }
-    if options.kernel.is_some() {
-        let kernel = wanted(&LaunchFile::default())?;
-        planned.retain(|it| it.kernel == kernel);
-    }
-    Ok(planned)
 }
 
 /// The launches of one file. There is at least one, and they are indexed from 0.
 pub struct Launches<'t> {
-    file: Box<dyn KernelFile + 't>,
+    file: Arc<dyn KernelFile + 't>,
     found: Found,
     planned: Vec<Planned>,
-    /// The short name of each kernel.
-    names: Vec<String>,
-    /// How many launches there are of kernels with each short name.
+    catalogue: Catalogue,
+    /// How many launches there are with each [placed name](Self::placed_name).
     uses: HashMap<String, usize>,
+    /// The words for the kernels that none of them runs.
+    others: Option<String>,
 }
 
 /// A decoded kernel, and its launch with the options that fit it.
@@ -150,6 +176,11 @@ struct Fitted {
     launch: LaunchFile,
     /// The other options, each with what is wrong with it.
     misfits: Vec<(LaunchOptions, Error)>,
+}
+
+fn kernel(fitted: Fitted, others: Option<String>) -> Result<Kernel, Error> {
+    let simulator = FileLaunch::new(Arc::new(fitted.loaded), &fitted.launch)?;
+    Ok(Kernel::launched(Box::new(simulator), fitted.launch, others))
 }
 
 impl Launches<'_> {
@@ -189,7 +220,18 @@ impl Launches<'_> {
             }
             (None, _) if count == 1 => Ok(0),
             // If it names a kernel, its launch is the first.
-            (None, [only]) => only.choose_kernel(&self.file.names()).map(|_| 0),
+            (None, [only]) => {
+                only.choose_kernel(&self.catalogue.symbol_names())?;
+                let symbol = |it: &Planned| self.catalogue.symbol_of[it.kernel];
+                match symbol(&self.planned[0]) == symbol(&self.planned[1])
+                    || self.found.options.kernel.is_some()
+                {
+                    true => Err(Error::new(
+                        "several kernels are meant; choose one with `--arch` or `--launch-number`",
+                    )),
+                    false => Ok(0),
+                }
+            }
             (None, _) => Err(Error::new(
                 "the launch file holds several launches; \
                  choose one with `--kernel` or `--launch-number`",
@@ -199,15 +241,22 @@ impl Launches<'_> {
 
     /// What tells a launch from the others, if there are any.
     pub fn name(&self, index: usize) -> Option<String> {
-        let name = &self.names[self.planned[index].kernel];
-        let number = if self.uses[name] > 1 { format!(" #{}", index + 1) } else { String::new() };
+        let name = self.placed_name(index);
+        let number = if self.uses[&name] > 1 { format!(" #{}", index + 1) } else { String::new() };
         (self.planned.len() > 1).then(|| format!("{name}{number}"))
+    }
+
+    /// Its kernel's short name, and what tells that from the file's others of the name.
+    fn placed_name(&self, index: usize) -> String {
+        let kernel = self.planned[index].kernel;
+        let place = self.file.place(kernel).map(|place| format!(" ({place})"));
+        format!("{}{}", self.catalogue.name(kernel), place.unwrap_or_default())
     }
 
     /// Loads the launch that is meant where a command takes one.
     pub fn load_only(&self) -> Result<Kernel, Error> {
         let index = self.only()?;
-        self.kernel(self.fit_alone(index)?, &self.planned[index..=index])
+        kernel(self.fit_alone(index)?, self.others(&self.planned[index..=index]))
     }
 
     /// Loads one of the [chosen](Self::chosen) launches. Also returns the options that, added to
@@ -219,16 +268,20 @@ impl Launches<'_> {
         }
         let fitted = self.fit(index)?;
         let planned = &self.planned[index];
-        let name = &self.names[planned.kernel];
+        let name = self.catalogue.name(planned.kernel);
         // `--kernel` would hand it the one launch of another kernel, or options that do not fit.
         let keeps_its_launch = planned.launch.is_some() || self.found.launches.len() > 1;
-        let is_named_once = self.names.iter().filter(|it| *it == name).count() == 1;
-        if is_named_once && self.uses[name] == 1 && keeps_its_launch && fitted.misfits.is_empty() {
-            choice.kernel = Some(name.clone());
+        let is_named_once = || self.catalogue.names.iter().filter(|it| *it == name).count() == 1;
+        if self.uses.get(name) == Some(&1)
+            && keeps_its_launch
+            && fitted.misfits.is_empty()
+            && is_named_once()
+        {
+            choice.kernel = Some(name.into());
         } else {
             choice.launch_number = NonZero::new(index + 1);
         }
-        Ok((self.kernel(fitted, &self.planned)?, choice))
+        Ok((kernel(fitted, self.others.clone())?, choice))
     }
 
     /// The launch of [`load_only`](Self::load_only), with the options over it.
@@ -239,24 +292,26 @@ impl Launches<'_> {
         Ok(launch)
     }
 
-    /// `checked` are the launches that run with it.
-    fn kernel(&self, fitted: Fitted, checked: &[Planned]) -> Result<Kernel, Error> {
-        let simulator = FileLaunch::new(Arc::new(fitted.loaded), &fitted.launch)?;
-        Ok(Kernel::launched(Box::new(simulator), fitted.launch, self.others(checked)))
-    }
-
     /// The words for the kernels that none of these launches runs.
     fn others(&self, checked: &[Planned]) -> Option<String> {
-        let mut names: Vec<_> = self.names.iter().map(|name| Some(&**name)).collect();
-        checked.iter().for_each(|it| names[it.kernel] = None);
-        let names: Vec<_> = names.into_iter().flatten().collect();
-        let listed = names[..names.len().min(KERNELS_NAMED)].join(", ");
-        Some(match names.len() {
-            0 => return None,
-            1 => format!("the file's other kernel, {listed}"),
-            2..=KERNELS_NAMED => format!("the file's other kernels: {listed}"),
-            all => format!("the file's other kernels: {listed} and {} more", all - KERNELS_NAMED),
-        })
+        let mut is_checked = vec![false; self.catalogue.symbol_of.len()];
+        checked.iter().for_each(|it| is_checked[it.kernel] = true);
+        let others = Vec::from_iter((0..is_checked.len()).filter(|&kernel| !is_checked[kernel]));
+        let name = |&kernel: &usize| match self.file.place(kernel) {
+            Some(place) => format!("{} ({place})", self.catalogue.name(kernel)),
+            None => self.catalogue.name(kernel).into(),
+        };
+        let shown = if self.file.place(0).is_some() { PLACED_KERNELS_NAMED } else { KERNELS_NAMED };
+        let listed = Vec::from_iter(others.iter().take(shown).map(name)).join(", ");
+        let kernels = match others.len() {
+            0 => None,
+            1 => Some(format!("the file's other kernel, {listed}")),
+            all if all <= shown => Some(format!("the file's other kernels: {listed}")),
+            all => Some(format!("the file's other kernels: {listed} and {} more", all - shown)),
+        };
+        let unsupported = self.file.unsupported().join(", ");
+        let code = (!unsupported.is_empty()).then(|| format!("the file's code for {unsupported}"));
+        kernels.into_iter().chain(code).reduce(|kernels, code| format!("{kernels}; {code}"))
     }
 
     /// Every option must fit a launch that runs alone, unless it repeats one of a whole check.
@@ -302,7 +357,8 @@ impl Launches<'_> {
     fn is_for_another(&self, stated: &LaunchFile, planned: &Planned) -> bool {
         let options = &self.found.options;
         let names_another = || {
-            stated.choose_kernel(&self.file.names()).is_ok_and(|kernel| kernel != planned.kernel)
+            let named = stated.choose_kernel(&self.catalogue.symbol_names());
+            named.is_ok_and(|symbol| symbol != self.catalogue.symbol_of[planned.kernel])
         };
         options.kernel.is_some() && options.file.is_none() && names_another()
     }

@@ -17,6 +17,10 @@ mod kernel;
 mod launch;
 #[doc(hidden)]
 pub mod launches;
+mod library;
+#[doc(hidden)]
+pub mod margins;
+mod selection;
 #[doc(hidden)]
 pub mod sort;
 mod triton;
@@ -69,7 +73,7 @@ fn open_file(file: &InputFile, options: &LaunchOptions, threads: usize) -> Resul
         })),
         Kind::TextTrace => trace(trace_formats::text::parse(&file.text(kind)?)),
         Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(file, None)?.to_trace()?))),
-        Kind::Amdgcn | Kind::Ptx => {
+        Kind::Amdgcn | Kind::Ptx | Kind::Binary => {
             let text = launches::KernelText::read(file, kind)?;
             text.launches(options)?.load_only().map(Input::Kernel)
         }

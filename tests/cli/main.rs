@@ -1,5 +1,10 @@
 //! End-to-end tests of the command. They form one binary, because each binary costs a link.
 
+mod amd_assembly;
+mod amd_binaries;
+mod amd_gfx1250;
+mod amd_kernel;
+mod amd_rules;
 mod bad_input;
 mod banks;
 mod baseline;

@@ -162,3 +162,10 @@ pub fn findings(report: &Value) -> &[Value] {
 pub fn each<'a>(list: &'a [Value], key: &str) -> Vec<&'a str> {
     list.iter().map(|item| item[key].as_str().unwrap()).collect()
 }
+
+impl Ran {
+    /// Whether either of its outputs has these words.
+    pub fn says(&self, words: &str) -> bool {
+        self.stdout.contains(words) || self.stderr.contains(words)
+    }
+}

@@ -25,9 +25,12 @@ pub struct KernelOptions {
     /// Leave global memory unchecked, and run every group alone
     #[arg(long)]
     no_global_memory: bool,
-    /// The entry to run, where a file has several [default: a check runs all]
+    /// The entry to run, or a pattern such as 'gemm*' [default: a check runs all]
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
+    /// Of an AMD binary's kernels, take only those for this processor, such as gfx942
+    #[arg(long, value_name = "ARCH")]
+    arch: Option<String>,
     /// Of the launches that a check of the file runs, take only this one, counted from 1
     #[arg(long, value_name = "N")]
     launch_number: Option<NonZeroUsize>,
@@ -66,6 +69,7 @@ impl KernelOptions {
         let launch = &mut options.launch;
         launch.file = self.launch;
         launch.kernel = self.kernel;
+        launch.arch = self.arch;
         launch.launch_number = self.launch_number;
         launch.arguments = self.arguments;
         launch.fill = self.fill;

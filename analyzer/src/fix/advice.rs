@@ -23,6 +23,12 @@ pub enum Advice {
         access: Site,
         release: Site,
     },
+    WaitWithCount {
+        wait: Insertion,
+        existing: Option<Site>,
+        access: Site,
+        deadline: Site,
+    },
     Publish {
         noun: &'static str,
         access: Site,

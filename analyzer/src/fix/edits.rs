@@ -20,6 +20,9 @@ impl Fix {
             Advice::WaitBeforeRelease { wait, access, release } => {
                 vec![wait.edit(Some(access), Some(release))]
             }
+            Advice::WaitWithCount { wait, access, deadline, .. } => {
+                vec![wait.edit(Some(access), Some(deadline))]
+            }
             Advice::Publish { access, release, steps, is_across_domains, .. } => {
                 let steps = steps.iter().map(|step| step.edit(Some(access), Some(release)));
                 let scope = is_across_domains.then(|| Edit::WidenScope(release.clone()));

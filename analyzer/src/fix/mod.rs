@@ -2,6 +2,7 @@
 
 mod advice;
 mod edits;
+mod tuning;
 mod wording;
 
 use trace_formats::Site;

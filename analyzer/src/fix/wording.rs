@@ -17,6 +17,17 @@ impl Display for Fix {
             Advice::WaitBeforeRelease { wait, release, .. } => {
                 write!(f, "add {wait} before {}", locate(release))
             }
+            Advice::WaitWithCount { wait, existing: None, deadline, .. } => {
+                write!(f, "add {wait} before {}", locate(deadline))
+            }
+            Advice::WaitWithCount { wait, existing: Some(existing), .. } => {
+                write!(
+                    f,
+                    "`{}` at {} is too weak; {wait} there suffices",
+                    existing.text,
+                    locate(existing)
+                )
+            }
             Advice::Publish { noun, release, steps, is_across_domains, .. } => {
                 write!(f, "{} must publish the {noun}: ", locate(release))?;
                 if !steps.is_empty() {

@@ -392,7 +392,7 @@ fn describe(
     let step = |side: &Side| {
         let opens_the_run = writes(side) && side.moment.position == 0;
         let lacks_a_wait = !side.moment.has_waited && !opens_the_run;
-        (lacks_a_wait, side.moment.offset, names.site(side.point.site).line, side.point.agent)
+        (lacks_a_wait, side.moment.offset, names.site(side.point.site).position(), side.point.agent)
     };
     // A missing fence has a direction even so: from the ordinary access to the asynchronous one.
     let has_no_direction = cause == Cause::Concurrent && collision.hazard != Hazard::Unfenced;
@@ -436,7 +436,7 @@ fn source_lines<'a>(names: Names<'a>, pair: &Pair) -> Option<[&'a [Frame]; 2]> {
 /// Sorts the pairs of a flaw so that its example is the same whichever the replay met first.
 /// Two agents come before two lanes of one, since what orders the agents orders the lanes too.
 fn rank(names: Names, pair: &Pair) -> impl Ord + use<> {
-    let line = |side: &Side| names.site(side.point.site).line;
+    let line = |side: &Side| names.site(side.point.site).position();
     let is_within = pair.cause == Cause::OneAgent;
     (
         is_within,

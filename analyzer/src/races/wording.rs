@@ -186,7 +186,7 @@ impl<'a> RaceWording<'a> {
             draft = draft.at(Role::Release, release, label);
         }
         draft = draft.notes(self.slip.map(|slip| slip.note(self.names)));
-        match self.pair.hazard {
+        let draft = match self.pair.hazard {
             Hazard::Volatile => draft.warning().note(
                 "both accesses are volatile or atomic, so the result is defined but depends on \
                  timing",
@@ -198,8 +198,13 @@ impl<'a> RaceWording<'a> {
                 draft.warning().note("one lane's value remains; lockstep does not say which")
             }
             _ => draft,
-        }
-        .fix(self.advice())
+        };
+        let deadline = match self.pair.cause {
+            Cause::Unpublished(release) => release,
+            _ => self.pair.second.point,
+        };
+        let distance = deadline.position.checked_sub(self.pair.first.point.position);
+        Finding { distance, ..draft.fix(self.advice()) }
     }
 
     fn unfenced(&self) -> Finding {

@@ -15,6 +15,7 @@ fn judge(of: Misused) -> Option<(Kind, bool)> {
         Misused::Mask => (Kind::WarpSyncMisuse, true),
         Misused::Barrier => (Kind::BarrierMisuse, true),
         Misused::Variable => (Kind::OutOfBounds, true),
+        Misused::Register => (Kind::RegisterHazard, true),
         // What such a value leads to may be thrown away later.
         Misused::Lane => (Kind::WarpSyncMisuse, false),
         Misused::Value => (Kind::UninitRead, false),

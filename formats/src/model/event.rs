@@ -328,6 +328,8 @@ pub enum Misused {
     Variable,
     /// A counter that an earlier launch has left. Its sentence has a subject of its own.
     Counter,
+    /// A register, sooner after its last use than hardware allows.
+    Register,
 }
 
 /// The other instruction of an [`Op::Misuse`].

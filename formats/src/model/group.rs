@@ -299,12 +299,64 @@ pub struct Site {
     /// It is a store, and the target has the same instruction for a relaxed atomic one.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_be_atomic: bool,
+    /// Where it lies in a binary, which has no lines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<CodeAddress>,
+}
+
+/// The place of an instruction in a binary. It is shown as `kernel+0x1a4c`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct CodeAddress {
+    /// Its address in its code object, as a disassembler prints it.
+    pub address: u32,
+    /// The function that holds it.
+    pub symbol: String,
+    /// Its distance from the start of that.
+    pub offset: u32,
+}
+
+impl CodeAddress {
+    /// The instruction at `address`, which is `offset` bytes into `symbol`.
+    pub fn new(address: u32, symbol: impl Into<String>, offset: u32) -> Self {
+        Self { address, symbol: symbol.into(), offset }
+    }
+}
+
+impl std::fmt::Display for CodeAddress {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}+{:#x}", self.symbol, self.offset)
+    }
 }
 
 impl Site {
     /// A site with no position.
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    /// Its line, or else its address with bit 31 set. Lists of lines hold a binary's sites so.
+    pub fn position(&self) -> Option<u32> {
+        self.line.or_else(|| Some(Self::position_of(self.address.as_ref()?.address)))
+    }
+
+    /// The [position](Self::position) of an address.
+    #[doc(hidden)]
+    pub fn position_of(address: u32) -> u32 {
+        address | 1 << 31
+    }
+
+    /// The address that a [position](Self::position) stands for, unless it is a line.
+    pub fn address_of(position: u32) -> Option<u32> {
+        position.checked_sub(1 << 31)
+    }
+
+    /// Such as `line 7`, or `address 0x1a4c`.
+    #[doc(hidden)]
+    pub fn name_position(position: u32) -> String {
+        Self::address_of(position)
+            .map_or(format!("line {position}"), |it| format!("address {it:#x}"))
     }
 }
 

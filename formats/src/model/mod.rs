@@ -10,7 +10,9 @@ mod validate;
 
 pub use access::{Access, AccessKind, Digest, Footprint, Route, Span, Strength};
 pub use event::{Event, Misused, Op, Order, Origin, Phase, Promise, Related, Scope, Until};
-pub use group::{Agent, Frame, Group, Memory, Object, ObjectKind, Queue, Site, Window, Word};
+pub use group::{
+    Agent, CodeAddress, Frame, Group, Memory, Object, ObjectKind, Queue, Site, Window, Word,
+};
 pub use header::{Checkable, Header, Knows, TimeBase, Vocabulary};
 pub use ids::{AccessId, AgentId, Lanes, MemoryId, ObjectId, QueueId, SiteId, TextId};
 pub use timing::{Activity, Timing};

@@ -124,6 +124,11 @@ impl Declaration<'_> {
             Site::new(self.arguments.operand("the instruction, in quotes")?.value.as_ref());
         site.line = self.number("line")?;
         site.instruction = self.number("instruction")?;
+        if let Some(address) = self.number("address")? {
+            let symbol = self.arguments.string("symbol").unwrap_or_default();
+            site.address =
+                Some(crate::CodeAddress::new(address, symbol, self.number("offset")?.unwrap_or(0)));
+        }
         site.rounds = self.arguments.switch("rounds");
         site.polls = self.arguments.switch("polls");
         site.guards = self.arguments.switch("guards");

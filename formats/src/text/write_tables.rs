@@ -178,7 +178,19 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
             (" may-be-atomic", site.may_be_atomic),
         ];
         let switches = switches.map(|(word, on)| switch(word, on)).concat();
-        writeln!(out, "site s{index} {}{line}{instruction}{switches}", Quoted(&site.text))?;
+        let address = site.address.as_ref().map_or(String::new(), |it| {
+            format!(
+                " address={:#x} symbol={} offset={:#x}",
+                it.address,
+                Quoted(&it.symbol),
+                it.offset
+            )
+        });
+        writeln!(
+            out,
+            "site s{index} {}{line}{instruction}{address}{switches}",
+            Quoted(&site.text)
+        )?;
         for frame in &site.source {
             let function = quoted("function", &frame.function);
             let text = quoted("text", &frame.text);

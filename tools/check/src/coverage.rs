@@ -35,6 +35,8 @@ pub struct SiteCoverage {
     pub total: u64,
     /// The lines of the rest, rising.
     pub unreached_lines: Vec<u32>,
+    /// Likewise their addresses, in a binary.
+    pub unreached_addresses: Vec<u32>,
 }
 
 impl SiteCoverage {
@@ -63,7 +65,15 @@ impl Outcome {
         let reached = (all.len() - lines.len()) as u64;
         lines.sort_unstable();
         lines.dedup();
-        Some(SiteCoverage { reached, total: all.len() as u64, unreached_lines: lines })
+        let unreached_addresses =
+            lines.iter().copied().filter_map(trace_formats::Site::address_of).collect();
+        lines.retain(|&line| trace_formats::Site::address_of(line).is_none());
+        Some(SiteCoverage {
+            reached,
+            total: all.len() as u64,
+            unreached_lines: lines,
+            unreached_addresses,
+        })
     }
 
     /// How many of the kernel's accesses to global memory were checked, and how many it has. There

@@ -60,6 +60,15 @@ impl TryFrom<String> for Selector {
     }
 }
 
+/// Makes a warning of each error with at least this slack.
+pub(crate) fn soften_by_slack(findings: &mut [Reported], least: u64) {
+    for finding in findings.iter_mut().map(|reported| &mut reported.finding) {
+        if finding.slack.is_some_and(|slack| u64::try_from(slack).is_ok_and(|it| it >= least)) {
+            finding.severity = Severity::Warning;
+        }
+    }
+}
+
 /// The levels that the user has set.
 #[derive(Clone, Debug, Default)]
 pub struct Levels(BTreeMap<Selector, Level>);
@@ -102,6 +111,7 @@ impl Levels {
                 None => {}
             }
         }
-        findings.sort_by_key(|reported| reported.finding.severity);
+        // What has no slack, or the least, is the likeliest to go wrong.
+        findings.sort_by_key(|reported| (reported.finding.severity, reported.finding.slack));
     }
 }

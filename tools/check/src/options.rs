@@ -42,6 +42,8 @@ pub struct Options {
     /// Folders whose source files may be quoted, beyond the checkouts of the input and of the
     /// working directory.
     pub source_roots: Vec<PathBuf>,
+    /// A finding with at least this [slack](trace_analyzer::Finding::slack) is only a warning.
+    pub warn_slack: Option<u64>,
     /// Patterns on the absolute paths that folders leave out.
     pub(crate) exclude: Vec<glob::Pattern>,
 }
@@ -59,6 +61,7 @@ impl Options {
     pub(crate) fn whole_launch(&self) -> LaunchOptions {
         let mut launch = self.launch.clone();
         launch.step_limit = self.step_limit;
+        launch.source_roots.extend(self.source_roots.iter().cloned());
         launch
     }
 

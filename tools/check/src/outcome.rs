@@ -237,12 +237,14 @@ pub struct Reported {
     pub values: LaunchOptions,
     /// If it rests on a guess, the options that would settle it.
     pub settled_by: Option<String>,
+    /// In a binary, the instructions around its sites.
+    pub neighbours: Vec<trace_formats::Site>,
 }
 
 impl Reported {
     fn new(finding: Finding, schedule: Option<String>) -> Self {
         let values = LaunchOptions::default();
-        Self { finding, schedule, accepted: None, values, settled_by: None }
+        Self { finding, schedule, accepted: None, values, settled_by: None, neighbours: Vec::new() }
     }
 
     /// The schedule of a finding in a simulated run.

@@ -97,7 +97,7 @@ impl Checker<'_> {
 
     /// Checks each launch of a file of kernels on its own.
     fn kernels(&self, path: &Path, text: &KernelText) -> Result<Vec<Outcome>, Error> {
-        let launches = text.launches(&self.options.launch)?;
+        let launches = text.launches(&self.options.whole_launch())?;
         let chosen = launches.chosen()?;
         let progress = self.progress;
         // The file itself has been counted, and is done with its last launch.
@@ -124,6 +124,9 @@ impl Checker<'_> {
         outcome.path = path.into();
         self.options.levels.drop_unnamed(&mut outcome);
         quotes::complete(&mut outcome, self.options);
+        if let Some(least) = self.options.warn_slack {
+            crate::levels::soften_by_slack(&mut outcome.findings, least);
+        }
         self.options.levels.apply(&mut outcome.findings);
         outcome.judge_coverage(self.options.min_coverage);
         outcome.update_guesses();

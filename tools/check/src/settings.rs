@@ -28,6 +28,7 @@ pub struct Settings {
     budget: Option<u64>,
     #[serde(deserialize_with = "percent")]
     min_coverage: Option<f64>,
+    warn_slack: Option<u64>,
     jobs: Option<NonZeroUsize>,
     /// The folder that paths and patterns are relative to.
     #[serde(skip)]
@@ -95,6 +96,7 @@ impl Settings {
             step_limit: self.step_limit.map(u64::from),
             budget: self.budget,
             min_coverage: self.min_coverage,
+            warn_slack: self.warn_slack,
             jobs: self.jobs,
             exclude: patterns.collect(),
             source_roots: self.source_roots.iter().map(|root| self.folder.join(root)).collect(),

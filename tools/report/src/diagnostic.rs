@@ -9,6 +9,7 @@ use trace_analyzer::{Finding, Mention, Role, Severity};
 use trace_check::{Outcome, Reported};
 use trace_formats::{Frame, Site};
 
+use crate::machine_code;
 use crate::words::{self, printable};
 
 /// Lines further apart than this go in separate snippets, since a snippet holds the lines between.
@@ -37,6 +38,7 @@ pub(crate) fn render(input: &Outcome, reported: &Reported, renderer: &Renderer) 
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let title = level.primary_title(printable(&finding.message)).id(finding.kind.name());
     let snippets = excerpts(input, &finding.sites).0.into_iter().flat_map(Excerpt::snippets);
+    let snippets = machine_code::snippets(input, reported).into_iter().chain(snippets);
     let notes = notes(input, reported).into_iter().map(|note| Level::NOTE.message(note));
     let help = (!finding.help.is_empty()).then(|| Level::HELP.message(printable(&finding.help)));
     renderer.render(&[Group::with_title(title).elements(snippets).elements(notes).elements(help)])
@@ -50,14 +52,17 @@ fn excerpts(input: &Outcome, mentions: &[Mention]) -> Excerpts {
         let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
         match (site.line, site.source.first()) {
             (Some(line), _) => excerpts.mark(Some(&kernel_file), line, &site.text, kind, label),
+            (None, _) if site.address.is_some() => {}
             (None, Some(Frame { file, line, text, .. })) => {
                 excerpts.mark(Some(file), *line, text.as_ref().unwrap_or(&site.text), kind, label);
             }
             (None, None) => excerpts.mark(None, index as u32 + 1, &site.text, kind, label),
         }
     }
-    for frame in
-        mentions.iter().filter(|it| it.site.line.is_some()).filter_map(|it| it.site.source.first())
+    for frame in mentions
+        .iter()
+        .filter(|it| it.site.position().is_some())
+        .filter_map(|it| it.site.source.first())
     {
         if let Some(text) = &frame.text {
             let label = compiled_from(frame, mentions);
@@ -65,6 +70,12 @@ fn excerpts(input: &Outcome, mentions: &[Mention]) -> Excerpts {
         }
     }
     excerpts
+}
+
+/// Such as `on line 7`, or `at +0x1a4c`.
+fn at(site: &Site) -> Option<String> {
+    let address = || Some(format!("at +{:#x}", site.address.as_ref()?.offset));
+    site.line.map(|line| format!("on line {line}")).or_else(address)
 }
 
 /// What a site is called in a sentence.
@@ -81,10 +92,10 @@ fn noun(mention: &Mention) -> &'static str {
 fn compiled_from(frame: &Frame, mentions: &[Mention]) -> String {
     let own = mentions.iter().filter(|mention| mention.site.source.first() == Some(frame));
     let places: BTreeSet<_> =
-        own.filter_map(|mention| Some((mention.site.line?, noun(mention)))).collect();
+        own.map(|mention| (mention.site.position(), noun(mention), at(&mention.site))).collect();
     places
         .iter()
-        .map(|(line, role)| format!("the {role} on line {line}"))
+        .filter_map(|(_, role, place)| Some(format!("the {role} {}", place.as_ref()?)))
         .collect::<Vec<_>>()
         .join(", ")
 }
@@ -163,6 +174,7 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
     add(when(input, finding));
     add(pairs(finding));
     add(finding.notes.clone());
+    add(finding.slack.iter().map(|&slack| words::slack(slack)).collect());
     if let Some(witness) = finding.witness.as_ref().filter(|witness| !witness.summary.is_empty()) {
         let steps = witness.summary.iter().map(|step| format!("  {step}"));
         add(["a schedule that shows it:".into()].into_iter().chain(steps).collect());
@@ -208,6 +220,7 @@ fn pairs(finding: &Finding) -> Vec<String> {
     let position = |site: &Site| match (site.source.first(), site.line) {
         (Some(frame), _) => format!("{}:{}", frame.file, frame.line),
         (None, Some(line)) => format!("line {line}"),
+        (None, None) if let Some(address) = &site.address => format!("+{:#x}", address.offset),
         (None, None) => format!("`{}`", site.text.trim()),
     };
     let mut seen = BTreeSet::new();
@@ -239,11 +252,11 @@ fn origin(mention: &Mention) -> Vec<String> {
         None => format!("{}:{}", frame.file, frame.line),
     };
     let Some((own, inlined)) = site.source.split_first() else { return Vec::new() };
-    if inlined.is_empty() && (own.text.is_some() || site.line.is_none()) {
+    if inlined.is_empty() && (own.text.is_some() || site.position().is_none()) {
         return Vec::new();
     }
-    let head = match site.line {
-        Some(line) => format!("the {role} on line {line} comes from {}", place(own)),
+    let head = match at(site) {
+        Some(at) => format!("the {role} {at} comes from {}", place(own)),
         None => format!("the {role} is `{}`, from {}", site.text.trim(), place(own)),
     };
     [head]

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use trace_analyzer::{Mention, Primitive};
 use trace_check::{Outcome, Report, Reported};
+use trace_formats::CodeAddress;
 use trace_formats::Frame;
 
 use crate::words;
@@ -80,6 +81,8 @@ struct Sites {
     reached: u64,
     total: u64,
     unreached_lines: Vec<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unreached_addresses: Vec<u32>,
 }
 
 #[derive(Serialize)]
@@ -105,6 +108,8 @@ struct Finding<'a> {
     pairs: Vec<[Position; 2]>,
     overflowed: bool,
     former_kind: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slack: Option<i64>,
     round: Option<u64>,
 }
 
@@ -126,6 +131,8 @@ struct Edit {
 struct Position {
     instruction: Option<u32>,
     line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    address: Option<CodeAddress>,
     text: String,
     source_file: Option<String>,
     source_line: Option<u32>,
@@ -143,6 +150,8 @@ struct Site<'a> {
     agent: &'a str,
     file: Cow<'a, str>,
     line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    address: Option<&'a CodeAddress>,
     text: &'a str,
     label: &'a str,
     source: Option<Source<'a>>,
@@ -213,6 +222,7 @@ fn input(input: &Outcome) -> Input<'_> {
                 reached: sites.reached,
                 total: sites.total,
                 unreached_lines: sites.unreached_lines,
+                unreached_addresses: sites.unreached_addresses,
             }),
         },
         findings: input.findings.iter().map(|reported| finding(input, reported)).collect(),
@@ -250,6 +260,7 @@ fn finding<'a>(input: &'a Outcome, reported: &'a Reported) -> Finding<'a> {
             .collect(),
         overflowed: finding.overflowed,
         former_kind: finding.former_kind.map(|kind| kind.name()),
+        slack: finding.slack,
         round: finding.sites.first().and_then(|mention| Some(mention.when?.round)),
     }
 }
@@ -290,6 +301,7 @@ fn position(site: &trace_formats::Site) -> Position {
     Position {
         instruction: site.instruction,
         line: site.line,
+        address: site.address.clone(),
         text: site.text.clone(),
         source_file: frame.map(|frame| frame.file.clone()),
         source_line: frame.map(|frame| frame.line),
@@ -303,6 +315,7 @@ fn site<'a>(input: &'a Outcome, mention: &'a Mention) -> Site<'a> {
         agent: &mention.agent_name,
         file: words::kernel_file(input),
         line: mention.site.line,
+        address: mention.site.address.as_ref(),
         text: &mention.site.text,
         label: &mention.label,
         source: frames.next(),

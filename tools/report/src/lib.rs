@@ -10,6 +10,7 @@ mod explanation;
 mod html;
 mod json;
 mod junit;
+mod machine_code;
 mod perfetto;
 mod sarif;
 mod stalls;

@@ -149,6 +149,7 @@ fn result_text(input: &Outcome, reported: &Reported) -> String {
 
 fn related(input: &Outcome, mention: &Mention, id: usize) -> Value {
     let line = mention.site.line.map(|line| format!(", {}:{line}", words::kernel_file(input)));
+    let line = line.or_else(|| Some(format!(", {}", mention.site.address.as_ref()?)));
     let instruction = mention.site.text.trim();
     let text = format!("{} (`{instruction}`{})", mention.label, line.unwrap_or_default());
     let mut location = site_location(input, mention);

@@ -203,6 +203,23 @@ fn lines(numbers: &[u32]) -> String {
     format!("{} {}{more}", if numbers.len() == 1 { "line" } else { "lines" }, shown.join(", "))
 }
 
+/// What a finding's slack means.
+pub(crate) fn slack(cycles: i64) -> String {
+    let state = if cycles < 0 { "still in flight at" } else { "done before" };
+    format!(
+        "slack: {cycles} cycles; with modelled latencies the operation is {state} the access that conflicts"
+    )
+}
+
+fn addresses(all: &[u32]) -> String {
+    let shown = Vec::from_iter(all.iter().take(LINE_RUNS_SHOWN).map(|it| format!("{it:#x}")));
+    let more = match all.len() - shown.len() {
+        0 => String::new(),
+        hidden => format!(" and {} more, which `--format json` lists", grouped(hidden as u64)),
+    };
+    format!("{} {}{more}", if all.len() == 1 { "address" } else { "addresses" }, shown.join(", "))
+}
+
 /// What was left out that another run could check: groups, and code.
 pub(crate) fn not_run(input: &Outcome) -> Vec<String> {
     let mut parts = Vec::new();
@@ -213,7 +230,12 @@ pub(crate) fn not_run(input: &Outcome) -> Vec<String> {
         parts.push(format!("{}{hint}", counted(others, "other group")));
     }
     if let Some(sites) = input.sites().filter(|sites| sites.reached < sites.total) {
-        parts.push(format!("{}, which no run reached", lines(&sites.unreached_lines)));
+        let places = if sites.unreached_addresses.is_empty() {
+            lines(&sites.unreached_lines)
+        } else {
+            addresses(&sites.unreached_addresses)
+        };
+        parts.push(format!("{places}, which no run reached"));
     }
     parts
 }

@@ -103,6 +103,9 @@ struct Policy {
     /// Call a kernel incomplete if fewer of its checked accesses and synchronisations ran
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     min_coverage: Option<f64>,
+    /// Only warn of a missing wait whose operation is done this many modelled cycles early
+    #[arg(long, value_name = "CYCLES")]
+    warn_slack: Option<u64>,
     /// The file of accepted findings
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -237,6 +240,7 @@ impl Policy {
     fn options(&self) -> Result<(Options, Option<PathBuf>)> {
         let settings = self.settings()?;
         let mut options = settings.options();
+        options.warn_slack = self.warn_slack.or(options.warn_slack);
         options.min_coverage = self.min_coverage.or(options.min_coverage);
         options.levels.set(Level::Allow, &self.allow);
         options.levels.set(Level::Warn, &self.warn);

@@ -14,7 +14,7 @@ use crate::output;
 #[command(mut_arg("groups", |it| it.hide(true)))]
 #[command(mut_arg("launch", |it| it.help("A launch file to complete")))]
 pub struct LaunchFile {
-    /// PTX or AMDGCN assembly
+    /// PTX, AMDGCN assembly, or an AMD binary
     #[arg(value_name = "KERNEL")]
     input: PathBuf,
     #[command(flatten)]

@@ -8,6 +8,7 @@ mod dump;
 mod explain;
 mod header;
 mod instrument;
+mod kernels;
 mod launch_file;
 mod man;
 mod record;
@@ -29,6 +30,8 @@ pub enum Command {
     Record(Box<record::Record>),
     /// Show where a run waits and for whom, as ranked histograms
     Stalls(Box<stalls::Stalls>),
+    /// List the kernels of a file, or disassemble those of an AMD binary
+    Kernels(kernels::Kernels),
     /// Print a launch file to fill in, with the values that a check would assume
     LaunchFile(launch_file::LaunchFile),
     /// Rewrite a PTX kernel so that it records itself into a debug buffer
@@ -53,6 +56,7 @@ impl Command {
             Self::Collect(command) => command.run(),
             Self::Record(command) => command.run(),
             Self::Stalls(command) => command.run(),
+            Self::Kernels(command) => command.run(),
             Self::LaunchFile(command) => command.run(),
             Self::Instrument(command) => command.run(),
             Self::Header(command) => command.run(),

@@ -182,7 +182,7 @@ fn describe(judge: &Judge, clash: &Clash) -> Pair {
     // With no link, the pair is named as it runs when both agents keep in step.
     let in_step = |side: &Side| {
         let site = judge.names.site(side.execution.prepared.access.site);
-        (site.line, side.execution.prepared.agent)
+        (site.position(), side.execution.prepared.agent)
     };
     let is_reversed = match (clash.hazard, link) {
         (Hazard::Incoherent, _) => later.execution.prepared.writes(),

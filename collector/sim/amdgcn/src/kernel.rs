@@ -1,17 +1,18 @@
 //! One kernel of a file, with the launch that a launch file describes.
 
-use std::path::Path;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-use trace_device::{DeviceMemory, Variable};
+use trace_device::DeviceMemory;
+use trace_formats::Site;
 use trace_sim::internal::{Convention, FileLaunch, KernelFile, LoadedKernel};
 use trace_sim::{Error, LaunchFile};
 
 use crate::arch::addresses::BUFFERS_END;
-use crate::launch::{Descriptor, Entry, Loader, parse, signature};
-use crate::program::{BranchRegions, Program};
-use crate::text::{ArgumentMetadata, Assembly, KernelMetadata};
+use crate::binary::Packed;
+use crate::code::{ArgumentMetadata, KernelMetadata};
+use crate::launch::{Entry, File, signature};
 
 const CONVENTION: Convention = Convention {
     most_shared_bytes: Entry::MAX_DYNAMIC_LDS_BYTES,
@@ -42,44 +43,48 @@ impl Kernel {
         adjust: impl FnOnce(&mut Entry),
     ) -> Result<Self, Error> {
         let text = trace_formats::decode(text.as_bytes());
-        let file = DecodedFile::new(&text, path)?;
+        let file = PlacedFile::new(|memory| File::assemble(&text, path, &[], memory))?;
         let loaded = file.load_with(launch.choose_kernel(&file.names())?, launch, adjust)?;
         Ok(Self { launch: FileLaunch::new(Arc::new(loaded), launch)? })
     }
 }
 
 /// Decodes a file, whose text has been through [`trace_formats::decode`], for any of its kernels.
-/// It is no part of the stable API.
+/// It may include the files below `roots`. It is no part of the stable API.
 #[doc(hidden)]
-pub fn parse_file<'t>(text: &'t str, path: &Path) -> Result<Box<dyn KernelFile + 't>, Error> {
-    Ok(Box::new(DecodedFile::new(text, path)?))
+pub fn parse_file(
+    text: &str,
+    path: &Path,
+    roots: &[PathBuf],
+) -> Result<Box<dyn KernelFile>, Error> {
+    let placed = PlacedFile::new(|memory| File::assemble(text, path, roots, memory))?;
+    // A fault in the code is the file's. One in a descriptor is that kernel's alone, and shows when
+    // it is loaded.
+    for index in 0..placed.names().len() {
+        let metadata = placed.file.metadata(index).cloned().unwrap_or_default();
+        if let Ok(descriptor) = placed.file.descriptor(index, &metadata) {
+            placed.file.entry(index, descriptor)?;
+        }
+    }
+    Ok(Box::new(placed))
+}
+
+/// Likewise for a code object, whose kernels are decoded as they are loaded.
+#[doc(hidden)]
+pub fn parse_object(object: &Packed, path: &Path) -> Result<Box<dyn KernelFile>, Error> {
+    Ok(Box::new(PlacedFile::new(|memory| File::read(object, path, memory))?))
 }
 
 /// What the kernels of a file share.
-struct DecodedFile<'t> {
-    assembly: Assembly<'t>,
+struct PlacedFile {
+    file: File,
     memory: DeviceMemory,
-    variables: Vec<Variable>,
-    /// For each size of wave that a kernel has.
-    programs: FxHashMap<u32, (Arc<Program>, Arc<BranchRegions>)>,
 }
 
-impl<'t> DecodedFile<'t> {
-    fn new(text: &'t str, path: &Path) -> Result<Self, Error> {
-        let assembly = parse(text)?;
+impl PlacedFile {
+    fn new(place: impl FnOnce(&mut DeviceMemory) -> Result<File, Error>) -> Result<Self, Error> {
         let mut memory = DeviceMemory::default();
-        let mut loader = Loader::new(&assembly, path, &mut memory)?;
-        let mut programs = FxHashMap::default();
-        let no_metadata = KernelMetadata::default();
-        for block in &assembly.kernels {
-            let metadata = assembly.metadata.get(block.name).unwrap_or(&no_metadata);
-            // A fault in a descriptor is that kernel's alone, and shows when it is loaded.
-            if let Ok(Descriptor { target, .. }) = Descriptor::read(&assembly, block, metadata) {
-                programs.insert(target.lanes, loader.program(&target)?);
-            }
-        }
-        let variables = loader.variables();
-        Ok(Self { assembly, memory, variables, programs })
+        Ok(Self { file: place(&mut memory)?, memory })
     }
 
     fn load_with(
@@ -88,33 +93,42 @@ impl<'t> DecodedFile<'t> {
         launch: &LaunchFile,
         adjust: impl FnOnce(&mut Entry),
     ) -> Result<LoadedKernel, Error> {
-        let assembly = &self.assembly;
-        let block = &assembly.kernels[index];
-        let metadata = assembly.metadata.get(block.name).cloned();
-        let metadata = metadata.unwrap_or_else(|| natural_layout(launch));
-        let descriptor = Descriptor::read(assembly, block, &metadata)?;
-        let (program, regions) = self.programs[&descriptor.target.lanes].clone();
-        let code = program.reachable(descriptor.entry);
-        let mut signature = signature::of(assembly, &descriptor, &metadata, &code);
-        signature.variables = signature::variables(assembly, &self.variables, &code);
-        // Triton compiles for exactly the number of threads that it gives as the most.
-        if assembly.locations.are_python() && launch.block.is_none() {
-            signature.block = signature.block.or(metadata.max_threads.map(|most| [most, 1, 1]));
-        }
-        let mut entry = Entry::new(descriptor, program, regions);
+        let metadata = self.file.metadata(index).cloned().unwrap_or_else(|| natural_layout(launch));
+        let mut entry = self.file.entry(index, self.file.descriptor(index, &metadata)?)?;
+        let signature = signature::of(&mut entry, &metadata, self.file.data(), launch);
         adjust(&mut entry);
         let memory = self.memory.clone();
         Ok(LoadedKernel { signature, kernel: Arc::new(entry), memory, convention: CONVENTION })
     }
 }
 
-impl KernelFile for DecodedFile<'_> {
+impl KernelFile for PlacedFile {
     fn names(&self) -> Vec<&str> {
-        self.assembly.kernels.iter().map(|block| block.name).collect()
+        self.file.names()
     }
 
     fn load(&self, index: usize, launch: &LaunchFile) -> Result<LoadedKernel, Error> {
         self.load_with(index, launch, |_| {})
+    }
+
+    fn target(&self, index: usize) -> Option<String> {
+        Some(self.file.descriptor(index, &KernelMetadata::default()).ok()?.target.name)
+    }
+
+    fn disassembly(&self, index: usize) -> Result<String, Error> {
+        let metadata = self.file.metadata(index).cloned().unwrap_or_default();
+        let listing = self.file.listing(index, &self.file.descriptor(index, &metadata)?.target)?;
+        let mut text = String::new();
+        for statement in &listing.instructions {
+            if let Ok(found) = listing.functions.binary_search_by_key(&statement.address, |it| it.0)
+            {
+                _ = writeln!(text, "{}:", listing.functions[found].1);
+            }
+            let address = Site::address_of(statement.line)
+                .unwrap_or((statement.address - listing.instructions[0].address) as u32);
+            _ = writeln!(text, "{address:#8x}  {}", statement.text);
+        }
+        Ok(text)
     }
 }
 
@@ -127,5 +141,5 @@ fn natural_layout(launch: &LaunchFile) -> KernelMetadata {
         end = offset.saturating_add(bytes);
         ArgumentMetadata { offset, bytes, ..ArgumentMetadata::default() }
     });
-    KernelMetadata { arguments: arguments.collect(), ..KernelMetadata::default() }
+    KernelMetadata::with_arguments(arguments.collect())
 }

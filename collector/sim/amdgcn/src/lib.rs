@@ -1,15 +1,18 @@
-//! Runs AMDGCN assembly, as Triton and clang print it, on a CPU and records its trace.
+//! Runs AMDGCN assembly and machine code on a CPU, and records its trace.
 //!
 //! `docs/amdgcn.md` says what is exact, what is unknown and what is not modelled. Each module
 //! imports only those above it:
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `arch` | Processors, register numbers and the map of addresses |
-//! | `text` | Reads the file |
+//! | `arch` | Processors, opcodes, register numbers and the map of addresses |
+//! | `code` | What text and binaries both become: instructions as text, with addresses |
+//! | `encoding` | Decodes machine code into such text |
+//! | `text` | Assembles a file |
 //! | `state` | Registers, counters, LDS, flags and the trace of a running workgroup |
 //! | `isa` | Decodes and executes each family of instructions |
 //! | `program` | Links a file's code, and analyses its branches and loops |
+//! | `binary` | Reads code objects and bundles |
 //! | `machine` | Runs waves for the device's run loop |
 //! | `launch` | The file as a device's module, and the calling convention |
 //! | `kernel` | One kernel with its launch file |
@@ -36,6 +39,9 @@
 //! ```
 
 mod arch;
+mod binary;
+mod code;
+mod encoding;
 mod isa;
 mod kernel;
 mod launch;
@@ -46,8 +52,10 @@ mod state;
 mod tests;
 mod text;
 
+#[doc(hidden)]
+pub use binary::{Contents, Packed, parts, unpack};
 pub use kernel::Kernel;
 #[doc(hidden)]
-pub use kernel::parse_file;
+pub use kernel::{parse_file, parse_object};
 #[doc(hidden)]
-pub use launch::load_module;
+pub use launch::{binary_targets, load_binary, load_module};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use trace_device::global::Tracking;
 use trace_device::run::{RunOptions, RunSummary, Stores};
+use trace_device::timing::{Exposure, Margin};
 use trace_device::{DeviceMemory, Kernel};
 use trace_formats::{Header, Sink};
 
@@ -33,12 +34,33 @@ pub fn outcome(summary: RunSummary) -> Outcome {
 }
 
 /// A file of kernels that has been parsed.
-pub trait KernelFile: Sync {
+pub trait KernelFile: Send + Sync {
     /// The symbols of its kernels, in the order of the file.
     fn names(&self) -> Vec<&str>;
 
     /// The kernel at `index` in those. `launch` stands in for what the file does not say of it.
     fn load(&self, index: usize, launch: &LaunchFile) -> Result<LoadedKernel, Error>;
+
+    /// The processor that it is for, if the file names one that a user can choose.
+    fn target(&self, _index: usize) -> Option<String> {
+        None
+    }
+
+    /// What tells it from a kernel of the same name in the file: its target, or its file in an
+    /// archive.
+    fn place(&self, _index: usize) -> Option<String> {
+        None
+    }
+
+    /// The targets that the file has code for, and that cannot be simulated.
+    fn unsupported(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Its instructions with their addresses, one on each line.
+    fn disassembly(&self, _index: usize) -> Result<String, Error> {
+        Err(Error::new("only AMD code has a disassembly"))
+    }
 }
 
 /// A kernel that has been decoded, for any launch file.
@@ -128,6 +150,20 @@ impl FileLaunch {
         let mut memory = self.memory.clone();
         self.launch.run_group(index, &run_options(run, Stores::All), &mut memory, sink)?;
         Ok(memory)
+    }
+
+    /// Runs a group with modelled time, and gives the margin of each exposure.
+    pub fn margins(&self, index: u64, run: &Run, exposures: &[Exposure]) -> Vec<Option<Margin>> {
+        if run.schedule.is_of_cohort() {
+            return Vec::new();
+        }
+        let options = RunOptions { timings: true, ..run_options(run, Stores::ReadBack) };
+        self.launch.margins(index, &options, &mut self.memory.clone(), exposures)
+    }
+
+    /// The site of one of the kernel's instructions.
+    pub fn site(&self, instruction: u32) -> Option<trace_formats::Site> {
+        self.launch.site(instruction)
     }
 
     /// A header that says nothing of global memory.

@@ -116,6 +116,12 @@ impl Sources {
         frame
     }
 
+    /// Whether `path`, with every link resolved, lies below a root.
+    #[doc(hidden)]
+    pub fn lies_below_a_root(&self, path: &Path) -> bool {
+        fs::canonicalize(path).is_ok_and(|path| self.roots.iter().any(|root| root.holds(&path)))
+    }
+
     /// Whether `file` would be quoted if it lay below a root.
     pub fn withholds(&self, file: &str) -> bool {
         matches!(*self.lookup(file), Lookup::Withheld)

@@ -9,6 +9,7 @@ use trace_formats::{Checkable, Header, Sink, Vocabulary};
 use crate::global::Facts;
 use crate::run::{Machine, Neighbours, RunOptions, RunSummary, RunningGroup, Schedule};
 use crate::timing::Clock;
+use crate::timing::{Exposure, Margin};
 use crate::{Bytes, DeviceMemory, Kernel, Taint};
 
 /// What the host says when it launches a kernel.
@@ -155,6 +156,18 @@ pub trait Dispatch: Send + Sync {
         memory.forget_buffers();
     }
 
+    /// Runs group `index` with no trace, and gives the margin of each exposure. It is empty for a
+    /// target that has none.
+    fn margins(
+        &self,
+        _index: u64,
+        _: &RunOptions,
+        _: &mut DeviceMemory,
+        _: &[Exposure],
+    ) -> Vec<Option<Margin>> {
+        Vec::new()
+    }
+
     /// The machine of group `index`, before its first instruction. `memory` is for a dry run on a
     /// clone; the machine is lent the real one for each turn.
     fn machine<'a>(
@@ -242,6 +255,22 @@ impl Launch {
         debug_assert!(index < self.config.group_count());
         let machine = self.dispatch.machine(index, options, memory, sink);
         RunningGroup::new(machine, options, self.config.neighbours())
+    }
+
+    /// See [`Kernel::site`].
+    pub fn site(&self, instruction: u32) -> Option<trace_formats::Site> {
+        self.kernel.site(instruction)
+    }
+
+    /// See [`Dispatch::margins`].
+    pub fn margins(
+        &self,
+        index: u64,
+        options: &RunOptions,
+        memory: &mut DeviceMemory,
+        exposures: &[Exposure],
+    ) -> Vec<Option<Margin>> {
+        self.dispatch.margins(index, options, memory, exposures)
     }
 
     /// Runs group `index` until it can do no more, and ends its trace there.

@@ -66,7 +66,12 @@ impl Extent {
             pairs.insert([first.min(second), first.max(second)]);
         }
         if pairs.is_empty() {
-            finding.sites.iter().for_each(|mention| _ = table.index(&mention.site));
+            // Which wait is nearest is no part of the flaw.
+            let own = finding
+                .sites
+                .iter()
+                .filter(|mention| mention.part != trace_analyzer::Role::WeakWait);
+            own.for_each(|mention| _ = table.index(&mention.site));
         }
         let ranges = finding.bytes.iter().flat_map(|bytes| &bytes.ranges);
         let mut bytes = Vec::from_iter(ranges.map(|range| [range.start, range.end]));
@@ -132,7 +137,7 @@ impl<'a> SiteTable<'a> {
             let lines = site.source.iter().map(|frame| (&*frame.file, frame.line)).collect();
             Identity::Source { opcode: opcode(&site.text), lines }
         } else {
-            Identity::Kernel { text: &site.text, line: site.line }
+            Identity::Kernel { text: &site.text, line: site.position() }
         };
         *self.indices.entry(identity).or_insert_with(|| {
             self.keys.push(SiteKey::of(site));

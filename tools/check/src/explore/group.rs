@@ -151,7 +151,8 @@ impl<'a> GroupRuns<'a> {
             let base = reported.parsed_schedule();
             let is_side = |it: &&_| !finding.kind.is_race() || is_access(it);
             let sides = finding.sites.iter().filter(is_side);
-            for rerun in sides.filter_map(|it| Some(base.holding(it.agent, it.site.line?))).take(2)
+            for rerun in
+                sides.filter_map(|it| Some(base.holding(it.agent, it.site.position()?))).take(2)
             {
                 if reruns.len() < RERUNS && !reruns.contains(&rerun) {
                     reruns.push(rerun);

@@ -11,6 +11,7 @@ mod budget;
 mod cohorts;
 mod group;
 mod guesses;
+mod margins;
 mod profile;
 mod values;
 
@@ -49,6 +50,7 @@ pub(crate) fn kernel(checker: &Checker, kernel: &Kernel) -> Result<Outcome, Erro
     found.coverage.groups = header.checked_groups.unwrap_or(found.coverage.groups);
     found.header = header;
     guesses::examine(checker, kernel, &mut found, search.costliest_run)?;
+    margins::add(checker, kernel, &mut found);
     Ok(found)
 }
 

@@ -59,6 +59,7 @@ pub fn render(
     };
     let witness = finding.witness.as_ref().map_or(&[][..], |it| &it.summary);
     let mut facts = vec![words::occurrence(input, reported)];
+    facts.extend(finding.slack.map(words::slack));
     facts.extend(finding.bytes.as_ref().map(words::bytes));
     facts.extend(
         words::reproduction(input, reported).map(|options| format!("reproduce with `{options}`")),
@@ -80,6 +81,7 @@ pub fn render(
 
 fn mention(input: &Outcome, Mention { site, label, .. }: &Mention) -> MentionView {
     let location = site.line.map(|line| location(&words::kernel_file(input), line));
+    let location = location.or_else(|| Some(shown(&site.address.as_ref()?.to_string())));
     MentionView {
         instruction: shown(site.text.trim()),
         location: location.unwrap_or_default(),

@@ -1,9 +1,6 @@
 //! Where code, LDS and private memory lie among the flat addresses.
-//!
-//! Every instruction is taken to be 4 bytes long, which is enough to give labels addresses that
-//! calls, long branches and tables can compute with.
 
-use trace_device::flow::Pc;
+use std::ops::Range;
 
 /// The flat address of LDS. It and the next lie above every buffer.
 pub const SHARED_APERTURE: u64 = 1 << 48;
@@ -18,17 +15,10 @@ pub const BUFFER_BASE_MASK: u64 = (1 << 48) - 1;
 pub const WINDOW_BYTES: u64 = 1 << 40;
 /// Buffers lie below this. A module's data has the windows from here up to the scratch buffer.
 pub const BUFFERS_END: u64 = 0xf0 << 40;
-/// It fits 47 bits, because gfx12 code sign-extends the program counter from 48.
-const CODE: u64 = 0x7e00_4000_0000;
-
-pub fn code_address(pc: Pc) -> u64 {
-    CODE + 4 * pc as u64
-}
-
-/// The instruction at `address`, which may be past the last.
-pub fn pc_at(address: u64) -> Pc {
-    (address.wrapping_sub(CODE) / 4).min(u32::MAX.into()) as Pc
-}
+/// Code lies here, with the data of binaries. It fits 47 bits, because gfx12 code sign-extends the
+/// program counter from 48.
+pub const CODE_WINDOW: Range<u64> = 0x7e << 40..0x7f << 40;
+pub const CODE: u64 = CODE_WINDOW.start + (1 << 30);
 
 /// The flat address of a byte of LDS.
 #[inline]

@@ -6,6 +6,7 @@
 use trace_device::global::Residency;
 use trace_formats::{Route, Scope, Strength, Vocabulary};
 
+use super::processors::Features;
 use super::target::Target;
 
 /// The waves for which an access is coherent, by its bits.
@@ -32,17 +33,6 @@ pub enum Family {
 }
 
 impl Family {
-    pub fn of(target: &Target) -> Self {
-        let has_dies = ["gfx94", "gfx95", "gfx9-4"].iter().any(|it| target.name.starts_with(it));
-        match target.generation {
-            9 if has_dies => Self::SeveralL2s,
-            9 => Self::OneL2,
-            10 => Self::Gfx10,
-            11 => Self::Gfx11,
-            _ => Self::Gfx12,
-        }
-    }
-
     /// Adds the instructions that help texts name.
     pub fn describe(self, vocabulary: &mut Vocabulary) {
         let rdna = |scope| {
@@ -113,22 +103,11 @@ impl Coherence {
     }
 }
 
-/// How many workgroups the largest device of a target holds. Registers can only lower that.
+/// How many workgroups the largest device of a target holds.
 pub fn residency(target: &Target, waves: u64, lds_bytes: u32, registers: u64) -> Residency {
-    // Its compute units, or from gfx10 on its pairs of them, and the waves that each holds.
-    let (units, wave_slots): (u64, u64) = match (Family::of(target), target.name.as_str()) {
-        (_, "gfx908") => (120, 40),
-        (_, "gfx90a") => (110, 32),
-        (_, "gfx950") => (256, 32),
-        (Family::OneL2, _) => (64, 40),
-        (Family::SeveralL2s, _) => (304, 32),
-        (Family::Gfx10, _) => (40, 80),
-        (Family::Gfx11, _) => (48, 64),
-        (Family::Gfx12, name) if name.starts_with("gfx125") => (256, 64),
-        (Family::Gfx12, _) => (32, 64),
-    };
+    let Features { units, wave_slots, .. } = *target.features;
     let halves = if target.generation >= 10 { 2 } else { 1 };
-    let by_lds = halves * u64::from(target.max_lds_bytes()) / u64::from(lds_bytes.max(1));
+    let by_lds = halves * u64::from(target.features.lds_bytes) / u64::from(lds_bytes.max(1));
     // The vector registers of each lane in one of a unit's four SIMDs, on the best of its family.
     let file = match target.generation {
         9 => 512,

@@ -2,5 +2,8 @@
 
 pub mod addresses;
 pub mod caches;
+pub mod counts;
+pub mod opcodes;
+pub mod processors;
 pub mod registers;
 pub mod target;

@@ -4,9 +4,13 @@ use std::ops::Range;
 
 use trace_device::ones;
 
+use super::target::Target;
+
 pub const VCC: u16 = 106;
 pub const TTMP: u16 = 108;
 pub const M0: u16 = 124;
+/// No operand names it. It holds what `IB_STS2` says of the wave's cluster.
+pub const CLUSTER_STATE: u16 = 125;
 pub const EXEC: u16 = 126;
 pub const FLAT_SCRATCH: u16 = 128;
 pub const SCC: u16 = 132;
@@ -14,9 +18,9 @@ pub const SCC: u16 = 132;
 pub const NULL: u16 = 133;
 /// Scalar registers, with room for the widest operand to start at any of them.
 pub const SCALARS: usize = 192;
-/// The vector register that `a0` is kept as.
+/// The vector register that `a0` is kept as. No target has both these and high registers.
 pub const ACCUMULATORS: u16 = 256;
-pub const VECTORS: usize = 512;
+pub const VECTORS: usize = 1024;
 /// Each register has a slot: the vectors first, then the scalars.
 pub const SLOTS: usize = VECTORS + SCALARS;
 
@@ -49,9 +53,9 @@ pub fn scalar_slot(register: u16) -> usize {
     VECTORS + usize::from(register)
 }
 
-pub fn slot_name(slot: usize) -> String {
+pub fn slot_name(slot: usize, target: &Target) -> String {
     let Some(scalar) = slot.checked_sub(VECTORS) else {
-        return match slot.checked_sub(ACCUMULATORS.into()) {
+        return match slot.checked_sub(ACCUMULATORS.into()).filter(|_| target.generation == 9) {
             Some(accumulator) => format!("a{accumulator}"),
             None => format!("v{slot}"),
         };
@@ -129,4 +133,6 @@ pub struct Use {
     /// The only 16-bit half that it touches.
     pub half: Option<u8>,
     pub is_write: bool,
+    /// Its position among the operands.
+    pub operand: u8,
 }

@@ -1,4 +1,6 @@
-//! What differs between processors.
+//! The processor that a kernel is for.
+
+use super::processors::{self, Features};
 
 /// A processor and the wave size that the kernel was compiled for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -8,6 +10,9 @@ pub struct Target {
     /// 9 for gfx9, and so on.
     pub generation: u32,
     pub lanes: u32,
+    pub features: &'static Features,
+    /// See [`Features::has_ecc`]. A target id can turn it on or off.
+    pub has_ecc: bool,
 }
 
 impl Target {
@@ -20,35 +25,21 @@ impl Target {
             Some((generation, _)) => Some(generation),
             None => digits.get(..digits.len().saturating_sub(2)),
         };
-        match generation.and_then(|generation| generation.parse().ok()) {
-            Some(generation @ 9..=12) => Ok(Self {
-                name: name.into(),
-                generation,
-                lanes: if generation == 9 { 64 } else { 32 },
-            }),
-            _ => Err(format!("the target `{name}` is not supported; gfx9 to gfx12 are")),
-        }
+        let features = generation
+            .and_then(|generation| processors::features(name, generation.parse().ok()?))
+            .ok_or_else(|| format!("the target `{name}` is not supported; gfx9 to gfx12 are"))?;
+        let generation = features.generation;
+        let lanes = if generation == 9 { 64 } else { 32 };
+        let has_ecc = id.contains("sramecc+") || features.has_ecc && !id.contains("sramecc-");
+        Ok(Self { name: name.into(), generation, lanes, features, has_ecc })
     }
 
     pub fn all_lanes(&self) -> u64 {
         u64::MAX >> (64 - self.lanes)
     }
 
-    /// Whether `v0` holds all three work-item ids.
-    pub fn packs_thread_ids(&self) -> bool {
-        self.generation >= 11
-            || ["gfx90a", "gfx94", "gfx95", "gfx9-4"].iter().any(|p| self.name.starts_with(p))
-    }
-
-    pub fn lds_banks(&self) -> u32 {
-        if self.name.starts_with("gfx95") { 64 } else { 32 }
-    }
-
-    pub fn max_lds_bytes(&self) -> u32 {
-        match self.name.as_str() {
-            name if name.starts_with("gfx95") => 160 << 10,
-            name if name.starts_with("gfx125") => 320 << 10,
-            _ => 64 << 10,
-        }
+    /// How many vector registers a wave can name, with the accumulation registers.
+    pub fn vector_registers(&self) -> usize {
+        if self.features.is_cdna5 { 1024 } else { 512 }
     }
 }

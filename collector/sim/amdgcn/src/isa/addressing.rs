@@ -2,6 +2,7 @@
 
 use trace_device::{DeviceMemory, Taint, ones};
 
+use super::buffer::{Descriptor, Layout};
 use super::places::Places;
 use super::vector::Source;
 use crate::arch::addresses::{BUFFER_BASE_MASK, PRIVATE_APERTURE, SCRATCH_BUFFER, WINDOW_BYTES};
@@ -18,7 +19,7 @@ pub enum Family {
     Global,
     Flat,
     Scratch,
-    Buffer { descriptor: RegisterRange, is_indexed: bool },
+    Buffer { descriptor: RegisterRange, is_indexed: bool, layout: Layout },
 }
 
 /// The address is the sum of its three parts, and of a buffer's base.
@@ -27,6 +28,10 @@ pub struct Addressing {
     pub vector: Input,
     pub scalar: Input,
     pub offset: i64,
+    /// What the vector part is multiplied by.
+    pub scale: u8,
+    /// The vector part is a word whose sign is extended.
+    pub is_signed: bool,
 }
 
 impl Addressing {
@@ -39,6 +44,10 @@ impl Addressing {
         }
     }
 
+    pub fn is_buffer(&self) -> bool {
+        matches!(self.family, Family::Buffer { .. })
+    }
+
     /// The slots of the registers that the address is computed from.
     pub fn slots(&self) -> impl Iterator<Item = usize> {
         [self.vector, self.scalar].into_iter().chain(self.base_operand()).flat_map(Input::slots)
@@ -46,7 +55,7 @@ impl Addressing {
 
     /// Whether it has the form in which older targets spill: a buffer, and a constant offset.
     pub fn may_be_spill(&self) -> bool {
-        matches!(self.family, Family::Buffer { .. }) && self.vector == OFF
+        self.is_buffer() && self.vector == OFF
     }
 
     fn base(&self, registers: &RegisterFile) -> Option<Scalar64> {
@@ -80,23 +89,28 @@ impl Addressing {
         let mut taint = scalar.taint;
         let mut end = u64::MAX;
         let mut start = scalar.bits;
-        if let Family::Buffer { descriptor, is_indexed } = self.family {
-            let base = registers.number(Input::Scalars(descriptor));
-            let records = registers.scalar(descriptor.first + 2);
-            taint = taint.join(base.taint).join(records.taint);
-            let records = u64::from(records.bits);
-            if is_private {
+        if self.is_signed {
+            addresses.iter_mut().for_each(|address| *address = *address as i32 as u64);
+        }
+        if self.scale > 1 {
+            addresses.iter_mut().for_each(|it| *it = it.wrapping_mul(self.scale.into()));
+        }
+        match self.family {
+            Family::Buffer { descriptor, .. } if is_private => {
+                let base = registers.number(Input::Scalars(descriptor));
+                taint = taint.join(base.taint);
                 // The scalar offsets count the bytes of a whole wave.
                 let wave_bytes = (base.bits & LOW_WORD) + (scalar.bits & LOW_WORD);
                 start = wave_bytes / u64::from(registers.all_lanes().count_ones());
-            } else if is_indexed {
-                start = start.wrapping_add(base.bits & BUFFER_BASE_MASK);
-                in_range &= check_indices(&mut addresses, base.bits >> 48 & 0x3fff, records);
-            } else {
-                start = start.wrapping_add(base.bits & BUFFER_BASE_MASK);
-                end = start.saturating_add(records);
-                in_range &= check_offsets(&mut addresses, offset, records);
             }
+            Family::Buffer { descriptor, is_indexed, layout } => {
+                let buffer = Descriptor::read(registers, descriptor, layout, is_indexed);
+                taint = taint.join(buffer.taint);
+                start = start.wrapping_add(buffer.base);
+                end = buffer.end();
+                in_range &= buffer.locate(&mut addresses, is_indexed, offset, scalar.bits);
+            }
+            _ => {}
         }
         start = start.wrapping_add(offset);
         let (kept, aperture) =
@@ -137,29 +151,4 @@ impl Addressing {
         between(0, u32::MAX)
             .or_else(|| between(lows().min()?, lows().max()?).filter(|_| is_known(pair)))?
     }
-}
-
-/// The lanes whose offset lies inside a raw buffer of `size` bytes.
-#[inline(always)]
-fn check_offsets(offsets: &mut [u64; 64], instruction_offset: u64, size: u64) -> u64 {
-    let mut in_range = 0;
-    for (lane, offset) in offsets.iter_mut().enumerate() {
-        // The sum of the two offsets wraps at 32 bits.
-        let sum = offset.wrapping_add(instruction_offset) & LOW_WORD;
-        *offset = sum.wrapping_sub(instruction_offset);
-        in_range |= u64::from(sum < size) << lane;
-    }
-    in_range
-}
-
-/// The lanes whose index lies inside a structured buffer. Each lane's index, with the offset in the
-/// word above it, becomes an offset.
-fn check_indices(indices: &mut [u64; 64], stride: u64, records: u64) -> u64 {
-    let mut in_range = 0;
-    for (lane, pair) in indices.iter_mut().enumerate() {
-        let index = *pair & LOW_WORD;
-        *pair = index * stride + (*pair >> 32);
-        in_range |= u64::from(index < records) << lane;
-    }
-    in_range
 }

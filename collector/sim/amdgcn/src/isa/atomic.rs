@@ -75,11 +75,11 @@ impl Atomic {
     /// two.
     pub fn decode(
         name: &str,
+        mut kind: Type,
         data: &[RegisterRange],
         result: Option<RegisterRange>,
     ) -> Option<Self> {
         let verb = name.split('_').next()?;
-        let mut kind = Type::of(name).1;
         kind.bits = if kind.bits == 64 || name.ends_with("_x2") { 64 } else { 32 };
         let apply = find(verb, kind).filter(|_| !name.contains("clamp"));
         let words = u16::from(kind.bits / 32);
@@ -94,6 +94,11 @@ impl Atomic {
             result: result.map(|result| RegisterRange::new(result.first, words)),
             exchanges: matches!(verb, "swap" | "wrxchg" | "cmpswap" | "cmpstore" | "cmpst"),
         })
+    }
+
+    /// The new value, or 0 where that is not computed.
+    pub fn apply(&self, old: u64, a: u64, b: u64) -> u64 {
+        self.apply.map_or(0, |apply| apply(old, a, b)) & u64::MAX >> (64 - 8 * self.bytes)
     }
 
     /// The registers of its operands.
@@ -132,9 +137,7 @@ impl Atomic {
                 context.read(lane, address.wrapping_add(4 * u64::from(word)), 4);
             (value, low.join(high))
         });
-        let apply = |old| {
-            self.apply.map_or(0, |apply| apply(old, a, b)) & u64::MAX >> (64 - 8 * self.bytes)
-        };
+        let apply = |old| self.apply(old, a, b);
         let mut taint = a_taint.join(b_taint);
         if self.apply.is_none() {
             taint = taint.without_bits();

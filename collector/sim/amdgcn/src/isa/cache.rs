@@ -19,14 +19,13 @@ pub struct CacheControl {
     empties: Emptied,
 }
 
-/// It goes by the text, since the first bit of an instruction with no operands is parsed as one.
 fn has_bit(operands: &Operands, bit: &str) -> bool {
-    operands.text.split([' ', '\t', ',']).any(|word| word == bit)
+    operands.modifier(bit).is_some()
 }
 
 fn by_scope_bits(operands: &Operands) -> Coherence {
     let has = |bit| has_bit(operands, bit);
-    let has_scope = |scope: &str| operands.text.contains(scope);
+    let has_scope = |scope: &str| operands.modifier("scope") == Some(scope);
     match (has("sc1"), has("sc0")) {
         (true, true) => Coherence::System,
         (true, false) => Coherence::Device,
@@ -41,7 +40,7 @@ fn by_scope_bits(operands: &Operands) -> Coherence {
 /// That of a load, a store or an atomic.
 pub fn coherence(operands: &Operands, mode: AccessMode) -> Coherence {
     let has = |bit| has_bit(operands, bit);
-    match (Family::of(operands.target), mode) {
+    match (operands.target.features.caches, mode) {
         (Family::Gfx12, _) => by_scope_bits(operands),
         // Before gfx12 an atomic of any scope is the same instruction.
         (_, AccessMode::Atomic) => Coherence::Device,

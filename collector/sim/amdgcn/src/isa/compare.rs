@@ -119,6 +119,10 @@ impl Compare {
         self.result.map(Input::Scalars) == Some(mask) && !self.writes_exec
     }
 
+    pub fn writes_exec(&self) -> bool {
+        self.writes_exec
+    }
+
     pub fn note_implicit(&self, implicit: &mut Implicit) {
         if self.result.is_some_and(|result| result.first == SCC) {
             implicit.write_scalar(SCC);

@@ -4,17 +4,12 @@ use trace_device::flow::Pc;
 use trace_formats::{Event, Op as EventOp};
 
 use super::next::{Executed, Next, Stop};
-use super::operands::{Implicit, Operands, Type};
-use crate::arch::addresses::{code_address, pc_at};
+use super::operands::{Implicit, Operands};
 use crate::arch::registers::{EXEC, Input, RegisterRange, SCC, VCC};
-use crate::state::counters::Counter;
 use crate::state::register_file::RegisterFile;
 use crate::state::tracer::Tracer;
 use crate::state::value::Scalar64;
 use crate::state::wave::{Direction, Status, Wave};
-
-/// An operand that gives a greater index is no label.
-const MAX_LABEL: Pc = 1 << 24;
 
 pub enum Control {
     End,
@@ -41,7 +36,14 @@ pub struct Branch {
 }
 
 pub fn decode(name: &str, operands: &mut Operands) -> Option<Control> {
-    let label = || Some(pc_at(operands.integer(0)? as u64)).filter(|&pc| pc < MAX_LABEL);
+    // A number of 16 bits has a sign. One that came from a label has 32.
+    let address = |index| {
+        let words = operands.integer(index)?;
+        let words: i64 =
+            if words >> 16 == 0 { (words as i16).into() } else { (words as i32).into() };
+        Some(operands.end.wrapping_add_signed(4 * words))
+    };
+    let label = || (operands.pc_at)(address(0)?);
     let branch =
         |register, if_set| Some(Control::Branch(Branch { register, if_set, target: label()? }));
     Some(match name {
@@ -54,13 +56,22 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<Control> {
         "cbranch_vccnz" => branch(VCC, Direction::Taken)?,
         "cbranch_execz" => branch(EXEC, Direction::NotTaken)?,
         "cbranch_execnz" => branch(EXEC, Direction::Taken)?,
-        "getpc_b64" | "get_pc_i64" => Control::GetAddress(operands.scalar_result(0)?),
-        "setpc_b64" | "set_pc_i64" => {
+        "getpc_b64" => Control::GetAddress(operands.scalar_result(0)?),
+        "setpc_b64" => {
             let address = Input::Scalars(operands.scalars(0)?);
             Control::Indirect { address, link: None, label: None }
         }
-        "swappc_b64" | "swap_pc_i64" | "call_b64" => {
-            let address = operands.uniform(1, Type::DOUBLE_WORD)?;
+        "add_pc_i64" => {
+            let bytes = operands.integer(0)?;
+            let bytes = if bytes >> 32 == 0 { (bytes as i32).into() } else { bytes };
+            Control::Jump((operands.pc_at)(operands.end.wrapping_add_signed(bytes))?)
+        }
+        "swappc_b64" | "call_b64" => {
+            let address = if name == "call_b64" {
+                Input::Constant(address(1)?)
+            } else {
+                Input::Scalars(operands.scalars(1)?)
+            };
             Control::Indirect { address, link: Some(operands.scalar_result(0)?), label: None }
         }
         _ => return None,
@@ -83,7 +94,7 @@ impl Branch {
     #[inline]
     pub fn follow(self, wave: &mut Wave, direction: Direction) {
         if direction == Direction::Taken {
-            wave.pc = self.target;
+            wave.jump(self.target);
         }
     }
 }
@@ -99,14 +110,15 @@ impl Control {
 
     #[inline]
     pub fn execute(&self, wave: &mut Wave, tracer: &mut Tracer) -> Executed {
-        let return_address = Scalar64::known(code_address(wave.pc));
+        let listing = tracer.listing;
+        let return_address = |wave: &Wave| Scalar64::known(listing.instructions[wave.here()].end());
         match *self {
             Self::End => {
                 exit(wave, tracer);
                 return Ok(Next::Yield);
             }
             Self::Trap => return Err(Stop::Because("the wave traps, as after a failed assertion")),
-            Self::Jump(target) => wave.pc = target,
+            Self::Jump(target) => wave.jump(target),
             Self::Branch(branch) => {
                 let condition = branch.condition(&wave.registers);
                 if condition.unknown != 0 {
@@ -114,18 +126,20 @@ impl Control {
                 }
                 branch.follow(wave, branch.direction(condition));
             }
-            Self::GetAddress(result) => wave.registers.set_scalars(result, return_address),
+            Self::GetAddress(result) => wave.registers.set_scalars(result, return_address(wave)),
             Self::Indirect { address, link, .. } => {
                 let address = wave.registers.number(address);
                 if address.unknown != 0 {
                     return Err(Stop::Unknown("the target of this jump", address.taint));
-                } else if pc_at(address.bits) >= tracer.listing.instructions.len() {
-                    return Err(Stop::Because("the target of this jump is not in the file"));
                 }
+                let target =
+                    listing.pc_at(address.bits).filter(|&pc| pc < listing.instructions.len());
+                let target =
+                    target.ok_or(Stop::Because("the target of this jump is not in the file"))?;
                 if let Some(link) = link {
-                    wave.registers.set_scalars(link, return_address);
+                    wave.registers.set_scalars(link, return_address(wave));
                 }
-                wave.pc = pc_at(address.bits);
+                wave.jump(target);
             }
         }
         Ok(Next::Continue)
@@ -135,9 +149,8 @@ impl Control {
 /// Ends `wave`, which waits for all its counters.
 fn exit(wave: &mut Wave, tracer: &mut Tracer) {
     let here = wave.here();
-    for counter in Counter::ALL {
-        wave.counters[counter].wait(0, here);
-    }
+    wave.counters.wait_for_all(here);
+    super::barrier::check_exit(wave, tracer);
     tracer.drain_all(wave);
     let site = tracer.site(here);
     tracer.event(wave.agent, &Event::new(site, EventOp::Exit));

@@ -7,6 +7,7 @@ use trace_device::poll::{Attempt, Backoff};
 use trace_device::{DeviceMemory, Purpose, mix};
 use trace_formats::{Activity, Event, Object, ObjectKind, Op as EventOp, Order, Until};
 
+use super::lds_barrier;
 use super::next::Next;
 use crate::arch::addresses::{MemoryWord, Space};
 use crate::state::counters::Counter;
@@ -23,15 +24,17 @@ fn object<'g>(
     global: &DeviceMemory,
     address: u64,
 ) -> Option<&'g mut FlagObject> {
-    if !group.flag_objects.contains_key(&address) {
+    // Each workgroup of a cluster has its own LDS.
+    let key = (address, if Space::of(address) == Space::Lds { group.member } else { 0 });
+    if !group.flag_objects.contains_key(&key) {
         if group.flag_objects.len() >= MAX_OBJECTS && group.flags.at(address).is_none() {
             return None;
         }
         let object = Object::new(name(global, address), ObjectKind::Flag { value: None });
         let id = group.tracer.recorder.writer.add_object(object);
-        group.flag_objects.insert(address, FlagObject { id, writes: 0, written_cycle: 0 });
+        group.flag_objects.insert(key, FlagObject { id, writes: 0, written_cycle: 0 });
     }
-    group.flag_objects.get_mut(&address)
+    group.flag_objects.get_mut(&key)
 }
 
 fn name(global: &DeviceMemory, address: u64) -> String {
@@ -52,6 +55,9 @@ fn is_shared(group: &Workgroup, word: MemoryWord) -> bool {
 /// Records a write that has been made to a flag or by an atomic. `update` is the order of an
 /// atomic.
 pub fn record_write(context: &mut Context, word: MemoryWord, update: Option<Order>) {
+    if context.group.flags.is_barrier(word) {
+        return lds_barrier::record_store(context, word);
+    }
     let Context { wave, group, global } = context;
     if is_shared(group, word) {
         group.schedule_mattered = true;
@@ -101,9 +107,16 @@ pub fn record_endless_poll(wave: &mut Wave, group: &mut Workgroup, global: &Devi
     let seen = group.known_value(global, word);
     let site = group.tracer.site(wave.here());
     let shared = group.tracer.recorder.global.flag(word.address);
-    let Some(id) = shared.or_else(|| Some(object(group, global, word.address)?.id)) else { return };
     let until = seen.map_or(Until::Any, Until::Not);
-    let mut event = Event::on(id, site, EventOp::Wait { until, seen });
+    let barrier = lds_barrier::endless_wait(group, word);
+    let flag = || {
+        Some((
+            shared.or_else(|| Some(object(group, global, word.address)?.id))?,
+            EventOp::Wait { until, seen },
+        ))
+    };
+    let Some((id, op)) = barrier.or_else(flag) else { return };
+    let mut event = Event::on(id, site, op);
     event.order = Order::Acquire;
     event.returned = false;
     group.tracer.recorder.writer.event_in_order(wave.agent, &event);

@@ -166,7 +166,7 @@ fn is_handoff(context: &Context, op: &MemoryOp, places: &Places, lanes: u64) -> 
         && !atomic.swaps_unknown_data(&context.wave.registers)
 }
 
-fn access<'a>(
+pub(super) fn access<'a>(
     context: &Context,
     lanes: u64,
     extent: Extent<'a>,

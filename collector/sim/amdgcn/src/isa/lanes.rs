@@ -5,11 +5,11 @@ use trace_device::ones;
 use super::operands::{Implicit, Operands, Type};
 use super::vector::Shuffle;
 use crate::arch::registers::{Input, RegisterRange};
+use crate::code::number;
 use crate::state::counters::Counter;
 use crate::state::register_file::RegisterFile;
 use crate::state::value::{Scalar32, Scalar64, UnknownHalves, Vector};
 use crate::state::wave::Wave;
-use crate::text::number;
 
 pub struct CrossLane {
     kind: Kind,

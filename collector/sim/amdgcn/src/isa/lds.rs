@@ -1,7 +1,7 @@
 //! The `ds_*` instructions that touch LDS.
 
 use smallvec::{SmallVec, smallvec};
-use trace_device::DeviceMemory;
+use trace_device::{DeviceMemory, ones};
 
 use super::atomic::Atomic;
 use super::load_use::LoadUse;
@@ -9,10 +9,11 @@ use super::next::{Executed, Next, Stop};
 use super::operands::{Implicit, Operands};
 use super::places::{Places, Width};
 use super::transfer::Transfer;
-use crate::arch::addresses::lds_address;
+use crate::arch::addresses::{MemoryWord, lds_address};
 use crate::arch::registers::M0;
 use crate::state::counters::Counter;
-use crate::state::tracer::LdsAccess;
+use crate::state::register_file::RegisterFile;
+use crate::state::tracer::{AccessMode, LdsAccess};
 use crate::state::value::{PerLane, StandIns, UnknownHalves};
 use crate::state::wave::Wave;
 use crate::state::workgroup::{CachedAccess, Context, Workgroup};
@@ -44,7 +45,10 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<LdsOp> {
             let data = (address + 1..operands.count())
                 .map(|index| operands.vectors(index))
                 .collect::<Option<Vec<_>>>()?;
-            (Transfer::Atomic(Atomic::decode(name, &data, result)?), address)
+            (
+                Transfer::Atomic(Atomic::decode(name, operands.opcode.source, &data, result)?),
+                address,
+            )
         }
     };
     let mut offset = |name| operands.take_number(name).unwrap_or(0) as u32;
@@ -65,6 +69,14 @@ impl LdsOp {
         if self.address.is_none() {
             implicit.read_scalar(M0);
         }
+    }
+
+    /// Whether it is a load whose first active lane reads from `word`.
+    pub fn loads(&self, word: MemoryWord, registers: &RegisterFile) -> bool {
+        let lane = ones(registers.exec().possible()).next();
+        let address = self.address.zip(lane).map(|(register, lane)| registers.bits(register)[lane]);
+        let address = address.map(|address| lds_address(address.wrapping_add(self.offsets[0])));
+        self.transfer.mode() == AccessMode::Read && address == Some(word.address)
     }
 
     #[inline]
@@ -117,7 +129,7 @@ impl LdsOp {
     ) -> Option<()> {
         let address = self.address.filter(|_| group.flags.is_empty())?;
         let tracer = &mut group.tracer;
-        tracer.drain(wave, Counter::Load);
+        tracer.drain_others(wave, Counter::Lds);
         let key = (wave.registers.version(address), lanes, tracer.recorder.writer.era(wave.agent));
         let cached = &mut group.cached_accesses
             [wave.agent.index() * group.facts.lds_instructions + self.number];

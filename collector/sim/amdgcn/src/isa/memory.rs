@@ -1,25 +1,27 @@
 //! Vector memory: the global, flat, scratch and buffer instructions, and their loads straight into
 //! LDS.
 
-use trace_device::{Taint, ones};
+use trace_device::ones;
 
 use super::addressing::{Addressing, Family, OFF};
 use super::atomic::Atomic;
+use super::buffer::Layout;
+use super::copy::{self, LdsSide};
 use super::global::{self, Role};
 use super::next::{Executed, Next, Stop};
 use super::operands::{Implicit, Operands, Type};
-use super::places::{Places, Width, load_vector, store_lane};
+use super::places::{Places, Width};
 use super::transfer::Transfer;
 use super::unknown_stores::{forget_targets, global_target};
 use super::{cache, flags};
-use crate::arch::addresses::{MemoryWord, Space, lds_address};
+use crate::arch::addresses::Space;
 use crate::arch::caches::Coherence;
 use crate::arch::registers::{Input, M0, RegisterRange};
 use crate::arch::target::Target;
 use crate::state::counters::Counter;
 use crate::state::tracer::{AccessMode, LdsAccess};
-use crate::state::value::{PerLane, Scalar64, StandIns};
-use crate::state::wave::Outcome;
+use crate::state::value::{Scalar64, StandIns};
+use crate::state::wave::{Outcome, Wave};
 use crate::state::workgroup::Context;
 
 /// Modifiers that change nothing that is modelled.
@@ -29,8 +31,10 @@ const POLICIES: [&str; 11] =
 pub struct MemoryOp {
     pub transfer: Transfer,
     pub addressing: Addressing,
-    /// The value goes into LDS, and the transfer's result is empty.
-    into_lds: bool,
+    /// It copies to or from LDS, and the transfer has no registers.
+    lds: Option<LdsSide>,
+    /// For a flat access, whether it completes in order with the operations on its two counters.
+    is_ordered: bool,
     pub counter: Counter,
     pub coherence: Coherence,
     pub role: Role,
@@ -67,10 +71,44 @@ pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Option<Memor
             let result = if returns { Some(operands.vector_result(0)?) } else { None };
             let (data, address) =
                 if is_buffer { (0, 1) } else { (usize::from(returns) + 1, usize::from(returns)) };
-            (Transfer::Atomic(Atomic::decode(rest, &[operands.vectors(data)?], result)?), address)
+            (
+                Transfer::Atomic(Atomic::decode(
+                    rest,
+                    operands.opcode.source,
+                    &[operands.vectors(data)?],
+                    result,
+                )?),
+                address,
+            )
         }
         _ => return None,
     };
+    let counter =
+        if transfer.result().is_some() { Counter::Load } else { store_counter(operands.target) };
+    let op = with_address(family, transfer, address, operands)?;
+    Some(MemoryOp { lds: into_lds.then_some(LdsSide::Consecutive), counter, ..op })
+}
+
+/// The asynchronous copies of gfx1250. One for several workgroups fills the LDS of each that runs it.
+pub fn decode_copy(name: &str, operands: &mut Operands) -> Option<MemoryOp> {
+    let width =
+        Width::parse(name.rsplit('_').next()?).filter(|_| operands.target.features.is_cdna5)?;
+    let none = RegisterRange::new(0, 0);
+    let (transfer, counter, address) = match name.starts_with("load") {
+        true => (Transfer::Load { result: none, width }, Counter::AsyncLoad, 1),
+        false => (Transfer::Store { data: [none; 2], width }, Counter::AsyncStore, 0),
+    };
+    let lds = Some(LdsSide::Lanes(operands.vectors(1 - address)?.first));
+    Some(MemoryOp { lds, counter, ..with_address("global", transfer, address, operands)? })
+}
+
+/// `address` is the index of the vector address among the operands.
+fn with_address(
+    family: &str,
+    transfer: Transfer,
+    address: usize,
+    operands: &mut Operands,
+) -> Option<MemoryOp> {
     let vector =
         if operands.is_off(address) { OFF } else { Input::Vectors(operands.vectors(address)?) };
     let last = operands.count() - 1;
@@ -83,21 +121,35 @@ pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Option<Memor
         _ => Family::Buffer {
             descriptor: operands.scalars(address + 1).filter(|d| d.count == 4)?,
             is_indexed: operands.take_flag("idxen"),
+            layout: Layout::of(operands.target),
         },
     };
     let offset = operands.take_number("offset").unwrap_or(0);
-    let counter =
-        if transfer.result().is_some() { Counter::Load } else { store_counter(operands.target) };
-    let addressing = Addressing { family, vector, scalar, offset };
+    let scale = if operands.take_flag("scale_offset") { transfer.bytes() as u8 } else { 1 };
+    // gfx1250 extends the sign of an offset from a scalar base.
+    let is_signed = operands.target.features.is_cdna5
+        && has_scalar
+        && matches!(family, Family::Global | Family::Flat);
+    let addressing = Addressing { family, vector, scalar, offset, scale, is_signed };
     let is_modelled = !operands.has_modifier(|name| !POLICIES.contains(&name));
     let coherence = cache::coherence(operands, transfer.mode());
     let role = Role::Data;
-    is_modelled.then_some(MemoryOp { transfer, addressing, into_lds, counter, coherence, role })
+    let is_ordered = operands.target.generation > 9;
+    is_modelled.then_some(MemoryOp {
+        transfer,
+        addressing,
+        lds: None,
+        is_ordered,
+        counter: Counter::Load,
+        coherence,
+        role,
+    })
 }
 
 impl MemoryOp {
-    pub fn writes_lds(&self) -> bool {
-        self.into_lds
+    /// Whether it copies to or from LDS.
+    pub fn touches_lds(&self) -> bool {
+        self.lds.is_some()
     }
 
     pub fn is_flat(&self) -> bool {
@@ -121,7 +173,7 @@ impl MemoryOp {
 
     pub fn note_implicit(&self, implicit: &mut Implicit) {
         self.transfer.note_implicit(implicit);
-        if self.into_lds {
+        if self.lds == Some(LdsSide::Consecutive) {
             implicit.read_scalar(M0);
         }
     }
@@ -139,15 +191,15 @@ impl MemoryOp {
         let origin = may_skip_lanes
             .then(|| self.addressing.unknown_allocation(&wave.registers, global, lanes))
             .flatten();
-        if origin.is_none() && !self.into_lds {
+        if origin.is_none() && self.lds.is_none() {
             return self.move_lanes(context, exec);
         }
         // A load may overwrite its own address.
         let places = self
             .is_reported(context)
             .then(|| self.addressing.places(&context.wave.registers, lanes));
-        if self.into_lds {
-            self.load_into_lds(context, exec, origin)?;
+        if let Some(side) = self.lds {
+            copy::execute(self, side, context, exec, origin)?;
         } else if origin
             .and_then(|origin| {
                 self.transfer.move_unknown(&mut context.wave.registers, origin, lanes)
@@ -157,8 +209,27 @@ impl MemoryOp {
             return self.move_lanes(context, exec);
         }
         places.iter().for_each(|places| global::report(context, self, places));
-        self.transfer.issue(context.wave, self.counter, exec.certain());
+        self.issue(context.wave, exec.certain(), 0);
         Ok(Next::Continue)
+    }
+
+    /// A flat instruction counts on both counters. If it reaches LDS, it completes on that of LDS.
+    #[inline(always)]
+    fn issue(&self, wave: &mut Wave, lanes: u64, lds_lanes: u64) {
+        self.transfer.issue(wave, self.counter, lanes);
+        if !self.is_flat() {
+            return;
+        } else if lds_lanes != 0 {
+            self.transfer.issue(wave, Counter::Lds, lds_lanes);
+        } else if self.is_ordered {
+            wave.issue(Counter::Lds, 0);
+        }
+        if !self.is_ordered {
+            wave.counters.note_out_of_order(self.counter);
+            if lds_lanes != 0 {
+                wave.counters.note_out_of_order(Counter::Lds);
+            }
+        }
     }
 
     #[inline]
@@ -213,12 +284,7 @@ impl MemoryOp {
             }
             global::report(context, self, &places);
         }
-        // A flat instruction that reaches LDS counts on both counters, and completes on that of
-        // LDS.
-        self.transfer.issue(context.wave, self.counter, exec.certain());
-        if lds_lanes != 0 {
-            self.transfer.issue(context.wave, Counter::Lds, lds_lanes);
-        }
+        self.issue(context.wave, exec.certain(), lds_lanes);
         Ok(next)
     }
 
@@ -229,50 +295,5 @@ impl MemoryOp {
         self.is_flat()
             && !context.group.lds.is_empty()
             && ones(places.unknown.lanes()).any(may_be_anywhere)
-    }
-
-    /// `origin` is that of the data, if none of it is known.
-    fn load_into_lds(
-        &self,
-        context: &mut Context,
-        exec: Scalar64,
-        origin: Option<Taint>,
-    ) -> Result<(), Stop> {
-        let Transfer::Load { width, .. } = self.transfer else { return Ok(()) };
-        let m0 = context.wave.registers.scalar(M0);
-        if exec.unknown != 0 || m0.unknown != 0 {
-            return Err(Stop::Unknown("the LDS address", exec.taint.join(m0.taint)));
-        }
-        let stride = if width.bytes > 4 { 16 } else { 4 };
-        let start = (m0.bits & 0x3_ffff).wrapping_add(self.addressing.offset as u32);
-        let addresses: PerLane =
-            std::array::from_fn(|lane| start.wrapping_add(stride * lane as u32));
-        let lds = &mut context.group.lds;
-        match origin.filter(|_| lds.has_no_bits(&(start..start.saturating_add(64 * stride)))) {
-            Some(origin) => lds.origin = lds.origin.join(origin),
-            None => {
-                let places = self.addressing.places(&context.wave.registers, exec.bits);
-                for word in 0..width.words() {
-                    let loaded = load_vector(context, &places, width, word);
-                    for lane in ones(exec.bits) {
-                        let address =
-                            lds_address(addresses[lane].wrapping_add(4 * u32::from(word)));
-                        let to = MemoryWord { address, bytes: 4 };
-                        store_lane(context, exec, lane, to, loaded.lane_value(lane));
-                    }
-                }
-            }
-        }
-        context.record(&LdsAccess {
-            mode: AccessMode::Write,
-            counter: Counter::Load,
-            lanes: exec.bits,
-            addresses: &addresses,
-            offsets: &[0],
-            bytes: 4 * u32::from(width.words()),
-            used: &[],
-            data: None,
-        });
-        Ok(())
     }
 }

@@ -12,17 +12,23 @@ use super::control::{self, Control};
 use super::global::Role;
 use super::lanes::{self, CrossLane};
 use super::lds::{self, LdsOp};
+use super::lds_barrier::{self, LdsBarrierOp};
 use super::memory::{self, MemoryOp};
+use super::mode::{self, ModeOp};
+use super::named_barrier::{self, NamedBarrierOp};
 use super::next::{Executed, Next, Stop};
 use super::operands::{Implicit, Operands};
 use super::scalar::{self, ScalarOp};
 use super::scalar_memory::{self, ScalarLoad};
+use super::scalar_write::{self, ScalarWrite};
+use super::tensor::{self, TensorOp};
 use super::transfer::Transfer;
 use super::unmodelled::{self, Unmodelled};
 use super::vector::{self, Alu, Issued};
 use super::wait::{self, Wait};
 use super::wide::{self, Wide};
-use crate::arch::registers::EXEC;
+use crate::arch::opcodes::{Family, Opcode};
+use crate::arch::registers::{EXEC, M0};
 use crate::arch::target::Target;
 use crate::state::counters::Counter;
 use crate::state::wave::Wave;
@@ -35,7 +41,10 @@ pub enum Op {
     Scalar(ScalarOp),
     Control(Control),
     Barrier(BarrierOp),
+    NamedBarrier(NamedBarrierOp),
+    LdsBarrier(LdsBarrierOp),
     Wait(Wait),
+    Mode(ModeOp),
     Vector(Box<Alu>),
     /// Two operations that both read before either writes.
     Pair(Box<[Alu; 2]>),
@@ -45,78 +54,20 @@ pub enum Op {
     Matrix(Unmodelled),
     /// Arithmetic whose result is not computed.
     Unmodelled(Unmodelled),
+    UnmodelledPair(Box<[Unmodelled; 2]>),
     Lds(LdsOp),
+    Tensor(Box<TensorOp>),
     Memory(Box<MemoryOp>),
     ScalarLoad(ScalarLoad),
+    ScalarWrite(Box<ScalarWrite>),
     /// It may touch memory or control, so it stops the wave that comes to it.
     Unsupported,
 }
 
-/// Instructions that change nothing that is modelled, by how their names start.
-const NO_EFFECT: [&str; 29] = [
-    "s_nop",
-    "v_nop",
-    "s_setprio",
-    "s_delay_alu",
-    "s_wait_alu",
-    "s_waitcnt_depctr",
-    "s_waitcnt_expcnt",
-    "s_clause",
-    "s_wait_expcnt",
-    "s_wait_samplecnt",
-    "s_wait_bvhcnt",
-    "s_wait_xcnt",
-    "s_icache_inv",
-    "s_dcache_",
-    "s_gl1_inv",
-    "s_inst_prefetch",
-    "s_set_inst_prefetch",
-    "s_prefetch_",
-    "s_buffer_prefetch",
-    "s_setreg_",
-    "s_denorm_mode",
-    "s_round_mode",
-    "s_ttracedata",
-    "s_incperflevel",
-    "s_decperflevel",
-    "s_wakeup",
-    "v_pipeflush",
-    "s_singleuse_vdst",
-    "ds_nop",
-];
-
-fn has_no_effect(mnemonic: &str) -> bool {
-    NO_EFFECT.iter().any(|start| mnemonic.starts_with(start)) || mnemonic == "s_sendmsg"
-}
-
-/// Whether the operands have a syntax of their own.
-pub fn has_free_text(mnemonic: &str) -> bool {
-    has_no_effect(mnemonic) || mnemonic == "s_waitcnt"
-}
-
-/// The one name that this crate uses for an operation that the generations spell differently.
-fn canonical(mnemonic: &str) -> String {
-    let mut name = mnemonic;
-    for encoding in ["_dpp", "_sdwa", "_e32", "_e64"] {
-        name = name.strip_suffix(encoding).unwrap_or(name);
-    }
-    let renames = [
-        ("v_dual_", "v_"),
-        ("_nc_", "_"),
-        ("_num_", "_"),
-        ("add_co_ci_", "addc_co_"),
-        ("sub_co_ci_", "subb_co_"),
-        ("subrev_co_ci_", "subbrev_co_"),
-        ("_not1_", "n2_"),
-        ("_not0_", "n1_"),
-        ("ds_load", "ds_read"),
-        ("ds_storexchg", "ds_wrxchg"),
-        ("ds_store", "ds_write"),
-        ("_2addr_stride64", "2st64"),
-        ("_2addr", "2"),
-    ];
-    let name = renames.iter().fold(name.to_owned(), |name, (from, to)| name.replace(from, to));
-    if name.starts_with("s_") { name.replace("_co_", "_") } else { name }
+/// Whether the operands have a syntax of their own, or are never read.
+pub fn has_free_text(opcode: &Opcode) -> bool {
+    matches!(opcode.family, Family::NoEffect | Family::Unsupported)
+        || matches!(opcode.operation, "waitcnt" | "wait_alu")
 }
 
 /// Decodes an instruction, which has two halves if it is a dual one.
@@ -131,71 +82,78 @@ pub fn decode(halves: &mut [Operands]) -> Op {
 
 fn decode_dual(first: &mut Operands, second: &mut Operands) -> Option<Op> {
     let half = |operands: &mut Operands| {
-        let name = canonical(&operands.mnemonic);
-        let name = name.strip_prefix("v_")?;
+        let name = Some(operands.opcode).filter(|it| it.family == Family::Vector)?.operation;
         vector::decode_single(name, operands).or_else(|| vector::decode_unmodelled(operands))
     };
-    Some(Op::Pair(Box::new([half(first)?, half(second)?])))
-}
-
-fn decode_single(operands: &mut Operands) -> Option<Op> {
-    let name = canonical(&operands.mnemonic);
-    match name.split_once('_')? {
-        _ if has_no_effect(&name) => Some(Op::NoEffect),
-        ("s", name) => decode_scalar(name, operands),
-        ("v", name) => decode_vector(name, operands),
-        ("ds", name) => lanes::decode_lds(name, operands)
-            .map(Op::Lanes)
-            .or_else(|| lds::decode(name, operands).map(Op::Lds)),
-        (family @ ("global" | "flat" | "scratch" | "buffer"), name) => {
-            match cache::decode(name, operands) {
-                Some(control) => Some(Op::CacheControl(control)),
-                None => memory::decode(family, name, operands).map(Box::new).map(Op::Memory),
-            }
-        }
-        _ => None,
+    match (half(first), half(second)) {
+        (Some(first), Some(second)) => Some(Op::Pair(Box::new([first, second]))),
+        _ => unmodelled::decode_dual(first, second).map(Box::new).map(Op::UnmodelledPair),
     }
 }
 
-fn decode_scalar(name: &str, operands: &mut Operands) -> Option<Op> {
-    if matches!(name, "sleep" | "sleep_var") {
-        Some(Op::Sleep)
-    } else if name.starts_with("wait") {
-        wait::decode(name, operands).map(Op::Wait)
-    } else if name.starts_with("barrier") {
-        barrier::decode(name, operands).map(Op::Barrier)
-    } else if name.contains("load") || name.contains("time") {
-        scalar_memory::decode(name, operands).map(Op::ScalarLoad)
-    } else {
-        control::decode(name, operands)
-            .map(Op::Control)
-            .or_else(|| scalar::decode(name, operands).map(Op::Scalar))
-            .or_else(|| compare::decode_scalar(name, operands).map(Box::new).map(Op::Compare))
-            .or_else(|| vector::decode_scalar_float(name, operands).map(Box::new).map(Op::Vector))
-            .or_else(|| unmodelled::decode_scalar(name, operands).map(Op::Unmodelled))
+fn decode_single(operands: &mut Operands) -> Option<Op> {
+    let Opcode { family, unit, operation: name, .. } = *operands.opcode;
+    let unmodelled =
+        |operands: &mut Operands| unmodelled::decode_scalar(operands).map(Op::Unmodelled);
+    match family {
+        Family::Unsupported => None,
+        Family::NoEffect => Some(Op::NoEffect),
+        Family::Sleep => Some(Op::Sleep),
+        Family::Wait if name == "wait_alu" => mode::decode_wait(operands).map(Op::Mode),
+        Family::Wait => wait::decode(name, operands).map(Op::Wait),
+        Family::Barrier => (barrier::decode(name, operands).map(Op::Barrier))
+            .or_else(|| named_barrier::decode(name, operands).map(Op::NamedBarrier)),
+        Family::Control => control::decode(name, operands).map(Op::Control),
+        Family::Mode if name == "getreg_b32" => {
+            mode::decode_read(operands).map(Op::Mode).or_else(|| unmodelled(operands))
+        }
+        Family::Mode => Some(mode::decode_write(name, operands)?.map_or(Op::NoEffect, Op::Mode)),
+        Family::ScalarLoad | Family::Clock => {
+            scalar_memory::decode(name, operands).map(Op::ScalarLoad)
+        }
+        Family::ScalarWrite => {
+            scalar_write::decode(name, operands).map(Box::new).map(Op::ScalarWrite)
+        }
+        Family::Query => unmodelled(operands),
+        Family::Compare if unit == "s" => {
+            compare::decode_scalar(name, operands).map(Box::new).map(Op::Compare)
+        }
+        Family::ScalarFloat => {
+            (vector::decode_scalar_float(name, operands).map(Box::new).map(Op::Vector))
+                .or_else(|| unmodelled(operands))
+        }
+        Family::Scalar => {
+            scalar::decode(name, operands).map(Op::Scalar).or_else(|| unmodelled(operands))
+        }
+        Family::Lanes if unit == "ds" => lanes::decode_lds(name, operands).map(Op::Lanes),
+        Family::Compare | Family::Lanes | Family::Vector => decode_vector(name, operands),
+        Family::Matrix => unmodelled::decode_vector(operands).map(Op::Matrix),
+        Family::LdsBarrier => lds_barrier::decode(operands).map(Op::LdsBarrier),
+        Family::Lds => lds::decode(name, operands).map(Op::Lds),
+        Family::Tensor => tensor::decode(name, operands).map(Box::new).map(Op::Tensor),
+        Family::Cache => cache::decode(name, operands).map(Op::CacheControl),
+        Family::Copy => memory::decode_copy(name, operands).map(Box::new).map(Op::Memory),
+        Family::Memory => memory::decode(unit, name, operands).map(Box::new).map(Op::Memory),
     }
 }
 
 fn decode_vector(name: &str, operands: &mut Operands) -> Option<Op> {
-    const FAMILIES: [fn(&str, &mut Operands) -> Option<Op>; 4] = [
-        |name, operands| compare::decode(name, operands).map(Box::new).map(Op::Compare),
-        |name, operands| lanes::decode(name, operands).map(Op::Lanes),
-        |name, operands| wide::decode(name, operands).map(Box::new).map(Op::Wide),
-        |name, operands| match vector::decode(name, operands)? {
-            Issued::Single(alu) => Some(Op::Vector(alu)),
-            Issued::Pair(halves) => Some(Op::Pair(halves)),
-        },
-    ];
-    for family in FAMILIES {
-        let mut trial = operands.clone();
-        // A modifier that no family took may change the result.
-        if let Some(op) = family(name, &mut trial).filter(|_| trial.has_no_other_modifiers()) {
-            *operands = trial;
-            return Some(op);
-        }
+    let mut trial = operands.clone();
+    let op = match operands.opcode.family {
+        Family::Compare => compare::decode(name, &mut trial).map(Box::new).map(Op::Compare),
+        Family::Lanes => lanes::decode(name, &mut trial).map(Op::Lanes),
+        _ if wide::has_rule(name) => wide::decode(name, &mut trial).map(Box::new).map(Op::Wide),
+        _ => vector::decode(name, &mut trial).map(|issued| match issued {
+            Issued::Single(alu) => Op::Vector(alu),
+            Issued::Pair(halves) => Op::Pair(halves),
+        }),
+    };
+    // A modifier that the family did not take may change the result.
+    if op.is_some() && trial.has_no_other_modifiers() {
+        *operands = trial;
+        return op;
     }
-    let op = unmodelled::decode_vector(name, operands)?;
-    Some(if op.is_matrix { Op::Matrix(op) } else { Op::Unmodelled(op) })
+    unmodelled::decode_vector(operands).map(Op::Unmodelled)
 }
 
 impl Op {
@@ -214,13 +172,21 @@ impl Op {
             Self::Scalar(op) => return op.execute(&mut wave.registers),
             Self::Control(op) => return op.execute(wave, &mut group.tracer),
             Self::Barrier(op) => return op.execute(wave, group),
+            Self::NamedBarrier(op) => return op.execute(wave, group),
+            Self::LdsBarrier(op) => return op.execute(&mut Context { wave, group, global }),
+            Self::Tensor(op) => return op.execute(&mut Context { wave, group, global }),
+            Self::ScalarWrite(op) => op.execute(&mut Context { wave, group, global }),
+            Self::Mode(op) => return op.execute(wave),
             Self::Wait(op) => op.execute(wave, &mut group.tracer),
             Self::Lds(op) => return op.execute(wave, group, global),
             Self::Memory(op) => return op.execute(&mut Context { wave, group, global }),
             Self::ScalarLoad(op) => op.execute(&mut Context { wave, group, global }),
             Self::Vector(op) => return op.execute(&mut wave.registers, stand_ins),
+            Self::Unsupported => return Err(Stop::Because("this instruction is not modelled")),
+            Self::Lanes(op) if op.uses_lds_counter() => op.execute(wave),
+            // Under a known index, the machine has moved the registers and turned indexing off.
             _ if wave.registers.indexed_operands != 0 => {
-                return Err(Stop::Because("this instruction is not modelled with indexing on"));
+                return Err(Stop::Unknown("the register index", wave.registers.scalar(M0).taint));
             }
             Self::Pair(ops) => vector::execute_pair(ops, &mut wave.registers, stand_ins),
             Self::Wide(op) => op.execute(&mut wave.registers, stand_ins),
@@ -229,7 +195,9 @@ impl Op {
             Self::Matrix(op) | Self::Unmodelled(op) => {
                 op.execute(wave.here(), &mut wave.registers, stand_ins)
             }
-            Self::Unsupported => return Err(Stop::Because("this instruction is not modelled")),
+            Self::UnmodelledPair(ops) => {
+                ops.iter().for_each(|op| op.execute(wave.here(), &mut wave.registers, stand_ins))
+            }
         }
         Ok(Next::Continue)
     }
@@ -249,7 +217,15 @@ impl Op {
             Self::Matrix(op) | Self::Unmodelled(op) => op.note_implicit(&mut implicit),
             Self::Lds(op) => op.note_implicit(&mut implicit),
             Self::Memory(op) => op.note_implicit(&mut implicit),
-            Self::ScalarLoad(_) | Self::Wait(_) | Self::Unsupported => {}
+            Self::UnmodelledPair(ops) => ops.iter().for_each(|op| op.note_implicit(&mut implicit)),
+            Self::NamedBarrier(op) => op.note_implicit(&mut implicit),
+            Self::Mode(op) => op.note_implicit(&mut implicit),
+            Self::ScalarWrite(op) => op.note_implicit(&mut implicit),
+            Self::ScalarLoad(_)
+            | Self::Wait(_)
+            | Self::Unsupported
+            | Self::LdsBarrier(_)
+            | Self::Tensor(_) => {}
             Self::NoEffect | Self::Sleep | Self::CacheControl(_) => {}
         }
         if self.runs_in_lanes() {
@@ -263,7 +239,15 @@ impl Op {
         let is_alu =
             matches!(self, Self::Vector(_) | Self::Pair(_) | Self::Wide(_) | Self::Compare(_));
         is_alu
-            || matches!(self, Self::Lanes(_) | Self::Unmodelled(_) | Self::Lds(_) | Self::Memory(_))
+            || matches!(
+                self,
+                Self::Lanes(_)
+                    | Self::Unmodelled(_)
+                    | Self::UnmodelledPair(_)
+                    | Self::Lds(_)
+                    | Self::LdsBarrier(_)
+                    | Self::Memory(_)
+            )
     }
 
     pub fn is_flat(&self) -> bool {
@@ -272,7 +256,9 @@ impl Op {
 
     /// Whether it is reported as an access to global memory whenever a lane runs it.
     pub fn is_surely_global(&self) -> bool {
-        let Self::Memory(op) = self else { return false };
+        let Self::Memory(op) = self else {
+            return matches!(self, Self::Tensor(_) | Self::ScalarWrite(_));
+        };
         !op.is_flat() && !op.is_scratch() && !op.addressing.may_be_spill() && op.role != Role::Seed
     }
 
@@ -302,8 +288,9 @@ impl Op {
     /// Whether it certainly touches LDS or synchronises, or cannot be followed.
     pub fn is_checked(&self) -> bool {
         match self {
-            Self::Memory(op) => op.writes_lds(),
-            _ => matches!(self, Self::Lds(_) | Self::Barrier(_) | Self::Unsupported),
+            Self::Memory(op) => op.touches_lds(),
+            Self::Barrier(_) | Self::NamedBarrier(_) | Self::LdsBarrier(_) => true,
+            _ => matches!(self, Self::Lds(_) | Self::Tensor(_) | Self::Unsupported),
         }
     }
 
@@ -318,11 +305,12 @@ impl Op {
     }
 
     /// Whether its result arrives after those of the earlier operations on `counter`.
-    pub fn returns_in_order_on(&self, counter: Counter) -> bool {
+    pub fn returns_in_order_on(&self, counter: Counter, target: &Target) -> bool {
         match self {
             Self::Lds(_) => counter == Counter::Lds,
             Self::Lanes(op) => op.uses_lds_counter() && counter == Counter::Lds,
-            Self::Memory(op) => counter == Counter::Load || op.is_flat() && counter == Counter::Lds,
+            // From gfx12 on, loads only count in order. Their data comes in any.
+            Self::Memory(op) => counter == Counter::Load && !op.is_flat() && target.generation < 12,
             _ => false,
         }
     }

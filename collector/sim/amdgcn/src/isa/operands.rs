@@ -2,10 +2,15 @@
 //! for.
 
 use trace_device::float::{BF16, F16, Format, Rounded, Rounding};
+use trace_device::flow::Pc;
 
-use crate::arch::registers::{Input, NULL, RegisterRange, RegisterSet, Use, scalar_slot};
+pub use crate::arch::opcodes::{Class, Type};
+use crate::arch::opcodes::{Family, Opcode, Trait};
+use crate::arch::registers::{
+    ACCUMULATORS, Input, NULL, RegisterRange, RegisterSet, Use, VECTORS, scalar_slot,
+};
 use crate::arch::target::Target;
-use crate::text::{Operand, OperandKind, number};
+use crate::code::{Operand, OperandKind, number};
 
 /// What an instruction reads and writes that its operands do not show, such as `exec`, `vcc`,
 /// `scc`, `m0`, or a result that is also a source.
@@ -48,49 +53,13 @@ impl Implicit {
     }
 }
 
-/// A type in a mnemonic, such as the `f16` of `v_add_f16`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Type {
-    pub class: Class,
-    pub bits: u8,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
-    Unsigned,
-    Signed,
-    Float,
-    BrainFloat,
-}
-
-impl Type {
-    pub const WORD: Self = Self { class: Class::Unsigned, bits: 32 };
-    pub const DOUBLE_WORD: Self = Self { class: Class::Unsigned, bits: 64 };
-
-    pub fn parse(token: &str) -> Option<Self> {
-        let (class, bits) =
-            token.split_at(token.find(|character: char| character.is_ascii_digit())?);
-        let class = match class {
-            "b" | "u" => Class::Unsigned,
-            "i" => Class::Signed,
-            "f" => Class::Float,
-            "bf" => Class::BrainFloat,
-            _ => return None,
-        };
-        Some(Self { class, bits: bits.parse().ok().filter(|bits| (1..=64).contains(bits))? })
-    }
-
-    /// The types of the result and of the sources.
-    pub fn of(name: &str) -> (Self, Self) {
-        let mut types = name.split('_').filter_map(Self::parse);
-        let first = types.next().unwrap_or(Self::WORD);
-        (first, types.next_back().unwrap_or(first))
-    }
-}
-
 #[derive(Clone)]
 pub struct Operands<'t> {
-    pub mnemonic: String,
+    pub opcode: &'static Opcode,
+    /// The address after the instruction.
+    pub end: u64,
+    /// The instruction at an address.
+    pub pc_at: &'t dyn Fn(u64) -> Option<Pc>,
     /// Everything after the mnemonic.
     pub text: &'t str,
     pub target: &'t Target,
@@ -101,14 +70,14 @@ pub struct Operands<'t> {
 
 impl<'t> Operands<'t> {
     pub fn new(
-        mnemonic: &str,
+        opcode: &'static Opcode,
         text: &'t str,
         list: Vec<Operand<'t>>,
         modifiers: Vec<(&'t str, &'t str)>,
         target: &'t Target,
     ) -> Self {
         let written = vec![false; list.len()];
-        Self { mnemonic: mnemonic.to_ascii_lowercase(), text, target, list, written, modifiers }
+        Self { opcode, end: 0, pc_at: &|_| None, text, target, list, written, modifiers }
     }
 
     pub fn count(&self) -> usize {
@@ -120,7 +89,7 @@ impl<'t> Operands<'t> {
     }
 
     pub fn uses(&self) -> impl Iterator<Item = Use> {
-        self.list.iter().zip(&self.written).filter_map(|(operand, &is_write)| {
+        self.list.iter().zip(&self.written).zip(0..).filter_map(|((operand, &is_write), index)| {
             let slots = match operand.kind {
                 OperandKind::Vectors(registers) => registers.vector_slots(),
                 OperandKind::Scalars(registers) if registers.first != NULL => {
@@ -128,7 +97,35 @@ impl<'t> Operands<'t> {
                 }
                 _ => return None,
             };
-            Some(Use { slots, half: operand.half, is_write })
+            Some(Use { slots, half: operand.half, is_write, operand: index })
+        })
+    }
+
+    /// Gives each vector register the number that `place` makes of its own and its role: 0 to 2 for
+    /// the sources, and 3 for the result. `decoded` is a copy that knows which is which.
+    pub fn move_registers(&mut self, decoded: &Self, place: impl Fn(u16, u8) -> u16) {
+        let opcode = self.opcode;
+        let is_copy_to_lds = opcode.family == Family::Copy && opcode.operation.starts_with("load");
+        let starts_with_data = opcode.unit == "buffer" || is_copy_to_lds;
+        let mut sources = u8::from(opcode.operation.starts_with("write_addtid"))..;
+        for (index, (operand, &is_write)) in self.list.iter_mut().zip(&decoded.written).enumerate()
+        {
+            let is_result = index == 0 && (is_write || starts_with_data);
+            let is_carry = is_write && matches!(operand.kind, OperandKind::Scalars(_));
+            let role =
+                if is_result || is_carry { Some(3) } else { sources.next().filter(|&it| it < 3) };
+            if let (OperandKind::Vectors(range), Some(role)) = (&mut operand.kind, role)
+                && (range.first < ACCUMULATORS || self.target.generation > 9)
+            {
+                range.first = place(range.first, role);
+            }
+        }
+    }
+
+    /// Whether the target has every register that it names.
+    pub fn has_real_registers(&self) -> bool {
+        self.uses().all(|used| {
+            used.slots.start >= VECTORS || used.slots.end <= self.target.vector_registers()
         })
     }
 
@@ -234,14 +231,17 @@ impl<'t> Operands<'t> {
         )
     }
 
-    /// Whether the second operand of `name` is a scalar result, such as a carry.
-    pub fn has_carry_out(&self, name: &str) -> bool {
-        let is_wide_multiply_add = name.starts_with("mad") && self.count() == 5;
-        name.contains("_co_") || name.starts_with("div_scale") || is_wide_multiply_add
+    /// Whether the second operand is a scalar result, such as a carry.
+    pub fn has_carry_out(&self) -> bool {
+        self.opcode.is(Trait::Carry)
     }
 
     pub fn has_no_other_modifiers(&self) -> bool {
         self.modifiers.is_empty()
+    }
+
+    pub fn modifier(&self, name: &str) -> Option<&'t str> {
+        self.modifiers.iter().find(|it| it.0 == name).map(|it| it.1)
     }
 
     pub fn has_modifier(&self, test: impl Fn(&str) -> bool) -> bool {

@@ -13,6 +13,8 @@ pub struct Width {
     is_signed: bool,
     /// The half of the register that a `d16` form uses.
     pub half: Option<u8>,
+    /// Such a load writes 0 to the other.
+    pub clears_other_half: bool,
     /// The values are dealt out among the lanes, in a way that is not modelled.
     pub is_transposed: bool,
 }
@@ -41,8 +43,14 @@ impl Width {
             bytes,
             is_signed,
             half: has("d16").then_some(has("hi").into()),
+            clears_other_half: false,
             is_transposed,
         })
+    }
+
+    /// The only half of its register that a load writes.
+    pub fn kept_half(self) -> Option<u8> {
+        self.half.filter(|_| !self.clears_other_half)
     }
 
     pub fn words(self) -> u16 {

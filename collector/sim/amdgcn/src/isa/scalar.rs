@@ -1,9 +1,8 @@
 //! Scalar integer arithmetic, comparisons and lane-mask logic.
 
 use super::next::{Executed, Next, Stop};
-use super::operands::{Class, Implicit, Operands, Type};
+use super::operands::{Class, Implicit, Operands};
 use super::scalar_rules::{Rule, Scc, arithmetic, comparison};
-use crate::arch::addresses::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::arch::registers::{EXEC, Input, M0, NULL, RegisterRange, SCC, VCC};
 use crate::state::register_file::RegisterFile;
 use crate::state::value::{Scalar32, Scalar64};
@@ -65,7 +64,7 @@ fn logic(name: &str) -> Option<(Logic, Bitwise)> {
 const ZERO: Input = Input::Constant(0);
 
 pub fn decode(name: &str, operands: &mut Operands) -> Option<ScalarOp> {
-    let kind = Type::of(name).1;
+    let kind = operands.opcode.source;
     let op = |kind, result, inputs| Some(ScalarOp { kind, result, inputs });
     let (stem, rest) = name.split_once('_')?;
     // The 16-bit immediate of a `k` form.
@@ -92,6 +91,10 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<ScalarOp> {
             return op(Kind::Indexing(Some(indexed_operands(operands)?)), nowhere, [first?, ZERO]);
         }
         ("set", "gpr_idx_idx") => return op(Kind::Indexing(None), nowhere, [first?, ZERO]),
+        ("set", "gpr_idx_mode") => {
+            let m0 = Input::Scalars(RegisterRange::new(M0, 1));
+            return op(Kind::Indexing(Some(indexed_operands(operands)?)), nowhere, [m0, ZERO]);
+        }
         ("set", "gpr_idx_off") => {
             return op(
                 Kind::Indexing(Some(0)),
@@ -105,7 +108,6 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<ScalarOp> {
     let (kind, inputs) = match (stem, rest) {
         ("mov", _) => (Kind::Move, [second?, ZERO]),
         ("movk", _) => (Kind::Move, [short?, ZERO]),
-        ("getreg", _) => (Kind::Move, [aperture_field(operands.operand(1)?.text)?, ZERO]),
         ("cselect", _) => (Kind::Select, [second?, third]),
         ("cmov", _) => (Kind::Select, [second?, first?]),
         ("cmovk", _) => (Kind::Select, [short?, first?]),
@@ -130,21 +132,12 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<ScalarOp> {
 
 /// The operands in `gpr_idx(SRC0,DST)`, the sources in bits 0 to 2 and the result in bit 3.
 fn indexed_operands(operands: &Operands) -> Option<u8> {
-    let text = operands.operand(1)?.text;
+    let last = operands.count().checked_sub(1)?;
+    let text = operands.operand(last)?.text;
     let named = (0..)
         .zip(["SRC0", "SRC1", "SRC2", "DST"])
         .map(|(bit, name)| u8::from(text.contains(name)) << bit);
-    Some(operands.integer(1).map_or(named.sum(), |bits| bits as u8))
-}
-
-/// Older compilers read the apertures from a hardware register.
-fn aperture_field(register: &str) -> Option<Input> {
-    let base = match register.split_once("MEM_BASES")?.1.replace(' ', "").as_str() {
-        ",16,16)" => SHARED_APERTURE,
-        ",0,16)" => PRIVATE_APERTURE,
-        _ => return None,
-    };
-    Some(Input::Constant(base >> 48))
+    Some(operands.integer(last).map_or(named.sum(), |bits| bits as u8))
 }
 
 /// The lanes that leave a loop.

@@ -3,13 +3,14 @@
 use trace_device::{Allocation, DeviceMemory, Purpose, Taint};
 use trace_formats::Route;
 
+use super::buffer::{Descriptor, Layout};
 use super::cache;
 use super::global::{self, Role};
 use super::operands::{Operands, Type};
 use super::places::Width;
 use crate::arch::addresses::{BUFFER_BASE_MASK, MemoryWord};
 use crate::arch::caches::Coherence;
-use crate::arch::registers::{Input, RegisterRange};
+use crate::arch::registers::{Input, RegisterRange, VECTORS};
 use crate::state::counters::Counter;
 use crate::state::register_file::RegisterFile;
 use crate::state::tracer::AccessMode;
@@ -23,11 +24,14 @@ pub struct ScalarLoad {
     pub role: Role,
 }
 
-struct Address {
+pub(super) struct Address {
     /// A pointer, or a buffer descriptor.
     base: RegisterRange,
     register_offset: Input,
     offset: i64,
+    /// What the register offset is multiplied by.
+    scale: u64,
+    layout: Layout,
     width: Width,
     coherence: Coherence,
 }
@@ -38,22 +42,35 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<ScalarLoad> {
         return Some(ScalarLoad { result, from: None, role: Role::Data });
     }
     let width = Width::parse(name.strip_prefix("buffer_").unwrap_or(name).strip_prefix("load_")?)?;
-    let (register_offset, offset) = match operands.integer(2) {
-        Some(offset) => (Input::Constant(0), offset),
-        None if operands.count() == 2 => (Input::Constant(0), 0),
-        None => (operands.uniform(2, Type::WORD)?, 0),
-    };
-    let offset = offset.wrapping_add(operands.take_number("offset").unwrap_or(0));
-    let is_coherent = operands.has_modifier(|name| name == "glc");
-    let coherence =
-        if is_coherent { Coherence::Device } else { cache::coherence(operands, AccessMode::Read) };
-    let from = Address { base: operands.scalars(1)?, register_offset, offset, width, coherence };
-    Some(ScalarLoad { result, from: Some(from), role: Role::Data })
+    Some(ScalarLoad { result, from: Some(Address::decode(operands, width)?), role: Role::Data })
 }
 
 impl ScalarLoad {
     pub fn reads_clock(&self) -> bool {
         self.from.is_none()
+    }
+
+    /// Its base and its offset, if no register is added to that.
+    pub fn constant_place(&self) -> Option<(RegisterRange, i64)> {
+        let from = self.from.as_ref().filter(|from| from.register_offset == Input::Constant(0))?;
+        Some((from.base, from.offset))
+    }
+
+    /// Whether it would bring to `slot` what an earlier load has, so that their order cannot matter.
+    /// Unknown values count only for the same instruction.
+    pub fn reloads(
+        &self,
+        slot: usize,
+        is_same_text: bool,
+        registers: &RegisterFile,
+        global: &DeviceMemory,
+    ) -> bool {
+        let mut after = registers.clone();
+        self.load(&mut after, global);
+        let Some(register) = slot.checked_sub(VECTORS) else { return false };
+        let [old, new] = [registers, &after].map(|it| it.scalar(register as u16));
+        let is_comparable = old.taint.is_known() || is_same_text && !self.reads_clock();
+        is_comparable && (old.bits, old.taint) == (new.bits, new.taint)
     }
 
     /// Gives the registers their result.
@@ -89,16 +106,16 @@ impl ScalarLoad {
                 route,
             );
         }
-        context.wave.issue(Counter::Scalar, u64::MAX);
+        context.wave.issue_scalar();
         context.wave.own(Counter::Scalar, self.result.scalar_slots(), None);
     }
 }
 
 /// The bytes of a load that are in range, and the taint of their address.
 #[derive(Clone, Copy)]
-struct Place {
-    word: MemoryWord,
-    taint: Taint,
+pub(super) struct Place {
+    pub word: MemoryWord,
+    pub taint: Taint,
 }
 
 impl Place {
@@ -114,19 +131,42 @@ impl Place {
 }
 
 impl Address {
-    fn place(&self, registers: &RegisterFile) -> Place {
+    pub fn decode(operands: &mut Operands, width: Width) -> Option<Self> {
+        let (register_offset, offset) = match operands.integer(2) {
+            Some(offset) => (Input::Constant(0), offset),
+            None if operands.count() == 2 => (Input::Constant(0), 0),
+            None => (operands.uniform(2, Type::WORD)?, 0),
+        };
+        let is_coherent = operands.has_modifier(|name| name == "glc");
+        Some(Self {
+            base: operands.scalars(1)?,
+            register_offset,
+            offset: offset.wrapping_add(operands.take_number("offset").unwrap_or(0)),
+            scale: if operands.take_flag("scale_offset") { width.bytes as u64 } else { 1 },
+            layout: Layout::of(operands.target),
+            width,
+            coherence: if is_coherent {
+                Coherence::Device
+            } else {
+                cache::coherence(operands, AccessMode::Read)
+            },
+        })
+    }
+
+    pub fn place(&self, registers: &RegisterFile) -> Place {
         let mut base = registers.number(Input::Scalars(self.base));
         let register_offset = registers.number(self.register_offset);
-        let start = register_offset.bits.wrapping_add(self.offset as u64);
+        let start = (register_offset.bits * self.scale).wrapping_add(self.offset as u64);
         let mut bytes = self.width.bytes as u64;
         let mut taint = register_offset.taint;
         let is_buffer = self.base.count == 4;
         if is_buffer {
-            let records = registers.scalar(self.base.first + 2);
-            let stride = (base.bits >> 48 & 0x3fff).max(1);
-            let room = (stride * u64::from(records.bits)).saturating_sub(start);
-            bytes = bytes.min(room.next_multiple_of(4));
-            taint = taint.join(records.taint);
+            let buffer = Descriptor::read(registers, self.base, self.layout, false);
+            let room = buffer.stride.max(1).saturating_mul(buffer.records).saturating_sub(start);
+            bytes = bytes.min(room).next_multiple_of(4).min(bytes);
+            // Of the last word, only gfx1250 has anything that matters here.
+            let size = registers.scalar(self.base.first + 2).taint;
+            taint = taint.join(if self.layout == Layout::Cdna5 { buffer.taint } else { size });
             base = base.and(BUFFER_BASE_MASK);
         }
         let address = base.bits.wrapping_add(start) & !(self.width.bytes.min(4) as u64 - 1);

@@ -5,6 +5,7 @@ use trace_device::{Taint, mix, ones};
 
 use super::atomic::Atomic;
 use super::flags::{self, Polled};
+use super::lds_barrier;
 use super::next::Next;
 use super::operands::{Implicit, Operands};
 use super::places::{Places, Width, load_vector, store_lane};
@@ -32,11 +33,12 @@ pub enum Transfer {
 }
 
 impl Transfer {
-    pub fn load(operands: &mut Operands, width: Width, places: u16) -> Option<Self> {
+    pub fn load(operands: &mut Operands, mut width: Width, places: u16) -> Option<Self> {
         let result = operands
             .vector_result(0)
             .filter(|result| result.count == places * width.words() && width.bytes <= 16)?;
-        width.half.into_iter().for_each(|half| operands.narrow(0, half));
+        width.clears_other_half = operands.target.has_ecc;
+        width.kept_half().into_iter().for_each(|half| operands.narrow(0, half));
         Some(Self::Load { result, width })
     }
 
@@ -72,7 +74,8 @@ impl Transfer {
     #[inline]
     pub fn store_data(&self) -> Option<StoreData> {
         let Self::Store { data, width } = self else { return None };
-        Some(StoreData { registers: *data, half: width.half.unwrap_or(0).into() })
+        (data[0].count > 0)
+            .then(|| StoreData { registers: *data, half: width.half.unwrap_or(0).into() })
     }
 
     pub fn result(&self) -> Option<RegisterRange> {
@@ -96,7 +99,7 @@ impl Transfer {
 
     pub fn note_implicit(&self, implicit: &mut Implicit) {
         match self {
-            Self::Load { width, .. } => implicit.writes_in_part = width.half.is_some(),
+            Self::Load { width, .. } => implicit.writes_in_part = width.kept_half().is_some(),
             Self::Store { .. } => {}
             Self::Atomic(atomic) => implicit.reads.extend(atomic.data_slots()),
         }
@@ -124,7 +127,9 @@ impl Transfer {
     pub fn issue(&self, wave: &mut Wave, counter: Counter, lanes: u64) {
         wave.issue(counter, lanes);
         match self {
-            Self::Load { result, width } => wave.own(counter, result.vector_slots(), width.half),
+            Self::Load { result, width } => {
+                wave.own(counter, result.vector_slots(), width.kept_half())
+            }
             Self::Atomic(Atomic { result: Some(result), .. }) => {
                 wave.own(counter, result.vector_slots(), None)
             }
@@ -201,7 +206,15 @@ impl Transfer {
             words.iter().for_each(|&flag| flags::record_write(context, flag, None));
             return if words.is_empty() { Next::Continue } else { Next::Yield };
         }
-        words.iter().for_each(|&flag| flags::record_read(context, flag));
+        for &flag in &words {
+            match self.result().filter(|_| context.group.flags.is_barrier(flag)) {
+                Some(result) if addresses.contains(&flag.address) => {
+                    lds_barrier::record_load(context, flag, result.first)
+                }
+                Some(_) => {}
+                None => flags::record_read(context, flag),
+            }
+        }
         let group = &*context.group;
         if group.dry_run.is_some() && self.may_poll() {
             words.splice(..0, touched.filter(|&word| !group.flags.overlap(word)));
@@ -222,7 +235,9 @@ fn load(context: &mut Context, places: &[Places], result: RegisterRange, width: 
         let mut loaded = load_vector(context, places, width, word);
         let registers = &mut context.wave.registers;
         if let Some(half) = width.half {
-            loaded = with_half(registers.vector(register), half, &loaded);
+            let old =
+                if width.clears_other_half { Vector::ZERO } else { registers.vector(register) };
+            loaded = with_half(old, half, &loaded);
         } else if width.is_transposed {
             let taint = loaded.unknown.taint.join(Taint::UNMODELLED);
             loaded.unknown = UnknownHalves::new(registers.all_lanes(), taint);

@@ -6,7 +6,7 @@ use trace_device::{Taint, ones};
 
 use super::addressing::{Addressing, Family, OFF};
 use super::places::Places;
-use crate::arch::addresses::{SCRATCH_BUFFER, WINDOW_BYTES};
+use crate::arch::addresses::{CODE_WINDOW, SCRATCH_BUFFER, WINDOW_BYTES};
 use crate::arch::registers::{Input, RegisterSet};
 use crate::state::workgroup::Context;
 
@@ -37,10 +37,14 @@ pub fn forget_targets(context: &mut Context, addressing: &Addressing, places: &P
         if is_private || forgotten.replace(target) == Some(target) {
             continue;
         }
+        // A binary's variables lie among its code.
+        if target.is_some_and(|it| CODE_WINDOW.contains(&it)) && !has_base {
+            let writable_data = &context.group.facts.writable_data;
+            context.forget_global(|global| writable_data.iter().for_each(|&it| global.forget(it)));
+            continue;
+        }
         // A stand-in cannot tell apart the allocations that share a window.
-        let names_allocation =
-            |&address: &u64| has_base || context.global.locate(address).is_some();
-        let target = target.filter(names_allocation);
+        let target = target.filter(|address| has_base || context.global.locate(*address).is_some());
         context.forget_global(|global| match target {
             Some(address) => global.forget(address),
             None => global.forget_buffers(),

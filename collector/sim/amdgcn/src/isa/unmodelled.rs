@@ -8,6 +8,7 @@ use trace_device::flow::Pc;
 use trace_device::{Taint, mix, vectorised};
 
 use super::operands::{Implicit, Operands, Type};
+use crate::arch::opcodes::{Family, Trait};
 use crate::arch::registers::{Input, RegisterRange, SCC};
 use crate::state::register_file::RegisterFile;
 use crate::state::value::{PerLane, Scalar64, StandIns, UnknownHalves, Vector};
@@ -33,41 +34,50 @@ fn sources(operands: &Operands, first: usize, half: Option<u8>) -> Box<[(Input, 
     (first..operands.count()).filter_map(source).collect()
 }
 
-pub fn decode_vector(name: &str, operands: &mut Operands) -> Option<Unmodelled> {
-    // These write more than their first operands.
-    if ["cmpx", "swap", "movrel", "interp"].iter().any(|word| name.contains(word)) {
+/// The operations that write more than their first operands, by how their names start.
+const WIDER_WRITERS: [&str; 5] = ["cmpx", "swap", "movrel", "permlane16_swap", "permlane32_swap"];
+/// The scalar operations that are only arithmetic, and that have no rule.
+const SCALAR_ARITHMETIC: [&str; 2] = ["quadmask", "bitreplicate"];
+
+pub fn decode_vector(operands: &mut Operands) -> Option<Unmodelled> {
+    let opcode = operands.opcode;
+    if WIDER_WRITERS.iter().any(|start| opcode.operation.starts_with(start)) {
         return None;
     }
-    let is_matrix = ["mfma", "smfmac", "wmma", "swmmac"].iter().any(|stem| name.starts_with(stem));
+    let is_matrix = opcode.family == Family::Matrix;
     let vectors = operands.vector_result(0);
     let mut scalars = SmallVec::new();
     if vectors.is_none() {
         scalars.push(operands.scalar_result(0)?);
-    } else if operands.has_carry_out(name) {
+    } else if operands.has_carry_out() {
         scalars.push(operands.scalar_result(1)?);
     }
-    let reads_low_halves = Type::of(name).1.bits == 16
+    let reads_low_halves = opcode.source.bits == 16
         && !is_matrix
-        && !name.contains("pk")
-        && !name.contains("dot")
+        && !opcode.is(Trait::Packed)
+        && !opcode.is(Trait::Dot)
         && !operands.text.contains("sel");
     let results = usize::from(vectors.is_some()) + scalars.len();
     let sources = sources(operands, results, reads_low_halves.then_some(0));
     Some(Unmodelled { vectors, scalars, sources, is_matrix })
 }
 
-pub fn decode_scalar(name: &str, operands: &mut Operands) -> Option<Unmodelled> {
-    const MORE_THAN_ARITHMETIC: [&str; 12] = [
-        "exec", "pc", "branch", "call", "store", "atomic", "movrel", "set", "cmp", "rfe", "alloc",
-        "loop",
-    ];
-    if MORE_THAN_ARITHMETIC.iter().any(|word| name.contains(word)) || operands.count() < 2 {
+/// A dual instruction with a half that has a wide result.
+pub fn decode_dual(first: &mut Operands, second: &mut Operands) -> Option<[Unmodelled; 2]> {
+    let half = |operands: &mut Operands| {
+        decode_vector(operands).filter(|_| operands.opcode.family == Family::Vector)
+    };
+    Some([half(first)?, half(second)?])
+}
+
+pub fn decode_scalar(operands: &mut Operands) -> Option<Unmodelled> {
+    let opcode = operands.opcode;
+    let is_integer = opcode.family == Family::Scalar;
+    if is_integer && !SCALAR_ARITHMETIC.iter().any(|start| opcode.operation.starts_with(start)) {
         return None;
     }
     let mut scalars = SmallVec::from_iter([operands.scalar_result(0)?]);
-    if !name.starts_with("get") && !name.starts_with("sendmsg") {
-        scalars.push(RegisterRange::new(SCC, 1));
-    }
+    scalars.extend(is_integer.then_some(RegisterRange::new(SCC, 1)));
     Some(Unmodelled {
         vectors: None,
         scalars,

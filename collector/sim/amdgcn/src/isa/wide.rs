@@ -102,6 +102,10 @@ fn find(name: &str) -> Option<Rule> {
         "add_u64" => rule!(Upward, |a, b, _| a.wrapping_add(b)),
         "sub_u64" => rule!(Upward, |a, b, _| a.wrapping_sub(b)),
         "mul_u64" => rule!(Upward, |a, b, _| a.wrapping_mul(b)),
+        "min_u64" => rule!(Anywhere, |a, b, _| a.min(b)),
+        "max_u64" => rule!(Anywhere, |a, b, _| a.max(b)),
+        "min_i64" => rule!(Anywhere, |a, b, _| (a as i64).min(b as i64) as u64),
+        "max_i64" => rule!(Anywhere, |a, b, _| (a as i64).max(b as i64) as u64),
         "lshlrev_b64" => rule!(Upward, |a, b, _| b << (a & 63)),
         "lshrrev_b64" => rule!(Anywhere, |a, b, _| b >> (a & 63)),
         "ashrrev_i64" => rule!(Anywhere, |a, b, _| (b as i64 >> (a & 63)) as u64),
@@ -137,11 +141,15 @@ fn find(name: &str) -> Option<Rule> {
     })
 }
 
+pub fn has_rule(name: &str) -> bool {
+    find(name).is_some()
+}
+
 pub fn decode(name: &str, operands: &mut Operands) -> Option<Wide> {
     let rule = find(name)?;
-    let (result_type, source_type) = Type::of(name);
+    let (result_type, source_type) = (operands.opcode.result, operands.opcode.source);
     let result = operands.vector_result(0).filter(|result| result.count <= 2)?;
-    let has_carry = operands.has_carry_out(name);
+    let has_carry = operands.has_carry_out();
     let carry = if has_carry {
         Some(operands.scalar_result(1).filter(|carry| carry.count <= 2)?)
     } else {

@@ -1,12 +1,13 @@
 //! The HSA calling convention: the kernel's arguments in memory, and the registers that a wave
 //! starts with.
 
+use trace_device::flow::Pc;
 use trace_device::{Contents, DeviceMemory, LaunchConfig, Purpose, Taint};
 use trace_formats::AgentId;
 
 use super::descriptor::{Descriptor, UserValue};
 use crate::arch::addresses::{PRIVATE_APERTURE, SCRATCH_BUFFER, SHARED_APERTURE};
-use crate::arch::registers::{EXEC, RegisterRange, TTMP};
+use crate::arch::registers::{CLUSTER_STATE, EXEC, RegisterRange, TTMP};
 use crate::state::value::{Scalar32, Scalar64, Vector};
 use crate::state::wave::Wave;
 
@@ -16,7 +17,9 @@ const PADDING_BYTES: u64 = 256;
 fn hidden_value(kind: &str, config: &LaunchConfig) -> u64 {
     let axis = ["_x", "_y", "_z"].iter().position(|suffix| kind.ends_with(suffix));
     match (kind.strip_prefix("hidden_").unwrap_or(kind), axis) {
-        (kind, Some(axis)) if kind.starts_with("block_count") => config.grid[axis].into(),
+        (kind, Some(axis)) if kind.starts_with("block_count") => {
+            (config.grid[axis] / config.cluster[axis]).into()
+        }
         (kind, Some(axis)) if kind.starts_with("group_size") => config.block[axis].into(),
         ("grid_dims", _) => dimensions(config),
         ("dynamic_lds_size", _) => config.shared_bytes.into(),
@@ -127,45 +130,78 @@ pub fn place_arguments(
     Ok(registers)
 }
 
-/// The waves of the workgroup at `position`, before their first instruction.
-pub fn start_waves(
-    descriptor: &Descriptor,
-    config: &LaunchConfig,
-    user_registers: &[Scalar32],
-    position: [u32; 3],
-    vectors: usize,
-) -> Vec<Wave> {
-    let target = &descriptor.target;
-    let waves = config.threads().div_ceil(target.lanes);
-    let start = |index: u32| {
-        let mut wave = Wave::new(AgentId(index), target, descriptor.entry, vectors);
+/// What the waves of a launch start from.
+pub struct Start<'a> {
+    pub descriptor: &'a Descriptor,
+    pub config: &'a LaunchConfig,
+    pub user_registers: &'a [Scalar32],
+    pub first: Pc,
+    /// How many vector registers each needs.
+    pub vectors: usize,
+}
+
+impl Start<'_> {
+    /// The waves of the workgroup or the cluster at `position`, before their first instruction.
+    pub fn waves(&self, position: [u32; 3]) -> Vec<Wave> {
+        let count = self.config.threads().div_ceil(self.descriptor.target.lanes);
+        let all = 0..count * self.config.blocks_in_group() as u32;
+        all.map(|agent| self.wave(AgentId(agent), count, position)).collect()
+    }
+
+    fn wave(&self, agent: AgentId, waves: u32, position: [u32; 3]) -> Wave {
+        let Self { descriptor, config, .. } = *self;
+        let target = &descriptor.target;
+        let (member, index) = (agent.0 / waves, agent.0 % waves);
+        let mut wave = Wave::new(agent, target, self.first, self.vectors);
+        wave.member = member as usize;
         let registers = &mut wave.registers;
-        let ids = descriptor.group_axes.iter().map(|&axis| position[axis]);
+        let [width, height, _] = config.cluster;
+        let within = [member % width, member / width % height, member / width / height];
+        let ids =
+            descriptor.group_axes.iter().map(|&it| position[it] * config.cluster[it] + within[it]);
         let info =
             descriptor.has_group_info.then_some(u32::from(index == 0) << 31 | index << 6 | waves);
         // The wave's scratch offset comes last. Each wave has its own scratch here, so it is 0.
         let system = ids.chain(info).chain([0]).map(Scalar32::known);
-        for (register, value) in (0..).zip(user_registers.iter().copied().chain(system)) {
+        for (register, value) in (0..).zip(self.user_registers.iter().copied().chain(system)) {
             registers.set_scalar(register, value);
         }
         if target.generation >= 12 {
             let [x, y, z] = position;
-            for (register, value) in (TTMP + 6..).zip([0, z << 16 | y & 0xffff, index << 25, x]) {
+            let last_member = config.blocks_in_group() as u32 - 1;
+            let nibbles =
+                within.into_iter().chain(config.cluster.map(|size| size - 1)).chain([last_member]);
+            let cluster = nibbles.zip(0..).map(|(value, place)| value << (4 * place)).sum();
+            for (register, value) in
+                (TTMP + 6..).zip([cluster, z << 16 | y & 0xffff, index << 25, x])
+            {
                 registers.set_scalar(register, Scalar32::known(value));
             }
+            // A cluster's id is other than 0. The rest of the register is not modelled.
+            let bits = u32::from(last_member > 0) << 6 | member << 21;
+            let state = Scalar32 {
+                bits,
+                unknown: !(15 << 6 | 15 << 21),
+                taint: Taint::UNMODELLED,
+                value_number: 0,
+            };
+            registers.set_scalar(CLUSTER_STATE, state);
         }
         let first_thread = index * target.lanes;
         let active = u64::MAX >> (64 - (config.threads() - first_thread).min(target.lanes));
         registers.set_scalars(RegisterRange::new(EXEC, 2), Scalar64::known(active));
-        for register in 0..if target.packs_thread_ids() { 1 } else { 3 } {
+        let is_packed = target.features.packs_thread_ids;
+        for register in 0..if is_packed { 1 } else { 3 } {
             let id_of = |lane: usize| match config.thread_position(first_thread + lane as u32) {
-                [x, y, z] if target.packs_thread_ids() => x | y << 10 | z << 20,
+                [x, y, z] if is_packed => x | y << 10 | z << 20,
                 ids => ids[usize::from(register)],
             };
-            let ids = Vector::known(std::array::from_fn(id_of));
-            registers.set_vector(register, &ids, Scalar64::known(active));
+            registers.set_vector(
+                register,
+                &Vector::known(std::array::from_fn(id_of)),
+                Scalar64::known(active),
+            );
         }
         wave
-    };
-    (0..waves).map(start).collect()
+    }
 }

@@ -1,11 +1,12 @@
-//! What an `.amdhsa_kernel` block and the metadata say about one kernel.
+//! What a kernel's descriptor and its metadata say about it.
 
-use trace_device::flow::Pc;
-use trace_sim::Error;
+use std::ops::Range;
 
-use crate::arch::caches::{Caches, Family};
+use trace_device::Needs;
+
+use crate::arch::caches::Caches;
 use crate::arch::target::Target;
-use crate::text::{ArgumentMetadata, Assembly, KernelBlock, KernelMetadata, Symbol};
+use crate::code::{ArgumentMetadata, KernelMetadata};
 
 const MAX_ARGUMENT_BYTES: u64 = 1 << 16;
 /// No target has more user registers.
@@ -42,9 +43,13 @@ const USER_VALUES: [(&str, UserValue); 7] = [
     ("user_sgpr_private_segment_size", UserValue::Zero(1)),
 ];
 
+#[derive(Clone)]
 pub struct Descriptor {
     pub name: String,
-    pub entry: Pc,
+    /// That of its first instruction.
+    pub address: u64,
+    pub named_barriers: usize,
+    pub needs: Needs,
     pub target: Target,
     pub caches: Caches,
     /// How many each lane takes, or 0 if that is not stated.
@@ -53,7 +58,7 @@ pub struct Descriptor {
     pub arguments: Vec<ArgumentMetadata>,
     pub user_values: Vec<UserValue>,
     /// The words of the arguments that follow those values in registers.
-    pub preloaded_words: std::ops::Range<u64>,
+    pub preloaded_words: Range<u64>,
     /// How many registers all that takes, if the kernel says.
     pub user_registers: Option<usize>,
     /// The axes whose workgroup ids follow the user registers.
@@ -64,43 +69,33 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
+    /// `field` gives the descriptor's fields, by the names of their directives without `.amdhsa_`.
     pub fn read(
-        assembly: &Assembly,
-        block: &KernelBlock,
+        name: &str,
+        address: u64,
+        mut target: Target,
+        field: &dyn Fn(&str) -> Option<u32>,
         metadata: &KernelMetadata,
-    ) -> Result<Self, Error> {
-        let fault = |problem: String| Error::at(block.line, 1, problem);
-        let field = |name: &str| assembly.field(block, name);
-        let Some(&Symbol::Code(label)) = assembly.symbols.get(block.name) else {
-            return Err(fault(format!("the kernel `{}` has no label in the code", block.name)));
-        };
+    ) -> Result<Self, String> {
         let end_of =
             |argument: &ArgumentMetadata| u64::from(argument.offset) + u64::from(argument.bytes);
         if metadata.arguments.iter().any(|argument| end_of(argument) > MAX_ARGUMENT_BYTES) {
-            return Err(fault("a kernel's arguments may take 64 KiB at most".into()));
+            return Err("a kernel's arguments may take 64 KiB at most".into());
         }
-        let (id, line) = assembly
-            .target
-            .ok_or_else(|| Error::new("the file has no `.amdgcn_target` directive"))?;
-        let mut target = Target::parse(id).map_err(|problem| Error::at(line, 1, problem))?;
         if let (Some(0), _) | (None, Some(64)) = (field("wavefront_size32"), metadata.lanes) {
             target.lanes = 64;
         }
         let static_lds_bytes = field("group_segment_fixed_size").unwrap_or(0);
-        if static_lds_bytes > target.max_lds_bytes() {
+        if static_lds_bytes > target.features.lds_bytes {
             let name = &target.name;
-            return Err(fault(format!(
+            return Err(format!(
                 "the kernel has {static_lds_bytes} bytes of LDS, more than {name} has"
-            )));
+            ));
         }
 
         let first_preloaded = u64::from(field("user_sgpr_kernarg_preload_offset").unwrap_or(0));
         let preloaded =
             field("user_sgpr_kernarg_preload_length").unwrap_or(0).min(MAX_USER_REGISTERS);
-        // Older compilers put a trap before a kernel that needs its arguments preloaded. The
-        // hardware skips it.
-        let first = assembly.statements.get(label).map_or("", |statement| statement.text);
-        let skips_first = preloaded > 0 && (first.starts_with("s_trap") || first == "s_endpgm");
         let has_id = |&axis: &usize| {
             let directive = format!("system_sgpr_workgroup_id_{}", ["x", "y", "z"][axis]);
             field(&directive).map_or(axis == 0, |enabled| enabled == 1)
@@ -108,15 +103,25 @@ impl Descriptor {
         let enabled = USER_VALUES.into_iter().filter(|(directive, _)| field(directive) == Some(1));
         let is_split = match target.generation {
             9 => field("tg_split") == Some(1),
-            // gfx1250 has one cache for both halves of a WGP.
-            _ if target.name.starts_with("gfx125") => false,
+            _ if target.features.is_cdna5 => false,
             _ => field("workgroup_processor_mode") != Some(0),
         };
         Ok(Self {
-            caches: Caches { family: Family::of(&target), is_split },
+            caches: Caches { family: target.features.caches, is_split },
             vector_registers: field("next_free_vgpr").unwrap_or(0).into(),
-            name: block.name.into(),
-            entry: label + usize::from(skips_first),
+            name: name.into(),
+            address,
+            needs: Needs {
+                shared_bytes: static_lds_bytes,
+                local_bytes: field("private_segment_fixed_size").unwrap_or(0),
+                most_threads: metadata.max_threads,
+                // A first size of 1024 stands for any cluster.
+                cluster: <[u32; 3]>::try_from(&metadata.cluster[..])
+                    .ok()
+                    .filter(|it| !it.contains(&0) && it[0] < 1024),
+            },
+            // They are allocated in fours.
+            named_barriers: 4 * field("named_barrier_count").unwrap_or(0).min(4) as usize,
             target,
             static_lds_bytes,
             arguments: metadata.arguments.clone(),
@@ -128,6 +133,12 @@ impl Descriptor {
             has_group_info: field("system_sgpr_workgroup_info") == Some(1),
             last_thread_axis: field("system_vgpr_workitem_id").unwrap_or(0) as usize,
         })
+    }
+
+    /// Where the arguments lie that the caller passes.
+    pub fn parameters(&self) -> Vec<Range<u32>> {
+        let explicit = self.arguments.iter().filter(|argument| !argument.is_hidden());
+        explicit.map(|it| it.offset..it.offset + it.bytes).collect()
     }
 
     /// The first of the two registers that point to the arguments when a wave starts.

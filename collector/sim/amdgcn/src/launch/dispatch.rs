@@ -6,15 +6,20 @@ use std::sync::{Arc, OnceLock};
 use trace_device::flow::Pc;
 use trace_device::global::{Facts, Tracking};
 use trace_device::run::{Machine, RunOptions};
-use trace_device::{DeviceMemory, Dispatch, LaunchConfig};
-use trace_formats::{Checkable, Header, Sink, Vocabulary};
+use trace_device::timing::{Exposure, Margin};
+use trace_device::{DeviceMemory, Discard, Dispatch, LaunchConfig, Needs};
+use trace_formats::{Checkable, Header, Sink, Site, Vocabulary};
 
-use super::abi;
+use super::abi::{self, Start};
 use super::descriptor::Descriptor;
 use crate::arch::caches::residency;
+use crate::code::ArgumentMetadata;
+use crate::isa::Op;
+use crate::isa::control::Control;
 use crate::machine::{Setup, WorkgroupMachine};
 use crate::program::{BranchRegions, Program, Spins, may_poll, tails};
 use crate::state::value::Scalar32;
+use crate::state::workgroup::Shape;
 
 const STAND_IN_STEPS: u64 = 1 << 21;
 /// Matrix kernels drop stand-ins early: they are long, and nearly all their work is on unknown
@@ -23,9 +28,11 @@ const MATRIX_STAND_IN_STEPS: u64 = 100_000;
 
 /// A kernel, for any launch.
 pub struct Entry {
-    descriptor: Descriptor,
+    pub(super) descriptor: Descriptor,
+    /// Its first instruction.
+    pub(super) first: Pc,
     parameters: Vec<Range<u32>>,
-    program: Arc<Program>,
+    pub(super) program: Arc<Program>,
     /// Those of `program`, which the file's kernels share.
     regions: Arc<BranchRegions>,
     /// It is worked out at the first launch, since a library has many kernels that never run.
@@ -52,10 +59,23 @@ impl Entry {
     /// checked.
     pub const MAX_DYNAMIC_LDS_BYTES: u32 = 1 << 20;
 
-    pub fn new(descriptor: Descriptor, program: Arc<Program>, regions: Arc<BranchRegions>) -> Self {
-        let explicit = descriptor.arguments.iter().filter(|argument| !argument.is_hidden());
-        Self {
-            parameters: explicit.map(|it| it.offset..it.offset + it.bytes).collect(),
+    pub fn new(
+        descriptor: Descriptor,
+        program: Arc<Program>,
+        regions: Arc<BranchRegions>,
+    ) -> Result<Self, String> {
+        let misplaced =
+            || format!("the kernel `{}` does not start at an instruction", descriptor.name);
+        let first = program.listing.pc_at(descriptor.address).ok_or_else(misplaced)?;
+        // Older compilers put a trap before a kernel that needs its arguments preloaded. The
+        // hardware skips it.
+        let ends = matches!(
+            program.instructions.get(first).map(|it| &it.op),
+            Some(Op::Control(Control::End | Control::Trap))
+        );
+        Ok(Self {
+            first: first + usize::from(ends && !descriptor.preloaded_words.is_empty()),
+            parameters: descriptor.parameters(),
             stand_in_steps: if program.has_matrices {
                 MATRIX_STAND_IN_STEPS
             } else {
@@ -65,7 +85,12 @@ impl Entry {
             descriptor,
             program,
             regions,
-        }
+        })
+    }
+
+    pub(super) fn set_arguments(&mut self, arguments: Vec<ArgumentMetadata>) {
+        self.descriptor.arguments = arguments;
+        self.parameters = self.descriptor.parameters();
     }
 
     /// Whether its workgroups need a dry run to find their flags.
@@ -75,7 +100,7 @@ impl Entry {
 
     fn reach(&self) -> &Reach {
         self.reach.get_or_init(|| {
-            let mut reachable = self.program.reachable(self.descriptor.entry);
+            let mut reachable = self.program.reachable(self.first);
             let may_poll_in_cohort = may_poll(&self.program, &reachable, Spins::Unmarked);
             let may_poll = may_poll(&self.program, &reachable, Spins::All);
             let vector_registers = self.program.vector_registers(&reachable);
@@ -109,12 +134,21 @@ impl trace_device::Kernel for Entry {
         &self.parameters
     }
 
+    fn needs(&self) -> Needs {
+        self.descriptor.needs
+    }
+
+    fn site(&self, instruction: u32) -> Option<Site> {
+        let listing = &self.program.listing;
+        listing.instructions.get(instruction as Pc).map(|_| listing.site(instruction as Pc))
+    }
+
     fn dispatch(
         self: Arc<Self>,
         config: &LaunchConfig,
         memory: &mut DeviceMemory,
     ) -> Result<Box<dyn Dispatch>, String> {
-        if config.cluster != [1; 3] {
+        if config.cluster != [1; 3] && !self.descriptor.target.features.is_cdna5 {
             return Err(format!("{} has no clusters", self.descriptor.target.name));
         } else if config.shared_bytes > Self::MAX_DYNAMIC_LDS_BYTES {
             return Err(format!(
@@ -141,6 +175,49 @@ struct Dispatched {
 }
 
 impl Dispatched {
+    fn workgroup<'a>(
+        &'a self,
+        index: u64,
+        options: &'a RunOptions,
+        sink: &'a mut dyn Sink,
+    ) -> WorkgroupMachine<'a> {
+        let entry = &*self.entry;
+        let reach = entry.reach();
+        let is_in_cohort = options.tracking == Tracking::Cohort;
+        let setup = Setup {
+            program: &entry.program,
+            regions: &entry.regions,
+            entry: entry.first,
+            shape: self.shape(),
+            caches: entry.descriptor.caches,
+            may_poll: if is_in_cohort { reach.may_poll_in_cohort } else { entry.may_poll() },
+            // Only stand-ins can tell two stores of one value from a race.
+            stand_in_steps: if is_in_cohort { u64::MAX } else { entry.stand_in_steps },
+        };
+        let position @ [x, y, z] = self.config.group_position(index);
+        let start = Start {
+            descriptor: &entry.descriptor,
+            config: &self.config,
+            user_registers: &self.user_registers,
+            first: entry.first,
+            vectors: reach.vector_registers,
+        };
+        let waves = start.waves(position);
+        let kind = if setup.shape.members > 1 { "cluster" } else { "workgroup" };
+        let name = format!("{kind} ({x}, {y}, {z})");
+        WorkgroupMachine::new(setup, name, waves, options, sink)
+    }
+
+    fn shape(&self) -> Shape {
+        let descriptor = &self.entry.descriptor;
+        Shape {
+            members: self.config.blocks_in_group() as usize,
+            waves: self.config.threads().div_ceil(descriptor.target.lanes) as usize,
+            lds_bytes: self.lds_bytes(),
+            named_barriers: descriptor.named_barriers,
+        }
+    }
+
     fn lds_bytes(&self) -> u32 {
         self.entry.descriptor.static_lds_bytes + self.config.shared_bytes
     }
@@ -167,8 +244,8 @@ impl Dispatch for Dispatched {
             let target = &self.entry.descriptor.target;
             let waves = self.config.threads().div_ceil(target.lanes);
             Facts {
-                agents: waves as usize,
-                memories: 1,
+                agents: waves as usize * self.shape().members,
+                memories: self.shape().members,
                 residency: residency(
                     target,
                     waves.into(),
@@ -192,28 +269,20 @@ impl Dispatch for Dispatched {
         _: &DeviceMemory,
         sink: &'a mut dyn Sink,
     ) -> Box<dyn Machine + 'a> {
-        let entry = &*self.entry;
-        let reach = entry.reach();
-        let is_in_cohort = options.tracking == Tracking::Cohort;
-        let setup = Setup {
-            program: &entry.program,
-            regions: &entry.regions,
-            entry: entry.descriptor.entry,
-            lds_bytes: self.lds_bytes(),
-            caches: entry.descriptor.caches,
-            may_poll: if is_in_cohort { reach.may_poll_in_cohort } else { entry.may_poll() },
-            // Only stand-ins can tell two stores of one value from a race.
-            stand_in_steps: if is_in_cohort { u64::MAX } else { entry.stand_in_steps },
-        };
-        let position @ [x, y, z] = self.config.group_position(index);
-        let waves = abi::start_waves(
-            &entry.descriptor,
-            &self.config,
-            &self.user_registers,
-            position,
-            reach.vector_registers,
-        );
-        let name = format!("workgroup ({x}, {y}, {z})");
-        Box::new(WorkgroupMachine::new(setup, name, waves, options, sink))
+        Box::new(self.workgroup(index, options, sink))
+    }
+
+    fn margins(
+        &self,
+        index: u64,
+        options: &RunOptions,
+        memory: &mut DeviceMemory,
+        exposures: &[Exposure],
+    ) -> Vec<Option<Margin>> {
+        self.workgroup(index, options, &mut Discard).margins(
+            self.config.neighbours(),
+            memory,
+            exposures,
+        )
     }
 }

@@ -1,12 +1,12 @@
 //! The kernels of a file as a device's module, and the launch of one.
 
 mod abi;
+mod argument_uses;
 mod descriptor;
 mod dispatch;
-mod float_arguments;
+mod lazy;
 mod module;
 pub mod signature;
 
-pub use self::descriptor::Descriptor;
 pub use self::dispatch::Entry;
-pub use self::module::{Loader, load_module, parse};
+pub use self::module::{File, binary_targets, load_binary, load_module};

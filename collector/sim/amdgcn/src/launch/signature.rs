@@ -1,74 +1,124 @@
 //! What a kernel's descriptor, metadata and code say about its launch.
 
-use rustc_hash::FxHashSet;
 use trace_device::flow::Pc;
 use trace_sim::internal::{Variable, VariableStart};
-use trace_sim::{Parameter, ParameterKind, Signature};
+use trace_sim::{LaunchFile, Parameter, ParameterKind, Signature};
 
-use super::descriptor::Descriptor;
-use super::float_arguments::float_words;
-use crate::text::{ArgumentMetadata, Assembly, KernelMetadata, Statement, Symbol};
+use super::argument_uses::ArgumentUses;
+use super::dispatch::Entry;
+use crate::code::{ArgumentMetadata, FileData, FileVariable, KernelMetadata, Start};
+use crate::isa::Op;
+use crate::program::Program;
 
-/// `code` is all that the kernel can come to.
 pub fn of(
-    assembly: &Assembly,
-    descriptor: &Descriptor,
+    entry: &mut Entry,
     metadata: &KernelMetadata,
-    code: &[Pc],
+    data: &FileData,
+    launch: &LaunchFile,
 ) -> Signature {
+    let code = entry.program.reachable(entry.first);
+    let uses = ArgumentUses::find(&entry.program, &entry.descriptor, &code);
+    let stated = launch.args.as_ref().map(Vec::len);
+    let arguments = mend(&metadata.arguments, &uses, stated);
+    entry.set_arguments(arguments.clone());
+    let Entry { descriptor, program, .. } = &*entry;
     let mut signature = Signature::new(&descriptor.name);
-    let floats = float_words(assembly, descriptor, code);
-    for argument in metadata.arguments.iter().filter(|argument| !argument.is_hidden()) {
+    for argument in arguments.iter().filter(|argument| !argument.is_hidden()) {
         let kind = match (argument.kind.as_str(), argument.bytes) {
             ("global_buffer", _) => ParameterKind::Pointer,
-            ("by_value", bytes) if floats.get(&argument.offset) == Some(&bytes) => {
-                ParameterKind::Float
-            }
+            ("by_value", bytes) if uses.is_float(argument.offset, bytes) => ParameterKind::Float,
             ("by_value", 1 | 2 | 4 | 8) => ParameterKind::Integer,
             _ => ParameterKind::Opaque,
         };
         signature.parameters.push(Parameter::new(&argument.name, kind, argument.bytes));
     }
+    let is_python = program.listing.locations.are_python();
     signature.block = metadata.required_block[..].try_into().ok();
+    // Triton compiles for exactly the number of threads that it gives as the most.
+    if is_python && launch.block.is_none() {
+        signature.block = signature.block.or(metadata.max_threads.map(|most| [most, 1, 1]));
+    }
     signature.max_threads = metadata.max_threads;
-    signature.cluster = Some([1; 3]);
+    signature.uses_clusters = code.iter().any(
+        |&pc| matches!(program.instructions[pc].op, Op::NamedBarrier(op) if op.is_of_cluster()),
+    );
+    signature.cluster =
+        if descriptor.target.features.is_cdna5 { descriptor.needs.cluster } else { Some([1; 3]) };
     signature.reads_thread_axes = [0, 1, 2].map(|axis| axis <= descriptor.last_thread_axis);
-    let reaches_lds = |&Statement { text, .. }: &Statement| {
-        text.starts_with("ds_") || text.contains("lds") || text.contains("shared_base")
-    };
-    let own = || code.iter().map(|&pc| &assembly.statements[pc]);
-    // A function that is called through a pointer may not be among `code`.
-    let calls = own().any(|statement| statement.text.starts_with("s_swap"));
-    if own().any(reaches_lds) || calls && assembly.statements.iter().any(reaches_lds) {
+    if reaches_lds(program, &code) {
         let static_bytes = descriptor.static_lds_bytes;
-        signature.assumed_shared_bytes = descriptor.target.max_lds_bytes() - static_bytes;
-        let shows_dynamic = assembly.locations.are_python()
-            || metadata.arguments.iter().any(ArgumentMetadata::concerns_dynamic_lds);
+        signature.assumed_shared_bytes = descriptor.target.features.lds_bytes - static_bytes;
+        let shows_dynamic =
+            is_python || arguments.iter().any(ArgumentMetadata::concerns_dynamic_lds);
         signature.may_lack_dynamic_shared = static_bytes > 0 && !shows_dynamic;
     }
+    signature.variables = variables(program, data, &code);
     signature
 }
 
-/// What a launch needs to know of the variables that were `placed` in memory.
-pub fn variables(
-    assembly: &Assembly,
-    placed: &[trace_device::Variable],
-    code: &[Pc],
-) -> Vec<Variable> {
-    let named = code.iter().filter_map(|&pc| assembly.statements[pc].relocated_symbol("@"));
-    let named: FxHashSet<_> = named.collect();
-    let describe = |trace_device::Variable { name, addresses }: &trace_device::Variable| {
-        let bytes = addresses.end - addresses.start;
-        let is_named = named.contains(&**name);
-        let start = match assembly.symbols[&**name] {
-            // A `__constant__` with no initialiser may be emitted as zeros among the constants. A
-            // compiler would have folded a real table of zeros away.
-            Symbol::Data(offset) if !is_named || !assembly.data.is_zero(offset..offset + bytes) => {
-                VariableStart::Initialised
+/// Hand-written metadata may declare a pointer as two words. They become one, unless the launch
+/// file has `stated` as many arguments as the metadata.
+fn mend(
+    declared: &[ArgumentMetadata],
+    uses: &ArgumentUses,
+    stated: Option<usize>,
+) -> Vec<ArgumentMetadata> {
+    if stated == Some(declared.iter().filter(|it| !it.is_hidden()).count()) {
+        return declared.to_vec();
+    }
+    let mut mended = Vec::<ArgumentMetadata>::new();
+    for argument in declared {
+        let is_word = |it: &ArgumentMetadata| it.kind == "by_value" && it.bytes == 4;
+        match mended.last_mut() {
+            Some(low)
+                if is_word(low)
+                    && is_word(argument)
+                    && low.offset + 4 == argument.offset
+                    && uses.is_pointer(low.offset) =>
+            {
+                *low = ArgumentMetadata { bytes: 8, kind: "global_buffer".into(), ..low.clone() }
             }
-            _ => VariableStart::Unknown,
-        };
-        Variable { name: name.clone(), bytes, address: Some(addresses.start), is_named, start }
+            _ => mended.push(argument.clone()),
+        }
+    }
+    mended
+}
+
+fn reaches_lds(program: &Program, code: &[Pc]) -> bool {
+    let reaches = |pc: Pc| {
+        let instruction = &program.instructions[pc];
+        let copies = matches!(&instruction.op, Op::Memory(op) if op.touches_lds());
+        matches!(instruction.opcode.unit, "ds" | "tensor")
+            || copies
+            || program.takes_lds_address(pc)
     };
-    placed.iter().map(describe).collect()
+    // A function that is called through a pointer may not be among `code`.
+    let calls = code.iter().any(|&pc| program.instructions[pc].op.calls());
+    code.iter().copied().any(reaches) || calls && (0..program.instructions.len()).any(reaches)
+}
+
+/// What a launch needs to know of the file's variables.
+fn variables(program: &Program, data: &FileData, code: &[Pc]) -> Vec<Variable> {
+    let mut named: Vec<_> = code.iter().flat_map(|&pc| program.data_named_by(pc)).collect();
+    named.sort_unstable();
+    let describe = |FileVariable { variable, start }: &FileVariable| {
+        let addresses = &variable.addresses;
+        let first = named.get(named.partition_point(|&address| address < addresses.start));
+        let is_named = first.is_some_and(|&it| it == addresses.start || addresses.contains(&it));
+        let start = match start {
+            // A compiler would have folded a real table of zeros away.
+            Start::Zeros if is_named => VariableStart::Unknown,
+            Start::Zeros | Start::Initialised => VariableStart::Initialised,
+            Start::Unknown => VariableStart::Unknown,
+        };
+        let bytes = addresses.end - addresses.start;
+        Variable {
+            name: variable.name.clone(),
+            bytes,
+            address: Some(addresses.start),
+            is_named,
+            start,
+        }
+    };
+    data.variables.iter().map(describe).collect()
 }

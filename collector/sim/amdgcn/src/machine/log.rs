@@ -13,12 +13,14 @@ pub fn note(log: &mut InstructionLog, program: &Program, pc: Pc, lanes: u64, wav
     let show = |slot: usize| match slot.checked_sub(VECTORS) {
         Some(scalar) => {
             let value = registers.scalar(scalar as u16);
-            InstructionLog::register(slot_name(slot), 1, |_| (value.bits.into(), value.taint))
+            InstructionLog::register(slot_name(slot, &program.target), 1, |_| {
+                (value.bits.into(), value.taint)
+            })
         }
         None => {
             let vector = registers.vector(slot as u16);
             let value_of = |lane: usize| (vector.bits[lane].into(), vector.unknown.of_lane(lane));
-            InstructionLog::register(slot_name(slot), lanes, value_of)
+            InstructionLog::register(slot_name(slot, &program.target), lanes, value_of)
         }
     };
     let results: Vec<_> =
@@ -26,7 +28,7 @@ pub fn note(log: &mut InstructionLog, program: &Program, pc: Pc, lanes: u64, wav
     let listed = &program.listing.instructions[pc];
     log.instruction(
         wave.agent,
-        format_args!("line {}", listed.line),
+        format_args!("{}", trace_formats::Site::name_position(listed.line)),
         lanes,
         &listed.text,
         &results,

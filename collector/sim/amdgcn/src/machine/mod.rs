@@ -4,7 +4,9 @@
 //! issues; when it is complete is left to the counters, and so to the trace.
 
 mod hazards;
+mod journal;
 mod log;
+mod modes;
 mod sleeper;
 mod step;
 mod unknown_branches;

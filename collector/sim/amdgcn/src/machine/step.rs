@@ -3,7 +3,8 @@
 use trace_device::DeviceMemory;
 use trace_device::run::Turn;
 
-use super::{hazards, log, unknown_branches};
+use super::journal::Journal;
+use super::{hazards, log, modes, unknown_branches};
 use crate::isa::{Executed, Next, Stop};
 use crate::program::{BranchRegions, Program};
 use crate::state::wave::{Status, Wave};
@@ -64,6 +65,28 @@ impl Stepper<'_> {
         Ok(Next::Continue)
     }
 
+    #[cold]
+    pub fn run_with_journal(
+        self,
+        journal: &mut Journal,
+        wave: &mut Wave,
+        group: &mut Workgroup,
+        turn: &mut Turn,
+    ) -> Executed {
+        while !turn.is_over() {
+            let step = |wave: &mut Wave| {
+                group.tracer.hazards = Some(Vec::new());
+                let executed = self.step_and_log(wave, group, turn);
+                (executed, group.tracer.hazards.take().unwrap_or_default())
+            };
+            match journal.watch(self.program, wave, step)? {
+                Next::Continue => {}
+                next => return Ok(next),
+            }
+        }
+        Ok(Next::Continue)
+    }
+
     /// Runs one instruction, even if the turn is over.
     pub fn step_and_log(self, wave: &mut Wave, group: &mut Workgroup, turn: &mut Turn) -> Executed {
         let pc = wave.pc;
@@ -88,7 +111,12 @@ impl Stepper<'_> {
             return Err(Stop::Because("the wave runs past the last instruction"));
         };
         wave.pc = pc + 1;
-        hazards::check(instruction, wave, &mut group.tracer);
+        if (wave.registers.indexed_operands != 0 || !wave.modes.are_usual())
+            && let Some(executed) = modes::step(program, instruction, wave, group, global)
+        {
+            return executed;
+        }
+        hazards::check(program, instruction, wave, group, global);
         wave.clock.advance(instruction.cycles.into());
         match instruction.op.execute(wave, group, global) {
             Ok(Next::ChooseBranch) => {

@@ -4,20 +4,21 @@ use std::io;
 
 use trace_device::flow::Pc;
 use trace_device::global::Port;
-use trace_device::run::{AgentState, Ending, Machine, RunOptions, RunningGroup, Turn};
+use trace_device::run::{AgentState, Ending, Machine, Neighbours, RunOptions, RunningGroup, Turn};
+use trace_device::timing::{Exposure, Margin};
 use trace_device::{DeviceMemory, Discard, mix};
 use trace_formats::{AgentId, Sink};
 
+use super::journal::Journal;
 use super::sleeper;
 use super::step::Stepper;
 use crate::arch::caches::Caches;
-use crate::isa::{Next, Op, flags};
+use crate::isa::{NamedBarrierOp, Next, Op, flags};
 use crate::program::{BranchRegions, Program};
-use crate::state::lds::Lds;
 use crate::state::tracer::{self, Tracer};
 use crate::state::value::StandIns;
 use crate::state::wave::{Status, Wave};
-use crate::state::workgroup::Workgroup;
+use crate::state::workgroup::{Shape, Workgroup};
 
 /// A dry run that has found no flag in this many steps is given up.
 const FRUITLESS_DRY_STEPS: u64 = 1 << 20;
@@ -28,7 +29,7 @@ pub struct Setup<'a> {
     pub program: &'a Program,
     pub regions: &'a BranchRegions,
     pub entry: Pc,
-    pub lds_bytes: u32,
+    pub shape: Shape,
     pub caches: Caches,
     /// Whether a dry run could find a flag.
     pub may_poll: bool,
@@ -46,6 +47,7 @@ pub struct WorkgroupMachine<'a> {
     /// Whether the flags that lie ahead are yet to be found. A dry run gets no further than the
     /// real one, so another follows each change of memory from outside.
     needs_dry_run: bool,
+    journal: Option<Journal>,
 }
 
 impl<'a> WorkgroupMachine<'a> {
@@ -57,20 +59,36 @@ impl<'a> WorkgroupMachine<'a> {
         sink: &'a mut dyn Sink,
     ) -> Self {
         let program = setup.program;
-        let tables =
-            tracer::tables(name, &program.target, setup.caches, waves.len(), setup.lds_bytes);
+        let tables = tracer::tables(name, &program.target, setup.caches, setup.shape);
         let mut tracer = Tracer::new(sink, tables, &program.listing);
         if options.timings {
             tracer.model_time(&program.target);
         }
-        let group = Workgroup::new(
-            &program.facts,
-            program,
-            setup.caches,
-            tracer,
-            Lds::new(setup.lds_bytes),
-        );
-        Self { setup, options, group, waves, steps: 0, needs_dry_run: setup.may_poll }
+        let group = Workgroup::new(&program.facts, program, setup.caches, tracer, setup.shape);
+        Self {
+            setup,
+            options,
+            group,
+            waves,
+            steps: 0,
+            needs_dry_run: setup.may_poll,
+            journal: None,
+        }
+    }
+
+    /// Runs it with a journal, and gives the margin of each exposure.
+    pub fn margins(
+        mut self,
+        neighbours: Neighbours,
+        memory: &mut DeviceMemory,
+        exposures: &[Exposure],
+    ) -> Vec<Option<Margin>> {
+        self.journal = Some(Journal::default());
+        let (program, options) = (self.setup.program, self.options);
+        let mut running = RunningGroup::new(Box::new(self), options, neighbours);
+        running.resume(memory);
+        let journal = running.into_machine().journal.take().unwrap_or_default();
+        exposures.iter().map(|exposure| journal.margin(program, exposure)).collect()
     }
 
     fn stepper(&self) -> Stepper<'a> {
@@ -87,17 +105,19 @@ impl<'a> WorkgroupMachine<'a> {
         }
         let options = &RunOptions::dry(self.options.step_limit);
         let mut sink = Discard;
-        let tables = tracer::tables(
-            String::new(),
-            &program.target,
-            setup.caches,
-            self.waves.len(),
-            setup.lds_bytes,
-        );
-        let group = self.group.for_dry_run(Tracer::new(&mut sink, tables, &program.listing));
+        let tables = tracer::tables(String::new(), &program.target, setup.caches, setup.shape);
+        let group =
+            self.group.for_dry_run(Tracer::new(&mut sink, tables, &program.listing), setup.shape);
         let waves = self.waves.clone();
-        let copy =
-            WorkgroupMachine { setup, options, group, waves, steps: 0, needs_dry_run: false };
+        let copy = WorkgroupMachine {
+            setup,
+            options,
+            group,
+            waves,
+            steps: 0,
+            needs_dry_run: false,
+            journal: None,
+        };
         let mut dry_run = RunningGroup::new(Box::new(copy), options, turn.neighbours);
         dry_run.resume(&mut turn.memory.clone());
         let flags = std::mem::take(&mut dry_run.into_machine().group.flags);
@@ -109,8 +129,7 @@ impl<'a> WorkgroupMachine<'a> {
         let is_due = group.stand_ins == StandIns::Kept && self.steps >= self.setup.stand_in_steps;
         // Only stand-ins can tell a replicated store from a race.
         if is_due && !group.tracer.recorder.saw_replicated_store() {
-            group.stand_ins = StandIns::Dropped;
-            group.lds.drop_stand_ins();
+            group.drop_stand_ins();
         }
     }
 
@@ -131,30 +150,68 @@ impl<'a> WorkgroupMachine<'a> {
         true
     }
 
-    /// Lets through the waves whose generation is complete. A wait with no signal before it never
-    /// ends.
+    /// Lets through the waves whose barrier is complete. A wait with no signal before it never ends.
     fn release_barrier(&mut self) {
-        let live = self.waves.iter().filter(|wave| wave.status != Status::Exited);
-        let complete = live.map(|wave| wave.arrivals).min().unwrap_or(0);
-        for wave in self.waves.iter_mut().filter(|wave| wave.status == Status::AtBarrier) {
-            if (wave.barriers_passed + 1..=complete).contains(&wave.arrivals) {
-                let end = self.group.barrier.completion_cycle(wave.arrivals);
-                record_barrier_wait(self.setup.program, wave, &mut self.group.tracer, Some(end));
-                wave.status = Status::Running;
-                wave.barriers_passed = wave.arrivals;
-                if let Some(dry_run) = &mut self.group.dry_run {
-                    dry_run.publish();
+        let Self { group, setup, .. } = self;
+        for (member, waves) in self.waves.chunks_mut(setup.shape.waves).enumerate() {
+            let live = waves.iter().filter(|wave| wave.status != Status::Exited);
+            let complete = live.map(|wave| wave.arrivals).min().unwrap_or(0);
+            for wave in waves {
+                match wave.status {
+                    Status::AtBarrier
+                        if (wave.barriers_passed + 1..=complete).contains(&wave.arrivals) =>
+                    {
+                        group.enter(member);
+                        let end = group.barrier.completion_cycle(wave.arrivals);
+                        record_barrier_wait(setup.program, wave, group, Some(end));
+                        wave.status = Status::Running;
+                        wave.barriers_passed = wave.arrivals;
+                        group.dry_run.iter_mut().for_each(|dry_run| dry_run.publish());
+                    }
+                    Status::AtNamedBarrier => {
+                        group.enter(member);
+                        named_barrier_at(setup.program, wave).release(wave, group);
+                    }
+                    _ => {}
                 }
             }
         }
     }
+
+    /// The guide does not say what becomes of the cluster's barrier when a workgroup has ended.
+    fn abandon_waits_for_ended_workgroups(&mut self) -> bool {
+        let has_ended = |waves: &[Wave]| waves.iter().all(|wave| wave.status == Status::Exited);
+        let mut has_abandoned = false;
+        if self.waves.chunks(self.setup.shape.waves).any(has_ended) {
+            for wave in self.waves.iter_mut().filter(|wave| wave.status == Status::AtNamedBarrier) {
+                if named_barrier_at(self.setup.program, wave).is_of_cluster() {
+                    let reason = "a workgroup has ended without signalling the cluster barrier";
+                    abandon(wave, &mut self.group.tracer, wave.here(), reason);
+                    has_abandoned = true;
+                }
+            }
+        }
+        has_abandoned
+    }
 }
 
-fn record_barrier_wait(program: &Program, wave: &mut Wave, tracer: &mut Tracer, end: Option<u64>) {
+fn record_barrier_wait(
+    program: &Program,
+    wave: &mut Wave,
+    group: &mut Workgroup,
+    end: Option<u64>,
+) {
     let Op::Barrier(barrier) = program.instructions[wave.here()].op else {
         unreachable!("a wave waits at the barrier only in a barrier instruction")
     };
-    barrier.record_wait(wave, tracer, end);
+    barrier.record_wait(wave, &mut group.tracer, group.barrier.object, end);
+}
+
+fn named_barrier_at(program: &Program, wave: &Wave) -> NamedBarrierOp {
+    let Op::NamedBarrier(barrier) = program.instructions[wave.here()].op else {
+        unreachable!("a wave waits at a named barrier only in its instruction")
+    };
+    barrier
 }
 
 /// Records that `wave` is not followed past instruction `pc`.
@@ -186,8 +243,13 @@ impl Machine for WorkgroupMachine<'_> {
         self.drop_stand_ins_when_due();
         let stepper = self.stepper();
         let wave = &mut self.waves[agent.index()];
+        self.group.enter(wave.member);
         wave.status = Status::Running;
-        match stepper.run(wave, &mut self.group, turn) {
+        let executed = match &mut self.journal {
+            Some(journal) => stepper.run_with_journal(journal, wave, &mut self.group, turn),
+            None => stepper.run(wave, &mut self.group, turn),
+        };
+        match executed {
             Ok(Next::Demote) => turn.scheduler.demote(agent),
             Ok(_) => {}
             Err(stop) => {
@@ -207,13 +269,14 @@ impl Machine for WorkgroupMachine<'_> {
         let mut has_moved = false;
         // Each gets its round, so that one which goes on for long does not starve the others.
         for wave in self.waves.iter_mut().filter(is_asleep) {
+            self.group.enter(wave.member);
             if let Err(stop) = sleeper::examine(stepper, wave, &mut self.group, turn) {
                 abandon(wave, &mut self.group.tracer, wave.here(), &stop.reason(turn.memory));
             }
             has_moved = true;
         }
         self.release_barrier();
-        has_moved
+        has_moved || self.abandon_waits_for_ended_workgroups()
     }
 
     fn wake_pollers(&mut self) {
@@ -246,6 +309,7 @@ impl Machine for WorkgroupMachine<'_> {
     fn must_stop(&self) -> bool {
         let has_found_nothing = self.group.dry_run.is_some() && self.group.flags.is_empty();
         has_found_nothing && self.steps > FRUITLESS_DRY_STEPS
+            || self.journal.as_ref().is_some_and(Journal::is_full)
             || self.group.tracer.recorder.writer.has_failed()
     }
 
@@ -256,9 +320,13 @@ impl Machine for WorkgroupMachine<'_> {
     fn finish(mut self: Box<Self>, ending: Ending, memory: &DeviceMemory) -> io::Result<bool> {
         let group = &mut self.group;
         for wave in &mut self.waves {
+            group.enter(wave.member);
             match (ending, wave.status) {
                 (Ending::Whole, Status::AtBarrier) => {
-                    record_barrier_wait(self.setup.program, wave, &mut group.tracer, None)
+                    record_barrier_wait(self.setup.program, wave, group, None)
+                }
+                (Ending::Whole, Status::AtNamedBarrier) => {
+                    named_barrier_at(self.setup.program, wave).record_endless_wait(wave, group)
                 }
                 (Ending::Whole, Status::Stuck { .. }) => {
                     flags::record_endless_poll(wave, group, memory)

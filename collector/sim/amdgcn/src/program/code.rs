@@ -5,28 +5,33 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 use trace_device::flow::{Code, EXIT, Pc, Successors};
 
+use super::parse::Parser;
+use super::wait_states::TooSoon;
+use crate::arch::opcodes::Opcode;
 use crate::arch::registers::{RegisterSet, Use, VECTORS};
 use crate::arch::target::Target;
+use crate::code::Listing;
 use crate::isa::Op;
 use crate::isa::control::Control;
 use crate::state::workgroup::FileFacts;
-use crate::text::Listing;
 
 pub struct Instruction {
+    pub opcode: &'static Opcode,
     pub op: Op,
     /// Modelled cycles until the wave's next instruction.
     pub cycles: u32,
     /// The registers of `uses`, as the words of a [`RegisterSet`] that are not 0.
     pub touches: SmallVec<[(usize, u64); 4]>,
     pub uses: Box<[Use]>,
+    pub too_soon: Vec<TooSoon>,
 }
 
 impl Instruction {
-    pub fn new(op: Op, uses: Box<[Use]>, target: &Target) -> Self {
+    pub fn new(opcode: &'static Opcode, op: Op, uses: Box<[Use]>, target: &Target) -> Self {
         let mut touches = RegisterSet::default();
         touches.extend(uses.iter().flat_map(|used| used.slots.clone()));
         let touches = touches.0.into_iter().enumerate().filter(|&(_, bits)| bits != 0).collect();
-        Self { cycles: op.cycles(target), op, touches, uses }
+        Self { cycles: op.cycles(target), opcode, op, touches, uses, too_soon: Vec::new() }
     }
 
     /// The registers that it reads, implicit ones too.
@@ -52,7 +57,7 @@ impl Instruction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reference {
     Function(Pc),
-    Data,
+    Data(u64),
 }
 
 /// The code of a file, for one size of wave.
@@ -98,7 +103,30 @@ impl Program {
         } else {
             instructions.iter().filter_map(highest).max().unwrap_or(0)
         };
-        (highest + MARGIN).min(VECTORS)
+        (highest + MARGIN).min(self.target.vector_registers())
+    }
+
+    /// Instruction `pc` with `index` added to those of its registers that `operands` has bits for.
+    pub fn indexed(&self, pc: Pc, operands: u8, index: u8) -> Option<Instruction> {
+        let parser = Parser { target: &self.target, pc_at: &|_| None };
+        let place =
+            |register: u16, role: u8| register + u16::from(index) * u16::from(operands >> role & 1);
+        parser.moved(&self.listing.instructions[pc], Some(place)).ok()
+    }
+
+    pub fn takes_lds_address(&self, pc: Pc) -> bool {
+        self.listing.instructions[pc].text.contains("shared_base")
+    }
+
+    fn references_of(&self, pc: Pc) -> impl Iterator<Item = Reference> {
+        let first = self.references.partition_point(|&(from, _)| from < pc);
+        self.references[first..].iter().take_while(move |it| it.0 == pc).map(|it| it.1)
+    }
+
+    /// The addresses in the file's data that instruction `pc` takes.
+    pub fn data_named_by(&self, pc: Pc) -> impl Iterator<Item = u64> {
+        self.references_of(pc)
+            .filter_map(|it| if let Reference::Data(at) = it { Some(at) } else { None })
     }
 
     /// The instructions that a kernel can come to from `entry`, rising. A function counts if the
@@ -115,11 +143,10 @@ impl Program {
             };
             open.extend(self.successors(pc));
             calls |= instruction.op.calls();
-            let first = self.references.partition_point(|&(from, _)| from < pc);
-            for &(_, reference) in self.references[first..].iter().take_while(|it| it.0 == pc) {
+            for reference in self.references_of(pc) {
                 match reference {
                     Reference::Function(function) => open.push(function),
-                    Reference::Data => reads_data = true,
+                    Reference::Data(_) => reads_data = true,
                 }
             }
             if calls && reads_data {

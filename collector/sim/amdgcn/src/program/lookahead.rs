@@ -14,6 +14,7 @@ use trace_device::flow::Pc;
 use trace_device::{DeviceMemory, Taint};
 
 use super::Program;
+use crate::arch::addresses::MemoryWord;
 use crate::arch::registers::{EXEC, RegisterSet, VECTORS, scalar_slot};
 use crate::isa::control::Control;
 use crate::isa::vector::{self, Alu};
@@ -60,6 +61,35 @@ impl Lookahead for Program {
         }
         run.holders.values().for_each(|lanes| add(&mut run.used, lanes, u64::MAX));
         run.used.to_vec()
+    }
+
+    fn reads_again(
+        &self,
+        mut pc: Pc,
+        registers: RegisterFile,
+        global: &DeviceMemory,
+        word: MemoryWord,
+    ) -> bool {
+        let mut run = Run {
+            program: self,
+            global,
+            registers,
+            holders: FxHashMap::default(),
+            used: smallvec![],
+        };
+        for _ in 0..MOST_INSTRUCTIONS {
+            match self.instructions.get(pc).map(|it| &it.op) {
+                Some(Op::Lds(op)) => return op.loads(word, &run.registers),
+                Some(op)
+                    if !op.is_checked()
+                        && let Some(next) = run.step(pc) =>
+                {
+                    pc = next
+                }
+                _ => break,
+            }
+        }
+        false
     }
 }
 

@@ -1,16 +1,21 @@
 //! A file's instructions, decoded once, and what their shape says.
 
+pub mod addresses;
 mod code;
+mod high_registers;
 mod link;
 mod lookahead;
+mod parse;
 mod polling;
 mod region;
 mod rounding;
 mod steering;
 mod usage;
+mod wait_states;
 
 pub use self::code::{Instruction, Program};
-pub use self::link::Linker;
+pub use self::link::link;
 pub use self::polling::{Round, Spins, may_poll};
 pub use self::region::{BranchRegion, BranchRegions};
 pub use self::steering::tails;
+pub use self::wait_states::TooSoon;

@@ -66,16 +66,22 @@ impl Spins {
     }
 }
 
-/// Whether a dry run of the `reachable` instructions could find a flag. That takes an exchange, or
+/// Whether a dry run of the `reachable` instructions could find a flag. That takes an exchange, an
+/// arrival on a barrier in LDS, or
 /// a loop with no barrier or matrix work in which a branch depends on a small load.
 pub fn may_poll(program: &Program, reachable: &[Pc], spins: Spins) -> bool {
     let op_at = |pc: Pc| &program.instructions[pc].op;
-    if reachable.iter().filter_map(|&pc| spins.transfer(op_at(pc))).any(|it| it.is_exchange()) {
+    let may_arrive =
+        reachable.iter().any(|&pc| matches!(op_at(pc), Op::LdsBarrier(_) | Op::Tensor(_)));
+    if may_arrive
+        || reachable.iter().filter_map(|&pc| spins.transfer(op_at(pc))).any(|it| it.is_exchange())
+    {
         return true;
     }
     let mut graph = DiGraph::<Pc, ()>::new();
-    let quiet =
-        reachable.iter().filter(|&&pc| !matches!(op_at(pc), Op::Barrier(_) | Op::Matrix(_)));
+    let quiet = reachable
+        .iter()
+        .filter(|&&pc| !matches!(op_at(pc), Op::Barrier(_) | Op::NamedBarrier(_) | Op::Matrix(_)));
     let nodes: FxHashMap<_, _> = quiet.map(|&pc| (pc, graph.add_node(pc))).collect();
     for (&pc, &node) in &nodes {
         for &next in program.successors(pc).iter().filter_map(|next| nodes.get(next)) {
@@ -191,10 +197,9 @@ impl Dataflow for Round<'_> {
             Op::Control(Control::Branch(_)) => Effect::Branch,
             Op::Control(Control::End | Control::Indirect { label: None, .. }) => Effect::Other,
             Op::ScalarLoad(load) if load.reads_clock() => Effect::ReadsClock,
-            Op::Memory(op) if op.is_scratch() && !op.writes_lds() => Effect::None,
-            Op::Memory(_) | Op::Lds(_) | Op::ScalarLoad(_) | Op::Barrier(_) | Op::Unsupported => {
-                Effect::Other
-            }
+            Op::Memory(op) if op.is_scratch() && !op.touches_lds() => Effect::None,
+            Op::Memory(_) | Op::ScalarLoad(_) | Op::ScalarWrite(_) => Effect::Other,
+            _ if op.is_checked() => Effect::Other,
             _ => Effect::None,
         }
     }

@@ -42,7 +42,11 @@ impl BranchRegion {
         let reads_lds =
             |op: &Op| matches!(op, Op::Lds(lds) if lds.transfer.mode() == AccessMode::Read);
         let retries = |op: &Op| matches!(op, Op::Lds(lds) if lds.transfer.is_compare_swap());
-        let stores = |op: &Op| op.calls() || matches!(op, Op::Memory(memory) if memory.writes());
+        let stores = |op: &Op| {
+            op.calls()
+                || matches!(op, Op::ScalarWrite(_))
+                || matches!(op, Op::Memory(memory) if memory.writes())
+        };
 
         let [taken, not_taken] =
             Direction::BOTH.map(|way| side(way).distance.unwrap_or(usize::MAX));
@@ -57,7 +61,10 @@ impl BranchRegion {
         };
         let must_be_followed = |op: &Op| {
             let can_run_speculatively = retries(op) || reads_lds(op) && reading_side.is_some();
-            op.is_checked() && !can_run_speculatively || program.has_lds && op.may_reach_anything()
+            let steers = matches!(op, Op::Mode(mode) if mode.steers());
+            op.is_checked() && !can_run_speculatively
+                || steers
+                || program.has_lds && op.may_reach_anything()
         };
         let writes =
             region.instructions().map(|pc| program.instructions[pc].writes(&program.target));

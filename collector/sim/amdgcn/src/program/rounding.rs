@@ -6,12 +6,11 @@ use trace_device::float::{self, Format};
 use trace_device::flow::Pc;
 
 use super::Program;
+use crate::arch::opcodes::{Class, Opcode, Trait};
 use crate::arch::registers::VECTORS;
 
 /// How far before a store its data may be computed.
 const NEAR_INSTRUCTIONS: usize = 128;
-/// The instructions that pass on their last vector source, by how their names start.
-const MOVES: [&str; 4] = ["v_mov_b", "v_cndmask_b", "v_readlane_b", "v_readfirstlane_b"];
 
 pub(super) fn rounded_stores(program: &Program) -> FxHashMap<Pc, &'static Format> {
     let format = |pc: Pc| {
@@ -28,9 +27,9 @@ fn format_before(program: &Program, store: Pc, mut slot: usize) -> Option<&'stat
         if !uses.iter().any(|used| used.is_write && used.slots.contains(&slot)) {
             continue;
         }
-        let mnemonic = program.listing.instructions[pc].text.split(' ').next()?;
-        if !MOVES.iter().any(|it| mnemonic.starts_with(it)) {
-            return result_format(mnemonic);
+        let opcode = program.instructions[pc].opcode;
+        if !opcode.is_vector_alu() || !opcode.is(Trait::Move) && !opcode.is(Trait::Select) {
+            return result_format(opcode);
         }
         let sources = || uses.iter().filter(|used| !used.is_write).map(|used| used.slots.start);
         slot = sources().rfind(|&slot| slot < VECTORS).or_else(|| sources().next())?;
@@ -38,9 +37,17 @@ fn format_before(program: &Program, store: Pc, mut slot: usize) -> Option<&'stat
     None
 }
 
-/// That of a mnemonic such as `v_cvt_f16_f32`, if all its types are floats.
-fn result_format(mnemonic: &str) -> Option<&'static Format> {
-    let tokens = || mnemonic.strip_prefix("v_").unwrap_or_default().split('_');
-    let has_integers = tokens().any(|it| ["i16", "u16", "i32", "u32"].contains(&it));
-    tokens().find_map(float::named).filter(|it| !has_integers && it.arithmetic_bytes().is_some())
+/// That of an instruction such as `v_cvt_f16_f32`, unless it converts from or to an integer.
+fn result_format(opcode: &Opcode) -> Option<&'static Format> {
+    let is_float = opcode.is_vector_alu()
+        && opcode.result.is_float()
+        && (opcode.source.is_float() || opcode.source.bits < 16);
+    let format = match (opcode.result.class, opcode.result.bits) {
+        (Class::BrainFloat, 16) => &float::BF16,
+        (_, 16) => &float::F16,
+        (_, 32) => &float::F32,
+        (_, 64) => &float::F64,
+        _ => return None,
+    };
+    is_float.then_some(format)
 }

@@ -179,7 +179,7 @@ fn load_at(program: &Program, pc: Pc) -> Option<Coherence> {
     if let Op::ScalarLoad(load) = &program.instructions[pc].op {
         return (!load.reads_clock()).then_some(Coherence::Plain);
     }
-    let op = global_op(program, pc).filter(|op| !op.writes() && !op.writes_lds())?;
+    let op = global_op(program, pc).filter(|op| !op.writes() && !op.touches_lds())?;
     Some(op.coherence)
 }
 

@@ -14,7 +14,8 @@ use crate::isa::vector::Alu;
 
 pub(super) fn annotate(program: &mut Program) {
     let is_indexed = |it: &Instruction| {
-        matches!(it.op, Op::Scalar(_) | Op::Vector(_)) && it.op.implicit(&program.target).is_indexed
+        matches!(it.op, Op::Scalar(_) | Op::Vector(_) | Op::Mode(_))
+            && it.op.implicit(&program.target).is_indexed
     };
     // An index may lead to any register.
     if program.facts.lds_instructions == 0 || program.instructions.iter().any(is_indexed) {

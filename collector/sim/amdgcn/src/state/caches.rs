@@ -2,10 +2,12 @@
 
 use trace_device::flow::Pc;
 
+use super::counters::Counter;
+
 #[derive(Clone, Debug, Default)]
 pub struct CacheState {
     /// For each counter, the last wait for it, unless that is in the trace.
-    pub unsettled: [Option<Pc>; 4],
+    pub unsettled: [Option<Pc>; Counter::ALL.len()],
     /// The number of its last write back on the counter of loads, or 0.
     pub write_back: u64,
     /// Likewise, of its last read that may be a poll.

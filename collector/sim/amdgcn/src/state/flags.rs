@@ -5,7 +5,7 @@
 //!
 //! Invariant: no two flags overlap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use trace_formats::Span;
 
@@ -13,32 +13,49 @@ use crate::arch::addresses::{MemoryWord, lds_address};
 
 const LONGEST_FLAG: u64 = 8;
 
-/// The size of each flag, by its flat address.
 #[derive(Clone, Debug, Default)]
-pub struct Flags(BTreeMap<u64, usize>);
+pub struct Flags {
+    /// The size of each flag, by its flat address.
+    sizes: BTreeMap<u64, usize>,
+    /// The addresses of those that are barriers.
+    barriers: BTreeSet<u64>,
+}
 
 impl Flags {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.sizes.is_empty()
     }
 
     #[inline]
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.sizes.len()
     }
 
     /// Makes `word` a flag, unless part of it is one.
     pub fn insert(&mut self, word: MemoryWord) {
         debug_assert!(word.bytes as u64 <= LONGEST_FLAG);
         if !self.overlap(word) {
-            self.0.insert(word.address, word.bytes);
+            self.sizes.insert(word.address, word.bytes);
         }
+    }
+
+    /// Makes `word` a barrier, in place of any flags in it.
+    pub fn insert_barrier(&mut self, word: MemoryWord) {
+        if self.barriers.insert(word.address) {
+            let replaced: Vec<_> = self.overlapping(word).collect();
+            replaced.iter().for_each(|flag| _ = self.sizes.remove(&flag.address));
+            self.insert(word);
+        }
+    }
+
+    pub fn is_barrier(&self, word: MemoryWord) -> bool {
+        self.barriers.contains(&word.address)
     }
 
     /// The flags that share a byte with `range`, which may have any size.
     pub fn overlapping(&self, range: MemoryWord) -> impl Iterator<Item = MemoryWord> {
-        let near = self.0.range(range.address.saturating_sub(LONGEST_FLAG - 1)..range.end());
+        let near = self.sizes.range(range.address.saturating_sub(LONGEST_FLAG - 1)..range.end());
         let near = near.map(|(&address, &bytes)| MemoryWord { address, bytes });
         near.filter(move |flag| flag.end() > range.address)
     }
@@ -48,7 +65,7 @@ impl Flags {
     }
 
     pub fn is_exactly(&self, word: MemoryWord) -> bool {
-        self.0.get(&word.address) == Some(&word.bytes)
+        self.sizes.get(&word.address) == Some(&word.bytes)
     }
 
     /// The flag that holds the byte at `address`.

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use trace_device::{Bytes, Taint};
+use trace_formats::Span;
 
 use super::value::LaneValue;
 
@@ -43,6 +44,21 @@ impl Lds {
             self.include(offset, bytes as u32);
         }
         self.bytes.write_word(offset.into(), bytes, value)
+    }
+
+    pub fn write_bytes(&mut self, offset: u32, data: &[u8], taint: Taint) {
+        if !taint.has_bits() {
+            return self.forget(Span::new(0, offset, data.len() as u32), taint);
+        }
+        self.include(offset, data.len() as u32);
+        self.bytes.write(offset.into(), data, taint);
+    }
+
+    pub fn forget(&mut self, span: Span, origin: Taint) {
+        self.origin = self.origin.join(origin);
+        if !self.has_no_bits(&(span.offset..span.offset.saturating_add(span.bytes))) {
+            self.bytes.forget(span.offset.into(), span.bytes as usize, origin);
+        }
     }
 
     pub fn drop_stand_ins(&mut self) {

@@ -6,6 +6,7 @@ pub mod counters;
 pub mod dry_run;
 pub mod flags;
 pub mod lds;
+pub mod modes;
 pub mod register_file;
 pub mod scoreboard;
 pub mod scratch;

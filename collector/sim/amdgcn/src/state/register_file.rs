@@ -8,7 +8,9 @@ use trace_device::{Taint, ones};
 
 use super::truth_tables::TruthTables;
 use super::value::{PerLane, Scalar32, Scalar64, UnknownHalves, Vector};
-use crate::arch::registers::{EXEC, Input, NULL, RegisterRange, SCALARS, SCC, VECTORS};
+use crate::arch::registers::{
+    EXEC, Input, NULL, RegisterRange, RegisterSet, SCALARS, SCC, VECTORS,
+};
 
 #[derive(Clone, Copy, Debug, Default)]
 struct VectorState {
@@ -22,7 +24,7 @@ pub struct RegisterFile {
     all_lanes: u64,
     scalars: [Scalar32; SCALARS],
     bits: Box<[PerLane]>,
-    vectors: Box<[VectorState; VECTORS]>,
+    vectors: Box<[VectorState]>,
     writes: u64,
     /// The registers written since `exec` became uncertain, with what they held before. Until
     /// `exec` changes they hold what a lane has if it is active, so an address that is computed
@@ -34,7 +36,7 @@ pub struct RegisterFile {
 }
 
 impl RegisterFile {
-    /// Registers that nothing has written. Only the first `vectors` vector registers have bits.
+    /// Registers that nothing has written. It has only the first `vectors` vector registers.
     pub fn new(all_lanes: u64, vectors: usize) -> Self {
         let unset = Scalar32::tainted(0, Taint::UNINITIALISED);
         let unknown = UnknownHalves::new(all_lanes, unset.taint);
@@ -42,7 +44,7 @@ impl RegisterFile {
             all_lanes,
             scalars: [Scalar32::default(); SCALARS],
             bits: vec![[0; 64]; vectors].into(),
-            vectors: Box::new([VectorState { unknown, version: 0 }; VECTORS]),
+            vectors: vec![VectorState { unknown, version: 0 }; vectors].into(),
             writes: 0,
             speculative: Vec::new(),
             indexed_operands: 0,
@@ -51,6 +53,18 @@ impl RegisterFile {
         (0..SCC).for_each(|register| file.set_scalar(register, unset));
         file.set_scc(Scalar64::tainted(0, unset.taint));
         file
+    }
+
+    pub fn vector_count(&self) -> usize {
+        self.bits.len()
+    }
+
+    /// Makes the scalar registers of `slots` unknown.
+    pub fn forget_scalars(&mut self, slots: RegisterSet) {
+        slots
+            .iter()
+            .filter(|&slot| slot >= VECTORS)
+            .for_each(|slot| self.taint(slot, Taint::UNMODELLED, u64::MAX));
     }
 
     /// Every lane that the wave has.

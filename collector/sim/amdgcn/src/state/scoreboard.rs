@@ -40,13 +40,15 @@ pub struct PendingLoad {
     pub instruction: Pc,
     pub lanes: u64,
     pub counter: Counter,
+    /// Its number on that.
+    pub number: u64,
 }
 
 #[derive(Clone)]
 pub struct Scoreboard {
     owned: RegisterSet,
     /// The part of `owned` that each counter gave.
-    by_counter: [RegisterSet; 4],
+    by_counter: [RegisterSet; Counter::COMMON],
     owners: Box<[[Owner; 2]; SLOTS]>,
     /// The pairs of a use and a load that the trace already has.
     recorded: FxHashSet<(Pc, Pc)>,
@@ -56,7 +58,7 @@ impl Scoreboard {
     pub fn new() -> Self {
         let owned = RegisterSet::default();
         let owners = Box::new([Default::default(); SLOTS]);
-        Self { owned, by_counter: [owned; 4], owners, recorded: FxHashSet::default() }
+        Self { owned, by_counter: [owned; _], owners, recorded: FxHashSet::default() }
     }
 
     /// Gives registers, or one `half` of them, to operation `number` of `counter`.
@@ -77,7 +79,8 @@ impl Scoreboard {
     #[inline]
     pub fn release(&mut self, counter: Counter, counters: &Counters) {
         debug_assert_eq!(counters[counter].outstanding(), 0);
-        self.by_counter[counter as usize] = RegisterSet::default();
+        let Some(own) = self.by_counter.get_mut(counter as usize) else { return };
+        *own = RegisterSet::default();
         for (word, owned) in self.owned.0.iter_mut().enumerate() {
             *owned &= self.by_counter.iter().fold(0, |any, set| any | set.0[word]);
         }
@@ -112,7 +115,12 @@ impl Scoreboard {
             debug_assert!(self.owned.contains(slot));
             let counter = owner.counter();
             let load = counters[counter].operation(owner.number());
-            PendingLoad { instruction: load.instruction, lanes: load.lanes, counter }
+            PendingLoad {
+                instruction: load.instruction,
+                lanes: load.lanes,
+                counter,
+                number: owner.number(),
+            }
         })
     }
 

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use trace_device::flow::Pc;
 use trace_device::timing::bank_conflicts;
@@ -14,20 +15,17 @@ use trace_formats::{Access, AccessId, AccessKind, Activity, Agent, AgentId, Even
 use trace_formats::{Memory, MemoryId, Object, ObjectKind, Op as EventOp, Queue, Scope, Sink};
 use trace_formats::{SiteId, Span, Strength};
 
-use super::barrier::BARRIER;
 use super::caches::Emptied;
 use super::counters::Counter;
 use super::flags::Flags;
 use super::lds::Lds;
 use super::value::PerLane;
 use super::wave::Wave;
-use super::workgroup::FileFacts;
+use super::workgroup::{FileFacts, Shape};
 use crate::arch::caches::Caches;
 use crate::arch::registers::RegisterRange;
 use crate::arch::target::Target;
-use crate::text::Listing;
-
-const LDS: MemoryId = MemoryId(0);
+use crate::code::Listing;
 
 /// How an instruction uses memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,10 +118,10 @@ impl LdsAccess<'_> {
         self.offsets.iter().map(conflicts_at).sum()
     }
 
-    fn to_access(&self, site: SiteId, flags: &Flags) -> Access {
+    fn to_access(&self, site: SiteId, memory: MemoryId, flags: &Flags) -> Access {
         let (base, footprint) = relative_footprint(&self.checked_spans(flags));
         let kind = if self.mode == AccessMode::Read { AccessKind::Read } else { AccessKind::Write };
-        let mut access = Access::new(site, kind, LDS, base, footprint);
+        let mut access = Access::new(site, kind, memory, base, footprint);
         access.lanes = Lanes(self.lanes);
         access.queue = Some(self.counter.queue());
         if self.mode == AccessMode::Atomic {
@@ -142,34 +140,53 @@ pub struct DefinedAccess {
     conflict_cycles: u32,
 }
 
-/// The agents, memory, barrier and queues of a workgroup's trace.
-pub fn tables(
-    name: String,
-    target: &Target,
-    caches: Caches,
-    waves: usize,
-    lds_bytes: u32,
-) -> Group {
+pub fn member_suffix(member: usize, members: usize) -> String {
+    if members > 1 { format!(" of workgroup {member}") } else { String::new() }
+}
+
+/// The agents, memories, barriers and queues of a group's trace. Each workgroup's LDS and barrier
+/// have its number as their id, and the cluster's barrier follows.
+pub fn tables(name: String, target: &Target, caches: Caches, shape: Shape) -> Group {
     let mut tables = Group::new(name);
-    let mut lds = Memory::new("LDS", lds_bytes);
-    lds.reads_zero_from = Some(target.max_lds_bytes());
-    let lds = tables.add_memory(lds);
-    let members = Vec::new();
-    let barrier =
-        tables.add_object(Object::new("the workgroup barrier", ObjectKind::Barrier { members }));
-    debug_assert!(lds == LDS && barrier == BARRIER);
-    for counter in Counter::ALL {
+    for member in 0..shape.members {
+        let suffix = member_suffix(member, shape.members);
+        let mut lds = Memory::new(format!("LDS{suffix}"), shape.lds_bytes);
+        lds.reads_zero_from = Some(target.features.lds_bytes);
+        tables.add_memory(lds);
+        let add = |index: usize| {
+            let mut agent = Agent::new(format!("wave {index}{suffix}"), target.lanes);
+            agent.domain = member as u32;
+            tables.add_agent(agent)
+        };
+        let mut members: Vec<_> = (0..shape.waves).map(add).collect();
+        members.retain(|_| shape.members > 1);
+        tables.add_object(Object::new(
+            format!("the workgroup barrier{suffix}"),
+            ObjectKind::Barrier { members },
+        ));
+    }
+    if shape.members > 1 {
+        let count = Some(shape.members as u32);
+        tables.add_object(Object::new("the cluster barrier", ObjectKind::PhaseBarrier { count }));
+    }
+    for &counter in Counter::of(target) {
         let (name, wait) = counter.spelling(target);
         let mut queue = Queue::new(name);
         queue.wait = Some(wait.into());
-        queue.in_order = counter != Counter::Scalar;
+        queue.in_order =
+            matches!(counter, Counter::Lds | Counter::Load | Counter::Store | Counter::Tensor);
         queue.shared = matches!(counter, Counter::Load | Counter::Store) && !caches.is_split;
         tables.add_queue(queue);
     }
-    for index in 0..waves {
-        tables.add_agent(Agent::new(format!("wave {index}"), target.lanes));
-    }
     tables
+}
+
+/// The operation whose register an instruction has touched.
+#[derive(Clone, Copy)]
+pub struct Hazard {
+    pub counter: Counter,
+    /// Its number on that.
+    pub number: u64,
 }
 
 /// What modelled time needs.
@@ -183,18 +200,32 @@ pub struct Tracer<'a> {
     pub recorder: Recorder<'a>,
     pub listing: &'a Listing,
     pub facts: Option<&'a FileFacts>,
+    /// The LDS of the workgroup that runs.
+    pub memory: MemoryId,
+    /// The hazards of the current instruction, in a run that keeps a journal.
+    pub hazards: Option<Vec<Hazard>>,
+    /// The rules on wait states that the trace shows broken, each as a warning or not.
+    pub spacing_rules: FxHashSet<(u8, bool)>,
     time_model: Option<TimeModel>,
 }
 
 impl<'a> Tracer<'a> {
     /// A tracer that records no timings.
     pub fn new(sink: &'a mut dyn Sink, tables: Group, listing: &'a Listing) -> Self {
-        Self { recorder: Recorder::new(sink, tables), listing, facts: None, time_model: None }
+        Self {
+            recorder: Recorder::new(sink, tables),
+            listing,
+            facts: None,
+            memory: MemoryId(0),
+            hazards: None,
+            spacing_rules: FxHashSet::default(),
+            time_model: None,
+        }
     }
 
     pub fn model_time(&mut self, target: &Target) {
         let conflict_cycles = vec![Vec::new(); self.recorder.writer.group().agents.len()];
-        self.time_model = Some(TimeModel { lds_banks: target.lds_banks(), conflict_cycles });
+        self.time_model = Some(TimeModel { lds_banks: target.features.lds_banks, conflict_cycles });
     }
 
     /// The site of instruction `pc`. An instruction that has one counts as reached.
@@ -221,6 +252,14 @@ impl<'a> Tracer<'a> {
         self.recorder.writer.event(agent, event);
     }
 
+    /// Likewise for one on an object whose events are replayed in the order of the run.
+    pub fn event_in_order(&mut self, agent: AgentId, event: &Event) {
+        if event.op.can_block() {
+            self.recorder.note_wait(agent);
+        }
+        self.recorder.writer.event_in_order(agent, event);
+    }
+
     /// Makes the current instruction last until modelled cycle `until`, or for ever.
     #[inline]
     pub fn stall(&mut self, wave: &mut Wave, activity: Activity, until: Option<u64>) {
@@ -244,10 +283,24 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    /// Likewise for the other counters that LDS accesses complete on, ahead of one on `own`.
+    #[inline]
+    pub fn drain_others(&mut self, wave: &mut Wave, own: Counter) {
+        for counter in [Counter::Lds, Counter::Load] {
+            if counter != own {
+                self.drain(wave, counter);
+            }
+        }
+        // Even copies on one counter may overtake each other.
+        for &counter in wave.counters.asynchronous() {
+            self.drain(wave, counter);
+        }
+    }
+
     /// Likewise for every counter, ahead of something from which the wave may learn of a write.
     pub fn drain_all(&mut self, wave: &mut Wave) {
         self.drain(wave, Counter::Lds);
-        self.drain(wave, Counter::Load);
+        self.drain_others(wave, Counter::Lds);
         if self.recorder.global.is_in_cohort() {
             self.settle(wave);
             wave.caches.emptied = Emptied::default();
@@ -257,7 +310,8 @@ impl<'a> Tracer<'a> {
     /// Writes what the wave's waits have done for global memory since the trace last heard of it.
     #[cold]
     pub fn settle(&mut self, wave: &mut Wave) {
-        for counter in [Counter::Load, Counter::Scalar, Counter::Store] {
+        let common = [Counter::Load, Counter::Scalar, Counter::Store];
+        for &counter in common.iter().chain(wave.counters.asynchronous()) {
             self.drain(wave, counter);
             if let Some(wait) = wave.caches.unsettled[counter as usize].take() {
                 let settle =
@@ -295,7 +349,7 @@ impl<'a> Tracer<'a> {
         let mut is_new = false;
         let id = self.recorder.intern(wave.agent, &key, || {
             is_new = true;
-            access.to_access(site, flags)
+            access.to_access(site, self.memory, flags)
         });
         let conflict_cycles = self.time_model.as_mut().map_or(0, |model| {
             let cycles = &mut model.conflict_cycles[wave.agent.index()];
@@ -321,9 +375,38 @@ impl<'a> Tracer<'a> {
         self.recorder.writer.access(wave.agent, access.id);
     }
 
+    /// Records an access that the wave makes as a whole.
+    pub fn access_spans(
+        &mut self,
+        wave: &mut Wave,
+        mode: AccessMode,
+        counter: Counter,
+        spans: &[Span],
+        flags: &Flags,
+    ) {
+        self.drain_others(wave, counter);
+        let site = self.site(wave.here());
+        let spans = flags.cut_out(spans.iter().copied());
+        if spans.is_empty() {
+            return;
+        }
+        let key = Vec::from_iter(
+            [site.0].into_iter().chain(spans.iter().flat_map(|it| [it.offset, it.bytes])),
+        );
+        let id = self.recorder.intern(wave.agent, &key, || {
+            let (base, footprint) = relative_footprint(&spans);
+            let kind = if mode == AccessMode::Read { AccessKind::Read } else { AccessKind::Write };
+            let mut access = Access::new(site, kind, self.memory, base, footprint);
+            access.lanes = Lanes(1);
+            access.queue = Some(counter.queue());
+            access
+        });
+        self.use_access(wave, counter, DefinedAccess { id, site, conflict_cycles: 0 });
+    }
+
     /// Records the access of the current instruction, after its data has moved.
     pub fn access(&mut self, wave: &mut Wave, access: &LdsAccess, flags: &Flags, lds: &Lds) {
-        self.drain(wave, if access.counter == Counter::Lds { Counter::Load } else { Counter::Lds });
+        self.drain_others(wave, access.counter);
         let Some(defined) = self.define(wave, access, flags) else { return };
         if !self.wants_digests(wave, access.mode, defined) {
             return self.use_access(wave, access.counter, defined);
@@ -342,7 +425,7 @@ impl<'a> Tracer<'a> {
             None => access.checked_spans(flags).into_iter().map(in_memory).collect(),
         };
         let rounding = self.facts.and_then(|facts| facts.rounded_stores.get(&wave.here()).copied());
-        let digests = self.recorder.digests(defined.site, LDS, rounding, spans.into_iter());
+        let digests = self.recorder.digests(defined.site, self.memory, rounding, spans.into_iter());
         count_access(wave, access.counter, defined);
         self.recorder.writer.store(wave.agent, defined.id, &digests);
     }

@@ -11,8 +11,10 @@ use trace_device::poll::{PollSite, Polls};
 use trace_device::timing::Clock;
 use trace_formats::AgentId;
 
+use super::barrier::Membership;
 use super::caches::CacheState;
 use super::counters::{Counter, Counters};
+use super::modes::Modes;
 use super::register_file::RegisterFile;
 use super::scoreboard::Scoreboard;
 use super::scratch::Scratch;
@@ -26,6 +28,8 @@ pub enum Status {
     Running,
     /// It waits at the barrier instruction before its program counter.
     AtBarrier,
+    /// Likewise at a named barrier, or the cluster's.
+    AtNamedBarrier,
     /// It sleeps at the poll before its program counter, while the workgroup's count of changes to
     /// memory is `changes`.
     Sleeping {
@@ -78,6 +82,15 @@ pub struct Outcome {
     pub is_futile: bool,
 }
 
+/// How many of its last jumps a wave remembers.
+pub const JUMPS_KEPT: usize = 4;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Jump {
+    pub from: u32,
+    pub to: u32,
+}
+
 /// The words that one poll reads.
 pub type PolledWords = SmallVec<[MemoryWord; 1]>;
 
@@ -87,6 +100,11 @@ pub struct Wave {
     pub status: Status,
     /// The next instruction.
     pub pc: Pc,
+    /// Its workgroup in the cluster.
+    pub member: usize,
+    /// Newest first.
+    pub jumps: [Jump; JUMPS_KEPT],
+    pub modes: Modes,
     pub registers: RegisterFile,
     pub scratch: Scratch,
     pub counters: Counters,
@@ -98,7 +116,9 @@ pub struct Wave {
     pub trips_under_unknown_exec: u32,
     /// How often it has arrived at the barrier.
     pub arrivals: u64,
+    pub last_arrival: Pc,
     pub barriers_passed: u64,
+    pub membership: Membership,
     /// How many things it has done that another wave could notice.
     pub effects: u64,
     pub polls: Polls<PolledWords>,
@@ -120,6 +140,11 @@ impl Wave {
             agent,
             status: Status::Running,
             pc: entry,
+            member: 0,
+            jumps: [Jump { from: 0, to: entry as u32 }; _],
+            modes: Modes::default(),
+            last_arrival: 0,
+            membership: Membership::default(),
             registers: RegisterFile::new(target.all_lanes(), vectors),
             scratch: Scratch::new(),
             counters: Counters::new(target),
@@ -146,6 +171,13 @@ impl Wave {
         self.pc - 1
     }
 
+    #[inline]
+    pub fn jump(&mut self, target: Pc) {
+        let [a, b, c, _] = self.jumps;
+        self.jumps = [Jump { from: self.here() as u32, to: target as u32 }, a, b, c];
+        self.pc = target;
+    }
+
     /// That instruction as a poll. Lanes run in lockstep, so they all poll as one.
     pub fn poll_site(&self) -> PollSite {
         PollSite { pc: self.here(), lanes: u64::MAX }
@@ -155,6 +187,11 @@ impl Wave {
     #[inline]
     pub fn issue(&mut self, counter: Counter, lanes: u64) {
         self.counters.issue(counter, self.here(), lanes, self.clock.now());
+    }
+
+    pub fn issue_scalar(&mut self) {
+        self.counters.make_room_for_scalar(self.here());
+        self.issue(Counter::Scalar, u64::MAX);
     }
 
     /// Gives registers, or one `half` of them, to the operation last issued on `counter`.

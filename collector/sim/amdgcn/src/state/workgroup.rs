@@ -6,13 +6,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use trace_device::float::Format;
 use trace_device::flow::Pc;
 use trace_device::{DeviceMemory, Taint};
-use trace_formats::{AgentId, ObjectId};
+use trace_formats::{AgentId, MemoryId, ObjectId};
 
-use super::barrier::Barrier;
+use super::barrier::{Barrier, CountingBarrier, LdsBarrier};
 use super::dry_run::DryRun;
 use super::flags::Flags;
 use super::lds::Lds;
-use super::tracer::{DefinedAccess, LdsAccess, Tracer};
+use super::register_file::RegisterFile;
+use super::tracer::{self, DefinedAccess, LdsAccess, Tracer};
 use super::value::{LaneValue, StandIns};
 use super::wave::Wave;
 use crate::arch::addresses::{MemoryWord, Space};
@@ -44,6 +45,16 @@ pub struct FileFacts {
 pub trait Lookahead {
     /// For each slot that `wave` has just loaded, the lanes that may use it.
     fn users(&self, wave: &Wave, global: &DeviceMemory, result: Range<usize>) -> Vec<u64>;
+
+    /// Whether a wave that goes on from `pc` with these registers loads `word` again, before it
+    /// does anything else to memory.
+    fn reads_again(
+        &self,
+        pc: Pc,
+        registers: RegisterFile,
+        global: &DeviceMemory,
+        word: MemoryWord,
+    ) -> bool;
 }
 
 /// A flag, or a word that atomics order through, as the trace knows it.
@@ -67,7 +78,25 @@ pub struct CachedAccess {
     pub range: Range<u32>,
 }
 
-/// Everything of a running workgroup but its waves.
+/// How many workgroups a group has, and what each has of its own.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub members: usize,
+    pub waves: usize,
+    pub lds_bytes: u32,
+    pub named_barriers: usize,
+}
+
+/// What one workgroup of a cluster has of its own, while another runs.
+#[derive(Clone)]
+struct Member {
+    lds: Lds,
+    barrier: Barrier,
+    named_barriers: Vec<CountingBarrier>,
+    lds_barriers: FxHashMap<u64, LdsBarrier>,
+}
+
+/// Everything of a running workgroup but its waves. In a cluster it stands for each in turn.
 pub struct Workgroup<'a> {
     pub facts: &'a FileFacts,
     pub lookahead: &'a dyn Lookahead,
@@ -75,9 +104,18 @@ pub struct Workgroup<'a> {
     pub tracer: Tracer<'a>,
     pub lds: Lds,
     pub barrier: Barrier,
-    pub flags: Flags,
+    /// From id 1 on.
+    pub named_barriers: Vec<CountingBarrier>,
     /// By their flat addresses.
-    pub flag_objects: FxHashMap<u64, FlagObject>,
+    pub lds_barriers: FxHashMap<u64, LdsBarrier>,
+    pub cluster_barrier: CountingBarrier,
+    /// The workgroup of the cluster whose LDS and barriers these are.
+    pub member: usize,
+    /// The entry of that one is spare.
+    members: Vec<Member>,
+    pub flags: Flags,
+    /// By their flat addresses, and for LDS their workgroups.
+    pub flag_objects: FxHashMap<(u64, usize), FlagObject>,
     pub dry_run: Option<DryRun>,
     pub stand_ins: StandIns,
     /// The last access of each LDS instruction, one wave after another.
@@ -94,17 +132,34 @@ impl<'a> Workgroup<'a> {
         lookahead: &'a dyn Lookahead,
         caches: Caches,
         mut tracer: Tracer<'a>,
-        lds: Lds,
+        shape: Shape,
     ) -> Self {
         tracer.facts = Some(facts);
         let waves = tracer.recorder.writer.group().agents.len();
+        let member = |index: usize| Member {
+            lds: Lds::new(shape.lds_bytes),
+            barrier: Barrier::new(ObjectId(index as u32)),
+            named_barriers: vec![CountingBarrier::default(); shape.named_barriers],
+            lds_barriers: FxHashMap::default(),
+        };
+        let Member { lds, barrier, named_barriers, lds_barriers } = member(0);
+        let mut cluster_barrier = CountingBarrier::default();
+        let is_cluster = shape.members > 1;
+        if is_cluster {
+            cluster_barrier.start(ObjectId(shape.members as u32), shape.members as u32);
+        }
         Self {
+            named_barriers,
+            lds_barriers,
+            cluster_barrier,
+            member: 0,
+            members: (0..shape.members).filter(|_| is_cluster).map(member).collect(),
             facts,
             lookahead,
             caches,
             tracer,
             lds,
-            barrier: Barrier::default(),
+            barrier,
             flags: Flags::default(),
             flag_objects: FxHashMap::default(),
             dry_run: None,
@@ -116,15 +171,49 @@ impl<'a> Workgroup<'a> {
     }
 
     /// A copy that discovers flags, and writes to `tracer`.
-    pub fn for_dry_run<'d>(&'d self, tracer: Tracer<'d>) -> Workgroup<'d> {
+    pub fn for_dry_run<'d>(&'d self, mut tracer: Tracer<'d>, shape: Shape) -> Workgroup<'d> {
+        tracer.memory = self.tracer.memory;
         Workgroup {
+            lds: self.lds.clone(),
+            named_barriers: self.named_barriers.clone(),
+            cluster_barrier: self.cluster_barrier,
+            member: self.member,
+            members: self.members.clone(),
             barrier: self.barrier,
             flags: self.flags.clone(),
             dry_run: Some(DryRun::default()),
             stand_ins: self.stand_ins,
             changes: self.changes,
-            ..Workgroup::new(self.facts, self.lookahead, self.caches, tracer, self.lds.clone())
+            ..Workgroup::new(self.facts, self.lookahead, self.caches, tracer, shape)
         }
+    }
+
+    /// Makes it stand for another workgroup of its cluster.
+    #[inline]
+    pub fn enter(&mut self, member: usize) {
+        if member == self.member {
+            return;
+        }
+        for index in [self.member, member] {
+            let other = &mut self.members[index];
+            std::mem::swap(&mut self.lds, &mut other.lds);
+            std::mem::swap(&mut self.barrier, &mut other.barrier);
+            std::mem::swap(&mut self.named_barriers, &mut other.named_barriers);
+            std::mem::swap(&mut self.lds_barriers, &mut other.lds_barriers);
+        }
+        self.member = member;
+        self.tracer.memory = MemoryId(member as u32);
+    }
+
+    /// What tells its objects from those of the cluster's other workgroups.
+    pub fn member_suffix(&self) -> String {
+        tracer::member_suffix(self.member, self.members.len())
+    }
+
+    pub fn drop_stand_ins(&mut self) {
+        self.stand_ins = StandIns::Dropped;
+        self.lds.drop_stand_ins();
+        self.members.iter_mut().for_each(|member| member.lds.drop_stand_ins());
     }
 
     /// Whether plain loads and stores may be, or turn out to be, those of a flag.

@@ -24,7 +24,7 @@ const ARGS: &str = r#"[{"name": "data", "type": "ptr", "bytes": 65536},
      "values": [10, 11, 12, 13], "fill": 0}]"#;
 
 /// `code` is instructions with `|` between them. The first is on line 3.
-fn text(target: &str, code: &str) -> String {
+pub fn text(target: &str, code: &str) -> String {
     format!(
         ".amdgcn_target \"amdgcn-amd-amdhsa--{target}\"\nk:\n{}\ns_endpgm\n.amdhsa_kernel k\n\
          .amdhsa_user_sgpr_kernarg_segment_ptr 1\n.end_amdhsa_kernel\n",
@@ -37,7 +37,7 @@ fn launch_file(threads: u32) -> LaunchFile {
     LaunchFile::parse(&format!(r#"{{{sizes}, "args": {ARGS}}}"#)).unwrap()
 }
 
-fn load(text: &str, threads: u32) -> Result<Kernel, Error> {
+pub fn load(text: &str, threads: u32) -> Result<Kernel, Error> {
     Kernel::load(text, Path::new("k.s"), &launch_file(threads))
 }
 

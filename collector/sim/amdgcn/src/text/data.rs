@@ -2,26 +2,30 @@
 
 use std::ops::Range;
 
-use super::expression::number;
+use crate::code::words::unquote;
+use crate::code::{number, split_outside};
 
 const MAX_BYTES: usize = 64 << 20;
+const MAX_CODE_BYTES: usize = 8 << 20;
 const MAX_RELOCATIONS: usize = 1 << 20;
 
 #[derive(Debug, Default)]
-pub struct Data<'t> {
+pub struct Data {
     /// The initialised sections, one after another.
     pub bytes: Vec<u8>,
-    pub relocations: Vec<Relocation<'t>>,
+    pub relocations: Vec<Relocation>,
     /// The size of the variables that have no initialiser.
     pub variable_bytes: u64,
+    /// The bytes of data that lie among the code.
+    code_bytes: usize,
 }
 
 /// An entry of the data that holds an address.
 #[derive(Debug)]
-pub struct Relocation<'t> {
+pub struct Relocation {
     pub offset: usize,
     pub bytes: usize,
-    pub expression: &'t str,
+    pub expression: String,
 }
 
 /// The number at `index` in a list.
@@ -29,7 +33,7 @@ fn number_at(list: &str, index: usize) -> Option<u64> {
     number(list.split(',').nth(index)?).map(|number| number as u64)
 }
 
-impl<'t> Data<'t> {
+impl Data {
     /// Whether the initialised data at these offsets holds only zeros, and no address.
     pub fn is_zero(&self, offsets: Range<u64>) -> bool {
         let offsets = offsets.start as usize..offsets.end as usize;
@@ -46,22 +50,49 @@ impl<'t> Data<'t> {
         Ok(())
     }
 
-    pub(super) fn directive(&mut self, word: &str, rest: &'t str) -> Result<(), String> {
+    pub(super) fn count_code(&mut self, bytes: usize) -> Result<(), String> {
+        self.code_bytes += bytes;
+        let most = MAX_CODE_BYTES >> 20;
+        (self.code_bytes <= MAX_CODE_BYTES)
+            .then_some(())
+            .ok_or(format!("a file's code may hold {most} MiB of data at most"))
+    }
+
+    /// The bytes that a directive aligns to, if it does that.
+    pub(super) fn alignment(word: &str, rest: &str) -> Result<Option<u64>, String> {
+        let count = || number_at(rest, 0).ok_or("expected a number");
+        Ok(match word {
+            ".p2align" | ".p2alignl" | ".p2alignw" => Some(1 << count()?.min(12)),
+            ".align" | ".balign" | ".balignl" | ".balignw" => Some(count()?.clamp(1, 1 << 12)),
+            _ => None,
+        })
+    }
+
+    pub(super) fn directive(&mut self, word: &str, rest: &str) -> Result<(), String> {
         let count = || number_at(rest, 0).ok_or("expected a number");
         match word {
             ".byte" => self.numbers(rest, 1),
-            ".short" | ".hword" | ".2byte" => self.numbers(rest, 2),
-            ".long" | ".int" | ".4byte" => self.numbers(rest, 4),
+            ".short" | ".hword" | ".word" | ".value" | ".2byte" => self.numbers(rest, 2),
+            ".long" | ".int" | ".4byte" | ".inst" => self.numbers(rest, 4),
             ".quad" | ".8byte" => self.numbers(rest, 8),
-            ".zero" | ".space" => self.repeat(&[number_at(rest, 1).unwrap_or(0) as u8], count()?),
+            ".zero" | ".space" | ".skip" => {
+                self.repeat(&[number_at(rest, 1).unwrap_or(0) as u8], count()?)
+            }
             ".fill" => {
                 let size = number_at(rest, 1).unwrap_or(1).clamp(1, 8) as usize;
                 self.repeat(&number_at(rest, 2).unwrap_or(0).to_le_bytes()[..size], count()?)
             }
-            ".p2align" => {
-                let aligned = self.bytes.len().next_multiple_of(1 << count()?.min(12));
+            _ if let Some(alignment) = Self::alignment(word, rest)? => {
+                let aligned = self.bytes.len().next_multiple_of(alignment as usize);
                 self.repeat(&[0], (aligned - self.bytes.len()) as u64)
             }
+            ".float" | ".single" | ".double" => rest.split(',').try_for_each(|entry| {
+                let value: f64 = entry.trim().parse().map_err(|_| "expected a number")?;
+                match word {
+                    ".double" => self.repeat(&value.to_le_bytes(), 1),
+                    _ => self.repeat(&(value as f32).to_le_bytes(), 1),
+                }
+            }),
             ".ascii" | ".asciz" | ".string" => {
                 self.bytes.extend(unquote(rest).ok_or("expected a string in quotes")?);
                 self.repeat(&[0], (word != ".ascii").into())
@@ -70,12 +101,12 @@ impl<'t> Data<'t> {
         }
     }
 
-    fn numbers(&mut self, list: &'t str, size: usize) -> Result<(), String> {
-        for entry in list.split(',') {
+    fn numbers(&mut self, list: &str, size: usize) -> Result<(), String> {
+        for entry in split_outside(list, |_, byte| byte == b',') {
             let value = number(entry);
             if value.is_none() {
                 let offset = self.bytes.len();
-                self.relocations.push(Relocation { offset, bytes: size, expression: entry });
+                self.relocations.push(Relocation { offset, bytes: size, expression: entry.into() });
             }
             if self.relocations.len() > MAX_RELOCATIONS {
                 return Err(format!("a file's data may hold {MAX_RELOCATIONS} addresses at most"));
@@ -92,27 +123,4 @@ impl<'t> Data<'t> {
         self.bytes.extend(element.iter().cycle().take(count as usize * element.len()));
         Ok(())
     }
-}
-
-/// The bytes of a string in quotes.
-pub(super) fn unquote(text: &str) -> Option<Vec<u8>> {
-    let mut source = text.strip_prefix('"')?.strip_suffix('"')?.bytes().peekable();
-    let mut bytes = Vec::new();
-    while let Some(byte) = source.next() {
-        bytes.push(match if byte == b'\\' { Some(source.next()?) } else { None } {
-            None => byte,
-            Some(digit @ b'0'..=b'7') => {
-                std::iter::from_fn(|| source.next_if(|next| matches!(next, b'0'..=b'7')))
-                    .take(2)
-                    .fold(digit - b'0', |value, digit| value << 3 | (digit - b'0'))
-            }
-            Some(b'b') => 8,
-            Some(b'f') => 12,
-            Some(b'n') => b'\n',
-            Some(b'r') => b'\r',
-            Some(b't') => b'\t',
-            Some(other) => other,
-        });
-    }
-    Some(bytes)
 }

@@ -63,7 +63,8 @@ impl Leftover {
         })?;
         let counter =
             contested.flag_at(draw.rows.start).map(|_| contested.name_at(draw.rows.start))?;
-        let place = skipped.iter().find_map(|&it| line_of(it)).map(|line| format!("line {line}"));
+        let place =
+            skipped.iter().find_map(|&it| line_of(it)).map(trace_formats::Site::name_position);
         Some(Self {
             line: line_of(draw.toucher.instruction)?,
             what: format!(

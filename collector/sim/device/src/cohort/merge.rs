@@ -293,7 +293,7 @@ fn write_others(contested: &Contested, facts: Vec<Fact>, agent: AgentId, writer:
         writer.event_with_ticket(agent, &event, Some(ticket));
     }
     let site_at = |writer: &GroupWriter, line| {
-        let site = writer.group().sites.iter().position(|site| site.line == Some(line));
+        let site = writer.group().sites.iter().position(|site| site.position() == Some(line));
         site.map_or(own_site, |site| SiteId(site as u32))
     };
     let mut last = Op::Exit;

@@ -391,12 +391,20 @@ impl<'a> Survey<'a> {
 }
 
 fn listed(lines: &[u32]) -> String {
-    let shown: Vec<_> = lines.iter().take(LISTED_LINES).map(u32::to_string).collect();
+    let spell = |&line: &u32| {
+        trace_formats::Site::address_of(line).map_or(line.to_string(), |it| format!("{it:#x}"))
+    };
+    let shown: Vec<_> = lines.iter().take(LISTED_LINES).map(spell).collect();
+    let noun = if lines.iter().any(|&it| trace_formats::Site::address_of(it).is_some()) {
+        "addresses"
+    } else {
+        "lines"
+    };
     match lines.len() {
-        1 => format!("line {}", shown[0]),
+        1 => trace_formats::Site::name_position(lines[0]),
         count if count > LISTED_LINES => {
-            format!("lines {} and {} more", shown.join(", "), count - LISTED_LINES)
+            format!("{noun} {} and {} more", shown.join(", "), count - LISTED_LINES)
         }
-        _ => format!("lines {}", shown.join(", ")),
+        _ => format!("{noun} {}", shown.join(", ")),
     }
 }

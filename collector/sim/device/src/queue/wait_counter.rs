@@ -16,7 +16,8 @@ pub struct Operation {
     pub instruction: Pc,
     /// The lanes that took part.
     pub lanes: u64,
-    done_cycle: u64,
+    /// The modelled cycle at which it is complete.
+    pub done_cycle: u64,
     /// The point behind its accesses.
     mark: Mark,
 }

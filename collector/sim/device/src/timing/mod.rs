@@ -2,6 +2,8 @@
 
 mod banks;
 mod clock;
+mod margin;
 
 pub use self::banks::bank_conflicts;
 pub use self::clock::Clock;
+pub use self::margin::{Exposure, Margin};

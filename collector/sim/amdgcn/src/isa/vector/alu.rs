@@ -7,7 +7,7 @@ use super::destination::{Computed, Destination};
 use super::dpp::Shuffle;
 use super::rule::{Propagation, Rule};
 use super::source::{Field, Source};
-use crate::arch::registers::{Input, M0, VECTORS};
+use crate::arch::registers::{Input, M0};
 use crate::isa::next::{Executed, Next, Stop};
 use crate::isa::operands::Implicit;
 use crate::state::register_file::RegisterFile;
@@ -56,6 +56,16 @@ impl Alu {
         (is_select && if_clear != if_set).then_some((mask.input, if_clear))
     }
 
+    /// Whether it has DPP.
+    pub fn is_shuffled(&self) -> bool {
+        self.shuffle.is_some()
+    }
+
+    /// Whether its result goes to part of a register, and not from bit 0.
+    pub fn shifts_result(&self) -> bool {
+        self.destination.field.shift > 0
+    }
+
     pub fn note_implicit(&self, implicit: &mut Implicit) {
         self.sources.iter().for_each(|source| implicit.read(source.input));
         implicit.writes_in_part |= self.destination.field != Field::WHOLE || self.shuffle.is_some();
@@ -84,8 +94,8 @@ impl Alu {
         let sources = moved.sources.iter_mut().map(|source| &mut source.input).zip(0..);
         for (input, bit) in sources.chain([(&mut moved.destination.register, INDEXED_RESULT)]) {
             if let (Input::Vectors(range), 1) = (input, operands >> bit & 1) {
-                range.first =
-                    (u64::from(range.first) + u64::from(index.bits)).min(VECTORS as u64 - 1) as u16;
+                range.first = (u64::from(range.first) + u64::from(index.bits))
+                    .min(registers.vector_count() as u64 - 1) as u16;
                 range.count = 1;
             }
         }

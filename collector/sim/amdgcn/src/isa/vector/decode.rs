@@ -9,6 +9,7 @@ use super::dpp::Shuffle;
 use super::rule::Rule;
 use super::source::{Field, Source};
 use super::{float, integer};
+use crate::arch::opcodes::Trait;
 use crate::arch::registers::{Input, RegisterRange, VCC};
 use crate::isa::operands::{Class, Operands, Type};
 
@@ -23,7 +24,7 @@ pub enum Issued {
 
 /// The rule for `name`. One on 16-bit values is that for 32, with its sources widened.
 fn find(name: &str, operands: &Operands) -> Option<Rule> {
-    let is_integer = Type::of(name).0.class != Class::Float;
+    let is_integer = operands.opcode.result.class != Class::Float;
     if is_integer && operands.has_modifier(|modifier| modifier == "clamp") {
         return integer::saturating(name);
     }
@@ -33,7 +34,9 @@ fn find(name: &str, operands: &Operands) -> Option<Rule> {
         "mad_i16" | "mad_legacy_i16" | "mad_i32_i16" => "mad_i32_i24".into(),
         "ldexp_f16" => return None,
         _ if name.starts_with("cvt_f32_ubyte") => "cvt_f32_u32".into(),
-        _ if name.contains("pk") || name.contains("dot") || name.contains("sad") => name.into(),
+        _ if operands.opcode.is(Trait::Dot) || name.contains("pk") || name.contains("sad") => {
+            name.into()
+        }
         _ => name.replace("16", "32"),
     };
     [name, &widened].into_iter().find_map(|name| integer::find(name).or_else(|| float::find(name)))
@@ -45,7 +48,7 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<Issued> {
     match name.strip_prefix("pk_") {
         Some(name) => packed(name, operands).map(pair),
         None if name == "mov_b64" => move_wide(operands).map(pair),
-        None if name.starts_with("swap_b") => swap(name, operands).map(pair),
+        None if name.starts_with("swap_b") => swap(operands).map(pair),
         None if name.contains("_mix") => mixed(name, operands).map(single),
         None => decode_single(name.strip_prefix("s_").unwrap_or(name), operands).map(single),
     }
@@ -53,9 +56,6 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<Issued> {
 
 /// The scalar floating-point instructions of gfx11.5 and gfx12 compute what the vector ones do.
 pub fn decode_scalar_float(name: &str, operands: &mut Operands) -> Option<Alu> {
-    if !name.contains("_f32") && !name.contains("_f16") {
-        return None;
-    }
     let mut alu = decode_single(&name.replace("_hi_", "_"), operands)?;
     if name.contains("_hi_") {
         alu.sources.first_mut()?.field = Field::half(1);
@@ -67,9 +67,8 @@ pub fn decode_scalar_float(name: &str, operands: &mut Operands) -> Option<Alu> {
 pub fn decode_single(name: &str, operands: &mut Operands) -> Option<Alu> {
     let rule = find(name, operands)?;
     let clamp = operands.take_flag("clamp");
-    let (mut result_type, source_type) = Type::of(name);
-    result_type =
-        if name.contains("pk") || name.contains("pack") { Type::WORD } else { result_type };
+    let (mut result_type, source_type) = (operands.opcode.result, operands.opcode.source);
+    result_type = if operands.opcode.is(Trait::Packed) { Type::WORD } else { result_type };
     let select = if source_type.bits == 16 || result_type.bits == 16 {
         operands.take_bits("op_sel").unwrap_or(0)
     } else {
@@ -117,7 +116,11 @@ fn add_implicit_operands(
             alu.sources.push(Source::lane_bit(Input::Scalars(vcc)));
         }
         "mbcnt" if two_sources => alu.sources.push(Source::lane_number()),
-        "bitop3" => alu.table = operands.take_number("bitop3").unwrap_or(0) as u32,
+        "bitop3" => {
+            alu.table = operands.take_number("bitop3").unwrap_or(0) as u32;
+            // The form with two sources takes 0 for the third.
+            alu.sources.resize(3, Source::plain(Input::Constant(0)));
+        }
         "lshlrev" | "lshrrev" | "ashrrev" if kind.bits == 16 => {
             alu.sources.first_mut()?.field.bits = 4
         }
@@ -145,7 +148,8 @@ pub fn decode_unmodelled(operands: &mut Operands) -> Option<Alu> {
     let source = |index| operands.input(index, Type::WORD).map(Source::plain);
     let sources = (1..operands.count().min(4)).map(source).collect::<Option<_>>()?;
     let mut alu = Alu::new(integer::unmodelled(), sources, destination(operands, Type::WORD, 0)?);
-    alu.table = operands.mnemonic.bytes().fold(0, |hash, byte| mix(hash, byte.into())) as u32;
+    alu.table =
+        operands.opcode.mnemonic.bytes().fold(0, |hash, byte| mix(hash, byte.into())) as u32;
     Some(alu)
 }
 
@@ -171,9 +175,10 @@ fn destination(operands: &mut Operands, kind: Type, op_sel: u8) -> Option<Destin
         };
     } else if kind.bits == 16 {
         // gfx9 clears the other half, except in the three-operand forms that it added.
-        let stem = operands.mnemonic.split('_').nth(1).unwrap_or_default();
+        let stem = operands.opcode.mnemonic.split('_').nth(1).unwrap_or_default();
         let newer = stem.ends_with('3')
-            || matches!(stem, "fma" | "mad" | "div") && !operands.mnemonic.contains("legacy");
+            || matches!(stem, "fma" | "mad" | "div")
+                && !operands.opcode.mnemonic.contains("legacy");
         let signed_sum = matches!(stem, "add" | "sub") && kind.class == Class::Signed;
         let keeps = operands.target.generation > 9 || newer || signed_sum;
         let half = operands.operand(0)?.half.unwrap_or(op_sel);
@@ -201,7 +206,7 @@ fn word_of(input: Input, word: u16) -> Input {
 
 /// `v_pk_*`: one operation on the low parts, and one on the high parts.
 fn packed(name: &str, operands: &mut Operands) -> Option<[Alu; 2]> {
-    let kind = Type::of(name).1;
+    let kind = operands.opcode.source;
     let rule = find(name, operands)
         .filter(|_| matches!(kind.bits, 16 | 32) && kind.class != Class::BrainFloat)?;
     let clamp = operands.take_flag("clamp");
@@ -286,14 +291,14 @@ fn move_wide(operands: &mut Operands) -> Option<[Alu; 2]> {
     Some([half(0)?, half(1)?])
 }
 
-fn swap(name: &str, operands: &mut Operands) -> Option<[Alu; 2]> {
+fn swap(operands: &mut Operands) -> Option<[Alu; 2]> {
     let mut half = |to: usize| {
         let mut destination = Destination::whole(Input::Vectors(
             operands.vector_result(to).filter(|r| r.count == 1)?,
         ));
         destination.field = operands.operand(to)?.half.map_or(Field::WHOLE, Field::half);
         destination.unused = UnusedBits::Kept;
-        copy(Source::decode(operands, 1 - to, 0, Type::of(name).1, 0)?, destination)
+        copy(Source::decode(operands, 1 - to, 0, operands.opcode.source, 0)?, destination)
     };
     Some([half(0)?, half(1)?])
 }

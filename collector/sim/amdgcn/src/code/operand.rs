@@ -30,14 +30,16 @@ pub struct Operand<'t> {
     pub half: Option<u8>,
 }
 
-/// Splits `text` where `separates` accepts a position outside brackets.
-fn split_outside(text: &str, separates: impl Fn(usize, u8) -> bool) -> Vec<&str> {
+/// Splits `text` where `separates` accepts a position outside brackets and quotes.
+pub fn split_outside(text: &str, separates: impl Fn(usize, u8) -> bool) -> Vec<&str> {
     let mut parts = Vec::new();
     let mut start = 0;
     let mut depth = 0;
+    let mut is_quoted = false;
     for (at, byte) in text.bytes().enumerate() {
         depth += i32::from(matches!(byte, b'(' | b'[')) - i32::from(matches!(byte, b')' | b']'));
-        if depth == 0 && separates(at, byte) {
+        is_quoted ^= byte == b'"';
+        if depth == 0 && !is_quoted && separates(at, byte) {
             parts.push(text[start..at].trim());
             start = at + 1;
         }
@@ -46,27 +48,53 @@ fn split_outside(text: &str, separates: impl Fn(usize, u8) -> bool) -> Vec<&str>
     parts
 }
 
-/// Splits what follows a mnemonic into operands, and modifiers with their values.
+/// The modifiers that have no value.
+pub const FLAGS: [&str; 19] = [
+    "offen",
+    "idxen",
+    "lds",
+    "gds",
+    "glc",
+    "slc",
+    "dlc",
+    "sc0",
+    "sc1",
+    "nt",
+    "nv",
+    "tfe",
+    "clamp",
+    "high",
+    "row_mirror",
+    "row_half_mirror",
+    "scale_offset",
+    "matrix_a_reuse",
+    "matrix_b_reuse",
+];
+
+/// Splits what follows a mnemonic into operands, and modifiers with their values. The assembler
+/// takes either with or without a comma before it.
 pub fn split_operands(text: &str) -> (Vec<&str>, Vec<(&str, &str)>) {
-    let mut operands = Vec::new();
-    let mut modifiers = Vec::new();
-    for piece in
-        split_outside(text, |_, byte| byte == b',').into_iter().filter(|_| !text.is_empty())
-    {
-        let operator = ['+', '-', '*', '/', '<', '>', '&', ':'];
-        let joined = |at: usize| {
-            piece[..at].trim_end().ends_with(operator)
-                || piece[at..].trim_start().starts_with(operator)
+    const OPERATORS: [char; 11] = ['+', '-', '*', '/', '%', '<', '>', '&', '^', '=', ':'];
+    let separates = |at: usize, byte: u8| {
+        let (before, after) = (text[..at].trim_end(), text[at..].trim_start());
+        // A bar with blanks on both sides is no absolute value.
+        let is_joined = || {
+            before.ends_with(OPERATORS)
+                || after.starts_with(OPERATORS)
+                || before.ends_with(" |")
+                || after.starts_with("| ")
         };
-        for (index, word) in split_outside(piece, |at, b| b.is_ascii_whitespace() && !joined(at))
-            .into_iter()
-            .enumerate()
-        {
-            match word.split_once(':').filter(|(name, _)| !name.contains(['[', '('])) {
-                Some((name, value)) => modifiers.push((name.trim(), value.trim())),
-                None if index == 0 => operands.push(word),
-                None => modifiers.extend((!word.is_empty()).then_some((word, ""))),
-            }
+        byte == b',' || !is_joined()
+    };
+    let mut operands = Vec::with_capacity(4);
+    let mut modifiers = Vec::new();
+    let words =
+        split_outside(text, |at, byte| matches!(byte, b',' | b' ' | b'\t') && separates(at, byte));
+    for word in words.into_iter().filter(|word| !word.is_empty()) {
+        match word.split_once(':').filter(|(name, _)| !name.contains(['[', '('])) {
+            Some((name, value)) => modifiers.push((name.trim(), value.trim())),
+            None if FLAGS.contains(&word) || !modifiers.is_empty() => modifiers.push((word, "")),
+            None => operands.push(word),
         }
     }
     (operands, modifiers)
@@ -114,7 +142,7 @@ fn value(text: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Result<OperandKind
         "private_base" => OperandKind::Aperture(PRIVATE_APERTURE),
         _ if function || text.contains('@') => OperandKind::Other,
         _ => match text.parse() {
-            Ok(float) if numeric && text.contains('.') => OperandKind::Float(float),
+            Ok(float) if numeric && text.contains(['.', 'e']) => OperandKind::Float(float),
             _ => evaluate(text, symbol)?.map_or(OperandKind::Other, OperandKind::Integer),
         },
     })
@@ -128,12 +156,18 @@ fn registers(
     if let Some((first, count)) = special(text) {
         return Some(Ok(OperandKind::Scalars(RegisterRange::new(first, count))));
     }
+    if let Some(list) = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        return Some(
+            listed(list, symbol)
+                .ok_or_else(|| format!("`{}` is not a register", text.escape_debug())),
+        );
+    }
     let (file, range) =
         text.split_at(text.find(|character: char| !character.is_ascii_lowercase())?);
     let (start, size, kind): (_, _, fn(RegisterRange) -> OperandKind) = match file {
         "s" => (0, reg::VCC, OperandKind::Scalars),
         "ttmp" => (reg::TTMP, 16, OperandKind::Scalars),
-        "v" => (0, reg::ACCUMULATORS, OperandKind::Vectors),
+        "v" => (0, reg::VECTORS as u16, OperandKind::Vectors),
         "a" | "acc" => (reg::ACCUMULATORS, 256, OperandKind::Vectors),
         _ => return None,
     };
@@ -151,6 +185,28 @@ fn registers(
             Ok(kind(RegisterRange::new(start + first, last - first + 1)))
         }
         _ => Err(format!("`{}` is not a register", text.escape_debug())),
+    })
+}
+
+/// Consecutive registers that are spelt one by one, as in `[s0, s1]`.
+fn listed(list: &str, symbol: &dyn Fn(&str) -> Option<i64>) -> Option<OperandKind> {
+    let mut kinds = list
+        .split(',')
+        .map(str::trim)
+        .map(|it| (!it.starts_with('[')).then(|| registers(it, symbol)?.ok())?);
+    let first = kinds.next()??;
+    let extend = |all: RegisterRange, next: RegisterRange| {
+        (all.first + all.count == next.first && all.count + next.count <= 32)
+            .then(|| RegisterRange::new(all.first, all.count + next.count))
+    };
+    kinds.try_fold(first, |all, next| match (all, next?) {
+        (OperandKind::Scalars(all), OperandKind::Scalars(next)) => {
+            extend(all, next).map(OperandKind::Scalars)
+        }
+        (OperandKind::Vectors(all), OperandKind::Vectors(next)) => {
+            extend(all, next).map(OperandKind::Vectors)
+        }
+        _ => None,
     })
 }
 

@@ -8,8 +8,6 @@ use serde_saphyr::options::DuplicateKeyPolicy;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 use trace_sim::Error;
 
-use super::words::split_comment;
-
 /// YAML forbids tabs in indentation, and a file does not say how wide its editor made them.
 const TAB_WIDTHS: [usize; 4] = [8, 4, 2, 1];
 
@@ -25,6 +23,9 @@ struct Metadata {
 pub struct KernelMetadata {
     #[serde(rename = ".name")]
     pub name: String,
+    /// That of its descriptor.
+    #[serde(rename = ".symbol")]
+    symbol: String,
     #[serde(rename = ".args")]
     pub arguments: Vec<ArgumentMetadata>,
     #[serde(rename = ".max_flat_workgroup_size")]
@@ -33,6 +34,25 @@ pub struct KernelMetadata {
     pub required_block: Vec<u32>,
     #[serde(rename = ".wavefront_size")]
     pub lanes: Option<u32>,
+    #[serde(rename = ".cluster_dims")]
+    pub cluster: Vec<u32>,
+}
+
+impl KernelMetadata {
+    /// That of a kernel of which only the arguments are known.
+    pub fn with_arguments(arguments: Vec<ArgumentMetadata>) -> Self {
+        Self { arguments, ..Self::default() }
+    }
+
+    /// The kernel's name in the code.
+    pub fn code_name(&self) -> &str {
+        self.symbol.strip_suffix(".kd").unwrap_or(&self.name)
+    }
+}
+
+/// The kernels of a code object's note.
+pub fn from_message_pack(note: &[u8]) -> Result<Vec<KernelMetadata>, rmp_serde::decode::Error> {
+    rmp_serde::from_slice::<Metadata>(note).map(|metadata| metadata.kernels)
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -74,11 +94,25 @@ pub fn parse(lines: &[&str], first_line: u32) -> Result<Vec<KernelMetadata>, Err
     Err(errors.into_iter().rev().max_by_key(|error| error.line).expect("a width was tried"))
 }
 
+/// A line of metadata without the assembler's comment.
+fn without_comment(line: &str) -> &str {
+    let mut quoted = false;
+    let mut escaped = false;
+    for (at, byte) in line.bytes().enumerate() {
+        if !quoted && (byte == b';' || line.as_bytes()[at..].starts_with(b"//")) {
+            return &line[..at];
+        }
+        quoted ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+    }
+    line
+}
+
 /// The block line for line, without the assembler's comments, tabs or markers of a document.
 fn yaml(lines: &[&str], tab_width: usize) -> String {
     let mut yaml = String::new();
     for &line in lines {
-        let (code, _) = split_comment(line);
+        let code = without_comment(line);
         let code = match code.trim() {
             "---" | "..." => "",
             // What looks like a comment may lie in a string, such as a format of `printf`.

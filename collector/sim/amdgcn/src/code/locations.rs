@@ -1,22 +1,29 @@
-//! Source positions from `.file` and `.loc`.
+//! Source positions, from `.file` and `.loc`, from a binary's DWARF, or from the use of a macro.
 //!
 //! The calls that a line was inlined into are only in LLVM's comment: `; a.py:2:5 @[ b.py:7:1 ]`.
 
 use rustc_hash::FxHashMap;
 
-use super::data::unquote;
-use super::words::split_word;
+use super::words::{split_word, unquote};
 
 #[derive(Clone, Debug, Default)]
 pub struct Locations {
     files: FxHashMap<u32, String>,
     /// The files and lines of each `.loc`, outermost call first.
     chains: Vec<Vec<(String, u32)>>,
+    has_directives: bool,
+    has_python: bool,
 }
 
 impl Locations {
-    /// The entry that the next instruction belongs to. Entry 0 is no position.
-    pub(super) fn current(&self) -> usize {
+    /// The entry that the next instruction belongs to: that of the last `.loc`, or else one for
+    /// `chain`. Entry 0 is no position.
+    pub fn current_or(&mut self, chain: Vec<(String, u32)>) -> usize {
+        let last = self.chain(self.chains.len());
+        if !self.has_directives && last != chain {
+            self.has_python |= chain.iter().any(|(file, _)| file.ends_with(".py"));
+            self.chains.push(chain);
+        }
         self.chains.len()
     }
 
@@ -26,10 +33,10 @@ impl Locations {
 
     /// Whether the kernel was compiled from Python.
     pub fn are_python(&self) -> bool {
-        self.files.values().any(|file| file.ends_with(".py"))
+        self.has_python || self.files.values().any(|file| file.ends_with(".py"))
     }
 
-    pub(super) fn file(&mut self, operands: &str) {
+    pub fn file(&mut self, operands: &str) {
         let text = |quoted: &str| {
             Some(String::from_utf8_lossy(&unquote(&format!("\"{quoted}\""))?).into_owned())
         };
@@ -45,7 +52,7 @@ impl Locations {
         self.files.extend(split_word(operands).0.parse().ok().map(|number| (number, path)));
     }
 
-    pub(super) fn enter(&mut self, operands: &str, comment: &str) {
+    pub fn enter(&mut self, operands: &str, comment: &str) {
         let mut numbers = operands.split_whitespace().map(|word| word.parse::<u32>().ok());
         let own = numbers
             .next()
@@ -56,6 +63,7 @@ impl Locations {
         let mut chain: Vec<_> =
             own.into_iter().chain(callers).filter(|&(_, line)| line > 0).collect();
         chain.reverse();
+        self.has_directives = true;
         self.chains.push(chain);
     }
 

@@ -1,0 +1,63 @@
+//! The instructions of a finding in a binary, each among its neighbours and with its offset.
+
+use std::collections::BTreeMap;
+
+use annotate_snippets::{AnnotationKind, Element, Snippet};
+use trace_check::{Outcome, Reported};
+use trace_formats::{CodeAddress, Site};
+
+use crate::words::{self, printable};
+
+/// The longest instruction. What starts further on than that does not follow directly.
+const LONGEST_INSTRUCTION: u32 = 16;
+
+struct Row<'a> {
+    place: &'a CodeAddress,
+    text: &'a str,
+    labels: Vec<(AnnotationKind, &'a str)>,
+}
+
+pub(crate) fn snippets<'a>(input: &Outcome, reported: &Reported) -> Vec<Element<'a>> {
+    let mut rows = BTreeMap::new();
+    let sites = reported.finding.sites.iter().map(|mention| &mention.site);
+    for Site { address, text, .. } in sites.chain(&reported.neighbours) {
+        rows.extend(
+            address.iter().map(|place| (place.address, Row { place, text, labels: Vec::new() })),
+        );
+    }
+    for (index, mention) in reported.finding.sites.iter().enumerate() {
+        let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
+        let row = mention.site.address.as_ref().and_then(|place| rows.get_mut(&place.address));
+        if let Some(row) = row.filter(|row| row.labels.iter().all(|it| it.1 != mention.label)) {
+            row.labels.push((kind, &mention.label));
+        }
+    }
+    let rows = Vec::from_iter(rows.into_values());
+    let stretches = rows.chunk_by(|a, b| b.place.address - a.place.address <= LONGEST_INSTRUCTION);
+    stretches.filter_map(|stretch| snippet(&words::kernel_file(input), stretch)).collect()
+}
+
+fn snippet<'a>(file: &str, rows: &[Row]) -> Option<Element<'a>> {
+    let first = rows.iter().find(|row| !row.labels.is_empty())?;
+    let mut source = String::new();
+    let mut annotations = Vec::new();
+    for row in rows {
+        source += &format!("+{:#06x}  ", row.place.offset);
+        let start = source.len();
+        source += &printable(row.text);
+        let label = |&(kind, label): &(AnnotationKind, &str)| {
+            kind.span(start..source.len()).label(printable(label).into_owned())
+        };
+        annotations.extend(row.labels.iter().map(label));
+        source.push('\n');
+    }
+    let path = printable(&format!("{file}: {}", first.place)).into_owned();
+    Some(
+        Snippet::source(source)
+            .line_numbering(false)
+            .fold(false)
+            .path(path)
+            .annotations(annotations)
+            .into(),
+    )
+}
