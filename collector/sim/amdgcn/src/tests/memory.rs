@@ -44,7 +44,7 @@ fn values_pass_through_every_memory() {
 
 #[test]
 fn a_buffer_reads_zero_out_of_range() {
-    let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | \
+    let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b64 s[10:11], 8 | \
                 buffer_load_dword v1, v2, s[8:11], 0 offen | s_waitcnt vmcnt(0)";
     assert_lanes(
         "gfx942",
@@ -55,7 +55,7 @@ fn a_buffer_reads_zero_out_of_range() {
 
 #[test]
 fn each_word_of_a_wide_buffer_load_is_checked_against_the_range() {
-    let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b32 s10, 8 | \
+    let code = "s_mov_b64 s[8:9], s[6:7] | s_mov_b64 s[10:11], 8 | \
                 buffer_load_dwordx2 v[4:5], v2, s[8:11], 0 offen";
     let second = "s_waitcnt vmcnt(0) | v_mov_b32 v1, v5";
     assert_lanes("gfx942", &format!("{POINTERS} | {code} | {second}"), |lane| {

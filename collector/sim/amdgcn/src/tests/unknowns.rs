@@ -135,14 +135,15 @@ fn a_compare_and_swap_that_may_not_run_is_followed_unless_it_takes_a_lock() {
 
 #[test]
 fn what_is_not_modelled_is_never_skipped() {
-    assert!(after_load("v_future_b32 v1, v0").unwrap_err().contains("does not compute"));
+    assert!(after_load("v_sat_pk_u8_i16 v1, v0").unwrap_err().contains("does not compute"));
     assert!(after_load("v_add_u32 v1, v0, v0 future:1").unwrap_err().contains("does not compute"));
-    assert!(after_load("v_future_b32 v5, v0").is_ok());
+    assert!(after_load("v_sat_pk_u8_i16 v5, v0").is_ok());
     for code in [
+        "v_future_b32 v5, v0",
         "ds_future_b32 v2, v2",
         "s_barrier_signal 3",
         "ds_write_b32 v2, v2 gds",
-        ".long 0xbf8a0000",
+        ".long 0xffffffff",
     ] {
         assert_eq!(after_load(code).unwrap_err(), "this instruction is not modelled", "{code}");
     }
