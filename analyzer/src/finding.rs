@@ -52,7 +52,8 @@ pub struct Finding {
     /// give. The fingerprint hashes that kind, and baselines may hold it.
     pub former_kind: Option<Kind>,
     /// For an operation that is not waited for: the modelled cycles by which it is complete before
-    /// the access that conflicts with it. Below 0 it is not. Only a check of an AMD kernel gives it.
+    /// the access that conflicts with it. Below 0 it is not. Only a check of an AMD kernel gives
+    /// it.
     pub slack: Option<i64>,
     /// For such a race, how many synchronisations lie between the operation and its deadline.
     pub(crate) distance: Option<u32>,

@@ -3,8 +3,8 @@
 use crate::amd_kernel::{Kernel, expect, expect_repaired};
 
 const TARGET: &str = "gfx1250";
-/// `s[4:5]` is `data`, `s[6:7]` `table` and `s2` the wave. `v1` is the lane's word of LDS, and `v2` that of the
-/// other wave's lane.
+/// `s[4:5]` is `data`, `s[6:7]` `table` and `s2` the wave. `v1` is the lane's word of LDS, and `v2`
+/// that of the other wave's lane.
 const START: &str = "s_load_b128 s[4:7], s[0:1], 0 | s_bfe_u32 s2, ttmp8, 0x50019 | v_lshlrev_b32 v1, 2, v0 | \
                      v_xor_b32 v2, 128, v1 | s_wait_kmcnt 0";
 const MEET: &str = "s_barrier_signal -1 | s_barrier_wait -1";

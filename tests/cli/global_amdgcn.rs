@@ -152,6 +152,21 @@ fn every_generation_needs_its_release_and_its_acquire() {
 }
 
 #[test]
+fn a_store_that_may_be_a_relaxed_atomic_is_only_a_warning() {
+    let code = |load: &str| {
+        format!(
+            "s_cmp_eq_u32 s8, 0; s_cbranch_scc0 reader
+            global_store_dword v1, v0, s[4:5]; s_endpgm
+            reader:; global_load_dword v4, v1, s[4:5] {load}; WAIT
+            global_store_dword v1, v4, s[4:5] offset:1024"
+        )
+    };
+    assert_only(GFX90A.check(2, 1, &code("glc")), WARNING, "box[0]");
+    assert_only(GFX90A.check(2, 1, &code("")), RACE, "box[0]");
+    assert_only(GFX942.check(2, 1, &code("sc1")), RACE, "box[0]");
+}
+
+#[test]
 fn gfx942_writes_back_unless_the_store_writes_through() {
     let wait = GFX90A.release;
     let acquire = [GFX942.acquire, ""];

@@ -110,6 +110,8 @@ fn tensor_memory_is_used_only_while_it_is_allocated() {
     WARP.is_undefined(&[alloc], "32 columns of tensor memory still allocated");
     WARP.is_undefined(&[alloc, FREE, FREE], "frees columns 0..32");
     WARP.is_undefined(&[&allocate(48)], "names 48 columns");
+    let other_lanes = LOAD.replace("%base", "%base+0x200000");
+    WARP.gives(&[alloc, &other_lanes, AWAIT_LOAD, FREE], "warning[undefined-use]", "lane 32");
     let relinquish = "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned";
     WARP.is_undefined(&[relinquish, alloc, FREE], "given up");
     WARP.gives(&[&allocate(512), "bar.sync 0", alloc], "error[wait-never-fires]", "tensor memory");
@@ -259,6 +261,60 @@ fn a_missing_fence_is_reported_only_on_request() {
     };
     TWO_WARPS.needs_fence(&hand_over(&*before, ""), &after);
     TWO_WARPS.needs_fence(&hand_over("", &*after), &before);
+}
+
+#[test]
+fn a_changed_tensor_map_is_released_and_acquired() {
+    let replace =
+        |field: &str, value: &str| format!("tensormap.replace.tile.{field}.global.b1024.{value}");
+    let build = [
+        "@!%first ret; add.u64 %rd1, %out, 1024".into(),
+        (0..8)
+            .map(|it| format!("st.global.v2.u64 [%out+{}], {{0, 0}}", 16 * it))
+            .collect::<Vec<_>>()
+            .join("; "),
+        replace("global_address", "b64 [%out], %rd1"),
+        replace("box_dim", "b32 [%out], 0, 16"),
+        replace("global_dim", "b32 [%out], 0, 16"),
+        "mbarrier.init.shared.b64 [bar], 1; fence.proxy.async".into(),
+    ]
+    .join("; ");
+    let [release, acquire] =
+        ["release", "acquire"].map(|it| format!("fence.proxy.tensormap::generic.{it}.gpu"));
+    let acquire_map = format!("{acquire} [%out], 128");
+    let copy = "mbarrier.arrive.expect_tx.shared.b64 _, [bar], 16; \
+        cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes \
+        [tile], [%out, {0}], [bar]";
+    WARP.needs_fence(&[&build, "", &acquire_map, copy, WAIT], &release);
+    let unacquired = WARP.outcome(&[&build, &release, copy, WAIT], &["--deny", "missing-fence"]);
+    assert!(unacquired.starts_with("error[missing-fence]") && unacquired.contains("not acquired"));
+    let change = replace("global_dim", "b32 [%out], 0, 32");
+    WARP.is_clean(&[&build, copy, WAIT, &change]);
+    WARP.gives(&[&build, copy, &change, WAIT], "warning[undefined-use]", "may still read");
+    WARP.gives(&[&build, copy], "warning[access-after-exit]", "");
+}
+
+#[test]
+fn a_fence_for_initialisation_promises_nothing_about_data() {
+    let publish = |fence: &str| {
+        format!(
+            "st.shared.u32 [%own], %t; {fence}; barrier.cluster.arrive.relaxed; \
+             barrier.cluster.wait; xor.b32 %r1, %rank, 1; mapa.shared::cluster.u32 %r2, %own, %r1; \
+             ld.shared::cluster.u32 %r3, [%r2]; barrier.cluster.arrive; barrier.cluster.wait"
+        )
+    };
+    PAIR.is_clean(&[&publish("fence.acq_rel.cluster")]);
+    PAIR.is_clean(&[&publish("fence.release.sync_restrict::shared::cta.cluster")]);
+    let for_inits = publish("fence.mbarrier_init.release.cluster");
+    PAIR.gives(&[&for_inits], "warning[read-after-write]", "");
+}
+
+#[test]
+fn nothing_says_which_lane_stores_a_part_of_a_fragment() {
+    let store = "wmma.store.d.sync.aligned.row.m8n8k32.shared.s32 [tile], {%t, %t}";
+    let load = "ld.shared.u32 %r1, [%own]; st.global.u32 [%rd0], %r1";
+    WARP.gives(&[store, load], "error[read-after-write]", "");
+    WARP.is_clean(&[store, "bar.warp.sync -1", load]);
 }
 
 /// The instructions of chapter 9 that can order, block or fault, and that no test above or in the

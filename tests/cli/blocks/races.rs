@@ -48,6 +48,9 @@ fn rows_of_a_flat_grid_overlap() {
     let case = Case::new(60_000, 32, body).with_key("a", "bytes", 2 * 4 * 32 * 60_000);
     case.is_clean();
     case.replacing("19200", "9600").races("st.global");
+    // Groups this dear leave no budget for a sample, so their addresses must show the next row.
+    let spin = "SPIN: add.u32 %r5, %r5, 1; setp.lt.u32 %p0, %r5, 100000; @%p0 bra SPIN; div.u32";
+    case.replacing("19200", "9600").replacing("div.u32", spin).written().json(&["k.ptx"], 1);
 }
 
 #[test]

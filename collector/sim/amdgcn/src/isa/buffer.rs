@@ -86,7 +86,8 @@ impl Descriptor {
                 descriptor.stride = field(12, 14);
             }
         }
-        // A swizzled buffer deals each lane's words out among those of others, which is not modelled.
+        // A swizzled buffer deals each lane's words out among those of others, which is not
+        // modelled.
         let is_swizzled =
             layout != Layout::Cdna5 && low.bits >> (63 - u32::from(layout == Layout::Rdna)) != 0;
         if is_swizzled && (is_indexed || descriptor.adds_lane || descriptor.stride != 0) {

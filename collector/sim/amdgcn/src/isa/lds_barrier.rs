@@ -1,8 +1,8 @@
 //! The barriers that gfx1250 keeps in words of LDS, from section 11.2.2 of the CDNA5 guide.
 //!
 //! No instruction sets one up or waits for one. A dry run finds the words that something arrives
-//! on. A store to such a word then initialises it, and a load of it is a wait if the wave would have
-//! read it again had the phase been the other.
+//! on. A store to such a word then initialises it, and a load of it is a wait if the wave would
+//! have read it again had the phase been the other.
 
 use trace_device::{Taint, ones};
 use trace_formats::{Activity, Event, Object, ObjectKind, Op as EventOp, Order, Phase};

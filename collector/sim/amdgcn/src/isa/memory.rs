@@ -89,7 +89,8 @@ pub fn decode(family: &str, name: &str, operands: &mut Operands) -> Option<Memor
     Some(MemoryOp { lds: into_lds.then_some(LdsSide::Consecutive), counter, ..op })
 }
 
-/// The asynchronous copies of gfx1250. One for several workgroups fills the LDS of each that runs it.
+/// The asynchronous copies of gfx1250. One for several workgroups fills the LDS of each that runs
+/// it.
 pub fn decode_copy(name: &str, operands: &mut Operands) -> Option<MemoryOp> {
     let width =
         Width::parse(name.rsplit('_').next()?).filter(|_| operands.target.features.is_cdna5)?;

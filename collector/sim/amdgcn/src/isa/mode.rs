@@ -102,7 +102,8 @@ fn field(operands: &Operands, index: usize) -> Option<Field> {
     Some(Field { register: register as u32, first: first as u32, mask: u32::MAX >> (32 - count) })
 }
 
-/// A write of a hardware register. The inner result is `None` if it changes nothing that is modelled.
+/// A write of a hardware register. The inner result is `None` if it changes nothing that is
+/// modelled.
 pub fn decode_write(name: &str, operands: &mut Operands) -> Option<Option<ModeOp>> {
     let features = operands.target.features;
     match name {

@@ -56,8 +56,8 @@ impl ScalarLoad {
         Some((from.base, from.offset))
     }
 
-    /// Whether it would bring to `slot` what an earlier load has, so that their order cannot matter.
-    /// Unknown values count only for the same instruction.
+    /// Whether it would bring to `slot` what an earlier load has, so that their order cannot
+    /// matter. Unknown values count only for the same instruction.
     pub fn reloads(
         &self,
         slot: usize,

@@ -164,8 +164,8 @@ pub fn binary_targets(binary: Bytes) -> Result<Vec<String>, Error> {
     Ok(targets)
 }
 
-/// Like [`load_module`], for the code that such a binary has for `processor`. A kernel is decoded at
-/// its first launch.
+/// Like [`load_module`], for the code that such a binary has for `processor`. A kernel is decoded
+/// at its first launch.
 ///
 /// It is for this workspace, and no part of the stable API.
 pub fn load_binary(

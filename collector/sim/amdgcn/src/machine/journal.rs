@@ -189,7 +189,8 @@ impl Journal {
         Some(cases)
     }
 
-    /// The first cycle after the deadline at which some wave's other access of the race takes effect.
+    /// The first cycle after the deadline at which some wave's other access of the race takes
+    /// effect.
     fn conflict(&self, program: &Program, exposure: &Exposure, case: &Case) -> Option<u64> {
         let deadline = case.wave.entries[case.deadline];
         let own = lds_access(&program.instructions[exposure.operation as Pc].op);

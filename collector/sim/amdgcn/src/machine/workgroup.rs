@@ -150,7 +150,8 @@ impl<'a> WorkgroupMachine<'a> {
         true
     }
 
-    /// Lets through the waves whose barrier is complete. A wait with no signal before it never ends.
+    /// Lets through the waves whose barrier is complete. A wait with no signal before it never
+    /// ends.
     fn release_barrier(&mut self) {
         let Self { group, setup, .. } = self;
         for (member, waves) in self.waves.chunks_mut(setup.shape.waves).enumerate() {

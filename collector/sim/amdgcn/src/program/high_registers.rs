@@ -1,7 +1,7 @@
 //! The vector registers past the first 256, which gfx1250 reaches through bits in a mode.
 //!
-//! Code sets the mode so that each instruction has one meaning, so it is found by forward data flow.
-//! An instruction that can run under two modes stops the wave, if they matter to it.
+//! Code sets the mode so that each instruction has one meaning, so it is found by forward data
+//! flow. An instruction that can run under two modes stops the wave, if they matter to it.
 
 use trace_device::flow::Code;
 use trace_sim::Error;

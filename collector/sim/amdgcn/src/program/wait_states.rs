@@ -1,7 +1,7 @@
 //! Finds the instructions that can run too soon after another, for [`crate::isa::spacing`].
 //!
-//! The code shows each candidate, with the jumps that lead to it. A wave that comes to one then only
-//! has to compare those with the jumps that it took.
+//! The code shows each candidate, with the jumps that lead to it. A wave that comes to one then
+//! only has to compare those with the jumps that it took.
 
 use smallvec::SmallVec;
 use trace_device::flow::{Code, Pc};

@@ -299,8 +299,8 @@ impl Placed {
         Ok(statement)
     }
 
-    /// The operand of a branch, in words from its end. That of a label has bit 32 set, so that it is
-    /// not cut to 16 bits.
+    /// The operand of a branch, in words from its end. That of a label has bit 32 set, so that it
+    /// is not cut to 16 bits.
     fn branch_offset(&self, operand: &str, branch: &Statement) -> Result<i64, Error> {
         let here = |name: &str| (name == ".").then(|| format!("{}", branch.address));
         let expression = replace_names(operand, false, here);

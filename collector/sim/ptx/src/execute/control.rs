@@ -50,7 +50,7 @@ pub(super) fn switch(
 }
 
 pub(super) fn trap(trace: &mut Trace) -> Stop {
-    if let Some(mut console) = trace.global_port().console() {
+    if let Some(mut console) = trace.recorder.global.console() {
         console.has_trapped = true;
     }
     Stop::unsupported("the kernel traps here; check the launch's sizes and arguments")

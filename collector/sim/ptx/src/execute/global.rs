@@ -111,7 +111,7 @@ pub(super) fn load(
     let mut access = by_lanes(cx, at, addresses, load.bytes(), Operation::Load);
     access.is_detached = load.route == Route::Incoherent;
     access.is_futile = is_futile;
-    if cx.trace.note_global(&access, cx.memory.device) {
+    if cx.trace.recorder.global.note(&access, cx.memory.device) {
         let details = details(cx, at, load);
         let details = Details { route: read_route(load, details.scope), used, ..details };
         cx.trace.record_global(&access, &details, cx.memory.device);
@@ -127,7 +127,7 @@ pub(super) fn store(
     value_of: impl Fn(&Warp, usize) -> StoredValue,
 ) {
     let access = by_lanes(cx, at, addresses, store.bytes(), Operation::Store);
-    if cx.trace.note_global(&access, cx.memory.device) {
+    if cx.trace.recorder.global.note(&access, cx.memory.device) {
         let details = details(cx, at, store);
         let values = |lane| value_of(cx.warp, lane);
         let details = Details { values: Some(&values), rounding: at.step.rounding(), ..details };
@@ -150,7 +150,7 @@ pub(super) fn update(
         overwrites: update.overwrites,
     };
     let access = GlobalAccess { is_futile, ..by_lanes(cx, at, addresses, op.bytes(), operation) };
-    if cx.trace.note_global(&access, cx.memory.device) {
+    if cx.trace.recorder.global.note(&access, cx.memory.device) {
         let details = Details { route: Route::Bypassing, ..details(cx, at, op) };
         cx.trace.record_global(&access, &details, cx.memory.device);
     }
@@ -181,7 +181,7 @@ fn copy_source_of_size(cx: &mut Context, at: At, from: &Addresses, copy: &AsyncC
     }
     let access =
         GlobalAccess { is_detached: true, ..by_lanes(cx, at, from, bytes, Operation::Load) };
-    if cx.trace.note_global(&access, cx.memory.device) {
+    if cx.trace.recorder.global.note(&access, cx.memory.device) {
         let details = Details::new(cx.trace.site(at));
         let details = Details { route: copy.route, queue: Some(Queue::Copy.id()), ..details };
         let count = cx.trace.record_global(&access, &details, cx.memory.device);
@@ -203,7 +203,7 @@ fn note_rows<'a>(
     let rows = rows.inspect_err(|&taint| cx.trace.note_unplaced(at, taint)).ok()?;
     let at = at.with(at.lanes & !cx.trace.doubtful_lanes);
     let access = access(cx, at, Extent::Rows(rows), operation);
-    if !cx.trace.note_global(&access, cx.memory.device) {
+    if !cx.trace.recorder.global.note(&access, cx.memory.device) {
         return None;
     }
     let mut details = Details::new(cx.trace.site(at));
@@ -230,5 +230,5 @@ pub(super) fn rows(cx: &mut Context, at: At, rows: Placed, operation: Operation,
 pub(super) fn bulk_source(cx: &mut Context, at: At, rows: Placed) -> Option<AccessId> {
     let attributes = Attributes::READ.through_proxy();
     let (access, details) = note_rows(cx, at, rows, Operation::Load, attributes)?;
-    cx.trace.define_global_source(&access, &details, cx.memory.device)
+    cx.trace.recorder.define_global_source(&access, &details, cx.memory.device)
 }

@@ -27,7 +27,7 @@ pub(super) fn record_endless_waits(cluster: &mut Cluster, device: &DeviceMemory,
             Some(&Polled::Word { location, value }) => {
                 let trace = &mut cluster.trace;
                 let of_cohort = match location {
-                    Location::Global(address) => trace.global_port().flag(address),
+                    Location::Global(address) => trace.recorder.global.flag(address),
                     _ => None,
                 };
                 let own = || cluster.flags.get_or_add(location, Some(value), device, trace);

@@ -49,10 +49,8 @@ fn check_lanes(warp: &Warp, trace: &mut Trace, at: At) {
         }
         Op::Tensor(op) if let TensorOp::Move { address, .. } = **op => {
             let first = warp.first(at, address.base);
-            lanes.any(|at| warp.first(at, address.base) != first).then(|| {
-                let what = "names different addresses of tensor memory in different lanes";
-                Misuse::undefined(what, "give the whole warp one address").tolerated()
-            })
+            let differs = lanes.any(|at| warp.first(at, address.base) != first);
+            tensor_address(warp, first.wrapping_add_signed(address.offset) as u32, differs)
         }
         _ => None,
     };
@@ -66,6 +64,22 @@ fn size(bytes: u64, unit: u64) -> Option<Misuse> {
         let what = format!("names a size of {bytes} bytes, which is no multiple of {unit}");
         Misuse::undefined(what, "round the size, and move the rest with ordinary accesses")
     })
+}
+
+/// A warp reaches only its own quarter of the lanes. Compilers may leave the quarter at 0.
+fn tensor_address(warp: &Warp, address: u32, differs: bool) -> Option<Misuse> {
+    let quarter = address >> 21 & 3;
+    let own = warp.number % 4;
+    let misuse = if differs {
+        let what = "names different addresses of tensor memory in different lanes";
+        Misuse::undefined(what, "give the whole warp one address")
+    } else if quarter != own && quarter != 0 {
+        let what = format!("names lane {} of tensor memory, which it cannot reach", 32 * quarter);
+        Misuse::undefined(what, format!("keep to its own lanes, {}..{}", 32 * own, 32 * own + 32))
+    } else {
+        return None;
+    };
+    Some(misuse.tolerated())
 }
 
 fn mbarrier(warp: &Warp, at: At, op: &Mbarrier) -> Option<Misuse> {

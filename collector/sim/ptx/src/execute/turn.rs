@@ -85,7 +85,7 @@ impl Machine for Cluster<'_> {
     }
 
     fn global_port(&mut self) -> Option<&mut Port> {
-        Some(self.trace.global_port())
+        Some(&mut self.trace.recorder.global)
     }
 
     fn finish(mut self: Box<Self>, ending: Ending, memory: &DeviceMemory) -> io::Result<bool> {

@@ -21,7 +21,7 @@ use crate::program::{Idiom, Pc, Queue};
 
 pub(crate) struct Trace<'k> {
     pub(super) plan: &'k LaunchPlan,
-    pub(super) recorder: Recorder<'k>,
+    pub recorder: Recorder<'k>,
     pub(super) has_timings: bool,
     /// With timings, for each warp, the further passes that each access takes, by its id. They are
     /// counted once, when the access is defined.

@@ -32,8 +32,8 @@ pub(super) fn send(
             return true;
         }
         HostSignal::WillWait => {}
-        HostSignal::HasWaited => cx.trace.global_port().stage.has_waited = true,
-        HostSignal::Trigger => cx.trace.global_port().stage.has_triggered = true,
+        HostSignal::HasWaited => cx.trace.recorder.global.stage.has_waited = true,
+        HostSignal::Trigger => cx.trace.recorder.global.stage.has_triggered = true,
     }
     false
 }
@@ -78,7 +78,7 @@ fn print(cx: &mut Context, at: At, operands: [Reg; 2]) {
     let mut thread = Thread { warp: cx.warp, memory: &mut cx.memory, lane, arguments };
     let format = printf::Arguments::string(&mut thread, format);
     let text = printf::format(&format, &mut thread);
-    if let Some(mut console) = cx.trace.global_port().console() {
+    if let Some(mut console) = cx.trace.recorder.global.console() {
         console.print(&text);
     }
 }
@@ -92,7 +92,7 @@ fn fail_assertion(cx: &mut Context, at: At, operands: [Reg; 10]) {
     });
     let [block, thread] =
         [&ids[..3], &ids[3..]].map(|it| format!("[{},{},{}]", it[0], it[1], it[2]));
-    if let Some(mut console) = cx.trace.global_port().console() {
+    if let Some(mut console) = cx.trace.recorder.global.console() {
         console.failed_assertions.push(format!(
             "{file}:{line}: {function}: block: {block}, thread: {thread} Assertion `{text}` failed."
         ));
