@@ -58,4 +58,4 @@ pub use kernel::Kernel;
 #[doc(hidden)]
 pub use kernel::{parse_file, parse_object};
 #[doc(hidden)]
-pub use launch::{binary_targets, load_binary, load_module};
+pub use launch::{HOST_SERVICES, binary_targets, load_binary, load_module};

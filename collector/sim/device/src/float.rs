@@ -26,6 +26,8 @@ enum Top {
     /// Numbers, but for a mantissa of all ones.
     OneNan,
     Numbers,
+    /// Numbers. The bias is one more than usual, and the one NaN takes the place of minus zero.
+    NumbersWithOneZero,
 }
 
 const fn format(
@@ -46,10 +48,12 @@ pub static F32: Format = format("f32", 8, 23, 32, Top::InfinityAndNan);
 pub static F16: Format = format("f16", 5, 10, 16, Top::InfinityAndNan);
 /// The upper half of binary32.
 pub static BF16: Format = format("bf16", 8, 7, 16, Top::InfinityAndNan);
-static OTHERS: [Format; 6] = [
+static OTHERS: [Format; 8] = [
     Format { padding: 13, ..format("tf32", 8, 10, 32, Top::InfinityAndNan) },
     format("e5m2", 5, 2, 8, Top::InfinityAndNan),
     format("e4m3", 4, 3, 8, Top::OneNan),
+    format("e5m2fnuz", 5, 2, 8, Top::NumbersWithOneZero),
+    format("e4m3fnuz", 4, 3, 8, Top::NumbersWithOneZero),
     format("e3m2", 3, 2, 8, Top::Numbers),
     format("e2m3", 2, 3, 8, Top::Numbers),
     format("e2m1", 2, 1, 4, Top::Numbers),
@@ -211,7 +215,7 @@ fn two_to(power: i32) -> f64 {
 
 impl Format {
     fn bias(&self) -> i32 {
-        (1 << (self.exponent - 1)) - 1
+        (1 << (self.exponent - 1)) - i32::from(self.top != Top::NumbersWithOneZero)
     }
 
     fn magnitude_mask(&self) -> u64 {
@@ -223,7 +227,7 @@ impl Format {
             - match self.top {
                 Top::InfinityAndNan => 1 << self.mantissa,
                 Top::OneNan => 1,
-                Top::Numbers => 0,
+                Top::Numbers | Top::NumbersWithOneZero => 0,
             }
     }
 
@@ -247,7 +251,11 @@ impl Format {
         } else {
             f64::NAN
         };
-        if bits >> (self.exponent + self.mantissa) & 1 == 1 { -value } else { value }
+        match bits >> (self.exponent + self.mantissa) & 1 {
+            0 => value,
+            _ if magnitude == 0 && self.top == Top::NumbersWithOneZero => f64::NAN,
+            _ => -value,
+        }
     }
 
     /// Replaces a value that is subnormal in this format with zero.
@@ -261,10 +269,11 @@ impl Format {
         value.clamp(-largest, largest)
     }
 
-    /// The bits of a number, rounded once. A NaN has all its magnitude bits set.
+    /// The bits of a number, rounded once. A NaN has all its magnitude bits set, if it can.
     pub fn encode(&self, Rounded { nearest, error }: Rounded, rounding: Rounding) -> u64 {
+        let has_one_zero = self.top == Top::NumbersWithOneZero;
         if nearest.is_nan() {
-            return self.magnitude_mask() << self.padding;
+            return (self.magnitude_mask() + u64::from(has_one_zero)) << self.padding;
         }
         if self.mantissa == 52 {
             return round_double(nearest, error, rounding).to_bits();
@@ -282,8 +291,8 @@ impl Format {
                 self.top == Top::Numbers || value.is_finite() && inwards.contains(&rounding);
             magnitude = self.largest_finite() + u64::from(!stays_finite);
         }
-        (u64::from(value.is_sign_negative()) << (self.exponent + self.mantissa) | magnitude)
-            << self.padding
+        let is_negative = value.is_sign_negative() && !(has_one_zero && magnitude == 0);
+        (u64::from(is_negative) << (self.exponent + self.mantissa) | magnitude) << self.padding
     }
 }
 

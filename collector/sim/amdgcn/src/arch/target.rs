@@ -1,6 +1,8 @@
 //! The processor that a kernel is for.
 
-use super::processors::{self, Features};
+use trace_device::float::{self, Format};
+
+use super::processors::{self, Features, MatrixCores};
 
 /// A processor and the wave size that the kernel was compiled for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +34,19 @@ impl Target {
         let lanes = if generation == 9 { 64 } else { 32 };
         let has_ecc = id.contains("sramecc+") || features.has_ecc && !id.contains("sramecc-");
         Ok(Self { name: name.into(), generation, lanes, features, has_ecc })
+    }
+
+    /// The format that mnemonics call `name`. CDNA3 has 8-bit ones of its own.
+    pub fn float_format(&self, name: &str) -> Option<&'static Format> {
+        let is_own = self.features.matrix_cores == MatrixCores::Cdna3;
+        float::named(match name {
+            "fp8" if is_own => "e4m3fnuz",
+            "bf8" if is_own => "e5m2fnuz",
+            "fp8" => "e4m3",
+            "bf8" => "e5m2",
+            "fp4" => "e2m1",
+            _ => name,
+        })
     }
 
     pub fn all_lanes(&self) -> u64 {

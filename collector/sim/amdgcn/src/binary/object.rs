@@ -206,6 +206,10 @@ fn place_data(file: &Elf, image: &Image, memory: &mut DeviceMemory) -> FileData 
         let (name, contents) = match section.kind {
             Kind::Code => ("the file's code", known()),
             Kind::Constants | Kind::Data => ("the file's data", known()),
+            // In a program, whatever the host sets is seen.
+            Kind::Variables if memory.is_lasting() => {
+                ("the file's variables", trace_device::Contents::zero())
+            }
             Kind::Variables => ("the file's variables", trace_device::Contents::unknown()),
         };
         let bytes = addresses.end - addresses.start;

@@ -1,6 +1,7 @@
 //! Read-modify-write operations on LDS and global memory.
 
 use smallvec::SmallVec;
+use trace_device::float::{BF16, F16, Format, Rounded, Rounding};
 use trace_device::{Taint, mix, ones};
 use trace_formats::Order;
 
@@ -35,6 +36,19 @@ fn single(old: u64, operand: u64, operation: fn(f64, f64) -> f64) -> u64 {
     (operation(old, operand) as f32).to_bits().into()
 }
 
+fn double(old: u64, operand: u64, operation: fn(f64, f64) -> f64) -> u64 {
+    operation(f64::from_bits(old), f64::from_bits(operand)).to_bits()
+}
+
+/// Adds two pairs of 16-bit floats.
+fn packed_sum(old: u64, operand: u64, format: &Format) -> u64 {
+    let sum = |shift: u32| {
+        let [old, operand] = [old, operand].map(|bits| format.decode(bits >> shift & 0xffff));
+        format.encode(Rounded::sum(old, operand), Rounding::NearestEven) << shift
+    };
+    sum(0) | sum(16)
+}
+
 fn find(verb: &str, kind: Type) -> Option<Apply> {
     let signed = kind.class == Class::Signed || verb.starts_with('s');
     Some(match (verb, kind.class, kind.bits) {
@@ -46,6 +60,11 @@ fn find(verb: &str, kind: Type) -> Option<Apply> {
         ("add", Class::Float, 32) => |old, a, _| single(old, a, |old, a| old + a),
         ("min", Class::Float, 32) => |old, a, _| single(old, a, min),
         ("max", Class::Float, 32) => |old, a, _| single(old, a, max),
+        ("add", Class::Float, 64) => |old, a, _| double(old, a, |old, a| old + a),
+        ("min", Class::Float, 64) => |old, a, _| double(old, a, min),
+        ("max", Class::Float, 64) => |old, a, _| double(old, a, max),
+        ("pk", Class::Float, 32) => |old, a, _| packed_sum(old, a, &F16),
+        ("pk", Class::BrainFloat, 32) => |old, a, _| packed_sum(old, a, &BF16),
         (_, Class::Float | Class::BrainFloat, _) => return None,
         ("add", _, _) => |old, a, _| old.wrapping_add(a),
         ("sub", _, _) => |old, a, _| old.wrapping_sub(a),

@@ -21,7 +21,7 @@ use crate::state::workgroup::{CachedAccess, Context, Workgroup};
 pub struct LdsOp {
     pub transfer: Transfer,
     /// `None` for the `addtid` forms, whose address is `m0` plus 4 for each lane.
-    address: Option<u16>,
+    pub address: Option<u16>,
     offsets: SmallVec<[u32; 2]>,
     /// Its number among the file's instructions of this kind.
     pub number: usize,

@@ -13,6 +13,7 @@ use super::global::Role;
 use super::lanes::{self, CrossLane};
 use super::lds::{self, LdsOp};
 use super::lds_barrier::{self, LdsBarrierOp};
+use super::matrix::{self, Product};
 use super::memory::{self, MemoryOp};
 use super::mode::{self, ModeOp};
 use super::named_barrier::{self, NamedBarrierOp};
@@ -51,7 +52,7 @@ pub enum Op {
     Wide(Box<Wide>),
     Compare(Box<Compare>),
     Lanes(CrossLane),
-    Matrix(Unmodelled),
+    Matrix(Box<Product>),
     /// Arithmetic whose result is not computed.
     Unmodelled(Unmodelled),
     UnmodelledPair(Box<[Unmodelled; 2]>),
@@ -127,7 +128,7 @@ fn decode_single(operands: &mut Operands) -> Option<Op> {
         }
         Family::Lanes if unit == "ds" => lanes::decode_lds(name, operands).map(Op::Lanes),
         Family::Compare | Family::Lanes | Family::Vector => decode_vector(name, operands),
-        Family::Matrix => unmodelled::decode_vector(operands).map(Op::Matrix),
+        Family::Matrix => matrix::decode(operands).map(Box::new).map(Op::Matrix),
         Family::LdsBarrier => lds_barrier::decode(operands).map(Op::LdsBarrier),
         Family::Lds => lds::decode(name, operands).map(Op::Lds),
         Family::Tensor => tensor::decode(name, operands).map(Box::new).map(Op::Tensor),
@@ -192,9 +193,8 @@ impl Op {
             Self::Wide(op) => op.execute(&mut wave.registers, stand_ins),
             Self::Compare(op) => op.execute(&mut wave.registers),
             Self::Lanes(op) => op.execute(wave),
-            Self::Matrix(op) | Self::Unmodelled(op) => {
-                op.execute(wave.here(), &mut wave.registers, stand_ins)
-            }
+            Self::Matrix(op) => op.execute(wave, group),
+            Self::Unmodelled(op) => op.execute(wave.here(), &mut wave.registers, stand_ins),
             Self::UnmodelledPair(ops) => {
                 ops.iter().for_each(|op| op.execute(wave.here(), &mut wave.registers, stand_ins))
             }
@@ -214,7 +214,8 @@ impl Op {
             Self::Wide(op) => op.note_implicit(&mut implicit),
             Self::Compare(op) => op.note_implicit(&mut implicit),
             Self::Lanes(op) => op.note_implicit(&mut implicit),
-            Self::Matrix(op) | Self::Unmodelled(op) => op.note_implicit(&mut implicit),
+            Self::Matrix(op) => op.note_implicit(&mut implicit),
+            Self::Unmodelled(op) => op.note_implicit(&mut implicit),
             Self::Lds(op) => op.note_implicit(&mut implicit),
             Self::Memory(op) => op.note_implicit(&mut implicit),
             Self::UnmodelledPair(ops) => ops.iter().for_each(|op| op.note_implicit(&mut implicit)),

@@ -15,8 +15,10 @@ pub struct Width {
     pub half: Option<u8>,
     /// Such a load writes 0 to the other.
     pub clears_other_half: bool,
-    /// The values are dealt out among the lanes, in a way that is not modelled.
+    /// The values are dealt out among the lanes.
     pub is_transposed: bool,
+    /// The bits of each, where the way is [modelled](super::transpose).
+    pub transposed_bits: Option<u8>,
 }
 
 impl Width {
@@ -45,6 +47,7 @@ impl Width {
             half: has("d16").then_some(has("hi").into()),
             clears_other_half: false,
             is_transposed,
+            transposed_bits: name.strip_prefix("b64_tr_b").and_then(|bits| bits.parse().ok()),
         })
     }
 

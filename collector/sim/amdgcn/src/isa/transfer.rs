@@ -9,13 +9,14 @@ use super::lds_barrier;
 use super::next::Next;
 use super::operands::{Implicit, Operands};
 use super::places::{Places, Width, load_vector, store_lane};
+use super::transpose::transposed;
 use crate::arch::addresses::{MemoryWord, Space};
 use crate::arch::registers::RegisterRange;
 use crate::state::counters::Counter;
 use crate::state::flags::Flags;
 use crate::state::register_file::RegisterFile;
 use crate::state::tracer::{AccessMode, LdsAccess, StoreData};
-use crate::state::value::{UnknownHalves, Vector};
+use crate::state::value::{Products, UnknownHalves, Vector};
 use crate::state::wave::Wave;
 use crate::state::workgroup::Context;
 
@@ -230,6 +231,15 @@ impl Transfer {
 
 fn load(context: &mut Context, places: &[Places], result: RegisterRange, width: Width) {
     let exec = context.wave.registers.exec();
+    // Only a product has a use for what is transposed.
+    let has_use = context.group.products != Products::None;
+    if let (Some(bits), [places], true) = (width.transposed_bits, places, has_use) {
+        let loaded = [0, 1].map(|word| load_vector(context, places, width, word));
+        for (register, vector) in result.iter().zip(transposed(&loaded, bits.into())) {
+            context.wave.registers.set_vector(register, &vector, exec);
+        }
+        return;
+    }
     let parts = places.iter().flat_map(|places| (0..width.words()).map(move |word| (places, word)));
     for (register, (places, word)) in result.iter().zip(parts) {
         let mut loaded = load_vector(context, places, width, word);

@@ -1,4 +1,4 @@
-//! Matrix instructions, and any arithmetic that is not modelled. Their results are unknown.
+//! Products that are not computed, and arithmetic that is not modelled. Their results are unknown.
 //!
 //! The stand-in is a hash of the sources, so waves that repeat one computation still store equal
 //! values.

@@ -1,6 +1,8 @@
 //! The HSA calling convention: the kernel's arguments in memory, and the registers that a wave
 //! starts with.
 
+use std::ops::Range;
+
 use trace_device::flow::Pc;
 use trace_device::{Contents, DeviceMemory, LaunchConfig, Purpose, Taint};
 use trace_formats::AgentId;
@@ -13,6 +15,24 @@ use crate::state::wave::Wave;
 
 /// Wide loads may read this far past the end of a segment, and find zeros.
 const PADDING_BYTES: u64 = 256;
+
+/// The hidden arguments through which a kernel prints, allocates or launches with the host's help.
+const SERVICE_ARGUMENTS: [&str; 5] = [
+    "hidden_hostcall_buffer",
+    "hidden_printf_buffer",
+    "hidden_heap_v1",
+    "hidden_default_queue",
+    "hidden_completion_action",
+];
+/// Where those point in a program. Nothing lies there, so whoever runs it can tell that a service
+/// was asked for, and not take that for the kernel's own fault.
+///
+/// It is for this workspace, and no part of the stable API.
+pub const HOST_SERVICES: Range<u64> = 0x6000_0000_0000..0x6000_1000_0000;
+/// It points to the `mg_info` of ROCm's device libraries.
+const GRID_BARRIER: &str = "hidden_multigrid_sync_arg";
+/// Where that has the count of workgroups, after the word that they count their arrivals in.
+const GRID_BARRIER_COUNT: usize = 40;
 
 fn hidden_value(kind: &str, config: &LaunchConfig) -> u64 {
     let axis = ["_x", "_y", "_z"].iter().position(|suffix| kind.ends_with(suffix));
@@ -85,6 +105,28 @@ fn argument_segment(descriptor: &Descriptor, config: &LaunchConfig) -> Segment {
     segment
 }
 
+/// Gives a program's launch its barrier for the grid, and its pointers to the host's services.
+fn add_services(
+    segment: &mut Segment,
+    descriptor: &Descriptor,
+    config: &LaunchConfig,
+    memory: &mut DeviceMemory,
+) -> Result<(), String> {
+    for argument in descriptor.arguments.iter().filter(|argument| argument.bytes == 8) {
+        let offset = argument.offset as usize;
+        if SERVICE_ARGUMENTS.contains(&&*argument.kind) {
+            segment.put(offset, &HOST_SERVICES.start.to_le_bytes(), Taint::KNOWN);
+        } else if argument.kind == GRID_BARRIER && config.is_cooperative {
+            let mut barrier = Segment::default();
+            let count = config.group_count() as u32;
+            barrier.put(GRID_BARRIER_COUNT, &count.to_le_bytes(), Taint::KNOWN);
+            let address = barrier.place("the grid's barrier", memory)?;
+            segment.put(offset, &address.to_le_bytes(), Taint::KNOWN);
+        }
+    }
+    Ok(())
+}
+
 /// An `hsa_kernel_dispatch_packet_t`.
 fn dispatch_packet(config: &LaunchConfig, lds_bytes: u32, arguments: u64) -> Segment {
     let mut packet = Segment::default();
@@ -107,7 +149,11 @@ pub fn place_arguments(
     memory: &mut DeviceMemory,
 ) -> Result<Vec<Scalar32>, String> {
     let lds_bytes = descriptor.static_lds_bytes + config.shared_bytes;
-    let arguments = argument_segment(descriptor, config).place("the kernel's arguments", memory)?;
+    let mut segment = argument_segment(descriptor, config);
+    if memory.is_lasting() {
+        add_services(&mut segment, descriptor, config, memory)?;
+    }
+    let arguments = segment.place("the kernel's arguments", memory)?;
     let mut registers = Vec::new();
     for &value in &descriptor.user_values {
         let (bits, count) = match value {

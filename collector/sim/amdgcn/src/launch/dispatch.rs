@@ -17,8 +17,8 @@ use crate::code::ArgumentMetadata;
 use crate::isa::Op;
 use crate::isa::control::Control;
 use crate::machine::{Setup, WorkgroupMachine};
-use crate::program::{BranchRegions, Program, Spins, may_poll, tails};
-use crate::state::value::Scalar32;
+use crate::program::{BranchRegions, Program, Spins, may_poll, products_decide, tails};
+use crate::state::value::{Products, Scalar32};
 use crate::state::workgroup::Shape;
 
 const STAND_IN_STEPS: u64 = 1 << 21;
@@ -37,6 +37,8 @@ pub struct Entry {
     regions: Arc<BranchRegions>,
     /// It is worked out at the first launch, since a library has many kernels that never run.
     reach: OnceLock<Reach>,
+    /// See [`products_decide`].
+    products_decide: OnceLock<bool>,
     /// See [`Setup::stand_in_steps`].
     pub stand_in_steps: u64,
 }
@@ -82,6 +84,7 @@ impl Entry {
                 STAND_IN_STEPS
             },
             reach: OnceLock::new(),
+            products_decide: OnceLock::new(),
             descriptor,
             program,
             regions,
@@ -96,6 +99,18 @@ impl Entry {
     /// Whether its workgroups need a dry run to find their flags.
     pub fn may_poll(&self) -> bool {
         self.reach().may_poll
+    }
+
+    /// A program reads the results. A kernel file has a use only for those that decide something.
+    fn products(&self, memory: &DeviceMemory) -> Products {
+        let decide = || *self.products_decide.get_or_init(|| products_decide(&self.program));
+        if memory.is_lasting() {
+            Products::All
+        } else if self.program.has_matrices && memory.has_stated_data() && decide() {
+            Products::OfKnown
+        } else {
+            Products::None
+        }
     }
 
     fn reach(&self) -> &Reach {
@@ -179,6 +194,7 @@ impl Dispatched {
         &'a self,
         index: u64,
         options: &'a RunOptions,
+        memory: &DeviceMemory,
         sink: &'a mut dyn Sink,
     ) -> WorkgroupMachine<'a> {
         let entry = &*self.entry;
@@ -193,6 +209,7 @@ impl Dispatched {
             may_poll: if is_in_cohort { reach.may_poll_in_cohort } else { entry.may_poll() },
             // Only stand-ins can tell two stores of one value from a race.
             stand_in_steps: if is_in_cohort { u64::MAX } else { entry.stand_in_steps },
+            products: entry.products(memory),
         };
         let position @ [x, y, z] = self.config.group_position(index);
         let start = Start {
@@ -266,10 +283,10 @@ impl Dispatch for Dispatched {
         &'a self,
         index: u64,
         options: &'a RunOptions,
-        _: &DeviceMemory,
+        memory: &DeviceMemory,
         sink: &'a mut dyn Sink,
     ) -> Box<dyn Machine + 'a> {
-        Box::new(self.workgroup(index, options, sink))
+        Box::new(self.workgroup(index, options, memory, sink))
     }
 
     fn margins(
@@ -279,7 +296,7 @@ impl Dispatch for Dispatched {
         memory: &mut DeviceMemory,
         exposures: &[Exposure],
     ) -> Vec<Option<Margin>> {
-        self.workgroup(index, options, &mut Discard).margins(
+        self.workgroup(index, options, memory, &mut Discard).margins(
             self.config.neighbours(),
             memory,
             exposures,

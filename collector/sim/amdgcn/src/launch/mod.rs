@@ -8,5 +8,6 @@ mod lazy;
 mod module;
 pub mod signature;
 
+pub use self::abi::HOST_SERVICES;
 pub use self::dispatch::Entry;
 pub use self::module::{File, binary_targets, load_binary, load_module};

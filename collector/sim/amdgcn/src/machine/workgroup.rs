@@ -16,7 +16,7 @@ use crate::arch::caches::Caches;
 use crate::isa::{NamedBarrierOp, Next, Op, flags};
 use crate::program::{BranchRegions, Program};
 use crate::state::tracer::{self, Tracer};
-use crate::state::value::StandIns;
+use crate::state::value::{Products, StandIns};
 use crate::state::wave::{Status, Wave};
 use crate::state::workgroup::{Shape, Workgroup};
 
@@ -35,6 +35,7 @@ pub struct Setup<'a> {
     pub may_poll: bool,
     /// The steps after which stand-ins are dropped, unless stores have been seen to overlap.
     pub stand_in_steps: u64,
+    pub products: Products,
 }
 
 pub struct WorkgroupMachine<'a> {
@@ -64,7 +65,8 @@ impl<'a> WorkgroupMachine<'a> {
         if options.timings {
             tracer.model_time(&program.target);
         }
-        let group = Workgroup::new(&program.facts, program, setup.caches, tracer, setup.shape);
+        let mut group = Workgroup::new(&program.facts, program, setup.caches, tracer, setup.shape);
+        group.products = setup.products;
         Self {
             setup,
             options,

@@ -17,5 +17,5 @@ pub use self::code::{Instruction, Program};
 pub use self::link::link;
 pub use self::polling::{Round, Spins, may_poll};
 pub use self::region::{BranchRegion, BranchRegions};
-pub use self::steering::tails;
+pub use self::steering::{products_decide, tails};
 pub use self::wait_states::TooSoon;

@@ -32,6 +32,8 @@ struct Flow {
     choices: BTreeSet<Pc>,
     /// It chooses an address, or goes where it cannot be followed.
     escapes: bool,
+    /// It chooses an address in LDS.
+    addresses_lds: bool,
     /// It is stored to global memory, or is the operand of an atomic.
     is_stored: bool,
     /// The compare-and-swaps that expect it.
@@ -40,11 +42,15 @@ struct Flow {
 
 impl Flow {
     fn new(program: &Program, source: Pc) -> Self {
+        Self::of_all(program, [source])
+    }
+
+    fn of_all(program: &Program, sources: impl IntoIterator<Item = Pc>) -> Self {
         let mut flow = Self::default();
-        let result = program.instructions[source].writes(&program.target);
+        let result = |pc: Pc| (pc + 1, program.instructions[pc].writes(&program.target));
         // For each instruction, the slots that may hold the value before it.
-        let mut holders = FxHashMap::from_iter([(source + 1, result)]);
-        let mut open = BTreeSet::from([source + 1]);
+        let mut holders = FxHashMap::from_iter(sources.into_iter().map(result));
+        let mut open = BTreeSet::from_iter(holders.keys().copied());
         for _ in 0..MOST_VISITS {
             let Some(pc) = open.pop_first() else { return flow };
             if pc >= program.instructions.len() {
@@ -67,6 +73,9 @@ impl Flow {
         let op = &program.instructions[pc].op;
         let results = outputs(program, pc);
         let mut is_passed_on = inputs(program, pc).iter().any(|slot| holders.contains(slot));
+        if let Op::Lds(lds) = op {
+            self.addresses_lds |= lds.address.is_some_and(|it| holders.contains(it.into()));
+        }
         match op {
             Op::Control(Control::Indirect { label: None, .. }) => self.escapes = true,
             Op::Memory(memory) => is_passed_on = self.pass_memory(pc, memory, &mut holders),
@@ -112,6 +121,13 @@ impl Flow {
             }
         }
     }
+}
+
+/// Whether the result of a matrix instruction may decide a branch, `exec` or an address.
+pub fn products_decide(program: &Program) -> bool {
+    let is_product = |&pc: &Pc| matches!(program.instructions[pc].op, Op::Matrix(_));
+    let flow = Flow::of_all(program, (0..program.instructions.len()).filter(is_product));
+    flow.escapes || flow.addresses_lds || !flow.choices.is_empty()
 }
 
 fn global_op(program: &Program, pc: Pc) -> Option<&MemoryOp> {

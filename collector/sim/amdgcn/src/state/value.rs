@@ -117,6 +117,15 @@ pub enum StandIns {
     Dropped,
 }
 
+/// Which products of matrices are computed. They cost far more than all else in a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Products {
+    None,
+    /// Those whose inputs are wholly known. The others keep their stand-ins.
+    OfKnown,
+    All,
+}
+
 /// The contents of a vector register.
 #[derive(Clone, Copy, Debug)]
 pub struct Vector {

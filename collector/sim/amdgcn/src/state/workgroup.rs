@@ -14,7 +14,7 @@ use super::flags::Flags;
 use super::lds::Lds;
 use super::register_file::RegisterFile;
 use super::tracer::{self, DefinedAccess, LdsAccess, Tracer};
-use super::value::{LaneValue, StandIns};
+use super::value::{LaneValue, Products, StandIns};
 use super::wave::Wave;
 use crate::arch::addresses::{MemoryWord, Space};
 use crate::arch::caches::Caches;
@@ -118,6 +118,7 @@ pub struct Workgroup<'a> {
     pub flag_objects: FxHashMap<(u64, usize), FlagObject>,
     pub dry_run: Option<DryRun>,
     pub stand_ins: StandIns,
+    pub products: Products,
     /// The last access of each LDS instruction, one wave after another.
     pub cached_accesses: Vec<CachedAccess>,
     /// Counts the changes to LDS and global memory, any of which wakes the waves that poll.
@@ -164,6 +165,7 @@ impl<'a> Workgroup<'a> {
             flag_objects: FxHashMap::default(),
             dry_run: None,
             stand_ins: StandIns::Kept,
+            products: Products::None,
             cached_accesses: vec![CachedAccess::default(); waves * facts.lds_instructions],
             changes: 0,
             schedule_mattered: false,
@@ -183,6 +185,7 @@ impl<'a> Workgroup<'a> {
             flags: self.flags.clone(),
             dry_run: Some(DryRun::default()),
             stand_ins: self.stand_ins,
+            products: self.products,
             changes: self.changes,
             ..Workgroup::new(self.facts, self.lookahead, self.caches, tracer, shape)
         }

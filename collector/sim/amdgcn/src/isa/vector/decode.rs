@@ -8,7 +8,7 @@ use super::destination::{Destination, UnusedBits};
 use super::dpp::Shuffle;
 use super::rule::Rule;
 use super::source::{Field, Source};
-use super::{float, integer};
+use super::{float, integer, narrow};
 use crate::arch::opcodes::Trait;
 use crate::arch::registers::{Input, RegisterRange, VCC};
 use crate::isa::operands::{Class, Operands, Type};
@@ -49,6 +49,10 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<Issued> {
         Some(name) => packed(name, operands).map(pair),
         None if name == "mov_b64" => move_wide(operands).map(pair),
         None if name.starts_with("swap_b") => swap(operands).map(pair),
+        None if name.starts_with("dot2") => narrow::decode_dot(name, operands).map(single),
+        None if ["fp8", "bf8", "fp4"].iter().any(|it| name.contains(it)) => {
+            narrow::decode_conversion(name, operands)
+        }
         None if name.contains("_mix") => mixed(name, operands).map(single),
         None => decode_single(name.strip_prefix("s_").unwrap_or(name), operands).map(single),
     }

@@ -9,6 +9,7 @@ mod destination;
 mod dpp;
 mod float;
 mod integer;
+mod narrow;
 mod rule;
 mod source;
 
