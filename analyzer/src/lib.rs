@@ -73,6 +73,8 @@ pub fn analyze(source: &dyn Source, options: &Options) -> Analysis {
     if let Some(repair) = &source.header().vocabulary.host_repair {
         for finding in &mut all.findings {
             finding.set_fix(fix::Advice::OnHost(repair.clone()));
+            // Its agents are whole operations, which have no rounds.
+            finding.sites.iter_mut().for_each(|mention| mention.when = None);
         }
     }
     if !all.damage.is_empty() {

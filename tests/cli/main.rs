@@ -27,6 +27,7 @@ mod long_dumps;
 mod manual;
 mod overwrite;
 mod profiles;
+mod programs;
 mod ptx;
 mod quotes;
 mod record_gpu;

@@ -8,6 +8,7 @@ mod output;
 mod overwrite;
 mod progress;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -15,6 +16,7 @@ use trace_check::Verdict;
 
 const EXAMPLES: &str = "\
 Examples:
+  trace-analyze run -- ./app                   check every launch of a CUDA or HIP program
   trace-analyze run.trace.zst                  check a trace
   trace-analyze gemm.amdgcn                    run a kernel in the simulator and check that
   trace-analyze ~/.triton/cache                check everything in a folder
@@ -41,8 +43,19 @@ struct Cli {
     check: commands::check::Check,
 }
 
+/// With no `--` after it, `run` is the name of an input, unless help is asked for.
+fn arguments() -> Vec<OsString> {
+    let mut arguments = Vec::from_iter(std::env::args_os());
+    let has = |word: &str| arguments.iter().any(|argument| argument == word);
+    let is_command = has("--") || has("-h") || has("--help");
+    if arguments.get(1).is_some_and(|first| first == commands::run::NAME) && !is_command {
+        arguments.insert(1, "check".into());
+    }
+    arguments
+}
+
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(arguments());
     let result = match cli.command {
         Some(command) => command.run(),
         None => cli.check.run(),

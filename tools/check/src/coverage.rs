@@ -25,6 +25,18 @@ pub struct Coverage {
     pub trials: u64,
 }
 
+/// What became of the launches that a program made of one kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Launches {
+    /// All of them.
+    pub seen: u64,
+    /// Those of which every group ran to its end, so that the program got their results.
+    pub computed: u64,
+    /// Those that were checked, in all their groups or in a sample.
+    pub checked: u64,
+}
+
 /// How many of a kernel's checked accesses and synchronisations ran.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

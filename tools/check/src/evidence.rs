@@ -30,7 +30,17 @@ pub fn trace_again(path: &Path, options: &Options) -> Result<Box<dyn Source + Se
     trace_of(path, options)
 }
 
-pub(crate) fn require_file(path: &Path) -> Result<(), Error> {
+/// Fails unless a checked input can be read or run again.
+pub(crate) fn require_rerun(input: &Outcome) -> Result<(), Error> {
+    if input.launches.is_some() {
+        let problem =
+            "a program cannot be run again; keep its traces with `--save`, and name those";
+        return Err(Error::new(problem).in_file(&input.path));
+    }
+    require_file(&input.path)
+}
+
+fn require_file(path: &Path) -> Result<(), Error> {
     if path.is_file() {
         return Ok(());
     }
@@ -90,8 +100,16 @@ impl Evidence {
     /// Gets the evidence for a finding of `input`, which was checked with `options`.
     pub fn of(input: &Outcome, reported: &Reported, options: &Options) -> Result<Self, Error> {
         let get = || -> Result<Self, Error> {
-            require_file(&input.path)?;
             let mut finding = reported.finding.clone();
+            if let Some(bytes) = &reported.trace {
+                let source = trace_formats::open_bytes(bytes.to_vec());
+                finding.group = 0;
+                return Ok(Self {
+                    source: source.map_err(|it| Error::new(it.to_string()))?,
+                    finding,
+                });
+            }
+            require_rerun(input)?;
             let mut schedule = Schedule::default();
             let mut groups = Groups::All;
             if let Some(text) = reported.schedule.as_ref().filter(|_| input.simulated) {
@@ -115,7 +133,7 @@ impl Evidence {
     }
 }
 
-fn copy_group(source: &dyn Source, index: usize, sink: &mut dyn Sink) -> io::Result<()> {
+pub(crate) fn copy_group(source: &dyn Source, index: usize, sink: &mut dyn Sink) -> io::Result<()> {
     let group = source.group(index).map_err(io::Error::other)?;
     let mut batch = trace_formats::Batch::default();
     sink.begin_group(&group)?;

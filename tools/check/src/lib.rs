@@ -21,6 +21,8 @@ mod inputs;
 mod levels;
 mod options;
 mod outcome;
+#[doc(hidden)]
+pub mod program;
 mod quotes;
 mod run;
 mod settings;
@@ -29,7 +31,7 @@ pub mod stalls;
 mod toml_file;
 
 pub use baseline::Baseline;
-pub use coverage::{Coverage, SiteCoverage};
+pub use coverage::{Coverage, Launches, SiteCoverage};
 pub use evidence::{Evidence, trace_again, trace_of};
 #[doc(inline)]
 pub use exhibits::Exhibits;

@@ -3,13 +3,14 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use trace_analyzer::{Analysis, Finding, Gap, Severity};
 use trace_collector::{LaunchOptions, Schedule};
 use trace_formats::{Header, Source};
 
 use crate::coverage::reached_instructions;
-use crate::{Coverage, Error};
+use crate::{Coverage, Error, Launches};
 
 /// The name of the gap that a finding leaves if it rests on a guess.
 const GUESS: &str = "guess";
@@ -110,6 +111,9 @@ pub struct Outcome {
     pub withheld: Vec<String>,
     /// How much was checked.
     pub coverage: Coverage,
+    /// Set where the input is a program. It is then about one kernel, or with no [`Self::launch`]
+    /// about the program itself.
+    pub launches: Option<Launches>,
     /// The header's checkable instructions that ran.
     pub(crate) reached: BTreeSet<u32>,
 }
@@ -239,12 +243,25 @@ pub struct Reported {
     pub settled_by: Option<String>,
     /// In a binary, the instructions around its sites.
     pub neighbours: Vec<trace_formats::Site>,
+    /// In a program, the first launch that shows it, counted from 1 over all kernels.
+    pub launch: Option<u64>,
+    /// The container of the group that shows it, where that cannot be run again.
+    pub(crate) trace: Option<Arc<[u8]>>,
 }
 
 impl Reported {
     fn new(finding: Finding, schedule: Option<String>) -> Self {
         let values = LaunchOptions::default();
-        Self { finding, schedule, accepted: None, values, settled_by: None, neighbours: Vec::new() }
+        Self {
+            finding,
+            schedule,
+            accepted: None,
+            values,
+            settled_by: None,
+            neighbours: Vec::new(),
+            launch: None,
+            trace: None,
+        }
     }
 
     /// The schedule of a finding in a simulated run.

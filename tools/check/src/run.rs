@@ -58,12 +58,12 @@ pub fn check_text(
     report(vec![outcome], options).with_baseline()
 }
 
-fn report(inputs: Vec<Outcome>, options: &Options) -> Report {
+pub(crate) fn report(inputs: Vec<Outcome>, options: &Options) -> Report {
     Report { inputs, options: options.clone(), ..Report::default() }
 }
 
 impl Report {
-    fn with_baseline(mut self) -> Self {
+    pub(crate) fn with_baseline(mut self) -> Self {
         if let Some(baseline) = self.options.baseline.clone() {
             baseline.apply(&mut self);
         }
@@ -72,7 +72,7 @@ impl Report {
 }
 
 /// Makes a panic the error of one input, so that it costs no other its verdict.
-fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+pub(crate) fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     let panicked =
         |_| Err(Error::new("trace-analyze itself failed here; please report this with the input"));
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
@@ -122,6 +122,11 @@ impl Checker<'_> {
             _ => return Err(Error::new("this kind of input cannot be checked")),
         };
         outcome.path = path.into();
+        Ok(self.judged(outcome))
+    }
+
+    /// Applies the user's policy to what was found.
+    pub fn judged(&self, mut outcome: Outcome) -> Outcome {
         self.options.levels.drop_unnamed(&mut outcome);
         quotes::complete(&mut outcome, self.options);
         if let Some(least) = self.options.warn_slack {
@@ -130,7 +135,7 @@ impl Checker<'_> {
         self.options.levels.apply(&mut outcome.findings);
         outcome.judge_coverage(self.options.min_coverage);
         outcome.update_guesses();
-        Ok(outcome)
+        outcome
     }
 
     fn trace(&self, source: &dyn Source) -> Result<Outcome, Error> {

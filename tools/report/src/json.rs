@@ -42,7 +42,16 @@ struct Input<'a> {
     unchecked: Vec<String>,
     withheld: &'a [String],
     coverage: Coverage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launches: Option<Launches>,
     findings: Vec<Finding<'a>>,
+}
+
+#[derive(Serialize)]
+struct Launches {
+    seen: u64,
+    computed: u64,
+    checked: u64,
 }
 
 #[derive(Serialize)]
@@ -98,6 +107,8 @@ struct Finding<'a> {
     count: u64,
     group: usize,
     group_name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_launch: Option<u64>,
     schedule: Option<&'a str>,
     values: Option<String>,
     settled_by: Option<&'a str>,
@@ -206,6 +217,11 @@ fn input(input: &Outcome) -> Input<'_> {
         assumptions: &input.header.assumptions,
         unchecked: words::unchecked(input),
         withheld: &input.withheld,
+        launches: input.launches.map(|it| Launches {
+            seen: it.seen,
+            computed: it.computed,
+            checked: it.checked,
+        }),
         coverage: Coverage {
             events: input.coverage.events,
             lane_accesses: input.coverage.lane_accesses,
@@ -243,6 +259,7 @@ fn finding<'a>(input: &'a Outcome, reported: &'a Reported) -> Finding<'a> {
         count: finding.count,
         group: finding.group,
         group_name: &finding.group_name,
+        first_launch: reported.launch,
         schedule: reported.schedule.as_deref(),
         values: Some(reported.values.flags()).filter(|flags| !flags.is_empty()),
         settled_by: reported.settled_by.as_deref(),

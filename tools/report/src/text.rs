@@ -111,7 +111,10 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     add("incomplete", &mut input.incomplete.iter().take(GAPS_SHOWN).cloned().chain(more));
     add("assumed", &mut input.header.assumptions.iter().cloned());
     lines.extend(words::withheld(input).map(|files| ("not quoted", files)));
-    lines.push(("checked", words::checked(input)));
+    lines.extend(words::launches(input).map(|launches| ("launches", launches)));
+    if input.launches.is_none_or(|launches| launches.checked > 0) {
+        lines.push(("checked", words::checked(input)));
+    }
     lines.extend(words::reached(input).map(|reached| ("reached", reached)));
     let unchecked = words::unchecked(input);
     lines.extend((!unchecked.is_empty()).then(|| ("not checked", unchecked.join("; "))));

@@ -82,7 +82,7 @@ pub(crate) fn withheld(input: &Outcome) -> Option<String> {
 /// The file in which an input's sites count their lines.
 pub(crate) fn kernel_file(input: &Outcome) -> Cow<'_, str> {
     match &input.header.file {
-        Some(file) if !input.simulated => file.into(),
+        Some(file) if !input.simulated || input.launches.is_some() => file.into(),
         _ => input.path.to_string_lossy(),
     }
 }
@@ -138,14 +138,24 @@ pub(crate) fn reproduction(input: &Outcome, reported: &Reported) -> Option<Strin
     Some(options.join(" ").trim_start().into())
 }
 
+/// What became of a kernel's launches in a program.
+pub(crate) fn launches(input: &Outcome) -> Option<String> {
+    let launches = input.launches.filter(|it| it.seen > 0)?;
+    let [seen, computed, checked] =
+        [launches.seen, launches.computed, launches.checked].map(grouped);
+    Some(format!("{seen} seen, {computed} computed, {checked} checked"))
+}
+
 /// What was checked, in one line.
 pub(crate) fn checked(input: &Outcome) -> String {
     let header = &input.header;
     let coverage = input.coverage;
     let mut parts = Vec::new();
-    parts.extend(match (&header.kernel, &header.target) {
+    // The symbols of a program's kernels can fill a screen.
+    let kernel = input.launches.and(input.launch.as_ref()).or(header.kernel.as_ref());
+    parts.extend(match (kernel, &header.target) {
         (Some(kernel), Some(target)) => Some(format!("{kernel} on {target}")),
-        (kernel, target) => kernel.clone().or_else(|| target.clone()),
+        (kernel, target) => kernel.cloned().or_else(|| target.clone()),
     });
     parts.push(match header.launched_groups {
         Some(launched) => format!("{} of {}", grouped(coverage.groups), counted(launched, "group")),
@@ -244,7 +254,7 @@ pub(crate) fn not_run(input: &Outcome) -> Vec<String> {
 pub(crate) fn unchecked(input: &Outcome) -> Vec<String> {
     let mut parts = input.header.unchecked.clone();
     parts.extend(not_run(input));
-    if input.header.checkable.is_none() {
+    if input.header.checkable.is_none() && input.launches.is_none() {
         parts.push("any code that did not run, which this input does not list".into());
     }
     parts

@@ -30,7 +30,7 @@ pub struct Check {
     checking: Checking,
 }
 
-// The options of a check, which `record` shares.
+// The options of a check, which `record` and `run` share.
 #[derive(clap::Args)]
 pub struct Checking {
     #[command(flatten)]
@@ -147,23 +147,33 @@ impl Checking {
         overwrite::guard(&outputs, inputs.chain(read.into_iter().flatten()))
     }
 
-    pub fn run(self, inputs: &[PathBuf]) -> Result<Verdict> {
-        self.guard(inputs, None)?;
-        let destinations = self.reports.destinations()?;
-        let (mut options, baseline_path) = self.policy.options()?;
+    /// The settings, with all these options over them.
+    pub fn options(&self) -> Result<Options> {
+        let (mut options, _) = self.policy.options()?;
         options.source_roots.extend(self.reports.source_roots.iter().cloned());
         options.schedules = self.schedules.map_or(options.schedules, Schedules::Count);
         options.budget = self.budget.or(options.budget);
         options.jobs = self.jobs.or(options.jobs);
         options.shard = self.shard;
         options.plain = self.plain;
-        let options = self.kernel.over(options);
+        Ok(self.kernel.clone().over(options))
+    }
 
+    pub fn run(self, inputs: &[PathBuf]) -> Result<Verdict> {
+        self.guard(inputs, None)?;
+        let options = self.options()?;
         let progress = Progress::default();
-        let mut report = progress::showing(
+        let report = progress::showing(
             || status(&progress),
             || trace_check::check(inputs, &options, &progress),
         );
+        self.conclude(report)
+    }
+
+    /// Writes all that was asked for about a check.
+    pub fn conclude(&self, mut report: Report) -> Result<Verdict> {
+        let destinations = self.reports.destinations()?;
+        let baseline_path = self.policy.baseline(&self.policy.settings()?);
         report.inputs.iter().filter_map(|input| input.error.as_deref()).for_each(output::error);
 
         // One output that fails must not cost the others.
@@ -177,7 +187,7 @@ impl Checking {
             written.push(output::write(path, |out| format.render(&report, &exhibits, &style, out)));
         }
         written.extend(
-            self.reports.witness.as_ref().map(|path| write_witness(&report, path, &options)),
+            self.reports.witness.as_ref().map(|path| write_witness(&report, path, &report.options)),
         );
         written.into_iter().collect::<Result<()>>()?;
         Ok(report.verdict())

@@ -12,6 +12,7 @@ mod kernels;
 mod launch_file;
 mod man;
 mod record;
+pub mod run;
 mod simulate;
 mod stalls;
 
@@ -21,6 +22,8 @@ use trace_check::Verdict;
 pub enum Command {
     /// Check traces, kernels, dumps or folders; the same as naming no command
     Check(Box<check::Check>),
+    /// Run a CUDA or HIP program with no GPU, and check every launch
+    Run(Box<run::Run>),
     /// Run a kernel once under one schedule, and save every event as a trace
     Simulate(simulate::Simulate),
     /// Turn dumps of a debug buffer or a profiler's file into a trace, or follow a buffer that is
@@ -52,6 +55,7 @@ impl Command {
     pub fn run(self) -> anyhow::Result<Verdict> {
         match self {
             Self::Check(command) => command.run(),
+            Self::Run(command) => command.run(),
             Self::Simulate(command) => command.run(),
             Self::Collect(command) => command.run(),
             Self::Record(command) => command.run(),

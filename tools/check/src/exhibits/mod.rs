@@ -22,7 +22,7 @@ use trace_formats::Source;
 pub use self::final_state::{FinalState, Need};
 pub use self::scene::{REACH, Scene, anchors, is_access, is_at, is_same, object};
 pub use self::series::{Point, Series, SeriesMark};
-use crate::evidence::require_file;
+use crate::evidence::require_rerun;
 use crate::quotes::Quotes;
 use crate::stalls::{StallReport, measure};
 use crate::{Error, Evidence, Options, Outcome, Report, trace_again, trace_of};
@@ -103,7 +103,7 @@ impl Exhibits {
         input: &Outcome,
         options: &Options,
     ) -> Result<PathBuf, Error> {
-        require_file(&input.path)?;
+        require_rerun(input)?;
         if !input.simulated {
             return Ok(input.path.clone());
         }
@@ -155,6 +155,7 @@ impl Exhibits {
 
 /// Reads or runs a checked input again, and lists who does what to each of its objects.
 pub fn handshakes(input: &Outcome, options: &Options) -> Result<Vec<Handshake>, Error> {
+    require_rerun(input)?;
     let trace = trace_again(&input.path, &options.with_launch(&input.choice))?;
     let mut handshakes =
         trace_analyzer::audit(&*trace).map_err(|error| Error::new(error.to_string()))?;
@@ -167,7 +168,7 @@ pub fn handshakes(input: &Outcome, options: &Options) -> Result<Vec<Handshake>, 
 }
 
 fn stalls_of(input: &Outcome, options: &Options) -> Option<StallReport> {
-    if input.error.is_some() || !input.path.is_file() {
+    if input.error.is_some() || require_rerun(input).is_err() {
         return None;
     }
     let options = options.with_launch(&input.choice);

@@ -5,7 +5,7 @@ use trace_collector::RunSummary;
 use crate::{Options, Outcome};
 
 /// Starting a group and opening its trace take about as long as this many instructions.
-const RUN_OVERHEAD: u64 = 8_000;
+pub(crate) const RUN_OVERHEAD: u64 = 8_000;
 /// The most times that new code renews one budget.
 const RENEWALS: u32 = 8;
 

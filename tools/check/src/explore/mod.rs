@@ -21,6 +21,7 @@ use trace_collector::{Groups, Kernel, Schedule};
 use trace_formats::Header;
 
 use self::budget::Budget;
+pub(crate) use self::budget::RUN_OVERHEAD;
 use self::group::{GroupResult, GroupRuns};
 use crate::run::Checker;
 use crate::{Error, Options, Outcome, Schedules};
@@ -188,7 +189,7 @@ fn has_error(outcome: &Outcome) -> bool {
 
 /// Each of `count` groups once: the leading ones, then the others in steps of about the golden
 /// ratio, so that any number of them lie evenly over the grid.
-fn spread(count: u64) -> impl Iterator<Item = u64> {
+pub(crate) fn spread(count: u64) -> impl Iterator<Item = u64> {
     let leading = count.min(LEADING_GROUPS);
     let others = count - leading;
     let golden = (others as f64 * 0.618_033_988_75) as u64;
