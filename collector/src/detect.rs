@@ -207,7 +207,8 @@ fn statements(text: &str) -> impl Iterator<Item = &str> {
     lines.filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-const UNKNOWN: &str = "byte 0x0: this is not a trace, a kernel (AMD assembly or machine code, PTX, a Tensix launch) or a dump";
+const UNKNOWN: &str = "byte 0x0: this is not a trace, a kernel (AMD assembly or machine code, \
+                       PTX, a Tensix launch) or a dump";
 const NVIDIA_BINARY: &str = "this is an NVIDIA binary, and the simulator runs PTX; get that with \
     `nvcc -ptx`, \
      `cuobjdump -ptx PROGRAM`, or from the `.ptx` file in Triton's cache";

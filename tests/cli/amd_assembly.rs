@@ -5,7 +5,8 @@ use crate::amd_kernel::{Kernel, expect};
 /// Two waves exchange words, so all rests on whether `middle` gives a barrier.
 fn exchange(middle: &str) -> String {
     format!(
-        "v_lshlrev_b32 v1, 2, v0 | v_xor_b32 v2, 256, v1 | ds_write_b32 v1, v0 | s_waitcnt lgkmcnt(0) | \
+        "v_lshlrev_b32 v1, 2, v0 | v_xor_b32 v2, 256, v1 | ds_write_b32 v1, v0 | \
+         s_waitcnt lgkmcnt(0) | \
          {middle} | ds_read_b32 v3, v2"
     )
 }
@@ -60,7 +61,8 @@ fn a_symbol_has_the_value_that_it_has_where_it_is_used() {
     );
     let wait = |count: u32| {
         format!(
-            "N = 1 | offset = 4 | ds_read_b32 v[N], v0 offset:offset | ds_read_b32 v2, v0 | s_waitcnt lgkmcnt((N + 1) * {count} - 1) | v_mov_b32 v3, v1"
+            "N = 1 | offset = 4 | ds_read_b32 v[N], v0 offset:offset | ds_read_b32 v2, v0 | \
+             s_waitcnt lgkmcnt((N + 1) * {count} - 1) | v_mov_b32 v3, v1"
         )
     };
     expect("gfx942", 1, &wait(1), "clean");
@@ -99,7 +101,8 @@ fn instructions_have_their_real_addresses() {
     let three = "s_mov_b32 s4, 1000 | v_add_f32 v4, v0, s4 | v_mov_b32 v5, v0 row_shl:1";
     gives_barrier(&format!("s_branch 6 | {three} | s_barrier"), true);
     gives_barrier(&format!("s_branch 7 | {three} | s_barrier"), false);
-    let long = "s_getpc_b64 s[4:5] | s_add_i32 s6, far, 4 | s_add_u32 s4, s4, s6 | s_addc_u32 s5, s5, 0 | s_setpc_b64 s[4:5]";
+    let long = "s_getpc_b64 s[4:5] | s_add_i32 s6, far, 4 | s_add_u32 s4, s4, s6 | \
+        s_addc_u32 s5, s5, 0 | s_setpc_b64 s[4:5]";
     gives_barrier(&format!("{long} | s_endpgm | .p2align 6 | far: | s_barrier"), true);
     expect("gfx942", 1, "s_branch 1 | s_mov_b32 s4, 1000", "incomplete");
     expect("gfx942", 1, ".long 0xffffffff", "incomplete");
@@ -108,8 +111,10 @@ fn instructions_have_their_real_addresses() {
 
 #[test]
 fn a_table_among_the_code_can_be_read() {
-    let code = "s_getpc_b64 s[4:5] | from: | s_load_dword s6, s[4:5], table - from | s_waitcnt lgkmcnt(0) | \
-                s_cmp_eq_u32 s6, 7 | s_cbranch_scc0 1f | s_barrier | s_branch 1f | table: | .long 7 | 1:";
+    let code = "s_getpc_b64 s[4:5] | from: | s_load_dword s6, s[4:5], table - from | \
+        s_waitcnt lgkmcnt(0) | \
+                s_cmp_eq_u32 s6, 7 | s_cbranch_scc0 1f | s_barrier | s_branch 1f | table: | \
+                .long 7 | 1:";
     gives_barrier(code, true);
     gives_barrier(&code.replace(".long 7", ".long 8"), false);
 }

@@ -176,7 +176,7 @@ fn every_kernel_of_a_program_is_checked_unless_some_are_chosen() {
         scratch
             .run(&["kernels", "program", "--disassemble"])
             .stdout
-            .contains("0x1018  s_barrier\n")
+            .contains("0x1018  +0x0018  s_barrier\n")
     );
 }
 

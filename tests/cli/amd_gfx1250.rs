@@ -5,8 +5,8 @@ use crate::amd_kernel::{Kernel, expect, expect_repaired};
 const TARGET: &str = "gfx1250";
 /// `s[4:5]` is `data`, `s[6:7]` `table` and `s2` the wave. `v1` is the lane's word of LDS, and `v2`
 /// that of the other wave's lane.
-const START: &str = "s_load_b128 s[4:7], s[0:1], 0 | s_bfe_u32 s2, ttmp8, 0x50019 | v_lshlrev_b32 v1, 2, v0 | \
-                     v_xor_b32 v2, 128, v1 | s_wait_kmcnt 0";
+const START: &str = "s_load_b128 s[4:7], s[0:1], 0 | s_bfe_u32 s2, ttmp8, 0x50019 | \
+                     v_lshlrev_b32 v1, 2, v0 | v_xor_b32 v2, 128, v1 | s_wait_kmcnt 0";
 const MEET: &str = "s_barrier_signal -1 | s_barrier_wait -1";
 const RACE: &str = "read-after-write";
 
@@ -45,7 +45,8 @@ fn high_bits_choose_among_1024_registers() {
 fn asynchronous_copies_count_on_their_own_counter() {
     let load = "global_load_async_to_lds_b32 v1, v0, s[4:5] scale_offset";
     let code = format!(
-        "{START} | {load} | {load} offset:512 | s_wait_loadcnt_dscnt 0 | <> | {MEET} | ds_load_b32 v3, v2"
+        "{START} | {load} | {load} offset:512 | s_wait_loadcnt_dscnt 0 | <> | {MEET} | \
+         ds_load_b32 v3, v2"
     );
     expect_repaired(TARGET, 2, &code, "s_wait_asynccnt 1", RACE);
     let store = "global_store_async_from_lds_b32 v1, v1, s[6:7] offset:512";
@@ -65,7 +66,8 @@ fn the_tensor_mover_fills_a_padded_tile() {
     expect_repaired(TARGET, 1, &read(68), "s_wait_tensorcnt 0", RACE);
     expect(TARGET, 1, &read(36).replace("<>", ""), "clean");
     expect(TARGET, 1, &read(72).replace("<>", ""), "clean");
-    let is_eight = "s_wait_dscnt 0 | v_readfirstlane_b32 s3, v4 | s_cmp_eq_u32 s3, 8 | s_cbranch_scc1 1 | s_trap 2";
+    let is_eight = "s_wait_dscnt 0 | v_readfirstlane_b32 s3, v4 | s_cmp_eq_u32 s3, 8 | \
+        s_cbranch_scc1 1 | s_trap 2";
     expect(
         TARGET,
         1,
@@ -80,7 +82,8 @@ fn the_tensor_mover_fills_a_padded_tile() {
     expect_repaired(TARGET, 1, &code, "s_wait_tensorcnt 0", "write-after-read");
     // An empty transfer takes a place on the counter.
     let code = format!(
-        "{START} | {padded} | {LOAD_TILE} | s_mov_b32 s8, 0 | <> | s_wait_tensorcnt 1 | ds_load_b32 v3, v1"
+        "{START} | {padded} | {LOAD_TILE} | s_mov_b32 s8, 0 | <> | s_wait_tensorcnt 1 | \
+         ds_load_b32 v3, v1"
     );
     expect_repaired(TARGET, 1, &code, LOAD_TILE, RACE);
 }
@@ -89,9 +92,12 @@ fn the_tensor_mover_fills_a_padded_tile() {
 fn a_poll_of_a_barrier_in_lds_acquires_the_copies_of_its_phase() {
     let code = |arrivals: u32, branch: &str| {
         format!(
-            "{START} | v_mov_b32 v3, 4096 | v_mov_b32 v4, {arrivals} - 1 | v_mov_b32 v5, v4 | ds_store_b64 v3, v[4:5] | \
-             s_wait_dscnt 0 | {MEET} | s_cmp_eq_u32 s2, 0 | s_cbranch_scc0 poll | {} | {LOAD_TILE} | \
-             poll: | ds_load_b32 v4, v3 | s_wait_dscnt 0 | v_readfirstlane_b32 s3, v4 | s_bitcmp0_b32 s3, 29 | {branch} | \
+            "{START} | v_mov_b32 v3, 4096 | v_mov_b32 v4, {arrivals} - 1 | v_mov_b32 v5, v4 | \
+             ds_store_b64 v3, v[4:5] | \
+             s_wait_dscnt 0 | {MEET} | s_cmp_eq_u32 s2, 0 | s_cbranch_scc0 poll | {} | \
+             {LOAD_TILE} | \
+             poll: | ds_load_b32 v4, v3 | s_wait_dscnt 0 | v_readfirstlane_b32 s3, v4 | \
+             s_bitcmp0_b32 s3, 29 | {branch} | \
              ds_load_b32 v5, v1",
             tile(0, 8, 1 << 18, 4096)
         )
@@ -105,7 +111,8 @@ fn a_poll_of_a_barrier_in_lds_acquires_the_copies_of_its_phase() {
 fn a_named_barrier_counts_signals() {
     let code = |members: u32| {
         format!(
-            "{START} | s_mov_b32 m0, {members} << 16 | 1 | s_barrier_init m0 | s_barrier_join 1 | {MEET} | \
+            "{START} | s_mov_b32 m0, {members} << 16 | 1 | s_barrier_init m0 | s_barrier_join 1 | \
+             {MEET} | \
              ds_store_b32 v1, v0 | <> | s_barrier_signal 1 | s_barrier_wait 1 | ds_load_b32 v3, v2"
         )
         .replace("16 | 1", "16|1")
@@ -125,9 +132,12 @@ fn the_workgroups_of_a_cluster_have_their_own_lds_and_meet_at_its_barrier() {
     let cluster = ["--grid", "2", "--cluster", "2"];
     let code = |signaller| {
         format!(
-            "{START} | s_and_b32 s3, ttmp6, 15 | v_mov_b32 v3, s3 | ds_store_b32 v1, v3 | s_wait_dscnt 0 | {MEET} | \
-             s_cmp_eq_u32 {signaller}, 0 | s_cbranch_scc0 1 | s_barrier_signal -3 | s_barrier_wait -3 | \
-             ds_load_b32 v4, v2 | s_wait_dscnt 0 | v_readfirstlane_b32 s8, v4 | s_cmp_eq_u32 s8, s3 | s_cbranch_scc1 1 | s_trap 2"
+            "{START} | s_and_b32 s3, ttmp6, 15 | v_mov_b32 v3, s3 | ds_store_b32 v1, v3 | \
+             s_wait_dscnt 0 | {MEET} | \
+             s_cmp_eq_u32 {signaller}, 0 | s_cbranch_scc0 1 | s_barrier_signal -3 | \
+             s_barrier_wait -3 | \
+             ds_load_b32 v4, v2 | s_wait_dscnt 0 | v_readfirstlane_b32 s8, v4 | \
+             s_cmp_eq_u32 s8, s3 | s_cbranch_scc1 1 | s_trap 2"
         )
     };
     assert_eq!(Kernel::new(TARGET, 2, &code("s2")).verdict_with(&cluster), "clean");

@@ -7,7 +7,8 @@ use crate::support::Scratch;
 /// The kernel gets `data`, which is unknown, and `table`, which counts 0, 4, ... `s[0:1]` points at
 /// them.
 const ARGS: &str = r#"[{"name": "data", "type": "ptr", "bytes": 65536},
-    {"name": "table", "type": "ptr", "element": "i32", "bytes": 4096, "values": [0, 4, 8, 12], "fill": 0}]"#;
+    {"name": "table", "type": "ptr", "element": "i32", "bytes": 4096,
+     "values": [0, 4, 8, 12], "fill": 0}]"#;
 
 pub struct Kernel {
     pub scratch: Scratch,
@@ -20,8 +21,9 @@ impl Kernel {
     pub fn new(target: &str, waves: u32, code: &str) -> Self {
         let code = code.replace(" | ", "\n");
         let text = format!(
-            ".amdgcn_target \"amdgcn-amd-amdhsa--{target}\"\nk:\n{code}\ns_endpgm\n.amdhsa_kernel k\n\
-             .amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_named_barrier_count 1\n.end_amdhsa_kernel\n"
+            ".amdgcn_target \"amdgcn-amd-amdhsa--{target}\"\nk:\n{code}\ns_endpgm\n\
+             .amdhsa_kernel k\n.amdhsa_user_sgpr_kernarg_segment_ptr 1\n\
+             .amdhsa_named_barrier_count 1\n.end_amdhsa_kernel\n"
         );
         let threads = waves * if target.starts_with("gfx9") { 64 } else { 32 };
         let launch = format!(

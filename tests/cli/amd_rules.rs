@@ -4,19 +4,22 @@ use crate::amd_kernel::{Kernel, expect, expect_repaired};
 
 const HAZARD: &str = "register-hazard";
 /// Puts `data` in `s[4:5]` and in `v[2:3]`, `table` in `s[6:7]`, and `4 * lane` in `v1`.
-const POINTERS: &str = "s_load_dwordx4 s[4:7], s[0:1], 0 | v_lshlrev_b32 v1, 2, v0 | s_waitcnt lgkmcnt(0) | \
+const POINTERS: &str = "s_load_dwordx4 s[4:7], s[0:1], 0 | v_lshlrev_b32 v1, 2, v0 | \
+    s_waitcnt lgkmcnt(0) | \
                         v_mov_b32 v2, s4 | v_mov_b32 v3, s5";
 
 #[test]
 fn a_flat_access_counts_as_its_generation_has_it() {
     let after_lds = format!(
-        "{POINTERS} | ds_read_b32 v4, v1 | flat_load_dword v5, v[2:3] | s_waitcnt lgkmcnt(1) | v_mov_b32 v6, v4"
+        "{POINTERS} | ds_read_b32 v4, v1 | flat_load_dword v5, v[2:3] | s_waitcnt lgkmcnt(1) | \
+         v_mov_b32 v6, v4"
     );
     expect("gfx1100", 1, &after_lds, "clean");
     expect("gfx942", 1, &after_lds, HAZARD);
     let partial = |second| {
         format!(
-            "{POINTERS} | global_load_dword v4, v[2:3], off | {second} | s_waitcnt vmcnt(1) | v_mov_b32 v6, v4"
+            "{POINTERS} | global_load_dword v4, v[2:3], off | {second} | s_waitcnt vmcnt(1) | \
+             v_mov_b32 v6, v4"
         )
     };
     expect("gfx942", 1, &partial("flat_load_dword v5, v[2:3]"), HAZARD);
@@ -58,7 +61,8 @@ fn a_buffers_descriptor_decides_what_its_lanes_load() {
     // Lane 1 loads 4 if it is in range, and else 0. The wave traps unless it gets `wanted`.
     let loads = |target, words: &str, operands, wanted: u32| {
         let code = format!(
-            "{POINTERS} | s_mov_b64 s[8:9], s[6:7] | {words} | buffer_load_dword v4, {operands} | s_waitcnt vmcnt(0) | \
+            "{POINTERS} | s_mov_b64 s[8:9], s[6:7] | {words} | buffer_load_dword v4, {operands} | \
+             s_waitcnt vmcnt(0) | \
              v_readlane_b32 s12, v4, 1 | s_cmp_eq_u32 s12, {wanted} | s_cbranch_scc1 1 | s_trap 2"
         );
         expect(target, 1, &code, "clean");
@@ -84,11 +88,13 @@ fn a_buffers_descriptor_decides_what_its_lanes_load() {
 
 #[test]
 fn modes_change_what_later_instructions_do() {
-    let write = "v_and_b32 v1, 63, v0 | v_lshlrev_b32 v1, 2, v1 | <> | ds_write_b32 v1, v0 | s_setvskip 0, 0";
+    let write = "v_and_b32 v1, 63, v0 | v_lshlrev_b32 v1, 2, v1 | <> | ds_write_b32 v1, v0 | \
+        s_setvskip 0, 0";
     expect_repaired("gfx942", 2, write, "s_setvskip 2, 1", "write-after-write");
     let indexed = |index| {
         format!(
-            "ds_read_b32 v6, v0 | s_mov_b32 s4, {index} | s_set_gpr_idx_on s4, gpr_idx(SRC0) | v_pk_mul_f32 v[8:9], v[2:3], v[0:1] | s_set_gpr_idx_off"
+            "ds_read_b32 v6, v0 | s_mov_b32 s4, {index} | s_set_gpr_idx_on s4, gpr_idx(SRC0) | \
+             v_pk_mul_f32 v[8:9], v[2:3], v[0:1] | s_set_gpr_idx_off"
         )
     };
     expect("gfx942", 1, &indexed(2), "clean");
@@ -155,7 +161,8 @@ fn other_instructions_need_theirs() {
 fn wait_states_are_counted_on_the_way_that_a_wave_takes() {
     let code = |taken| {
         format!(
-            "s_cmp_eq_u32 {taken}, 1 | v_mfma_f32_16x16x16_f16 v[8:11], v[2:3], v[2:3], 0 | s_cbranch_scc1 1f | s_nop 7 | 1: | v_mov_b32 v4, v9"
+            "s_cmp_eq_u32 {taken}, 1 | v_mfma_f32_32x32x8_f16 v[8:23], v[2:3], v[2:3], 0 | \
+             s_cbranch_scc1 1f | s_nop 9 | 1: | v_mov_b32 v4, v9"
         )
     };
     expect("gfx942", 1, &code(0), "clean");
@@ -166,8 +173,10 @@ fn wait_states_are_counted_on_the_way_that_a_wave_takes() {
 fn the_help_names_the_wait_and_the_weakest_count() {
     let code = |count: u32| {
         format!(
-            "{POINTERS} | v_readfirstlane_b32 s8, v1 | s_mov_b32 m0, s8 | v_xor_b32 v4, 256, v1 | s_nop 0 | \
-             global_load_lds_dword v1, s[4:5] | .irp at, 1024, 2048 | global_load_lds_dword v1, s[4:5] offset:\\at | .endr | \
+            "{POINTERS} | v_readfirstlane_b32 s8, v1 | s_mov_b32 m0, s8 | v_xor_b32 v4, 256, v1 | \
+             s_nop 0 | \
+             global_load_lds_dword v1, s[4:5] | .irp at, 1024, 2048 | \
+             global_load_lds_dword v1, s[4:5] offset:\\at | .endr | \
              s_waitcnt vmcnt({count}) | s_barrier | ds_read_b32 v5, v4"
         )
     };
@@ -182,7 +191,8 @@ fn the_help_names_the_wait_and_the_weakest_count() {
 
 #[test]
 fn findings_are_ranked_by_slack_and_a_threshold_softens_them() {
-    let code = "ds_read_b32 v1, v0 | ds_read_b32 v2, v0 | .rept 30 | s_nop 0 | .endr | v_mov_b32 v3, v1 | \
+    let code = "ds_read_b32 v1, v0 | ds_read_b32 v2, v0 | .rept 30 | s_nop 0 | .endr | \
+        v_mov_b32 v3, v1 | \
                 s_waitcnt lgkmcnt(0) | s_barrier | ds_read_b32 v4, v0 | v_mov_b32 v3, v4";
     let kernel = Kernel::new("gfx942", 1, code);
     let summary = |options| {

@@ -33,7 +33,7 @@ def run(*command: str | Path) -> str:
 
 def ours(binary: str, path: Path) -> dict[int, str]:
     listing = run(binary, "kernels", "--disassemble", path)
-    return {int(at, 16): text for at, text in re.findall(r"^ *(0x\w+)  (.*)", listing, re.M)}
+    return {int(at, 16): text for at, text in re.findall(r"^ *(0x\w+)  \S+  (.*)", listing, re.M)}
 
 
 def of_object(binary: str, path: Path) -> Iterator[Pair]:

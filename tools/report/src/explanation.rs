@@ -96,8 +96,8 @@ pub fn explain(kind: Kind) -> Explanation {
         Kind::RegisterHazard => (
             "A register is used while an asynchronous operation owns it.",
             "A load or a matrix operation that has not been waited for can still read or write \
-             the register.",
-            "Wait for the operation before the register is used.",
+             the register. On AMD's gfx9 some results have no interlock, and need wait states.",
+            "Wait for the operation, or add the wait states, before the register is used.",
         ),
         Kind::OutOfBounds => (
             "An access passes the end of its memory.",

@@ -217,7 +217,8 @@ fn lines(numbers: &[u32]) -> String {
 pub(crate) fn slack(cycles: i64) -> String {
     let state = if cycles < 0 { "still in flight at" } else { "done before" };
     format!(
-        "slack: {cycles} cycles; with modelled latencies the operation is {state} the access that conflicts"
+        "slack: {cycles} cycles; with modelled latencies the operation is {state} the access \
+         that conflicts"
     )
 }
 

@@ -119,14 +119,18 @@ impl KernelFile for PlacedFile {
         let metadata = self.file.metadata(index).cloned().unwrap_or_default();
         let listing = self.file.listing(index, &self.file.descriptor(index, &metadata)?.target)?;
         let mut text = String::new();
+        let first = listing.instructions.first().map_or(0, |it| it.address);
+        let mut start = first;
         for statement in &listing.instructions {
-            if let Ok(found) = listing.functions.binary_search_by_key(&statement.address, |it| it.0)
-            {
+            let function = listing.functions.binary_search_by_key(&statement.address, |it| it.0);
+            if let Ok(found) = function {
+                start = statement.address;
                 _ = writeln!(text, "{}:", listing.functions[found].1);
             }
-            let address = Site::address_of(statement.line)
-                .unwrap_or((statement.address - listing.instructions[0].address) as u32);
-            _ = writeln!(text, "{address:#8x}  {}", statement.text);
+            let in_file = Site::address_of(statement.line);
+            let address = in_file.map_or(statement.address - first, u64::from);
+            let offset = statement.address - start;
+            _ = writeln!(text, "{address:#8x}  +{offset:#06x}  {}", statement.text);
         }
         Ok(text)
     }

@@ -24,6 +24,8 @@ pub struct ArgumentUses {
     floats: FxHashMap<u32, u32>,
     integers: FxHashSet<u32>,
     pointers: FxHashSet<u32>,
+    /// The words that come into a register.
+    loaded: FxHashSet<u32>,
 }
 
 impl ArgumentUses {
@@ -34,6 +36,7 @@ impl ArgumentUses {
             (descriptor.first_preloaded_register()..).zip(descriptor.preloaded_words.clone());
         uses.offsets
             .extend(preloaded.map(|(register, word)| (scalar_slot(register), 4 * word as u32)));
+        uses.loaded.extend(uses.offsets.values());
         code.iter().for_each(|&pc| uses.instruction(&program.instructions[pc]));
         uses
     }
@@ -46,6 +49,10 @@ impl ArgumentUses {
     /// Whether the words at `offset` and after it become the base of an access.
     pub fn is_pointer(&self, offset: u32) -> bool {
         self.pointers.contains(&offset)
+    }
+
+    pub fn is_loaded(&self, offset: u32) -> bool {
+        self.loaded.contains(&offset)
     }
 
     fn origin(&self, slot: usize) -> Option<u32> {
@@ -99,6 +106,7 @@ impl ArgumentUses {
             .filter(|_| keeps_pointer);
         for used in instruction.uses.iter().filter(|used| used.is_write) {
             for (index, slot) in used.slots.clone().enumerate() {
+                self.loaded.extend(words.get(index).copied().flatten());
                 self.segment.take_if(|segment| *segment == slot);
                 match words.get(index) {
                     Some(&Some(offset)) => self.offsets.insert(slot, offset),

@@ -1,5 +1,6 @@
 //! What a kernel's descriptor, metadata and code say about its launch.
 
+use rustc_hash::FxHashMap;
 use trace_device::flow::Pc;
 use trace_sim::internal::{Variable, VariableStart};
 use trace_sim::{LaunchFile, Parameter, ParameterKind, Signature};
@@ -23,8 +24,15 @@ pub fn of(
     entry.set_arguments(arguments.clone());
     let Entry { descriptor, program, .. } = &*entry;
     let mut signature = Signature::new(&descriptor.name);
+    let mut namesakes = FxHashMap::<&str, usize>::default();
+    arguments.iter().for_each(|it| *namesakes.entry(&it.name).or_default() += 1);
+    let is_padding = |it: &ArgumentMetadata| {
+        !it.name.is_empty() && namesakes[&*it.name] > 1 && !uses.is_loaded(it.offset)
+    };
     for argument in arguments.iter().filter(|argument| !argument.is_hidden()) {
         let kind = match (argument.kind.as_str(), argument.bytes) {
+            // Hand-written metadata has an entry for each word of padding. None needs a guess.
+            ("by_value", _) if is_padding(argument) => ParameterKind::Opaque,
             ("global_buffer", _) => ParameterKind::Pointer,
             ("by_value", bytes) if uses.is_float(argument.offset, bytes) => ParameterKind::Float,
             ("by_value", 1 | 2 | 4 | 8) => ParameterKind::Integer,

@@ -52,7 +52,8 @@ fn check_register(
             let is_repeat = || {
                 let [own, other] = [wave.here(), load.instruction]
                     .map(|pc| program.listing.instructions[pc].code());
-                matches!(&instruction.op, Op::ScalarLoad(op) if op.reloads(slot, own == other, &wave.registers, global))
+                let Op::ScalarLoad(op) = &instruction.op else { return false };
+                op.reloads(slot, own == other, &wave.registers, global)
             };
             load.lanes & lanes != 0 && !(used.is_write && (is_ordered || is_repeat()))
         };

@@ -228,7 +228,9 @@ impl Case<'_> {
     fn last_wait(&self, program: &Program) -> Option<usize> {
         let waits = |&index: &usize| {
             let op = &program.instructions[self.wave.entries[index].pc].op;
-            matches!(op, Op::Wait(wait) if wait.count(self.counter).is_some_and(|count| u64::from(count) < self.counter.capacity(&program.target)))
+            let Op::Wait(wait) = op else { return false };
+            let capacity = self.counter.capacity(&program.target);
+            wait.count(self.counter).is_some_and(|count| u64::from(count) < capacity)
         };
         (self.operation().0..self.deadline).rfind(waits)
     }

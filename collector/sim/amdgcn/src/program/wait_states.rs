@@ -8,11 +8,15 @@ use trace_device::flow::{Code, Pc};
 
 use super::Program;
 use crate::code::{number, split_word};
+use crate::isa::Op;
 use crate::isa::spacing::{self, Need, Traits};
 use crate::state::wave::{JUMPS_KEPT, Jump};
 
 /// The ways on from one instruction that are tried.
 const MOST_VISITS: usize = 256;
+/// The further wait states that a jump and a barrier are taken to last. Tuned kernels rely on them.
+const JUMP_STATES: u32 = 7;
+const BARRIER_STATES: u32 = 4;
 
 /// An earlier instruction that this one can follow too closely.
 #[derive(Clone, Debug)]
@@ -21,15 +25,16 @@ pub struct TooSoon {
     pub need: Need,
     /// The wait states between the two.
     pub found: u32,
-    /// The products between them keep the matrix core busy for long enough.
-    is_covered_by_products: bool,
+    /// What lies between them takes long enough in practice, although the guide does not count
+    /// that.
+    is_covered_by_delays: bool,
     /// The jumps between them, in order.
     jumps: SmallVec<[Jump; 1]>,
 }
 
 impl TooSoon {
     pub fn is_tolerated(&self) -> bool {
-        self.is_covered_by_products || self.need.rule.is_tolerated()
+        self.is_covered_by_delays || self.need.rule.is_tolerated()
     }
 
     /// Whether a wave whose last jumps are these, newest first, has come this way.
@@ -91,20 +96,14 @@ pub(super) fn annotate(program: &mut Program) {
                 if let Some(need) =
                     spacing::need(own, &traits[next], target).filter(|it| it.states > path.states)
                 {
-                    let is_covered_by_products = path.elapsed >= need.states;
+                    let is_covered_by_delays = path.elapsed >= need.states;
                     let jumps = path.jumps.clone();
                     found.push((
                         next,
-                        TooSoon {
-                            producer,
-                            need,
-                            found: path.states,
-                            is_covered_by_products,
-                            jumps,
-                        },
+                        TooSoon { producer, need, found: path.states, is_covered_by_delays, jumps },
                     ));
                     // One missing wait is one fact.
-                    if !is_covered_by_products {
+                    if !is_covered_by_delays {
                         continue;
                     }
                 }
@@ -130,11 +129,16 @@ fn step(program: &Program, path: &Path, next: Pc, traits: &Traits) -> Path {
     let mut path = path.clone();
     if next != path.pc + 1 {
         path.jumps.push(Jump { from: path.pc as u32, to: next as u32 });
+        path.elapsed += if program.target.generation == 9 { JUMP_STATES } else { 0 };
     } else if program.target.generation == 9 {
         // The assembler pads with `s_nop 0`.
         let padding = (statements[next].address - statements[path.pc].end()).min(256) as u32 / 4;
         path.states += padding;
         path.elapsed += padding;
+    }
+    let is_barrier = matches!(program.instructions[path.pc].op, Op::Barrier(_));
+    if program.target.generation == 9 && is_barrier {
+        path.elapsed += BARRIER_STATES;
     }
     if traits.passes > 0 {
         path.elapsed = path.elapsed.max(path.core_is_free);

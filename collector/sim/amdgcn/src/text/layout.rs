@@ -106,7 +106,8 @@ impl Placed {
         let bytes = self.pieces[self.pieces.len() - 1];
         let mut symbols = self.assembly.symbols.first.values();
         let has_table = symbols.any(|it| {
-            matches!(*it, Symbol::Code(index) if self.assembly.pieces.get(index).is_some_and(is_bytes))
+            let Symbol::Code(index) = *it else { return false };
+            self.assembly.pieces.get(index).is_some_and(is_bytes)
         });
         let start = if has_table { place_code(memory, bytes)? } else { CODE };
         self.pieces.iter_mut().for_each(|address| *address += start);
