@@ -5,8 +5,7 @@ use crate::amd_kernel::{Kernel, expect, expect_repaired};
 const HAZARD: &str = "register-hazard";
 /// Puts `data` in `s[4:5]` and in `v[2:3]`, `table` in `s[6:7]`, and `4 * lane` in `v1`.
 const POINTERS: &str = "s_load_dwordx4 s[4:7], s[0:1], 0 | v_lshlrev_b32 v1, 2, v0 | \
-    s_waitcnt lgkmcnt(0) | \
-                        v_mov_b32 v2, s4 | v_mov_b32 v3, s5";
+                        s_waitcnt lgkmcnt(0) | v_mov_b32 v2, s4 | v_mov_b32 v3, s5";
 
 #[test]
 fn a_flat_access_counts_as_its_generation_has_it() {
@@ -208,4 +207,37 @@ fn findings_are_ranked_by_slack_and_a_threshold_softens_them() {
         kernel.report(&[])["findings"][1]["help"],
         "add `s_waitcnt lgkmcnt(1)` before line 8"
     );
+}
+
+#[test]
+fn a_value_that_nothing_wrote_is_reported_where_it_is_used() {
+    // Only the first 32 lanes find their word written.
+    let warns = |uses: &str| {
+        let code = format!(
+            "{POINTERS} | v_and_b32 v4, 127, v1 | v_mov_b32 v6, 0 | ds_write_b32 v4, v6 | \
+             ds_read_b32 v5, v1 | s_waitcnt lgkmcnt(0) | v_cmp_gt_u32 vcc, 32, v0 | {uses}"
+        );
+        let report = Kernel::new("gfx942", 1, &code).report(&[]);
+        report["findings"].as_array().unwrap().iter().any(|it| it["kind"] == "uninit-read")
+    };
+    let store = "global_store_dword v1, v5, s[4:5]";
+    assert!(warns(store));
+    assert!(warns(&format!("v_add_f32 v5, 1.0, v5 | {store}")));
+    assert!(warns("global_load_dword v7, v5, s[4:5]"));
+    assert!(warns("v_cmp_eq_u32 vcc, 1, v5 | s_cbranch_vccz 1 | s_nop 0"));
+    assert!(warns(&format!("v_cmpx_eq_u32 vcc, 1, v5 | v_mov_b32 v5, 0 | {store}")));
+    assert!(warns("ds_add_u32 v1, v0"));
+    assert!(!warns("ds_add_u32 v4, v0"));
+    assert!(!warns("v_add_f32 v5, 1.0, v5"));
+    assert!(!warns(&format!("v_mov_b32 v5, 0 | {store}")));
+    assert!(!warns(&format!("s_mov_b64 exec, vcc | {store}")));
+    assert!(!warns(&format!("v_cndmask_b32 v5, 0, v5, vcc | {store}")));
+    assert!(warns(&format!("v_cndmask_b32 v5, v5, v6, vcc | {store}")));
+    let buffer = |bytes| {
+        format!(
+            "s_mov_b32 s6, {bytes} | s_mov_b32 s7, 0x20000 | \
+             buffer_store_dword v5, v1, s[4:7], 0 offen"
+        )
+    };
+    assert!(warns(&buffer(256)) && !warns(&buffer(128)));
 }

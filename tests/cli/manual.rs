@@ -35,18 +35,19 @@ struct Kernel {
     threads: u32,
     ctas: u32,
     directives: &'static str,
+    target: &'static str,
 }
 
-const WARP: Kernel = Kernel { threads: 32, ctas: 1, directives: "" };
+const WARP: Kernel = Kernel { threads: 32, ctas: 1, directives: "", target: "sm_100a" };
 const TWO_WARPS: Kernel = Kernel { threads: 64, ..WARP };
 const WARPGROUP: Kernel = Kernel { threads: 128, ..WARP };
 const PAIR: Kernel = Kernel { ctas: 2, ..WARP };
 
 impl Kernel {
     fn report(self, body: &[&str], options: &[&str]) -> Value {
-        let Self { threads, ctas, directives } = self;
+        let Self { threads, ctas, directives, target } = self;
         let text = format!(
-            ".version 8.8\n.target sm_100a\n.address_size 64\n\
+            ".version 8.8\n.target {target}\n.address_size 64\n\
              .extern .shared .align 16 .b8 more[];\n\
              .visible .entry k(.param .u64 .ptr out) {directives} {{\n{PROLOGUE}\n{};\nret;\n}}",
             body.join("; ").replace("; ", ";\n")
@@ -118,6 +119,18 @@ fn tensor_memory_is_used_only_while_it_is_allocated() {
 }
 
 #[test]
+fn tensor_memory_has_the_columns_of_its_target() {
+    let wide = Kernel { target: "sm_107a", ..WARP };
+    let [alloc, free] = [allocate(576), FREE.replace(", 32", ", 576")]
+        .map(|it| it.replace("alloc.", "alloc.exclusive."));
+    let load = |column| LOAD.replace("%base", &format!("%base+{column}"));
+    wide.is_clean(&[&alloc, &load(575), AWAIT_LOAD, &free]);
+    wide.gives(&[&alloc, &load(576), AWAIT_LOAD, &free], "error[out-of-bounds]", "tensor memory");
+    wide.is_undefined(&[&allocate(576)], "names 576 columns");
+    assert_eq!(WARP.report(&[&alloc, &free], &[])["verdict"], "incomplete");
+}
+
+#[test]
 fn a_pair_allocates_and_frees_together() {
     let [alloc, free] = [&allocate(32), FREE].map(|it| it.replace("group::1", "group::2"));
     let meet = "barrier.cluster.arrive; barrier.cluster.wait";
@@ -144,7 +157,7 @@ fn registers_come_from_a_pool() {
         )
     };
     for directives in [".maxnreg 128", ".maxntid 256 .minnctapersm 2"] {
-        let kernel = Kernel { threads: 256, ctas: 1, directives };
+        let kernel = Kernel { threads: 256, directives, ..WARP };
         kernel.is_clean(&[&roles(40)]);
         kernel.gives(&[&roles(48)], "error[wait-never-fires]", "register pool");
     }

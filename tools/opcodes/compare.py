@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Compares the decoder with LLVM's, and counts each class of difference.
 
-    compare.py TRACE_ANALYZE FILE...    code objects, against llvm-objdump-22
-    compare.py TRACE_ANALYZE --random   random words of every format and instruction set
+compare.py TRACE_ANALYZE FILE...    code objects, against llvm-objdump-22
+compare.py TRACE_ANALYZE --random   random words of every format and instruction set
 """
 
 import random

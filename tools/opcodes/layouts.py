@@ -82,14 +82,16 @@ def vector_layouts(generation: int) -> list[Layout]:
         Layout("vop3p", vop3p, 16, packed, 8, three, HIGH_HALVES, VOP3_BITS),
     ]
     # A scaled product is the load of its scales, and then the product.
-    fields = (vector(64, 32), source(96, 64), source(105, 96), source(114, 80))
+    fields: tuple[Field, ...] = (vector(64, 32), source(96, 64), source(105, 96), source(114, 80))
     fields += (source(32, 16), source(41, 24))
     bits = VOP3_BITS + tuple(64 + bit for bit in VOP3_BITS)
     unused = (0, VECTOR << 50, 128 << 50)
     variants = tuple(first | second for first in unused for second in (1 << 75, 0))
     for load in {9: [0x2C], 12: [0x35, 0x3A]}.get(generation, []):
         prefix = vop3p | load << 16 | vop3p << 64
-        layouts.append(Layout("scaled", prefix, 80, packed, 16, fields, variants, bits, key=load << 8))
+        layouts.append(
+            Layout("scaled", prefix, 80, packed, 16, fields, variants, bits, key=load << 8)
+        )
     return layouts
 
 
@@ -120,7 +122,8 @@ def memory_layouts(generation: int) -> list[Layout]:
         buffer = (vector(32, 32), vector(64, 64), scalar(41, 56), scalar(0, 72))
         returns, has_address = 1 << 52, 1 << 49
         tensor = 1 | 1 << 22 | 124 << 56 | 0x0C08_0400 << 64
-        return layouts + [
+        return [
+            *layouts,
             Layout("smem", 0b111101 << 26, 13, range(64), 8, smem),
             Layout("flat", 0xEC << 24, 14, range(256), 12, flat, (returns, 0)),
             Layout("scratch", 0xED << 24, 14, range(256), 12, flat, (has_address, 0)),
@@ -131,14 +134,15 @@ def memory_layouts(generation: int) -> list[Layout]:
     flat = (vector(56, 32), vector(32, 64), vector(40, 96), scalar(48, 72, 124, 125, 127))
     buffer = (vector(40, 32), vector(32, 64), Field("q", 48, 56, (14, 0)), scalar_source(56, 72))
     segment, returns, offen = (16, 1 << 14, 1 << 54) if generation == 11 else (14, 1 << 16, 1 << 12)
-    has_address = {9: (0, 1 << 13), 10: (0,), 11: (1 << 55,)}[generation]
+    address_modes = {9: (0, 1 << 13), 10: (0,), 11: (1 << 55,)}[generation]
     prefix, with_offset = 0b110111 << 26, 1 << 14 | 1 << 17
     scalar_prefix = (0b110000 if generation == 9 else 0b111101) << 26
     opcodes = range(128 if generation == 9 else 256)
-    return layouts + [
+    return [
+        *layouts,
         Layout("smem", scalar_prefix, 18, range(256), 8, smem, (0, with_offset)),
         Layout("flat", prefix, 18, range(128), 8, flat, (returns, 0)),
-        Layout("scratch", prefix | 1 << segment, 18, range(128), 8, flat, has_address),
+        Layout("scratch", prefix | 1 << segment, 18, range(128), 8, flat, address_modes),
         Layout("global", prefix | 2 << segment, 18, range(128), 8, flat, (returns, 0)),
         Layout("mubuf", 0b111000 << 26, 18, opcodes, 8, buffer, (offen, 0, 1 << 16)),
         Layout("mtbuf", 0b111010 << 26, 16 if generation == 10 else 15, range(8), 8),

@@ -24,6 +24,14 @@ def test_a_finding_names_its_config(samples, racy_configs, monkeypatch):
     assert not gemm.cache and triton.runtime.driver._active is None and not a.is_cuda
 
 
+@pytest.mark.parametrize("arch", ["gfx1250", "sm_110"])
+def test_further_targets(arch):
+    x = torch.empty(3, 500)
+    report = check(row_sum[(2,)], x[1:], x, (2, 500), 1.0, None, negate=True, arch=arch)
+    assert report, report.text
+    assert [it["target"].rstrip("a") for it in report.inputs] == [arch]
+
+
 def test_tuples_heuristics_and_dropped_arguments():
     x = torch.empty(3, 500)
     report = check(

@@ -78,3 +78,27 @@ def test_wrong_calls_exit_2(python, tmp_path):
     ]:
         done = python("-m", "trace_analyze", *arguments)
         assert done.returncode == 2 and words in done.stderr
+
+
+def test_what_benchmarks_ask_of_the_driver(check_script, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_STORE_BINARY_ONLY", "1")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    calls = """
+import triton
+driver = triton.runtime.driver.active
+driver.set_current_device(0)
+driver.clear_cache(driver.get_empty_cache_for_benchmark())
+driver.utils.set_printf_fifo_size(1 << 20)
+assert driver.utils.cuOccupancyMaxActiveClusters(None, 0, 2) == 66
+assert triton.testing.get_dram_gbps() > 0
+"""
+    (tmp_path / "s.py").write_text(calls + LAUNCH)
+    status, inputs = check_script("--arch", "sm_90", "s.py")
+    assert (status, len(inputs)) == (0, 1)
+
+
+def test_the_interpreter_is_named(python, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    (tmp_path / "s.py").write_text(LAUNCH)
+    done = python("-m", "trace_analyze", "--arch", "sm_90", "s.py")
+    assert done.returncode == 3 and "TRITON_INTERPRET" in done.stdout + done.stderr

@@ -45,6 +45,9 @@ class Driver:
     def get_current_device(self) -> int:
         return DEVICE_NUMBERS.setdefault(self.capture.target, FIRST_DEVICE + len(DEVICE_NUMBERS))
 
+    def set_current_device(self, device: object) -> None:
+        """There is one device."""
+
     def get_current_stream(self, device: object = None) -> int:
         return 0
 
@@ -60,6 +63,19 @@ class Driver:
     def get_benchmarker(self) -> Callable[..., object]:
         return call_once
 
+    def get_empty_cache_for_benchmark(self) -> Any:
+        return importlib.import_module("torch").empty(0, device="cuda")
+
+    def clear_cache(self, cache: object) -> None:
+        """Nothing is timed, so no cache needs to be cold."""
+
+    def set_printf_fifo_size(self, size: int) -> None:
+        """Nothing is printed."""
+
+    def cuOccupancyMaxActiveClusters(self, function: object, shared: int, ctas: int) -> int:
+        """With one block on each processor."""
+        return self.capture.target.processors // ctas
+
     def get_device_properties(self, device: object = None) -> dict[str, Any]:
         target = self.capture.target
         return {
@@ -69,6 +85,10 @@ class Driver:
             "warpSize": target.warp_size,
             "max_num_regs": 65536,
             "max_threads_per_sm": 2048,
+            # In kHz and bits, for scripts that compute a peak rate. They are an H100's.
+            "sm_clock_rate": 1_980_000,
+            "mem_clock_rate": 2_619_000,
+            "mem_bus_width": 5120,
             "cooperativeLaunch": True,
         }
 
@@ -131,8 +151,13 @@ def capturing(target: Target, folder: Path, max_trips: int) -> Iterator[Capture]
     """Captures every Triton launch in the block, and puts everything back afterwards."""
     if not hasattr(triton.runtime.driver, "_active"):
         raise SystemExit(f"Triton {triton.__version__} is too old; 3.5 to 3.9 work")
+    if triton.knobs.runtime.interpret:
+        raise SystemExit("TRITON_INTERPRET is set, so Triton would compile no kernel; unset it")
     capture = Capture(target, folder, max_trips)
     with ExitStack() as stack:
+        # The check reads the assembly that Triton keeps beside a binary.
+        stack.enter_context(triton.knobs.compilation.scope())
+        triton.knobs.compilation.store_binary_only = False
         stack.enter_context(mock.patch.object(triton.runtime.driver, "_active", Driver(capture)))
         stack.enter_context(
             mock.patch.object(Autotuner, "run", _trying_every_config(Autotuner.run))

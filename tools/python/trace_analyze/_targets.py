@@ -25,6 +25,8 @@ DEVICES = {
     "sm_90": (227, 132),
     "sm_100": (227, 148),
     "sm_103": (227, 148),
+    "sm_107": (327, 148),
+    "sm_110": (227, 20),
     "sm_120": (99, 170),
     "sm_121": (99, 48),
 }
@@ -40,11 +42,11 @@ class Target:
     @staticmethod
     def parse(name: str) -> Target:
         arch = re.sub(r"^sm_?(\d+)[af]?$", r"sm_\1", name.strip().lower())
-        device = RDNA if re.fullmatch(r"gfx1(1[0-5]|20)[0-9]", arch) else DEVICES.get(arch)
+        device = RDNA if re.fullmatch(r"gfx1(03|1[0-5]|20)[0-9]", arch) else DEVICES.get(arch)
         if device is None:
             raise ValueError(
                 f"unknown target `{name}`; "
-                f"the targets are {', '.join(DEVICES)}, gfx11xx and gfx120x"
+                f"the targets are {', '.join(DEVICES)}, gfx103x, gfx11xx and gfx120x"
             )
         return Target(arch, device[0] * 1024, device[1])
 

@@ -81,8 +81,8 @@ fn at(site: &Site) -> Option<String> {
 /// What a site is called in a sentence.
 fn noun(mention: &Mention) -> &'static str {
     match mention.part {
-        Role::Blocked => "wait",
-        Role::Elsewhere | Role::Owner => "instruction",
+        Role::Blocked | Role::WeakWait => "wait",
+        Role::Elsewhere | Role::Owner | Role::Misuse | Role::Related => "instruction",
         role => role.name(),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use annotate_snippets::{AnnotationKind, Element, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Origin, Snippet};
 use trace_check::{Outcome, Reported};
 use trace_formats::{CodeAddress, Site};
 
@@ -34,10 +34,10 @@ pub(crate) fn snippets<'a>(input: &Outcome, reported: &Reported) -> Vec<Element<
     }
     let rows = Vec::from_iter(rows.into_values());
     let stretches = rows.chunk_by(|a, b| b.place.address - a.place.address <= LONGEST_INSTRUCTION);
-    stretches.filter_map(|stretch| snippet(&words::kernel_file(input), stretch)).collect()
+    stretches.filter_map(|stretch| snippet(&words::kernel_file(input), stretch)).flatten().collect()
 }
 
-fn snippet<'a>(file: &str, rows: &[Row]) -> Option<Element<'a>> {
+fn snippet<'a>(file: &str, rows: &[Row]) -> Option<[Element<'a>; 2]> {
     let first = rows.iter().find(|row| !row.labels.is_empty())?;
     let mut source = String::new();
     let mut annotations = Vec::new();
@@ -52,12 +52,7 @@ fn snippet<'a>(file: &str, rows: &[Row]) -> Option<Element<'a>> {
         source.push('\n');
     }
     let path = printable(&format!("{file}: {}", first.place)).into_owned();
-    Some(
-        Snippet::source(source)
-            .line_numbering(false)
-            .fold(false)
-            .path(path)
-            .annotations(annotations)
-            .into(),
-    )
+    // A snippet's own path would get a line and a column.
+    let snippet = Snippet::source(source).line_numbering(false).fold(false);
+    Some([Origin::path(path).into(), snippet.annotations(annotations).into()])
 }

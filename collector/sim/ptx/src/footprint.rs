@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use trace_formats::{AccessKind, Strength};
 
 use crate::layout::descriptor::{Descriptor, Shape};
-use crate::layout::tensor_memory::{DataPath, cells};
+use crate::layout::tensor_memory::{DataPath, TensorMemory};
 use crate::program::{Address, Queue, Reg, TensorInput, TensorMma, TensorOp, Wgmma};
 
 /// Everything about an access but its addresses.
@@ -131,19 +131,19 @@ impl Area {
         }
     }
 
-    pub fn ranges(&self) -> Vec<Range<u32>> {
+    pub fn ranges(&self, tensor: TensorMemory) -> Vec<Range<u32>> {
         match *self {
             Self::Matrix { bits, is_wgmma: true, ref shape } => {
                 Descriptor::wgmma(bits).ranges(shape)
             }
             Self::Matrix { bits, ref shape, .. } => Descriptor::tcgen05(bits).ranges(shape),
             Self::Cells { address, path, columns, skipped } => {
-                cells(address, kept_lanes(address, path, skipped), columns)
+                tensor.cells(address, kept_lanes(address, path, skipped), columns)
             }
             Self::Moved { address, lanes, columns, second } => {
                 let halves = std::iter::once(0).chain(second);
                 halves
-                    .flat_map(|half| cells(address.wrapping_add(half), 0..lanes, columns))
+                    .flat_map(|half| tensor.cells(address.wrapping_add(half), 0..lanes, columns))
                     .collect()
             }
         }

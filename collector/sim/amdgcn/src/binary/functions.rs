@@ -30,13 +30,12 @@ pub struct Sweep<'a> {
     pub target: &'a Target,
 }
 
+/// The start and the name of each function.
+type Starts = Vec<(u64, String)>;
+
 impl Sweep<'_> {
-    /// The instructions by their addresses, and the start and name of each function among them.
-    pub fn from(
-        &self,
-        entry: u64,
-        offset: u64,
-    ) -> Result<(Vec<Statement>, Vec<(u64, String)>), Error> {
+    /// The instructions by their addresses, and the functions among them.
+    pub fn from(&self, entry: u64, offset: u64) -> Result<(Vec<Statement>, Starts), Error> {
         let base = self.image.base;
         let mut decoded = BTreeMap::<u64, (String, Vec<Statement>)>::new();
         let mut open = vec![entry];

@@ -1,7 +1,8 @@
 //! The `ds_*` instructions that touch LDS.
 
 use smallvec::{SmallVec, smallvec};
-use trace_device::{DeviceMemory, ones};
+use trace_device::{DeviceMemory, Misuse, ones};
+use trace_formats::Misused;
 
 use super::atomic::Atomic;
 use super::load_use::LoadUse;
@@ -12,6 +13,7 @@ use super::transfer::Transfer;
 use crate::arch::addresses::{MemoryWord, lds_address};
 use crate::arch::registers::M0;
 use crate::state::counters::Counter;
+use crate::state::poison::Poison;
 use crate::state::register_file::RegisterFile;
 use crate::state::tracer::{AccessMode, LdsAccess};
 use crate::state::value::{PerLane, StandIns, UnknownHalves};
@@ -100,8 +102,34 @@ impl LdsOp {
         } else {
             self.move_lanes(&mut Context { wave, group, global }, lanes, used)?
         };
+        if let Some((pc, words)) = group.tracer.unwritten.take()
+            && pc == wave.here()
+        {
+            self.use_unwritten(wave, group, exec.certain(), &words);
+        }
         self.transfer.issue(wave, Counter::Lds, exec.certain());
         Ok(next)
+    }
+
+    /// `words` has the lanes that have read what nothing wrote.
+    #[cold]
+    fn use_unwritten(&self, wave: &mut Wave, group: &mut Workgroup, lanes: u64, words: &[u64]) {
+        let source = wave.here();
+        match &self.transfer {
+            Transfer::Load { result, width } if !width.is_transposed => {
+                let poisons = wave.modes.poisons.get_or_insert_default();
+                for (slot, &unwritten) in result.vector_slots().zip(words) {
+                    poisons.set(slot, lanes, Poison { lanes: unwritten, source });
+                }
+            }
+            Transfer::Atomic(atomic) if !atomic.exchanges && words[0] & lanes != 0 => {
+                let site = group.tracer.site(source);
+                let what = "updates LDS that nothing wrote";
+                let misuse = Misuse::new(Misused::Value, what, "write those bytes first");
+                group.tracer.recorder.misuse(wave.agent, site, misuse);
+            }
+            _ => {}
+        }
     }
 
     fn access<'a>(&'a self, addresses: &'a PerLane, lanes: u64, used: &'a [u64]) -> LdsAccess<'a> {

@@ -7,6 +7,7 @@ mod hazards;
 mod journal;
 mod log;
 mod modes;
+mod poison;
 mod sleeper;
 mod step;
 mod unknown_branches;

@@ -4,7 +4,7 @@ use trace_device::flow::Pc;
 use trace_device::{DeviceMemory, Misuse};
 use trace_formats::Misused;
 
-use super::hazards;
+use super::{hazards, poison};
 use crate::arch::opcodes::{Family, Trait};
 use crate::arch::registers::{M0, VECTORS, slot_name};
 use crate::isa::{Executed, Next, Op};
@@ -26,6 +26,7 @@ pub fn step(
     global: &mut DeviceMemory,
 ) -> Option<Executed> {
     let opcode = instruction.opcode;
+    poison::follow(program, instruction, wave, &mut group.tracer);
     if opcode.unit == "s" {
         return None;
     } else if wave.modes.skips_vectors {

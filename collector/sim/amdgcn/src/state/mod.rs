@@ -7,6 +7,7 @@ pub mod dry_run;
 pub mod flags;
 pub mod lds;
 pub mod modes;
+pub mod poison;
 pub mod register_file;
 pub mod scoreboard;
 pub mod scratch;

@@ -3,6 +3,7 @@
 use trace_device::flow::Pc;
 
 use super::counters::{Counter, Counters};
+use super::poison::Poisons;
 use crate::arch::registers::VECTORS;
 
 /// No more results of one unit can be in flight than its counter holds.
@@ -15,12 +16,14 @@ pub struct Modes {
     /// VSKIP: vector, memory and LDS instructions do not issue.
     pub skips_vectors: bool,
     pub software_order: Option<Box<SoftwareOrder>>,
+    /// While a register holds a value that nothing wrote, each instruction is looked at.
+    pub poisons: Option<Box<Poisons>>,
 }
 
 impl Modes {
     #[inline]
     pub fn are_usual(&self) -> bool {
-        !self.skips_vectors && self.software_order.is_none()
+        !self.skips_vectors && self.software_order.is_none() && self.poisons.is_none()
     }
 }
 

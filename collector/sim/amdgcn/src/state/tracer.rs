@@ -19,6 +19,7 @@ use super::caches::Emptied;
 use super::counters::Counter;
 use super::flags::Flags;
 use super::lds::Lds;
+use super::poison::Written;
 use super::value::PerLane;
 use super::wave::Wave;
 use super::workgroup::{FileFacts, Shape};
@@ -107,6 +108,19 @@ impl LdsAccess<'_> {
         };
         let (start, end) = self.spans().fold((u32::MAX, 0), extend);
         start..end
+    }
+
+    /// For each word that a lane reads, the lanes in which nothing has written it.
+    fn unwritten_words(&self, written: &Written) -> Vec<u64> {
+        let lanes = |offset: u32| {
+            let lacks = |&lane: &usize| {
+                written.lacks_all(self.span(lane, offset).offset, self.bytes.min(4))
+            };
+            ones(self.lanes).filter(lacks).fold(0, |all, lane| all | 1 << lane)
+        };
+        let words =
+            |&offset: &u32| (0..self.bytes).step_by(4).map(move |at| offset.wrapping_add(at));
+        self.offsets.iter().flat_map(words).map(lanes).collect()
     }
 
     fn bank_conflicts(&self, banks: u32) -> u32 {
@@ -206,6 +220,10 @@ pub struct Tracer<'a> {
     pub hazards: Option<Vec<Hazard>>,
     /// The rules on wait states that the trace shows broken, each as a warning or not.
     pub spacing_rules: FxHashSet<(u8, bool)>,
+    /// The last instruction to need bytes that nothing wrote, and in which lanes for each word.
+    pub unwritten: Option<(Pc, Vec<u64>)>,
+    /// By [`MemoryId`]. Each access is looked at once, when it is defined, so a loop pays nothing.
+    written: Vec<Written>,
     time_model: Option<TimeModel>,
 }
 
@@ -213,6 +231,8 @@ impl<'a> Tracer<'a> {
     /// A tracer that records no timings.
     pub fn new(sink: &'a mut dyn Sink, tables: Group, listing: &'a Listing) -> Self {
         Self {
+            unwritten: None,
+            written: tables.memories.iter().map(|it| Written::new(it.bytes)).collect(),
             recorder: Recorder::new(sink, tables),
             listing,
             facts: None,
@@ -339,6 +359,7 @@ impl<'a> Tracer<'a> {
         }
         let site = self.site(wave.here());
         if !flags.is_empty() && flags.cut_out(access.spans()).is_empty() {
+            self.note_contents(wave.here(), access);
             return None;
         }
         let lanes = [access.lanes as u32, (access.lanes >> 32) as u32];
@@ -351,6 +372,9 @@ impl<'a> Tracer<'a> {
             is_new = true;
             access.to_access(site, self.memory, flags)
         });
+        if is_new {
+            self.note_contents(wave.here(), access);
+        }
         let conflict_cycles = self.time_model.as_mut().map_or(0, |model| {
             let cycles = &mut model.conflict_cycles[wave.agent.index()];
             if is_new {
@@ -360,6 +384,18 @@ impl<'a> Tracer<'a> {
             cycles[id.index()]
         });
         Some(DefinedAccess { id, site, conflict_cycles })
+    }
+
+    /// Notes which bytes an access needs that nothing has written, and which it writes.
+    fn note_contents(&mut self, pc: Pc, access: &LdsAccess) {
+        let written = &mut self.written[self.memory.index()];
+        if access.mode != AccessMode::Write {
+            let words = access.unwritten_words(written);
+            self.unwritten = words.iter().any(|&lanes| lanes != 0).then_some((pc, words));
+        }
+        if access.mode != AccessMode::Read {
+            access.spans().for_each(|span| written.add(span));
+        }
     }
 
     /// Whether this use of a defined access needs digests of its values.
@@ -386,6 +422,9 @@ impl<'a> Tracer<'a> {
     ) {
         self.drain_others(wave, counter);
         let site = self.site(wave.here());
+        if mode != AccessMode::Read {
+            spans.iter().for_each(|&span| self.written[self.memory.index()].add(span));
+        }
         let spans = flags.cut_out(spans.iter().copied());
         if spans.is_empty() {
             return;

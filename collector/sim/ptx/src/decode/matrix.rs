@@ -161,11 +161,13 @@ pub(super) fn tcgen05<'a>(decoder: &mut Decoder<'_, 'a>, instruction: &Instructi
             result: decoder.address(operand(instruction, 0)?, space(instruction))?,
             columns: decoder.control(operand(instruction, 1)?)?,
             paired,
+            exclusive: instruction.has("exclusive"),
         },
         "dealloc" => TensorOp::Free {
             address: decoder.control(operand(instruction, 0)?)?,
             columns: decoder.control(operand(instruction, 1)?)?,
             paired,
+            exclusive: instruction.has("exclusive"),
         },
         "cp" => {
             let (rows, bits) = movement_shape(instruction)?;

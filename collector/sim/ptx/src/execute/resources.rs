@@ -12,7 +12,7 @@ use trace_formats::{Event, Op as EventOp, Order, Until};
 
 use super::{Context, Executed, Next, context};
 use crate::footprint::{self, Area, Attributes, Touch};
-use crate::layout::tensor_memory::{COLUMNS, DataPath};
+use crate::layout::tensor_memory::DataPath;
 use crate::machine::address::Location;
 use crate::machine::tensor_columns::{GRANULE, Granule, TensorColumns};
 use crate::machine::warp::Waiting;
@@ -31,10 +31,10 @@ fn wish(cluster: &Cluster, at: At) -> (Wish, bool) {
     let value = |register| cluster.warps[at.warp].first(at, register) as u32;
     match &at.step.op {
         &Op::SetRegisters { count, grows } => (Wish::Registers { count, grows }, false),
-        Op::Tensor(op) if let TensorOp::Allocate { result, columns, paired } = **op => {
+        Op::Tensor(op) if let TensorOp::Allocate { result, columns, paired, .. } = **op => {
             (Wish::Columns { count: value(columns), result }, paired)
         }
-        Op::Tensor(op) if let TensorOp::Free { address, columns, paired } = **op => {
+        Op::Tensor(op) if let TensorOp::Free { address, columns, paired, .. } = **op => {
             let start = value(address) & 0xffff;
             (Wish::Free(start..start.saturating_add(value(columns))), paired)
         }
@@ -46,13 +46,14 @@ pub(super) fn request(cluster: &mut Cluster, device: &mut DeviceMemory, at: At) 
     let (wish, is_paired) = wish(cluster, at);
     let warp = &mut cluster.warps[at.warp];
     footprint::pair(warp.issuer(), is_paired).map_err(Stop::unsupported)?;
+    let total = cluster.ctas[warp.cta].tensor_columns.total;
     match wish {
         Wish::Registers { .. } if cluster.plan.entry_registers.is_none() => {
             return Ok(Next::Continue);
         }
         Wish::Registers { .. } => warp.register_changes.add(at),
-        Wish::Columns { count, .. } if count > COLUMNS => {
-            let reason = format!("tensor memory with more than {COLUMNS} columns is not modelled");
+        Wish::Columns { count, .. } if count > total => {
+            let reason = format!("tensor memory with more than {total} columns is not modelled");
             return Err(Stop::unsupported(reason));
         }
         _ => {}
@@ -117,7 +118,7 @@ fn obstacle(cluster: &Cluster, warp: usize) -> Option<Request> {
             Some(Request {
                 resource: "tensor memory",
                 wanted: format!("{count} free columns"),
-                found: format!("{taken} of {COLUMNS} columns allocated"),
+                found: format!("{taken} of {} columns allocated", cta.tensor_columns.total),
                 remedy: "free columns first, or allocate fewer".into(),
             })
         }
@@ -157,9 +158,15 @@ fn grant(cluster: &mut Cluster, device: &mut DeviceMemory, warp: usize) {
 }
 
 fn check_count(cx: &mut Context, at: At, count: u32) {
-    if !count.is_power_of_two() || count < GRANULE {
+    let is_exclusive = matches!(&at.step.op, Op::Tensor(op) if op.is_exclusive());
+    let is_whole =
+        if is_exclusive { count.is_multiple_of(GRANULE) } else { count.is_power_of_two() };
+    if !is_whole || count < GRANULE {
         let what = format!("names {count} columns of tensor memory");
-        let remedy = format!("give a power of two from {GRANULE} to {COLUMNS}");
+        let remedy = match is_exclusive {
+            true => format!("give a multiple of {GRANULE}"),
+            false => format!("give a power of two from {GRANULE} to 512"),
+        };
         cx.trace.misuse(at, Misuse::undefined(what, remedy));
     }
 }
@@ -196,7 +203,7 @@ fn allocate(cx: &mut Context, all: &mut TensorColumns, at: At, count: u32, resul
 fn free(cx: &mut Context, all: &mut TensorColumns, at: At, columns: &Range<u32>) {
     let count = columns.len() as u32;
     check_count(cx, at, count);
-    if all.first_gap(columns).is_some() || columns.end > COLUMNS {
+    if all.first_gap(columns).is_some() || columns.end > all.total {
         let what =
             format!("frees columns {columns:?} of tensor memory, which are not all allocated");
         let remedy = "free each allocation once, in one warp, with its own address and size";

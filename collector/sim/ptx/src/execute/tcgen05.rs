@@ -5,7 +5,6 @@ use trace_device::{Misuse, Taint};
 
 use super::{Context, Executed};
 use crate::footprint::{self, Touch};
-use crate::layout::tensor_memory::COLUMNS;
 use crate::machine::tensor_columns::Granule;
 use crate::machine::{At, Cta, Stop, latency};
 use crate::program::{Queue, TensorOp};
@@ -40,7 +39,7 @@ fn record_touches(cx: &mut Context, ctas: &[Cta], at: At, op: &TensorOp) -> Exec
 
 fn check_allocated(cx: &mut Context, cta: &Cta, at: At, touch: &Touch) {
     // The analyzer reports what leaves tensor memory altogether.
-    for columns in touch.area.columns().filter(|columns| columns.end <= COLUMNS) {
+    for columns in touch.area.columns().filter(|columns| columns.end <= cta.tensor_columns.total) {
         let Some(gap) = cta.tensor_columns.first_gap(&columns) else { continue };
         let what =
             format!("uses columns {columns:?} of tensor memory, which are not all allocated");

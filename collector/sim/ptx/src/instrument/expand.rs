@@ -13,6 +13,7 @@ use trace_sim::LaunchFile;
 
 use crate::Kernel;
 use crate::footprint::{self, Issuer, Touch};
+use crate::layout::tensor_memory::TensorMemory;
 use crate::program::{Initial, Op, Reg};
 
 /// Far longer than any instruction with 256 registers.
@@ -97,7 +98,7 @@ impl Expander {
             queue: attributes.queue.map(|queue| queue as u8),
             async_proxy: attributes.async_proxy,
             collective: attributes.collective,
-            ranges: area.ranges(),
+            ranges: area.ranges(TensorMemory::USUAL),
         };
         Ok(touches
             .ok_or("its instruction is neither a `wgmma` nor a `tcgen05`")??

@@ -5,7 +5,7 @@ use trace_formats::buffer::{Manifest, ManifestInstruction, ManifestObject};
 use trace_formats::{Header, Memory, ObjectKind, Site, TimeBase};
 
 use crate::analysis::LaunchPlan;
-use crate::layout::tensor_memory;
+use crate::layout::tensor_memory::TensorMemory;
 use crate::program::Queue;
 
 /// The number of the first flag that stands for `wgmma` groups. It lies above all shared memory.
@@ -91,7 +91,9 @@ impl<'k> Tables<'k> {
         manifest.agent = Some("warp".into());
         manifest.memories.push(Memory::new("shared memory", SHARED_BYTES));
         manifest.memories.extend(
-            facts.has_tensor_memory.then(|| Memory::new("tensor memory", tensor_memory::BYTES)),
+            facts
+                .has_tensor_memory
+                .then(|| Memory::new("tensor memory", TensorMemory::USUAL.bytes())),
         );
         let named = |kind, number, name: String| {
             let mut object = ManifestObject::new(kind);

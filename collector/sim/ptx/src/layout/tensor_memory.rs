@@ -1,32 +1,51 @@
-//! Tensor memory: 128 lanes of 512 cells. In a trace, a cell's address is
-//! `2048 * lane + 4 * column`.
+//! Tensor memory: 128 lanes, each a row of cells of 4 bytes.
 
 use std::ops::Range;
 
-pub(crate) const COLUMNS: u32 = 512;
 const LANES: u32 = 128;
-pub(crate) const BYTES: u32 = 4 * COLUMNS * LANES;
 
-/// The bytes of `columns` cells in each of `lanes`, both counted from `address`.
-pub(crate) fn cells(
-    address: u32,
-    lanes: impl Iterator<Item = u32>,
-    columns: u32,
-) -> Vec<Range<u32>> {
-    let column = address & 0xffff;
-    let range = |lane: u32| {
-        // A run that passes the last column is out of bounds, and does not spill into the next
-        // lane.
-        let lane = if column + columns > COLUMNS { LANES } else { (address >> 16) + lane };
-        let start = 4 * (lane * COLUMNS + column);
-        start..start + 4 * columns
-    };
-    lanes.map(range).collect()
+/// Its size. A cell's address is `4 * (columns * lane + column)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TensorMemory {
+    pub columns: u32,
 }
 
-/// The first byte of the cell so many lanes and columns from `address`.
+impl TensorMemory {
+    pub const USUAL: Self = Self { columns: 512 };
+    /// Values are kept in this on every target.
+    pub const WIDEST: Self = Self { columns: 576 };
+
+    pub fn of(target: Option<&str>) -> Self {
+        if target.is_some_and(|it| it.starts_with("sm_107")) { Self::WIDEST } else { Self::USUAL }
+    }
+
+    pub const fn bytes(self) -> u32 {
+        4 * self.columns * LANES
+    }
+
+    /// The bytes of `count` cells in each of `lanes`, both counted from `address`.
+    pub fn cells(
+        self,
+        address: u32,
+        lanes: impl Iterator<Item = u32>,
+        count: u32,
+    ) -> Vec<Range<u32>> {
+        let column = address & 0xffff;
+        let range = |lane: u32| {
+            // A run that passes the last column is out of bounds, and does not spill into the next
+            // lane.
+            let lane = if column + count > self.columns { LANES } else { (address >> 16) + lane };
+            let start = 4 * (lane * self.columns + column);
+            start..start + 4 * count
+        };
+        lanes.map(range).collect()
+    }
+}
+
+/// The first byte of the value so many lanes and columns from `address`.
 #[inline]
 pub(crate) fn cell(address: u32, lane: u32, column: u32) -> u64 {
+    const COLUMNS: u32 = TensorMemory::WIDEST.columns;
     let column = (address & 0xffff) + column;
     let lane = if column < COLUMNS { (address >> 16) + lane } else { LANES };
     4 * u64::from(lane * COLUMNS + column % COLUMNS)

@@ -201,7 +201,8 @@ impl Trace<'_> {
             };
             let mut key = [touch.operand; 8];
             key[1..].copy_from_slice(&touch.area.key());
-            let ranges = || touch.area.ranges();
+            let plan = self.plan;
+            let ranges = || touch.area.ranges(plan.program.tensor_memory());
             let access = self.define_ranges_in(at, memory, touch.attributes, &key, ranges);
             self.record_access(warp, at, access);
         }

@@ -7,7 +7,7 @@ use super::address::{Location, SharedAddress};
 use crate::analysis::LaunchPlan;
 use crate::arithmetic::LANES;
 use crate::layout::address::{CONSTANT_BANK_BYTES, CONSTANTS};
-use crate::layout::tensor_memory;
+use crate::layout::tensor_memory::TensorMemory;
 use crate::program::{Demand, Reach};
 
 /// The memories that a cluster has to itself.
@@ -87,7 +87,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn shared_and_tensor(&mut self, cta: usize) -> (&Bytes, &mut Bytes) {
-        self.own.tensor[cta].grow(tensor_memory::BYTES as usize);
+        self.own.tensor[cta].grow(TensorMemory::WIDEST.bytes() as usize);
         (&self.own.shared[cta], &mut self.own.tensor[cta])
     }
 

@@ -165,7 +165,7 @@ impl<'k> Cluster<'k> {
         let warps: Vec<_> = agents.map(|agent| Warp::new(plan, index, agent)).collect();
         let cta = |rank| Cta {
             barriers: NamedBarriers::new(rank, warps_in_cta),
-            tensor_columns: TensorColumns::default(),
+            tensor_columns: TensorColumns::new(plan.program.tensor_memory()),
             paired_calls: 0,
             free_registers: 0,
         };

@@ -5,7 +5,7 @@ use std::ops::Range;
 use trace_formats::{ObjectId, ObjectKind};
 
 use super::trace::Trace;
-use crate::layout::tensor_memory::COLUMNS;
+use crate::layout::tensor_memory::TensorMemory;
 use crate::program::Pc;
 
 /// Columns are allocated in pieces of this many.
@@ -22,7 +22,9 @@ pub(crate) enum Granule {
 
 #[derive(Default)]
 pub(crate) struct TensorColumns {
-    granules: [Granule; (COLUMNS / GRANULE) as usize],
+    granules: [Granule; (TensorMemory::WIDEST.columns / GRANULE) as usize],
+    /// How many there are.
+    pub total: u32,
     /// The step and the size of the newest allocation.
     pub last_allocation: Option<(Pc, u32)>,
     /// The step at which the CTA gave up its right to allocate.
@@ -31,6 +33,10 @@ pub(crate) struct TensorColumns {
 }
 
 impl TensorColumns {
+    pub fn new(memory: TensorMemory) -> Self {
+        Self { total: memory.columns, ..Self::default() }
+    }
+
     /// The pieces that hold some of `columns`.
     pub fn granules(&self, columns: &Range<u32>) -> &[Granule] {
         &self.granules[positions(columns)]
@@ -52,10 +58,10 @@ impl TensorColumns {
     /// The first `count` free columns in a row.
     pub fn room_for(&self, count: u32) -> Option<Range<u32>> {
         let is_free = |columns: &Range<u32>| {
-            columns.end <= COLUMNS
+            columns.end <= self.total
                 && !self.granules(columns).iter().any(|it| matches!(it, Granule::Allocated(_)))
         };
-        let starts = (0..COLUMNS).step_by(GRANULE as usize);
+        let starts = (0..self.total).step_by(GRANULE as usize);
         starts.map(|start| start..start.saturating_add(count)).find(is_free)
     }
 
@@ -72,6 +78,7 @@ impl TensorColumns {
 }
 
 fn positions(columns: &Range<u32>) -> Range<usize> {
-    let [start, end] = [columns.start, columns.end].map(|column| column.min(COLUMNS));
+    let [start, end] =
+        [columns.start, columns.end].map(|column| column.min(TensorMemory::WIDEST.columns));
     (start / GRANULE) as usize..end.div_ceil(GRANULE) as usize
 }

@@ -16,7 +16,6 @@ use super::warp::Warp;
 use super::{At, Mask};
 use crate::analysis::LaunchPlan;
 use crate::arithmetic::LANES;
-use crate::layout::tensor_memory;
 use crate::program::{Idiom, Pc, Queue};
 
 pub(crate) struct Trace<'k> {
@@ -57,7 +56,10 @@ fn group(plan: &LaunchPlan, index: u64, warps: &[Warp]) -> Group {
         group.add_agent(agent);
     }
     let shared = ("shared memory", plan.dynamic_shared.end);
-    let tensor = plan.facts.has_tensor_memory.then_some(("tensor memory", tensor_memory::BYTES));
+    let tensor = plan
+        .facts
+        .has_tensor_memory
+        .then_some(("tensor memory", plan.program.tensor_memory().bytes()));
     for (name, bytes) in std::iter::once(shared).chain(tensor) {
         for cta in 0..plan.ctas() {
             let mut memory = Memory::new(of_cta(name.into(), cta, plan), bytes);

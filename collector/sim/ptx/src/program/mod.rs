@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::layout::tensor_memory::TensorMemory;
 pub(crate) use annotations::{Demand, Idiom, Reach};
 pub(crate) use listing::{ListedInstruction, Listing, PtxFile, SourceLine};
 pub(crate) use op::*;
@@ -107,6 +108,10 @@ impl LaunchBounds {
 }
 
 impl Program {
+    pub fn tensor_memory(&self) -> TensorMemory {
+        TensorMemory::of(self.listing.file.target.as_deref())
+    }
+
     /// The entry of `unchecked` that a run of the whole application does check.
     pub const ORDER_OF_LAUNCHES: &str = "the order that `griddepcontrol` gives between launches";
 

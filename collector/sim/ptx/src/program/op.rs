@@ -499,11 +499,13 @@ pub(crate) enum TensorOp {
         result: Address,
         columns: Reg,
         paired: bool,
+        exclusive: bool,
     },
     Free {
         address: Reg,
         columns: Reg,
         paired: bool,
+        exclusive: bool,
     },
     /// `tcgen05.ld` and `tcgen05.st`. `second` is the column of the other half of `.16x32bx2`.
     Move {
@@ -526,6 +528,13 @@ pub(crate) enum TensorOp {
         paired: bool,
     },
     Mma(TensorMma),
+}
+
+impl TensorOp {
+    /// Whether it allocates or frees with `.exclusive`, which can name every column.
+    pub fn is_exclusive(&self) -> bool {
+        matches!(self, Self::Allocate { exclusive: true, .. } | Self::Free { exclusive: true, .. })
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use super::{Context, tensor_product};
 use crate::arithmetic::{LANES, Row};
 use crate::footprint;
 use crate::layout::descriptor::{Descriptor, Shape};
-use crate::layout::tensor_memory::cell;
+use crate::layout::tensor_memory::{TensorMemory, cell};
 use crate::machine::{At, Mask, Unknown};
 use crate::program::evaluation::TensorValues;
 use crate::program::{Address, Op, TensorOp};
@@ -53,7 +53,7 @@ fn forget_written(cx: &mut Context, at: At, op: &TensorOp) {
     let touches = footprint::tensor(op, cx.warp.issuer(), |register| cx.warp.first(at, register));
     let writes = touches.into_iter().flatten().filter(|it| it.attributes.kind == AccessKind::Write);
     for touch in writes {
-        for range in touch.area.ranges() {
+        for range in touch.area.ranges(TensorMemory::WIDEST) {
             cx.memory.tensor(touch.cta).forget(range.start.into(), range.len(), Taint::UNMODELLED);
         }
     }

@@ -171,6 +171,9 @@ pub(super) fn wgmma(prober: &mut Prober, step: &Step) -> Probed {
 
 pub(super) fn tensor_operation(prober: &mut Prober, step: &Step, op: &TensorOp) -> Probed {
     match *op {
+        _ if op.is_exclusive() => {
+            Err("a device's trace has only 512 columns of tensor memory".into())
+        }
         TensorOp::Allocate { result, .. } => {
             let access =
                 Access::new(Attributes::WRITE.collectively(), prober.shared_address(result)?, 4);
