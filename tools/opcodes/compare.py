@@ -117,10 +117,10 @@ def main() -> None:
         pairs = (pair for path in paths for pair in of_object(binary, Path(path)))
     counts: Counter[str] = Counter()
     examples: dict[str, Pair] = {}
-    for own, other in pairs:
-        other = " ".join(re.sub(r"/\*.*?\*/|;.*", "", other).split()).replace(" ,", ",")
+    for (own, raw), times in Counter(pairs).items():
+        other = " ".join(re.sub(r"/\*.*?\*/|;.*", "", raw).split()).replace(" ,", ",")
         kind = "the same" if own == other else classify(own, other)
-        counts[kind] += 1
+        counts[kind] += times
         examples.setdefault(kind, (own, other))
     for kind, count in counts.most_common():
         print(f"{count:9} {kind}\n{'':12}{examples[kind][0]}\n{'':12}{examples[kind][1]}")
