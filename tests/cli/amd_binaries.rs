@@ -207,7 +207,7 @@ fn a_wheel_and_a_folder_give_the_binaries_that_they_hold() {
 fn a_word_that_is_no_instruction_gives_no_verdict() {
     let scratch = Scratch::new();
     scratch.write("k.co", code_object(GFX942, "k", &exchange(u32::MAX)));
-    assert!(scratch.run(&["k.co", "--block", "64"]).exits(3).says(".long 0xffffffff"));
+    assert!(scratch.run(&["k.co", "--block", "64"]).exits(3).says("+0x18: this instruction"));
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn an_amd_lane_that_drops_what_it_loads_does_not_race() {
         format!(
             "v_cmp_gt_u32 vcc, 64, v0 | s_and_saveexec_b64 s[2:3], vcc | ds_write_b32 v1, v0 \
              | s_mov_b64 exec, s[2:3] | v_xor_b32 v2, 0x100, v1 | ds_read_b32 v3, v2 \
-             | v_cmp_gt_u32 vcc, {keeps}, v0 | s_waitcnt lgkmcnt(0) \
+             | v_cmp_gt_u32 vcc, {keeps}, v0 | s_waitcnt lgkmcnt(0) | s_nop 0 \
              | v_cndmask_b32 v4, 0, v3, vcc | s_barrier | ds_write_b32 v1, v4"
         )
     };

@@ -10,7 +10,9 @@ use crate::support::{Scratch, each, findings, items, sample};
 fn a_saved_trace_points_at_the_barrier_without_its_kernel() {
     let scratch = Scratch::with_kernel();
     scratch.run(&["simulate", "gemm.amdgcn", "-o", "run.trace.zst"]).exits(0);
-    let direct = scratch.json(&["gemm.amdgcn", "--schedule", "fair"], 1);
+    let mut direct = scratch.json(&["gemm.amdgcn", "--schedule", "fair"], 1);
+    // Slack takes another run of the kernel.
+    direct["inputs"][0]["findings"][0].as_object_mut().unwrap().remove("slack").unwrap();
     fs::remove_file(scratch.path("gemm.amdgcn")).unwrap();
     let saved = scratch.json(&["run.trace.zst"], 1);
     assert_eq!(findings(&saved), findings(&direct));

@@ -38,7 +38,7 @@ pub(crate) fn render(input: &Outcome, reported: &Reported, renderer: &Renderer) 
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let title = level.primary_title(printable(&finding.message)).id(finding.kind.name());
     let snippets = excerpts(input, &finding.sites).0.into_iter().flat_map(Excerpt::snippets);
-    let snippets = machine_code::snippets(input, reported).into_iter().chain(snippets);
+    let snippets = machine_code::snippet(input, reported).into_iter().chain(snippets);
     let notes = notes(input, reported).into_iter().map(|note| Level::NOTE.message(note));
     let help = (!finding.help.is_empty()).then(|| Level::HELP.message(printable(&finding.help)));
     renderer.render(&[Group::with_title(title).elements(snippets).elements(notes).elements(help)])

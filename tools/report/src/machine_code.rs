@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use annotate_snippets::{AnnotationKind, Element, Origin, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Snippet};
 use trace_check::{Outcome, Reported};
 use trace_formats::{CodeAddress, Site};
 
@@ -17,7 +17,7 @@ struct Row<'a> {
     labels: Vec<(AnnotationKind, &'a str)>,
 }
 
-pub(crate) fn snippets<'a>(input: &Outcome, reported: &Reported) -> Vec<Element<'a>> {
+pub(crate) fn snippet<'a>(input: &Outcome, reported: &Reported) -> Option<Element<'a>> {
     let mut rows = BTreeMap::new();
     let sites = reported.finding.sites.iter().map(|mention| &mention.site);
     for Site { address, text, .. } in sites.chain(&reported.neighbours) {
@@ -34,25 +34,28 @@ pub(crate) fn snippets<'a>(input: &Outcome, reported: &Reported) -> Vec<Element<
     }
     let rows = Vec::from_iter(rows.into_values());
     let stretches = rows.chunk_by(|a, b| b.place.address - a.place.address <= LONGEST_INSTRUCTION);
-    stretches.filter_map(|stretch| snippet(&words::kernel_file(input), stretch)).flatten().collect()
-}
-
-fn snippet<'a>(file: &str, rows: &[Row]) -> Option<[Element<'a>; 2]> {
-    let first = rows.iter().find(|row| !row.labels.is_empty())?;
+    let file = words::kernel_file(input);
+    // A snippet's own path would get a line and a column, so each place is a row of the source.
     let mut source = String::new();
     let mut annotations = Vec::new();
-    for row in rows {
-        source += &format!("+{:#06x}  ", row.place.offset);
-        let start = source.len();
-        source += &printable(row.text);
-        let label = |&(kind, label): &(AnnotationKind, &str)| {
-            kind.span(start..source.len()).label(printable(label).into_owned())
-        };
-        annotations.extend(row.labels.iter().map(label));
+    for stretch in stretches {
+        let Some(first) = stretch.iter().find(|row| !row.labels.is_empty()) else { continue };
+        if !source.is_empty() {
+            source += "...\n";
+        }
+        source += &printable(&format!("{file}: {}", first.place));
         source.push('\n');
+        for row in stretch {
+            source += &format!("  +{:#06x}  ", row.place.offset);
+            let start = source.len();
+            source += &printable(row.text);
+            let label = |&(kind, label): &(AnnotationKind, &str)| {
+                kind.span(start..source.len()).label(printable(label).into_owned())
+            };
+            annotations.extend(row.labels.iter().map(label));
+            source.push('\n');
+        }
     }
-    let path = printable(&format!("{file}: {}", first.place)).into_owned();
-    // A snippet's own path would get a line and a column.
-    let snippet = Snippet::source(source).line_numbering(false).fold(false);
-    Some([Origin::path(path).into(), snippet.annotations(annotations).into()])
+    let snippet = Some(source).filter(|it| !it.is_empty()).map(Snippet::source)?;
+    Some(snippet.line_numbering(false).fold(false).annotations(annotations).into())
 }

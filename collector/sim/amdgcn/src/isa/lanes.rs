@@ -165,7 +165,7 @@ impl CrossLane {
         }
     }
 
-    fn move_data(&self, registers: &mut RegisterFile) {
+    pub fn move_data(&self, registers: &mut RegisterFile) {
         let data = registers.input(self.data, 0);
         let exec = registers.exec();
         let all_lanes = registers.all_lanes();

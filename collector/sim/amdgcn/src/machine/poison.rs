@@ -77,7 +77,8 @@ impl View<'_> {
             }
             // Skipping code that no lane runs changes nothing.
             Op::Control(Control::Branch(branch)) if branch.register != EXEC => {
-                (self.of(scalar_slot(branch.register)), "the value decides this branch")
+                let condition = self.registers.lane_registers(branch.register);
+                (self.any(condition.scalar_slots()), "the value decides this branch")
             }
             _ => return None,
         };

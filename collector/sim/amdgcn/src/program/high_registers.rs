@@ -6,8 +6,8 @@
 use trace_device::flow::Code;
 use trace_sim::Error;
 
-use super::Program;
 use super::parse::Parser;
+use super::{Instruction, Program};
 use crate::arch::registers::VECTORS;
 use crate::isa::Op;
 use crate::isa::mode::HighBits;
@@ -49,7 +49,8 @@ pub(super) fn apply(program: &mut Program, parser: &Parser) -> Result<(), Error>
         if mode.unknown != 0 {
             let other = parser.instruction(statement, mode.bits ^ mode.unknown)?;
             if other.uses.iter().zip(&instruction.uses).any(|(a, b)| a.slots != b.slots) {
-                instruction.op = Op::Unsupported;
+                let (opcode, target) = (instruction.opcode, &program.target);
+                *instruction = Instruction::new(opcode, Op::Unsupported, Box::default(), target);
             }
         }
     }

@@ -133,6 +133,7 @@ impl Run<'_> {
             Op::Pair(ops) => vector::execute_pair(ops, registers, StandIns::Dropped),
             Op::Wide(op) => op.execute(registers, StandIns::Dropped),
             Op::Compare(op) => op.execute(registers),
+            Op::Lanes(op) => op.move_data(registers),
             Op::ScalarLoad(op) => op.load(registers, self.global),
             _ => writes.iter().for_each(|slot| registers.taint(slot, Taint::UNMODELLED, u64::MAX)),
         }
