@@ -19,7 +19,7 @@ fn words(first: u32, values: &[u32]) -> String {
 
 /// A descriptor in `s[8:11]` and `s[12:19]` for `rows` rows of 8 words of `table`, 16 words apart.
 fn tile(lds: u32, rows: u32, flags: u32, barrier: u32) -> String {
-    let second = [2 << 16 | flags, 16 << 16 | barrier / 8, 8 << 16, 8 << 16, rows, 16, 0, 0];
+    let second = [2 << 16 | flags, (16 << 16) + barrier / 8, 8 << 16, 8 << 16, rows, 16, 0, 0];
     format!("{} | s_mov_b64 s[10:11], s[6:7] | {}", words(8, &[1, lds]), words(12, &second))
 }
 
