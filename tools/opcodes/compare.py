@@ -101,6 +101,8 @@ def classify(own: str, other: str) -> str:
     words = [re.split(r",? ", it) for it in (own, other)]
     if words[0][0] != words[1][0]:
         return f"`{words[0][0].split('_')[0]}` for `{words[1][0].split('_')[0]}`"
+    if re.match(r"s_c?branch", own):
+        return "the target of a branch"
     if words[0][0].startswith(("image", "tbuffer")):
         return "the operands of an image or a typed buffer"
     differing = ([it for it in a if it not in b] for a, b in (words, words[::-1]))

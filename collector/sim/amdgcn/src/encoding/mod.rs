@@ -59,9 +59,13 @@ pub fn decode(code: &[u8], target: &Target) -> Decoded {
 fn instruction(bits: Bits, target: &Target) -> Option<Decoded> {
     let table = Table::of(target);
     let (format, opcode) = classify(bits, target)?;
-    let scaled = (opcode << 8 | bits.field(80, 8), bits.field(88, 8) == bits.field(24, 8));
-    let row = match (format, scaled) {
-        (Format::Vop3p, (key, true)) if let Some(row) = table.row(Format::Scaled, key) => row,
+    let row = match format {
+        Format::Vop3p
+            if let Some((Format::Vop3p, product)) = classify(Bits(bits.0 >> 64), target)
+                && let Some(row) = table.row(Format::Scaled, opcode << 8 | product) =>
+        {
+            row
+        }
         _ => table.row(format, opcode)?,
     };
     let mut printer = Printer::new(bits, target, row.format.bytes(target));

@@ -41,6 +41,15 @@ fn only_hints_and_modes_of_floats_have_no_effect() {
     );
 }
 
+#[test]
+fn a_scaled_product_is_one_instruction() {
+    assert_eq!(
+        text("gfx950", &[0xd3ac_6000, 0x0003_118c, 0xd3ad_8c00, 0x8402_1148]),
+        "v_mfma_scale_f32_16x16x128_f8f6f4 a[0:3], v[72:75], v[8:11], a[0:3], v140, v136 \
+         op_sel_hi:[0,0,0] cbsz:4 blgp:4"
+    );
+}
+
 /// The words are those that `llvm-mc` gives for the text.
 #[test]
 fn each_format_is_decoded() {
