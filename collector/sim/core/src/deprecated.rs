@@ -128,6 +128,10 @@ impl Bytes {
 #[derive(Clone, Debug, Default)]
 pub struct Global(DeviceMemory);
 
+// Only a whole program's memory is shared with its host, and this is a launch file's.
+impl std::panic::UnwindSafe for Global {}
+impl std::panic::RefUnwindSafe for Global {}
+
 impl Global {
     pub fn new(launch: &Launch) -> Self {
         Self(memory_of(launch))
