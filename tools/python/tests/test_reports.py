@@ -21,6 +21,7 @@ def write_report(samples, tmp_path):
         )
         inputs = [samples / "amd", samples / "traces", "missing <&> é"]
         options = ["--baseline", "b.toml", "--allow", "bad-init", f"--format={name}=report"]
+        options += ["--warn", "missing-fence"]
         assert (
             subprocess.run(
                 [binary(), *options, *inputs], cwd=tmp_path, capture_output=True
