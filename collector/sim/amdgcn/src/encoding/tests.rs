@@ -48,6 +48,8 @@ fn a_scaled_product_is_one_instruction() {
         "v_mfma_scale_f32_16x16x128_f8f6f4 a[0:3], v[72:75], v[8:11], a[0:3], v140, v136 \
          op_sel_hi:[0,0,0] cbsz:4 blgp:4"
     );
+    let high = text("gfx950", &[0xd3ac_6000, 0x1803_118c, 0xd3ad_8c00, 0x8402_1148]);
+    assert!(high.contains("op_sel_hi:[1,1,0]"), "{high}");
 }
 
 /// The words are those that `llvm-mc` gives for the text.

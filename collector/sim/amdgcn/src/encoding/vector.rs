@@ -194,7 +194,9 @@ fn modifiers(printer: &mut Printer, row: &Row) -> Option<()> {
                 (_, value) => printer.number(name, value),
             },
             Modifier::List { bits: places, default } => {
-                if places.iter().flatten().any(|&bit| bits.has(bit) != *default) {
+                // The assembler gives a scaled product 0 where the text has no `op_sel_hi`.
+                let is_needed = row.format == Format::Scaled && *default;
+                if is_needed || places.iter().flatten().any(|&bit| bits.has(bit) != *default) {
                     let entry = |place| if gather(bits, &[place]) == 1 { "1" } else { "0" };
                     let entries = Vec::from_iter(places.iter().copied().map(entry));
                     printer.modifier(format_args!("{name}:[{}]", entries.join(",")));

@@ -306,10 +306,7 @@ fn every_shape_and_type_gives_the_plain_product() {
     {
         let all = cases(target);
         assert!(all.len() >= 6, "{target:?}");
-        for mut case in all {
-            if case.is_scaled() && target.name == "gfx950" {
-                case.modifiers = "op_sel_hi:[0,0,0]".into();
-            }
+        for case in all {
             case.check();
         }
     }

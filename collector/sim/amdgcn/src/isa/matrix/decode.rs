@@ -160,7 +160,7 @@ fn single(operands: &Operands, index: usize) -> Option<RegisterRange> {
 /// `op_sel` and `op_sel_hi` choose a byte of each scale's register.
 fn scales(operands: &mut Operands) -> Option<[Field; 2]> {
     let low = operands.take_bits("op_sel").unwrap_or(0);
-    let high = operands.take_bits("op_sel_hi").unwrap_or(3);
+    let high = operands.take_bits("op_sel_hi").unwrap_or(0);
     let field = |index: usize| {
         let byte = low >> index & 1 | (high >> index & 1) << 1;
         Some(Field { register: single(operands, 4 + index)?, shift: 8 * usize::from(byte) })
