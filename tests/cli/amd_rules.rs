@@ -241,3 +241,17 @@ fn a_value_that_nothing_wrote_is_reported_where_it_is_used() {
     };
     assert!(warns(&buffer(256)) && !warns(&buffer(128)));
 }
+
+#[test]
+fn a_load_seeds_a_compare_and_swap_though_half_of_a_register_keeps_it() {
+    let add = "s_load_dwordx4 s[4:7], s[0:1], 0 | v_mov_b32 v4, 0 | s_waitcnt lgkmcnt(0) | \
+               global_load_dword v3, v4, s[6:7] | \
+               1: | s_waitcnt vmcnt(0) | v_add_u32 v2, 1, v3 | \
+               global_atomic_cmpswap v5, v4, v[2:3], s[6:7] sc0 | s_waitcnt vmcnt(0) | \
+               v_cmp_ne_u32 vcc, v5, v3 | v_mov_b32 v3, v5 | s_mov_b64 exec, vcc | \
+               s_cbranch_execnz 1b | s_mov_b64 exec, -1 | v_lshlrev_b32 v1, 2, v0 | \
+               v_mov_b32_sdwa v2, v0 dst_sel:WORD_0 dst_unused:UNUSED_PRESERVE src0_sel:WORD_0 | \
+               s_nop 0 | global_store_short v1, v2, s[4:5]";
+    let report = Kernel::new("gfx942", 2, add).report(&[]);
+    assert!(report["verdict"] == "clean" && report["findings"][0].is_null(), "{report:#}");
+}

@@ -42,10 +42,15 @@ struct Flow {
 
 impl Flow {
     fn new(program: &Program, source: Pc) -> Self {
-        Self::of_all(program, [source])
+        Self::of_all(program, [source], &BTreeSet::new())
     }
 
-    fn of_all(program: &Program, sources: impl IntoIterator<Item = Pc>) -> Self {
+    /// A value is not followed past one of `checks`, compare-and-swaps, that expects it.
+    fn of_all(
+        program: &Program,
+        sources: impl IntoIterator<Item = Pc>,
+        checks: &BTreeSet<Pc>,
+    ) -> Self {
         let mut flow = Self::default();
         let result = |pc: Pc| (pc + 1, program.instructions[pc].writes(&program.target));
         // For each instruction, the slots that may hold the value before it.
@@ -57,6 +62,9 @@ impl Flow {
                 continue;
             }
             let after = flow.pass(program, pc, holders[&pc]);
+            if checks.contains(&pc) && flow.comparisons.contains(&pc) {
+                continue;
+            }
             for next in program.successors(pc) {
                 let known = holders.entry(next).or_default();
                 if known.union(after) != *known {
@@ -126,7 +134,8 @@ impl Flow {
 /// Whether the result of a matrix instruction may decide a branch, `exec` or an address.
 pub fn products_decide(program: &Program) -> bool {
     let is_product = |&pc: &Pc| matches!(program.instructions[pc].op, Op::Matrix(_));
-    let flow = Flow::of_all(program, (0..program.instructions.len()).filter(is_product));
+    let flow =
+        Flow::of_all(program, (0..program.instructions.len()).filter(is_product), &BTreeSet::new());
     flow.escapes || flow.addresses_lds || !flow.choices.is_empty()
 }
 
@@ -154,7 +163,12 @@ pub(super) fn annotate(program: &mut Program) {
         if !is_coherent && !precedes_atomic && retries.is_empty() {
             continue;
         }
-        let flow = Flow::new(program, pc);
+        // A retry confirms or replaces what a plain load gave, whatever registers still hold that.
+        let flow = if is_coherent {
+            Flow::new(program, pc)
+        } else {
+            Flow::of_all(program, [pc], &retries)
+        };
         let is_only_compared = !flow.escapes && !flow.is_stored;
         let steers = flow.escapes || !flow.choices.is_empty();
         // A coherent load before a compare-and-swap that is no retry may be the spin of a lock.

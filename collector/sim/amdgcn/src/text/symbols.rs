@@ -98,7 +98,10 @@ impl Symbols {
                 let defined = self.versions.get(label).copied().unwrap_or(0);
                 return Some(format!(".L{label}$${}", defined + u32::from(name.ends_with('f'))));
             }
-            let renamed = || Some(format!("{name}$${}", self.versions.get(name)?));
+            // A number stays one, though a label has its name.
+            let is_number = name.starts_with(|it: char| it.is_ascii_digit());
+            let renamed =
+                || Some(format!("{name}$${}", self.versions.get(name).filter(|_| !is_number)?));
             self.constants.get(name).map(|&value| spelt(value)).or_else(renamed)
         })
     }
