@@ -90,8 +90,9 @@ impl Device {
         strays.into_iter().for_each(|fault| self.observer.fault(&self.program, fault));
         if operation.footprint.iter().flat_map(|(_, it)| it).any(fault::asks_for_service) {
             let name = &function.code.name;
-            let what =
-                format!("`printf`, a failed `assert` or `malloc` in the HIP kernel `{name}`");
+            let what = format!(
+                "buffered `printf`, an inlined `malloc` or a launch in the kernel `{name}`"
+            );
             self.lacks(Lack::Unsupported(what));
         }
         let may_be_released = is_given_up_early && polls_host(&operation.footprint, memory);

@@ -6,6 +6,9 @@ use std::ops::Range;
 pub const SHARED_APERTURE: u64 = 1 << 48;
 /// The flat address of a lane's private memory.
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
+/// Private addresses from this offset on are the [hostcall buffer](crate::state::hostcall).
+pub const HOSTCALL_OFFSET: u32 = 0x7f00_0000;
+pub const HOSTCALL_BUFFER: u64 = PRIVATE_APERTURE + HOSTCALL_OFFSET as u64;
 /// The base in the buffer descriptor through which older targets reach private memory.
 pub const SCRATCH_BUFFER: u64 = 0xff << 40;
 /// The bits of a buffer descriptor's first two words that hold its base.
@@ -19,6 +22,11 @@ pub const BUFFERS_END: u64 = 0xf0 << 40;
 /// program counter from 48.
 pub const CODE_WINDOW: Range<u64> = 0x7e << 40..0x7f << 40;
 pub const CODE: u64 = CODE_WINDOW.start + (1 << 30);
+
+#[inline]
+pub fn is_hostcall(address: u64) -> bool {
+    address >> 16 == HOSTCALL_BUFFER >> 16
+}
 
 /// The flat address of a byte of LDS.
 #[inline]

@@ -241,6 +241,10 @@ fn place_data(file: &Elf, image: &Image, memory: &mut DeviceMemory) -> FileData 
         (symbol.kind() == SymbolKind::Data).then_some(FileVariable { variable, start: contents })
     };
     data.variables = symbols(file).filter_map(variable).collect();
+    data.allocator = FileData::ALLOCATOR.map(|name| {
+        let function = symbols(file).find(|symbol| symbol.name() == Ok(name))?;
+        Some(base + image.address_of(&function)?)
+    });
     data.variables.sort_by_key(|it| it.variable.addresses.start);
     data
 }

@@ -31,6 +31,13 @@ pub struct FileData {
     pub functions: Vec<u64>,
     /// The start of each allocation that a kernel may write.
     pub writable: Vec<u64>,
+    /// Where the code has each of [`Self::ALLOCATOR`].
+    pub allocator: [Option<u64>; 2],
+}
+
+impl FileData {
+    /// The functions of ROCm's device libraries behind `malloc` and `free`.
+    pub const ALLOCATOR: [&str; 2] = ["__ockl_dm_alloc", "__ockl_dm_dealloc"];
 }
 
 /// Finds room for `bytes` bytes of code, with the data that lies among it. The byte before that

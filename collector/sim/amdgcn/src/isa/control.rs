@@ -117,7 +117,13 @@ impl Control {
                 exit(wave, tracer);
                 return Ok(Next::Yield);
             }
-            Self::Trap => return Err(Stop::Because("the wave traps, as after a failed assertion")),
+            Self::Trap => {
+                let is_sure = wave.unknown_branches.is_empty();
+                if let Some(mut console) = tracer.recorder.global.console().filter(|_| is_sure) {
+                    console.has_trapped = true;
+                }
+                return Err(Stop::Because("the wave traps, as after a failed assertion"));
+            }
             Self::Jump(target) => wave.jump(target),
             Self::Branch(branch) => {
                 let condition = branch.condition(&wave.registers);

@@ -13,8 +13,8 @@ use super::operands::{Implicit, Operands, Type};
 use super::places::{Places, Width};
 use super::transfer::Transfer;
 use super::unknown_stores::{forget_targets, global_target};
-use super::{cache, flags};
-use crate::arch::addresses::Space;
+use super::{cache, flags, services};
+use crate::arch::addresses::{Space, is_hostcall};
 use crate::arch::caches::Coherence;
 use crate::arch::registers::{Input, M0, RegisterRange};
 use crate::arch::target::Target;
@@ -273,7 +273,10 @@ impl MemoryOp {
         let access = (lds_lanes != 0).then_some(&access);
         context.wave.outcome = Outcome::default();
         let mut next = self.transfer.execute(context, std::slice::from_ref(&places), access);
-        if self.is_reported(context) {
+        let first = ones(places.known_lanes()).next().map(|lane| places.addresses[lane]);
+        if first.is_some_and(is_hostcall) {
+            services::serve(context, &places)?;
+        } else if self.is_reported(context) {
             let may_poll = self.role == Role::Observer && self.transfer.mode() == AccessMode::Read;
             if may_poll && next == Next::Continue {
                 let lanes = global::placed_lanes(context, &places);

@@ -28,6 +28,7 @@ mod scalar;
 mod scalar_memory;
 mod scalar_rules;
 mod scalar_write;
+mod services;
 pub mod spacing;
 mod tensor;
 pub mod transfer;

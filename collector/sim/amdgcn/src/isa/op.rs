@@ -22,6 +22,7 @@ use super::operands::{Implicit, Operands};
 use super::scalar::{self, ScalarOp};
 use super::scalar_memory::{self, ScalarLoad};
 use super::scalar_write::{self, ScalarWrite};
+use super::services;
 use super::tensor::{self, TensorOp};
 use super::transfer::Transfer;
 use super::unmodelled::{self, Unmodelled};
@@ -61,6 +62,8 @@ pub enum Op {
     Memory(Box<MemoryOp>),
     ScalarLoad(ScalarLoad),
     ScalarWrite(Box<ScalarWrite>),
+    /// The whole of `malloc`. It is no instruction, but takes the place of one.
+    Allocate,
     /// It may touch memory or control, so it stops the wave that comes to it.
     Unsupported,
 }
@@ -182,6 +185,7 @@ impl Op {
             Self::Lds(op) => return op.execute(wave, group, global),
             Self::Memory(op) => return op.execute(&mut Context { wave, group, global }),
             Self::ScalarLoad(op) => op.execute(&mut Context { wave, group, global }),
+            Self::Allocate => return services::allocate(&mut Context { wave, group, global }),
             Self::Vector(op) => return op.execute(&mut wave.registers, stand_ins),
             Self::Unsupported => return Err(Stop::Because("this instruction is not modelled")),
             Self::Lanes(op) if op.uses_lds_counter() => op.execute(wave),
@@ -222,6 +226,7 @@ impl Op {
             Self::NamedBarrier(op) => op.note_implicit(&mut implicit),
             Self::Mode(op) => op.note_implicit(&mut implicit),
             Self::ScalarWrite(op) => op.note_implicit(&mut implicit),
+            Self::Allocate => services::note_allocation(&mut implicit),
             Self::ScalarLoad(_)
             | Self::Wait(_)
             | Self::Unsupported
@@ -248,6 +253,7 @@ impl Op {
                     | Self::Lds(_)
                     | Self::LdsBarrier(_)
                     | Self::Memory(_)
+                    | Self::Allocate
             )
     }
 

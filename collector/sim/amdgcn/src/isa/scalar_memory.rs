@@ -8,10 +8,11 @@ use super::cache;
 use super::global::{self, Role};
 use super::operands::{Operands, Type};
 use super::places::Width;
-use crate::arch::addresses::{BUFFER_BASE_MASK, MemoryWord};
+use crate::arch::addresses::{BUFFER_BASE_MASK, MemoryWord, is_hostcall};
 use crate::arch::caches::Coherence;
 use crate::arch::registers::{Input, RegisterRange, VECTORS};
 use crate::state::counters::Counter;
+use crate::state::hostcall::Hostcall;
 use crate::state::register_file::RegisterFile;
 use crate::state::tracer::AccessMode;
 use crate::state::value::{Scalar32, Scalar64};
@@ -126,7 +127,9 @@ impl Place {
             |it: &Allocation| it.purpose == Purpose::Module && !writable_data.contains(&it.start);
         let allocation =
             context.global.nearest(self.word.address).filter(|_| self.taint.is_known());
-        self.word.bytes > 0 && !allocation.is_some_and(is_constant)
+        self.word.bytes > 0
+            && !is_hostcall(self.word.address)
+            && !allocation.is_some_and(is_constant)
     }
 }
 
@@ -184,8 +187,14 @@ impl Address {
         for (offset, register) in (0..).step_by(4).zip(result.iter()) {
             let address = place.word.address.wrapping_add(offset as u64);
             let is_in_range = offset < place.word.bytes;
-            let (value, taint) =
-                if is_in_range { global.read_number(address, bytes) } else { (0, Taint::KNOWN) };
+            let (value, taint) = match is_in_range {
+                // Only the fields that never change are the same in all lanes.
+                true if is_hostcall(address) => {
+                    (Hostcall::read(None, address as u32, bytes).0.into(), Taint::KNOWN)
+                }
+                true => global.read_number(address, bytes),
+                false => (0, Taint::KNOWN),
+            };
             let value = self.width.extend(value as u32);
             registers.set_scalar(register, Scalar32::tainted(value, taint.join(place.taint)));
         }

@@ -8,7 +8,7 @@ use trace_device::{Contents, DeviceMemory, LaunchConfig, Purpose, Taint};
 use trace_formats::AgentId;
 
 use super::descriptor::{Descriptor, UserValue};
-use crate::arch::addresses::{PRIVATE_APERTURE, SCRATCH_BUFFER, SHARED_APERTURE};
+use crate::arch::addresses::{HOSTCALL_BUFFER, PRIVATE_APERTURE, SCRATCH_BUFFER, SHARED_APERTURE};
 use crate::arch::registers::{CLUSTER_STATE, EXEC, RegisterRange, TTMP};
 use crate::state::value::{Scalar32, Scalar64, Vector};
 use crate::state::wave::Wave;
@@ -16,14 +16,10 @@ use crate::state::wave::Wave;
 /// Wide loads may read this far past the end of a segment, and find zeros.
 const PADDING_BYTES: u64 = 256;
 
-/// The hidden arguments through which a kernel prints, allocates or launches with the host's help.
-const SERVICE_ARGUMENTS: [&str; 5] = [
-    "hidden_hostcall_buffer",
-    "hidden_printf_buffer",
-    "hidden_heap_v1",
-    "hidden_default_queue",
-    "hidden_completion_action",
-];
+/// The hidden arguments of services that are not modelled: the buffered `printf`, a heap whose
+/// functions have no names, and launches from a kernel.
+const SERVICE_ARGUMENTS: [&str; 4] =
+    ["hidden_printf_buffer", "hidden_heap_v1", "hidden_default_queue", "hidden_completion_action"];
 /// Where those point in a program. Nothing lies there, so whoever runs it can tell that a service
 /// was asked for, and not take that for the kernel's own fault.
 ///
@@ -43,6 +39,7 @@ fn hidden_value(kind: &str, config: &LaunchConfig) -> u64 {
         (kind, Some(axis)) if kind.starts_with("group_size") => config.block[axis].into(),
         ("grid_dims", _) => dimensions(config),
         ("dynamic_lds_size", _) => config.shared_bytes.into(),
+        ("hostcall_buffer", _) => HOSTCALL_BUFFER,
         ("shared_base", _) => SHARED_APERTURE >> 32,
         ("private_base", _) => PRIVATE_APERTURE >> 32,
         _ => 0,

@@ -10,7 +10,7 @@ use super::{addresses, high_registers};
 use crate::arch::caches::Caches;
 use crate::arch::registers::Input;
 use crate::arch::target::Target;
-use crate::code::{FileData, Listing};
+use crate::code::{FileData, Listing, Statement};
 use crate::isa::Op;
 use crate::isa::control::Control;
 use crate::state::workgroup::FileFacts;
@@ -33,6 +33,7 @@ pub fn link(listing: Listing, data: &FileData, target: &Target) -> Result<Progra
         references: Vec::new(),
         choices: Vec::new(),
     };
+    replace_heap(&mut program, data, &parser)?;
     for (pc, statement) in statements.iter().enumerate() {
         let mut address = statement.refers_to;
         match program.instructions[pc].op {
@@ -62,6 +63,27 @@ pub fn link(listing: Listing, data: &FileData, target: &Target) -> Result<Progra
     super::usage::annotate(&mut program);
     super::steering::annotate(&mut program);
     Ok(program)
+}
+
+/// Replaces ROCm's allocator, whose slabs all waves contend for, with the device's own.
+fn replace_heap(program: &mut Program, data: &FileData, parser: &Parser) -> Result<(), Error> {
+    let listing = program.listing.clone();
+    for (start, op) in data.allocator.into_iter().zip([Op::Allocate, Op::NoEffect]) {
+        // A function starts by waiting for what its caller has in flight.
+        let is_body = |&pc: &usize| !matches!(program.instructions[pc].op, Op::Wait(_));
+        let last = program.instructions.len().saturating_sub(1);
+        let entry = start.and_then(|start| listing.pc_at(start));
+        let Some(pc) = entry.and_then(|pc| (pc..last).find(is_body)) else {
+            continue;
+        };
+        let parsed = |text: &str| {
+            let line = listing.instructions[pc].line;
+            parser.instruction(&Statement { text: text.into(), line, ..Statement::default() }, 0)
+        };
+        program.instructions[pc] = Instruction { op, ..parsed("s_nop 0")? };
+        program.instructions[pc + 1] = parsed("s_setpc_b64 s[30:31]")?;
+    }
+    Ok(())
 }
 
 /// Notes what holds of the code as a whole.

@@ -5,6 +5,7 @@ pub mod caches;
 pub mod counters;
 pub mod dry_run;
 pub mod flags;
+pub mod hostcall;
 pub mod lds;
 pub mod modes;
 pub mod poison;

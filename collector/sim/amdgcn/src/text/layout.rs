@@ -92,6 +92,8 @@ impl Placed {
         placed.place_code(memory)?;
         placed.relocate(memory)?;
         placed.data.variables = placed.list_variables();
+        placed.data.allocator =
+            FileData::ALLOCATOR.map(|it| placed.value(it, 0).map(|at| at as u64));
         placed.data.writable.push(placed.variables);
         placed
             .data

@@ -39,7 +39,7 @@ impl Registers {
     }
 }
 
-struct Alone(DeviceMemory);
+pub struct Alone(pub DeviceMemory);
 
 impl Surroundings for Alone {
     fn memory(&mut self) -> &mut DeviceMemory {

@@ -3,6 +3,7 @@
 
 mod harness;
 mod narrow;
+mod services;
 
 use harness::{Registers, Target, run};
 use trace_device::float::{self, Rounded, Rounding};
@@ -14,8 +15,8 @@ const GFX1100: Target = Target { name: "gfx1100", lanes: 32 };
 const GFX1200: Target = Target { name: "gfx1200", lanes: 32 };
 const GFX1250: Target = Target { name: "gfx1250", lanes: 32 };
 
-/// The first registers of D, A, B and C. Positions and scales lie in `v4` and `v5`.
-const FIRST: [usize; 4] = [96, 8, 32, 64];
+/// The first registers of D, A, B, C and the two sets of scales. Positions lie in `v4`.
+const FIRST: [usize; 6] = [96, 8, 32, 64, 4, 6];
 const MIXED: [&str; 5] = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1"];
 
 /// One instruction, with what its modifiers are meant to do.
@@ -113,7 +114,7 @@ impl Case {
             mnemonic,
             counts: operands.split(' ').map(count).collect(),
             types,
-            side: sizes[0].parse().unwrap(),
+            side: sizes[1].parse().unwrap(),
             depth: sizes[2].trim_end_matches(joined).parse().unwrap(),
             modifiers: String::new(),
             key: 0,
@@ -140,19 +141,14 @@ impl Case {
         self.mnemonic.ends_with("f4")
     }
 
-    /// The forms whose layout is not modelled.
-    fn is_unknown(&self) -> bool {
-        self.target.name == "gfx1250" && (self.is_sparse() || self.is_mixed())
-            || self.target.name == "gfx950" && self.is_sparse() && self.counts[2] == 8
+    /// The elements that share a scale.
+    fn scaled_elements(&self) -> usize {
+        if self.mnemonic.contains("scale16") { 16 } else { 32 }
     }
 
     fn code(&self) -> String {
         let operand = |(index, count): (usize, &usize)| {
-            let first = if self.is_sparse() && index == 3 {
-                4
-            } else {
-                *FIRST.get(index).unwrap_or(&index)
-            };
+            let first = if self.is_sparse() && index == 3 { 4 } else { FIRST[index] };
             if *count == 1 {
                 format!("v{first}")
             } else {
@@ -169,11 +165,12 @@ impl Case {
     }
 
     fn sums(&self) -> usize {
-        32 * self.counts[0] / self.pitch(0)
+        32 * self.counts[0] / self.pitch(if self.is_sparse() { 3 } else { 0 })
     }
 
     fn blocks(&self) -> usize {
-        self.sums() * self.target.lanes / self.side.pow(2)
+        let is_stacked = self.mnemonic.contains("32x16x");
+        if is_stacked { 1 } else { self.sums() * self.target.lanes / self.side.pow(2) }
     }
 
     /// The block, row and column of an item of D or C.
@@ -181,7 +178,7 @@ impl Case {
         let (column, part) = (lane % self.side, lane / self.side);
         let [block, row] = match (self.target.generation(), self.side, self.types[0]) {
             (11, ..) => [0, item * self.target.lanes / 16 + part],
-            (12, ..) => [0, 8 * (part % 2) + 4 * (part / 2) + item],
+            (12, ..) => [0, 8 * (part % 2) + 4 * (part / 2) + item % 8 + item / 8 * 16],
             (_, 4, "f64") => [part % 4, part / 4],
             (_, 4, _) => [part, item],
             (_, 16, "f64") => [0, 4 * item + part],
@@ -198,9 +195,16 @@ impl Case {
         let depth = if self.is_sparse() && operand == 1 { self.depth / 2 } else { self.depth };
         let bits = bits(self.types[operand]);
         let items = 32 * self.counts[operand] / bits;
+        let is_wide = if self.is_newest() { self.counts[2] == 16 } else { items * bits > 128 };
+        let is_halved = self.is_sparse() && is_wide && self.target.name != "gfx1200";
         let is_deepest = self.target.generation() == 12 && 4 * items == depth;
         let at = |item: usize| match self.target.generation() {
             11 => item,
+            _ if is_halved => {
+                depth / 2 * (2 * item / items) + items / 2 * part + item % (items / 2)
+            }
+            12 if self.is_mixed() && bits == 8 => 32 * (item / 16) + 16 * part + item % 16,
+            12 if self.is_mixed() => 64 * (item / 32) + 32 * part + item % 32,
             12 if is_deepest => items * (part / 2 + part % 2 * 2) + item,
             9 if self.is_mixed() && bits == 8 => depth / 2 * (item / 16) + 16 * part + item % 16,
             _ => items * part + item,
@@ -225,7 +229,8 @@ impl Case {
     }
 
     fn exponent(&self, operand: usize, row: usize, k: usize) -> i32 {
-        if self.is_scaled() { choose(&[-1, 0, 2], [5, operand, row, k / 32]) } else { 0 }
+        let block = k / self.scaled_elements();
+        if self.is_scaled() { choose(&[-1, 0, 2], [5, operand, row, block]) } else { 0 }
     }
 
     fn registers(&self) -> Registers {
@@ -236,14 +241,19 @@ impl Case {
             for (item, &k) in depths.iter().enumerate() {
                 let value = encode(ty, self.value(operand, block, row, k));
                 given.set(lane, FIRST[operand], item, bits(ty), value);
+                if self.mnemonic.contains("32x16x") && operand == 1 {
+                    let lower = encode(ty, self.value(operand, block, row + 16, k));
+                    given.set(lane, FIRST[operand] + 8, item, bits(ty), lower);
+                }
                 if self.is_sparse() && operand == 1 {
+                    // On gfx1250 a lane has the positions of one half of a row.
+                    let k = if self.is_newest() { lane / 16 * depths.len() + item } else { k };
                     let position = Self::position(row, k) as u64;
                     given.set(lane, 4, self.key * depths.len() + item, 2, position);
                 }
             }
             if self.is_scaled() {
-                let exponent = self.exponent(operand, row, 32 * (lane / self.side));
-                given.set(lane, 3 + operand, self.key, 8, (127 + exponent) as u64);
+                self.give_scales(&mut given, operand, lane, row);
             }
             for item in 0..self.sums() {
                 let [block, row, column] = self.sum_at(lane, item);
@@ -253,6 +263,24 @@ impl Case {
             }
         }
         given
+    }
+
+    fn is_newest(&self) -> bool {
+        self.target.name == "gfx1250"
+    }
+
+    fn give_scales(&self, given: &mut Registers, operand: usize, lane: usize, row: usize) {
+        let (first, size) = (FIRST[3 + operand], self.scaled_elements());
+        let byte = |k| match self.exponent(operand, row, k) {
+            power if self.modifiers.contains("E4M3") => encode("e4m3", 2f64.powi(power)),
+            power if self.modifiers.contains("E5M3") => (15 + power) as u64 * 8,
+            power => (127 + power) as u64,
+        };
+        if !self.is_newest() {
+            given.set(lane, first, self.key, 8, byte(32 * (lane / self.side)));
+        } else if lane / 16 == self.key {
+            (0..128 / size).for_each(|block| given.set(lane, first, block, 8, byte(block * size)));
+        }
     }
 
     fn shift(&self) -> usize {
@@ -283,10 +311,8 @@ impl Case {
     }
 
     fn check(&self) {
-        let given = if self.is_unknown() { Registers::new(self.target) } else { self.registers() };
-        let after = run(self.target, &self.code(), &given);
-        assert_eq!(after.is_none(), self.is_unknown(), "{:?}: {}", self.target, self.code());
-        let Some(after) = after else { return };
+        let after = run(self.target, &self.code(), &self.registers());
+        let after = after.unwrap_or_else(|| panic!("unknown: {:?}: {}", self.target, self.code()));
         let zero = encode(self.types[0], -0.0);
         let unsigned = |bits| if bits == zero { 0 } else { bits };
         for (lane, item) in
@@ -326,6 +352,30 @@ fn modifiers_choose_each_pair_of_mixed_formats_and_the_bytes_of_the_scales() {
                 case.modifiers = format!("op_sel:[{low},{low},0] op_sel_hi:[{high},{high},0]");
             }
             case.modifiers += &format!(" cbsz:{a} blgp:{b}");
+            case.check();
+        }
+    }
+}
+
+#[test]
+fn modifiers_of_gfx1250_choose_each_pair_of_formats_and_the_scales() {
+    let names = ["FP8", "BF8", "FP6", "BF6", "FP4"];
+    for case in cases(GFX1250).into_iter().filter(|case| case.mnemonic.ends_with("f8f6f4")) {
+        for formats in (0..25).map(|both| [both / 5, both % 5]) {
+            let mut case = Case { key: (formats[0] + formats[1]) % 2, ..case.clone() };
+            for (operand, letter, format) in [(1, 'a', formats[0]), (2, 'b', formats[1])] {
+                case.types[operand] = MIXED[format];
+                case.counts[operand] = 2 * bits(MIXED[format]);
+                case.modifiers += &format!(" matrix_{letter}_fmt:MATRIX_FMT_{}", names[format]);
+                if case.is_scaled() {
+                    let scale = ["E8", "E5M3", "E4M3"][formats[0] % 3];
+                    case.modifiers += &format!(
+                        " matrix_{letter}_scale:MATRIX_SCALE_ROW{} \
+                         matrix_{letter}_scale_fmt:MATRIX_SCALE_FMT_{scale}",
+                        case.key
+                    );
+                }
+            }
             case.check();
         }
     }

@@ -8,8 +8,8 @@ pub trait Arguments {
     /// The next one, which has so many bytes, unless it is not known.
     fn next(&mut self, bytes: u64) -> Option<u64>;
 
-    /// The string at `address`, without its end.
-    fn string(&mut self, address: u64) -> Vec<u8>;
+    /// Likewise of a string, without its end.
+    fn next_string(&mut self) -> Option<Vec<u8>>;
 }
 
 #[derive(Default)]
@@ -78,9 +78,7 @@ impl Conversion {
             b'%' => b"%".into(),
             b'c' => self.pad("", &[arguments.next(4)? as u8], false),
             b's' => {
-                let address = arguments.next(8)?;
-                let mut text =
-                    if address == 0 { b"(null)".into() } else { arguments.string(address) };
+                let mut text = arguments.next_string()?;
                 text.truncate(self.precision.unwrap_or(usize::MAX));
                 self.pad("", &text, false)
             }
@@ -196,8 +194,8 @@ mod tests {
             Iterator::next(self).copied()
         }
 
-        fn string(&mut self, _: u64) -> Vec<u8> {
-            b"words".into()
+        fn next_string(&mut self) -> Option<Vec<u8>> {
+            Iterator::next(self).map(|_| b"words".into())
         }
     }
 

@@ -1,7 +1,8 @@
 //! Which lane holds each element of a matrix instruction's operands, and as which of its items.
 //!
 //! The sources are "General input layout" and "General output layout" in the CDNA guides, and the
-//! WMMA sections of those for RDNA. Where only the order of a sum depends on a choice, A and B just
+//! WMMA sections of those for RDNA. The scaled and the wider sparse forms of gfx950 and gfx1250 lie
+//! as in AMD's emulator, rocjitsu. Where only the order of a sum depends on a choice, A and B just
 //! make the same one.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +50,7 @@ impl Shape {
     #[inline]
     pub fn input(&self, depth: Depth, block: usize, row: usize, k: usize) -> Cell {
         let (part, sharers) = (k / depth.run, self.sharers());
-        let sharer = self.ordered(part % sharers, depth.count / depth.run);
+        let sharer = self.ordered(part % sharers, sharers.min(depth.count / depth.run));
         let item = part / sharers * depth.run + k % depth.run;
         (row + self.side * (block + self.blocks * sharer), item)
     }

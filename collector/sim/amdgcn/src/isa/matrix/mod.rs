@@ -2,11 +2,13 @@
 
 mod decode;
 mod layout;
+mod scales;
 
+use trace_device::Taint;
 use trace_device::matrix::{Element, Matrix, of_result};
-use trace_device::{Taint, float};
 
 use self::layout::{Cell, Depth, Shape, permuted};
+use self::scales::Scales;
 use super::operands::{Implicit, Operands};
 use super::unmodelled::{self, Unmodelled};
 use crate::arch::registers::{Input, RegisterRange};
@@ -15,13 +17,11 @@ use crate::state::value::{Products, Scalar64, Vector};
 use crate::state::wave::Wave;
 use crate::state::workgroup::Workgroup;
 
-/// So many elements of a row share a scale.
-const SCALED_ELEMENTS: usize = 32;
-
 pub struct Product {
     /// What it does when it is not computed.
     unknown: Unmodelled,
-    values: Option<Values>,
+    /// None for a form that is not understood.
+    squares: Vec<Values>,
 }
 
 /// A or B.
@@ -44,11 +44,13 @@ struct Sum {
     shift: usize,
 }
 
-/// The bits of one register from `shift` on.
+/// Two bits for each item of a sparse A: its place among four.
 #[derive(Clone, Copy)]
-struct Field {
-    register: RegisterRange,
+struct Positions {
+    registers: RegisterRange,
+    /// Where a lane's first starts.
     shift: usize,
+    depth: Depth,
 }
 
 struct Values {
@@ -62,17 +64,16 @@ struct Values {
     broadcast: (usize, usize),
     /// `blgp`.
     pattern: usize,
-    /// For a sparse A, two bits for each item: its place among four.
-    positions: Option<Field>,
-    scales: Option<[Field; 2]>,
+    positions: Option<Positions>,
+    scales: Option<[Scales; 2]>,
     /// A bit for each of A, B and C.
     negations: u8,
     saturates: bool,
 }
 
 pub fn decode(operands: &mut Operands) -> Option<Product> {
-    let values = decode::decode(&mut operands.clone());
-    Some(Product { unknown: unmodelled::decode_vector(operands)?, values })
+    let squares = decode::decode(operands).unwrap_or_default();
+    Some(Product { unknown: unmodelled::decode_vector(operands)?, squares })
 }
 
 impl Product {
@@ -82,15 +83,15 @@ impl Product {
 
     #[inline]
     pub fn execute(&self, wave: &mut Wave, group: &Workgroup) {
-        let is_wanted = |values: &&Values| match group.products {
+        let is_wanted = |values: &Values| match group.products {
             Products::None => false,
             Products::OfKnown => values.has_known_inputs(&wave.registers),
             Products::All => true,
         };
-        match self.values.as_ref().filter(is_wanted) {
-            Some(values) => values.compute(&mut wave.registers),
-            None => self.unknown.execute(wave.here(), &mut wave.registers, group.stand_ins),
+        if self.squares.is_empty() || !self.squares.iter().all(is_wanted) {
+            return self.unknown.execute(wave.here(), &mut wave.registers, group.stand_ins);
         }
+        self.squares.iter().for_each(|values| values.compute(&mut wave.registers));
     }
 }
 
@@ -185,12 +186,9 @@ impl Values {
         let Factor { registers: range, element, pitch, .. } = self.factors[index];
         let (word, taint) = read(registers, range, lane, item * pitch, pitch);
         let value = self.sign(index) * element.decode(word);
-        let Some(Field { register, shift }) = self.scales.map(|scales| scales[index]) else {
-            return (value, taint);
-        };
-        let lane = row + self.shape.side * (k / SCALED_ELEMENTS);
-        let (scale, of_scale) = read(registers, register, lane, shift, 8);
-        (value * float::decode_scale(scale as u8), taint.join(of_scale))
+        let Some(scales) = &self.scales else { return (value, taint) };
+        let (scale, of_scale) = scales[index].get(registers, self.shape.side, row, k);
+        (value * scale, taint.join(of_scale))
     }
 
     fn left(&self, registers: &RegisterFile, block: usize) -> Matrix {
@@ -199,10 +197,13 @@ impl Values {
         let cell = |row, k| self.shape.input(depth, (block >> size << size) + chosen, row, k);
         let element = |row, k| self.factor(registers, 0, cell(row, k), (row, k));
         let stored = filled(self.shape.side, depth.count, element);
-        let Some(Field { register, shift }) = self.positions else { return stored };
+        let Some(Positions { registers: range, shift, depth }) = self.positions else {
+            return stored;
+        };
         stored.expand(1, |row, four| {
-            let (lane, item) = cell(row, 2 * four);
-            let (positions, taint) = read(registers, register, lane, (shift + 2 * item) % 32, 4);
+            let (lane, item) = self.shape.input(depth, block, row, 2 * four);
+            let first = (shift + 2 * item) % (32 * usize::from(range.count));
+            let (positions, taint) = read(registers, range, lane, first, 4);
             (positions as u32, taint)
         })
     }

@@ -51,15 +51,6 @@ impl Thread<'_, '_> {
     fn locate(&self, address: u64) -> Location {
         self.warp.locate(Space::Generic, address, self.lane)
     }
-}
-
-impl printf::Arguments for Thread<'_, '_> {
-    fn next(&mut self, bytes: u64) -> Option<u64> {
-        let address = self.arguments.checked_next_multiple_of(bytes)?;
-        self.arguments = address.wrapping_add(bytes);
-        let (value, taint) = self.memory.read_number(self.locate(address), bytes as u32);
-        (taint.is_known() || taint.is_arbitrary()).then_some(value)
-    }
 
     fn string(&mut self, address: u64) -> Vec<u8> {
         let start = self.locate(address);
@@ -72,11 +63,25 @@ impl printf::Arguments for Thread<'_, '_> {
     }
 }
 
+impl printf::Arguments for Thread<'_, '_> {
+    fn next(&mut self, bytes: u64) -> Option<u64> {
+        let address = self.arguments.checked_next_multiple_of(bytes)?;
+        self.arguments = address.wrapping_add(bytes);
+        let (value, taint) = self.memory.read_number(self.locate(address), bytes as u32);
+        (taint.is_known() || taint.is_arbitrary()).then_some(value)
+    }
+
+    fn next_string(&mut self) -> Option<Vec<u8>> {
+        let address = self.next(8)?;
+        Some(if address == 0 { b"(null)".into() } else { self.string(address) })
+    }
+}
+
 fn print(cx: &mut Context, at: At, operands: [Reg; 2]) {
     let [format, arguments] = operands.map(|register| cx.warp.first(at, register));
     let lane = at.first_lane();
     let mut thread = Thread { warp: cx.warp, memory: &mut cx.memory, lane, arguments };
-    let format = printf::Arguments::string(&mut thread, format);
+    let format = thread.string(format);
     let text = printf::format(&format, &mut thread);
     if let Some(mut console) = cx.trace.recorder.global.console() {
         console.print(&text);
@@ -87,9 +92,8 @@ fn fail_assertion(cx: &mut Context, at: At, operands: [Reg; 10]) {
     let [text, file, function, line, ids @ ..] = operands.map(|it| cx.warp.first(at, it));
     let lane = at.first_lane();
     let mut thread = Thread { warp: cx.warp, memory: &mut cx.memory, lane, arguments: 0 };
-    let [text, file, function] = [text, file, function].map(|address| {
-        String::from_utf8_lossy(&printf::Arguments::string(&mut thread, address)).into_owned()
-    });
+    let [text, file, function] = [text, file, function]
+        .map(|address| String::from_utf8_lossy(&thread.string(address)).into_owned());
     let [block, thread] =
         [&ids[..3], &ids[3..]].map(|it| format!("[{},{},{}]", it[0], it[1], it[2]));
     if let Some(mut console) = cx.trace.recorder.global.console() {
