@@ -168,3 +168,12 @@ fn a_wrong_call_is_refused() {
     scratch.run(&["run", "--grid", "2", "--", "true"]).refuses("its own launches");
     scratch.write("run", crate::support::CLEAN).run(&["run"]).exits(0);
 }
+
+#[test]
+fn tensor_copies_of_boxes_and_of_pixels_move_what_a_plain_copy_moves() {
+    let scratch = Scratch::new();
+    scratch.write("copies.c", include_str!("tensor_copies.c"));
+    let ran = scratch.run(&["run", "--", "sh", "-c", "cc copies.c -o copies -lcuda && ./copies"]);
+    let ran = ran.exits(0);
+    assert_eq!(ran.stderr.matches(" agrees\n").count(), 20, "{}", ran.stderr);
+}

@@ -295,16 +295,10 @@ impl<F: Fn(Reg) -> u64> TouchList<F> {
                 let columns = if mma.element_bytes == 1 { 2 } else { 1 };
                 self.cells(cta, 2, Attributes::READ, self.area(metadata, path, columns, [0; 4]));
             }
-            // The scales of 32 rows share a column, and every quarter of the lanes has a copy.
-            for (operand, (scales, rows)) in
-                (3..).zip(mma.scales.into_iter().flatten().zip([rows, n / path.pieces]))
-            {
-                self.cells(
-                    cta,
-                    operand,
-                    Attributes::READ,
-                    self.area(scales, DataPath::FULL, rows.div_ceil(32), [0; 4]),
-                );
+            for (index, scales) in mma.scales.into_iter().flatten().enumerate() {
+                let (rows, first_byte) = [(rows, bits >> 29), (n / path.pieces, bits >> 4)][index];
+                let spills = depth_bytes > 32 && (mma.has_short_blocks || first_byte & 3 >= 2);
+                self.scales(cta, 3 + index as u32, scales, rows, spills);
             }
             let first_mask = if mma.paired { 4 * (cta & 1) } else { 0 };
             let skipped = std::array::from_fn(|at| {
@@ -318,6 +312,17 @@ impl<F: Fn(Reg) -> u64> TouchList<F> {
             );
         }
         Ok(())
+    }
+
+    /// The scales of 32 rows share a column, and every quarter of the lanes has a copy. Those that
+    /// pass the end of their cell `spill` into the next set of columns.
+    fn scales(&mut self, cta: usize, operand: u32, first: Address, rows: u32, spill: bool) {
+        for set in 0..=u32::from(spill) {
+            let offset = first.offset + i64::from(set * rows.next_multiple_of(128) / 32);
+            let area =
+                self.area(Address { offset, ..first }, DataPath::FULL, rows.div_ceil(32), [0; 4]);
+            self.cells(cta, operand + 2 * set, Attributes::READ, area);
+        }
     }
 
     fn matrix(&mut self, cta: usize, operand: u32, descriptor: Reg, shape: Shape) {

@@ -8,7 +8,7 @@ use trace_device::usage::{Definition, Gates, Passage, Reading, ValueFlow};
 
 use crate::arithmetic::Shortcut;
 use crate::program::values::{Condition, LoadUse, Term, Values};
-use crate::program::{Guard, Op, Pc, Program, Reach, Reg, Space, Step};
+use crate::program::{Fragment, Guard, Op, Pc, Program, Reach, Reg, Space, Step};
 
 /// How many steps after a load may build one of its predicates, one upon another.
 const MOST_DEPTH: usize = 3;
@@ -130,7 +130,9 @@ impl<'a> Flow<'a> {
                 step.outputs.len() == op.elements as usize
             }
             Op::MatrixRows(op)
-                if is_chosen(Space::Shared) && !op.stores && op.fragment.is_some() =>
+                if is_chosen(Space::Shared)
+                    && !op.stores
+                    && op.fragment != Fragment::LongColumns =>
             {
                 8 * step.outputs.len() == op.rows as usize
             }

@@ -4,8 +4,10 @@
 
 use std::sync::Arc;
 
+use trace_device::matrix::Element;
+
 use super::Decoder;
-use super::matrix::shape;
+use super::matrix::{packed_bits, shape};
 use super::operands::immediate;
 use crate::arithmetic::types::Type;
 use crate::layout::fragment::{Fragment, Packing, QuadPairPart};
@@ -257,28 +259,42 @@ fn tensor<'a>(
     op: &TensorOp,
 ) -> Option<TensorValues> {
     match op {
-        TensorOp::Move { .. } if !instruction.has("red") => {
+        TensorOp::Move { .. } => {
             let shape =
                 instruction.one_of(&["32x32b", "16x32bx2", "16x64b", "16x128b", "16x256b"])?;
             let bits = shape[3..].split('b').next()?.parse().ok()?;
             let packs = instruction.one_of(&["pack::16b", "unpack::16b"]).is_some();
-            Some(TensorValues::Move { bits, packs })
+            let reduction =
+                if instruction.has("red") { Some(load_reduction(instruction)?) } else { None };
+            Some(TensorValues::Move { bits, packs, reduction })
         }
-        TensorOp::Copy { rows, .. } if !instruction.has("b8x16") => {
+        TensorOp::Copy { rows, .. } => {
             let rows = match (rows, instruction.after("warpx")) {
                 (128, None) => [0, 32, 64, 96],
                 (64, Some("2::02_13")) => [0, 32, 0, 32],
                 (64, Some("2::01_23")) => [0, 0, 32, 32],
+                (4, None) => [0, 1, 2, 3],
                 (32, Some("4")) => [0; 4],
                 _ => return None,
             };
-            Some(TensorValues::Copy { rows })
+            Some(TensorValues::Copy { rows, packed_bits: packed_bits(instruction) })
         }
-        TensorOp::Mma(mma) if !mma.shifts_a => {
-            tensor_product(decoder, instruction, mma).map(TensorValues::Product)
-        }
+        TensorOp::Shift { .. } => Some(TensorValues::Shift),
+        TensorOp::Mma(mma) => tensor_product(decoder, instruction, mma).map(TensorValues::Product),
         _ => None,
     }
+}
+
+fn load_reduction(instruction: &Instruction) -> Option<Extremum> {
+    Some(Extremum {
+        is_max: instruction.one_of(&["min", "max"])? == "max",
+        element: match instruction.one_of(&["f32", "s32", "u32"])? {
+            "u32" => Element::Unsigned(32),
+            name => Packing::named(name, false)?.element,
+        },
+        is_absolute: instruction.has("abs"),
+        keeps_nan: instruction.has("NaN"),
+    })
 }
 
 fn tensor_product<'a>(

@@ -28,6 +28,15 @@ fn is_store(instruction: &Instruction) -> bool {
     instruction.opcode == "stmatrix" || instruction.has("store")
 }
 
+/// The bits in shared memory of each element that becomes a byte.
+pub(super) fn packed_bits(instruction: &Instruction) -> u32 {
+    match instruction.one_of(&["b4x16_p64", "b6x16_p32"]) {
+        Some("b4x16_p64") => 4,
+        Some(_) => 6,
+        None => 8,
+    }
+}
+
 /// The lanes and bits in a qualifier such as `16x256b`.
 fn movement_shape(instruction: &Instruction) -> Decoded<(u32, u32)> {
     let sizes = |qualifier: &&str| {
@@ -68,13 +77,19 @@ pub(super) fn matrix_rows<'a>(
     if !(1..=32).contains(&rows) || rows as usize != 8 * (outputs.len() + data.len()) {
         return Err(unknown_form());
     }
-    let fragment = if instruction.has("trans") { Fragment::Columns } else { Fragment::Rows };
-    let fragment = ((m, n) == (8, 8)).then_some(fragment);
+    let fragment = match (m, n, instruction.has("trans")) {
+        (8, 8 | 16, false) => Fragment::Rows,
+        (8, 8, true) => Fragment::Columns,
+        (16, 16, true) if !stores => Fragment::LongColumns,
+        (16, 8, true) => Fragment::ShortColumns,
+        _ => return Err(unknown_form()),
+    };
+    let packed_bits = packed_bits(instruction);
     let address = decoder.address(address, space(instruction))?;
     // Only the lanes that name a row need a known address.
     decoder.current.pointers = std::mem::take(&mut decoder.current.controls);
     decoder.emit_with(
-        Op::MatrixRows(MatrixRows { address, rows, stores, fragment }),
+        Op::MatrixRows(MatrixRows { address, rows, stores, fragment, packed_bits }),
         outputs,
         data,
     );
@@ -303,6 +318,7 @@ fn tensor_mma<'a>(
             _ => return Err(unknown_form()),
         },
         may_be_deep: kind.starts_with("mxf4"),
+        has_short_blocks: instruction.has("block16"),
         weight_stationary: instruction.has("ws"),
         column_mask: decoder.optional_control(rest.get(1).filter(|_| instruction.has("ws")))?,
         shifts_a: instruction.has("ashift"),

@@ -6,6 +6,7 @@ use trace_device::global::{Operation, Rows};
 use trace_formats::{Scope, Strength};
 
 use super::mbarrier::{Transfer, start_transfer};
+use super::placed_tile::PlacedTile;
 use super::{Context, Executed, Next, evaluate, global};
 use crate::footprint::Attributes;
 use crate::layout::address::OFFSET_MASK;
@@ -13,7 +14,6 @@ use crate::layout::tensor_map::{Field, Reader, Tensor, Tile};
 use crate::machine::accesses::Defined;
 use crate::machine::address::{Location, SharedAddress};
 use crate::machine::mbarriers::Mbarriers;
-use crate::machine::memory::Memory;
 use crate::machine::trace::Trace;
 use crate::machine::{At, Stop, Unknown, latency, partition};
 use crate::program::{BulkCopy, Demand, Direction, Extent, Op, Queue, Reach, Reg, TensorMode};
@@ -115,66 +115,8 @@ fn global_rows(cx: &Context, at: At, far: &FarEnd) -> Result<SmallVec<[Rows; 4]>
                 .collect())
         }
         FarEnd::Bytes { .. } => Ok(SmallVec::new()),
-        FarEnd::Tile { tile, tensor, mode, .. } => {
-            let taint = cx.warp.registers.unknown_in_any(&at.step.data).of_lane(at.first_lane());
-            let is_modelled = |tensor: &&Tensor| {
-                let is_dense = tile.element_bits[0] >= 8 && tensor.steps[0] == 1;
-                is_dense
-                    && taint.is_known()
-                    && !matches!(mode, TensorMode::Im2col { is_wide: true, .. })
-            };
-            let tensor =
-                tensor.as_ref().filter(is_modelled).ok_or(taint.join(Taint::UNMODELLED))?;
-            let rank = match &at.step.op {
-                Op::BulkCopy(op) if let Extent::Tensor { rank, .. } = op.extent => rank,
-                _ => 0,
-            };
-            tile_rows(tile, tensor, *mode, &coordinates(cx, at), rank).ok_or(Taint::UNMODELLED)
-        }
+        FarEnd::Tile { .. } => PlacedTile::of(cx, at, far).map(|it| it.global_rows()),
     }
-}
-
-pub(super) fn coordinates(cx: &Context, at: At) -> SmallVec<[i64; 5]> {
-    at.step.data.iter().map(|&register| i64::from(cx.warp.first(at, register) as i32)).collect()
-}
-
-/// The part of the tile at the coordinates `start` that lies inside its tensor.
-fn tile_rows(
-    tile: &Tile,
-    tensor: &Tensor,
-    mode: TensorMode,
-    start: &[i64],
-    rank: usize,
-) -> Option<SmallVec<[Rows; 4]>> {
-    let size = i64::from(tile.element_bits[0] / 8);
-    let first = start[0].max(0);
-    let end = (start[0] + i64::from(tile.counts[0])).min(tensor.sizes[0] as i64);
-    let Ok(bytes @ 1..) = u32::try_from((end - first) * size) else { return Some(SmallVec::new()) };
-    let rows = tile.counts[1..].iter().product();
-    if matches!(mode, TensorMode::Im2col { .. }) {
-        let (start, offsets) = start.split_at(rank);
-        let pixels = tensor.pixels(start, offsets, rows)?.into_iter();
-        return Some(
-            pixels.map(|it| Rows::one(it.wrapping_add_signed(first * size), bytes)).collect(),
-        );
-    }
-    let row_start = |row| {
-        row_address(tile, tensor, mode, start, row).map(|it| it.wrapping_add_signed(first * size))
-    };
-    if matches!(mode, TensorMode::FourRows) {
-        return Some(
-            (0..rows).filter_map(row_start).map(|start| Rows::one(start, bytes)).collect(),
-        );
-    }
-    // The rows of each plane that lie inside follow each other.
-    let step = tensor.steps[1] as i64;
-    let top = start.get(1).copied().unwrap_or(0);
-    let rows_below = |limit: i64| ((limit - top + step - 1) / step).clamp(0, tile.counts[1].into());
-    let inside = rows_below(0) as u32..rows_below(tensor.sizes[1] as i64) as u32;
-    let stride = (tensor.strides[1] as i64).wrapping_mul(step);
-    let planes = (0..rows).step_by(tile.counts[1] as usize).filter(|_| !inside.is_empty());
-    let starts = planes.filter_map(|plane| row_start(plane + inside.start));
-    Some(starts.map(|start| Rows { start, bytes, stride, count: inside.len() as u32 }).collect())
 }
 
 fn define_near_end(
@@ -289,74 +231,15 @@ fn deliver(cx: &mut Context, at: At, op: &BulkCopy, near: SharedAddress, far: &F
                 None => cx.memory.copy(start, Location::Shared(near), bytes),
             }
         }
-        FarEnd::Tile { tile, tensor, mode, .. } => {
-            let registers = &cx.warp.registers;
-            let of_coordinates = registers.unknown_in_any(&at.step.data).of_lane(at.first_lane());
+        FarEnd::Tile { tile, tensor, .. } => {
             let of_buffer = tensor.as_ref().and_then(|tensor| unknown_buffer(tensor.address));
-            let is_modelled =
-                tile.element_bits[0] >= 8 && !matches!(mode, TensorMode::Im2col { .. });
-            let has_values = is_modelled && of_coordinates.is_known() && of_buffer.is_none();
-            if let Some(tensor) = tensor.as_ref().filter(|_| has_values) {
-                let start = coordinates(cx, at);
-                return load_tile(&mut cx.memory, near, tile, tensor, *mode, &start);
-            }
-            let taint = of_buffer.unwrap_or(of_coordinates);
+            let taint = match of_buffer.map_or_else(|| PlacedTile::of(cx, at, far), Err) {
+                Ok(placed) => return placed.load(&mut cx.memory, near),
+                Err(taint) => taint,
+            };
             for range in tile.ranges(near.offset) {
                 cx.memory.shared(near.cta).forget(range.start.into(), range.len(), taint);
             }
         }
     }
-}
-
-/// Brings the tile at the coordinates `start` row by row. Elements outside the tensor are zero.
-fn load_tile(
-    memory: &mut Memory,
-    to: SharedAddress,
-    tile: &Tile,
-    tensor: &Tensor,
-    mode: TensorMode,
-    start: &[i64],
-) {
-    let size = i64::from(tile.element_bits[0] / 8);
-    let row_bytes = tile.counts[0] * tile.element_bits[0] / 8;
-    let byte_in_row = |element: i64| (element * size).clamp(0, row_bytes.into()) as usize;
-    let first_inside = byte_in_row(-start[0]);
-    let inside = first_inside..byte_in_row(tensor.sizes[0] as i64 - start[0]).max(first_inside);
-    let mut data = vec![0; row_bytes as usize];
-    for row in 0..tile.shared_bytes() / row_bytes {
-        data.fill(0);
-        let taint = row_address(tile, tensor, mode, start, row).map_or(Taint::KNOWN, |address| {
-            let address = address.wrapping_add_signed(start[0] * size + first_inside as i64);
-            memory.device.read(address, &mut data[inside.clone()])
-        });
-        for (chunk, offset) in data.chunks(16).zip((row * row_bytes..).step_by(16)) {
-            let swizzled = tile.swizzle.apply(to.offset.wrapping_add(offset));
-            memory.shared(to.cta).write(swizzled.into(), chunk, taint);
-        }
-    }
-}
-
-/// The address of the tensor's row that holds a row of the tile, unless that lies outside.
-pub(super) fn row_address(
-    tile: &Tile,
-    tensor: &Tensor,
-    mode: TensorMode,
-    start: &[i64],
-    row: u32,
-) -> Option<u64> {
-    let mut rest = row;
-    let mut address = tensor.address;
-    for dimension in 1..5 {
-        let index = rest % tile.counts[dimension];
-        rest /= tile.counts[dimension];
-        let stepped = |start: &i64| start + i64::from(index) * tensor.steps[dimension] as i64;
-        let position = match mode {
-            TensorMode::FourRows if dimension == 1 => start[1 + index as usize],
-            TensorMode::FourRows => 0,
-            _ => start.get(dimension).map_or(0, stepped),
-        };
-        let position = u64::try_from(position).ok().filter(|&it| it < tensor.sizes[dimension])?;
-        address = address.wrapping_add(position.wrapping_mul(tensor.strides[dimension]));
-    }
-    Some(address)
 }

@@ -7,19 +7,24 @@ use super::evaluate::tile::has_values;
 use super::{Context, Executed, global};
 use crate::arithmetic::{LANES, Row};
 use crate::footprint::Attributes;
+use crate::layout::fragment::spread;
 use crate::machine::address::{Addresses, Location, SharedAddress};
-use crate::machine::memory::Memory;
 use crate::machine::warp::Warp;
 use crate::machine::{At, Mask, Stop, Unknown};
 use crate::program::{Demand, Fragment, MatrixRows, MatrixTile};
 
 const ROW_BYTES: u32 = 16;
 
-/// The lane and the half of its register that hold an element of an 8 by 8 matrix.
-fn holder(row: usize, column: usize, fragment: Fragment) -> (usize, usize) {
+/// The row that holds a byte of a lane's register, and its place there. Rows count as the lanes
+/// that name them.
+#[inline]
+fn place(fragment: Fragment, register: usize, lane: usize, byte: usize) -> (usize, usize) {
+    let (quad, member) = (lane / 4, lane % 4);
     match fragment {
-        Fragment::Rows => (4 * row + column / 2, column % 2),
-        Fragment::Columns => (4 * column + row / 2, row % 2),
+        Fragment::Rows => (8 * register + quad, 4 * member + byte),
+        Fragment::Columns => (8 * register + 2 * member + byte / 2, 2 * quad + byte % 2),
+        Fragment::LongColumns => (register / 2 * 16 + 4 * member + byte, register % 2 * 8 + quad),
+        Fragment::ShortColumns => (8 * register + 2 * member + byte % 2, byte / 2 * 8 + quad),
     }
 }
 
@@ -48,15 +53,8 @@ pub(super) fn move_rows(cx: &mut Context, at: At, op: &MatrixRows) -> Executed<(
     }
     let used = at.step.load_use().map(|usage| rows_used(&cx.warp.registers.users(usage)));
     cx.trace.record_parts(cx.warp, naming_rows, &addresses, ROW_BYTES, attributes, used.as_slice());
-    match op.fragment {
-        _ if at.step.demand == Demand::NONE => {}
-        None => cx.warp.registers.forget(&at.step.outputs, at.lanes, Taint::UNMODELLED),
-        Some(fragment) => {
-            for (matrix, &output) in at.step.outputs.iter().enumerate() {
-                let (values, unknown) = load_matrix(&mut cx.memory, &addresses, matrix, fragment);
-                cx.warp.registers.set(output, at.lanes, &values, unknown);
-            }
-        }
+    if at.step.demand != Demand::NONE {
+        load_rows(cx, at, op, &addresses);
     }
     Ok(())
 }
@@ -66,24 +64,26 @@ fn rows_used(users: &[u64]) -> u64 {
     users.iter().rfold(0, |rows, &lanes| rows << 8 | if lanes == 0 { 0 } else { 0xff })
 }
 
-fn load_matrix(
-    memory: &mut Memory,
-    addresses: &Addresses,
-    matrix: usize,
-    fragment: Fragment,
-) -> (Row, Unknown) {
-    let mut values = [0; LANES];
-    let mut unknown = Unknown::NONE;
-    for row in 0..8 {
-        let mut bytes = [0; ROW_BYTES as usize];
-        let taint = memory.read(addresses.location(8 * matrix + row), &mut bytes);
-        for (column, &element) in bytes.as_chunks().0.iter().enumerate() {
-            let (lane, half) = holder(row, column, fragment);
-            values[lane] |= u64::from(u16::from_le_bytes(element)) << (16 * half);
-            unknown.add(lane, [taint]);
+fn load_rows(cx: &mut Context, at: At, op: &MatrixRows, addresses: &Addresses) {
+    let mut rows = [([0; ROW_BYTES as usize], Taint::KNOWN); LANES];
+    for (lane, (row, taint)) in rows.iter_mut().enumerate().take(op.rows as usize) {
+        // The padding after narrow elements need not have been written.
+        *taint = cx.memory.read(addresses.location(lane), &mut row[..2 * op.packed_bits as usize]);
+        if op.packed_bits < 8 {
+            *row = spread(*row, op.packed_bits);
         }
     }
-    (values, unknown)
+    let is_known = rows.iter().all(|(_, taint)| taint.is_known());
+    for (register, &output) in at.step.outputs.iter().enumerate() {
+        let places = |lane| [0, 1, 2, 3].map(|byte| place(op.fragment, register, lane, byte));
+        let word = |lane| u32::from_le_bytes(places(lane).map(|(row, byte)| rows[row].0[byte]));
+        let values: Row = std::array::from_fn(|lane| word(lane).into());
+        let mut unknown = Unknown::NONE;
+        for lane in (0..LANES).filter(|_| !is_known) {
+            places(lane).iter().for_each(|&(row, _)| unknown.add(lane, [rows[row].1]));
+        }
+        cx.warp.registers.set(output, at.lanes, &values, unknown);
+    }
 }
 
 /// The row whose address `naming_lane` gives.
@@ -93,16 +93,21 @@ fn stored_row(
     op: &MatrixRows,
     naming_lane: usize,
 ) -> ([u8; ROW_BYTES as usize], Taint) {
-    let input = at.step.data[naming_lane / 8];
+    let (input, row) = (at.step.data[naming_lane / 8], naming_lane % 8);
     let unknown = warp.registers.unknown(input);
     let mut bytes = [0; ROW_BYTES as usize];
-    let Some(fragment) = op.fragment.filter(|_| !unknown.leaves_no_bits(at.lanes)) else {
+    if unknown.leaves_no_bits(at.lanes) {
         return (bytes, unknown.taint.without_bits());
-    };
+    }
     let mut taint = Taint::KNOWN;
-    for (column, element) in bytes.as_chunks_mut().0.iter_mut().enumerate() {
-        let (lane, half) = holder(naming_lane % 8, column, fragment);
-        *element = ((warp.registers.lane(input, lane) >> (16 * half)) as u16).to_le_bytes();
+    for (column, byte) in bytes.iter_mut().enumerate() {
+        let (lane, index) = match op.fragment {
+            Fragment::Rows => (4 * row + column / 4, column % 4),
+            Fragment::Columns => (column / 2 * 4 + row / 2, row % 2 * 2 + column % 2),
+            _ => (column % 8 * 4 + row / 2, column / 8 * 2 + row % 2),
+        };
+        debug_assert_eq!(place(op.fragment, 0, lane, index), (row, column));
+        *byte = (warp.registers.lane(input, lane) >> (8 * index)) as u8;
         taint = taint.join(unknown.of_lane(lane));
     }
     (bytes, taint)

@@ -111,3 +111,9 @@ impl Fragment {
         }
     }
 }
+
+/// Gives each of the 16 elements of `bits` that start `packed` the low bits of a byte.
+pub(crate) fn spread(packed: [u8; 16], bits: u32) -> [u8; 16] {
+    let all = u128::from_le_bytes(packed);
+    std::array::from_fn(|index| (all >> (index as u32 * bits)) as u8 & u8::MAX >> (8 - bits))
+}

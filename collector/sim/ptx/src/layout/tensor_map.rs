@@ -87,12 +87,16 @@ pub(crate) fn encode(map: &TensorMap, address: u64) -> Vec<u8> {
 }
 
 /// The bytes of a map with these fields. Each is given by the name, the ordinal and the value that
-/// `tensormap.replace` takes for it. It is no part of the stable API.
+/// `tensormap.replace` takes for it, or is a `lower_corner` or an `upper_corner`. It is no part of
+/// the stable API.
 #[doc(hidden)]
 pub fn tensor_map_of(fields: &[(&str, usize, u64)]) -> Option<[u8; MAP_BYTES]> {
     let mut bytes = [0; MAP_BYTES];
     for &(name, ordinal, value) in fields {
-        let field = Field::named(name, ordinal)?;
+        let corner = ["lower_corner", "upper_corner"].iter().position(|&it| it == name);
+        let corner = corner.filter(|_| ordinal < 3).map(|side| CORNERS[side].at(ordinal));
+        bytes[HAS_CORNERS.offset] |= u8::from(corner.is_some());
+        let field = corner.or_else(|| Field::named(name, ordinal))?;
         bytes[field.offset..][..field.bytes].copy_from_slice(&value.to_le_bytes()[..field.bytes]);
     }
     Some(bytes)
@@ -112,6 +116,10 @@ pub(crate) struct Tile {
 #[derive(Clone, Debug)]
 pub(crate) struct Tensor {
     pub address: u64,
+    pub rank: usize,
+    pub fills_with_nan: bool,
+    /// A load rounds its `f32` elements.
+    pub rounds_to_tf32: bool,
     pub sizes: [u64; 5],
     pub strides: [u64; 5],
     pub steps: [u64; 5],
@@ -145,9 +153,15 @@ impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
         )
     }
 
+    /// A map that a kernel has built may leave this byte unwritten, and the one before it.
+    fn has_corners(&mut self) -> bool {
+        (self.read)(HAS_CORNERS) == (1, Taint::KNOWN)
+    }
+
     pub fn tile(&mut self) -> Tile {
         let sizes = self.each(BOX);
-        let steps = self.each(STEPS);
+        // The box of an `im2col` map counts pixels, however far apart they lie.
+        let steps = if self.has_corners() { [1; 5] } else { self.each(STEPS) };
         let element_bits = match self.field(ELEMENT_TYPE) {
             0 => [8, 8],
             1 | 6 | 10 => [16, 16],
@@ -175,24 +189,45 @@ impl<F: FnMut(Field) -> (u64, Taint)> Reader<F> {
             if (1..self.rank).contains(&at) { self.field(STRIDES.at(at - 1)) } else { 0 }
         });
         let steps = self.each(STEPS).map(|step| step.max(1));
-        let names = ["u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16"];
+        let names = ["u32", "s32", "u64", "s64", "f16", "f32", "f32", "f64", "bf16", "f32", "f32"];
         let element_type = names.get((self.field(ELEMENT_TYPE) as usize).wrapping_sub(2)).copied();
-        // A map that a kernel has built may leave this byte unwritten.
         let element_type = element_type.filter(|_| (self.read)(IS_UNTYPED).0 == 0);
-        let corners = ((self.read)(HAS_CORNERS) == (1, Taint::KNOWN))
+        let corners = self
+            .has_corners()
             .then(|| CORNERS.map(|field| [0, 1, 2].map(|at| self.field(field.at(at)) as i16)));
-        let sizes = self.each(SIZES);
-        let tensor =
-            Tensor { address: self.buffer(), sizes, strides, steps, element_type, corners };
-        (self.field(INTERLEAVE) == 0 && self.field(FILL) == 0 && self.taint.is_known())
-            .then_some(tensor)
+        let tensor = Tensor {
+            address: self.buffer(),
+            rank: self.rank,
+            fills_with_nan: self.field(FILL) != 0,
+            rounds_to_tf32: matches!(self.field(ELEMENT_TYPE), 11 | 12),
+            sizes: self.each(SIZES),
+            strides,
+            steps,
+            element_type,
+            corners,
+        };
+        (self.field(INTERLEAVE) == 0 && self.taint.is_known()).then_some(tensor)
     }
 }
 
 impl Tensor {
-    /// Where each of `count` pixels of an `im2col` copy starts, if it lies inside. `start` has a
-    /// coordinate for each dimension, and `offsets` one for each but the first and the last.
-    pub fn pixels(&self, start: &[i64], offsets: &[i64], count: u32) -> Option<Vec<u64>> {
+    /// Where a row of the tile at the coordinates `start` begins, if it lies inside.
+    pub fn row(&self, tile: &Tile, start: &[i64], row: u32) -> Option<u64> {
+        let mut rest = row;
+        let mut address = self.address;
+        for (axis, start) in start.iter().enumerate().skip(1) {
+            let position = start + i64::from(rest % tile.counts[axis]) * self.steps[axis] as i64;
+            rest /= tile.counts[axis];
+            let inside = u64::try_from(position).ok().filter(|&it| it < self.sizes[axis])?;
+            address = address.wrapping_add(inside.wrapping_mul(self.strides[axis]));
+        }
+        Some(address)
+    }
+
+    /// Likewise for each of `count` pixels of an `im2col` copy. `operands` has a coordinate for
+    /// each dimension, and then any offsets.
+    pub fn pixels(&self, operands: &[i64], count: u32) -> Option<Vec<Option<u64>>> {
+        let (start, offsets) = operands.split_at(self.rank);
         let [lower, upper] = self.corners.filter(|_| start.len() > 2)?;
         let last = start.len() - 1;
         let mut base = start.to_vec();
@@ -203,7 +238,7 @@ impl Tensor {
                 let inside = u64::try_from(position).ok().filter(|&it| it < self.sizes[axis])?;
                 Some(address.wrapping_add(inside.wrapping_mul(self.strides[axis])))
             });
-            pixels.extend(address);
+            pixels.push(address);
             // The filter's base runs through the bounding box, and then on to the next image.
             for axis in 1..=last {
                 base[axis] += if axis == last { 1 } else { self.steps[axis] as i64 };
@@ -226,6 +261,11 @@ impl Tile {
     /// What the copy counts on its barrier.
     pub fn transferred_bytes(&self) -> u32 {
         self.bytes(self.element_bits[0])
+    }
+
+    /// The bytes from one row to the next in shared memory.
+    pub fn row_pitch(&self) -> u32 {
+        self.counts[0] * self.element_bits[1] / 8
     }
 
     pub fn shared_bytes(&self) -> u32 {

@@ -3,6 +3,8 @@
 //! Most checks need none of these values, so a launch's plan keeps only the evaluations that its
 //! run calls for. Without one, the step's results are unknown.
 
+use trace_device::matrix::Element;
+
 use super::{Reg, Regs};
 use crate::layout::fragment::{Fragment, Packing};
 
@@ -19,7 +21,7 @@ pub(crate) enum Evaluation {
     /// `movmatrix`.
     Transpose,
     Tensor(TensorValues),
-    /// A bulk copy that stores, reduces, or loads elements of under a byte.
+    /// A bulk copy that stores or reduces.
     Bulk(Option<Reduction>),
     Signal(HostSignal),
 }
@@ -97,14 +99,27 @@ pub(crate) enum TensorValues {
     Move {
         bits: u32,
         packs: bool,
+        /// The last output of `tcgen05.ld.red` is this of the others.
+        reduction: Option<Extremum>,
     },
-    /// Lane `l` gets row `rows[l / 32] + l % 32`.
+    /// Lane `l` gets row `rows[l / 32] + l % 32`, with a byte for each `packed_bits`.
     Copy {
         rows: [u32; 4],
+        packed_bits: u32,
     },
+    Shift,
     Product(TensorProduct),
     /// What it writes is not computed.
     Lost,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Extremum {
+    pub is_max: bool,
+    pub element: Element,
+    pub is_absolute: bool,
+    /// One NaN makes the result a NaN.
+    pub keeps_nan: bool,
 }
 
 pub(crate) struct TensorProduct {

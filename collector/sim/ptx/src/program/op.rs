@@ -460,16 +460,21 @@ pub(crate) struct MatrixRows {
     /// Lanes `0..rows` each name a row of 16 bytes.
     pub rows: u32,
     pub stores: bool,
-    /// For the 8 by 8 form, whose values are modelled: how lanes hold them.
-    pub fragment: Option<Fragment>,
+    pub fragment: Fragment,
+    /// The bits of each of the 16 elements in a row that a load spreads over bytes, or else 8.
+    pub packed_bits: u32,
 }
 
-/// What four lanes in a row hold of an 8 by 8 matrix.
+/// What four lanes in a row hold of a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fragment {
     Rows,
-    /// `.trans`.
+    /// `.trans`, of 16-bit elements.
     Columns,
+    /// `m16n16`: a column of bytes, in the first register of a pair, and the eighth after it.
+    LongColumns,
+    /// `m16n8`: a column of bytes and the eighth after it.
+    ShortColumns,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -550,6 +555,8 @@ pub(crate) struct TensorMma {
     pub element_bytes: u32,
     /// Bit 31 of the instruction descriptor chooses a depth of 48 bytes.
     pub may_be_deep: bool,
+    /// A scale covers 16 elements.
+    pub has_short_blocks: bool,
     pub weight_stationary: bool,
     /// The zero-column mask descriptor of a `.ws` product, which may shift the columns of `B`.
     pub column_mask: Option<Reg>,

@@ -211,22 +211,24 @@ impl Run {
         Self { shared: vec![vec![0; 16]], inputs, expected, register_bits: 32 }
     }
 
-    fn text(&self, code: &str) -> String {
+    pub fn text(&self, code: &str) -> String {
         let bits = self.register_bits;
         let [inputs, outputs] = [self.inputs[0].len(), self.expected[0].len()];
         let bytes = self.shared[0].len();
         let mut text = format!(
-            ".version 8.8\n.target sm_100a\n.address_size 64\n.entry test(.param .u64 the_in,
-                .param .u64 the_out, .param .u64 the_image) {{
-            .reg .pred p, leader; .reg .b32 t, n, rank, a, x<4>; .reg .b64 in, out, image, d;
-            .reg .b{bits} i<{}>, o<{outputs}>; .shared .align 1024 .b8 tile[{SHARED_BYTES}];
+            ".version 8.8\n.target sm_100a\n.address_size 64\n.extern .shared .align 1024 .b8 tile[];
+            .visible .entry test(.param .u64 the_in, .param .u64 the_out, .param .u64 the_image) {{
+            .reg .pred p, leader; .reg .b32 t, n, rank, base, to, a, x<4>;
+            .reg .b64 in, out, image, d;
+            .reg .b{bits} i<{}>, o<{outputs}>; mov.u32 base, tile;
             mov.u32 t, %tid.x; mov.u32 n, %ntid.x; mov.u32 rank, %cluster_ctarank;
             ld.param.u64 in, [the_in]; ld.param.u64 out, [the_out]; ld.param.u64 image, [the_image];
             mad.wide.u32 image, rank, {bytes}, image; mul.lo.u32 a, t, 16;
             copy: setp.ge.u32 p, a, {bytes}; @p bra copied; cvt.u64.u32 d, a; add.u64 d, d, image;
-            ld.global.v4.b32 {{x0, x1, x2, x3}}, [d]; st.shared.v4.b32 [a], {{x0, x1, x2, x3}};
-            mad.lo.u32 a, n, 16, a; bra copy; copied: barrier.cluster.arrive; barrier.cluster.wait;
-            mad.lo.u32 a, rank, n, t; setp.eq.u32 leader, a, 0; mov.u32 x0, tile;
+            ld.global.v4.b32 {{x0, x1, x2, x3}}, [d]; add.u32 to, base, a;
+            st.shared.v4.b32 [to], {{x0, x1, x2, x3}}; mad.lo.u32 a, n, 16, a; bra copy;
+            copied: fence.proxy.async; barrier.cluster.arrive; barrier.cluster.wait;
+            mad.lo.u32 a, rank, n, t; setp.eq.u32 leader, a, 0;
             mad.wide.u32 in, a, {}, in; mad.wide.u32 out, a, {}, out;\n",
             inputs + 1,
             8 * inputs,
@@ -239,17 +241,35 @@ impl Run {
         text + "}"
     }
 
-    /// Runs `code`. `leader` holds in the cluster's first thread, `t` is a thread's number in its
-    /// CTA, `image` is the address of the CTA's bytes in global memory, and `a` and `d` are free.
+    /// Runs `code`, and expects what `expected` has.
     #[track_caller]
     pub fn check(&self, code: &str) {
+        let found = self.results(code);
+        let count = self.expected[0].len();
+        for (index, (found, expected)) in found.iter().zip(self.expected.concat()).enumerate() {
+            let (thread, register) = (index / count, index % count);
+            assert!(
+                *found == expected,
+                "o{register} of thread {thread} is {found:#x}, not {expected:#x}: {code}"
+            );
+        }
+    }
+
+    /// The three buffers, as they start.
+    pub fn buffers(&self) -> [Vec<u8>; 3] {
+        let bytes = self.inputs.concat().into_iter().flat_map(u64::to_le_bytes).collect();
+        [bytes, vec![0; 8 * self.expected.concat().len()], self.shared.concat()]
+    }
+
+    /// The outputs of all threads after `code`. In it, `leader` holds in the cluster's first
+    /// thread, `t` is a thread's number in its CTA, `base` and `image` are the addresses of the
+    /// CTA's bytes in shared and in global memory, and `a` and `d` are free.
+    #[track_caller]
+    pub fn results(&self, code: &str) -> Vec<u64> {
         let memory = &mut DeviceMemory::lasting();
         let module = trace_sim_ptx::load_module(&self.text(code), "test.ptx".as_ref(), memory);
         let kernel = module.unwrap().kernels.remove(0);
-        let bytes =
-            |words: &[Vec<u64>]| words.concat().into_iter().flat_map(u64::to_le_bytes).collect();
-        let zeros = vec![0; 8 * self.expected.concat().len()];
-        let addresses = [bytes(&self.inputs), zeros, self.shared.concat()].map(|data: Vec<u8>| {
+        let addresses = self.buffers().map(|data| {
             let address = memory.allocate_buffer("data", data.len() as u64).unwrap();
             memory.store(address, &data, Taint::KNOWN);
             address
@@ -258,19 +278,12 @@ impl Run {
         let mut config = LaunchConfig::new([ctas, 1, 1], [self.inputs.len() as u32 / ctas, 1, 1])
             .with_arguments(&*kernel, &addresses.map(u64::to_le_bytes));
         config.cluster = config.grid;
+        config.shared_bytes = SHARED_BYTES as u32;
         let launch = Launch::new(kernel, config, memory).unwrap();
         launch.run_group(0, &RunOptions::default(), memory, &mut Discard).unwrap();
-        let mut next = addresses[1];
-        for (thread, expected) in self.expected.iter().enumerate() {
-            for (register, &expected) in expected.iter().enumerate() {
-                let (found, taint) = memory.read_number(next, 8);
-                assert!(taint.is_known(), "o{register} of thread {thread} is unknown: {code}");
-                assert!(
-                    found == expected,
-                    "o{register} of thread {thread} is {found:#x}, not {expected:#x}: {code}"
-                );
-                next += 8;
-            }
-        }
+        let outputs = (addresses[1]..).step_by(8).take(self.expected.concat().len());
+        let (values, taints): (_, Vec<_>) = outputs.map(|at| memory.read_number(at, 8)).unzip();
+        assert!(taints.iter().all(|it| it.is_known()), "a result is unknown: {code}");
+        values
     }
 }

@@ -4,6 +4,7 @@
 mod bulk;
 mod harness;
 mod mma;
+mod moves;
 mod tcgen05;
 mod wgmma;
 mod wmma;

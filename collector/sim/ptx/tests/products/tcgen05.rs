@@ -5,11 +5,12 @@ use crate::harness::*;
 const NARROW: [&str; 5] = ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1"];
 /// The columns of A, of its metadata, of the two sets of scales, and of D.
 const A: usize = 0;
-const METADATA: usize = 8;
-const SCALES: [usize; 2] = [12, 16];
+const METADATA: usize = 12;
+const SCALES: [usize; 2] = [16, 24];
 const D: usize = 32;
-const MEET: &str = "tcgen05.wait::st.sync.aligned; barrier.cluster.arrive; barrier.cluster.wait";
-const OWN_LANES: &str = "and.b32 a, t, 96; shl.b32 a, a, 16";
+pub const MEET: &str =
+    "tcgen05.wait::st.sync.aligned; barrier.cluster.arrive; barrier.cluster.wait";
+pub const OWN_LANES: &str = "and.b32 a, t, 96; shl.b32 a, a, 16";
 
 #[derive(Clone, Copy)]
 struct Form<'a> {
@@ -26,6 +27,12 @@ struct Form<'a> {
     b: Tiling,
     /// The qualifier for the scales of a row, their count, and whether they are `ue8m0`.
     scales: Option<(&'a str, usize, bool)>,
+    /// The bits of a row of A.
+    depth_bits: usize,
+    /// A zero-column mask descriptor, and the mask that it stands for in each piece.
+    column_mask: Option<(u64, &'a [u64])>,
+    /// `.ashift`, or nothing.
+    shift_of_a: &'a str,
 }
 
 fn form<'a>(kind: &'a str, types: [&'a str; 3]) -> Form<'a> {
@@ -42,6 +49,9 @@ fn form<'a>(kind: &'a str, types: [&'a str; 3]) -> Form<'a> {
         a,
         b,
         scales: None,
+        depth_bits: 256,
+        column_mask: None,
+        shift_of_a: "",
     }
 }
 
@@ -72,6 +82,7 @@ impl Form<'_> {
             | majors[0] << 15
             | majors[1] << 16
             | sizes
+            | u32::from(self.depth_bits > 256) << 31
     }
 
     /// The row in a lane of one CTA, and which piece of that row, as the data paths are drawn.
@@ -87,14 +98,22 @@ impl Form<'_> {
     fn check(&self) {
         let Self { kind, types: [d_type, a_type, b_type], m, n, ctas, is_sparse, .. } = *self;
         let slot = if kind.ends_with("f8f6f4") { 8 } else { bits(a_type) };
-        let k = 256 / slot * (1 + usize::from(is_sparse));
-        let stored = random(a_type, m, 256 / slot, 1);
-        let [b, c] = [random(b_type, n, k, 2), random(d_type, m, n, 3)];
+        let k = self.depth_bits / slot * (1 + usize::from(is_sparse));
+        let stored = random(a_type, m, self.depth_bits / slot, 1);
+        let shift = self.column_mask.map_or(0, |(descriptor, _)| descriptor as usize >> 56);
+        let [b, c] = [random(b_type, shift + n, k, 2), random(d_type, m, n, 3)];
         let (a, metadata) =
             if is_sparse { densified(&stored, slot) } else { (stored.clone(), vec![]) };
         let factor =
             |row, depth| self.scales.map_or(1.0, |it| 2f64.powi(power(row, depth / (k / it.1))));
-        let d = product(&scaled(&a, factor), &scaled(&b, factor), &c);
+        let is_kept = |column: usize| {
+            self.column_mask.is_none_or(|(_, masks)| {
+                masks[column * masks.len() / n] >> (column % (n / masks.len())) & 1 == 0
+            })
+        };
+        let used = scaled(&b[shift..].into(), |column, _| is_kept(column).into());
+        let d = product(&scaled(&a, factor), &scaled(&used, factor), &c);
+        let d: Matrix = d.iter().map(|row| row.iter().map(|it| it + 0.0).collect()).collect();
 
         let rows = m / ctas;
         let mut shared = vec![vec![0; 48 << 10]; ctas];
@@ -123,14 +142,15 @@ impl Form<'_> {
                     *cell = metadata_register(tile, slot, row % 8 * 4, rank);
                 }
             }
-            for (start, first_row) in SCALES.into_iter().zip([thread / 128 * rows, 0]) {
+            for (start, first_row) in SCALES.into_iter().zip([thread / 128 * rows, piece * width]) {
                 let Some((_, count, is_power)) = self.scales else { break };
                 for column in 0..4 {
                     let byte = |block| match power(first_row + 32 * column + thread % 32, block) {
                         power if is_power => (127 + power) as u64,
                         power => encode("e4m3", 2f64.powi(power)),
                     };
-                    cells[start + column] = packed((0..count).map(byte), 8);
+                    cells[start + column] = packed((0..count.min(4)).map(byte), 8);
+                    cells[start + column + 4] = packed((4..count).map(byte), 8);
                 }
             }
             for (cell, &value) in cells[D..].iter_mut().zip(&sums[row][piece * width..]) {
@@ -157,11 +177,13 @@ impl Form<'_> {
                 format!("[x1+{}], [x1+{}], ", SCALES[0], SCALES[1]),
             )
         });
+        let mask = self.column_mask.map_or(String::new(), |(it, _)| format!(", {it:#x}"));
         Run { shared, ..Run::new(inputs, expected) }.check(&format!(
             "{OWN_LANES}; {fill} {MEET}; mov.u32 x1, 0; setp.eq.u32 p, 0, 0;
-            @leader tcgen05.mma{stationary}{sparse}.cta_group::{ctas}.kind::{kind}{scaling}
-                [x1+{D}], {a_operand}, {b_operand}, {metadata}{}, {scales}p;
+            @leader tcgen05.mma{stationary}{sparse}.cta_group::{ctas}.kind::{kind}{scaling}{}
+                [x1+{D}], {a_operand}, {b_operand}, {metadata}{}, {scales}p{mask};
             {MEET}; {read} tcgen05.wait::ld.sync.aligned",
+            self.shift_of_a,
             self.descriptor()
         ));
     }
@@ -204,6 +226,11 @@ fn scaled_blocks() {
         let scaled = Form { scales: Some(scales), n: 128, ..form(kind, ["f32", "e2m1", "e2m1"]) };
         scaled.check_each_source();
         Form { m: 256, ctas: 2, ..scaled }.check();
+        Form { m: 128, ctas: 2, ..scaled }.check();
+    }
+    for scales in [(".block32", 3, true), (".block16", 6, false)] {
+        let plain = form("mxf4nvf4", ["f32", "e2m1", "e2m1"]);
+        Form { scales: Some(scales), n: 128, depth_bits: 384, ..plain }.check();
     }
 }
 
@@ -214,9 +241,30 @@ fn every_data_path_and_width() {
         Form { m, ctas, n: 64, ..plain }.check_each_source();
     }
     for m in [32, 64, 128] {
-        Form { m, n: 64, is_stationary: true, ..plain }.check();
+        Form { m, n: 64, is_stationary: true, ..plain }.check_each_source();
     }
     (8..=256).step_by(8).for_each(|n| Form { m: 64, n, ..plain }.check());
+}
+
+/// The manual's examples, with a shift of 8 for the last.
+#[test]
+fn a_product_takes_a_as_it_was_before_its_shift() {
+    Form { a: None, shift_of_a: ".ashift", ..form("f16", ["f32", "f16", "f16"]) }.check();
+}
+
+#[test]
+fn a_mask_gives_columns_of_zeros() {
+    let spans = 3 << 48 | 2 << 40 | 1 << 39;
+    let pattern: u64 = (0..9).map(|period| 0b111_0000 << (7 * period)).sum();
+    for (m, descriptor, masks) in [
+        (128, 3 << 48 | 4 << 40, &[0][..]),
+        (128, spans, &[pattern]),
+        (64, spans | 1 << 32, &[pattern >> 4, pattern]),
+        (32, 8 << 56 | spans | 3 << 32 | 0x0102_0100, &[4, 5, 2, 1].map(|it| pattern >> it)),
+    ] {
+        let plain = Form { m, n: 64, is_stationary: true, ..form("f16", ["f32", "f16", "f16"]) };
+        Form { column_mask: Some((descriptor, masks)), ..plain }.check();
+    }
 }
 
 #[test]
@@ -228,66 +276,5 @@ fn every_swizzle_in_both_majors() {
             let b = Tiling { width, is_transposed };
             Form { a: Some(b), b, n: 128, ..form(kind, ["f32", ty, ty]) }.check();
         }
-    }
-}
-
-/// What the tests of moves put in a cell.
-fn cell(lane: usize, column: usize) -> u64 {
-    (lane << 8 | column) as u64
-}
-
-#[test]
-fn each_shape_of_a_load_gives_a_thread_its_own_cells() {
-    type Place = fn(usize, usize) -> [usize; 2];
-    let shapes: [(&str, &str, Place); 5] = [
-        ("32x32b.x4", "", |thread, register| [thread, register]),
-        ("16x32bx2.x4", ", 8", |thread, register| [thread % 16, thread / 16 * 8 + register]),
-        ("16x64b.x4", "", |t, register| [t / 4 + t % 2 * 8, t / 2 % 2 + 2 * register]),
-        ("16x128b.x2", "", |t, register| [t / 4 + register % 2 * 8, t % 4 + register / 2 * 4]),
-        ("16x256b.x1", "", |t, register| [t / 4 + register / 2 * 8, t % 4 * 2 + register % 2]),
-    ];
-    let inputs =
-        Vec::from_iter((0..128).map(|lane| Vec::from_iter((0..16).map(|at| cell(lane, at)))));
-    let fill = format!(
-        "{OWN_LANES}; tcgen05.st.sync.aligned.32x32b.x16.b32 [a], {}; {MEET}",
-        list('i', 0, 16)
-    );
-    let check = |load: &str, second: &str, value: &dyn Fn(usize, usize) -> u64| {
-        let expected =
-            (0..128).map(|thread| (0..4).map(|at| value(thread, at)).collect()).collect();
-        Run::new(inputs.clone(), expected).check(&format!(
-            "{fill}; tcgen05.ld.sync.aligned.{load}.b32 {{o0, o1, o2, o3}}, [a]{second};
-            tcgen05.wait::ld.sync.aligned"
-        ));
-    };
-    for (shape, second, place) in shapes {
-        check(shape, second, &|thread, register| {
-            let [lane, column] = place(thread % 32, register);
-            cell(thread / 32 * 32 + lane, column)
-        });
-    }
-    check("32x32b.x4.pack::16b", "", &|lane, at| cell(lane, 2 * at) | cell(lane, 2 * at + 1) << 16);
-}
-
-#[test]
-fn a_copy_gives_each_quarter_of_the_lanes_its_rows() {
-    let rows: Matrix =
-        (0..128).map(|row| (0..4).map(|at| cell(row, at) as f64).collect()).collect();
-    let mut shared = vec![0; 4096];
-    let descriptor = Tiling::PLAIN.place(&mut shared, 0, "s32", 32, &rows);
-    for (shape, first_rows) in [
-        ("128x128b", [0, 32, 64, 96]),
-        ("64x128b.warpx2::02_13", [0, 32, 0, 32]),
-        ("64x128b.warpx2::01_23", [0, 0, 32, 32]),
-        ("32x128b.warpx4", [0; 4]),
-    ] {
-        let own =
-            |lane: usize| (0..4).map(|at| cell(first_rows[lane / 32] + lane % 32, at)).collect();
-        let run = Run::new(vec![vec![]; 128], (0..128).map(own).collect());
-        Run { shared: vec![shared.clone()], ..run }.check(&format!(
-            "{OWN_LANES}; @leader tcgen05.cp.cta_group::1.{shape} [a], {descriptor}; {MEET};
-            tcgen05.ld.sync.aligned.32x32b.x4.b32 {{o0, o1, o2, o3}}, [a];
-            tcgen05.wait::ld.sync.aligned"
-        ));
     }
 }

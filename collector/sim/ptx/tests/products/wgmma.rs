@@ -20,6 +20,14 @@ fn form(n: usize, types: [&str; 3]) -> Form<'_> {
     Form { n, types, a: Some(tiling), b: tiling, is_sparse: false, adds_d: true, sign: 1 }
 }
 
+/// Sets `of_a` and `of_b` to descriptors whose addresses count from the start of `tile`.
+pub fn descriptors(a: u64, b: u64) -> String {
+    format!(
+        ".reg .b64 of_a, of_b; cvt.u64.u32 d, base; shr.u64 d, d, 4;
+        add.u64 of_a, d, {a:#x}; add.u64 of_b, d, {b:#x};"
+    )
+}
+
 impl Form<'_> {
     fn check(&self) {
         let Self { n, types: [d_type, a_type, b_type], is_sparse, adds_d, sign, .. } = *self;
@@ -37,10 +45,11 @@ impl Form<'_> {
         let mut shared = vec![0; 48 << 10];
         let mut describe = |tiling: Tiling, start, ty, rows: &Matrix| {
             let mode = [0, 3, 2, 1][tiling.width.ilog2() as usize - 4];
-            format!("{:#x}", tiling.place(&mut shared, start, ty, slot, rows) | mode << 62)
+            tiling.place(&mut shared, start, ty, slot, rows) | mode << 62
         };
-        let a_operand = self.a.map_or(list('i', 1, 4), |it| describe(it, 0, a_type, &stored));
-        let b_operand = describe(self.b, 8 << 10, b_type, &b);
+        let of_a = self.a.map_or(0, |it| describe(it, 0, a_type, &stored));
+        let descriptors = descriptors(of_a, describe(self.b, 8 << 10, b_type, &b));
+        let a_operand = self.a.map_or(list('i', 1, 4), |_| "of_a".into());
         let rows = |thread: usize| thread / 32 * 16..thread / 32 * 16 + 16;
         let inputs = |thread: usize| {
             let lane = thread % 32;
@@ -65,9 +74,9 @@ impl Form<'_> {
             more += &format!(", {}", u8::from(tiling.is_transposed));
         }
         run.check(&format!(
-            "{moves} setp.ne.u32 p, {}, 0; wgmma.fence.sync.aligned;
+            "{descriptors} {moves} setp.ne.u32 p, {}, 0; wgmma.fence.sync.aligned;
             wgmma.mma_async{sparse}.sync.aligned.m64n{n}k{k}.{}{} {},
-                {a_operand}, {b_operand}, {more};
+                {a_operand}, of_b, {more};
             wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0",
             u8::from(adds_d),
             self.types.join("."),

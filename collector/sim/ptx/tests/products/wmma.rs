@@ -53,7 +53,7 @@ fn check([m, n, k]: [usize; 3], ty: &str, sums: &str, layouts: [&str; 3], operat
         wmma.load.c.sync.aligned.{c_layout}.{shape}.{sums} {c}, [image+{}], 40;
         wmma.mma{operation}.sync.aligned.{a_layout}.{b_layout}.{shape}.{types} {c}, {a}, {b}, {c};
         wmma.store.d.sync.aligned.{c_layout}.{shape}.shared.{sums} [tile+{}], {c};
-        mul.lo.u32 a, t, {}; {}",
+        bar.sync 0; mad.lo.u32 a, t, {}, base; {}",
         STARTS[1],
         STARTS[2],
         STARTS[3],

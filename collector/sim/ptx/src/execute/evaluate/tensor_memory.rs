@@ -1,30 +1,44 @@
 //! The values that `tcgen05` moves into and out of tensor memory.
 
-use trace_device::Taint;
+use trace_device::{Bytes, Taint};
 use trace_formats::AccessKind;
 
 use super::{Context, tensor_product};
 use crate::arithmetic::{LANES, Row};
 use crate::footprint;
 use crate::layout::descriptor::{Descriptor, Shape};
+use crate::layout::fragment::spread;
 use crate::layout::tensor_memory::{TensorMemory, cell};
 use crate::machine::{At, Mask, Unknown};
-use crate::program::evaluation::TensorValues;
+use crate::program::evaluation::{Extremum, TensorValues};
 use crate::program::{Address, Op, TensorOp};
 
 pub(super) fn apply(cx: &mut Context, at: At, values: &TensorValues) -> Vec<(Row, Unknown)> {
     let Op::Tensor(op) = &at.step.op else { unreachable!("only `tcgen05` has this evaluation") };
     let is_sure_to_run = cx.trace.doubtful_lanes == 0;
     match (&**op, values) {
-        (&TensorOp::Move { address, second, stores, .. }, &TensorValues::Move { bits, packs })
-            if at.lanes == Mask::MAX && (is_sure_to_run || !stores) =>
-        {
+        (
+            &TensorOp::Move { address, second, stores, .. },
+            &TensorValues::Move { bits, packs, reduction },
+        ) if at.lanes == Mask::MAX && (is_sure_to_run || !stores) => {
             // A warp reaches only its own quarter of the lanes.
             let start = tensor_address(cx, at, address) & 0x001f_ffff | (cx.warp.number % 4) << 21;
-            return move_registers(cx, at, Moved { start, bits, packs, second });
+            let mut loaded = move_registers(cx, at, Moved { start, bits, packs, second });
+            if let Some((extremum, (last, others))) = reduction.zip(loaded.split_last_mut()) {
+                *last = reduce(extremum, others);
+            }
+            return loaded;
         }
-        (&TensorOp::Copy { .. }, &TensorValues::Copy { rows }) => {
-            at.each_lane().for_each(|at| copy(cx, at, op, rows));
+        (&TensorOp::Copy { .. }, &TensorValues::Copy { rows, packed_bits }) => {
+            at.each_lane().for_each(|at| copy(cx, at, op, rows, packed_bits));
+        }
+        (&TensorOp::Shift { address, paired }, TensorValues::Shift) => {
+            for at in at.each_lane() {
+                let start = tensor_address(cx, at, address);
+                for cta in ctas(cx, paired).into_iter().flatten() {
+                    shift(cx.memory.tensor(cta), start);
+                }
+            }
         }
         (TensorOp::Mma(mma), TensorValues::Product(product)) => {
             for at in at.each_lane() {
@@ -114,7 +128,7 @@ fn move_registers(cx: &mut Context, at: At, moved: Moved) -> Vec<(Row, Unknown)>
 }
 
 /// `tcgen05.cp`. `first_rows` has the row that each quarter of the lanes starts with.
-fn copy(cx: &mut Context, at: At, op: &TensorOp, first_rows: [u32; 4]) {
+fn copy(cx: &mut Context, at: At, op: &TensorOp, first_rows: [u32; 4], packed_bits: u32) {
     let &TensorOp::Copy { address, descriptor, rows, row_bytes, paired } = op else { return };
     let start = tensor_address(cx, at, address);
     let descriptor = Descriptor::tcgen05(cx.warp.first(at, descriptor));
@@ -122,10 +136,43 @@ fn copy(cx: &mut Context, at: At, op: &TensorOp, first_rows: [u32; 4]) {
     for cta in ctas(cx, paired).into_iter().flatten() {
         let (shared, tensor) = cx.memory.shared_and_tensor(cta);
         descriptor.for_each_chunk(&shape, |row, byte, from| {
-            for (quarter, _) in (0..).zip(first_rows).filter(|&(_, first)| first == row & !31) {
-                let to = cell(start, 32 * quarter + row % 32, byte / 4);
-                tensor.copy_from(to, shared, from.into(), 16);
+            // Each of only four rows goes to one lane.
+            let lane = if rows == 4 { 0 } else { row % 32 };
+            for (quarter, _) in (0..).zip(first_rows).filter(|&(_, first)| first == row - lane) {
+                let to = cell(start, 32 * quarter + lane, byte / 4);
+                if packed_bits == 8 {
+                    tensor.copy_from(to, shared, from.into(), 16);
+                    continue;
+                }
+                let mut packed = [0; 16];
+                let taint = shared.read(from.into(), &mut packed[..2 * packed_bits as usize]);
+                // Four bits lie in the middle of their byte, as if they were six.
+                let bytes = spread(packed, packed_bits).map(|it| it << (6 - packed_bits));
+                tensor.write(to, &bytes, taint);
             }
         });
     }
+}
+
+/// Each of 31 lanes from `start` takes 32 bytes from the next. The last keeps its own.
+pub(super) fn shift(memory: &mut Bytes, start: u32) {
+    for (lane, column) in (0..31).flat_map(|lane| (0..8).map(move |column| (lane, column))) {
+        let word = memory.read_word(cell(start, lane + 1, column), 4);
+        memory.write_word(cell(start, lane, column), 4, word);
+    }
+}
+
+fn reduce(op: Extremum, registers: &[(Row, Unknown)]) -> (Row, Unknown) {
+    let of_lane = |lane: usize| {
+        let values = registers.iter().map(|(row, _)| op.element.decode(row[lane]));
+        let values = values.map(|value| if op.is_absolute { value.abs() } else { value });
+        let best = values.reduce(|a, b| match op.is_max {
+            _ if op.keeps_nan && (a.is_nan() || b.is_nan()) => f64::NAN,
+            true => a.max(b),
+            false => a.min(b),
+        });
+        op.element.encode(best.unwrap_or(0.0), false)
+    };
+    let unknown = registers.iter().fold(Unknown::NONE, |all, &(_, unknown)| all.or(unknown));
+    (std::array::from_fn(of_lane), unknown)
 }

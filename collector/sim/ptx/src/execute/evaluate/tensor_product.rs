@@ -7,7 +7,7 @@ use trace_device::{Bytes, Taint};
 
 use super::Context;
 use super::product::{read_shared, scale_value, shared_shape, unit_columns};
-use super::tensor_memory::{ctas, tensor_address};
+use super::tensor_memory::{ctas, shift, tensor_address};
 use crate::footprint::product_size;
 use crate::layout::descriptor::Descriptor;
 use crate::layout::fragment::Packing;
@@ -43,6 +43,26 @@ impl Fields {
     }
 }
 
+/// The zero-column mask descriptor of `.ws`.
+#[derive(Clone, Copy)]
+struct ColumnMask(u64);
+
+impl ColumnMask {
+    /// The first column of `B` that is used.
+    fn shift(self) -> u32 {
+        (self.0 >> 56 & 63) as u32
+    }
+
+    /// Whether a column of one piece keeps its values. Spans that do and that do not alternate.
+    fn keeps(self, piece: usize, column: usize) -> bool {
+        let bytes = self.0.to_le_bytes().map(usize::from);
+        let [zeroed, kept] = [bytes[5] + 1, bytes[6] + 1];
+        let starts_zeroed = bytes[4] >> piece & 1 == 1;
+        let position = column + bytes[piece] + if starts_zeroed { kept } else { 0 };
+        bytes[4] >> 7 == 0 || position % (kept + zeroed) < kept
+    }
+}
+
 /// One product, as each of its CTAs makes it.
 struct Plan<'a> {
     mma: &'a TensorMma,
@@ -71,11 +91,9 @@ pub(super) fn multiply(
     let rows = m / ctas.len() as u32;
     let is_sparse = mma.metadata.is_some();
     let path = DataPath::new(rows, mma.weight_stationary || mma.paired && !is_sparse)?;
-    let masks_columns = mma.column_mask.is_some_and(|mask| cx.warp.first(at, mask) != 0);
-    let is_deep = mma.may_be_deep && fields.has(31);
-    let is_folded_with_more = path.pieces > 1 && (is_sparse || op.blocks.is_some());
+    let depth_bits = if mma.may_be_deep && fields.has(31) { 384 } else { 256 };
     let is_sure = cx.warp.registers.unknown(op.adds_d).of_lane(at.first_lane()).is_known();
-    if n == 0 || masks_columns || is_deep || is_folded_with_more || !is_sure {
+    if n == 0 || !is_sure {
         return None;
     }
     let a = fields.factor_packing(op.kind, 0)?;
@@ -88,7 +106,7 @@ pub(super) fn multiply(
         path,
         rows: rows as usize,
         columns: n as usize,
-        depth: 256 / a.slot_bits as usize,
+        depth: depth_bits / a.slot_bits as usize,
         a,
         sums: Packing::named(sums, false)?,
     };
@@ -103,11 +121,18 @@ impl Plan<'_> {
         let packing = self.fields.factor_packing(self.op.kind, 1)?;
         let depth = self.depth << usize::from(self.mma.metadata.is_some());
         let share = self.columns / ctas.len();
-        let shape = shared_shape(0..share as u32, depth, packing, self.fields.has(16));
+        let mask = ColumnMask(self.mma.column_mask.map_or(0, |it| cx.warp.first(at, it)));
+        let columns = mask.shift()..mask.shift() + share as u32;
+        let shape = shared_shape(columns, depth, packing, self.fields.has(16));
         let descriptor = Descriptor::tcgen05(cx.warp.first(at, self.mma.b));
         let mut b = Matrix::new(depth, self.columns);
         for (part, cta) in ctas.enumerate() {
-            let mut set = |column, depth, it| b.set(depth, part * share + column, it);
+            let mut set = |column: usize, depth, it| {
+                let width = self.piece_columns();
+                if mask.keeps(column / width, column % width) {
+                    b.set(depth, part * share + column, it);
+                }
+            };
             read_shared(cx.memory.shared(cta), &descriptor, &shape, packing, &mut set);
         }
         Some(b)
@@ -135,6 +160,11 @@ impl Plan<'_> {
             }
         }
         a
+    }
+
+    /// The columns of `D` that one lane holds.
+    fn piece_columns(&self) -> usize {
+        self.columns / self.path.pieces as usize
     }
 
     /// The lane that holds a piece of a row.
@@ -166,14 +196,20 @@ impl Plan<'_> {
             Some(ScaleBlocks::Every(size)) => size,
             None => return,
         };
-        let factor = |start: u32, first_byte: usize, row: usize, depth: usize| {
-            let address = cell(start & 0x3fff_ffff, row as u32 % 32, row as u32 / 32);
-            let byte = (first_byte + depth / block) as u64 % 4;
+        // `B` is scaled in the lanes that take its piece. A row's fifth byte follows all fourths.
+        let factor = |start: u32, first_byte: usize, [row, rows]: [usize; 2], depth: usize| {
+            let (piece, row) = (row / rows, row % rows);
+            let byte = first_byte + depth / block;
+            let column = row / 32 + byte / 4 * rows.next_multiple_of(128) / 32;
+            let address =
+                cell(start & 0x3fff_ffff, self.lane(0, piece) + row as u32 % 32, column as u32);
+            let byte = byte as u64 % 4;
             let (bits, taint) = memory.read_number(address + byte, 1);
             (scale_value(bits as u8, !self.fields.has(23)), taint)
         };
-        a.scale(|row, depth| factor(starts[0], self.fields.get(29, 2), row, depth));
-        b.scale(|depth, column| factor(starts[1], self.fields.get(4, 2), column, depth));
+        a.scale(|row, depth| factor(starts[0], self.fields.get(29, 2), [row, self.rows], depth));
+        let columns = self.piece_columns();
+        b.scale(|depth, it| factor(starts[1], self.fields.get(4, 2), [it, columns], depth));
     }
 
     fn accumulate(&self, cx: &mut Context, at: At, cta: usize, mut b: Matrix) {
@@ -185,6 +221,10 @@ impl Plan<'_> {
         let masks = mma.disabled.iter().skip(if mma.paired { 4 * (cta & 1) } else { 0 });
         let masks: Vec<_> = masks.map(|&mask| cx.warp.first(at, mask)).collect();
         let adds_d = cx.warp.first(at, op.adds_d) != 0;
+        if let (TensorInput::Tensor(address), true) = (mma.a, mma.shifts_a) {
+            let start = tensor_address(cx, at, address);
+            (0..4).for_each(|it| shift(cx.memory.tensor(cta), start.wrapping_add(it << 21)));
+        }
 
         let memory = cx.memory.tensor(cta);
         if let Some(start) = metadata {
@@ -194,7 +234,7 @@ impl Plan<'_> {
         if fields.has(13) != fields.has(14) {
             a.scale(|_, _| (-1.0, Taint::KNOWN));
         }
-        let piece_columns = self.columns / self.path.pieces as usize;
+        let piece_columns = self.piece_columns();
         let cells = grid(self.rows, self.columns).filter_map(|(row, column)| {
             let lane = self.lane(row, column / piece_columns);
             let absolute = (start >> 16) + lane;

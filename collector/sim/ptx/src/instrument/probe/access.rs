@@ -107,7 +107,7 @@ pub(super) fn matrix_rows(prober: &mut Prober, step: &Step, op: &MatrixRows) -> 
         prober.shared_address(op.address)?,
         ROW_BYTES,
     );
-    let digest = if op.stores && op.fragment == Some(Fragment::Rows) {
+    let digest = if op.stores && op.fragment == Fragment::Rows {
         row_digest(prober, &step.data)?
     } else {
         Term::ZERO
