@@ -47,6 +47,20 @@ pub fn open_all(path: &Path, options: &LaunchOptions, threads: usize) -> Result<
     open().map_err(|error| error.in_file(path))
 }
 
+/// What a file of kernels is written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Language {
+    Ptx,
+    Amdgcn,
+}
+
+/// A kernel of a file, and its launch with the options over it.
+pub struct Stated {
+    kernel: usize,
+    launch: LaunchFile,
+}
+
 /// A file of kernels.
 pub struct KernelText {
     kind: Kind,
@@ -79,6 +93,32 @@ impl KernelText {
             }
             _ => Err(Error::new("this is neither PTX nor AMDGCN assembly")),
         }
+    }
+
+    /// Its text, unless it is a binary.
+    pub fn source(&self) -> Option<(&str, Language)> {
+        match self.kind {
+            Kind::Ptx => Some((&self.text, Language::Ptx)),
+            Kind::Amdgcn => Some((&self.text, Language::Amdgcn)),
+            _ => None,
+        }
+    }
+
+    /// Loads some of its launches from `text`, which has the same kernels with other instructions.
+    pub fn load_edited<'s>(
+        &self,
+        text: &str,
+        launches: impl Iterator<Item = &'s Stated>,
+        options: &LaunchOptions,
+    ) -> Result<Vec<Kernel>, Error> {
+        let edited =
+            Self { kind: self.kind, text: text.into(), library: None, path: self.path.clone() };
+        let file = edited.parse(options)?;
+        let load = |stated: &Stated| {
+            let loaded = file.load(stated.kernel, &stated.launch)?;
+            kernel(Fitted { loaded, launch: stated.launch.clone(), misfits: Vec::new() }, None)
+        };
+        launches.map(load).collect()
     }
 
     fn parse(&self, options: &LaunchOptions) -> Result<Arc<dyn KernelFile + '_>, Error> {
@@ -282,6 +322,11 @@ impl Launches<'_> {
             choice.launch_number = NonZero::new(index + 1);
         }
         Ok((kernel(fitted, self.others.clone())?, choice))
+    }
+
+    /// One of the [chosen](Self::chosen) launches, for [`KernelText::load_edited`].
+    pub fn stated(&self, index: usize) -> Result<Stated, Error> {
+        Ok(Stated { kernel: self.planned[index].kernel, launch: self.fit(index)?.launch })
     }
 
     /// The launch of [`load_only`](Self::load_only), with the options over it.

@@ -13,9 +13,11 @@ use crate::file::InputFile;
 const WITNESS_MARK: &str = " (witness)";
 /// Starts the name of every register and parameter that `instrument` adds.
 const PROBE_PREFIX: &str = "trace_analyze_";
+/// The last line of a repaired kernel. It is a comment in PTX and in AMD assembly.
+const REPAIRED_MARK: &str = "// Repaired by trace-analyze.";
 const INSTRUMENTED_PRODUCER: &str = ", from an instrumented kernel";
 
-/// What a file is. The commands write the sorts up to `Recording`.
+/// What a file is. The commands write the sorts up to `Recording`, and repaired kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Sort {
@@ -40,6 +42,8 @@ pub enum Sort {
     Manifest,
     /// A baseline or settings.
     Policy,
+    /// What `--fix` wrote.
+    RepairedKernel,
 }
 
 impl Sort {
@@ -63,6 +67,7 @@ impl Sort {
             Self::SourceCode => "source code",
             Self::Launch => "a launch file",
             Self::Manifest => "a manifest",
+            Self::RepairedKernel => "a repaired kernel",
             Self::Policy => "a baseline or settings",
         }
     }
@@ -85,6 +90,14 @@ impl Sort {
         }
     }
 
+    /// Makes `text` that of a repaired kernel.
+    pub fn mark_as_repaired(text: &mut String) {
+        if !text.trim_end().ends_with(REPAIRED_MARK) {
+            let gap = if text.ends_with('\n') { "" } else { "\n" };
+            text.extend([gap, REPAIRED_MARK, "\n"]);
+        }
+    }
+
     /// The sort of the file at `path`. An empty file, a device and a pipe hold nothing to lose.
     pub fn of_file(path: &Path) -> Self {
         let file = path.is_file().then(|| InputFile::new(path).ok()).flatten();
@@ -97,6 +110,11 @@ impl Sort {
             Some(Kind::Dump) => Self::Dump,
             Some(Kind::Ptx) if file.text(Kind::Ptx).is_ok_and(|ptx| has_probes(&ptx)) => {
                 Self::InstrumentedKernel
+            }
+            Some(kind @ (Kind::Ptx | Kind::Amdgcn))
+                if file.text(kind).is_ok_and(|text| text.trim_end().ends_with(REPAIRED_MARK)) =>
+            {
+                Self::RepairedKernel
             }
             Some(Kind::TensixLaunch) => Self::Launch,
             Some(Kind::TensixRecording) => Self::Recording,

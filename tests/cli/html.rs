@@ -23,7 +23,7 @@ fn every_sample_finding_has_a_picture_with_its_first_place() {
         assert!(page.contains("<article class=\"finding"));
         for finding in page.split("<article class=\"finding").skip(1) {
             let lanes = finding
-                .split_once("<figure class=\"lanes\"")
+                .split_once("<figure class=\"lanes")
                 .unwrap_or_else(|| panic!("{finding}"))
                 .1;
             assert!(lanes.split("</svg>").next().unwrap().contains(">1</text></g>"), "{finding}");

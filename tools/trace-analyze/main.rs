@@ -2,6 +2,7 @@
 
 mod commands;
 mod destinations;
+mod edits;
 mod interrupt;
 mod kernel_options;
 mod output;

@@ -5,6 +5,27 @@ use trace_formats::Site;
 use super::{Advice, Edit, Fix, Insertion, Primitive, Quantity};
 
 impl Fix {
+    /// Whether its help offers nothing beside its [edits](Self::edits), so that it fails with them.
+    #[doc(hidden)]
+    pub fn is_spelled_out(&self) -> bool {
+        use Advice::*;
+        matches!(
+            self.advice,
+            AddBetween { .. }
+                | AddFence(_)
+                | AddProxyFence { .. }
+                | BarrierBeforeExit { .. }
+                | MoveRelease { .. }
+                | Release { .. }
+                | SwapFirstParity
+                | WaitBeforeExit { .. }
+                | WaitBeforeRelease { .. }
+                | WaitForRegister { .. }
+                | WaitWithCount { .. }
+                | WidenScope { .. }
+        )
+    }
+
     /// The changes that make up the repair, in order. Where the help offers several repairs, these
     /// are the likeliest. There are none where it takes a change of design.
     pub fn edits(&self) -> Vec<Edit> {

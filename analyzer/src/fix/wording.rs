@@ -272,9 +272,11 @@ impl Display for Fix {
                      until the wait has passed, or correct the parity",
                 locate(arrival)
             ),
-            Advice::SwapFirstParity => f.write_str(
-                "if this is a producer's first wait for a free slot, its parity looks \
-                     swapped: parity 1 passes on a fresh barrier",
+            Advice::SwapFirstParity => write!(
+                f,
+                "if {} is a producer's first wait for a free slot, its parity looks swapped: \
+                 parity 1 passes on a fresh barrier",
+                locate(site)
             ),
             Advice::CountEveryArrival => f.write_str(
                 "initialise the barrier with the number of threads that arrive, or let one \

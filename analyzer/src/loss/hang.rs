@@ -78,7 +78,13 @@ fn obstacle(
     found: impl Into<String>,
     suppliers: Vec<AgentId>,
 ) -> Obstacle {
-    Obstacle { expected: expected.into(), found: found.into(), suppliers, hint: None }
+    Obstacle {
+        supplied: None,
+        expected: expected.into(),
+        found: found.into(),
+        suppliers,
+        hint: None,
+    }
 }
 
 struct Judge<'a> {

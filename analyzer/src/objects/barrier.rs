@@ -398,6 +398,7 @@ impl Rules for Barrier {
         let waiter = wait.point.agent;
         if !state.has_arrived(waiter) && self.results[waiter.index()].is_none() {
             return Some(Obstacle {
+                supplied: None,
                 expected: "a generation at which it has not arrived".into(),
                 found: state.describe(),
                 suppliers: Vec::new(),
@@ -418,6 +419,7 @@ impl Rules for Barrier {
             }
         });
         state.has_arrived(waiter).then(|| Obstacle {
+            supplied: None,
             expected: state
                 .expected
                 .map_or("every member".into(), |expected| counted(expected, "thread")),

@@ -126,6 +126,7 @@ impl Rules for Flag {
         let suppliers =
             self.writers.agents().into_iter().filter(|&agent| agent != wait.point.agent).collect();
         is_stuck.then(|| Obstacle {
+            supplied: None,
             expected: condition(until),
             found: self.state.describe(),
             suppliers,

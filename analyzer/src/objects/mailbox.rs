@@ -121,6 +121,7 @@ impl Rules for Mailbox {
             ("a message", &self.senders)
         };
         let obstacle = || Obstacle {
+            supplied: None,
             expected: expected.into(),
             found: self.state.describe(),
             suppliers: suppliers.agents(),

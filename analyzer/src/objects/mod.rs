@@ -71,6 +71,8 @@ pub struct Obstacle {
     pub found: String,
     /// Who could end the wait, as far as the trace shows.
     pub suppliers: Vec<AgentId>,
+    /// What the only supplier has given, such as "3 posts, the last at line 9".
+    pub supplied: Option<String>,
     /// The repair of a likely cause.
     pub hint: Option<Advice>,
 }

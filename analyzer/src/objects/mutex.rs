@@ -121,6 +121,7 @@ impl Rules for Mutex {
         let names = context.names;
         let taken = self.taken.filter(|taken| taken.agent != wait.point.agent)?;
         Some(Obstacle {
+            supplied: None,
             expected: "it to be freed".into(),
             found: format!("{} since {}", self.state.describe(names), names.locate(taken.site)),
             suppliers: vec![taken.agent],

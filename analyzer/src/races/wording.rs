@@ -241,7 +241,13 @@ impl<'a> RaceWording<'a> {
             .at(
                 role(second),
                 second.point,
-                format!("{} {}s the same bytes", self.who(second), noun(second)),
+                format!(
+                    "{} {}s {:#x}..{:#x}",
+                    self.who(second),
+                    noun(second),
+                    bytes.start,
+                    bytes.end
+                ),
             )
             .at(
                 role(first),

@@ -216,6 +216,7 @@ impl Replay<'_> {
             let text = |id| self.context.names.text(id).to_owned();
             let hint = Some(Advice::Stated(text(remedy)));
             return Some(Obstacle {
+                supplied: None,
                 expected: text(wanted),
                 found: text(found),
                 suppliers: Vec::new(),
@@ -225,6 +226,7 @@ impl Replay<'_> {
         let Some(object) = wait.event.object else {
             let hint = Some(Advice::ReachWithAllLanes);
             let obstacle = Obstacle {
+                supplied: None,
                 expected: "its other lanes".into(),
                 found: "that they are elsewhere".into(),
                 suppliers: vec![wait.point.agent],

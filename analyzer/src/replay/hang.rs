@@ -71,6 +71,13 @@ impl Graph<'_> {
             (0..count).all(|to| paths[from][to].is_none() || paths[to][from].is_some())
         };
         let (mut roots, mut rest): (Vec<_>, Vec<_>) = (0..count).partition(|&index| is_root(index));
+        // A phase that lacks only bytes has had all that its producer meant to give it.
+        let lacks_bytes = |index: &mut usize| {
+            matches!(self.blocked[*index].obstacle.hint, Some(Advice::ExpectDeliveredBytes { .. }))
+        };
+        if roots.iter().all(|&index| self.blocked[index].obstacle.suppliers.is_empty()) {
+            roots.extend(rest.extract_if(.., lacks_bytes));
+        }
         roots.sort_by_key(|&index| self.rank(index, paths[index][index].is_some()));
         // Where nothing shows who should end a wait, a better explained one is the likelier start.
         let is_explained = |index: &usize| !self.blocked[*index].obstacle.suppliers.is_empty();
@@ -93,9 +100,10 @@ impl Graph<'_> {
             ),
             None => {
                 format!(
-                    "{} waits for ever on {}",
+                    "{} waits for ever on {}{}",
                     names.agent(first.wait.point.agent),
-                    self.object(roots[0])
+                    self.object(roots[0]),
+                    self.departure(&first.obstacle).unwrap_or_default()
                 )
             }
         };
@@ -125,6 +133,17 @@ impl Graph<'_> {
         draft.fix(hint.unwrap_or(Advice::ReachEverySide))
     }
 
+    /// Ends the headline where the only supplier has exited.
+    fn departure(&self, obstacle: &Obstacle) -> Option<String> {
+        let [supplier] = obstacle.suppliers[..] else { return None };
+        self.exits.iter().find(|exit| exit.point.agent == supplier)?;
+        Some(format!(
+            ": {} has exited after {}",
+            self.names.agent(supplier),
+            obstacle.supplied.as_ref()?
+        ))
+    }
+
     /// A producer with the wrong first parity starves its consumer, which then waits on another
     /// phase barrier. With no such wait, nothing suggests that this one was meant to pass at once.
     fn hint(&self, blocked: &Blocked) -> Option<Advice> {
@@ -144,7 +163,11 @@ impl Graph<'_> {
     fn rank(&self, index: usize, is_in_cycle: bool) -> impl Ord + use<> {
         let Blocked { wait, obstacle } = &self.blocked[index];
         let is_plain_edge = matches!(wait.event.op, Op::Receive | Op::Await);
-        (obstacle.suppliers.is_empty(), is_plain_edge, !is_in_cycle, wait.point.agent)
+        // Of two first waits that nobody has signalled, the producer's is the one with fewer agents.
+        let is_alike = |it: &&Blocked| it.wait.event.site == wait.event.site;
+        let alike = matches!(obstacle.hint, Some(Advice::SwapFirstParity))
+            .then(|| self.blocked.iter().filter(is_alike).count());
+        (obstacle.suppliers.is_empty(), is_plain_edge, !is_in_cycle, alike, wait.point.agent)
     }
 
     fn cycle(&self, start: usize, before: &[Option<usize>]) -> Option<Vec<usize>> {

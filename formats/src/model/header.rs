@@ -43,6 +43,9 @@ pub struct Header {
     pub vocabulary: Vocabulary,
     /// The clock behind the trace's [`Timing`](crate::Timing)s, if it has any.
     pub time: Option<TimeBase>,
+    /// The variables of the source that lie in the groups' memories.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<Variable>,
     /// Every instruction of the kernel that can touch checked memory or synchronise, if the
     /// producer knows them all. One was reached if a group has a [`Site`](crate::Site) for it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,6 +82,31 @@ impl From<[u32; 2]> for Checkable {
 impl From<Checkable> for [u32; 2] {
     fn from(checkable: Checkable) -> Self {
         [checkable.instruction, checkable.line]
+    }
+}
+
+/// A named part of a memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Variable {
+    /// As the source writes it.
+    pub name: String,
+    /// It lies in each memory whose name starts so.
+    pub memory: String,
+    /// The address of its first byte.
+    pub start: u32,
+    /// Its size.
+    pub bytes: u32,
+}
+
+impl Variable {
+    /// The most that a header is sure to have room for.
+    pub const MOST: usize = 256;
+
+    /// The variable at `start` in `memory`.
+    pub fn new(name: impl Into<String>, memory: impl Into<String>, start: u32, bytes: u32) -> Self {
+        Self { name: name.into(), memory: memory.into(), start, bytes }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::expression::Variables;
 use super::line::{Line, Result, shown, suggestion};
-use crate::{Checkable, Header, Knows};
+use crate::{Checkable, Header, Knows, Variable};
 
 /// Each kind of evidence, by the name that `lacks=` gives it.
 pub fn evidence(knows: &mut Knows) -> [(&'static str, &mut bool); 4] {
@@ -79,6 +79,12 @@ pub fn read(line: &Line, header: &mut Header) -> Result<()> {
     if let Some(word) = arguments.option("clock") {
         header.time.get_or_insert_default().modelled =
             word.choose(&[("device", false), ("modelled", true)])?;
+    }
+    if let Some(name) = arguments.string("variable") {
+        let memory = arguments.string("in").unwrap_or_default();
+        let start = variables.option(&mut arguments, "start")?.unwrap_or(0);
+        let bytes = variables.option(&mut arguments, "bytes")?.unwrap_or(0);
+        header.variables.push(Variable::new(name, memory, start, bytes));
     }
     if let Some(hertz) = variables.option(&mut arguments, "hertz")? {
         header.time.get_or_insert_default().hertz = Some(hertz);

@@ -24,6 +24,8 @@ mod outcome;
 #[doc(hidden)]
 pub mod program;
 mod quotes;
+#[doc(hidden)]
+pub mod repair;
 mod run;
 mod settings;
 mod shard;

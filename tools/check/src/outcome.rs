@@ -10,6 +10,7 @@ use trace_collector::{LaunchOptions, Schedule};
 use trace_formats::{Header, Source};
 
 use crate::coverage::reached_instructions;
+use crate::repair::{Redundancy, Repair, Standing};
 use crate::{Coverage, Error, Launches};
 
 /// The name of the gap that a finding leaves if it rests on a guess.
@@ -116,6 +117,17 @@ pub struct Outcome {
     pub launches: Option<Launches>,
     /// The header's checkable instructions that ran.
     pub(crate) reached: BTreeSet<u32>,
+    /// What came of trying its help, or of searching for a repair.
+    #[doc(hidden)]
+    pub repair: Option<Repair>,
+    /// The synchronisation that it does not need, if that was asked for.
+    #[doc(hidden)]
+    pub redundancy: Option<Redundancy>,
+    /// What its runs have cost, in instructions.
+    pub(crate) cost: u64,
+    /// Some run was given up at the step limit.
+    #[doc(hidden)]
+    pub step_limit_reached: bool,
 }
 
 impl Outcome {
@@ -245,6 +257,9 @@ pub struct Reported {
     pub neighbours: Vec<trace_formats::Site>,
     /// In a program, the first launch that shows it, counted from 1 over all kernels.
     pub launch: Option<u64>,
+    /// Whether its help was tried, and what came of that.
+    #[doc(hidden)]
+    pub standing: Standing,
     /// The container of the group that shows it, where that cannot be run again.
     pub(crate) trace: Option<Arc<[u8]>>,
 }
@@ -260,6 +275,7 @@ impl Reported {
             settled_by: None,
             neighbours: Vec::new(),
             launch: None,
+            standing: Standing::default(),
             trace: None,
         }
     }

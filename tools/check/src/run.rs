@@ -116,13 +116,17 @@ impl Checker<'_> {
     }
 
     fn opened(&self, path: &Path, input: Input) -> Result<Outcome, Error> {
-        let mut outcome = match input {
-            Input::Trace(source) => self.trace(&*source)?,
-            Input::Kernel(kernel) => explore::kernel(self, &kernel)?,
-            _ => return Err(Error::new("this kind of input cannot be checked")),
-        };
-        outcome.path = path.into();
-        Ok(self.judged(outcome))
+        match input {
+            Input::Trace(source) => {
+                Ok(self.judged(Outcome { path: path.into(), ..self.trace(&*source)? }))
+            }
+            Input::Kernel(kernel) => self.kernel(path, &kernel),
+            _ => Err(Error::new("this kind of input cannot be checked")),
+        }
+    }
+
+    pub fn kernel(&self, path: &Path, kernel: &Kernel) -> Result<Outcome, Error> {
+        Ok(self.judged(Outcome { path: path.into(), ..explore::kernel(self, kernel)? }))
     }
 
     /// Applies the user's policy to what was found.

@@ -9,8 +9,8 @@ use trace_analyzer::{Finding, Mention, Role, Severity};
 use trace_check::{Outcome, Reported};
 use trace_formats::{Frame, Site};
 
-use crate::machine_code;
 use crate::words::{self, printable};
+use crate::{help, machine_code};
 
 /// Lines further apart than this go in separate snippets, since a snippet holds the lines between.
 const LONGEST_GAP: u32 = 10_000;
@@ -33,14 +33,48 @@ struct Line {
 #[derive(Default)]
 struct Excerpts(Vec<Excerpt>);
 
-pub(crate) fn render(input: &Outcome, reported: &Reported, renderer: &Renderer) -> String {
+/// Findings that one repair removes. The last ends with the help of the first.
+pub(crate) fn render(
+    input: &Outcome,
+    findings: &[(usize, &Reported)],
+    renderer: &Renderer,
+) -> String {
+    let mut text = String::new();
+    if findings.len() > 1 {
+        let title =
+            Level::NOTE.with_name("cause").primary_title(help::shared_cause(findings.len()));
+        text += &renderer.render(&[Group::with_title(title)]);
+        text += "\n\n";
+    }
+    let first = findings[0].1;
+    for (index, &(_, reported)) in findings.iter().enumerate() {
+        let help = if index + 1 == findings.len() { help::lines(input, first) } else { Vec::new() };
+        text += &one(input, reported, &help, renderer);
+        text += "\n\n";
+    }
+    let was_asked_for = input.repair.as_ref().is_some_and(|repair| repair.was_asked_for);
+    if let Some(cause) = help::cause(input, first).filter(|_| was_asked_for) {
+        let file = words::kernel_file(input);
+        let diff = format!("--- {file}\n+++ {file}\n{}", cause.diff);
+        text.extend(diff.lines().map(|line| format!("{}\n", printable(line))));
+        text += "\n";
+    }
+    text
+}
+
+fn one(input: &Outcome, reported: &Reported, help: &[String], renderer: &Renderer) -> String {
     let finding = &reported.finding;
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
     let title = level.primary_title(printable(&finding.message)).id(finding.kind.name());
-    let snippets = excerpts(input, &finding.sites).0.into_iter().flat_map(Excerpt::snippets);
+    let mut excerpts = excerpts(input, &finding.sites).0;
+    // Below a file, an excerpt without one would be headed by an empty path.
+    let has_file = excerpts.first().is_some_and(|first| first.file.is_some());
+    let unplaced = Vec::from_iter(excerpts.extract_if(.., |it| has_file && it.file.is_none()));
+    let snippets = excerpts.into_iter().flat_map(Excerpt::snippets);
     let snippets = machine_code::snippet(input, reported).into_iter().chain(snippets);
-    let notes = notes(input, reported).into_iter().map(|note| Level::NOTE.message(note));
-    let help = (!finding.help.is_empty()).then(|| Level::HELP.message(printable(&finding.help)));
+    let notes = unplaced.into_iter().flat_map(Excerpt::sentences).chain(notes(input, reported));
+    let notes = notes.map(|note| Level::NOTE.message(note));
+    let help = help.iter().map(|line| Level::HELP.message(printable(line)));
     renderer.render(&[Group::with_title(title).elements(snippets).elements(notes).elements(help)])
 }
 
@@ -128,6 +162,12 @@ impl Excerpts {
 }
 
 impl Excerpt {
+    fn sentences(self) -> impl Iterator<Item = String> {
+        self.lines.into_values().flat_map(|Line { text, labels }| {
+            labels.into_iter().map(move |(_, label)| format!("{label}, at `{text}`"))
+        })
+    }
+
     fn snippets<'a>(self) -> Vec<Element<'a>> {
         let lines = Vec::from_iter(self.lines);
         let stretches = lines.chunk_by(|(above, _), (below, _)| below - above <= LONGEST_GAP);
@@ -170,7 +210,7 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
     for mention in &finding.sites {
         add(origin(mention));
     }
-    add(finding.bytes.iter().map(words::bytes).collect());
+    add(finding.bytes.iter().map(|bytes| words::bytes(input, bytes)).collect());
     add(when(input, finding));
     add(pairs(finding));
     add(finding.notes.clone());
@@ -182,7 +222,7 @@ fn notes(input: &Outcome, reported: &Reported) -> Vec<String> {
     add(vec![words::occurrence(input, reported)]);
     add(words::reproduction(input, reported)
         .iter()
-        .map(|options| format!("reproduce with `{options}`"))
+        .map(|options| words::how_to_reproduce(finding, options))
         .collect());
     notes
 }

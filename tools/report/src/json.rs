@@ -5,11 +5,12 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use trace_analyzer::{Mention, Primitive};
+use trace_check::repair::Standing;
 use trace_check::{Outcome, Report, Reported};
 use trace_formats::CodeAddress;
 use trace_formats::Frame;
 
-use crate::words;
+use crate::{repair_json as repair, words};
 
 const SCHEMA: u32 = 1;
 
@@ -45,6 +46,10 @@ struct Input<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     launches: Option<Launches>,
     findings: Vec<Finding<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repair: Option<repair::Repair<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    redundant: Option<repair::Redundancy<'a>>,
 }
 
 #[derive(Serialize)]
@@ -101,6 +106,12 @@ struct Finding<'a> {
     grade: &'a str,
     message: &'a str,
     help: &'a str,
+    help_standing: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source_help: Option<String>,
+    /// Its index among the `causes` of the input's `repair`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<usize>,
     fingerprint: &'a str,
     accepted: Option<&'a str>,
     notes: &'a [String],
@@ -153,6 +164,8 @@ struct Position {
 struct Bytes<'a> {
     memory: &'a str,
     ranges: Vec<[u64; 2]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    variables: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -242,6 +255,8 @@ fn input(input: &Outcome) -> Input<'_> {
             }),
         },
         findings: input.findings.iter().map(|reported| finding(input, reported)).collect(),
+        repair: input.repair.as_ref().map(Into::into),
+        redundant: input.redundancy.as_ref().map(Into::into),
     }
 }
 
@@ -253,6 +268,12 @@ fn finding<'a>(input: &'a Outcome, reported: &'a Reported) -> Finding<'a> {
         grade: finding.grade.name(),
         message: &finding.message,
         help: &finding.help,
+        help_standing: reported.standing.name(),
+        source_help: crate::help::lines(input, reported).into_iter().nth(1),
+        cause: match reported.standing {
+            Standing::Proved(index) => Some(index),
+            _ => None,
+        },
         fingerprint: &finding.fingerprint,
         accepted: reported.accepted.as_deref(),
         notes: &finding.notes,
@@ -266,6 +287,7 @@ fn finding<'a>(input: &'a Outcome, reported: &'a Reported) -> Finding<'a> {
         bytes: finding.bytes.as_ref().map(|bytes| Bytes {
             memory: &bytes.memory,
             ranges: bytes.ranges.iter().map(|range| [range.start, range.end]).collect(),
+            variables: words::variables(input, bytes),
         }),
         witness: finding.witness.as_ref().map(|witness| &witness.summary[..]),
         sites: finding.sites.iter().map(|mention| site(input, mention)).collect(),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use trace_analyzer::{Kind, Mention};
 use trace_check::{Outcome, Report, Reported};
 
-use crate::{Style, explain, text, words};
+use crate::{Style, explain, help, text, words};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -113,6 +113,7 @@ fn result(input: &Outcome, reported: &Reported, occurrence: usize) -> Value {
             // GitHub tells alerts apart by this key alone.
             "primaryLocationLineHash": format!("{}:{occurrence}", finding.fingerprint),
         },
+        "fixes": fixes(input, reported),
         "suppressions": suppressions.collect::<Value>(),
         "properties": {
             "grade": finding.grade.name(),
@@ -122,6 +123,29 @@ fn result(input: &Outcome, reported: &Reported, occurrence: usize) -> Value {
     })
 }
 
+/// The proved repair, as edits of the kernel's file. All its causes were proved only together.
+fn fixes(input: &Outcome, reported: &Reported) -> Value {
+    let Some(repair) = input.repair.as_ref().filter(|_| help::cause(input, reported).is_some())
+    else {
+        return json!([]);
+    };
+    let mut all = Vec::from_iter(repair.causes.iter().flat_map(|cause| &cause.replacements));
+    all.sort_by_key(|it| it.lines.start);
+    let replacements = all.iter().map(|it| {
+        let (start, end) = (it.lines.start, it.lines.end);
+        let region = json!({"startLine": start, "startColumn": 1, "endLine": end, "endColumn": 1});
+        json!({"deletedRegion": region, "insertedContent": {"text": it.text}})
+    });
+    let changes = Vec::from_iter(repair.causes.iter().flat_map(|cause| cause.changes.clone()));
+    json!([{
+        "description": message(&changes.join(", and ")),
+        "artifactChanges": [{
+            "artifactLocation": {"uri": uri(&input.path)},
+            "replacements": replacements.collect::<Value>(),
+        }],
+    }])
+}
+
 fn result_text(input: &Outcome, reported: &Reported) -> String {
     let finding = &reported.finding;
     let mut sentences = vec![finding.message.clone()];
@@ -129,9 +153,7 @@ fn result_text(input: &Outcome, reported: &Reported) -> String {
     sentences.extend(values.map(|flags| format!("It shows with `{flags}`")));
     sentences.extend(input.launch.iter().map(|name| format!("Kernel: {name}")));
     sentences.extend(input.config.iter().map(|config| format!("Config: {config}")));
-    if !finding.help.is_empty() {
-        sentences.push(format!("Help: {}", finding.help));
-    }
+    sentences.extend(help::lines(input, reported).iter().map(|line| format!("Help: {line}")));
     // The alert may stand on a line of the source, while the help counts lines of the kernel.
     if finding.sites.iter().any(|mention| mention.site.line.is_some()) {
         sentences.push(format!("Line numbers are those of {}", words::kernel_file(input)));

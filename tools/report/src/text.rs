@@ -8,14 +8,15 @@ use trace_analyzer::Severity;
 use trace_check::{Outcome, Report, Verdict};
 
 use crate::words::{self, counted, grouped, printable};
-use crate::{Style, diagnostic};
+use crate::{Style, diagnostic, help};
 
 /// Every agent of every group may have its own reason for an incomplete verdict.
 const GAPS_SHOWN: usize = 8;
 
 pub(crate) fn write(report: &Report, style: &Style, out: &mut dyn Write) -> io::Result<()> {
     let is_quiet = |input: &Outcome| {
-        style.quiet && input.verdict() == Verdict::Clean && open_findings(input).is_empty()
+        let has_news = !open_findings(input).is_empty() || input.redundancy.is_some();
+        style.quiet && input.verdict() == Verdict::Clean && !has_news
     };
     // Alone, an unreadable input has said all that there is to say on standard error.
     let is_only_an_error =
@@ -49,9 +50,8 @@ fn brief(input: &Outcome) -> Option<String> {
 pub(crate) fn input_text(input: &Outcome, style: &Style) -> String {
     let renderer = if style.color { Renderer::styled() } else { Renderer::plain() };
     let mut text = String::new();
-    for reported in input.findings.iter().filter(|reported| reported.accepted.is_none()) {
-        text += &diagnostic::render(input, reported, &renderer);
-        text += "\n\n";
+    for findings in help::by_cause(input) {
+        text += &diagnostic::render(input, &findings, &renderer);
     }
     let counts = open_findings(input);
     let counts =
@@ -67,7 +67,7 @@ pub(crate) fn input_text(input: &Outcome, style: &Style) -> String {
     text
 }
 
-fn open_findings(input: &Outcome) -> Vec<String> {
+pub(crate) fn open_findings(input: &Outcome) -> Vec<String> {
     let count = |severity: Severity| {
         let open = input
             .findings
@@ -109,7 +109,8 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     let more = (hidden > 0)
         .then(|| format!("and {}, which `--format json` lists", counted(hidden, "more reason")));
     add("incomplete", &mut input.incomplete.iter().take(GAPS_SHOWN).cloned().chain(more));
-    add("assumed", &mut input.header.assumptions.iter().cloned());
+    lines.extend(help::next_steps(input));
+    lines.extend(input.header.assumptions.iter().map(|it| ("assumed", it.clone())));
     lines.extend(words::withheld(input).map(|files| ("not quoted", files)));
     lines.extend(words::launches(input).map(|launches| ("launches", launches)));
     if input.launches.is_none_or(|launches| launches.checked > 0) {
@@ -118,6 +119,8 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
     lines.extend(words::reached(input).map(|reached| ("reached", reached)));
     let unchecked = words::unchecked(input);
     lines.extend((!unchecked.is_empty()).then(|| ("not checked", unchecked.join("; "))));
+    lines.extend(help::of_repair(input));
+    lines.extend(input.redundancy.iter().flat_map(help::of_redundancy));
     lines
 }
 
@@ -140,6 +143,11 @@ pub(crate) fn unindented(lines: &[(&str, String)]) -> String {
 }
 
 fn summary(report: &Report, style: &Style) -> String {
+    format!("{}: {}\n", painted(report.verdict(), style), totals(report))
+}
+
+/// How many inputs have each verdict, and how much of them was reached.
+pub(crate) fn totals(report: &Report) -> String {
     let verdicts = [
         (Verdict::Findings, "with findings"),
         (Verdict::Unreadable, "unreadable"),
@@ -168,7 +176,7 @@ fn summary(report: &Report, style: &Style) -> String {
             format!("; reached {}{}", words::reached_of(reached, total), words::global_part(global))
         }
     };
-    format!("{}: {}{reached}{others}\n", painted(report.verdict(), style), parts.join(", "))
+    format!("{}{reached}{others}", parts.join(", "))
 }
 
 fn painted(verdict: Verdict, style: &Style) -> String {

@@ -94,7 +94,19 @@ pub(crate) fn title(input: &Outcome) -> String {
     format!("{}{launch}{config}", input.path.display())
 }
 
-pub(crate) fn bytes(bytes: &Bytes) -> String {
+/// The variables that hold some bytes, each with the offset of the first: `tile+0x80`.
+pub(crate) fn variables(input: &Outcome, bytes: &Bytes) -> Vec<String> {
+    let own = input.header.variables.iter().filter(|it| bytes.memory.starts_with(&it.memory));
+    let first_in = |variable: &trace_formats::Variable| {
+        let start = u64::from(variable.start);
+        let range = bytes.ranges.iter().find(|range| range.end > start)?;
+        let offset = range.start.saturating_sub(start);
+        (offset < variable.bytes.into()).then(|| format!("{}+{offset:#x}", variable.name))
+    };
+    own.filter_map(first_in).collect()
+}
+
+pub(crate) fn bytes(input: &Outcome, bytes: &Bytes) -> String {
     let total = bytes.ranges.iter().map(|range| range.end - range.start).sum();
     let shown = bytes
         .ranges
@@ -106,7 +118,9 @@ pub(crate) fn bytes(bytes: &Bytes) -> String {
         ranges +=
             &format!(" and {}", counted((bytes.ranges.len() - RANGES_SHOWN) as u64, "more range"));
     }
-    format!("{} of {}: {ranges}", counted(total, "byte"), bytes.memory)
+    let variables = variables(input, bytes).into_iter().map(|it| format!("`{it}`").into());
+    let named = listed(variables).map(|list| format!(", from {list}")).unwrap_or_default();
+    format!("{} of {}{named}: {ranges}", counted(total, "byte"), bytes.memory)
 }
 
 /// How often and where a finding occurred, and how sure it is.
@@ -114,7 +128,9 @@ pub(crate) fn occurrence(input: &Outcome, reported: &Reported) -> String {
     let finding = &reported.finding;
     let grade = match finding.grade {
         Grade::Observed => "observed: it happened in this run",
-        Grade::Possible => "possible: proved for another schedule",
+        Grade::Possible => {
+            "possible: nothing forbids an order that goes wrong, though this run may not take it"
+        }
         _ => "suspected: neither proved nor ruled out",
     };
     let noun = if finding.kind.is_race() { "racing pair" } else { "time" };
@@ -122,6 +138,12 @@ pub(crate) fn occurrence(input: &Outcome, reported: &Reported) -> String {
     let count = (finding.count > 1).then(|| counted(finding.count, noun));
     let group = has_several.then(|| format!("first in {}", finding.group_name));
     [grade.into()].into_iter().chain(count).chain(group).collect::<Vec<_>>().join("; ")
+}
+
+/// The run behind a finding that is only possible is not one that goes wrong.
+pub(crate) fn how_to_reproduce(finding: &trace_analyzer::Finding, options: &str) -> String {
+    let which = if finding.grade == Grade::Possible { ", the run that proves it" } else { "" };
+    format!("reproduce with `{options}`{which}")
 }
 
 /// The options that make a kernel show a finding again.

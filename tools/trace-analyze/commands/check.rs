@@ -17,6 +17,7 @@ use trace_formats::TraceWriter;
 use trace_report::{Format, Style};
 
 use crate::destinations::{self, Wanted};
+use crate::edits::Edits;
 use crate::kernel_options::KernelOptions;
 use crate::overwrite::{self, Sort};
 use crate::{output, progress};
@@ -28,6 +29,8 @@ pub struct Check {
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     checking: Checking,
+    #[command(flatten)]
+    edits: Edits,
 }
 
 // The options of a check, which `record` and `run` share.
@@ -122,7 +125,14 @@ struct Policy {
 
 impl Check {
     pub fn run(self) -> Result<Verdict> {
-        self.checking.run(&self.inputs)
+        let Self { inputs, checking, edits } = self;
+        edits.guard(&inputs)?;
+        checking.guard(&inputs, edits.output())?;
+        let mut report = checking.check(&inputs)?;
+        // The report is written even where the edits fail.
+        let edited = edits.run(&mut report);
+        let verdict = checking.conclude(report)?;
+        edited.map(|()| verdict)
     }
 }
 
@@ -161,13 +171,14 @@ impl Checking {
 
     pub fn run(self, inputs: &[PathBuf]) -> Result<Verdict> {
         self.guard(inputs, None)?;
+        self.conclude(self.check(inputs)?)
+    }
+
+    fn check(&self, inputs: &[PathBuf]) -> Result<Report> {
         let options = self.options()?;
         let progress = Progress::default();
-        let report = progress::showing(
-            || status(&progress),
-            || trace_check::check(inputs, &options, &progress),
-        );
-        self.conclude(report)
+        let check = || trace_check::check(inputs, &options, &progress);
+        Ok(progress::showing(|| status(&progress), check))
     }
 
     /// Writes all that was asked for about a check.
@@ -181,6 +192,7 @@ impl Checking {
         if let (Some(reason), Some(path)) = (&self.policy.accept, &baseline_path) {
             written.push(accept(&mut report, reason, path));
         }
+        progress::showing(|| "trying the help".into(), || report.try_help());
         let exhibits = self.reports.gather(&report);
         for (format, path) in destinations {
             let style = self.reports.style(path);

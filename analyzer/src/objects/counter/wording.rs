@@ -341,7 +341,13 @@ impl Counter {
                 names.agent(odd.point.agent)
             )
         });
+        let supply = &self.supplies[direction];
+        let supplied = supply.latest().find(|last| last.agent != wait.agent).map(|last| {
+            let total = crate::draft::counted(supply.total_of(last.agent), noun);
+            format!("{total}, the last at {}", names.locate(last.site))
+        });
         Obstacle {
+            supplied,
             expected: self.condition(until),
             found: format!("{} after {}{slip}", state.describe(), self.totals()),
             suppliers,

@@ -262,6 +262,7 @@ impl PhaseWording<'_, '_> {
             None => None,
         };
         Obstacle {
+            supplied: None,
             expected: format!("a phase of parity {} to end", u8::from(odd)),
             found: state.describe(),
             suppliers: Vec::new(),

@@ -166,7 +166,7 @@ impl<'a> Wording<'a> {
         let draft = self
             .names
             .draft(self.kind(), Grade::Possible, self.message())
-            .at(second.role(), second.point(), label(second, "the same bytes"))
+            .at(second.role(), second.point(), label(second, &self.what))
             .at(first.role(), first.point(), label(first, &self.what));
         let draft = self.with_link(draft);
         let reason = match self.pair.hazard {

@@ -12,7 +12,7 @@ use trace_device::{DeviceMemory, Kernel};
 use trace_formats::{Header, Sink};
 
 pub use crate::launch::{Convention, Variable, VariableStart, device_contents, memory_of};
-pub use crate::launch::{short_names, stated_text, template_text};
+pub use crate::launch::{plain_name, short_names, stated_text, template_text};
 pub use crate::survey::{Cohort, Observed, Survey};
 use crate::{Error, Guess, Launch, LaunchFile, Outcome, Run, Schedule, Signature, Simulator};
 

@@ -191,6 +191,11 @@ impl Dispatch for Dispatched {
             header.unchecked.push("`setmaxnreg`, since no directive bounds the registers".into());
         }
         header.checkable = Some(checkable(program));
+        let variables = program.shared_variables.iter().take(trace_formats::Variable::MOST);
+        header.variables = Vec::from_iter(variables.map(|it| {
+            let bytes = it.bytes.len() as u32;
+            trace_formats::Variable::new(&*it.name, "shared memory", it.bytes.start, bytes)
+        }));
         header.assumptions.extend(facts.allocates.then(|| "`malloc` never fails".into()));
         let assumes_cooperative = self.workspace.is_some() && !self.config.is_cooperative;
         header.assumptions.extend(assumes_cooperative.then(|| "the launch is cooperative".into()));

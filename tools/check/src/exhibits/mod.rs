@@ -28,7 +28,9 @@ use crate::stalls::{StallReport, measure};
 use crate::{Error, Evidence, Options, Outcome, Report, trace_again, trace_of};
 
 /// Each scene and each table of stalls reads a trace again, or runs a kernel again.
-const MOST_SCENES: usize = 40;
+const USUAL_SCENES: usize = 40;
+/// Where more inputs than that have findings. A page has room for about so many.
+const MOST_SCENES: usize = 160;
 const MOST_STALL_TABLES: usize = 12;
 
 /// Pictures, audits and traces for one [`Report`]. The default has none, which is all that text,
@@ -61,23 +63,25 @@ fn with_events(report: &Report) -> impl Iterator<Item = (usize, &Outcome)> {
 }
 
 impl Exhibits {
-    /// Gathers what the HTML page draws: scenes of the first open findings, and the stalls of the
-    /// first inputs that have any.
+    /// Gathers what the HTML page draws: scenes of open findings, one of each input before any gets
+    /// a second, and the stalls of the first inputs that have any.
     pub fn gather_pictures(&mut self, report: &Report) {
+        let mut wanted = Vec::new();
         for index in by_urgency(report) {
             let input = &report.inputs[index];
-            self.gather_scenes(index, input, &report.options);
+            let open = input.findings.iter().enumerate().filter(|(_, it)| it.accepted.is_none());
+            wanted.extend(open.zip(0..).map(|((number, _), turn)| (turn, index, number)));
             if self.stalls.len() < MOST_STALL_TABLES {
                 self.stalls.extend(stalls_of(input, &report.options).map(|it| (index, it)));
             }
         }
-    }
-
-    fn gather_scenes(&mut self, index: usize, input: &Outcome, options: &Options) {
-        let open = input.findings.iter().enumerate().filter(|(_, it)| it.accepted.is_none());
-        for (number, reported) in open.take(MOST_SCENES.saturating_sub(self.scenes.len())) {
-            let evidence = Evidence::of(input, reported, options).map_err(|error| error.message);
-            self.scenes.insert((index, number), evidence.and_then(|it| Scene::of(&it)));
+        wanted.sort_by_key(|&(turn, ..)| turn);
+        let firsts = wanted.partition_point(|&(turn, ..)| turn == 0);
+        for &(_, index, number) in wanted.iter().take(firsts.clamp(USUAL_SCENES, MOST_SCENES)) {
+            let input = &report.inputs[index];
+            let evidence = Evidence::of(input, &input.findings[number], &report.options);
+            let scene = evidence.map_err(|error| error.message).and_then(|it| Scene::of(&it));
+            self.scenes.insert((index, number), scene);
         }
     }
 

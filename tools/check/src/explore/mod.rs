@@ -46,6 +46,7 @@ pub(crate) fn kernel(checker: &Checker, kernel: &Kernel) -> Result<Outcome, Erro
         None => kernel.header(&run),
     };
     let mut found = search.found;
+    found.step_limit_reached = search.step_limit_reached;
     found.config = kernel.label().map(str::to_owned);
     remove_config(&mut header, found.config.as_deref());
     found.coverage.groups = header.checked_groups.unwrap_or(found.coverage.groups);
@@ -123,6 +124,7 @@ impl<'a> Search<'a> {
 
     fn take_in(&mut self, result: GroupResult) -> u64 {
         self.step_limit_reached |= result.step_limit_reached;
+        self.found.cost += result.cost;
         self.found.merge(result.found);
         if let Some(survey) = &mut self.survey {
             result.observed.into_iter().for_each(|observed| survey.add(observed));

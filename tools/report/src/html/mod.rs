@@ -3,6 +3,7 @@
 //! Its size does not depend on the length of a trace: each part is bounded, and parts are left out,
 //! with a note, once the page is full.
 
+mod contents;
 mod finding;
 mod lanes;
 mod markup;
@@ -18,12 +19,12 @@ use trace_check::exhibits::by_urgency;
 use trace_check::stalls::StallReport;
 use trace_check::{Exhibits, Outcome, Report, Verdict};
 
+use self::contents::Anchors;
 use self::markup::{Markup, Room, facts, shown};
 use crate::stalls::figures;
-use crate::text;
 use crate::words::{self, counted};
+use crate::{help, text};
 
-const MOST_LINKS: usize = 240;
 /// The rows of a table of stalls under an input's findings, and on a page of its own.
 const ROWS_IN_A_SECTION: usize = 12;
 const ROWS_ON_A_PAGE: usize = 200;
@@ -36,17 +37,20 @@ struct Page {
     parts: Vec<Markup>,
 }
 
+/// Findings that one repair removes.
 #[derive(Template)]
-#[template(path = "contents.html")]
-struct Contents {
-    headings: Vec<Heading>,
+#[template(path = "cause.html")]
+struct Cause {
+    title: String,
+    help: Markup,
+    findings: Vec<Markup>,
 }
 
 /// What the page says about one input.
 #[derive(Template)]
 #[template(path = "section.html")]
 struct Section {
-    number: usize,
+    anchor: String,
     heading: Option<Heading>,
     parts: Vec<Markup>,
 }
@@ -78,9 +82,10 @@ pub(crate) fn write(report: &Report, exhibits: &Exhibits, out: &mut dyn Write) -
     let has_several = order.len() > 1;
     let mut room = Room::of_a_page();
     let mut parts = Vec::new();
+    let mut anchors = Anchors::default();
+    let of_inputs = anchors.of_inputs(report);
     if has_several {
-        let headings = order.iter().take(MOST_LINKS).map(|&index| heading(&report.inputs[index]));
-        parts.push(room.take(Markup::of(&Contents { headings: headings.collect() })));
+        parts.push(room.take(contents::render(report, &order, &of_inputs)));
     }
     for (number, &index) in order.iter().enumerate() {
         if room.is_full() {
@@ -89,10 +94,11 @@ pub(crate) fn write(report: &Report, exhibits: &Exhibits, out: &mut dyn Write) -
         }
         let input = &report.inputs[index];
         let heading = has_several.then(|| heading(input));
-        let mut section = Section { number, heading, parts: Vec::new() };
+        let mut section = Section { anchor: of_inputs[index].clone(), heading, parts: Vec::new() };
         // The frame counts here, and each part as it is made.
         room.take(Markup::of(&section));
-        section.parts = section_parts(input, index, exhibits, &mut room);
+        section.parts =
+            section_parts(input, (index, &section.anchor), exhibits, &mut anchors, &mut room);
         parts.push(Markup::of(&section));
     }
     parts.push(facts(text::run_lines(report)));
@@ -117,18 +123,44 @@ pub(crate) fn write_stalls(report: &StallReport, out: &mut dyn Write) -> io::Res
 
 fn section_parts(
     input: &Outcome,
-    index: usize,
+    (index, anchor): (usize, &str),
     exhibits: &Exhibits,
+    anchors: &mut Anchors,
     room: &mut Room,
 ) -> Vec<Markup> {
     let mut parts = vec![room.take(facts(text::closing_lines(input)))];
-    let mut open = input.findings.iter().enumerate().filter(|(_, it)| it.accepted.is_none());
-    while let Some((number, reported)) = open.next() {
-        if room.is_full() {
-            parts.push(left_out(1 + open.count(), "finding"));
+    let causes = help::by_cause(input);
+    let mut left: usize = causes.iter().map(Vec::len).sum();
+    for cause in causes {
+        let mut own_help = Some(room.take(finding::help(input, cause[0].1)));
+        let shared_help = own_help.take_if(|_| cause.len() > 1);
+        let mut findings = Vec::new();
+        for &(number, reported) in &cause {
+            if !room.is_full() {
+                let anchor = anchors.add(&format!("{anchor}-{}", reported.finding.fingerprint));
+                let scene = exhibits.scene(index, number);
+                findings.push(room.take(finding::render(
+                    input,
+                    reported,
+                    anchor,
+                    own_help.take(),
+                    scene,
+                )));
+                left -= 1;
+            }
+        }
+        match shared_help {
+            Some(help) => parts.push(Markup::of(&Cause {
+                title: help::shared_cause(cause.len()),
+                help,
+                findings,
+            })),
+            None => parts.extend(findings),
+        }
+        if room.is_full() && left > 0 {
+            parts.push(left_out(left, "finding"));
             return parts;
         }
-        parts.push(room.take(finding::render(input, reported, exhibits.scene(index, number))));
     }
     if let Some(report) = exhibits.stalls(index).filter(|_| !room.is_full()) {
         let stalls = stalls::render(report, ROWS_IN_A_SECTION, &mut Room::of_a_page());

@@ -25,7 +25,7 @@ pub use aliases::Within;
 pub use argument::{Argument, Buffer, Contents, TensorMap, Value};
 pub use file::LaunchFile;
 pub use guess::{Fill, Guess};
-pub use names::short_names;
+pub use names::{plain_name, short_names};
 pub use place::{Convention, device_contents, memory_of};
 pub use print::{stated_text, template_text};
 pub use scalar::ScalarType;

@@ -46,7 +46,7 @@ fn without_qualifiers(qualified: &str) -> String {
 }
 
 /// The name of `symbol` without namespaces and template arguments.
-pub(super) fn plain_name(symbol: &str) -> String {
+pub fn plain_name(symbol: &str) -> String {
     without_qualifiers(&qualified_name(symbol))
 }
 

@@ -335,6 +335,18 @@ impl DeviceMemory {
         self.version += 1;
     }
 
+    /// Whether every byte that both know is equal. Both must have started as one memory.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let byte_agrees = |address| {
+            let [one, other] = [self, other].map(|memory| memory.read_number(address, 1));
+            one.0 == other.0 || !one.1.is_known() || !other.1.is_known()
+        };
+        self.allocations.iter().chain(&other.allocations).all(|allocation| {
+            let mut starts = allocation.pages.keys().map(|it| allocation.start + it * PAGE_BYTES);
+            starts.all(|start| (start..start.saturating_add(PAGE_BYTES)).all(byte_agrees))
+        })
+    }
+
     /// Lays what was written to a debug buffer over `dump`, which may hold what other groups wrote
     /// to it.
     pub fn add_debug_buffer_to(&self, dump: &mut Vec<u8>) {

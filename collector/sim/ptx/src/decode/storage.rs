@@ -82,7 +82,7 @@ impl Storage {
         let number = all.iter().position(|it| it.0 == variable.span.start).unwrap_or(all.len());
         if number == all.len() {
             let described = SharedVariable {
-                name: variable.name.into(),
+                name: trace_sim::internal::plain_name(variable.name).into(),
                 bytes: start..start + variable.bytes() as u32,
                 alignment: variable.align.max(1),
                 start_on_device: 0,

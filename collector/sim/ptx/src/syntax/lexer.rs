@@ -10,6 +10,7 @@ use super::SyntaxError;
 const NESTING: u32 = 64;
 /// The statements, operands and names in one function, or the elements of one initialiser.
 const ITEMS: u32 = 1 << 20;
+const INLINE_MARK: &str = " inline asm";
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\x0c\u{feff}]+")]
@@ -47,6 +48,8 @@ pub(super) struct Cursor<'a> {
     pub text: &'a str,
     pub start: usize,
     previous_end: usize,
+    /// Between the comments with which LLVM marks inline assembly.
+    pub is_in_inline_assembly: bool,
     depth: u32,
     /// How many of [`ITEMS`] the current top-level declaration has taken.
     pub items: u32,
@@ -60,6 +63,7 @@ impl<'a> Cursor<'a> {
             text: "",
             start: 0,
             previous_end: 0,
+            is_in_inline_assembly: false,
             depth: 0,
             items: 0,
         };
@@ -72,6 +76,12 @@ impl<'a> Cursor<'a> {
         self.previous_end = self.start + self.text.len();
         self.kind = self.lexer.next().map_or(Kind::End, |token| token.unwrap_or(Kind::Invalid));
         self.start = self.lexer.span().start;
+        let skipped = self.lexer.source().get(self.previous_end..self.start).unwrap_or_default();
+        if skipped.len() > INLINE_MARK.len()
+            && let Some((before, _)) = skipped.rsplit_once(INLINE_MARK)
+        {
+            self.is_in_inline_assembly = before.ends_with("// begin");
+        }
         let text = self.lexer.source().get(self.lexer.span()).unwrap_or_default();
         std::mem::replace(&mut self.text, text)
     }

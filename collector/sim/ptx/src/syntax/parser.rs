@@ -279,6 +279,8 @@ impl<'a> Cursor<'a> {
             }
             ";" | ".pragma" | ".callprototype" => return self.skip_statement().map(|()| None),
             ".file" => return self.file(ast).map(|()| None),
+            // LLVM adds the lines of such a block to the line of the source that it stands for.
+            ".loc" if self.is_in_inline_assembly => return self.location().map(|_| None),
             ".loc" => StatementKind::Loc(self.location()?),
             directive if self.kind == Kind::Directive && state_space(directive).is_some() => {
                 StatementKind::Declare(self.declaration(is_extern)?)

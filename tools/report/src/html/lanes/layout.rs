@@ -16,7 +16,6 @@ pub const LONGEST_NAME: usize = 24;
 const ROW: usize = 42;
 /// The width of a character in a lane's name.
 const NAME_CHARACTER: usize = 8;
-const USUAL_COLUMNS: usize = 13;
 const MOST_ROWS: usize = 4;
 
 /// An interval with its first and last column, and its row in its lane.
@@ -42,17 +41,17 @@ pub struct Layout<'a> {
 }
 
 /// The ticks to show, of those `used`: all within the widest reach of the marks that fits.
-fn shown_ticks(anchors: &BTreeSet<u64>, used: &BTreeSet<u64>) -> Vec<u64> {
+fn shown_ticks(anchors: &BTreeSet<u64>, used: &BTreeSet<u64>, most: usize) -> Vec<u64> {
     let within = |reach: u64| {
         let is_near =
             |tick: &u64| anchors.range(tick.saturating_sub(reach)..=tick + reach).next().is_some();
         used.iter().copied().filter(is_near).collect::<Vec<_>>()
     };
-    let fitting = (1..=REACH).rev().map(within).find(|ticks| ticks.len() <= USUAL_COLUMNS);
-    fitting.unwrap_or_else(|| within(1))
+    let fitting = (1..=REACH).rev().map(within).find(|ticks| ticks.len() <= most);
+    fitting.unwrap_or_else(|| within(0))
 }
 
-fn columns(scene: &Scene) -> Vec<Column> {
+fn columns(scene: &Scene, most: usize) -> Vec<Column> {
     let anchors = anchors(&scene.marks);
     let ends = scene.intervals.iter().flat_map(|it| [Some(it.begin), it.end]).flatten();
     let used: BTreeSet<_> = ends.chain(anchors.iter().copied()).collect();
@@ -60,7 +59,7 @@ fn columns(scene: &Scene) -> Vec<Column> {
         |agent: &AgentId| scene.group.agents[agent.index()].name.chars().count().min(LONGEST_NAME);
     let mut left = 24 + NAME_CHARACTER * scene.lanes.iter().map(name).max().unwrap_or(0);
     let mut columns: Vec<Column> = Vec::new();
-    for tick in shown_ticks(&anchors, &used) {
+    for tick in shown_ticks(&anchors, &used, most) {
         let skips_ticks = columns.last().is_some_and(|last| {
             tick - last.tick > REACH || used.range(last.tick + 1..tick).next().is_some()
         });
@@ -74,9 +73,10 @@ fn columns(scene: &Scene) -> Vec<Column> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(scene: &'a Scene) -> Self {
+    /// It has at most so many columns, unless the marks alone take more.
+    pub fn new(scene: &'a Scene, most: usize) -> Self {
         let mut layout =
-            Self { scene, columns: columns(scene), blocks: Vec::new(), tops: vec![TOP] };
+            Self { scene, columns: columns(scene, most), blocks: Vec::new(), tops: vec![TOP] };
         // Events take the first row, and marks come before whatever may find no room.
         let all = || scene.marks.iter().flatten().chain(&scene.intervals);
         let events = all().filter(|it| !is_access(it));
@@ -136,9 +136,14 @@ impl<'a> Layout<'a> {
         self.columns[column].left + COLUMN / 2
     }
 
+    /// From the top of an agent's lane to its bottom.
+    pub fn lane(&self, agent: AgentId) -> std::ops::Range<usize> {
+        let lane = self.scene.lanes.partition_point(|&other| other < agent);
+        self.tops[lane]..self.tops[lane + 1]
+    }
+
     pub fn top(&self, block: &Block) -> usize {
-        let lane = self.scene.lanes.partition_point(|&agent| agent < block.interval.agent);
-        self.tops[lane] + LANE_MARGIN + block.row * ROW
+        self.lane(block.interval.agent).start + LANE_MARGIN + block.row * ROW
     }
 
     /// The heights at which a line from one block to another leaves and arrives.

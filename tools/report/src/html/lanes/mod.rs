@@ -2,7 +2,7 @@
 
 mod layout;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use trace_analyzer::timeline::Action;
 use trace_analyzer::{Finding, Kind};
@@ -18,17 +18,29 @@ use crate::words::clipped;
 /// The width of a character in a box.
 const BOX_CHARACTER: usize = 7;
 
-pub fn draw(finding: &Finding, scene: &Scene) -> Markup {
-    let layout = Layout::new(scene);
-    let mut canvas = Canvas::default();
-    lanes(&mut canvas, &layout);
-    let has_bands = bands(&mut canvas, &layout);
-    let has_arrows = arrows(&mut canvas, &layout);
-    for each in &layout.blocks {
-        block(&mut canvas, &layout, each);
+/// The columns that fit a whole window, and one of 720 pixels.
+const WIDE_COLUMNS: usize = 13;
+const NARROW_COLUMNS: usize = 6;
+
+/// One picture, or one for each width of window.
+pub fn draw(finding: &Finding, scene: &Scene) -> Vec<Markup> {
+    let [wide, narrow] = [WIDE_COLUMNS, NARROW_COLUMNS].map(|most| Layout::new(scene, most));
+    match wide.columns.len() == narrow.columns.len() {
+        true => vec![figure(finding, &wide, "lanes")],
+        false => vec![figure(finding, &wide, "lanes wide"), figure(finding, &narrow, "narrow")],
     }
-    let has_missing_edge = missing_edge(&mut canvas, &layout, finding.kind);
-    badges(&mut canvas, &layout);
+}
+
+fn figure(finding: &Finding, layout: &Layout, class: &'static str) -> Markup {
+    let mut canvas = Canvas::default();
+    lanes(&mut canvas, layout);
+    let has_bands = bands(&mut canvas, layout);
+    let has_arrows = arrows(&mut canvas, layout);
+    for each in &layout.blocks {
+        block(&mut canvas, layout, each);
+    }
+    let has_missing_edge = missing_edge(&mut canvas, layout, finding.kind);
+    badges(&mut canvas, layout);
 
     let has_accesses = layout.blocks.iter().any(|it| is_access(&it.interval));
     let has_endless = layout.blocks.iter().any(|it| it.interval.end.is_none());
@@ -43,7 +55,7 @@ pub fn draw(finding: &Finding, scene: &Scene) -> Markup {
     let caption: String =
         sentences.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();
     Markup::of(&Figure {
-        class: "lanes",
+        class,
         label: "The agents around the finding",
         top: 0.0,
         width: layout.width() as f64,
@@ -88,17 +100,22 @@ fn bands(canvas: &mut Canvas, layout: &Layout) -> bool {
         if let Some(column) = layout.columns.iter().position(|it| Some(it.tick) == tick) {
             let (_, name) = steps::words(&scene.group, interval.action);
             let noun = if is_counting { "gen" } else { "phase" };
-            bands.entry(column).or_insert((name, format!("{noun} {number}")));
+            let band =
+                bands.entry(column).or_insert((name, format!("{noun} {number}"), BTreeSet::new()));
+            band.2.insert(interval.agent);
         }
     }
-    for (&column, (name, generation)) in &bands {
-        canvas.add(Shape::Rectangle {
-            class: "band",
-            corner: Position::whole(layout.columns[column].left + 1, 0),
-            width: (COLUMN - 2) as f64,
-            height: layout.bottom() as f64,
-            radius: 4.0,
-        });
+    for (&column, (name, generation, agents)) in &bands {
+        // It covers its heading, and the lanes of the agents that take part.
+        for rows in std::iter::once(0..TOP).chain(agents.iter().map(|&agent| layout.lane(agent))) {
+            canvas.add(Shape::Rectangle {
+                class: "band",
+                corner: Position::whole(layout.columns[column].left + 1, rows.start),
+                width: (COLUMN - 2) as f64,
+                height: rows.len() as f64,
+                radius: 0.0,
+            });
+        }
         let middle = layout.middle(column);
         canvas.label("minor", Position::whole(middle, 15), &shortened(name, 11));
         canvas.label("verb", Position::whole(middle, 30), generation);
