@@ -30,6 +30,30 @@ fn a_hang_says_first_who_has_exited_and_after_what() {
 }
 
 #[test]
+fn two_spin_locks_make_a_cycle_with_their_holders() {
+    let lock = |name, word| {
+        format!(
+            "{name}: atom.acquire.cta.shared.cas.b32 x, [{word}], 0, 1;
+            setp.ne.u32 p, x, 0; @p bra {name};"
+        )
+    };
+    let kernel = format!(
+        ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k() {{
+        .reg .pred p; .reg .b32 t, own, other, x; .shared .align 8 .b32 locks[2];
+        mov.u32 t, %warpid; mov.u32 own, locks; mad.lo.u32 own, t, 4, own; xor.b32 other, own, 4;
+        mov.u32 t, %laneid; setp.ne.u32 p, t, 0; @p ret; st.shared.u32 [own], 0;
+        {} bar.sync 0; {} }}",
+        lock("first", "own"),
+        lock("second", "other")
+    );
+    let scratch = Scratch::new();
+    let ran = scratch.write("k.ptx", kernel).run(&["k.ptx", "--block", "64"]).exits(1);
+    ran.prints("deadlock: warp 0 and warp 1 wait for each other")
+        .prints("warp 1 holds shared word 0x4, which it took at line 8")
+        .prints("in the same order everywhere");
+}
+
+#[test]
 fn a_run_that_stops_says_where_and_what_to_do() {
     let scratch = Scratch::new();
     scratch.write("k.ptx", RACY_PTX.replace("ld.shared.u32", "novel.b32"));

@@ -101,11 +101,12 @@ fn half_a_barrier_gets_its_other_half() {
 #[test]
 fn two_flaws_take_two_changes_and_keep_their_own_causes() {
     let scratch = with_body(&format!(
-        "{EXCHANGE}\ncp.async.ca.shared.global [own+512], [at+512], 4; cp.async.commit_group;
-        ld.shared.u32 x, [own+512]; st.global.u32 [at+2048], x; cp.async.wait_all;"
+        "{EXCHANGE}\nsetp.eq.u32 p, t, 0; @p st.shared.v4.u32 [tile+512], {{n, n, n, n}};
+        @p cp.async.bulk.global.shared::cta.bulk_group [at+2048], [tile+512], 16;
+        cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
     ));
-    let wait = "add `cp.async.wait_group 0` before line 14";
-    let causes = json!([["add `bar.sync 0` before line 11"], [wait]]);
+    let fence = "add `fence.proxy.async.shared::cta` before line 14";
+    let causes = json!([["add `bar.sync 0` before line 11"], [fence]]);
     assert_eq!(repair(&scratch), causes);
     scratch.run(&["k.ptx", "--fix", "out.ptx"]).exits(1).prints("with the other repairs");
 }

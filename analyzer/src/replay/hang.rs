@@ -5,9 +5,9 @@
 //! Properties of Computer Systems", 1972), or its suppliers are gone. No repair elsewhere can free
 //! a root, so the roots started the hang.
 
-use trace_formats::{AgentId, Op, SiteId};
+use trace_formats::{AgentId, Op, SiteId, Until};
 
-use crate::draft::{Names, Point};
+use crate::draft::{Names, Point, locate};
 use crate::fix::Advice;
 use crate::objects::{Obstacle, Operation};
 use crate::{Finding, Grade, Kind, Role};
@@ -107,9 +107,12 @@ impl Graph<'_> {
                 )
             }
         };
+        let holders = cycle.as_ref().and_then(|cycle| self.holders(cycle));
+        let of_locks = holders.is_some().then_some(Advice::LockInOneOrder);
         let mut draft = names
             .draft(Kind::WaitNeverFires, grade, message)
-            .notes(cycle.map(|cycle| self.draw(&cycle)));
+            .notes(cycle.map(|cycle| self.draw(&cycle)))
+            .notes(holders.into_iter().flatten());
         for alike in self.by_instruction(&roots).iter().take(MOST_LISTED) {
             let Blocked { wait, obstacle } = &self.blocked[alike[0]];
             let label = format!(
@@ -130,7 +133,25 @@ impl Graph<'_> {
         }
         draft.finding.notes.dedup();
         let hint = roots.iter().find_map(|&index| self.hint(&self.blocked[index]));
-        draft.fix(hint.unwrap_or(Advice::ReachEverySide))
+        draft.fix(of_locks.or(hint).unwrap_or(Advice::ReachEverySide))
+    }
+
+    /// Who holds each word, if all in the cycle spin until another agent's write is undone.
+    fn holders(&self, cycle: &[usize]) -> Option<Vec<String>> {
+        let holder = |&index: &usize| {
+            let Blocked { wait, obstacle } = &self.blocked[index];
+            let spins = matches!(wait.event.op, Op::Wait { until: Until::Not(_), .. });
+            match (&obstacle.hint, &obstacle.suppliers[..]) {
+                (Some(Advice::CheckStoredValue { store }), &[holder]) if spins => Some(format!(
+                    "{} holds {}, which it took at {}",
+                    self.names.agent(holder),
+                    self.object(index),
+                    locate(store)
+                )),
+                _ => None,
+            }
+        };
+        cycle.iter().map(holder).collect()
     }
 
     /// Ends the headline where the only supplier has exited.

@@ -1,8 +1,8 @@
 //! Atomics, fences, and words that order memory.
 //!
-//! A word becomes a flag of the trace when a release, or a strong write after a fence, first
-//! touches it, and only in a memory that some thread polls. Other atomics are plain accesses with a
-//! strength. In a cohort, the flags in global memory are the device crate's instead.
+//! A word becomes a flag of the trace when a release, a strong write after a fence or the taking
+//! of a lock first touches it, and only in a memory that some thread polls. Other atomics are plain
+//! accesses with a strength. In a cohort, the flags in global memory are the device crate's.
 
 use std::hash::{Hash, Hasher};
 
@@ -99,7 +99,12 @@ fn write_flag(
     what: EventOp,
 ) {
     let is_of_cohort = cx.trace.is_in_cohort() && matches!(word.location, Location::Global(_));
-    if !is_of_cohort && (publishes(cx.warp, access) || flags.get(word.location).is_some()) {
+    // A report of a deadlock names who holds each lock, which may never have been freed.
+    let takes_lock = at.step.is_memory_poll()
+        && access.order.acquires()
+        && matches!(word.location, Location::Shared(_));
+    let is_flag = publishes(cx.warp, access) || takes_lock || flags.get(word.location).is_some();
+    if !is_of_cohort && is_flag {
         let flag = flags.get_or_add(word.location, word.before, cx.memory.device, cx.trace);
         record_on_flag(cx.trace, at, flag, access, what);
     }
