@@ -51,6 +51,7 @@ impl<'a> GroupCheck<'a> {
         if result.has_convergence {
             self.soften_trailing_lanes(&mut races);
         }
+        self.drop_repeated_warnings(&mut races);
         merge(&mut findings, races);
         merge(&mut findings, protocol);
         let unpromised = by_the_letter.map(|it| self.unpromised_races(it, &findings));
@@ -101,9 +102,30 @@ impl<'a> GroupCheck<'a> {
         races.retain(|it| !self.dropped.iter().any(|dropped| dropped.is_same_flaw(it)));
         for race in &mut races {
             race.severity = Severity::Warning;
-            race.notes.push(UNPROMISED.into());
+            let note = self.tolerance(race).unwrap_or(UNPROMISED);
+            if race.notes.iter().all(|known| known != note) {
+                race.notes.push(note.into());
+            }
         }
         races
+    }
+
+    /// Why a race may be only a warning, if its memory says so.
+    fn tolerance(&self, race: &Finding) -> Option<&'a str> {
+        let name = &race.bytes.as_ref()?.memory;
+        self.streams.names.group.memories.iter().find(|it| it.name == *name)?.tolerance.as_deref()
+    }
+
+    /// An instruction may read a memory both as it starts and while it runs. The error then says
+    /// all that the warning does.
+    fn drop_repeated_warnings(&self, races: &mut Vec<Finding>) {
+        let errors = races.iter().filter(|race| race.severity == Severity::Error);
+        let errors: FxHashSet<_> = errors.flat_map(|it| &it.pairs).map(|it| it.identity).collect();
+        races.retain(|race| {
+            race.severity == Severity::Error
+                || race.pairs.iter().any(|pair| !errors.contains(&pair.identity))
+                || self.tolerance(race).is_none()
+        });
     }
 
     /// Which races need no more than a wider scope on a phase barrier, and have no ordinary access
@@ -315,7 +337,7 @@ fn is_apart_from(race: &Finding, pairs: &FxHashSet<u64>) -> bool {
 }
 
 const UNPROMISED: &str = "only a restricted fence, a signal with no release, or the use of a \
-    loaded  value orders these; devices seem to honour that, and the manual does not promise it";
+    loaded value orders these; devices seem to honour that, and the manual does not promise it";
 const TRAILING_READ: &str =
     "this needs a lane's read to trail past an instruction that all lanes run together";
 

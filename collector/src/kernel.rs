@@ -21,6 +21,17 @@ pub struct Kernel {
     other_kernels: Option<String>,
 }
 
+/// A kernel under inputs that send a branch the other way. It is no part of the stable API.
+#[doc(hidden)]
+pub struct OtherPath {
+    /// Those inputs, in words.
+    pub condition: String,
+    /// The launch does not state them, so this may be the path that it takes.
+    pub is_guess: bool,
+    /// It has one group.
+    pub kernel: Kernel,
+}
+
 impl Kernel {
     /// A program whose files hold its launch, and whose groups all run by default.
     pub(crate) fn whole(simulator: Box<dyn Simulator>) -> Input {
@@ -74,6 +85,18 @@ impl Kernel {
         let launch = options.over(self.launch.clone());
         let simulator = self.simulator.relaunched(&launch)?;
         Ok(Self::launched(simulator, launch, self.other_kernels.clone()))
+    }
+
+    /// The kernel on the paths that its launch does not take. It is no part of the stable API.
+    #[doc(hidden)]
+    pub fn other_paths(&self) -> Vec<OtherPath> {
+        let paths = self.simulator.other_paths().into_iter();
+        let of = |path: trace_sim::internal::OtherPath| OtherPath {
+            condition: path.condition,
+            is_guess: path.is_guess,
+            kernel: Self::launched(path.simulator, LaunchFile::default(), None),
+        };
+        paths.map(of).collect()
     }
 
     /// The header of the trace of `run`.

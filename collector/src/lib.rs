@@ -34,6 +34,8 @@ pub use detect::{is_from_another_tool, is_input};
 pub use file::read_text;
 pub use groups::Groups;
 pub use kernel::Kernel;
+#[doc(hidden)]
+pub use kernel::OtherPath;
 pub use launch::LaunchOptions;
 pub use trace_sim::Outcome as RunSummary;
 pub use trace_sim::file::describe_io_error;

@@ -5,7 +5,7 @@ pub const AGENTS: usize = 2048;
 /// Lanes in one agent.
 pub const LANES: u32 = 64;
 /// Memories in one group.
-pub const MEMORIES: usize = 1024;
+pub const MEMORIES: usize = 4096;
 /// Queues in one group.
 pub const QUEUES: usize = 4096;
 /// Sites, source lines, objects or texts in one group, each.

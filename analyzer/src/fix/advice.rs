@@ -218,6 +218,10 @@ pub enum Advice {
         agent: String,
         noun: &'static str,
     },
+    FitInDepth {
+        wanted: u64,
+        depth: u32,
+    },
     SupplyOrSwap {
         agent: String,
         noun: &'static str,

@@ -137,6 +137,7 @@ impl Fix {
             | Advice::TellRoundsApart
             | Advice::SubtractInWidth
             | Advice::SwapDirection { .. }
+            | Advice::FitInDepth { .. }
             | Advice::SupplyOrSwap { .. }
             | Advice::CheckStoredValue { .. }
             | Advice::OnHost(_)

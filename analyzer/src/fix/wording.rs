@@ -326,6 +326,9 @@ impl Display for Fix {
                 "the wait's direction looks swapped: it needs a {noun}, and only {agent} \
                      itself makes those"
             ),
+            Advice::FitInDepth { wanted, depth } => {
+                write!(f, "ask for at most {depth} at a time, or give the buffer {wanted} pages")
+            }
             Advice::SupplyOrSwap { agent, noun } => write!(
                 f,
                 "nobody has made a {noun}: if {agent} is the one that should, the wait's \

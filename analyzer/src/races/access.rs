@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use trace_formats::{Access, AccessKind, AgentId, Group, Lanes, Route};
+use trace_formats::{Access, AccessKind, AgentId, Group, Lanes, Route, Strength};
 
 use super::lifetime::is_remote;
 use super::log::RaceId;
@@ -51,6 +51,9 @@ pub struct PreparedAccess {
     pub in_order: bool,
     /// See [`Site::rounds`](trace_formats::Site::rounds).
     pub rounds: bool,
+    /// It is a read that working programs do not wait for. See
+    /// [`Memory::tolerance`](trace_formats::Memory::tolerance).
+    pub is_tolerated: bool,
     /// The parts that lie inside the memory, sorted.
     pub segments: Vec<Segment>,
     /// The length of the longest, which bounds the search for overlaps.
@@ -119,6 +122,9 @@ impl PreparedAccess {
             in_order: phase.is_none()
                 && access.queue.is_some_and(|queue| group.queues[queue.index()].in_order),
             rounds: group.sites[access.site.index()].rounds,
+            is_tolerated: (access.kind, access.strength) == (AccessKind::Read, Strength::Volatile)
+                && access.queue.is_some()
+                && group.memories[access.memory.index()].tolerance.is_some(),
             longest: segments.iter().map(|segment| segment.end - segment.start).max().unwrap_or(0),
             segments,
             access,

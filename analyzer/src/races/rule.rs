@@ -21,7 +21,7 @@ pub enum Hazard {
     RoundedStores,
     /// Lanes in lockstep store different values in one execution.
     UnequalLanes,
-    /// Nothing orders them, but both are volatile or atomic.
+    /// Nothing orders them, but both are volatile or atomic, or one is tolerated.
     Volatile,
     /// They are ordered, but the later one is in the asynchronous proxy and no fence lies between.
     Unfenced,
@@ -207,7 +207,8 @@ pub fn hazard(
     let strengths = [earlier.prepared.access.strength, later.access.strength];
     let is_defined =
         strengths.contains(&Strength::Volatile) && !strengths.contains(&Strength::Plain);
-    Some(if is_defined { Hazard::Volatile } else { Hazard::Race })
+    let is_tolerated = earlier.prepared.is_tolerated || later.is_tolerated;
+    Some(if is_defined || is_tolerated { Hazard::Volatile } else { Hazard::Race })
 }
 
 /// Whether two lanes of one execution of `prepared` are different threads that can race.

@@ -1,9 +1,10 @@
 //! Tells a race in words: both accesses, the edge that is missing, and the fix.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use trace_formats::{AccessKind, SiteId};
+use trace_formats::{AccessKind, Memory, Queue, SiteId, Strength};
 
 use super::log::{Cause, Key, Pair, Race, Side};
 use super::naming::{self, Diagnosis};
@@ -142,6 +143,32 @@ fn gerund(side: &Side) -> &'static str {
     if reads(side) { "reading" } else { "writing" }
 }
 
+/// Such as "0x40..0x80", "bank 1" or "bits 2 to 5 of word 7".
+fn addresses(memory: &Memory, range: &Range<u32>) -> String {
+    let Some(unit) = &memory.unit else { return format!("{:#x}..{:#x}", range.start, range.end) };
+    let run = |noun: &str, first: u32, last: u32| match first == last {
+        true => format!("{noun} {first}"),
+        false => format!("{noun}s {first} to {last}"),
+    };
+    let bits = memory.unit_bits.max(1);
+    let last = range.end - 1;
+    let units = run(unit, range.start / bits, last / bits);
+    let is_part_of_one = range.start / bits == last / bits && range.len() < bits as usize;
+    match is_part_of_one {
+        true => format!("{} of {units}", run("bit", range.start % bits, last % bits)),
+        false => units,
+    }
+}
+
+/// What proves the access of `side` complete.
+fn wait_for(queue: &Queue, side: &Side) -> Insertion {
+    let mut wait = Insertion::wait_for(queue);
+    if matches!(side.access.strength, Strength::Atomic(_)) && queue.atomic_wait.is_some() {
+        wait.instruction.clone_from(&queue.atomic_wait);
+    }
+    wait
+}
+
 impl<'a> RaceWording<'a> {
     fn race(&self) -> Finding {
         let Pair { first, second, .. } = self.pair;
@@ -187,10 +214,12 @@ impl<'a> RaceWording<'a> {
         }
         draft = draft.notes(self.slip.map(|slip| slip.note(self.names)));
         let draft = match self.pair.hazard {
-            Hazard::Volatile => draft.warning().note(
-                "both accesses are volatile or atomic, so the result is defined but depends on \
+            Hazard::Volatile => {
+                draft.warning().note(self.declared().tolerance.as_deref().unwrap_or(
+                    "both accesses are volatile or atomic, so the result is defined but depends on \
                  timing",
-            ),
+                ))
+            }
             Hazard::IndistinctStores => draft
                 .warning()
                 .note("this is harmless if the values are equal; the trace does not show them"),
@@ -230,6 +259,10 @@ impl<'a> RaceWording<'a> {
         })
     }
 
+    fn declared(&self) -> &'a Memory {
+        &self.names.group.memories[self.pair.first.access.memory.index()]
+    }
+
     fn both_sides(&self, draft: Draft<'a>) -> Draft<'a> {
         let Pair { first, second, bytes, .. } = self.pair;
         let verb = if first.asynchronous {
@@ -242,17 +275,16 @@ impl<'a> RaceWording<'a> {
                 role(second),
                 second.point,
                 format!(
-                    "{} {}s {:#x}..{:#x}",
+                    "{} {}s {}",
                     self.who(second),
                     noun(second),
-                    bytes.start,
-                    bytes.end
+                    addresses(self.declared(), bytes)
                 ),
             )
             .at(
                 role(first),
                 first.point,
-                format!("{} {verb} {:#x}..{:#x}", self.who(first), bytes.start, bytes.end),
+                format!("{} {verb} {}", self.who(first), addresses(self.declared(), bytes)),
             )
     }
 
@@ -285,7 +317,7 @@ impl<'a> RaceWording<'a> {
         let has_lanes = agent(first).independent_lanes;
         let insertion = |primitive| Insertion::new(names.header, primitive);
         let queue = first.access.queue.map(|queue| &names.group.queues[queue.index()]);
-        let wait = queue.map(Insertion::wait_for);
+        let wait = queue.map(|queue| wait_for(queue, first));
         let add_between = |wait, step| Advice::AddBetween {
             wait,
             step,
@@ -295,6 +327,10 @@ impl<'a> RaceWording<'a> {
         let is_one_store = first.point.site == second.point.site && !reads(first) && !reads(second);
         if let Some(slip) = self.slip {
             return slip.advice(names);
+        }
+        if let Some(remedy) = self.declared().remedy.clone().filter(|_| *cause == Cause::Concurrent)
+        {
+            return Advice::Stated(remedy);
         }
         if let Some(release) = self.diagnosis.early_release.filter(|_| !first.transfer) {
             return Advice::MoveRelease {

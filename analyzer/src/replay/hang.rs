@@ -84,11 +84,21 @@ impl Graph<'_> {
         if is_explained(&roots[0]) {
             rest.extend(roots.extract_if(.., |index| !is_explained(index)));
         }
+        // No supplier can end a wait for more than there is room for, so all else follows from it.
+        let excess = (0..count).find_map(|index| match self.blocked[index].obstacle.hint {
+            Some(Advice::FitInDepth { wanted, depth }) => Some((index, wanted, depth)),
+            _ => None,
+        });
+        if let Some((index, ..)) = excess {
+            roots = vec![index];
+            rest = (0..count).filter(|&other| other != index).collect();
+        }
 
         let first = &self.blocked[roots[0]];
         // With the states lost, the graph holds every supplier, so a cycle in it would blame by
         // chance.
         let cycle = self.cycle(roots[0], &paths[roots[0]]).filter(|_| grade == Grade::Observed);
+        let cycle = cycle.filter(|_| excess.is_none());
         let message = match &cycle {
             _ if grade != Grade::Observed => format!(
                 "the run was slow or hung: it ended with {} in waits",
@@ -97,6 +107,11 @@ impl Graph<'_> {
             Some(cycle) => format!(
                 "deadlock: {} wait for each other",
                 names.agents(cycle.iter().map(|&index| self.agent(index)))
+            ),
+            None if let Some((_, wanted, depth)) = excess => format!(
+                "{} waits for {wanted} pages of {}, which has only {depth}",
+                names.agent(first.wait.point.agent),
+                self.object(roots[0])
             ),
             None => {
                 format!(

@@ -22,6 +22,8 @@ fn judge(of: Misused) -> Option<(Kind, bool)> {
         Misused::Fence => (Kind::MissingFence, false),
         // A later launch may be meant to do less.
         Misused::Counter => (Kind::PostGetDrift, false),
+        // It does harm only if the next launch comes too soon, and that is a race of its own.
+        Misused::Request => (Kind::AccessAfterExit, false),
         _ => return None,
     })
 }

@@ -18,9 +18,9 @@ const LEVELS: [Scope; 4] = [Scope::Group, Scope::Cluster, Scope::Device, Scope::
 const LEVEL_MASK: u32 = 3;
 const PROMISE_SHIFT: u32 = 6;
 const PROMISES: [Promise; 3] = [Promise::All, Promise::OwnMemory, Promise::Nothing];
-const MISUSED: [Misused; 9] = {
+const MISUSED: [Misused; 10] = {
     use Misused::*;
-    [Instruction, Mask, Lane, Barrier, Fence, Value, Variable, Counter, Register]
+    [Instruction, Mask, Lane, Barrier, Fence, Value, Variable, Counter, Register, Request]
 };
 
 fn code_of<T: PartialEq>(all: &[T], value: T) -> u32 {

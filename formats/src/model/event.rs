@@ -330,6 +330,8 @@ pub enum Misused {
     Counter,
     /// A register, sooner after its last use than hardware allows.
     Register,
+    /// A request that is still on its way when its kernel ends.
+    Request,
 }
 
 /// The other instruction of an [`Op::Misuse`].

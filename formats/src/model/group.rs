@@ -90,6 +90,9 @@ pub struct Agent {
     /// The clusters that [`Scope::Device`](crate::Scope::Device) covers share this number.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub device: u32,
+    /// The agent that runs, later, the instructions that this one queues.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feeds: Option<AgentId>,
 }
 
 fn is_zero(number: &u32) -> bool {
@@ -106,6 +109,7 @@ impl Agent {
             domain: 0,
             cluster: 0,
             device: 0,
+            feeds: None,
         }
     }
 }
@@ -127,6 +131,19 @@ pub struct Memory {
     /// Set for global memory: it is this part of the buffer that it is named after.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub window: Option<Window>,
+    /// What an address stands for, if not a byte, such as `bank`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// If not 0, an address is a bit, and a [unit](Self::unit) has this many.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unit_bits: u32,
+    /// The help for a race here between agents of which neither follows the other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+    /// Why some races here are only warnings: those of a volatile read on a queue, of two volatile
+    /// accesses, and those that only an unpromised event rules out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tolerance: Option<String>,
 }
 
 /// Where a memory lies in a buffer of global memory.
@@ -150,7 +167,17 @@ impl Window {
 impl Memory {
     /// A memory that outlives every agent.
     pub fn new(name: impl Into<String>, bytes: u32) -> Self {
-        Self { name: name.into(), bytes, owner: None, reads_zero_from: None, window: None }
+        Self {
+            name: name.into(),
+            bytes,
+            owner: None,
+            reads_zero_from: None,
+            window: None,
+            unit: None,
+            unit_bits: 0,
+            remedy: None,
+            tolerance: None,
+        }
     }
 }
 
@@ -170,12 +197,15 @@ pub struct Queue {
     /// access on it is complete at issue.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shared: bool,
+    /// The instruction that waits for an atomic access on it, if [`Self::wait`] does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub atomic_wait: Option<String>,
 }
 
 impl Queue {
     /// A queue whose accesses may overtake each other.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), wait: None, in_order: false, shared: false }
+        Self { name: name.into(), wait: None, in_order: false, shared: false, atomic_wait: None }
     }
 }
 

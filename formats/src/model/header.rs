@@ -50,6 +50,39 @@ pub struct Header {
     /// producer knows them all. One was reached if a group has a [`Site`](crate::Site) for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkable: Option<Vec<Checkable>>,
+    /// For a program of several files, which has no [`Self::checkable`]: the synchronising
+    /// instructions that never ran, if the producer has looked for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreached: Option<Vec<Unreached>>,
+}
+
+/// A synchronising instruction that never ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Unreached {
+    /// The instruction's name.
+    pub instruction: String,
+    /// The name of its object, without the part that says where that lies. With none it may work on
+    /// any.
+    pub object: Option<String>,
+    /// Where it is, such as `kernel.cpp:12`.
+    pub place: String,
+}
+
+impl Unreached {
+    /// The instruction at `place`.
+    pub fn new(instruction: impl Into<String>, object: Option<String>, place: String) -> Self {
+        Self { instruction: instruction.into(), object, place }
+    }
+}
+
+impl std::fmt::Display for Unreached {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.instruction)?;
+        self.object.iter().try_for_each(|object| write!(out, " on {object}"))?;
+        write!(out, " at {}", self.place)
+    }
 }
 
 /// An instruction that can touch checked memory or synchronise.

@@ -13,6 +13,6 @@ pub use event::{Event, Misused, Op, Order, Origin, Phase, Promise, Related, Scop
 pub use group::{
     Agent, CodeAddress, Frame, Group, Memory, Object, ObjectKind, Queue, Site, Window, Word,
 };
-pub use header::{Checkable, Header, Knows, TimeBase, Variable, Vocabulary};
+pub use header::{Checkable, Header, Knows, TimeBase, Unreached, Variable, Vocabulary};
 pub use ids::{AccessId, AgentId, Lanes, MemoryId, ObjectId, QueueId, SiteId, TextId};
 pub use timing::{Activity, Timing};

@@ -32,6 +32,9 @@ impl Group {
                 limits::LANES
             ));
         }
+        for fed in self.agents.iter().filter_map(|agent| agent.feeds) {
+            declared("agent", fed.index(), self.agents.len())?;
+        }
         for memory in &self.memories {
             at_most("bytes in one memory", memory.bytes as usize, limits::MEMORY_BYTES as usize)?;
         }

@@ -93,6 +93,7 @@ impl Declaration<'_> {
         agent.domain = self.number("domain")?.unwrap_or(0);
         agent.cluster = self.number("cluster")?.unwrap_or(0);
         agent.device = self.number("device")?.unwrap_or(0);
+        agent.feeds = self.number("feeds")?.map(crate::AgentId);
         self.names.agents.declare(self.word, self.label, self.group.add_agent(agent))?;
         Ok(self.group.agents.len())
     }
@@ -102,6 +103,10 @@ impl Declaration<'_> {
         let mut memory = Memory::new(self.name(), bytes);
         memory.owner = self.number("owner")?;
         memory.reads_zero_from = self.number("reads-zero-from")?;
+        memory.unit = self.arguments.string("unit");
+        memory.unit_bits = self.number("unit-bits")?.unwrap_or(0);
+        memory.remedy = self.arguments.string("remedy");
+        memory.tolerance = self.arguments.string("tolerance");
         if self.arguments.switch("global") {
             let offset = self.number("offset")?.unwrap_or(0);
             memory.window = Some(Window::new(offset, self.number("element")?.unwrap_or(0)));
@@ -113,6 +118,7 @@ impl Declaration<'_> {
     fn queue(&mut self) -> Result<usize> {
         let mut queue = Queue::new(self.name());
         queue.wait = self.arguments.string("wait");
+        queue.atomic_wait = self.arguments.string("atomic-wait");
         queue.in_order = self.arguments.switch("in-order");
         queue.shared = self.arguments.switch("shared");
         self.names.queues.declare(self.word, self.label, self.group.add_queue(queue))?;

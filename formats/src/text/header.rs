@@ -2,7 +2,7 @@
 
 use super::expression::Variables;
 use super::line::{Line, Result, shown, suggestion};
-use crate::{Checkable, Header, Knows, Variable};
+use crate::{Checkable, Header, Knows, Unreached, Variable};
 
 /// Each kind of evidence, by the name that `lacks=` gives it.
 pub fn evidence(knows: &mut Knows) -> [(&'static str, &mut bool); 4] {
@@ -75,6 +75,11 @@ pub fn read(line: &Line, header: &mut Header) -> Result<()> {
             let wrong = || word.error(format!("{} is not INSTRUCTION:LINE", shown(item)));
             list.push(checkable(item).ok_or_else(wrong)?);
         }
+    }
+    if let Some(instruction) = arguments.string("unreached") {
+        let list = header.unreached.get_or_insert_default();
+        let object = arguments.string("object");
+        list.extend(arguments.string("at").map(|place| Unreached::new(instruction, object, place)));
     }
     if let Some(word) = arguments.option("clock") {
         header.time.get_or_insert_default().modelled =

@@ -22,7 +22,7 @@ pub const ORDERS: [(&str, Order); 4] = [
 pub const PROMISES: [(&str, Promise); 3] =
     [("all", Promise::All), ("own-memory", Promise::OwnMemory), ("nothing", Promise::Nothing)];
 
-pub const MISUSED: [(&str, Misused); 9] = [
+pub const MISUSED: [(&str, Misused); 10] = [
     ("instruction", Misused::Instruction),
     ("mask", Misused::Mask),
     ("lane", Misused::Lane),
@@ -32,6 +32,7 @@ pub const MISUSED: [(&str, Misused); 9] = [
     ("variable", Misused::Variable),
     ("counter", Misused::Counter),
     ("register", Misused::Register),
+    ("request", Misused::Request),
 ];
 
 const ON_OBJECTS: &str = "arrive await meet init invalidate signal transfer wait post get send \

@@ -112,6 +112,14 @@ pub fn header(header: &Header, out: &mut impl Write) -> io::Result<()> {
             checkable.iter().map(|it| format!("{}:{}", it.instruction, it.line)).collect();
         writeln!(out, "header checkable={}", Quoted(&items.join(",")))?;
     }
+    if header.unreached.as_ref().is_some_and(Vec::is_empty) {
+        writeln!(out, "header unreached=\"\"")?;
+    }
+    for site in header.unreached.iter().flatten() {
+        let instruction = Quoted(&site.instruction);
+        let object = quoted("object", &site.object);
+        writeln!(out, "header unreached={instruction}{object} at={}", Quoted(&site.place))?;
+    }
     if let Some(time) = header.time {
         let clock = if time.modelled { "modelled" } else { "device" };
         writeln!(out, "header clock={clock}{}", Keyed("hertz", time.hertz))?;
@@ -133,7 +141,8 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
         let cluster = unless("cluster", agent.cluster, 0);
         let device = unless("device", agent.device, 0);
         let name = named(label, &agent.name);
-        writeln!(out, "agent {name}{lanes}{independent}{domain}{cluster}{device}")?;
+        let feeds = Keyed("feeds", agent.feeds.map(|fed| fed.0));
+        writeln!(out, "agent {name}{lanes}{independent}{domain}{cluster}{device}{feeds}")?;
     }
     for (memory, label) in group.memories.iter().zip(&labels.memories) {
         let window = memory.window.map_or(String::new(), |window| {
@@ -142,11 +151,15 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
         });
         writeln!(
             out,
-            "memory {} bytes={}{}{}{window}",
+            "memory {} bytes={}{}{}{window}{}{}{}{}",
             named(label, &memory.name),
             memory.bytes,
             Keyed("owner", memory.owner),
-            Keyed("reads-zero-from", memory.reads_zero_from)
+            Keyed("reads-zero-from", memory.reads_zero_from),
+            quoted("unit", &memory.unit),
+            unless("unit-bits", memory.unit_bits, 0),
+            quoted("remedy", &memory.remedy),
+            quoted("tolerance", &memory.tolerance)
         )?;
     }
     for (queue, label) in group.queues.iter().zip(&labels.queues) {
@@ -154,9 +167,10 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
         let shared = switch(" shared", queue.shared);
         writeln!(
             out,
-            "queue {}{}{in_order}{shared}",
+            "queue {}{}{}{in_order}{shared}",
             named(label, &queue.name),
-            quoted("wait", &queue.wait)
+            quoted("wait", &queue.wait),
+            quoted("atomic-wait", &queue.atomic_wait)
         )?;
     }
     for (object, label) in group.objects.iter().zip(&labels.objects) {

@@ -103,6 +103,10 @@ impl Dice {
         let checkable =
             |dice: &mut Self| trace_formats::Checkable::new(dice.number(), dice.number());
         header.checkable = self.maybe(|dice| dice.some(2, checkable));
+        let unreached = |dice: &mut Self| {
+            trace_formats::Unreached::new(dice.text(), dice.maybe(Self::text), dice.text())
+        };
+        header.unreached = self.maybe(|dice| dice.some(2, unreached));
         header.time = self.maybe(|dice| {
             let mut time = TimeBase::default();
             time.modelled = dice.0.bool();
@@ -128,13 +132,19 @@ impl Dice {
             agent.domain = self.number();
             agent.cluster = self.number();
             agent.device = self.number();
+            agent.feeds = self.maybe(|_| AgentId(0));
             group.add_agent(agent);
             let mut memory = Memory::new(self.text(), self.0.u32(..=limits::MEMORY_BYTES));
             memory.owner = self.maybe(Self::number);
             memory.window = self.maybe(|dice| Window::new(dice.wide(), dice.number()));
+            memory.unit = self.maybe(Self::text);
+            memory.unit_bits = self.number();
+            memory.remedy = self.maybe(Self::text);
+            memory.tolerance = self.maybe(Self::text);
             group.add_memory(memory);
             let mut queue = Queue::new(self.text());
             queue.wait = self.maybe(Self::text);
+            queue.atomic_wait = self.maybe(Self::text);
             queue.in_order = self.0.bool();
             queue.shared = self.0.bool();
             group.add_queue(queue);
@@ -297,7 +307,7 @@ impl Dice {
         };
         let of = {
             use Misused::*;
-            self.pick(&[Instruction, Mask, Lane, Barrier, Fence, Value, Variable, Counter])
+            self.pick(&[Instruction, Mask, Lane, Barrier, Fence, Value, Variable, Counter, Request])
         };
         let other = TextId(self.id());
         let related = self.maybe(Self::id).map(|label| Related::new(site, TextId(label)));

@@ -323,10 +323,18 @@ impl Counter {
             .collect();
         let agent = names.agent(wait.agent);
         let noun = state.noun(direction);
+        let pages = state.ring.and(state.depth);
+        let wanted = match until {
+            Until::AtLeast(least) => least,
+            Until::Room(room) => room.into(),
+            _ => 0,
+        };
         let hint = if direction == GETS && state.depth.is_none() && matches!(until, Until::Room(_))
         {
             self.no_depth(wait, context);
             Advice::Initialise { object: names.object(self.id).into() }
+        } else if let Some(depth) = pages.filter(|&depth| wanted > depth.into()) {
+            Advice::FitInDepth { wanted, depth }
         } else if does(direction) && !does(1 - direction) && suppliers.is_empty() {
             Advice::SwapDirection { agent: agent.into(), noun }
         } else if state.totals == [0, 0] {

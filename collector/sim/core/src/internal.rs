@@ -16,6 +16,16 @@ pub use crate::launch::{plain_name, short_names, stated_text, template_text};
 pub use crate::survey::{Cohort, Observed, Survey};
 use crate::{Error, Guess, Launch, LaunchFile, Outcome, Run, Schedule, Signature, Simulator};
 
+/// A program under inputs that send a branch the other way than its launch does.
+pub struct OtherPath {
+    /// Those inputs, in words.
+    pub condition: String,
+    /// The launch does not state them, so this may be the path that it takes.
+    pub is_guess: bool,
+    /// It has one group.
+    pub simulator: Box<dyn Simulator>,
+}
+
 /// The device's form of `run`.
 pub fn run_options(run: &Run, stores: Stores) -> RunOptions {
     RunOptions {

@@ -5,7 +5,7 @@ use std::io;
 use trace_device::run::{RunOptions, Stores};
 use trace_formats::{Header, Sink};
 
-use crate::internal::{FileLaunch, run_options};
+use crate::internal::{FileLaunch, OtherPath, run_options};
 use crate::{Error, Guess, LaunchFile, Schedule};
 
 /// A kernel and its launch, parsed once and run any number of times, from any thread.
@@ -47,6 +47,12 @@ pub trait Simulator: Send + Sync {
     #[doc(hidden)]
     fn file_launch(&self) -> Option<&FileLaunch> {
         None
+    }
+    /// The paths round its synchronisation that its launch does not take, as far as they can be
+    /// found. It is no part of the stable API.
+    #[doc(hidden)]
+    fn other_paths(&self) -> Vec<OtherPath> {
+        Vec::new()
     }
     /// The parts of its launch that were assumed.
     fn guesses(&self) -> &[Guess] {
