@@ -102,18 +102,17 @@ impl<'a> GroupCheck<'a> {
         races.retain(|it| !self.dropped.iter().any(|dropped| dropped.is_same_flaw(it)));
         for race in &mut races {
             race.severity = Severity::Warning;
-            let note = self.tolerance(race).unwrap_or(UNPROMISED);
-            if race.notes.iter().all(|known| known != note) {
-                race.notes.push(note.into());
-            }
+            let note = self.streams.names.header.vocabulary.unpromised.as_deref();
+            race.notes.push(note.unwrap_or(UNPROMISED).into());
         }
         races
     }
 
-    /// Why a race may be only a warning, if its memory says so.
-    fn tolerance(&self, race: &Finding) -> Option<&'a str> {
-        let name = &race.bytes.as_ref()?.memory;
-        self.streams.names.group.memories.iter().find(|it| it.name == *name)?.tolerance.as_deref()
+    /// Whether the memory of a race has a [tolerance](trace_formats::Memory::tolerance).
+    fn has_tolerance(&self, race: &Finding) -> bool {
+        let mut memories = self.streams.names.group.memories.iter();
+        let name = race.bytes.as_ref().map(|bytes| &bytes.memory);
+        memories.any(|memory| memory.tolerance.is_some() && Some(&memory.name) == name)
     }
 
     /// An instruction may read a memory both as it starts and while it runs. The error then says
@@ -124,7 +123,7 @@ impl<'a> GroupCheck<'a> {
         races.retain(|race| {
             race.severity == Severity::Error
                 || race.pairs.iter().any(|pair| !errors.contains(&pair.identity))
-                || self.tolerance(race).is_none()
+                || !self.has_tolerance(race)
         });
     }
 

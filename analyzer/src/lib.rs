@@ -36,6 +36,8 @@ mod witness;
 use std::io;
 use std::sync::atomic::AtomicU64;
 
+#[doc(hidden)]
+pub use audit::{Action, CoreOrder, Direction};
 pub use audit::{Handshake, Use, audit};
 pub use finding::{
     Analysis, Bytes, Coverage, Finding, Grade, Kind, Mention, RacingPair, Severity, Witness,

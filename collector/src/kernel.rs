@@ -26,8 +26,6 @@ pub struct Kernel {
 pub struct OtherPath {
     /// Those inputs, in words.
     pub condition: String,
-    /// The launch does not state them, so this may be the path that it takes.
-    pub is_guess: bool,
     /// It has one group.
     pub kernel: Kernel,
 }
@@ -93,7 +91,6 @@ impl Kernel {
         let paths = self.simulator.other_paths().into_iter();
         let of = |path: trace_sim::internal::OtherPath| OtherPath {
             condition: path.condition,
-            is_guess: path.is_guess,
             kernel: Self::launched(path.simulator, LaunchFile::default(), None),
         };
         paths.map(of).collect()

@@ -217,7 +217,7 @@ impl<'a> RaceWording<'a> {
             Hazard::Volatile => {
                 draft.warning().note(self.declared().tolerance.as_deref().unwrap_or(
                     "both accesses are volatile or atomic, so the result is defined but depends on \
-                 timing",
+                     timing",
                 ))
             }
             Hazard::IndistinctStores => draft

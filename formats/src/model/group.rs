@@ -140,8 +140,7 @@ pub struct Memory {
     /// The help for a race here between agents of which neither follows the other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
-    /// Why some races here are only warnings: those of a volatile read on a queue, of two volatile
-    /// accesses, and those that only an unpromised event rules out.
+    /// Why a race with a volatile read on a queue is only a warning here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tolerance: Option<String>,
 }

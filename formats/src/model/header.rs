@@ -201,6 +201,9 @@ pub struct Vocabulary {
     /// repairs what it shows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_repair: Option<String>,
+    /// The note of a race that only an event with no [`Promise`](crate::Promise) rules out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unpromised: Option<String>,
 }
 
 /// The clock that timings are read from.

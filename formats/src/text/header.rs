@@ -15,7 +15,7 @@ pub fn evidence(knows: &mut Knows) -> [(&'static str, &mut bool); 4] {
 }
 
 /// The fields that hold one text or none, by their keys.
-pub fn texts(header: &mut Header) -> [(&'static str, &mut Option<String>); 13] {
+pub fn texts(header: &mut Header) -> [(&'static str, &mut Option<String>); 14] {
     [
         ("target", &mut header.target),
         ("kernel", &mut header.kernel),
@@ -29,6 +29,7 @@ pub fn texts(header: &mut Header) -> [(&'static str, &mut Option<String>); 13] {
         ("acquire", &mut header.vocabulary.acquire),
         ("private-acquire", &mut header.vocabulary.private_acquire),
         ("device-scope", &mut header.vocabulary.device_scope),
+        ("unpromised", &mut header.vocabulary.unpromised),
         ("host-repair", &mut header.vocabulary.host_repair),
     ]
 }

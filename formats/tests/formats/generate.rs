@@ -80,8 +80,9 @@ impl Dice {
         {
             *text = self.maybe(Self::text);
         }
-        let Vocabulary { release, acquire, private_acquire, device_scope, .. } = vocabulary;
-        for text in [release, acquire, private_acquire, device_scope] {
+        let Vocabulary { release, acquire, private_acquire, device_scope, unpromised, .. } =
+            vocabulary;
+        for text in [release, acquire, private_acquire, device_scope, unpromised] {
             *text = self.maybe(Self::text);
         }
         for known in [

@@ -23,5 +23,5 @@ impl Format {
 /// Runs or reads a checked input once more, and writes who does what to each of its objects.
 #[deprecated = "call `trace_check::Exhibits::gather_audits`, and render the report as text"]
 pub fn write_audit(input: &Outcome, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    crate::audit::write(input, &trace_check::exhibits::handshakes(input, options), out)
+    crate::audit::text::write(input, &trace_check::exhibits::audit::Audit::of(input, options), out)
 }

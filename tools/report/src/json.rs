@@ -6,10 +6,11 @@ use std::io::{self, Write};
 use serde::Serialize;
 use trace_analyzer::{Mention, Primitive};
 use trace_check::repair::Standing;
-use trace_check::{Outcome, Report, Reported};
+use trace_check::{Exhibits, Outcome, Report, Reported};
 use trace_formats::CodeAddress;
 use trace_formats::Frame;
 
+use crate::audit::json::Audit;
 use crate::{repair_json as repair, words};
 
 const SCHEMA: u32 = 1;
@@ -50,6 +51,10 @@ struct Input<'a> {
     repair: Option<repair::Repair<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     redundant: Option<repair::Redundancy<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unreached: Option<&'a [trace_formats::Unreached]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit: Option<Audit<'a>>,
 }
 
 #[derive(Serialize)]
@@ -196,11 +201,15 @@ struct Source<'a> {
     text: Option<&'a str>,
 }
 
-pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write(report: &Report, exhibits: &Exhibits, out: &mut dyn Write) -> io::Result<()> {
+    let mut inputs: Vec<_> = report.inputs.iter().map(input).collect();
+    for (index, audit) in exhibits.audits() {
+        inputs[index].audit = Some(Audit::new(&report.inputs[index], audit));
+    }
     let run = Run {
         schema: SCHEMA,
         verdict: report.verdict().name(),
-        inputs: report.inputs.iter().map(input).collect(),
+        inputs,
         other_files: report.other_files,
         skipped: report.skipped.iter().map(|path| path.to_string_lossy()).collect(),
         excluded: report.excluded.iter().map(|path| path.to_string_lossy()).collect(),
@@ -213,6 +222,8 @@ pub(crate) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
 fn input(input: &Outcome) -> Input<'_> {
     Input {
+        unreached: input.header.unreached.as_deref(),
+        audit: None,
         path: input.path.to_string_lossy(),
         verdict: input.verdict().name(),
         kernel: input.header.kernel.as_deref(),

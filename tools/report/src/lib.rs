@@ -79,7 +79,7 @@ impl Format {
     }
 
     /// Writes `report` in this format. A page draws the pictures of `exhibits`, a timeline shows
-    /// its traces, and text ends with its audits.
+    /// its traces, and text and JSON have its audits.
     pub fn render(
         self,
         report: &Report,
@@ -91,9 +91,10 @@ impl Format {
             Self::Text => {
                 text::write(report, style, out)?;
                 let mut audits = exhibits.audits();
-                audits.try_for_each(|(index, it)| audit::write(&report.inputs[index], it, out))
+                audits
+                    .try_for_each(|(index, it)| audit::text::write(&report.inputs[index], it, out))
             }
-            Self::Json => json::write(report, out),
+            Self::Json => json::write(report, exhibits, out),
             Self::Sarif => sarif::write(report, style, out),
             Self::Junit => junit::write(report, out),
             Self::Html => html::write(report, exhibits, out),

@@ -117,6 +117,9 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
         lines.push(("checked", words::checked(input)));
     }
     lines.extend(words::reached(input).map(|reached| ("reached", reached)));
+    let unreached = input.header.unreached.as_deref().unwrap_or_default();
+    let unreached = unreached.iter().map(|site| site.to_string().into());
+    lines.extend(words::listed(unreached).map(|sites| ("never ran", sites)));
     let unchecked = words::unchecked(input);
     lines.extend((!unchecked.is_empty()).then(|| ("not checked", unchecked.join("; "))));
     lines.extend(help::of_repair(input));

@@ -73,7 +73,7 @@ struct Reports {
     /// Write the schedule behind the first finding as a trace
     #[arg(long, value_name = "FILE")]
     witness: Option<PathBuf>,
-    /// Add to the text who does what to each semaphore, mutex and circular buffer
+    /// Add to the text or JSON a table and a verdict for each semaphore, mutex and circular buffer
     #[arg(long)]
     audit: bool,
     /// Of a clean input, say only what was not reached
@@ -209,8 +209,10 @@ impl Checking {
 impl Reports {
     fn destinations(&self) -> Result<Vec<(Format, &Path)>> {
         let all = destinations::resolve(&self.formats, &self.output)?;
-        if self.audit && all.iter().all(|&(format, _)| format != Format::Text) {
-            bail!("the audit is part of the text report; add `--format text=FILE`");
+        if self.audit
+            && !all.iter().any(|(format, _)| matches!(format, Format::Text | Format::Json))
+        {
+            bail!("the audit is part of the text report and of JSON; add `--format text=FILE`");
         }
         Ok(all)
     }

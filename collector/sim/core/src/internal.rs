@@ -20,8 +20,6 @@ use crate::{Error, Guess, Launch, LaunchFile, Outcome, Run, Schedule, Signature,
 pub struct OtherPath {
     /// Those inputs, in words.
     pub condition: String,
-    /// The launch does not state them, so this may be the path that it takes.
-    pub is_guess: bool,
     /// It has one group.
     pub simulator: Box<dyn Simulator>,
 }

@@ -5,6 +5,7 @@
 //!
 //! Only [`Exhibits`] is stable. The other types pass from this crate to `trace-report`.
 
+pub mod audit;
 mod final_state;
 mod scene;
 mod series;
@@ -14,18 +15,17 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use trace_analyzer::Handshake;
 use trace_analyzer::stalls::Grouping;
 use trace_collector::{Input, describe_io_error};
 use trace_formats::Source;
 
+use self::audit::Audit;
 pub use self::final_state::{FinalState, Need};
 pub use self::scene::{REACH, Scene, anchors, is_access, is_at, is_same, object};
 pub use self::series::{Point, Series, SeriesMark};
 use crate::evidence::require_rerun;
-use crate::quotes::Quotes;
 use crate::stalls::{StallReport, measure};
-use crate::{Error, Evidence, Options, Outcome, Report, trace_again, trace_of};
+use crate::{Error, Evidence, Options, Outcome, Report, trace_of};
 
 /// Each scene and each table of stalls reads a trace again, or runs a kernel again.
 const USUAL_SCENES: usize = 40;
@@ -42,7 +42,7 @@ pub struct Exhibits {
     stalls: BTreeMap<usize, StallReport>,
     /// For each input, a file that holds its events.
     traces: BTreeMap<usize, Result<PathBuf, Error>>,
-    audits: BTreeMap<usize, Result<Vec<Handshake>, Error>>,
+    audits: BTreeMap<usize, Result<Audit, Error>>,
     /// Holds the runs of kernels.
     folder: Option<TempDir>,
 }
@@ -85,10 +85,10 @@ impl Exhibits {
         }
     }
 
-    /// Gathers a handshake audit of each input that could be read. The text report ends with them.
+    /// Gathers a handshake audit of each input that could be read. Text and JSON show them.
     pub fn gather_audits(&mut self, report: &Report) {
         for (index, input) in with_events(report) {
-            self.audits.insert(index, handshakes(input, &report.options));
+            self.audits.insert(index, Audit::of(input, &report.options));
         }
     }
 
@@ -145,7 +145,7 @@ impl Exhibits {
 
     /// The gathered audits, each with the index of its input.
     #[doc(hidden)]
-    pub fn audits(&self) -> impl Iterator<Item = (usize, &Result<Vec<Handshake>, Error>)> {
+    pub fn audits(&self) -> impl Iterator<Item = (usize, &Result<Audit, Error>)> {
         self.audits.iter().map(|(&index, audit)| (index, audit))
     }
 
@@ -155,20 +155,6 @@ impl Exhibits {
         let open = |path: PathBuf| trace_of(&path, &Options::default());
         self.traces.iter().map(move |(&index, path)| (index, path.clone().and_then(open)))
     }
-}
-
-/// Reads or runs a checked input again, and lists who does what to each of its objects.
-pub fn handshakes(input: &Outcome, options: &Options) -> Result<Vec<Handshake>, Error> {
-    require_rerun(input)?;
-    let trace = trace_again(&input.path, &options.with_launch(&input.choice))?;
-    let mut handshakes =
-        trace_analyzer::audit(&*trace).map_err(|error| Error::new(error.to_string()))?;
-    // A use is tied to a finding by its site, so both must quote the same lines.
-    let mut quotes = Quotes::new(&input.path, options);
-    for used in handshakes.iter_mut().flat_map(|handshake| &mut handshake.uses) {
-        quotes.fill(&mut used.site);
-    }
-    Ok(handshakes)
 }
 
 fn stalls_of(input: &Outcome, options: &Options) -> Option<StallReport> {

@@ -1,12 +1,16 @@
 //! The handshake audit: who does what to each semaphore, mutex and circular buffer. It counts and
 //! never judges.
 
+mod core_order;
+
 use std::collections::BTreeMap;
 
 use trace_formats::{
     AgentId, Batch, Event, Group, ObjectKind, Op, ReadError, Site, Source, Step, Until,
 };
 
+pub use self::core_order::CoreOrder;
+use self::core_order::CoreWatch;
 use crate::draft::counted;
 use crate::{Finding, Role};
 
@@ -24,6 +28,64 @@ pub struct Handshake {
     pub uses: Vec<Use>,
     /// What was given and taken, in words.
     pub balance: String,
+    /// The name of its group.
+    #[doc(hidden)]
+    pub group: String,
+    #[doc(hidden)]
+    pub kind: ObjectKind,
+    /// How much was posted, pushed or locked, and how much was got, popped or unlocked.
+    #[doc(hidden)]
+    pub totals: [u64; 2],
+}
+
+/// What an operation does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Starts the object afresh.
+    Init {
+        /// What it then holds.
+        value: u32,
+        /// Its depth.
+        max: u32,
+    },
+    /// Posts or pushes.
+    Give,
+    /// Gets or pops.
+    Take,
+    /// Waits for others to move it.
+    Wait(Direction),
+    /// Takes a mutex.
+    Lock,
+    /// Frees a mutex.
+    Unlock,
+}
+
+/// The way in which an object must move to end a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// Up, by a post.
+    Data,
+    /// Down, by a get.
+    Room,
+    /// To one value, or off it.
+    Either,
+}
+
+impl Action {
+    fn of(op: Op) -> Self {
+        match op {
+            Op::Init { value, depth } => Self::Init { value, max: depth },
+            Op::Post { .. } => Self::Give,
+            Op::Get { .. } => Self::Take,
+            Op::Wait { until: Until::AtLeast(_), .. } => Self::Wait(Direction::Data),
+            Op::Wait { until: Until::Room(_) | Until::AtMost(_), .. } => {
+                Self::Wait(Direction::Room)
+            }
+            Op::Wait { .. } => Self::Wait(Direction::Either),
+            Op::Lock => Self::Lock,
+            _ => Self::Unlock,
+        }
+    }
 }
 
 /// Equal operations of one agent at one site.
@@ -38,7 +100,17 @@ pub struct Use {
     pub count: u64,
     /// Where.
     pub site: Site,
-    is_init: bool,
+    #[doc(hidden)]
+    pub action: Action,
+    /// It never returned.
+    #[doc(hidden)]
+    pub is_stuck: bool,
+    /// The agent that its own [feeds](trace_formats::Agent::feeds), if any.
+    #[doc(hidden)]
+    pub thread: Option<String>,
+    /// For a post or a get of such an agent, the weakest order that it ever had with that thread.
+    #[doc(hidden)]
+    pub order: Option<CoreOrder>,
 }
 
 impl Handshake {
@@ -64,16 +136,43 @@ pub fn audit(source: &dyn Source) -> Result<Vec<Handshake>, ReadError> {
         for (object, events) in count_events(source, index, &group)? {
             let new = describe(&group, object, &events);
             match handshakes.iter_mut().find(|known| known.is_like(&new)) {
+                // The groups of a sweep have objects of one name.
+                Some(known) if known.name == new.name => {}
                 Some(known) => known.alike.push(new.name),
                 None => handshakes.push(new),
             }
         }
     }
-    handshakes.sort_by_key(|handshake| handshake.uses.iter().all(|used| used.is_init));
+    let is_init = |used: &Use| matches!(used.action, Action::Init { .. });
+    handshakes.sort_by_key(|handshake| handshake.uses.iter().all(is_init));
     Ok(handshakes)
 }
 
-type Counted = (AgentId, Event, u64);
+/// Equal events of one agent.
+struct Counted {
+    agent: AgentId,
+    event: Event,
+    count: u64,
+    order: Option<CoreOrder>,
+}
+
+fn each_event(
+    source: &dyn Source,
+    index: usize,
+    agent: AgentId,
+    mut visit: impl FnMut(Event),
+) -> Result<(), ReadError> {
+    let mut batch = Batch::default();
+    let mut stream = source.stream(index, agent);
+    while stream.next_batch(&mut batch)? {
+        while let Ok(Some(step)) = batch.next_step() {
+            if let Step::Event(&event, _) = step {
+                visit(event);
+            }
+        }
+    }
+    Ok(())
+}
 
 fn count_events(
     source: &dyn Source,
@@ -81,25 +180,24 @@ fn count_events(
     group: &Group,
 ) -> Result<BTreeMap<usize, Vec<Counted>>, ReadError> {
     let mut objects = BTreeMap::<_, Vec<Counted>>::new();
-    let mut batch = Batch::default();
     for agent in (0..group.agents.len() as u32).map(AgentId) {
-        let mut stream = source.stream(index, agent);
-        while stream.next_batch(&mut batch)? {
-            while let Ok(Some(step)) = batch.next_step() {
-                let Step::Event(&(mut event), _) = step else { continue };
-                let Some(object) = event.object.filter(|_| is_audited(group, &event)) else {
-                    continue;
-                };
-                if let Op::Wait { seen, .. } = &mut event.op {
-                    *seen = None;
-                }
-                let events = objects.entry(object.index()).or_default();
-                match events.iter_mut().rfind(|known| (known.0, known.1) == (agent, event)) {
-                    Some(known) => known.2 += 1,
-                    None => events.push((agent, event, 1)),
-                }
+        let thread = group.agents[agent.index()].feeds;
+        let mut watch = thread.map(|it| CoreWatch::new(source, index, it)).transpose()?;
+        each_event(source, index, agent, |mut event| {
+            let order = watch.as_mut().and_then(|watch| watch.follow(&event));
+            let Some(object) = event.object.filter(|_| is_audited(group, &event)) else { return };
+            if let Op::Wait { seen, .. } = &mut event.op {
+                *seen = None;
             }
-        }
+            let events = objects.entry(object.index()).or_default();
+            match events.iter_mut().rfind(|known| (known.agent, known.event) == (agent, event)) {
+                Some(known) => {
+                    known.count += 1;
+                    known.order = known.order.min(order);
+                }
+                None => events.push(Counted { agent, event, count: 1, order }),
+            }
+        })?;
     }
     Ok(objects)
 }
@@ -125,7 +223,7 @@ fn describe(group: &Group, object: usize, events: &[Counted]) -> Handshake {
         _ => (Some("free".into()), ["taken", "released"]),
     };
     let mut totals = [0; 2];
-    for &(_, event, times) in events.iter().filter(|(_, event, _)| event.returned) {
+    for &Counted { event, count: times, .. } in events.iter().filter(|it| it.event.returned) {
         match event.op {
             Op::Post { count } => totals[0] += u64::from(count) * times,
             Op::Get { count } => totals[1] += u64::from(count) * times,
@@ -138,16 +236,29 @@ fn describe(group: &Group, object: usize, events: &[Counted]) -> Handshake {
         0 => "even".into(),
         difference => format!("{difference:+}"),
     };
-    let uses = events.iter().map(|&(agent, event, count)| Use {
-        agent: group.agents[agent.index()].name.clone(),
+    let name = |agent: AgentId| group.agents[agent.index()].name.clone();
+    let uses = events.iter().map(|&Counted { agent, event, count, order }| Use {
+        agent: name(agent),
         operation: operation(event.op, &object.kind)
             + if event.returned { "" } else { ", for ever" },
         count,
         site: group.sites[event.site.index()].clone(),
-        is_init: matches!(event.op, Op::Init { .. }),
+        action: Action::of(event.op),
+        is_stuck: !event.returned,
+        thread: group.agents[agent.index()].feeds.map(name),
+        order,
     });
     let balance = format!("{} {}, {} {}: {difference}", totals[0], nouns[0], totals[1], nouns[1]);
-    Handshake { name: object.name.clone(), alike: Vec::new(), start, uses: uses.collect(), balance }
+    Handshake {
+        name: object.name.clone(),
+        alike: Vec::new(),
+        start,
+        uses: uses.collect(),
+        balance,
+        group: group.name.clone(),
+        kind: object.kind.clone(),
+        totals,
+    }
 }
 
 fn operation(op: Op, kind: &ObjectKind) -> String {
