@@ -309,6 +309,15 @@ pub struct Bytes {
     pub memory: String,
     /// Sorted, disjoint ranges of addresses.
     pub ranges: Vec<Range<u64>>,
+    /// Each range in words, if the memory's addresses are not bytes.
+    #[doc(hidden)]
+    pub described: Vec<String>,
+}
+
+impl Bytes {
+    pub(crate) fn new(memory: &str, ranges: Vec<Range<u64>>) -> Self {
+        Self { memory: memory.into(), ranges, described: Vec::new() }
+    }
 }
 
 /// A schedule of one group's recorded events that was replayed and shows a predicted flaw.

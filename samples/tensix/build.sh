@@ -12,7 +12,7 @@ for source in *.c; do
     name=${source%.c}
     ((fixed)) && name+=.fixed
     for trisc in 0 1 2; do
-      riscv64-unknown-elf-gcc "${flags[@]}" -DFIXED=$fixed -DPART="${parts[trisc]}" \
+      riscv64-unknown-elf-gcc "${flags[@]}" -ffunction-sections -Wl,--gc-sections -DFIXED=$fixed -DPART="${parts[trisc]}" \
         -Wl,-Ttext="0x$((trisc + 1))0000" "$source" -o "elf/$name.trisc$trisc.elf"
       riscv64-unknown-elf-strip --strip-all --keep-section='.debug_*' "elf/$name.trisc$trisc.elf"
       chmod -x "elf/$name.trisc$trisc.elf"
@@ -30,3 +30,6 @@ for source in *.c; do
 JSON
   done
 done
+
+riscv64-unknown-elf-gcc "${flags[@]}" -g2 -Wl,-Ttext=0x7000,-Tdata=0xFFB00000 firmware/brisc.c -o firmware/brisc.elf
+chmod -x firmware/brisc.elf

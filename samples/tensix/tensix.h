@@ -8,7 +8,7 @@ enum Semaphore { FPU_SFPU, MATH_PACK, UNPACK_TO_DEST };
 // The classes of instruction that a wait holds back.
 enum Block { BLOCK_SYNC = 2, BLOCK_PACK = 4, BLOCK_UNPACK = 8, BLOCK_FPU = 64, BLOCK_SFPU = 256 };
 // The units that a stall waits for.
-enum Unit { UNPACKER_A = 2, PACKER = 0x78, FPU = 0x80, SFPU = 0x4000 };
+enum Unit { UNPACKER_A = 2, PACKER = 0x78, FPU = 0x80, CORE_STORES = 0x2000, SFPU = 0x4000 };
 
 INLINE void push(u32 opcode, u32 operands) { *(volatile u32 *)0xFFE40000 = opcode << 24 | operands; }
 INLINE void configure(u32 word, u32 value) { ((volatile u32 *)0xFFEF0000)[word] = value; }
@@ -29,6 +29,7 @@ INLINE void unpack_operands(void) {
 INLINE void direct_unpacker_to_dest(void) {
     configure(61, 0x10);
     configure(72, 64);
+    stall(BLOCK_UNPACK | BLOCK_SYNC, CORE_STORES);
 }
 
 INLINE void unpack_to_dest(void) { push(0x42, 0x80); }
@@ -48,6 +49,7 @@ INLINE void transform_in_place(void) {
 INLINE void pack_from(u32 half) {
     push(0x45, half << 9 << 8);
     push(0xB0, 152);
+    push(0x02, 0); // a WRCFG takes two cycles
     push(0x41, 0);
 }
 
@@ -58,5 +60,7 @@ void unpack(void), math(void), pack(void);
 #define CALL(name) "call " QUOTE(name) "\n"
 asm(".globl _start\n"
     "_start: li sp, 0xFFB007F0\n" CALL(PART) "li a0, 0xFFE80004\n"
+    "sw zero, (a0)\n"
     "lw a0, (a0)\n"
+    "andi a0, a0, 0\n"
     "ebreak\n");

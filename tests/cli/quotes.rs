@@ -122,5 +122,5 @@ fn a_tensix_program_s_sources_are_confined() {
     let ran = run_in(&scratch, "in", &["missing_post.launch.json"]).exits(1).prints("withheld");
     assert!(!ran.stdout.contains("// reported"));
     let with_root = ["missing_post.launch.json", "--source-root", "..", "--audit"];
-    run_in(&scratch, "in", &with_root).prints("// reported").prints("verdict: wait-never-fires");
+    run_in(&scratch, "in", &with_root).prints("// reported").prints("reason: wait-never-fires");
 }

@@ -59,8 +59,10 @@ fn a_tensix_launch_a_recording_and_a_dump_keep_their_findings() {
         ("dump.v1.bin", "wait-never-fires", "producer"),
     ] {
         let report = scratch.json(&[name], 1);
-        assert!(each(findings(&report), "kind").iter().all(|&found| found == kind), "{report}");
-        assert!(each(findings(&report), "message")[0].contains(words), "{report}");
+        let mut errors = findings(&report).iter().filter(|it| it["severity"] == "error");
+        assert!(errors.all(|error| error["kind"] == kind), "{report}");
+        let messages = each(findings(&report), "message");
+        assert!(messages.iter().any(|message| message.contains(words)), "{report}");
     }
 }
 

@@ -64,6 +64,6 @@ pub fn check(
         finding.notes.push("a read this far out returns 0, which may be what is wanted".into());
     }
     let outside = range.start.max(size)..range.end;
-    finding.bytes = Some(Bytes { memory: memory.name.clone(), ranges: vec![outside] });
+    finding.bytes = Some(Bytes::new(&memory.name, vec![outside]));
     findings.push(finding);
 }

@@ -58,7 +58,10 @@ fn finding(names: Names, race: &Race, diagnosis: Diagnosis, slip: Option<Slip>) 
     finding.sites[1].offset = pair.first.moment.offset;
     finding.count = race.pairs;
     let ranges = race.bytes.iter().map(|range| range.start.into()..range.end.into()).collect();
-    finding.bytes = Some(Bytes { memory: memory.clone(), ranges });
+    let declared = wording.declared();
+    let described = race.bytes.iter().filter(|_| declared.unit.is_some());
+    let described = described.map(|range| addresses(declared, range)).collect();
+    finding.bytes = Some(Bytes { described, ..Bytes::new(memory, ranges) });
     finding.overflowed = race.overflowed;
     finding.add_pairs(racing_pairs(names, race));
 

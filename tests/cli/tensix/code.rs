@@ -4,8 +4,11 @@ use crate::support::Scratch;
 
 pub const BLOCK_SYNC: u32 = 2;
 pub const BLOCK_PACK: u32 = 4;
+pub const BLOCK_UNPACK: u32 = 8;
 pub const BLOCK_SCALAR: u32 = 32;
 pub const BLOCK_FPU: u32 = 64;
+pub const BLOCK_CONFIG: u32 = 128;
+pub const NOP: u32 = 0x0200_0000;
 pub const UNPACK_A: u32 = 0x4200_0040;
 pub const UNPACK_B: u32 = 0x4280_0040;
 pub const ADD: u32 = 0x28C0_0000;
@@ -98,6 +101,23 @@ impl Code {
         self.set(VALUE, value).store_loaded(address)
     }
 
+    /// A load whose value is used, so that nothing can overtake it.
+    pub fn await_load(self, address: u32) -> Self {
+        self.load(address).word(immediate(0x13, 7, VALUE, VALUE, 0))
+    }
+
+    /// Stores a configuration word, and reads it back.
+    pub fn configure(self, word: u32, value: u32) -> Self {
+        self.store(CONFIG + 4 * word, value).await_load(CONFIG + 4 * word)
+    }
+
+    /// Runs `body` only if the word at `address` is `value`.
+    pub fn if_equal(self, address: u32, value: u32, body: Self) -> Self {
+        let mut code = self.set(BOUND, value).load(address).branch(1, body.0.len() as i32 + 1);
+        code.0.extend(body.0);
+        code
+    }
+
     /// A branch on what was loaded, whose two ways meet at once.
     pub fn decide(self) -> Self {
         self.branch(0, 1)
@@ -167,12 +187,20 @@ impl Code {
 
 /// A folder with `k.launch.json`, in which boot has given semaphores 1 and 2 a Max of 1.
 pub fn launch(arch: &str, triscs: [Code; 3]) -> Scratch {
+    launch_with(arch, triscs, "[]")
+}
+
+/// Likewise, with a value for the key `l1`.
+pub fn launch_with(arch: &str, triscs: [Code; 3], l1: &str) -> Scratch {
     let scratch = Scratch::new();
     for (trisc, code) in (0..).zip(triscs) {
         scratch.write(&format!("{trisc}.elf"), code.elf(0x10000 * (trisc + 1)));
     }
     let programs = r#""programs": {"trisc0": "0.elf", "trisc1": "1.elf", "trisc2": "2.elf"}"#;
     let semaphores = r#""semaphores": [{"index": 1, "max": 1}, {"index": 2, "max": 1}]"#;
-    scratch.write("k.launch.json", format!(r#"{{"arch": "{arch}", {programs}, {semaphores}}}"#));
+    scratch.write(
+        "k.launch.json",
+        format!(r#"{{"arch": "{arch}", {programs}, {semaphores}, "l1": {l1}}}"#),
+    );
     scratch
 }

@@ -73,7 +73,7 @@ fn a_wrong_recording_is_refused() {
         (with(12, 2), "Quasar is not supported"),
         (with(16, 9), "record 0 has kind 9"),
         (Host::new(&WORMHOLE, 1).close(), "launched no kernel"),
-        (moved.close(), "The only layout known is that of ttnn 0.81.1"),
+        (moved.close(), "only the layouts of ttnn 0.69.0 to 0.81.1 are known"),
     ] {
         Scratch::new().write("k.tthost", bytes).run(&["k.tthost"]).refuses(message);
     }

@@ -9,7 +9,6 @@ const GPRS: u32 = 0xFFE0_0000;
 const MOP_CONFIG: u32 = 0xFFB8_0000;
 const LOCAL_RAM: u32 = 0xFFB0_0000;
 const DATA: u32 = 0x50000;
-const NOP: u32 = 0x0200_0000;
 const SFPLOAD: u32 = 0x7000_0000;
 const CLEAR_ROW: u32 = 0x1000_0000;
 /// A SEMINIT that gives `MATH_PACK` a Max of 2, and so splits Dest in halves.
@@ -164,6 +163,8 @@ fn a_mailbox_can_be_tested_and_holds_four_words() {
 
 /// Whether the math thread's `words` race with the pack thread's `other`.
 fn races(words: &[u32], other: &[u32]) -> bool {
+    let both_banks = [stall(BLOCK_FPU, 3 << 10)];
+    let words = &[&both_banks, words].concat()[..];
     let triscs = [&[UNPACK_A, UNPACK_B], words, other].map(|words| code().tensix(words));
     match wormhole(triscs).as_str() {
         "race" => true,
@@ -216,7 +217,8 @@ fn a_row_of_32_bit_numbers_takes_two() {
 
 #[test]
 fn a_pack_reads_its_half_and_zeroacc_clears_a_half_or_all() {
-    let pack_upper_half = [&[HALF_SYNC][..], &set_gpr(1, 512), &[0xB001_0000 | 152, PACK]].concat();
+    let pack_upper_half =
+        [&[HALF_SYNC][..], &set_gpr(1, 512), &[0xB001_0000 | 152, NOP, PACK]].concat();
     let clear_lower_half = 0x1010_0000;
     let clear_upper_half = 0x1010_0001;
     let clear_all = 0x1018_0000;
@@ -295,7 +297,6 @@ fn recorded(tiles: &[Kernels]) -> String {
 #[test]
 fn a_posted_write_and_an_add_have_counters_of_their_own() {
     let posted_writes_sent = WRITES_SENT + 4;
-    let atomics_done = READS_DONE - 8;
     let posted_write = WRITE & !0x10;
     let run = |control, counter| {
         let local = if control == ATOMIC_ADD { 0 } else { page(0, 0) };
@@ -304,7 +305,7 @@ fn a_posted_write_and_an_add_have_counters_of_their_own() {
     };
     assert_eq!(run(posted_write, posted_writes_sent), "clean");
     assert_eq!(run(posted_write, WRITES_ACKNOWLEDGED), "wait-never-fires");
-    assert_eq!(run(ATOMIC_ADD, atomics_done), "clean");
+    assert_eq!(run(ATOMIC_ADD, ATOMICS_DONE), "clean");
     assert_eq!(run(ATOMIC_ADD, WRITES_ACKNOWLEDGED), "wait-never-fires");
 }
 

@@ -2,14 +2,17 @@
 
 use super::code::*;
 
+#[derive(Clone, Copy)]
 pub struct Chip {
-    number: u32,
+    pub number: u32,
     pub message: u32,
     pub go: u32,
-    first_tile: (u32, u32),
-    reset_pcs: [u32; 4],
+    /// The words of a launch message that hold the sizes of code, the buffers and the enables.
+    pub fields: (Option<usize>, usize, usize),
+    pub first_tile: (u32, u32),
+    pub reset_pcs: [u32; 4],
     /// The offsets of a buffer's received and acked counters.
-    counters: [u32; 2],
+    pub counters: [u32; 2],
     pub packer: u32,
     pub fpu: u32,
     pub pack_address: u32,
@@ -20,6 +23,7 @@ pub const WORMHOLE: Chip = Chip {
     number: 0,
     message: 0x20,
     go: 0x4A0,
+    fields: (Some(18), 24, 28),
     first_tile: (18, 18),
     reset_pcs: [0xFFEF_0288, 0xFFEF_0278, 0xFFEF_027C, 0xFFEF_0280],
     counters: [0x10, 0x0C],
@@ -33,6 +37,7 @@ pub const BLACKHOLE: Chip = Chip {
     number: 1,
     message: 0x70,
     go: 0x4F0,
+    fields: (Some(18), 24, 28),
     first_tile: (1, 2),
     reset_pcs: [0xFFB1_2238, 0xFFB1_2228, 0xFFB1_222C, 0xFFB1_2230],
     counters: [0x28, 0x20],
@@ -44,6 +49,8 @@ pub const BLACKHOLE: Chip = Chip {
 
 /// Stands for a DRAM tile where the number of a worker is expected.
 pub const DRAM: u32 = 99;
+/// Likewise, `AT + (x | y << 6)` stands for any position.
+pub const AT: u32 = 1 << 12;
 pub const SEMAPHORE: u32 = BASE;
 /// Buffers 0 and 1 have two pages each.
 pub const PAGE: u32 = 256;
@@ -59,6 +66,7 @@ pub const ATOMIC_ADD: u32 = 0x91;
 pub const INLINE: u32 = 0x08;
 pub const MULTICAST: u32 = 0x20;
 pub const OTHER_CHANNEL: u32 = 1 << 13;
+pub const ATOMICS_DONE: u32 = NOC + 0x200;
 pub const WRITES_ACKNOWLEDGED: u32 = NOC + 0x204;
 pub const READS_DONE: u32 = NOC + 0x208;
 pub const WRITES_SENT: u32 = NOC + 0x228;
@@ -77,7 +85,11 @@ impl Chip {
     }
 
     fn position(&self, tile: u32) -> u32 {
-        if tile == DRAM { 0 } else { (self.first_tile.0 + tile) | self.first_tile.1 << 6 }
+        match tile {
+            DRAM => 0,
+            AT.. => tile - AT,
+            _ => (self.first_tile.0 + tile) | self.first_tile.1 << 6,
+        }
     }
 
     pub fn received(&self, buffer: u32) -> u32 {
@@ -188,7 +200,7 @@ impl<'a> Host<'a> {
         host
     }
 
-    fn record(&mut self, kind: u32, address: u64, words: &[u32]) {
+    pub fn record(&mut self, kind: u32, address: u64, words: &[u32]) {
         let header = [kind, 4 * words.len() as u32, address as u32, (address >> 32) as u32];
         self.bytes.extend(Code([&header, words].concat()).bytes());
     }
@@ -213,15 +225,16 @@ impl<'a> Host<'a> {
     /// Launches kernels on the first tiles, and waits for them.
     pub fn launch(mut self, tiles: &[Kernels]) -> Self {
         for (tile, kernels) in (0..).zip(tiles) {
-            let mut message = [0; 29];
+            let mut message = [0; 36];
+            let (sizes, buffers, enables) = self.chip.fields;
             message[0] = BASE;
             message[6] = TABLE;
-            message[24] = 0b11;
-            message[28] = 0b11111;
+            message[buffers] = 0b11;
+            message[enables] = 0b11111;
             for (core, code) in kernels.iter().enumerate() {
                 let code = code.clone().word(0x8067);
                 message[13 + core] = kernel(core as u32) - BASE;
-                message[18 + core] = 4 * code.0.len() as u32;
+                sizes.iter().for_each(|sizes| message[sizes + core] = 4 * code.0.len() as u32);
                 self.write(tile, kernel(core as u32), &code.0);
             }
             self.write(tile, SEMAPHORE, &[0]);
@@ -231,8 +244,8 @@ impl<'a> Host<'a> {
                 [0, 1].map(|buffer| [page(buffer, 0), 2 * PAGE, 2, PAGE]).as_flattened(),
             );
             self.write(tile, self.chip.message, &message);
-            self.write(tile, self.chip.go, &[0x8000_0000]);
         }
+        (0..tiles.len() as u32).for_each(|tile| self.write(tile, self.chip.go, &[0x8000_0000]));
         (0..tiles.len() as u32).for_each(|tile| self.access(0, tile, self.chip.go, &[0]));
         self
     }

@@ -1,8 +1,13 @@
 //! Tensix programs, from launch files and recordings that the tests assemble themselves.
 
+mod audit;
 mod code;
+mod config;
+mod harness;
 mod inputs;
 mod instructions;
+mod launches;
+mod layouts;
 mod metal;
 mod pipelines;
 #[cfg(target_os = "linux")]
@@ -26,5 +31,18 @@ fn outcome(scratch: &Scratch, input: &str) -> String {
         _ if !kinds.is_empty() => kinds.join(" "),
         "incomplete" => format!("incomplete: {}", items(&report["inputs"][0]["incomplete"])[0]),
         verdict => verdict.into(),
+    }
+}
+
+/// Like [`outcome`], but a finding is told by its severity and its memory, such as `error: Dest`.
+fn graded(scratch: &Scratch, input: &str) -> String {
+    let report = scratch.run(&["--format", "json", "--schedules", "6", input]).json();
+    let told = findings(&report).iter().map(|finding| {
+        let subject = finding["bytes"]["memory"].as_str().or(finding["kind"].as_str());
+        format!("{}: {}", finding["severity"].as_str().unwrap(), subject.unwrap())
+    });
+    match Vec::from_iter(std::collections::BTreeSet::from_iter(told)).join(", ") {
+        none if none.is_empty() => report["verdict"].as_str().unwrap().into(),
+        some => some,
     }
 }

@@ -6,8 +6,14 @@ use crate::support::{Scratch, findings};
 
 const PAGES: u32 = 4;
 
+/// These kernels end as soon as they have made their point, and `launches` tests what that leaves.
 fn outcome(host: Host) -> String {
-    super::outcome(Scratch::new().write("k.tthost", host.close()), "k.tthost")
+    let scratch = Scratch::new();
+    scratch.write("k.tthost", host.close());
+    match super::outcome(&scratch, "k.tthost").as_str() {
+        "access-after-exit" => "clean".into(),
+        outcome => outcome.trim_start_matches("access-after-exit ").into(),
+    }
 }
 
 /// The outcome of one launch, which must be the same on both chips.
@@ -32,6 +38,11 @@ pub enum Flaw {
 
 /// A reader, a compute kernel and a writer.
 pub fn pipeline(chip: &Chip, flaw: Flaw) -> Kernels {
+    pipeline_to(0x1000, chip, flaw)
+}
+
+/// Likewise, with its output at this address of DRAM.
+fn pipeline_to(output: u32, chip: &Chip, flaw: Flaw) -> Kernels {
     let store_count = |counter: u32, count: u32| {
         [0x4500_0000 | count << 8, 0x6700_0000 | (counter & 0xF_FFFF) >> 2]
     };
@@ -61,9 +72,15 @@ pub fn pipeline(chip: &Chip, flaw: Flaw) -> Kernels {
             .tensix(&[stall(BLOCK_SYNC, chip.packer), get(1)])
     });
     let writer = code().repeat(PAGES, |code, n| {
-        (chip.send(code.wait_count(chip.received(1), n as i32 + 1), WRITE, page(1, n), DRAM, 0))
-            .when(flaw != Flaw::NoWriteBarrier, |code| code.wait_count(WRITES_SENT, n as i32 + 1))
-            .store(chip.acked(1), n + 1)
+        (chip.send(
+            code.wait_count(chip.received(1), n as i32 + 1),
+            WRITE,
+            page(1, n),
+            DRAM,
+            output,
+        ))
+        .when(flaw != Flaw::NoWriteBarrier, |code| code.wait_count(WRITES_SENT, n as i32 + 1))
+        .store(chip.acked(1), n + 1)
     });
     let reader = reader.load(READS_DONE);
     [writer, reader, unpack, code().repeat(PAGES, |code, _| code.tensix(&math)), pack]
@@ -216,7 +233,7 @@ fn a_page_that_is_never_popped_needs_its_wait_too() {
     let run = |waits| {
         launched(|chip| {
             let reader = code().store(page(0, 0), 1).store(chip.received(0), 1);
-            let unpack = code().store(CONFIG + 4 * chip.unpack_address, page(0, 0) / 16 - 1);
+            let unpack = code().configure(chip.unpack_address, page(0, 0) / 16 - 1);
             let unpack = unpack.when(waits, |code| code.wait_count(chip.received(0), 1));
             vec![[reader, code(), unpack.tensix(&[UNPACK_A]), code(), code()]]
         })
@@ -261,10 +278,41 @@ fn a_branch_may_depend_on_the_hosts_data_alone() {
 
 #[test]
 fn tiles_that_do_not_talk_are_groups_and_all_are_checked() {
-    let tile =
-        |number| pipeline(&WORMHOLE, if number == 7 { Flaw::OnePageMore } else { Flaw::None });
+    let tile = |number| {
+        let flaw = if number == 7 { Flaw::OnePageMore } else { Flaw::None };
+        pipeline_to(0x1000 + PAGE * number, &WORMHOLE, flaw)
+    };
     let host = Host::new(&WORMHOLE, 10).launch(&Vec::from_iter((0..10).map(tile)));
     let ran = Scratch::new().write("k.tthost", host.close()).run(&["k.tthost", "--audit"]);
     let ran = ran.exits(1).prints("10 of 10 groups").prints("circular buffer 0 of tile (25,18)");
     ran.prints("buffer pages are an approximation").prints("and 8 others");
+}
+
+#[test]
+fn a_page_is_charged_to_the_unpack_that_was_pointed_at_it() {
+    let run = |packed_pages: [u32; 2]| {
+        let point = |word: u32, address: u32| {
+            [0x4500_0002 | (address / 16 - 1) << 8, 0xB001_0000 | word, NOP]
+        };
+        let unpack = code().wait_count(WORMHOLE.received(0), 2).repeat(2, |code, n| {
+            code.tensix(&point(64, page(0, n) + 16)).tensix(&[UNPACK_A, UNPACK_B])
+        });
+        let pop = [stall(BLOCK_SCALAR, 0b110), 0x4500_0200, 0x6701_0003];
+        let math = [wait_for_room(BLOCK_FPU, 1), ADD, stall(BLOCK_SYNC, WORMHOLE.fpu), post(1)];
+        let pack = packed_pages.into_iter().fold(code(), |code, n| {
+            let done = stall(BLOCK_SYNC, WORMHOLE.packer);
+            let code = code.tensix(&point(57, page(0, n) + 128));
+            code.tensix(&[wait_for_data(BLOCK_PACK, 1), PACK, done, get(1)])
+        });
+        let reader = code().store(WORMHOLE.received(0), 2);
+        let math = code().tensix(&math.repeat(2));
+        outcome(Host::new(&WORMHOLE, 1).launch(&[[
+            reader,
+            code(),
+            unpack.tensix(&pop),
+            math,
+            pack,
+        ]]))
+    };
+    assert_eq!([[0, 1], [1, 0]].map(run), ["clean", "race"]);
 }

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::code::code;
+use super::layouts::{INVENTED, firmware};
 use super::metal::{Host, WORMHOLE};
 use super::pipelines::{Flaw, pipeline};
 use crate::support::{Ran, Scratch};
@@ -115,4 +116,20 @@ fn what_is_missing_is_named() {
         .refuses("cannot run ./none");
     let unnamed = recorder(&scratch, &[], &[]).env_remove("TT_METAL_SIMULATOR").output();
     Ran::from(unnamed.unwrap()).refuses("--ttsim");
+}
+
+#[test]
+fn a_layout_is_derived_and_saved_and_what_has_none_is_kept() {
+    let scratch = workplace(Flaw::None);
+    let mut host = Host::new(&INVENTED, 1);
+    // The cached file is recognised by its code, which is one jump to itself.
+    host.write(0, 0x7000, &[0x6F]);
+    scratch.write("script", host.launch(&[pipeline(&INVENTED, Flaw::None)]).close());
+    record(&scratch, &[], &["closes"]).refuses("The recording is kept as launch.tthost.zst");
+    assert!(scratch.path("launch.tthost.zst").exists());
+
+    scratch.write("cache/7/firmware/brisc/brisc.elf", firmware());
+    record(&scratch, &[], &["closes"]).exits(0);
+    fs::remove_file(scratch.path("launch.kernels/wh.brisc.elf")).unwrap();
+    scratch.run(&["launch.tthost.zst"]).exits(0);
 }

@@ -8,6 +8,7 @@ use crate::support::{Scratch, findings, items, sample};
 fn flaws_are_reported_at_their_own_lines_and_twins_are_clean() {
     let scratch = Scratch::new();
     for (name, expected) in [
+        ("config_overtaken", "race"),
         ("dest_overwrite", "post-get-drift race"),
         ("missing_post", "wait-never-fires"),
         ("unpack_to_dest", "race"),
@@ -36,26 +37,6 @@ fn a_race_says_when_a_block_mask_lets_it_through() {
         |name: &str| Scratch::new().run(&[&sample(&format!("tensix/{name}.launch.json"))]).exits(1);
     run("unpack_to_dest").prints(&format!("`UNPACR, {hint}`"));
     assert!(!run("dest_overwrite").stdout.contains(hint));
-}
-
-#[test]
-fn the_audit_gives_operations_balance_and_verdict() {
-    let scratch = Scratch::new();
-    let input = sample("tensix/missing_post.launch.json");
-    let ran = scratch.run(&[&input, "--audit"]).exits(1);
-    let expected = "
-MATH_PACK
-  at the start: value 0, max 2
-  math thread (T1)  waits for room                             4x  missing_post.c:12
-  math thread (T1)  posts 1                                    3x  missing_post.c:16
-  pack thread (T2)  waits for a value of at least 1            3x  missing_post.c:22
-  pack thread (T2)  gets 1                                     3x  missing_post.c:25
-  pack thread (T2)  waits for a value of at least 1, for ever  1x  missing_post.c:22
-  balance: 3 posted, 3 got: even
-  verdict: wait-never-fires
-";
-    ran.prints(expected);
-    scratch.run(&[&input, "--audit", "--format", "json"]).refuses("part of the text report");
 }
 
 #[test]

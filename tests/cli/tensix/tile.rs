@@ -79,7 +79,10 @@ fn mutexes_deadlock_in_opposite_orders_and_differ_by_chip() {
 #[test]
 fn a_cores_post_is_not_ordered_with_its_queued_instructions() {
     let math = |syncs| {
-        code().tensix(&[ADD]).when(syncs, |code| code.load(TENSIX_SYNC)).store(SEMAPHORES + 4, 0)
+        code()
+            .tensix(&[ADD])
+            .when(syncs, |code| code.await_load(TENSIX_SYNC))
+            .store(SEMAPHORES + 4, 0)
     };
     let others = || code().tensix(&[wait_for_data(BLOCK_PACK | BLOCK_SYNC, 1), PACK, get(1)]);
     let run = |syncs| wormhole([code().tensix(&[UNPACK_A, UNPACK_B]), math(syncs), others()]);
@@ -134,17 +137,15 @@ fn set_register(value: u32) -> [u32; 2] {
 #[test]
 fn every_way_to_point_a_unit_at_l1_is_followed() {
     let header = DATA / 16 - 1;
-    let point = |word: u32| code().store(CONFIG + 4 * word, header);
+    let point = |word: u32| code().configure(word, header);
     let write_config = 0xB001_0000;
     let reg2flop = code().tensix(&set_register(header)).tensix(&[0x4840_0001 | 5 << 6, PACK]);
     let add_scratch = [write_config | 209, 0xB8BF_8000 | 76, UNPACK_A];
-    let shifted =
-        code().store(CONFIG + 4 * 76, header - 8).tensix(&set_register(8)).tensix(&add_scratch);
-    let offset =
-        code().store(CONFIG + 4 * 64, header - 8).store(CONFIG + 4 * 80, 8).tensix(&[UNPACK_A]);
+    let shifted = code().configure(76, header - 8).tensix(&set_register(8)).tensix(&add_scratch);
+    let offset = code().configure(64, header - 8).configure(80, 8).tensix(&[UNPACK_A]);
     let in_context = 0x4200_0080;
     let counted = 0x4200_0088;
-    let two_contexts = |unpacks| point(65).store(CONFIG + 4 * 60, 1 << 6).tensix(unpacks);
+    let two_contexts = |unpacks| point(65).configure(60, 1 << 6).tensix(unpacks);
     for (way, arch, program, expected) in [
         ("REG2FLOP", "wormhole", reg2flop, "race"),
         ("CFGSHIFTMASK", "blackhole", shifted, "race"),
@@ -168,7 +169,7 @@ fn shifts_and_an_unpack_to_dest_wait_for_their_bank() {
         assert_eq!(wormhole([code().tensix(&[unpack]), code().tensix(&[shift]), code()]), expected);
     }
     let to_dest = |filled: &[u32]| {
-        let unpack = code().store(CONFIG + 4 * 61, 1 << 4).tensix(filled).tensix(&[0x4200_0080]);
+        let unpack = code().configure(61, 1 << 4).tensix(filled).tensix(&[0x4200_0080]);
         wormhole([unpack, code(), code()])
     };
     assert_eq!(to_dest(&[UNPACK_A]), "clean");
@@ -196,7 +197,7 @@ fn clearing_a_face_counts_from_the_threads_half_on_blackhole_alone() {
 #[test]
 fn what_the_model_cannot_know_is_incomplete() {
     let packed =
-        code().store(CONFIG + 4 * 57, DATA / 16 - 1).tensix(&[PACK]).load(TENSIX_SYNC).load(DATA);
+        code().configure(57, DATA / 16 - 1).tensix(&[PACK]).await_load(TENSIX_SYNC).load(DATA);
     for (arch, program, reason) in [
         ("wormhole", packed.decide(), "a branch depends on computed data"),
         ("wormhole", code().wait_equal(0xFFB1_2345 & !3, 1), "register 0xffb12344"),
@@ -204,11 +205,7 @@ fn what_the_model_cannot_know_is_incomplete() {
         ("wormhole", code().word(0x0000_006F), "loops for ever"),
         ("wormhole", code().jump(0x90000), "empty memory at 0x90000"),
         ("wormhole", code().tensix(&[0x6400_0000]), "ATCAS is not modelled"),
-        (
-            "wormhole",
-            code().store(CONFIG + 4 * 60, 1 << 11).tensix(&[0x4200_0000]),
-            "unpacking to Dest",
-        ),
+        ("wormhole", code().configure(60, 1 << 11).tensix(&[0x4200_0000]), "unpacking to Dest"),
         ("wormhole", code().tensix(&[0x4900_0000]), "LOADIND is not modelled"),
         ("wormhole", code().load(0xFFE8_0000), "direct access to a PC buffer"),
         ("blackhole", code().load(0xFFBD_8000), "direct access to Dest"),

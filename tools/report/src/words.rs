@@ -108,11 +108,9 @@ pub(crate) fn variables(input: &Outcome, bytes: &Bytes) -> Vec<String> {
 
 pub(crate) fn bytes(input: &Outcome, bytes: &Bytes) -> String {
     let total = bytes.ranges.iter().map(|range| range.end - range.start).sum();
-    let shown = bytes
-        .ranges
-        .iter()
-        .take(RANGES_SHOWN)
-        .map(|range| format!("{:#x}..{:#x}", range.start, range.end));
+    let in_hex = bytes.ranges.iter().map(|range| format!("{:#x}..{:#x}", range.start, range.end));
+    let shown = bytes.described.iter().cloned().chain(in_hex.skip(bytes.described.len()));
+    let shown = shown.take(RANGES_SHOWN);
     let mut ranges = shown.collect::<Vec<_>>().join(", ");
     if bytes.ranges.len() > RANGES_SHOWN {
         ranges +=
@@ -120,7 +118,10 @@ pub(crate) fn bytes(input: &Outcome, bytes: &Bytes) -> String {
     }
     let variables = variables(input, bytes).into_iter().map(|it| format!("`{it}`").into());
     let named = listed(variables).map(|list| format!(", from {list}")).unwrap_or_default();
-    format!("{} of {}{named}: {ranges}", counted(total, "byte"), bytes.memory)
+    match bytes.described.is_empty() {
+        true => format!("{} of {}{named}: {ranges}", counted(total, "byte"), bytes.memory),
+        false => format!("{}: {ranges}", bytes.memory),
+    }
 }
 
 /// How often and where a finding occurred, and how sure it is.
@@ -277,7 +278,9 @@ pub(crate) fn not_run(input: &Outcome) -> Vec<String> {
 pub(crate) fn unchecked(input: &Outcome) -> Vec<String> {
     let mut parts = input.header.unchecked.clone();
     parts.extend(not_run(input));
-    if input.header.checkable.is_none() && input.launches.is_none() {
+    if input.header.unreached.is_some() {
+        parts.push("any code that did not run, of which only the handshakes are listed".into());
+    } else if input.header.checkable.is_none() && input.launches.is_none() {
         parts.push("any code that did not run, which this input does not list".into());
     }
     parts

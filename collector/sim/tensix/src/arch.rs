@@ -131,6 +131,8 @@ pub struct StallConditions {
     pub packer: u32,
     pub fpu: u32,
     pub sfpu: u32,
+    /// The core's stores to configuration and registers.
+    pub core_stores: u32,
     /// The bit for "SrcA is free". Those for SrcB free, SrcA valid and SrcB valid follow it.
     pub first_src_bit: u32,
 }
@@ -152,6 +154,10 @@ pub struct ConfigWords {
     /// context.
     pub unpack_config: [usize; 2],
     pub unpack_dest_address: usize,
+    /// The words of strides, masks and counters that all packers share.
+    pub pack_shared: std::ops::Range<usize>,
+    /// For each unpacker, the words of its output: base, exponent, and two of strides.
+    pub unpack_output: [[usize; 4]; 2],
     /// The rest are words of a thread's own configuration. This one keeps the FPU from freeing a
     /// Src bank.
     pub thread_clear_dvalid_disable: usize,
@@ -186,6 +192,7 @@ pub static WORMHOLE: Arch = Arch {
         packer: 0x78,
         fpu: 0x80,
         sfpu: 0x4000,
+        core_stores: 0x2000,
         first_src_bit: 8,
     },
     config: ConfigWords {
@@ -196,6 +203,8 @@ pub static WORMHOLE: Arch = Arch {
         unpack_address: [64, 104],
         unpack_config: [60, 100],
         unpack_dest_address: 72,
+        pack_shared: 8..36,
+        unpack_output: [[40, 41, 44, 45], [48, 49, 46, 47]],
         thread_clear_dvalid_disable: 5,
         thread_unpack_context: 39,
         thread_dest_address_modes: 23,
@@ -225,6 +234,7 @@ pub static BLACKHOLE: Arch = Arch {
         packer: 0x08,
         fpu: 0x10,
         sfpu: 0x800,
+        core_stores: 0x400,
         first_src_bit: 5,
     },
     config: ConfigWords {
@@ -235,6 +245,8 @@ pub static BLACKHOLE: Arch = Arch {
         unpack_address: [76, 124],
         unpack_config: [72, 120],
         unpack_dest_address: 84,
+        pack_shared: 12..40,
+        unpack_output: [[49, 50, 56, 57], [61, 62, 58, 59]],
         thread_clear_dvalid_disable: 7,
         thread_unpack_context: 41,
         thread_dest_address_modes: 28,
@@ -263,6 +275,23 @@ impl Arch {
         } else {
             x >= 18 && y >= 18
         }
+    }
+
+    pub fn is_ethernet(&self, Xy(x, y): Xy) -> bool {
+        match self.is_blackhole {
+            true => matches!((x, y), (1..=7 | 10..=16, 1) | (20..=31, 25)),
+            false => matches!((x, y), (18..=25, 16 | 17)),
+        }
+    }
+
+    /// Whether a request on `noc` names a worker of Wormhole with a coordinate that is not
+    /// translated. Which worker that is depends on the rows that the chip has lost to harvesting.
+    pub fn is_untranslated_worker(&self, Xy(x, y): Xy, noc: usize) -> bool {
+        let lies_on = |value: u8, last: u8, others: [u8; 2]| match value {
+            _ if value > last => value >= 18,
+            _ => !others.contains(&if noc == 1 { last - value } else { value }),
+        };
+        !self.is_blackhole && x.min(y) < 16 && lies_on(x, 9, [0, 5]) && lies_on(y, 11, [0, 6])
     }
 
     /// The position that stands for all of a DRAM channel's NoC endpoints. Other tiles stand for

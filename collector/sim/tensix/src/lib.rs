@@ -9,6 +9,8 @@
 //! |---|---|
 //! | `input`, `capture` | Launch files, ELF files and recordings, and the making of a recording |
 //! | `program` | A loaded program, split into groups of tiles |
+//! | `survey`, `coverage`, `paths` | The dry run, the code that it misses, and other inputs |
+//! | `external` | DRAM, and the L1 of tiles that run no kernel |
 //! | `machine` | One group on the device's run loop: its host, its NoC, and how its agents end |
 //! | `execute` | The meaning of instructions, as functions |
 //! | `poll` | What a core's polling loop waits for |
@@ -17,6 +19,7 @@
 
 mod arch;
 mod capture;
+mod coverage;
 mod execute;
 mod external;
 mod input;
@@ -24,9 +27,11 @@ mod latency;
 mod machine;
 mod memory;
 mod opcode;
+mod paths;
 mod poll;
 mod program;
 mod riscv;
+mod survey;
 mod tile;
 mod trace;
 

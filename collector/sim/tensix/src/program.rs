@@ -1,34 +1,46 @@
-//! A loaded program, and the dry run that splits its tiles into groups.
-//!
-//! Tiles that never touch each other's L1 cannot race, so each connected set is a group of its own.
+//! A loaded program: its groups, which are sets of tiles or the runs of a sweep, and their traces.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
+use std::sync::Arc;
 
-use trace_device::run::{Neighbours, RunOptions, RunningGroup, Stores};
+use trace_device::run::Stores;
 use trace_device::timing::Clock;
 use trace_device::{DeviceMemory, Discard};
-use trace_formats::{Header, Sink, buffer, limits};
-use trace_sim::internal::{outcome, run_options};
+use trace_formats::{Header, Sink, Unreached, buffer};
+use trace_sim::internal::{OtherPath, outcome, run_options};
 use trace_sim::{Error, Outcome, Run, Schedule, Simulator};
 
 use crate::arch::Xy;
-use crate::external::ExternalMemory;
+use crate::coverage::Coverage;
 use crate::input::images::Images;
+use crate::input::l1_words::Inputs;
 use crate::input::launch_file::{self, BareMetal};
-use crate::input::recording::{self, HostStep, Recording};
-use crate::machine::{Boot, TileGroup, Workload};
-use crate::tile::agents::Processor;
+use crate::input::recording::{self, Recording};
+use crate::machine::{Boot, Setup, TileGroup, Workload};
+use crate::survey::{DryRun, Survey, run_to_end};
 use crate::trace::Sites;
+use crate::{input, paths};
+
+const UNUSED_SYNC: &str = "only a `tensix_sync` orders these, and a store can overtake its load; \
+    use the loaded value before that store";
 
 /// A launch file with its ELF files, or a recorded tt-metal launch.
 #[derive(Debug)]
 pub struct Program {
     name: String,
-    workload: Workload,
-    groups: Vec<Vec<Xy>>,
+    workload: Arc<Workload>,
+    groups: Vec<Plan>,
+    unreached: Vec<Unreached>,
+}
+
+/// How one group runs.
+#[derive(Debug)]
+struct Plan {
+    tiles: Vec<Xy>,
+    inputs: Inputs,
+    survey: Arc<Survey>,
 }
 
 // A run changes nothing in it but caches, whose entries are added whole.
@@ -52,58 +64,48 @@ impl Program {
         let workload = read_workload(path).map_err(|error| error.in_file(path))?;
         let name = recording::name_of(path);
         let name = name.trim_end_matches(".json").trim_end_matches(".launch").to_owned();
-        let mut program = Self { name, workload, groups: Vec::new() };
-        program.dry_run(step_limit).map_err(|message| Error::new(message).in_file(path))?;
-        Ok(program)
+        let combinations = match &workload.boot {
+            Boot::BareMetal(_, sweep) => sweep.combinations(),
+            Boot::Recorded(_) => vec![Inputs::default()],
+        };
+        let workload = Arc::new(workload);
+        let runs = combinations.into_iter().map(|inputs| {
+            let run = DryRun::of(&workload, &inputs, step_limit);
+            Ok((inputs, run.map_err(|message| Error::new(message).in_file(path))?))
+        });
+        Self::of_runs(name, &workload, runs)
     }
 
-    /// Runs all tiles once, to learn which talk to which, what they poll and what they overwrite.
-    fn dry_run(&mut self, step_limit: u64) -> Result<(), String> {
-        let tiles = match self.workload.recording() {
-            Some(recording) => recording.launched.iter().copied().collect(),
-            None => vec![Xy::default()],
-        };
-        let mut options = RunOptions::dry(step_limit);
-        options.step_limit = options.step_limit.saturating_mul(tiles.len() as u64);
-        let no_images = Images::default();
-        let mut sink = Discard;
-        let sites = Sites::new(&no_images);
-        let mut machine = TileGroup::new(&self.workload, &tiles, sites, &options, &mut sink);
-        machine.network.external.to_mut();
-        let mut machine = run_to_end(machine, &options, None).into_machine();
-        if let Some(refusal) = machine.host.as_mut().and_then(|host| host.refusal.take()) {
-            return Err(refusal);
+    fn of_runs(
+        name: String,
+        workload: &Arc<Workload>,
+        runs: impl IntoIterator<Item = Result<(Inputs, DryRun), Error>>,
+    ) -> Result<Self, Error> {
+        let mut groups = Vec::new();
+        let mut coverage = Coverage::default();
+        for run in runs {
+            let (inputs, run) = run?;
+            coverage.merge(run.coverage);
+            let survey = Arc::new(run.survey);
+            let plan = |tiles| Plan { tiles, inputs: inputs.clone(), survey: survey.clone() };
+            groups.extend(run.groups.into_iter().map(plan));
         }
-        // What did not run may talk to any tile, and a tile cut off from its partner would seem to
-        // hang.
-        self.groups = match machine.has_run_all() {
-            true => connected(&tiles, &machine.network.links),
-            false => vec![tiles],
-        };
-        let flag_words =
-            machine.tiles.drain(..).map(|tile| (tile.xy, tile.l1.flag_words)).collect();
-        let external = std::mem::take(machine.network.external.to_mut());
-        drop(machine);
-        self.workload.flag_words = flag_words;
-        self.workload.external = external;
-        let limit = (limits::AGENTS - 1) / Processor::COUNT;
-        match self.groups.iter().map(Vec::len).max() {
-            Some(largest) if largest > limit => {
-                Err(format!("{largest} tiles talk to each other; the limit is {limit}"))
-            }
-            _ => Ok(()),
-        }
+        let unreached = coverage.unreached(&workload.images);
+        Ok(Self { name, workload: workload.clone(), groups, unreached })
+    }
+
+    fn setup<'a>(&'a self, Plan { tiles, inputs, survey }: &'a Plan) -> Setup<'a> {
+        Setup { workload: &self.workload, survey, inputs, positions: tiles }
     }
 
     /// Runs every tile, records nothing, and returns what each is left with.
     pub fn snapshots(&self, run: &Run) -> Vec<Snapshot> {
         let options = run_options(run, Stores::All);
-        let no_images = Images::default();
         let mut snapshots = Vec::new();
-        for tiles in &self.groups {
+        for plan in &self.groups {
             let mut sink = Discard;
-            let sites = Sites::new(&no_images);
-            let mut machine = TileGroup::new(&self.workload, tiles, sites, &options, &mut sink);
+            let sites = Some(Sites::without_lines());
+            let mut machine = TileGroup::new(self.setup(plan), sites, &options, &mut sink);
             for thread in machine.tiles.iter_mut().flat_map(|tile| &mut tile.threads) {
                 thread.history = Some(Vec::new());
             }
@@ -127,48 +129,24 @@ impl Program {
         inspect: impl FnOnce(&TileGroup),
     ) -> io::Result<Outcome> {
         let options = run_options(run, Stores::All);
-        let tiles = &self.groups[index as usize];
-        let sites = Sites::new(&self.workload.images);
-        let machine = TileGroup::new(&self.workload, tiles, sites, &options, sink);
+        let sites = Some(Sites::new(&self.workload.images));
+        let machine =
+            TileGroup::new(self.setup(&self.groups[index as usize]), sites, &options, sink);
         let group = run_to_end(machine, &options, log.map(|log| log as _));
         inspect(group.machine());
         group.finish(&DeviceMemory::default()).map(outcome)
     }
 }
 
-fn run_to_end<'a>(
-    machine: TileGroup<'a>,
-    options: &'a RunOptions,
-    log: Option<&'a mut dyn io::Write>,
-) -> RunningGroup<'a, TileGroup<'a>> {
-    let mut group = RunningGroup::new(Box::new(machine), options, Neighbours::None);
-    if let Some(log) = log {
-        group.log_to(log);
-    }
-    group.resume(&mut DeviceMemory::default());
-    group
-}
-
 fn read_workload(path: &Path) -> Result<Workload, Error> {
-    let flag_words = Default::default();
-    let mut external = ExternalMemory::default();
-    if crate::input::is_json(path)? {
-        let BareMetal { arch, images, semaphores } = launch_file::read(path)?;
-        let boot = Boot::BareMetal(semaphores);
-        return Ok(Workload { arch, boot, images, external, flag_words });
+    if input::is_json(path)? {
+        let BareMetal { arch, images, semaphores, sweep } = launch_file::read(path)?;
+        return Ok(Workload { arch, boot: Boot::BareMetal(semaphores, sweep), images });
     }
     let recording = Recording::read(path)?;
     let arch = recording.arch;
-    for (index, step) in recording.steps.iter().enumerate() {
-        if let HostStep::Write { tile, address, data } = step
-            && !recording.launched.contains(tile)
-        {
-            let tile = arch.canonical(*tile, 0);
-            external.write(tile, *address, data.len() as u32, index, Some(data.start));
-        }
-    }
     let images = Images::of_recording(path, arch)?;
-    Ok(Workload { arch, boot: Boot::Recorded(recording), images, external, flag_words })
+    Ok(Workload { arch, boot: Boot::Recorded(recording), images })
 }
 
 /// The first debug buffer in a tile's L1.
@@ -180,21 +158,6 @@ fn debug_buffer(l1: &[u8]) -> Option<&[u8]> {
     starts.find_map(|rest| rest.get(..buffer::Layout::parse(rest).ok()?.bytes() as usize))
 }
 
-/// Splits `tiles` into the sets that `links` join.
-fn connected(tiles: &[Xy], links: &BTreeSet<(Xy, Xy)>) -> Vec<Vec<Xy>> {
-    let mut groups: Vec<_> = tiles.iter().map(|&tile| vec![tile]).collect();
-    for (a, b) in links {
-        let joined = groups
-            .extract_if(.., |group| group.contains(a) || group.contains(b))
-            .flatten()
-            .collect();
-        groups.push(joined);
-    }
-    groups.iter_mut().for_each(|group| group.sort());
-    groups.sort();
-    groups
-}
-
 impl Simulator for Program {
     fn header(&self, schedule: &Schedule) -> Header {
         let mut header =
@@ -204,16 +167,23 @@ impl Simulator for Program {
         header.schedule = Some(schedule.to_string());
         header.launched_groups = Some(self.group_count());
         header.assumptions.clone_from(&self.workload.images.notes);
-        header.unchecked.push("configuration registers".into());
+        header.unreached = Some(self.unreached.clone());
+        header.vocabulary.unpromised = Some(UNUSED_SYNC.into());
+        header.unchecked.push("address counters, and the SFPU's flags and settings".into());
         if let Some(recording) = self.workload.recording() {
-            header.unchecked.push("DRAM, and the L1 of tiles that run no kernel".into());
+            header.unchecked.push("the host's reads".into());
+            header.assumptions.extend(recording.layout.releases.map(|releases| {
+                format!("no firmware gives the launch layout, and that of ttnn {releases} fits")
+            }));
             header.assumptions.push(
-                "buffer pages are an approximation: an unpack is taken to read the pages popped \
-                 after it, and a pack to write the pages pushed after it"
+                "buffer pages are an approximation: an unpack or a pack is taken to touch the page \
+                 that it is pointed at, and the last one all others that are popped or pushed"
                     .into(),
             );
             let gap = "the recorded program did not finish, so its later launches are missing";
             header.gaps.extend(recording.is_cut_short.then(|| gap.into()));
+            let gap = || format!("the program also launches on another chip; {}", input::ONE_CHIP);
+            header.gaps.extend(recording.drives_other_chips.then(gap));
         } else {
             header.assumptions.push(
                 "an unpack or a pack is taken to touch the first 16 bytes of its tile in L1".into(),
@@ -227,6 +197,17 @@ impl Simulator for Program {
 
     fn group_count(&self) -> u64 {
         self.groups.len() as u64
+    }
+
+    fn other_paths(&self) -> Vec<OtherPath> {
+        let Boot::BareMetal(_, sweep) = &self.workload.boot else { return Vec::new() };
+        let path = |(inputs, run): (Inputs, DryRun)| {
+            let condition = inputs.choices.join(" and ");
+            let program = Self::of_runs(self.name.clone(), &self.workload, [Ok((inputs, run))]);
+            Some(OtherPath { condition, simulator: Box::new(program.ok()?) })
+        };
+        let found = paths::find(&self.workload, sweep, &self.groups[0].inputs);
+        found.into_iter().filter_map(path).collect()
     }
 
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome> {

@@ -5,6 +5,7 @@ use crate::arch::{bit, bits};
 use crate::memory::Word;
 
 const RETURN_ADDRESS: usize = 1;
+const GLOBAL_POINTER: usize = 3;
 
 /// The registers of one core.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -132,6 +133,29 @@ impl Cpu {
         Effect::Nothing
     }
 
+    /// The core as a kernel at `pc` finds it. Only the global pointer is sure to be as it is now.
+    pub fn entering(&self, pc: u32) -> Self {
+        let mut cpu = Self { pc, unknown: !1, ..Self::default() };
+        cpu.write(GLOBAL_POINTER, self.read(GLOBAL_POINTER as u32));
+        cpu
+    }
+
+    /// Makes a register unknown.
+    pub fn forget(&mut self, register: u32) {
+        self.write(register as usize, Word::UNKNOWN);
+    }
+
+    /// Keeps only the values that `other` has too, and says whether it lost any.
+    pub fn keep_common(&mut self, other: &Self) -> bool {
+        let unknown = self.unknown;
+        for register in 0..32 {
+            if self.read(register) != other.read(register) {
+                self.forget(register);
+            }
+        }
+        self.unknown != unknown
+    }
+
     fn jump(&mut self, link: usize, target: u32) -> Effect {
         if target == self.pc {
             return Effect::Spin;
@@ -175,6 +199,36 @@ pub fn classify(word: u32) -> (&'static str, Option<u32>) {
         0x73 => ("SYSTEM", destination),
         _ => (".ttinsn", None),
     }
+}
+
+/// Where the instruction at `pc` may go, if it is a conditional branch.
+pub fn branch_target(pc: u32, word: u32) -> Option<u32> {
+    (word & 0x7F == 0x63).then(|| pc.wrapping_add(branch_offset(word)))
+}
+
+/// The registers that an instruction reads.
+pub fn sources(word: u32) -> impl Iterator<Item = u32> {
+    let count = match word & 0x7F {
+        0x23 | 0x2F | 0x33 | 0x63 => 2,
+        0x03 | 0x13 | 0x67 => 1,
+        _ => 0,
+    };
+    [bits(word, 19, 15), bits(word, 24, 20)].into_iter().take(count)
+}
+
+/// How many of the instructions that follow `load` can start before it has its value, if one of
+/// them is a store or a push. A use of the value waits for it, and so does the eighth instruction
+/// (`MemoryOrdering.md`). A jump is taken to wait too.
+pub fn overtakers(load: Load, following: impl Iterator<Item = u32>) -> Option<u64> {
+    let mut register = Some(load.register as u32).filter(|&register| register != 0);
+    let mut waits = |&word: &u32| {
+        let is_use = sources(word).any(|source| Some(source) == register);
+        register = register.filter(|&own| classify(word).1 != Some(own));
+        is_use || matches!(word & 0x7F, 0x63 | 0x67 | 0x6F | 0x73)
+    };
+    let early: Vec<_> = following.take(7).take_while(|word| !waits(word)).collect();
+    let stores = |word: &u32| word & 0x7F == 0x23 || word & 3 != 3;
+    early.iter().any(stores).then_some(early.len() as u64)
 }
 
 fn sign(word: u32, from_bit: u32) -> u32 {

@@ -8,9 +8,9 @@ use std::time::SystemTime;
 
 use crate::arch::{CoreId, Xy};
 use crate::input::elf;
-use crate::input::images::{KernelEntry, equal_words};
-use crate::input::layout::{GO, Layout};
-use crate::input::recording::{self, HostStep, Recording, go_signal};
+use crate::input::host_log::HostLog;
+use crate::input::images::{KernelEntry, equal_words, kernel_folder};
+use crate::input::recording::{HostStep, Recording, written_l1};
 use crate::memory::Ram;
 use crate::tile::address::{LOCAL_RAM, run_address};
 
@@ -87,59 +87,73 @@ fn each_launch(recording: &Recording, mut visit: impl FnMut(Xy, &Ram)) {
             let bytes = &recording.data[data.clone()];
             let l1 = l1.or_insert_with(|| Ram::new(recording.arch.l1_bytes));
             l1.write(*address as u32, bytes);
-            if go_signal(recording.arch, *address, bytes) == Some(GO) {
+            if recording.is_launch(step) {
                 visit(*tile, l1);
             }
         }
     }
 }
 
-/// Writes `NAME.kernels.json` and the folder `NAME.kernels` beside the recording at `path`.
-pub fn save(recording: &Recording, path: &Path, caches: &[PathBuf]) -> io::Result<()> {
-    let arch = recording.arch;
-    let folder = format!("{}.kernels", recording::name_of(path));
-    let mut cached = Vec::new();
-    caches.iter().for_each(|cache| search(cache, SEARCH_DEPTH, &mut cached));
-    let mut list = Vec::new();
-    let mut copies = BTreeMap::new();
-    let mut matches = BTreeMap::new();
-    let mut firmware = None;
-    each_launch(recording, |tile, l1| {
+/// The ELF files that tt-metal has built.
+pub struct Cache(Vec<CachedElf>);
+
+impl Cache {
+    pub fn read(folders: &[PathBuf]) -> Self {
+        let mut cached = Vec::new();
+        folders.iter().for_each(|folder| search(folder, SEARCH_DEPTH, &mut cached));
+        Self(cached)
+    }
+
+    /// The firmware that the host has loaded, for each core that the cache has it for.
+    pub fn firmware(&self, log: &HostLog) -> BTreeMap<CoreId, &Path> {
+        // Any worker that ran a kernel has it, and such a worker is written to most.
+        let mut writes = BTreeMap::<Xy, usize>::new();
+        for (tile, ..) in log.writes().filter(|write| log.arch.is_worker(write.0)) {
+            *writes.entry(tile).or_default() += 1;
+        }
+        let busiest = writes.into_iter().max_by_key(|&(_, count)| count).unwrap_or_default().0;
+        let l1 = written_l1(log, busiest, usize::MAX);
         let in_place =
             |file: &CachedElf| l1.bytes().get(file.address as usize..).unwrap_or_default();
-        firmware.get_or_insert_with(|| CoreId::ALL.map(|core| best_match(&cached, core, in_place)));
-        for (core, range) in Layout::of(arch).launch_message(l1, arch).unwrap_or_default().kernels {
-            let code = &l1.bytes()[range.start as usize..range.end as usize];
-            let found = matches
-                .entry((core, code.to_vec()))
-                .or_insert_with(|| best_match(&cached, core, |_| code));
-            let Some(index) = *found else { continue };
-            let file = &cached[index];
-            let number = copies.len() + 1;
-            let name = copies
-                .entry(index)
-                .or_insert_with(|| format!("{number}.{}.{}.elf", file.name(), core.short_name()));
-            let elf = Path::new(&folder).join(name);
-            let run_address = run_address(arch, core, range.start);
-            list.push(KernelEntry {
-                tile,
-                core,
-                run_address,
-                elf,
-                elf_address: file.address,
-                size: range.len() as u32,
-            });
-        }
-    });
-    for index in firmware.into_iter().flatten().flatten() {
-        copies.entry(index).or_insert_with(|| arch.firmware_file(cached[index].core));
+        let found = |core| Some((core, &*self.0[best_match(&self.0, core, in_place)?].path));
+        CoreId::ALL.into_iter().filter_map(found).collect()
     }
-    list.sort();
-    list.dedup();
-    let folder = path.with_file_name(folder);
-    fs::create_dir_all(&folder)?;
-    copies.iter().try_for_each(|(&index, name)| {
-        fs::copy(&cached[index].path, folder.join(name)).map(drop)
-    })?;
-    fs::write(folder.with_added_extension("json"), serde_json::to_string(&list)? + "\n")
+
+    /// Writes `NAME.kernels.json` beside the recording at `path`, and copies the files that it
+    /// lists into the folder `NAME.kernels`.
+    pub fn save_kernels(&self, recording: &Recording, path: &Path) -> io::Result<()> {
+        let Recording { arch, layout, .. } = recording;
+        let folder = kernel_folder(path);
+        let mut list = Vec::new();
+        let mut copies = BTreeMap::new();
+        let mut matches = BTreeMap::new();
+        each_launch(recording, |tile, l1| {
+            for (core, range) in layout.launch_message(l1, arch).unwrap_or_default().kernels {
+                let code = &l1.bytes()[range.start as usize..range.end as usize];
+                let found = matches
+                    .entry((core, code.to_vec()))
+                    .or_insert_with(|| best_match(&self.0, core, |_| code));
+                let Some(index) = *found else { continue };
+                let file = &self.0[index];
+                let number = copies.len() + 1;
+                let name = copies.entry(index).or_insert_with(|| {
+                    format!("{number}.{}.{}.elf", file.name(), core.short_name())
+                });
+                list.push(KernelEntry {
+                    tile,
+                    core,
+                    run_address: run_address(arch, core, range.start),
+                    elf: Path::new(folder.file_name().unwrap_or_default()).join(name),
+                    elf_address: file.address,
+                    size: range.len() as u32,
+                });
+            }
+        });
+        list.sort();
+        list.dedup();
+        copies.iter().try_for_each(|(&index, name)| {
+            fs::copy(&self.0[index].path, folder.join(name)).map(drop)
+        })?;
+        fs::write(folder.with_added_extension("json"), serde_json::to_string(&list)? + "\n")
+    }
 }

@@ -1,6 +1,7 @@
 //! Records an unmodified tt-metal program, through a library that stands between it and ttsim.
 
 mod kernels;
+mod session;
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
@@ -13,7 +14,10 @@ use tempfile::TempDir;
 use trace_formats::AtomicFile;
 use trace_sim::Error;
 
-use crate::input::recording::{self, END, Recording};
+use self::kernels::Cache;
+use self::session::Session;
+use crate::input::host_log::{self, END};
+use crate::input::recording;
 
 const PASSTHROUGH: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/passthrough.so"));
 /// What tt-metal looks for beside the simulator. It needs the first.
@@ -87,43 +91,53 @@ impl Capture {
     /// paths.
     ///
     /// The kernels' ELF files are copied from tt-metal's cache. `ran_to_its_end` says that the
-    /// program was not cut short, even if it never closed the device.
+    /// program was not cut short, even if it never closed the device. A recording that cannot be
+    /// read is saved too. If none can, the error says why, and where the first lies.
     pub fn save(mut self, ran_to_its_end: bool) -> Result<Vec<PathBuf>, Error> {
         let spooled = (1..).map(|number| self.spool.path().join(format!("{number}.tthost")));
         let spooled: Vec<_> = spooled.take_while(|path| path.exists()).collect();
-        let mut saved = Vec::new();
-        let mut refusal = None;
         let end_status = u64::from(!ran_to_its_end);
+        let cache = Cache::read(&caches());
         // From here on a failure must not cost what was recorded.
         self.spool.disable_cleanup(true);
+        let mut saved = Vec::new();
+        let mut idle = None;
         for raw in &spooled {
             let packed = raw.with_extension("zst");
             compress(raw, &packed, end_status).map_err(at(raw))?;
-            match Recording::read(&packed) {
-                Ok(recording) => saved.push(self.keep(&packed, &recording, saved.len() + 1)?),
-                Err(error) => refusal = Some(error),
+            match Session::read(packed, &cache) {
+                session if session.is_idle() => idle = Some(session),
+                session => saved.push(self.keep(session, saved.len() + 1)?),
             }
         }
-        self.spool.disable_cleanup(false);
-        if !saved.is_empty() {
-            return Ok(saved);
+        // An unknown release looks idle as well, so one such session is kept if there is no other.
+        let is_idle = saved.is_empty();
+        if let Some(session) = idle.filter(|_| is_idle) {
+            saved.push(self.keep(session, 1)?);
         }
-        Err(match refusal {
-            Some(refusal) if ran_to_its_end => refusal,
-            Some(_) => Error::new(
-                "the program stopped before any launch that can be checked; see its output above",
-            ),
-            None => Error::new("the program never opened the device, so nothing was recorded"),
-        })
+        self.spool.disable_cleanup(false);
+        if saved.iter().any(|(_, refusal)| refusal.is_none()) {
+            return Ok(saved.into_iter().map(|(path, _)| path).collect());
+        }
+        let Some((path, Some(refusal))) = saved.first() else {
+            return Err(Error::new("the program never opened the device, so nothing was recorded"));
+        };
+        let why = match is_idle && !ran_to_its_end {
+            true => {
+                "the program stopped before any launch that can be checked; see its output above"
+            }
+            false => refusal,
+        };
+        Err(Error::new(format!("{why}. The recording is kept as {}", path.display())))
     }
 
-    fn keep(&self, packed: &Path, recording: &Recording, number: usize) -> Result<PathBuf, Error> {
+    /// Saves a session, and returns its path with the reason why it cannot be read, if any.
+    fn keep(&self, session: Session, number: usize) -> Result<(PathBuf, Option<String>), Error> {
         let numbered = || format!("{}.{number}.tthost.zst", recording::name_of(&self.output));
         let path =
             if number == 1 { self.output.clone() } else { self.output.with_file_name(numbered()) };
-        fs::rename(packed, &path).map_err(at(&path))?;
-        kernels::save(recording, &path, &caches()).map_err(at(&path))?;
-        Ok(path)
+        session.save(&path).map_err(at(&path))?;
+        Ok((path, session.refusal()))
     }
 }
 
@@ -151,7 +165,7 @@ fn compress(raw: &Path, packed: &Path, end_status: u64) -> io::Result<()> {
     };
     let mut bytes = Vec::new();
     loop {
-        match recording::read_record(&mut reader, &mut bytes) {
+        match host_log::read_record(&mut reader, &mut bytes) {
             Ok((END, _)) => break,
             Ok((kind, address)) => write(kind, address, &bytes)?,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,

@@ -1,12 +1,13 @@
 //! A RISC-V core on its tile: fetches, and routes loads and stores.
 
-use super::{polls, registers, sync_unit, thread};
+use super::{core_stores, polls, registers, sync_unit, thread};
 use crate::arch::CoreId;
 use crate::memory::{Ram, Word};
 use crate::riscv::{Effect, Load};
 use crate::tile::Tile;
 use crate::tile::address::Region;
 use crate::tile::agents::{Attempt, Processor, Stop, known};
+use crate::tile::core::Proof;
 use crate::tile::sync_unit::SemaphoreOp;
 use crate::trace::Tracer;
 
@@ -34,6 +35,11 @@ fn apply(
     word: u32,
 ) -> Attempt {
     let index = core.index();
+    if let Some((cycle, who, _)) = tile.cores[index].pending_proof
+        && tracer.cycle(who.agent) >= cycle
+    {
+        core_stores::settle(tile, tracer, core);
+    }
     match effect {
         Effect::Nothing => {}
         Effect::Call => tile.cores[index].enter_function(pc, &mut tracer.sites),
@@ -59,13 +65,17 @@ fn apply(
             tile.cores[index].cpu.advance();
         }
         // With no firmware to return to, `ebreak` is how a program ends.
-        Effect::Break if !tile.has_launched => return Err(Stop::Halted),
+        Effect::Break if tile.cores[index].ends_at_break => return Err(Stop::Halted),
         Effect::Break => {
             let reason = "the core stops at `ebreak`, as a failed assertion does";
             return Err(Stop::Abandoned(reason.into()));
         }
+        // Or it says that it has finished, and waits for the host to reset it.
+        Effect::Spin if !tile.has_launched && tile.cores[index].has_signed_off => {
+            return Err(Stop::Halted);
+        }
         Effect::Spin => return Err(Stop::JumpsToItself),
-        Effect::UnknownOperand(operand) => return Err(Stop::unknown_operand(operand)),
+        Effect::UnknownOperand(operand) => return Err(Stop::UnknownOperand(operand)),
         Effect::NotModelled => {
             return Err(Stop::not_modelled(format!(
                 "the RISC-V instruction {word:#010x} at {pc:#x}"
@@ -82,7 +92,14 @@ fn load(tile: &mut Tile, tracer: &mut Tracer, core: CoreId, load: Load) -> Attem
         Region::L1 => polls::load_l1(tile, tracer, core, load),
         Region::ClockLow => Ok(Word::new(cycle as u32)),
         Region::ClockHigh => Ok(Word::new((cycle >> 32) as u32)),
-        Region::TensixSync => thread::tensix_sync(tile, tracer, core).map(|()| Word::new(0)),
+        Region::TensixSync => {
+            core_stores::tensix_sync(tile, tracer, core, load).map(|()| Word::new(0))
+        }
+        // A push is expanded at once, so there is nothing to wait for.
+        Region::MopSync => {
+            core_stores::prove_by(tile, tracer, core, load, Proof::MopsDone);
+            Ok(Word::new(0))
+        }
         Region::Mailbox(from) => tile.mailboxes.receive(tracer, tile.core_issuer(core), from, core),
         Region::NotModelled(part) => Err(direct_access(part)),
         _ => polls::load_register(tile, tracer, core, load),
@@ -104,6 +121,11 @@ fn store(
             tile.cores[core.index()].local_ram.store(offset, bytes, value);
         }
         (Region::L1, _) => {
+            // Firmware tells of a kernel's end by its flags.
+            if !who.in_kernel() {
+                tile.noc.end_kernel(tracer, core);
+            }
+            tile.cores[core.index()].has_signed_off = true;
             let change = |ram: &mut Ram| ram.store(address, bytes, value);
             tile.l1.store(tracer, who, address, bytes, change, None);
         }
@@ -112,19 +134,19 @@ fn store(
         }
         (Region::MopConfig(index), Some(thread)) => {
             let word = known(value, "a Tensix instruction")?;
-            tile.threads[thread].frontend.set_mop_config(index, word);
+            core_stores::store_mop(tile, tracer, thread, index, word);
         }
         (Region::Semaphore(index), Some(_)) => {
             let (label, op) = match known(value, "a semaphore operation")? & 1 {
                 0 => ("semaphore_post", SemaphoreOp::Post),
                 _ => ("semaphore_get", SemaphoreOp::Get),
             };
+            tracer.cover(tile.cores[core.index()].location());
             sync_unit::change_semaphore(tile, tracer, who.labelled(label), index, op);
         }
         (Region::Mailbox(to), _) => tile.mailboxes.send(tracer, who, core, to, value)?,
-        (Region::Gpr(index), thread) => {
-            tile.threads[thread.unwrap_or(index / 64)].gprs[index % 64] = value;
-        }
+        (Region::Gpr(index), _) => core_stores::store_gpr(tile, tracer, core, index, value),
+        (Region::Config(index), _) => core_stores::store_config(tile, tracer, core, index, value),
         (Region::Noc { noc, offset }, _) if tile.noc.is_send_register(offset) => {
             if value.bits & 1 != 0 {
                 tile.noc.send(tracer, at_instruction, core, noc, offset)?;

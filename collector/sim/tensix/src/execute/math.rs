@@ -3,15 +3,16 @@
 
 use trace_formats::AccessKind::{self, Read, Write};
 
-use super::Instruction;
+use super::{Instruction, read_config, sfpu};
 use crate::arch::{Arch, bit};
 use crate::latency;
 use crate::opcode::*;
 use crate::tile::Tile;
 use crate::tile::agents::Attempt;
 use crate::tile::config::{Config, ThreadConfig};
+use crate::tile::config_fields::Reader;
 use crate::tile::dest::{Dest, DestRwc, HALF_ROWS, ROWS};
-use crate::tile::src_banks::{SrcCondition, selected_srcs};
+use crate::tile::src_banks::{Banks, SrcCondition, selected_srcs};
 use crate::tile::thread::Thread;
 use crate::trace::{Issuer, RangeAccess, Sequence, Tracer, WorkQueue};
 
@@ -41,25 +42,64 @@ pub fn execute_on_fpu(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruc
         _ => 0,
     };
     tile.src.wait_for(tracer, who, selected_srcs(needed).map(SrcCondition::FpuBankValid))?;
+    access_srcs(tile, tracer, instruction, needed);
     let dest = tile.dest(thread);
     let state = &mut tile.threads[thread];
     match instruction.opcode() {
-        CLEARDVALID => clear_dvalid(tile, tracer, instruction),
+        CLEARDVALID => {
+            state.last_fpu_work = start(tracer, who);
+            clear_dvalid(tile, tracer, instruction);
+        }
         ZEROACC if instruction.bit(20) => clear_half_or_all(dest, state, tracer, instruction),
         _ => {
             state.last_fpu_work = start(tracer, who);
             access_dest(dest, &tile.config, state, tracer, instruction);
         }
     }
+    let reader = match instruction.opcode() {
+        MVMUL..=DOTPV | ELWSUB | GMPOOL | GAPOOL | MOVD2A | MOVD2B => Some(Reader::Fpu),
+        MOVA2D | MOVB2D | MOVDBGA2D | MOVB2A => Some(Reader::FpuMove),
+        _ => None,
+    };
+    if let Some(reader) = reader {
+        read_config(tile, tracer, instruction, reader, WorkQueue::Math);
+    }
     let kept_valid = tile.threads[thread].config.read(tile.arch.config.thread_clear_dvalid_disable);
     for src in selected_srcs(released) {
         if !bit(kept_valid, src as u32) {
             tile.src.clear_valid(tracer, who, src);
         }
-        tile.src.flip_fpu_bank(src);
+        flip(tile, thread, src);
         tile.refresh_wait_gates();
     }
     Ok(())
+}
+
+/// Turns the FPU to the other bank of a Src. The hardware does that as the instruction finishes.
+fn flip(tile: &mut Tile, thread: usize, src: usize) {
+    let thread = &mut tile.threads[thread];
+    thread.last_releases[src] = thread.last_fpu_work;
+    tile.src.flip_fpu_bank(src);
+}
+
+/// Records the banks that an FPU instruction touches. It has waited for the Srcs of `needed`.
+fn access_srcs(tile: &Tile, tracer: &mut Tracer, instruction: Instruction, needed: u32) {
+    let (read, written, banks) = match instruction.opcode() {
+        SETRWC => return,
+        MOVD2A => (0, SRC_A, Banks::Fpus),
+        MOVD2B => (0, SRC_B, Banks::Fpus),
+        MOVB2A => (SRC_B, SRC_A, Banks::Fpus),
+        TRNSPSRCB | SHIFTXA | SHIFTXB => (0, needed, Banks::Fpus),
+        ZEROSRC if instruction.bit(2) => (0, instruction.bits(1, 0), Banks::Both),
+        ZEROSRC if instruction.bit(3) => (0, instruction.bits(1, 0), Banks::Fpus),
+        ZEROSRC => (0, instruction.bits(1, 0), Banks::Unpackers),
+        _ => (needed, 0, Banks::Fpus),
+    };
+    for (kind, srcs) in [(Read, read), (Write, written)] {
+        for src in selected_srcs(srcs).filter(|_| instruction.who.in_kernel()) {
+            tracer.access(instruction.who, tile.src.access(kind, src, banks));
+        }
+    }
 }
 
 pub fn execute_on_sfpu(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) {
@@ -67,6 +107,10 @@ pub fn execute_on_sfpu(tile: &mut Tile, tracer: &mut Tracer, instruction: Instru
     let thread = &mut tile.threads[instruction.thread];
     thread.last_sfpu_work = start(tracer, instruction.who);
     access_dest(dest, &tile.config, thread, tracer, instruction);
+    sfpu::record_registers(tile, tracer, instruction);
+    if matches!(instruction.opcode(), SFPLOAD | SFPSTORE | SFPLOADMACRO) {
+        read_config(tile, tracer, instruction, Reader::Sfpu, WorkQueue::Math);
+    }
 }
 
 fn start(tracer: &mut Tracer, who: Issuer) -> Sequence {
@@ -83,7 +127,7 @@ fn clear_dvalid(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) 
     for src in srcs {
         tile.src.clear_valid(tracer, instruction.who, src);
         if flips {
-            tile.src.flip_fpu_bank(src);
+            flip(tile, instruction.thread, src);
         }
         tile.refresh_wait_gates();
     }
@@ -125,12 +169,14 @@ fn access_dest(
     let rows = |kind: AccessKind, count: u32| {
         let base =
             thread.config.read(MATH_OFFSET) + config.read(&thread.config, ROW_BASE).bits % ROWS;
-        Some(dest.rows(kind, base, thread.dest_rwc.row + instruction.word % ROWS, count))
+        Some(dest.rows(kind, base + thread.dest_rwc.row + instruction.word % ROWS, count))
     };
     let access = match instruction.opcode() {
         SETRWC | INCRWC => return move_rwc(&mut thread.dest_rwc, instruction),
         MVMUL..=DOTPV | ELWSUB => rows(Write, 8),
         GMPOOL | GAPOOL | SFPSTORE | SFPLOADMACRO => rows(Write, 4),
+        // Kernels load a constant register to apply an address mode and nothing else.
+        SFPLOAD if instruction.bit(23) => None,
         SFPLOAD => rows(Read, 4),
         MOVD2A | MOVD2B => rows(Read, if instruction.bit(13) { 4 } else { 1 }),
         MOVA2D | MOVDBGA2D => rows(Write, if instruction.bit(13) { 8 } else { 1 }),
@@ -194,5 +240,5 @@ fn cleared_face(
     let is_relative = is_blackhole && !bit(config.read(thread, DEST_ACCESS).bits, 3);
     let is_in_upper_half = thread.read(MATH_OFFSET) % ROWS >= half;
     let row = if is_relative && is_in_upper_half { row | half } else { row };
-    Some(dest.rows(Write, row, 0, FACE_ROWS))
+    Some(dest.rows(Write, row, FACE_ROWS))
 }

@@ -6,10 +6,12 @@
 pub mod boot;
 mod config_unit;
 mod core;
+mod core_stores;
 mod math;
 pub mod polls;
 pub mod registers;
 mod scalar_unit;
+mod sfpu;
 mod sync_unit;
 mod thread;
 mod transfers;
@@ -17,10 +19,13 @@ mod transfers;
 use trace_device::Taint;
 use trace_device::run::{InstructionLog, Turn};
 
+pub use self::sync_unit::receive_stores;
 use crate::arch::{CoreId, bit, bits};
 use crate::tile::Tile;
-use crate::tile::agents::{Attempt, Processor};
-use crate::trace::{Issuer, Tracer};
+use crate::tile::agents::{Attempt, Processor, Stop};
+use crate::tile::config_accesses::Started;
+use crate::tile::config_fields::Reader;
+use crate::trace::{Issuer, Tracer, WorkQueue};
 use crate::{opcode, riscv};
 
 /// A Tensix instruction at a thread's wait gate.
@@ -50,6 +55,36 @@ impl Instruction {
     }
 }
 
+/// Records the configuration that an instruction reads, which has just started on `unit`.
+fn read_config(
+    tile: &mut Tile,
+    tracer: &mut Tracer,
+    instruction: Instruction,
+    reader: Reader,
+    unit: WorkQueue,
+) {
+    let Instruction { who, thread, .. } = instruction;
+    if who.in_kernel() {
+        let started = Started { who, thread, reader, unit };
+        tile.config_accesses.read(tracer, started, &tile.config, &tile.threads[thread].config);
+    }
+}
+
+/// Gives a stop at an unknown operand its reason.
+fn explained(tile: &Tile, stop: Stop) -> Stop {
+    let Stop::UnknownOperand(operand) = stop else { return stop };
+    let unwritten = tile.l1.provenance.as_ref().and_then(|it| it.first_unwritten);
+    Stop::Abandoned(match unwritten {
+        Some(address) => format!(
+            "{operand} depends on computed data, or on L1 that nothing wrote, such as the word at \
+             {address:#x}; state such words under \"l1\" in the launch file"
+        ),
+        None => format!(
+            "{operand} depends on computed data, which a model with no arithmetic cannot know"
+        ),
+    })
+}
+
 /// Runs an agent to its next event on an object or its next NoC request, for at most `budget`
 /// instructions.
 pub fn take_turn(
@@ -73,7 +108,7 @@ pub fn take_turn(
             }
         };
         if let Err(stop) = attempt {
-            tile.agents.stop(processor, tile.issuer(processor), stop);
+            tile.agents.stop(processor, tile.issuer(processor), explained(tile, stop));
             break;
         }
         steps += 1;

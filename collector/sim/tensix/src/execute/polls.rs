@@ -5,12 +5,14 @@
 
 use trace_formats::{AccessKind, Op, Until};
 
+use super::core_stores;
 use crate::arch::CoreId;
 use crate::memory::Word;
 use crate::poll::{Course, Poll, Prediction};
 use crate::riscv::Load;
 use crate::tile::address::Region;
 use crate::tile::agents::{Attempt, Processor, Stop};
+use crate::tile::core::Proof;
 use crate::tile::{Tile, noc};
 use crate::trace::{SyncObject, Tracer};
 
@@ -42,14 +44,18 @@ pub(super) fn load_l1(
     if tile.l1.is_firmware_flag(address) {
         gets_past(tile, core, load, value)?;
         tile.l1.acquire_firmware_flags(tracer, who, address, bytes);
-        return Ok(value);
+        let may_be_data =
+            tile.l1.provenance.is_some() && !is_polling_instruction(tile, core, load, value);
+        return Ok(if !may_be_data || tile.l1.note_load(address) { value } else { Word::UNKNOWN });
     }
     if is_polling_instruction(tile, core, load, value) {
         tile.l1.add_flag_word(address);
     }
     if tile.l1.is_data(address) {
         tracer.access(who, tile.l1.range(AccessKind::Read, address, bytes));
-    } else if gets_past(tile, core, load, value)? {
+        return Ok(if tile.l1.note_load(address) { value } else { Word::UNKNOWN });
+    }
+    if gets_past(tile, core, load, value)? {
         let until = Poll { tile, core, load }.flag_condition();
         tile.l1.acquire_flag_word(tracer, who.labelled("semaphore wait"), address & !3, until);
     }
@@ -93,6 +99,15 @@ pub(super) fn load_register(
             }
         }
         Region::Noc { noc, offset } => tile.noc.record_barrier(tracer, who, core, noc, offset),
+        region @ (Region::Config(_) | Region::Gpr(_)) if who.in_kernel() => {
+            if is_polling_instruction(tile, core, load, value) {
+                core_stores::follow_thread(tile, tracer, core);
+            }
+            if let Region::Config(index) = region {
+                tile.cores[core.index()].loaded_config = Some(index);
+            }
+            core_stores::prove_by(tile, tracer, core, load, Proof::StoresDone);
+        }
         _ => {}
     }
     Ok(value)

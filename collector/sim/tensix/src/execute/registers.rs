@@ -18,10 +18,10 @@ pub fn write(
     match Region::of(address, tile.arch) {
         Region::BufferCounter(number, counter) => {
             let value = known(value, "a page count")?;
-            let thread = tile.agents.thread_of(who.agent).map(|thread| &tile.threads[thread]);
+            let thread = tile.agents.thread_of(who.agent).map(|it| &mut tile.threads[it]);
             tile.buffers.write(tracer, who, number, counter, value, thread.zip(Some(&mut tile.l1)));
         }
-        Region::Config(index) => tile.config.write_mapped(index, value),
+        Region::Config(index) => _ = tile.config.write_mapped(index, value),
         Region::Noc { noc, offset } => tile.noc.write(noc, offset, value),
         Region::Register if address == SOFT_RESET => {
             boot::soft_reset(tile, tracer, who, known(value, "a reset")?);

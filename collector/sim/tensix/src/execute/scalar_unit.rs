@@ -1,11 +1,15 @@
 //! The Scalar Unit, as far as page counts and addresses go through a thread's registers.
 
-use super::Instruction;
+use trace_formats::AccessKind::{Read, Write};
+
+use super::{Instruction, config_unit};
 use crate::arch::Arch;
 use crate::memory::Word;
 use crate::opcode::*;
+use crate::tile::Tile;
 use crate::tile::address::{LOCAL_RAM, Region};
 use crate::tile::agents::{Attempt, Stop};
+use crate::trace::{RangeAccess, Tracer, footprint_of};
 
 /// Runs an instruction that changes nothing but registers. Those on address counters do nothing.
 pub fn execute(gprs: &mut [Word; 64], instruction: Instruction) {
@@ -32,6 +36,32 @@ pub fn execute(gprs: &mut [Word; 64], instruction: Instruction) {
         }
         LOADREG => gprs[instruction.index(23, 18)] = Word::UNKNOWN,
         _ => {}
+    }
+}
+
+/// Records an instruction's use of the registers that its core stores to as well.
+pub fn record_gprs(tile: &Tile, tracer: &mut Tracer, instruction: Instruction) {
+    let shared = tile.sharing.stored_gprs[instruction.thread];
+    if shared == 0 || !instruction.who.in_kernel() {
+        return;
+    }
+    let gpr = |low| 1u64 << instruction.bits(low + 5, low);
+    let (read, written) = match instruction.opcode() {
+        SETDMAREG => (0, gpr(1)),
+        ADDDMAREG..=CMPDMAREG => (gpr(0) | if instruction.bit(23) { 0 } else { gpr(6) }, gpr(12)),
+        STOREREG => (gpr(18), 0),
+        LOADREG => (0, gpr(18)),
+        RDCFG => (0, gpr(16)),
+        _ => match config_unit::copied_gprs(&tile.config, instruction) {
+            Some((gprs, _)) => (gprs.map(|index| 1 << index).sum(), 0),
+            None => return,
+        },
+    };
+    for (kind, mask) in [(Read, read & shared), (Write, written & shared)] {
+        if mask != 0 {
+            let access = RangeAccess::within(kind, tile.memories.gprs[instruction.thread]);
+            tracer.access_to(instruction.who, access, footprint_of([(0, mask)]));
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The Sync Unit's instructions on semaphores, and the waits that it latches.
 
 use trace_device::ones;
-use trace_formats::Until;
+use trace_formats::{Op, Until};
 
 use super::Instruction;
 use crate::arch::{StallConditions, bit};
@@ -12,7 +12,7 @@ use crate::tile::src_banks::SrcBanks;
 use crate::tile::sync_unit::{SemaphoreOp, Semaphores};
 use crate::tile::thread::Thread;
 use crate::tile::wait_gate::{BLOCKS_FPU, Condition, SemWait, StallWait};
-use crate::trace::{Issuer, Sequence, Tracer, WorkQueue};
+use crate::trace::{Issuer, Sequence, SyncObject, Tracer, WorkQueue};
 
 /// STALLWAIT's conditions for the two unpackers.
 const UNPACKER_CONDITIONS: [u32; 2] = [1 << 1, 1 << 2];
@@ -43,15 +43,10 @@ pub fn change_semaphores(tile: &mut Tile, tracer: &mut Tracer, instruction: Inst
 }
 
 /// STALLWAIT and SEMWAIT.
-pub fn latch_wait(tile: &mut Tile, tracer: &Tracer, instruction: Instruction) -> Attempt {
+pub fn latch_wait(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) -> Attempt {
     let thread = &mut tile.threads[instruction.thread];
     let condition = match instruction.opcode() {
-        STALLWAIT => Condition::Units(stall_wait(
-            &tile.arch.stall,
-            thread,
-            tracer.sequence,
-            instruction.word,
-        )),
+        STALLWAIT => Condition::Units(stall_wait(&tile.arch.stall, thread, tracer, instruction)),
         _ if instruction.bits(1, 0) == 0 => {
             return Err(Stop::Abandoned("a SEMWAIT with no condition is undefined".into()));
         }
@@ -72,13 +67,32 @@ fn nonzero_or(field: u32, default: u32) -> u32 {
     if field == 0 { default } else { field }
 }
 
-/// What the STALLWAIT `word` waits for, when the newest work of all is `newest`.
-fn stall_wait(masks: &StallConditions, thread: &Thread, newest: Sequence, word: u32) -> StallWait {
+/// Whether `word` is a STALLWAIT for its core's stores.
+pub fn awaits_core_stores(masks: &StallConditions, word: u32) -> bool {
+    word >> 24 == STALLWAIT && word & masks.core_stores != 0
+}
+
+/// What a STALLWAIT waits for.
+fn stall_wait(
+    masks: &StallConditions,
+    thread: &Thread,
+    tracer: &mut Tracer,
+    Instruction { who, word, .. }: Instruction,
+) -> StallWait {
+    let newest = tracer.sequence;
     let conditions = nonzero_or(word & masks.all, masks.default);
     let if_named = |mask: u32, work: Sequence| if conditions & mask != 0 { work } else { 0 };
     let fpu = if_named(masks.fpu, thread.last_fpu_work);
     let sfpu = if_named(masks.sfpu, thread.last_sfpu_work);
+    // Until the instruction that released a bank has finished, the FPU still points at that bank,
+    // which is valid.
+    let mut is_stale = |src: usize| {
+        let release = thread.last_releases[src];
+        release > fpu.max(sfpu) && !tracer.is_drained(who.agent, WorkQueue::Math, release)
+    };
     StallWait {
+        stale_srcs: u32::from(is_stale(0)) | u32::from(is_stale(1)) << 1,
+        core_stores: awaits_core_stores(masks, word),
         unpackers: UNPACKER_CONDITIONS.map(|mask| if_named(mask, newest)),
         packer: if_named(masks.packer, newest),
         math: fpu.max(sfpu),
@@ -99,9 +113,22 @@ pub fn pass_wait_gate(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruc
     let who = Issuer { agent: instruction.who.agent, ..wait.who };
     match wait.condition {
         Condition::Semaphores(wait) => record_semwait(&tile.semaphores, tracer, who, wait),
-        Condition::Units(wait) => record_stallwait(&tile.src, tracer, who, wait),
+        Condition::Units(wait) => {
+            record_stallwait(&tile.src, tracer, who, wait);
+            if wait.core_stores {
+                receive_stores(tile, tracer, who, instruction.thread);
+            }
+        }
     }
     Ok(())
+}
+
+/// Orders a thread after the stores of its core that its STALLWAITs so far have asked for.
+pub fn receive_stores(tile: &mut Tile, tracer: &mut Tracer, who: Issuer, thread: usize) {
+    for _ in 0..std::mem::take(&mut tile.threads[thread].unreceived_stores) {
+        let stores = tracer.object(tile.name, SyncObject::CoreStores(thread));
+        tracer.wait(who, stores, Op::Receive);
+    }
 }
 
 fn record_semwait(semaphores: &Semaphores, tracer: &mut Tracer, who: Issuer, wait: SemWait) {
@@ -119,5 +146,6 @@ fn record_stallwait(src: &SrcBanks, tracer: &mut Tracer, who: Issuer, wait: Stal
     }
     tracer.drain(who, WorkQueue::Packer, wait.packer);
     tracer.drain(who, WorkQueue::Math, wait.math);
-    wait.src_conditions().for_each(|condition| src.acquire(tracer, who, condition));
+    let proved = StallWait { src_bits: wait.src_bits & !(wait.stale_srcs << 2), ..wait };
+    proved.src_conditions().for_each(|condition| src.acquire(tracer, who, condition));
 }

@@ -3,14 +3,14 @@
 use trace_formats::Op;
 
 use super::{Instruction, config_unit, math, registers, scalar_unit, sync_unit, transfers};
-use crate::arch::CoreId;
+use crate::arch::{CoreId, bit};
 use crate::opcode::*;
 use crate::tile::Tile;
 use crate::tile::agents::{Attempt, Processor, Stop};
-use crate::trace::{Issuer, Sequence, SyncObject, Tracer, WorkQueue};
-
-const UNITS: [WorkQueue; 4] =
-    [WorkQueue::Unpacker(0), WorkQueue::Unpacker(1), WorkQueue::Packer, WorkQueue::Math];
+use crate::tile::core::PushedMop;
+use crate::tile::expanders::MOP;
+use crate::tile::frontend::QueuedInstruction;
+use crate::trace::{Issuer, SyncObject, Tracer, WorkQueue};
 
 /// Queues an instruction for a TRISC's own thread. One from BRISC runs at once on `named_thread`,
 /// as BRISC's own work.
@@ -21,6 +21,9 @@ pub fn push(
     named_thread: usize,
     word: u32,
 ) -> Attempt {
+    if matches!(word >> 24, ATGETM | ATRELM | SEMINIT..=SEMWAIT) {
+        tracer.cover(tile.cores[id.index()].location());
+    }
     let Some(thread) = id.thread() else {
         return execute_at_once(tile, tracer, id, named_thread, word);
     };
@@ -30,14 +33,30 @@ pub fn push(
     if frontend.is_full() {
         return Err(Stop::Wait(SyncObject::ThreadIdle(thread), None));
     }
-    let first = frontend.push(tile.arch, word, core.location(), tracer.cycle(who.agent));
-    // Most pushes follow each other directly, and the thread is already ordered after all else.
-    let has_unpublished_records = tracer.record_count(who.agent) != core.published_records;
-    if let Some(first) = first.filter(|_| has_unpublished_records) {
-        first.has_edge = true;
-        let fifo = tracer.object(tile.name, SyncObject::InstructionFifo(thread));
-        tracer.signal(who.labelled("push"), fifo, Op::Send, None);
-        core.published_records = tracer.record_count(who.agent);
+    let queued = frontend.push(tile.arch, word, core.location(), tracer.cycle(who.agent));
+    for (index, instruction) in queued.enumerate() {
+        let awaits_stores = sync_unit::awaits_core_stores(&tile.arch.stall, instruction.word);
+        if awaits_stores && std::mem::take(&mut core.has_unawaited_store) {
+            instruction.awaits_stores = true;
+            let stores = tracer.object(tile.name, SyncObject::CoreStores(thread));
+            tracer.signal(who.labelled("STALLWAIT"), stores, Op::Send, Some(WorkQueue::CoreStores));
+        }
+        // Most pushes follow each other directly, and the thread is already ordered after all else.
+        if index == 0 && tracer.record_count(who.agent) != core.published_records {
+            instruction.has_edge = true;
+            let fifo = tracer.object(tile.name, SyncObject::InstructionFifo(thread));
+            tracer.signal(who.labelled("push"), fifo, Op::Send, None);
+            core.published_records = tracer.record_count(who.agent);
+        }
+    }
+    core.has_signed_off = false;
+    if word >> 24 == MOP {
+        core.mop = Some(PushedMop {
+            who: who.labelled("MOP"),
+            first_word: if bit(word, 23) { 0 } else { 1 },
+            pushed: frontend.pushed_count(),
+            waits: tracer.wait_count(who.agent),
+        });
     }
     Ok(())
 }
@@ -49,29 +68,16 @@ fn execute_at_once(
     thread: usize,
     word: u32,
 ) -> Attempt {
+    // A core is too slow to push the next instruction within a cycle.
+    tile.config_accesses.fresh[thread] = None;
     if word >> 24 == NOP {
         return Ok(());
     }
     let who = tile.core_issuer(core).labelled(mnemonic(word));
     execute(tile, tracer, Instruction { who, thread, word }).map_err(|stop| match stop {
-        Stop::Abandoned(_) => stop,
+        Stop::Abandoned(_) | Stop::UnknownOperand(_) => stop,
         _ => Stop::Abandoned(format!("{} pushes {word:#010x}, which has to wait", core.name())),
     })
-}
-
-/// A core's wait for its thread and that thread's units to finish.
-pub fn tensix_sync(tile: &Tile, tracer: &mut Tracer, id: CoreId) -> Attempt {
-    let Some(thread) = id.thread() else { return Ok(()) };
-    if !tile.threads[thread].frontend.is_empty() {
-        return Err(Stop::Wait(SyncObject::ThreadIdle(thread), None));
-    }
-    let core = tile.core_issuer(id).labelled("tensix_sync");
-    let idle = tracer.object(tile.name, SyncObject::ThreadIdle(thread));
-    let who = Issuer { agent: tile.agents.id(Processor::Thread(thread)), ..core };
-    UNITS.into_iter().for_each(|unit| tracer.drain(who, unit, Sequence::MAX));
-    tracer.release(who, idle, None);
-    tracer.acquire(core, idle);
-    Ok(())
 }
 
 /// Runs a thread's next instruction.
@@ -80,14 +86,18 @@ pub fn step(tile: &mut Tile, tracer: &mut Tracer, thread: usize) -> Attempt {
     let Some(next) = tile.threads[thread].frontend.next_mut() else {
         return Err(Stop::Wait(SyncObject::InstructionFifo(thread), Some(Op::Receive)));
     };
-    let word = next.word;
+    let QueuedInstruction { word, awaits_stores, follows_nop, .. } = *next;
     let who = Issuer { agent, location: Some(next.location), label: mnemonic(word) };
     tracer.advance_to(agent, next.cycle);
     if std::mem::take(&mut next.has_edge) {
         let fifo = tracer.object(tile.name, SyncObject::InstructionFifo(thread));
         tracer.wait(who, fifo, Op::Receive);
     }
+    if follows_nop {
+        tile.config_accesses.fresh[thread] = None;
+    }
     execute(tile, tracer, Instruction { who, thread, word })?;
+    tile.threads[thread].unreceived_stores += u32::from(awaits_stores);
     tracer.spend(agent, 1);
     let frontend = &mut tile.threads[thread].frontend;
     let was_full = frontend.is_full();
@@ -114,6 +124,9 @@ fn execute(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) -> At
         }
         _ => dispatch(tile, tracer, instruction)?,
     }
+    if instruction.opcode() != WRCFG {
+        tile.config_accesses.fresh[thread] = None;
+    }
     if let Some(history) = &mut tile.threads[thread].history {
         history.push(word);
     }
@@ -123,6 +136,7 @@ fn execute(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) -> At
 /// Runs an instruction of any unit but the Sync Unit.
 fn dispatch(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) -> Attempt {
     let Instruction { who, thread, word } = instruction;
+    scalar_unit::record_gprs(tile, tracer, instruction);
     match instruction.opcode() {
         UNPACR => transfers::unpack(tile, tracer, instruction)?,
         UNPACR_NOP => transfers::unpack_nothing(tile, tracer, instruction)?,
@@ -142,7 +156,7 @@ fn dispatch(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) -> A
             registers::write(tile, tracer, who, address, value)?;
         }
         REG2FLOP | 0xB0..=0xB8 => {
-            config_unit::execute(&mut tile.config, &mut tile.threads[thread], instruction);
+            config_unit::execute(tile, tracer, instruction);
         }
         // The range has the address counters and the arithmetic.
         NOP | 0x05 | SETDMAREG | 0x50..=0x5E | DMANOP | LOADREG => {

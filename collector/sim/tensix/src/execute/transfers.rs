@@ -2,14 +2,15 @@
 
 use trace_formats::AccessKind::{self, Read, Write};
 
-use super::Instruction;
+use super::{Instruction, read_config};
 use crate::arch::{bit, bits};
 use crate::latency;
 use crate::tile::Tile;
 use crate::tile::agents::{Attempt, Processor, Stop};
 use crate::tile::config::{Config, ThreadConfig};
+use crate::tile::config_fields::Reader;
 use crate::tile::dest::{Dest, ROWS};
-use crate::tile::src_banks::{SrcCondition, selected_srcs};
+use crate::tile::src_banks::{Banks, SrcCondition, selected_srcs};
 use crate::tile::thread::{Thread, Transfer};
 use crate::trace::{RangeAccess, Tracer, WorkQueue};
 
@@ -48,18 +49,19 @@ pub fn unpack(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) ->
     };
     // An unpack to Dest waits for SrcA's bank too.
     tile.src.wait_for(tracer, who, [SrcCondition::UnpackerBankFree(src)])?;
+    let unpacks_zeros = instruction.bit(4);
+    let reader = Reader::Unpacker { src, context, reads_l1: !unpacks_zeros };
     let context = context.unwrap_or(0);
     let word = |index| tile.config.read(thread_config, layout.unpack_address[src] + index).bits;
     let header = word(context).wrapping_add(word(16 + context % 4) & 0xFFFF);
-    let unpacks_zeros = instruction.bit(4);
     let kind = (!unpacks_zeros).then_some(Read);
     start(tile, tracer, instruction, WorkQueue::Unpacker(src), header, kind);
+    read_config(tile, tracer, instruction, reader, WorkQueue::Unpacker(src));
     if uses_contexts && uses_counter {
         step_context_counter(&tile.config, &mut tile.threads[thread], src, context);
     }
-    if let Some(rows) = dest_rows {
-        tracer.access(who, rows.on(WorkQueue::Unpacker(0)));
-    }
+    let target = dest_rows.unwrap_or(tile.src.access(Write, src, Banks::Unpackers));
+    tracer.access(who, target.on(WorkQueue::Unpacker(src)));
     if instruction.bit(6) {
         tile.src.set_valid(tracer, who, src);
         tile.refresh_wait_gates();
@@ -99,7 +101,7 @@ fn unpacked_rows(
         addresses.ok_or_else(|| Stop::not_modelled("unpacking to Dest at a computed address"))?;
     // The address counts numbers, 16 to a row, and the first four rows are skipped.
     let row = ((addresses >> (context % 2 * 16) & 0xFFFF) / 16 + ROWS - 4) % ROWS;
-    Ok(Some(dest.rows(Write, row, 0, TILE_ROWS)))
+    Ok(Some(dest.rows(Write, row, TILE_ROWS)))
 }
 
 /// UNPACR_NOP, in the forms that zero a bank or hand it over.
@@ -112,7 +114,13 @@ pub fn unpack_nothing(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruc
             true => SrcCondition::UnpackerBankFree(src),
             false => SrcCondition::FpuBankFree(src),
         };
-        tile.src.wait_for(tracer, instruction.who, [condition])?;
+        let who = instruction.who;
+        tile.src.wait_for(tracer, who, [condition])?;
+        let zeroes_both = instruction.bit(if is_blackhole { 4 } else { 3 });
+        let banks = if zeroes_both { Banks::Both } else { Banks::Unpackers };
+        let unit = WorkQueue::Unpacker(src);
+        tracer.start(who.agent, unit, 0, 0);
+        tracer.access(who, tile.src.access(Write, src, banks).on(unit));
     }
     let hands_over = if is_blackhole { instruction.bit(8) } else { instruction.bits(2, 0) == 7 };
     if hands_over { set_dvalid(tile, tracer, instruction, 1 << src) } else { Ok(()) }
@@ -151,6 +159,10 @@ pub fn pack(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) -> A
     let is_flush = instruction.bit(1);
     let packs_zeros = instruction.bit(12);
     start(tile, tracer, instruction, WorkQueue::Packer, header, (!is_flush).then_some(Write));
+    if !is_flush {
+        let reader = Reader::Packers(instruction.bits(11, 8));
+        read_config(tile, tracer, instruction, reader, WorkQueue::Packer);
+    }
     if !is_flush && !packs_zeros {
         let rows = tile.dest(instruction.thread).packed_from(offset);
         tracer.access(instruction.who, rows.on(WorkQueue::Packer));
@@ -176,8 +188,8 @@ fn start(
     if has_buffers {
         let thread = &mut tile.threads[instruction.thread];
         let number = thread.frontend.retired_count() + 1;
-        thread.last_transfers.insert(unit, Transfer { who, sequence, number, address });
-        tracer.add_placeholder(who.agent, unit);
+        thread.add_transfer(unit, Transfer { who, sequence, number, address });
+        tracer.add_placeholder(who.agent, unit, address);
     }
     // A unit whose address was never set, or has offsets that are not followed, may seem to point
     // at flags or past L1. That must not become a finding.
@@ -185,7 +197,9 @@ fn start(
     if let Some(kind) = kind.filter(|_| points_at_data) {
         tracer.access(who, tile.l1.range(kind, address, FIRST_BYTES).on(unit));
         if kind == Write {
-            tile.l1.ram.forget(address, if has_buffers { FIRST_BYTES } else { TILE_BYTES });
+            let bytes = if has_buffers { FIRST_BYTES } else { TILE_BYTES };
+            tile.l1.ram.forget(address, bytes);
+            tile.l1.note_write(address, bytes);
         }
     }
 }

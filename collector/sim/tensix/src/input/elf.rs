@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 
-use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
+use addr2line::gimli::{self, EndianSlice, LittleEndian};
 use object::elf::{EF_RISCV_RVC, EM_RISCV, ET_EXEC, FileHeader32, PT_LOAD};
 use object::read::elf::{ElfFile32, FileHeader, ProgramHeader};
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSymbol};
 use trace_sim::Error;
 
 use crate::arch::Arch;
@@ -41,8 +41,11 @@ pub struct Line {
     pub function: Option<String>,
 }
 
+pub type Section<'a> = EndianSlice<'a, LittleEndian>;
+pub type Dwarf<'a> = gimli::Dwarf<Section<'a>>;
+
 /// The parsed debug information of one file.
-pub struct LineTable<'a>(addr2line::Context<EndianSlice<'a, LittleEndian>>);
+pub struct LineTable<'a>(addr2line::Context<Section<'a>>);
 
 impl Elf {
     pub fn read(path: &Path) -> Result<Self, Error> {
@@ -117,13 +120,25 @@ impl Elf {
         }
     }
 
+    /// The address of a symbol. Link-time optimisation adds a suffix to local names.
+    pub fn symbol(&self, name: &str) -> Option<u32> {
+        let file = ElfFile32::<object::LittleEndian>::parse(&*self.data).ok()?;
+        let is_it = |found: &str| found.split(".lto_priv").next() == Some(name);
+        let mut defined = file.symbols().filter(|symbol| !symbol.is_undefined());
+        defined.find(|symbol| symbol.name().is_ok_and(is_it)).map(|it| it.address() as u32)
+    }
+
     pub fn line_table(&self) -> Option<LineTable<'_>> {
+        addr2line::Context::from_dwarf(self.dwarf()?).ok().map(LineTable)
+    }
+
+    pub fn dwarf(&self) -> Option<Dwarf<'_>> {
         let file = ElfFile32::<object::LittleEndian>::parse(&*self.data).ok()?;
         let section = |name| file.section_by_name(name).and_then(|section| section.data().ok());
         let dwarf = Dwarf::load(|id| {
             Ok::<_, ()>(EndianSlice::new(section(id.name()).unwrap_or_default(), LittleEndian))
         });
-        addr2line::Context::from_dwarf(dwarf.ok()?).ok().map(LineTable)
+        dwarf.ok()
     }
 }
 

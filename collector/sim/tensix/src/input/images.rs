@@ -71,9 +71,7 @@ impl Images {
         let folder = super::folder_of(recording);
         let name = super::recording::name_of(recording);
         for core in CoreId::ALL {
-            let file = arch.firmware_file(core);
-            let folders = [folder.join(format!("{name}.kernels")), folder.join("firmware")];
-            let elf = folders.iter().find_map(|folder| Elf::read(&folder.join(&file)).ok());
+            let elf = firmware_of(recording, arch, core);
             images.resident[core.index()] = elf.map(|elf| images.add(elf));
         }
         let list = folder.join(format!("{name}.kernels.json"));
@@ -117,6 +115,17 @@ impl Images {
     pub fn lines(&self, origin: Origin, look_up: impl FnOnce() -> Vec<Line>) -> Arc<[Line]> {
         self.lines.lock().entry(origin).or_insert_with(|| look_up().into()).clone()
     }
+}
+
+/// `NAME.kernels`, beside a recording.
+pub fn kernel_folder(recording: &Path) -> PathBuf {
+    recording.with_file_name(format!("{}.kernels", super::recording::name_of(recording)))
+}
+
+/// A core's firmware, if it lies beside a recording.
+pub fn firmware_of(recording: &Path, arch: &Arch, core: CoreId) -> Option<Elf> {
+    let folders = [kernel_folder(recording), recording.with_file_name("firmware")];
+    folders.iter().find_map(|folder| Elf::read(&folder.join(arch.firmware_file(core))).ok())
 }
 
 /// How alike two pieces of code are. The loader rewrites a few instructions, so they are seldom

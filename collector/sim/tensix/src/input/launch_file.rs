@@ -1,5 +1,5 @@
-//! A launch file: the chip, an ELF file for each core that runs, and the semaphores that boot left
-//! set.
+//! A launch file: the chip, an ELF file for each core that runs, and what boot and the host left
+//! in the semaphores and in L1.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use trace_sim::Error;
 
 use super::elf::Elf;
 use super::images::Images;
+use super::l1_words::{Block, Sweep};
 use crate::arch::{Arch, BLACKHOLE, CoreId, WORMHOLE};
 use crate::tile::address::{LOCAL_RAM, LOCAL_RAM_BYTES};
 
@@ -19,6 +20,8 @@ struct LaunchFile {
     programs: BTreeMap<CoreId, PathBuf>,
     #[serde(default)]
     semaphores: Vec<BootSemaphore>,
+    #[serde(default)]
+    l1: Vec<Block>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -44,6 +47,7 @@ pub struct BareMetal {
     pub arch: &'static Arch,
     pub images: Images,
     pub semaphores: Vec<BootSemaphore>,
+    pub sweep: Sweep,
 }
 
 pub fn read(path: &Path) -> Result<BareMetal, Error> {
@@ -74,7 +78,8 @@ pub fn read(path: &Path) -> Result<BareMetal, Error> {
         fits.map_err(|message| Error::new(message).in_file(&file))?;
         images.resident[core.index()] = Some(images.add(elf));
     }
-    Ok(BareMetal { arch, images, semaphores: launch.semaphores })
+    let sweep = Sweep::new(&launch.l1, &images.files, arch).map_err(Error::new)?;
+    Ok(BareMetal { arch, images, semaphores: launch.semaphores, sweep })
 }
 
 fn check_segments(elf: &Elf, arch: &Arch, others: &[Elf]) -> Result<(), String> {

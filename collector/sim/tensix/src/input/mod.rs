@@ -1,7 +1,9 @@
 //! Reads what describes a run: launch files, ELF files and recordings.
 
 pub mod elf;
+pub mod host_log;
 pub mod images;
+pub mod l1_words;
 pub mod launch_file;
 pub mod layout;
 pub mod recording;
@@ -14,6 +16,8 @@ use trace_sim::{Error, file};
 
 const QUASAR: &str =
     "Quasar is not supported: its instructions differ from those of Wormhole and Blackhole";
+
+pub const ONE_CHIP: &str = "Ethernet cores and several chips are not supported";
 
 const LARGEST_JSON: u64 = 16 << 20;
 

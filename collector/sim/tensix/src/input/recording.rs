@@ -1,34 +1,16 @@
-//! A `.tthost.zst` file: everything that a host did to a device, reduced to writes and waits on
-//! tiles.
+//! A host's log read with a launch layout: its writes, its launches and its waits.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
 use trace_sim::Error;
 
+use super::host_log::{HostAccess, HostLog};
+use super::images;
 use super::layout::{GO, Layout};
-use crate::arch::{Arch, BLACKHOLE, WORMHOLE, Xy};
-
-const MAGIC: &[u8; 8] = b"TTHOST\r\n";
-const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
-/// The most bytes in all records together, decompressed.
-const DATA_LIMIT: usize = 1 << 31;
-const RECORD_LIMIT: usize = 1 << 24;
-/// A multicast makes a step for each tile.
-const STEP_LIMIT: usize = 1 << 22;
-
-const READ: u32 = 0;
-const WRITE: u32 = 1;
-const REPEAT: u32 = 2;
-pub const END: u32 = 3;
-
-/// The host's address of the device's first TLB window.
-const WINDOWS: u64 = 1 << 32;
-/// The offsets of the registers that point each window at a tile.
-const TLB_CONFIG: Range<u64> = 0x1FC0_0000..0x1FC0_1000;
+use crate::arch::{Arch, CoreId, Xy};
+use crate::memory::Ram;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum HostStep {
@@ -41,12 +23,22 @@ pub enum HostStep {
 #[derive(Debug)]
 pub struct Recording {
     pub arch: &'static Arch,
+    pub layout: Layout,
     pub steps: Vec<HostStep>,
     pub data: Vec<u8>,
     /// The tiles that ever run a kernel.
     pub launched: BTreeSet<Xy>,
     /// The host never closed the device.
     pub is_cut_short: bool,
+    pub drives_other_chips: bool,
+}
+
+/// Why no layout explains a log.
+#[derive(Debug)]
+pub struct Misfit {
+    pub message: String,
+    /// Some layout finds a launch in it.
+    pub has_launch: bool,
 }
 
 /// `NAME` of `NAME.tthost.zst`.
@@ -55,246 +47,98 @@ pub fn name_of(path: &Path) -> String {
     name.trim_end_matches(".zst").trim_end_matches(".tthost").to_owned()
 }
 
-fn decompressed<'a>(mut reader: impl BufRead + 'a) -> io::Result<BufReader<Box<dyn Read + 'a>>> {
-    let inner: Box<dyn Read> = match reader.fill_buf()?.starts_with(&ZSTD_MAGIC) {
-        true => Box::new(zstd::Decoder::with_buffer(reader)?),
-        false => Box::new(reader),
-    };
-    Ok(BufReader::with_capacity(1 << 17, inner))
-}
-
-/// Refuses a recording that is past a limit, without keeping any of it. Other faults are left to
-/// the parser.
-fn check_size(mut reader: BufReader<impl Read>) -> Result<(), String> {
-    // The file's header is as long as a record's.
-    let mut head = [0; 16];
-    let mut bytes = 0;
-    _ = reader.read_exact(&mut head);
-    for _ in 0..RECORD_LIMIT {
-        if reader.read_exact(&mut head).is_err() || head[0] as u32 >= END {
-            return Ok(());
-        }
-        let length = u32::from_le_bytes([head[4], head[5], head[6], head[7]]);
-        bytes += u64::from(length);
-        if bytes > DATA_LIMIT as u64 {
-            return Err(format!(
-                "the records declare too many bytes; the limit is {} MiB",
-                DATA_LIMIT >> 20
-            ));
-        }
-        if length > 0
-            && io::copy(&mut reader.by_ref().take(length.into()), &mut io::sink()).is_err()
-        {
-            return Ok(());
-        }
-    }
-    Err(format!("too many records; the limit is {RECORD_LIMIT}"))
-}
-
-fn describe(error: &io::Error, part: &str) -> String {
-    match error.kind() {
-        io::ErrorKind::UnexpectedEof => {
-            format!("the recording is cut: it stops {part}, with no end record")
-        }
-        _ => format!("the recording is damaged {part}: {error}"),
-    }
-}
-
-fn integer<const BYTES: usize>(reader: &mut dyn Read) -> io::Result<[u8; BYTES]> {
-    let mut bytes = [0; BYTES];
-    reader.read_exact(&mut bytes).map(|()| bytes)
-}
-
-/// Reads one record's bytes into `bytes`, and returns its kind and address.
-pub fn read_record(reader: &mut dyn Read, bytes: &mut Vec<u8>) -> io::Result<(u32, u64)> {
-    let kind = u32::from_le_bytes(integer(reader)?);
-    let length = u32::from_le_bytes(integer(reader)?);
-    let address = u64::from_le_bytes(integer(reader)?);
-    if length as usize > DATA_LIMIT {
-        return Err(io::Error::other(format!(
-            "a record declares {length} bytes; the limit is {DATA_LIMIT}"
-        )));
-    }
-    bytes.clear();
-    if reader.take(length.into()).read_to_end(bytes)? < length as usize {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    Ok((kind, address))
-}
-
-fn read_header(reader: &mut dyn Read) -> Result<&'static Arch, String> {
-    let header: [u8; 16] =
-        integer(reader).map_err(|error| describe(&error, "in its first block"))?;
-    let field = |at: usize| {
-        u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]])
-    };
-    match (header.starts_with(MAGIC), field(8), field(12)) {
-        (false, ..) => Err("it is not a recording: it does not start with TTHOST".into()),
-        (_, 1, 0) => Ok(&WORMHOLE),
-        (_, 1, 1) => Ok(&BLACKHOLE),
-        (_, 1, 2) => Err(super::QUASAR.into()),
-        (_, 1, other) => {
-            Err(format!("the architecture is {other}; 0 is Wormhole and 1 is Blackhole"))
-        }
-        (_, version, _) => {
-            Err(format!("the recording has version {version}; this release reads version 1"))
-        }
-    }
-}
-
 impl Recording {
+    /// Reads a recording with the layout that was saved with it. An older one has that of its
+    /// firmware, or one from the table.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let open = || File::open(path).and_then(|file| decompressed(BufReader::new(file)));
-        let parse = |arch| Self::parse(&mut open().map_err(|error| error.to_string())?, arch);
-        open().map_or(Ok(()), check_size).map_err(Error::new)?;
-        let recording = parse(None).map_err(Error::new)?;
-        let arch = recording.arch;
-        let layout = Layout::of(recording.arch);
-        if !recording.launched.is_empty() {
-            Ok(recording)
-        } else if parse(Some(arch.other())).is_ok_and(|other| !other.launched.is_empty()) {
-            let actual = arch.other().name;
-            Err(Error::new(format!(
-                "the header says {}, but the host drives a {actual} device",
-                arch.name
-            )))
-        } else {
-            Err(Error::new(layout.refusal(&format!(
-                "no worker gets a go signal at {:#x}, so the program launched no kernel in slow \
-                 dispatch, or another release of tt-metal made the recording",
-                layout.go_signal
-            ))))
-        }
-    }
-
-    fn parse(reader: &mut dyn Read, arch: Option<&'static Arch>) -> Result<Self, String> {
-        let arch = arch.unwrap_or(read_header(reader)?);
-        let mut recording = Self {
-            arch,
-            steps: Vec::new(),
-            data: Vec::new(),
-            launched: BTreeSet::new(),
-            is_cut_short: false,
+        let log = HostLog::read(path, None)?;
+        let arch = log.arch;
+        let layouts = match Layout::saved_with(path)? {
+            Some(saved) => vec![saved],
+            None => {
+                let firmware = images::firmware_of(path, arch, CoreId::Brisc);
+                let derived = firmware.as_ref().and_then(Layout::derive);
+                derived.into_iter().chain(Layout::table(arch)).collect()
+            }
         };
-        let mut tlb_config = [0; (TLB_CONFIG.end - TLB_CONFIG.start) as usize];
-        let mut bytes = Vec::new();
-        for number in 0u64.. {
-            let (kind, address) = read_record(reader, &mut bytes)
-                .map_err(|error| describe(&error, &format!("in record {number}")))?;
-            let offset = address.wrapping_sub(WINDOWS);
-            match kind {
-                END => {
-                    recording.is_cut_short = address != 0;
-                    break;
-                }
-                WRITE if TLB_CONFIG.contains(&offset) => {
-                    let rest = tlb_config[(offset - TLB_CONFIG.start) as usize..].iter_mut();
-                    rest.zip(&bytes).for_each(|(entry, &byte)| *entry = byte);
-                }
-                READ | WRITE => {
-                    recording.add(kind, through_window(arch, &tlb_config, offset), &bytes)?
-                }
-                REPEAT => {}
-                _ => {
-                    return Err(format!(
-                        "the recording is damaged: record {number} has kind {kind}"
-                    ));
-                }
-            }
+        let fits_other_chip = || {
+            let other = HostLog::read(path, Some(arch.other()));
+            other.is_ok_and(|log| fitting_layout(&log, &Layout::table(log.arch)).is_ok())
+        };
+        match fitting_layout(&log, &layouts) {
+            Ok(layout) => Ok(Self::new(log, layout)),
+            Err(_) if fits_other_chip() => Err(Error::new(format!(
+                "the header says {}, but the host drives a {} device",
+                arch.name,
+                arch.other().name
+            ))),
+            Err(misfit) => Err(Error::new(misfit.message)),
         }
-        // Reading on makes zstd test its checksum.
-        match reader
-            .read(&mut [0])
-            .map_err(|error| format!("the recording is cut or damaged at its end: {error}"))?
-        {
-            0 => {
-                recording.steps.extend(recording.launched.iter().copied().map(HostStep::AwaitDone))
-            }
-            _ => return Err("the recording goes on after its end record".into()),
-        }
-        Ok(recording)
     }
 
-    fn add(
-        &mut self,
-        kind: u32,
-        target: Option<(Vec<Xy>, u64)>,
-        bytes: &[u8],
-    ) -> Result<(), String> {
-        let Some((tiles, address)) = target else { return Ok(()) };
-        if self.steps.len() + tiles.len() > STEP_LIMIT {
-            return Err(format!(
-                "the host writes to tiles, or waits, too often; the limit is {STEP_LIMIT} times"
-            ));
-        }
-        let signal = go_signal(self.arch, address, bytes);
-        if kind == READ {
-            let waited = tiles.first().filter(|_| bytes.len() == 4 && signal == Some(0));
-            self.steps.extend(waited.copied().map(HostStep::AwaitDone));
-            return Ok(());
-        }
-        let data = self.data.len()..self.data.len() + bytes.len();
-        self.data.extend_from_slice(bytes);
-        for tile in tiles {
-            if signal == Some(GO) && self.arch.is_worker(tile) {
-                self.launched.insert(tile);
+    pub fn new(log: HostLog, layout: Layout) -> Self {
+        let launched: BTreeSet<_> = launches(&log, &layout).map(|(_, tile)| tile).collect();
+        let HostLog { arch, accesses, data, is_cut_short, drives_other_chips } = log;
+        let step = |HostAccess { tile, address, data }| match data {
+            Some(data) => Some(HostStep::Write { tile, address, data }),
+            None => {
+                (address + 3 == u64::from(layout.go_signal)).then_some(HostStep::AwaitDone(tile))
             }
-            self.steps.push(HostStep::Write { tile, address, data: data.clone() });
-        }
-        Ok(())
+        };
+        let last_waits = launched.iter().copied().map(HostStep::AwaitDone);
+        let steps = accesses.into_iter().filter_map(step).chain(last_waits).collect();
+        Self { arch, layout, steps, data, launched, is_cut_short, drives_other_chips }
+    }
+
+    /// Whether a step starts a launch.
+    pub fn is_launch(&self, step: &HostStep) -> bool {
+        matches!(step, HostStep::Write { tile, address, data }
+            if self.layout.go_signal_in(*address, &self.data[data.clone()]) == Some(GO)
+                && self.launched.contains(tile))
     }
 }
 
-/// The top byte of the go word, if `bytes` at `address` cover it.
-pub fn go_signal(arch: &Arch, address: u64, bytes: &[u8]) -> Option<u8> {
-    let offset = u64::from(Layout::of(arch).go_signal).checked_sub(address)?;
-    bytes.get(offset as usize).copied()
+/// Each go signal to a worker, with its number among the writes.
+fn launches<'l>(log: &'l HostLog, layout: &'l Layout) -> impl Iterator<Item = (usize, Xy)> + 'l {
+    log.writes().enumerate().filter_map(|(number, (tile, address, bytes))| {
+        let is_go = layout.go_signal_in(address, bytes) == Some(GO);
+        (is_go && log.arch.is_worker(tile)).then_some((number, tile))
+    })
 }
 
-/// The windows through which the host reaches tiles.
-struct Tlbs {
-    /// For each size of window, how many there are and the bits of an offset into one.
-    sizes: &'static [(u64, u32)],
-    entry_bytes: usize,
-    address_bits: u32,
-    /// Counted from the first bit of an entry's coordinates.
-    multicast_bit: u32,
-}
-
-const WORMHOLE_TLBS: Tlbs = Tlbs {
-    sizes: &[(156, 20), (10, 21), (20, 24)],
-    entry_bytes: 8,
-    address_bits: 36,
-    multicast_bit: 25,
-};
-const BLACKHOLE_TLBS: Tlbs =
-    Tlbs { sizes: &[(202, 21)], entry_bytes: 12, address_bits: 64, multicast_bit: 26 };
-
-/// The tiles and the address that an offset into the windows reaches.
-fn through_window(arch: &Arch, tlb_config: &[u8], offset: u64) -> Option<(Vec<Xy>, u64)> {
-    let Tlbs { sizes, entry_bytes, address_bits, multicast_bit } =
-        if arch.is_blackhole { BLACKHOLE_TLBS } else { WORMHOLE_TLBS };
-    let mut first = 0;
-    let mut offset = offset;
-    for &(count, size_bits) in sizes {
-        if offset < count << size_bits {
-            let entry = &tlb_config[(first + (offset >> size_bits)) as usize * entry_bytes..]
-                [..entry_bytes];
-            let entry = entry.iter().rev().fold(0, |all, &byte| all << 8 | u128::from(byte));
-            let base_bits = address_bits - size_bits;
-            let address = (entry as u64 & ((1 << base_bits) - 1)) << size_bits
-                | offset & ((1 << size_bits) - 1);
-            let coordinates = (entry >> base_bits) as u32;
-            let tile = Xy::unpack(coordinates);
-            let corner = Xy::unpack(coordinates >> 12);
-            let workers = tile.rectangle(corner).filter(|&tile| arch.is_worker(tile));
-            return Some((
-                if coordinates >> multicast_bit & 1 != 0 { workers.collect() } else { vec![tile] },
-                address,
-            ));
-        }
-        first += count;
-        offset -= count << size_bits;
+/// A tile's L1 after the first `writes` writes to all tiles.
+pub fn written_l1(log: &HostLog, tile: Xy, writes: usize) -> Ram {
+    let mut l1 = Ram::new(log.arch.l1_bytes);
+    for (_, address, bytes) in log.writes().take(writes).filter(|write| write.0 == tile) {
+        l1.write(address.try_into().unwrap_or(u32::MAX), bytes);
     }
-    None
+    l1
+}
+
+/// The first of `layouts` under which the first launch makes sense. There must be at least one.
+pub fn fitting_layout(log: &HostLog, layouts: &[Layout]) -> Result<Layout, Misfit> {
+    let mut refusal = None;
+    // Zeros fit every layout, so one that finds no kernel is the last choice.
+    let mut empty = None;
+    for layout in layouts {
+        let Some((number, tile)) = launches(log, layout).next() else { continue };
+        match layout.launch_message(&written_l1(log, tile, number + 1), log.arch) {
+            Ok(message) if message.kernels.is_empty() => empty = empty.or(Some(*layout)),
+            Ok(_) => return Ok(*layout),
+            Err(problem) => {
+                refusal.get_or_insert(layout.refusal(&format!("on {tile}, {problem}")));
+            }
+        }
+    }
+    let no_launch = || {
+        layouts[0].refusal(&format!(
+            "no worker gets a go signal at {:#x}, so the program launched no kernel in slow \
+             dispatch, or another release of tt-metal made the recording",
+            layouts[0].go_signal
+        ))
+    };
+    empty.ok_or_else(|| Misfit {
+        has_launch: refusal.is_some(),
+        message: refusal.unwrap_or_else(no_launch),
+    })
 }

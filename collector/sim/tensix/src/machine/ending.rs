@@ -28,6 +28,7 @@ impl End {
         let Some((who, stop)) = tile.agents.stopped(processor) else { return Self::Running };
         match stop {
             Stop::Abandoned(reason) => Self::Abandoned(reason.clone()),
+            Stop::UnknownOperand(operand) => Self::Abandoned(format!("{operand} is not known")),
             Stop::Poll { load, .. } if !polls::is_modelled(tile, load.address) => {
                 let register = load.address;
                 Self::Abandoned(format!(

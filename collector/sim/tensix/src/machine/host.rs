@@ -1,12 +1,14 @@
 //! Replays what the host did: it writes until it comes to a tile that it had waited for.
 
+use std::collections::BTreeSet;
+
 use trace_formats::AgentId;
 
 use super::Network;
+use crate::arch::Xy;
 use crate::execute::{boot, registers};
 use crate::input::images::Images;
-use crate::input::layout::{GO, Layout};
-use crate::input::recording::{HostStep, Recording, go_signal};
+use crate::input::recording::{HostStep, Recording};
 use crate::memory::Word;
 use crate::tile::Tile;
 use crate::tile::address::LOCAL_RAM;
@@ -18,13 +20,15 @@ pub struct Host<'a> {
     images: &'a Images,
     /// Its next step.
     position: usize,
+    /// The tiles of the group that it has launched and not yet waited for.
+    running: BTreeSet<Xy>,
     /// Why a launch message made no sense. The host goes no further.
     pub refusal: Option<String>,
 }
 
 impl<'a> Host<'a> {
     pub fn new(agent: AgentId, recording: &'a Recording, images: &'a Images) -> Self {
-        Self { agent, recording, images, position: 0, refusal: None }
+        Self { agent, recording, images, position: 0, running: BTreeSet::new(), refusal: None }
     }
 
     pub fn issuer(&self, label: &'static str) -> Issuer {
@@ -40,17 +44,11 @@ impl<'a> Host<'a> {
     }
 
     pub fn launches_more(&self) -> bool {
-        let recording = self.recording;
-        recording.steps[self.position..].iter().any(|step| match step {
-            HostStep::Write { address, data, .. } => {
-                go_signal(recording.arch, *address, &recording.data[data.clone()]) == Some(GO)
-            }
-            HostStep::AwaitDone(_) => false,
-        })
+        self.recording.steps[self.position..].iter().any(|step| self.recording.is_launch(step))
     }
 
     pub fn may_run(&self, tiles: &[Tile], network: &Network) -> bool {
-        let signal = Layout::of(self.recording.arch).go_signal;
+        let signal = self.recording.layout.go_signal;
         let is_done = |tile: usize| tiles[tile].l1.ram.load(signal, 1) == Word::new(0);
         match self.next_step().filter(|_| self.refusal.is_none()) {
             // Nothing here depends on a tile of another group.
@@ -59,11 +57,18 @@ impl<'a> Host<'a> {
         }
     }
 
-    pub fn run(&mut self, tiles: &mut [Tile], network: &Network, tracer: &mut Tracer) {
+    pub fn run(&mut self, tiles: &mut [Tile], network: &mut Network, tracer: &mut Tracer) {
         while let Some(step) = self.next_step().filter(|_| self.may_run(tiles, network)) {
             let (HostStep::AwaitDone(xy) | HostStep::Write { tile: xy, .. }) = step;
             if let Some(tile) = network.index_of(*xy) {
                 self.apply(step, &mut tiles[tile], tracer);
+            } else if let HostStep::Write { address, data, .. } = step {
+                let who = self.issuer("host write");
+                network.host_writes(tracer, who, *xy, *address, data.len() as u32);
+            }
+            let ends_a_launch = matches!(step, HostStep::AwaitDone(_)) && self.running.remove(xy);
+            if ends_a_launch && self.running.is_empty() {
+                network.end_launch(tracer);
             }
             self.position += 1;
         }
@@ -73,12 +78,12 @@ impl<'a> Host<'a> {
         match step {
             HostStep::AwaitDone(_) => {
                 let who = self.issuer("wait for the launch to end");
-                tile.l1.acquire_firmware_flags(tracer, who, Layout::of(tile.arch).go_signal, 1);
+                tile.l1.acquire_firmware_flags(tracer, who, self.recording.layout.go_signal, 1);
             }
             HostStep::Write { address, data, .. } => {
                 let data = &self.recording.data[data.clone()];
                 write(tile, tracer, self.issuer("host write"), *address, data);
-                if go_signal(tile.arch, *address, data) == Some(GO) {
+                if self.recording.is_launch(step) {
                     self.begin_launch(tile, tracer);
                 }
             }
@@ -87,13 +92,12 @@ impl<'a> Host<'a> {
 
     fn begin_launch(&mut self, tile: &mut Tile, tracer: &mut Tracer) {
         let xy = tile.xy;
-        let layout = Layout::of(tile.arch);
+        let layout = &self.recording.layout;
+        self.running.insert(xy);
         match layout.launch_message(&tile.l1.ram, tile.arch) {
-            Ok(message) => {
-                boot::begin_launch(tile, &mut tracer.sites, message, |core, at, code| {
-                    self.images.kernel(xy, core, at, code)
-                })
-            }
+            Ok(message) => boot::begin_launch(tile, tracer, message, |core, at, code| {
+                self.images.kernel(xy, core, at, code)
+            }),
             Err(problem) => self.refusal = Some(layout.refusal(&format!("on {xy}, {problem}"))),
         }
     }
@@ -101,6 +105,7 @@ impl<'a> Host<'a> {
 
 fn write(tile: &mut Tile, tracer: &mut Tracer, who: Issuer, address: u64, data: &[u8]) {
     match u32::try_from(address) {
+        Ok(_) if data.is_empty() => {}
         Ok(start @ ..LOCAL_RAM) => {
             tile.l1.store(
                 tracer,

@@ -8,10 +8,8 @@ mod ending;
 mod host;
 mod network;
 
-use std::collections::BTreeSet;
 use std::io;
 
-use rustc_hash::FxHashMap;
 use trace_device::DeviceMemory;
 use trace_device::run::{AgentState, Ending, Machine, RunOptions, Turn};
 use trace_formats::{Agent, AgentId, Group, GroupWriter, Sink};
@@ -20,13 +18,18 @@ use self::ending::End;
 pub use self::host::Host;
 pub use self::network::Network;
 use crate::arch::{Arch, CoreId, THREAD_NAMES, Xy};
+use crate::coverage::Coverage;
 use crate::execute::{self, boot};
-use crate::external::ExternalMemory;
+use crate::external::Traffic;
 use crate::input::images::Images;
+use crate::input::l1_words::{Inputs, Sweep};
 use crate::input::launch_file::BootSemaphore;
+use crate::input::layout::Layout;
 use crate::input::recording::Recording;
+use crate::survey::Survey;
 use crate::tile::Tile;
 use crate::tile::agents::Processor;
+use crate::tile::provenance::Provenance;
 use crate::trace::{Sites, TileName, Tracer};
 
 /// Under the fair schedule, the cycles by which an agent may be ahead of the slowest that can run.
@@ -36,7 +39,7 @@ const SKEW: u64 = 32;
 #[derive(Debug)]
 pub enum Boot {
     /// One tile, whose cores run the resident images with no firmware.
-    BareMetal(Vec<BootSemaphore>),
+    BareMetal(Vec<BootSemaphore>, Sweep),
     Recorded(Recording),
 }
 
@@ -46,16 +49,22 @@ pub struct Workload {
     pub arch: &'static Arch,
     pub boot: Boot,
     pub images: Images,
-    pub external: ExternalMemory,
-    /// The words that the dry run found to be flags, so that others know before the first store.
-    pub flag_words: FxHashMap<Xy, BTreeSet<u32>>,
+}
+
+/// Tiles that run together, and what they start from.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub workload: &'a Workload,
+    pub survey: &'a Survey,
+    pub inputs: &'a Inputs,
+    pub positions: &'a [Xy],
 }
 
 impl Workload {
     pub fn recording(&self) -> Option<&Recording> {
         match &self.boot {
             Boot::Recorded(recording) => Some(recording),
-            Boot::BareMetal(_) => None,
+            Boot::BareMetal(..) => None,
         }
     }
 
@@ -72,13 +81,14 @@ impl Workload {
         cores.map(|core| (Processor::Core(core), core.name())).chain(threads)
     }
 
-    fn group_name(&self, positions: &[Xy]) -> String {
+    fn group_name(&self, positions: &[Xy], inputs: &Inputs) -> String {
         match (&self.boot, positions) {
             (Boot::Recorded(_), [only]) => only.to_string(),
             (Boot::Recorded(_), [first, .., last]) => {
                 format!("{} tiles, from {first} to {last}", positions.len())
             }
-            _ => "the tile".into(),
+            _ if inputs.choices.is_empty() => "the tile".into(),
+            _ => format!("the run where {}", inputs.choices.join(" and ")),
         }
     }
 }
@@ -97,7 +107,7 @@ pub struct TileGroup<'a> {
     agents: Vec<TileAgent>,
     pub host: Option<Host<'a>>,
     pub network: Network<'a>,
-    tracer: Tracer<'a>,
+    pub tracer: Tracer<'a>,
     /// No agent runs at or past this cycle. Only the fair schedule sets one.
     horizon: u64,
     /// The agent at which the run loop gave up.
@@ -105,25 +115,33 @@ pub struct TileGroup<'a> {
 }
 
 impl<'a> TileGroup<'a> {
-    /// The tiles at `positions`, powered on.
+    /// The tiles, powered on. With no `sites` it is a dry run, which learns what a survey holds.
     pub fn new(
-        workload: &'a Workload,
-        positions: &[Xy],
-        sites: Sites<'a>,
+        Setup { workload, survey, inputs, positions }: Setup<'a>,
+        sites: Option<Sites<'a>>,
         options: &RunOptions,
         sink: &'a mut dyn Sink,
     ) -> Self {
-        let mut group = Group::new(workload.group_name(positions));
+        let arch = workload.arch;
+        let layout = workload.recording().map_or(Layout::table(arch)[0], |it| it.layout);
+        let mut group = Group::new(workload.group_name(positions, inputs));
         let mut agents = Vec::new();
         let mut tiles = Vec::new();
         for &xy in positions {
             let name = TileName(workload.recording().map(|_| xy));
-            let flag_words = workload.flag_words.get(&xy).cloned().unwrap_or_default();
-            let mut tile = Tile::new(name, workload.arch, flag_words, &mut group);
+            let mut tile = Tile::new(name, arch, layout.flags_end, &mut group);
+            if let Some((flag_words, sharing)) = survey.tiles.get(&xy) {
+                tile.l1.flag_words.clone_from(flag_words);
+                tile.sharing = *sharing;
+            }
             for (processor, part) in workload.processors() {
                 let agent_name = if positions.len() > 1 { name.qualify(part) } else { part.into() };
                 tile.agents.set_id(processor, group.add_agent(Agent::new(agent_name, 1)));
                 agents.push(TileAgent { tile: tiles.len(), processor });
+            }
+            for thread in 0..THREAD_NAMES.len() {
+                let core = tile.agents.id(Processor::Core(CoreId::of_thread(thread)));
+                group.agents[core.index()].feeds = Some(tile.agents.id(Processor::Thread(thread)));
             }
             tiles.push(tile);
         }
@@ -132,17 +150,26 @@ impl<'a> TileGroup<'a> {
             Host::new(agent, recording, &workload.images)
         });
         let is_fair = options.schedule.is_fair();
+        let is_dry = sites.is_none();
+        let mut network = Network::new(workload, survey, positions, &mut group);
+        let sites = sites.unwrap_or_else(Sites::without_lines);
         let mut tracer = Tracer::new(GroupWriter::new(sink, group), sites);
         tracer.records_timings = options.timings && is_fair;
+        if is_dry {
+            tracer.coverage = Some(Coverage::default());
+            network.traffic = Some(Traffic::default());
+            network.external.to_mut();
+        }
         tiles.iter_mut().for_each(|tile| boot::power_on(tile, &mut tracer));
-        if let Boot::BareMetal(semaphores) = &workload.boot {
-            start_bare_metal(&mut tiles[0], &mut tracer.sites, &workload.images, semaphores);
+        if let Boot::BareMetal(semaphores, _) = &workload.boot {
+            start_bare_metal(&mut tiles[0], &mut tracer, &workload.images, semaphores);
+            state_inputs(&mut tiles[0], inputs, is_dry);
         }
         Self {
             tiles,
             agents,
             host,
-            network: Network::new(workload, positions),
+            network,
             tracer,
             horizon: if is_fair { SKEW } else { u64::MAX },
             abandoned: None,
@@ -158,6 +185,12 @@ impl<'a> TileGroup<'a> {
         self.agents.iter().all(is_over) && !self.host.as_ref().is_some_and(Host::launches_more)
     }
 
+    /// Whether some agent waits for ever.
+    pub fn is_stuck(&self) -> bool {
+        let end = |agent: &TileAgent| End::of(&self.tiles[agent.tile], agent.processor);
+        self.agents.iter().any(|agent| matches!(end(agent), End::Stuck))
+    }
+
     /// Whether an agent could run if there were no horizon.
     #[inline]
     fn may_run(&mut self, agent: AgentId) -> bool {
@@ -168,13 +201,28 @@ impl<'a> TileGroup<'a> {
     }
 }
 
-fn start_bare_metal(tile: &mut Tile, sites: &mut Sites, images: &Images, preset: &[BootSemaphore]) {
+fn state_inputs(tile: &mut Tile, inputs: &Inputs, is_dry: bool) {
+    let Some(provenance) = &mut tile.l1.provenance else { return };
+    provenance.reads_zeros = is_dry;
+    for &(address, value) in &inputs.words {
+        tile.l1.ram.store(address, 4, value);
+        provenance.note_stated(address);
+    }
+}
+
+fn start_bare_metal(
+    tile: &mut Tile,
+    tracer: &mut Tracer,
+    images: &Images,
+    preset: &[BootSemaphore],
+) {
+    tile.l1.provenance = Some(Provenance::new(tile.arch.l1_bytes));
     for semaphore in preset {
         tile.semaphores.preset(semaphore.index, semaphore.value, semaphore.max);
     }
     for (core, image) in CoreId::ALL.into_iter().zip(images.resident) {
         if let Some(image) = image {
-            boot::start_bare_metal(tile, sites, core, &images.files[image]);
+            boot::start_bare_metal(tile, tracer, core, &images.files[image]);
         }
     }
 }
@@ -251,6 +299,14 @@ impl Machine for TileGroup<'_> {
     fn finish(mut self: Box<Self>, ending: Ending, _: &DeviceMemory) -> io::Result<bool> {
         // Stops say how agents ended only once nobody can run.
         if self.abandoned.is_none() {
+            // A wait that never held an instruction back must not look like a message left over.
+            for &TileAgent { tile, processor } in &self.agents {
+                let tile = &mut self.tiles[tile];
+                if let Processor::Thread(thread) = processor {
+                    let who = tile.issuer(processor).labelled("end");
+                    execute::receive_stores(tile, &mut self.tracer, who, thread);
+                }
+            }
             let agents = self.agents.iter().map(|agent| (&self.tiles[agent.tile], agent.processor));
             ending::record(agents, self.host.as_ref(), ending, &mut self.tracer);
         }

@@ -1,23 +1,25 @@
 //! Carries NoC requests between tiles.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
 use rustc_hash::FxHashMap;
 use trace_device::mix;
-use trace_formats::Digest;
+use trace_formats::AccessKind::{Read, Write};
+use trace_formats::{Digest, Group, MemoryId};
 
 use super::Workload;
 use crate::arch::Xy;
-use crate::external::ExternalMemory;
+use crate::external::{Area, ExternalMemory, Touch, Traffic};
 use crate::memory::Ram;
+use crate::survey::Survey;
 use crate::tile::Tile;
 use crate::tile::address::LOCAL_RAM;
 use crate::tile::agents::{Attempt, Stop};
 use crate::tile::l1::Delivery;
 use crate::tile::noc::{Request, RequestKind};
-use crate::trace::Tracer;
+use crate::trace::{Issuer, RangeAccess, Tracer};
 
 /// The other end of a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,17 +37,86 @@ pub struct Network<'a> {
     indices: FxHashMap<Xy, usize>,
     /// Owned in the dry run, which learns what kernels write there.
     pub external: Cow<'a, ExternalMemory>,
+    /// Kept only in the dry run.
+    pub traffic: Option<Traffic>,
+    /// The checked areas of that memory, and whether a tile of the group has touched each.
+    areas: BTreeMap<Area, (MemoryId, bool)>,
     /// The pairs of tiles of which one has touched the other's L1.
     pub links: BTreeSet<(Xy, Xy)>,
 }
 
 impl<'a> Network<'a> {
-    pub fn new(workload: &'a Workload, positions: &[Xy]) -> Self {
+    /// Adds the contested areas of outside memory to `group`.
+    pub fn new(
+        workload: &'a Workload,
+        survey: &'a Survey,
+        positions: &[Xy],
+        group: &mut Group,
+    ) -> Self {
+        let declare = |&area: &Area| (area, (group.add_memory(area.memory(workload.arch)), false));
         Self {
             workload,
             indices: positions.iter().copied().zip(0..).collect(),
-            external: Cow::Borrowed(&workload.external),
+            external: Cow::Borrowed(&survey.external),
+            traffic: None,
+            areas: survey.contested.iter().map(declare).collect(),
             links: BTreeSet::new(),
+        }
+    }
+
+    /// Notes that the host has waited for every tile that it has launched.
+    pub fn end_launch(&mut self, tracer: &mut Tracer) {
+        if let Some(traffic) = &mut self.traffic {
+            traffic.end_launch(|&Touch { work: (agent, queue, sequence), .. }| {
+                tracer.is_drained(agent, queue, sequence)
+            });
+        }
+    }
+
+    /// Records a write of the host to a tile outside the group.
+    pub fn host_writes(
+        &mut self,
+        tracer: &mut Tracer,
+        who: Issuer,
+        to: Xy,
+        address: u64,
+        bytes: u32,
+    ) {
+        for (area, part) in Area::split(self.workload.arch.canonical(to, 0), address, bytes) {
+            self.traffic.iter_mut().for_each(|traffic| traffic.add_host_write(area));
+            // What it writes before a launch comes before that launch's accesses.
+            if let Some(&(memory, true)) = self.areas.get(&area) {
+                tracer.access(who, RangeAccess::new(Write, memory, part.start, part.len() as u32));
+            }
+        }
+    }
+
+    /// Records the access of a request to the outside tile `to`, which writes `data` if it has any.
+    fn touch(
+        &mut self,
+        tracer: &mut Tracer,
+        [sender, to]: [Xy; 2],
+        request: &Request,
+        data: Option<&Ram>,
+    ) {
+        let queue = request.remote_queue(to);
+        let tile = self.workload.arch.canonical(to, request.noc);
+        for (area, bytes) in Area::split(tile, request.remote_address, request.bytes) {
+            if let Some((memory, is_touched)) = self.areas.get_mut(&area) {
+                *is_touched = true;
+                let kind = if data.is_some() { Write } else { Read };
+                let access = RangeAccess::new(kind, *memory, bytes.start, bytes.len() as u32);
+                let is_atomic = matches!(request.kind, RequestKind::Add(_));
+                let digest = data.filter(|_| !is_atomic).and_then(|data| digest(tracer, data));
+                let access = RangeAccess { digest, ..access.on(queue).atomic_if(is_atomic) };
+                tracer.access(request.who, access);
+            }
+            if let Some(traffic) = &mut self.traffic {
+                let agent = request.who.agent;
+                let work = (agent, queue, tracer.newest(agent, queue));
+                let is_stray = request.tiles.len() > 1;
+                traffic.add(Touch { area, bytes, writes: data.is_some(), is_stray, sender, work });
+            }
         }
     }
 
@@ -80,7 +151,11 @@ impl<'a> Network<'a> {
         let is_copy = matches!(request.kind, RequestKind::Read | RequestKind::Write);
         let local_end = Endpoint::Simulated { tile: sender, address: local_address };
         for &xy in &request.tiles {
-            match (self.endpoint(tiles[sender].xy, xy, request)?, &payload) {
+            let remote_end = self.endpoint(tiles[sender].xy, xy, request)?;
+            if let Endpoint::External(_) = remote_end {
+                self.touch(tracer, [tiles[sender].xy, xy], request, payload.as_ref());
+            }
+            match (remote_end, &payload) {
                 // A copy onto itself, as by a multicast that includes its sender, changes nothing.
                 (remote_end, _) if is_copy && remote_end == local_end => {}
                 (Endpoint::Simulated { tile, address }, Some(data)) => {

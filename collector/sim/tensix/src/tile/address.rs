@@ -38,6 +38,7 @@ pub enum Region {
     /// A store pushes an instruction. BRISC names the thread; a TRISC reaches only its own.
     InstructionFifo(usize),
     TensixSync,
+    MopSync,
     Semaphore(usize),
     Mailbox(CoreId),
     MailboxTest(CoreId),
@@ -94,6 +95,7 @@ impl Region {
             0xFFE0_0000..0xFFE0_0300 => Self::Gpr(word(0xFFE0_0000)),
             0xFFE4_0000..0xFFE7_0000 => Self::InstructionFifo((address as usize >> 16) - 0xFFE4),
             0xFFE8_0004 => Self::TensixSync,
+            0xFFE8_0008 => Self::MopSync,
             0xFFE8_0000 => Self::NotModelled("a PC buffer"),
             0xFFE8_0020..0xFFE8_0040 => Self::Semaphore(word(0xFFE8_0020)),
             0xFFEC_0000..0xFFEC_4000 if address & 4 == 0 => Self::Mailbox(partner()),

@@ -47,17 +47,13 @@ pub enum Stop {
     /// It is held in reset, or has reached `ebreak`.
     Halted,
     JumpsToItself,
+    /// This operand, which decides what happens next, is unknown. It ends as `Abandoned`.
+    UnknownOperand(&'static str),
     /// The model cannot follow it.
     Abandoned(String),
 }
 
 impl Stop {
-    pub fn unknown_operand(operand: &str) -> Self {
-        Self::Abandoned(format!(
-            "{operand} depends on computed data, which a model with no arithmetic cannot know"
-        ))
-    }
-
     pub fn not_modelled(feature: impl std::fmt::Display) -> Self {
         Self::Abandoned(format!("{feature} is not modelled"))
     }
@@ -67,8 +63,8 @@ impl Stop {
 pub type Attempt<T = ()> = Result<T, Stop>;
 
 /// The bits of a value that decides what happens next. `operand` names it.
-pub fn known(value: Word, operand: &str) -> Attempt<u32> {
-    value.get().ok_or_else(|| Stop::unknown_operand(operand))
+pub fn known(value: Word, operand: &'static str) -> Attempt<u32> {
+    value.get().ok_or(Stop::UnknownOperand(operand))
 }
 
 #[derive(Debug, Default)]

@@ -1,19 +1,19 @@
 //! Circular buffers: two 16-bit counters, and the pages that unpackers and packers are taken to
 //! touch.
 //!
-//! The model follows no address counters. Pages that a thread pushes count as written by its last
-//! pack, and pages that it pops as read by each unpacker's last unpack, if the core had waited for
-//! those pages before that instruction or had pointed the unit at them. Of other pages, only the
-//! first bytes that a unit is pointed at are seen.
+//! The model follows no address counters. A page that a thread pushes or pops counts as touched by
+//! the packs or unpacks that were pointed at it. If none was, it is charged to each unit's last
+//! transfer, provided that the core had waited for the page before that instruction. Of other
+//! pages, only the first bytes that a unit is pointed at are seen.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 use trace_formats::{AccessKind, AgentId, ObjectId, ObjectKind, Op, Until};
 
 use super::address::Counter;
 use super::l1::L1;
-use super::thread::{Thread, Transfer};
+use super::thread::{Thread, Transfer, Transfers};
 use crate::arch::Arch;
 use crate::input::layout::BufferConfig;
 use crate::trace::{Issuer, SyncObject, TileName, Tracer, WorkQueue};
@@ -173,7 +173,7 @@ impl CircularBuffers {
         number: usize,
         counter: Counter,
         value: u32,
-        thread: Option<(&Thread, &mut L1)>,
+        thread: Option<(&mut Thread, &mut L1)>,
     ) {
         let before = self.pages(number, counter);
         let count = wrapped(i64::from(value) - before);
@@ -210,7 +210,7 @@ impl Buffer {
     fn record_pages(
         &mut self,
         tracer: &mut Tracer,
-        thread: &Thread,
+        thread: &mut Thread,
         l1: &mut L1,
         counter: Counter,
         pages: Range<i64>,
@@ -224,11 +224,32 @@ impl Buffer {
             }
         };
         let state = &mut self.counters[counter as usize];
+        let mut charge = |transfer: &Transfer, unit, run: Range<u32>| {
+            let access = l1.range(kind, run.start, run.len() as u32).on(unit);
+            tracer.fill_placeholder(transfer.who, transfer.sequence, access)
+        };
+        let mut charged = BTreeSet::new();
         for &unit in units {
-            let Some(transfer) = thread.last_transfers.get(&unit) else { continue };
-            for run in byte_runs(config, state.touched_by(transfer, config, pages.clone())) {
-                let access = l1.range(kind, run.start, run.len() as u32).on(unit);
-                tracer.fill_placeholder(transfer.who, transfer.sequence, access);
+            let Some(transfers) = thread.transfers.get_mut(&unit) else { continue };
+            for run in byte_runs(config, pages.clone()) {
+                for (address, transfer) in transfers.by_address.extract_if(run, |_, _| true) {
+                    let page = address - (address - config.address) % config.page_bytes;
+                    if charge(&transfer, unit, page..page + config.page_bytes) {
+                        charged.insert(page);
+                    }
+                }
+            }
+        }
+        for &unit in units {
+            let Some(Transfers { last, .. }) = thread.transfers.get(&unit) else { continue };
+            for run in byte_runs(config, state.touched_by(last, config, pages.clone())) {
+                let mut start = run.start;
+                for end in charged.range(run.clone()).copied().chain([run.end]) {
+                    if start < end {
+                        charge(last, unit, start..end);
+                    }
+                    start = end + config.page_bytes;
+                }
             }
         }
         state.moved_at = thread.frontend.retired_count();

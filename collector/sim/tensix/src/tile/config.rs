@@ -1,5 +1,6 @@
 //! The backend configuration: two states that the threads share, and each thread's own words.
 
+use super::config_fields::Bits;
 use crate::arch::Arch;
 use crate::memory::Word;
 
@@ -21,9 +22,19 @@ impl ThreadConfig {
     }
 
     /// Which of the two shared states the thread uses.
-    fn state_id(&self) -> usize {
+    pub fn state_id(&self) -> usize {
         usize::from(self.0[0] & 1)
     }
+}
+
+/// What a write has done to one word.
+#[derive(Clone, Copy, Debug)]
+pub struct Written {
+    pub position: usize,
+    /// The bits that may now differ.
+    pub changed: u32,
+    /// Those that it has given the values they had.
+    pub kept: u32,
 }
 
 pub struct Config {
@@ -44,9 +55,10 @@ impl Config {
         if is_global { within_state } else { index % (2 * layout.state_words) }
     }
 
-    fn mapped_index(&self, thread: &ThreadConfig, index: usize) -> usize {
+    /// Where a word of the state that a thread uses is kept.
+    pub fn position_for(&self, thread: &ThreadConfig, index: usize) -> usize {
         let state_words = self.arch.config.state_words;
-        thread.state_id() * state_words + index % state_words
+        self.position(thread.state_id() * state_words + index % state_words)
     }
 
     /// A word as a core addresses it.
@@ -54,17 +66,24 @@ impl Config {
         self.words[self.position(index)]
     }
 
-    pub fn write_mapped(&mut self, index: usize, value: Word) {
-        let position = self.position(index);
-        self.words[position] = value;
+    pub fn write_mapped(&mut self, index: usize, value: Word) -> Written {
+        self.write_at(self.position(index), u32::MAX, value)
     }
 
     /// A word of the state that a thread uses.
     pub fn read(&self, thread: &ThreadConfig, index: usize) -> Word {
-        self.read_mapped(self.mapped_index(thread, index))
+        self.words[self.position_for(thread, index)]
     }
 
-    pub fn write(&mut self, thread: &ThreadConfig, index: usize, value: Word) {
-        self.write_mapped(self.mapped_index(thread, index), value);
+    pub fn write(&mut self, thread: &ThreadConfig, (index, mask): Bits, value: Word) -> Written {
+        self.write_at(self.position_for(thread, index), mask, value)
+    }
+
+    fn write_at(&mut self, position: usize, mask: u32, value: Word) -> Written {
+        let old = self.words[position];
+        let merged = old.combine(value, |old, value| old & !mask | value & mask);
+        self.words[position] = if mask == u32::MAX { value } else { merged };
+        let changed = old.combine(value, |old, value| old ^ value).get().unwrap_or(u32::MAX) & mask;
+        Written { position, changed, kept: mask & !changed }
     }
 }

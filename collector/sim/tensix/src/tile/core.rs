@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::address::LOCAL_RAM_BYTES;
 use crate::memory::Ram;
 use crate::riscv::Cpu;
-use crate::trace::{Code, Location, Sites};
+use crate::trace::{Code, Issuer, Location, Sites};
 
 pub struct Core {
     pub cpu: Cpu,
@@ -22,6 +22,41 @@ pub struct Core {
     pub is_poll_at: FxHashMap<u32, bool>,
     /// How many of its records its thread is ordered after.
     pub published_records: u64,
+    /// It has stored to Tensix since it last queued a wait for such stores.
+    pub has_unawaited_store: bool,
+    /// The word of the configuration that it has loaded last, until its next store there.
+    pub loaded_config: Option<usize>,
+    /// What a load proves once it has its value, and the first cycle that must wait for that.
+    pub pending_proof: Option<(u64, Issuer, Proof)>,
+    /// Its last MOP, until that is known to be expanded.
+    pub mop: Option<PushedMop>,
+    /// Since its last push it has waited for its thread or stored to L1, as a program does to say
+    /// that it has finished.
+    pub has_signed_off: bool,
+    /// Its program ends at `ebreak`, and does not use that for failed assertions.
+    pub ends_at_break: bool,
+}
+
+/// What a core learns from a load.
+#[derive(Clone, Copy, Debug)]
+pub enum Proof {
+    /// Its thread has finished.
+    ThreadIdle,
+    /// Its stores to Tensix have landed.
+    StoresDone,
+    /// Its MOPs have been expanded.
+    MopsDone,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PushedMop {
+    pub who: Issuer,
+    /// The first word that its template reads.
+    pub first_word: u32,
+    /// How many instructions the core has pushed with it.
+    pub pushed: u64,
+    /// How many waits the core had made by then.
+    pub waits: u64,
 }
 
 impl Default for Core {
@@ -34,7 +69,14 @@ impl Default for Core {
             callers: None,
             call_depth: 0,
             is_poll_at: FxHashMap::default(),
-            published_records: 0,
+            // The first push gets an edge too, so that a trace shows when the thread has work.
+            published_records: u64::MAX,
+            has_unawaited_store: false,
+            loaded_config: None,
+            pending_proof: None,
+            mop: None,
+            has_signed_off: false,
+            ends_at_break: false,
         }
     }
 }

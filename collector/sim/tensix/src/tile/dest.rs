@@ -75,22 +75,16 @@ impl Dest {
         }
     }
 
-    /// `rows` rows from `base + offset`. Where Dest has halves, `base` alone chooses one.
-    pub fn rows(self, kind: AccessKind, base: u32, offset: u32, rows: u32) -> RangeAccess {
+    /// `rows` rows from `row`, of which ten bits count. It may lie in either half.
+    pub fn rows(self, kind: AccessKind, row: u32, rows: u32) -> RangeAccess {
         // A row of 32-bit numbers takes two, which lie eight apart.
         let stored = |row: u32| match self.holds_32_bits {
             true => (row & 0x1F8) << 1 | row & HALF_ROWS,
             false => row % ROWS,
         };
-        let aligned = (base + offset) & !(rows.min(8) - 1);
-        let mut first = stored(aligned);
+        let first = stored(row & !(rows.min(8) - 1));
         let rows = if self.holds_32_bits { 2 * rows.max(8) } else { rows };
-        let mut end = ROWS;
-        if !self.is_full_sync {
-            first = (first % HALF_ROWS) | (stored(base) & HALF_ROWS);
-            end = (first & HALF_ROWS) + HALF_ROWS;
-        }
-        self.stored_rows(kind, first, rows.min(end - first))
+        self.stored_rows(kind, first, rows.min(ROWS - first))
     }
 }
 

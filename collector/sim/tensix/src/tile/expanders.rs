@@ -4,7 +4,7 @@
 use crate::arch::{Arch, bit, bits};
 use crate::opcode::NOP;
 
-const MOP: u32 = 0x01;
+pub const MOP: u32 = 0x01;
 const MOP_CFG: u32 = 0x03;
 const REPLAY: u32 = 0x04;
 
@@ -25,12 +25,12 @@ struct Replay {
     also_executes: bool,
 }
 
-fn is_nop(word: u32) -> bool {
+pub fn is_nop(word: u32) -> bool {
     word >> 24 == NOP
 }
 
 impl Expanders {
-    /// Passes to `output` what a pushed word comes to, without NOPs.
+    /// Passes to `output` what a pushed word comes to.
     pub fn expand(&mut self, arch: &Arch, word: u32, output: &mut impl FnMut(u32)) {
         let emit = &mut |word| self.replay.expand(word, output);
         match word >> 24 {
@@ -80,12 +80,7 @@ fn nested_loops(arch: &Arch, config: &[u32; 9], emit: &mut impl FnMut(u32)) {
 }
 
 impl Replay {
-    fn expand(&mut self, word: u32, output: &mut impl FnMut(u32)) {
-        let mut emit = |word| {
-            if !is_nop(word) {
-                output(word);
-            }
-        };
+    fn expand(&mut self, word: u32, emit: &mut impl FnMut(u32)) {
         if self.left > 0 {
             self.words[self.next % self.words.len()] = word;
             self.next += 1;
@@ -123,6 +118,7 @@ mod tests {
         pushed
             .iter()
             .for_each(|&word| expanders.expand(&WORMHOLE, word, &mut |word| words.push(word)));
+        words.retain(|&word| !is_nop(word));
         words
     }
 

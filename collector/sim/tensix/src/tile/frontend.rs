@@ -5,8 +5,9 @@
 //! Invariant: the FIFO holds at most [`FIFO_DEPTH`] pushes, and none exactly if it is empty.
 
 use std::collections::VecDeque;
+use std::collections::vec_deque::IterMut;
 
-use super::expanders::Expanders;
+use super::expanders::{Expanders, is_nop};
 use crate::arch::Arch;
 use crate::trace::Location;
 
@@ -21,6 +22,10 @@ pub struct QueuedInstruction {
     pub cycle: u64,
     /// The trace has an edge from the core to it, which the thread has yet to receive.
     pub has_edge: bool,
+    /// It is a STALLWAIT that has an edge from its core's stores.
+    pub awaits_stores: bool,
+    /// A NOP came directly before it. NOPs themselves are not queued.
+    pub follows_nop: bool,
     /// It is the last that its push expanded to.
     ends_push: bool,
 }
@@ -30,6 +35,7 @@ pub struct Frontend {
     expanders: Expanders,
     fifo: VecDeque<QueuedInstruction>,
     queued_pushes: usize,
+    ends_with_nop: bool,
     /// How many instructions have left the FIFO.
     retired: u64,
 }
@@ -52,28 +58,38 @@ impl Frontend {
         self.retired
     }
 
-    pub fn set_mop_config(&mut self, index: usize, value: u32) {
-        self.expanders.mop_config[index] = value;
+    /// Says whether that changed the word.
+    pub fn set_mop_config(&mut self, index: usize, value: u32) -> bool {
+        std::mem::replace(&mut self.expanders.mop_config[index], value) != value
     }
 
-    /// Queues what `word` expands to, and returns the first of it.
+    /// Queues what `word` expands to, and returns that.
     pub fn push(
         &mut self,
         arch: &Arch,
         word: u32,
         location: Location,
         cycle: u64,
-    ) -> Option<&mut QueuedInstruction> {
+    ) -> IterMut<'_, QueuedInstruction> {
         debug_assert!(!self.is_full());
         let first = self.fifo.len();
         self.expanders.expand(arch, word, &mut |word| {
-            let queued =
-                QueuedInstruction { word, location, cycle, has_edge: false, ends_push: false };
-            self.fifo.push_back(queued);
+            let follows_nop = std::mem::replace(&mut self.ends_with_nop, is_nop(word));
+            self.fifo.extend((!is_nop(word)).then_some(QueuedInstruction {
+                word,
+                location,
+                cycle,
+                has_edge: false,
+                awaits_stores: false,
+                follows_nop,
+                ends_push: false,
+            }));
         });
-        self.fifo.range_mut(first..).next_back()?.ends_push = true;
-        self.queued_pushes += 1;
-        self.fifo.get_mut(first)
+        if let Some(last) = self.fifo.range_mut(first..).next_back() {
+            last.ends_push = true;
+            self.queued_pushes += 1;
+        }
+        self.fifo.range_mut(first..)
     }
 
     pub fn next(&self) -> Option<&QueuedInstruction> {

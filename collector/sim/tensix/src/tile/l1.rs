@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 
 use trace_formats::{AccessKind, Digest, MemoryId, ObjectId, ObjectKind, Op, Until};
 
+use super::provenance::Provenance;
 use crate::arch::Arch;
-use crate::input::layout::Layout;
 use crate::memory::{Ram, Word};
 use crate::trace::{Issuer, RangeAccess, SyncObject, TileName, Tracer, WorkQueue};
 
@@ -34,14 +34,32 @@ pub struct L1 {
     /// What is written here directly leaves no record.
     pub ram: Ram,
     pub flag_words: BTreeSet<u32>,
+    /// Only a program with no firmware has it.
+    pub provenance: Option<Provenance>,
     /// For each byte of the firmware's flags, the object of the write that it came from.
     firmware_flags: Vec<Option<ObjectId>>,
 }
 
 impl L1 {
-    pub fn new(tile: TileName, arch: &Arch, memory: MemoryId, flag_words: BTreeSet<u32>) -> Self {
-        let firmware_flags = vec![None; Layout::of(arch).flags_end as usize];
-        Self { tile, memory, ram: Ram::new(arch.l1_bytes), flag_words, firmware_flags }
+    pub fn new(tile: TileName, arch: &Arch, memory: MemoryId, flags_end: u32) -> Self {
+        Self {
+            tile,
+            memory,
+            ram: Ram::new(arch.l1_bytes),
+            flag_words: BTreeSet::new(),
+            provenance: None,
+            firmware_flags: vec![None; flags_end as usize],
+        }
+    }
+
+    /// Notes that the program has given a run of bytes their contents.
+    pub fn note_write(&mut self, address: u32, bytes: u32) {
+        self.provenance.iter_mut().for_each(|it| it.note_write(address, bytes));
+    }
+
+    /// Notes a load that is no poll, and says whether anything has given the word its value.
+    pub fn note_load(&mut self, address: u32) -> bool {
+        self.provenance.as_mut().is_none_or(|it| it.note_load(address))
     }
 
     pub fn is_firmware_flag(&self, address: u32) -> bool {
@@ -103,7 +121,7 @@ impl L1 {
         }
     }
 
-    /// Lets `change` write a run of bytes, and records that. The host's writes are not accesses.
+    /// Lets `change` write a run of bytes, and records that.
     pub fn store(
         &mut self,
         tracer: &mut Tracer,
@@ -118,10 +136,11 @@ impl L1 {
             .map(|&word| (word, self.flag_object(tracer, word), self.flag_value(word)))
             .collect();
         change(&mut self.ram);
-        if !self.lies_within_firmware_flags(address, bytes) && !who.is_host() {
+        self.note_write(address, bytes);
+        if !self.lies_within_firmware_flags(address, bytes) {
             let mut access = self.range(AccessKind::Write, address, bytes);
             if let Some(Delivery { queue, is_atomic, digest, .. }) = delivery {
-                access = RangeAccess { is_atomic, digest, ..access.on(queue) };
+                access = RangeAccess { digest, ..access.on(queue).atomic_if(is_atomic) };
             }
             tracer.access(who, access);
         }
@@ -160,7 +179,7 @@ impl L1 {
         tracer.wait(who, flag, Op::Wait { until: Until::Any, seen: self.flag_value(address) });
         self.ram.store(address, 4, new);
         let write = self.range(AccessKind::Write, address, 4);
-        tracer.access(who, RangeAccess { is_atomic: true, ..write });
+        tracer.access(who, write.atomic_if(true));
         tracer.signal(who, flag, Op::Update { value: self.flag_value(address) }, None);
         old
     }

@@ -7,31 +7,35 @@ pub mod address;
 pub mod agents;
 pub mod buffers;
 pub mod config;
+pub mod config_accesses;
+pub mod config_fields;
 pub mod core;
 pub mod dest;
-mod expanders;
+pub mod expanders;
 pub mod frontend;
 pub mod l1;
 pub mod mailboxes;
+pub mod memories;
 pub mod noc;
+pub mod provenance;
 pub mod registers;
 pub mod src_banks;
 pub mod sync_unit;
 pub mod thread;
 pub mod wait_gate;
 
-use std::collections::BTreeSet;
-
-use trace_formats::{Group, Memory, MemoryId};
+use trace_formats::Group;
 
 use self::address::{IRAM, IRAM_BYTES, Region};
 use self::agents::{Agents, Processor, Stop};
 use self::buffers::CircularBuffers;
 use self::config::Config;
+use self::config_accesses::ConfigAccesses;
 use self::core::Core;
-use self::dest::{DEST_BYTES, Dest};
+use self::dest::Dest;
 use self::l1::L1;
 use self::mailboxes::Mailboxes;
+use self::memories::{Memories, Sharing};
 use self::noc::NocInterface;
 use self::registers::Registers;
 use self::src_banks::SrcBanks;
@@ -54,7 +58,8 @@ pub struct Tile {
     pub threads: [Thread; 3],
     pub l1: L1,
     pub iram: Ram,
-    dest_memory: MemoryId,
+    pub memories: Memories,
+    pub sharing: Sharing,
     pub src: SrcBanks,
     pub semaphores: Semaphores,
     pub mutexes: Mutexes,
@@ -62,19 +67,15 @@ pub struct Tile {
     pub buffers: CircularBuffers,
     pub noc: NocInterface,
     pub config: Config,
+    pub config_accesses: ConfigAccesses,
     pub registers: Registers,
 }
 
 impl Tile {
-    /// Adds its memories to `group`. `flag_words` are the words of L1 that are known to be flags.
-    pub fn new(
-        name: TileName,
-        arch: &'static Arch,
-        flag_words: BTreeSet<u32>,
-        group: &mut Group,
-    ) -> Self {
+    /// Adds its memories to `group`. L1 below `flags_end` holds the firmware's flags.
+    pub fn new(name: TileName, arch: &'static Arch, flags_end: u32, group: &mut Group) -> Self {
         let xy = name.0.unwrap_or_default();
-        let l1_memory = group.add_memory(Memory::new(name.qualify("L1"), arch.l1_bytes));
+        let memories = Memories::declare(name, arch, group);
         Self {
             xy,
             name,
@@ -83,16 +84,18 @@ impl Tile {
             agents: Agents::default(),
             cores: Default::default(),
             threads: Default::default(),
-            l1: L1::new(name, arch, l1_memory, flag_words),
+            l1: L1::new(name, arch, memories.l1, flags_end),
             iram: Ram::new(IRAM_BYTES),
-            dest_memory: group.add_memory(Memory::new(name.qualify("Dest"), DEST_BYTES)),
-            src: SrcBanks::new(name),
+            memories,
+            sharing: Sharing::default(),
+            src: SrcBanks::new(name, memories.srcs),
             semaphores: Semaphores::new(name),
             mutexes: Mutexes::new(name, arch),
             mailboxes: Mailboxes::new(name),
             buffers: CircularBuffers::new(name, arch),
-            noc: NocInterface::new(name, xy, arch),
+            noc: NocInterface::new(name, xy, arch, flags_end),
             config: Config::new(arch),
+            config_accesses: ConfigAccesses::new(memories.config),
             registers: Registers::default(),
         }
     }
@@ -134,7 +137,13 @@ impl Tile {
     /// Dest, as it is laid out for a thread's next instruction.
     pub fn dest(&self, thread: usize) -> Dest {
         let thread_config = &self.threads[thread].config;
-        Dest::new(self.dest_memory, &self.semaphores, &self.config, thread_config, &self.registers)
+        Dest::new(
+            self.memories.dest,
+            &self.semaphores,
+            &self.config,
+            thread_config,
+            &self.registers,
+        )
     }
 
     /// Lets each latched wait see its condition. It must follow every change that one may wait for.

@@ -1,9 +1,14 @@
 //! The two banks of SrcA and of SrcB. Their valid flags, not a semaphore, order unpacking with
 //! math.
+//!
+//! Each bank is one checked address. The FPU frees a bank behind its own work on it, so its
+//! accesses count as complete at once.
+
+use trace_formats::{AccessKind, MemoryId};
 
 use super::agents::{Attempt, Stop};
 use crate::arch::bit;
-use crate::trace::{Issuer, SyncObject, TileName, Tracer, WorkQueue};
+use crate::trace::{Issuer, RangeAccess, SyncObject, TileName, Tracer, WorkQueue};
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Src {
@@ -22,6 +27,14 @@ pub enum SrcCondition {
     FpuBankValid(usize),
 }
 
+/// Which banks of a Src an instruction touches.
+#[derive(Clone, Copy, Debug)]
+pub enum Banks {
+    Unpackers,
+    Fpus,
+    Both,
+}
+
 /// The Srcs that the low two bits of `mask` select.
 pub fn selected_srcs(mask: u32) -> impl Iterator<Item = usize> + Clone {
     (0..2).filter(move |&src| bit(mask, src as u32))
@@ -29,12 +42,22 @@ pub fn selected_srcs(mask: u32) -> impl Iterator<Item = usize> + Clone {
 
 pub struct SrcBanks {
     tile: TileName,
+    memories: [MemoryId; 2],
     srcs: [Src; 2],
 }
 
 impl SrcBanks {
-    pub fn new(tile: TileName) -> Self {
-        Self { tile, srcs: Default::default() }
+    pub fn new(tile: TileName, memories: [MemoryId; 2]) -> Self {
+        Self { tile, memories, srcs: Default::default() }
+    }
+
+    pub fn access(&self, kind: AccessKind, src: usize, banks: Banks) -> RangeAccess {
+        let (first, count) = match banks {
+            Banks::Unpackers => (self.srcs[src].unpacker_bank, 1),
+            Banks::Fpus => (self.srcs[src].fpu_bank, 1),
+            Banks::Both => (0, 2),
+        };
+        RangeAccess::new(kind, self.memories[src], first as u32, count)
     }
 
     /// The flag that is stored to when a condition comes to hold, and whether it holds.

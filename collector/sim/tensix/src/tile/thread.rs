@@ -1,5 +1,7 @@
 //! What one Tensix thread has to itself.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use super::config::ThreadConfig;
@@ -20,6 +22,14 @@ pub struct Transfer {
     pub address: u32,
 }
 
+/// The transfers of one unit.
+#[derive(Debug)]
+pub struct Transfers {
+    pub last: Transfer,
+    /// The last at each address, until the page there is pushed or popped.
+    pub by_address: BTreeMap<u32, Transfer>,
+}
+
 pub struct Thread {
     pub frontend: Frontend,
     pub wait_gate: WaitGate,
@@ -28,7 +38,11 @@ pub struct Thread {
     pub dest_rwc: DestRwc,
     /// For each unpacker, the context of an unpack that names none.
     pub context_counters: [usize; 2],
-    pub last_transfers: FxHashMap<WorkQueue, Transfer>,
+    pub transfers: FxHashMap<WorkQueue, Transfers>,
+    /// For each Src, the FPU's work that released a bank last.
+    pub last_releases: [Sequence; 2],
+    /// How many edges from its core's stores it has yet to receive.
+    pub unreceived_stores: u32,
     pub last_fpu_work: Sequence,
     pub last_sfpu_work: Sequence,
     /// Every word that it has executed, if someone has asked for them.
@@ -44,10 +58,21 @@ impl Default for Thread {
             config: ThreadConfig::default(),
             dest_rwc: DestRwc::default(),
             context_counters: [0; 2],
-            last_transfers: FxHashMap::default(),
+            transfers: FxHashMap::default(),
+            last_releases: [0; 2],
+            unreceived_stores: 0,
             last_fpu_work: 0,
             last_sfpu_work: 0,
             history: None,
         }
+    }
+}
+
+impl Thread {
+    pub fn add_transfer(&mut self, unit: WorkQueue, transfer: Transfer) {
+        let first = || Transfers { last: transfer, by_address: BTreeMap::new() };
+        let transfers = self.transfers.entry(unit).or_insert_with(first);
+        transfers.last = transfer;
+        transfers.by_address.insert(transfer.address, transfer);
     }
 }

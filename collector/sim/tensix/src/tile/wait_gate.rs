@@ -85,6 +85,9 @@ pub struct StallWait {
     pub math: Sequence,
     /// From bit 0: SrcA is free, SrcB is free, SrcA is valid, SrcB is valid.
     pub src_bits: u32,
+    /// The Srcs whose valid flag it may test before the FPU has turned to the next bank, as a mask.
+    pub stale_srcs: u32,
+    pub core_stores: bool,
 }
 
 impl StallWait {

@@ -9,12 +9,12 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use trace_formats::{Access, AgentId, Digest, Event, GroupWriter, Op, QueueId, SiteId};
+use trace_formats::{Access, AgentId, Digest, Event, GroupWriter, Op, Promise, QueueId, SiteId};
 
 /// How many records are held back.
-const CAPACITY: usize = 1024;
+const CAPACITY: usize = 4096;
 /// How far back a repeat of an access is looked for.
-const REPEAT_WINDOW: usize = 4;
+const REPEAT_WINDOW: usize = 12;
 
 /// A sequence number, which orders all the work that a group's agents start.
 pub type Sequence = u64;
@@ -29,6 +29,8 @@ pub enum Record {
     },
     Placeholder {
         queue: QueueId,
+        /// What the unit was pointed at.
+        address: u32,
         sequence: Sequence,
         accesses: Vec<Access>,
     },
@@ -37,6 +39,7 @@ pub enum Record {
         site: SiteId,
         queue: QueueId,
         through: Sequence,
+        promise: Promise,
     },
 }
 
@@ -70,9 +73,9 @@ impl Backlog {
                     Record::Access { access, sequence: newer, digest: None },
                 ) if old == access => *sequence = *newer,
                 (
-                    Record::Placeholder { queue: old, sequence, .. },
-                    Record::Placeholder { queue, sequence: newer, .. },
-                ) if old == queue => {
+                    Record::Placeholder { queue: old, address: was, sequence, .. },
+                    Record::Placeholder { queue, address, sequence: newer, .. },
+                ) if (*old, *was) == (*queue, *address) => {
                     *sequence = *newer;
                 }
                 _ => continue,
@@ -82,15 +85,17 @@ impl Backlog {
         false
     }
 
-    /// Puts an access in the placeholder of some work, unless that has been written.
-    pub fn fill(&mut self, work: Sequence, access: Access) {
+    /// Puts an access in the placeholder of some work, and says whether that was still held.
+    pub fn fill(&mut self, work: Sequence, access: Access) -> bool {
         for record in self.held.iter_mut().rev() {
             if let Record::Placeholder { sequence, accesses, .. } = record
                 && *sequence == work
             {
-                return accesses.push(access);
+                accesses.push(access);
+                return true;
             }
         }
+        false
     }
 
     pub fn flush(&mut self, agent: AgentId, writer: &mut GroupWriter) {
@@ -118,15 +123,17 @@ impl Backlog {
                 accesses.into_iter().for_each(|a| write(a, sequence, None))
             }
             Record::Event(event, ticket) => writer.event_with_ticket(agent, &event, ticket),
-            Record::Drain { site, queue, through } => {
+            Record::Drain { site, queue, through, promise } => {
                 let in_flight = self.in_flight.entry(queue).or_default();
-                if let Some(last) = in_flight.iter().rposition(|&sequence| sequence <= through) {
+                let Some(last) = in_flight.iter().rposition(|&it| it <= through) else { return };
+                let pending = (in_flight.len() - last - 1) as u32;
+                // What the manual does not promise is still to be proved.
+                if promise == Promise::All {
                     in_flight.drain(..=last);
-                    writer.event(
-                        agent,
-                        &Event::new(site, Op::Drain { queue, pending: in_flight.len() as u32 }),
-                    );
                 }
+                let mut event = Event::new(site, Op::Drain { queue, pending });
+                event.promise = promise;
+                writer.event(agent, &event);
             }
         }
     }

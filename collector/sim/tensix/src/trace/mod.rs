@@ -8,6 +8,7 @@
 //! lanes that are written at once. Here a site depends on its callers, an access is one run of
 //! bytes, and records wait in a [`Backlog`].
 
+mod accesses;
 mod backlog;
 mod names;
 mod sites;
@@ -16,15 +17,17 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 use trace_device::timing::Clock;
-use trace_formats::{Access, AccessKind, Activity, AgentId, Digest, Event, Footprint, GroupWriter};
-use trace_formats::{MemoryId, Object, ObjectId, ObjectKind, Op, Order, QueueId, Scope, Site};
-use trace_formats::{SiteId, Strength, Timing, Until, limits};
+use trace_formats::{Activity, AgentId, Event, Footprint, GroupWriter, Misused, Object, ObjectId};
+use trace_formats::{ObjectKind, Op, Order, Promise, QueueId, Site, SiteId, Timing, Until};
 
+use self::accesses::QueueState;
+pub use self::accesses::{RangeAccess, footprint_of};
 pub use self::backlog::Sequence;
 use self::backlog::{Backlog, Record};
 pub use self::names::{SyncObject, TileName, WorkQueue};
 pub use self::sites::{Code, Location, Sites};
 use crate::arch::{CoreId, MAILBOX_WORDS};
+use crate::coverage::Coverage;
 
 /// An agent at an instruction.
 #[derive(Clone, Copy, Debug)]
@@ -41,41 +44,15 @@ impl Issuer {
         Self { label, ..self }
     }
 
-    pub fn is_host(self) -> bool {
-        self.location.is_none()
-    }
-
     pub fn in_kernel(self) -> bool {
         self.location.is_some_and(|location| location.in_kernel)
-    }
-}
-
-/// A run of bytes that an instruction reads or writes.
-#[derive(Clone, Copy, Debug)]
-pub struct RangeAccess {
-    pub kind: AccessKind,
-    pub memory: MemoryId,
-    pub address: u32,
-    pub bytes: u32,
-    /// Without one it is complete at once.
-    pub queue: Option<WorkQueue>,
-    pub is_atomic: bool,
-    pub digest: Digest,
-}
-
-impl RangeAccess {
-    pub fn new(kind: AccessKind, memory: MemoryId, address: u32, bytes: u32) -> Self {
-        Self { kind, memory, address, bytes, queue: None, is_atomic: false, digest: None }
-    }
-
-    pub fn on(self, queue: WorkQueue) -> Self {
-        Self { queue: Some(queue), ..self }
     }
 }
 
 struct AgentState {
     backlog: Backlog,
     record_count: u64,
+    wait_count: u64,
     clock: Clock,
     kernel_time: Option<KernelTime>,
     queues: FxHashMap<WorkQueue, QueueState>,
@@ -88,16 +65,6 @@ struct KernelTime {
     first_site: SiteId,
     begin: u64,
     end: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-struct QueueState {
-    newest: Sequence,
-    /// The newest work that has a recorded access.
-    newest_access: Sequence,
-    drained: Sequence,
-    busy_until: u64,
-    finishes_at: u64,
 }
 
 #[derive(Default)]
@@ -123,6 +90,10 @@ pub struct Tracer<'a> {
     agents: Vec<AgentState>,
     objects: Vec<ObjectState>,
     pub records_timings: bool,
+    /// Kept only in a dry run.
+    pub coverage: Option<Coverage>,
+    /// What the manual promises of the drains and signals that are recorded now.
+    promise: Promise,
     /// That of the newest work.
     pub sequence: Sequence,
     /// How many events on objects there have been. A turn ends at one.
@@ -134,6 +105,7 @@ impl<'a> Tracer<'a> {
         let new_agent = |index| AgentState {
             backlog: Backlog::default(),
             record_count: 0,
+            wait_count: 0,
             clock: Clock::new(AgentId(index)),
             kernel_time: None,
             queues: FxHashMap::default(),
@@ -150,6 +122,8 @@ impl<'a> Tracer<'a> {
             footprints: FxHashMap::default(),
             objects: Vec::new(),
             records_timings: false,
+            coverage: None,
+            promise: Promise::All,
             sequence: 0,
             sync_events: 0,
         }
@@ -175,6 +149,26 @@ impl<'a> Tracer<'a> {
         self.agents[agent.index()].record_count
     }
 
+    /// It grows whenever the agent may have learnt of another's progress.
+    pub fn wait_count(&self, agent: AgentId) -> u64 {
+        self.agents[agent.index()].wait_count
+    }
+
+    /// Marks the drains and signals of `record` as order that devices give, and the manual does not
+    /// promise.
+    pub fn unpromised(&mut self, record: impl FnOnce(&mut Self)) {
+        self.promise = Promise::Nothing;
+        record(self);
+        self.promise = Promise::All;
+    }
+
+    /// Notes that a synchronising instruction has run.
+    pub fn cover(&mut self, location: Location) {
+        if let Some(coverage) = &mut self.coverage {
+            coverage.reach(self.sites.code_at(location), location.pc);
+        }
+    }
+
     pub fn has_failed(&self) -> bool {
         self.writer.has_failed()
     }
@@ -190,7 +184,7 @@ impl<'a> Tracer<'a> {
             Mutex(_) => ObjectKind::Mutex,
             Mailbox { .. } => ObjectKind::Mailbox { capacity: MAILBOX_WORDS as u32 },
             // Sending never blocks: a full FIFO orders nothing that kernels may rely on.
-            InstructionFifo(_) => ObjectKind::Mailbox { capacity: 1 << 16 },
+            InstructionFifo(_) | CoreStores(_) => ObjectKind::Mailbox { capacity: 1 << 16 },
             _ => ObjectKind::Flag { value: Some(0) },
         })
     }
@@ -217,7 +211,7 @@ impl<'a> Tracer<'a> {
                 Some(location) => self.sites.site(location, who.label),
                 None => Site::new(who.label),
             };
-            let core = who.location.map(|location| self.sites.core(location));
+            let core = who.location.map(|location| self.sites.code_at(location).core);
             let distinct = self.distinct_sites.entry((core, site));
             *distinct.or_insert_with_key(|(_, site)| self.writer.add_site(site.clone()))
         })
@@ -279,6 +273,7 @@ impl<'a> Tracer<'a> {
         let site = self.visit(who);
         let mut event = Event::on(object, site, op);
         event.order = Order::Release;
+        event.promise = self.promise;
         event.carries = behind.map(|queue| self.queue_id(queue));
         self.record_with_ticket(who.agent, object, event);
         let begin = self.cycle(who.agent);
@@ -311,7 +306,9 @@ impl<'a> Tracer<'a> {
         } else if op != Op::Receive {
             self.advance_to(who.agent, end);
         }
-        self.agents[who.agent.index()].seen_signals.insert(object, signals);
+        let agent = &mut self.agents[who.agent.index()];
+        agent.seen_signals.insert(object, signals);
+        agent.wait_count += 1;
         let event = Event::on(object, self.visit(who), op);
         self.record_with_ticket(who.agent, object, event);
     }
@@ -362,86 +359,24 @@ impl<'a> Tracer<'a> {
         self.record(who.agent, Record::Event(event, None));
     }
 
+    /// Records that the kernel which made a request has ended, and nothing has waited for it.
+    pub fn leave_request(&mut self, who: Issuer, what: &str, remedy: &str) {
+        let op = Op::Misuse {
+            of: Misused::Request,
+            what: self.writer.add_text(what),
+            remedy: self.writer.add_text(remedy),
+            related: None,
+            tolerated: true,
+        };
+        let event = Event::new(self.site_id(who), op);
+        self.record(who.agent, Record::Event(event, None));
+    }
+
     /// Records that the agent is not followed any further.
     pub fn abandon(&mut self, who: Issuer, reason: &str) {
         let site = self.visit(who);
         let event = Event::new(site, Op::Unknown { reason: self.writer.add_text(reason) });
         self.record(who.agent, Record::Event(event, None));
-    }
-
-    /// Starts work that keeps a queue busy for `cycles`, and whose result comes `latency` later.
-    pub fn start(
-        &mut self,
-        agent: AgentId,
-        queue: WorkQueue,
-        cycles: u64,
-        latency: u64,
-    ) -> Sequence {
-        self.sequence += 1;
-        let sequence = self.sequence;
-        let now = self.cycle(agent);
-        let state = self.queue_state(agent, queue);
-        state.busy_until = state.busy_until.max(now) + cycles;
-        state.newest = sequence;
-        state.finishes_at = state.busy_until + latency;
-        sequence
-    }
-
-    /// Whether one of the agent's accesses on a queue has not been waited for.
-    pub fn has_access_in_flight(&mut self, agent: AgentId, queue: WorkQueue) -> bool {
-        let state = self.queue_state(agent, queue);
-        state.newest_access > state.drained
-    }
-
-    /// Records that the agent has waited for its work on a queue, up to and including `through`.
-    pub fn drain(&mut self, who: Issuer, queue: WorkQueue, through: Sequence) {
-        let state = self.queue_state(who.agent, queue);
-        debug_assert!(state.drained <= state.newest);
-        let through = through.min(state.newest);
-        let end = state.finishes_at;
-        if through > state.drained {
-            state.drained = through;
-            let site = self.visit(who);
-            let queue = self.queue_id(queue);
-            self.record(who.agent, Record::Drain { site, queue, through });
-            self.stall(who, Activity::Drain(queue), end);
-        }
-    }
-
-    fn describe(&mut self, who: Issuer, range: RangeAccess) -> Access {
-        let bytes = range.bytes.clamp(1, limits::MEMORY_BYTES);
-        let footprint =
-            self.footprints.entry(bytes).or_insert_with(|| Footprint::range(0, bytes)).clone();
-        let mut access =
-            Access::new(self.visit(who), range.kind, range.memory, range.address, footprint);
-        access.queue = range.queue.map(|queue| self.queue_id(queue));
-        access.strength =
-            if range.is_atomic { Strength::Atomic(Scope::Group) } else { Strength::Plain };
-        access
-    }
-
-    /// Records an access. On a queue, it belongs to the work that was started last.
-    pub fn access(&mut self, who: Issuer, range: RangeAccess) {
-        let access = self.describe(who, range);
-        let sequence = range.queue.map_or(0, |queue| {
-            let state = self.queue_state(who.agent, queue);
-            state.newest_access = state.newest;
-            state.newest
-        });
-        self.record(who.agent, Record::Access { access, sequence, digest: range.digest });
-    }
-
-    /// Keeps a position for accesses of the work that was started last on a queue.
-    pub fn add_placeholder(&mut self, agent: AgentId, queue: WorkQueue) {
-        let sequence = self.queue_state(agent, queue).newest;
-        let queue = self.queue_id(queue);
-        self.record(agent, Record::Placeholder { queue, sequence, accesses: Vec::new() });
-    }
-
-    /// Records an access of earlier work, in the position that was kept for it.
-    pub fn fill_placeholder(&mut self, who: Issuer, work: Sequence, range: RangeAccess) {
-        let access = self.describe(who, range);
-        self.agents[who.agent.index()].backlog.fill(work, access);
     }
 
     pub fn finish(mut self) -> io::Result<()> {

@@ -40,6 +40,8 @@ pub enum SyncObject {
     },
     /// What orders a thread after its core.
     InstructionFifo(usize),
+    /// What orders a thread after its core's stores to configuration and registers.
+    CoreStores(usize),
     /// What orders a core after its thread.
     ThreadIdle(usize),
     SrcValid {
@@ -62,7 +64,7 @@ impl SyncObject {
         if self.is_internal() { self.name() } else { tile.qualify(&self.name()) }
     }
 
-    fn name(self) -> String {
+    pub fn name(self) -> String {
         let src_name = |src: usize| ["SrcA", "SrcB"][src];
         match self {
             Self::Semaphore(index) => SEMAPHORE_NAMES[index].into(),
@@ -78,6 +80,7 @@ impl SyncObject {
             Self::L1Flag(address) => format!("L1 semaphore {address:#x}"),
             Self::FirmwareFlag { address, .. } => format!("firmware flag {address:#x}"),
             Self::InstructionFifo(thread) => format!("the instruction queue of T{thread}"),
+            Self::CoreStores(thread) => format!("the stores of T{thread}'s core"),
             Self::ThreadIdle(thread) => format!("the progress of T{thread}"),
             Self::SrcValid { src, bank } => format!("the data in {} bank {bank}", src_name(src)),
             Self::SrcFree { src, bank } => format!("the release of {} bank {bank}", src_name(src)),
@@ -99,6 +102,7 @@ impl SyncObject {
         matches!(
             self,
             InstructionFifo(_)
+                | CoreStores(_)
                 | ThreadIdle(_)
                 | SrcValid { .. }
                 | SrcFree { .. }
@@ -109,7 +113,8 @@ impl SyncObject {
 
     /// Whether a wait on it is a stall worth showing, and not just an agent with no work.
     pub(super) fn is_timed(self) -> bool {
-        !matches!(self, Self::InstructionFifo(_) | Self::FirmwareFlag { .. } | Self::Reset(_))
+        use SyncObject::*;
+        !matches!(self, InstructionFifo(_) | CoreStores(_) | FirmwareFlag { .. } | Reset(_))
     }
 }
 
@@ -120,6 +125,11 @@ pub enum WorkQueue {
     Packer,
     /// The FPU and the SFPU. One thread's work on them is taken to finish in order.
     Math,
+    /// A core's stores to configuration and to its thread's registers.
+    CoreStores,
+    /// The second cycle of a WRCFG.
+    ConfigUnit,
+    MopExpander,
     NocReads {
         noc: usize,
         transaction: u32,
@@ -138,6 +148,11 @@ pub enum WorkQueue {
 }
 
 impl WorkQueue {
+    /// Whether the model knows how long a wait for it takes.
+    pub(super) fn is_timed(self) -> bool {
+        !matches!(self, Self::CoreStores | Self::ConfigUnit | Self::MopExpander)
+    }
+
     pub(super) fn describe(self) -> Queue {
         let on = |channel: Option<u32>| {
             channel.map(|vc| format!(" on virtual channel {vc}")).unwrap_or_default()
@@ -148,6 +163,9 @@ impl WorkQueue {
             }
             Self::Packer => ("the packer".into(), "STALLWAIT on PACK".into(), true),
             Self::Math => ("the FPU and SFPU".into(), "STALLWAIT on MATH | WAIT_SFPU".into(), true),
+            Self::CoreStores => ("stores to Tensix".into(), "STALLWAIT on TRISC_CFG".into(), true),
+            Self::ConfigUnit => ("the configuration unit".into(), "NOP".into(), false),
+            Self::MopExpander => ("the MOP expander".into(), "mop_sync()".into(), true),
             Self::NocReads { noc, transaction: 0 } => {
                 (format!("NoC {noc} reads"), "noc_async_read_barrier()".into(), false)
             }
@@ -170,6 +188,8 @@ impl WorkQueue {
         let mut queue = Queue::new(name);
         queue.wait = Some(wait);
         queue.in_order = in_order;
+        queue.atomic_wait =
+            matches!(self, Self::NocArrivals { .. }).then(|| "noc_async_atomic_barrier()".into());
         queue
     }
 }

@@ -5,6 +5,7 @@
 
 use std::hash::Hash;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 use trace_formats::Site;
@@ -16,7 +17,9 @@ use crate::input::images::{ImageId, Images, Origin};
 /// Calls deeper than this are followed but not shown.
 const CALL_DEPTH: usize = 16;
 /// Parts of the paths of the vendor's libraries.
-const LIBRARIES: [&str; 4] = ["tt_metal/hw/", "tt-llk/", "tt_llk_", "sfpi/"];
+const LIBRARIES: [&str; 5] = ["tt_metal/hw/", "tt-llk/", "tt_llk_", "sfpi/", "helpers/src/trisc"];
+/// The kernels of the LLK's own tests lie among them.
+const LLK_TESTS: &str = "tests/sources/";
 
 /// What one core runs during one launch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +28,8 @@ pub struct Code {
     /// The addresses of its kernel. All others belong to the resident image.
     pub kernel: Range<u32>,
     pub origin: Option<Origin>,
+    /// Tells apart the kernels that run from one address.
+    pub digest: u64,
 }
 
 impl Code {
@@ -71,7 +76,11 @@ pub struct Sites<'a> {
 }
 
 impl<'a> Sites<'a> {
-    /// With no images, sites have no source lines.
+    pub fn without_lines() -> Self {
+        static NO_IMAGES: LazyLock<Images> = LazyLock::new(Images::default);
+        Self::new(&NO_IMAGES)
+    }
+
     pub fn new(images: &'a Images) -> Self {
         Self {
             images,
@@ -99,12 +108,12 @@ impl<'a> Sites<'a> {
         if depth < CALL_DEPTH { self.calls.entries[callers? as usize].0 } else { callers }
     }
 
-    pub fn core(&self, location: Location) -> CoreId {
-        self.codes.entries[location.code as usize].core
+    pub fn code_at(&self, location: Location) -> &Code {
+        &self.codes.entries[location.code as usize]
     }
 
     pub fn site(&mut self, location: Location, label: &str) -> Site {
-        let code = self.codes.entries[location.code as usize].clone();
+        let code = self.code_at(location).clone();
         let caller =
             |&(callers, _): &(Option<u32>, u32)| Some(self.calls.entries[callers? as usize]);
         let stack: Vec<_> =
@@ -155,8 +164,8 @@ impl<'a> Sites<'a> {
 /// A lambda's body is part of the function that holds it, so a line there comes before the call.
 fn outermost_user_line(lines: &[Line]) -> usize {
     let is_own = |line: &Line| {
-        !LIBRARIES.iter().any(|library| line.file.contains(library))
-            && line.function.as_deref() != Some("_start")
+        let is_library = LIBRARIES.iter().any(|library| line.file.contains(library));
+        (!is_library || line.file.contains(LLK_TESTS)) && line.function.as_deref() != Some("_start")
     };
     let in_header = |line: &Line| line.file.ends_with(".h") || line.file.ends_with(".hpp");
     let in_source = lines.iter().position(|line| is_own(line) && !in_header(line));

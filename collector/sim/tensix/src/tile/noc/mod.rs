@@ -83,24 +83,43 @@ impl Counters {
     }
 }
 
+/// What a kernel must have waited for when it ends, as tt-metal's watcher asserts: the counter,
+/// what is then unknown, and the wait. Writes need not have arrived.
+const DUE_AT_EXIT: [(u32, &str, &str); 4] = [
+    (READS_DONE, "read has arrived", "noc_async_read_barrier()"),
+    (WRITES_SENT, "write has been sent", "noc_async_writes_flushed()"),
+    (POSTED_WRITES_SENT, "write has been sent", "noc_async_posted_writes_flushed()"),
+    (ATOMICS_DONE, "atomic has been answered", "noc_async_atomic_barrier()"),
+];
+
+/// A core's newest request on one queue.
+struct Outstanding {
+    queue: WorkQueue,
+    sequence: Sequence,
+    /// The kernel's instruction that made it, until that kernel has ended.
+    who: Option<Issuer>,
+}
+
 pub struct NocInterface {
     tile: TileName,
     xy: Xy,
     arch: &'static Arch,
+    flags_end: u32,
     /// By NoC and offset.
     registers: FxHashMap<(usize, u32), Word>,
     /// By core, NoC and counter: the newest work on each queue that a load would prove complete.
-    outstanding: FxHashMap<(CoreId, usize, u32), Vec<(WorkQueue, Sequence)>>,
+    outstanding: FxHashMap<(CoreId, usize, u32), Vec<Outstanding>>,
     /// What a core has just sent. It ends the turn, and the machine delivers it.
     pub outgoing: Option<Request>,
 }
 
 impl NocInterface {
-    pub fn new(tile: TileName, xy: Xy, arch: &'static Arch) -> Self {
+    pub fn new(tile: TileName, xy: Xy, arch: &'static Arch, flags_end: u32) -> Self {
         Self {
             tile,
             xy,
             arch,
+            flags_end,
             registers: FxHashMap::default(),
             outstanding: FxHashMap::default(),
             outgoing: None,
@@ -137,7 +156,7 @@ impl NocInterface {
         debug_assert!(self.is_send_register(offset) && self.outgoing.is_none());
         let buffer = offset - self.arch.noc.send;
         let read = |field| self.read(noc, buffer + field);
-        let request = Request::decode(self.arch, self.xy, noc, who, read)?;
+        let request = Request::decode(self.arch, self.flags_end, self.xy, noc, who, read)?;
         self.count(&request);
         self.start(tracer, core, &request);
         self.outgoing = Some(request);
@@ -169,8 +188,9 @@ impl NocInterface {
             let sequence = tracer.start(request.who.agent, queue, cycles, latency);
             for &counter in proofs.iter().flatten().flatten() {
                 let work = self.outstanding.entry((core, request.noc, counter)).or_default();
-                work.retain(|&(other, _)| other != queue);
-                work.push((queue, sequence));
+                work.retain(|other| other.queue != queue);
+                let who = Some(request.who).filter(|who| who.in_kernel());
+                work.push(Outstanding { queue, sequence, who });
             }
         };
         if matches!(request.kind, RequestKind::Write) {
@@ -199,8 +219,27 @@ impl NocInterface {
             WRITES_SENT | POSTED_WRITES_SENT => "noc_async_writes_flushed",
             _ => "NoC barrier",
         });
-        for (queue, sequence) in self.outstanding.remove(&(core, noc, offset)).unwrap_or_default() {
-            tracer.drain(who, queue, sequence);
+        for work in self.outstanding.remove(&(core, noc, offset)).unwrap_or_default() {
+            tracer.drain(who, work.queue, work.sequence);
+        }
+    }
+
+    /// Records the requests that a core's kernel has left behind.
+    pub fn end_kernel(&mut self, tracer: &mut Tracer, core: CoreId) {
+        for (noc, (counter, proof, wait)) in (0..2).flat_map(|noc| DUE_AT_EXIT.map(|it| (noc, it)))
+        {
+            for work in self.outstanding.get_mut(&(core, noc, counter)).into_iter().flatten() {
+                if let Some(who) = work.who.take()
+                    && !tracer.is_drained(who.agent, work.queue, work.sequence)
+                {
+                    let what = format!("ends its kernel before it knows that this {proof}");
+                    tracer.leave_request(
+                        who,
+                        &what,
+                        &format!("call `{wait}` before the kernel ends"),
+                    );
+                }
+            }
         }
     }
 

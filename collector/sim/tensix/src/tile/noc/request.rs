@@ -1,7 +1,6 @@
 //! A NoC request, and how the words of a command buffer spell one.
 
 use crate::arch::{Arch, Xy, bit, bits};
-use crate::input::layout::Layout;
 use crate::memory::Word;
 use crate::tile::address::LOCAL_RAM;
 use crate::tile::agents::{Attempt, Stop, known};
@@ -69,6 +68,7 @@ impl Request {
     /// The request in a command buffer of `sender`, whose words `read` gives by their offsets.
     pub(super) fn decode(
         arch: &Arch,
+        flags_end: u32,
         sender: Xy,
         noc: usize,
         who: Issuer,
@@ -85,7 +85,7 @@ impl Request {
             return Err(Stop::not_modelled("a NoC atomic other than a 32-bit add"));
         }
         // tt-metal sends the old value to a word among the firmware's flags, which nobody reads.
-        if is_atomic && !is_posted && field(RETURN)? >= Layout::of(arch).flags_end {
+        if is_atomic && !is_posted && field(RETURN)? >= flags_end {
             return Err(Stop::not_modelled("a NoC atomic that returns the old value"));
         }
         let (kind, label) = match control & 0xF {
@@ -106,7 +106,7 @@ impl Request {
             who: who.labelled(if bit(control, 5) { "NoC multicast" } else { label }),
             kind: payload.kind,
             noc,
-            tiles: remote_tiles(arch, sender, control, coordinates),
+            tiles: remote_tiles(arch, sender, noc, control, coordinates)?,
             remote_address: u64::from(high) << 32 | u64::from(payload.address),
             local_address: field(local)?,
             bytes: payload.bytes,
@@ -153,13 +153,31 @@ impl Payload {
     }
 }
 
-fn remote_tiles(arch: &Arch, sender: Xy, control: u32, coordinates: u32) -> Vec<Xy> {
+fn remote_tiles(
+    arch: &Arch,
+    sender: Xy,
+    noc: usize,
+    control: u32,
+    coordinates: u32,
+) -> Attempt<Vec<Xy>> {
     let tile = Xy::unpack(coordinates);
     let is_read = control & 3 == 0;
-    if is_read || !bit(control, 5) {
-        return vec![tile];
+    let is_multicast = bit(control, 5) && !is_read;
+    let corner = if is_multicast { Xy::unpack(coordinates >> 12) } else { tile };
+    if let Some(raw) = [tile, corner].into_iter().find(|&it| arch.is_untranslated_worker(it, noc)) {
+        return Err(Stop::Abandoned(format!(
+            "it names {raw} by its physical position, and which worker lies there depends on the \
+             chip's harvesting; use translated coordinates"
+        )));
     }
-    let includes_sender = bit(control, 17);
-    let receives = |&tile: &Xy| arch.is_worker(tile) && (tile != sender || includes_sender);
-    tile.rectangle(Xy::unpack(coordinates >> 12)).filter(receives).collect()
+    if is_multicast {
+        let includes_sender = bit(control, 17);
+        let receives = |&tile: &Xy| arch.is_worker(tile) && (tile != sender || includes_sender);
+        Ok(tile.rectangle(corner).filter(receives).collect())
+    } else if arch.is_ethernet(tile) {
+        let reason = format!("it reaches the Ethernet core of {tile}; {}", crate::input::ONE_CHIP);
+        Err(Stop::Abandoned(reason))
+    } else {
+        Ok(vec![tile])
+    }
 }

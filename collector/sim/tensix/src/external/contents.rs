@@ -1,5 +1,4 @@
-//! Memory outside the simulated tiles: DRAM, and the L1 of tiles that run no kernel. It is not
-//! checked.
+//! What memory outside the simulated tiles holds.
 //!
 //! A byte is known where the host wrote it, until a launch in which any kernel writes it. That does
 //! not depend on the schedule or on the other groups of tiles, so every run can share one table.
