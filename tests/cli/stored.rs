@@ -68,7 +68,10 @@ fn a_tensix_launch_a_recording_and_a_dump_keep_their_findings() {
 
 #[test]
 fn settings_and_a_baseline_accept_the_same_findings() {
-    let report = Scratch::with_stored().json(&[".", "--config", "settings.v1.toml"], 0);
+    // The settings deny warnings, and the Tensix kernel has one that its baseline never saw: it
+    // packs directly behind a WRCFG.
+    let options = [".", "--config", "settings.v1.toml", "--allow", "read-after-write"];
+    let report = Scratch::with_stored().json(&options, 0);
     let inputs = items(&report["inputs"]);
     assert_eq!(
         each(inputs, "path"),

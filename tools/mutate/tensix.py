@@ -112,10 +112,14 @@ def of_recording(path: Path) -> Iterator[Mutant]:
     unchanged.
     """
     recording = subprocess.run(["zstd", "-dc", path], capture_output=True, check=True).stdout
-    listed = path.with_name(path.name.replace(".tthost.zst", ".kernels.json")).read_text()
+    kernels = path.with_name(path.name.replace(".tthost.zst", ".kernels"))
+    listed = Path(f"{kernels}.json").read_text()
 
     def write(old: bytes, new: bytes, folder: Path) -> list[str]:
         (folder / "mutant.tthost").write_bytes(recording.replace(old, new))
+        if kernels.is_dir():
+            # It holds the launch layout.
+            (folder / "mutant.kernels").symlink_to(kernels.resolve())
         return [str(folder / "mutant.tthost")]
 
     for name in sorted(

@@ -248,3 +248,9 @@ fn random_words_never_panic() {
         assert!(matches!(ran.status, Some(0 | 1 | 3)) && ran.stderr.is_empty(), "{ran:?}");
     }
 }
+
+#[test]
+fn cores_may_store_one_value_to_one_word() {
+    let run = |other| wormhole([code().store(DATA, 0), code().store(DATA, other), code()]);
+    assert_eq!([0, 1].map(run), ["clean", "race"]);
+}

@@ -7,6 +7,7 @@
 //! | Data: all others | can race | can race |
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 
 use trace_formats::{AccessKind, Digest, MemoryId, ObjectId, ObjectKind, Op, Until};
 
@@ -141,6 +142,9 @@ impl L1 {
             let mut access = self.range(AccessKind::Write, address, bytes);
             if let Some(Delivery { queue, is_atomic, digest, .. }) = delivery {
                 access = RangeAccess { digest, ..access.on(queue).atomic_if(is_atomic) };
+            } else if bytes <= 4 {
+                // Several cores may clear one word, and stores of equal values do not race.
+                access.digest = self.ram.load(address, bytes).get().and_then(digest_of_word);
             }
             tracer.access(who, access);
         }
@@ -216,6 +220,11 @@ impl L1 {
         }
         self.ram.slice(address, bytes)
     }
+}
+
+/// Tells apart any two values but the largest, which counts as unknown.
+fn digest_of_word(value: u32) -> Digest {
+    NonZeroU32::new(value.wrapping_add(1))
 }
 
 /// Records that a write over the NoC changes a flag word from `old` to `new`.

@@ -126,8 +126,11 @@ impl Layout {
         if enabled >= 1 << CoreId::ALL.len() {
             return Err(format!("the mask of enabled cores would be {enabled:#x}"));
         }
-        let semaphores = base + field(fields.semaphores);
-        let table = base + field(fields.buffer_table);
+        let semaphores = base.saturating_add(field(fields.semaphores));
+        let table = base.saturating_add(field(fields.buffer_table));
+        if table > l1.len() {
+            return Err(format!("the table of buffers would start at {table:#x}"));
+        }
         if semaphores > table {
             return Err(format!(
                 "the semaphores at {semaphores:#x} would lie above the buffers at {table:#x}"
