@@ -70,13 +70,15 @@ fn a_tensix_launch_a_recording_and_a_dump_keep_their_findings() {
 fn settings_and_a_baseline_accept_the_same_findings() {
     // The settings deny warnings, and the Tensix kernel has one that its baseline never saw: it
     // packs directly behind a WRCFG.
-    let options = [".", "--config", "settings.v1.toml", "--allow", "read-after-write"];
-    let report = Scratch::with_stored().json(&options, 0);
+    let report = Scratch::with_stored().json(&[".", "--config", "settings.v1.toml"], 1);
     let inputs = items(&report["inputs"]);
     assert_eq!(
         each(inputs, "path"),
         ["./gpu.v1.ptx", "./run.v1.trace.txt", "./tensix.v1.launch.json"]
     );
     assert!(inputs.iter().all(|input| input["findings"][0]["accepted"].is_string()), "{report}");
+    let found = inputs.iter().flat_map(|input| items(&input["findings"]));
+    let new: Vec<_> = found.filter(|it| it["accepted"].is_null()).map(|it| &it["bytes"]).collect();
+    assert!(matches!(new[..], [bytes] if bytes["memory"] == "configuration"), "{report}");
     assert_eq!(report["stale"], json!([]));
 }

@@ -1,8 +1,8 @@
 //! What a core writes past its thread's queue, and the loads that order that with the thread.
 //!
 //! A store to the configuration or to a Tensix register travels on a queue of its own, so it can
-//! overtake earlier pushes and be overtaken by later ones (`BackendConfiguration.md`). A load proves
-//! something only once it has its value (`MemoryOrdering.md`).
+//! overtake earlier pushes and be overtaken by later ones (`BackendConfiguration.md`). A load
+//! proves something only once it has its value (`MemoryOrdering.md`).
 
 use trace_formats::AccessKind::{Read, Write};
 
