@@ -23,6 +23,7 @@ pub struct Kernel {
 
 /// A kernel under inputs that send a branch the other way. It is no part of the stable API.
 #[doc(hidden)]
+#[non_exhaustive]
 pub struct OtherPath {
     /// Those inputs, in words.
     pub condition: String,

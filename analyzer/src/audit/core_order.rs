@@ -8,6 +8,7 @@ use trace_formats::{AgentId, Event, ObjectId, Op, ReadError, Source};
 
 /// What a core knows of its thread at a store, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum CoreOrder {
     /// The store can overtake instructions that the core has queued.
     Unordered,
@@ -15,6 +16,17 @@ pub enum CoreOrder {
     Polled,
     /// The thread has finished all that the core has queued.
     Drained,
+}
+
+impl CoreOrder {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unordered => "unordered",
+            Self::Polled => "polled",
+            Self::Drained => "drained",
+        }
+    }
 }
 
 /// Follows the events of one core.

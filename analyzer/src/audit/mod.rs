@@ -40,6 +40,7 @@ pub struct Handshake {
 
 /// What an operation does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action {
     /// Starts the object afresh.
     Init {
@@ -62,6 +63,7 @@ pub enum Action {
 
 /// The way in which an object must move to end a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Direction {
     /// Up, by a post.
     Data,
@@ -71,7 +73,30 @@ pub enum Direction {
     Either,
 }
 
+impl Direction {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Data => "data",
+            Self::Room => "room",
+            Self::Either => "either",
+        }
+    }
+}
+
 impl Action {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Init { .. } => "init",
+            Self::Give => "post",
+            Self::Take => "get",
+            Self::Wait(_) => "wait",
+            Self::Lock => "lock",
+            Self::Unlock => "unlock",
+        }
+    }
+
     fn of(op: Op) -> Self {
         match op {
             Op::Init { value, depth } => Self::Init { value, max: depth },

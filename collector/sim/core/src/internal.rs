@@ -17,6 +17,7 @@ pub use crate::survey::{Cohort, Observed, Survey};
 use crate::{Error, Guess, Launch, LaunchFile, Outcome, Run, Schedule, Signature, Simulator};
 
 /// A program under inputs that send a branch the other way than its launch does.
+#[expect(clippy::exhaustive_structs, reason = "it is no part of the stable API")]
 pub struct OtherPath {
     /// Those inputs, in words.
     pub condition: String,

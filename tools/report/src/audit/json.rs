@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use trace_analyzer::{Action, CoreOrder, Direction, Handshake, Use};
+use trace_analyzer::{Action, CoreOrder, Handshake, Use};
 use trace_check::exhibits::audit::{self, Entry, Safety};
 use trace_check::{Error, Outcome};
 use trace_formats::{ObjectKind, Unreached};
@@ -120,19 +120,14 @@ fn object<'a>(input: &Outcome, entry: &'a Entry) -> Object<'a> {
 
 fn operation<'a>(input: &Outcome, handshake: &Handshake, used: &'a Use) -> Operation<'a> {
     let (file, line) = super::line_of(input, used).unzip();
-    let (action, sets, direction) = match used.action {
-        Action::Init { value, max } => ("init", Some(State { value, max }), None),
-        Action::Give => ("post", None, None),
-        Action::Take => ("get", None, None),
-        Action::Wait(Direction::Data) => ("wait", None, Some("data")),
-        Action::Wait(Direction::Room) => ("wait", None, Some("room")),
-        Action::Wait(Direction::Either) => ("wait", None, Some("either")),
-        Action::Lock => ("lock", None, None),
-        Action::Unlock => ("unlock", None, None),
+    let (sets, direction) = match used.action {
+        Action::Init { value, max } => (Some(State { value, max }), None),
+        Action::Wait(direction) => (None, Some(direction.name())),
+        _ => (None, None),
     };
     Operation {
         agent: &used.agent,
-        action,
+        action: used.action.name(),
         description: &used.operation,
         count: used.count,
         stuck: used.is_stuck,
@@ -142,10 +137,6 @@ fn operation<'a>(input: &Outcome, handshake: &Handshake, used: &'a Use) -> Opera
         sets,
         direction,
         suits_its_side: super::suits_its_side(handshake, used),
-        order_with_thread: used.order.map(|order| match order {
-            CoreOrder::Unordered => "unordered",
-            CoreOrder::Polled => "polled",
-            CoreOrder::Drained => "drained",
-        }),
+        order_with_thread: used.order.map(CoreOrder::name),
     }
 }

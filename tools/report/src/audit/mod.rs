@@ -33,8 +33,8 @@ fn suits_its_side(handshake: &Handshake, wait: &Use) -> Option<bool> {
 
 fn order_name(order: CoreOrder) -> &'static str {
     match order {
-        CoreOrder::Unordered => "not ordered with its thread",
         CoreOrder::Polled => "ordered with its thread by a poll",
         CoreOrder::Drained => "ordered after all of its thread's work",
+        _ => "not ordered with its thread",
     }
 }

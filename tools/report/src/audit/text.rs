@@ -125,7 +125,7 @@ fn ending(audit: &Audit) -> Vec<String> {
 }
 
 fn edge(wait: &Wait) -> String {
-    let Wait { agent, object, need, suppliers, is_stuck } = wait;
+    let Wait { agent, object, need, suppliers, is_stuck, .. } = wait;
     let suppliers = if suppliers.is_empty() { "nobody else".into() } else { suppliers.join(", ") };
     let stuck = if *is_stuck { ", for ever" } else { "" };
     format!("  {agent} -[{object}: {need}{stuck}]-> {suppliers}")

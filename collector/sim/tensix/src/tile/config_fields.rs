@@ -38,8 +38,8 @@ pub enum Reader {
 
 #[derive(Debug, Default)]
 pub struct Fields {
-    /// L1 addresses. They are worked out before the thread's next instruction, and stock kernels
-    /// change them with no wait for the unit.
+    /// Those that are taken before the thread's next instruction, such as L1 addresses. Stock
+    /// kernels change them with no wait for the unit.
     pub at_start: Vec<Bits>,
     /// The rest may be read until the instruction has finished.
     pub throughout: Vec<Bits>,
@@ -58,6 +58,10 @@ impl Reader {
             }
             Self::Packers(mask) => packers(arch, mask),
             Self::Fpu => math(FPU_ACCUMULATION),
+            // Tenstorrent's LLK for Blackhole says that the flag is latched when a move starts.
+            Self::FpuMove if arch.is_blackhole => {
+                Fields { at_start: vec![SRC_ZERO_FLAG], throughout: MATH_FORMATS.into() }
+            }
             Self::FpuMove => math(SRC_ZERO_FLAG),
             Self::Sfpu => math(SFPU_ACCUMULATION),
         }

@@ -12,6 +12,7 @@ use crate::Outcome;
 
 /// An audit's verdict on one object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Safety {
     /// Every use ran, and none is at fault.
     Safe,
@@ -40,6 +41,7 @@ impl Safety {
 
 /// A verdict with its grounds.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Judgement {
     /// The verdict.
     pub safety: Safety,

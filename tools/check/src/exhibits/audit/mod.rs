@@ -20,6 +20,7 @@ use crate::{Error, Options, Outcome, trace_again};
 
 /// What an engineer would otherwise work out by reading.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Audit {
     /// One for each object that was used, and then for each that only unreached code names.
     pub entries: Vec<Entry>,
@@ -31,6 +32,7 @@ pub struct Audit {
 
 /// One object, with those that are used alike.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Entry {
     /// The object's name.
     pub name: String,

@@ -4,6 +4,7 @@ use trace_analyzer::{Action, Direction, Handshake};
 
 /// An agent's waits of one sort on one object.
 #[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Wait {
     /// Who waits.
     pub agent: String,
