@@ -75,6 +75,13 @@ fn a_write_under_a_running_unit_is_a_warning() {
 }
 
 #[test]
+fn blackhole_latches_the_zero_flag_when_a_move_starts() {
+    let math = [MOVA2D, set_bits(2, 1, 1)];
+    let run = |arch| on(arch, [code().tensix(&[UNPACK_A]), code().tensix(&math), code()]);
+    assert_eq!(["wormhole", "blackhole"].map(run), ["warning: configuration", "clean"]);
+}
+
+#[test]
 fn two_threads_race_on_a_bit_and_not_on_a_byte() {
     let run = |theirs| threads([&[UNPACK_A], &[set_bits(2, 1, 1), MOVA2D], &[theirs]]);
     assert_eq!(run(set_bits(2, 1, 0)), "error: configuration");
