@@ -254,3 +254,19 @@ fn cores_may_store_one_value_to_one_word() {
     let run = |other| wormhole([code().store(DATA, 0), code().store(DATA, other), code()]);
     assert_eq!([0, 1].map(run), ["clean", "race"]);
 }
+
+#[test]
+fn a_level_that_one_core_flips_need_not_balance() {
+    let (level, answer) = (SEMAPHORES + 12, 0x9000);
+    let run = |looks| {
+        let flipper = code().repeat(3, |code, round| {
+            let code = code.when(looks, |code| code.load(level).decide());
+            code.store(level, round % 2).wait_equal(answer, round + 1)
+        });
+        let watcher = code().repeat(3, |code, round| {
+            code.wait_equal(level, 1 - round % 2).store(answer, round + 1)
+        });
+        wormhole([flipper, watcher, code()])
+    };
+    assert_eq!([true, false].map(run), ["clean", "post-get-drift"]);
+}

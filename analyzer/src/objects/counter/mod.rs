@@ -38,6 +38,10 @@ struct Usage {
     has_open_poll: bool,
     /// Somebody waits for a total above 1, as on a counter that only grows.
     for_total: bool,
+    /// The agents that have read the value since they last changed it.
+    readers: Vec<AgentId>,
+    /// Somebody has changed the value without reading it first.
+    has_blind_change: bool,
 }
 
 pub struct Counter {
@@ -164,6 +168,8 @@ impl Counter {
             context.clocks.release_clock(point.agent, event, clock)
         });
         *self.needs_history.get_mut() |= self.supplies[direction].suppliers.len() > 1;
+        self.usage.has_blind_change |= !self.usage.readers.contains(&point.agent);
+        self.usage.readers.retain(|&reader| reader != point.agent);
         self.usage.polled |= self.usage.has_open_poll;
         self.iterations.change(*point, direction, amount);
         self.state.step(&event.op);
@@ -181,6 +187,9 @@ impl Counter {
         self.usage.for_total |= matches!(until, Until::AtLeast(2..) | Until::Equal(2..));
         self.usage.has_open_poll |=
             matches!(until, Until::Any | Until::Equal(_) | Until::AtMost(_));
+        if until == Until::Any && !self.usage.readers.contains(&point.agent) {
+            self.usage.readers.push(point.agent);
+        }
         self.iterations.wait(point);
 
         let counter_seen = self.state.counter_seen(until, seen);
@@ -272,9 +281,24 @@ impl Counter {
         }
     }
 
-    /// Whether what is left over at the end is a flaw. A constant page and a growing total are not.
+    /// Whether what is left over at the end is a flaw. A constant page, a growing total and a
+    /// level are not.
     fn must_balance(&self) -> bool {
-        self.state.totals[GETS] > 0 || self.state.ring.is_none() && !self.usage.for_total
+        if self.state.totals[GETS] > 0 {
+            return !self.is_level();
+        }
+        self.state.ring.is_none() && !self.usage.for_total
+    }
+
+    /// Whether one agent flips it between 0 and 1 by what it reads, for others to watch. Nobody
+    /// consumes it, so it may end either way.
+    fn is_level(&self) -> bool {
+        let mut movers = self.supplies.iter().flat_map(Supply::latest).map(|point| point.agent);
+        let Some(mover) = movers.next() else { return false };
+        let State { value, ring, .. } = self.state;
+        (ring.is_none() && (0..=1).contains(&value) && !self.usage.has_blind_change)
+            && movers.all(|other| other == mover)
+            && self.waits.iter().any(|wait| wait.point.agent != mover)
     }
 }
 
