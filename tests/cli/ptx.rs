@@ -102,6 +102,22 @@ fn a_tensor_copy_moves_its_whole_box() {
 }
 
 #[test]
+fn the_word_of_an_allocation_may_be_refilled_after_a_barrier_alone() {
+    let allocate = ALLOCATE.replace("[word]", "[tile]");
+    let refill = format!(
+        "@lead mbarrier.arrive.expect_tx.shared.b64 _, [full], 16;
+        @lead cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [data], \
+        16, [full]; {} {FREE}",
+        wait("full")
+    );
+    let start = format!("{allocate} ld.shared.u32 r, [tile];");
+    needs_repair(RACE, &format!("{start} <bar.sync 0;> {refill}"));
+    let other_read = format!("{start} ld.shared.u32 s, [tile+4]; bar.sync 0; {refill}");
+    let report = kernel(&other_read, launch(1, 1)).json(&["k.ptx"], 0);
+    assert_eq!(each(findings(&report), "kind"), ["missing-proxy-fence"]);
+}
+
+#[test]
 fn a_bulk_store_needs_a_proxy_fence() {
     needs_repair(
         "missing-proxy-fence",

@@ -54,6 +54,8 @@ pub struct PreparedAccess {
     /// It is a read that working programs do not wait for. See
     /// [`Memory::tolerance`](trace_formats::Memory::tolerance).
     pub is_tolerated: bool,
+    /// See [`Site::passes_allocation`](trace_formats::Site::passes_allocation).
+    pub passes_allocation: bool,
     /// The parts that lie inside the memory, sorted.
     pub segments: Vec<Segment>,
     /// The length of the longest, which bounds the search for overlaps.
@@ -125,6 +127,7 @@ impl PreparedAccess {
             is_tolerated: (access.kind, access.strength) == (AccessKind::Read, Strength::Volatile)
                 && access.queue.is_some()
                 && group.memories[access.memory.index()].tolerance.is_some(),
+            passes_allocation: group.sites[access.site.index()].passes_allocation,
             longest: segments.iter().map(|segment| segment.end - segment.start).max().unwrap_or(0),
             segments,
             access,

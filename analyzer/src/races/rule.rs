@@ -46,6 +46,7 @@ pub fn conflict(clocks: &HappensBefore, a: &PreparedAccess, b: &PreparedAccess) 
 pub fn crosses_proxy(earlier: &PreparedAccess, later: &PreparedAccess) -> bool {
     later.access.async_proxy
         && !earlier.access.async_proxy
+        && !(earlier.passes_allocation && later.writes())
         && matches!(earlier.completion, Completion::Category(_))
 }
 

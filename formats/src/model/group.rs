@@ -328,6 +328,10 @@ pub struct Site {
     /// It is a store, and the target has the same instruction for a relaxed atomic one.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_be_atomic: bool,
+    /// It writes or reads the word through which an allocation hands over its address. Compilers
+    /// then let asynchronous copies overwrite that word, with no proxy fence.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub passes_allocation: bool,
     /// Where it lies in a binary, which has no lines.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<CodeAddress>,

@@ -140,6 +140,7 @@ impl Declaration<'_> {
         site.guards = self.arguments.switch("guards");
         site.aligned = self.arguments.switch("aligned");
         site.may_be_atomic = self.arguments.switch("may-be-atomic");
+        site.passes_allocation = self.arguments.switch("passes-allocation");
         self.names.sites.declare(self.word, self.label, self.group.add_site(site))?;
         Ok(self.group.sites.len())
     }

@@ -194,6 +194,7 @@ pub fn group(group: &Group, labels: &Labels, out: &mut impl Write) -> io::Result
             (" guards", site.guards),
             (" aligned", site.aligned),
             (" may-be-atomic", site.may_be_atomic),
+            (" passes-allocation", site.passes_allocation),
         ];
         let switches = switches.map(|(word, on)| switch(word, on)).concat();
         let address = site.address.as_ref().map_or(String::new(), |it| {

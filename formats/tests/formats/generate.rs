@@ -157,6 +157,7 @@ impl Dice {
             site.guards = self.0.bool();
             site.aligned = self.0.bool();
             site.may_be_atomic = self.0.bool();
+            site.passes_allocation = self.0.bool();
             group.add_site(site);
             group.add_text(self.text());
         }

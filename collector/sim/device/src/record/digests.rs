@@ -16,6 +16,8 @@ const SUM_ULPS: f64 = 16.0;
 const RESULT_ULPS: f64 = 2.0;
 /// Stand-ins have random signs, so a sum of them may be this much smaller than its terms.
 const CANCELLATION: f64 = 1024.0;
+/// Likewise for real data, whose terms have been seen. A launch may have thousands of sums.
+const KNOWN_CANCELLATION: f64 = 16384.0;
 
 type ValueBytes = SmallVec<[u8; 32]>;
 
@@ -43,6 +45,8 @@ impl StoredValue {
 #[derive(Default)]
 pub(super) struct Digester {
     sites: FxHashMap<(SiteId, MemoryId), RoundingSite>,
+    /// The greatest magnitude of a known term that lanes have exchanged to be summed.
+    largest_term: f64,
 }
 
 #[derive(Default)]
@@ -54,6 +58,12 @@ struct RoundingSite {
 }
 
 impl Digester {
+    pub fn note_term(&mut self, term: f64) {
+        if term.is_finite() {
+            self.largest_term = self.largest_term.max(term.abs());
+        }
+    }
+
     pub fn digests(
         &mut self,
         site: SiteId,
@@ -61,13 +71,14 @@ impl Digester {
         rounding: Option<&Format>,
         spans: impl Iterator<Item = (u32, StoredValue)>,
     ) -> Vec<Digest> {
+        let term = self.largest_term;
         let mut rounding = rounding.map(|it| (it, self.sites.entry((site, memory)).or_default()));
         let mut is_coarse = false;
         let digest_of = |(address, value): (u32, StoredValue)| {
             is_coarse |= value.taint.is_coarse();
             let exact = digest(&value.bytes, value.taint)?;
             match &mut rounding {
-                Some((format, site)) => site.digest(format, address, value, exact),
+                Some((format, site)) => site.digest(format, address, value, exact, term),
                 None => Some(exact),
             }
         };
@@ -89,11 +100,15 @@ impl RoundingSite {
         address: u32,
         value: StoredValue,
         exact: NonZeroU32,
+        known_term: f64,
     ) -> Digest {
         let finite = numbers(format, &value.bytes).filter(|number| number.is_finite());
         self.largest = finite.fold(self.largest, |largest, number| largest.max(number.abs()));
-        // Stand-ins lie about 1, so their terms are taken to be that large at least.
-        let terms = if value.taint.is_known() { 0.0 } else { self.largest.max(1.0) };
+        let terms = match value.taint.is_known() {
+            true => Terms { largest: known_term, cancellation: KNOWN_CANCELLATION },
+            // Stand-ins lie about 1, so their terms are taken to be that large at least.
+            false => Terms { largest: self.largest.max(1.0), cancellation: CANCELLATION },
+        };
         let original = self.originals.entry(address).or_insert_with(|| value.bytes.clone());
         if *original == value.bytes {
             return Some(exact);
@@ -119,10 +134,17 @@ fn numbers(format: &Format, bytes: &[u8]) -> impl Iterator<Item = f64> {
     })
 }
 
-/// `terms` is how large the terms behind the two may have been.
-fn differ_by_rounding(format: &Format, a: f64, b: f64, terms: f64) -> bool {
+/// How large the terms behind a sum may have been.
+#[derive(Clone, Copy)]
+struct Terms {
+    largest: f64,
+    /// The most times that they may exceed the sum.
+    cancellation: f64,
+}
+
+fn differ_by_rounding(format: &Format, a: f64, b: f64, terms: Terms) -> bool {
     let size = a.abs().max(b.abs());
-    let terms = terms.min(CANCELLATION * size).max(size);
+    let terms = terms.largest.min(terms.cancellation * size).max(size);
     // Narrow formats are summed as `f32`, and rounded at the end.
     let of_sum = SUM_ULPS * format.epsilon().min(F32.epsilon()) * terms;
     let of_result = RESULT_ULPS * format.epsilon() * size;
@@ -158,6 +180,20 @@ mod tests {
     fn a_sum_of_stand_ins_may_have_cancelled() {
         assert!(are_copies([0.001, 0.001 + f32::EPSILON], Taint::OUTSIDE));
         assert!(!are_copies([0.001, 0.001 + f32::EPSILON], Taint::KNOWN));
+    }
+
+    #[test]
+    fn a_known_sum_may_have_cancelled_as_far_as_its_terms_show() {
+        let are_copies = |term, values: [f32; 2]| {
+            let mut digester = Digester::default();
+            digester.note_term(term);
+            let spans = values.map(|it| (0, StoredValue::new(&it.to_le_bytes(), Taint::KNOWN)));
+            let digests = digester.digests(SiteId(0), MemoryId(0), Some(&F32), spans.into_iter());
+            digests[0].unwrap().get() >> 8 == digests[1].unwrap().get() >> 8
+        };
+        assert!(are_copies(-1.0, [0.001, 0.001 + f32::EPSILON]));
+        assert!(!are_copies(0.001, [0.001, 0.001 + f32::EPSILON]));
+        assert!(!are_copies(1e9, [1.0, 1.1]));
     }
 
     #[test]

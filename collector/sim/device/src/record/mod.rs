@@ -68,6 +68,13 @@ impl<'a> Recorder<'a> {
         self.digester.digests(site, memory, rounding, spans)
     }
 
+    /// Notes a known number that one lane has handed to another to be summed. Copies of a sum that
+    /// has cancelled differ by the rounding of such terms.
+    #[inline]
+    pub fn note_term(&mut self, term: f64) {
+        self.digester.note_term(term);
+    }
+
     /// See [`Interner::site`].
     #[inline]
     pub fn site(&mut self, instruction: usize, build: impl FnOnce() -> Site) -> SiteId {

@@ -9,11 +9,11 @@ use trace_formats::{Order, Strength};
 
 use crate::arithmetic::Shortcut;
 use crate::program::values::Values;
-use crate::program::{Idiom, MemoryOp, Op, Pc, Reg, Space, Step, WarpOp};
+use crate::program::{Idiom, MemoryOp, Op, Pc, Reg, Shuffle, Space, Step, TensorOp, WarpOp};
 
 /// The writers of a value that are looked at.
 const SOURCES: usize = 64;
-/// How far the reduction that leads to a broadcast may stand before it.
+/// How far apart the steps of one idiom may stand.
 const NEAR_STEPS: usize = 32;
 
 fn writers(steps: &[Step]) -> FxHashMap<Reg, Vec<Pc>> {
@@ -42,7 +42,41 @@ pub(super) fn find(steps: &mut [Step]) {
             {
                 mark_broadcast(steps, pc);
             }
+            Op::Tensor(op) if matches!(**op, TensorOp::Allocate { .. }) => {
+                mark_allocated_address(&mut steps[pc..]);
+            }
             _ => {}
+        }
+    }
+    mark_terms(steps, &writers);
+}
+
+/// Marks the allocation that begins `steps`, and the next load of shared memory if it is near and
+/// takes one word.
+fn mark_allocated_address(steps: &mut [Step]) {
+    steps[0].idiom = Some(Idiom::AllocatedAddress);
+    for step in steps.iter_mut().take(NEAR_STEPS) {
+        if let Op::Load(load) = &step.op
+            && load.address.space == Space::Shared
+        {
+            step.idiom = step.idiom.or((load.bytes() == 4).then_some(Idiom::AllocatedAddress));
+            return;
+        }
+    }
+}
+
+fn mark_terms(steps: &mut [Step], writers: &FxHashMap<Reg, Vec<Pc>>) {
+    let is_butterfly =
+        |step: &Step| matches!(step.op, Op::Warp { kind: WarpOp::Shuffle(Shuffle::Butterfly), .. });
+    if !steps.iter().any(is_butterfly) {
+        return;
+    }
+    let operands = steps.iter().filter(|step| matches!(&step.op, Op::Compute(it) if it.sums));
+    let operands = operands.flat_map(|step| &step.data);
+    let terms = Vec::from_iter(operands.flat_map(|&it| sources(steps, writers, it)));
+    for pc in terms {
+        if is_butterfly(&steps[pc]) {
+            steps[pc].idiom.get_or_insert(Idiom::Term);
         }
     }
 }

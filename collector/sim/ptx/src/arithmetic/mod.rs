@@ -76,6 +76,8 @@ pub(crate) struct Formula {
     pub shortcut: Shortcut,
     /// The format of its result, if it does arithmetic on floats.
     pub rounding: Option<&'static Format>,
+    /// It adds or subtracts numbers of the type `f32`.
+    pub sums: bool,
     pub bit_flow: BitFlow,
 }
 
@@ -89,6 +91,7 @@ impl Formula {
             function: Arc::new(function),
             shortcut: Shortcut::None,
             rounding: None,
+            sums: false,
             bit_flow: BitFlow::Mixes,
         }
     }
@@ -115,7 +118,9 @@ pub(crate) fn formula(instruction: &Instruction, result_bits: u32) -> Option<For
             .or_else(|| logic::formula(instruction, first)),
         _ => None,
     };
-    Some(Formula { rounding, bit_flow: bit_flow(instruction, &types), ..formula? })
+    let sums = ["add", "sub", "fma", "mad"].contains(&instruction.opcode)
+        && rounding.is_some_and(|format| format.arithmetic_bytes() == Some(4));
+    Some(Formula { rounding, sums, bit_flow: bit_flow(instruction, &types), ..formula? })
 }
 
 fn bit_flow(instruction: &Instruction, types: &[Type]) -> BitFlow {

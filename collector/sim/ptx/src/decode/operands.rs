@@ -66,6 +66,7 @@ pub(super) fn space(instruction: &Instruction) -> Space {
 fn computation(formula: &Formula, inputs: &[Reg]) -> Compute {
     Compute {
         rounding: formula.rounding,
+        sums: formula.sums,
         function: formula.function.clone(),
         operands: std::array::from_fn(|index| inputs.get(index).copied().unwrap_or(Reg::ZERO)),
         shortcut: formula.shortcut,

@@ -48,6 +48,11 @@ pub(super) fn exchange(warp: &mut Warp, trace: &mut Trace, parties: &[At], op: &
             let operands = [0, 1, 2].map(|index| operand(registers, parties, index));
             let lanes = all_lanes(parties);
             let (results, sources) = shuffle(*mode, lanes, &operands);
+            if at.step.idiom == Some(Idiom::Term) {
+                let Values { row, unknown } = &operands[0];
+                let terms = ones(lanes & !unknown.lanes()).map(|it| f32::from_bits(row[it] as u32));
+                trace.recorder.note_term(terms.fold(0.0, |all, it| it.abs().max(all)).into());
+            }
             let is_placed = !results[1].unknown.lanes();
             let reading =
                 |from: Mask| lanes_where(lanes & is_placed, |it| from >> sources[it] & 1 == 1);

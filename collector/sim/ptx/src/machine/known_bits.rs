@@ -72,6 +72,7 @@ mod tests {
             operands: [Reg::ZERO; 4],
             shortcut: Shortcut::None,
             rounding: None,
+            sums: false,
             is_move: false,
             bit_flow,
         }

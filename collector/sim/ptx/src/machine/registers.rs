@@ -388,7 +388,15 @@ mod tests {
         };
         let operands = operands.map(Reg);
         let bit_flow = BitFlow::Mixes;
-        Compute { function, operands, shortcut, rounding: None, is_move: false, bit_flow }
+        Compute {
+            function,
+            operands,
+            shortcut,
+            rounding: None,
+            sums: false,
+            is_move: false,
+            bit_flow,
+        }
     }
 
     proptest! {

@@ -116,6 +116,7 @@ impl<'k> Trace<'k> {
             site.rounds = at.step.rounding().is_some();
             site.polls = is_in_cohort && at.step.observes();
             site.guards = at.step.idiom == Some(Idiom::Guard);
+            site.passes_allocation = at.step.idiom == Some(Idiom::AllocatedAddress);
             site.aligned = at.step.is_aligned_cta_barrier();
             site
         })

@@ -17,6 +17,10 @@ pub(crate) enum Idiom {
     Broadcast,
     /// A weak load of global memory that only decides whether to try an atomic there.
     Guard,
+    /// A butterfly shuffle of an `f32` that is then summed.
+    Term,
+    /// `tcgen05.alloc`, or the load of the address that it has just written.
+    AllocatedAddress,
 }
 
 /// The uses that a value may come to.
