@@ -57,6 +57,18 @@ fn volatile_data_is_no_flag_although_it_is_stored_to_one() {
 }
 
 #[test]
+fn a_store_past_the_cache_raises_a_flag_and_releases_nothing() {
+    let chain = Case::new(3, 32, CHAIN);
+    let flag_alone = chain.replacing("ld.global.u32 %r1, [%rd1+-4];", "");
+    flag_alone.replacing("st.release.gpu.global", "st.global").races("ld.acquire");
+    for store in ["st.global.cg", "st.global.wt"] {
+        flag_alone.replacing("st.release.gpu.global", store).is_clean();
+        chain.replacing("st.release.gpu.global", store).races("ld.global");
+        chain.replacing("st.release.gpu.global", &format!("membar.gl; {store}")).is_clean();
+    }
+}
+
+#[test]
 fn blocks_of_one_cluster_need_only_its_scope() {
     let case = Case::new(2, 32, &CHAIN.replace(".gpu", ".cluster")).with("cluster", [2]);
     case.is_clean();

@@ -55,7 +55,7 @@ fn global_scope(instruction: &Instruction) -> Scope {
 pub(super) fn route(instruction: &Instruction) -> Route {
     if instruction.has("nc") || instruction.opcode == "ldu" {
         Route::Incoherent
-    } else if instruction.one_of(&["cg", "cv"]).is_some() {
+    } else if instruction.one_of(&["cg", "cv", "wt"]).is_some() {
         Route::Bypassing
     } else {
         Route::Cached

@@ -128,7 +128,13 @@ pub(super) fn store(
 ) {
     let access = by_lanes(cx, at, addresses, store.bytes(), Operation::Store);
     if cx.trace.recorder.global.note(&access, cx.memory.device) {
-        let details = details(cx, at, store);
+        let mut details = details(cx, at, store);
+        // `ptxas` makes `st.cg` the very instruction of `st.relaxed.gpu`, and `st.wt` that of
+        // `st.volatile`. Triton has no atomic store, so its scans raise their flags with these.
+        if store.route == Route::Bypassing && !store.is_strong() {
+            details.is_strong_on_flags = true;
+            details.scope = Scope::Device;
+        }
         let values = |lane| value_of(cx.warp, lane);
         let details = Details { values: Some(&values), rounding: at.step.rounding(), ..details };
         cx.trace.record_global(&access, &details, cx.memory.device);
