@@ -117,6 +117,7 @@ impl<'a> Names<'a> {
             witness: None,
             pairs: Vec::new(),
             overflowed: false,
+            has_unknown_values: false,
             former_kind: None,
             slack: None,
             distance: None,

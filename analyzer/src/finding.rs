@@ -48,6 +48,9 @@ pub struct Finding {
     /// A limit was reached, so it stands for flaws or pairs that it does not list. To accept it
     /// would hide them.
     pub overflowed: bool,
+    /// It is a race of one store to a group's own memory with itself, and the trace does not show
+    /// whether the values are equal.
+    pub has_unknown_values: bool,
     /// For a finding that is named by its context, the kind that its accesses or operations alone
     /// give. The fingerprint hashes that kind, and baselines may hold it.
     pub former_kind: Option<Kind>,

@@ -35,6 +35,6 @@ def matmul(a, b):
 
 
 if __name__ == "__main__":
-    a = torch.randn(2048, 8192, device="cuda")
-    b = torch.randn(8192, 2048, device="cuda")
+    a = torch.randn(128, 512, device="cuda")
+    b = torch.randn(512, 256, device="cuda")
     torch.testing.assert_close(matmul(a, b), a @ b, atol=1e-2, rtol=1e-3)

@@ -63,6 +63,7 @@ fn finding(names: Names, race: &Race, diagnosis: Diagnosis, slip: Option<Slip>) 
     let described = described.map(|range| addresses(declared, range)).collect();
     finding.bytes = Some(Bytes { described, ..Bytes::new(memory, ranges) });
     finding.overflowed = race.overflowed;
+    finding.has_unknown_values = pair.hazard == Hazard::IndistinctStores;
     finding.add_pairs(racing_pairs(names, race));
 
     // Baselines hold fingerprints, so a race is known by the order in which it was logged.

@@ -17,6 +17,7 @@
 //! | `device` | One process's memory, modules, streams and graphs, and the work on them |
 //! | `api` | What each function of the vendors' does, by family |
 //! | `server`, `program` | Accepts connections; runs the command and ends its processes |
+//! | `tensors` | Takes the launches of the Python package, on the memory of its tensors |
 
 mod api;
 mod code;
@@ -29,9 +30,11 @@ mod server;
 mod status;
 mod system;
 mod target;
+mod tensors;
 mod wire;
 
 pub use observer::{Fault, KernelCode, Lack, Launched, Observer};
 pub use program::{Ending, Settings, run};
 pub use target::Target;
+pub use tensors::{Terms, serve};
 pub use trace_device::compute::End;

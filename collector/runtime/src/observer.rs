@@ -39,6 +39,10 @@ pub struct KernelCode {
     pub symbol: String,
     /// The shortest name that tells it from the others of its module.
     pub name: String,
+    /// Which variant of a compiled kernel it is, such as a Triton autotune config.
+    pub config: Option<String>,
+    /// If a compiler has generated its source, a sentence that says from what.
+    pub origin: Option<String>,
 }
 
 /// A launch that is ready to be checked.
@@ -69,6 +73,9 @@ pub struct Launched {
     pub follows_invented_data: bool,
     /// Its accesses just outside an allocation, in case the check does not come upon them.
     pub overruns: Vec<Fault>,
+    /// A sentence for each argument of `kernel` that was lowered, since the launch was too long.
+    /// With any, its addresses in global memory are not the real ones.
+    pub lowered: Vec<String>,
 }
 
 /// A flaw, as a trace whose agents are whole launches and copies.
@@ -100,6 +107,10 @@ pub enum Lack {
     LeftRunning,
     /// The runtime itself failed.
     Internal,
+    /// A script did not make all its launches, for this reason.
+    ScriptFailed(String),
+    /// A target got no launch. It holds the target's name.
+    NoLaunch(String),
 }
 
 impl Lack {
@@ -115,6 +126,8 @@ impl Lack {
             Self::Forked => "forked",
             Self::LeftRunning => "left-running",
             Self::Internal => "internal",
+            Self::ScriptFailed(_) => "program-failed",
+            Self::NoLaunch(_) => "no-launch",
         }
     }
 }
@@ -133,7 +146,8 @@ impl Display for Lack {
             Self::Refused(kernel, reason) => {
                 write!(f, "a launch of `{kernel}` was refused: {reason}")
             }
-            Self::Assertion(message) => f.write_str(message),
+            Self::Assertion(message) | Self::ScriptFailed(message) => f.write_str(message),
+            Self::NoLaunch(target) => write!(f, "no Triton kernel was launched for {target}"),
             Self::UnknownResults(cause) => {
                 write!(f, "{cause}, so the program's own checks prove nothing from there on")
             }

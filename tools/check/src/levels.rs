@@ -96,6 +96,11 @@ impl Levels {
         }
     }
 
+    /// Whether the user has given `kind` itself a level.
+    pub(crate) fn names(&self, kind: Kind) -> bool {
+        self.0.contains_key(&Selector::Kind(kind))
+    }
+
     pub(crate) fn apply(&self, findings: &mut [Reported]) {
         for Reported { finding, accepted, settled_by, .. } in findings.iter_mut() {
             let of_warnings =

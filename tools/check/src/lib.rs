@@ -31,6 +31,7 @@ mod settings;
 mod shard;
 pub mod stalls;
 mod toml_file;
+mod triton;
 
 pub use baseline::Baseline;
 pub use coverage::{Coverage, Launches, SiteCoverage};

@@ -115,6 +115,8 @@ pub struct Outcome {
     /// Set where the input is a program. It is then about one kernel, or with no [`Self::launch`]
     /// about the program itself.
     pub launches: Option<Launches>,
+    /// The `rounding-race`s of a Triton kernel, which are counted in place of being reported.
+    pub rounding_races: u64,
     /// The header's checkable instructions that ran.
     pub(crate) reached: BTreeSet<u32>,
     /// What came of trying its help, or of searching for a repair.

@@ -10,7 +10,7 @@ use trace_collector::{Input, Kernel, LaunchFile};
 use trace_formats::Source;
 
 use crate::inputs::{self, Found};
-use crate::{Error, Options, Outcome, Progress, Report, explore, quotes};
+use crate::{Error, Options, Outcome, Progress, Report, explore, quotes, triton};
 
 /// Checks traces, kernels, dumps and folders of them. A file with several kernels or launches has
 /// an outcome for each.
@@ -132,6 +132,8 @@ impl Checker<'_> {
     /// Applies the user's policy to what was found.
     pub fn judged(&self, mut outcome: Outcome) -> Outcome {
         self.options.levels.drop_unnamed(&mut outcome);
+        triton::drop_copies(&mut outcome, &self.options.levels);
+        triton::name_fixes(&mut outcome);
         quotes::complete(&mut outcome, self.options);
         if let Some(least) = self.options.warn_slack {
             crate::levels::soften_by_slack(&mut outcome.findings, least);

@@ -43,3 +43,33 @@ def shift(source, target, by, BLOCK: tl.constexpr):
 @triton.jit
 def scatter(target, places):
     tl.store(target + tl.load(places + tl.program_id(0)), tl.program_id(0))
+
+
+@triton.autotune(
+    configs=[triton.Config({"STEP": step}, num_warps=1) for step in (1, 2, 3)], key=["n"]
+)
+@triton.jit
+def advance(counts, n, STEP: tl.constexpr):
+    at = counts + tl.program_id(0)
+    tl.store(at, tl.load(at) + STEP)
+
+
+@triton.jit
+def copy_through_table(table):
+    source = tl.load(table).to(tl.pointer_type(tl.float32))
+    target = tl.load(table + 1).to(tl.pointer_type(tl.float32))
+    tl.store(target + tl.arange(0, 8), tl.load(source + tl.arange(0, 8)))
+
+
+@triton.jit
+def slow_count(source, result, n):
+    total = tl.load(source)
+    for step in range(n):
+        total = (total * 3 + step) % 1000
+    tl.store(result + tl.program_id(0), total)
+
+
+@triton.jit
+def dot_product(a, b, result):
+    offsets = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(result + tl.program_id(0), tl.sum(tl.load(a + offsets) * tl.load(b + offsets)))

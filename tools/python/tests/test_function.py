@@ -3,7 +3,7 @@
 import pytest
 import torch
 import triton
-from kernels import double_tile, fill, row_sum, scatter, segment_sum, shift
+from kernels import copy_through_table, dot_product, double_tile, fill, row_sum, segment_sum, shift
 from trace_analyze import check
 from triton.tools.tensor_descriptor import TensorDescriptor
 
@@ -14,9 +14,10 @@ def test_a_finding_names_its_config(samples, racy_configs, monkeypatch):
     monkeypatch.syspath_prepend(samples / "triton")
     from matmul import gemm
 
-    a = torch.empty(256, 256)
+    a, c = torch.randn(256, 256), torch.empty(256, 256)
     for _ in range(2):
-        report = check(gemm[(2, 2)], a, a, torch.empty_like(a), 256, 256, 256, arch="gfx942")
+        report = check(gemm[(1, 1)], a, a, c, 256, 256, 256, arch="gfx942")
+        torch.testing.assert_close(c[:64, :64], (a @ a)[:64, :64], atol=1e-3, rtol=0)
         assert len(report.inputs) == 3
         assert {finding["config"] for finding in report.findings} == racy_configs
         assert all(f"config: {config}" in report.text for config in racy_configs)
@@ -26,14 +27,15 @@ def test_a_finding_names_its_config(samples, racy_configs, monkeypatch):
 
 @pytest.mark.parametrize("arch", ["gfx1250", "sm_110"])
 def test_further_targets(arch):
-    x = torch.empty(3, 500)
-    report = check(row_sum[(2,)], x[1:], x, (2, 500), 1.0, None, negate=True, arch=arch)
+    x = torch.ones(3, 500)
+    report = check(row_sum[(2,)], x[1:], x, (2, 500), 0.5, None, negate=True, arch=arch)
     assert report, report.text
+    assert x[0, :3].tolist() == [-250, -250, 1]
     assert [it["target"].rstrip("a") for it in report.inputs] == [arch]
 
 
 def test_tuples_heuristics_and_dropped_arguments():
-    x = torch.empty(3, 500)
+    x = torch.ones(3, 500)
     report = check(
         row_sum[lambda _: (2,)], x[1:], x, (2, 500), float("inf"), None, negate=True, arch=BOTH
     )
@@ -49,7 +51,7 @@ def test_views_keep_the_bounds_and_overlaps_of_their_storage(arch):
         assert report.verdict != "incomplete", report.text
         return {finding["kind"] for finding in report.findings}
 
-    x, y = torch.empty(1024), torch.empty(512)
+    x, y = torch.arange(1024.0), torch.empty(512)
     assert kinds(x[16:], y, -16) == set()
     assert kinds(x[16:], y, 496) == set()
     assert kinds(x[16:], y, 512) == {"out-of-bounds"}
@@ -58,13 +60,13 @@ def test_views_keep_the_bounds_and_overlaps_of_their_storage(arch):
     assert races and races <= {"write-after-read", "read-after-write"}
 
 
-def test_host_descriptors():
-    tiles = [
-        TensorDescriptor.from_tensor(torch.empty(64, 128, dtype=torch.float16), [32, 64])
-        for _ in range(2)
-    ]
-    report = check(double_tile[(1,)], *tiles, arch=BOTH)
+@pytest.mark.parametrize("arch", [*BOTH, "gfx1250"])
+def test_host_descriptors(arch):
+    source, target = torch.randn(64, 128).half(), torch.zeros(64, 128).half()
+    tiles = [TensorDescriptor.from_tensor(it, [32, 64]) for it in (source, target)]
+    report = check(double_tile[(1,)], *tiles, arch=arch)
     assert report, report.text
+    assert torch.equal(target, torch.nn.functional.pad(2 * source[:32, :64], (0, 64, 0, 32)))
 
 
 @pytest.mark.parametrize("arch", BOTH)
@@ -72,7 +74,7 @@ def test_integer_tensors_steer_the_run(arch):
     def accesses(*ends):
         report = check(
             segment_sum[(2,)],
-            torch.empty(4096),
+            torch.ones(4096),
             torch.tensor(ends),
             torch.empty(2),
             BLOCK=512,
@@ -84,29 +86,36 @@ def test_integer_tensors_steer_the_run(arch):
     assert accesses(512, 2560) == 3 * accesses(512, 512) > 0
 
 
-def test_a_tensor_that_an_earlier_kernel_should_have_filled_is_unknown():
-    def pipeline(reset):
+def test_a_kernel_finds_what_an_earlier_one_has_computed():
+    def pipeline():
         ends = torch.zeros(2, dtype=torch.int32, device="cuda")
         fill[(2,)](ends, 1024)
-        if reset:
-            ends.fill_(512)
-        segment_sum[(2,)](torch.empty(4096), ends, torch.empty(2), BLOCK=512)
+        out = torch.empty(ends[0].item() // 512, device="cuda")
+        segment_sum[(2,)](torch.ones(4096, device="cuda"), ends.cumsum(0), out, BLOCK=512)
+        assert out.tolist() == [1024, 2048]
 
-    report = check(pipeline, reset=False, arch="gfx942")
-    assert report.verdict == "incomplete" and "`fill` writes it" in report.text
-    assert check(pipeline, reset=True, arch="gfx942")
+    assert check(pipeline, arch=BOTH)
 
 
-@pytest.mark.parametrize("dtype", [torch.int32, torch.float32])
-def test_what_pytorch_makes_of_a_missing_result_gives_no_global_finding(dtype):
-    def pipeline(derive):
-        counts = torch.zeros(2, dtype=dtype, device="cuda")
-        fill[(2,)](counts, 3)
-        scatter[(2,)](torch.empty(8, dtype=torch.int32), derive(counts).int())
+def test_a_table_of_pointers_reaches_tensors_that_are_no_arguments():
+    def copy():
+        source, target = torch.arange(8.0, device="cuda"), torch.zeros(16, device="cuda")
+        copy_through_table[(1,)](torch.tensor([source.data_ptr(), target[8:].data_ptr()]).cuda())
+        assert target.tolist() == [0] * 8 + list(range(8))
 
-    report = check(pipeline, lambda counts: counts.cumsum(0), arch="sm_90")
-    assert report and "what PyTorch made of the output of `fill`" in report.text
-    assert check(pipeline, torch.zeros_like, arch="sm_90").verdict == "findings"
+    assert check(copy, arch=BOTH)
+
+
+def test_sums_that_differ_by_rounding_are_one_line():
+    a, b = torch.randn(2, 256, 128, generator=torch.Generator().manual_seed(0))
+    # Each sum cancels, so its copies differ by far more than its own last bits.
+    b[:, 0] -= 0.999 * (a * b).sum(1) / a[:, 0]
+    launch = dot_product[(256,)], a, b, torch.empty(256)
+    report = check(*launch, arch="sm_90")
+    assert report and not report.findings, report.text
+    assert report.text.count("--warn rounding-race") == 1
+    report = check(*launch, arch="sm_90", options=["--warn=rounding-race"])
+    assert {finding["kind"] for finding in report.findings} == {"rounding-race"}
 
 
 def test_a_backward_pass_is_captured():
@@ -117,7 +126,7 @@ def test_a_backward_pass_is_captured():
 
         @staticmethod
         def backward(_, gradient):
-            out = torch.empty(1, 500, device="cuda")
+            out = torch.zeros(1, 500, device="cuda")
             row_sum[(1,)](out, gradient, out.shape, 1.0, None, False)
             return out
 

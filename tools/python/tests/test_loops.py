@@ -47,6 +47,15 @@ def test_an_unfamiliar_operation_may_write_any_pointer():
     assert 1 in follow(gluon, [None, None, 64, 1], (1, 1, 1)).written
 
 
+def test_a_pointer_that_is_not_followed_may_be_written():
+    def written(ending):
+        return follow(IR.replace("    }\n", ending), [None, None, 64, 1], (1, 1, 1)).written
+
+    assert written("      scf.yield %q, %index : !tt.ptr<i32>, i32\n    }\n") == {0}
+    assert written("      scf.yield %in, %index : !tt.ptr<i32>, i32\n    }\n") == {0, 1}
+    assert written("    }\n    %s = scf.if %c1 {\n      scf.yield %in\n    }\n") == {0, 1}
+
+
 def test_a_small_kernel_affords_more_trips_than_a_large_one():
     assert lowered(128 * 64, affordable_trips(IR))[2] == 128 * 64
     assert affordable_trips(IR * 100) == 64

@@ -12,13 +12,18 @@ from matmul import matmul
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 def test_matmul():
-    a = torch.randn(256, 256, device="cuda")
-    torch.testing.assert_close(matmul(a, a), a @ a)
+    a = torch.randn(128, 256, device="cuda")
+    torch.testing.assert_close(matmul(a, a.T.contiguous()), a @ a.T, atol=1e-3, rtol=0)
 
 def test_own_comparison():
     x, out = torch.ones(4, 500, device="cuda"), torch.zeros(4, device="cuda")
     row_sum[(4,)](x, out, x.shape, 1.0, None, False)
     assert out.sum() == 2000
+
+def test_wrong_numbers():
+    x, out = torch.ones(4, 500, device="cuda"), torch.zeros(4, device="cuda")
+    row_sum[(4,)](x, out, x.shape, 1.0, None, False)
+    torch.testing.assert_close(out, x.sum(1) + 1)
 
 def test_no_launch():
     assert 1 + 1 == 2
@@ -36,10 +41,10 @@ def test_racy_tests_fail_under_xdist(python, tmp_path, racy_configs):
     outcomes = {case.name: type(case.result[0]).__name__ for case in cases if case.result}
     failures = {"test_matmul[gfx942]": "Failure"} if racy_configs else {}
     assert outcomes == failures | {
-        f"test_own_comparison[{arch}]": "Skipped" for arch in ("gfx942", "sm_90")
+        f"test_wrong_numbers[{arch}]": "Failure" for arch in ("gfx942", "sm_90")
     }, done.stdout
-    assert (len(cases), done.returncode) == (6, len(racy_configs))
-    assert "launches checked for gfx942, sm_90: 8." in done.stdout
+    assert (len(cases), done.returncode) == (8, 1)
+    assert "launches checked for gfx942, sm_90: 10." in done.stdout
     assert all(f"config: {config}" in done.stdout for config in racy_configs)
 
 

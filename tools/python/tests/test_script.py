@@ -14,48 +14,45 @@ row_sum[(4,)](x, out, x.shape, 1.0, None, False)
 """
 
 
-def test_a_matmul_is_flagged_on_exactly_its_racy_configs(check_script, samples, racy_configs):
+def test_a_matmul_is_flagged_on_exactly_its_racy_configs(
+    check_script, samples, racy_configs, tmp_path, triton_cache
+):
     status, inputs = check_script(
-        "--arch", "gfx942", "--arch", "sm_90", "--max-trips", "64", samples / "triton/matmul.py"
+        "--arch=gfx942", "--arch=sm_90", "--keep=kept", "--budget=0", samples / "triton/matmul.py"
     )
-    assert [launch["target"].rstrip("a") for launch in inputs] == ["gfx942"] * 3 + ["sm_90"] * 3
-    flagged = {
-        (launch["target"], launch["config"]) for launch in inputs if launch["verdict"] != "clean"
-    }
+    assert [it["target"].rstrip("a") for it in inputs] == ["gfx942"] * 3 + ["sm_90"] * 3
+    assert all(it["launches"]["computed"] == 1 for it in inputs)
+    flagged = {(it["target"], it["config"]) for it in inputs if it["verdict"] != "clean"}
     assert flagged == {("gfx942", config) for config in racy_configs}
     assert status == (1 if racy_configs else 0)
     for finding in (finding for launch in inputs for finding in launch["findings"]):
         assert finding["kind"] == "write-after-read"
-        assert all(
-            site["source"]["file"].endswith("matmul.py")
-            for site in finding["sites"]
-            if site["source"]
-        )
-    assert inputs[2]["assumptions"] == ["k = 4096 in place of 8192, to end a loop within 64 trips"]
-    assert 5 <= inputs[2]["coverage"]["groups"] < inputs[2]["coverage"]["launched_groups"] == 256
+        sources = [site["source"] for site in finding["sites"] if site["source"]]
+        assert all(source["file"].endswith("matmul.py") for source in sources)
+
+    # The files that it keeps, and the cache that it leaves, give the same verdict.
+    for folder in (tmp_path / "kept/gfx942", triton_cache):
+        command = [binary(), "--format=json", "--budget=0", folder]
+        inputs = json.loads(subprocess.run(command, capture_output=True).stdout)["inputs"]
+        verdicts = [it["verdict"] for it in inputs if it["kernel"] == "gemm"]
+        assert len(verdicts) >= 3
+        assert [it for it in verdicts if it != "clean"] == ["findings"] * len(racy_configs)
 
 
-def test_the_cache_that_it_leaves_gives_the_same_verdict(
-    check_script, samples, racy_configs, triton_cache
-):
-    check_script("--arch", "gfx942", samples / "triton/matmul.py")
-    done = subprocess.run(
-        [binary(), "--format=json", triton_cache], capture_output=True, check=False
-    )
-    inputs = [launch for launch in json.loads(done.stdout)["inputs"] if launch["kernel"] == "gemm"]
-    assert len(inputs) >= 3 and all(launch["assumptions"] for launch in inputs)
-    assert [launch["verdict"] for launch in inputs if launch["verdict"] != "clean"] == [
-        "findings"
-    ] * len(racy_configs)
-
-
-def test_a_script_goes_on_past_its_checks_of_results(check_script, tmp_path):
-    checks = "assert out.sum() == 2000\nassert torch.allclose(out, x.sum(1))\n"
-    (tmp_path / "s.py").write_text(
-        LAUNCH + checks + "row_sum[(2,)](x, out, x.shape, 2.0, None, True)"
-    )
-    status, inputs = check_script("--arch", "gfx942", "s.py")
-    assert (status, len(inputs)) == (0, 2)
+def test_only_an_assertion_on_uncomputed_values_is_passed(check_script, tmp_path):
+    rest = """
+from kernels import slow_count
+assert out.tolist() == [500] * 4
+count = torch.zeros(1, dtype=torch.int32, device="cuda")
+slow_count[(1,)](count, count, 1 << 20)
+assert count.item() == -1
+row_sum[(2,)](x, out, x.shape, 2.0, None, True)
+assert out[0] == 1000
+row_sum[(1,)](x, out, x.shape, 2.0, None, True)
+"""
+    (tmp_path / "s.py").write_text(LAUNCH + rest)
+    status, inputs = check_script("--arch", "gfx942", "--step-limit=50000", "s.py")
+    assert (status, [it.get("launches", {}).get("seen") for it in inputs]) == (3, [2, 1, 0])
 
 
 def test_a_script_that_fails_is_incomplete(check_script, tmp_path):
@@ -75,6 +72,8 @@ def test_wrong_calls_exit_2(python, tmp_path):
     for arguments, words in [
         (["--arch", "gfx9", "s.py"], "unknown target"),
         (["--arch", "sm90", "t.py"], "t.py"),
+        (["--arch", "sm90", "--max-configs=0", "s.py"], "at least 1"),
+        (["--arch", "sm90", "--no-such", "s.py"], "--no-such"),
     ]:
         done = python("-m", "trace_analyze", *arguments)
         assert done.returncode == 2 and words in done.stderr
@@ -102,3 +101,10 @@ def test_the_interpreter_is_named(python, tmp_path, monkeypatch):
     (tmp_path / "s.py").write_text(LAUNCH)
     done = python("-m", "trace_analyze", "--arch", "sm_90", "s.py")
     assert done.returncode == 3 and "TRITON_INTERPRET" in done.stdout + done.stderr
+
+
+def test_an_older_triton_is_named(python, tmp_path):
+    (tmp_path / "triton.py").write_text("__version__ = '3.4.0'")
+    (tmp_path / "s.py").write_text("")
+    done = python("-m", "trace_analyze", "--arch", "sm_90", "s.py")
+    assert done.returncode == 3 and "Triton 3.4.0 is too old" in done.stderr

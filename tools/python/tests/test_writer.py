@@ -4,8 +4,14 @@ import json
 import subprocess
 
 import pytest
-from trace_analyze import TraceWriter
-from trace_analyze._command import binary, check_folders
+from trace_analyze import Report, TraceWriter
+from trace_analyze._command import binary
+
+
+def check_folders(paths):
+    command = [binary(), "--format=json", *paths]
+    report = json.loads(subprocess.run(command, capture_output=True).stdout)
+    return Report(report["verdict"], report["inputs"], "")
 
 
 def kinds(report):

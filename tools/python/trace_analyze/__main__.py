@@ -6,24 +6,28 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import json
 import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from ._command import QUOTE_ANY_SOURCE, binary, new_folder
-from ._gaps import write_gap
+from ._command import binary, new_folder
+from ._device import Device, DeviceError
 from ._loops import BY_BUDGET
 from ._targets import Target
+
+INCOMPLETE = 3
 
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m trace_analyze",
         usage="%(prog)s --arch ARCH [OPTION ...] SCRIPT.py [ARGUMENT ...]",
-        description="Runs a script with no GPU, and checks each Triton launch and autotune config "
-        "for races.",
+        description="Runs a script on a simulated GPU, and checks each Triton launch and autotune "
+        "config for races.",
         epilog="Other options before the script go to trace-analyze, whose exit status this "
         "command returns. What the script prints goes to standard error.",
         allow_abbrev=False,
@@ -39,8 +43,14 @@ def parser() -> argparse.ArgumentParser:
         type=int,
         default=BY_BUDGET,
         metavar="N",
-        help="lower the arguments that make a loop longer than this; 0 keeps them "
-        "(default: 64, or more for a small kernel)",
+        help="in a launch that is too long to compute, lower the arguments that make a loop longer "
+        "than this; 0 keeps them (default: 64, or more for a small kernel)",
+    )
+    parser.add_argument(
+        "--max-configs",
+        type=int,
+        metavar="N",
+        help="check at most N autotune configs of each kernel (default: all)",
     )
     parser.add_argument(
         "--keep",
@@ -64,22 +74,15 @@ def split_at_script(arguments: Sequence[str]) -> tuple[Sequence[str], Sequence[s
     return arguments, []
 
 
-def capture(target: Target, folder: Path, max_trips: int, script: Sequence[str]) -> None:
-    folder.mkdir(parents=True)
-    command = [
-        sys.executable,
-        "-m",
-        "trace_analyze._script",
-        target.arch,
-        str(folder),
-        str(max_trips),
-        *script,
-    ]
+def run_script(device: Device, settings: dict[str, Any], script: Sequence[str]) -> None:
+    """Runs it for one target, and tells the device what it has left undone."""
+    assert device.connection
+    command = [sys.executable, "-m", "trace_analyze._script", json.dumps(settings), *script]
     if status := subprocess.run(command, stdout=sys.stderr, check=False).returncode:
-        write_gap(
-            folder,
-            f"{script[0]} ended with status {status}, so its later launches were not checked",
-        )
+        reason = f"{script[0]} ended with status {status}, so its later launches were not checked"
+        device.connection.ask(script_failed=reason)
+    elif not Path(settings["folder"], settings["arch"]).exists():
+        device.connection.ask(no_launch=settings["arch"])
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -87,13 +90,16 @@ def main(arguments: Sequence[str]) -> int:
     command_line = parser()
     options, forwarded = command_line.parse_known_args(own)
     try:
-        targets, command = Target.parse_all(options.arch), binary()
+        targets = Target.parse_all(options.arch)
+        binary()
     except (ValueError, FileNotFoundError) as error:
         command_line.error(str(error))
     if not script or not Path(script[0]).is_file():
         command_line.error(f"{script[0]}: no such file" if script else "name a script")
     if options.max_trips < 0 and options.max_trips != BY_BUDGET:
         command_line.error("--max-trips cannot be negative")
+    if options.max_configs is not None and options.max_configs < 1:
+        command_line.error("--max-configs must be at least 1")
     if not importlib.util.find_spec("triton"):
         command_line.error("Triton is not installed here; run `pip install triton`")
     root = options.keep or new_folder()
@@ -103,14 +109,26 @@ def main(arguments: Sequence[str]) -> int:
             f"{taken} exists, and its files would be checked too; remove it or name another folder"
         )
 
-    for target, folder in zip(targets, folders, strict=True):
-        capture(target, folder, options.max_trips, script)
-    check = [command, QUOTE_ANY_SOURCE, *forwarded, *map(str, folders)]
-    status = subprocess.run(check, check=False).returncode
+    device = Device(script[0], root, forwarded)
+    settings = {
+        "address": device.address,
+        "folder": str(root.absolute()),
+        "keeps_launches": bool(options.keep),
+        "max_trips": options.max_trips,
+        "max_configs": options.max_configs,
+    }
+    try:
+        for target in targets if device.connection else []:
+            run_script(device, settings | {"arch": target.arch}, script)
+    except (KeyboardInterrupt, ConnectionError, DeviceError):
+        status = device.close(is_interrupted=True)
+    else:
+        status = device.close()
     # Any other report points into these files, so they stay.
-    if status == 0 and not options.keep:
+    if not options.keep and (status == 0 or not any(root.iterdir())):
         shutil.rmtree(root)
-    return status
+    # A device that was killed has checked nothing.
+    return status if status >= 0 else INCOMPLETE
 
 
 if __name__ == "__main__":

@@ -1,151 +1,132 @@
-"""Turns the Python arguments of a launch into the `args` of a launch file."""
+"""Turns the Python arguments of a launch into the parameters of the compiled kernel."""
 
 from __future__ import annotations
 
+import ctypes
 import math
-from collections.abc import Callable, Iterator
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-Json = dict[str, Any]
-
-# The size of an object that has an address but does not say how much lies behind it.
-UNSTATED_BYTES = 1 << 30
-MOST_VALUES = 1 << 18
-FLOATS = {"fp16", "bf16", "fp32", "fp64"}
-INTEGERS = {"i1": "u8", "u1": "u8"} | {
-    f"{sign}{bits}": f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)
+INTEGER_BYTES = {"i1": 1, "u1": 1} | {
+    f"{sign}{bits}": bits // 8 for sign in "iu" for bits in (8, 16, 32, 64)
 }
+FLOATS = {"fp16", "bf16", "fp32", "f32", "fp64"}
+# The least magnitude that rounds to infinity as `fp16`.
+HALF_OVERFLOW = 65520
 
 
 class UnsupportedLaunch(Exception):
-    """A launch file cannot describe this launch."""
+    """This launch cannot be passed on."""
 
 
-class Arguments:
-    """The parameters of the compiled kernel, in order."""
+@dataclass(frozen=True)
+class Scalar:
+    name: str
+    kind: str
+    """As Triton's signature spells it."""
+    value: int | float
 
-    def __init__(self, descriptors: list[Json], stale_writer: Callable[[Any], str | None]) -> None:
-        self.entries: list[Json] = []
-        self.assumptions: list[str] = []
-        self.tensors: dict[int, Any] = {}
-        self.integer_tensors: dict[int, Any] = {}
-        self.is_exact = True
-        """Whether every size and integer is the real one."""
-        self._owners: dict[int, int] = {}
-        """For the address of a storage, the position of the entry that has its buffer."""
-        self._descriptors: Iterator[Json] = iter(descriptors)
-        self._stale_writer = stale_writer
+    def encode(self) -> bytes:
+        if size := INTEGER_BYTES.get(self.kind):
+            return (int(self.value) % (1 << 8 * size)).to_bytes(size, "little")
+        if self.kind == "fp64":
+            return struct.pack("<d", self.value)
+        if self.kind == "fp16":
+            overflows = abs(self.value) >= HALF_OVERFLOW
+            return struct.pack("<e", self.value * math.inf if overflows else self.value)
+        single = bytes(ctypes.c_float(self.value))
+        # Triton's launcher cuts a `bf16` short, and does not round it.
+        return single[2:] if self.kind == "bf16" else single
 
-    def add(self, name: str, kind: Any, value: Any) -> None:
-        """`kind` is the argument's entry in Triton's signature."""
-        if isinstance(kind, tuple):
-            for index, pair in enumerate(zip(kind, value, strict=True)):
-                self.add(f"{name}.{index}", *pair)
-        elif kind == "constexpr":
-            pass
-        elif kind.startswith("*"):
-            self._add_pointer(name, kind.lstrip("*k"), value)
-        elif kind.startswith("tensordesc"):
-            self._add_descriptor(name, value)
-        elif kind in INTEGERS:
-            self.entries.append({"name": name, "type": kind, "value": int(value)})
-        elif kind.startswith(("fp", "bf")):
-            number = float(value)
-            self.entries.append(
-                {
-                    "name": name,
-                    "type": kind,
-                    "value": number if math.isfinite(number) else str(number),
-                }
-            )
-        else:
-            raise UnsupportedLaunch(f"`{name}` has the type {kind}")
 
-    def _add_pointer(self, name: str, element: str, tensor: Any) -> None:
-        self.entries.append({"name": name, "type": "ptr"} | self._buffer(name, element, tensor))
+@dataclass(frozen=True)
+class Pointer:
+    name: str
+    element: str
+    target: Any
+    """A tensor, anything else with a `data_ptr`, an address, or None."""
 
-    def _buffer(self, name: str, element: str, tensor: Any) -> Json:
-        """The keys of the buffer that the next entry points into."""
-        tensor = _unwrapped(tensor)
-        if not hasattr(tensor, "untyped_storage"):
-            has_range = hasattr(tensor, "ptr_range")
-            return {"bytes": int(tensor.ptr_range()) if has_range else UNSTATED_BYTES}
-        self.tensors[len(self.entries)] = tensor
-        storage = tensor.untyped_storage()
-        size = tensor.element_size()
-        start = min(tensor.storage_offset() * size, storage.nbytes())
-        is_listed = element in INTEGERS and not tensor.is_floating_point()
-        if is_listed:
-            self.integer_tensors[len(self.entries)] = tensor
-        if is_listed and start and storage.nbytes() > MOST_VALUES * size:
-            # The listed values must begin at the view, so the rest of its storage is left out.
-            self.assumptions.append(f"`{name}` begins its buffer, and overlaps no other argument")
-            count = (storage.nbytes() - start) // size
-            return {"bytes": count * size} | self._contents(name, tensor, start // size, count)
 
-        owner = self._owners.get(storage.data_ptr())
-        if owner is not None and (not is_listed or owner in self.integer_tensors):
-            return {"within": {"arg": owner, "offset": start}}
-        if owner is not None:
-            self.assumptions.append(f"`{name}` does not overlap `{self.entries[owner]['name']}`")
-        elif storage.data_ptr() and storage.nbytes():
-            self._owners[storage.data_ptr()] = len(self.entries)
-        keys: Json = {"bytes": storage.nbytes()} | ({"start": start} if start else {})
-        if is_listed:
-            return keys | self._contents(name, tensor, 0, storage.nbytes() // size)
-        return keys | ({"element": element} if element in FLOATS else {})
+@dataclass(frozen=True)
+class Descriptor:
+    """One that the hardware reads: NVIDIA's tensor map, or AMD's for its data mover."""
 
-    def _contents(self, name: str, tensor: Any, first: int, count: int) -> Json:
-        """The values of `count` elements of the tensor's storage."""
-        if writer := self._stale_writer(tensor):
-            self.assumptions.append(
-                f"`{name}` has unknown contents, because `{writer}` writes it and did not run"
-            )
-            return {}
-        if count == 0 or tensor.is_meta:
-            return {}
-        listed = tensor.as_strided((min(count, MOST_VALUES),), (1,), first)
-        values = [int(value) for value in listed.tolist()]
-        element = f"i{8 * tensor.element_size()}"
-        if count > MOST_VALUES:
-            self.assumptions.append(
-                f"`{name}` has unknown contents after its first {MOST_VALUES} elements"
-            )
-        elif min(values) == max(values):
-            return {"element": element, "fill": values[0]}
-        return {"element": element, "values": values}
+    name: str
+    value: Any
+    layout: dict[str, Any]
+    """Its entry in the kernel's `tensordesc_meta`."""
 
-    def _add_descriptor(self, name: str, descriptor: Any) -> None:
-        shape, strides = (
-            [int(size) for size in descriptor.shape],
-            [int(step) for step in descriptor.strides],
-        )
-        layout = next(self._descriptors, None)
-        if layout is None:
-            # A target with no tensor maps takes the parts one by one.
-            self._add_pointer(name, "", descriptor.base)
-            self.add(f"{name}.parts", ("i64",) * (2 * len(shape)), shape + strides)
-            if hasattr(descriptor, "padding"):
-                self.add(f"{name}.padding", "i1", descriptor.padding == "nan")
-            if hasattr(descriptor, "round_f32_to_tf32"):
-                self.add(f"{name}.round", "i1", descriptor.round_f32_to_tf32)
-        elif layout.get("is_im2col") or layout.get("fp4_padded") or "swizzle" not in layout:
-            raise UnsupportedLaunch(f"`{name}` is not a plain tiled tensor descriptor")
-        else:
-            self.entries.append(
-                {
-                    "name": name,
-                    "type": "tensormap",
-                    **self._buffer(name, "", descriptor.base),
-                    "shape": shape,
-                    "strides": strides,
-                    "box": layout["block_size"],
-                    "element_bytes": layout["elem_size"],
-                    "swizzle_bytes": layout["swizzle"] and 16 << layout["swizzle"],
-                }
-            )
-        self.add(f"{name}.shape", ("i32",) * len(shape), shape)
-        self.add(f"{name}.stride", ("i64",) * len(strides), strides)
+    @property
+    def target(self) -> Any:
+        return _unwrapped(self.value.base)
+
+
+Parameter = Scalar | Pointer | Descriptor
+
+
+def flatten(source: Any, metadata: Any, values: Sequence[Any]) -> list[Parameter]:
+    """All but the scratch pointers, which Triton appends."""
+    layouts = iter(getattr(metadata, "tensordesc_meta", None) or [])
+    # Triton's own launcher lets a caller leave out constants at the end.
+    pairs = zip(source.signature.items(), values, strict=False)
+    return [it for (name, kind), value in pairs for it in _parts(str(name), kind, value, layouts)]
+
+
+def integers(parameters: Sequence[Parameter]) -> list[int | None]:
+    """The value of each integer, and None for the others."""
+    return [
+        int(it.value) if isinstance(it, Scalar) and it.kind in INTEGER_BYTES else None
+        for it in parameters
+    ]
+
+
+def scratch_bytes(metadata: Any, grid: Sequence[int]) -> dict[str, int]:
+    """The size behind each pointer that Triton appends.
+
+    AMD's metadata names the first later than its kernels took it.
+    """
+    has_profile = hasattr(metadata, "profile_scratch_size")
+    names = ["global_scratch", *(["profile_scratch"] if has_profile else [])]
+    blocks = math.prod(grid) * metadata.num_ctas
+    return {name: (getattr(metadata, f"{name}_size", 0) or 0) * blocks for name in names}
+
+
+def _parts(
+    name: str, kind: Any, value: Any, layouts: Iterator[dict[str, Any]]
+) -> Iterator[Parameter]:
+    if isinstance(kind, tuple):
+        for index, (own_kind, own_value) in enumerate(zip(kind, value, strict=True)):
+            yield from _parts(f"{name}.{index}", own_kind, own_value, layouts)
+    elif kind.startswith("*"):
+        yield Pointer(name, kind.lstrip("*k"), _unwrapped(value))
+    elif kind.startswith("tensordesc"):
+        yield from _descriptor_parts(name, value, next(layouts, None))
+    elif kind in INTEGER_BYTES:
+        yield Scalar(name, kind, int(value))
+    elif kind in FLOATS:
+        yield Scalar(name, kind, float(value))
+    elif kind != "constexpr":
+        raise UnsupportedLaunch(f"`{name}` has the type {kind}")
+
+
+def _descriptor_parts(name: str, value: Any, layout: dict[str, Any] | None) -> Iterator[Parameter]:
+    def each(part: str, kind: str, numbers: Sequence[int]) -> list[Scalar]:
+        return [Scalar(f"{name}.{part}.{at}", kind, int(it)) for at, it in enumerate(numbers)]
+
+    if layout is None:
+        # A target with no such hardware takes the parts one by one.
+        yield Pointer(name, "", _unwrapped(value.base))
+        yield from each("parts", "i64", [*value.shape, *value.strides])
+        if hasattr(value, "padding"):
+            yield Scalar(f"{name}.padding", "i1", int(value.padding == "nan"))
+        if hasattr(value, "round_f32_to_tf32"):
+            yield Scalar(f"{name}.round", "i1", int(value.round_f32_to_tf32))
+    else:
+        yield Descriptor(name, value, layout)
+    yield from each("shape", "i32", value.shape)
+    yield from each("stride", "i64", value.strides)
 
 
 def _unwrapped(tensor: Any) -> Any:

@@ -1,14 +1,11 @@
-"""Runs the `trace-analyze` command, which alone decides verdicts."""
+"""The `trace-analyze` command, which alone decides verdicts, and its report."""
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
-import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -26,13 +23,13 @@ class Report:
     verdict: str
     """`clean`, `findings`, `incomplete` or `unreadable`."""
     inputs: list[dict[str, Any]] = field(repr=False)
-    """Each checked launch, as in the command's JSON report."""
+    """Each compiled kernel that was launched, as in the command's JSON report."""
     text: str = field(repr=False)
     """The report as the command prints it."""
 
     @property
     def findings(self) -> list[dict[str, Any]]:
-        """Every launch's findings, each with the launch's `kernel`, `target` and `config`."""
+        """Every kernel's findings, each with its `kernel`, `target` and `config`."""
         return [
             {**finding, **{key: launch[key] for key in ("kernel", "target", "config")}}
             for launch in self.inputs
@@ -74,17 +71,3 @@ def discard_if_clean(folder: Path, report: Report) -> None:
     """Any other report points into the folder's files, so they stay."""
     if report and not report.findings:
         shutil.rmtree(folder)
-
-
-def check_folders(folders: Sequence[Path], options: Sequence[str] = ()) -> Report:
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "report.json")
-        own = [f"--format=json={path}", QUOTE_ANY_SOURCE]
-        command = [binary(), *own, *options, *map(str, folders)]
-        done = subprocess.run(
-            command, capture_output=True, encoding="utf-8", errors="replace", check=False
-        )
-        if not path.exists():
-            raise RuntimeError(f"{NAME} ended with status {done.returncode}: {done.stderr.strip()}")
-        report = json.loads(path.read_bytes())
-    return Report(report["verdict"], report["inputs"], done.stdout + done.stderr)

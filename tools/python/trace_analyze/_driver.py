@@ -1,58 +1,56 @@
-"""A Triton driver with no device.
-
-It compiles for a chosen target, and captures in place of launching.
-"""
+"""A Triton driver that compiles for the chosen target, and launches on the simulated device."""
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
-from unittest import mock
 
 import triton
-import triton.testing
 from triton.backends.compiler import GPUTarget
-from triton.runtime.autotuner import Autotuner
 
-from ._capture import Capture, label
+from ._kernel import Kernel
+from ._runtime import CIRCUMSTANCES, Runtime
 from ._targets import Target
 
-# Triton keeps compiled kernels by device number. Each target gets its own, above those of real
-# devices.
-FIRST_DEVICE = 64
+# Triton keeps compiled kernels by device number, so each target has one of its own.
 DEVICE_NUMBERS: dict[Target, int] = {}
-# The grid's three sizes are followed by a stream, a function, metadata and hooks.
-IGNORED_ARGUMENTS = 6
+# In a process that may use real devices too, those numbers lie above theirs.
+FIRST_SPARE_DEVICE = 64
+KERNELS: dict[str, Kernel] = {}
 
 
 class Driver:
     """The part of Triton's driver interface that launches use. It is also its own `utils`."""
 
-    def __init__(self, capture: Capture) -> None:
-        self.capture = capture
+    def __init__(self, runtime: Runtime, first_device: int) -> None:
+        self.runtime = runtime
         self.utils = self
+        self._first_device = first_device
+
+    @classmethod
+    def is_active(cls) -> bool:
+        return True
 
     def get_current_target(self) -> Any:
-        target = self.capture.target
+        target = self.runtime.target
         if target.is_amd:
             return GPUTarget("hip", target.arch, target.warp_size)
         return GPUTarget("cuda", int(target.arch.removeprefix("sm_")), target.warp_size)
 
     def get_current_device(self) -> int:
-        return DEVICE_NUMBERS.setdefault(self.capture.target, FIRST_DEVICE + len(DEVICE_NUMBERS))
+        number = self._first_device + len(DEVICE_NUMBERS)
+        return DEVICE_NUMBERS.setdefault(self.runtime.target, number)
 
     def set_current_device(self, device: object) -> None:
         """There is one device."""
 
     def get_current_stream(self, device: object = None) -> int:
-        return 0
+        return CIRCUMSTANCES.get().stream
 
     def get_device_capability(self, device: object = None) -> tuple[int, int]:
-        return self.capture.target.capability
+        return self.runtime.target.capability
 
     def get_active_torch_device(self) -> Any:
         return importlib.import_module("torch").device("cuda", 0)
@@ -70,21 +68,21 @@ class Driver:
         """Nothing is timed, so no cache needs to be cold."""
 
     def set_printf_fifo_size(self, size: int) -> None:
-        """Nothing is printed."""
+        """The device keeps more than a GPU does."""
 
     def cuOccupancyMaxActiveClusters(self, function: object, shared: int, ctas: int) -> int:
         """With one block on each processor."""
-        return self.capture.target.processors // ctas
+        return self.runtime.target.processors // ctas
 
     def get_device_properties(self, device: object = None) -> dict[str, Any]:
-        target = self.capture.target
+        target = self.runtime.target
         return {
             "arch": target.arch,
             "max_shared_mem": target.shared_bytes,
             "multiprocessor_count": target.processors,
             "warpSize": target.warp_size,
             "max_num_regs": 65536,
-            "max_threads_per_sm": 2048,
+            "max_threads_per_sm": target.threads_per_processor,
             # In kHz and bits, for scripts that compute a peak rate. They are an H100's.
             "sm_clock_rate": 1_980_000,
             "mem_clock_rate": 2_619_000,
@@ -92,81 +90,54 @@ class Driver:
             "cooperativeLaunch": True,
         }
 
-    def load_binary(self, *_: object) -> tuple[None, None, int, int, int]:
+    def load_binary(self, *_: object) -> tuple[None, int, int, int, int]:
         """No module, so that Triton never asks a later driver to unload one.
 
-        Then registers, spills and threads.
+        Then a function, registers, spills and threads.
         """
-        return None, None, 32, 0, 1024
+        return None, 0, 32, 0, 1024
 
-    def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
-        if metadata.shared > self.capture.target.shared_bytes:
-            print(
-                f"{metadata.name} [{label(source, metadata)}] needs more shared memory than "
-                f"{self.capture.target.arch} has, so it never launches and is not checked",
-                file=sys.stderr,
-            )
-        return _launch_into_active_driver(source, metadata)
+    def launcher_cls(self, source: Any, metadata: Any) -> Launcher:
+        if metadata.hash not in KERNELS:
+            kernel = KERNELS[metadata.hash] = Kernel(source, metadata)
+            if metadata.shared > self.runtime.target.shared_bytes:
+                print(
+                    f"{kernel.name} [{kernel.label}] needs more shared memory than "
+                    f"{kernel.arch} has, so it never launches and is not checked",
+                    file=sys.stderr,
+                )
+        return Launcher(KERNELS[metadata.hash])
 
 
-def _launch_into_active_driver(source: Any, metadata: Any) -> Callable[..., None]:
-    """Triton keeps a launcher for longer than one capture lasts."""
+# Inductor would replace a driver that is not of the backend's own class.
+for _backend in triton.backends.backends.values():
+    _backend.driver.register(Driver)
 
-    def launch(x: int, y: int, z: int, *rest: object) -> None:
-        triton.runtime.driver.active.capture.record(
-            source, metadata, (int(x), int(y), int(z)), rest[IGNORED_ARGUMENTS:]
-        )
 
-    return launch
+class Launcher:
+    """Triton keeps it for longer than one driver lasts."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def __call__(self, x: int, y: int, z: int, *rest: Any) -> None:
+        _stream, _function, _packed, description, on_entry, on_exit, *values = rest
+        if on_entry:
+            on_entry(description)
+        triton.runtime.driver.active.runtime.launch(self._kernel, (int(x), int(y), int(z)), values)
+        if on_exit:
+            on_exit(description)
 
 
 def call_once(
-    function: Callable[[], object],
+    fn: Callable[[], object],
     *_: object,
     quantiles: Sequence[float] | None = None,
+    return_mode: str = "",
     **__: object,
 ) -> object:
     """Stands in for a benchmark. Every time is 1 ms."""
-    function()
-    return [1.0] * len(quantiles) if quantiles and len(quantiles) > 1 else 1.0
-
-
-def _trying_every_config(run: Callable[..., object]) -> Callable[..., object]:
-    """A remembered winner would hide the other configs, and a made-up one must not
-    be remembered.
-    """
-
-    def run_all(tuner: Any, *args: object, **kwargs: object) -> object:
-        with mock.patch.dict(vars(tuner), cache={}, cache_results=False, do_bench=call_once):
-            result = run(tuner, *args, **kwargs)
-            best = tuner.best_config
-        tuner.best_config = best
-        return result
-
-    return run_all
-
-
-@contextmanager
-def capturing(target: Target, folder: Path, max_trips: int) -> Iterator[Capture]:
-    """Captures every Triton launch in the block, and puts everything back afterwards."""
-    if not hasattr(triton.runtime.driver, "_active"):
-        raise SystemExit(f"Triton {triton.__version__} is too old; 3.5 to 3.9 work")
-    if triton.knobs.runtime.interpret:
-        raise SystemExit("TRITON_INTERPRET is set, so Triton would compile no kernel; unset it")
-    capture = Capture(target, folder, max_trips)
-    with ExitStack() as stack:
-        # The check reads the assembly that Triton keeps beside a binary.
-        stack.enter_context(triton.knobs.compilation.scope())
-        triton.knobs.compilation.store_binary_only = False
-        stack.enter_context(mock.patch.object(triton.runtime.driver, "_active", Driver(capture)))
-        stack.enter_context(
-            mock.patch.object(Autotuner, "run", _trying_every_config(Autotuner.run))
-        )
-        stack.enter_context(
-            mock.patch.multiple(triton.testing, do_bench=call_once, do_bench_cudagraph=call_once)
-        )
-        if importlib.util.find_spec("torch"):
-            from ._torch import on_the_cpu
-
-            stack.enter_context(on_the_cpu(capture))
-        yield capture
+    fn()
+    if quantiles and len(quantiles) > 1:
+        return [1.0] * len(quantiles)
+    return [1.0] if return_mode == "all" else 1.0

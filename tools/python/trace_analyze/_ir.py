@@ -1,7 +1,8 @@
 """One pass over Triton's IR that follows a kernel's arguments to its loops and its stores.
 
 It evaluates the first trip of program 0. It does not follow values out of branches, through calls
-or through memory, so a loop that they bound is not seen.
+or through memory, so a loop that they bound is not seen, and a pointer that goes there counts as
+written.
 """
 
 from __future__ import annotations
@@ -16,9 +17,18 @@ STATEMENT = re.compile(rf"\s*(?:({NAME}(?:, {NAME})*)(?::\d+)? = )?\"?([a-z]+\.[
 
 # What may take a pointer and write nothing through it. Any other operation counts as a store, since
 # Gluon has many of its own.
-PASSES_ON = ("arith.", "scf.", "cf.", "math.", "tt.addptr", "tt.advance", "tt.make_", "tt.splat")
+PASSES_ON = (
+    "arith.",
+    "scf.for",
+    "scf.if",
+    "math.",
+    "tt.addptr",
+    "tt.advance",
+    "tt.make_",
+    "tt.splat",
+)
 RESHAPES = ("broadcast", "expand_dims", "reshape", "trans", "convert_layout", "cast", "_to_ptr")
-READS = ("load", "gather", "global_to_local", "ptr_to_int", "prefetch", "print", "assert")
+READS = ("load", "gather", "global_to_local", "prefetch", "print", "assert")
 STORES = ("tt.store", "tt.descriptor_", "tt.atomic_")
 CASTS = {"arith.extsi", "arith.extui", "arith.trunci", "arith.bitcast", "arith.index_cast"}
 ARITHMETIC: dict[str, Callable[[int, int], int]] = {
@@ -57,6 +67,8 @@ def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
     parameters = enumerate(zip(re.findall(rf"({NAME}): ", head), numbers, strict=False))
     values = {name: Value(number, frozenset([index])) for index, (name, number) in parameters}
     flow = Flow()
+    # For the indent of each open `scf.for`'s body, what its variables held on entry.
+    carried: dict[int, list[Value]] = {}
     for line in body.partition("tt.func ")[0].splitlines():
         if not (statement := STATEMENT.match(line)):
             continue
@@ -69,9 +81,15 @@ def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
             values[name] = values.get(first, Value())
         if op == "scf.for" and (trips := _trips(*(operand.number for operand in operands[:3]))):
             flow.loops.append(Value(trips, operands[1].arguments))
-        if not op.startswith(PASSES_ON) and not any(it in op for it in RESHAPES + READS):
+        indent = len(line) - len(line.lstrip())
+        if op == "scf.yield" and len(entered := carried.get(indent, [])) == len(operands):
+            # A variable that comes back with another pointer may be stored through next time.
+            pairs = zip(operands, entered, strict=True)
+            flow.written.update(*(new.arguments - old.arguments for new, old in pairs))
+        elif not op.startswith(PASSES_ON) and not any(it in op for it in RESHAPES + READS):
             targets = operands[:1] if op.startswith(STORES) else operands
             flow.written.update(*(target.arguments for target in targets))
+        carried[indent + 2] = operands[3:] if op == "scf.for" else []
         arguments = frozenset[int]().union(*(operand.arguments for operand in operands))
         is_loaded = op.startswith("tt.atomic_") or op.endswith(("load", "gather"))
         result = Value() if is_loaded else Value(_number(op, rest, operands, grid), arguments)

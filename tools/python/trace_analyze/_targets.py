@@ -6,31 +6,32 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-# The shared memory that one block can ask for, in KiB, and the processors of a typical device.
-# The first decides which autotune configs can launch, and the second sizes persistent grids.
+# A typical device of each target: the shared memory that one block can ask for, in KiB, its
+# processors and its name. The first decides which autotune configs can launch, the second sizes
+# persistent grids, and libraries look up their tuned configs by the third.
 DEVICES = {
-    "gfx900": (64, 64),
-    "gfx906": (64, 60),
-    "gfx908": (64, 120),
-    "gfx90a": (64, 104),
-    "gfx942": (64, 304),
-    "gfx950": (160, 256),
-    "gfx1250": (320, 256),
-    "sm_70": (96, 80),
-    "sm_75": (64, 40),
-    "sm_80": (163, 108),
-    "sm_86": (99, 84),
-    "sm_87": (163, 16),
-    "sm_89": (99, 142),
-    "sm_90": (227, 132),
-    "sm_100": (227, 148),
-    "sm_103": (227, 148),
-    "sm_107": (327, 148),
-    "sm_110": (227, 20),
-    "sm_120": (99, 170),
-    "sm_121": (99, 48),
+    "gfx900": (64, 64, "AMD Instinct MI25"),
+    "gfx906": (64, 60, "AMD Instinct MI50"),
+    "gfx908": (64, 120, "AMD Instinct MI100"),
+    "gfx90a": (64, 104, "AMD Instinct MI210"),
+    "gfx942": (64, 304, "AMD Instinct MI300X"),
+    "gfx950": (160, 256, "AMD Instinct MI355X"),
+    "gfx1250": (320, 256, "AMD Instinct MI450"),
+    "sm_70": (96, 80, "Tesla V100-SXM2-32GB"),
+    "sm_75": (64, 40, "Tesla T4"),
+    "sm_80": (163, 108, "NVIDIA A100-SXM4-80GB"),
+    "sm_86": (99, 84, "NVIDIA RTX A6000"),
+    "sm_87": (163, 16, "NVIDIA Orin"),
+    "sm_89": (99, 142, "NVIDIA L40S"),
+    "sm_90": (227, 132, "NVIDIA H100 80GB HBM3"),
+    "sm_100": (227, 148, "NVIDIA B200"),
+    "sm_103": (227, 148, "NVIDIA B300"),
+    "sm_107": (327, 148, "NVIDIA Rubin"),
+    "sm_110": (227, 20, "NVIDIA Thor"),
+    "sm_120": (99, 170, "NVIDIA GeForce RTX 5090"),
+    "sm_121": (99, 48, "NVIDIA GB10"),
 }
-RDNA = (64, 48)
+RDNA = (64, 48, "AMD Radeon Graphics")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Target:
     arch: str
     shared_bytes: int
     processors: int
+    product: str
 
     @staticmethod
     def parse(name: str) -> Target:
@@ -48,7 +50,7 @@ class Target:
                 f"unknown target `{name}`; "
                 f"the targets are {', '.join(DEVICES)}, gfx103x, gfx11xx and gfx120x"
             )
-        return Target(arch, device[0] * 1024, device[1])
+        return Target(arch, device[0] * 1024, device[1], device[2])
 
     @staticmethod
     def parse_all(names: Iterable[str]) -> list[Target]:
@@ -73,3 +75,9 @@ class Target:
         """What PyTorch reports: (9, 0) for sm_90, and (9, 4) for gfx942."""
         digits = self.arch[3:-1] if self.is_amd else self.arch[3:]
         return int(digits[:-1]), int(digits[-1])
+
+    @property
+    def threads_per_processor(self) -> int:
+        if self.is_amd or self.capability in ((7, 0), (8, 0)) or self.capability[0] in (9, 10):
+            return 2048
+        return 1024 if self.capability == (7, 5) else 1536

@@ -22,15 +22,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--trace-analyze",
         action="append",
         metavar="ARCH",
-        help="check each Triton launch for races on ARCH, such as gfx942 or sm_90, "
-        "in place of running it",
+        help="run each Triton launch on a simulated ARCH, such as gfx942 or sm_90, "
+        "and check it for races",
     )
     group.addoption(
         "--trace-analyze-max-trips",
         type=int,
         default=BY_BUDGET,
         metavar="N",
-        help="lower the arguments that make a loop longer than this; 0 keeps them",
+        help="in a launch that is too long to compute, lower the arguments that make a loop longer "
+        "than this; 0 keeps them",
+    )
+    group.addoption(
+        "--trace-analyze-max-configs",
+        type=int,
+        metavar="N",
+        help="check at most N autotune configs of each kernel",
     )
 
 
@@ -52,8 +59,14 @@ def _enable(config: pytest.Config, options: argparse.Namespace) -> None:
         targets = Target.parse_all(options.trace_analyze)
     except ValueError as error:
         raise pytest.UsageError(str(error)) from None
+    max_configs = options.trace_analyze_max_configs
+    if max_configs is not None and max_configs < 1:
+        raise pytest.UsageError("--trace-analyze-max-configs must be at least 1")
     from ._pytest_checker import Checker
 
-    checker = Checker(targets, options.trace_analyze_max_trips)
+    try:
+        checker = Checker(targets, options.trace_analyze_max_trips, max_configs)
+    except SystemExit as refusal:
+        raise pytest.UsageError(str(refusal)) from None
     config.pluginmanager.register(checker, NAME)
     config.add_cleanup(checker.close)

@@ -46,6 +46,8 @@ struct Input<'a> {
     coverage: Coverage,
     #[serde(skip_serializing_if = "Option::is_none")]
     launches: Option<Launches>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rounding_races: Option<u64>,
     findings: Vec<Finding<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     repair: Option<repair::Repair<'a>>,
@@ -246,6 +248,7 @@ fn input(input: &Outcome) -> Input<'_> {
             computed: it.computed,
             checked: it.checked,
         }),
+        rounding_races: Some(input.rounding_races).filter(|&count| count > 0),
         coverage: Coverage {
             events: input.coverage.events,
             lane_accesses: input.coverage.lane_accesses,

@@ -130,7 +130,19 @@ pub(crate) fn closing_lines(input: &Outcome) -> Vec<(&'static str, String)> {
 /// What concerns the run and no one input, as labelled lines.
 pub(crate) fn run_lines(report: &Report) -> Vec<(&'static str, String)> {
     let stale = report.stale.iter().map(|entry| ("stale", entry.clone()));
-    stale.chain(left_out(report)).collect()
+    stale.chain(left_out(report)).chain(rounding(report)).collect()
+}
+
+fn rounding(report: &Report) -> Option<(&'static str, String)> {
+    let counts = report.inputs.iter().map(|input| input.rounding_races).filter(|&count| count > 0);
+    let (kernels, races) = (counts.clone().count() as u64, counts.sum());
+    let line = format!(
+        "Triton's reductions store copies of a sum that differ in their last bits, at {} in {} \
+         (`--warn rounding-race` shows each)",
+        counted(races, "place"),
+        counted(kernels, "kernel")
+    );
+    (races > 0).then_some(("rounding", line))
 }
 
 /// The files of the folders that were not checked.

@@ -13,6 +13,7 @@ mod launch_file;
 mod man;
 mod record;
 pub mod run;
+mod serve;
 mod simulate;
 mod stalls;
 
@@ -49,6 +50,9 @@ pub enum Command {
     Completions(completions::Completions),
     /// Print the manual page
     Man(man::Man),
+    /// The device of the Python package, which starts it
+    #[command(name = "serve-python", hide = true)]
+    Serve(Box<serve::Serve>),
 }
 
 impl Command {
@@ -68,6 +72,7 @@ impl Command {
             Self::Explain(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Man(command) => command.run(),
+            Self::Serve(command) => command.run(),
         }
     }
 }

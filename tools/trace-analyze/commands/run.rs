@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, bail};
 use indicatif::HumanCount;
-use trace_check::program::{ProgramOptions, Target, check_program};
+use trace_check::program::{ProgramOptions, Target, check_program, describes_launch};
 use trace_check::{Progress, Verdict};
 
 use super::check::Checking;
@@ -40,10 +40,7 @@ impl Run {
         self.checking.guard(&[PathBuf::from(&self.command[0])], None)?;
         let mut options = self.checking.options()?;
         let target = options.launch.arch.take().map(|name| name.parse::<Target>());
-        let mut stated = options.launch.clone();
-        stated.kernel = None;
-        stated.launch_number = None;
-        if stated.file.is_some() || !stated.flags().is_empty() || options.shard.is_some() {
+        if describes_launch(&options) || options.shard.is_some() {
             bail!("a program makes its own launches, so no option can describe or share them out");
         }
         let mut program = ProgramOptions::default();
@@ -60,7 +57,7 @@ impl Run {
 }
 
 /// There is none between launches, when the terminal is the program's.
-fn status(progress: &Progress) -> Option<String> {
+pub(super) fn status(progress: &Progress) -> Option<String> {
     let [seen, done, events] = [&progress.inputs, &progress.inputs_done, &progress.events]
         .map(|count| count.load(Relaxed));
     (done < seen).then(|| format!("launch {}, {} events so far", done + 1, HumanCount(events)))

@@ -182,6 +182,6 @@ impl Allocations {
 }
 
 /// Whether bytes are as good as a device's. Padding that nothing wrote is.
-fn is_usable(taint: Taint) -> bool {
+pub(crate) fn is_usable(taint: Taint) -> bool {
     taint.is_known() || taint.is_arbitrary()
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use rustc_hash::FxHashSet;
 use trace_device::DeviceMemory;
-use trace_device::compute::{Effect, Touch};
+use trace_device::compute::{Effect, Footprint, Touch};
 use trace_formats::{Access, AccessKind, Agent, AgentId, Event, Group, GroupWriter, Header};
 use trace_formats::{Memory, MemoryId, MemoryTrace, Op, Site, SiteId, Span, Window};
 
@@ -139,13 +139,17 @@ pub(super) fn stray(actor: &Actor, touch: &Touch, writes: bool, memory: &DeviceM
 
 /// One fault for each instruction that has left the allocations. The first list has those that a
 /// check of the launch cannot find, since they are near none. The second has the others.
-pub(super) fn strays(operation: &Operation, memory: &DeviceMemory) -> (Vec<Fault>, Vec<Fault>) {
+pub(crate) fn strays(
+    actor: &Actor,
+    footprint: &Footprint,
+    memory: &DeviceMemory,
+) -> (Vec<Fault>, Vec<Fault>) {
     let mut seen = FxHashSet::default();
     let (mut far, mut near) = (Vec::new(), Vec::new());
-    for (class, touches) in &operation.footprint {
+    for (class, touches) in footprint {
         let is_stray = |it: &&Touch| !is_allocated(it, memory) && !asks_for_service(it);
         for touch in touches.iter().filter(is_stray).filter(|it| seen.insert(it.instruction)) {
-            let fault = stray(&operation.actor, touch, class.effect != Effect::Read, memory);
+            let fault = stray(actor, touch, class.effect != Effect::Read, memory);
             (if memory.nearest(touch.bytes.start).is_some() { &mut near } else { &mut far })
                 .push(fault);
         }

@@ -23,7 +23,7 @@ const MOST_TOUCHES: usize = 1 << 22;
 
 /// Who does an operation.
 #[derive(Clone)]
-pub(super) enum Actor {
+pub(crate) enum Actor {
     /// With the number of the launch.
     Launch(Function, u64),
     /// The host's function of this name.

@@ -19,7 +19,7 @@ use crate::wire::Output;
 use crate::{Lack, Launched};
 
 /// Decoding and analysis recurse on what a program gives them.
-const STACK_BYTES: usize = 16 << 20;
+pub(crate) const STACK_BYTES: usize = 16 << 20;
 /// The allocations that the description of a launch names.
 const DESCRIBED_ALLOCATIONS: usize = 8;
 
@@ -86,7 +86,7 @@ impl Device {
         let footprint = std::mem::take(&mut computed.footprint);
         let operation = Operation { actor, place, footprint };
         let memory = &state.allocations.memory;
-        let (strays, overruns) = fault::strays(&operation, memory);
+        let (strays, overruns) = fault::strays(&operation.actor, &operation.footprint, memory);
         strays.into_iter().for_each(|fault| self.observer.fault(&self.program, fault));
         if operation.footprint.iter().flat_map(|(_, it)| it).any(fault::asks_for_service) {
             let name = &function.code.name;
@@ -119,6 +119,7 @@ impl Device {
             depends_on_others: if end == End::Hung { may_be_released } else { has_waited },
             follows_invented_data,
             overruns,
+            lowered: Vec::new(),
         });
         state.allocations.settle().into_iter().for_each(|lack| self.lacks(lack));
         state.allocations.memory.remove(own_addresses);
@@ -188,12 +189,17 @@ fn add_writes_of_others(before: &mut DeviceMemory, after: &DeviceMemory, footpri
     copy(before, &original, &[Effect::Write, Effect::Update]);
 }
 
-/// Such as `grid 8, block 16x16; parameter 0 points into allocation#2`.
-fn describe(KernelLaunch { function, config }: &KernelLaunch, memory: &DeviceMemory) -> String {
+/// Such as `grid 8, block 16x16`.
+pub(crate) fn describe_sizes(config: &LaunchConfig) -> String {
     let sizes = |sizes: [u32; 3]| {
         let count = sizes.iter().rposition(|&size| size > 1).map_or(1, |axis| axis + 1);
         Vec::from_iter(sizes[..count].iter().map(u32::to_string)).join("x")
     };
+    format!("grid {}, block {}", sizes(config.grid), sizes(config.block))
+}
+
+/// Such as `grid 8, block 16x16; parameter 0 points into allocation#2`.
+fn describe(KernelLaunch { function, config }: &KernelLaunch, memory: &DeviceMemory) -> String {
     let parameters = function.kernel.parameters().iter().enumerate();
     let pointers = parameters.filter(|(_, bytes)| bytes.len() == 8).filter_map(|(index, bytes)| {
         let (allocation, _) =
@@ -201,5 +207,5 @@ fn describe(KernelLaunch { function, config }: &KernelLaunch, memory: &DeviceMem
         Some(format!("; parameter {index} points into {}", allocation.name))
     });
     let pointers: String = pointers.take(DESCRIBED_ALLOCATIONS).collect();
-    format!("grid {}, block {}{pointers}", sizes(config.grid), sizes(config.block))
+    describe_sizes(config) + &pointers
 }

@@ -24,12 +24,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-pub(crate) use self::allocations::{Allocations, MemoryKind};
+pub(crate) use self::allocations::{Allocations, MemoryKind, is_usable};
 pub(crate) use self::clock::Clock;
 pub(crate) use self::copy::{Copy, CopyEnd, Extent, Fill};
+pub(crate) use self::fault::strays;
 pub(crate) use self::graphs::{Graph, Graphs};
+pub(crate) use self::history::Actor;
 use self::history::History;
-pub(crate) use self::launch::KernelLaunch;
+pub(crate) use self::launch::{KernelLaunch, STACK_BYTES, describe_sizes};
 pub(crate) use self::modules::{Function, Modules, Registered};
 use self::queue::Queue;
 pub(crate) use self::queue::{Callback, Work};

@@ -180,7 +180,8 @@ impl Device {
             let (program, file, text) = (self.program.clone(), file.clone(), text.clone());
             // Numba spells a kernel's options as tags.
             let name = name.split("[abi:").next().unwrap_or_default().into();
-            Arc::new(KernelCode { program, file, text, symbol: (*symbol).into(), name })
+            let symbol = (*symbol).into();
+            Arc::new(KernelCode { program, file, text, symbol, name, config: None, origin: None })
         };
         let codes =
             symbols.iter().zip(trace_sim::internal::short_names(&symbols)).map(code).collect();

@@ -4,6 +4,7 @@
 //! that differ from the rest. So a sample of a launch's groups always has these.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use trace_collector::Groups;
 use trace_runtime::{End, Launched};
@@ -42,7 +43,9 @@ impl Allowance {
             .kernel
             .as_ref()
             .is_none_or(|it| names(it, &code.name) || *it == code.symbol);
+        let file = Path::new(code.file.file_name().unwrap_or_default());
         if !is_named
+            || options.shard.is_some_and(|shard| !shard.holds(file))
             || options.launch.launch_number.is_some_and(|it| it.get() as u64 != launch.number)
         {
             return Err(Skipped::NotAskedFor);
@@ -58,14 +61,14 @@ impl Allowance {
         let share = budget.saturating_mul(BUDGETS).saturating_sub(self.spent) / 2;
         let mut options = options.clone();
         options.budget = Some(budget.min(share / 16));
+        options.skip_global_memory |= !launch.lowered.is_empty();
+        let is_affordable = launch.compared_groups > 1 || !launch.lowered.is_empty();
         let group_cost = RUN_OVERHEAD + 2 * launch.group_steps;
         let chosen = choose_groups(launch, share / group_cost);
         self.spent += chosen.len() as u64 * group_cost + budget.min(share / 16);
         options.groups = match options.groups {
             // Its later groups never ran, so they are surveyed as those of a kernel file are.
-            Groups::Sample if launch.end == End::TooLong && launch.compared_groups > 1 => {
-                Groups::Sample
-            }
+            Groups::Sample if launch.end == End::TooLong && is_affordable => Groups::Sample,
             Groups::Sample => Groups::Listed(chosen.into_iter().map(|it| it..=it).collect()),
             Groups::Listed(ranges) => {
                 let inside =

@@ -24,6 +24,8 @@ pub(super) struct Ledger {
     allowance: Allowance,
     skipped: BTreeMap<Skipped, u64>,
     too_long: u64,
+    /// What its kernel was generated from.
+    origin: Option<String>,
     /// The first report of each flaw, with the description of its launch.
     firsts: Vec<(Reported, Option<String>)>,
 }
@@ -36,10 +38,11 @@ impl Ledger {
     pub fn of_kernel(code: &KernelCode, first_launch: u64) -> Self {
         let mut found = Outcome::new(&code.program);
         found.launch = Some(code.name.clone());
+        found.config.clone_from(&code.config);
         found.simulated = true;
         found.header.kernel = Some(code.symbol.clone());
         found.header.file = Some(code.file.display().to_string());
-        Self { found, first_launch, ..Self::default() }
+        Self { found, first_launch, origin: code.origin.clone(), ..Self::default() }
     }
 
     /// Counts a launch that has been computed, and returns the options to check it with, if any.
@@ -97,6 +100,7 @@ impl Ledger {
                 reported.launch = first.launch;
                 reported.trace.clone_from(&first.trace);
             }
+            reported.finding.notes.extend(self.origin.clone());
             self.found.findings.push(reported);
         }
         let launches = |count| format!("{count} launch{}", if count == 1 { "" } else { "es" });
@@ -155,6 +159,7 @@ pub(super) fn check(checker: &Checker, launch: &Launched) -> Result<Outcome, Err
     let mut found = explore::kernel(checker, &launch.kernel)?;
     let has = |found: &Outcome, kind| found.findings.iter().any(|it| it.finding.kind == kind);
     let number = launch.number;
+    found.header.assumptions.extend(launch.lowered.iter().cloned());
     if !checker.options.skip_global_memory {
         found.header.compared_groups =
             found.header.compared_groups.map(|it| it.max(launch.compared_groups));

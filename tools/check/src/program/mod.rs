@@ -8,6 +8,7 @@
 mod choice;
 mod ledger;
 mod save;
+mod tensors;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -23,6 +24,7 @@ pub use trace_runtime::Target;
 use trace_runtime::{Ending, Fault, KernelCode, Lack, Launched, Observer, Settings};
 
 use self::ledger::Ledger;
+pub use self::tensors::check_tensor_launches;
 use crate::run::{Checker, guarded, report};
 use crate::{Error, Options, Outcome, Progress, Report};
 
@@ -62,7 +64,28 @@ pub fn check_program(
     let ending = trace_runtime::run(command, settings, watcher.clone(), stop);
     let ending = ending.map_err(|error| failed("run", &name, error))?;
     let book = std::mem::take(&mut *watcher.book.lock());
-    Ok(report(book.close(&name, ending, &watcher.checker()), options).with_baseline())
+    let none = "no kernel was launched through the shared CUDA runtime, the CUDA driver or HIP";
+    let gaps = failure(ending).into_iter();
+    let gaps = gaps.chain((book.launches == 0).then(|| Gap::other("no-launch", none)));
+    Ok(report(book.close(&name, gaps, &watcher.checker()), options).with_baseline())
+}
+
+/// Whether the options state a launch, beyond choosing among those that are made.
+pub fn describes_launch(options: &Options) -> bool {
+    let mut stated = options.launch.clone();
+    stated.kernel = None;
+    stated.launch_number = None;
+    stated.file.is_some() || !stated.flags().is_empty()
+}
+
+fn failure(ending: Ending) -> Option<Gap> {
+    match ending {
+        Ending::Exited(status) if status.success() => None,
+        Ending::Exited(status) => {
+            Some(Gap::other("program-failed", format!("the program failed ({status})")))
+        }
+        Ending::Interrupted => Some(Gap::other("interrupted", "the run was interrupted")),
+    }
 }
 
 /// All that has been learnt so far.
@@ -85,25 +108,20 @@ impl Book {
         self.programs.entry(path.into()).or_insert_with(|| Ledger::of_program(path))
     }
 
-    fn close(mut self, command: &Path, ending: Ending, checker: &Checker) -> Vec<Outcome> {
-        let failure = match ending {
-            Ending::Exited(status) if status.success() => None,
-            Ending::Exited(status) => {
-                Some(Gap::other("program-failed", format!("the program failed ({status})")))
-            }
-            Ending::Interrupted => Some(Gap::other("interrupted", "the run was interrupted")),
-        };
-        let none = "no kernel was launched through the shared CUDA runtime, the CUDA driver or HIP";
-        let no_launch = (self.launches == 0).then(|| Gap::other("no-launch", none));
+    /// `gaps` are those of the command itself.
+    fn close(
+        mut self,
+        command: &Path,
+        gaps: impl Iterator<Item = Gap>,
+        checker: &Checker,
+    ) -> Vec<Outcome> {
         // The command is often the one executable, by another path.
-        let is_command = |path: &&PathBuf| path.canonicalize().ok() == command.canonicalize().ok();
+        let real = command.canonicalize().ok();
+        let is_command = |path: &&PathBuf| real.is_some() && path.canonicalize().ok() == real;
         let known =
             self.programs.keys().chain(self.kernels.keys().map(|key| &key.0)).find(is_command);
         let command = known.map_or(command, PathBuf::as_path).to_owned();
-        failure
-            .into_iter()
-            .chain(no_launch)
-            .for_each(|gap| self.program(&command).found.add_gap(gap));
+        gaps.for_each(|gap| self.program(&command).found.add_gap(gap));
 
         let mut kernels = Vec::from_iter(self.kernels.into_values());
         kernels.sort_by_key(|ledger| ledger.first_launch);
