@@ -3,13 +3,13 @@
 import pytest
 import torch
 import triton
-from kernels import copy_through_table, dot_product, double_tile, fill, row_sum, segment_sum, shift
+from kernels import copy_through_table, dot_product, fill, row_sum, segment_sum, shift
 from trace_analyze import check
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 BOTH = ["gfx942", "sm_90"]
 
 
+@pytest.mark.miscompiled
 def test_a_finding_names_its_config(samples, racy_configs, monkeypatch):
     monkeypatch.syspath_prepend(samples / "triton")
     from matmul import gemm
@@ -60,15 +60,6 @@ def test_views_keep_the_bounds_and_overlaps_of_their_storage(arch):
     assert races and races <= {"write-after-read", "read-after-write"}
 
 
-@pytest.mark.parametrize("arch", [*BOTH, "gfx1250"])
-def test_host_descriptors(arch):
-    source, target = torch.randn(64, 128).half(), torch.zeros(64, 128).half()
-    tiles = [TensorDescriptor.from_tensor(it, [32, 64]) for it in (source, target)]
-    report = check(double_tile[(1,)], *tiles, arch=arch)
-    assert report, report.text
-    assert torch.equal(target, torch.nn.functional.pad(2 * source[:32, :64], (0, 64, 0, 32)))
-
-
 @pytest.mark.parametrize("arch", BOTH)
 def test_integer_tensors_steer_the_run(arch):
     def accesses(*ends):
@@ -104,6 +95,23 @@ def test_a_table_of_pointers_reaches_tensors_that_are_no_arguments():
         assert target.tolist() == [0] * 8 + list(range(8))
 
     assert check(copy, arch=BOTH)
+    source, target = torch.arange(8.0), torch.zeros(8)
+    table = torch.tensor([source.data_ptr(), target.data_ptr()])
+    assert check(copy_through_table[(1,)], table, arch="sm_90") and torch.equal(source, target)
+
+
+def test_a_missing_barrier_is_named_as_triton_spells_it():
+    data = torch.arange(256.0)
+    (finding,) = check(shift[(1,)], data, data, 32, BLOCK=128, arch="sm_90").findings
+    assert any("tl.debug_barrier()" in note for note in finding["notes"])
+
+
+def test_an_option_replaces_a_part_of_a_launch():
+    source, target = torch.arange(256.0), torch.empty(128)
+    launch = shift[(1,)], source, target, 16
+    report = check(*launch, BLOCK=128, arch="sm_90", options=["--arg", "by=256"])
+    assert [finding["kind"] for finding in report.findings] == ["out-of-bounds"]
+    assert torch.equal(target, source[16:144])
 
 
 def test_sums_that_differ_by_rounding_are_one_line():

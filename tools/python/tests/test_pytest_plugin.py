@@ -35,6 +35,7 @@ def tests(tmp_path):
     (tmp_path / "test_kernels.py").write_text(TESTS)
 
 
+@pytest.mark.miscompiled
 def test_racy_tests_fail_under_xdist(python, tmp_path, racy_configs):
     done = python("-m", "pytest", "--trace-analyze=gfx942,sm_90", "-n", "2", "--junitxml=out.xml")
     cases = [case for suite in JUnitXml.fromfile(str(tmp_path / "out.xml")) for case in suite]

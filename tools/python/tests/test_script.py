@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import pytest
 from trace_analyze._command import binary
 
 LAUNCH = """
@@ -14,6 +15,7 @@ row_sum[(4,)](x, out, x.shape, 1.0, None, False)
 """
 
 
+@pytest.mark.miscompiled
 def test_a_matmul_is_flagged_on_exactly_its_racy_configs(
     check_script, samples, racy_configs, tmp_path, triton_cache
 ):
@@ -46,12 +48,14 @@ assert out.tolist() == [500] * 4
 count = torch.zeros(1, dtype=torch.int32, device="cuda")
 slow_count[(1,)](count, count, 1 << 20)
 assert count.item() == -1
+assert (count < 0).all()
 row_sum[(2,)](x, out, x.shape, 2.0, None, True)
 assert out[0] == 1000
 row_sum[(1,)](x, out, x.shape, 2.0, None, True)
 """
     (tmp_path / "s.py").write_text(LAUNCH + rest)
     status, inputs = check_script("--arch", "gfx942", "--step-limit=50000", "s.py")
+    assert len(inputs[-1]["incomplete"]) == 1
     assert (status, [it.get("launches", {}).get("seen") for it in inputs]) == (3, [2, 1, 0])
 
 

@@ -60,6 +60,16 @@ def test_autocast_gives_the_types_of_a_gpu():
     on_device(program)
 
 
+def test_a_norm_sums_its_gradients_as_precisely_as_on_a_gpu():
+    def program():
+        x = torch.tensor([[-1.0, 1.0]] * 1024, device="cuda").bfloat16()
+        norm = torch.nn.LayerNorm(2).to(x)
+        norm(x).sum().backward()
+        assert norm.bias.grad.tolist() == [1024, 1024]
+
+    on_device(program)
+
+
 def test_a_graph_does_its_work_at_each_replay_and_not_before():
     def program():
         x, y = torch.zeros(128, device="cuda"), torch.zeros(128, device="cuda")
@@ -84,6 +94,9 @@ def test_a_kernel_that_is_registered_for_cuda_serves_tensors_of_the_device():
     def program():
         with torch.library._scoped_library("aten", "IMPL") as library:
             library.impl("neg", negate, "CUDA")
+            library.impl("zeros", lambda size, device, **_: torch.ones(size, device=device), "CUDA")
+            made = torch.zeros(1, device="cuda")
+            assert made.is_cuda and (made.item(), torch.zeros(1).item()) == (1, 0)
             x = torch.ones(2, dtype=torch.int32)
             assert ((-x).tolist(), (-x.cuda()).tolist()) == ([-1, -1], [7, 7])
 
@@ -93,7 +106,9 @@ def test_a_kernel_that_is_registered_for_cuda_serves_tensors_of_the_device():
 def test_compiled_code_is_checked_forward_and_backward():
     def model(x, places):
         assert x.is_cuda
-        return (x[places] * torch.arange(4, device="cuda")).sin()
+        constant = torch.tensor([3.0, 1, 4, 1, 5, 9, 2, 6, 5], device="cuda")
+        noise = torch.rand(4, device=x.device).floor()
+        return (x[places] * constant[places] + noise).sin()
 
     def program():
         x, places = (

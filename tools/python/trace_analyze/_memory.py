@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import bisect
 import ctypes
+import gc
+import sys
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
@@ -16,6 +18,7 @@ from typing import Any
 
 from ._arguments import Descriptor, Parameter, Pointer, integers
 from ._device import Json
+from ._unknown import storages
 
 WINDOW_BYTES = 1 << 36
 # They lie above the simulators' own addresses, and below those of a process's heap.
@@ -84,10 +87,11 @@ class Memory:
         """By the address of their storages, the least recently used first."""
         self._owners: dict[int, int] = {}
         """The reverse of that."""
+        self._has_searched_heap = False
 
     def expose(self, storage: Any) -> None:
         """Notes that the program has learnt where `storage` lies."""
-        if storage.nbytes():
+        if storage.nbytes() and storage.device.type == "cpu":
             self._storages[storage.data_ptr()] = storage
 
     def place(self, parameters: Sequence[Parameter]) -> Placement:
@@ -136,6 +140,8 @@ class Memory:
         addresses = sorted(number for number in numbers if LEAST_ADDRESS <= number < 1 << 47)
         if not addresses:
             return []
+        if addresses[-1] >= WINDOWS.stop:
+            self._expose_earlier_tensors()
         return [
             start
             for start, storage in list(self._storages.items())
@@ -144,6 +150,16 @@ class Memory:
             # It moves when it is resized.
             and storage.data_ptr() == start
         ]
+
+    def _expose_earlier_tensors(self) -> None:
+        """A table may have been filled before the simulation began."""
+        if not self._has_searched_heap and (torch := sys.modules.get("torch")):
+            self._has_searched_heap = True
+            tensors = [
+                it for it in gc.get_objects() if type(it) in (torch.Tensor, torch.nn.Parameter)
+            ]
+            for storage in storages(tensors):
+                self.expose(storage)
 
     def _add_unnamed(self, buffers: dict[int, Buffer], start: int, address: int) -> None:
         if (storage := self._storages.get(start)) is not None and storage.data_ptr() == start:

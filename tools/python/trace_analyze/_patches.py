@@ -22,10 +22,7 @@ from . import _libraries
 from ._driver import Driver, call_once
 from ._imports import after_import
 from ._runtime import Runtime
-from ._targets import Target
 from ._tuning import checking_configs
-
-CUDA_VERSION, ROCM_VERSION = "13.0", "7.0.0"
 
 
 def _put(stack: ExitStack, owner: object, **values: object) -> None:
@@ -70,7 +67,7 @@ def patch_libraries(stack: ExitStack, runtime: Runtime) -> None:
     stack.enter_context(after_import("vllm.platforms", patch_vllm))
 
 
-def _family(root: type) -> Iterator[type]:
+def _family(root: Any) -> Iterator[Any]:
     yield root
     for child in root.__subclasses__():
         yield from _family(child)
@@ -81,14 +78,6 @@ def _restore_variable(name: str, value: str | None) -> None:
     os.environ.update({} if value is None else {name: value})
 
 
-def name_vendor(target: Target) -> None:
-    """Sets what libraries tell NVIDIA from AMD by."""
-    os.environ.update(_libraries.variables(target))
-    if torch := sys.modules.get("torch"):
-        torch.version.cuda = None if target.is_amd else CUDA_VERSION
-        torch.version.hip = torch.version.rocm = ROCM_VERSION if target.is_amd else None
-
-
 def patch_torch(stack: ExitStack, runtime: Runtime) -> None:
     import torch
     from torch.utils import checkpoint
@@ -96,7 +85,7 @@ def patch_torch(stack: ExitStack, runtime: Runtime) -> None:
     from ._torch import cuda, operators, placement
 
     modes = placement.Modes(runtime)
-    # `name_vendor` sets them.
+    # `aim` sets them.
     _put(stack, torch.version, cuda=None, hip=None, rocm=None)
     # Only a backend with a name of its own can be registered from Python.
     for owner, values in cuda.stand_ins(runtime):
@@ -154,7 +143,12 @@ def _patch_inductor(stack: ExitStack, modes: Any) -> None:
     # It asks `torch.cuda` whether there is a real device to wake.
     _put(stack, FakeTensorMode, avoid_device_init=True)
     # A backend of our own would have to be named in each call of `torch.compile`.
-    _wrap(stack, compile_fx, "_compile_fx_inner", inductor.compiling_for_device)
+    _wrap(
+        stack,
+        compile_fx,
+        "_compile_fx_inner",
+        functools.partial(inductor.compiling_for_device, modes.runtime),
+    )
     _wrap(stack, TritonScheduling, "define_kernel", inductor.noting_origins)
     # It would copy a constant to the GPU. Any memory serves here.
     _wrap(stack, GraphLowering, "constant_name", lambda _: lambda graph, name, device: name)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -50,9 +52,14 @@ class Session:
         """The file of the kernel with this `key`. Files are numbered in the order of their use."""
         if key not in self._files:
             (self.folder / arch).mkdir(parents=True, exist_ok=True)
-            number = 1 + sum(path.parent.name == arch for path in self._files.values())
-            self._files[key] = self.folder / arch / f"{number:03}-{name}"
-            self._files[key].write_text(text, encoding="utf-8")
+            first = 1 + sum(path.parent.name == arch for path in self._files.values())
+            for number in itertools.count(first):
+                path = self.folder / arch / f"{number:03}-{name}"
+                # A forked process may have taken the number.
+                with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
+                    file.write(text)
+                    break
+            self._files[key] = path
         return self._files[key]
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
@@ -11,6 +13,7 @@ from unittest import mock
 
 import triton
 
+from . import _libraries
 from ._session import Session
 from ._targets import Target
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from ._runtime import Runtime
 
 OLDEST_TRITON = (3, 5)
+CUDA_VERSION, ROCM_VERSION = "13.0", "7.0.0"
 
 
 @contextmanager
@@ -57,10 +61,13 @@ def simulating(
 
 def aim(runtime: Runtime, target: Target) -> None:
     """Changes the target of the launches that follow."""
-    from . import _patches
-
     runtime.target = target
-    _patches.name_vendor(target)
+    os.environ.update(_libraries.variables(target))
+    if torch := sys.modules.get("torch"):
+        torch.version.cuda = None if target.is_amd else CUDA_VERSION
+        torch.version.hip = torch.version.rocm = ROCM_VERSION if target.is_amd else None
+    if inductor := sys.modules.get(f"{__package__}._torch.inductor"):
+        inductor.forget_other_targets(target)
 
 
 def _require_usable_triton() -> None:

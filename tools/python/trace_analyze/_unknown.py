@@ -67,7 +67,7 @@ def storages(value: Any) -> Iterator[Any]:
 def enclosing_assertion() -> ast.Assert | None:
     """The `assert` statement that has called PyTorch, if it was one."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in OWN_PACKAGES:
+    while frame and (frame.f_globals.get("__package__") or "").partition(".")[0] in OWN_PACKAGES:
         frame = frame.f_back
     return _assertions(frame.f_code.co_filename).get(frame.f_lineno) if frame else None
 

@@ -97,6 +97,10 @@ def _giving(value: object) -> Callable[..., Any]:
     return lambda *_, **__: value
 
 
+def _twin(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: function(*args, **kwargs)
+
+
 def _all_giving(value: object, names: str) -> dict[str, Any]:
     return {name: _giving(value) for name in names.split()}
 
@@ -120,12 +124,12 @@ def stand_ins(runtime: Runtime) -> list[tuple[object, dict[str, Any]]]:
         # It fills the tensors of the device too.
         torch.default_generator.manual_seed(int(number))
 
-    of_both = {
+    of_both: dict[str, Callable[..., Any]] = {
         "is_available": _giving(True),
         "device_count": _giving(1),
         "synchronize": _giving(None),
-        "current_stream": lambda device=None: graphs.current_stream(),
-        "set_stream": lambda stream: graphs.set_stream(stream),
+        "current_stream": _twin(graphs.current_stream),
+        "set_stream": _twin(graphs.set_stream),
     }
     of_cuda = {
         **of_both,
@@ -139,8 +143,8 @@ def stand_ins(runtime: Runtime) -> list[tuple[object, dict[str, Any]]]:
         "is_bf16_supported": _giving(True),
         "mem_get_info": _giving((MEMORY_BYTES, MEMORY_BYTES)),
         "default_generators": (generator,),
-        "manual_seed": lambda number: seed(number),
-        "manual_seed_all": lambda number: seed(number),
+        "manual_seed": _twin(seed),
+        "manual_seed_all": _twin(seed),
         "Event": graphs.Event,
         "Stream": graphs.Stream,
         "ExternalStream": lambda handle, *_, **__: graphs.Stream(handle=handle),
@@ -152,7 +156,7 @@ def stand_ins(runtime: Runtime) -> list[tuple[object, dict[str, Any]]]:
         "graph_pool_handle": _giving((0, 1)),
     }
     of_accelerator = {
-        **{name: (lambda *a, it=it, **k: it(*a, **k)) for name, it in of_both.items()},
+        **{name: _twin(function) for name, function in of_both.items()},
         **_memory_functions(),
         # The compiler traces with tensors of the CPU, and must not look for their streams.
         "is_available": lambda: not torch.compiler.is_compiling(),

@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch._inductor.runtime.hints import DeviceProperties
 from torch._inductor.select_algorithm import TritonTemplateCaller
-from torch._inductor.utils import BoxedBool
+from torch._inductor.utils import BoxedBool, clear_caches
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._pytree import tree_leaves
 
 from .._runtime import Purpose, Runtime, launching
+from .._targets import Target
 from .._tuning import left_out
 from .graphs import DEVICE
 from .operators import CPU
@@ -41,14 +43,25 @@ ORIGINS: dict[str, list[str]] = {}
 UNTRIED: list[str] = []
 # That, by the name of the kernel.
 UNCHECKED: dict[str, tuple[str, ...]] = {}
+COMPILED_FOR: set[Target] = set()
 
 Function = Callable[..., Any]
 
 
-def compiling_for_device(compile_graph: Function) -> Function:
+def forget_other_targets(target: Target) -> None:
+    """PyTorch keeps compiled code by the number of the device, which all targets share."""
+    if COMPILED_FOR - {target}:
+        COMPILED_FOR.clear()
+        torch.compiler.reset()
+        clear_caches()
+        DeviceProperties.create.cache_clear()
+
+
+def compiling_for_device(runtime: Runtime, compile_graph: Function) -> Function:
     """Wraps what turns one graph of ATen operators into code."""
 
     def compile_moved(module: Any, inputs: Any, **options: Any) -> Any:
+        COMPILED_FOR.add(runtime.target)
         with torch._C.DisableTorchFunction(), _device_guard(), _moved_to_device(module, inputs):
             return compile_graph(module, inputs, **options | {"cudagraphs": BoxedBool(False)})
 
