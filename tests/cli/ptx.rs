@@ -107,7 +107,9 @@ fn the_word_of_an_allocation_may_be_refilled_after_a_barrier_alone() {
     let refill = format!(
         "@lead mbarrier.arrive.expect_tx.shared.b64 _, [full], 16;
         @lead cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [data], \
-        16, [full]; {} {FREE}",
+        16, [full]; {}
+        @lead cp.async.bulk.global.shared::cta.bulk_group [data+16], [tile], 16;
+        cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; {FREE}",
         wait("full")
     );
     let start = format!("{allocate} ld.shared.u32 r, [tile];");

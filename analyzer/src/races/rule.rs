@@ -46,7 +46,7 @@ pub fn conflict(clocks: &HappensBefore, a: &PreparedAccess, b: &PreparedAccess) 
 pub fn crosses_proxy(earlier: &PreparedAccess, later: &PreparedAccess) -> bool {
     later.access.async_proxy
         && !earlier.access.async_proxy
-        && !(earlier.passes_allocation && later.writes())
+        && !earlier.passes_allocation
         && matches!(earlier.completion, Completion::Category(_))
 }
 
