@@ -107,11 +107,10 @@ def test_a_missing_barrier_is_named_as_triton_spells_it():
 
 
 def test_an_option_replaces_a_part_of_a_launch():
-    source, target = torch.arange(256.0), torch.empty(128)
-    launch = shift[(1,)], source, target, 16
-    report = check(*launch, BLOCK=128, arch="sm_90", options=["--arg", "by=256"])
-    assert [finding["kind"] for finding in report.findings] == ["out-of-bounds"]
-    assert torch.equal(target, source[16:144])
+    source, target = torch.arange(512.0), torch.zeros(512)
+    report = check(shift[(1,)], source, target, 16, BLOCK=128, arch="sm_90", options=["--grid=3"])
+    assert report and "3 of 3 groups" in report.text
+    assert torch.equal(target[:128], source[16:144]) and not target[128:].any()
 
 
 def test_sums_that_differ_by_rounding_are_one_line():
