@@ -199,7 +199,7 @@ impl Graph<'_> {
     fn rank(&self, index: usize, is_in_cycle: bool) -> impl Ord + use<> {
         let Blocked { wait, obstacle } = &self.blocked[index];
         let is_plain_edge = matches!(wait.event.op, Op::Receive | Op::Await);
-        // Of two first waits that nobody has signalled, the producer's is the one with fewer agents.
+        // Of two first waits that nobody has signalled, the producer's has fewer agents.
         let is_alike = |it: &&Blocked| it.wait.event.site == wait.event.site;
         let alike = matches!(obstacle.hint, Some(Advice::SwapFirstParity))
             .then(|| self.blocked.iter().filter(is_alike).count());

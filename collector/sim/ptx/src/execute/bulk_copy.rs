@@ -19,6 +19,7 @@ use crate::machine::{At, Stop, Unknown, latency, partition};
 use crate::program::{BulkCopy, Demand, Direction, Extent, Op, Queue, Reach, Reg, TensorMode};
 
 /// The end of a copy that is not its [`BulkCopy::shared`] address.
+#[expect(clippy::large_enum_variant, reason = "one lives on the stack for the length of a copy")]
 pub(super) enum FarEnd {
     /// `taint` is that of the address.
     Bytes { start: Location, bytes: u32, taint: Taint },

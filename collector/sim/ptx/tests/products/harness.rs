@@ -216,7 +216,8 @@ impl Run {
         let [inputs, outputs] = [self.inputs[0].len(), self.expected[0].len()];
         let bytes = self.shared[0].len();
         let mut text = format!(
-            ".version 8.8\n.target sm_100a\n.address_size 64\n.extern .shared .align 1024 .b8 tile[];
+            ".version 8.8\n.target sm_100a\n.address_size 64
+            .extern .shared .align 1024 .b8 tile[];
             .visible .entry test(.param .u64 the_in, .param .u64 the_out, .param .u64 the_image) {{
             .reg .pred p, leader; .reg .b32 t, n, rank, base, to, a, x<4>;
             .reg .b64 in, out, image, d;

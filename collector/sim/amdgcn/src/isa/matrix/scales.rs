@@ -1,4 +1,4 @@
-//! The scales of a product of narrow floats. Each stands for a block of a row of A or a column of B.
+//! The scales of a product of narrow floats. Each is for a block of a row of A or a column of B.
 
 use trace_device::{Taint, float};
 
