@@ -106,7 +106,7 @@ fn two_flaws_take_two_changes_and_keep_their_own_causes() {
         cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
     ));
     let fence = "add `fence.proxy.async.shared::cta` before line 14";
-    let causes = json!([["add `bar.sync 0` before line 11"], [fence]]);
+    let causes = json!([[fence], ["add `bar.sync 0` before line 11"]]);
     assert_eq!(repair(&scratch), causes);
     scratch.run(&["k.ptx", "--fix", "out.ptx"]).exits(1).prints("with the other repairs");
 }

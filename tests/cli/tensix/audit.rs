@@ -35,8 +35,7 @@ MATH_PACK
   initialised: before the run
   directions: producers wait for room, and consumers for data
   verdict: RACE-DEADLOCK
-  reason: wait-never-fires: pack thread (T2) waits for ever on MATH_PACK
-";
+  reason: wait-never-fires: pack thread (T2) waits for ever on MATH_PACK: math";
     let ending = "
 wait-for graph
   math thread (T1) -[MATH_PACK: room]-> pack thread (T2)
