@@ -73,6 +73,8 @@ pub struct Launched {
     pub follows_invented_data: bool,
     /// Its accesses just outside an allocation, in case the check does not come upon them.
     pub overruns: Vec<Fault>,
+    /// It was given only a small part of the step limit, so its end says nothing about one group.
+    pub is_glimpsed: bool,
     /// A sentence for each argument of `kernel` that was lowered, since the launch was too long.
     /// With any, its addresses in global memory are not the real ones.
     pub lowered: Vec<String>,

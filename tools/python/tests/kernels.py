@@ -73,3 +73,10 @@ def slow_count(source, result, n):
 def dot_product(a, b, result):
     offsets = tl.program_id(0) * 128 + tl.arange(0, 128)
     tl.store(result + tl.program_id(0), tl.sum(tl.load(a + offsets) * tl.load(b + offsets)))
+
+
+@triton.jit
+def square(source, result):
+    offsets = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    tile = tl.load(source + offsets)
+    tl.store(result + offsets, tl.dot(tile, tile))

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from kernels import fill, segment_sum, slow_count
+from kernels import fill, segment_sum, slow_count, square
 from trace_analyze import check
 
 CAUSE = "launch 1 (`slow_count`), which was not computed"
@@ -38,6 +38,18 @@ def test_a_sample_is_checked_and_comparisons_are_named():
     assert long["launches"] == {"seen": 1, "computed": 0, "checked": 1}
     assert long["assumptions"] == ["n = 64 in place of 1048576, to end a loop within 64 trips"]
     assert any(it.startswith("comparisons with the results") for it in long["unchecked"])
+
+
+def test_a_large_product_is_sampled_however_few_its_steps():
+    a, c = torch.ones(64, 64).half(), torch.zeros(64, 64)
+
+    def computed(limit):
+        report = check(square[(64,)], a, c, arch="sm_90", options=[f"--step-limit={limit}"])
+        assert report and report.inputs[0]["coverage"]["groups"] >= 5, report.text
+        return report.inputs[0]["launches"]["computed"]
+
+    assert computed(1_000_000) == 0 and not c.any()
+    assert computed(1_100_000) == 1 and (c == 64).all()
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,12 @@ def test_a_pointer_that_is_not_followed_may_be_written():
     assert written("    }\n    %s = scf.if %c1 {\n      scf.yield %in\n    }\n") == {0, 1}
 
 
+def test_a_product_counts_once_for_each_trip():
+    dot = "%d = tt.dot %a, %b, %c : tensor<16x32xf16> * tensor<32x8xf16> -> tensor<16x8xf32>\n"
+    ir = IR.replace("    }\n", f"      {dot}    }}\n    {dot}")
+    assert follow(ir, [None, None, 640, 1], (1, 1, 1)).multiply_adds == 11 * 16 * 32 * 8
+
+
 def test_a_small_kernel_affords_more_trips_than_a_large_one():
     assert lowered(128 * 64, affordable_trips(IR))[2] == 128 * 64
     assert affordable_trips(IR * 100) == 64

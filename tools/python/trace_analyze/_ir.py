@@ -7,6 +7,7 @@ written.
 
 from __future__ import annotations
 
+import math
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -14,6 +15,8 @@ from dataclasses import dataclass, field
 
 NAME = r"%[\w$.-]+"
 STATEMENT = re.compile(rf"\s*(?:({NAME}(?:, {NAME})*)(?::\d+)? = )?\"?([a-z]+\.[\w.]+)\"?(.*)")
+# The sizes of a product's first factor, and the last size of its second.
+FACTORS = re.compile(r"tensor<((?:\d+x)+).* \* tensor<(?:\d+x)*(\d+)x")
 
 # What may take a pointer and write nothing through it. Any other operation counts as a store, since
 # Gluon has many of its own.
@@ -59,6 +62,8 @@ class Flow:
     """Each loop's trips, with the arguments behind its end."""
     written: set[int] = field(default_factory=set)
     """The arguments that may be written through."""
+    multiply_adds: int = 0
+    """Those of its products. A loop whose trips are not known counts as one trip."""
 
 
 def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
@@ -69,6 +74,8 @@ def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
     flow = Flow()
     # For the indent of each open `scf.for`'s body, what its variables held on entry.
     carried: dict[int, list[Value]] = {}
+    # Likewise, how often that body runs.
+    repeats: dict[int, int] = {}
     for line in body.partition("tt.func ")[0].splitlines():
         if not (statement := STATEMENT.match(line)):
             continue
@@ -79,9 +86,14 @@ def follow(ir: str, numbers: Sequence[int | None], grid: Sequence[int]) -> Flow:
         ]
         for name, first in bound:
             values[name] = values.get(first, Value())
-        if op == "scf.for" and (trips := _trips(*(operand.number for operand in operands[:3]))):
+        trips = _trips(*(it.number for it in operands[:3])) if op == "scf.for" else 0
+        if trips:
             flow.loops.append(Value(trips, operands[1].arguments))
         indent = len(line) - len(line.lstrip())
+        repeats[indent + 2] = repeats.get(indent, 1) * (trips or 1)
+        if op.startswith("tt.dot") and (factors := FACTORS.search(rest)):
+            sizes = [*factors[1].split("x")[:-1], factors[2]]
+            flow.multiply_adds += math.prod(map(int, sizes)) * repeats.get(indent, 1)
         if op == "scf.yield" and len(entered := carried.get(indent, [])) == len(operands):
             # A variable that comes back with another pointer may be stored through next time.
             pairs = zip(operands, entered, strict=True)

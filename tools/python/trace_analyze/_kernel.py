@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -71,11 +72,20 @@ class Kernel:
         """The positions of the parameters that it may store through."""
         return follow(self._ir, numbers, grid).written if self._ir else set(range(len(numbers)))
 
+    def multiply_adds(self, numbers: Sequence[int | None], grid: Sequence[int]) -> int:
+        """Those of all programs, if each has as many as the first."""
+        return _multiply_adds(self._ir, tuple(numbers), tuple(grid)) * math.prod(grid)
+
     def lowered(
         self, numbers: Sequence[int | None], grid: Sequence[int], max_trips: int
     ) -> list[Lowered]:
         """What makes each loop end within `max_trips`."""
         return _lowered(self._ir, tuple(numbers), tuple(grid), max_trips)
+
+
+@lru_cache(maxsize=256)
+def _multiply_adds(ir: str, numbers: tuple[int | None, ...], grid: tuple[int, ...]) -> int:
+    return follow(ir, numbers, grid).multiply_adds if "tt.dot" in ir else 0
 
 
 @lru_cache(maxsize=256)

@@ -58,6 +58,7 @@ class Launch:
             "is_cooperative": self.is_cooperative,
             "parameters": parameters,
             "buffers": buffers,
+            "multiply_adds": float(self.kernel.multiply_adds(integers(self.parameters), self.grid)),
             "lowered": [
                 {"index": position, "parameter": {"bytes": list(it.encode())}, "sentence": sentence}
                 for position, it, sentence in self.lowered(max_trips)

@@ -119,6 +119,7 @@ impl Device {
             depends_on_others: if end == End::Hung { may_be_released } else { has_waited },
             follows_invented_data,
             overruns,
+            is_glimpsed: false,
             lowered: Vec::new(),
         });
         state.allocations.settle().into_iter().for_each(|lack| self.lacks(lack));

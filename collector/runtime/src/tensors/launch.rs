@@ -17,6 +17,11 @@ use crate::device::{Actor, Function, Registered, describe_sizes, strays};
 use crate::host::Host;
 use crate::{KernelCode, Lack, Launched};
 
+/// So many multiply-adds of a matrix instruction take about as long as another instruction.
+const MULTIPLY_ADDS_PER_STEP: f64 = 16.0;
+/// A launch whose products seem too long gets this part of the limit.
+const GLIMPSES: u64 = 256;
+
 /// A kernel, with a memory that holds the variables of its file.
 struct Loaded {
     function: Function,
@@ -50,7 +55,10 @@ impl<'a> Launcher<'a> {
 
     /// A launch that cannot be made is a gap, and counts as one that was not computed.
     pub fn launch(&mut self, request: &LaunchRequest) -> Reply {
-        let loaded = self.kernels.entry(request.file.clone()).or_insert_with(|| load(request));
+        let loaded = self
+            .kernels
+            .entry(request.file.clone())
+            .or_insert_with(|| load(request, DeviceMemory::lasting()).map(Arc::new));
         loaded.clone().and_then(|loaded| self.compute(request, &loaded)).unwrap_or_else(|reason| {
             self.service
                 .observer
@@ -68,7 +76,11 @@ impl<'a> Launcher<'a> {
         let mut launch = Launch::new(function.kernel.clone(), config.clone(), &mut before)?;
         let number = observer.submitted(&function.code);
         let mut after = Alone(before.clone());
-        let computed = launch.compute(terms.step_limit, &mut after);
+        // A matrix instruction is one step however large it is, so a large product would run for
+        // minutes before it met the limit.
+        let is_glimpsed = request.multiply_adds > MULTIPLY_ADDS_PER_STEP * terms.step_limit as f64;
+        let step_limit = terms.step_limit / if is_glimpsed { GLIMPSES } else { 1 };
+        let computed = launch.compute(step_limit, &mut after);
         let Computed { end, steps, started, compared, telling_groups, footprint, console, .. } =
             computed;
 
@@ -80,9 +92,18 @@ impl<'a> Launcher<'a> {
             observer.lacks(&request.file, Lack::Assertion(format!("in {actor}, {message}")));
         });
         let is_lowered = end == End::TooLong && !request.lowered.is_empty();
-        if is_lowered {
-            let config = lowered_config(request, &*function.kernel)?;
-            launch = Launch::new(function.kernel.clone(), config, &mut before)?;
+        if end == End::TooLong {
+            // Its results are lost anyway. On the memory of a kernel file, a check leaves out the
+            // products that decide nothing, which are most of the work.
+            let Loaded { function, memory } = load(request, DeviceMemory::default())?;
+            before = memory;
+            Buffers::place(&request.buffers, &self.host, &mut before)?;
+            let config = if is_lowered {
+                lowered_config(request, &*function.kernel)?
+            } else {
+                config.clone()
+            };
+            launch = Launch::new(function.kernel, config, &mut before)?;
         }
         let lowered = request.lowered.iter().filter(|_| is_lowered);
         observer.launched(Launched {
@@ -99,6 +120,7 @@ impl<'a> Launcher<'a> {
             depends_on_others: end == End::Hung && request.has_neighbours,
             follows_invented_data: request.follows_invented_data,
             overruns,
+            is_glimpsed,
             lowered: lowered.map(|it| it.sentence.clone()).collect(),
         });
 
@@ -116,11 +138,10 @@ impl<'a> Launcher<'a> {
     }
 }
 
-fn load(request: &LaunchRequest) -> Result<Arc<Loaded>, String> {
+fn load(request: &LaunchRequest, mut memory: DeviceMemory) -> Result<Loaded, String> {
     let LaunchRequest { file, symbol, config, origin, .. } = request;
     let text = fs::read(file).map_err(|error| format!("{}: {error}", file.display()))?;
     let text = trace_formats::decode(&text);
-    let mut memory = DeviceMemory::lasting();
     let module = match file.extension().is_some_and(|it| it == "amdgcn") {
         true => trace_sim_amdgcn::load_module(&text, file, &mut memory),
         false => trace_sim_ptx::load_module(&text, file, &mut memory),
@@ -141,7 +162,7 @@ fn load(request: &LaunchRequest) -> Result<Arc<Loaded>, String> {
         code: code.into(),
         capability: 0,
     };
-    Ok(Arc::new(Loaded { function, memory }))
+    Ok(Loaded { function, memory })
 }
 
 fn config(

@@ -38,6 +38,8 @@ pub(super) struct LaunchRequest {
     pub multiprocessors: u32,
     pub parameters: Vec<Parameter>,
     pub buffers: Vec<Buffer>,
+    /// An estimate of the work of its matrix products.
+    pub multiply_adds: f64,
     /// What to check in its place, if it is too long to compute.
     pub lowered: Vec<Lowered>,
     /// It tries an autotune config, so its results are dropped.

@@ -62,7 +62,8 @@ impl Allowance {
         let mut options = options.clone();
         options.budget = Some(budget.min(share / 16));
         options.skip_global_memory |= !launch.lowered.is_empty();
-        let is_affordable = launch.compared_groups > 1 || !launch.lowered.is_empty();
+        let is_affordable =
+            launch.compared_groups > 1 || launch.is_glimpsed || !launch.lowered.is_empty();
         let group_cost = RUN_OVERHEAD + 2 * launch.group_steps;
         let chosen = choose_groups(launch, share / group_cost);
         self.spent += chosen.len() as u64 * group_cost + budget.min(share / 16);
