@@ -86,6 +86,20 @@ fn spare_warps_may_load_what_the_first_one_stores() {
 }
 
 #[test]
+fn spare_warps_may_do_so_in_a_loop_with_a_mask() {
+    let body = "and.b32 %r0, %thread, 31; setp.lt.u32 %p0, %thread, 32; mov.u32 %r3, 0;
+        TRIP: setp.lt.u32 %p1, %r0, 100; mad.wide.u32 %rd0, %r0, 4, %a;
+        mov.u32 %r1, 0; @%p1 ld.global.u32 %r1, [%rd0];
+        add.u32 %r2, %r1, 1; and.pred %p2, %p0, %p1;
+        @%p2 st.global.u32 [%rd0], %r2;
+        add.u32 %r0, %r0, 32; setp.lt.u32 %p3, %r0, 128; @%p3 bra TRIP;";
+    let case = Case::new(1, 128, body);
+    case.is_clean();
+    let carried = case.replacing("%r2;", "%r2; add.u32 %r3, %r3, %r2;");
+    carried.replacing("TRIP;", "TRIP; st.global.u32 [%own_b], %r3;").races("ld.global");
+}
+
+#[test]
 fn a_load_that_only_guards_an_atomic_is_a_warning() {
     let body = "ld.global.u32 %r0, [%flag]; setp.lt.u32 %p0, %r0, %own;
         @%p0 red.global.max.u32 [%flag], %own;";

@@ -63,7 +63,7 @@ pub enum Reading {
 pub struct Gates<H> {
     /// Each gate, with the register in which the value comes to it.
     pub gates: Vec<(Pc, H)>,
-    /// The paths that were followed, backwards. `None` is the load.
+    /// The paths that bring the value to a gate, backwards. `None` is the load.
     predecessors: FxHashMap<Pc, SmallVec<[Option<Pc>; 2]>>,
 }
 
@@ -85,7 +85,7 @@ impl<H: Copy + Eq + Hash> Gates<H> {
         let mut seen = FxHashSet::default();
         let mut open = VecDeque::from([(None, load + 1, holder)]);
         while let Some((from, pc, holder)) = open.pop_front() {
-            edges.push((from, pc));
+            edges.push((from, (pc, holder)));
             if pc >= code.instruction_count() || !seen.insert((pc, holder)) {
                 continue;
             }
@@ -101,12 +101,10 @@ impl<H: Copy + Eq + Hash> Gates<H> {
                 return None;
             }
             for next in code.successors(pc) {
-                open.extend(holders.iter().map(|&holder| (Some(pc), next, holder)));
+                open.extend(holders.iter().map(|&then| (Some((pc, holder)), next, then)));
             }
         }
-        let mut predecessors = FxHashMap::<_, SmallVec<_>>::default();
-        edges.into_iter().for_each(|(from, to)| predecessors.entry(to).or_default().push(from));
-        Some(Self { gates, predecessors })
+        Some(Self { predecessors: paths_to(&gates, edges), gates })
     }
 
     /// The definition of a register that is read at `pc`, if all paths from the load agree on one.
@@ -132,6 +130,30 @@ impl<H: Copy + Eq + Hash> Gates<H> {
         }
         found
     }
+}
+
+/// An instruction, with the register in which the value comes to it.
+type Visit<H> = (Pc, H);
+
+/// The predecessors along those `edges` that lead to one of `gates`.
+///
+/// A register also holds the value on its way round a loop, until the next trip replaces it. What
+/// that trip does to a predicate has no bearing on the gates of this one.
+fn paths_to<H: Copy + Eq + Hash>(
+    gates: &[Visit<H>],
+    edges: Vec<(Option<Visit<H>>, Visit<H>)>,
+) -> FxHashMap<Pc, SmallVec<[Option<Pc>; 2]>> {
+    let mut sources = FxHashMap::<_, SmallVec<[_; 2]>>::default();
+    edges.into_iter().for_each(|(from, to)| sources.entry(to).or_default().push(from));
+    let mut predecessors = FxHashMap::<_, SmallVec<_>>::default();
+    let mut open = gates.to_vec();
+    while let Some(visit) = open.pop() {
+        for from in sources.remove(&visit).into_iter().flatten() {
+            predecessors.entry(visit.0).or_default().push(from.map(|(pc, _)| pc));
+            open.extend(from);
+        }
+    }
+    predecessors
 }
 
 /// The parts of `span` that its lane uses. `used` has the lanes that use each of its equal parts.
