@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::code::*;
 use super::harness::{ARGUMENT, posts_if_seven};
+use super::metal::{ARGUMENTS, Host, Kernels, WORMHOLE, on_brisc};
 use crate::support::{Scratch, items, sample};
 
 fn audit(scratch: &Scratch, input: &str) -> Value {
@@ -87,6 +88,49 @@ fn a_site_is_safe_only_once_some_path_has_run_it() {
     let never = guarded_by(ARGUMENT + 4);
     assert_eq!(never["verdict"], "LATENT");
     assert_eq!(items(&never["unreached"]).len(), 2);
+}
+
+#[test]
+fn a_branch_behind_another_is_followed() {
+    let inner = code().if_equal(ARGUMENT + 4, 9, code().tensix(&[post(1)]));
+    let object = first_object([code(), code().if_equal(ARGUMENT, 41, inner), code()]);
+    let condition = "if the word at 0x9000 is 41 and the word at 0x9004 is 9: post-get-drift";
+    assert!(object["reason"].as_str().unwrap().starts_with(condition), "{object}");
+}
+
+/// The audit of the second of three launches on two tiles, whose argument is 7.
+fn of_recording(kernels: Kernels) -> Value {
+    let idle = [on_brisc(code()), on_brisc(code())];
+    let mut host = Host::new(&WORMHOLE, 2).launch(&idle);
+    host.arguments = vec![7];
+    let scratch = Scratch::new();
+    scratch.write("k.tthost", host.launch(&[kernels.clone(), kernels]).launch(&idle).close());
+    scratch.run(&["k.tthost"]).exits(0);
+    audit(&scratch, "k.tthost")
+}
+
+#[test]
+fn a_recordings_compute_arguments_are_changed() {
+    let guarded = |value, words: &[u32]| code().if_equal(ARGUMENTS, value, code().tensix(words));
+    let take = [wait_for_data(BLOCK_SYNC, 1), get(1)];
+    let run =
+        |value, pack| of_recording([code(), code(), code(), guarded(value, &[post(1)]), pack]);
+    let flawed = run(7, code().tensix(&take));
+    let reason = "if the argument at 0x7ff0 in launch 2 of tile (18,18) is 0: wait-never-fires";
+    assert!(flawed["objects"][0]["reason"].as_str().unwrap().starts_with(reason), "{flawed}");
+    assert_eq!(flawed["totals"]["RACE-DEADLOCK"], 0);
+    let balanced = run(41, guarded(41, &take));
+    assert_eq!(items(&balanced["other_paths"]).len(), 1, "{balanced}");
+    assert_eq!(balanced["totals"]["SAFE"], 2, "{balanced}");
+}
+
+#[test]
+fn a_path_that_upsets_a_buffer_is_dropped() {
+    let (received, acked) = (WORMHOLE.received(0), WORMHOLE.acked(0));
+    let pack = code().if_equal(ARGUMENTS, 7, code().store(received, 1));
+    let writer = code().wait_count(received, 1).store(acked, 1);
+    let audit = of_recording([writer, code(), code(), code(), pack]);
+    assert_eq!([&audit["other_paths"], &audit["totals"]["LATENT"]], [&json!([]), &json!(0)]);
 }
 
 #[test]

@@ -22,6 +22,12 @@ pub const TENSIX_SYNC: u32 = 0xFFE8_0004;
 const ADDRESS: u32 = 5;
 const VALUE: u32 = 6;
 const BOUND: u32 = 7;
+/// Those of a loop that counts.
+const LEFT: u32 = 28;
+const POINTER: u32 = 29;
+const COUNT_DOWN: u32 = 0xFFFE_0E13;
+/// It goes three instructions back.
+const AGAIN_WHILE_LEFT: u32 = 0xFE0E_1AE3;
 
 pub fn stall(block: u32, units: u32) -> u32 {
     0xA200_0000 | block << 15 | units
@@ -136,10 +142,39 @@ impl Code {
 
     /// Waits for a value, but gives up after `tries`.
     pub fn wait_or_give_up(self, address: u32, value: u32, tries: u32) -> Self {
-        const LEFT: u32 = 28;
-        const AGAIN_WHILE_LEFT: u32 = 0xFE0E_1AE3;
         let code = self.set(LEFT, tries).set(BOUND, value).load(address).branch(0, 3);
-        code.word(immediate(0x13, 0, LEFT, LEFT, u32::MAX)).word(AGAIN_WHILE_LEFT)
+        code.word(COUNT_DOWN).word(AGAIN_WHILE_LEFT)
+    }
+
+    /// Waits for a value, and runs `delay` between its tries.
+    pub fn wait_slowly(self, address: u32, value: u32, delay: &Self) -> Self {
+        let words = delay.0.len() as i32 + 2;
+        let mut code = self.set(BOUND, value).load(address).branch(0, words);
+        code.0.extend(&delay.0);
+        code.branch(1, -words)
+    }
+
+    /// Counts a register down.
+    pub fn idle(self, rounds: u32) -> Self {
+        self.set(LEFT, rounds).word(COUNT_DOWN).word(0xFE0E_1EE3)
+    }
+
+    /// Counts a word of local RAM down, as a `volatile` counter does.
+    pub fn idle_in_ram(self, rounds: u32) -> Self {
+        let store = LEFT << 20 | POINTER << 15 | 0x2023;
+        let code = self.set(POINTER, 0xFFB0_0100).set(LEFT, rounds).word(store);
+        let load = immediate(0x03, 2, LEFT, POINTER, 0);
+        code.word(load).word(COUNT_DOWN).word(store).word(AGAIN_WHILE_LEFT)
+    }
+
+    /// Reads the wall clock until some cycles have passed.
+    pub fn idle_by_clock(self, cycles: u32) -> Self {
+        const DEADLINE: u32 = 30;
+        const AGAIN_WHILE_EARLY: u32 = 0xFFEE_6EE3;
+        let read = |register| immediate(0x03, 2, register, POINTER, 0);
+        let code = self.set(POINTER, 0xFFB1_21F0).word(read(DEADLINE));
+        let code = code.word(immediate(0x13, 0, DEADLINE, DEADLINE, cycles));
+        code.word(read(LEFT)).word(AGAIN_WHILE_EARLY)
     }
 
     pub fn call(self, address: u32) -> Self {

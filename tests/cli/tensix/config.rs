@@ -65,6 +65,26 @@ fn a_cores_store_overtakes_what_it_has_pushed() {
 }
 
 #[test]
+fn a_setc16_under_a_unit_that_reads_its_word_is_a_warning() {
+    const SFPSTORE: u32 = 0x7200_0000;
+    let set = |word: u32, value: u32| 0xB200_0000 | word << 16 | value;
+    let warning = "warning: the configuration of T1";
+    let math = |words: &[u32]| threads([&[], words, &[]]);
+    assert_eq!(math(&[SFPSTORE, set(2, 1)]), warning, "the base of the address modes");
+    assert_eq!(math(&[SFPSTORE, stall(BLOCK_CONFIG, SFPU), set(2, 1)]), "clean");
+    assert_eq!(math(&[SFPSTORE, set(2, 0)]), "clean", "the word stays as it was");
+    assert_eq!(math(&[SFPSTORE, set(1, 64)]), "clean", "the offset into Dest");
+    let mode = |word| math(&[set(2, 1), SFPSTORE, set(word, 2)]);
+    assert_eq!([23, 27].map(mode), ["clean", warning], "only the selected mode");
+    let after_add = |word| threads([&[UNPACK_A, UNPACK_B], &[ADD, set(word, 1)], &[]]);
+    assert_eq!([5, 6, 23].map(after_add), [warning, warning, "clean"]);
+    for (arch, word) in [("wormhole", 31), ("blackhole", 37)] {
+        let run = |word| on(arch, [code(), code().tensix(&[PACK, set(word, 1)]), code()]);
+        assert_eq!([word, word + 1].map(run), [warning, "clean"], "{arch}");
+    }
+}
+
+#[test]
 fn a_write_under_a_running_unit_is_a_warning() {
     let drain = stall(BLOCK_CONFIG, PACKER);
     let change = set_bits(EDGE_MASK, 1, 1);

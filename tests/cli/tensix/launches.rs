@@ -84,9 +84,36 @@ fn the_host_can_overwrite_dram_that_a_write_has_yet_to_reach() {
 }
 
 #[test]
-fn physical_positions_and_other_chips_are_incomplete() {
-    for (x, y, reason) in [(2, 1, "physical position"), (18, 16, "several chips are not supported")]
-    {
+fn a_physical_position_names_the_same_worker() {
+    let add = |control, x: u32, y: u32| {
+        CHIP.send(code(), control, 0, AT + (x | y << 6), SEMAPHORE).wait_equal(ATOMICS_DONE, 1)
+    };
+    let run = |sender| graded(&[[sender, code().wait_equal(SEMAPHORE, 1)]]);
+    assert_eq!(run(add(ATOMIC_ADD, 2, 1)), "clean");
+    assert_eq!(run(add(ATOMIC_ADD, 19, 1)), "clean", "each axis is translated alone");
+    assert_eq!(run(add(ATOMIC_ADD | MULTICAST, 1, 1)), "clean");
+    assert_eq!(run(add(ATOMIC_ADD, 3, 1)), "error: wait-never-fires");
+    const NOC_1: u32 = 0xFFB3_0000;
+    let own_position = 8 | 10 << 6 | 10 << 12 | 12 << 19;
+    let fields = [(0, SEMAPHORE), (4, (7 | 10 << 6) << 4), (0x1C, ATOMIC_ADD), (0x20, 0x107C)];
+    let mirrored = fields
+        .into_iter()
+        .chain([(0x24, 1), (0x28, 1)])
+        .fold(code().wait_equal(NOC_1 + 0x2C, own_position), |code, (offset, value)| {
+            code.store(NOC_1 + offset, value)
+        });
+    assert_eq!(run(mirrored.wait_equal(NOC_1 + 0x200, 1)), "clean");
+    let assumes = |x, y| {
+        let host = Host::new(CHIP, 2).launch(&[add(ATOMIC_ADD, x, y), code()].map(on_brisc));
+        saved(host).run(&["k.tthost"]).exits(0).stdout.contains("no harvested rows")
+    };
+    assert_eq!([assumes(2, 1), assumes(19, 18)], [true, false]);
+}
+
+#[test]
+fn other_chips_are_incomplete() {
+    let reason = "several chips are not supported";
+    for (x, y) in [(1, 0), (18, 16)] {
         let sender = CHIP.send(code(), ATOMIC_ADD, 0, AT + (x | y << 6), SEMAPHORE);
         let kernels = [sender, code().wait_equal(SEMAPHORE, 1)].map(on_brisc);
         saved(Host::new(CHIP, 2).launch(&kernels)).run(&["k.tthost"]).exits(3).prints(reason);

@@ -54,6 +54,8 @@ pub const AT: u32 = 1 << 12;
 pub const SEMAPHORE: u32 = BASE;
 /// Buffers 0 and 1 have two pages each.
 pub const PAGE: u32 = 256;
+/// There is room for four.
+pub const ARGUMENTS: u32 = BASE - 16;
 const BASE: u32 = 0x8000;
 const TABLE: u32 = 32;
 const KERNEL_BYTES: u32 = 0x3000;
@@ -181,6 +183,8 @@ pub fn on_brisc(kernel: Code) -> Kernels {
 pub struct Host<'a> {
     chip: &'a Chip,
     pub bytes: Vec<u8>,
+    /// Those of the launches to come.
+    pub arguments: Vec<u32>,
 }
 
 impl<'a> Host<'a> {
@@ -188,6 +192,7 @@ impl<'a> Host<'a> {
     pub fn new(chip: &'a Chip, tiles: u32) -> Self {
         let mut host = Self {
             chip,
+            arguments: Vec::new(),
             bytes: [b"TTHOST\r\n".to_vec(), Code(vec![1, chip.number]).bytes()].concat(),
         };
         for tile in 0..tiles {
@@ -227,13 +232,18 @@ impl<'a> Host<'a> {
         for (tile, kernels) in (0..).zip(tiles) {
             let mut message = [0; 36];
             let (sizes, buffers, enables) = self.chip.fields;
-            message[0] = BASE;
-            message[6] = TABLE;
+            let base = if self.arguments.is_empty() { BASE } else { ARGUMENTS };
+            message[0] = base;
+            message[4] = SEMAPHORE - base;
+            message[6] = BASE + TABLE - base;
+            for (address, value) in (ARGUMENTS..).step_by(4).zip(self.arguments.clone()) {
+                self.write(tile, address, &[value]);
+            }
             message[buffers] = 0b11;
             message[enables] = 0b11111;
             for (core, code) in kernels.iter().enumerate() {
                 let code = code.clone().word(0x8067);
-                message[13 + core] = kernel(core as u32) - BASE;
+                message[13 + core] = kernel(core as u32) - base;
                 sizes.iter().for_each(|sizes| message[sizes + core] = 4 * code.0.len() as u32);
                 self.write(tile, kernel(core as u32), &code.0);
             }

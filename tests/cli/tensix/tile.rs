@@ -115,6 +115,31 @@ fn mailboxes_semaphores_and_polled_words_order_l1() {
 }
 
 #[test]
+fn a_poll_may_idle_between_its_tries() {
+    let delays = [
+        code().idle(5000),
+        code().idle_in_ram(500),
+        code().idle_by_clock(150),
+        code().tensix(&[NOP; 200]),
+    ];
+    for (index, delay) in delays.iter().enumerate() {
+        let reader = code().wait_slowly(FLAG, 5, delay).load(DATA);
+        let run = |writer| wormhole([writer, reader.clone(), code()]);
+        assert_eq!(run(code().store(DATA, 7).store(FLAG, 5)), "clean", "{index}");
+        assert_eq!(run(code().store(FLAG, 5).store(DATA, 7)), "race", "{index}");
+        assert_eq!(run(code().store(FLAG, 4)), "wait-never-fires", "{index}");
+    }
+    let starved = code().wait_slowly(SEMAPHORES + 4, 1, &delays[0]);
+    assert_eq!(wormhole([starved, code(), code()]), "wait-never-fires");
+}
+
+#[test]
+fn a_word_that_is_read_between_delays_and_never_tested_is_data() {
+    let reader = code().repeat(12, |code, _| code.load(DATA).idle(200));
+    assert_eq!(wormhole([code().store(DATA, 7), reader, code()]), "race");
+}
+
+#[test]
 fn a_poll_that_gives_up_is_no_hang() {
     assert_eq!(wormhole([code().wait_or_give_up(FLAG, 5, 100), code(), code()]), "clean");
 }

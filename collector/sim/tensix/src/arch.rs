@@ -284,16 +284,6 @@ impl Arch {
         }
     }
 
-    /// Whether a request on `noc` names a worker of Wormhole with a coordinate that is not
-    /// translated. Which worker that is depends on the rows that the chip has lost to harvesting.
-    pub fn is_untranslated_worker(&self, Xy(x, y): Xy, noc: usize) -> bool {
-        let lies_on = |value: u8, last: u8, others: [u8; 2]| match value {
-            _ if value > last => value >= 18,
-            _ => !others.contains(&if noc == 1 { last - value } else { value }),
-        };
-        !self.is_blackhole && x.min(y) < 16 && lies_on(x, 9, [0, 5]) && lies_on(y, 11, [0, 6])
-    }
-
     /// The position that stands for all of a DRAM channel's NoC endpoints. Other tiles stand for
     /// themselves.
     pub fn canonical(&self, tile: Xy, noc: usize) -> Xy {

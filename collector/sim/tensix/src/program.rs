@@ -25,6 +25,8 @@ use crate::{input, paths};
 
 const UNUSED_SYNC: &str = "only a `tensix_sync` orders these, and a store can overtake its load; \
     use the loaded value before that store";
+const UNHARVESTED: &str = "workers are named by their physical positions, which are taken to be \
+    those of a chip with no harvested rows, as in ttsim";
 
 /// A launch file with its ELF files, or a recorded tt-metal launch.
 #[derive(Debug)]
@@ -32,7 +34,9 @@ pub struct Program {
     name: String,
     workload: Arc<Workload>,
     groups: Vec<Plan>,
+    coverage: Coverage,
     unreached: Vec<Unreached>,
+    has_physical_names: bool,
 }
 
 /// How one group runs.
@@ -83,15 +87,24 @@ impl Program {
     ) -> Result<Self, Error> {
         let mut groups = Vec::new();
         let mut coverage = Coverage::default();
+        let mut has_physical_names = false;
         for run in runs {
             let (inputs, run) = run?;
             coverage.merge(run.coverage);
+            has_physical_names |= run.has_physical_names;
             let survey = Arc::new(run.survey);
             let plan = |tiles| Plan { tiles, inputs: inputs.clone(), survey: survey.clone() };
             groups.extend(run.groups.into_iter().map(plan));
         }
         let unreached = coverage.unreached(&workload.images);
-        Ok(Self { name, workload: workload.clone(), groups, unreached })
+        Ok(Self {
+            name,
+            workload: workload.clone(),
+            groups,
+            coverage,
+            unreached,
+            has_physical_names,
+        })
     }
 
     fn setup<'a>(&'a self, Plan { tiles, inputs, survey }: &'a Plan) -> Setup<'a> {
@@ -189,6 +202,7 @@ impl Simulator for Program {
                 "an unpack or a pack is taken to touch the first 16 bytes of its tile in L1".into(),
             );
         }
+        header.assumptions.extend(self.has_physical_names.then(|| UNHARVESTED.into()));
         let mut time = Clock::time_base();
         time.hertz = Some(self.workload.arch.hertz);
         header.time = schedule.is_fair().then_some(time);
@@ -200,14 +214,15 @@ impl Simulator for Program {
     }
 
     fn other_paths(&self) -> Vec<OtherPath> {
-        let Boot::BareMetal(_, sweep) = &self.workload.boot else { return Vec::new() };
-        let path = |(inputs, run): (Inputs, DryRun)| {
+        let path = |(inputs, mut run): (Inputs, DryRun)| {
+            // What only other groups have is not reached by being absent here.
+            run.coverage.merge(self.coverage.clone());
             let condition = inputs.choices.join(" and ");
             let program = Self::of_runs(self.name.clone(), &self.workload, [Ok((inputs, run))]);
             Some(OtherPath { condition, simulator: Box::new(program.ok()?) })
         };
-        let found = paths::find(&self.workload, sweep, &self.groups[0].inputs);
-        found.into_iter().filter_map(path).collect()
+        let starts = self.groups.iter().map(|plan| (&plan.tiles[..], &plan.inputs));
+        paths::find(&self.workload, starts).into_iter().filter_map(path).collect()
     }
 
     fn run_group(&self, index: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Outcome> {

@@ -16,7 +16,7 @@ use crate::coverage::Coverage;
 use crate::external::{Area, ExternalMemory};
 use crate::input::l1_words::Inputs;
 use crate::input::recording::HostStep;
-use crate::machine::{Setup, TileGroup, Workload};
+use crate::machine::{Host, Setup, TileGroup, Workload};
 use crate::tile::Tile;
 use crate::tile::agents::Processor;
 use crate::tile::memories::Sharing;
@@ -37,8 +37,10 @@ pub struct DryRun {
     /// The tiles as it leaves them.
     pub tiles: Vec<Tile>,
     /// Every agent has got as far as it can.
-    pub is_whole: bool,
+    pub is_at_rest: bool,
     pub is_stuck: bool,
+    /// A request has named workers by their physical positions.
+    pub has_physical_names: bool,
 }
 
 pub fn run_to_end<'a>(
@@ -57,14 +59,24 @@ pub fn run_to_end<'a>(
 impl DryRun {
     /// `step_limit` is that of one tile.
     pub fn of(workload: &Workload, inputs: &Inputs, step_limit: u64) -> Result<Self, String> {
-        let positions = match workload.recording() {
+        let positions: Vec<_> = match workload.recording() {
             Some(recording) => recording.launched.iter().copied().collect(),
             None => vec![Xy::default()],
         };
+        Self::of_tiles(workload, &positions, inputs, step_limit)
+    }
+
+    /// Runs only some tiles.
+    pub fn of_tiles(
+        workload: &Workload,
+        positions: &[Xy],
+        inputs: &Inputs,
+        step_limit: u64,
+    ) -> Result<Self, String> {
         let mut options = RunOptions::dry(step_limit);
         options.step_limit = options.step_limit.saturating_mul(positions.len() as u64);
         let start = Survey { external: written_by_host(workload), ..Survey::default() };
-        let setup = Setup { workload, survey: &start, inputs, positions: &positions };
+        let setup = Setup { workload, survey: &start, inputs, positions };
         let mut sink = Discard;
         let machine = TileGroup::new(setup, None, &options, &mut sink);
         let mut machine = *run_to_end(machine, &options, None).into_machine();
@@ -73,18 +85,20 @@ impl DryRun {
         }
         machine.network.end_launch(&mut machine.tracer);
         let traffic = machine.network.traffic.take().unwrap_or_default();
-        let is_whole = machine.has_run_all();
+        let is_at_rest = machine.is_at_rest();
+        let is_whole = is_at_rest && !machine.host.as_ref().is_some_and(Host::launches_more);
         // What did not run may talk to any tile, and a tile cut off from its partner would seem to
         // hang.
         let groups = match is_whole {
-            true => connected(&positions, machine.network.links.union(&traffic.links)),
-            false => vec![positions.clone()],
+            true => connected(positions, machine.network.links.union(&traffic.links)),
+            false => vec![positions.to_vec()],
         };
         let limit = (limits::AGENTS - 1) / Processor::COUNT;
         if let Some(largest) = groups.iter().map(Vec::len).find(|&tiles| tiles > limit) {
             return Err(format!("{largest} tiles talk to each other; the limit is {limit}"));
         }
         let is_stuck = machine.is_stuck();
+        let has_physical_names = machine.network.has_physical_names;
         let learnt = |tile: &Tile| (tile.xy, (tile.l1.flag_words.clone(), tile.sharing));
         let survey = Survey {
             tiles: machine.tiles.iter().map(learnt).collect(),
@@ -92,7 +106,15 @@ impl DryRun {
             contested: traffic.contested,
         };
         let coverage = machine.tracer.coverage.unwrap_or_default();
-        Ok(Self { survey, groups, coverage, tiles: machine.tiles, is_whole, is_stuck })
+        Ok(Self {
+            survey,
+            groups,
+            coverage,
+            tiles: machine.tiles,
+            is_at_rest,
+            is_stuck,
+            has_physical_names,
+        })
     }
 }
 

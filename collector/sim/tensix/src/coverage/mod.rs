@@ -11,7 +11,7 @@ use crate::input::images::Images;
 use crate::riscv::Cpu;
 use crate::trace::{Code, Location, Sites};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Coverage {
     found: FxHashMap<Code, Vec<SyncInstruction>>,
     /// By their addresses.

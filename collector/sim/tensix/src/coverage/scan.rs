@@ -24,7 +24,7 @@ const RESULTS: [u32; 2] = [10, 11];
 const SWITCH_BYTES: u32 = 16 << 10;
 
 /// An instruction's work on one object.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SyncInstruction {
     pub pc: u32,
     pub name: &'static str,

@@ -79,6 +79,7 @@ pub fn begin_launch(
     message: LaunchMessage,
     find_origin: impl Fn(CoreId, u32, &[u8]) -> Option<Origin>,
 ) {
+    let mut compute_kernels = 0;
     for (core, Range { start, end }) in message.kernels {
         let address = run_address(tile.arch, core, start);
         let bytes = &tile.l1.ram.bytes()[start as usize..end as usize];
@@ -88,6 +89,9 @@ pub fn begin_launch(
             origin: find_origin(core, address, bytes),
             digest: bytes.iter().fold(0, |digest, &byte| mix(digest, byte.into())),
         };
+        if core.thread().is_some() {
+            compute_kernels = mix(compute_kernels, code.digest);
+        }
         let core = &mut tile.cores[core.index()];
         core.set_code(code.clone(), &mut tracer.sites);
         if let Some(coverage) = &mut tracer.coverage {
@@ -99,6 +103,7 @@ pub fn begin_launch(
     tile.threads.iter_mut().for_each(|thread| thread.transfers.clear());
     tile.l1.flag_words.extend(message.semaphores);
     tile.buffers.configure(&message.buffers);
+    tile.arguments.begin_launch(message.arguments, compute_kernels);
     tile.has_launched = true;
 }
 

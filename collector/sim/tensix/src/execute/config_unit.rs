@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Instruction;
+use super::{Instruction, thread_config};
 use crate::memory::Word;
 use crate::opcode::*;
 use crate::tile::Tile;
@@ -15,6 +15,9 @@ const SCRATCH: usize = 209;
 
 pub fn execute(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) {
     let Instruction { who, thread, .. } = instruction;
+    if instruction.opcode() == SETC16 {
+        thread_config::record_write(tile, tracer, instruction);
+    }
     let written = apply(&mut tile.config, &mut tile.threads[thread], instruction);
     for &word in &written {
         tile.config_accesses.write(tracer, who, Some(thread), word, None);

@@ -3,7 +3,7 @@
 
 use trace_formats::AccessKind::{self, Read, Write};
 
-use super::{Instruction, read_config, sfpu};
+use super::{Instruction, read_config, sfpu, thread_config};
 use crate::arch::{Arch, bit};
 use crate::latency;
 use crate::opcode::*;
@@ -63,6 +63,8 @@ pub fn execute_on_fpu(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruc
     };
     if let Some(reader) = reader {
         read_config(tile, tracer, instruction, reader, WorkQueue::Math);
+        let words = thread_config::fpu_words(tile.arch, instruction);
+        thread_config::record_reads(tile, tracer, instruction, words, WorkQueue::Math);
     }
     let kept_valid = tile.threads[thread].config.read(tile.arch.config.thread_clear_dvalid_disable);
     for src in selected_srcs(released) {
@@ -106,10 +108,14 @@ pub fn execute_on_sfpu(tile: &mut Tile, tracer: &mut Tracer, instruction: Instru
     let dest = tile.dest(instruction.thread);
     let thread = &mut tile.threads[instruction.thread];
     thread.last_sfpu_work = start(tracer, instruction.who);
+    let named_mode = address_mode(tile.arch, instruction);
+    let mode = thread.dest_rwc.selected_mode(tile.arch, &thread.config, named_mode);
     access_dest(dest, &tile.config, thread, tracer, instruction);
     sfpu::record_registers(tile, tracer, instruction);
     if matches!(instruction.opcode(), SFPLOAD | SFPSTORE | SFPLOADMACRO) {
         read_config(tile, tracer, instruction, Reader::Sfpu, WorkQueue::Math);
+        let words = thread_config::sfpu_words(tile.arch, mode);
+        thread_config::record_reads(tile, tracer, instruction, words, WorkQueue::Math);
     }
 }
 

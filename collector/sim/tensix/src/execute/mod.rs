@@ -14,6 +14,7 @@ mod scalar_unit;
 mod sfpu;
 mod sync_unit;
 mod thread;
+mod thread_config;
 mod transfers;
 
 use trace_device::Taint;

@@ -12,14 +12,24 @@ use crate::poll::{Course, Poll, Prediction};
 use crate::riscv::Load;
 use crate::tile::address::Region;
 use crate::tile::agents::{Attempt, Processor, Stop};
-use crate::tile::core::Proof;
+use crate::tile::core::{LoadKind, Proof};
 use crate::tile::{Tile, noc};
 use crate::trace::{SyncObject, Tracer};
 
+fn poll<'t>(tile: &'t Tile, tracer: &Tracer, core: CoreId, load: Load) -> Poll<'t> {
+    Poll { tile, core, load, cycle: tracer.cycle(tile.agents.id(Processor::Core(core))) }
+}
+
 /// Whether the core gets past a load of `value`, or only goes round its loop once more. It stops
 /// where another round would change nothing.
-fn gets_past(tile: &mut Tile, core: CoreId, load: Load, value: Word) -> Attempt<bool> {
-    let Prediction { course, watched } = Poll { tile, core, load }.predict(value);
+fn gets_past(
+    tile: &mut Tile,
+    tracer: &Tracer,
+    core: CoreId,
+    load: Load,
+    value: Word,
+) -> Attempt<bool> {
+    let Prediction { course, watched, .. } = poll(tile, tracer, core, load).predict(value);
     let processor = Processor::Core(core);
     match course {
         Course::Proceeds => {
@@ -41,36 +51,45 @@ pub(super) fn load_l1(
     let Load { address, bytes, .. } = load;
     let who = tile.core_issuer(core).labelled("load");
     let value = tile.l1.ram.load(address, bytes);
+    let is_poll = is_polling_instruction(tile, tracer, core, load, value);
     if tile.l1.is_firmware_flag(address) {
-        gets_past(tile, core, load, value)?;
+        gets_past(tile, tracer, core, load, value)?;
         tile.l1.acquire_firmware_flags(tracer, who, address, bytes);
-        let may_be_data =
-            tile.l1.provenance.is_some() && !is_polling_instruction(tile, core, load, value);
+        let may_be_data = tile.l1.provenance.is_some() && !is_poll;
         return Ok(if !may_be_data || tile.l1.note_load(address) { value } else { Word::UNKNOWN });
     }
-    if is_polling_instruction(tile, core, load, value) {
+    if is_poll {
         tile.l1.add_flag_word(address);
     }
     if tile.l1.is_data(address) {
         tracer.access(who, tile.l1.range(AccessKind::Read, address, bytes));
+        if core.thread().is_some() && who.in_kernel() {
+            tile.arguments.note_load(&tile.l1.ram, address);
+        }
         return Ok(if tile.l1.note_load(address) { value } else { Word::UNKNOWN });
     }
-    if gets_past(tile, core, load, value)? {
-        let until = Poll { tile, core, load }.flag_condition();
+    if gets_past(tile, tracer, core, load, value)? {
+        let until = poll(tile, tracer, core, load).flag_condition();
         tile.l1.acquire_flag_word(tracer, who.labelled("semaphore wait"), address & !3, until);
     }
     Ok(value)
 }
 
 /// Each instruction is tried once in a launch, since looking ahead at every load would be slow.
-fn is_polling_instruction(tile: &mut Tile, core: CoreId, load: Load, value: Word) -> bool {
+fn is_polling_instruction(
+    tile: &mut Tile,
+    tracer: &Tracer,
+    core: CoreId,
+    load: Load,
+    value: Word,
+) -> bool {
     let pc = tile.cores[core.index()].cpu.pc;
-    if let Some(&is_poll) = tile.cores[core.index()].is_poll_at.get(&pc) {
-        return is_poll;
+    if let Some(&kind) = tile.cores[core.index()].load_kinds.get(&pc) {
+        return kind != LoadKind::Plain;
     }
-    let is_poll = Poll { tile, core, load }.can_spin(value.bits);
-    tile.cores[core.index()].is_poll_at.insert(pc, is_poll);
-    is_poll
+    let kind = poll(tile, tracer, core, load).classify(value.bits);
+    tile.cores[core.index()].load_kinds.insert(pc, kind);
+    kind != LoadKind::Plain
 }
 
 pub(super) fn load_register(
@@ -80,11 +99,12 @@ pub(super) fn load_register(
     load: Load,
 ) -> Attempt<Word> {
     let value = tile.peek(core, load).unwrap_or(Word::UNKNOWN);
-    if !gets_past(tile, core, load, value)? {
+    let is_poll = is_polling_instruction(tile, tracer, core, load, value);
+    if !gets_past(tile, tracer, core, load, value)? {
         return Ok(value);
     }
     let who = tile.core_issuer(core);
-    let poll = Poll { tile, core, load };
+    let poll = poll(tile, tracer, core, load);
     match Region::of(load.address, tile.arch) {
         Region::Semaphore(index) => {
             let until = poll.semaphore_condition(index);
@@ -100,7 +120,7 @@ pub(super) fn load_register(
         }
         Region::Noc { noc, offset } => tile.noc.record_barrier(tracer, who, core, noc, offset),
         region @ (Region::Config(_) | Region::Gpr(_)) if who.in_kernel() => {
-            if is_polling_instruction(tile, core, load, value) {
+            if is_poll {
                 core_stores::follow_thread(tile, tracer, core);
             }
             if let Region::Config(index) = region {
@@ -128,7 +148,7 @@ pub fn is_modelled(tile: &Tile, address: u32) -> bool {
 /// Records the poll in which a core is stuck.
 pub fn record_stuck(tile: &Tile, tracer: &mut Tracer, core: CoreId, load: Load) {
     debug_assert!(is_modelled(tile, load.address));
-    let poll = Poll { tile, core, load };
+    let poll = poll(tile, tracer, core, load);
     let value = tile.peek(core, load).unwrap_or(Word::UNKNOWN).bits;
     let wait = |until| Some(Op::Wait { until, seen: Some(value.into()) });
     let (label, object, op) = match Region::of(load.address, tile.arch) {

@@ -2,7 +2,7 @@
 
 use trace_formats::AccessKind::{self, Read, Write};
 
-use super::{Instruction, read_config};
+use super::{Instruction, read_config, thread_config};
 use crate::arch::{bit, bits};
 use crate::latency;
 use crate::tile::Tile;
@@ -162,6 +162,8 @@ pub fn pack(tile: &mut Tile, tracer: &mut Tracer, instruction: Instruction) -> A
     if !is_flush {
         let reader = Reader::Packers(instruction.bits(11, 8));
         read_config(tile, tracer, instruction, reader, WorkQueue::Packer);
+        let words = thread_config::packer_words(tile.arch, instruction);
+        thread_config::record_reads(tile, tracer, instruction, words, WorkQueue::Packer);
     }
     if !is_flush && !packs_zeros {
         let rows = tile.dest(instruction.thread).packed_from(offset);

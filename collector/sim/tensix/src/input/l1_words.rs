@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::elf::Elf;
-use crate::arch::Arch;
+use crate::arch::{Arch, Xy};
 use crate::memory::Word;
 
 /// The most combinations in one sweep.
@@ -38,6 +38,8 @@ enum Values {
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
     pub words: Vec<(u32, Word)>,
+    /// In a recording, the tile and the launch whose arguments they replace.
+    pub launch: Option<(Xy, u32)>,
     /// The values that tell it from the other runs of its sweep, each in words.
     pub choices: Vec<String>,
 }

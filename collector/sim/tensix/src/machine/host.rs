@@ -8,6 +8,7 @@ use super::Network;
 use crate::arch::Xy;
 use crate::execute::{boot, registers};
 use crate::input::images::Images;
+use crate::input::l1_words::Inputs;
 use crate::input::recording::{HostStep, Recording};
 use crate::memory::Word;
 use crate::tile::Tile;
@@ -18,6 +19,7 @@ pub struct Host<'a> {
     agent: AgentId,
     recording: &'a Recording,
     images: &'a Images,
+    inputs: &'a Inputs,
     /// Its next step.
     position: usize,
     /// The tiles of the group that it has launched and not yet waited for.
@@ -27,8 +29,21 @@ pub struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(agent: AgentId, recording: &'a Recording, images: &'a Images) -> Self {
-        Self { agent, recording, images, position: 0, running: BTreeSet::new(), refusal: None }
+    pub fn new(
+        agent: AgentId,
+        recording: &'a Recording,
+        images: &'a Images,
+        inputs: &'a Inputs,
+    ) -> Self {
+        Self {
+            agent,
+            recording,
+            images,
+            inputs,
+            position: 0,
+            running: BTreeSet::new(),
+            refusal: None,
+        }
     }
 
     pub fn issuer(&self, label: &'static str) -> Issuer {
@@ -99,6 +114,11 @@ impl<'a> Host<'a> {
                 self.images.kernel(xy, core, at, code)
             }),
             Err(problem) => self.refusal = Some(layout.refusal(&format!("on {xy}, {problem}"))),
+        }
+        if self.inputs.launch == Some((xy, tile.arguments.launches)) {
+            for &(address, value) in &self.inputs.words {
+                tile.l1.ram.store(address, 4, value);
+            }
         }
     }
 }

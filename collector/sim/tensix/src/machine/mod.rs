@@ -147,7 +147,7 @@ impl<'a> TileGroup<'a> {
         }
         let host = workload.recording().map(|recording| {
             let agent = group.add_agent(Agent::new("the host", 1));
-            Host::new(agent, recording, &workload.images)
+            Host::new(agent, recording, &workload.images, inputs)
         });
         let is_fair = options.schedule.is_fair();
         let is_dry = sites.is_none();
@@ -176,13 +176,13 @@ impl<'a> TileGroup<'a> {
         }
     }
 
-    /// Whether every launch has started, and every agent has got as far as it can.
-    pub fn has_run_all(&mut self) -> bool {
+    /// Whether every agent has got as far as it can.
+    pub fn is_at_rest(&mut self) -> bool {
         let is_over = |&TileAgent { tile, processor }: &TileAgent| {
             let tile = &mut self.tiles[tile];
             !tile.may_run(processor) && !matches!(End::of(tile, processor), End::Abandoned(_))
         };
-        self.agents.iter().all(is_over) && !self.host.as_ref().is_some_and(Host::launches_more)
+        self.agents.iter().all(is_over)
     }
 
     /// Whether some agent waits for ever.

@@ -43,6 +43,8 @@ pub struct Network<'a> {
     areas: BTreeMap<Area, (MemoryId, bool)>,
     /// The pairs of tiles of which one has touched the other's L1.
     pub links: BTreeSet<(Xy, Xy)>,
+    /// A request has named workers by their physical positions.
+    pub has_physical_names: bool,
 }
 
 impl<'a> Network<'a> {
@@ -61,6 +63,7 @@ impl<'a> Network<'a> {
             traffic: None,
             areas: survey.contested.iter().map(declare).collect(),
             links: BTreeSet::new(),
+            has_physical_names: false,
         }
     }
 
@@ -138,6 +141,7 @@ impl<'a> Network<'a> {
         if bytes == 0 {
             return Ok(());
         }
+        self.has_physical_names |= request.is_physical;
         let queue = request.local_queue();
         let payload = match request.kind {
             RequestKind::Read => None,

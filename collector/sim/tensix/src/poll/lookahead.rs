@@ -2,16 +2,38 @@
 
 use trace_device::mix;
 
+use super::Poll;
 use crate::arch::CoreId;
 use crate::memory::Word;
+use crate::opcode::NOP;
 use crate::riscv::{Cpu, Effect, Load};
 use crate::tile::Tile;
 use crate::tile::address::Region;
 
-/// The most instructions between two polls of one loop.
-const LOOP_INSTRUCTIONS: u32 = 128;
-/// After this many loads in different states, the loop is taken to count its tries.
-const ROUNDS: usize = 8;
+/// The most instructions between two polls of a loop with no delay.
+const LOOP_INSTRUCTIONS: u64 = 128;
+/// Likewise with a delay.
+const DELAY_INSTRUCTIONS: u64 = 1 << 20;
+/// A long round that loads more from outside the core, or changes more of its RAM, is work.
+const DELAY_LOADS: u32 = 4;
+const DELAY_STORES: usize = 16;
+
+/// How far a copy is followed.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    /// In one round.
+    instructions: u64,
+    /// After this many loads in different states, the loop is taken to count its tries.
+    rounds: usize,
+}
+
+impl Reach {
+    pub const SHORT: Self = Self { instructions: LOOP_INSTRUCTIONS, rounds: 8 };
+    /// For a load of which nothing is known yet.
+    pub const FULL: Self = Self { instructions: DELAY_INSTRUCTIONS, ..Self::SHORT };
+    /// For a known poll, whose rounds are costly.
+    pub const DELAYED: Self = Self { rounds: 3, ..Self::FULL };
+}
 
 /// What a core does if a load keeps giving one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +52,12 @@ pub struct Prediction {
     pub course: Course,
     /// The loads on which the course depends, with their values.
     pub watched: Vec<(Load, Word)>,
+    /// One of its rounds is long.
+    pub(super) has_delay: bool,
 }
 
 /// A store to the core's local RAM.
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct LocalStore {
     offset: u32,
     bytes: u32,
@@ -42,31 +67,41 @@ struct LocalStore {
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct State {
     cpu: Cpu,
-    /// Counts the changes that the registers do not show.
-    changes: u32,
+    /// Where its local RAM differs from the core's, oldest first.
+    stores: Vec<LocalStore>,
+    clock_reads: u32,
 }
 
 struct Lookahead<'t> {
     tile: &'t Tile,
     core: CoreId,
+    reach: Reach,
     state: State,
-    stores: Vec<LocalStore>,
+    cycle: u64,
+    has_delay: bool,
+    /// How often it has loaded from outside the core since the last poll.
+    outside_loads: u32,
     /// A hash of the addresses of the data that was read since the last poll, or 0.
     data_read: u64,
     watched: Vec<(Load, Word)>,
 }
 
-pub(super) fn predict(tile: &Tile, core: CoreId, poll: Load, value: Word) -> Prediction {
+pub(super) fn predict(poll: Poll, value: Word, reach: Reach) -> Prediction {
+    let Poll { tile, core, load, cycle } = poll;
+    let cpu = tile.cores[core.index()].cpu.clone();
     let mut lookahead = Lookahead {
         tile,
         core,
-        state: State { cpu: tile.cores[core.index()].cpu.clone(), changes: 0 },
-        stores: Vec::new(),
+        reach,
+        state: State { cpu, stores: Vec::new(), clock_reads: 0 },
+        cycle,
+        has_delay: false,
+        outside_loads: 0,
         data_read: 0,
         watched: Vec::new(),
     };
-    let course = lookahead.run(poll, value).unwrap_or(Course::Proceeds);
-    Prediction { course, watched: lookahead.watched }
+    let course = lookahead.run(load, value).unwrap_or(Course::Proceeds);
+    Prediction { course, watched: lookahead.watched, has_delay: lookahead.has_delay }
 }
 
 impl Lookahead<'_> {
@@ -83,7 +118,7 @@ impl Lookahead<'_> {
             match states.iter().position(|state| *state == self.state) {
                 Some(0) => break Course::Spins,
                 Some(_) => break Course::EntersSpin,
-                None if states.len() == ROUNDS => break Course::MayTimeOut,
+                None if states.len() == self.reach.rounds => break Course::MayTimeOut,
                 None => {}
             }
         };
@@ -97,10 +132,19 @@ impl Lookahead<'_> {
 
     /// Runs to the next load of the polled address, unless the core has an effect first.
     fn run_to(&mut self, poll: Load) -> Option<Load> {
-        for _ in 0..LOOP_INSTRUCTIONS {
+        self.outside_loads = 0;
+        for count in 0..self.reach.instructions {
+            let is_long = count >= LOOP_INSTRUCTIONS;
+            if is_long
+                && (self.outside_loads > DELAY_LOADS || self.state.stores.len() > DELAY_STORES)
+            {
+                return None;
+            }
+            self.cycle += 1;
             match self.state.cpu.execute(self.tile.fetch(self.state.cpu.pc)?) {
                 Effect::Nothing | Effect::Call | Effect::Return => {}
                 Effect::Load(load) if load.address == poll.address && load.bytes == poll.bytes => {
+                    self.has_delay |= is_long;
                     return Some(load);
                 }
                 Effect::Load(load) => {
@@ -111,12 +155,10 @@ impl Lookahead<'_> {
                     let Region::LocalRam(offset) = Region::of(address, self.tile.arch) else {
                         return None;
                     };
-                    if self.load_local(offset, bytes) != Some(value) {
-                        self.stores.push(LocalStore { offset, bytes, value });
-                        self.state.changes += 1;
-                    }
+                    self.store_local(LocalStore { offset, bytes, value });
                     self.state.cpu.advance();
                 }
+                Effect::Push(word) if word >> 24 == NOP => self.state.cpu.advance(),
                 _ => return None,
             }
         }
@@ -126,15 +168,17 @@ impl Lookahead<'_> {
     fn load(&mut self, load: Load) -> Option<Word> {
         match Region::of(load.address, self.tile.arch) {
             Region::LocalRam(offset) => return self.load_local(offset, load.bytes),
-            Region::ClockLow | Region::ClockHigh => {
-                self.state.changes += 1;
-                return Some(Word::new(0));
+            clock @ (Region::ClockLow | Region::ClockHigh) => {
+                self.state.clock_reads += 1;
+                let shift = if matches!(clock, Region::ClockHigh) { 32 } else { 0 };
+                return Some(Word::new((self.cycle >> shift) as u32));
             }
             Region::L1 if self.tile.l1.is_data(load.address) => {
                 self.data_read = mix(self.data_read, load.address.into()) | 1;
             }
             _ => {}
         }
+        self.outside_loads += 1;
         let value = self.tile.peek(self.core, load)?;
         if !self.watched.contains(&(load, value)) {
             self.watched.push((load, value));
@@ -142,12 +186,24 @@ impl Lookahead<'_> {
         Some(value)
     }
 
+    /// A delay's counter that ends where it began leaves the state as it was.
+    fn store_local(&mut self, store: LocalStore) {
+        let LocalStore { offset, bytes, value } = store;
+        if self.load_local(offset, bytes) == Some(value) {
+            return;
+        }
+        self.state.stores.retain(|old| (old.offset, old.bytes) != (offset, bytes));
+        if self.load_local(offset, bytes) != Some(value) {
+            self.state.stores.push(store);
+        }
+    }
+
     /// Local RAM as the copy has left it, unless a store covers only a part.
     fn load_local(&self, offset: u32, bytes: u32) -> Option<Word> {
         let overlaps = |store: &&LocalStore| {
             store.offset < offset + bytes && offset < store.offset + store.bytes
         };
-        match self.stores.iter().rfind(overlaps) {
+        match self.state.stores.iter().rfind(overlaps) {
             Some(store) => (store.offset == offset && store.bytes == bytes).then_some(store.value),
             None => Some(self.tile.cores[self.core.index()].local_ram.load(offset, bytes)),
         }

@@ -14,11 +14,13 @@ mod lookahead;
 
 use trace_formats::Until;
 
+use self::lookahead::Reach;
 pub use self::lookahead::{Course, Prediction};
 use crate::arch::CoreId;
 use crate::memory::Word;
 use crate::riscv::Load;
 use crate::tile::Tile;
+use crate::tile::core::LoadKind;
 use crate::tile::sync_unit::SEMAPHORE_CEILING;
 
 /// A core at a load that may be a poll.
@@ -27,12 +29,19 @@ pub struct Poll<'t> {
     pub tile: &'t Tile,
     pub core: CoreId,
     pub load: Load,
+    /// What the core's clock reads.
+    pub cycle: u64,
 }
 
 impl Poll<'_> {
     /// What the core does if the load keeps giving `value`.
     pub fn predict(self, value: Word) -> Prediction {
-        lookahead::predict(self.tile, self.core, self.load, value)
+        let core = &self.tile.cores[self.core.index()];
+        let reach = match core.load_kinds.get(&core.cpu.pc) {
+            Some(LoadKind::DelayedPoll) => Reach::DELAYED,
+            _ => Reach::SHORT,
+        };
+        lookahead::predict(self, value, reach)
     }
 
     /// Whether `value` would end the core's polling.
@@ -40,10 +49,21 @@ impl Poll<'_> {
         self.predict(Word::new(value)).course == Course::Proceeds
     }
 
-    /// Whether `value`, or one that a flag is likely to have held, makes the core spin.
-    pub fn can_spin(self, value: u32) -> bool {
+    /// It is a poll if `value`, or one that a flag is likely to have held, makes the core spin.
+    pub fn classify(self, value: u32) -> LoadKind {
+        let spin = |value| {
+            Some(lookahead::predict(self, value, Reach::FULL))
+                .filter(|it| it.course != Course::Proceeds)
+        };
         let values = [value, 0, value.wrapping_add(1), value.wrapping_sub(1)];
-        values.into_iter().any(|value| !self.passes(value))
+        let spins = values.into_iter().filter_map(|value| spin(Word::new(value)));
+        match spins.map(|it| it.has_delay).max() {
+            None => LoadKind::Plain,
+            Some(false) => LoadKind::Poll,
+            // A long loop that never branches on the word only reads it again.
+            Some(true) if spin(Word::UNKNOWN).is_some() => LoadKind::Plain,
+            Some(true) => LoadKind::DelayedPoll,
+        }
     }
 
     pub fn semaphore_condition(self, index: usize) -> Until {

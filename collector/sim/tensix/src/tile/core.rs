@@ -18,8 +18,8 @@ pub struct Core {
     /// From [`Sites::call`].
     callers: Option<u32>,
     call_depth: usize,
-    /// For each instruction that has loaded ordinary L1, whether it is a poll.
-    pub is_poll_at: FxHashMap<u32, bool>,
+    /// The instructions that have loaded from outside the core, by their addresses.
+    pub load_kinds: FxHashMap<u32, LoadKind>,
     /// How many of its records its thread is ordered after.
     pub published_records: u64,
     /// It has stored to Tensix since it last queued a wait for such stores.
@@ -35,6 +35,15 @@ pub struct Core {
     pub has_signed_off: bool,
     /// Its program ends at `ebreak`, and does not use that for failed assertions.
     pub ends_at_break: bool,
+}
+
+/// What an instruction does with its load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoadKind {
+    Plain,
+    Poll,
+    /// A poll whose loop idles for long between its tries.
+    DelayedPoll,
 }
 
 /// What a core learns from a load.
@@ -68,7 +77,7 @@ impl Default for Core {
             kernel: 0..0,
             callers: None,
             call_depth: 0,
-            is_poll_at: FxHashMap::default(),
+            load_kinds: FxHashMap::default(),
             // The first push gets an edge too, so that a trace shows when the thread has work.
             published_records: u64::MAX,
             has_unawaited_store: false,
@@ -85,7 +94,7 @@ impl Core {
     pub fn set_code(&mut self, code: Code, sites: &mut Sites) {
         self.kernel = code.kernel.clone();
         self.code = sites.code(code);
-        self.is_poll_at.clear();
+        self.load_kinds.clear();
     }
 
     pub fn restart_at(&mut self, pc: u32) {

@@ -113,10 +113,15 @@ impl DestRwc {
         self.set(self.carriage_return + rows);
     }
 
+    /// Which of the eight address modes an instruction gets that names `named`.
+    pub fn selected_mode(&self, arch: &Arch, config: &ThreadConfig, named: u32) -> usize {
+        let wants_upper = self.uses_upper_modes || bit(config.read(WORMHOLE_MODE_BASE), 0);
+        named as usize + if wants_upper && !arch.is_blackhole { 4 } else { 0 }
+    }
+
     /// Moves as the address mode with the number `named` says.
     pub fn apply_address_mode(&mut self, arch: &Arch, config: &ThreadConfig, named: u32) {
-        let wants_upper = self.uses_upper_modes || bit(config.read(WORMHOLE_MODE_BASE), 0);
-        let index = named as usize + if wants_upper && !arch.is_blackhole { 4 } else { 0 };
+        let index = self.selected_mode(arch, config, named);
         let mode = config.read(arch.config.thread_dest_address_modes + index);
         let rows = mode % ROWS;
         if bit(mode, 11) {

@@ -11,6 +11,8 @@ const CONFIG_REMEDY: &str = "write it from the thread that uses it, behind a STA
     semaphore, and two threads need a semaphore between them";
 const CONFIG_TOLERANCE: &str = "the manual does not say when a unit reads each field, so the field \
     is taken to be read until a wait proves the instruction finished";
+const THREAD_CONFIG_REMEDY: &str =
+    "put a STALLWAIT before the SETC16 that blocks CFG and waits for the unit that reads the word";
 const REGISTER_REMEDY: &str =
     "set it with SETDMAREG, or call `tensix_sync` before the core stores to it";
 const SRC_REMEDY: &str = "make the write wait for its bank: for MOVD2A or MOVD2B, put a STALLWAIT \
@@ -30,6 +32,7 @@ pub struct Memories {
     /// For each thread, by register and by word.
     pub gprs: [MemoryId; 3],
     pub mops: [MemoryId; 3],
+    pub thread_configs: [MemoryId; 3],
 }
 
 impl Memories {
@@ -47,6 +50,12 @@ impl Memories {
         config.tolerance = Some(CONFIG_TOLERANCE.into());
         let gprs = |thread| format!("a register of T{thread}");
         let mop = |thread| format!("the MOP of T{thread}");
+        let thread_config = |thread| {
+            let name = format!("the configuration of T{thread}");
+            let mut memory = of_units(&name, u64::BITS, "word", Some(THREAD_CONFIG_REMEDY));
+            memory.tolerance = Some(CONFIG_TOLERANCE.into());
+            memory
+        };
         let mut add = |memory| group.add_memory(memory);
         Self {
             l1: add(plain("L1", arch.l1_bytes)),
@@ -57,6 +66,7 @@ impl Memories {
             gprs: [0, 1, 2]
                 .map(|it| add(of_units(&gprs(it), 64, "register", Some(REGISTER_REMEDY)))),
             mops: [0, 1, 2].map(|it| add(of_units(&mop(it), 9, "word", None))),
+            thread_configs: [0, 1, 2].map(|it| add(thread_config(it))),
         }
     }
 }
@@ -69,4 +79,6 @@ pub struct Sharing {
     pub sfpu_threads: u8,
     /// For each thread, the registers that a core changes, as a mask.
     pub stored_gprs: [u64; 3],
+    /// For each thread, the words of its own configuration that a kernel changes, as a mask.
+    pub changed_own_words: [u64; 3],
 }

@@ -5,6 +5,7 @@
 
 pub mod address;
 pub mod agents;
+pub mod arguments;
 pub mod buffers;
 pub mod config;
 pub mod config_accesses;
@@ -28,6 +29,7 @@ use trace_formats::Group;
 
 use self::address::{IRAM, IRAM_BYTES, Region};
 use self::agents::{Agents, Processor, Stop};
+use self::arguments::Arguments;
 use self::buffers::CircularBuffers;
 use self::config::Config;
 use self::config_accesses::ConfigAccesses;
@@ -53,6 +55,7 @@ pub struct Tile {
     pub arch: &'static Arch,
     /// Whether tt-metal's firmware has been told to launch a kernel here.
     pub has_launched: bool,
+    pub arguments: Arguments,
     pub agents: Agents,
     pub cores: [Core; 5],
     pub threads: [Thread; 3],
@@ -81,6 +84,7 @@ impl Tile {
             name,
             arch,
             has_launched: false,
+            arguments: Arguments::default(),
             agents: Agents::default(),
             cores: Default::default(),
             threads: Default::default(),

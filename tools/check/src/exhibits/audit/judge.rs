@@ -80,7 +80,7 @@ pub(super) fn entries(
     let mut objects: Vec<_> = handshakes.iter().map(|it| (&it.name, Some(it))).collect();
     let elsewhere = others.iter().flat_map(|run| &run.handshakes).map(|it| &it.name);
     for name in unreached.iter().filter_map(|site| site.object.as_ref()).chain(elsewhere) {
-        if !objects.iter().any(|(known, _)| is_called(known, name)) {
+        if !objects.iter().any(|&(known, it)| names(known, it).any(|it| is_called(it, name))) {
             objects.push((name, None));
         }
     }
@@ -93,7 +93,7 @@ pub(super) fn entries(
         // A bad start explains what follows from it.
         let worst = own.iter().min_by_key(|it| (it.severity, !is_about_init(it)));
         let judgement = (worst.map(|finding| Judgement::of_finding(finding)))
-            .or_else(|| others.iter().find_map(|run| flaw_on_path(name, run)))
+            .or_else(|| others.iter().find_map(|run| flaw_on_path(name, handshake, run)))
             .or_else(|| doubt(input, handshake, &unreached))
             .unwrap_or_else(|| safe(handshake));
         let races_init =
@@ -109,6 +109,11 @@ pub(super) fn entries(
     objects.into_iter().map(entry).collect()
 }
 
+/// An object's name, and those of the objects that are used alike.
+fn names<'a>(name: &'a str, handshake: Option<&'a Handshake>) -> impl Iterator<Item = &'a str> {
+    handshake.into_iter().flat_map(|it| &it.alike).map(String::as_str).chain([name])
+}
+
 /// Whether `name` is `object`, with or without the part that says where it lies.
 fn is_called(name: &str, object: &str) -> bool {
     name.strip_prefix(object).is_some_and(|rest| rest.is_empty() || rest.starts_with(" of "))
@@ -121,10 +126,11 @@ fn may_work_on(site: &Unreached, name: &str, handshake: Option<&Handshake>) -> b
     }
 }
 
-fn flaw_on_path(name: &str, run: &OtherRun) -> Option<Judgement> {
-    let handshake = run.handshakes.iter().find(|it| it.name == name)?;
-    let mut errors = run.findings.iter().filter(|finding| finding.severity == Severity::Error);
-    let flaw = errors.find(|finding| is_blamed(handshake, finding, &run.handshakes))?;
+fn flaw_on_path(name: &str, handshake: Option<&Handshake>, run: &OtherRun) -> Option<Judgement> {
+    let is_same = |there: &&Handshake| {
+        names(&there.name, Some(there)).any(|it| names(name, handshake).any(|own| own == it))
+    };
+    let flaw = run.handshakes.iter().filter(is_same).find_map(|there| run.flaw_of(there))?;
     let reason = format!("if {}: {}: {}", run.condition, flaw.kind.name(), flaw.message);
     Some(Judgement::latent(reason, &flaw.help))
 }

@@ -8,9 +8,9 @@ mod blame;
 mod judge;
 mod waits;
 
-use trace_analyzer::{Finding, Handshake};
+use trace_analyzer::{Finding, Handshake, Severity};
 use trace_collector::{Input, Kernel, Schedule};
-use trace_formats::{Source, Unreached};
+use trace_formats::{ObjectKind, Source, Unreached};
 
 pub use self::judge::{Judgement, Safety};
 pub use self::waits::Wait;
@@ -53,6 +53,20 @@ struct OtherRun {
     handshakes: Vec<Handshake>,
     /// Nothing is taken as reached by a run that was not followed to its end.
     unreached: Option<Vec<Unreached>>,
+}
+
+impl OtherRun {
+    /// The first error that counts against an object.
+    fn flaw_of(&self, handshake: &Handshake) -> Option<&Finding> {
+        let mut errors = self.findings.iter().filter(|it| it.severity == Severity::Error);
+        errors.find(|finding| blame::is_blamed(handshake, finding, &self.handshakes))
+    }
+
+    /// A host would have changed the arguments of the buffer's other end too.
+    fn upsets_a_buffer(&self) -> bool {
+        let is_buffer = |it: &&Handshake| matches!(it.kind, ObjectKind::CircularBuffer { .. });
+        self.handshakes.iter().filter(is_buffer).any(|buffer| self.flaw_of(buffer).is_some())
+    }
 }
 
 impl Audit {
@@ -103,5 +117,6 @@ fn other_runs(kernel: &Kernel, options: &Options) -> Result<Vec<OtherRun>, Error
             findings: analysis.findings,
         })
     };
-    kernel.other_paths().into_iter().map(follow).collect()
+    let runs = kernel.other_paths().into_iter().map(follow);
+    runs.filter(|run| !run.as_ref().is_ok_and(OtherRun::upsets_a_buffer)).collect()
 }

@@ -57,6 +57,8 @@ struct Field {
 /// What one launch asks of one tile.
 #[derive(Clone, Debug, Default)]
 pub struct LaunchMessage {
+    /// Where the runtime arguments of all its kernels lie.
+    pub arguments: Range<u32>,
     /// The addresses of the L1 semaphores.
     pub semaphores: Vec<u32>,
     /// The circular buffers, by number.
@@ -137,6 +139,7 @@ impl Layout {
             ));
         }
         let mut launch = LaunchMessage {
+            arguments: base..semaphores,
             semaphores: (semaphores..table).step_by(16).collect(),
             ..LaunchMessage::default()
         };

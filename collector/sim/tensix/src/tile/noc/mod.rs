@@ -3,6 +3,7 @@
 //!
 //! A load of a counter proves complete the core's own requests that it counts, and nobody else's.
 
+mod positions;
 mod request;
 
 use rustc_hash::FxHashMap;
@@ -16,6 +17,8 @@ use crate::memory::Word;
 use crate::trace::{Issuer, Sequence, SyncObject, TileName, Tracer, WorkQueue};
 
 const COMMAND_BUFFERS: u32 = 4;
+/// The offset of the register that holds a tile's physical position on Wormhole.
+const NODE_ID: u32 = 0x2C;
 
 /// Offsets of counters.
 const ATOMICS_DONE: u32 = 0x200;
@@ -129,6 +132,9 @@ impl NocInterface {
     pub fn read(&self, noc: usize, offset: u32) -> Word {
         if offset == self.arch.noc.own_position {
             return Word::new(self.xy.pack());
+        }
+        if offset == NODE_ID && !self.arch.is_blackhole && self.arch.is_worker(self.xy) {
+            return positions::node_id(self.xy, noc).map_or(Word::UNKNOWN, Word::new);
         }
         self.registers.get(&(noc, offset)).copied().unwrap_or(Word::new(0))
     }

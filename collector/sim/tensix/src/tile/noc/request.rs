@@ -1,5 +1,6 @@
 //! A NoC request, and how the words of a command buffer spell one.
 
+use super::positions;
 use crate::arch::{Arch, Xy, bit, bits};
 use crate::memory::Word;
 use crate::tile::address::LOCAL_RAM;
@@ -31,6 +32,8 @@ pub struct Request {
     pub noc: usize,
     /// One tile, or the receivers of a multicast.
     pub tiles: Vec<Xy>,
+    /// It names workers of Wormhole by their physical positions.
+    pub is_physical: bool,
     pub remote_address: u64,
     pub local_address: u32,
     pub bytes: u32,
@@ -102,11 +105,13 @@ impl Request {
         let high = if arch.is_blackhole { middle } else { middle & 15 };
         let coordinates = if arch.is_blackhole { field(remote + 8)? } else { middle >> 4 };
         let payload = Payload::decode(arch, kind, low, length)?;
+        let (tiles, is_physical) = remote_tiles(arch, sender, noc, control, coordinates)?;
         Ok(Self {
             who: who.labelled(if bit(control, 5) { "NoC multicast" } else { label }),
             kind: payload.kind,
             noc,
-            tiles: remote_tiles(arch, sender, noc, control, coordinates)?,
+            tiles,
+            is_physical,
             remote_address: u64::from(high) << 32 | u64::from(payload.address),
             local_address: field(local)?,
             bytes: payload.bytes,
@@ -153,31 +158,44 @@ impl Payload {
     }
 }
 
+/// The receivers by their translated names, and whether those stand for physical ones.
 fn remote_tiles(
     arch: &Arch,
     sender: Xy,
     noc: usize,
     control: u32,
     coordinates: u32,
-) -> Attempt<Vec<Xy>> {
+) -> Attempt<(Vec<Xy>, bool)> {
     let tile = Xy::unpack(coordinates);
     let is_read = control & 3 == 0;
     let is_multicast = bit(control, 5) && !is_read;
     let corner = if is_multicast { Xy::unpack(coordinates >> 12) } else { tile };
-    if let Some(raw) = [tile, corner].into_iter().find(|&it| arch.is_untranslated_worker(it, noc)) {
-        return Err(Stop::Abandoned(format!(
-            "it names {raw} by its physical position, and which worker lies there depends on the \
-             chip's harvesting; use translated coordinates"
-        )));
-    }
+    let is_physical =
+        !arch.is_blackhole && [tile, corner].into_iter().any(positions::has_physical_part);
+    let physical = |named| positions::physical(named, noc).filter(|_| is_physical);
     if is_multicast {
+        let mut tiles: Vec<_> = match physical(tile).zip(physical(corner)) {
+            Some((tile, corner)) => {
+                tile.rectangle(corner).filter_map(positions::translated).collect()
+            }
+            None if is_physical => {
+                return Err(Stop::Abandoned(format!(
+                    "its multicast from {corner} to {tile} has a corner outside the chip"
+                )));
+            }
+            None => tile.rectangle(corner).collect(),
+        };
         let includes_sender = bit(control, 17);
-        let receives = |&tile: &Xy| arch.is_worker(tile) && (tile != sender || includes_sender);
-        Ok(tile.rectangle(corner).filter(receives).collect())
-    } else if arch.is_ethernet(tile) {
-        let reason = format!("it reaches the Ethernet core of {tile}; {}", crate::input::ONE_CHIP);
-        Err(Stop::Abandoned(reason))
-    } else {
-        Ok(vec![tile])
+        tiles.retain(|&tile| arch.is_worker(tile) && (tile != sender || includes_sender));
+        return Ok((tiles, is_physical));
+    }
+    match physical(tile).and_then(positions::translated).unwrap_or(tile) {
+        core if arch.is_ethernet(core) => Err(Stop::Abandoned(format!(
+            "it reaches the Ethernet core of {tile}; {}",
+            crate::input::ONE_CHIP
+        ))),
+        worker if arch.is_worker(worker) => Ok((vec![worker], is_physical)),
+        // DRAM goes by its physical position.
+        _ => Ok((vec![tile], false)),
     }
 }
