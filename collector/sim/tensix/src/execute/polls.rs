@@ -51,7 +51,8 @@ pub(super) fn load_l1(
     let Load { address, bytes, .. } = load;
     let who = tile.core_issuer(core).labelled("load");
     let value = tile.l1.ram.load(address, bytes);
-    let is_poll = is_polling_instruction(tile, tracer, core, load, value);
+    let is_firmwares_own = tile.l1.is_firmware_flag(address) && !who.in_kernel();
+    let is_poll = !is_firmwares_own && is_polling_instruction(tile, tracer, core, load, value);
     if tile.l1.is_firmware_flag(address) {
         gets_past(tile, tracer, core, load, value)?;
         tile.l1.acquire_firmware_flags(tracer, who, address, bytes);
@@ -99,11 +100,11 @@ pub(super) fn load_register(
     load: Load,
 ) -> Attempt<Word> {
     let value = tile.peek(core, load).unwrap_or(Word::UNKNOWN);
-    let is_poll = is_polling_instruction(tile, tracer, core, load, value);
+    let who = tile.core_issuer(core);
+    let is_poll = who.in_kernel() && is_polling_instruction(tile, tracer, core, load, value);
     if !gets_past(tile, tracer, core, load, value)? {
         return Ok(value);
     }
-    let who = tile.core_issuer(core);
     let poll = poll(tile, tracer, core, load);
     match Region::of(load.address, tile.arch) {
         Region::Semaphore(index) => {

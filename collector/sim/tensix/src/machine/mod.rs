@@ -262,7 +262,10 @@ impl Machine for TileGroup<'_> {
             self.horizon = slowest + SKEW;
             return true;
         }
-        self.agents.iter().any(|agent| self.tiles[agent.tile].agents.force(agent.processor))
+        // A thread goes on at once, long before a core's poll would time out.
+        let is_thread = |agent: &&TileAgent| matches!(agent.processor, Processor::Thread(_));
+        let mut agents = self.agents.iter().filter(is_thread).chain(&self.agents);
+        agents.any(|agent| self.tiles[agent.tile].agents.force(agent.processor))
     }
 
     /// No core polls device memory.

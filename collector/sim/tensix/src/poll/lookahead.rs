@@ -29,7 +29,7 @@ pub(super) struct Reach {
 
 impl Reach {
     pub const SHORT: Self = Self { instructions: LOOP_INSTRUCTIONS, rounds: 8 };
-    /// For a load of which nothing is known yet.
+    /// For a kernel's load of which nothing is known yet.
     pub const FULL: Self = Self { instructions: DELAY_INSTRUCTIONS, ..Self::SHORT };
     /// For a known poll, whose rounds are costly.
     pub const DELAYED: Self = Self { rounds: 3, ..Self::FULL };

@@ -51,9 +51,10 @@ impl Poll<'_> {
 
     /// It is a poll if `value`, or one that a flag is likely to have held, makes the core spin.
     pub fn classify(self, value: u32) -> LoadKind {
+        let in_kernel = self.tile.cores[self.core.index()].location().in_kernel;
+        let reach = if in_kernel { Reach::FULL } else { Reach::SHORT };
         let spin = |value| {
-            Some(lookahead::predict(self, value, Reach::FULL))
-                .filter(|it| it.course != Course::Proceeds)
+            Some(lookahead::predict(self, value, reach)).filter(|it| it.course != Course::Proceeds)
         };
         let values = [value, 0, value.wrapping_add(1), value.wrapping_sub(1)];
         let spins = values.into_iter().filter_map(|value| spin(Word::new(value)));
