@@ -1,10 +1,10 @@
 //! Looks for arguments that take a program the other way round its synchronisation.
 //!
 //! A branch is never forced, since its condition may be tied to those of the other cores. Instead
-//! one word of L1 that the program was given is changed at a time, so the cores that share it agree.
-//! Words that only such a run loads are changed in turn. A path is kept if its dry run differs from
-//! all before in which instructions on semaphores and mutexes ran, in the values that are left, or
-//! in whether it hangs.
+//! one word of L1 that the program was given is changed at a time, so the cores that share it
+//! agree. Words that only such a run loads are changed in turn. A path is kept if its dry run
+//! differs from all before in which instructions on semaphores and mutexes ran, in the values that
+//! are left, or in whether it hangs.
 
 use std::collections::{BTreeSet, VecDeque};
 
