@@ -50,6 +50,7 @@ pub struct Finding {
     pub overflowed: bool,
     /// It is a race of one store to a group's own memory with itself, and the trace does not show
     /// whether the values are equal.
+    #[doc(hidden)]
     pub has_unknown_values: bool,
     /// For a finding that is named by its context, the kind that its accesses or operations alone
     /// give. The fingerprint hashes that kind, and baselines may hold it.

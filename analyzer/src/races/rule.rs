@@ -46,6 +46,7 @@ pub fn conflict(clocks: &HappensBefore, a: &PreparedAccess, b: &PreparedAccess) 
 pub fn crosses_proxy(earlier: &PreparedAccess, later: &PreparedAccess) -> bool {
     later.access.async_proxy
         && !earlier.access.async_proxy
+        // Compilers reuse that word with no fence, and a kernel's author cannot add one.
         && !earlier.passes_allocation
         && matches!(earlier.completion, Completion::Category(_))
 }

@@ -116,6 +116,7 @@ pub struct Outcome {
     /// about the program itself.
     pub launches: Option<Launches>,
     /// The `rounding-race`s of a Triton kernel, which are counted in place of being reported.
+    #[doc(hidden)]
     pub rounding_races: u64,
     /// The header's checkable instructions that ran.
     pub(crate) reached: BTreeSet<u32>,

@@ -133,7 +133,6 @@ impl Checker<'_> {
     pub fn judged(&self, mut outcome: Outcome) -> Outcome {
         self.options.levels.drop_unnamed(&mut outcome);
         triton::drop_copies(&mut outcome, &self.options.levels);
-        triton::name_fixes(&mut outcome);
         quotes::complete(&mut outcome, self.options);
         if let Some(least) = self.options.warn_slack {
             crate::levels::soften_by_slack(&mut outcome.findings, least);

@@ -1,6 +1,6 @@
 //! Fits the findings of a Triton kernel to what its author can change.
 
-use trace_analyzer::{Edit, Finding, Kind, Primitive};
+use trace_analyzer::{Finding, Kind};
 
 use crate::{Levels, Outcome, Reported};
 
@@ -38,19 +38,4 @@ pub(crate) fn drop_copies(outcome: &mut Outcome, levels: &Levels) {
         outcome.header.unchecked.push(what.into());
     }
     outcome.rounding_races += rounded;
-}
-
-/// Says how to write in Python what a help line names in assembly.
-pub(crate) fn name_fixes(outcome: &mut Outcome) {
-    if !has_triton_config(outcome) {
-        return;
-    }
-    let is_barrier =
-        |edit: &Edit| matches!(edit, Edit::Insert { primitive: Primitive::Barrier, .. });
-    for Reported { finding, .. } in outcome.findings.iter_mut() {
-        if finding.fix.edits().iter().any(is_barrier) {
-            let note = "a barrier is `tl.debug_barrier()` in Triton, and `gl.barrier()` in Gluon";
-            finding.notes.push(note.into());
-        }
-    }
 }

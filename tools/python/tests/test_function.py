@@ -103,7 +103,7 @@ def test_a_table_of_pointers_reaches_tensors_that_are_no_arguments():
 def test_a_missing_barrier_is_named_as_triton_spells_it():
     data = torch.arange(256.0)
     (finding,) = check(shift[(1,)], data, data, 32, BLOCK=128, arch="sm_90").findings
-    assert any("tl.debug_barrier()" in note for note in finding["notes"])
+    assert "tl.debug_barrier()" in finding["source_help"]
 
 
 def test_an_option_replaces_a_part_of_a_launch():

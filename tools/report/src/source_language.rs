@@ -91,14 +91,15 @@ pub(crate) fn advice(finding: &Finding) -> Option<String> {
         language == Language::Triton && !is_global || language == Language::Python && waits_for_lds;
     let is_bare_barrier = before.as_ref().is_some_and(|it| it.text.trim().starts_with("s_barrier"));
     let [first, second] = [after, before].map(|site| site.as_ref().and_then(frame));
-    let is_within_a_line = language != Language::Cpp && first == second;
+    // A line that loads and stores global memory can be split, and one that hides both cannot.
+    let is_within_a_line = language != Language::Cpp && first == second && !is_global;
     match call(language, primitive, instruction).filter(|_| !is_within_a_line) {
         Some(call) if is_compilers => Some(format!(
             "the fault is the compiler's, which places Triton's barriers; {call} {place} may work \
              around it"
         )),
         Some(call) => Some(format!("in the source: {call} {place}")),
-        None if is_compilers || is_within_a_line && !is_global => {
+        None if is_compilers || is_within_a_line => {
             Some("the fault is the compiler's: no line of Triton source can mend it".into())
         }
         None if language == Language::Cpp && is_bare_barrier && !instruction.contains("vmcnt") => {
