@@ -80,6 +80,12 @@ pub fn stalls(path: &Path, dice: usize) {
 
 /// Checks a file, and now and then does one more of the things that the command can do with it.
 pub fn exercise(path: &Path, dice: usize) {
+    // A `repeat` block may rightly take minutes. In memory it expands to far less.
+    let bytes = std::fs::read(path).unwrap_or_default();
+    let is_text = trace_formats::sniff(&bytes) == Some(trace_formats::Form::Text);
+    if is_text && trace_formats::text::parse(&trace_formats::decode(&bytes)).is_err() {
+        return;
+    }
     let report = check(path, &options(), dice);
     match (dice >> 16) % 8 {
         _ if report.inputs[0].error.is_some() => {}

@@ -41,9 +41,8 @@ impl Kind {
     /// The largest file that is read.
     pub fn most_bytes(self) -> u64 {
         match self {
-            Self::Container => u64::MAX,
+            Self::Container | Self::TextTrace => u64::MAX,
             Self::Dump | Self::TensixRecording | Self::Binary => 4 << 30,
-            Self::TextTrace => trace_formats::limits::TEXT_BYTES as u64,
             Self::Profile(_) | Self::WatcherLog => 1 << 30,
             Self::Amdgcn | Self::Ptx => 64 << 20,
             Self::TensixLaunch => 16 << 20,
@@ -53,10 +52,7 @@ impl Kind {
     /// Whether its lines have a limit too. JSON, initialisers and lists of hex words may fill one
     /// line.
     pub fn has_short_lines(self) -> bool {
-        matches!(
-            self,
-            Self::TextTrace | Self::WatcherLog | Self::Profile(Profile::DeviceLog | Profile::Stats)
-        )
+        matches!(self, Self::WatcherLog | Self::Profile(Profile::DeviceLog | Profile::Stats))
     }
 }
 

@@ -73,7 +73,7 @@ fn open_file(file: &InputFile, options: &LaunchOptions, threads: usize) -> Resul
             let has_spare_thread = threads > trace.group_count().max(1);
             trace.decode_ahead(has_spare_thread)
         })),
-        Kind::TextTrace => trace(trace_formats::text::parse(&file.text(kind)?)),
+        Kind::TextTrace => trace(trace_formats::text::open(file.content())),
         Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(file, None)?.to_trace()?))),
         Kind::Amdgcn | Kind::Ptx | Kind::Binary => {
             let text = launches::KernelText::read(file, kind)?;

@@ -27,12 +27,21 @@ const STORE: u32 = 3;
 pub struct Batch {
     pub(crate) forgets: bool,
     pub(crate) definitions: Vec<Access>,
+    /// Set if all their spans have been looked at together.
+    pub(crate) span_bounds: Option<SpanBounds>,
     pub(crate) events: Vec<Event>,
     pub(crate) words: Vec<u32>,
     /// The first word that has not been read.
     position: usize,
     /// For each event, the last ticket that was read with it.
     tickets: Vec<u32>,
+}
+
+/// No span has a greater lane, nor a greater size less one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SpanBounds {
+    pub lane: u32,
+    pub last_byte: u32,
 }
 
 /// The next piece of a stream.
@@ -116,11 +125,90 @@ impl Batch {
     pub(crate) fn clear(&mut self) {
         self.forgets = false;
         self.definitions.clear();
+        self.span_bounds = None;
         self.events.clear();
         self.words.clear();
         self.position = 0;
         self.tickets.clear();
     }
+}
+
+/// What the analyzer needs to be fast. It is no part of the stable API.
+#[doc(hidden)]
+impl Batch {
+    pub fn take_definitions(&mut self) -> impl Iterator<Item = Access> {
+        self.definitions.drain(..)
+    }
+
+    /// A bound on the accesses among its steps. It is exact if the batch has definitions.
+    pub fn most_accesses(&self) -> usize {
+        if self.definitions.is_empty() {
+            return self.words.len();
+        }
+        let accesses = |(head, operands): (u32, &[u32])| match head >> TAG_SHIFT {
+            RUN => operands.len(),
+            tag => usize::from(tag == STORE),
+        };
+        raw_steps(&self.words).map(accesses).sum()
+    }
+
+    /// Reads the next step if it is an intact [`Step::Store`].
+    #[inline]
+    pub fn next_store(&mut self) -> Option<(AccessId, &[u32])> {
+        let (head, operands) = raw_steps(&self.words[self.position..]).next()?;
+        (head >> TAG_SHIFT == STORE).then(|| {
+            self.position += 1 + operands.len();
+            (AccessId(operands[0]), &operands[1..])
+        })
+    }
+
+    /// How many words have been read.
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.position
+    }
+
+    /// The events in the last `period` words that were read.
+    pub fn last_events(&self, period: usize) -> impl Iterator<Item = &Event> {
+        let steps = raw_steps(&self.words[self.position - period..self.position]);
+        let events = steps.filter(|(head, _)| matches!(head >> TAG_SHIFT, EVENT | TICKETED));
+        events.map(|(head, _)| &self.events[(head & NUMBER) as usize])
+    }
+
+    /// How often the last `period` words that were read come again straight away, up to `most`.
+    pub fn repeats(&self, period: usize, most: usize) -> usize {
+        let (read, rest) = self.words.split_at(self.position);
+        let last = &read[read.len() - period..];
+        rest.chunks_exact(period).take(most).take_while(|next| *next == last).count()
+    }
+
+    /// Passes some of those [repeats](Self::repeats).
+    pub fn skip_repeats(&mut self, period: usize, times: usize) {
+        debug_assert_eq!(self.repeats(period, times), times);
+        for (head, operands) in raw_steps(&self.words[self.position - period..self.position]) {
+            if head >> TAG_SHIFT == TICKETED {
+                let ticket = &mut self.tickets[(head & NUMBER) as usize];
+                *ticket = ticket.wrapping_add(operands[0].wrapping_mul(times as u32));
+            }
+        }
+        self.position += period * times;
+    }
+}
+
+/// The first word and the operands of each whole step.
+#[inline]
+fn raw_steps(mut words: &[u32]) -> impl Iterator<Item = (u32, &[u32])> {
+    std::iter::from_fn(move || {
+        let head = *words.split_off_first()?;
+        let number = (head & NUMBER) as usize;
+        let operands = match head >> TAG_SHIFT {
+            RUN => number,
+            EVENT => 0,
+            TICKETED => 1,
+            _ => number + 1,
+        };
+        Some((head, words.split_off(..operands)?))
+    })
 }
 
 /// Builds the batches of one stream.

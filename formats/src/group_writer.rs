@@ -3,9 +3,8 @@
 
 use std::io;
 
-use rustc_hash::FxHashMap;
-
 use crate::batch::BatchBuilder;
+use crate::definitions::Definitions;
 use crate::{Access, AccessId, AgentId, Digest, Event, Group, Object, ObjectId, Queue, QueueId};
 use crate::{Sink, Site, SiteId, TextId, Timing};
 
@@ -14,11 +13,6 @@ use crate::{Sink, Site, SiteId, TextId, Timing};
 const GROUP_WORDS: usize = 1 << 17;
 /// The least and the most words at which one batch is cut.
 const BATCH_WORDS: (usize, usize) = (1 << 11, 1 << 16);
-/// The size of its definitions, in spans, at which a stream forgets them. It bounds a reader's
-/// memory.
-const DEFINED_SPANS: usize = 1 << 18;
-/// What a definition counts for besides its spans. It keeps ids within `limits::DEFINITIONS`.
-const DEFINITION_OVERHEAD: usize = 8;
 const TIMINGS_AT_ONCE: usize = 1 << 14;
 
 /// Writes one group to a [`Sink`]. Calls for different agents may come in any order.
@@ -35,12 +29,9 @@ pub struct GroupWriter<'a> {
     status: io::Result<()>,
 }
 
-#[derive(Default)]
 struct StreamState {
     builder: BatchBuilder,
-    ids: FxHashMap<Access, AccessId>,
-    defined_spans: usize,
-    era: u32,
+    definitions: Definitions,
 }
 
 impl<'a> GroupWriter<'a> {
@@ -48,7 +39,11 @@ impl<'a> GroupWriter<'a> {
     pub fn new(sink: &'a mut dyn Sink, group: Group) -> Self {
         let status =
             group.validate().map_err(io::Error::other).and_then(|()| sink.begin_group(&group));
-        let streams: Vec<_> = group.agents.iter().map(|_| StreamState::default()).collect();
+        let stream = |_| StreamState {
+            builder: BatchBuilder::default(),
+            definitions: Definitions::new(group.agents.len()),
+        };
+        let streams: Vec<_> = group.agents.iter().map(stream).collect();
         let batch_words = (GROUP_WORDS / streams.len().max(1)).clamp(BATCH_WORDS.0, BATCH_WORDS.1);
         Self {
             sink,
@@ -98,18 +93,13 @@ impl<'a> GroupWriter<'a> {
             self.send_batch(agent);
         }
         let stream = &mut self.streams[agent.index()];
-        let next = AccessId(stream.ids.len() as u32);
-        *stream.ids.entry(access).or_insert_with_key(|access| {
-            stream.defined_spans += DEFINITION_OVERHEAD + access.footprint.spans().len();
-            stream.builder.define(access.clone());
-            next
-        })
+        stream.definitions.id_of(access, |new| stream.builder.define(new.clone()))
     }
 
     /// How often this agent's stream has forgotten its definitions.
     #[inline]
     pub fn era(&self, agent: AgentId) -> u32 {
-        self.streams[agent.index()].era
+        self.streams[agent.index()].definitions.era
     }
 
     /// Records an access.
@@ -189,6 +179,7 @@ impl<'a> GroupWriter<'a> {
         if self.status.is_ok() {
             self.status = self.sink.batch(&self.group, agent, &stream.builder.batch);
         }
+        stream.definitions.count_uses(stream.builder.batch.most_accesses());
         stream.builder.clear();
     }
 
@@ -197,12 +188,7 @@ impl<'a> GroupWriter<'a> {
     fn flush(&mut self, agent: AgentId) {
         self.send_batch(agent);
         let stream = &mut self.streams[agent.index()];
-        if stream.defined_spans >= DEFINED_SPANS {
-            stream.ids.clear();
-            stream.defined_spans = 0;
-            stream.era += 1;
-            stream.builder.batch.forgets = true;
-        }
+        stream.builder.batch.forgets = stream.definitions.forget_if_due();
     }
 
     #[cold]

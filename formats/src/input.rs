@@ -48,7 +48,7 @@ pub fn open_reader(mut reader: impl Read) -> Result<Box<dyn Source + Send>, Read
 
 fn open_storage(bytes: Storage) -> Result<Box<dyn Source + Send>, ReadError> {
     match sniff(&bytes) {
-        Some(Form::Text) => Ok(Box::new(text::parse_bytes(&bytes)?)),
+        Some(Form::Text) => Ok(Box::new(text::convert(&bytes)?)),
         _ => Ok(Box::new(TraceFile::new(bytes)?)),
     }
 }

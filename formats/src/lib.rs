@@ -27,6 +27,7 @@
 mod batch;
 pub mod buffer;
 mod container;
+mod definitions;
 mod encoding;
 mod group_writer;
 mod input;

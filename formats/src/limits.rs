@@ -32,7 +32,7 @@ pub(crate) const CHUNK_ENTRIES: usize = 1 << 16;
 /// Words, or spans, in one chunk.
 pub(crate) const CHUNK_WORDS: usize = 1 << 19;
 
-/// Bytes in a file of the text form.
+/// Bytes of a text in which its first statement is sought.
 pub const TEXT_BYTES: usize = 1 << 31;
 /// Bytes in one line of the text form.
 pub const LINE_BYTES: usize = 1 << 22;
@@ -40,7 +40,14 @@ pub const LINE_BYTES: usize = 1 << 22;
 pub(crate) const LINE_WORDS: usize = 64;
 /// `repeat` blocks inside each other.
 pub(crate) const NESTING: usize = 8;
-/// Steps that the lists and `repeat` blocks of one text expand to.
-pub(crate) const EXPANDED_STEPS: usize = 1 << 20;
-/// Spans that the lists and `repeat` blocks of one text expand to.
-pub(crate) const EXPANDED_SPANS: usize = 1 << 23;
+/// Lines in one `repeat` block.
+pub(crate) const BLOCK_LINES: usize = 1 << 20;
+/// Steps that the lists and `repeat` blocks of one text expand to, so that a few lines cannot take
+/// hours. Steps that are written out have no limit.
+pub(crate) const EXPANDED_STEPS: usize = 1 << 28;
+pub(crate) const EXPANDED_SPANS: usize = u32::MAX as usize;
+/// Likewise in a text that is parsed into memory, and its spans.
+pub(crate) const HELD_STEPS: usize = 1 << 20;
+pub(crate) const HELD_SPANS: usize = 1 << 23;
+/// Lines of a group that get a site of their own. Later ones share sites where they can.
+pub(crate) const LINE_SITES: usize = 1 << 18;

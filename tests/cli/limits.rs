@@ -21,8 +21,7 @@ fn a_large_file_of_any_kind_is_refused() {
     let stored = |name| fs::read(scratch.path(name)).unwrap();
     let table = fs::read(sample("profiles/stats.csv")).unwrap();
     for (start, arguments, mebibytes) in [
-        (CLEAN.into(), &["long"][..], 2048),
-        (PTX.into(), &["long"], 64),
+        (PTX.into(), &["long"][..], 64),
         (AMDGCN.into(), &["long"], 64),
         (stored("dump.v1.bin"), &["long"], 4096),
         (stored("tensix.v1.launch.json"), &["long"], 16),
@@ -124,4 +123,18 @@ fn the_step_limit_also_ends_the_dry_run_of_a_kernel_that_polls() {
     let ran =
         Scratch::new().write("k.s", kernel).run(&["k.s", "--block", "1", "--step-limit", "5000"]);
     ran.exits(3).prints("step limit of 5000");
+}
+
+#[test]
+fn a_text_trace_has_no_limit_on_its_lines() {
+    let scratch = Scratch::new();
+    // These take more than the sites that a group may have, unless the later ones share some.
+    let steps = "a write m 0:4\na read m 4:4\n".repeat(MIB / 2 + 1);
+    scratch.write("long.trace.txt", format!("agent a,b\nmemory m\n{steps}b write m 4:4\n"));
+    scratch.run(&["collect", "long.trace.txt", "-o", "run.trace.zst"]).exits(0);
+    let report = scratch.run(&["run.trace.zst"]).exits(1).stdout;
+    assert!(report.contains("1,048,581 events") && report.contains(":1048581:"), "{report}");
+
+    scratch.write("bomb.trace.txt", "agent a\nrepeat 1000000000\na fence\nend");
+    scratch.run(&["bomb.trace.txt"]).refuses("line 2, column 1: lists and `repeat` blocks expand");
 }

@@ -191,6 +191,7 @@ pub struct Chunks {
 #[derive(Default)]
 struct Scratch {
     context: DCtx<'static>,
+    frame: Vec<u8>,
     chunk: Vec<u8>,
     columns: Columns,
 }
@@ -217,16 +218,16 @@ impl Chunks {
             }
             Framing::Plain | Framing::Compressed => (&self.file, extent.offset),
         };
-        let stored = &storage[offset as usize..][..extent.length as usize];
+        let range = offset as usize..offset as usize + extent.length as usize;
         let length = HEAD_BYTES + head.length.get() as usize;
-        let outcome = SCRATCH.with_borrow_mut(|Scratch { context, chunk, columns }| {
+        let outcome = SCRATCH.with_borrow_mut(|Scratch { context, frame, chunk, columns }| {
+            let stored = storage.read(range, frame).map_err(|error| error.to_string())?;
             chunk.clear();
             chunk.reserve(length);
             match extent.framing {
                 Framing::Plain => chunk.extend_from_slice(stored),
                 _ => _ = context.decompress(chunk, stored).map_err(zstd_safe::get_error_name)?,
             }
-            storage.note_read(stored.len());
             let payload = chunk.strip_prefix(head.as_bytes()).filter(|_| chunk.len() == length);
             let payload = payload.ok_or("it is not what the index lists")?;
             head.check_payload(payload)?;

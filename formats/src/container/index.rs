@@ -57,9 +57,8 @@ pub fn read(file: &Storage) -> Option<Result<Catalog, ReadError>> {
     if magic != FRAME_MAGIC || tag != TAG || covered != frames.len() as u64 {
         return None;
     }
-    let mut crc = crc32fast::Hasher::new();
-    file.pieces(0..file.len() - 4).for_each(|piece| crc.update(piece));
-    if crc.finalize() != back.file_crc.get() || rows.iter().any(|row| row.head.check().is_err()) {
+    let crc = file.checksum(file.len() - 4).ok()?;
+    if crc != back.file_crc.get() || rows.iter().any(|row| row.head.check().is_err()) {
         return None;
     }
     let mut catalog = Catalog::default();

@@ -1,11 +1,14 @@
 //! The payload of a steps chunk: one [`Batch`], with each distinct footprint stored once.
 
 use std::convert::identity;
+use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::events::{self, bit, unknown};
 use super::wire::{Cursor, Decoded, put, put_column, put_option, put_record};
+use crate::batch::SpanBounds;
 use crate::{
     Access, AccessKind, Batch, Footprint, Lanes, Memory, MemoryId, QueueId, Route, Scope, SiteId,
     Span, Strength, limits,
@@ -94,8 +97,11 @@ pub fn decode(payload: &[u8], columns: &mut Columns, batch: &mut Batch) -> Decod
     batch.clear();
     batch.forgets = payload.switch()?;
     let footprints = decode_footprints(&mut payload, columns)?;
-    for _ in 0..payload.count("accesses", limits::DEFINITIONS)? {
-        batch.definitions.push(decode_access(&mut payload.record()?, &footprints)?);
+    batch.span_bounds = Some(footprints.bounds);
+    let definitions = payload.count("accesses", limits::DEFINITIONS)?;
+    batch.definitions.reserve(definitions);
+    for _ in 0..definitions {
+        decode_access(&mut payload.record()?, &footprints, &mut batch.definitions)?;
     }
     for _ in 0..payload.count("distinct events", limits::CHUNK_ENTRIES)? {
         batch.events.push(events::decode(&mut payload.record()?)?);
@@ -117,24 +123,48 @@ fn check_spans(lengths: &[u32]) -> Decoded<usize> {
     }
 }
 
-fn decode_footprints(payload: &mut Cursor, columns: &mut Columns) -> Decoded<Vec<Footprint>> {
+/// The footprints of a chunk.
+struct Footprints {
+    spans: Arc<[Span]>,
+    /// Where each starts, and where the last ends.
+    starts: Vec<u32>,
+    bounds: SpanBounds,
+}
+
+impl Footprints {
+    #[inline]
+    fn range(&self, number: usize) -> Option<Range<u32>> {
+        let [start, end] = *self.starts.get(number..)?.first_chunk()?;
+        Some(start..end)
+    }
+}
+
+/// Each loop here takes all lanes of all footprints at once, so it compiles to vector instructions.
+fn decode_footprints(payload: &mut Cursor, columns: &mut Columns) -> Decoded<Footprints> {
     let count = payload.count("footprints", limits::DEFINITIONS)?;
     let mut lengths = Vec::new();
     payload.column(count, &mut lengths, identity)?;
     let spans = check_spans(&lengths)?;
     columns.0.iter_mut().try_for_each(|column| payload.column(spans, column, identity))?;
     let [lanes, offsets, sizes] = &columns.0;
-    if lanes.iter().fold(0, |bits, lane| bits | lane) > u8::MAX.into() {
+    let bounds = SpanBounds {
+        lane: lanes.iter().fold(0, |bits, lane| bits | lane),
+        last_byte: sizes.iter().fold(0, |bits, bytes| bits | bytes.wrapping_sub(1)),
+    };
+    if bounds.lane > u8::MAX.into() {
         return Err("a span has a lane past 255".into());
     }
-    let mut end = 0;
-    let footprint = |&length: &u32| {
-        let range = end..end + length as usize;
-        end = range.end;
-        let spans = lanes[range.clone()].iter().zip(&offsets[range.clone()]).zip(&sizes[range]);
-        spans.map(|((&lane, &offset), &bytes)| Span::new(lane as u8, offset, bytes)).collect()
-    };
-    Ok(lengths.iter().map(footprint).collect())
+    let span =
+        |((&lane, &offset), &bytes): ((&u32, &u32), &u32)| Span::new(lane as u8, offset, bytes);
+    let ends = lengths.iter().scan(0, |end, length| {
+        *end += length;
+        Some(*end)
+    });
+    Ok(Footprints {
+        spans: lanes.iter().zip(offsets).zip(sizes).map(span).collect(),
+        starts: [0].into_iter().chain(ends).collect(),
+        bounds,
+    })
 }
 
 fn encode_access(access: &Access, is_global: bool, footprint: u32, out: &mut Vec<u8>) {
@@ -156,27 +186,36 @@ fn encode_access(access: &Access, is_global: bool, footprint: u32, out: &mut Vec
     put_option(out, access.queue.map(|queue| queue.0));
 }
 
-fn decode_access(record: &mut Cursor, footprints: &[Footprint]) -> Decoded<Access> {
+/// It builds the access in its place, since a result that large would be copied twice.
+#[inline(always)]
+fn decode_access(
+    record: &mut Cursor,
+    footprints: &Footprints,
+    out: &mut Vec<Access>,
+) -> Decoded<()> {
     let flags: u32 = record.number()?;
-    Ok(Access {
+    let strength = STRENGTHS.get((flags >> STRENGTH_SHIFT & STRENGTH_MASK) as usize);
+    let route = ROUTES.get(((flags & !SCATTERED) >> ROUTE_SHIFT) as usize);
+    let (&strength, &route) = strength.zip(route).ok_or_else(|| unknown("access flags", flags))?;
+    let site = SiteId(record.number()?);
+    let memory = MemoryId(record.number()?);
+    let spans = footprints.range(record.number()?).ok_or("an access names no footprint")?;
+    let base = record.number()?;
+    let lanes = Lanes(record.number()?);
+    let queue = record.option()?.map(QueueId);
+    out.push(Access {
         kind: if flags & WRITES == 0 { AccessKind::Read } else { AccessKind::Write },
         async_proxy: flags & ASYNC_PROXY != 0,
         collective: flags & COLLECTIVE != 0,
         scattered: flags & SCATTERED != 0,
-        strength: *STRENGTHS
-            .get((flags >> STRENGTH_SHIFT & STRENGTH_MASK) as usize)
-            .ok_or_else(|| unknown("access flags", flags))?,
-        route: *ROUTES
-            .get(((flags & !SCATTERED) >> ROUTE_SHIFT) as usize)
-            .ok_or_else(|| unknown("access flags", flags))?,
-        site: SiteId(record.number()?),
-        memory: MemoryId(record.number()?),
-        footprint: footprints
-            .get(record.number::<usize>()?)
-            .ok_or("an access names no footprint")?
-            .clone(),
-        base: record.number()?,
-        lanes: Lanes(record.number()?),
-        queue: record.option()?.map(QueueId),
-    })
+        footprint: Footprint::part_of(&footprints.spans, spans),
+        strength,
+        route,
+        site,
+        memory,
+        base,
+        lanes,
+        queue,
+    });
+    Ok(())
 }

@@ -4,6 +4,17 @@
 pub type Decoded<T> = Result<T, String>;
 
 const CUT: &str = "its content ends too early";
+const LONGEST_VARINT: usize = 10;
+
+#[cold]
+fn too_large(value: u64) -> String {
+    format!("the number {value} is too large for its field")
+}
+
+#[cold]
+fn too_many(count: usize, what: &str, limit: usize) -> String {
+    format!("it declares {count} {what}; the limit is {limit}")
+}
 
 pub fn zigzag(value: i64) -> u64 {
     (value << 1 ^ value >> 63) as u64
@@ -71,39 +82,44 @@ impl<'a> Cursor<'a> {
         self.0.split_off_first().copied().ok_or_else(|| CUT.into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Decoded<T> {
         let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
+        for (index, &byte) in self.0.iter().take(LONGEST_VARINT).enumerate() {
+            value |= u64::from(byte & 0x7f) << (7 * index);
             if byte < 0x80 {
-                return T::try_from(value)
-                    .map_err(|_| format!("the number {value} is too large for its field"));
+                self.0 = &self.0[index + 1..];
+                return T::try_from(value).map_err(|_| too_large(value));
             }
         }
-        Err("a varint is longer than 10 bytes".into())
+        Err(self.endless_number())
     }
 
+    #[cold]
+    fn endless_number(&self) -> String {
+        let is_cut = self.0.len() < LONGEST_VARINT;
+        if is_cut { CUT } else { "a varint is longer than 10 bytes" }.into()
+    }
+
+    #[inline(always)]
     pub fn switch(&mut self) -> Decoded<bool> {
         self.count("as a truth value", 1).map(|value| value == 1)
     }
 
+    #[inline(always)]
     pub fn option<T: TryFrom<u64>>(&mut self) -> Decoded<Option<T>> {
-        self.switch()?.then(|| self.number()).transpose()
+        Ok(if self.switch()? { Some(self.number()?) } else { None })
     }
 
     /// A number of things, of which there may be `limit`.
+    #[inline(always)]
     pub fn count(&mut self, what: &str, limit: usize) -> Decoded<usize> {
         let count = self.number()?;
-        if count <= limit {
-            Ok(count)
-        } else {
-            Err(format!("it declares {count} {what}; the limit is {limit}"))
-        }
+        if count <= limit { Ok(count) } else { Err(too_many(count, what, limit)) }
     }
 
     /// The content of a record. A reader leaves unread what later versions have appended.
+    #[inline]
     pub fn record(&mut self) -> Decoded<Self> {
         let length = self.byte()?;
         self.bytes(length.into()).map(Self)

@@ -167,6 +167,13 @@ impl<W: Write> TraceWriter<W> {
         Ok(())
     }
 
+    /// Addresses that never repeat shrink by a tenth under Huffman coding, and undoing that takes
+    /// longer than checking them. So their chunks go without it, and with only their own checksum.
+    fn favour_speed(&mut self, on: bool) -> io::Result<()> {
+        self.compressor.set_compression_level(if on { -1 } else { ZSTD_LEVEL })?;
+        self.compressor.include_checksum(!on)
+    }
+
     fn write_frame(&mut self) -> io::Result<u32> {
         self.frame.clear();
         self.frame.reserve(zstd::zstd_safe::compress_bound(self.chunk.len()));
@@ -208,12 +215,15 @@ impl<W: Write> Sink for TraceWriter<W> {
 
     fn batch(&mut self, group: &Group, agent: AgentId, batch: &Batch) -> io::Result<()> {
         self.catch_up(group)?;
+        let is_scatter = batch.forgets && batch.definitions.len() * 2 > batch.most_accesses();
+        self.favour_speed(is_scatter)?;
         self.write_chunk(kind::STEPS, agent.0 as u16, |writer| {
             let chunks = writer.open.as_mut().expect(OPEN).steps.get_mut(agent.index());
             let ordinal = count(chunks.ok_or("the agent is not declared")?);
             steps::encode(batch, &group.memories, &mut writer.columns, &mut writer.chunk)
                 .map(|()| ordinal)
-        })
+        })?;
+        self.favour_speed(false)
     }
 
     fn timings(&mut self, group: &Group, timings: &[Timing]) -> io::Result<()> {

@@ -3,12 +3,13 @@
 use super::{
     Access, AccessId, AgentId, Event, Group, ObjectKind, Op, QueueId, SiteId, TextId, Until,
 };
-use crate::{Activity, Timing, limits};
+use crate::{Activity, Batch, Timing, limits};
 
 fn at_most(what: &str, found: usize, limit: usize) -> Result<(), String> {
     if found <= limit { Ok(()) } else { Err(format!("{found} {what}; the limit is {limit}")) }
 }
 
+#[inline]
 fn declared(what: &str, index: usize, count: usize) -> Result<(), String> {
     if index < count { Ok(()) } else { Err(format!("{what} {index} is not declared")) }
 }
@@ -67,12 +68,30 @@ impl Group {
         Ok(())
     }
 
-    /// Says what is wrong with an access of `agent`, if anything.
-    pub fn validate_access(&self, agent: AgentId, access: &Access) -> Result<(), String> {
+    /// Says what is wrong with the definitions of a batch of `agent`, if anything.
+    #[doc(hidden)]
+    pub fn validate_definitions(&self, agent: AgentId, batch: &Batch) -> Result<(), String> {
+        let lanes = self.agents.get(agent.index()).map_or(0, |agent| agent.lanes);
+        let spans_fit = batch
+            .span_bounds
+            .is_some_and(|it| it.lane < lanes && it.last_byte < limits::MEMORY_BYTES);
+        batch.definitions().iter().try_for_each(|access| match spans_fit {
+            true => self.validate_ids(agent, access),
+            false => self.validate_access(agent, access),
+        })
+    }
+
+    #[inline]
+    fn validate_ids(&self, agent: AgentId, access: &Access) -> Result<(), String> {
         declared("agent", agent.index(), self.agents.len())?;
         declared("memory", access.memory.index(), self.memories.len())?;
         self.has_site(access.site)?;
-        access.queue.map_or(Ok(()), |queue| self.has_queue(queue))?;
+        access.queue.map_or(Ok(()), |queue| self.has_queue(queue))
+    }
+
+    /// Says what is wrong with an access of `agent`, if anything.
+    pub fn validate_access(&self, agent: AgentId, access: &Access) -> Result<(), String> {
+        self.validate_ids(agent, access)?;
         at_most("spans in one footprint", access.footprint.spans().len(), limits::SPANS)?;
         access.footprint.spans().iter().try_for_each(|span| {
             declared("lane", span.lane.into(), self.agents[agent.index()].lanes as usize)?;

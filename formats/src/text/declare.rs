@@ -1,23 +1,18 @@
 //! Declarations: the lines that fill a group's tables.
 
 use super::line::{Arguments, Line, Result, Word, shown};
-use super::names::{self, ExpansionBudget, Names};
+use super::names::{self, Names};
 use super::{access, is_keyword};
 use crate::{Agent, Frame, Group, Memory, Object, ObjectKind, Queue, Site, Window, limits};
 
 /// Applies a declaration, which may declare a list of names.
-pub fn declare(
-    line: &Line,
-    group: &mut Group,
-    names: &mut Names,
-    budget: &mut ExpansionBudget,
-) -> Result<()> {
+pub fn declare(line: &Line, group: &mut Group, names: &mut Names) -> Result<()> {
     let word = line.arguments().operand("a name")?;
     let labels = names::list(word, &names.variables, limits::QUEUES)?;
     for label in &labels {
         if labels.len() > 1 {
             // Each copy holds the line's texts again, and an agent costs more than a step.
-            budget.spend(word, 8 + line.statement().len() / 64, 0)?;
+            names.budget.spend(word, 8 + line.statement().len() / 64, 0)?;
         }
         let mut arguments = line.arguments();
         arguments.operand("a name")?;

@@ -77,13 +77,18 @@ impl Word<'_> {
 }
 
 impl<'a> Line<'a> {
+    pub fn check_length(number: u32, source: &str) -> Result<()> {
+        if source.len() <= limits::LINE_BYTES {
+            return Ok(());
+        }
+        let problem =
+            format!("the line is too long; the limit is {} MiB", limits::LINE_BYTES >> 20);
+        Err(error_at(number, "", problem))
+    }
+
     /// Splits a line. One with no statement has no words.
     pub fn split(number: u32, source: &'a str) -> Result<Self> {
-        if source.len() > limits::LINE_BYTES {
-            let problem =
-                format!("a line of {} bytes; the limit is {}", source.len(), limits::LINE_BYTES);
-            return Err(error_at(number, "", problem));
-        }
+        Self::check_length(number, source)?;
         let mut line = Self { number, source, end: 0, words: Vec::new() };
         loop {
             let rest = source[line.end..].trim_start();

@@ -22,16 +22,19 @@ mod header;
 mod line;
 mod names;
 mod parse;
+mod statements;
 mod step;
 mod write;
 mod write_step;
 mod write_tables;
 
+pub(crate) use parse::convert;
 pub use parse::parse;
-pub(crate) use parse::parse_bytes;
 pub use write::write;
 
-use crate::{Event, Op, decode, limits};
+use std::path::Path;
+
+use crate::{Event, Op, ReadError, TraceFile, decode, input, limits};
 
 /// The newest version of the text form, which is the one that [`write`] writes.
 const VERSION: u32 = 1;
@@ -56,6 +59,12 @@ const DECLARATIONS: [&str; 14] = [
 
 /// The other words that can start a line in place of an agent.
 const STRUCTURE: [&str; 6] = ["trace", "header", "group", "repeat", "end", "all"];
+
+/// Opens a file of the text form, of any length. It is converted as it is read, into a temporary
+/// file if it is long.
+pub fn open(path: impl AsRef<Path>) -> Result<TraceFile, ReadError> {
+    convert(&input::load(path.as_ref())?)
+}
 
 fn is_keyword(word: &str) -> bool {
     DECLARATIONS.contains(&word) || STRUCTURE.contains(&word)

@@ -97,6 +97,8 @@ pub struct Names {
     /// The objects whose events take tickets in the order of the file.
     pub ordered: FxHashSet<ObjectId>,
     pub variables: Variables,
+    /// What is left for the lists in declarations, which the group's tables must hold.
+    pub budget: ExpansionBudget,
 }
 
 impl Names {
@@ -111,6 +113,7 @@ impl Names {
             footprints: Table::new("footprint"),
             ordered: FxHashSet::default(),
             variables: Variables::default(),
+            budget: ExpansionBudget::new(limits::HELD_STEPS, 0),
         }
     }
 
@@ -138,26 +141,36 @@ impl Names {
 
 /// What is left of the limits on the things that lists and `repeat` blocks multiply.
 pub struct ExpansionBudget {
-    steps: usize,
-    spans: usize,
+    steps: Allowance,
+    spans: Allowance,
+}
+
+struct Allowance {
+    noun: &'static str,
+    limit: usize,
+    spent: usize,
 }
 
 impl ExpansionBudget {
-    pub fn new() -> Self {
-        Self { steps: limits::EXPANDED_STEPS, spans: limits::EXPANDED_SPANS }
+    pub fn new(steps: usize, spans: usize) -> Self {
+        let allowance = |noun, limit| Allowance { noun, limit, spent: 0 };
+        Self { steps: allowance("steps", steps), spans: allowance("spans", spans) }
     }
 
     pub fn spend(&mut self, word: &Word, steps: usize, spans: usize) -> Result<()> {
-        let refuse = |limit: usize, what: &str| {
-            word.error(format!(
-                "lists and `repeat` blocks expand to too many {what}; the limit is {limit} in a \
-                 file"
-            ))
-        };
-        self.steps =
-            self.steps.checked_sub(steps).ok_or_else(|| refuse(limits::EXPANDED_STEPS, "steps"))?;
-        self.spans =
-            self.spans.checked_sub(spans).ok_or_else(|| refuse(limits::EXPANDED_SPANS, "spans"))?;
-        Ok(())
+        self.steps.spend(word, steps)?;
+        self.spans.spend(word, spans)
+    }
+}
+
+impl Allowance {
+    fn spend(&mut self, word: &Word, amount: usize) -> Result<()> {
+        self.spent = self.spent.saturating_add(amount);
+        let Self { noun, limit, spent } = *self;
+        if spent <= limit {
+            return Ok(());
+        }
+        let problem = format!("lists and `repeat` blocks expand to too many {noun}");
+        Err(word.error(format!("{problem}; the limit is {limit}")))
     }
 }

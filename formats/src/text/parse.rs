@@ -1,147 +1,79 @@
 //! The shape of a file: the version line, the header, groups, `repeat` blocks and the seal.
 
+use std::io;
+
+use tempfile::{SpooledData, SpooledTempFile};
+
 use super::expression::Variables;
-use super::line::{Line, Result, error_at, shown, suggestion};
+use super::line::{Line, Result, shown, suggestion};
 use super::names::{ExpansionBudget, Names, starts_name};
+use super::statements::{RawLine, Statements};
 use super::step::Steps;
 use super::{DECLARATIONS, STRUCTURE, VERSION, declare, header};
-use crate::{AgentId, Group, GroupWriter, Header, MemoryTrace, ReadError, decode, limits};
+use crate::container::Storage;
+use crate::{AgentId, Group, GroupWriter, Header, MemoryTrace, ReadError, Sink};
+use crate::{TraceFile, TraceWriter, limits};
 
-/// Reads a trace from its text form.
+/// A converted text stays in memory up to this size, and then moves to a temporary file.
+const HELD_BYTES: usize = 1 << 24;
+
+/// Reads a trace from its text form into memory, so what it may expand to is limited.
+/// [`open`](super::open) takes a text of any length.
 ///
 /// A line with no `at=` gets a site that holds the line and its number, so findings point into the
 /// text.
 pub fn parse(text: &str) -> std::result::Result<MemoryTrace, ReadError> {
-    parse_bytes(text.as_bytes())
+    let budget = ExpansionBudget::new(limits::HELD_STEPS, limits::HELD_SPANS);
+    read(&Storage::Held(text.into()), budget, |header| Ok(MemoryTrace::new(header)))
 }
 
-/// As [`parse`], for the bytes of a file.
-pub(crate) fn parse_bytes(bytes: &[u8]) -> Result<MemoryTrace> {
-    check_length(bytes.len())?;
-    let text = decode(bytes);
-    let mut lines = Statements::new(&text)?;
+/// Converts a text to a container as it reads it, so that its length costs no memory.
+pub(crate) fn convert(bytes: &Storage) -> Result<TraceFile> {
+    let budget = ExpansionBudget::new(limits::EXPANDED_STEPS, limits::EXPANDED_SPANS);
+    let begin = |header| TraceWriter::new(SpooledTempFile::new(HELD_BYTES), &header);
+    let container = match read(bytes, budget, begin)?.finish().map_err(failed)?.into_inner() {
+        SpooledData::InMemory(held) => Storage::Held(held.into_inner()),
+        SpooledData::OnDisk(file) => Storage::map(&file).map_err(failed)?,
+    };
+    TraceFile::new(container)
+}
+
+fn failed(error: io::Error) -> ReadError {
+    ReadError::Io(format!("converting the text in a temporary file: {error}"))
+}
+
+fn read<S: Sink>(
+    bytes: &Storage,
+    mut budget: ExpansionBudget,
+    begin: impl FnOnce(Header) -> io::Result<S>,
+) -> Result<S> {
+    let mut lines = Statements::new(bytes)?;
     let sealed = version(&mut lines)?;
     let mut header = Header::new("text form");
-    while let Some(line) = lines.next_if(|line| line.keyword() == "header")? {
-        header::read(&line, &mut header)?;
+    while let Some(line) = lines.next_if(|line| line.keyword() == "header") {
+        header::read(&line.split()?, &mut header)?;
     }
-    let mut trace = MemoryTrace::new(header);
-    let mut budget = ExpansionBudget::new();
+    let mut sink = begin(header).map_err(|problem| lines.error(problem.to_string()))?;
     let mut groups = 0;
-    while lines.next.as_ref().is_some_and(|line| !is_seal(line)) {
-        read_group(&mut lines, groups, &mut trace, &mut budget)?;
+    while lines.next.as_ref().is_some_and(|line| !line.is_seal()) {
+        read_group(&mut lines, groups, &mut sink, &mut budget)?;
         groups += 1;
     }
-    let seal = lines.next_if(is_seal)?;
+    let seal = lines.next_if(RawLine::is_seal);
     match &lines.next {
         Some(line) => Err(line.error("nothing may follow `end trace`")),
         None if sealed && seal.is_none() => {
             Err(lines.error("the file is cut short: `end trace` is missing"))
         }
         None if !sealed && groups == 0 => Err(lines.error("the file declares no agent")),
-        None => Ok(trace),
+        None => Ok(sink),
     }
-}
-
-fn check_length(bytes: usize) -> Result<()> {
-    if bytes > limits::TEXT_BYTES {
-        return Err(error_at(
-            1,
-            "",
-            format!("a text of {bytes} bytes; the limit is {}", limits::TEXT_BYTES),
-        ));
-    }
-    Ok(())
-}
-
-/// Refuses too many groups, or lines that declare too long a table, before any memory goes to them.
-fn check_counts(text: &str) -> Result<()> {
-    // A shorter text is parsed in no time.
-    if text.len() < limits::LINE_BYTES {
-        return Ok(());
-    }
-    let mut groups = 0;
-    let mut declared = [0; DECLARATIONS.len()];
-    for (number, line) in (1..).zip(text.lines()) {
-        let keyword = line.split_ascii_whitespace().next().unwrap_or_default();
-        let (count, limit) = match DECLARATIONS.iter().position(|&known| known == keyword) {
-            Some(table) if keyword != "footprint" => (&mut declared[table], table_limit(keyword)),
-            _ if keyword == "group" => {
-                declared.fill(0);
-                (&mut groups, limits::GROUPS)
-            }
-            _ => continue,
-        };
-        *count += 1;
-        if *count > limit {
-            return Err(error_at(
-                number,
-                "",
-                format!("too many `{keyword}` lines; the limit is {limit}"),
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn table_limit(keyword: &str) -> usize {
-    match keyword {
-        "agent" => limits::AGENTS,
-        "memory" => limits::MEMORIES,
-        "queue" => limits::QUEUES,
-        _ => limits::TABLE_ENTRIES,
-    }
-}
-
-/// The statements of a file, with one of look-ahead.
-struct Statements<'a> {
-    rest: std::iter::Zip<std::ops::RangeFrom<u32>, std::str::Lines<'a>>,
-    next: Option<Line<'a>>,
-    /// The number of the last line that was handed out.
-    last: u32,
-}
-
-impl<'a> Statements<'a> {
-    fn new(text: &'a str) -> Result<Self> {
-        check_counts(text)?;
-        let rest = (1..).zip(text.lines());
-        let mut lines = Self { rest, next: None, last: 1 };
-        lines.next = lines.read()?;
-        Ok(lines)
-    }
-
-    fn read(&mut self) -> Result<Option<Line<'a>>> {
-        let mut lines = self.rest.by_ref().map(|(number, source)| Line::split(number, source));
-        lines.find(|line| !line.as_ref().is_ok_and(|line| line.words.is_empty())).transpose()
-    }
-
-    fn next_if(&mut self, wanted: impl Fn(&Line) -> bool) -> Result<Option<Line<'a>>> {
-        let Some(line) = self.next.take_if(|line| wanted(line)) else { return Ok(None) };
-        self.last = line.number;
-        self.next = self.read()?;
-        Ok(Some(line))
-    }
-
-    fn error(&self, problem: impl Into<String>) -> ReadError {
-        error_at(self.last, "", problem)
-    }
-}
-
-fn is_seal(line: &Line) -> bool {
-    line.keyword() == "end" && line.words.len() == 2 && line.words[1].bare() == Some("trace")
-}
-
-fn is_in_group(line: &Line) -> bool {
-    line.keyword() != "group" && !is_seal(line)
-}
-
-fn is_declaration(line: &Line) -> bool {
-    DECLARATIONS.contains(&line.keyword())
 }
 
 /// Reads the version line, if there is one, and says whether the file must end with a seal.
 fn version(lines: &mut Statements) -> Result<bool> {
-    let Some(line) = lines.next_if(|line| line.keyword() == "trace")? else { return Ok(false) };
+    let Some(line) = lines.next_if(|line| line.keyword() == "trace") else { return Ok(false) };
+    let line = line.split()?;
     let mut arguments = line.arguments();
     let word = arguments.operand("a version")?;
     let version: u32 = Variables::default().number(word)?;
@@ -157,11 +89,12 @@ fn version(lines: &mut Statements) -> Result<bool> {
 fn read_group(
     lines: &mut Statements,
     index: usize,
-    trace: &mut MemoryTrace,
+    sink: &mut dyn Sink,
     budget: &mut ExpansionBudget,
 ) -> Result<()> {
     let mut group = Group::new(format!("group {index}"));
-    if let Some(line) = lines.next_if(|line| line.keyword() == "group")? {
+    if let Some(line) = lines.next_if(|line| line.keyword() == "group") {
+        let line = line.split()?;
         let mut arguments = line.arguments();
         group.name = arguments.optional_operand().map_or(group.name, |word| word.value.to_string());
         arguments.finish()?;
@@ -170,19 +103,22 @@ fn read_group(
         return Err(lines.error(format!("one group too many; the limit is {}", limits::GROUPS)));
     }
     let mut names = Names::new();
-    while let Some(line) = lines.next_if(is_declaration)? {
-        read_declaration(&line, &mut group, &mut names, budget)?;
+    while let Some(line) = lines.next_if(RawLine::is_declaration) {
+        read_declaration(&line.split()?, &mut group, &mut names)?;
     }
-    let mut steps = Steps::new(GroupWriter::new(trace, group), names);
-    while let Some(line) = lines.next_if(is_in_group)? {
+    let mut steps = Steps::new(GroupWriter::new(sink, group), names);
+    while !steps.writer.has_failed()
+        && let Some(line) = lines.next_if(RawLine::is_in_group)
+    {
         if matches!(line.keyword(), "agent" | "memory") {
             return Err(
                 line.error("agents and memories are declared before their group's first step")
             );
-        } else if is_declaration(&line) {
-            read_declaration(&line, steps.writer.group_mut(), &mut steps.names, budget)?;
+        } else if line.is_declaration() {
+            read_declaration(&line.split()?, steps.writer.group_mut(), &mut steps.names)?;
         } else {
-            let statement = Statement::read(line, lines, 0)?;
+            let body = rest_of_block(&line, lines)?;
+            let statement = Statement::read(line.split()?, &mut body.iter(), 0)?;
             let word = &statement.line().words[0];
             let size = statement.size(&steps);
             budget.spend(word, if size > 1 { size } else { 0 }, 0)?;
@@ -194,17 +130,32 @@ fn read_group(
     steps.finish(lines.last).map_err(|problem| lines.error(problem.to_string()))
 }
 
-fn read_declaration(
-    line: &Line,
-    group: &mut Group,
-    names: &mut Names,
-    budget: &mut ExpansionBudget,
-) -> Result<()> {
+fn read_declaration(line: &Line, group: &mut Group, names: &mut Names) -> Result<()> {
     match line.keyword() {
         "source" => declare::source(line, group, names),
-        _ => declare::declare(line, group, names, budget),
+        _ => declare::declare(line, group, names),
     }
 }
+
+/// The lines up to the `end` of a `repeat` block, or as many as its group has. A step has none.
+fn rest_of_block(first: &RawLine, lines: &mut Statements) -> Result<Vec<RawLine>> {
+    let mut body = Vec::new();
+    let mut depth = usize::from(first.keyword() == "repeat");
+    while (1..=limits::NESTING).contains(&depth)
+        && let Some(line) = lines.next_if(RawLine::is_in_group)
+    {
+        if body.len() == limits::BLOCK_LINES {
+            let limit = limits::BLOCK_LINES;
+            return Err(first.error(format!("this block is too long; the limit is {limit} lines")));
+        }
+        depth += usize::from(line.keyword() == "repeat");
+        depth -= usize::from(line.keyword() == "end");
+        body.push(line);
+    }
+    Ok(body)
+}
+
+type Body<'a> = std::slice::Iter<'a, RawLine>;
 
 /// A step, or a `repeat` block of them.
 enum Statement<'a> {
@@ -213,14 +164,14 @@ enum Statement<'a> {
 }
 
 impl<'a> Statement<'a> {
-    fn read(line: Line<'a>, lines: &mut Statements<'a>, depth: usize) -> Result<Self> {
+    fn read(line: Line<'a>, lines: &mut Body<'a>, depth: usize) -> Result<Self> {
         match line.keyword() {
             "repeat" => Self::read_repeat(line, lines, depth),
             "end" => Err(line.error("this `end` closes no `repeat`")),
             "trace" | "header" => {
                 Err(line.error("the version line and then the header come before all else"))
             }
-            _ if is_declaration(&line) => {
+            keyword if DECLARATIONS.contains(&keyword) => {
                 Err(line.error("a declaration cannot stand in a `repeat` block"))
             }
             "" => Err(line.error("expected an agent or a keyword")),
@@ -228,7 +179,7 @@ impl<'a> Statement<'a> {
         }
     }
 
-    fn read_repeat(line: Line<'a>, lines: &mut Statements<'a>, depth: usize) -> Result<Self> {
+    fn read_repeat(line: Line<'a>, lines: &mut Body<'a>, depth: usize) -> Result<Self> {
         if depth == limits::NESTING {
             return Err(line.error(format!(
                 "`repeat` blocks nest too deeply; the limit is {}",
@@ -252,9 +203,8 @@ impl<'a> Statement<'a> {
         arguments.finish()?;
         let mut body = Vec::new();
         loop {
-            let inner = lines
-                .next_if(is_in_group)?
-                .ok_or_else(|| line.error("this `repeat` has no `end`"))?;
+            let inner = lines.next().ok_or_else(|| line.error("this `repeat` has no `end`"))?;
+            let inner = inner.split()?;
             if inner.keyword() == "end" {
                 inner.arguments().finish()?;
                 return Ok(Self::Repeat { line, times, counter, body });
@@ -294,12 +244,17 @@ impl<'a> Statement<'a> {
                 // A long line costs as much to read again as spans do to store.
                 spend(spans.max(line.statement().len() / 16))
             }),
-            Self::Repeat { times, counter, body, .. } => (0..*times).try_for_each(|round| {
-                steps.names.variables.0.push((counter.clone(), round as i128));
-                body.iter().try_for_each(|inner| inner.perform(steps, spend))?;
-                steps.names.variables.0.pop();
+            Self::Repeat { times, counter, body, .. } => {
+                for round in 0..*times {
+                    if body.is_empty() || steps.writer.has_failed() {
+                        break;
+                    }
+                    steps.names.variables.0.push((counter.clone(), round as i128));
+                    body.iter().try_for_each(|inner| inner.perform(steps, spend))?;
+                    steps.names.variables.0.pop();
+                }
                 Ok(())
-            }),
+            }
         }
     }
 }

@@ -41,12 +41,17 @@ const OTHERS: &str = "read write drain sync-lanes fence proxy-fence touch-regist
     converge exchange exit unknown lost running time write-back settle invalidate-cache overrun \
     read-unwritten cannot-start misuse request";
 
+/// How much of its line a site holds.
+const QUOTED_BYTES: usize = 1 << 16;
+
 /// Writes the steps of one group.
 pub struct Steps<'a> {
     pub writer: GroupWriter<'a>,
     pub names: Names,
     /// The site that each line has been given.
     line_sites: FxHashMap<u32, SiteId>,
+    /// The sites that later lines share, by their first words.
+    shared_sites: FxHashMap<String, SiteId>,
     quoted_texts: FxHashMap<String, TextId>,
     /// For each agent, whether its stream so far says how it ends.
     closed: Vec<bool>,
@@ -59,6 +64,7 @@ impl<'a> Steps<'a> {
             writer,
             names,
             line_sites: FxHashMap::default(),
+            shared_sites: FxHashMap::default(),
             quoted_texts: FxHashMap::default(),
             closed,
         }
@@ -102,16 +108,47 @@ impl<'a> Steps<'a> {
         if let Some(&site) = self.line_sites.get(&line.number) {
             return Ok(site);
         }
-        if self.writer.group().sites.len() >= limits::TABLE_ENTRIES - 1 {
-            return Err(
-                line.error(format!("one site too many; the limit is {}", limits::TABLE_ENTRIES))
-            );
+        if label.is_none() && self.line_sites.len() >= limits::LINE_SITES && self.can_share(line) {
+            return self.shared_site(line);
         }
+        let statement = line.statement();
         let site =
-            self.writer.add_site(Site { line: Some(line.number), ..Site::new(line.statement()) });
+            self.add_site(line, &statement[..statement.floor_char_boundary(QUOTED_BYTES)])?;
         self.line_sites.insert(line.number, site);
         label.map_or(Ok(()), |word| self.names.sites.declare(word, &word.value, site))?;
         Ok(site)
+    }
+
+    /// Two stores of one site are judged more mildly than two of different sites. So stores share
+    /// one only if a single thread makes them, each complete before the next.
+    fn can_share(&self, line: &Line) -> bool {
+        let agent = self.names.agents.lookup(line.keyword());
+        let is_one_thread =
+            agent.is_some_and(|it| !self.writer.group().agents[it.index()].independent_lanes);
+        let is_queued = line.words.iter().any(|word| word.key == Some("queue"));
+        let stores = line.words[1..].iter().any(|word| word.bare() == Some("write"));
+        !stores || is_one_thread && !is_queued && line.words[1].bare() == Some("write")
+    }
+
+    fn shared_site(&mut self, line: &Line) -> Result<SiteId> {
+        let words: Vec<_> = line.words.iter().take(3).map_while(Word::bare).collect();
+        let words = words.join(" ");
+        if let Some(&site) = self.shared_sites.get(&words) {
+            return Ok(site);
+        }
+        let site =
+            self.add_site(line, &format!("{words} ... (this line, or a later one like it)"))?;
+        self.shared_sites.insert(words, site);
+        Ok(site)
+    }
+
+    fn add_site(&mut self, line: &Line, text: &str) -> Result<SiteId> {
+        let limit = limits::TABLE_ENTRIES;
+        if self.writer.group().sites.len() >= limit - 1 {
+            let advice = "declare sites and name them with `at=`";
+            return Err(line.error(format!("one site too many; the limit is {limit}, so {advice}")));
+        }
+        Ok(self.writer.add_site(Site { line: Some(line.number), ..Site::new(text) }))
     }
 
     /// A text in quotes, or the name of a declared one.
