@@ -84,6 +84,10 @@ pub struct Conclusions {
 }
 
 impl Conclusions {
+    pub fn is_empty(&self) -> bool {
+        self.findings.is_empty() && self.predictions.is_empty() && self.gaps.is_empty()
+    }
+
     pub fn add(&mut self, finding: Finding) -> Option<usize> {
         if self.is_muted {
             return None;

@@ -57,10 +57,7 @@ impl<'a> Cursor<'a> {
                 limits::DEFINITIONS
             )));
         }
-        let accesses = batch
-            .definitions()
-            .iter()
-            .try_for_each(|access| group.validate_access(self.agent, access));
+        let accesses = group.validate_definitions(self.agent, batch);
         let events = || {
             batch.events().iter().try_for_each(|event| group.validate_event(event, self.defined))
         };

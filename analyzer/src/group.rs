@@ -14,7 +14,7 @@ use trace_formats::Source;
 use crate::cursor::Streams;
 use crate::draft::Names;
 use crate::loss::{self, Survey, Window};
-use crate::races::{self, Race, ReportedRace};
+use crate::races::{self, Method, Race, ReportedRace};
 use crate::replay::{Replay, ReplayHints, ReplayResult};
 use crate::witness::{Answer, Prover};
 use crate::{Analysis, Finding, Gap, Grade, Kind, Options, Role, Severity, merge, when};
@@ -30,12 +30,15 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     };
     let streams =
         Streams { source, index, names: Names { header: source.header(), group: &group } };
-    GroupCheck { streams, options, prover: None, dropped: Vec::new() }.run()
+    let method = if options.screen_first { Method::Screen } else { Method::default() };
+    GroupCheck { streams, options, method, prover: None, dropped: Vec::new() }.run()
 }
 
 struct GroupCheck<'a> {
     streams: Streams<'a>,
     options: Options<'a>,
+    /// What has proved cheapest so far.
+    method: Method,
     /// It reads the group again, so it is made only when it is needed.
     prover: Option<Prover<'a>>,
     /// The races that are [excused](Self::are_excused_by_scope).
@@ -151,14 +154,45 @@ impl<'a> GroupCheck<'a> {
             .collect()
     }
 
-    /// Replays the group, or its windows, until a replay learns nothing new.
+    /// Replays the group, or its windows, and then explains what the screen suspects, if anything.
     fn replay(&mut self, mut hints: ReplayHints, window: Option<&Window>) -> ReplayResult {
+        hints.method = self.method.clone();
+        let mut dependent_locks = BTreeSet::new();
+        loop {
+            let mut result = self.replay_until_settled(hints.clone(), window);
+            let Some(method) = result.next_method.take() else {
+                result.dependent_locks.append(&mut dependent_locks);
+                return result;
+            };
+            match method {
+                // The next replay passes over the bytes from which the screen learnt these.
+                Method::Explain(_) => dependent_locks = result.dependent_locks,
+                _ => self.method = method.clone(),
+            }
+            hints.method = method;
+            hints.has_proxy |= result.has_proxy;
+        }
+    }
+
+    /// Replays by one method, until a replay learns nothing new or gives way to another method.
+    fn replay_until_settled(
+        &mut self,
+        mut hints: ReplayHints,
+        window: Option<&Window>,
+    ) -> ReplayResult {
         let mut replays = 0;
         loop {
             let mut result =
                 Replay::new(self.streams, hints.clone(), window.cloned(), self.options).run();
+            if matches!(result.next_method, Some(Method::Screen | Method::Patterns)) {
+                return result;
+            }
             // Events count towards progress once.
             self.options.progress = None;
+            if result.has_folded && !result.is_clean() {
+                hints.is_unfolded = true;
+                continue;
+            }
             let mut next =
                 ReplayHints { histories: std::mem::take(&mut result.histories), ..hints.clone() };
             next.has_proxy |= result.dropped_too_early;

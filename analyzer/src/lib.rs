@@ -61,6 +61,9 @@ pub struct Options<'a> {
     pub progress: Option<&'a AtomicU64>,
     /// Use the plain per-byte detector and no short cut, which is slow and judges the fast path.
     pub plain: bool,
+    /// Start with the screen, which only long runs get otherwise, so that short tests can judge it.
+    #[doc(hidden)]
+    pub screen_first: bool,
 }
 
 /// Replays every group of a trace.

@@ -292,6 +292,11 @@ impl AgentState {
         counts[category.counter.index()]
     }
 
+    #[inline]
+    pub fn is_drained(&self) -> bool {
+        self.classes.iter().all(|class| class.done[1..].iter().eq(&self.issued[1..]))
+    }
+
     /// Whether a queue's last access is one that nobody has proved complete, or ever can.
     pub fn abandons(&self, counter: IssueCounter) -> bool {
         let is_behind = |class: &Class| class.done[counter.index()] < self.issued[counter.index()];

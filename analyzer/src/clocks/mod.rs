@@ -64,6 +64,10 @@ pub struct HappensBefore {
     /// The narrowest level that covers every agent, and is wider than a domain.
     wide: Level,
     has_proxy_fences: bool,
+    /// Each component that a proxy fence copies, with its copy, for a layout of this width.
+    fence_pairs: (usize, Vec<(Component, Component)>),
+    /// Some category [is abroad](Category::is_abroad).
+    has_abroad: bool,
     /// Some access has reached [`Stage::Out`].
     has_out: bool,
     /// The values in the clocks that flags in global memory hold.
@@ -93,6 +97,8 @@ impl HappensBefore {
             never,
             several_domains: group.agents.windows(2).any(|pair| pair[0].domain != pair[1].domain),
             has_proxy_fences: false,
+            fence_pairs: (0, Vec::new()),
+            has_abroad: false,
             version: 0,
             exhausted: false,
             scratch: Clock::default(),
@@ -191,6 +197,11 @@ impl HappensBefore {
                 .all(|state| matches!(&state.classes[..], [class] if class.knows == *first))
     }
 
+    /// Whether no agent has an access in flight on any queue.
+    pub fn are_all_complete(&self) -> bool {
+        self.states.iter().all(AgentState::is_drained)
+    }
+
     /// Takes agents that [know the same](Self::all_know_the_same) through a barrier, each at its
     /// site.
     #[inline]
@@ -218,6 +229,7 @@ impl HappensBefore {
         if let Some(index) = state.categories.iter().position(|known| *known == category) {
             return index;
         }
+        self.has_abroad |= category.is_abroad;
         state.add_category(&mut self.layout, agent, category);
         if self.has_proxy_fences {
             state.add_fenced_components(&mut self.layout);
@@ -226,13 +238,26 @@ impl HappensBefore {
         self.state(agent).categories.len() - 1
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn drain(&mut self, agent: AgentId, lanes: Lanes, queue: QueueId, pending: u32) {
         let counter = IssueCounter::of(Some(queue));
         let state = &mut self.states[agent.index()];
         if state.acts_as_one(lanes) {
-            return state.drain_as_one(counter, pending);
+            state.drain_as_one(counter, pending);
+        } else {
+            self.drain_by_class(agent, lanes, counter, pending);
         }
+    }
+
+    #[inline(never)]
+    fn drain_by_class(
+        &mut self,
+        agent: AgentId,
+        lanes: Lanes,
+        counter: IssueCounter,
+        pending: u32,
+    ) {
+        let state = self.state(agent);
         let lanes = state.acting(lanes);
         if let Some(target) = state.drain_target(counter, pending, lanes) {
             self.separate(agent, lanes);
@@ -241,6 +266,13 @@ impl HappensBefore {
     }
 
     pub fn sync_lanes(&mut self, agent: AgentId, lanes: Lanes) {
+        let state = &mut self.states[agent.index()];
+        if state.acts_as_one(lanes) {
+            let mut knows = std::mem::take(&mut state.classes[0].knows);
+            state.publish_own(0, &mut knows);
+            state.classes[0].knows = knows;
+            return;
+        }
         let mut shared = std::mem::take(&mut self.scratch);
         shared.clear();
         self.snapshot(agent, lanes, &mut shared);
@@ -315,23 +347,27 @@ impl HappensBefore {
         let lanes = self.select(agent, event.lanes);
         // Nearly every such fence has nothing to leave out, and then the replays cannot differ.
         let mut left_out = Vec::new();
-        if event.promise == Promise::OwnMemory && self.to_the_letter {
+        if event.promise == Promise::OwnMemory && self.to_the_letter && self.has_abroad {
             left_out = self.components_abroad(self.state(agent).place.domain);
             self.has_withheld_order |= !left_out.is_empty();
         }
-        for index in 0..self.state(agent).classes.len() {
-            if self.state(agent).classes[index].lanes & lanes == 0 {
+        if self.fence_pairs.0 != self.layout.width() {
+            let classes = self.states.iter().flat_map(|state| &state.classes);
+            let all = classes.flat_map(|class| &class.components);
+            let pairs = all.filter_map(|it| Some((it.complete, it.fenced?))).collect();
+            self.fence_pairs = (self.layout.width(), pairs);
+        }
+        let state = &mut self.states[agent.index()];
+        for index in 0..state.classes.len() {
+            let class = &mut state.classes[index];
+            if class.lanes & lanes == 0 {
                 continue;
             }
-            let mut knows = std::mem::take(&mut self.state_mut(agent).classes[index].knows);
-            let classes = self.states.iter().flat_map(|state| &state.classes);
-            for components in classes.flat_map(|class| &class.components) {
-                if let Some(fenced) = components.fenced.filter(|_| !left_out.contains(components)) {
-                    knows.raise(fenced, knows.at(components.complete));
+            for &(complete, fenced) in &self.fence_pairs.1 {
+                if left_out.iter().all(|it| it.complete != complete) {
+                    class.knows.raise(fenced, class.knows.at(complete));
                 }
             }
-            let state = self.state_mut(agent);
-            state.classes[index].knows = knows;
             state.fence_own(index, left_out.is_empty());
         }
     }
@@ -388,6 +424,16 @@ impl HappensBefore {
                 .classes_in(lanes)
                 .for_each(|class| state.publish_issued(&self.layout, class, queue, out));
         }
+    }
+
+    /// Adds to `out` what the event publishes of memory, and nothing of what has executed.
+    #[inline]
+    pub fn release_memory(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
+        let mut clock = std::mem::take(&mut self.scratch);
+        clock.clear();
+        self.release_clock(agent, event, &mut clock);
+        out.join_kinds(&self.layout, &clock, |kind| kind != ComponentKind::Execution);
+        self.scratch = clock;
     }
 
     /// Adds to `out` what has executed before the agent's next operation, and no memory.
@@ -498,16 +544,24 @@ impl HappensBefore {
         self.acquire(agent, event, &published);
     }
 
+    /// How many values the clocks of all classes hold.
+    pub fn values(&self) -> usize {
+        self.states.iter().map(|state| state.classes.len()).sum::<usize>() * self.layout.width()
+    }
+
     /// What every lane that may still run knows. An access within it can race with nothing to come.
     pub fn frontier(&self) -> Clock {
         let mut frontier: Clock = (0..self.layout.width()).map(|_| u32::MAX).collect();
+        let mut view = Clock::default();
         for state in self.states.iter().filter(|state| state.live) {
             for (index, class) in state.classes.iter().enumerate() {
-                let mut view = class.knows.clone();
-                // Lanes in lockstep also know what they have completed themselves.
-                if !state.independent {
-                    state.publish(&self.layout, index, &mut view);
+                if state.independent {
+                    frontier.meet(&class.knows);
+                    continue;
                 }
+                // Lanes in lockstep also know what they have completed themselves.
+                view.clear();
+                state.publish(&self.layout, index, &mut view);
                 frontier.meet(&view);
             }
         }
@@ -534,11 +588,9 @@ impl HappensBefore {
 
     #[cold]
     fn fit_clocks(&mut self) {
-        let mut values = 0;
         for class in self.states.iter_mut().flat_map(|state| &mut state.classes) {
             class.knows.widen(&self.layout);
-            values += self.layout.width();
         }
-        self.exhausted |= values > CLOCK_VALUES;
+        self.exhausted |= self.values() > CLOCK_VALUES;
     }
 }

@@ -3,6 +3,7 @@
 //! With an explicit count, any arrivals fill a generation. So every arrival must come after the
 //! whole previous generation in every schedule, or it could have been counted there instead.
 
+use std::hash::Hash;
 use std::rc::Rc;
 
 use trace_formats::{AgentId, Event, Group, ObjectId, Op, SiteId};
@@ -12,6 +13,7 @@ use crate::clocks::{AcquireMode, Published};
 use crate::conclusions::{Goal, Prediction};
 use crate::draft::{Point, counted};
 use crate::fix::Advice;
+use crate::replay::ControlState;
 use crate::{Grade, Kind, Role};
 
 #[derive(Clone, Copy, Debug, Hash)]
@@ -378,6 +380,15 @@ impl Rules for Barrier {
             context.clocks.release(agent, &Event::new(SiteId(0), Op::Exit), published);
         }
         self.step(agent, &Op::Exit, context)
+    }
+
+    fn control_state(&self, control: &mut ControlState) {
+        let state = &self.state;
+        (state.arrivals, state.expected, state.absent, self.previous_was_whole).hash(control);
+        for (participant, result) in state.participants.iter().zip(&self.results) {
+            let has_arrived = participant.arrived == Some(state.generation);
+            (participant.awaited, has_arrived, result.is_some()).hash(control);
+        }
     }
 
     fn generation(&self) -> u32 {

@@ -51,16 +51,21 @@ impl Samples {
 
 #[derive(Debug, Default)]
 pub struct LockOrder {
-    held: FxHashMap<AgentId, Vec<(ObjectId, Point)>>,
+    /// For each agent up to the last that has taken a mutex.
+    held: Vec<Vec<(ObjectId, Point)>>,
     /// The first time that each agent took each mutex.
     takers: Vec<(ObjectId, Point)>,
+    has_taken: FxHashSet<(ObjectId, AgentId)>,
     locks: Samples,
     waits: Samples,
 }
 
 impl LockOrder {
     pub(super) fn take(&mut self, mutex: ObjectId, point: Point, progress: &[u32]) {
-        let held = self.held.entry(point.agent).or_default();
+        if self.held.len() <= point.agent.index() {
+            self.held.resize(point.agent.index() + 1, Vec::new());
+        }
+        let held = &mut self.held[point.agent.index()];
         if !held.is_empty() {
             self.locks.add(Nested {
                 point,
@@ -70,18 +75,14 @@ impl LockOrder {
             });
         }
         held.push((mutex, point));
-        if self.takers.len() < MOST_KEPT
-            && !self
-                .takers
-                .iter()
-                .any(|(known, taker)| (*known, taker.agent) == (mutex, point.agent))
-        {
+        if self.takers.len() < MOST_KEPT && !self.has_taken.contains(&(mutex, point.agent)) {
+            self.has_taken.insert((mutex, point.agent));
             self.takers.push((mutex, point));
         }
     }
 
     pub(super) fn free(&mut self, mutex: ObjectId, agent: AgentId) {
-        self.held.entry(agent).or_default().retain(|(known, _)| *known != mutex);
+        self.held[agent.index()].retain(|(known, _)| *known != mutex);
     }
 
     #[inline]
@@ -98,7 +99,7 @@ impl LockOrder {
 
     /// Notes a wait on something other than a mutex, before it acquires.
     pub fn wait(&mut self, object: ObjectId, point: Point, progress: &[u32]) {
-        if let Some(held) = self.held.get(&point.agent).filter(|held| !held.is_empty()) {
+        if let Some(held) = self.held.get(point.agent.index()).filter(|held| !held.is_empty()) {
             self.waits.add(Nested { point, object, held: held.clone(), progress: progress.into() });
         }
     }

@@ -11,6 +11,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use trace_formats::{ObjectId, SiteId};
 
 use crate::clocks::LocksetId;
@@ -25,6 +26,10 @@ const UNLISTED: LocksetId = LocksetId(u16::MAX);
 pub struct Locksets {
     sets: Vec<Lockset>,
     ids: FxHashMap<Lockset, LocksetId>,
+    /// What each lockset has become on taking a mutex at a site, or with no site on freeing it.
+    changes: FxHashMap<(u16, ObjectId, Option<SiteId>), LocksetId>,
+    /// For each lockset, whether it has a lock and all its locks are known to be `dependent`.
+    depends: Vec<bool>,
     /// The locks that acquire in this replay.
     acquiring: BTreeSet<SiteId>,
     /// The locks whose sections touch what an earlier section wrote, those that acquire included.
@@ -34,7 +39,14 @@ pub struct Locksets {
 impl Locksets {
     pub fn new(acquiring: BTreeSet<SiteId>) -> Self {
         let ids = FxHashMap::from_iter([(Lockset::new(), LocksetId::EMPTY)]);
-        Self { sets: vec![Lockset::new()], ids, dependent: acquiring.clone(), acquiring }
+        Self {
+            sets: vec![Lockset::new()],
+            ids,
+            changes: FxHashMap::default(),
+            depends: vec![false],
+            dependent: acquiring.clone(),
+            acquiring,
+        }
     }
 
     pub fn acquires(&self, lock: SiteId) -> bool {
@@ -42,16 +54,31 @@ impl Locksets {
     }
 
     pub fn with(&mut self, id: LocksetId, mutex: ObjectId, lock: SiteId) -> LocksetId {
-        self.change(id, |set| set.push((mutex, lock)))
+        self.change(id, mutex, Some(lock))
     }
 
     pub fn without(&mut self, id: LocksetId, mutex: ObjectId) -> LocksetId {
-        self.change(id, |set| set.retain(|(held, _)| *held != mutex))
+        self.change(id, mutex, None)
     }
 
-    fn change(&mut self, id: LocksetId, change: impl FnOnce(&mut Lockset)) -> LocksetId {
+    #[inline]
+    fn change(&mut self, id: LocksetId, mutex: ObjectId, lock: Option<SiteId>) -> LocksetId {
+        if let Some(&known) = self.changes.get(&(id.0, mutex, lock)) {
+            return known;
+        }
         let Some(mut set) = self.sets.get(usize::from(id.0)).cloned() else { return UNLISTED };
-        change(&mut set);
+        match lock {
+            Some(lock) => set.push((mutex, lock)),
+            None => set.retain(|(held, _)| *held != mutex),
+        }
+        let changed = self.id_of(set);
+        if changed != UNLISTED {
+            self.changes.insert((id.0, mutex, lock), changed);
+        }
+        changed
+    }
+
+    fn id_of(&mut self, set: Lockset) -> LocksetId {
         if let Some(&id) = self.ids.get(&set) {
             return id;
         }
@@ -59,19 +86,30 @@ impl Locksets {
         if id != UNLISTED {
             self.ids.insert(set.clone(), id);
             self.sets.push(set);
+            self.depends.push(false);
         }
         id
     }
 
-    /// Whether two accesses hold a common mutex.
-    pub fn exclude(&self, a: LocksetId, b: LocksetId) -> bool {
-        a == UNLISTED || b == UNLISTED || self.common_locks(a, b).next().is_some()
+    /// Whether two unordered accesses of one byte hold a common mutex. If the earlier one writes,
+    /// the later one's section then depends on it.
+    pub fn keeps_apart(&mut self, earlier: LocksetId, later: LocksetId, writes: bool) -> bool {
+        if earlier == UNLISTED || later == UNLISTED {
+            return true;
+        }
+        let locks: SmallVec<[_; 2]> = self.common_locks(earlier, later).collect();
+        if writes && !locks.is_empty() {
+            self.dependent.extend(&locks);
+            self.depends[usize::from(later.0)] |= earlier == later;
+        }
+        !locks.is_empty()
     }
 
-    /// Notes that an access under `later` touches what one under `earlier` wrote.
-    pub fn note_dependence(&mut self, earlier: LocksetId, later: LocksetId) {
-        let locks: Vec<_> = self.common_locks(earlier, later).collect();
-        self.dependent.extend(locks);
+    /// Whether two accesses under this lockset are [kept apart](Self::keeps_apart), with no
+    /// dependence left to learn from them.
+    #[inline(always)]
+    pub fn guards_and_depends(&self, id: LocksetId) -> bool {
+        self.depends.get(usize::from(id.0)) == Some(&true)
     }
 
     /// The locks of `later` on mutexes that `earlier` holds too.

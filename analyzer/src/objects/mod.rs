@@ -32,6 +32,7 @@ use crate::conclusions::Conclusions;
 use crate::draft::{Names, Point};
 use crate::fix::Advice;
 use crate::races::Races;
+use crate::replay::ControlState;
 
 /// An event on an object, at its point in its stream.
 #[derive(Clone, Copy, Debug)]
@@ -92,6 +93,10 @@ pub trait Rules {
     /// Counts generations of a barrier at which every agent met, straight after one at which they
     /// did too.
     fn pass(&mut self, _generations: u32) {}
+
+    /// Adds what the hardware keeps of a barrier, with no count of generations. No other object is
+    /// used in a loop that is folded.
+    fn control_state(&self, _state: &mut ControlState) {}
 
     /// The generation or phase that a barrier has open.
     fn generation(&self) -> u32 {

@@ -7,7 +7,7 @@
 use trace_formats::{AgentId, Event, ObjectId, Op};
 
 use super::{Context, Obstacle, Operation, Readiness, Rules};
-use crate::clocks::{Clock, ComponentKind};
+use crate::clocks::Clock;
 use crate::draft::{Names, Point};
 use crate::fix::Advice;
 use crate::{Grade, Kind, Role};
@@ -99,11 +99,7 @@ impl Rules for Mutex {
                 self.taken = Some(point);
             }
             _ if holds => {
-                let mut clock = Clock::default();
-                context.clocks.release_clock(point.agent, event, &mut clock);
-                self.published.join_kinds(&context.clocks.layout, &clock, |kind| {
-                    kind != ComponentKind::Execution
-                });
+                context.clocks.release_memory(point.agent, event, &mut self.published);
                 context.locks.free(self.id, point.agent);
                 if let Some(locksets) = &mut context.races.log.locksets {
                     let held = &mut context.clocks.state_mut(point.agent).now.lockset;

@@ -76,9 +76,10 @@ impl PreparedAccess {
         clocks: &mut HappensBefore,
         agent: AgentId,
         id: u32,
-        access: Access,
+        mut access: Access,
         phase: Option<PhaseComponents>,
     ) -> Self {
+        access.footprint = access.footprint.detached();
         let size = group.memories[access.memory.index()].bytes;
         let segment_of = |(index, span): (usize, &trace_formats::Span)| {
             let start = access.base.wrapping_add(span.offset);

@@ -24,6 +24,8 @@ use crate::clocks::{Clock, HappensBefore};
 
 /// The weight, in index entries and overlaps, that patterns used once may reach before a sweep.
 const FRESH_WEIGHT: usize = 1 << 14;
+/// Before the first sweep it is more, so that the first trip of a loop is not built twice.
+const FIRST_WEIGHT: usize = 1 << 16;
 /// The weight past which every settled pattern goes, however much it is used.
 const MOST_WEIGHT: usize = 1 << 21;
 /// Executions before the first sweep for idle patterns. Each later one waits four times as long.
@@ -85,7 +87,7 @@ impl FastDetector {
             index: Index::default(),
             redundancy: Redundancy::default(),
             weight: 0,
-            sweep_at_weight: FRESH_WEIGHT,
+            sweep_at_weight: FIRST_WEIGHT,
             executions: 0,
             idle_wait: FIRST_IDLE_SWEEP,
         }
@@ -226,7 +228,9 @@ impl FastDetector {
             digests,
             within: false,
         };
-        for link in &mut self.links[index].earlier {
+        let state = clocks.state(pattern.agent);
+        let fails = |link: &&mut Link| !Check::all_pass(&link.checks, state, &self.bases);
+        for link in self.links[index].earlier.iter_mut().filter(fails) {
             link.explain(clocks, log, &self.bases, &self.patterns[link.earlier as usize], &now);
         }
     }
@@ -242,7 +246,9 @@ impl FastDetector {
     ) {
         let pattern = &self.patterns[index];
         let links = &mut self.links[index];
-        if let Some(link) = &mut links.within {
+        if let Some(link) = &mut links.within
+            && !Check::all_pass(&link.checks, clocks.state(pattern.agent), &self.bases)
+        {
             let now = CurrentRun {
                 pattern,
                 copy: pattern.copy,
@@ -403,17 +409,19 @@ impl FastDetector {
             self.executions = 0;
             self.idle_wait = LONGEST_IDLE_WAIT.min(4 * self.idle_wait);
         }
-        let renumbering = (is_crowded || going.contains(&true)).then(|| self.keep(&going));
+        let renumbering =
+            (is_crowded || going.contains(&true)).then(|| self.keep(&going, !is_crowded));
         renumbering.iter().for_each(|renumbering| self.redundancy.renumber(renumbering));
         self.sweep_at_weight = (2 * self.weight + FRESH_WEIGHT).min(MOST_WEIGHT);
         renumbering
     }
 
-    fn keep(&mut self, going: &[bool]) -> Renumbering {
+    fn keep(&mut self, going: &[bool], keeps_links: bool) -> Renumbering {
         debug_assert_eq!(going.len(), self.patterns.len());
         let patterns = std::mem::take(&mut self.patterns);
         let bases = std::mem::take(&mut self.bases);
-        self.links.clear();
+        let links = std::mem::take(&mut self.links);
+        let old_bases: Vec<_> = patterns.iter().map(|pattern| pattern.first_base).collect();
         self.index.clear();
         self.weight = 0;
         let keep = |(mut pattern, &goes): (Pattern, &bool)| {
@@ -426,7 +434,23 @@ impl FastDetector {
                 self.adopt(pattern)
             })
         };
-        patterns.into_iter().zip(going).map(keep).collect()
+        let renumbering: Renumbering = patterns.into_iter().zip(going).map(keep).collect();
+        let follow = |mut link: Link| {
+            let old = link.earlier as usize;
+            let new = renumbering[old]?;
+            link.renumber(new, old_bases[old], self.patterns[new as usize].first_base);
+            Some(link)
+        };
+        for (old, new) in links.into_iter().zip(&renumbering).filter(|_| keeps_links) {
+            let Some(new) = new.map(|new| &mut self.links[new as usize]) else { continue };
+            new.version = old.version;
+            new.within = old.within.and_then(follow);
+            for link in old.earlier.into_iter().filter_map(follow) {
+                self.weight += link.weight();
+                new.add(link);
+            }
+        }
+        renumbering
     }
 
     /// Hands every last execution to a plain detector.

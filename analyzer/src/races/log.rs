@@ -250,13 +250,11 @@ impl<'a> RaceLog<'a> {
     }
 
     /// Whether a common mutex keeps the two apart, in a replay whose clocks leave mutexes out.
-    fn are_mutually_excluded(&mut self, earlier: &Instance, later: &Instance) -> bool {
-        let Some(locksets) = &mut self.locksets else { return false };
-        let are_excluded = locksets.exclude(earlier.moment.lockset, later.moment.lockset);
-        if are_excluded && earlier.prepared.writes() {
-            locksets.note_dependence(earlier.moment.lockset, later.moment.lockset);
-        }
-        are_excluded
+    pub(super) fn are_mutually_excluded(&mut self, earlier: &Instance, later: &Instance) -> bool {
+        self.locksets.as_mut().is_some_and(|locksets| {
+            let writes = earlier.prepared.writes();
+            locksets.keeps_apart(earlier.moment.lockset, later.moment.lockset, writes)
+        })
     }
 
     /// An asynchronous read of bytes that an asynchronous write has replaced does not read the

@@ -9,6 +9,8 @@
 //! |---|---|
 //! | [`rule`], [`values`] | Judge one pair of accesses |
 //! | [`plain`], [`fast`] | Find the pairs: by shadow memory, or by patterns that repeat |
+//! | [`screen`], [`screening`] | Clear most bytes first, where accesses do not repeat |
+//! | [`method`] | Chooses among those |
 //! | [`log`] | Gathers pairs into flaws |
 //! | [`naming`], [`wording`] | Name each flaw and propose its fix |
 //! | [`global`] | Does all of that for global memory, which has a model of its own |
@@ -22,11 +24,14 @@ mod global;
 mod index;
 mod lifetime;
 mod log;
+mod method;
 mod naming;
 mod pattern;
 mod plain;
 mod redundancy;
 mod rule;
+mod screen;
+mod screening;
 mod table;
 mod values;
 mod wording;
@@ -41,10 +46,14 @@ use self::fast::{FastDetector, Novelty};
 pub use self::global::{GlobalRaces, Visit};
 pub use self::lifetime::Lifetimes;
 pub use self::log::{Race, RaceLog};
+use self::method::Meter;
+pub use self::method::Method;
 use self::plain::PlainDetector;
+use self::screen::{Screen, Suspects};
 use self::table::{AccessTable, Definition, Transfer};
 pub use self::wording::{ReportedRace, report};
 use crate::clocks::HappensBefore;
+use crate::cursor::Streams;
 use crate::draft::Names;
 use crate::{Abandonment, Finding, Options};
 
@@ -54,12 +63,20 @@ const LONGEST_RUN: usize = 128;
 enum Detector {
     Fast(FastDetector),
     Plain(PlainDetector),
+    Screen(Screen),
 }
 
 pub struct Races<'a> {
     names: Names<'a>,
+    streams: Streams<'a>,
     tables: Vec<AccessTable>,
     detector: Detector,
+    meter: Meter,
+    may_screen: bool,
+    /// If set, the screen has cleared all other bytes.
+    suspects: Option<Rc<Suspects>>,
+    /// The method that this replay was given up for.
+    successor: Option<Method>,
     pub log: RaceLog<'a>,
     pub global: GlobalRaces<'a>,
     pub lifetimes: Lifetimes,
@@ -75,15 +92,29 @@ pub struct Races<'a> {
 }
 
 impl<'a> Races<'a> {
-    pub fn new(names: Names<'a>, options: &Options) -> Self {
+    pub fn new(
+        streams: Streams<'a>,
+        clocks: &HappensBefore,
+        options: &Options,
+        method: Method,
+    ) -> Self {
+        let names = streams.names;
         Self {
             names,
+            streams,
             tables: names.group.agents.iter().map(|_| AccessTable::default()).collect(),
-            detector: if options.plain {
-                Detector::Plain(PlainDetector::default())
-            } else {
-                Detector::Fast(FastDetector::new())
+            detector: match method {
+                _ if options.plain => Detector::Plain(PlainDetector::default()),
+                Method::Screen => Detector::Screen(Screen::new(names.group, clocks)),
+                _ => Detector::Fast(FastDetector::new()),
             },
+            meter: Meter::default(),
+            may_screen: method == Method::PatternsFirst,
+            suspects: match method {
+                Method::Explain(suspects) => Some(suspects),
+                _ => None,
+            },
+            successor: None,
             log: RaceLog::new(names),
             global: GlobalRaces::new(names, options.plain),
             lifetimes: Lifetimes::default(),
@@ -95,26 +126,46 @@ impl<'a> Races<'a> {
         }
     }
 
+    /// Whether it compares every access with every other, and has found nothing so far.
+    pub fn is_quiet(&self) -> bool {
+        matches!(self.detector, Detector::Fast(_))
+            && self.suspects.is_none()
+            && self.log.races.is_empty()
+            && self.out_of_bounds.is_empty()
+    }
+
     /// Takes the definitions at the head of a batch.
-    pub fn define(&mut self, agent: AgentId, batch: &Batch) {
+    pub fn define(
+        &mut self,
+        clocks: &mut HappensBefore,
+        agent: AgentId,
+        batch: &mut Batch,
+    ) -> Result<(), Abandonment> {
         let table = &mut self.tables[agent.index()];
         if batch.forgets() {
             table.forget();
         }
-        for access in batch.definitions() {
-            let memory = &self.names.group.memories[access.memory.index()];
-            let is_global = memory.window.is_some();
-            table.has_global_access |= is_global;
-            table.has_remote_access |= lifetime::is_remote(self.names.group, agent, memory.owner);
-            if access.async_proxy && !self.has_proxy && !is_global {
+        self.meter.count(self.names.group, batch);
+        let group = self.names.group;
+        let first = table.definitions.len();
+        table.definitions.extend(batch.take_definitions().map(Definition::new));
+        for Definition { access, is_global, is_cleared, .. } in &mut table.definitions[first..] {
+            let memory = &group.memories[access.memory.index()];
+            *is_global = memory.window.is_some();
+            *is_cleared = self.suspects.as_ref().is_some_and(|it| !it.are_touched_by(access));
+            table.has_global_access |= *is_global;
+            table.has_remote_access |= lifetime::is_remote(group, agent, memory.owner);
+            if access.async_proxy && !self.has_proxy && !*is_global {
                 self.has_proxy = true;
                 self.dropped_too_early = self.has_dropped;
             }
-            let mut access = access.clone();
-            // An access that is never proved complete would race with everything after it.
-            access.queue = access.queue.filter(|_| self.names.header.knows.completions);
-            table.definitions.push(Definition { access, is_global, prepared: None, pattern: None });
+            if !self.names.header.knows.completions {
+                // An access that is never proved complete would race with everything after it.
+                access.queue = None;
+            }
         }
+        self.plan(clocks, agent)?;
+        self.weigh_methods(agent)
     }
 
     /// Checks consecutive accesses.
@@ -178,6 +229,9 @@ impl<'a> Races<'a> {
         agent: AgentId,
         ids: &[u32],
     ) -> Result<(), Abandonment> {
+        if matches!(self.detector, Detector::Screen(_)) {
+            return self.screen_run(clocks, agent, ids);
+        }
         for run in ids.chunks(LONGEST_RUN) {
             if !self.run_as_one(clocks, agent, run, ids.len() > LONGEST_RUN)? {
                 run.iter().try_for_each(|&id| self.single(clocks, agent, id, &[]))?;
@@ -197,6 +251,9 @@ impl<'a> Races<'a> {
     ) -> Result<(), Abandonment> {
         if self.tables[agent.index()].is_global(id.0) {
             return self.global_access(clocks, agent, id.0, digests);
+        }
+        if matches!(self.detector, Detector::Screen(_)) {
+            return self.screen_run(clocks, agent, &[id.0]);
         }
         let moment = clocks.state(agent).now;
         self.single(clocks, agent, id.0, digests)?;
@@ -239,6 +296,7 @@ impl<'a> Races<'a> {
         );
         self.lane_accesses += prepared.lane_count(self.names.group);
         match &mut self.detector {
+            Detector::Screen(_) => return self.screen_transfer(clocks, agent, id.0, phase, epoch),
             Detector::Plain(plain) => plain.access(
                 clocks,
                 Some(&mut self.log),
@@ -268,7 +326,7 @@ impl<'a> Races<'a> {
         let table = &mut self.tables[agent.index()];
         let Detector::Fast(fast) = &mut self.detector else { return Ok(false) };
         // The rule about lifetimes needs to see each remote access by itself.
-        if run.len() == 1 || table.has_remote_access {
+        if run.len() == 1 || table.has_remote_access || table.are_cleared(run) {
             return Ok(false);
         }
         if let Some(pattern) = table.pattern_of(run) {
@@ -307,8 +365,11 @@ impl<'a> Races<'a> {
         digests: &[u32],
     ) -> Result<(), Abandonment> {
         let table = &self.tables[agent.index()];
-        let pattern =
-            table.definitions.get(id as usize).ok_or(Abandonment::UndefinedAccess)?.pattern;
+        let definition = table.definitions.get(id as usize).ok_or(Abandonment::UndefinedAccess)?;
+        if definition.is_cleared {
+            return self.pass(clocks, agent, id);
+        }
+        let pattern = definition.pattern;
         let has_remote_access = table.has_remote_access;
         if let (Some(pattern), Detector::Fast(fast)) = (pattern, &mut self.detector) {
             self.lane_accesses +=
@@ -318,17 +379,7 @@ impl<'a> Races<'a> {
             self.tables[agent.index()].definitions[id as usize].pattern =
                 self.first_execution(clocks, vec![prepared], digests);
         }
-        if has_remote_access {
-            let prepared = self.prepared(clocks, agent, id)?;
-            let state = clocks.state_mut(agent);
-            let instance = Instance {
-                prepared: &prepared,
-                epoch: state.issue(prepared.counter, 0),
-                moment: state.now,
-            };
-            self.lifetimes.access(self.names.group, &instance);
-        }
-        Ok(())
+        if has_remote_access { self.note_lifetime(clocks, agent, id) } else { Ok(()) }
     }
 
     /// Checks accesses that are no pattern yet, and returns the pattern if they have become one.
@@ -348,6 +399,7 @@ impl<'a> Races<'a> {
                 fast.drop_redundant(pattern, &mut self.log, &mut self.tables);
                 Some(pattern)
             }
+            Detector::Screen(_) => unreachable!("the screen takes each access by itself"),
             Detector::Plain(plain) => {
                 for prepared in &accesses {
                     let state = clocks.state_mut(prepared.agent);

@@ -328,11 +328,18 @@ impl Link {
         (!link.checks.is_empty()).then_some(link)
     }
 
+    /// Follows its earlier pattern to a new number, and to a new place among the bases.
+    pub fn renumber(&mut self, earlier: u32, old_base: u32, new_base: u32) {
+        self.earlier = earlier;
+        self.checks.iter_mut().for_each(|check| check.base = check.base - old_base + new_base);
+    }
+
     pub fn weight(&self) -> usize {
         4 + self.overlaps.len()
     }
 
     /// Logs the hazards behind failed checks. A key that was seen before only adds to counts.
+    #[inline(never)]
     pub fn explain(
         &mut self,
         clocks: &HappensBefore,
@@ -342,9 +349,6 @@ impl Link {
         now: &CurrentRun,
     ) {
         let state = clocks.state(now.pattern.agent);
-        if self.checks.iter().all(|check| check.passes(state, bases)) {
-            return;
-        }
         let shortfall = |check: &Check| {
             (bases[check.base as usize] + check.rank)
                 .saturating_sub(check.probe.reach(state))

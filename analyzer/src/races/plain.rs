@@ -49,7 +49,7 @@ impl PlainDetector {
     pub fn access(
         &mut self,
         clocks: &HappensBefore,
-        log: Option<&mut RaceLog>,
+        mut log: Option<&mut RaceLog>,
         prepared: &Rc<PreparedAccess>,
         (epoch, moment): (u32, Moment),
         digests: &[u32],
@@ -73,6 +73,17 @@ impl PlainDetector {
                             bytes: address..address + 1,
                         };
                         collisions.push((earlier.execution.clone(), collision));
+                    }
+                }
+                if let Some(log) = log.as_deref_mut().filter(|log| log.locksets.is_some()) {
+                    // One section depends on another even where both store the same value.
+                    let any_value = ShadowCell { stored: cell.stored.unknown(), ..cell.clone() };
+                    for earlier in cells.iter().filter(|it| judge(clocks, it, &any_value).is_some())
+                    {
+                        log.are_mutually_excluded(
+                            &earlier.execution.instance(),
+                            &execution.instance(),
+                        );
                     }
                 }
                 match cells.iter_mut().find(|earlier| supersedes(&cell, earlier)) {

@@ -11,6 +11,7 @@ use trace_formats::Access;
 
 use super::access::{PhaseComponents, PreparedAccess};
 use super::fast::{CopyId, Renumbering};
+use super::screen::Plan;
 
 /// New runs that become patterns at first sight. Most kernels have no more than this. A chunk of a
 /// longer run starts anywhere, so it is never one of them.
@@ -28,9 +29,17 @@ const RUNS_KEPT_APART: usize = 8;
 pub struct Definition {
     pub access: Access,
     pub is_global: bool,
+    /// It touches no byte that the screen suspects.
+    pub is_cleared: bool,
     pub prepared: Option<Rc<PreparedAccess>>,
     /// The pattern that is this access alone.
     pub pattern: Option<u32>,
+}
+
+impl Definition {
+    pub fn new(access: Access) -> Self {
+        Self { access, is_global: false, is_cleared: false, prepared: None, pattern: None }
+    }
 }
 
 /// An access that completes on a phase barrier.
@@ -43,6 +52,8 @@ pub struct Transfer {
 #[derive(Debug, Default)]
 pub struct AccessTable {
     pub definitions: Vec<Definition>,
+    /// For each definition, in a replay with a screen.
+    pub plans: Vec<Plan>,
     pub transfers: FxHashMap<(u32, PhaseComponents), Transfer>,
     /// The runs that are patterns, by their [`sample_key`].
     runs: FxHashMap<u64, (Box<[u32]>, CopyId)>,
@@ -60,6 +71,7 @@ pub struct AccessTable {
 impl AccessTable {
     pub fn forget(&mut self) {
         self.definitions.clear();
+        self.plans.clear();
         self.transfers.clear();
         self.runs.clear();
         self.shapes.clear();
@@ -67,6 +79,10 @@ impl AccessTable {
 
     pub fn is_global(&self, id: u32) -> bool {
         self.has_global_access && self.definitions.get(id as usize).is_some_and(|it| it.is_global)
+    }
+
+    pub fn are_cleared(&self, run: &[u32]) -> bool {
+        run.iter().all(|&id| self.definitions.get(id as usize).is_some_and(|it| it.is_cleared))
     }
 
     /// The pattern that these accesses are, if executing it is all that they need.

@@ -31,6 +31,10 @@ impl Stored {
         Self { lane, start, end, digest, differed_at: 0 }
     }
 
+    pub fn unknown(self) -> Self {
+        Self { digest: 0, ..self }
+    }
+
     /// A digest covers a whole span, so spans of other bytes cannot be compared.
     #[inline]
     fn is_comparable(self, other: Self) -> bool {

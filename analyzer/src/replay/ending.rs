@@ -11,7 +11,7 @@ use crate::draft::Point;
 use crate::fix::Advice;
 use crate::objects::word_drift::{self, Harm};
 use crate::objects::{CounterHistory, Obstacle, Operation, Slip};
-use crate::races::Race;
+use crate::races::{Method, Race};
 use crate::{Coverage, Finding, Gap, Grade, Kind};
 
 /// The result of one replay.
@@ -35,6 +35,11 @@ pub struct ReplayResult {
     /// It ended short of the trace, after a choice that it could have made differently.
     pub is_stuck_after_choice: bool,
     pub dropped_too_early: bool,
+    pub has_proxy: bool,
+    /// It has left out trips that repeat, so it can be believed only if it is clean.
+    pub has_folded: bool,
+    /// If set, its races are not all known, and a replay by this method must follow.
+    pub next_method: Option<Method>,
     pub has_loss: bool,
     /// Some lanes converge, so that a replay in which they keep up could find fewer races.
     pub has_convergence: bool,
@@ -42,6 +47,17 @@ pub struct ReplayResult {
     pub has_withheld_order: bool,
     /// Some operation on a phase barrier had the scope of its domain.
     pub has_narrow_phase_scope: bool,
+}
+
+impl ReplayResult {
+    pub fn is_clean(&self) -> bool {
+        self.findings.is_empty()
+            && self.races.is_empty()
+            && self.predictions.is_empty()
+            && self.gaps.is_empty()
+            && self.damage.is_empty()
+            && !self.is_stuck_after_choice
+    }
 }
 
 impl Replay<'_> {
@@ -132,6 +148,9 @@ impl Replay<'_> {
             has_narrow_phase_scope: context.phase_scopes.is_any_narrow,
             is_stuck_after_choice: is_short && !is_broken && self.scheduler.has_chosen,
             dropped_too_early: context.races.dropped_too_early,
+            has_proxy: context.races.has_proxy,
+            has_folded: self.folder.has_folded,
+            next_method: context.races.next_method(),
         }
     }
 

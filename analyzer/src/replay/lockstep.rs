@@ -39,6 +39,7 @@ impl Replay<'_> {
                 runner.events += 1;
             }
             context.clocks.meet_all(&self.sites);
+            context.races.note_meeting(&context.clocks);
             generations += 1;
         }
         self.scheduler.pass(barrier, generations);
@@ -55,7 +56,11 @@ impl Runner<'_> {
         context: &mut Context,
     ) -> Option<SiteId> {
         loop {
-            match self.cursor.batch.plain_step()? {
+            let Some(step) = self.cursor.batch.plain_step() else {
+                self.run_store(agent, context)?;
+                continue;
+            };
+            match step {
                 Step::Accesses(ids) => {
                     let checked = context.races.run(&mut context.clocks, agent, ids);
                     self.events += ids.len() as u64;
@@ -77,6 +82,15 @@ impl Runner<'_> {
             }
             self.cursor.batch.skip_plain_step();
         }
+    }
+
+    /// Replays the next step if that is a store with digests.
+    #[inline(never)]
+    fn run_store(&mut self, agent: AgentId, context: &mut Context) -> Option<()> {
+        let (id, digests) = self.cursor.batch.next_store()?;
+        self.events += 1;
+        let checked = context.races.store(&mut context.clocks, agent, id, digests);
+        checked.map_err(|cause| context.conclusions.give_up(context.names, agent, cause)).ok()
     }
 }
 

@@ -5,6 +5,7 @@
 mod buffers;
 mod ending;
 mod facts;
+mod fold;
 pub mod hang;
 mod lockstep;
 mod misuse;
@@ -18,6 +19,8 @@ use std::sync::atomic::Ordering;
 use trace_formats::{AgentId, ObjectId, SiteId};
 
 pub use self::ending::ReplayResult;
+pub use self::fold::ControlState;
+use self::fold::Folder;
 use self::runner::{Pause, Runner};
 use self::scheduler::{Scheduler, Turn};
 use crate::clocks::HappensBefore;
@@ -26,7 +29,7 @@ use crate::cursor::{Damage, Streams};
 use crate::draft::Point;
 use crate::loss::Window;
 use crate::objects::{Context, CounterHistory, LockOrder, Locksets, Origins, Pairing, PhaseScopes};
-use crate::races::Races;
+use crate::races::{Method, Races};
 use crate::{Abandonment, Options};
 
 /// Clocks count in 32 bits.
@@ -35,6 +38,9 @@ const MOST_EVENTS: u64 = 1 << 31;
 /// What earlier replays of a group found out, and the next one needs from its start.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReplayHints {
+    pub method: Method,
+    /// Trips that repeat are replayed too. See [`fold`].
+    pub is_unfolded: bool,
     /// The group has accesses in the asynchronous proxy.
     pub has_proxy: bool,
     pub histories: BTreeMap<ObjectId, CounterHistory>,
@@ -64,6 +70,7 @@ pub struct Replay<'a> {
     context: Context<'a>,
     runners: Vec<Runner<'a>>,
     scheduler: Scheduler,
+    folder: Folder,
     /// Set if this replays what survives a loss.
     window: Option<Window>,
     /// Scratch: where each agent meets the others.
@@ -95,10 +102,13 @@ impl<'a> Replay<'a> {
             end: None,
             events: 0,
         };
-        let mut races = Races::new(names, &options);
-        races.has_proxy = hints.has_proxy;
+        let follows_a_plan =
+            hints.script.is_some() || !hints.histories.is_empty() || window.is_some();
+        let folder = Folder::new(!hints.is_unfolded && !options.plain && !follows_a_plan);
         let mut clocks = HappensBefore::new(names.group);
         clocks.to_the_letter = hints.to_the_letter;
+        let mut races = Races::new(streams, &clocks, &options, hints.method);
+        races.has_proxy = hints.has_proxy;
         races.log.locksets = hints.acquiring_locks.map(Locksets::new);
         Self {
             context: Context {
@@ -117,6 +127,7 @@ impl<'a> Replay<'a> {
                 hints.script.unwrap_or_default(),
                 hints.histories,
             ),
+            folder,
             window,
             sites: Vec::new(),
             has_loss: false,
@@ -132,6 +143,12 @@ impl<'a> Replay<'a> {
     pub fn run(mut self) -> ReplayResult {
         self.enter_windows();
         while !self.context.conclusions.has_given_up {
+            if self.folder.countdown > 0 {
+                self.folder.countdown -= 1;
+                if self.folder.countdown == 0 {
+                    self.seek_fold();
+                }
+            }
             let Some((agent, turn)) = self.scheduler.next().or_else(|| self.force()) else { break };
             if let Err(Damage(problem)) = self.advance(agent, turn) {
                 self.damage.push(problem);
@@ -146,6 +163,7 @@ impl<'a> Replay<'a> {
     /// is named.
     #[cold]
     fn force(&mut self) -> Option<(AgentId, Turn)> {
+        self.folder.interrupt();
         let has_gap = |runner: &Runner| {
             matches!(runner.end, Some(End::Broken | End::Stopped)) && runner.stuck.is_empty()
         };
@@ -192,11 +210,15 @@ impl<'a> Replay<'a> {
     #[cold]
     fn refill(&mut self, agent: AgentId) -> Result<(), Damage> {
         self.report_progress();
+        self.folder.interrupt();
         let runner = &mut self.runners[agent.index()];
         if runner.events > MOST_EVENTS {
             self.context.conclusions.give_up(self.context.names, agent, Abandonment::TooManyEvents);
         } else if runner.cursor.refill()? {
-            self.context.races.define(agent, &runner.cursor.batch);
+            let Context { races, clocks, .. } = &mut self.context;
+            if let Err(cause) = races.define(clocks, agent, &mut runner.cursor.batch) {
+                self.context.conclusions.give_up(self.context.names, agent, cause);
+            }
         } else {
             self.end(agent, End::Stopped);
         }
@@ -211,6 +233,7 @@ impl<'a> Replay<'a> {
     }
 
     fn end(&mut self, agent: AgentId, end: End) {
+        self.folder.interrupt();
         self.runners[agent.index()].end = Some(end);
         self.context.clocks.state_mut(agent).live = false;
     }

@@ -5,9 +5,11 @@
 //! the protocol tests pass, all such orders give the same clocks.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::hash::Hash;
 
 use trace_formats::{AgentId, Group, Object, ObjectId, ObjectKind, Op};
 
+use super::ControlState;
 use crate::Gap;
 use crate::objects::{self, Context, CounterHistory, Operation, Readiness, Rules, State};
 
@@ -24,7 +26,7 @@ pub struct Pending {
 }
 
 /// How hard the scheduler pushes an agent's pending operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Turn {
     /// It goes if that takes no choice away.
     Free,
@@ -235,6 +237,34 @@ impl Scheduler {
     /// Tells a barrier of generations that every agent has passed without it.
     pub fn pass(&mut self, barrier: ObjectId, generations: u32) {
         self.slots[barrier.index()].rules.iter_mut().for_each(|rules| rules.pass(generations));
+    }
+
+    pub fn next_tickets(&self) -> impl Iterator<Item = u32> {
+        self.slots.iter().map(|slot| slot.next_ticket)
+    }
+
+    pub fn turns_until(&self, object: ObjectId, ticket: u32) -> u32 {
+        ticket.wrapping_sub(self.slots[object.index()].next_ticket)
+    }
+
+    /// Moves past operations that were [folded](super::fold), given by the number of their object.
+    pub fn skip_tickets(&mut self, skipped: impl Fn(usize) -> u32) {
+        for (object, slot) in self.slots.iter_mut().enumerate() {
+            let waiting = slot.waiters.iter_mut().filter_map(|(_, ticket)| ticket.as_mut());
+            for ticket in waiting.chain([&mut slot.next_ticket]) {
+                *ticket = ticket.wrapping_add(skipped(object));
+            }
+        }
+    }
+
+    /// Adds all that its choices depend on, apart from the pending operations.
+    pub fn control_state(&self, state: &mut ControlState) {
+        (&self.ready, &self.offers, self.streak).hash(state);
+        for slot in &self.slots {
+            (slot.rules.is_some(), &slot.meeting, slot.waiters.len()).hash(state);
+            slot.waiters.iter().for_each(|(agent, _)| agent.hash(state));
+            slot.rules.iter().for_each(|rules| rules.control_state(state));
+        }
     }
 
     /// Tells the barriers that an agent has exited.

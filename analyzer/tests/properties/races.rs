@@ -1,4 +1,4 @@
-//! The fast detector, the plain one and a model with no clocks find the same bytes.
+//! The fast detector, the screen, the plain detector and a model with no clocks find the same bytes.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use fastrand::Rng;
 use trace_analyzer::{Analysis, Kind, Options, analyze};
 use trace_formats::*;
 
+use crate::Detector::{self, Fast, Plain, Screen};
 use crate::sets::{Knowledge, Sets};
 
 const LANES: u8 = 4;
@@ -218,9 +219,8 @@ impl Shape {
 }
 
 /// The bytes that race, and those that lack a proxy fence.
-fn bytes_at_fault(trace: &MemoryTrace, plain: bool) -> [BTreeSet<u64>; 2] {
-    let mut options = Options::default();
-    options.plain = plain;
+fn bytes_at_fault(trace: &MemoryTrace, detector: Detector) -> [BTreeSet<u64>; 2] {
+    let options = detector.options();
     let Analysis { mut findings, incomplete, .. } = analyze(trace, &options);
     findings.retain(|finding| finding.kind != Kind::AccessAfterExit);
     assert_eq!(incomplete, Vec::<String>::new());
@@ -253,8 +253,9 @@ fn loops_agree_with_sets_of_accesses() {
         let trace = shape.trace(&actions, Some(&mut sets));
         *if sets.racy.is_empty() { &mut clean } else { &mut racy } += 1;
         let expected = faults([sets.racy, sets.unfenced]);
-        assert_eq!(faults(bytes_at_fault(&trace, true)), expected, "plain, seed {seed}");
-        assert_eq!(faults(bytes_at_fault(&trace, false)), expected, "fast, seed {seed}");
+        assert_eq!(faults(bytes_at_fault(&trace, Plain)), expected, "plain, seed {seed}");
+        assert_eq!(faults(bytes_at_fault(&trace, Fast)), expected, "fast, seed {seed}");
+        assert_eq!(faults(bytes_at_fault(&trace, Screen)), expected, "screen, seed {seed}");
     }
     assert!(racy > clean / 5 && clean > racy / 5, "{racy} racy and {clean} clean programs");
 }
@@ -275,9 +276,10 @@ fn long_irregular_runs_agree_with_the_plain_detector() {
         let late = Shape { proxies: seed % 2 == 0, ..shape };
         actions.extend((0..100).flat_map(|_| late.action(rng)));
         let trace = late.trace(&actions, None);
-        let expected = faults(bytes_at_fault(&trace, true));
+        let expected = faults(bytes_at_fault(&trace, Plain));
         assert!(!expected[0].is_empty(), "seed {seed}");
-        assert_eq!(faults(bytes_at_fault(&trace, false)), expected, "seed {seed}");
+        assert_eq!(faults(bytes_at_fault(&trace, Fast)), expected, "seed {seed}");
+        assert_eq!(faults(bytes_at_fault(&trace, Screen)), expected, "screen, seed {seed}");
     }
 }
 
@@ -299,7 +301,7 @@ fn a_race_is_found_after_the_plain_detector_has_taken_over() {
         Access::new(SiteId(0), AccessKind::Write, MemoryId(0), 2047, Footprint::range(0, 2));
     let actions: Vec<_> = reads.chain([Action::Access(1, write, None)]).collect();
     assert_eq!(
-        bytes_at_fault(&shape.trace(&actions, None), false),
+        bytes_at_fault(&shape.trace(&actions, None), Fast),
         [BTreeSet::from([2047]), BTreeSet::new()]
     );
 }

@@ -14,6 +14,8 @@
 mod state;
 mod wording;
 
+use std::hash::Hash;
+
 use trace_formats::{AgentId, Event, ObjectId, Op, Scope};
 
 pub use self::state::{State, is_odd};
@@ -22,6 +24,7 @@ use super::{Context, Latest, Obstacle, Operation, Readiness, Rules};
 use crate::clocks::{ComponentKind, HappensBefore, Published};
 use crate::draft::Point;
 use crate::races::PhaseComponents;
+use crate::replay::ControlState;
 
 /// How a replay reads the scopes of operations on phase barriers.
 #[derive(Clone, Copy, Debug)]
@@ -276,6 +279,11 @@ impl Rules for PhaseBarrier {
             return false;
         }
         self.arrive(operation, context)
+    }
+
+    fn control_state(&self, control: &mut ControlState) {
+        let completed = self.state.completed;
+        (State { completed: completed % 2, ..self.state }, completed == 0).hash(control);
     }
 
     fn generation(&self) -> u32 {
