@@ -1,10 +1,13 @@
-//! The benchmark: generates its workloads, and times the analyzer beside the plain per-byte
-//! detector and beside decoding alone. `cargo bench --bench speed -- WORD` runs the rows whose name
-//! has that word.
+//! The benchmark: generates its workloads, and times the analyzer beside ThreadSanitizer, the
+//! plain per-byte detector and decoding alone. `cargo bench --bench speed -- WORD` runs the rows
+//! whose name has that word.
 
+#[path = "../long_run/cost.rs"]
+mod cost;
 mod growth;
 mod kernels;
 mod measure;
+mod sanitizer;
 mod workloads;
 
 use std::path::{Path, PathBuf};
@@ -46,6 +49,7 @@ fn main() {
         path: folder.path().join("run.trace.zst"),
         filter: arguments.into_iter().find(|word| !word.starts_with('-')),
     };
+    sanitizer::rows(&|name| bench.wants(name));
     bench.rates();
     bench.simulators();
     bench.scaling();
