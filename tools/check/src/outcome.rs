@@ -128,6 +128,8 @@ pub struct Outcome {
     pub redundancy: Option<Redundancy>,
     /// What its runs have cost, in instructions.
     pub(crate) cost: u64,
+    /// The groups of a kernel that ran alone.
+    pub(crate) groups_run: Vec<u64>,
     /// Some run was given up at the step limit.
     #[doc(hidden)]
     pub step_limit_reached: bool,

@@ -109,6 +109,7 @@ impl<'a> Search<'a> {
                 self.order_dependent.push((result.group, result.found.coverage.schedules));
             }
             self.found.coverage.groups += 1;
+            self.found.groups_run.push(result.group);
             self.costliest_group = self.costliest_group.max(result.cost);
             cost += self.absorb(result);
         }

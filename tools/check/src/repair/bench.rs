@@ -149,10 +149,21 @@ impl Bench<'_> {
     pub fn time(&self, loaded: &Loaded) -> Option<Timed> {
         let mut all = Timed::default();
         for (subject, kernel) in self.subjects.iter().zip(&loaded.kernels) {
-            let steps = all.add(kernel, self.group_of(subject, kernel)?, self.options, loaded)?;
-            self.spend(RUN_OVERHEAD + 2 * steps);
+            self.add_time(&mut all, loaded, kernel, self.group_of(subject, kernel)?)?;
         }
         Some(all)
+    }
+
+    fn add_time(
+        &self,
+        sum: &mut Timed,
+        loaded: &Loaded,
+        kernel: &Kernel,
+        group: u64,
+    ) -> Option<()> {
+        let steps = sum.add(kernel, group, self.options, loaded)?;
+        self.spend(RUN_OVERHEAD + 2 * steps);
+        Some(())
     }
 
     fn group_of(&self, subject: &Subject, kernel: &Kernel) -> Option<u64> {
@@ -206,6 +217,32 @@ impl Bench<'_> {
     fn converges(&self, loaded: &Loaded) -> bool {
         !loaded.patch.iter().any(Timed::is_for_all)
             || self.time(loaded).is_some_and(|timed| timed.converges)
+    }
+
+    /// The same for the other groups, since an index or a bound may part the warps of only some:
+    /// for all that the check of `whole` ran, or else for the first groups.
+    pub fn converges_elsewhere(&self, whole: &Trial, in_all: bool) -> bool {
+        let Trial { loaded, outcomes, .. } = whole;
+        let converges = |((subject, kernel), outcome): ((&Subject, &Kernel), &Outcome)| {
+            let groups = match in_all {
+                true => outcome.groups_run.clone(),
+                false => self.options.first_groups(kernel).unwrap_or_default(),
+            };
+            let done = self.group_of(subject, kernel);
+            groups.into_iter().filter(|&group| Some(group) != done).all(|group| {
+                let mut timed = Timed::default();
+                self.add_time(&mut timed, loaded, kernel, group).is_some() && timed.converges
+            })
+        };
+        !loaded.patch.iter().any(Timed::is_for_all)
+            || self.subjects.iter().zip(&loaded.kernels).zip(outcomes).all(converges)
+    }
+
+    /// Whether a run of it stops at more instructions than the input's did.
+    pub fn stops_anew(&self, trial: &Trial) -> bool {
+        let stops =
+            |it: &Outcome| it.gaps.iter().filter(|gap| matches!(gap, Gap::Stopped { .. })).count();
+        self.subjects.iter().zip(&trial.outcomes).any(|(old, new)| stops(new) > stops(old.outcome))
     }
 
     /// Added order leaves a race-free run of the input, whose values are right by definition. Any

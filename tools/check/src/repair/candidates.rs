@@ -172,18 +172,12 @@ impl<'a> Proposer<'a> {
     /// Whether nothing that `line` would pass on its way down to `place` may write what it names,
     /// or names what it may write. Values that no run knows could not show that.
     fn keeps_its_operands(&self, line: u32, place: u32) -> bool {
-        let written = |it: &Instruction| {
-            let first = it.operands.first().filter(|first| !first.starts_with('['));
-            let count = it.operands.iter().position(|it| it.ends_with('}')).unwrap_or(0) + 1;
-            let count = if first.is_some_and(|it| it.starts_with('{')) { count } else { 1 };
-            first.map_or_else(Vec::new, |_| Instruction::names(&it.operands[..count]))
-        };
         self.listing.on(line).all(|moved| {
-            let named = Instruction::names(&[&moved.operands[..], moved.guard.as_slice()].concat());
+            let named = moved.named();
             self.listing.within(line + 1..place).all(|passed| {
                 let passed_names = Instruction::names(&passed.operands);
-                written(&passed).iter().all(|it| !named.contains(it))
-                    && written(&moved).iter().all(|it| !passed_names.contains(it))
+                passed.outputs().iter().all(|it| !named.contains(it))
+                    && moved.outputs().iter().all(|it| !passed_names.contains(it))
             })
         })
     }

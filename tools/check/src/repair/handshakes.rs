@@ -4,6 +4,7 @@ use trace_analyzer::{Edit, Kind, Quantity, Role};
 
 use super::flaw::Flaw;
 use super::listing::{Instruction, Listing, number};
+use super::mbarriers;
 use super::patch::{Change, Sort};
 use super::spelling::SPLIT_BARRIERS;
 
@@ -172,15 +173,15 @@ pub fn other_halves(listing: &Listing, flaw: Flaw) -> Choices {
         let halves = Vec::from_iter(halves.filter(|it| it.is(&[arrive, wait])));
         for (index, half) in halves.iter().enumerate() {
             let is = |index: usize, opcode| halves.get(index).is_some_and(|it| it.is(&[opcode]));
-            let (place, opcode) = match half.is(&[arrive]) {
-                true if !is(index + 1, wait) => (listing.behind(half.line), wait),
+            let (place, sort, opcode) = match half.is(&[arrive]) {
+                true if !is(index + 1, wait) => (listing.behind(half.line), Sort::Await, wait),
                 false if !is(index.wrapping_sub(1), arrive) => {
-                    (listing.ahead_of(half.line), arrive)
+                    (listing.ahead_of(half.line), Sort::Arrival, arrive)
                 }
                 _ => continue,
             };
             let text = format!("{opcode} {}", half.operands.join(", "));
-            choices.push(vec![Change::insert(place, Sort::Arrival, text.trim_end())]);
+            choices.push(vec![Change::insert(place, sort, text.trim_end())]);
         }
     }
     choices
@@ -200,9 +201,8 @@ fn uncounted_copies(listing: &Listing, flaw: Flaw) -> Choices {
 /// Makes an arrival that releases the operands of a `tcgen05.mma` wait for that product.
 fn commits(listing: &Listing, flaw: Flaw) -> Choices {
     let product = listing.within(flaw.lines().into_iter()).find(|it| it.is(&["tcgen05.mma"]));
-    let group = product.and_then(|it| it.opcode.split('.').find(|it| it.starts_with("cta_group")));
     let release = flaw.finding.sites.iter().find(|it| it.part == Role::Barrier);
-    let Some((group, line)) = group.zip(release.and_then(|it| flaw.line(&it.site))) else {
+    let Some((product, line)) = product.zip(release.and_then(|it| flaw.line(&it.site))) else {
         return Vec::new();
     };
     let commit = |arrival: Instruction| {
@@ -210,8 +210,7 @@ fn commits(listing: &Listing, flaw: Flaw) -> Choices {
             .operands
             .get(1)
             .filter(|_| arrival.is(&["mbarrier.arrive.s", "mbarrier.arrive.r"]))?;
-        let text =
-            format!("tcgen05.commit.{group}.mbarrier::arrive::one.shared::cluster.b64 {address}");
+        let text = mbarriers::commit(&product, address)?;
         Some(vec![Change::rewrite(&arrival, Sort::Correction, text)])
     };
     listing.on(line).filter_map(commit).collect()

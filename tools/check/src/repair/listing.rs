@@ -53,6 +53,23 @@ impl<'t> Instruction<'t> {
         format!("{} {}", self.opcode, operands.join(", "))
     }
 
+    /// The names that it may write: those of its first operand, unless that is an address.
+    pub fn outputs(&self) -> Vec<String> {
+        match self.operands.first() {
+            Some(first) if first.starts_with('{') => {
+                let last = self.operands.iter().position(|it| it.ends_with('}')).unwrap_or(0);
+                Self::names(&self.operands[..=last])
+            }
+            Some(first) if !first.starts_with('[') => Self::names(&[first]),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The names in its guard and its operands.
+    pub fn named(&self) -> Vec<String> {
+        Self::names(&[&self.operands[..], self.guard.as_slice()].concat())
+    }
+
     /// The names among its operands. A range of AMD registers gives each of them.
     pub fn names(operands: &[&str]) -> Vec<String> {
         let is_part = |it: char| it.is_alphanumeric() || "%_$:[".contains(it);
@@ -81,6 +98,12 @@ impl<'t> Listing<'t> {
 
     pub fn is_ptx(&self) -> bool {
         self.language == Language::Ptx
+    }
+
+    /// The number of a PTX file's target: 90 for `sm_90a`.
+    pub fn target(&self) -> Option<u32> {
+        let directive = self.lines.iter().find_map(|it| it.trim_start().strip_prefix(".target"))?;
+        directive.split_once("sm_")?.1.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
     }
 
     pub fn count(&self) -> u32 {

@@ -11,9 +11,12 @@ mod candidates;
 mod flaw;
 mod handshakes;
 mod listing;
+mod mbarriers;
+mod missing;
 mod patch;
 mod places;
 mod redundant;
+mod registers;
 mod result;
 mod search;
 mod spelling;
@@ -166,8 +169,9 @@ fn search(bench: &Bench, is_thorough: bool) -> Conclusion {
         let vocabulary = &bench.subjects[0].outcome.header.vocabulary;
         !candidates::of(bench.listing, vocabulary, *flaw).is_empty()
     };
-    let is_hopeless =
-        !flaws.iter().any(has_candidates) || outcomes.clone().any(|it| it.step_limit_reached);
+    let may_lack_a_handshake = is_thorough && bench.listing.is_ptx() && !flaws.is_empty();
+    let is_hopeless = !(may_lack_a_handshake || flaws.iter().any(has_candidates))
+        || outcomes.clone().any(|it| it.step_limit_reached);
     let input = (!is_hopeless).then(|| bench.attempt(&[], Depth::Glance)).flatten();
     let Some(input) = input else { return conclusion };
     let mut search = Search::new(bench, &input, is_thorough);

@@ -8,6 +8,8 @@ use super::listing::{Instruction, Listing};
 /// What a change is. Those at one place go there in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Sort {
+    /// A register that another change needs, with its first value.
+    Declaration,
     /// A lower count in a wait.
     Tightening,
     /// A wider scope or a stronger order.
@@ -17,8 +19,12 @@ pub enum Sort {
     WaitStates,
     Wait,
     Fence,
-    /// The missing half of a handshake.
+    /// The missing arrival of a handshake.
     Arrival,
+    /// The missing wait of a split barrier.
+    Await,
+    /// A loop that waits for a phase of an mbarrier.
+    PhaseWait,
     LaneBarrier,
     Barrier,
     GroupBarrier,
@@ -30,9 +36,9 @@ impl Sort {
     /// Of two repairs the lighter wins, whatever their modelled times.
     pub fn weight(self) -> u32 {
         match self {
-            Self::Tightening | Self::Strengthening | Self::Correction => 1,
+            Self::Declaration | Self::Tightening | Self::Strengthening | Self::Correction => 1,
             Self::WaitStates | Self::Wait => 2,
-            Self::Fence | Self::Arrival | Self::Move => 3,
+            Self::Fence | Self::Arrival | Self::Await | Self::PhaseWait | Self::Move => 3,
             Self::LaneBarrier => 4,
             Self::Barrier => 6,
             Self::Removal => 8,
@@ -48,7 +54,8 @@ impl Sort {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Action {
-    /// Instructions, with `; ` between them, go before the line.
+    /// Instructions, with `; ` between them, go before the line. In PTX they may stand in braces,
+    /// with registers and labels of their own.
     Insert(String),
     /// A part of the line gives way to another.
     Replace(String, String),
@@ -103,6 +110,15 @@ impl Display for Change {
         let line = self.line;
         let tidy = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
         match &self.action {
+            // The diff shows how its operands are worked out.
+            Action::Insert(text) if text.starts_with('{') => {
+                let mut statements = text.split("; ");
+                let main = statements.find(|it| it.contains("mbarrier")).unwrap_or(text);
+                match main.split_once(": ") {
+                    Some((_, poll)) => write!(f, "add a loop on `{poll}` before line {line}"),
+                    None => write!(f, "add `{main}` before line {line}"),
+                }
+            }
             Action::Insert(text) => write!(f, "add `{}` before line {line}", tidy(text)),
             Action::Replace(old, new) => {
                 write!(f, "change `{}` to `{}` on line {line}", tidy(old), tidy(new))
@@ -152,7 +168,9 @@ impl Edited {
                 match &change.action {
                     Action::Insert(text) => {
                         for instruction in text.split("; ") {
-                            edited.push(&new_line(listing, line, instruction), line, Some(index));
+                            for new in new_lines(listing, line, instruction).split_inclusive('\n') {
+                                edited.push(new, line, Some(index));
+                            }
                         }
                     }
                     &Action::Bring(moved) => edited.push(&rewritten(moved), moved, None),
@@ -178,12 +196,16 @@ impl Edited {
     }
 }
 
-/// `instruction`, indented like the code at `place`.
-fn new_line(listing: &Listing, place: u32, instruction: &str) -> String {
+/// `instruction`, indented like the code at `place`. A brace has a line of its own.
+fn new_lines(listing: &Listing, place: u32, instruction: &str) -> String {
     let near = listing.within((place..=listing.count()).chain((1..place).rev())).next();
     let model = listing.line(near.map_or(place, |it| it.line));
     let indent = &model[..model.len() - model.trim_start_matches([' ', '\t']).len()];
-    format!("{indent}{instruction}{}\n", if listing.is_ptx() { ";" } else { "" })
+    match instruction.strip_prefix("{ ") {
+        Some(first) => format!("{indent}{{\n{indent}{first};\n"),
+        None if instruction == "}" || !listing.is_ptx() => format!("{indent}{instruction}\n"),
+        None => format!("{indent}{instruction};\n"),
+    }
 }
 
 #[cfg(test)]

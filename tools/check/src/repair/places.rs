@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::listing::Listing;
+use super::listing::{Instruction, Listing};
 use super::spelling::BLOCK_BARRIERS;
 
 /// How many ends of basic blocks are taken on each side, and how many ends of runs of accesses.
@@ -53,9 +53,64 @@ fn around(listing: &Listing, line: u32) -> Vec<u32> {
     }
 }
 
+/// The places beside a line of PTX that accesses or synchronises, or where threads part or join.
+pub fn stops_at(listing: &Listing, line: u32) -> Vec<u32> {
+    let matters = |it: Instruction| {
+        it.is(&["bar", "mbarrier", "fence", "cp.", "wgmma", "tcgen05", "setmaxnreg", "ret", "exit"])
+            || it.is(&["st.", "ld.shared", "ldmatrix", "stmatrix", "atom", "red.", "bra", "brx"])
+    };
+    match listing.is_label(line) || listing.on(line).any(matters) {
+        true => vec![listing.ahead_of(line), listing.behind(line)],
+        false => Vec::new(),
+    }
+}
+
+/// The place behind `line`, and the next few stops. A run of like accesses is not parted.
+pub fn following(listing: &Listing, line: u32) -> Vec<u32> {
+    let opcode = |line| listing.on(line).next().map(|it| it.opcode);
+    let stops = (line + 1..=*listing.function(line).end()).map(|it| (it, stops_at(listing, it)));
+    let stops = Vec::from_iter(stops.filter(|(_, it)| !it.is_empty()).take(8 * NEAREST));
+    let runs = stops.chunk_by(|a, b| opcode(a.0).is_some() && opcode(a.0) == opcode(b.0));
+    let ends = runs.flat_map(|run| [run[0].1[0], run[run.len() - 1].1[1]]);
+    let mut places = in_turn(&[[listing.behind(line)].into_iter().chain(ends).collect()]);
+    places.truncate(3 * NEAREST);
+    places
+}
+
+/// The place ahead of the loop that polls on `line`.
+pub fn ahead_of_loop(listing: &Listing, line: u32) -> u32 {
+    let mut above = (*listing.function(line).start()..line).rev();
+    listing.ahead_of(above.find(|&it| listing.is_label(it)).unwrap_or(line))
+}
+
+/// The place ahead of each run of like accesses.
+pub fn ahead_of_runs(listing: &Listing, racing: &BTreeSet<u32>) -> Vec<u32> {
+    runs(listing, racing).iter().map(|run| listing.ahead_of(run[0])).collect()
+}
+
+/// The first place of each list, then the second of each, and so on, with none twice.
+pub fn in_turn(lists: &[Vec<u32>]) -> Vec<u32> {
+    let longest = lists.iter().map(Vec::len).max().unwrap_or(0);
+    let all = (0..longest).flat_map(|index| lists.iter().filter_map(move |it| it.get(index)));
+    let mut seen = BTreeSet::new();
+    all.copied().filter(|&place| seen.insert(place)).collect()
+}
+
 /// The places around each run of like accesses, such as the loads of an unrolled loop. Those
 /// nearest to `line` come first.
 fn ends_of_runs(listing: &Listing, racing: &BTreeSet<u32>, line: u32) -> Vec<u32> {
+    let mut runs = runs(listing, racing);
+    runs.sort_by_key(|run| run.iter().map(|it| it.abs_diff(line)).min());
+    let ends = |run: &Vec<u32>| [listing.ahead_of(run[0]), listing.behind(run[run.len() - 1])];
+    let mut places = Vec::from_iter(runs.iter().flat_map(ends));
+    // Ahead of the nearest run and behind the next lie the two places that part them whole.
+    if places.len() > 3 {
+        places.swap(1, 3);
+    }
+    places
+}
+
+fn runs(listing: &Listing, racing: &BTreeSet<u32>) -> Vec<Vec<u32>> {
     let family = |line: &u32| {
         let opcode = listing.on(*line).next().map_or("", |it| it.opcode);
         let stem = opcode.split(['.', '_']).take(if listing.is_ptx() { 1 } else { 2 });
@@ -64,13 +119,5 @@ fn ends_of_runs(listing: &Listing, racing: &BTreeSet<u32>, line: u32) -> Vec<u32
         )
     };
     let lines = Vec::from_iter(racing.iter().copied());
-    let mut runs = Vec::from_iter(lines.chunk_by(|a, b| family(a) == family(b)));
-    runs.sort_by_key(|run| run.iter().map(|it| it.abs_diff(line)).min());
-    let ends = |run: &&[u32]| [listing.ahead_of(run[0]), listing.behind(run[run.len() - 1])];
-    let mut places = Vec::from_iter(runs.iter().flat_map(ends));
-    // Ahead of the nearest run and behind the next lie the two places that part them whole.
-    if places.len() > 3 {
-        places.swap(1, 3);
-    }
-    places
+    lines.chunk_by(|a, b| family(a) == family(b)).map(Vec::from).collect()
 }

@@ -3,6 +3,9 @@
 //! The search is best first. A node is a patch with what a quick check of it has found, and its
 //! children add one candidate for one of those findings. Only a patch in which the quick check
 //! finds nothing gets the whole check.
+//!
+//! Where that gives nothing or a heavy patch, a thorough search tries the sides of handshakes that
+//! may be [missing], each alone.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -13,7 +16,7 @@ use super::bench::{Bench, Depth, Trial};
 use super::candidates::{self, Candidate};
 use super::flaw::{Flaw, Key};
 use super::patch::{Change, Sort, weight};
-use super::spelling;
+use super::{missing, spelling};
 
 /// The findings of a node whose candidates are tried.
 const FLAWS_AT_ONCE: usize = 3;
@@ -24,6 +27,10 @@ const MOST_CHANGES: usize = 32;
 const MOST_FAILED_PROOFS: u32 = 6;
 /// At one depth.
 const MOST_ATTEMPTS: usize = 600;
+/// A patch that weighs more than any one change may be working round a missing handshake.
+const HEAVY: u32 = 9;
+/// So many candidates for a missing handshake are compared by their modelled times.
+const BATCH: usize = 8;
 
 pub struct Search<'a> {
     bench: &'a Bench<'a>,
@@ -103,6 +110,18 @@ impl<'a> Search<'a> {
     }
 
     pub fn run(&mut self) -> Option<Found> {
+        let allowance = self.bench.allowance.get();
+        let found = self.deepen(Self::search);
+        let is_light = |it: &Found| weight(&it.trial.loaded.patch) <= HEAVY;
+        if !self.is_thorough || found.as_ref().is_some_and(is_light) {
+            return found;
+        }
+        self.bench.allowance.set(allowance);
+        self.deepen(Self::complete_a_handshake).or(found)
+    }
+
+    /// Runs `search` from the input, with ever deeper checks.
+    fn deepen(&mut self, search: fn(&mut Self, &Trial) -> Option<Found>) -> Option<Found> {
         for depth in [Depth::Glance, Depth::Defaults, Depth::Whole] {
             self.depth = depth;
             self.failed_proofs = 0;
@@ -111,7 +130,7 @@ impl<'a> Search<'a> {
                 .then(|| self.bench.attempt(&[], depth));
             let root =
                 if depth == Depth::Glance { self.input } else { deeper.as_ref()?.as_ref()? };
-            if let Some(found) = self.search(root) {
+            if let Some(found) = search(self, root) {
                 return Some(found);
             }
             // A deeper check only finds more, so it helps only where this one was too lenient.
@@ -151,6 +170,22 @@ impl<'a> Search<'a> {
             found = self.expand(&node, &mut nodes);
         }
         found
+    }
+
+    fn complete_a_handshake(&mut self, root: &Trial) -> Option<Found> {
+        let all = missing::candidates(self.bench.listing, root);
+        for batch in all.chunks(BATCH) {
+            let children = batch.iter().filter_map(|candidate| self.attempt(root, candidate));
+            let flawless = children.filter(Trial::is_flawless);
+            let mut flawless = Vec::from_iter(flawless);
+            // An operand may have no value on some path, which ends the run there with no finding.
+            flawless.retain(|it| !self.bench.stops_anew(it));
+            let found = self.finish_cheapest(flawless);
+            if found.is_some() || self.is_over() {
+                return found;
+            }
+        }
+        None
     }
 
     /// Tries the candidates of a node. Those that may lead further join `nodes`, marked as new.
@@ -209,17 +244,21 @@ impl<'a> Search<'a> {
                     }
                 }
             }
-            let cost = |trial: &Trial| {
-                let cycles = self.bench.time(&trial.loaded).and_then(|timed| timed.cycles);
-                (cycles.is_none(), cycles)
-            };
-            flawless.sort_by_cached_key(cost);
-            let found = flawless.into_iter().find_map(|trial| self.finish(trial));
+            let found = self.finish_cheapest(flawless);
             if found.is_some() {
                 return found;
             }
         }
         None
+    }
+
+    fn finish_cheapest(&mut self, mut flawless: Vec<Trial>) -> Option<Found> {
+        let cost = |trial: &Trial| {
+            let cycles = self.bench.time(&trial.loaded).and_then(|timed| timed.cycles);
+            (weight(&trial.loaded.patch), cycles.is_none(), cycles)
+        };
+        flawless.sort_by_cached_key(cost);
+        flawless.into_iter().find_map(|trial| self.finish(trial))
     }
 
     fn attempt(&mut self, node: &Trial, candidate: &Candidate) -> Option<Trial> {
@@ -259,6 +298,9 @@ impl<'a> Search<'a> {
 
     fn prove(&self, screened: Trial) -> Option<Trial> {
         let whole = self.bench.prove(screened, self.depth, self.input)?;
+        if !self.bench.converges_elsewhere(&whole, self.is_thorough) {
+            return None;
+        }
         match self.is_thorough {
             true => self.bench.check(whole.loaded, Depth::ManySchedules).filter(Trial::is_flawless),
             false => Some(whole),

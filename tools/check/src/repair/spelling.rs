@@ -6,6 +6,7 @@ use trace_analyzer::Primitive;
 use trace_formats::Vocabulary;
 
 use super::listing::{Instruction, Listing, number};
+use super::mbarriers::CLUSTER_ACQUIRE;
 use super::patch::{Change, Sort};
 
 pub const BLOCK_BARRIERS: &[&str] =
@@ -118,6 +119,9 @@ pub fn weaker(change: &Change) -> Vec<Change> {
         }
         Sort::Barrier if text.starts_with("bar") => {
             vec![Change::insert(change.line, Sort::LaneBarrier, LANE_BARRIER)]
+        }
+        Sort::PhaseWait if text.contains(CLUSTER_ACQUIRE) => {
+            vec![change.with_text(text.replace(CLUSTER_ACQUIRE, ""))]
         }
         Sort::Fence if text.ends_with(".gpu") => vec![change.with_text(text.replace("gpu", "cta"))],
         _ => Vec::new(),

@@ -22,7 +22,8 @@ pub struct Cycles {
 pub struct Timed {
     /// There are none if some agent never ends.
     pub cycles: Option<Cycles>,
-    /// Every agent passes each new barrier of the whole group equally often.
+    /// Every agent passes each new barrier of the whole group equally often, or else the new one
+    /// is what a role lacked to keep step with the others.
     pub converges: bool,
     /// Those of the accesses and synchronisations that ran, in the edited text.
     pub lines: BTreeSet<u32>,
@@ -55,7 +56,10 @@ impl Timed {
         self.lines.extend(group.sites.iter().filter_map(|site| site.line));
         let mut own = Cycles::default();
         let mut has_ended = true;
+        // How often each agent passes each new barrier, and each object at any instruction.
         let mut passes = BTreeMap::new();
+        let mut totals = BTreeMap::new();
+        let none = || vec![0; group.agents.len()];
         let visit = &mut |timings: &[trace_formats::Timing]| {
             for timing in timings {
                 has_ended &= timing.cycles.is_some();
@@ -65,19 +69,32 @@ impl Timed {
                     Activity::Signal(_) | Activity::Zone => {}
                     _ => own.stalled += cycles,
                 }
-                let line = group.sites[timing.site.index()].line;
-                let added = line.and_then(|line| loaded.edited.origin(line)?.added_by);
-                let is_barrier = added.is_some_and(|it| Self::is_for_all(&loaded.patch[it]));
-                if is_barrier && matches!(timing.activity, Activity::Meet(_) | Activity::Wait(_)) {
-                    let counts = passes.entry(line).or_insert_with(|| vec![0; group.agents.len()]);
+                let (Activity::Meet(object) | Activity::Wait(object)) = timing.activity else {
+                    continue;
+                };
+                totals.entry(object).or_insert_with(none)[timing.agent.index()] += 1;
+                let site = &group.sites[timing.site.index()];
+                let added = site.line.and_then(|line| loaded.edited.origin(line)?.added_by);
+                if added.is_some_and(|it| Self::is_for_all(&loaded.patch[it])) {
+                    let new = || (none(), site.aligned, BTreeSet::new());
+                    let (counts, _, objects) = passes.entry(site.line).or_insert_with(new);
                     counts[timing.agent.index()] += 1;
+                    objects.insert(object);
                 }
             }
         };
         source.timings(0, visit).ok()?;
         // A group that waits for another stops part of the way, and its counts then say nothing.
         let is_even = |counts: &Vec<u64>| counts.iter().all(|&count| count == counts[0]);
-        self.converges &= !has_ended || passes.values().all(is_even);
+        // Roles meet from instructions of their own at a barrier that is not aligned. If all now
+        // arrive there equally often, and one barrier is new, then some lacked just that one.
+        let evens_out = |objects: &BTreeSet<_>| {
+            passes.len() == 1 && objects.iter().all(|object| is_even(&totals[object]))
+        };
+        self.converges &= !has_ended
+            || passes.values().all(|(counts, is_aligned, objects)| {
+                is_even(counts) || !is_aligned && evens_out(objects)
+            });
         self.cycles = self
             .cycles
             .filter(|_| has_ended)
