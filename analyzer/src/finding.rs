@@ -316,11 +316,18 @@ pub struct Bytes {
     /// Each range in words, if the memory's addresses are not bytes.
     #[doc(hidden)]
     pub described: Vec<String>,
+    /// The memory is a buffer of global memory.
+    #[doc(hidden)]
+    pub is_global: bool,
 }
 
 impl Bytes {
     pub(crate) fn new(memory: &str, ranges: Vec<Range<u64>>) -> Self {
-        Self { memory: memory.into(), ranges, described: Vec::new() }
+        Self { memory: memory.into(), ranges, described: Vec::new(), is_global: false }
+    }
+
+    pub(crate) fn of_buffer(buffer: &str, ranges: Vec<Range<u64>>) -> Self {
+        Self { is_global: true, ..Self::new(buffer, ranges) }
     }
 }
 

@@ -73,6 +73,114 @@ fn bytes_are_named_by_their_variable_as_the_source_writes_it() {
     }
 }
 
+/// A kernel with the DWARF of `k(float *out)` and `__shared__ float tile[4][33]`.
+const WITH_DEBUG_INFO: &str = ".version 8.0\n.target sm_90\n.address_size 64
+.visible .entry k(.param .u64 k_param_0) {
+.reg .b32 t; .reg .b64 at; .shared .align 4 .b8 tile[528];
+mov.u32 t, %tid.x; ld.param.u64 at, [k_param_0];
+st.shared.u32 [tile+464], t;
+st.global.u32 [at], t;
+}
+.section .debug_abbrev {
+.b8 1,17,1,0,0, 2,1,1,0,0, 3,33,0,55,11,0,0, 4,52,0,73,19,2,10,0,0
+.b8 5,46,1,17,1,3,8,0,0, 6,5,0,3,8,0,0, 0
+}
+.section .debug_info {
+.b32 47 .b8 2,0 .b32 .debug_abbrev .b8 8, 1
+.b8 2, 3,4, 3,33, 0 // the array's type, at 12
+.b8 4 .b32 12 .b8 9,3 .b64 tile
+.b8 5 .b64 begin .b8 107,0, 6,111,117,116,0, 0, 0
+}
+";
+
+#[test]
+fn debug_information_names_elements_and_buffers() {
+    let scratch = Scratch::new();
+    let names = |input: &str| {
+        let report = scratch.json(&[input], 1);
+        let all = Vec::from_iter(findings(&report).iter().map(|it| it["bytes"].clone()));
+        let shared = all.iter().find(|it| it["memory"] == "shared memory").unwrap();
+        let buffer = all.iter().find(|it| it["memory"] != "shared memory").unwrap();
+        json!([shared["variables"], shared["elements"], buffer["memory"]])
+    };
+    scratch.write("k.ptx", WITH_DEBUG_INFO).write("k.launch.json", r#"{"block": [64]}"#);
+    scratch.run(&["k.ptx"]).prints("from `tile[3][17]`");
+    scratch.run(&["simulate", "k.ptx", "-o", "k.trace.zst"]).exits(0);
+    scratch.run(&["dump", "k.trace.zst", "-o", "k.trace.txt"]).exits(0);
+    for input in ["k.ptx", "k.trace.zst", "k.trace.txt"] {
+        assert_eq!(names(input), json!([["tile+0x1d0"], ["tile[3][17]"], "out"]), "{input}");
+    }
+    // Damage, or extents that do not fit the size, only lose names.
+    for (old, new, buffer) in
+        [(".b32 47", ".b32 4700", "arg0"), ("3,33, 0 ", "3,0, 0 ", "out"), ("3,4,", "3,5,", "out")]
+    {
+        scratch.write("k.ptx", WITH_DEBUG_INFO.replace(old, new));
+        assert_eq!(names("k.ptx"), json!([["tile+0x1d0"], null, buffer]), "{new}");
+    }
+}
+
+#[test]
+fn help_for_tensix_names_the_calls_of_the_llk() {
+    for (name, call) in [
+        ("fpu_sfpu", "fpu_sfpu.c:15 `t6_semaphore_post<p_stall::MATH | p_stall::WAIT_SFPU>()`"),
+        ("dest_overwrite", "(`llk_pack_dest_section_done`) after dest_overwrite.c:22"),
+        ("dest_overwrite", "`t6_semaphore_wait_on_max()` before dest_overwrite.c:15"),
+        ("config_overtaken", "`TTI_STALLWAIT(p_stall::STALL_THREAD, p_stall::TRISC_CFG)` before"),
+        ("missing_post", "each wait at missing_post.c:22 takes one `t6_semaphore_post()`"),
+    ] {
+        Scratch::new().run(&[&sample(&format!("tensix/{name}.launch.json"))]).exits(1).prints(call);
+    }
+}
+
+/// The pictures of one class on a page.
+fn pictures<'a>(page: &'a str, class: &str) -> Vec<&'a str> {
+    let figures = page.split("<figure class=\"").filter(|it| it.starts_with(class));
+    figures.map(|it| &it[..it.find("</figure>").unwrap()]).collect()
+}
+
+/// The number in the first attribute of a name.
+fn attribute(markup: &str, name: &str) -> f64 {
+    let (_, rest) = markup.split_once(&format!(" {name}=\"")).unwrap();
+    rest[..rest.find('"').unwrap()].parse().unwrap()
+}
+
+#[test]
+fn an_observed_split_is_drawn_in_an_order_that_gives_it() {
+    let kernel = sample("nvidia/cluster_rounds.ptx");
+    let page = Scratch::new().run(&[&kernel, "--format", "html"]).exits(1).stdout;
+    let picture = pictures(&page, "lanes")[1];
+    // The corners of the boxes of a class.
+    let boxes = |class: &str| {
+        let start = format!("<g class=\"{class}");
+        let groups = picture.split(&start).skip(1);
+        Vec::from_iter(groups.map(|it| (attribute(it, "x"), attribute(it, "y"))))
+    };
+    let (store, writer) = boxes("write marked")[0];
+    let later_lanes = Vec::from_iter(boxes("read").into_iter().filter(|&(_, y)| y > writer));
+    assert_eq!(later_lanes.len(), 2);
+    assert!(later_lanes.iter().all(|&(x, _)| x > store), "{later_lanes:?} {store}");
+    assert_eq!(picture.matches(">round 0<").count(), 3);
+    // No band of one block's barrier is as high as two lanes.
+    let bands = Vec::from_iter(picture.split("class=\"band\"").skip(1));
+    assert!(!bands.is_empty() && bands.iter().all(|it| attribute(it, "height") < 100.0));
+}
+
+#[test]
+fn a_narrow_window_keeps_the_stuck_waits_the_names_and_the_figures_in_view() {
+    let scratch = Scratch::new();
+    let kernel = sample("nvidia/cluster_rounds.ptx");
+    let page = scratch.run(&[&kernel, "--format", "html"]).exits(1).stdout;
+    let hang = *pictures(&page, "narrow").last().unwrap();
+    assert!(attribute(hang, "width") <= 720.0);
+    assert!(hang.contains(">stuck<") && hang.contains(">warp 1 of CTA 1<"));
+    // Pictures shrink, notes wrap, and a row of stalls puts its figures under its name.
+    let (always, narrow) = page.split_once("@media (max-width: 960px)").unwrap();
+    assert!(always.contains("figure svg { display: block; max-width: 100% }"));
+    assert!(always.contains("white-space: pre-wrap"));
+    assert!(narrow.contains("figure.narrow { display: block }"));
+    assert!(narrow.contains(".stalls .scroll tr { display: flex; flex-wrap: wrap }"));
+}
+
 fn folder_page(scratch: &Scratch) -> String {
     scratch.run(&["runs", "--format", "html"]).exits(1).stdout
 }

@@ -98,6 +98,88 @@ fn half_a_barrier_gets_its_other_half() {
     assert_eq!(repair(&scratch), json!([["add `barrier.cluster.arrive` before line 11"]]));
 }
 
+/// Warp 0 fills the two slots of `tile` in turn, six times in all, and warp 1 drains them.
+fn ring(lacks: &str) -> Scratch {
+    let wait = |label: &str, barrier: &str, parity: &str| {
+        format!(
+            "mov.u32 far, {barrier}; add.u32 far, far, x; bfe.u32 t, n, 1, 1; xor.b32 t, t, {parity};
+            {label}: mbarrier.try_wait.parity.shared.b64 p, [far], t; @!p bra {label};"
+        )
+    };
+    let arrival = |barrier: &str| {
+        format!("mov.u32 far, {barrier}; add.u32 far, far, x; mbarrier.arrive.shared.b64 _, [far];")
+    };
+    let parts = [
+        ("wait for room", wait("room", "drained", "1")),
+        ("wait for data", wait("data", "filled", "0")),
+        ("arrival", arrival("drained")),
+    ];
+    let [room, data, drained] =
+        parts.map(|(name, text)| if name == lacks { String::new() } else { text });
+    let filled = arrival("filled");
+    let slot = "and.b32 x, n, 1; shl.b32 x, x, 3; mad.lo.u32 near, x, 16, own;";
+    with_body(&format!(
+        ".shared .align 8 .b64 filled[2]; .shared .align 8 .b64 drained[2]; setp.eq.u32 p, t, 0;
+        @p mbarrier.init.shared.b64 [filled], 32; @p mbarrier.init.shared.b64 [filled+8], 32;
+        @p mbarrier.init.shared.b64 [drained], 32; @p mbarrier.init.shared.b64 [drained+8], 32;
+        bar.sync 0;\n@!first bra take;\ngive:\n{slot}\n{room}\nst.shared.u32 [near], n;\n{filled}
+        add.u32 n, n, 1; setp.lt.u32 p, n, 6;\n@p bra give;\nret;\ntake:\n{slot}\n{data}
+        ld.shared.u32 t, [near+-128];\nst.global.u32 [at], t;\n{drained}
+        add.u32 n, n, 1; setp.lt.u32 p, n, 6;\n@p bra take;"
+    ))
+}
+
+#[test]
+fn a_ring_gets_the_wait_or_the_arrival_that_it_lacks() {
+    ring("nothing").run(&["k.ptx"]).exits(0);
+    for (lacks, added) in [
+        ("wait for room", "add a loop on `mbarrier.try_wait.parity"),
+        ("wait for data", "add a loop on `mbarrier.try_wait.parity"),
+        ("arrival", "add `mbarrier.arrive.shared.b64"),
+    ] {
+        let changes = repair(&ring(lacks)).to_string();
+        assert!(changes.contains(added), "{lacks}: {changes}");
+    }
+}
+
+#[test]
+fn a_role_gets_its_own_copy_of_a_barrier() {
+    // The first warp meets twice, and the second once. A load between them needs both.
+    let scratch = with_body(
+        "@!first bra other;\nst.shared.u32 [own], t;\nbarrier.sync 1;\nbarrier.sync 1;
+        st.shared.u32 [own], n;\nbarrier.sync 1;\nret;\nother:\nbarrier.sync 1;
+        ld.shared.u32 x, [far];\nst.global.u32 [at], x;\nbarrier.sync 1;\nld.shared.u32 x, [far];
+        st.global.u32 [at], x;",
+    );
+    let changes = repair(&scratch);
+    assert_eq!(changes, json!([["add `barrier.sync 1` before line 22"]]));
+}
+
+#[test]
+fn a_barrier_converges_in_every_group() {
+    // Only in the third group does a warp skip the loads, and so a barrier beside them.
+    let scratch = with_body(
+        "mov.u32 n, %ctaid.x; mad.wide.u32 at, n, 256, at; setp.eq.and.u32 p, n, 2, first;
+        @p bra done;\nst.shared.u32 [own], t;\nld.shared.u32 x, [far];\nst.global.u32 [at], x;\ndone:",
+    );
+    scratch.write("k.launch.json", LAUNCH.replace("[1]", "[2]"));
+    assert_eq!(repair(&scratch), json!([["add `bar.sync 0` before line 13"]]));
+    fs::remove_file(scratch.path("out.ptx")).unwrap();
+    scratch.write("k.launch.json", LAUNCH.replace("[1]", "[9]"));
+    assert_eq!(repair(&scratch), json!([]));
+}
+
+#[test]
+fn the_code_shows_who_would_end_two_first_waits() {
+    let scratch = ring("nothing");
+    scratch.write("k.ptx", scratch.read("k.ptx").replace("xor.b32 t, t, 1", "xor.b32 t, t, 0"));
+    scratch
+        .run(&["k.ptx"])
+        .exits(1)
+        .prints("line 20 would signal what line 27 waits for, but warp 0 is held ahead of it, on line 18")
+        .prints("the side that waits on line 18 is the one that writes");
+}
+
 #[test]
 fn two_flaws_take_two_changes_and_keep_their_own_causes() {
     let scratch = with_body(&format!(

@@ -91,7 +91,7 @@ impl Touch<'_> {
     /// A finding about one buffer, whichever instructions show it.
     fn about_buffer(&self, mut finding: Finding) -> Finding {
         let byte = u64::try_from(self.offset).ok().map(|byte| byte..byte.saturating_add(1));
-        finding.bytes = byte.map(|byte| Bytes::new(self.buffer, vec![byte]));
+        finding.bytes = byte.map(|byte| Bytes::of_buffer(self.buffer, vec![byte]));
         finding.also_known_as(self.names.key(self.buffer, []));
         finding
     }

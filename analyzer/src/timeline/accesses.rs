@@ -2,7 +2,7 @@
 
 use trace_formats::{Access, AccessId, AccessKind, AgentId, Batch, MemoryId, QueueId, SiteId};
 
-use super::{Action, Interval, Now};
+use super::{Action, Hold, Interval, Now};
 
 /// Bars in flight past this many are given up as never complete.
 const MOST_OPEN: usize = 64;
@@ -34,16 +34,18 @@ pub struct Accesses {
     /// How many accesses each queue has taken.
     issued: Vec<u64>,
     bars: Vec<Bar>,
+    holds: Vec<Hold>,
 }
 
 impl Accesses {
-    pub fn new(agent: AgentId, knows_completions: bool) -> Self {
+    pub fn new(agent: AgentId, knows_completions: bool, holds: &[Hold]) -> Self {
         Self {
             agent,
             knows_completions,
             definitions: Vec::new(),
             issued: Vec::new(),
             bars: Vec::new(),
+            holds: holds.iter().filter(|hold| hold.agent == agent).copied().collect(),
         }
     }
 
@@ -68,7 +70,8 @@ impl Accesses {
         let known =
             self.bars.iter().rposition(|bar| bar.key == key && bar.start.position == now.position);
         let index = known.unwrap_or_else(|| {
-            now.tick += 1;
+            let hold = self.holds.iter().find(|it| it.site == site && it.position == now.position);
+            now.tick = (now.tick + 1).max(hold.map_or(0, |hold| hold.tick));
             self.bars.push(Bar { key, site, start: *now, end: None, count: 0, issued: 0 });
             self.bars.len() - 1
         });

@@ -68,6 +68,23 @@ pub enum Action {
     },
 }
 
+/// Accesses that may not begin before a tick, although no event says so.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct Hold {
+    agent: AgentId,
+    position: u32,
+    site: SiteId,
+    tick: u64,
+}
+
+impl Hold {
+    /// Holds back the accesses of `interval`, which an earlier walk has kept apart.
+    pub fn new(interval: &Interval, tick: u64) -> Self {
+        Self { agent: interval.agent, position: interval.position, site: interval.site, tick }
+    }
+}
+
 /// Passes the intervals of a group to `visit`, each when it ends, until `visit` breaks.
 ///
 /// Accesses at the sites in `apart` are not merged with others, and every event there is passed on.
@@ -78,11 +95,24 @@ pub fn walk(
     apart: &[SiteId],
     visit: &mut dyn FnMut(&Interval) -> ControlFlow<()>,
 ) -> Result<(), String> {
+    walk_holding(source, index, group, apart, &[], visit)
+}
+
+/// As [`walk`], with some accesses held back.
+#[doc(hidden)]
+pub fn walk_holding(
+    source: &dyn Source,
+    index: usize,
+    group: &Group,
+    apart: &[SiteId],
+    holds: &[Hold],
+    visit: &mut dyn FnMut(&Interval) -> ControlFlow<()>,
+) -> Result<(), String> {
     group.validate()?;
     let agents = (0..group.agents.len() as u32).map(AgentId);
     let walker = |agent| Walker {
         cursor: Cursor::new(source, index, group, agent),
-        accesses: Accesses::new(agent, source.header().knows.completions),
+        accesses: Accesses::new(agent, source.header().knows.completions, holds),
         now: Now { tick: 0, position: 0 },
         pending: None,
     };

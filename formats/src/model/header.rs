@@ -131,6 +131,9 @@ pub struct Variable {
     pub start: u32,
     /// Its size.
     pub bytes: u32,
+    /// For an array whose type is known, its extents, the outermost first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dimensions: Vec<u32>,
 }
 
 impl Variable {
@@ -139,7 +142,7 @@ impl Variable {
 
     /// The variable at `start` in `memory`.
     pub fn new(name: impl Into<String>, memory: impl Into<String>, start: u32, bytes: u32) -> Self {
-        Self { name: name.into(), memory: memory.into(), start, bytes }
+        Self { name: name.into(), memory: memory.into(), start, bytes, dimensions: Vec::new() }
     }
 }
 

@@ -90,7 +90,12 @@ pub fn read(line: &Line, header: &mut Header) -> Result<()> {
         let memory = arguments.string("in").unwrap_or_default();
         let start = variables.option(&mut arguments, "start")?.unwrap_or(0);
         let bytes = variables.option(&mut arguments, "bytes")?.unwrap_or(0);
-        header.variables.push(Variable::new(name, memory, start, bytes));
+        let mut variable = Variable::new(name, memory, start, bytes);
+        if let Some(word) = arguments.option("dimensions") {
+            let extents = word.value.split(',').map(|extent| variables.part(word, extent));
+            variable.dimensions = extents.collect::<Result<_>>()?;
+        }
+        header.variables.push(variable);
     }
     if let Some(hertz) = variables.option(&mut arguments, "hertz")? {
         header.time.get_or_insert_default().hertz = Some(hertz);

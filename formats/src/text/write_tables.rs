@@ -97,9 +97,11 @@ pub fn header(header: &Header, out: &mut impl Write) -> io::Result<()> {
     for (key, list) in header::lists(&mut header) {
         list.iter().try_for_each(|text| writeln!(out, "header {key}={}", Quoted(text)))?;
     }
-    for crate::Variable { name, memory, start, bytes } in &header.variables {
+    for crate::Variable { name, memory, start, bytes, dimensions } in &header.variables {
         let (name, memory) = (Quoted(name), Quoted(memory));
-        writeln!(out, "header variable={name} in={memory} start={start} bytes={bytes}")?;
+        write!(out, "header variable={name} in={memory} start={start} bytes={bytes}")?;
+        let extents = Vec::from_iter(dimensions.iter().map(u32::to_string)).join(",");
+        writeln!(out, "{}{extents}", if extents.is_empty() { "" } else { " dimensions=" })?;
     }
     for (kind, _) in header::evidence(&mut header.knows).into_iter().filter(|(_, known)| !**known) {
         writeln!(out, "header lacks={kind}")?;

@@ -265,6 +265,9 @@ pub struct Reported {
     /// Whether its help was tried, and what came of that.
     #[doc(hidden)]
     pub standing: Standing,
+    /// For a hang in a kernel that is text, who would end it by the code. Sentences.
+    #[doc(hidden)]
+    pub signallers: Vec<String>,
     /// The container of the group that shows it, where that cannot be run again.
     pub(crate) trace: Option<Arc<[u8]>>,
 }
@@ -281,6 +284,7 @@ impl Reported {
             neighbours: Vec::new(),
             launch: None,
             standing: Standing::default(),
+            signallers: Vec::new(),
             trace: None,
         }
     }

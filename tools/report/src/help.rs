@@ -4,8 +4,8 @@ use trace_analyzer::Gap;
 use trace_check::repair::{Cause, Cycles, Redundancy, Repair, Standing};
 use trace_check::{Outcome, Reported};
 
-use crate::source_language;
 use crate::words::{self, counted, grouped};
+use crate::{llk, source_language};
 
 /// The proved repair that removes a finding.
 pub(crate) fn cause<'a>(input: &'a Outcome, reported: &Reported) -> Option<&'a Cause> {
@@ -34,6 +34,13 @@ pub(crate) fn shared_cause(count: usize) -> String {
 
 /// A finding's help: for its instructions with its standing, and then for its source.
 pub(crate) fn lines(input: &Outcome, reported: &Reported) -> Vec<String> {
+    let signallers = Some(reported.signallers.join("; ")).filter(|it| !it.is_empty());
+    let mut lines = advice(input, reported);
+    lines.extend(signallers.map(|it| format!("in the code: {it}")));
+    lines
+}
+
+fn advice(input: &Outcome, reported: &Reported) -> Vec<String> {
     let finding = &reported.finding;
     let cause = cause(input, reported);
     let (advice, standing) = match cause {
@@ -53,8 +60,9 @@ pub(crate) fn lines(input: &Outcome, reported: &Reported) -> Vec<String> {
     let file = crate::stalls::figures::file_name(&file);
     let counted_in =
         if shows_two_files { format!("; lines count in {file}") } else { String::new() };
-    let in_source =
-        source_language::advice(finding).filter(|_| cause.is_none_or(|it| it.is_advised));
+    let is_tensix = matches!(input.header.target.as_deref(), Some("wormhole" | "blackhole"));
+    let in_source = if is_tensix { llk::advice(finding) } else { source_language::advice(finding) };
+    let in_source = in_source.filter(|_| cause.is_none_or(|it| it.is_advised));
     [format!("{advice} ({standing}{counted_in})")].into_iter().chain(in_source).collect()
 }
 

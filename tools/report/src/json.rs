@@ -173,6 +173,8 @@ struct Bytes<'a> {
     ranges: Vec<[u64; 2]>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     variables: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    elements: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -301,7 +303,8 @@ fn finding<'a>(input: &'a Outcome, reported: &'a Reported) -> Finding<'a> {
         bytes: finding.bytes.as_ref().map(|bytes| Bytes {
             memory: &bytes.memory,
             ranges: bytes.ranges.iter().map(|range| [range.start, range.end]).collect(),
-            variables: words::variables(input, bytes),
+            variables: words::variables(input, bytes).iter().map(words::with_offset).collect(),
+            elements: words::variables(input, bytes).iter().filter_map(words::element).collect(),
         }),
         witness: finding.witness.as_ref().map(|witness| &witness.summary[..]),
         sites: finding.sites.iter().map(|mention| site(input, mention)).collect(),

@@ -11,6 +11,7 @@ mod help;
 mod html;
 mod json;
 mod junit;
+mod llk;
 mod machine_code;
 mod perfetto;
 mod repair_json;

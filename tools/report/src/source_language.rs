@@ -81,10 +81,7 @@ pub(crate) fn advice(finding: &Finding) -> Option<String> {
     };
     let instruction = instruction.as_deref().unwrap_or_default();
     let place = place(after.as_ref(), before.as_ref())?;
-    let is_global = instruction.contains("store")
-        || finding.bytes.as_ref().is_some_and(|it| {
-            !["shared memory", "LDS", "tensor memory"].iter().any(|own| it.memory.starts_with(own))
-        });
+    let is_global = finding.bytes.as_ref().is_some_and(|it| it.is_global);
     // Not even Gluon has a word for a wait on LDS.
     let waits_for_lds = ["lgkmcnt", "dscnt"].iter().any(|counter| instruction.contains(counter));
     let is_compilers =

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use trace_analyzer::{Bytes, Grade};
 use trace_check::{Outcome, Reported};
+use trace_formats::Variable;
 
 /// How many ranges of bytes a sentence lists.
 const RANGES_SHOWN: usize = 4;
@@ -94,16 +95,35 @@ pub(crate) fn title(input: &Outcome) -> String {
     format!("{}{launch}{config}", input.path.display())
 }
 
-/// The variables that hold some bytes, each with the offset of the first: `tile+0x80`.
-pub(crate) fn variables(input: &Outcome, bytes: &Bytes) -> Vec<String> {
+/// The variables that hold some bytes, each with the offset of the first.
+pub(crate) fn variables<'a>(input: &'a Outcome, bytes: &Bytes) -> Vec<(&'a Variable, u64)> {
     let own = input.header.variables.iter().filter(|it| bytes.memory.starts_with(&it.memory));
-    let first_in = |variable: &trace_formats::Variable| {
+    let first_in = |variable: &'a Variable| {
         let start = u64::from(variable.start);
         let range = bytes.ranges.iter().find(|range| range.end > start)?;
         let offset = range.start.saturating_sub(start);
-        (offset < variable.bytes.into()).then(|| format!("{}+{offset:#x}", variable.name))
+        (offset < variable.bytes.into()).then_some((variable, offset))
     };
-    own.filter_map(first_in).collect()
+    own.filter(|_| !bytes.is_global).filter_map(first_in).collect()
+}
+
+/// `tile+0x80`.
+pub(crate) fn with_offset(&(variable, offset): &(&Variable, u64)) -> String {
+    format!("{}+{offset:#x}", variable.name)
+}
+
+/// `tile[3][17]`, if the array's dimensions are known and fit its size.
+pub(crate) fn element(&(variable, offset): &(&Variable, u64)) -> Option<String> {
+    let mut name = variable.name.clone();
+    let mut size = u64::from(variable.bytes);
+    let mut rest = offset;
+    for extent in variable.dimensions.iter().copied().map(u64::from) {
+        size = size.checked_div(extent).filter(|part| part * extent == size)?;
+        name += &format!("[{}]", rest.checked_div(size)?);
+        rest %= size;
+    }
+    let within = if rest == 0 { String::new() } else { format!("+{rest:#x}") };
+    (!variable.dimensions.is_empty()).then(|| name + &within)
 }
 
 pub(crate) fn bytes(input: &Outcome, bytes: &Bytes) -> String {
@@ -116,7 +136,8 @@ pub(crate) fn bytes(input: &Outcome, bytes: &Bytes) -> String {
         ranges +=
             &format!(" and {}", counted((bytes.ranges.len() - RANGES_SHOWN) as u64, "more range"));
     }
-    let variables = variables(input, bytes).into_iter().map(|it| format!("`{it}`").into());
+    let name = |it| format!("`{}`", element(&it).unwrap_or_else(|| with_offset(&it))).into();
+    let variables = variables(input, bytes).into_iter().map(name);
     let named = listed(variables).map(|list| format!(", from {list}")).unwrap_or_default();
     match bytes.described.is_empty() {
         true => format!("{} of {}{named}: {ranges}", counted(total, "byte"), bytes.memory),

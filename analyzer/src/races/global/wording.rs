@@ -23,7 +23,7 @@ pub fn finding(names: Names, flaw: &Flaw) -> Finding {
     finding.sites[1].offset = pair.first.execution.moment.offset;
     finding.count = flaw.pairs;
     let ranges = flaw.bytes.iter().map(|it| in_buffer(it.start)..in_buffer(it.end)).collect();
-    finding.bytes = Some(Bytes::new(&memory.name, ranges));
+    finding.bytes = Some(Bytes::of_buffer(&memory.name, ranges));
     finding.overflowed = flaw.overflowed;
 
     let sites = [&pair.first, &pair.second].map(|side| side.point().site);

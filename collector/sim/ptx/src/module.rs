@@ -194,7 +194,10 @@ impl Dispatch for Dispatched {
         let variables = program.shared_variables.iter().take(trace_formats::Variable::MOST);
         header.variables = Vec::from_iter(variables.map(|it| {
             let bytes = it.bytes.len() as u32;
-            trace_formats::Variable::new(&*it.name, "shared memory", it.bytes.start, bytes)
+            let mut variable =
+                trace_formats::Variable::new(&*it.name, "shared memory", it.bytes.start, bytes);
+            variable.dimensions.clone_from(&it.dimensions);
+            variable
         }));
         header.assumptions.extend(facts.allocates.then(|| "`malloc` never fails".into()));
         let assumes_cooperative = self.workspace.is_some() && !self.config.is_cooperative;

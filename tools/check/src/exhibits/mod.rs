@@ -7,6 +7,7 @@
 
 pub mod audit;
 mod final_state;
+mod holds;
 mod scene;
 mod series;
 

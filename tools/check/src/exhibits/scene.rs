@@ -5,11 +5,11 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use trace_analyzer::timeline::{Action, Interval, walk};
+use trace_analyzer::timeline::{Action, Interval, walk_holding};
 use trace_analyzer::{Kind, Mention, Role};
 use trace_formats::{AgentId, Group, ObjectId, Op, Site, SiteId};
 
-use super::{FinalState, Series};
+use super::{FinalState, Series, holds};
 use crate::Evidence;
 
 /// The ticks on each side of a mention that a picture may show.
@@ -47,12 +47,13 @@ impl Scene {
             |id: &SiteId| mentions.iter().any(|it| is_at(it, &group.sites[id.index()]));
         let sites: Vec<_> =
             (0..group.sites.len() as u32).map(SiteId).filter(is_mentioned).collect();
+        let holds = holds::of(evidence, &group, &sites);
         // The finding was made from the intact part of a damaged trace, and so is the picture.
         let run = |visit: &mut dyn FnMut(&Interval) -> bool| {
             let mut visit = |it: &Interval| {
                 if visit(it) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             };
-            _ = walk(&*evidence.source, finding.group, &group, &sites, &mut visit);
+            _ = walk_holding(&*evidence.source, finding.group, &group, &sites, &holds, &mut visit);
         };
 
         let mut search =

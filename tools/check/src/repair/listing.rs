@@ -147,6 +147,14 @@ impl<'t> Listing<'t> {
         self.code(line).ends_with(':') && !self.code(line).contains("tmp")
     }
 
+    /// The line of the label `name` that is nearest to `line`, in its function.
+    pub fn label(&self, name: &str, line: u32) -> Option<u32> {
+        let defines = |&it: &u32| {
+            self.code(it).split_whitespace().any(|word| word.strip_suffix(':') == Some(name))
+        };
+        self.function(line).filter(defines).min_by_key(|it| it.abs_diff(line))
+    }
+
     pub fn is_branch(&self, line: u32) -> bool {
         self.on(line).any(|it| it.is(&["bra", "s_cbranch", "s_branch"]))
     }

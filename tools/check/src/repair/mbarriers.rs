@@ -30,7 +30,6 @@ struct Use<'a> {
 }
 
 /// A way to name an mbarrier.
-#[derive(Clone)]
 struct Address {
     /// Statements that work it out, each with its `; `.
     setup: String,
@@ -42,6 +41,13 @@ struct Address {
     near: Option<u32>,
     is_remote: bool,
     rank: usize,
+}
+
+impl Address {
+    fn new(operand: &str, set_on: Option<u32>, rank: usize) -> Self {
+        let operand = operand.trim_matches(['[', ']', ' ']).into();
+        Self { setup: String::new(), operand, set_on, near: None, is_remote: false, rank }
+    }
 }
 
 pub struct Mbarriers<'a> {
@@ -91,44 +97,37 @@ impl<'a> Mbarriers<'a> {
         self.inits.iter().any(|init| init.base.may_be(base))
     }
 
+    fn borrowed(&self, from: &Use, rank: usize) -> Option<Address> {
+        let line = from.instruction.line;
+        let set_on = self.registers.set_on(address_parts(from.operand)?.0, line);
+        Some(Address { near: Some(line), ..Address::new(from.operand, set_on, rank) })
+    }
+
     /// Ways to name the mbarriers of `partners`. Those that none of `peers` names come first.
     fn addresses(&self, partners: &[Use], peers: &[Use]) -> Vec<Address> {
-        let plain = |operand: &str, set_on, rank| Address {
-            setup: String::new(),
-            operand: operand.trim_matches(['[', ']', ' ']).into(),
-            set_on,
-            near: None,
-            is_remote: false,
-            rank,
-        };
         let mut all = Vec::new();
         for (name, definition) in self.registers.unread() {
             let base = self.registers.base(&name, definition.line);
             if let Some(Base { is_remote, .. }) = base.filter(|it| self.is_barrier(it)) {
-                all.push(Address { is_remote, ..plain(&name, Some(definition.line), 0) });
+                all.push(Address { is_remote, ..Address::new(&name, Some(definition.line), 0) });
             }
         }
-        let borrowed = |from: &Use, rank| {
-            let line = from.instruction.line;
-            let set_on = self.registers.set_on(address_parts(from.operand)?.0, line);
-            Some(Address { near: Some(line), ..plain(from.operand, set_on, rank) })
-        };
         for partner in partners {
             let Base { variable, offset, is_indexed, is_remote } = &partner.base;
             let is_paired = peers.iter().any(|peer| peer.base.starts_with(&partner.base));
             let rank = GUESS * (1 + usize::from(is_paired));
             if !is_indexed {
                 let operand = format!("{variable}+{offset}");
-                all.push(plain(operand.trim_end_matches("+0"), None, rank));
+                all.push(Address::new(operand.trim_end_matches("+0"), None, rank));
                 continue;
             }
-            all.extend(borrowed(partner, rank).filter(|_| !is_remote));
+            all.extend(self.borrowed(partner, rank).filter(|_| !is_remote));
             // The two rings of a pipeline have their slots in the same order.
             let rings = self.waits.iter().chain(&self.signals).filter(|it| {
                 it.base.is_indexed && !it.base.is_remote && !it.base.starts_with(&partner.base)
             });
             all.extend(
-                rings.filter_map(|it| rebased(borrowed(it, rank)?, &it.base, &partner.base)),
+                rings.filter_map(|it| rebased(self.borrowed(it, rank)?, &it.base, &partner.base)),
             );
         }
         all.sort_by_key(|it| (it.rank, it.near.or(it.set_on).map(|line| self.distance(line))));
@@ -150,6 +149,27 @@ impl<'a> Mbarriers<'a> {
         all.sort_by_key(|&(_, line)| near.map_or(self.distance(line), |it| it.abs_diff(line)));
         all.truncate(SPARE_OPERANDS);
         all
+    }
+
+    /// The register that is cut to one bit, or toggled, nearest to where `address` is set.
+    fn bit_near(&self, address: &Address) -> Option<(String, u32)> {
+        let is_bit = |it: &&Instruction| {
+            it.is(&["and.b32", "bfe"]) && it.operands.last() == Some(&"1")
+                || it.is(&["xor.b32"]) && it.operands.first() == it.operands.get(1)
+        };
+        let line = address.set_on?;
+        let bits = self.registers.code.iter().filter(is_bit);
+        let nearest = bits.min_by_key(|it| it.line.abs_diff(line))?;
+        Some((nearest.outputs().pop()?, nearest.line))
+    }
+
+    /// The lines that signal the mbarriers on which `line` waits.
+    pub fn signals_for(&self, line: u32) -> Vec<u32> {
+        let waits = self.waits.iter().filter(|it| it.instruction.line == line);
+        let signals = waits.flat_map(|wait| {
+            self.signals.iter().filter(move |signal| signal.base.starts_with(&wait.base))
+        });
+        signals.map(|it| it.instruction.line).collect()
     }
 
     /// The places at which `address`, and an operand that is set on `set_on`, have their values.
@@ -178,7 +198,7 @@ impl<'a> Mbarriers<'a> {
         {
             let bits = ["and.b32", "xor.b32", "bfe", "shr", "selp", "mov.b32", "mov.u32"];
             let tokens = self.spare(address, &["mbarrier.arrive"]).into_iter();
-            let parities = self.spare(address, &bits).into_iter();
+            let parities = self.spare(address, &bits).into_iter().chain(self.bit_near(address));
             let phases = (tokens.map(|(name, line)| (Phase::Token(name), Some(line))))
                 .chain(parities.map(|(name, line)| (Phase::Parity(name), Some(line))))
                 .chain([Phase::Parity("0".into()), Phase::Counted(0)].map(|it| (it, None)))
@@ -223,15 +243,22 @@ impl<'a> Mbarriers<'a> {
         )
     }
 
-    pub fn new_arrivals(&self) -> Vec<Ranked> {
+    /// `bytes` have come that no arrival has announced.
+    pub fn new_arrivals(&self, bytes: Option<i64>) -> Vec<Ranked> {
         let mut waits = Vec::from_iter(self.waits.iter().map(|it| it.instruction.line));
         waits.sort_by_key(|&line| self.distance(line));
         let mut lists =
             vec![waits.iter().map(|&it| places::ahead_of_loop(self.listing, it)).collect()];
         lists.extend(waits.iter().map(|&line| places::following(self.listing, line)));
+        let mut addresses = self.addresses(&self.waits, &self.signals);
+        let is_copy = |it: &&Use| bytes.is_some() && it.instruction.opcode.contains("complete_tx");
+        let copies = Vec::from_iter(self.signals.iter().filter(is_copy).take(MOST_ADDRESSES));
+        addresses.extend(copies.iter().filter_map(|copy| self.borrowed(copy, 0)));
+        let ahead_of_copies = copies.iter().map(|it| self.listing.ahead_of(it.instruction.line));
+        lists.insert(0, ahead_of_copies.collect());
         let others = places::in_turn(&lists);
         let mut all = self.arrivals_for_tokens();
-        for address in self.addresses(&self.waits, &self.signals) {
+        for address in addresses {
             let spare = self.spare(&address, &["setp", "and.pred", "elect"]).into_iter();
             let guards = spare.map(|(name, line)| (format!("@{name} "), Some(line)));
             let one = |register| {
@@ -240,7 +267,7 @@ impl<'a> Mbarriers<'a> {
             };
             let everyone = [String::new(), one("%laneid"), one("%tid.x")];
             let guards = Vec::from_iter(guards.chain(everyone.map(|it| (it, None))));
-            for (form, arrival) in self.arrivals(&address).iter().enumerate() {
+            for (form, arrival) in self.arrivals(&address, bytes).iter().enumerate() {
                 for (index, (guard, set_on)) in guards.iter().enumerate() {
                     let text = format!("{}{guard}{arrival}", address.setup);
                     let text = if text.contains(".reg") { format!("{{ {text}; }}") } else { text };
@@ -256,8 +283,15 @@ impl<'a> Mbarriers<'a> {
     }
 
     /// Each instruction that may arrive there.
-    fn arrivals(&self, Address { operand, is_remote, .. }: &Address) -> Vec<String> {
+    fn arrivals(
+        &self,
+        Address { operand, is_remote, .. }: &Address,
+        bytes: Option<i64>,
+    ) -> Vec<String> {
         let space = if *is_remote { "release.cluster.shared::cluster" } else { "shared" };
+        if let Some(bytes) = bytes {
+            return vec![format!("mbarrier.arrive.expect_tx.{space}.b64 _, [{operand}], {bytes}")];
+        }
         let mut forms = vec![format!("mbarrier.arrive.{space}.b64 _, [{operand}]")];
         let product = self.registers.code.iter().find(|it| it.is(&["tcgen05.mma"]));
         forms.extend(product.and_then(|it| commit(it, &format!("[{operand}]"))));

@@ -5,14 +5,16 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use trace_analyzer::{Edit, Quantity};
+
 use super::bench::Trial;
 use super::candidates::Candidate;
-use super::listing::{Instruction, Listing, number};
+use super::listing::{Instruction, Listing};
 use super::mbarriers::Mbarriers;
 use super::patch::{Change, Sort};
-use super::places;
 use super::registers::Registers;
 use super::spelling::BLOCK_BARRIERS;
+use super::{handshakes, places};
 
 const ARRIVALS: &[&str] = &["bar.arrive", "barrier.arrive", "bar.cta.arrive", "barrier.cta.arrive"];
 /// How many of the function's barriers are copied.
@@ -27,48 +29,62 @@ pub type Ranked = (usize, Vec<Change>);
 pub fn candidates(listing: &Listing, trial: &Trial) -> Vec<Candidate> {
     let blamed = Vec::from_iter(trial.flaws().flat_map(|(_, flaw)| flaw.lines()));
     let racing = BTreeSet::from_iter(trial.flaws().flat_map(|(_, flaw)| flaw.racing_lines()));
-    let Some(&line) = blamed.first().filter(|_| listing.is_ptx()) else { return Vec::new() };
-    let registers = Registers::new(listing, line);
-    let mbarriers = Mbarriers::new(listing, &registers, &blamed, &racing);
-    let barriers = barriers(listing, &registers.code, &blamed);
-    let mut all = [mbarriers.new_waits(), mbarriers.new_arrivals(), barriers].concat();
+    let halves = trial.flaws().take(1).flat_map(|(_, it)| handshakes::other_halves(listing, it));
+    let mut all = Vec::from_iter(halves.map(|changes| (0, changes)));
+    if let Some(&line) = blamed.first().filter(|_| listing.is_ptx()) {
+        let registers = Registers::new(listing, line);
+        let mbarriers = Mbarriers::new(listing, &registers, &blamed, &racing);
+        all.extend(mbarriers.new_waits());
+        all.extend(mbarriers.new_arrivals(unexpected_bytes(trial)));
+        all.extend(barriers(listing, &registers.code, &blamed));
+    }
     all.sort_by_key(|&(rank, _)| rank);
     let mut seen = HashSet::new();
     all.retain(|(_, changes)| seen.insert(changes.clone()));
     all.into_iter().map(|(_, changes)| Candidate { changes, is_advised: false }).collect()
 }
 
+/// How many bytes copies have delivered to a phase that did not expect them.
+fn unexpected_bytes(trial: &Trial) -> Option<i64> {
+    trial.flaws().flat_map(|(_, flaw)| flaw.finding.fix.edits()).find_map(|edit| match edit {
+        Edit::CorrectCount { quantity: Quantity::ExpectedBytes, change, .. } => {
+            change.filter(|&bytes| bytes > 0)
+        }
+        _ => None,
+    })
+}
+
 /// One more arrival at a barrier at which warps meet from different instructions.
-fn barriers(listing: &Listing, code: &[Instruction], blamed: &[u32]) -> Vec<Ranked> {
+fn barriers<'t>(listing: &Listing, code: &'t [Instruction<'t>], blamed: &[u32]) -> Vec<Ranked> {
     let distance = |line: u32| blamed.iter().map(|it| it.abs_diff(line)).min();
-    // All threads run one `bar.sync 0` together, so no role can lack its own copy of that.
-    let is_model = |it: &&Instruction| {
-        (it.is(BLOCK_BARRIERS) || it.is(ARRIVALS))
-            && (it.operands.len() > 1 || it.is(&["barrier"]) || it.operands != ["0"])
+    let model = |it: &'t Instruction<'t>| {
+        let numbers = it.operands.iter().map(|operand| listing.constant(it.line, operand));
+        let numbers = numbers.collect::<Option<Vec<_>>>()?;
+        // All threads run one `bar.sync 0` together, so no role can lack its own copy of that.
+        (it.is(&["barrier"]) || numbers != [0]).then_some((it, numbers))
     };
-    let mut models = Vec::from_iter(code.iter().filter(is_model));
-    models.sort_by_key(|it| distance(it.line));
+    let all = code.iter().filter(|it| it.is(BLOCK_BARRIERS) || it.is(ARRIVALS));
+    let mut models = Vec::from_iter(all.filter_map(model));
+    models.sort_by_key(|(it, _)| distance(it.line));
     let mut seen = HashSet::new();
-    let distinct = models.iter().filter(|it| seen.insert(&it.operands)).take(MODELS);
+    let distinct = models.iter().filter(|(_, numbers)| seen.insert(numbers)).take(MODELS);
     let function = listing.function(blamed[0]);
     let mut stops = Vec::from_iter(function.flat_map(|line| places::stops_at(listing, line)));
     stops.sort_by_key(|&place| distance(place));
     let mut all = Vec::new();
-    for (index, model) in distinct.enumerate() {
-        let copies = models.iter().filter(|it| it.operands == model.operands);
-        let mut seen = BTreeSet::new();
-        let places = copies.map(|it| listing.behind(it.line)).chain(stops.iter().copied());
-        let places = Vec::from_iter(places.filter(|&place| seen.insert(place)));
-        let operands = model.operands.join(", ");
+    for (index, (model, numbers)) in distinct.enumerate() {
+        let copies = models.iter().filter(|(_, other)| other == numbers);
+        let places = copies.map(|(it, _)| listing.behind(it.line)).chain(stops.iter().copied());
+        let operands = Vec::from_iter(numbers.iter().map(i64::to_string)).join(", ");
         let mut forms = vec![(Sort::Barrier, model.opcode.replace("arrive", "sync"))];
         // Only a barrier with a count has a side that does not wait.
-        if model.operands.len() > 1 && number(model.operands[0]) != Some(0) {
-            forms.push((Sort::Arrival, model.opcode.replace("sync", "arrive")));
+        if matches!(numbers[..], [id, _] if id > 0) {
+            forms.insert(0, (Sort::Arrival, model.opcode.replace("sync", "arrive")));
         }
-        for (form, (sort, opcode)) in forms.into_iter().enumerate() {
-            all.extend(places.iter().enumerate().map(|(position, &place)| {
-                let change = Change::insert(place, sort, format!("{opcode} {operands}"));
-                (2 * index + form + position / PLACES_IN_A_RANK, vec![change])
+        for (position, place) in places::in_turn(&[places.collect()]).into_iter().enumerate() {
+            all.extend(forms.iter().map(|(sort, opcode)| {
+                let change = Change::insert(place, *sort, format!("{opcode} {operands}"));
+                (2 * index + position / PLACES_IN_A_RANK, vec![change])
             }));
         }
     }

@@ -19,6 +19,7 @@ mod redundant;
 mod registers;
 mod result;
 mod search;
+mod signallers;
 mod spelling;
 mod timing;
 
@@ -48,6 +49,8 @@ struct Conclusion {
     repair: Repair,
     /// For each open finding of each subject, in order.
     standings: Vec<Standing>,
+    /// Likewise, what the code says of who would end a hang.
+    signallers: Vec<Vec<String>>,
     text: Option<String>,
 }
 
@@ -162,6 +165,10 @@ fn search(bench: &Bench, is_thorough: bool) -> Conclusion {
     let mut conclusion = Conclusion {
         repair: Repair { was_asked_for: is_thorough, ..Repair::default() },
         standings: vec![Standing::Suggestion; open.len()],
+        signallers: open
+            .iter()
+            .map(|it| signallers::describe(bench.listing, &it.finding))
+            .collect(),
         text: None,
     };
     let flaws = Vec::from_iter(open.iter().map(|it| Flaw { finding: &it.finding, edited: None }));
@@ -206,10 +213,13 @@ fn search(bench: &Bench, is_thorough: bool) -> Conclusion {
 impl Conclusion {
     /// Returns the repaired text.
     fn apply(self, outcomes: &mut [Outcome]) -> Option<String> {
-        let mut standings = self.standings.into_iter();
+        let mut results = self.standings.into_iter().zip(self.signallers);
         for outcome in outcomes.iter_mut().filter(|outcome| is_flawed(outcome)) {
             let open = outcome.findings.iter_mut().filter(|it| is_open(it));
-            open.zip(&mut standings).for_each(|(reported, standing)| reported.standing = standing);
+            for (reported, (standing, signallers)) in open.zip(&mut results) {
+                reported.standing = standing;
+                reported.signallers = signallers;
+            }
             outcome.repair = Some(self.repair.clone());
         }
         self.text

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use trace_collector::{Kernel, Schedule};
-use trace_formats::Activity;
+use trace_formats::{Activity, ObjectId};
 
 use super::bench::Loaded;
 use super::patch::{Change, Sort};
@@ -89,7 +89,13 @@ impl Timed {
         // Roles meet from instructions of their own at a barrier that is not aligned. If all now
         // arrive there equally often, and one barrier is new, then some lacked just that one.
         let evens_out = |objects: &BTreeSet<_>| {
-            passes.len() == 1 && objects.iter().all(|object| is_even(&totals[object]))
+            let is_even_in = |object: &ObjectId| {
+                let owner = group.objects[object.index()].owner;
+                let all = group.agents.iter().zip(&totals[object]);
+                let members = all.filter(|(agent, _)| owner.is_none_or(|it| it == agent.domain));
+                is_even(&members.map(|(_, &count)| count).collect())
+            };
+            passes.len() == 1 && objects.iter().all(is_even_in)
         };
         self.converges &= !has_ended
             || passes.values().all(|(counts, is_aligned, objects)| {

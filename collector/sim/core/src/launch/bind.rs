@@ -221,8 +221,14 @@ fn parameter_names(parameters: &[Parameter]) -> impl Iterator<Item = &str> {
 }
 
 fn argument_name(index: usize, stated: Option<Stated>, parameter: &Parameter) -> String {
-    let own = Some(&*parameter.name).filter(|name| name.len() <= LONGEST_NAME);
-    let name = stated.map(|it| it.name).into_iter().chain(own).find(|name| !name.is_empty());
+    // A compiler's name for a buffer holds only its position, behind a symbol that may be mangled.
+    let is_generated = parameter.name.ends_with(&format!("_param_{index}"));
+    let short = format!("arg{index}");
+    let is_shortened = is_generated && parameter.kind == ParameterKind::Pointer;
+    let own = if is_shortened { &short } else { &parameter.name };
+    let own = Some(&**own).filter(|name| name.len() <= LONGEST_NAME);
+    let names = [stated.map(|it| it.name), Some(&parameter.source_name), own];
+    let name = names.into_iter().flatten().find(|name| !name.is_empty());
     name.map_or_else(|| format!("argument {index}"), str::to_owned)
 }
 

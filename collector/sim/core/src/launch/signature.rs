@@ -47,12 +47,15 @@ pub struct Parameter {
     pub kind: ParameterKind,
     /// Its size.
     pub bytes: u32,
+    /// What the source calls it, where that is another name. Otherwise an empty string.
+    #[doc(hidden)]
+    pub source_name: String,
 }
 
 impl Parameter {
     /// A parameter of `bytes` bytes.
     pub fn new(name: impl Into<String>, kind: ParameterKind, bytes: u32) -> Self {
-        Self { name: name.into(), kind, bytes }
+        Self { name: name.into(), kind, bytes, source_name: String::new() }
     }
 }
 

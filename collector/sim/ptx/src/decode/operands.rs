@@ -194,7 +194,7 @@ impl<'m, 'a> Decoder<'m, 'a> {
                 self.fixed(Initial::DynamicShared(offset), Reach::NONE)
             }
             StateSpace::Shared => {
-                let (start, number) = self.storage.shared_variable(variable)?;
+                let (start, number) = self.storage.shared_variable(variable, self.ast)?;
                 self.fixed(
                     Initial::Shared(i64::from(start).wrapping_add(offset), number),
                     Reach::NONE,

@@ -38,6 +38,11 @@ pub(crate) fn signature(entry: &Function, program: &Program, variables: &Variabl
     signature.variables = variables.describe(program);
 
     let ast = variables.ast;
+    let names = ast.debug_info().parameters.get(entry.name);
+    let names = names.filter(|names| names.len() == entry.parameters.len());
+    for (parameter, name) in signature.parameters.iter_mut().zip(names.into_iter().flatten()) {
+        parameter.source_name.clone_from(name);
+    }
     let names_dynamic = starts_as(&|it| {
         matches!(it, Initial::DynamicShared(_) | Initial::OfLaunch(LaunchValue::DynamicSharedBytes))
     });

@@ -11,7 +11,7 @@ use super::signature::parameters;
 use super::{Decoded, Fault};
 use crate::layout::address::{CONSTANT_BANK_BYTES, LOCAL};
 use crate::program::SharedVariable;
-use crate::syntax::{Function, StateSpace, SyntaxError, Variable};
+use crate::syntax::{Ast, Function, StateSpace, SyntaxError, Variable};
 
 /// The most bytes of parameters, or of static shared, constant or local memory. Devices allow far
 /// less of all but the last.
@@ -76,16 +76,18 @@ impl Storage {
     }
 
     /// The offset of a static shared variable, and its number.
-    pub fn shared_variable(&mut self, variable: &Variable) -> Decoded<(u32, u32)> {
+    pub fn shared_variable(&mut self, variable: &Variable, ast: &Ast) -> Decoded<(u32, u32)> {
         let start = self.address(variable, 0)? as u32;
         let all = &mut self.shared_variables;
         let number = all.iter().position(|it| it.0 == variable.span.start).unwrap_or(all.len());
         if number == all.len() {
+            let dimensions = ast.debug_info().dimensions.get(variable.name);
             let described = SharedVariable {
                 name: trace_sim::internal::plain_name(variable.name).into(),
                 bytes: start..start + variable.bytes() as u32,
                 alignment: variable.align.max(1),
                 start_on_device: 0,
+                dimensions: dimensions.cloned().unwrap_or_default(),
             };
             all.push((variable.span.start, described));
         }

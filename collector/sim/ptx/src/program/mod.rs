@@ -73,6 +73,8 @@ pub(crate) struct SharedVariable {
     pub alignment: u32,
     /// Where `ptxas` starts it. That goes by the order of declaration, and we by that of first use.
     pub start_on_device: u32,
+    /// If debug information gives them.
+    pub dimensions: Vec<u32>,
 }
 
 /// The shared memory that an address was derived from.

@@ -71,6 +71,11 @@ impl<'a> Cursor<'a> {
         cursor
     }
 
+    /// The text from `start` up to the current token.
+    pub fn text_since(&self, start: usize) -> &'a str {
+        &self.lexer.source()[start..self.start]
+    }
+
     /// Moves on, and returns the token left behind.
     pub fn advance(&mut self) -> &'a str {
         self.previous_end = self.start + self.text.len();

@@ -3,6 +3,7 @@
 //! The tree borrows from the text and keeps byte positions. It gives no meaning to any opcode and
 //! resolves no name, so a file with instructions newer than this crate still parses.
 
+mod debug_info;
 mod lexer;
 mod operand;
 mod parser;
@@ -34,6 +35,9 @@ pub(crate) struct Ast<'a> {
     pub files: FxHashMap<u32, Arc<str>>,
     /// The strings of `.debug_str`, by label.
     pub strings: FxHashMap<&'a str, String>,
+    /// What stands between the braces of each section, by its name.
+    sections: FxHashMap<&'a str, &'a str>,
+    debug_info: std::sync::OnceLock<debug_info::DebugInfo>,
     /// How many instructions all its functions have.
     pub instruction_count: u32,
 }
@@ -42,6 +46,12 @@ impl<'a> Ast<'a> {
     /// The kernels that it defines.
     pub fn entries(&self) -> impl Iterator<Item = &Function<'a>> {
         self.functions.iter().filter(|function| function.is_entry && function.body.is_some())
+    }
+
+    pub fn debug_info(&self) -> &debug_info::DebugInfo {
+        let section = |name| self.sections.get(name).copied().unwrap_or_default();
+        let read = || debug_info::DebugInfo::read(section(".debug_abbrev"), section(".debug_info"));
+        self.debug_info.get_or_init(read)
     }
 
     /// The number in the target's name, such as 90 for `sm_90a`.

@@ -105,14 +105,16 @@ impl<'a> Cursor<'a> {
         Ok(())
     }
 
-    /// Skips debugging data, but for the names of inlined functions.
+    /// Keeps debugging data as text, and reads only the names of inlined functions.
     fn section(&mut self, ast: &mut Ast<'a>) -> Parsed<()> {
         self.advance();
-        let holds_strings = self.advance() == ".debug_str";
+        let name = self.advance();
+        let holds_strings = name == ".debug_str";
         self.expect("{")?;
+        let start = self.start;
         let mut label = None;
         let mut bytes = Vec::new();
-        while !self.eat("}") {
+        while self.text != "}" {
             match self.kind {
                 Kind::End | Kind::Invalid => return Err(self.expected("`}`")),
                 Kind::Word if holds_strings => label = Some(self.text),
@@ -128,7 +130,8 @@ impl<'a> Cursor<'a> {
             }
             self.advance();
         }
-        Ok(())
+        ast.sections.insert(name, self.text_since(start));
+        self.expect("}")
     }
 
     fn function(&mut self, ast: &mut Ast<'a>) -> Parsed<Function<'a>> {

@@ -34,6 +34,7 @@ pub fn draw(finding: &Finding, scene: &Scene) -> Vec<Markup> {
 fn figure(finding: &Finding, layout: &Layout, class: &'static str) -> Markup {
     let mut canvas = Canvas::default();
     lanes(&mut canvas, layout);
+    rounds(&mut canvas, layout, finding);
     let has_bands = bands(&mut canvas, layout);
     let has_arrows = arrows(&mut canvas, layout);
     for each in &layout.blocks {
@@ -80,6 +81,20 @@ fn lanes(canvas: &mut Canvas, layout: &Layout) {
         shapes.path("gap", format!("M{x} {TOP}V{}", layout.bottom()));
         shapes.label("minor", Position::whole(x, TOP - 6), "⋯");
         canvas.group("break", &["steps are left out here"], shapes);
+    }
+}
+
+/// Under each agent's name, the rounds in which the finding names it.
+fn rounds(canvas: &mut Canvas, layout: &Layout, finding: &Finding) {
+    for (&agent, top) in layout.scene.lanes.iter().zip(&layout.tops) {
+        let own = finding.sites.iter().filter(|it| it.agent == agent).filter_map(|it| it.when);
+        let rounds = BTreeSet::from_iter(own.filter(|it| !it.is_after_loss).map(|it| it.round));
+        let text = match rounds.first().zip(rounds.last()) {
+            Some((first, last)) if first == last => format!("round {first}"),
+            Some((first, last)) => format!("rounds {first}–{last}"),
+            None => continue,
+        };
+        canvas.label("minor start", Position::whole(6, top + LANE_MARGIN + 35), &text);
     }
 }
 
