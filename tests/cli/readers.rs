@@ -171,7 +171,11 @@ fn a_narrow_window_keeps_the_stuck_waits_the_names_and_the_figures_in_view() {
     let kernel = sample("nvidia/cluster_rounds.ptx");
     let page = scratch.run(&[&kernel, "--format", "html"]).exits(1).stdout;
     let hang = *pictures(&page, "narrow").last().unwrap();
-    assert!(attribute(hang, "width") <= 720.0);
+    // The margins of the page and of a card leave 620 of 720 pixels.
+    for picture in [pictures(&page, "narrow"), pictures(&page, "wait-for")].concat() {
+        let least = picture.split("min-width:").nth(1).unwrap().split("px").next().unwrap();
+        assert!(least.parse::<u32>().unwrap() <= 620, "{least}");
+    }
     assert!(hang.contains(">stuck<") && hang.contains(">warp 1 of CTA 1<"));
     // Pictures shrink, notes wrap, and a row of stalls puts its figures under its name.
     let (always, narrow) = page.split_once("@media (max-width: 960px)").unwrap();

@@ -15,9 +15,10 @@ from mutants import Mutant
 FATES = ["repaired", "unrepaired", "unreported"]
 
 
-def fate(binary: str, mutant: Mutant) -> str:
+def fate(binary: str, mutant: Mutant, kept: Path | None) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        repaired = Path(folder) / "repaired"
+        repaired = kept or Path(folder) / "repaired"
+        repaired.unlink(missing_ok=True)
         options = ["--jobs", "1", "--format", "json", "--fix", str(repaired)]
         done = subprocess.run([binary, *options, *mutant.write(Path(folder))], capture_output=True)
         if not any(it["findings"] for it in json.loads(done.stdout)["inputs"]):
@@ -30,6 +31,8 @@ def main() -> None:
     parser.add_argument("kernels", type=Path, nargs="+", help="kernels that have no finding")
     parser.add_argument("--binary", default="target/release/trace-analyze")
     parser.add_argument("--sample", type=int, help="take so many of all the mutants, by a seed")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="a folder for the repaired kernels")
     arguments = parser.parse_args()
     every = [
         ("PTX" if kernel.suffix == ".ptx" else "AMDGCN", mutant)
@@ -37,10 +40,13 @@ def main() -> None:
         for mutant in gpu.mutants(kernel)
         if mutant.change.endswith("deleted")
     ]
+    if arguments.keep:
+        arguments.keep.mkdir(parents=True, exist_ok=True)
     count = min(arguments.sample or len(every), len(every))
     totals: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for target, mutant in random.Random(0).sample(every, count):
-        result = fate(arguments.binary, mutant)
+    for index, (target, mutant) in enumerate(random.Random(arguments.seed).sample(every, count)):
+        kept = arguments.keep and arguments.keep / f"{index}.{target.lower()}"
+        result = fate(arguments.binary, mutant, kept)
         totals[target, mutant.change][result] += 1
         print(result, mutant.change, mutant.where, sep="\t", flush=True)
     print(f"\n{count} of {len(every)}".ljust(25), *(f"{name:>10}" for name in FATES))

@@ -106,6 +106,15 @@ impl<'t> Listing<'t> {
         directive.split_once("sm_")?.1.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
     }
 
+    /// The size of a PTX array of bytes or of 64-bit words.
+    pub fn array_bytes(&self, name: &str) -> Option<i64> {
+        let start = format!(" {name}[");
+        let all = self.lines.iter().flat_map(|line| line.split(';'));
+        let (head, rest) =
+            all.filter(|it| it.contains(".shared")).find_map(|it| it.split_once(&start))?;
+        number(rest.split(']').next()?)?.checked_mul(if head.ends_with("64") { 8 } else { 1 })
+    }
+
     pub fn count(&self) -> u32 {
         self.lines.len() as u32
     }
@@ -211,7 +220,9 @@ impl<'t> Listing<'t> {
     pub fn constant(&self, line: u32, operand: &str) -> Option<i64> {
         number(operand).or_else(|| {
             let all = self.within(self.function(line));
-            match &Vec::from_iter(all.filter(|it| it.operands.first() == Some(&operand)))[..] {
+            let writes =
+                |it: &Instruction| it.operands.first() == Some(&operand) && !it.is(&["bar"]);
+            match &Vec::from_iter(all.filter(writes))[..] {
                 [only] if only.is(&["mov."]) => number(only.operands.get(1)?),
                 _ => None,
             }

@@ -16,6 +16,8 @@ const WAITS: &[&str] = &["mbarrier.try_wait", "mbarrier.test_wait"];
 pub const CLUSTER_ACQUIRE: &str = ".acquire.cluster";
 /// Bit `n` is the parity of the next wait on the mbarrier at `8 * n`, modulo 256 bytes.
 const PHASES: &str = "%new_phases";
+/// How often a new instruction has run, which picks its slot of a ring.
+const TURN: &str = "%new_turn";
 const MOST_ADDRESSES: usize = 12;
 /// Of the registers that nothing reads, so many of the nearest are tried as an operand.
 const SPARE_OPERANDS: usize = 2;
@@ -103,6 +105,42 @@ impl<'a> Mbarriers<'a> {
         Some(Address { near: Some(line), ..Address::new(from.operand, set_on, rank) })
     }
 
+    /// How many mbarriers lie in a row from `ring`, up to the next ring or the variable's end.
+    fn depth(&self, ring: &Base) -> Option<i64> {
+        let is_ahead = |it: &&Base| it.variable == ring.variable && it.offset >= ring.offset;
+        let uses = self.waits.iter().chain(&self.signals).map(|it| &it.base).filter(is_ahead);
+        let next = uses.filter(|it| it.is_indexed && it.offset > ring.offset).map(|it| it.offset);
+        let inits = Vec::from_iter(self.inits.iter().map(|it| &it.base).filter(is_ahead));
+        let end = match inits.iter().any(|it| it.is_indexed) {
+            true => self.listing.array_bytes(&ring.variable),
+            false => (ring.offset..i64::MAX)
+                .step_by(8)
+                .find(|&at| inits.iter().all(|it| it.offset != at)),
+        };
+        Some(next.chain(end).min()?.checked_sub(ring.offset)? / 8).filter(|&depth| depth > 1)
+    }
+
+    /// The next slot of `ring` each time.
+    fn in_turn(&self, ring: &Base, rank: usize) -> Option<Address> {
+        let setup = format!(
+            ".reg .b32 %index, %barrier; rem.u32 %index, {TURN}, {}; add.u32 {TURN}, {TURN}, 1; \
+             mov.u32 %barrier, {}; mad.lo.u32 %barrier, %index, 8, %barrier; ",
+            self.depth(ring)?,
+            ring.variable
+        );
+        Some(Address { setup, ..Address::new(&displaced("%barrier", ring.offset), None, rank) })
+    }
+
+    /// `change`, behind the declaration of each register that it counts in.
+    fn declared(&self, change: Change, first_phases: i32) -> Vec<Change> {
+        let top = self.registers.code.first().map_or(1, |it| self.listing.ahead_of(it.line));
+        let counters = [(TURN, 0), (PHASES, first_phases)].into_iter();
+        let used = counters.filter(|(name, _)| change.text().is_some_and(|it| it.contains(name)));
+        let texts = used.map(|(name, start)| format!(".reg .b32 {name}; mov.b32 {name}, {start}"));
+        let declarations = texts.map(|text| Change::insert(top, Sort::Declaration, text));
+        declarations.chain([change.clone()]).collect()
+    }
+
     /// Ways to name the mbarriers of `partners`. Those that none of `peers` names come first.
     fn addresses(&self, partners: &[Use], peers: &[Use]) -> Vec<Address> {
         let mut all = Vec::new();
@@ -117,11 +155,11 @@ impl<'a> Mbarriers<'a> {
             let is_paired = peers.iter().any(|peer| peer.base.starts_with(&partner.base));
             let rank = GUESS * (1 + usize::from(is_paired));
             if !is_indexed {
-                let operand = format!("{variable}+{offset}");
-                all.push(Address::new(operand.trim_end_matches("+0"), None, rank));
+                all.push(Address::new(&displaced(variable, *offset), None, rank));
                 continue;
             }
             all.extend(self.borrowed(partner, rank).filter(|_| !is_remote));
+            all.extend(self.in_turn(&partner.base, rank));
             // The two rings of a pipeline have their slots in the same order.
             let rings = self.waits.iter().chain(&self.signals).filter(|it| {
                 it.base.is_indexed && !it.base.is_remote && !it.base.starts_with(&partner.base)
@@ -184,7 +222,6 @@ impl<'a> Mbarriers<'a> {
     }
 
     pub fn new_waits(&self) -> Vec<Ranked> {
-        let Some(first) = self.registers.code.first() else { return Vec::new() };
         let ahead_of_blamed = self.blamed.iter().map(|&line| self.listing.ahead_of(line));
         let lines = self.signals.iter().map(|it| it.instruction.line);
         let around = |line| [self.listing.behind(line), self.listing.ahead_of(line)];
@@ -205,14 +242,10 @@ impl<'a> Mbarriers<'a> {
                 .chain([Phase::Counted(-1), Phase::Parity("1".into())].map(|it| (it, None)));
             for (index, (phase, set_on)) in phases.enumerate() {
                 let text = self.wait(address, &phase);
+                let start = if let Phase::Counted(start) = phase { start } else { 0 };
                 for (position, place) in self.places(address, set_on, &others).iter().enumerate() {
-                    let mut changes = vec![Change::insert(*place, Sort::PhaseWait, &text)];
-                    if let Phase::Counted(start) = phase {
-                        let text = format!(".reg .b32 {PHASES}; mov.b32 {PHASES}, {start}");
-                        let top = self.listing.ahead_of(first.line);
-                        changes.insert(0, Change::insert(top, Sort::Declaration, text));
-                    }
-                    all.push((address.rank + index + position, changes));
+                    let change = Change::insert(*place, Sort::PhaseWait, &text);
+                    all.push((address.rank + index + position, self.declared(change, start)));
                 }
             }
         }
@@ -274,7 +307,7 @@ impl<'a> Mbarriers<'a> {
                     let places = self.places(&address, *set_on, &others).into_iter().enumerate();
                     all.extend(places.map(|(position, place)| {
                         let change = Change::insert(place, Sort::Arrival, &text);
-                        (address.rank + form + index + position, vec![change])
+                        (address.rank + form + index + position, self.declared(change, 0))
                     }));
                 }
             }
@@ -325,6 +358,10 @@ enum Phase {
     Counted(i32),
 }
 
+fn displaced(name: &str, offset: i64) -> String {
+    if offset == 0 { name.into() } else { format!("{name}+{offset}") }
+}
+
 /// The same slot of the ring at `to`, where `address` is one of the ring at `from`.
 fn rebased(mut address: Address, from: &Base, to: &Base) -> Option<Address> {
     let (name, offset) = address_parts(&address.operand)?;
@@ -338,7 +375,7 @@ fn rebased(mut address: Address, from: &Base, to: &Base) -> Option<Address> {
         );
         name = "%barrier".into();
     }
-    address.operand = if offset == 0 { name } else { format!("{name}+{offset}") };
+    address.operand = displaced(&name, offset);
     Some(address)
 }
 

@@ -115,9 +115,13 @@ impl<'a> Graph<'a> {
 
     /// Nodes lie on an ellipse, clockwise from its left end.
     fn centre(&self, index: usize) -> Position {
-        let count = self.nodes.len();
-        let across = if count <= 6 { 270.0 } else { 390.0 };
-        let down = if count == 2 { 0.0 } else { 20.0 * count as f64 };
+        // The widest still fits a window of 720 pixels, so a larger graph grows downwards.
+        let (count, across, down) = match self.nodes.len() {
+            2 => (2, 270.0, 0.0),
+            count @ ..=6 => (count, 270.0, 20.0 * count as f64),
+            count @ 7..=10 => (count, 310.0, 22.0 * count as f64),
+            _ => (MOST_NODES, 310.0, 360.0),
+        };
         let angle = PI + TAU * index as f64 / count as f64;
         let x = across * (1.0 + angle.cos()) + SIDE_MARGIN;
         Position::new(x, down * (1.0 + angle.sin()) + TOP_MARGIN)

@@ -225,7 +225,11 @@ fn missing_edge(canvas: &mut Canvas, layout: &Layout, kind: Kind) -> bool {
     let bend = 2 * y - y1.midpoint(y2);
     let class = if is_directed { "missing directed" } else { "missing" };
     canvas.path(class, format!("M{x1} {y1}Q{x} {bend} {x2} {y2}"));
-    canvas.label("halo edge start", Position::whole(x + 14, y + 4), "missing edge");
+    // What lies between a side and a later one in a lower lane tends to stand on the right.
+    let is_on_the_left = !is_directed && x1 < x2 && y1 < y2;
+    let (class, at) =
+        if is_on_the_left { ("halo edge end", x - 14) } else { ("halo edge start", x + 14) };
+    canvas.label(class, Position::whole(at, y + 4), "missing edge");
     canvas.add(Shape::Cross(Position::whole(x, y)));
     true
 }
