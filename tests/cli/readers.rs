@@ -110,6 +110,11 @@ fn debug_information_names_elements_and_buffers() {
     for input in ["k.ptx", "k.trace.zst", "k.trace.txt"] {
         assert_eq!(names(input), json!([["tile+0x1d0"], ["tile[3][17]"], "out"]), "{input}");
     }
+    for name in ["out", "k_param_0"] {
+        let launch = json!({"block": [64], "args": {name: {"type": "ptr", "bytes": 2}}});
+        scratch.write("small.json", launch.to_string());
+        scratch.run(&["k.ptx", "--launch", "small.json"]).exits(1).prints("out-of-bounds");
+    }
     // Damage, or extents that do not fit the size, only lose names.
     for (old, new, buffer) in
         [(".b32 47", ".b32 4700", "arg0"), ("3,33, 0 ", "3,0, 0 ", "out"), ("3,4,", "3,5,", "out")]

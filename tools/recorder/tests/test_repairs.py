@@ -1,6 +1,7 @@
 """What `--fix` writes is accepted by the vendors' assemblers."""
 
 import os
+import re
 
 import pytest
 from toolchains import BINARY, ROOT, ptxas, run
@@ -11,6 +12,17 @@ def test_repaired_ptx_assembles(tmp_path, name):
     kernel = ROOT / f"samples/nvidia/{name}.ptx"
     run(BINARY, kernel, "--fix", tmp_path / "out.ptx", status=1)
     assert ptxas(tmp_path / "out.ptx") == ptxas(kernel)
+
+
+@pytest.mark.parametrize("part", ["%r36", "%r38", "%r12"])
+def test_a_new_wait_or_arrival_assembles(tmp_path, part):
+    # The instruction goes with its address, as it would if the source lacked it.
+    sample = ROOT / "samples/nvidia/ring_sum.fixed.ptx"
+    text = re.sub(rf"mbarrier\.try_wait.*\[{part}\].*", "mov.pred complete, 1;", sample.read_text())
+    (tmp_path / "in.ptx").write_text(re.sub(rf".*{part}\b.*", "", text))
+    launch = ["--launch", sample.with_suffix(".launch.json")]
+    run(BINARY, tmp_path / "in.ptx", *launch, "--fix", tmp_path / "out.ptx", status=1)
+    assert ptxas(tmp_path / "out.ptx") == ptxas(sample)
 
 
 def test_repaired_amdgcn_assembles(tmp_path):

@@ -111,7 +111,12 @@ impl LaunchFile {
     fn stated_by_position(&self, kernel: &Signature) -> Result<Vec<Option<Stated<'_>>>, Error> {
         let parameters = &kernel.parameters;
         let named = parameters.iter().enumerate().filter(|(_, it)| !it.name.is_empty());
-        let positions: FxHashMap<_, _> = named.map(|(index, it)| (&*it.name, index)).collect();
+        // A parameter also answers to what reports call it, unless that is another's name.
+        let shown = parameters.iter().enumerate().map(|(index, it)| argument_name(index, None, it));
+        let shown = Vec::from_iter(shown);
+        let names = shown.iter().map(String::as_str).zip(0..);
+        let positions: FxHashMap<_, _> =
+            names.chain(named.map(|(index, it)| (&*it.name, index))).collect();
         if let Some(args) = &self.args {
             return self.listed_by_position(args, kernel, &positions);
         }
