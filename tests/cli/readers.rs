@@ -113,7 +113,7 @@ fn debug_information_names_elements_and_buffers() {
     for name in ["out", "k_param_0"] {
         let launch = json!({"block": [64], "args": {name: {"type": "ptr", "bytes": 2}}});
         scratch.write("small.json", launch.to_string());
-        scratch.run(&["k.ptx", "--launch", "small.json"]).exits(1).prints("out-of-bounds");
+        scratch.run(&["k.ptx", "--launch", "small.json"]).exits(1).prints("2 bytes of out");
     }
     // Damage, or extents that do not fit the size, only lose names.
     for (old, new, buffer) in
