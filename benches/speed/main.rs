@@ -8,6 +8,7 @@ mod growth;
 mod kernels;
 mod measure;
 mod sanitizer;
+mod values;
 mod workloads;
 
 use std::path::{Path, PathBuf};
@@ -50,6 +51,7 @@ fn main() {
         filter: arguments.into_iter().find(|word| !word.starts_with('-')),
     };
     sanitizer::rows(&|name| bench.wants(name));
+    values::rows(&|name| bench.wants(name));
     bench.rates();
     bench.simulators();
     bench.scaling();

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use tempfile::SpooledTempFile;
-use trace_formats::{Header, TraceWriter};
+use trace_formats::{Header, Sink, TraceWriter};
 use trace_sim::internal::FileLaunch;
 pub use trace_sim::internal::{Cohort, Observed, Survey};
 
@@ -45,13 +45,11 @@ impl Kernel {
         self.completed(survey.header(&run.schedule), run)
     }
 
-    /// Records one group or cohort as [`record`](Self::record) does, for a survey.
+    /// Runs one group or cohort into `sink`, for a survey. Its trace has the run's
+    /// [`header`](Self::header).
     #[doc(hidden)]
-    pub fn observe(&self, group: u64, run: &Run, out: impl Write) -> io::Result<Observed> {
-        let mut writer = TraceWriter::new(out, &self.header(run))?;
-        let observed = self.file_launch()?.observe(group, run, &mut writer)?;
-        writer.finish()?;
-        Ok(observed)
+    pub fn observe(&self, group: u64, run: &Run, sink: &mut dyn Sink) -> io::Result<Observed> {
+        self.file_launch()?.observe(group, run, sink)
     }
 
     /// Records some groups, and with them the cohorts that their global accesses call for. A group

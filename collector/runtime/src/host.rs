@@ -3,10 +3,8 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
 use trace_device::HostBytes;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -96,13 +94,15 @@ pub(crate) struct Mirror {
     host: Arc<Host>,
     start: u64,
     bytes: u64,
-    /// By their offset, in pages.
-    pages: Mutex<FxHashMap<u64, Box<[u8]>>>,
+    /// By their offset, in pages. Threads read them with no lock.
+    pages: OnceLock<Box<[Page]>>,
 }
+
+type Page = OnceLock<Box<[u8]>>;
 
 impl Mirror {
     pub fn new(host: Arc<Host>, start: u64, bytes: u64) -> Arc<Self> {
-        Arc::new(Self { host, start, bytes, pages: Mutex::default() })
+        Arc::new(Self { host, start, bytes, pages: OnceLock::new() })
     }
 
     /// One of the same memory that has fetched nothing.
@@ -118,25 +118,33 @@ impl Mirror {
         data.into()
     }
 
+    fn page(&self, number: u64) -> &[u8] {
+        let unfetched = || vec![Page::new(); self.bytes.div_ceil(PAGE_BYTES) as usize].into();
+        self.pages.get_or_init(unfetched)[number as usize].get_or_init(|| self.fetch(number))
+    }
+
     pub fn is_used(&self) -> bool {
-        !self.pages.lock().is_empty()
+        self.pages.get().is_some()
     }
 
     /// Whether the host now holds other bytes than were fetched.
     pub fn is_stale(&self) -> bool {
-        self.pages.lock().iter().any(|(&page, data)| *data != self.fetch(page))
+        let mut pages = (0..).zip(self.pages.get().into_iter().flatten());
+        pages.any(|(number, page)| page.get().is_some_and(|data| *data != self.fetch(number)))
     }
 }
 
 impl HostBytes for Mirror {
     fn read(&self, mut offset: u64, mut into: &mut [u8]) {
-        let mut pages = self.pages.lock();
         while !into.is_empty() {
-            let page = pages.entry(offset / PAGE_BYTES).or_insert_with_key(|&it| self.fetch(it));
-            let rest = &page[(offset % PAGE_BYTES) as usize..];
+            let rest = &self.page(offset / PAGE_BYTES)[(offset % PAGE_BYTES) as usize..];
             let count = rest.len().min(into.len());
             into.split_off_mut(..count).expect("it is no longer").copy_from_slice(&rest[..count]);
             offset += count as u64;
         }
+    }
+
+    fn around(&self, offset: u64) -> Option<(u64, &[u8])> {
+        Some((offset - offset % PAGE_BYTES, self.page(offset / PAGE_BYTES)))
     }
 }

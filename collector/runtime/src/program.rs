@@ -25,6 +25,8 @@ pub struct Settings {
     pub target: Option<Target>,
     /// The instructions that one launch may take to be computed.
     pub step_limit: u64,
+    /// The threads that may compute it.
+    pub threads: usize,
 }
 
 /// How a command ended.

@@ -75,16 +75,26 @@ pub(crate) fn record(
 pub(crate) fn spooled<T>(
     write: impl FnOnce(&mut SpooledTempFile) -> io::Result<T>,
 ) -> Result<(Box<dyn Source + Send>, T), Error> {
-    let failed =
-        |error| Error::new(format!("its trace could not be kept: {}", describe_io_error(&error)));
-    let mut spool = SpooledTempFile::new(SPILL_BYTES);
-    let summary = write(&mut spool).map_err(failed)?;
-    spool.rewind().map_err(failed)?;
+    let mut spool = spool_file();
+    let summary = write(&mut spool).map_err(not_kept)?;
+    Ok((open_spool_file(spool)?, summary))
+}
+
+pub(crate) fn spool_file() -> SpooledTempFile {
+    SpooledTempFile::new(SPILL_BYTES)
+}
+
+pub(crate) fn not_kept(error: io::Error) -> Error {
+    Error::new(format!("its trace could not be kept: {}", describe_io_error(&error)))
+}
+
+pub(crate) fn open_spool_file(mut spool: SpooledTempFile) -> Result<Box<dyn Source + Send>, Error> {
+    spool.rewind().map_err(not_kept)?;
     let source = match spool.into_inner() {
         SpooledData::InMemory(bytes) => trace_formats::open_bytes(bytes.into_inner()),
         SpooledData::OnDisk(file) => trace_formats::open_reader(file),
     };
-    Ok((source.map_err(|error| Error::new(error.to_string()))?, summary))
+    source.map_err(|error| Error::new(error.to_string()))
 }
 
 /// A finding with the trace in which it was found.

@@ -79,7 +79,8 @@ impl Device {
         let follows_invented_data = state.allocations.has_invented_data;
         let number = place.launch;
         let mut outside = Outside { device: self, state, launch: number, is_given_up_early: false };
-        let mut computed = launch.compute(self.settings.step_limit, &mut outside);
+        let mut computed =
+            launch.compute(self.settings.step_limit, self.settings.threads, &mut outside);
         let Outside { is_given_up_early, state, .. } = outside;
 
         let actor = Actor::Launch(function.clone(), number);

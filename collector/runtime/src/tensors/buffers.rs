@@ -47,6 +47,10 @@ impl HostBytes for Snapshot {
             offset += count as u64;
         }
     }
+
+    fn around(&self, offset: u64) -> Option<(u64, &[u8])> {
+        Some((offset - offset % CHUNK_BYTES, self.chunk(offset / CHUNK_BYTES)))
+    }
 }
 
 /// The buffers of one launch.

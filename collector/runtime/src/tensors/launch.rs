@@ -80,7 +80,7 @@ impl<'a> Launcher<'a> {
         // minutes before it met the limit.
         let is_glimpsed = request.multiply_adds > MULTIPLY_ADDS_PER_STEP * terms.step_limit as f64;
         let step_limit = terms.step_limit / if is_glimpsed { GLIMPSES } else { 1 };
-        let computed = launch.compute(step_limit, &mut after);
+        let computed = launch.compute(step_limit, terms.threads, &mut after);
         let Computed { end, steps, started, compared, telling_groups, footprint, console, .. } =
             computed;
 

@@ -36,6 +36,8 @@ pub struct Terms {
     pub program: PathBuf,
     /// The most instructions of a launch that is computed.
     pub step_limit: u64,
+    /// The threads that may compute it.
+    pub threads: usize,
     /// The package must describe each launch in a file beside its kernel.
     pub wants_launch_files: bool,
 }

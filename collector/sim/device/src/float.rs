@@ -97,6 +97,25 @@ pub fn f16_to_f32(bits: u16) -> f32 {
     f16::from_bits(bits).to_f32()
 }
 
+/// Widens the `f16` in the low bits of `word`, with no branch, so that a loop of it vectorises.
+#[inline(always)]
+pub fn widen_f16(word: u32) -> f32 {
+    const LEAST_NORMAL: u32 = (127 - 14) << 23;
+    let magnitude = word & 0x7fff;
+    // With the exponent of the least normal number, a subnormal one is too large by that.
+    let raised = (magnitude << 13) + LEAST_NORMAL;
+    let subnormal = (f32::from_bits(raised) - f32::from_bits(LEAST_NORMAL)).to_bits();
+    let size = if magnitude < 0x400 { subnormal } else { raised - (1 << 23) };
+    let size = if magnitude >= 0x7c00 { size | 0x7f80_0000 } else { size };
+    f32::from_bits(size | (word & 0x8000) << 16)
+}
+
+/// Likewise for a `bf16`.
+#[inline(always)]
+pub fn widen_bf16(word: u32) -> f32 {
+    f32::from_bits(word << 16)
+}
+
 /// Rounds to the nearest `f16`.
 #[inline]
 pub fn f32_to_f16(value: f32) -> u16 {
@@ -258,6 +277,38 @@ impl Format {
         }
     }
 
+    /// [`decode`](Self::decode) for a format of less than 32 bits, as a function that has no branch
+    /// and so vectorises. Bits above the container are ignored.
+    #[inline(always)]
+    pub(crate) fn narrow_decoder(&self) -> impl Fn(u64) -> f64 + Copy + use<> {
+        let Self { exponent, mantissa, padding, .. } = *self;
+        let magnitude_mask = self.magnitude_mask();
+        let largest_finite = self.largest_finite() as i64;
+        let infinity = if self.top == Top::InfinityAndNan { largest_finite + 1 } else { -1 };
+        let lone_nan = if self.top == Top::NumbersWithOneZero { magnitude_mask + 1 } else { !0 };
+        let least_normal = two_to(1 - self.bias());
+        #[inline(always)]
+        move |word| {
+            let bits = word >> padding & (2 * magnitude_mask + 1);
+            let magnitude = (bits & magnitude_mask) as i64;
+            // With the exponent of the least normal number, a subnormal one is too large by that.
+            let raised = ((magnitude as u64) << (52 - mantissa)) + least_normal.to_bits();
+            let normal = f64::from_bits(raised - (1 << 52));
+            let subnormal = f64::from_bits(raised) - least_normal;
+            let size = if magnitude < 1 << mantissa { subnormal } else { normal };
+            let size =
+                if (magnitude > largest_finite) | (bits == lone_nan) { f64::NAN } else { size };
+            let size = if magnitude == infinity { f64::INFINITY } else { size };
+            f64::from_bits(size.to_bits() | bits >> (exponent + mantissa) << 63)
+        }
+    }
+
+    /// Whether it is `other`. Each format exists once, so this is quicker than `==`.
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+
     /// Replaces a value that is subnormal in this format with zero.
     pub fn flush(&self, value: f64) -> f64 {
         if value.abs() < two_to(1 - self.bias()) { 0f64.copysign(value) } else { value }
@@ -362,9 +413,26 @@ mod tests {
     #[test]
     fn widening_agrees_with_the_fast_forms() {
         for bits in 0..=u16::MAX {
-            for (format, fast) in [(&F16, f16_to_f32(bits)), (&BF16, bf16_to_f32(bits))] {
+            let word = u32::from(bits) | 0xabcd_0000;
+            let halves = [f16_to_f32(bits), widen_f16(word)].map(|fast| (&F16, fast));
+            let brains = [bf16_to_f32(bits), widen_bf16(word)].map(|fast| (&BF16, fast));
+            for (format, fast) in halves.into_iter().chain(brains) {
                 let plain = format.decode(bits.into());
-                assert!(plain == f64::from(fast) || plain.is_nan() && fast.is_nan(), "{bits:#x}");
+                let is_same = plain.to_bits() == f64::from(fast).to_bits();
+                assert!(is_same || plain.is_nan() && fast.is_nan(), "{bits:#x}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_decoder_without_branches_agrees_on_every_narrow_value() {
+        for format in OTHERS.iter().chain([&F16, &BF16]) {
+            let count = 2u64 << (format.exponent + format.mantissa);
+            for bits in (0..count).map(|bits| bits << format.padding) {
+                let fast = format.narrow_decoder()(bits | u64::MAX << format.container);
+                let plain = format.decode(bits);
+                let agrees = plain.to_bits() == fast.to_bits() || plain.is_nan() && fast.is_nan();
+                assert!(agrees, "{format:?} {bits:#x}");
             }
         }
     }

@@ -46,7 +46,8 @@ pub mod usage;
 pub use lanes::{ones, vectorised};
 pub use launch::{Dispatch, Launch, LaunchConfig};
 pub use memory::{
-    Allocation, Bytes, Contents, DeviceMemory, HostBytes, HostWrite, Origin, Purpose,
+    Allocation, Bytes, Contents, DeviceMemory, HostBytes, HostWrite, LaneBytes, Numbers, Origin,
+    Purpose,
 };
 pub use module::{Kernel, Module, Needs, Variable};
 pub use record::{Discard, Interner, Misuse, Recorder, Request, StoredValue, relative_footprint};

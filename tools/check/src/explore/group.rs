@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use trace_analyzer::{Finding, Kind, Severity};
 use trace_collector::cohorts::Observed;
 use trace_collector::{Kernel, Run, RunSummary, Schedule};
-use trace_formats::Source;
+use trace_formats::{Sink, Source};
 
 use super::budget::cost_of;
+use super::spool::spooled;
 use crate::run::Checker;
 use crate::{Error, Outcome, Reported, Schedules, evidence};
 
@@ -123,7 +124,8 @@ impl<'a> GroupRuns<'a> {
 
     fn observe(&mut self, run: &Run) -> Result<(Outcome, RunSummary), Error> {
         let group = self.result.group;
-        let (source, observed) = evidence::spooled(|out| self.kernel.observe(group, run, out))?;
+        let observe = |sink: &mut dyn Sink| self.kernel.observe(group, run, sink);
+        let (source, observed) = spooled(self.kernel.header(run), observe)?;
         let mut found = judge(self.checker, group, &*source);
         let mut summary = observed.outcome();
         if run.schedule.is_of_cohort() {

@@ -4,7 +4,8 @@
 //! lasts, and new code renews it. The budget counts instructions, and runs are merged in a fixed
 //! order, so the same input gives the same report on any machine and any number of threads.
 //!
-//! A run goes through the container, so a saved trace gives the findings of the run that wrote it.
+//! A run is judged from its trace alone, so a saved trace gives the findings of the run that wrote
+//! it.
 //! Schedules that were not run are covered only as far as the analyzer can predict them.
 
 mod budget;
@@ -13,6 +14,7 @@ mod group;
 mod guesses;
 mod margins;
 mod profile;
+mod spool;
 mod values;
 
 use trace_analyzer::{Severity, parallel};

@@ -16,6 +16,8 @@ use crate::explore::{RUN_OVERHEAD, spread};
 const BUDGETS: u64 = 64;
 /// Launches with the same sizes and parameters that run just as long are checked this often.
 const REPEATS: u32 = 2;
+/// With more signatures than this, all are forgotten, and their launches are checked again.
+const MOST_SIGNATURES: usize = 1 << 12;
 /// The telling groups that are checked whatever they cost.
 const MOST_TELLING_GROUPS: usize = 32;
 
@@ -49,6 +51,9 @@ impl Allowance {
             || options.launch.launch_number.is_some_and(|it| it.get() as u64 != launch.number)
         {
             return Err(Skipped::NotAskedFor);
+        }
+        if self.checks.len() > MOST_SIGNATURES {
+            self.checks.clear();
         }
         let checks = self.checks.entry(launch.signature).or_default();
         let went_well = launch.end == End::Exited && launch.overruns.is_empty();

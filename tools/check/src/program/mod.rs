@@ -57,7 +57,8 @@ pub fn check_program(
         std::fs::create_dir_all(folder).map_err(|error| failed("save to", folder, error))?;
     }
     let step_limit = options.run(Default::default()).step_limit;
-    let settings = Settings { target: program.target.clone(), step_limit };
+    let settings =
+        Settings { target: program.target.clone(), step_limit, threads: options.threads() };
     let save = program.save.clone();
     let watcher =
         Arc::new(Watcher { options: options.clone(), save, progress, book: Mutex::default() });

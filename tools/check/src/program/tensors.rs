@@ -28,6 +28,7 @@ pub fn check_tensor_launches(
     let mut terms = Terms {
         program: name.into(),
         step_limit: options.run(Default::default()).step_limit,
+        threads: options.threads(),
         wants_launch_files: false,
     };
     if !describes_launch(options) {

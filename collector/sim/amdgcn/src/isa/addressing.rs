@@ -4,7 +4,6 @@ use trace_device::{DeviceMemory, Taint, ones};
 
 use super::buffer::{Descriptor, Layout};
 use super::places::Places;
-use super::vector::Source;
 use crate::arch::addresses::{BUFFER_BASE_MASK, PRIVATE_APERTURE, SCRATCH_BUFFER, WINDOW_BYTES};
 use crate::arch::registers::{Input, RegisterRange};
 use crate::state::register_file::RegisterFile;
@@ -36,6 +35,7 @@ pub struct Addressing {
 
 impl Addressing {
     /// The operand that holds the pointer which all lanes share, if there is one.
+    #[inline]
     pub fn base_operand(&self) -> Option<Input> {
         match self.family {
             Family::Buffer { descriptor, .. } => Some(Input::Scalars(descriptor)),
@@ -58,15 +58,18 @@ impl Addressing {
         self.is_buffer() && self.vector == OFF
     }
 
+    #[inline]
     fn base(&self, registers: &RegisterFile) -> Option<Scalar64> {
         let mask = if self.family == Family::Global { u64::MAX } else { BUFFER_BASE_MASK };
         Some(registers.number(self.base_operand()?).and(mask))
     }
 
+    #[inline]
     pub fn known_base(&self, registers: &RegisterFile) -> Option<u64> {
         self.base(registers).filter(|base| base.unknown == 0).map(|base| base.bits)
     }
 
+    #[inline]
     pub fn is_private(&self, registers: &RegisterFile) -> bool {
         let is_scratch = |base| base / WINDOW_BYTES == SCRATCH_BUFFER / WINDOW_BYTES;
         self.family == Family::Scratch || self.known_base(registers).is_some_and(is_scratch)
@@ -81,7 +84,16 @@ impl Addressing {
 
     #[inline(always)]
     fn compute_places(&self, registers: &RegisterFile, lanes: u64) -> Places {
-        let (mut addresses, [low, high]) = Source::plain(self.vector).fetch_wide(registers);
+        let mut addresses = [0; 64];
+        let mut unknown = UnknownHalves::NONE;
+        for word in 0..self.vector.slots().len().min(2) as u16 {
+            let spare = &mut None;
+            let bits = registers.borrow(self.vector, word, spare);
+            for lane in 0..64 {
+                addresses[lane] |= u64::from(bits[lane]) << (32 * word);
+            }
+            unknown = unknown.or(registers.input_unknown(self.vector, word).spread());
+        }
         let is_private = self.is_private(registers);
         let scalar = registers.number(self.scalar);
         let offset = self.offset as u64;
@@ -115,10 +127,10 @@ impl Addressing {
         start = start.wrapping_add(offset);
         let (kept, aperture) =
             if is_private { (LOW_WORD, PRIVATE_APERTURE) } else { (u64::MAX, 0) };
-        addresses
-            .iter_mut()
-            .for_each(|address| *address = address.wrapping_add(start) & kept | aperture);
-        let unknown = low.or(high).or(UnknownHalves::new(lanes, taint)).within(lanes);
+        for address in &mut addresses {
+            *address = address.wrapping_add(start) & kept | aperture;
+        }
+        let unknown = unknown.or(UnknownHalves::new(lanes, taint)).within(lanes);
         Places { addresses, lanes: in_range | unknown.lanes(), unknown, end }
     }
 

@@ -49,7 +49,10 @@ pub fn placed_lanes(context: &Context, places: &Places) -> u64 {
     let known = places.known_lanes() & context.wave.registers.exec().certain();
     let is_global = |lane: &usize| Space::of(places.addresses[*lane]) == Space::Global;
     // Both apertures lie above every buffer.
-    let highest = places.addresses.iter().fold(0, |bits, address| bits | address);
+    let highest = vectorised(
+        #[inline(always)]
+        || places.addresses.iter().fold(0, |bits, address| bits | address),
+    );
     if Space::is_below_apertures(highest) {
         known
     } else {

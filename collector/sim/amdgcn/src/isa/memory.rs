@@ -196,9 +196,10 @@ impl MemoryOp {
             return self.move_lanes(context, exec);
         }
         // A load may overwrite its own address.
-        let places = self
-            .is_reported(context)
-            .then(|| self.addressing.places(&context.wave.registers, lanes));
+        let places = match self.is_reported(context) {
+            true => Some(&self.addressing.places(&context.wave.registers, lanes)),
+            false => None,
+        };
         if let Some(side) = self.lds {
             copy::execute(self, side, context, exec, origin)?;
         } else if origin

@@ -23,6 +23,7 @@ mod named_barrier;
 mod next;
 mod op;
 mod operands;
+mod packed;
 mod places;
 mod scalar;
 mod scalar_memory;

@@ -5,11 +5,11 @@ use trace_device::{Taint, mix, ones};
 
 use super::atomic::Atomic;
 use super::flags::{self, Polled};
-use super::lds_barrier;
 use super::next::Next;
 use super::operands::{Implicit, Operands};
 use super::places::{Places, Width, load_vector, store_lane};
 use super::transpose::transposed;
+use super::{lds_barrier, packed};
 use crate::arch::addresses::{MemoryWord, Space};
 use crate::arch::registers::RegisterRange;
 use crate::state::counters::Counter;
@@ -140,7 +140,7 @@ impl Transfer {
 
     /// Does the work of a transfer between registers and memory of which nothing is known, if this
     /// is one. It returns the origin of what is stored.
-    #[inline]
+    #[inline(always)]
     pub fn move_unknown(
         &self,
         registers: &mut RegisterFile,
@@ -240,8 +240,17 @@ fn load(context: &mut Context, places: &[Places], result: RegisterRange, width: 
         }
         return;
     }
-    let parts = places.iter().flat_map(|places| (0..width.words()).map(move |word| (places, word)));
-    for (register, (places, word)) in result.iter().zip(parts) {
+    for (index, places) in (0..).zip(places) {
+        let own = RegisterRange::new(result.first + index * width.words(), width.words());
+        if result.count > 0 && packed::load(context, places, own, width).is_none() {
+            load_each_word(context, places, own, width);
+        }
+    }
+}
+
+fn load_each_word(context: &mut Context, places: &Places, result: RegisterRange, width: Width) {
+    let exec = context.wave.registers.exec();
+    for (word, register) in (0..).zip(result.iter()) {
         let mut loaded = load_vector(context, places, width, word);
         let registers = &mut context.wave.registers;
         if let Some(half) = width.half {
@@ -268,6 +277,9 @@ fn with_half(mut old: Vector, half: u8, loaded: &Vector) -> Vector {
 }
 
 fn store(context: &mut Context, places: &Places, data: RegisterRange, width: Width) {
+    if packed::store(context, places, data, width).is_some() {
+        return;
+    }
     let exec = context.wave.registers.exec();
     let control_taint = context.wave.control_taint();
     let half = usize::from(width.half.unwrap_or(0));

@@ -108,8 +108,19 @@ impl Unmodelled {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn execute(&self, pc: Pc, registers: &mut RegisterFile, stand_ins: StandIns) {
+        match self.vectors {
+            Some(sums) if self.is_matrix && stand_ins == StandIns::Dropped => {
+                debug_assert!(self.scalars.is_empty());
+                registers.forget_sums(sums);
+            }
+            _ => self.write_results(pc, registers, stand_ins),
+        }
+    }
+
+    #[inline(never)]
+    fn write_results(&self, pc: Pc, registers: &mut RegisterFile, stand_ins: StandIns) {
         let lanes =
             if self.is_matrix { Scalar64::known(registers.all_lanes()) } else { registers.exec() };
         match self.vectors {

@@ -62,6 +62,7 @@ impl<'a> WorkgroupMachine<'a> {
         let program = setup.program;
         let tables = tracer::tables(name, &program.target, setup.caches, setup.shape);
         let mut tracer = Tracer::new(sink, tables, &program.listing);
+        tracer.is_discarded = options.computes_launch();
         if options.timings {
             tracer.model_time(&program.target);
         }

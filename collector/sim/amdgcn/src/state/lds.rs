@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use trace_device::{Bytes, Taint};
+use trace_device::{Bytes, LaneBytes, Taint, ones};
 use trace_formats::Span;
 
 use super::value::LaneValue;
@@ -44,6 +44,16 @@ impl Lds {
             self.include(offset, bytes as u32);
         }
         self.bytes.write_word(offset.into(), bytes, value)
+    }
+
+    /// See [`Bytes::scatter`]. There must be a lane, and all must lie inside.
+    pub fn scatter(&mut self, to: LaneBytes, packed: &[u8]) -> bool {
+        let mut hull = (u32::MAX, 0);
+        for offset in ones(to.lanes).map(|lane| to.addresses[lane] as u32) {
+            hull = (hull.0.min(offset), hull.1.max(offset));
+        }
+        self.include(hull.0, hull.1 - hull.0 + to.bytes as u32);
+        self.bytes.scatter(to, packed)
     }
 
     pub fn write_bytes(&mut self, offset: u32, data: &[u8], taint: Taint) {

@@ -3,6 +3,7 @@
 //! Invariant: there are speculative writes only while some lane of `exec` is unknown.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
 use trace_device::{Taint, ones};
 
@@ -26,6 +27,8 @@ pub struct RegisterFile {
     bits: Box<[PerLane]>,
     vectors: Box<[VectorState]>,
     writes: u64,
+    /// A bit for each vector register whose last write was [`forget_sums`](Self::forget_sums).
+    forgotten_sums: [u64; VECTORS / 64 + 1],
     /// The registers written since `exec` became uncertain, with what they held before. Until
     /// `exec` changes they hold what a lane has if it is active, so an address that is computed
     /// there is known.
@@ -46,6 +49,7 @@ impl RegisterFile {
             bits: vec![[0; 64]; vectors].into(),
             vectors: vec![VectorState { unknown, version: 0 }; vectors].into(),
             writes: 0,
+            forgotten_sums: [0; _],
             speculative: Vec::new(),
             indexed_operands: 0,
             truth_tables: TruthTables::default(),
@@ -254,6 +258,7 @@ impl RegisterFile {
     #[inline]
     fn set_unknown(&mut self, register: u16, unknown: UnknownHalves, lanes: Scalar64) {
         self.writes += 1;
+        self.forgotten_sums[usize::from(register / 64)] &= !(1 << (register % 64));
         let state = &mut self.vectors[usize::from(register)];
         let kept = state.unknown.within(!lanes.certain());
         state.unknown = kept
@@ -263,18 +268,38 @@ impl RegisterFile {
     }
 
     /// Makes `lanes` of some registers unknown, with no stand-ins.
-    #[inline]
+    #[inline(always)]
     pub fn forget(&mut self, range: RegisterRange, origin: Taint, lanes: u64) {
-        let unknown = UnknownHalves::new(lanes, origin.without_bits());
+        for_each_word(range, |word, bits| self.forgotten_sums[word] &= !bits);
+        let taint = origin.without_bits();
         self.writes += 1;
         let states = &mut self.vectors[range.vector_slots()];
         let version = self.writes;
         if lanes == self.all_lanes {
-            return states.fill(VectorState { unknown, version });
+            // Field by field, since a copy of a whole state must wait for its one-byte store.
+            for state in states {
+                state.unknown.parts = [lanes; 2];
+                state.unknown.taint = taint;
+                state.version = version;
+            }
+            return;
         }
+        let unknown = UnknownHalves::new(lanes, taint);
         states.iter_mut().for_each(|state| {
             *state = VectorState { unknown: state.unknown.within(!lanes).or(unknown), version }
         });
+    }
+
+    /// Likewise for all lanes of a product that is not computed. Most add to the sums of the last.
+    #[inline(always)]
+    pub fn forget_sums(&mut self, range: RegisterRange) {
+        let mut others = 0;
+        for_each_word(range, |word, bits| others |= bits & !self.forgotten_sums[word]);
+        if others != 0 {
+            self.forget(range, Taint::UNMODELLED, self.all_lanes);
+            for_each_word(range, |word, bits| self.forgotten_sums[word] |= bits);
+        }
+        debug_assert!(range.iter().all(|it| self.unknown(it).leaves_no_bits(self.all_lanes)));
     }
 
     /// Makes `lanes` of the register in `slot` unknown, and keeps its bits as the stand-in.
@@ -293,6 +318,17 @@ impl RegisterFile {
                 );
             }
         }
+    }
+}
+
+/// Calls `visit` with each word of a set of vector registers, and the bits of `range` in it.
+#[inline(always)]
+fn for_each_word(range: RegisterRange, mut visit: impl FnMut(usize, u64)) {
+    let Range { start: mut next, end } = range.vector_slots();
+    while next < end {
+        let count = (end - next).min(64 - next % 64);
+        visit(next / 64, u64::MAX >> (64 - count) << (next % 64));
+        next += count;
     }
 }
 

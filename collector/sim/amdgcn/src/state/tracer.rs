@@ -222,6 +222,8 @@ pub struct Tracer<'a> {
     pub spacing_rules: FxHashSet<(u8, bool)>,
     /// The last instruction to need bytes that nothing wrote, and in which lanes for each word.
     pub unwritten: Option<(Pc, Vec<u64>)>,
+    /// Nobody reads the trace, so a read whose data moves only takes its place on its counter.
+    pub is_discarded: bool,
     /// By [`MemoryId`]. Each access is looked at once, when it is defined, so a loop pays nothing.
     written: Vec<Written>,
     time_model: Option<TimeModel>,
@@ -232,6 +234,7 @@ impl<'a> Tracer<'a> {
     pub fn new(sink: &'a mut dyn Sink, tables: Group, listing: &'a Listing) -> Self {
         Self {
             unwritten: None,
+            is_discarded: false,
             written: tables.memories.iter().map(|it| Written::new(it.bytes)).collect(),
             recorder: Recorder::new(sink, tables),
             listing,
@@ -445,6 +448,10 @@ impl<'a> Tracer<'a> {
 
     /// Records the access of the current instruction, after its data has moved.
     pub fn access(&mut self, wave: &mut Wave, access: &LdsAccess, flags: &Flags, lds: &Lds) {
+        // Stores are still looked at, since those that overlap keep stand-ins alive.
+        if self.is_discarded && access.mode == AccessMode::Read {
+            return count_access(wave, access.counter, DefinedAccess::default());
+        }
         self.drain_others(wave, access.counter);
         let Some(defined) = self.define(wave, access, flags) else { return };
         if !self.wants_digests(wave, access.mode, defined) {

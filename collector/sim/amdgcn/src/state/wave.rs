@@ -195,7 +195,7 @@ impl Wave {
     }
 
     /// Gives registers, or one `half` of them, to the operation last issued on `counter`.
-    #[inline]
+    #[inline(always)]
     pub fn own(&mut self, counter: Counter, slots: Range<usize>, half: Option<u8>) {
         self.scoreboard.own(counter, self.counters[counter].issued(), slots, half);
     }

@@ -276,15 +276,19 @@ impl Context<'_, '_> {
                 self.global.write(address, &bits.to_le_bytes()[..bytes], taint)
             }
         };
-        self.group.changes += u64::from(has_changed);
-        self.wave.effects += u64::from(has_changed);
+        self.note_change(has_changed);
     }
 
     /// Lets `forget` make global memory unknown, and wakes the waves that poll if it did.
     pub fn forget_global(&mut self, forget: impl FnOnce(&mut DeviceMemory)) {
         let version = self.global.version();
         forget(self.global);
-        let has_changed = self.global.version() != version;
+        self.note_change(self.global.version() != version);
+    }
+
+    /// Wakes the waves that poll, if LDS or global memory has changed.
+    #[inline]
+    pub fn note_change(&mut self, has_changed: bool) {
         self.group.changes += u64::from(has_changed);
         self.wave.effects += u64::from(has_changed);
     }

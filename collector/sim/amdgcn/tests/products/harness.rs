@@ -93,7 +93,7 @@ pub fn run(target: Target, code: &str, given: &Registers) -> Option<Registers> {
     config.parameters.write(0, &start.to_le_bytes(), Taint::KNOWN);
     let launch = Launch::new(kernel, config, &mut memory).unwrap();
     let mut alone = Alone(memory);
-    assert_eq!(launch.compute(1 << 20, &mut alone).end, End::Exited, "{target:?}: {code}");
+    assert_eq!(launch.compute(1 << 20, 1, &mut alone).end, End::Exited, "{target:?}: {code}");
     let mut after = Registers::new(target);
     for (lane, register) in words() {
         let (word, taint) = alone.0.read_number(address(lane, register), 4);

@@ -45,7 +45,7 @@ amdhsa.kernels:
     config.parameters.write(0, &buffer.to_le_bytes(), Taint::KNOWN);
     let launch = Launch::new(module.kernels[0].clone(), config, &mut memory).unwrap();
     let mut alone = Alone(memory);
-    (launch.compute(1 << 20, &mut alone), alone.0.read_number(buffer, 4).0)
+    (launch.compute(1 << 20, 1, &mut alone), alone.0.read_number(buffer, 4).0)
 }
 
 /// Sends one packet. `None` stands for the thread's number.

@@ -2,15 +2,17 @@
 //!
 //! Invariant: it is exact to the byte, so that launches on interleaved elements do not overlap.
 
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
-use crate::global::access::adjoining_lanes;
-use crate::global::{Extent, GlobalAccess, Operation};
+use crate::global::access::Coalesced;
+use crate::global::{GlobalAccess, Operation};
 
 const CHUNK_BYTES: u64 = u128::BITS as u64;
+/// So many neighbouring chunks lie together, since they tend to be touched together.
+const BLOCK_CHUNKS: u64 = 8;
 
 /// What an access does to its bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,74 +58,151 @@ pub struct Touch {
 /// For each class, touches that rise and do not overlap.
 pub type Footprint = Vec<(Class, Vec<Touch>)>;
 
-/// The instructions that were the first to touch bytes of a chunk, each with a bit for each.
-type Chunk = SmallVec<[(u32, u128); 1]>;
+/// What has been touched of some neighbouring chunks.
+#[derive(Debug)]
+struct Block {
+    /// A bit for each byte. Most accesses find theirs set, and look no further.
+    seen: [u128; BLOCK_CHUNKS as usize],
+    /// The first instruction to touch it, and often the only one.
+    instruction: u32,
+    /// The bytes that another was the first to touch.
+    others: Vec<First>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct First {
+    instruction: u32,
+    /// In its block.
+    chunk: u8,
+    bits: u128,
+}
+
+impl Block {
+    fn new(instruction: u32) -> Box<Self> {
+        Box::new(Self { seen: [0; _], instruction, others: Vec::new() })
+    }
+
+    #[inline(always)]
+    fn add(&mut self, touch: First) {
+        let seen = &mut self.seen[usize::from(touch.chunk)];
+        let bits = touch.bits & !*seen;
+        if bits != 0 {
+            *seen |= bits;
+            self.attribute(First { bits, ..touch });
+        }
+    }
+
+    fn attribute(&mut self, new: First) {
+        if new.instruction == self.instruction {
+            return;
+        }
+        let is_alike = |it: &&mut First| it.chunk == new.chunk && it.instruction == new.instruction;
+        match self.others.iter_mut().rfind(is_alike) {
+            Some(old) => old.bits |= new.bits,
+            None => self.others.push(new),
+        }
+    }
+
+    /// All its bytes, each under the instruction that was the first to touch it.
+    fn into_firsts(self) -> impl Iterator<Item = First> {
+        let Self { mut seen, instruction, others } = self;
+        others.iter().for_each(|other| seen[usize::from(other.chunk)] &= !other.bits);
+        (0..).zip(seen).map(move |(chunk, bits)| First { instruction, chunk, bits }).chain(others)
+    }
+}
+
+/// Those of one class, by their numbers.
+type Blocks = FxHashMap<u64, Box<Block>>;
 
 /// A footprint that is still growing.
 #[derive(Debug, Default)]
-pub(crate) struct Touched(Vec<(Class, FxHashMap<u64, Chunk>)>);
+pub(crate) struct Touched(Vec<(Class, Blocks)>);
 
 impl Touched {
-    pub fn add(&mut self, access: &GlobalAccess, stage: Stage) {
+    #[inline]
+    pub fn add(&mut self, access: &GlobalAccess, bytes: &Coalesced, stage: Stage) {
         let effect = match access.operation {
             Operation::Load | Operation::LoadOfInput => Effect::Read,
             Operation::Store => Effect::Write,
             Operation::Update { .. } => Effect::Update,
         };
         let class = Class { effect, observes: access.observes, stage };
+        let blocks = self.of_class(class);
+        let mut add = |bytes| add_bytes(blocks, bytes, access.instruction);
+        match bytes {
+            Coalesced::Lanes(rows) => {
+                for row in rows.distinct() {
+                    add(row);
+                }
+            }
+            Coalesced::Rows(all) => all.iter().flat_map(|rows| rows.iter()).for_each(add),
+        }
+    }
+
+    #[inline]
+    fn of_class(&mut self, class: Class) -> &mut Blocks {
         let index = self.0.iter().position(|(own, _)| *own == class).unwrap_or_else(|| {
-            self.0.push((class, FxHashMap::default()));
+            self.0.push((class, Blocks::default()));
             self.0.len() - 1
         });
-        let mut add = |bytes| add_bytes(&mut self.0[index].1, bytes, access.instruction);
-        match access.extent {
-            Extent::Lanes { addresses, bytes } => {
-                adjoining_lanes(access.lanes, addresses, bytes).for_each(|(_, it)| add(it.row(0)));
+        &mut self.0[index].1
+    }
+
+    /// Takes in what was touched after all of its own.
+    pub fn append(&mut self, later: Self) {
+        for (class, blocks) in later.0 {
+            let own = self.of_class(class);
+            for (number, block) in blocks {
+                match own.entry(number) {
+                    Entry::Vacant(entry) => _ = entry.insert(block),
+                    Entry::Occupied(mut entry) => {
+                        block.into_firsts().for_each(|first| entry.get_mut().add(first));
+                    }
+                }
             }
-            Extent::Rows(all) => all.iter().flat_map(|rows| rows.iter()).for_each(add),
         }
     }
 
     pub fn finish(self) -> Footprint {
-        self.0.into_iter().map(|(class, chunks)| (class, touches(&chunks))).collect()
+        self.0.into_iter().map(|(class, blocks)| (class, touches(blocks))).collect()
     }
 }
 
-fn add_bytes(chunks: &mut FxHashMap<u64, Chunk>, bytes: Range<u64>, instruction: u32) {
-    if bytes.is_empty() {
-        return;
-    }
-    for number in bytes.start / CHUNK_BYTES..bytes.end.div_ceil(CHUNK_BYTES) {
-        let first = bytes.start.saturating_sub(number * CHUNK_BYTES);
-        let end = (bytes.end - number * CHUNK_BYTES).min(CHUNK_BYTES);
-        let bits = u128::MAX >> (CHUNK_BYTES - (end - first)) << first;
-        let chunk = chunks.entry(number).or_default();
-        let new = chunk.iter().fold(bits, |new, (_, old)| new & !old);
-        match chunk.iter_mut().find(|(own, _)| *own == instruction) {
-            Some((_, old)) => *old |= new,
-            None if new != 0 => chunk.push((instruction, new)),
-            None => {}
+#[inline(always)]
+fn add_bytes(blocks: &mut Blocks, Range { mut start, end }: Range<u64>, instruction: u32) {
+    while start < end {
+        let number = start / CHUNK_BYTES;
+        let count = (end - start).min(CHUNK_BYTES - start % CHUNK_BYTES);
+        let bits = u128::MAX >> (CHUNK_BYTES - count) << (start % CHUNK_BYTES);
+        let touch = First { instruction, chunk: (number % BLOCK_CHUNKS) as u8, bits };
+        match blocks.get_mut(&(number / BLOCK_CHUNKS)) {
+            Some(block) => block.add(touch),
+            None => {
+                blocks.entry(number / BLOCK_CHUNKS).or_insert(Block::new(instruction)).add(touch)
+            }
         }
+        start += count;
     }
 }
 
-fn touches(chunks: &FxHashMap<u64, Chunk>) -> Vec<Touch> {
-    let mut numbers: Vec<_> = chunks.keys().copied().collect();
-    numbers.sort_unstable();
+fn touches(blocks: Blocks) -> Vec<Touch> {
+    let mut blocks = Vec::from_iter(blocks);
+    blocks.sort_unstable_by_key(|&(number, _)| number);
     let mut all: Vec<Touch> = Vec::new();
-    let mut in_chunk = Vec::new();
-    for number in numbers {
-        for &(instruction, mut bits) in &chunks[&number] {
+    let mut in_block = Vec::new();
+    for (number, block) in blocks {
+        for First { instruction, chunk, mut bits } in block.into_firsts() {
             while bits != 0 {
                 let first = bits.trailing_zeros();
                 let count = (bits >> first).trailing_ones();
                 bits &= u128::MAX.checked_shl(first + count).unwrap_or(0);
-                let start = number * CHUNK_BYTES + u64::from(first);
-                in_chunk.push(Touch { bytes: start..start + u64::from(count), instruction });
+                let chunk = number * BLOCK_CHUNKS + u64::from(chunk);
+                let start = chunk * CHUNK_BYTES + u64::from(first);
+                in_block.push(Touch { bytes: start..start + u64::from(count), instruction });
             }
         }
-        in_chunk.sort_unstable_by_key(|touch| touch.bytes.start);
-        for touch in in_chunk.drain(..) {
+        in_block.sort_unstable_by_key(|touch| touch.bytes.start);
+        for touch in in_block.drain(..) {
             let goes_on = |last: &&mut Touch| {
                 last.bytes.end == touch.bytes.start && last.instruction == touch.instruction
             };
@@ -147,19 +226,22 @@ mod tests {
 
         #[test]
         fn each_byte_keeps_its_first_instruction(
-            spans in prop::collection::vec((0..600u64, 0..300u64, 0..3u32), 0..12)
+            spans in prop::collection::vec((0..2100u64, 0..300u64, 0..3u32), 0..12)
         ) {
-            let mut chunks = FxHashMap::default();
-            let mut plain = vec![None; 900];
-            for (start, bytes, instruction) in spans {
-                add_bytes(&mut chunks, start..start + bytes, instruction);
+            let mut halves = [Touched::default(), Touched::default()];
+            let mut plain = vec![None; 2400];
+            for (index, (start, bytes, instruction)) in spans.into_iter().enumerate() {
+                let blocks = halves[index / 6].of_class(Class::default());
+                add_bytes(blocks, start..start + bytes, instruction);
                 for at in start..start + bytes {
                     plain[at as usize].get_or_insert(instruction);
                 }
             }
-            let touches = touches(&chunks);
+            let [mut all, later] = halves;
+            all.append(later);
+            let touches = Vec::from_iter(all.finish().into_iter().flat_map(|(_, it)| it));
             prop_assert!(touches.is_sorted_by(|a, b| a.bytes.end <= b.bytes.start));
-            let mut fast = vec![None; 900];
+            let mut fast = vec![None; 2400];
             for Touch { bytes, instruction } in touches {
                 bytes.for_each(|at| fast[at as usize] = Some(instruction));
             }

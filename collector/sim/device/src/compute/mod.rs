@@ -2,9 +2,11 @@
 //!
 //! Groups start in order, each when all that are resident wait. When none can go on, the launch
 //! waits for its [`Surroundings`], since the host or another launch may write what it polls.
+//! Other threads may run groups ahead, which changes nothing but the time.
 //!
 //! Invariant: nothing here is a finding. It only names the groups that a check should run.
 
+mod ahead;
 mod footprint;
 pub mod printf;
 mod telling;
@@ -13,9 +15,10 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
+use self::ahead::Pace;
 pub(crate) use self::footprint::Touched;
 pub use self::footprint::{Class, Effect, Footprint, Stage, Touch};
-use self::telling::Telling;
+use self::telling::{Telling, Traits};
 use crate::cohort::START_STEPS;
 use crate::cohort::queue::Waiters;
 use crate::global::port::Watch;
@@ -58,6 +61,10 @@ impl Console {
         if self.printed.len() < MOST_PRINTED_BYTES {
             self.printed.extend(text);
         }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.printed.is_empty() && self.failed_assertions.is_empty() && !self.has_trapped
     }
 }
 
@@ -103,6 +110,8 @@ pub struct Computed {
     pub console: Console,
     /// It went on only after its surroundings had changed memory.
     pub has_waited: bool,
+    /// The groups that ran side by side with others. Nothing else here depends on the threads.
+    pub run_ahead: u64,
 }
 
 struct Resident<'a> {
@@ -112,7 +121,32 @@ struct Resident<'a> {
     version: u64,
 }
 
-impl Resident<'_> {
+impl<'a> Resident<'a> {
+    fn start(
+        launch: &'a Launch,
+        number: u64,
+        options: &'a RunOptions,
+        shared: &Rc<RefCell<Shared>>,
+        memory: &DeviceMemory,
+    ) -> Self {
+        // It has no size, so nothing leaks.
+        let sink = Box::leak(Box::new(Discard));
+        let mut group = launch.start(number, options, memory, sink);
+        group.set_neighbours(Neighbours::MayWrite);
+        if let Some(port) = group.global_port() {
+            *port = Port::of_computed_launch(shared.clone());
+        }
+        Self { group, is_waiting: false, version: memory.version() }
+    }
+
+    fn spins(&mut self) -> bool {
+        self.watch().is_some_and(|watch| watch.repeats >= SPIN_REPEATS)
+    }
+
+    fn take_traits(&mut self, number: u64) -> Traits {
+        Traits::of(number, self.group.global_port().map(Port::take_summary).unwrap_or_default())
+    }
+
     fn watch(&mut self) -> Option<&mut Watch> {
         self.group.global_port()?.watch.as_mut()
     }
@@ -131,15 +165,22 @@ struct Runner<'a> {
     ready: VecDeque<usize>,
     waiters: Waiters,
     telling: Telling,
+    pace: Pace,
     started: u64,
     steps: u64,
     has_waited: bool,
 }
 
 impl Launch {
-    /// Runs every group on the memory of `surroundings`, within `step_limit` instructions in all.
-    /// Unless it [exits](End::Exited), it has written only a part of what it should.
-    pub fn compute(&self, step_limit: u64, surroundings: &mut dyn Surroundings) -> Computed {
+    /// Runs every group on the memory of `surroundings`, within `step_limit` instructions in all
+    /// and on up to `threads` threads. Unless it [exits](End::Exited), it has written only a part
+    /// of what it should.
+    pub fn compute(
+        &self,
+        step_limit: u64,
+        threads: usize,
+        surroundings: &mut dyn Surroundings,
+    ) -> Computed {
         // Under `first`, a warp that waits for the launch before can be put behind all others.
         let [fair, first, ..] = Schedule::DEFAULTS;
         let options = RunOptions {
@@ -158,6 +199,7 @@ impl Launch {
             ready: VecDeque::new(),
             waiters: Waiters::default(),
             telling: Telling::default(),
+            pace: Pace::new(threads),
             started: 0,
             steps: 0,
             has_waited: false,
@@ -178,7 +220,7 @@ impl Runner<'_> {
         for number in self.waiters.take_woken(memory, self.ready.is_empty()) {
             self.wake(number);
         }
-        let all_started = self.started == self.launch.config().group_count();
+        let all_started = self.started == self.group_count();
         if all_started && self.residents.is_empty() {
             Some(End::Exited)
         } else if self.is_too_long() {
@@ -186,7 +228,9 @@ impl Runner<'_> {
         } else if let Some(number) = self.ready.pop_front() {
             self.run_slice(number, memory)
         } else if !all_started && self.has_room() {
-            self.start(memory);
+            if !self.residents.is_empty() || !self.run_ahead(memory) {
+                self.start(memory);
+            }
             None
         } else if surroundings.wait_for_change() {
             self.has_waited = true;
@@ -197,12 +241,20 @@ impl Runner<'_> {
     }
 
     fn is_too_long(&self) -> bool {
+        self.passes_limit(self.steps, self.residents.is_empty().then_some(self.started))
+    }
+
+    /// Whether to give up after `steps`. `exited` counts the groups, if all that started have.
+    fn passes_limit(&self, steps: u64, exited: Option<u64>) -> bool {
         let limit = self.options.step_limit;
-        let exited = self.started - self.residents.len() as u64;
-        let is_fair_sample = self.residents.is_empty() && exited >= 4 && self.steps >= limit / 256;
-        let projected = || (self.steps / exited).saturating_mul(self.launch.config().group_count());
+        let fair_sample = exited.filter(|&exited| exited >= 4 && steps >= limit / 256);
+        let projected = |exited| u64::saturating_mul(steps / exited, self.group_count());
         // The first groups may have more to do than the rest.
-        self.steps >= limit || is_fair_sample && projected() / 2 > limit
+        steps >= limit || fair_sample.is_some_and(|exited| projected(exited) / 2 > limit)
+    }
+
+    fn group_count(&self) -> u64 {
+        self.launch.config().group_count()
     }
 
     fn has_room(&self) -> bool {
@@ -212,14 +264,8 @@ impl Runner<'_> {
     }
 
     fn start(&mut self, memory: &DeviceMemory) {
-        // It has no size, so nothing leaks.
-        let sink = Box::leak(Box::new(Discard));
-        let mut group = self.launch.start(self.started, self.options, memory, sink);
-        group.set_neighbours(Neighbours::MayWrite);
-        if let Some(port) = group.global_port() {
-            *port = Port::of_computed_launch(self.shared.clone());
-        }
-        let resident = Resident { group, is_waiting: false, version: memory.version() };
+        let resident =
+            Resident::start(self.launch, self.started, self.options, &self.shared, memory);
         self.residents.insert(self.started as usize, resident);
         self.ready.push_back(self.started as usize);
         self.started += 1;
@@ -249,7 +295,7 @@ impl Runner<'_> {
     fn run_slice(&mut self, number: usize, memory: &mut DeviceMemory) -> Option<End> {
         let progress = self.give_turns(number, memory);
         let resident = self.residents.get_mut(&number).expect("it is resident");
-        let spins = resident.watch().is_some_and(|watch| watch.repeats >= SPIN_REPEATS);
+        let spins = resident.spins();
         if progress == Some(Progress::Ended) || resident.group.is_abandoned() {
             return self.retire(number);
         } else if progress.is_some() || spins {
@@ -263,9 +309,13 @@ impl Runner<'_> {
 
     /// Takes out a group that can do no more. Unless it has exited, that is the launch's end.
     fn retire(&mut self, number: usize) -> Option<End> {
-        let mut group = self.residents.remove(&number).expect("it is resident").group;
-        let summary = group.global_port().map(Port::take_summary).unwrap_or_default();
-        self.telling.add(number as u64, summary);
+        let mut resident = self.residents.remove(&number).expect("it is resident");
+        self.telling.add(number as u64, resident.take_traits(number as u64));
+        if self.residents.is_empty() {
+            // Groups that run ahead start from here, so nothing may be left over.
+            self.waiters = Waiters::default();
+        }
+        let group = resident.group;
         if group.has_exited() {
             return None;
         }
@@ -313,6 +363,7 @@ impl Runner<'_> {
             footprint: touched.finish(),
             console,
             has_waited: self.has_waited,
+            run_ahead: self.pace.groups,
         }
     }
 }

@@ -45,7 +45,7 @@ pub enum Extent<'a> {
 }
 
 /// Evenly spaced rows of bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rows {
     /// The address of the first.
     pub start: u64,
@@ -86,6 +86,7 @@ impl Operation {
 
 impl Rows {
     /// One row.
+    #[inline]
     pub fn one(start: u64, bytes: u32) -> Self {
         Self { start, bytes, stride: 0, count: 1 }
     }
@@ -98,11 +99,13 @@ impl Rows {
     }
 
     /// The addresses of each row.
+    #[inline]
     pub fn iter(self) -> impl Iterator<Item = Range<u64>> {
         (0..self.count).map(move |index| self.row(index))
     }
 
     /// From its lowest byte to its highest.
+    #[inline]
     pub(crate) fn hull(self) -> Range<u64> {
         let first = self.row(0);
         let last = self.row(self.count - 1);
@@ -135,42 +138,140 @@ impl GlobalAccess<'_> {
         }
     }
 
-    /// From its lowest byte to its highest.
+    /// Its bytes as few rows.
     #[inline]
-    pub(crate) fn hull(&self) -> Range<u64> {
-        let widen =
-            |(start, end): (u64, u64), more: Range<u64>| (start.min(more.start), end.max(more.end));
-        let (start, end) = match self.extent {
+    pub(crate) fn coalesced(&self) -> Coalesced<'_> {
+        match self.extent {
             Extent::Lanes { addresses, bytes } => {
-                let rows = adjoining_lanes(self.lanes, addresses, bytes);
-                rows.map(|(_, row)| row.row(0)).fold((u64::MAX, 0), widen)
+                Coalesced::Lanes(LaneRows::new(self.lanes, addresses, bytes))
             }
-            Extent::Rows(all) => all.iter().map(|rows| rows.hull()).fold((u64::MAX, 0), widen),
-        };
-        start..end
+            Extent::Rows(all) => Coalesced::Rows(all),
+        }
+    }
+
+    /// From its lowest byte to its highest.
+    pub(crate) fn hull(&self) -> Range<u64> {
+        self.coalesced().hull()
     }
 }
 
-/// Each longest row in which one lane's `bytes` follow the last lane's, with its first lane.
-#[inline]
-pub(crate) fn adjoining_lanes(
-    lanes: u64,
-    addresses: &[u64],
+/// The bytes of an access, with those of adjoining lanes as one row.
+pub(crate) enum Coalesced<'a> {
+    Lanes(LaneRows<'a>),
+    Rows(&'a [Rows]),
+}
+
+impl Coalesced<'_> {
+    /// From the lowest byte to the highest.
+    #[inline]
+    pub fn hull(&self) -> Range<u64> {
+        let mut hull = Range { start: u64::MAX, end: 0 };
+        let widen = |more: Range<u64>| hull = hull.start.min(more.start)..hull.end.max(more.end);
+        match self {
+            Self::Lanes(rows) => rows.distinct().for_each(widen),
+            Self::Rows(all) => all.iter().map(|rows| rows.hull()).for_each(widen),
+        }
+        hull
+    }
+}
+
+/// The longest rows in which one lane's bytes follow the last lane's.
+pub(crate) struct LaneRows<'a> {
+    addresses: &'a [u64],
     bytes: u32,
-) -> impl Iterator<Item = (usize, Rows)> {
-    // Bit `lane` says whether the next lane goes on where that one ends.
-    let adjoins = vectorised(
-        #[inline(always)]
-        || {
-            let pairs = addresses.iter().zip(&addresses[1..]).enumerate();
-            pairs.fold(0, |mask, (lane, (own, next))| {
-                mask | u64::from(next.wrapping_sub(*own) == u64::from(bytes)) << lane
-            })
-        },
-    );
-    let goes_on = adjoins & lanes & lanes >> 1;
-    ones(lanes & !(goes_on << 1)).map(move |first| {
-        let count = 1 + (goes_on >> first).trailing_ones();
-        (first, Rows::one(addresses[first], count * bytes))
-    })
+    /// The first lane of each row.
+    starts: u64,
+    /// The lanes whose next goes on where they end.
+    goes_on: u64,
+    /// The lanes that have the address of the one before.
+    repeats: u64,
+}
+
+impl<'a> LaneRows<'a> {
+    #[inline]
+    pub fn new(lanes: u64, addresses: &'a [u64], bytes: u32) -> Self {
+        let [adjoins, equals] = vectorised(
+            #[inline(always)]
+            || match addresses.len() {
+                // With a constant length the loop becomes a few vector instructions.
+                32 => compare_neighbours(&addresses[..32], bytes),
+                64 => compare_neighbours(&addresses[..64], bytes),
+                _ => compare_neighbours(addresses, bytes),
+            },
+        );
+        let has_next = lanes & lanes >> 1;
+        let goes_on = adjoins & has_next;
+        let repeats = (equals & has_next) << 1;
+        Self { addresses, bytes, starts: lanes & !(goes_on << 1), goes_on, repeats }
+    }
+
+    #[inline]
+    fn row(&self, first: usize) -> Rows {
+        Rows::one(self.addresses[first], (1 + (self.goes_on >> first).trailing_ones()) * self.bytes)
+    }
+
+    /// Each row, with its first lane.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (usize, Rows)> {
+        ones(self.starts).map(|first| (first, self.row(first)))
+    }
+
+    /// The bytes of each, but for lanes that only repeat the one before, as when all read one word.
+    #[inline]
+    pub fn distinct(&self) -> impl Iterator<Item = Range<u64>> {
+        ones(self.starts & (!self.repeats | self.goes_on)).map(|first| self.row(first).row(0))
+    }
+}
+
+/// The lanes whose next has an address `bytes` higher, and those whose next has the same.
+#[inline(always)]
+fn compare_neighbours(addresses: &[u64], bytes: u32) -> [u64; 2] {
+    let mut masks = [0; 2];
+    let mut compare = |lanes: Range<usize>| {
+        for lane in lanes {
+            let distance = addresses[lane + 1].wrapping_sub(addresses[lane]);
+            masks[0] |= u64::from(distance == u64::from(bytes)) << lane;
+            masks[1] |= u64::from(distance == 0) << lane;
+        }
+    };
+    // There is one pair fewer than lanes. Two parts that overlap leave none over from a vector.
+    let half = addresses.len() / 2;
+    compare(0..half);
+    compare(half.saturating_sub(1)..addresses.len().saturating_sub(1));
+    masks
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn rows_hold_the_bytes_of_their_lanes(
+            count in prop::sample::select(vec![1usize, 5, 32, 64]),
+            steps in prop::collection::vec(prop::sample::select(vec![0, 0, 4, 4, 4, 2, -40]), 64),
+            gaps: [u64; 3],
+        ) {
+            let lanes = !(gaps[0] & gaps[1] & gaps[2]) >> (64 - count);
+            let walk = |address: &mut i64, step: &i64| {
+                *address += step;
+                Some(*address as u64)
+            };
+            let addresses = Vec::from_iter(steps[..count].iter().scan(1 << 20, walk));
+            let rows = LaneRows::new(lanes, &addresses, 4);
+            let plain = Vec::from_iter(ones(lanes).flat_map(|it| addresses[it]..addresses[it] + 4));
+            prop_assert_eq!(&Vec::from_iter(rows.iter().flat_map(|(_, it)| it.row(0))), &plain);
+            let distinct = BTreeSet::from_iter(rows.distinct().flatten());
+            prop_assert_eq!(distinct, BTreeSet::from_iter(plain));
+            let adjoin = |a: usize, b: usize| b == a + 1 && addresses[b] == addresses[a] + 4;
+            let active = Vec::from_iter(ones(lanes));
+            prop_assert_eq!(rows.iter().count(), active.chunk_by(|&a, &b| adjoin(a, b)).count());
+        }
+    }
 }

@@ -83,6 +83,11 @@ impl Overlaps {
     /// Those between different groups.
     pub fn between<'s>(summaries: impl Iterator<Item = (u64, &'s Summary)> + Clone) -> Self {
         let runs = summaries.flat_map(|(group, it)| it.runs.iter().map(move |run| (group, run)));
+        Self::between_runs(runs)
+    }
+
+    /// Likewise, for runs that each come with their group.
+    pub fn between_runs<'s>(runs: impl Iterator<Item = (u64, &'s Run)> + Clone) -> Self {
         Self::sweep(rows(runs, |group, _, _| Some(Owner::Group(group))))
     }
 

@@ -164,19 +164,22 @@ impl Port {
         if access.is_futile {
             return false;
         }
+        let bytes = &access.coalesced();
         if let Some(shared) = &self.shared {
-            shared.borrow_mut().touched.add(access, self.stage);
+            shared.borrow_mut().touched.add(access, bytes, self.stage);
         }
-        let is_inside = summary.add(access, memory, self.checks_bounds);
+        let is_inside = summary.add(access, bytes, memory, self.checks_bounds);
         let written = self.written.as_ref();
         let unwritten = written.map(|it| it.borrow_mut().add(access, memory)).unwrap_or_default();
-        summary.strays.extend((!unwritten.is_empty()).then_some(access.instruction));
+        if !unwritten.is_empty() {
+            summary.strays.insert(access.instruction);
+        }
         match &mut self.seat {
             None => false,
             Some(seat) if seat.is_recorded => {
                 seat.unwritten = unwritten;
                 let is_faulty = !is_inside || !seat.unwritten.is_empty();
-                is_faulty || seat.contested.borrow().meets(&access.hull())
+                is_faulty || seat.contested.borrow().meets(&bytes.hull())
             }
             Some(seat) => {
                 seat.contested.borrow_mut().pass_on(access, memory);

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::access::adjoining_lanes;
+use super::access::Coalesced;
 use super::{Extent, GlobalAccess, Operation, Rows};
 use crate::{Allocation, DeviceMemory, Taint};
 
@@ -79,6 +79,7 @@ pub(crate) struct Threads {
 }
 
 impl Toucher {
+    #[inline]
     fn of(access: &GlobalAccess) -> Self {
         let effect = match access.operation {
             Operation::Load | Operation::LoadOfInput => Effect::Read,
@@ -101,6 +102,15 @@ impl Toucher {
 }
 
 impl Run {
+    /// Makes one row of rows that adjoin, and forgets which thread touched what.
+    pub fn join_rows(&mut self) {
+        let Rows { start, bytes, stride, count } = self.rows;
+        self.threads = None;
+        if let Some(all) = bytes.checked_mul(count).filter(|_| stride == i64::from(bytes)) {
+            self.rows = Rows::one(start, all);
+        }
+    }
+
     /// Takes in a run of one row, if that continues its own.
     #[inline]
     fn extend(&mut self, next: &Self) -> bool {
@@ -143,16 +153,17 @@ impl Summary {
     pub fn add(
         &mut self,
         access: &GlobalAccess,
+        bytes: &Coalesced,
         memory: &DeviceMemory,
         checks_bounds: bool,
     ) -> bool {
         self.reached.insert(access.instruction);
-        let hull = access.hull();
+        let hull = bytes.hull();
         let buffer = memory.locate(hull.start).filter(|(it, _)| hull.end <= it.addresses().end);
         let is_workspace = buffer.is_some_and(|(buffer, _)| buffer.starts_unwritten);
         self.reads_workspace |= is_workspace && access.operation != Operation::Store;
         match buffer {
-            Some((buffer, _)) => self.add_inside(access, buffer.start),
+            Some((buffer, _)) => self.add_inside(access, bytes, buffer.start),
             None => self.add_span_by_span(access, memory, checks_bounds),
         }
         if self.runs.len() > MOST_RUNS {
@@ -172,12 +183,12 @@ impl Summary {
     }
 
     #[inline]
-    fn add_inside(&mut self, access: &GlobalAccess, buffer: u64) {
-        match access.extent {
+    fn add_inside(&mut self, access: &GlobalAccess, bytes: &Coalesced, buffer: u64) {
+        match bytes {
             _ if access.operation == Operation::LoadOfInput => {}
-            Extent::Rows(all) => all.iter().for_each(|&rows| self.push(access, buffer, rows, 0)),
-            Extent::Lanes { addresses, bytes } => {
-                for (first, row) in adjoining_lanes(access.lanes, addresses, bytes) {
+            Coalesced::Rows(all) => all.iter().for_each(|&it| self.push(access, buffer, it, 0)),
+            Coalesced::Lanes(rows) => {
+                for (first, row) in rows.iter() {
                     self.push(access, buffer, row, first);
                 }
             }
@@ -204,7 +215,7 @@ impl Summary {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, access: &GlobalAccess, buffer: u64, rows: Rows, lane: usize) {
         let toucher = Toucher::of(access);
         let threads = Threads { first: access.agent.0 * LANES + lane as u32, step: 0 };

@@ -67,7 +67,7 @@ impl Made {
             is_detached: false,
             is_futile: false,
         };
-        summary.add(&access, memory, true);
+        summary.add(&access, &access.coalesced(), memory, true);
     }
 
     fn conflicts_with(&self, other: &Self) -> bool {

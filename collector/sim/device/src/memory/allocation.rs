@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Contents;
+use super::image::Image;
+use super::lanes::View;
 use super::lasting::Backing;
-use super::{Bytes, Contents};
 use crate::{Taint, stand_in};
 
 pub(super) const PAGE_BYTES: u64 = 1024;
@@ -48,7 +50,9 @@ pub struct Allocation {
     /// The parts that have other contents, the last on top.
     parts: Vec<Part>,
     /// By their offset, in pages.
-    pub(super) pages: FxHashMap<u64, Bytes>,
+    pub(super) pages: FxHashMap<u64, Image>,
+    /// In a fork, the pages of its parent, if that has any. They lie under its own.
+    pub(super) inherited: Option<Arc<FxHashMap<u64, Image>>>,
     /// A write to it was not kept, so what has no page is unknown, whatever `contents` says.
     pub(super) has_lost_writes: bool,
 }
@@ -77,6 +81,7 @@ impl Allocation {
             origin: Taint::OUTSIDE,
             parts: Vec::new(),
             pages: FxHashMap::default(),
+            inherited: None,
             has_lost_writes: false,
         }
     }
@@ -96,8 +101,37 @@ impl Allocation {
     /// The taint of every byte, if none of them is known.
     #[inline]
     pub(super) fn wholly_unknown(&self) -> Option<Taint> {
-        let is_untouched = self.pages.is_empty() && self.parts.is_empty() && self.backing.is_none();
+        let is_untouched = !self.has_pages() && self.parts.is_empty() && self.backing.is_none();
         (self.contents.is_unknown() && is_untouched).then_some(self.origin)
+    }
+
+    #[inline]
+    fn has_pages(&self) -> bool {
+        !self.pages.is_empty() || self.inherited.is_some()
+    }
+
+    #[inline]
+    fn page(&self, number: u64) -> Option<&Image> {
+        self.pages.get(&number).or_else(|| self.inherited.as_ref()?.get(&number))
+    }
+
+    /// Some of its bytes around `offset`. It is empty where they are not at hand.
+    #[inline]
+    pub(super) fn view(&self, offset: u64) -> View<'_> {
+        if offset >= self.bytes {
+            return View::default();
+        }
+        let first = offset - offset % PAGE_BYTES;
+        let end = self.bytes.min(first + PAGE_BYTES);
+        if let Some(page) = self.page(offset / PAGE_BYTES) {
+            return page.view(0..(end - first) as usize, self.start + first);
+        }
+        let Some(backing) = self.backing.as_ref().filter(|_| !self.has_lost_writes) else {
+            return View::default();
+        };
+        // Another page may have been written.
+        let bounds = if self.has_pages() { first..end } else { 0..self.bytes };
+        backing.view(offset, bounds, self.start)
     }
 
     /// Gives other initial contents to the bytes at `offsets`, also where they have been written.
@@ -125,7 +159,7 @@ impl Allocation {
     #[inline]
     pub(super) fn read(&self, offset: u64, into: &mut [u8]) -> Taint {
         debug_assert!(offset % PAGE_BYTES + into.len() as u64 <= PAGE_BYTES);
-        match self.pages.get(&(offset / PAGE_BYTES)) {
+        match self.page(offset / PAGE_BYTES) {
             Some(page) => page.read(offset % PAGE_BYTES, into),
             None => self.read_initial(offset, into),
         }
@@ -169,13 +203,18 @@ impl Allocation {
     }
 
     /// Page `number` as it is before its first write.
-    pub(super) fn initial_page(&self, number: u64) -> Bytes {
+    pub(super) fn initial_page(&self, number: u64) -> Image {
+        if let Some(inherited) = self.page(number) {
+            return inherited.clone();
+        }
         let start = number * PAGE_BYTES;
-        let mut page = Bytes::new(PAGE_BYTES as usize);
+        let mut page = Image::zeroed(PAGE_BYTES);
         if let Some(backing) = self.backing.as_ref().filter(|_| !self.has_lost_writes) {
-            let inside = self.bytes.saturating_sub(start).min(PAGE_BYTES);
-            page.write(inside, &[0; PAGE_BYTES as usize][inside as usize..], Taint::OUTSIDE);
-            backing.copy_to(start.min(self.bytes), inside as usize, &mut page);
+            let inside = self.bytes.saturating_sub(start).min(PAGE_BYTES) as usize;
+            backing.copy_to(start.min(self.bytes), inside, &mut page);
+            if inside < PAGE_BYTES as usize {
+                page.set_taint(inside..PAGE_BYTES as usize, Taint::OUTSIDE);
+            }
             return page;
         }
         let mut data = [0; PAGE_BYTES as usize];

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::lanes::{View, are_known};
 use crate::Taint;
 
 /// Bytes from address 0, each with its [`Taint`]. An access that does not fit is dropped whole.
@@ -59,22 +60,19 @@ impl Bytes {
         &self.data
     }
 
-    /// Its first `bytes` bytes as the longest runs that have one taint, each with its address.
-    pub(super) fn runs(&self, bytes: usize) -> impl Iterator<Item = (u64, &[u8], Taint)> {
-        let mut end = 0;
-        self.taints[..bytes].chunk_by(|a, b| a == b).map(move |taints| {
-            let start = end;
-            end += taints.len();
-            (start as u64, &self.data[start..end], Taint::from_byte(taints[0]))
-        })
+    #[inline]
+    pub(super) fn view(&self) -> View<'_> {
+        View { start: 0, data: &self.data, taints: &self.taints }
     }
 
     /// The taint of `bytes` bytes at `address` together.
+    #[inline]
     pub fn taint(&self, address: u64, bytes: usize) -> Taint {
         self.range(address, bytes).map_or(Taint::UNINITIALISED, |range| joined(&self.taints[range]))
     }
 
     /// Copies `bytes` bytes at `from` in `source` to `address`, each with its own taint.
+    #[inline]
     pub fn copy_from(&mut self, address: u64, source: &Self, from: u64, bytes: usize) {
         if let Some((to, from)) = self.range(address, bytes).zip(source.range(from, bytes)) {
             self.data[to.clone()].copy_from_slice(&source.data[from.clone()]);
@@ -99,6 +97,18 @@ impl Bytes {
         let changed = data != bytes || taints.iter().any(|&old| old != taint.to_byte());
         data.copy_from_slice(bytes);
         taints.fill(taint.to_byte());
+        changed
+    }
+
+    /// Likewise, for bytes that are known.
+    #[inline(always)]
+    pub(super) fn write_known(&mut self, address: u64, bytes: &[u8]) -> bool {
+        let Some(range) = self.range(address, bytes.len()) else { return false };
+        let data = &mut self.data[range.clone()];
+        let taints = &mut self.taints[range];
+        let changed = (data != bytes) | !are_known(taints);
+        data.copy_from_slice(bytes);
+        taints.fill(Taint::KNOWN.to_byte());
         changed
     }
 
@@ -148,7 +158,10 @@ impl Bytes {
 }
 
 #[inline]
-fn joined(taints: &[u8]) -> Taint {
+pub(super) fn joined(taints: &[u8]) -> Taint {
+    if are_known(taints) {
+        return Taint::KNOWN;
+    }
     taints.iter().fold(Taint::KNOWN, |all, &taint| all.join(Taint::from_byte(taint)))
 }
 

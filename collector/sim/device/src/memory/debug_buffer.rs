@@ -26,9 +26,9 @@ pub(super) fn add_to(dump: &mut Vec<u8>, buffer: &Allocation) {
     for (number, page) in &buffer.pages {
         let rest = dump.get_mut((number * PAGE_BYTES) as usize..).unwrap_or_default();
         for (word, offset) in rest.as_chunks_mut().0.iter_mut().zip((0..PAGE_BYTES).step_by(4)) {
-            let (value, taint) = page.read_number(offset, 4);
-            if value != 0 && taint.has_bits() {
-                *word = (value as u32).to_le_bytes();
+            let mut value = [0; 4];
+            if page.read(offset, &mut value).has_bits() && value != [0; 4] {
+                *word = value;
             }
         }
     }

@@ -10,7 +10,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::allocation::PAGE_BYTES;
-use super::{Allocation, Bytes, Contents, DeviceMemory, Purpose};
+use super::image::Image;
+use super::lanes::View;
+use super::{Allocation, Contents, DeviceMemory, Purpose};
 use crate::Taint;
 
 /// So many freed allocations keep their addresses and names, for the reports of later uses.
@@ -20,6 +22,11 @@ const REMEMBERED_FREES: usize = 256;
 pub trait HostBytes: Debug + Send + Sync {
     /// Fills `into` from `offset`.
     fn read(&self, offset: u64, into: &mut [u8]);
+
+    /// Bytes that `offset` lies among, with the offset of the first, if it can lend them.
+    fn around(&self, _offset: u64) -> Option<(u64, &[u8])> {
+        None
+    }
 }
 
 /// What lies under an allocation's pages.
@@ -29,48 +36,12 @@ pub(super) enum Backing {
     Host(Arc<dyn HostBytes>),
 }
 
-/// All the bytes of an allocation. Zeros that nothing has written take no space.
-#[derive(Clone, Debug)]
-pub(super) struct Image {
-    data: Vec<u8>,
-    /// Empty while every byte is known.
-    taints: Vec<u8>,
-}
-
-impl Image {
-    fn zeroed(bytes: u64) -> Self {
-        Self { data: vec![0; bytes as usize], taints: Vec::new() }
-    }
-
-    fn write(&mut self, offset: u64, data: &[u8], taint: Taint) {
-        let range = offset as usize..offset as usize + data.len();
-        self.data[range.clone()].copy_from_slice(data);
-        self.set_taint(range, taint);
-    }
-
-    fn set_taint(&mut self, range: Range<usize>, taint: Taint) {
-        if range.len() == self.data.len() && taint.is_known() {
-            self.taints = Vec::new();
-        } else if !taint.is_known() && self.taints.is_empty() {
-            self.taints = vec![Taint::KNOWN.to_byte(); self.data.len()];
-        }
-        if let Some(taints) = self.taints.get_mut(range) {
-            taints.fill(taint.to_byte());
-        }
-    }
-}
-
 impl Backing {
     /// Reads bytes that lie inside the allocation.
     #[inline]
     pub(super) fn read(&self, offset: u64, into: &mut [u8]) -> Taint {
         match self {
-            Self::Device(image) => {
-                let range = offset as usize..offset as usize + into.len();
-                into.copy_from_slice(&image.data[range.clone()]);
-                let taints = image.taints.get(range).unwrap_or_default();
-                taints.iter().fold(Taint::KNOWN, |all, &it| all.join(Taint::from_byte(it)))
-            }
+            Self::Device(image) => image.read(offset, into),
             Self::Host(host) => {
                 host.read(offset, into);
                 Taint::KNOWN
@@ -78,8 +49,24 @@ impl Backing {
         }
     }
 
+    /// Bytes around `offset` and within `bounds`, for an allocation at the address `start`.
+    #[inline]
+    pub(super) fn view(&self, offset: u64, bounds: Range<u64>, start: u64) -> View<'_> {
+        match self {
+            Self::Device(image) => {
+                image.view(bounds.start as usize..bounds.end as usize, start + bounds.start)
+            }
+            Self::Host(host) => host.around(offset).map_or(View::default(), |(first, data)| {
+                let skipped = bounds.start.saturating_sub(first);
+                let end = data.len().min((bounds.end - first) as usize);
+                let data = &data[skipped as usize..end];
+                View { start: start + first + skipped, data, taints: &[] }
+            }),
+        }
+    }
+
     /// Copies `bytes` bytes from `offset` to the start of `page`, each with its own taint.
-    pub(super) fn copy_to(&self, offset: u64, bytes: usize, page: &mut Bytes) {
+    pub(super) fn copy_to(&self, offset: u64, bytes: usize, page: &mut Image) {
         let mut data = [0; PAGE_BYTES as usize];
         if self.read(offset, &mut data[..bytes]).is_known() {
             page.write(0, &data[..bytes], Taint::KNOWN);
@@ -122,10 +109,12 @@ impl Allocation {
             write_to_host(HostWrite::Lost(self, taint));
         }
         let size = self.bytes;
-        let inside = pages.iter().filter(|(number, _)| **number * PAGE_BYTES < size);
-        let runs = inside.flat_map(|(number, page)| {
+        let mut inside = Vec::from_iter(pages.iter().filter(|it| *it.0 * PAGE_BYTES < size));
+        // The order of the map depends on that of the writes, and so on the number of threads.
+        inside.sort_unstable_by_key(|&(number, _)| number);
+        let runs = inside.into_iter().flat_map(|(number, page)| {
             let start = number * PAGE_BYTES;
-            let runs = page.runs((size - start).min(PAGE_BYTES) as usize);
+            let runs = page.runs(0..(size - start).min(PAGE_BYTES) as usize);
             runs.map(move |(offset, data, taint)| (start + offset, data, taint))
         });
         match &mut self.backing {

@@ -11,6 +11,9 @@ mod allocation;
 mod bytes;
 mod contents;
 mod debug_buffer;
+mod fork;
+mod image;
+mod lanes;
 mod lasting;
 mod origins;
 #[cfg(test)]
@@ -23,11 +26,16 @@ use self::allocation::PAGE_BYTES;
 pub use self::allocation::{Allocation, Purpose};
 pub use self::bytes::Bytes;
 pub use self::contents::Contents;
+use self::fork::Fork;
+pub(crate) use self::fork::{Merged, Parent, Writes};
+use self::image::Image;
+pub use self::lanes::{LaneBytes, Numbers};
 pub use self::lasting::{HostBytes, HostWrite};
 pub use self::origins::Origin;
 use crate::Taint;
 
 const MOST_PAGES: usize = 1 << 14;
+const FEW_ALLOCATIONS: usize = 16;
 /// Where [`DeviceMemory::allocate`] finds addresses. No target's apertures or code lie there.
 const HEAP: Range<u64> = 1 << 36..1 << 40;
 /// Those allocations start at multiples of this, and have at least as much room behind them.
@@ -50,6 +58,7 @@ pub struct DeviceMemory {
     pages: usize,
     version: u64,
     is_lasting: bool,
+    fork: Option<Fork>,
 }
 
 impl Default for DeviceMemory {
@@ -63,6 +72,7 @@ impl Default for DeviceMemory {
             pages: 0,
             version: 0,
             is_lasting: false,
+            fork: None,
         }
     }
 }
@@ -114,6 +124,7 @@ impl DeviceMemory {
 
     /// The device's `malloc`: fresh addresses of unknown contents, unless all are used up.
     pub fn allocate_for_kernel(&mut self, bytes: u64) -> Option<u64> {
+        self.spoil_fork();
         if self.device_heap.is_none() {
             let name = "the device's heap";
             let start =
@@ -145,11 +156,17 @@ impl DeviceMemory {
     /// The index of the allocation that reserves `address`, or 0.
     #[inline]
     fn index_of(&self, address: u64) -> usize {
-        let index = self.allocations.partition_point(|allocation| allocation.start <= address) - 1;
+        let is_below = |allocation: &Allocation| allocation.start <= address;
+        // Each step of a binary search waits for the last, which costs more than passing a few.
+        let index = match self.allocations.len() {
+            ..=FEW_ALLOCATIONS => self.allocations.iter().rposition(is_below).unwrap_or(0),
+            _ => self.allocations.partition_point(is_below) - 1,
+        };
         if self.allocations[index].reserved().contains(&address) { index } else { 0 }
     }
 
     /// The allocation that `address` lies in or has strayed from, and the offset there.
+    #[inline]
     pub fn locate(&self, address: u64) -> Option<(&Allocation, u64)> {
         let index = self.index_of(address);
         let allocation = &self.allocations[index];
@@ -217,8 +234,15 @@ impl DeviceMemory {
         let offset = address - allocation.start;
         let in_page = PAGE_BYTES - offset % PAGE_BYTES;
         let room =
-            if index == 0 { in_page } else { in_page.min(allocation.reserved_bytes - offset) };
-        (index, offset, bytes.min(room as usize))
+            if index == 0 { self.free_bytes(address) } else { allocation.reserved_bytes - offset };
+        (index, offset, bytes.min(in_page.min(room) as usize))
+    }
+
+    /// From an address that no allocation reserves to the next that one does.
+    #[cold]
+    fn free_bytes(&self, address: u64) -> u64 {
+        let next = self.allocations.partition_point(|allocation| allocation.start <= address);
+        self.allocations.get(next).map_or(u64::MAX, |next| next.start - address)
     }
 
     /// Fills `into` from `address`, and returns the taint of those bytes together.
@@ -227,7 +251,11 @@ impl DeviceMemory {
         while !into.is_empty() {
             let (index, offset, bytes) = self.first_piece(address, into.len());
             let (piece, rest) = into.split_at_mut(bytes);
-            taint = taint.join(self.allocations[index].read(offset, piece));
+            let allocation = &self.allocations[index];
+            taint = taint.join(allocation.read(offset, piece));
+            if allocation.inherited.is_some() {
+                self.note_read(address, bytes);
+            }
             address = address.wrapping_add(bytes as u64);
             into = rest;
         }
@@ -247,10 +275,16 @@ impl DeviceMemory {
         while !data.is_empty() {
             let (index, offset, bytes) = self.first_piece(address, data.len());
             let (piece, rest) = data.split_at(bytes);
-            changed |= match self.page(index, offset / PAGE_BYTES) {
-                Some(page) => page.write(offset % PAGE_BYTES, piece, taint),
-                None => true,
-            };
+            match self.page(index, offset / PAGE_BYTES) {
+                Some(page) => {
+                    changed = changed || page.differs(offset % PAGE_BYTES, piece, taint);
+                    page.write(offset % PAGE_BYTES, piece, taint);
+                }
+                None => changed = true,
+            }
+            if let Some(fork) = &mut self.fork {
+                fork.note_write(index, offset, bytes);
+            }
             address = address.wrapping_add(bytes as u64);
             data = rest;
         }
@@ -259,7 +293,7 @@ impl DeviceMemory {
     }
 
     /// A page to write, unless there is no room for another.
-    fn page(&mut self, index: usize, number: u64) -> Option<&mut Bytes> {
+    fn page(&mut self, index: usize, number: u64) -> Option<&mut Image> {
         let allocation = &mut self.allocations[index];
         if !allocation.pages.contains_key(&number) {
             let is_small = allocation.pages.len() < MOST_PAGES / 16;
@@ -324,6 +358,7 @@ impl DeviceMemory {
     }
 
     fn forget_allocation(&mut self, index: usize) {
+        self.spoil_fork();
         let allocation = &mut self.allocations[index];
         let is_forgotten = allocation.has_lost_writes && allocation.pages.is_empty();
         // Only the recorder writes a debug buffer, and it always knows where.

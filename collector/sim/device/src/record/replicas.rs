@@ -59,6 +59,10 @@ impl Replicas {
         site.uses_left.resize(self.waits.len(), 0);
         site.uses_left[agent.index()] = FIRST_USES;
         let spans = store.footprint.spans();
+        // Every agent is likely to store as much.
+        if self.last_spans.is_empty() {
+            self.last_spans.reserve(spans.len().min(64) * self.waits.len());
+        }
         site.has_one_address = spans.iter().all(|span| span.offset == spans[0].offset);
         for span in spans.iter().filter(|span| span.bytes <= MAX_SPAN_BYTES) {
             let thread = 1 + agent.0 * 64 + if independent_lanes { span.lane.into() } else { 0 };

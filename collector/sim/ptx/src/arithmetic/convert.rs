@@ -1,6 +1,8 @@
 //! `cvt` between integers and floats of every width, and `cvt.pack`.
 
-use trace_device::float::{BF16, F32, Format, Rounded, Rounding, decode_scale, encode_scale};
+use trace_device::float::{
+    self, BF16, F16, F32, Format, Rounded, Rounding, decode_scale, encode_scale,
+};
 
 use super::Formula;
 use super::float::Modes;
@@ -89,6 +91,10 @@ fn between_floats(
     (from, from_format): (Type, &'static Format),
 ) -> Formula {
     let modes = Modes::of(instruction);
+    let is_plain = matches!(instruction.qualifiers[..], ["rn", _, "f32"]);
+    if is_plain && let Some(formula) = narrowing(to, to_format, from) {
+        return formula;
+    }
     let to_whole = instruction.one_of(&["rni", "rzi", "rmi", "rpi"]).is_some();
     // Here `.ftz` applies to `f32` alone.
     let for_format = |format: &Format| {
@@ -111,5 +117,46 @@ fn between_floats(
             Formula::new(&[from], move |[a, ..]| convert(a >> from_bits) << to_bits | convert(a))
         }
         _ => Formula::new(&[from], move |[a, ..]| convert(a)),
+    }
+}
+
+/// From `f32` to the nearest of 16 bits, as every kernel with such results ends. The general form
+/// is its twin.
+fn narrowing(to: Type, format: &Format, from: Type) -> Option<Formula> {
+    let is_half = *format == F16;
+    let convert = move |bits: u64| match f32::from_bits(bits as u32) {
+        value if value.is_nan() => 0x7fff,
+        value if is_half => u64::from(float::f32_to_f16(value)),
+        value => u64::from(float::f32_to_bf16(value)),
+    };
+    (is_half || *format == BF16).then(|| match to.packed {
+        1 => Formula::new(&[from], move |[a, ..]| convert(a)),
+        _ => Formula::new(&[from; 2], move |[a, b, ..]| convert(a) << 16 | convert(b)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn narrowing_agrees_with_the_general_form(
+            a: u32,
+            b in prop::sample::select(vec![0x7f80_0000u32, 0xffc0_0001, 0x8000_0000, 0x477f_f000]),
+        ) {
+            for (name, format) in [("f16x2", &F16), ("bf16x2", &BF16)] {
+                let [to, from] = [name, "f32"].map(|name| Type::parse(name).unwrap());
+                let fast = narrowing(to, format, from).unwrap().function;
+                let [high, low] = [a, b].map(|bits| {
+                    format.encode(Rounded::exact(F32.decode(bits.into())), Rounding::NearestEven)
+                });
+                prop_assert_eq!(fast.one([a.into(), b.into(), 0, 0]), high << 16 | low);
+            }
+        }
     }
 }

@@ -35,14 +35,23 @@ impl<F: Fn([u64; 4]) -> u64 + Copy + Send + Sync> LaneFunction for F {
     }
 
     fn all(&self, [a, b, c, d]: [&Row; 4], results: &mut Row) {
-        let function = *self;
+        /// Only as parameters are the rows known not to overlap.
+        #[inline(always)]
+        fn each(
+            function: impl Fn([u64; 4]) -> u64,
+            a: &Row,
+            b: &Row,
+            c: &Row,
+            d: &Row,
+            to: &mut Row,
+        ) {
+            for lane in 0..LANES {
+                to[lane] = function([a[lane], b[lane], c[lane], d[lane]]);
+            }
+        }
         trace_device::vectorised(
             #[inline(always)]
-            || {
-                for lane in 0..LANES {
-                    results[lane] = function([a[lane], b[lane], c[lane], d[lane]]);
-                }
-            },
+            || each(*self, a, b, c, d, results),
         );
     }
 }

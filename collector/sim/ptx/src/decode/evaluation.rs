@@ -88,7 +88,7 @@ fn held<'a>(
     let items =
         if let Operand::Vector(items) = operand { items } else { std::slice::from_ref(operand) };
     let registers = items.iter().map(|item| scalar(decoder, item, ty)).collect::<Option<_>>()?;
-    let held = Held { registers, fragment, packing };
+    let held = Held { registers, fragment, packing, places: Default::default() };
     fragment.fits(held.registers.len(), packing).then_some(held)
 }
 

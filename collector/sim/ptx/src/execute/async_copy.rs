@@ -1,10 +1,11 @@
 //! `cp.async`, `st.async` and `red.async`: what each lane moves asynchronously by itself.
 
-use trace_device::{DeviceMemory, StoredValue, Taint, ones};
+use trace_device::{DeviceMemory, LaneBytes, StoredValue, Taint, ones};
 
 use super::load_store::{store_values, taint_of_whole_read};
 use super::mbarrier::{Transfer, start_transfer};
 use super::{Context, Executed, Next, atomic, global};
+use crate::arithmetic::LANES;
 use crate::footprint::Attributes;
 use crate::layout::address::OFFSET_MASK;
 use crate::machine::address::Addresses;
@@ -62,6 +63,7 @@ pub(super) fn copy(cx: &mut Context, at: At, copy: &AsyncCopy) -> Executed {
             let shared = cx.memory.shared(cta);
             ones(at.lanes).for_each(|lane| shared.forget(offset(lane), bytes, taint));
         }
+        None if copy_known(cx, at, &sources, &destinations, copy) => {}
         None => {
             for lane in ones(at.lanes) {
                 let (data, taint) = fetch(cx.memory.device, cx.warp, &sources, copy, lane);
@@ -70,6 +72,28 @@ pub(super) fn copy(cx: &mut Context, at: At, copy: &AsyncCopy) -> Executed {
         }
     }
     Ok(Next::Continue)
+}
+
+/// Moves the values of all lanes at once, if each brings all its bytes or none, and they are known.
+/// Returns whether it did.
+fn copy_known(cx: &mut Context, at: At, from: &Addresses, to: &Addresses, op: &AsyncCopy) -> bool {
+    let registers = &mut cx.warp.registers;
+    let readers = at.lanes & registers.truth(op.source_bytes);
+    let is_unknown = registers.unknown(op.source_bytes).or(from.unknown).any();
+    let sizes = registers.row(op.source_bytes);
+    if is_unknown || ones(readers).any(|lane| sizes[lane] < op.bytes.into()) {
+        return false;
+    }
+    let mut packed = [0; 16 * LANES];
+    let bytes = op.bytes as usize;
+    let sources = LaneBytes { lanes: readers.into(), addresses: &from.row, bytes };
+    let is_known = cx.memory.device.gather(sources, &mut packed);
+    if is_known {
+        let addresses = &to.row.map(|address| address & u64::from(OFFSET_MASK));
+        let destinations = LaneBytes { lanes: at.lanes.into(), addresses, bytes };
+        cx.memory.shared(cx.warp.cta).scatter(destinations, &packed);
+    }
+    is_known
 }
 
 /// `st.async`, or with an `update` `red.async`.

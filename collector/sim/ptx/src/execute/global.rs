@@ -45,7 +45,7 @@ fn access<'a>(cx: &Context, at: At, extent: Extent<'a>, operation: Operation) ->
     }
 }
 
-#[inline]
+#[inline(always)]
 fn by_lanes<'a>(
     cx: &mut Context,
     at: At,
@@ -55,12 +55,11 @@ fn by_lanes<'a>(
 ) -> GlobalAccess<'a> {
     let at = at.with(placed_lanes(cx, at, addresses));
     if !matches!(at.step.op, Op::AsyncCopy(copy) if copy.bytes != bytes) {
-        check_alignment(
-            cx,
-            at,
-            ones(at.lanes).fold(0, |all, lane| all | addresses.row[lane]),
-            bytes,
-        );
+        let bits = match at.lanes {
+            Mask::MAX => addresses.row.iter().fold(0, |all, address| all | address),
+            lanes => ones(lanes).fold(0, |all, lane| all | addresses.row[lane]),
+        };
+        check_alignment(cx, at, bits, bytes);
     }
     access(cx, at, Extent::Lanes { addresses: &addresses.row, bytes }, operation)
 }

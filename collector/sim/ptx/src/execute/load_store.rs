@@ -3,7 +3,7 @@
 use trace_device::{DeviceMemory, StoredValue, Taint, digest, ones};
 use trace_formats::Origin;
 
-use super::{Context, Executed, Next, atomic, global, poison};
+use super::{Context, Executed, Next, atomic, global, packed, poison};
 use crate::arithmetic::LANES;
 use crate::arithmetic::types::{Class, Type, low_bits};
 use crate::footprint::Attributes;
@@ -32,29 +32,51 @@ pub(super) fn load(cx: &mut Context, flags: &Flags, at: At, load: &MemoryOp) -> 
     if !is_needed && !is_recorded && !at.step.is_global {
         return Ok(Next::Continue);
     }
-    let addresses = cx.warp.addresses(at, load.address)?;
-    let used = at.step.load_use().map(|usage| cx.warp.registers.users(usage)).unwrap_or_default();
+    let mut addresses = cx.warp.no_addresses();
+    cx.warp.find_addresses(at, load.address, &mut addresses)?;
+    let users = at.step.load_use().map(|usage| cx.warp.registers.users(usage));
+    let used = users.as_deref().unwrap_or_default();
     if is_needed {
         load_values(cx, at, &addresses, load);
-        if addresses.shared != 0 {
-            poison::after_load(cx, at, &addresses, load);
-        }
     }
     if at.step.is_memory_poll() || load.order.acquires() {
         return Ok(atomic::strong_load(cx, flags, at, &addresses, load));
     }
     if at.step.is_global {
-        global::load(cx, at, &addresses, load, &used, false);
+        global::load(cx, at, &addresses, load, used, false);
     }
     let attributes = Attributes::READ.with_strength(load.strength);
-    cx.trace.record_parts(cx.warp, at, &addresses, load.bytes(), attributes, &used);
+    cx.trace.record_parts(cx.warp, at, &addresses, load.bytes(), attributes, used);
     Ok(Next::Continue)
 }
 
+#[inline(always)]
 fn load_values(cx: &mut Context, at: At, addresses: &Addresses, load: &MemoryOp) {
+    let class = if load.signed { Class::Signed } else { Class::Unsigned };
+    let ty = Type { class, ..Type::unsigned(8 * load.element_bytes) };
+    let steers = at.step.demand.includes(Demand::STEERS);
+    let may_steer_a_wait = steers && addresses.shared != 0 && cx.plan.facts.has_mbarriers;
     if let Some(taint) = taint_of_whole_read(cx.memory.device, at, addresses, at.step.demand) {
-        return cx.warp.registers.forget(&at.step.outputs, at.lanes, taint);
+        cx.warp.registers.forget(&at.step.outputs, at.lanes, taint);
+    } else if !may_steer_a_wait && packed::load(cx, at, addresses, load, ty) {
+        return;
+    } else {
+        load_each_lane(cx, at, addresses, load, ty, may_steer_a_wait);
     }
+    if addresses.shared != 0 {
+        poison::after_load(cx, at, addresses, load);
+    }
+}
+
+#[inline(never)]
+fn load_each_lane(
+    cx: &mut Context,
+    at: At,
+    addresses: &Addresses,
+    load: &MemoryOp,
+    ty: Type,
+    may_steer_a_wait: bool,
+) {
     let mut vectors = [EMPTY; LANES];
     let mut in_any_element = addresses.unknown;
     for lane in ones(at.lanes) {
@@ -63,8 +85,7 @@ fn load_values(cx: &mut Context, at: At, addresses: &Addresses, load: &MemoryOp)
     }
     let size = load.element_bytes;
     let steers = at.step.demand.includes(Demand::STEERS);
-    let class = if load.signed { Class::Signed } else { Class::Unsigned };
-    let widener = Type { class, ..Type::unsigned(8 * size) }.widener();
+    let widener = ty.widener();
     for (offset, &output) in (0..).step_by(size as usize).zip(&at.step.outputs) {
         let mut unknown = in_any_element;
         // An element that steers must not be spoilt by an unknown neighbour.
@@ -88,7 +109,6 @@ fn load_values(cx: &mut Context, at: At, addresses: &Addresses, load: &MemoryOp)
         let value = |vector| widener.widen(element(vector, offset as usize)) & mask;
         let values = vectors.each_ref().map(value);
         cx.warp.registers.set_in_part(output, at.lanes, &values, unknown, known_bits);
-        let may_steer_a_wait = steers && addresses.shared != 0 && cx.plan.facts.has_mbarriers;
         if may_steer_a_wait {
             let origin = Origin::new(cx.trace.site(at), values[at.first_lane()]);
             cx.warp.registers.set_origin(output, cx.warp.origins.number(origin));
@@ -98,6 +118,7 @@ fn load_values(cx: &mut Context, at: At, addresses: &Addresses, load: &MemoryOp)
 
 /// The taint of all that the lanes would read, if none of it is known and no stand-in is wanted.
 /// Such a read is not worth making.
+#[inline(always)]
 pub(super) fn taint_of_whole_read(
     device: &DeviceMemory,
     at: At,
@@ -134,7 +155,8 @@ pub(super) fn store(cx: &mut Context, flags: &mut Flags, at: At, store: &MemoryO
     if !is_observed && !at.step.is_global {
         return Ok(Next::Continue);
     }
-    let addresses = cx.warp.addresses(at, store.address)?;
+    let mut addresses = cx.warp.no_addresses();
+    cx.warp.find_addresses(at, store.address, &mut addresses)?;
     let bytes = store.bytes();
     let unknown = cx.warp.registers.unknown_in_any(&at.step.data);
     let value_of = |warp: &Warp, lane| match unknown.of_lane(lane) {
@@ -162,10 +184,13 @@ pub(super) fn store(cx: &mut Context, flags: &mut Flags, at: At, store: &MemoryO
 }
 
 pub(super) fn store_values(cx: &mut Context, at: At, addresses: &Addresses, store: &MemoryOp) {
+    let never_read = if cx.memory.keeps_shared() { 0 } else { addresses.shared };
+    let unknown = cx.warp.registers.unknown_in_any(&at.step.data);
+    if !unknown.any() && never_read == 0 && packed::store(cx, at, addresses, store) {
+        return;
+    }
     let registers = &cx.warp.registers;
     let memory = &mut cx.memory;
-    let never_read = if memory.keeps_shared() { 0 } else { addresses.shared };
-    let unknown = registers.unknown_in_any(&at.step.data);
     let size = store.element_bytes as usize;
     let elements_differ =
         at.step.data.iter().any(|&input| registers.unknown(input).lanes() != unknown.lanes());

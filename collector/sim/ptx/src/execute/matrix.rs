@@ -1,7 +1,9 @@
 //! Warp-wide moves of matrices: `ldmatrix`, `stmatrix`, `wmma.load` and `wmma.store`.
 
+use std::array::from_fn;
+
 use trace_device::global::{Operation, Rows};
-use trace_device::{StoredValue, Taint, ones};
+use trace_device::{LaneBytes, StoredValue, Taint, ones};
 
 use super::evaluate::tile::has_values;
 use super::{Context, Executed, global};
@@ -53,7 +55,7 @@ pub(super) fn move_rows(cx: &mut Context, at: At, op: &MatrixRows) -> Executed<(
     }
     let used = at.step.load_use().map(|usage| rows_used(&cx.warp.registers.users(usage)));
     cx.trace.record_parts(cx.warp, naming_rows, &addresses, ROW_BYTES, attributes, used.as_slice());
-    if at.step.demand != Demand::NONE {
+    if at.step.demand != Demand::NONE && !load_known_rows(cx, at, op, &addresses) {
         load_rows(cx, at, op, &addresses);
     }
     Ok(())
@@ -62,6 +64,34 @@ pub(super) fn move_rows(cx: &mut Context, at: At, op: &MatrixRows) -> Executed<(
 /// The lanes that name the rows of the matrices which some lane uses.
 fn rows_used(users: &[u64]) -> u64 {
     users.iter().rfold(0, |rows, &lanes| rows << 8 | if lanes == 0 { 0 } else { 0xff })
+}
+
+/// Loads matrices of 16-bit elements, if they are known. Returns whether it did.
+fn load_known_rows(cx: &mut Context, at: At, op: &MatrixRows, addresses: &Addresses) -> bool {
+    const MATRIX_BYTES: usize = 8 * ROW_BYTES as usize;
+    let mut matrices = [[0; MATRIX_BYTES]; LANES / 8];
+    let is_usual = op.packed_bits == 8 && matches!(op.fragment, Fragment::Rows | Fragment::Columns);
+    let naming = Mask::MAX >> (LANES as u32 - op.rows);
+    let spare = &mut None;
+    let Some((Location::Shared(start), addresses)) = addresses.in_one_memory(naming, spare) else {
+        return false;
+    };
+    let from = LaneBytes { lanes: naming.into(), addresses, bytes: ROW_BYTES as usize };
+    if !is_usual || !cx.memory.shared(start.cta).gather(from, matrices.as_flattened_mut()) {
+        return false;
+    }
+    for (matrix, &output) in matrices.iter().zip(&at.step.outputs) {
+        let half = |index: usize| u64::from(u16::from_le_bytes(matrix.as_chunks().0[index]));
+        let values: Row = match op.fragment {
+            Fragment::Rows => from_fn(|lane| u32::from_le_bytes(matrix.as_chunks().0[lane]).into()),
+            _ => from_fn(|lane| {
+                let first = lane % 4 * 16 + lane / 4;
+                half(first) | half(first + 8) << 16
+            }),
+        };
+        cx.warp.registers.set(output, at.lanes, &values, Unknown::NONE);
+    }
+    true
 }
 
 fn load_rows(cx: &mut Context, at: At, op: &MatrixRows, addresses: &Addresses) {
@@ -77,7 +107,7 @@ fn load_rows(cx: &mut Context, at: At, op: &MatrixRows, addresses: &Addresses) {
     for (register, &output) in at.step.outputs.iter().enumerate() {
         let places = |lane| [0, 1, 2, 3].map(|byte| place(op.fragment, register, lane, byte));
         let word = |lane| u32::from_le_bytes(places(lane).map(|(row, byte)| rows[row].0[byte]));
-        let values: Row = std::array::from_fn(|lane| word(lane).into());
+        let values: Row = from_fn(|lane| word(lane).into());
         let mut unknown = Unknown::NONE;
         for lane in (0..LANES).filter(|_| !is_known) {
             places(lane).iter().for_each(|&(row, _)| unknown.add(lane, [rows[row].1]));

@@ -21,6 +21,7 @@ mod log;
 mod matrix;
 mod mbarrier;
 mod operands;
+mod packed;
 mod placed_tile;
 mod poison;
 mod poll;

@@ -11,7 +11,7 @@ use super::{evaluate, heap, operands, resources, tcgen05, tensor_map, warp_excha
 use crate::machine::splits::Split;
 use crate::machine::warp::Warp;
 use crate::machine::{At, Cluster, Stop, Unknown, latency};
-use crate::program::{Demand, Notice, Op, Queue, TensorOp};
+use crate::program::{Demand, MemoryOp, Notice, Op, Queue, TensorOp};
 
 /// Runs a split's next step. On failure the split stays at that step.
 #[inline(always)]
@@ -53,10 +53,26 @@ pub(super) fn step(
             control::branch(cluster.plan, warp, at, split, *target);
             return Ok(Next::Continue);
         }
+        Op::Load(load) if !load.is_strong() && !load.order.acquires() => {
+            weak_load(cluster, turn, at, load)?;
+        }
         _ => return uncommon_step(cluster, turn, at, split),
     }
     split.pc += 1;
     Ok(Next::Continue)
+}
+
+/// The part of [`uncommon_step`] that a weak load needs. It never ends a turn.
+#[inline(never)]
+fn weak_load(cluster: &mut Cluster, turn: &mut Turn, at: At, load: &MemoryOp) -> Executed<()> {
+    if at.step.is_checkable {
+        cluster.trace.site(at);
+    }
+    require_controls(&cluster.warps[at.warp], at)?;
+    let next = load_store::load(context!(cluster, turn.memory, at), &cluster.flags, at, load)?;
+    debug_assert!(next == Next::Continue && at.step.evaluation.is_none());
+    cluster.wake_after_step();
+    Ok(())
 }
 
 /// Runs any step but the commonest, in lanes that are known to run it.
@@ -102,6 +118,7 @@ pub(super) fn uncommon_step<'k>(
 }
 
 /// Fails if an operand that decides a checked address or a synchronisation is unknown.
+#[inline(always)]
 fn require_controls(warp: &Warp, at: At) -> Executed<()> {
     let unknown = warp.registers.unknown_in_any(&at.step.controls).within(at.lanes);
     if !unknown.any() {

@@ -53,6 +53,7 @@ impl Descriptor {
 
     /// Calls `visit` for each 16 bytes, with the row and the depth in bytes of their first element,
     /// and their address.
+    #[inline]
     pub fn for_each_chunk(&self, shape: &Shape, mut visit: impl FnMut(u32, u32, u32)) {
         if let Some(size) = shape.transposed {
             for across in (shape.rows.start * size..shape.rows.end * size).step_by(16) {
@@ -70,27 +71,36 @@ impl Descriptor {
     }
 
     /// The unswizzled address of byte `along` of a row.
+    #[inline]
     fn k_major(&self, row: u32, along: u32) -> u32 {
         let width = self.swizzle.width;
         let row_offset = row / 8 * self.stride + row % 8 * width;
         match (self.start % 128 + along).checked_sub(128) {
             Some(past) if self.leading_is_address => self.leading + row_offset + past,
-            _ => self.start + row_offset + along / width * self.leading + along % width,
+            _ => {
+                let (spans, within) = divide(along, width);
+                self.start + row_offset + spans * self.leading + within
+            }
         }
     }
 
     /// The unswizzled address of byte `across` of the elements at depth `k`.
+    #[inline]
     fn mn_major(&self, across: u32, k: u32) -> u32 {
         let Swizzle { width, atom, .. } = self.swizzle;
         let (across_step, k_step) =
             if width == 16 { (self.stride, self.leading) } else { (self.leading, self.stride) };
-        let atom_depth = 128 / atom;
-        self.start
-            + across / width * across_step
-            + across % width
-            + k / atom_depth * k_step
-            + k % atom_depth * width
+        let (spans, within) = divide(across, width);
+        let (atoms, row) = divide(k, divide(128, atom).0);
+        self.start + spans * across_step + within + atoms * k_step + row * width
     }
+}
+
+/// The quotient and the remainder by a power of two.
+#[inline]
+fn divide(number: u32, by: u32) -> (u32, u32) {
+    debug_assert!(by.is_power_of_two());
+    (number >> by.trailing_zeros(), number & (by - 1))
 }
 
 #[cfg(test)]

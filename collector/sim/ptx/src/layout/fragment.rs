@@ -31,6 +31,7 @@ impl Packing {
     }
 
     /// The elements in one register.
+    #[inline]
     pub fn per_register(self) -> usize {
         (32 / self.slot_bits).max(1) as usize
     }
@@ -38,9 +39,15 @@ impl Packing {
     /// Element `index` of a register or of a cell of tensor memory.
     #[inline]
     pub fn unpack(self, register: u64, index: usize) -> f64 {
+        self.element.decode(register >> self.first_bit(index))
+    }
+
+    /// Where that starts.
+    #[inline]
+    pub fn first_bit(self, index: usize) -> u32 {
         // Four bits lie in the middle of their byte, as if they were six.
         let shift = if (self.bits, self.slot_bits) == (4, 8) { 2 } else { 0 };
-        self.element.decode(register >> (index as u32 * self.slot_bits + shift))
+        index as u32 * self.slot_bits + shift
     }
 }
 

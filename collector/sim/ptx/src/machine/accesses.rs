@@ -25,12 +25,10 @@ pub(crate) struct Defined {
     queue: Option<Queue>,
 }
 
-impl Defined {
-    #[inline]
-    fn count_on_queue(self, warp: &mut Warp) {
-        if let Some(queue) = self.queue {
-            warp.queues[queue].ledger.record();
-        }
+#[inline]
+fn count_on_queue(warp: &mut Warp, queue: Option<Queue>) {
+    if let Some(queue) = queue {
+        warp.queues[queue].ledger.record();
     }
 }
 
@@ -168,14 +166,14 @@ impl Trace<'_> {
 
     #[inline]
     pub fn record_access(&mut self, warp: &mut Warp, at: At, access: Defined) {
-        access.count_on_queue(warp);
+        count_on_queue(warp, access.queue);
         self.recorder.writer.access(at.agent(), access.id);
     }
 
     /// Records a store with a digest for each of its spans.
     #[inline]
     pub fn record_store(&mut self, warp: &mut Warp, at: At, store: Defined, digests: &[Digest]) {
-        store.count_on_queue(warp);
+        count_on_queue(warp, store.queue);
         self.recorder.writer.store(at.agent(), store.id, digests);
     }
 
@@ -222,8 +220,27 @@ impl Trace<'_> {
     }
 
     /// Likewise. `used` has the lanes that use each equal part of those bytes, or is empty.
-    #[inline]
+    #[inline(always)]
     pub fn record_parts(
+        &mut self,
+        warp: &mut Warp,
+        at: At,
+        addresses: &Addresses,
+        bytes: u32,
+        attributes: Attributes,
+        used: &[u64],
+    ) {
+        if addresses.shared == 0 {
+            return;
+        } else if self.is_discarded {
+            count_on_queue(warp, attributes.queue);
+        } else {
+            self.record_in_each_cta(warp, at, addresses, bytes, attributes, used);
+        }
+        warp.clock.advance(latency::SHARED_ACCESS);
+    }
+
+    fn record_in_each_cta(
         &mut self,
         warp: &mut Warp,
         at: At,
@@ -242,9 +259,6 @@ impl Trace<'_> {
             self.record_access(warp, at, access);
             self.time_bank_conflicts(warp, at, access);
         }
-        if addresses.shared != 0 {
-            warp.clock.advance(latency::SHARED_ACCESS);
-        }
     }
 
     /// Records the lanes that store to shared memory, with digests if their stores may overlap.
@@ -259,6 +273,11 @@ impl Trace<'_> {
         value_of: impl Fn(&Warp, usize) -> StoredValue,
     ) {
         for (cta, lanes) in addresses.by_cta() {
+            if self.is_discarded {
+                count_on_queue(warp, attributes.queue);
+                warp.clock.advance(latency::SHARED_ACCESS);
+                continue;
+            }
             self.record_convergence(at.warp);
             let store = self.define_lanes(at.with(lanes), cta, addresses, bytes, attributes);
             let site = self.site(at);

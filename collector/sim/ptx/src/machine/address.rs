@@ -1,6 +1,7 @@
 //! From the addresses in registers to bytes of each state space.
 
 use smallvec::{SmallVec, smallvec};
+use trace_device::ones;
 
 use super::{Mask, Unknown, partition};
 use crate::arithmetic::Row;
@@ -29,6 +30,17 @@ pub(crate) enum Location {
 }
 
 impl Location {
+    /// The first byte of its memory, and its offset from that.
+    #[inline]
+    fn split(self) -> (Self, u64) {
+        match self {
+            Self::Shared(it) => (Self::Shared(SharedAddress { offset: 0, ..it }), it.offset.into()),
+            Self::Global(address) => (Self::Global(0), address),
+            Self::Local { warp, offset } => (Self::Local { warp, offset: 0 }, offset),
+            Self::Constant(offset) => (Self::Constant(0), offset),
+        }
+    }
+
     #[inline]
     pub fn plus(self, bytes: u32) -> Self {
         match self {
@@ -92,7 +104,7 @@ impl AddressMap {
 
 /// Each lane's address in one step.
 ///
-/// Invariant: no address of shared memory is unknown.
+/// Invariant: no address of shared memory is unknown, and one in a shared space has 32 bits.
 pub(crate) struct Addresses {
     pub row: Row,
     pub space: Space,
@@ -106,6 +118,34 @@ impl Addresses {
     #[inline]
     pub fn location(&self, lane: usize) -> Location {
         self.map.locate(self.space, self.row[lane], lane)
+    }
+
+    /// The memory that all of `lanes` point into, as its first byte, and each one's offset there.
+    /// Offsets that differ from the addresses are kept in `spare`.
+    #[inline(always)]
+    pub fn in_one_memory<'a>(
+        &'a self,
+        lanes: Mask,
+        spare: &'a mut Option<Row>,
+    ) -> Option<(Location, &'a Row)> {
+        match self.space {
+            _ if self.unknown.any() => None,
+            Space::Global => Some((Location::Global(0), &self.row)),
+            Space::Shared | Space::Cluster if self.map.ctas == 1 => {
+                Some((Location::Shared(SharedAddress { cta: 0, offset: 0 }), &self.row))
+            }
+            _ => self.locate_each(lanes, spare.insert([0; _])),
+        }
+    }
+
+    #[inline(never)]
+    fn locate_each<'a>(&self, lanes: Mask, offsets: &'a mut Row) -> Option<(Location, &'a Row)> {
+        let (first, _) = self.location(ones(lanes).next()?).split();
+        for lane in ones(lanes) {
+            let (memory, offset) = self.location(lane).split();
+            offsets[lane] = (memory == first).then_some(offset)?;
+        }
+        Some((first, offsets))
     }
 
     /// The offset of a lane's address in the shared memory of its CTA.

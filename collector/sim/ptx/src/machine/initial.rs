@@ -5,7 +5,7 @@ use trace_device::Taint;
 use super::registers::Registers;
 use super::{Mask, Unknown};
 use crate::analysis::LaunchPlan;
-use crate::arithmetic::LANES;
+use crate::arithmetic::{LANES, Row};
 use crate::layout::address::RANK_SHIFT;
 use crate::program::{Initial, MULTIPROCESSORS, Reg, Special};
 
@@ -31,9 +31,19 @@ pub(super) fn registers(plan: &LaunchPlan, position: WarpPosition, live: Mask) -
             Initial::DynamicShared(offset) => {
                 own_shared(offset.wrapping_add(plan.dynamic_shared.start.into()))
             }
-            Initial::Special(special) => {
+            Initial::Special(Special::Thread(axis)) => {
+                let ids = thread_ids(plan.config.block, position.number, axis);
+                registers.set(register, live, &ids, Unknown::NONE);
+                continue;
+            }
+            Initial::Special(special @ (Special::Lane | Special::LaneMask { .. })) => {
                 let value = |lane| special_value(plan, special, position, lane as u32).into();
                 registers.set(register, live, &std::array::from_fn(value), Unknown::NONE);
+                continue;
+            }
+            Initial::Special(special) => {
+                let value = special_value(plan, special, position, 0).into();
+                registers.set_all(register, Mask::MAX, value, Unknown::NONE);
                 continue;
             }
             Initial::Unknown => {
@@ -49,6 +59,21 @@ pub(super) fn registers(plan: &LaunchPlan, position: WarpPosition, live: Mask) -
         registers.set_all(register, live, value, Unknown::NONE);
     }
     registers
+}
+
+/// Those of the lanes of warp `number`, along one axis of `block`.
+fn thread_ids(block: [u32; 3], number: u32, axis: usize) -> Row {
+    let first = number * LANES as u32;
+    let mut ids = [first % block[0], first / block[0] % block[1], first / block[0] / block[1]];
+    std::array::from_fn(|_| {
+        let own = ids[axis];
+        ids = match ids {
+            [x, y, z] if x + 1 < block[0] => [x + 1, y, z],
+            [_, y, z] if y + 1 < block[1] => [0, y + 1, z],
+            [_, _, z] => [0, 0, z + 1],
+        };
+        own.into()
+    })
 }
 
 fn special_value(plan: &LaunchPlan, special: Special, position: WarpPosition, lane: u32) -> u32 {
@@ -77,5 +102,23 @@ fn special_value(plan: &LaunchPlan, special: Special, position: WarpPosition, la
             ((cluster % u64::from(count)) as u32 * x * y * z + rank) % count
         }
         Special::SharedBytes => plan.dynamic_shared.end,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trace_device::LaunchConfig;
+
+    use super::*;
+
+    #[test]
+    fn counted_thread_ids_are_the_divided_ones() {
+        for block in [[256, 1, 1], [5, 3, 7], [1, 1, 40], [48, 2, 2]] {
+            let config = LaunchConfig::new([1; 3], block);
+            for (number, axis) in (0..4).flat_map(|number| (0..3).map(move |axis| (number, axis))) {
+                let id = |lane| config.thread_position(number * 32 + lane as u32)[axis].into();
+                assert_eq!(thread_ids(block, number, axis), std::array::from_fn(id));
+            }
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! The contents of every state space. Accesses are recorded elsewhere.
 
-use trace_device::{Bytes, DeviceMemory, Taint, ones};
+use trace_device::{Bytes, DeviceMemory, LaneBytes, Numbers, Taint, ones};
 
-use super::Unknown;
-use super::address::{Location, SharedAddress};
+use super::address::{Addresses, Location, SharedAddress};
+use super::{Mask, Unknown};
 use crate::analysis::LaunchPlan;
-use crate::arithmetic::LANES;
+use crate::arithmetic::{LANES, Row};
 use crate::layout::address::{CONSTANT_BANK_BYTES, CONSTANTS};
 use crate::layout::tensor_memory::TensorMemory;
 use crate::program::{Demand, Reach};
@@ -30,9 +30,9 @@ pub(crate) struct Memories {
 impl Memories {
     pub(super) fn new(plan: &LaunchPlan, warps: usize, kept_buffers: Reach) -> Self {
         let mut shared = Bytes::new(plan.dynamic_shared.end as usize);
-        for offset in plan.program.reserved_shared.clone() {
-            shared.write(offset, &[0], Taint::KNOWN);
-        }
+        let reserved = &plan.program.reserved_shared;
+        let zeros = vec![0; (reserved.end - reserved.start) as usize];
+        shared.write(reserved.start, &zeros, Taint::KNOWN);
         Self {
             shared: vec![shared; plan.ctas()],
             tensor: vec![Bytes::new(0); plan.ctas()],
@@ -116,6 +116,42 @@ impl<'a> Memory<'a> {
             Location::Local { warp, offset } => self.local(warp).read(offset, into),
             Location::Constant(offset) => self.read_constant(offset, into),
         }
+    }
+
+    /// Reads a number for each lane from the memory that starts at `memory`, if all are known.
+    /// Returns whether it did.
+    #[inline(always)]
+    pub fn read_numbers(&mut self, memory: Location, from: Numbers<LANES>, into: &mut Row) -> bool {
+        let bytes = match memory {
+            Location::Shared(start) => self.shared(start.cta),
+            Location::Local { warp, .. } => self.local(warp),
+            Location::Global(_) => return self.device.read_numbers(from, into),
+            Location::Constant(_) => return false,
+        };
+        bytes.read_numbers(from, into)
+    }
+
+    /// [Writes](Self::write) known bytes that are packed, if all lie in one memory. Returns whether
+    /// it did.
+    #[inline]
+    pub fn scatter(&mut self, to: &Addresses, lanes: Mask, bytes: u32, packed: &[u8]) -> bool {
+        let spare = &mut None;
+        let Some((memory, addresses)) = to.in_one_memory(lanes, spare) else { return false };
+        let to = LaneBytes { lanes: lanes.into(), addresses, bytes: bytes as usize };
+        match memory {
+            Location::Shared(start) => {
+                let changed = self.shared(start.cta).scatter(to, packed);
+                self.own.has_changed |= changed;
+            }
+            Location::Global(_) => {
+                let changed = self.device.scatter(to, packed);
+                self.own.global_changes += u64::from(changed);
+                self.own.has_changed |= changed;
+            }
+            Location::Local { warp, .. } => _ = self.local(warp).scatter(to, packed),
+            Location::Constant(_) => {}
+        }
+        true
     }
 
     fn read_constant(&self, offset: u64, into: &mut [u8]) -> Taint {

@@ -6,12 +6,15 @@
 use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
-use trace_device::{Taint, ones};
+use trace_device::{Taint, ones, vectorised};
 
 use super::{Mask, Unknown, lanes_where};
 use crate::arithmetic::{LANES, Row, Shortcut};
 use crate::program::values::{Condition, LoadUse, Term};
 use crate::program::{Compute, Reg};
+
+/// Room for so many rows is made at once, which is all that a small kernel needs.
+const FIRST_ROWS: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -31,9 +34,16 @@ struct Slot {
     has_current_row: bool,
 }
 
+/// A row that no vector instruction finds spread over two cache lines.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct AlignedRow(Row);
+
 pub(crate) struct Registers {
     slots: Vec<Slot>,
-    rows: Vec<Row>,
+    rows: Vec<AlignedRow>,
+    /// The entry of `rows` that no register has. A result is made there, and so is never copied.
+    spare: u32,
     /// The threads that exist and have not exited.
     pub live: Mask,
 }
@@ -50,7 +60,9 @@ impl Hash for Registers {
 impl Registers {
     /// `count` registers that hold zero.
     pub fn new(count: usize, live: Mask) -> Self {
-        Self { slots: vec![Slot::default(); count], rows: vec![[0; LANES]], live }
+        let mut rows = Vec::with_capacity(count.min(FIRST_ROWS));
+        rows.extend([AlignedRow([0; LANES]); 2]);
+        Self { slots: vec![Slot::default(); count], rows, spare: 1, live }
     }
 
     #[inline]
@@ -87,21 +99,40 @@ impl Registers {
     pub fn lane(&self, register: Reg, lane: usize) -> u64 {
         let slot = &self.slots[register.index()];
         debug_assert!(!slot.varies || slot.has_current_row && slot.row != 0);
-        if slot.varies { self.rows[slot.row as usize][lane % LANES] } else { slot.scalar }
+        if slot.varies { self.rows[slot.row as usize].0[lane % LANES] } else { slot.scalar }
     }
 
     #[inline]
     pub fn row(&mut self, register: Reg) -> &Row {
         let row = self.current_row(register);
-        &self.rows[row]
+        &self.rows[row].0
     }
 
-    /// Each lane's value with `offset` added.
+    /// Likewise. A value that all lanes share is spread over `spare`.
     #[inline]
-    pub fn row_plus(&mut self, register: Reg, offset: i64) -> Row {
-        let mut row = *self.row(register);
-        row.iter_mut().for_each(|value| *value = value.wrapping_add_signed(offset));
-        row
+    pub fn borrow_row<'a>(&'a self, register: Reg, spare: &'a mut Option<Row>) -> &'a Row {
+        let slot = &self.slots[register.index()];
+        if slot.varies {
+            &self.rows[slot.row as usize].0
+        } else {
+            spare.insert([slot.scalar; LANES])
+        }
+    }
+
+    /// Gives `sums` each lane's value with `offset` added, and cut to `mask`.
+    #[inline(always)]
+    pub fn add_to_row(&mut self, register: Reg, offset: i64, mask: u64, sums: &mut Row) {
+        #[inline(always)]
+        fn add(row: &Row, offset: i64, mask: u64, sums: &mut Row) {
+            for lane in 0..LANES {
+                sums[lane] = row[lane].wrapping_add_signed(offset) & mask;
+            }
+        }
+        let row = self.row(register);
+        vectorised(
+            #[inline(always)]
+            || add(row, offset, mask, sums),
+        );
     }
 
     /// The lanes in which a predicate holds.
@@ -111,7 +142,7 @@ impl Registers {
         if !slot.varies {
             return if slot.scalar == 0 { 0 } else { Mask::MAX };
         }
-        let row = &self.rows[slot.row as usize];
+        let row = &self.rows[slot.row as usize].0;
         *slot.truth.get_or_insert_with(|| {
             (0..LANES).fold(0, |truth, lane| truth | Mask::from(row[lane] != 0) << lane)
         })
@@ -130,7 +161,7 @@ impl Registers {
         if !self.slots[register.index()].has_current_row {
             let row = self.own_row(register);
             let slot = &mut self.slots[register.index()];
-            self.rows[row] = [slot.scalar; LANES];
+            self.rows[row].0 = [slot.scalar; LANES];
             slot.has_current_row = true;
         }
         self.slots[register.index()].row as usize
@@ -141,7 +172,7 @@ impl Registers {
         let slot = &mut self.slots[register.index()];
         if slot.row == 0 {
             slot.row = self.rows.len() as u32;
-            self.rows.push([0; LANES]);
+            self.rows.push(AlignedRow([0; LANES]));
         }
         slot.row as usize
     }
@@ -182,14 +213,33 @@ impl Registers {
         self.set_unknown(register, lanes, unknown);
         if self.is_whole(lanes) {
             let row = self.own_row(register);
-            self.rows[row] = *values;
+            self.rows[row].0 = *values;
             self.classify(register);
         } else {
             self.merge(register, lanes, |lane| values[lane]);
         }
     }
 
-    /// Likewise, with the bits of `values` that are right even in the unknown lanes.
+    /// A row to make a value in, for [`set_from_spare`](Self::set_from_spare).
+    #[inline]
+    pub fn spare(&mut self) -> &mut Row {
+        &mut self.rows[self.spare as usize].0
+    }
+
+    /// [Sets](Self::set) a register to what the spare row holds.
+    #[inline(always)]
+    pub fn set_from_spare(&mut self, register: Reg, lanes: Mask, unknown: Unknown) {
+        if !self.is_whole(lanes) {
+            let values = *self.spare();
+            return self.set(register, lanes, &values, unknown);
+        }
+        self.set_unknown(register, lanes, unknown);
+        self.own_row(register);
+        std::mem::swap(&mut self.slots[register.index()].row, &mut self.spare);
+        self.classify(register);
+    }
+
+    /// As [`set`](Self::set), with the bits of `values` that are right even in the unknown lanes.
     pub fn set_in_part(
         &mut self,
         to: Reg,
@@ -211,7 +261,7 @@ impl Registers {
     #[inline]
     fn classify(&mut self, register: Reg) {
         let slot = &mut self.slots[register.index()];
-        let row = &self.rows[slot.row as usize];
+        let row = &self.rows[slot.row as usize].0;
         slot.varies = row[0] != row[LANES - 1]
             || row.iter().fold(0, |all, value| all | (value ^ row[0])) != 0;
         slot.scalar = row[0];
@@ -221,7 +271,7 @@ impl Registers {
 
     fn merge(&mut self, register: Reg, lanes: Mask, value: impl Fn(usize) -> u64) {
         let row = self.current_row(register);
-        ones(lanes).for_each(|lane| self.rows[row][lane] = value(lane));
+        ones(lanes).for_each(|lane| self.rows[row].0[lane] = value(lane));
         let slot = &mut self.slots[register.index()];
         slot.varies = true;
         slot.truth = None;
@@ -269,13 +319,22 @@ impl Registers {
                 compute.function.one(compute.operands.map(|operand| self.lane(operand, lane)));
             self.set_all(output, lanes, value, unknown);
         } else {
-            let rows = compute.operands.map(|operand| self.current_row(operand));
-            let mut values = [0; LANES];
-            compute.function.all(rows.map(|row| &self.rows[row]), &mut values);
-            if self.is_coarse(compute, &values, unknown) {
+            let mut rows = [0; 4];
+            for (row, operand) in rows.iter_mut().zip(compute.operands) {
+                *row = self.current_row(operand);
+            }
+            let spare = self.spare as usize;
+            let (below, rest) = self.rows.split_at_mut(spare);
+            let (values, above) = rest.split_first_mut().expect("the spare row exists");
+            let row = |index: usize| match rows[index].checked_sub(spare + 1) {
+                Some(index) => &above[index].0,
+                None => &below[rows[index]].0,
+            };
+            compute.function.all([row(0), row(1), row(2), row(3)], &mut values.0);
+            if unknown.any() && self.is_coarse(compute, &self.rows[spare].0, unknown) {
                 unknown.taint = unknown.taint.coarse();
             }
-            self.set(output, lanes, &values, unknown);
+            self.set_from_spare(output, lanes, unknown);
         }
         self.slots[output.index()].origin = origin;
     }
@@ -295,7 +354,7 @@ impl Registers {
         // Two unknown operands that give one sum or maximum are one pair, in either order.
         let may_be_a_comparison = results[first] <= 1;
         (may_be_a_comparison || inputs.clone().count() == 1)
-            && inputs.any(|it| !is_uniform(&self.rows[self.slots[it.index()].row as usize]))
+            && inputs.any(|it| !is_uniform(&self.rows[self.slots[it.index()].row as usize].0))
     }
 
     /// The lanes that may use each element of a load that is about to run.

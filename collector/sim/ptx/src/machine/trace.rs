@@ -22,6 +22,8 @@ pub(crate) struct Trace<'k> {
     pub(super) plan: &'k LaunchPlan,
     pub recorder: Recorder<'k>,
     pub(super) has_timings: bool,
+    /// Nobody reads it, so accesses by lanes only take their time and their places in queues.
+    pub(super) is_discarded: bool,
     /// With timings, for each warp, the further passes that each access takes, by its id. They are
     /// counted once, when the access is defined.
     pub(super) bank_conflicts: Vec<Vec<u32>>,
@@ -85,6 +87,7 @@ impl<'k> Trace<'k> {
             plan,
             recorder: Recorder::new(sink, group),
             has_timings: options.timings,
+            is_discarded: options.computes_launch(),
             threads: warps.iter().map(|warp| warp.registers.live).collect(),
             bank_conflicts: vec![Vec::new(); warps.len()],
             last_reads: vec![LastRead::default(); warps.len()],

@@ -195,21 +195,43 @@ impl Warp {
     /// Each running lane's address. It fails if one that may be of shared memory is unknown.
     #[inline]
     pub fn addresses(&mut self, at: At, address: Address) -> Result<Addresses, Stop> {
-        let Address { space, base, offset } = address;
+        let mut addresses = self.no_addresses();
+        self.find_addresses(at, address, &mut addresses)?;
+        Ok(addresses)
+    }
+
+    /// Room for [`find_addresses`](Self::find_addresses).
+    #[inline(always)]
+    pub fn no_addresses(&self) -> Addresses {
+        let unknown = Unknown::NONE;
+        Addresses { row: [0; LANES], space: Space::Generic, shared: 0, unknown, map: self.map }
+    }
+
+    /// As [`addresses`](Self::addresses), but in place, which saves a load two copies of them.
+    #[inline(always)]
+    pub fn find_addresses(
+        &mut self,
+        at: At,
+        Address { space, base, offset }: Address,
+        found: &mut Addresses,
+    ) -> Result<(), Stop> {
         let unknown = self.registers.unknown(base).within(at.lanes);
         let is_shared = matches!(space, Space::Shared | Space::Cluster);
         let may_be_checked = is_shared || at.step.reach.meets(Reach::SHARED);
         if may_be_checked && unknown.any() {
             return Err(Stop::Unknown { what: "the address", taint: unknown.taint });
         }
-        let row = self.registers.row_plus(base, offset);
-        let in_window = |lane: usize| Window::of(row[lane]) == Window::Shared;
-        let shared = match space {
+        let mask = if is_shared { u32::MAX.into() } else { u64::MAX };
+        self.registers.add_to_row(base, offset, mask, &mut found.row);
+        let in_window = |lane: usize| Window::of(found.row[lane]) == Window::Shared;
+        found.shared = match space {
             _ if is_shared => at.lanes,
             Space::Generic => lanes_where(at.lanes & !unknown.lanes(), in_window),
             _ => 0,
         };
-        Ok(Addresses { row, space, shared, unknown, map: self.map })
+        found.space = space;
+        found.unknown = unknown;
+        Ok(())
     }
 
     /// Whether the step read the same last time, and the warp has done nothing since.

@@ -3,7 +3,9 @@
 //! Most checks need none of these values, so a launch's plan keeps only the evaluations that its
 //! run calls for. Without one, the step's results are unknown.
 
-use trace_device::matrix::Element;
+use std::sync::OnceLock;
+
+use trace_device::matrix::{Element, Places};
 
 use super::{Reg, Regs};
 use crate::layout::fragment::{Fragment, Packing};
@@ -61,6 +63,8 @@ pub(crate) struct Held {
     pub registers: Regs,
     pub fragment: Fragment,
     pub packing: Packing,
+    /// The table that takes its elements from lanes or to them. It is made when first needed.
+    pub places: OnceLock<Places>,
 }
 
 pub(crate) enum Factor {

@@ -162,6 +162,7 @@ fn square(name: &Name, level: u16, operands: &mut Operands) -> Option<Values> {
         scales: None,
         negations: 0,
         saturates: operands.take_flag("clamp"),
+        tables: Default::default(),
     };
     if is_sparse {
         let key = number(operands, "index_key") + if cbsz == 0 { abid } else { 0 };

@@ -4,8 +4,10 @@ mod decode;
 mod layout;
 mod scales;
 
-use trace_device::Taint;
-use trace_device::matrix::{Element, Matrix, of_result};
+use std::sync::OnceLock;
+
+use trace_device::matrix::{Element, Matrix, Places, of_result};
+use trace_device::{Taint, ones, vectorised};
 
 use self::layout::{Cell, Depth, Shape, permuted};
 use self::scales::Scales;
@@ -69,6 +71,16 @@ struct Values {
     /// A bit for each of A, B and C.
     negations: u8,
     saturates: bool,
+    /// They are made when first needed.
+    tables: OnceLock<Tables>,
+}
+
+/// What [`Matrix::rearranged`] takes to move elements from lanes and back.
+struct Tables {
+    /// For each block, those of A, B and C.
+    inputs: Vec<[Places; 3]>,
+    /// From the sums of all blocks, one below the other.
+    output: Places,
 }
 
 pub fn decode(operands: &mut Operands) -> Option<Product> {
@@ -81,14 +93,15 @@ impl Product {
         self.unknown.note_implicit(implicit);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn execute(&self, wave: &mut Wave, group: &Workgroup) {
         let is_wanted = |values: &Values| match group.products {
             Products::None => false,
             Products::OfKnown => values.has_known_inputs(&wave.registers),
             Products::All => true,
         };
-        if self.squares.is_empty() || !self.squares.iter().all(is_wanted) {
+        let is_computed = group.products != Products::None && !self.squares.is_empty();
+        if !is_computed || !self.squares.iter().all(is_wanted) {
             return self.unknown.execute(wave.here(), &mut wave.registers, group.stand_ins);
         }
         self.squares.iter().for_each(|values| values.compute(&mut wave.registers));
@@ -121,82 +134,82 @@ impl Values {
 
     #[inline(never)]
     fn compute(&self, registers: &mut RegisterFile) {
-        let Self { shape, result, .. } = *self;
-        let bits = result.element.bits() as usize;
-        let mut written = Vec::from_iter(self.registers.iter().map(|register| {
-            // A result that takes half of its register leaves the other half.
-            let mut vector =
-                if bits < result.pitch { registers.vector(register) } else { Vector::ZERO };
-            vector.unknown.parts[result.shift / 16] = 0;
-            vector
-        }));
-        for block in 0..shape.blocks {
-            let mut sums = self.addend(registers, block);
-            sums.add_product(&self.left(registers, block), &self.right(registers, block));
-            for (row, column) in (0..shape.side.pow(2)).map(|it| (it / shape.side, it % shape.side))
-            {
-                let (lane, item) = shape.output(bits == 64, block, row, column);
-                let (value, taint) = sums.get(row, column);
-                let value = result.element.encode(value, self.saturates);
-                for piece in (0..bits).step_by(16) {
-                    let bit = item * result.pitch + result.shift + piece;
-                    let (vector, shift) = (&mut written[bit / 32], bit % 32);
-                    let half = u32::from((value >> piece) as u16);
-                    vector.bits[lane] = vector.bits[lane] & !(0xffff << shift) | half << shift;
-                    if !taint.is_known() {
-                        let of = |own| if own == shift { of_result(taint) } else { Taint::KNOWN };
-                        vector.unknown.add(lane, [of(0), of(16)]);
-                    }
-                }
-            }
-        }
-        let lanes = Scalar64::known(registers.all_lanes());
-        for (register, vector) in self.registers.iter().zip(&written) {
-            registers.set_vector(register, vector, lanes);
-        }
+        let Self { shape, factors, .. } = *self;
+        let tables = self.tables.get_or_init(|| self.tables());
+        let [a, b] = factors.map(|it| by_lane(registers, it.registers, it.element, it.pitch, 0));
+        let c = self.addend(registers);
+        let products = tables.inputs.iter().enumerate().map(|(block, [of_a, of_b, of_c])| {
+            let a = self.left(registers, block, a.rearranged(factors[0].depth.count, of_a));
+            let mut b = b.rearranged(shape.side, of_b);
+            self.scale(registers, 1, &mut b);
+            let mut sums = c.rearranged(shape.side, of_c);
+            self.scale(registers, 2, &mut sums);
+            sums.add_product(&a, &b);
+            sums
+        });
+        let sums = products.reduce(|mut all, below| {
+            all.append(below);
+            all
+        });
+        let sums = sums.expect("there is a block").rearranged(shape.lanes, &tables.output);
+        self.write(registers, &sums);
     }
 
-    /// 1, or -1 if operand `index` is negated.
-    fn sign(&self, index: usize) -> f64 {
-        if self.negations >> index & 1 == 1 { -1.0 } else { 1.0 }
-    }
-
-    fn addend(&self, registers: &RegisterFile, block: usize) -> Matrix {
-        let Self { shape, addend: Sum { input, element, pitch, shift }, .. } = *self;
-        let bits = element.bits() as usize;
-        filled(shape.side, shape.side, |row, column| {
-            let (lane, item) = shape.output(bits == 64, block, row, column);
-            let (word, taint) = match input {
-                Input::Vectors(range) => read(registers, range, lane, item * pitch + shift, bits),
-                _ => (registers.number(input).bits, Taint::KNOWN),
+    fn tables(&self) -> Tables {
+        let Self { shape, factors: [a, b], broadcast: (size, chosen), .. } = *self;
+        let Shape { lanes, side, blocks, .. } = shape;
+        let table = |rows: usize, columns: usize, cell: &dyn Fn(usize, usize) -> Cell| {
+            let cells = (0..rows * columns).map(|it| cell(it / columns, it % columns));
+            Vec::from_iter(cells.map(|(lane, item)| item * lanes + lane % lanes))
+        };
+        let sums = |block, sum: Sum| {
+            let is_wide = sum.element.bits() == 64;
+            table(side, side, &|row, column| shape.output(is_wide, block, row, column))
+        };
+        let inputs = (0..blocks).map(|block| {
+            let left = |row, k| shape.input(a.depth, (block >> size << size) + chosen, row, k);
+            let right = |k, column| {
+                let (lane, item) = shape.input(b.depth, block, column, k);
+                (permuted(lane, self.pattern), item)
             };
-            (self.sign(2) * element.decode(word), taint)
-        })
+            let left = table(side, a.depth.count, &left);
+            [left, table(b.depth.count, side, &right), sums(block, self.addend)]
+                .map(Places::from_iter)
+        });
+        let mut output = vec![0; blocks * side * side];
+        for (number, cell) in (0..blocks).flat_map(|it| sums(it, self.result)).enumerate() {
+            output[cell] = number;
+        }
+        Tables { inputs: inputs.collect(), output: Places::from_iter(output) }
     }
 
-    /// The element of factor `index` in a cell, times its scale. `row` and `k` say which it is.
-    #[inline]
-    fn factor(
-        &self,
-        registers: &RegisterFile,
-        index: usize,
-        (lane, item): Cell,
-        (row, k): (usize, usize),
-    ) -> (f64, Taint) {
-        let Factor { registers: range, element, pitch, .. } = self.factors[index];
-        let (word, taint) = read(registers, range, lane, item * pitch, pitch);
-        let value = self.sign(index) * element.decode(word);
-        let Some(scales) = &self.scales else { return (value, taint) };
-        let (scale, of_scale) = scales[index].get(registers, self.shape.side, row, k);
-        (value * scale, taint.join(of_scale))
+    /// C, as the lanes hold it.
+    fn addend(&self, registers: &RegisterFile) -> Matrix {
+        let Self { shape, addend: Sum { input, element, pitch, shift }, .. } = *self;
+        if let Input::Vectors(range) = input {
+            return by_lane(registers, range, element, pitch, shift);
+        }
+        let mut constant = Matrix::new(shape.blocks * shape.side.pow(2) / shape.lanes, shape.lanes);
+        constant.decode_from(0, element, std::iter::repeat(registers.number(input).bits));
+        constant
     }
 
-    fn left(&self, registers: &RegisterFile, block: usize) -> Matrix {
-        let (size, chosen) = self.broadcast;
-        let depth = self.factors[0].depth;
-        let cell = |row, k| self.shape.input(depth, (block >> size << size) + chosen, row, k);
-        let element = |row, k| self.factor(registers, 0, cell(row, k), (row, k));
-        let stored = filled(self.shape.side, depth.count, element);
+    /// Gives A, B or C, by its `index`, its sign and its scales.
+    fn scale(&self, registers: &RegisterFile, index: usize, matrix: &mut Matrix) {
+        if self.negations >> index & 1 == 1 {
+            matrix.scale(|_, _| (-1.0, Taint::KNOWN));
+        }
+        let side = self.shape.side;
+        match (index, &self.scales) {
+            (0, Some([of_a, _])) => matrix.scale(|row, k| of_a.get(registers, side, row, k)),
+            (1, Some([_, of_b])) => matrix.scale(|k, column| of_b.get(registers, side, column, k)),
+            _ => {}
+        }
+    }
+
+    /// A, from the elements that are stored of it.
+    fn left(&self, registers: &RegisterFile, block: usize, mut stored: Matrix) -> Matrix {
+        self.scale(registers, 0, &mut stored);
         let Some(Positions { registers: range, shift, depth }) = self.positions else {
             return stored;
         };
@@ -208,20 +221,80 @@ impl Values {
         })
     }
 
-    fn right(&self, registers: &RegisterFile, block: usize) -> Matrix {
-        let depth = self.factors[1].depth;
-        filled(depth.count, self.shape.side, |k, column| {
-            let (lane, item) = self.shape.input(depth, block, column, k);
-            self.factor(registers, 1, (permuted(lane, self.pattern), item), (column, k))
-        })
+    /// `sums` are as the lanes hold them.
+    fn write(&self, registers: &mut RegisterFile, sums: &Matrix) {
+        let Sum { element, pitch, shift, .. } = self.result;
+        let lanes = self.shape.lanes;
+        let bits = element.bits() as usize;
+        let mut written = Vec::from_iter(self.registers.iter().map(|register| {
+            // A result that takes half of its register leaves the other half.
+            let mut vector = if bits < pitch { registers.vector(register) } else { Vector::ZERO };
+            vector.unknown.parts[shift / 16] = 0;
+            vector
+        }));
+        let words = &mut [0; 64][..lanes];
+        for item in 0..sums.rows() {
+            sums.encode_from(item * lanes, element, self.saturates, words);
+            for piece in (0..bits).step_by(32) {
+                let bit = item * pitch + shift + piece;
+                let vector = &mut written[bit / 32];
+                let mask = u32::MAX >> (32 - bits.min(32)) << (bit % 32);
+                vectorised(
+                    #[inline(always)]
+                    || insert(&mut vector.bits, words, piece as u32, mask),
+                );
+                for lane in 0..if sums.is_known() { 0 } else { lanes } {
+                    let taint = of_result(sums.get(item, lane).1);
+                    let of = |half: u32| if mask & half == 0 { Taint::KNOWN } else { taint };
+                    vector.unknown.add(lane, [0xffff, 0xffff_0000].map(of));
+                }
+            }
+        }
+        let lanes = Scalar64::known(registers.all_lanes());
+        for (register, vector) in self.registers.iter().zip(&written) {
+            registers.set_vector(register, vector, lanes);
+        }
     }
 }
 
-#[inline]
-fn filled(rows: usize, columns: usize, element: impl Fn(usize, usize) -> (f64, Taint)) -> Matrix {
-    let mut matrix = Matrix::new(rows, columns);
-    for row in 0..rows {
-        (0..columns).for_each(|column| matrix.set(row, column, element(row, column)));
+/// Replaces the bits of `mask` in each lane with those of its word from bit `first` on.
+#[inline(always)]
+fn insert(lanes: &mut [u32], words: &[u64], first: u32, mask: u32) {
+    for (bits, word) in lanes.iter_mut().zip(words) {
+        *bits = *bits & !mask | ((word >> first) as u32) << mask.trailing_zeros() & mask;
+    }
+}
+
+/// The items of `range`, with a column for each lane. They lie `pitch` bits apart from `shift` on.
+fn by_lane(
+    registers: &RegisterFile,
+    range: RegisterRange,
+    element: Element,
+    pitch: usize,
+    shift: usize,
+) -> Matrix {
+    let lanes = registers.all_lanes().count_ones() as usize;
+    let bits = pitch.min(element.bits() as usize);
+    let mut matrix = Matrix::new(32 * usize::from(range.count) / pitch, lanes);
+    for item in 0..matrix.rows() {
+        let first = item * pitch + shift;
+        let ends = [first, first + bits - 1].map(|bit| range.first + (bit / 32) as u16);
+        let [low, high] = ends.map(|register| &registers.bits(register)[..lanes]);
+        let shift = first % 32;
+        if ends[0] == ends[1] {
+            matrix.decode_from(
+                item * lanes,
+                element,
+                low.iter().map(move |it| (it >> shift).into()),
+            );
+        } else {
+            let word = |lane: usize| (u64::from(low[lane]) | u64::from(high[lane]) << 32) >> shift;
+            matrix.decode_from(item * lanes, element, (0..lanes).map(word));
+        }
+        let unknown = registers.unknown(ends[0]).or(registers.unknown(ends[1]));
+        for lane in ones(unknown.lanes() & registers.all_lanes()) {
+            matrix.taint(item, lane, read(registers, range, lane, first, bits).1);
+        }
     }
     matrix
 }

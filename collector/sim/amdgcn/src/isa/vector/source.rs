@@ -122,7 +122,7 @@ impl Source {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unknown(&self, registers: &RegisterFile, word: u16) -> UnknownHalves {
         if self.reading == Reading::LaneBit {
             let mask = registers.number(self.input);

@@ -9,6 +9,7 @@ mod signal;
 mod tensor_memory;
 mod tensor_product;
 pub(super) mod tile;
+mod usual_product;
 
 use trace_device::run::Scheduler;
 
@@ -29,8 +30,8 @@ pub(super) struct Evaluated {
 
 impl Evaluated {
     pub fn finish(self, registers: &mut Registers, at: At, next: Next) -> Next {
-        for (&output, (values, unknown)) in at.step.outputs.iter().zip(self.results) {
-            registers.set(output, at.lanes, &values, unknown);
+        for (&output, (values, unknown)) in at.step.outputs.iter().zip(&self.results) {
+            registers.set(output, at.lanes, values, *unknown);
         }
         if self.ends_turn { Next::EndTurn } else { next }
     }
@@ -45,7 +46,8 @@ pub(super) fn evaluate(
 ) -> Evaluated {
     let is_wanted = at.step.demand != Demand::NONE && at.lanes == Mask::MAX;
     let results = match evaluation {
-        Evaluation::Product(op) if is_wanted => product::multiply(cx, at, op),
+        Evaluation::Product(op) if is_wanted => usual_product::multiply(&cx.warp.registers, op)
+            .unwrap_or_else(|| product::multiply(cx, at, op)),
         Evaluation::Transpose if is_wanted => vec![tile::transpose(&cx.warp.registers, at)],
         &Evaluation::Tile { fragment, packing, is_transposed } => {
             tile::move_values(cx, at, fragment, packing, is_transposed)

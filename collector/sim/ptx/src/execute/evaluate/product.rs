@@ -1,7 +1,7 @@
 //! The values of `mma`, `wmma.mma` and `wgmma`.
 
-use trace_device::matrix::{self, Matrix};
-use trace_device::{Bytes, Taint, float};
+use trace_device::matrix::{self, Matrix, Places};
+use trace_device::{Bytes, Taint, float, ones, vectorised};
 
 use super::Context;
 use crate::arithmetic::{LANES, Row};
@@ -12,19 +12,30 @@ use crate::machine::{At, Unknown};
 use crate::program::Reg;
 use crate::program::evaluation::{Factor, Held, Product, Scaling};
 
-/// One element, with its row and its column or depth.
-type Visit<'a> = &'a mut dyn FnMut(usize, usize, (f64, Taint));
+/// Which factor of a product a matrix is. The rows of a `Shape` or a fragment are `B`'s columns.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Left,
+    Right,
+}
 
 pub(super) fn multiply(cx: &mut Context, at: At, op: &Product) -> Vec<(Row, Unknown)> {
     let [m, n, k] = op.shape;
-    let mut a = Matrix::new(m, k >> usize::from(op.sparsity.is_some()));
     let first_row = cx.warp.number % 4 * 16;
-    let rows = first_row..first_row + m as u32;
-    read_factor(cx, at, &op.a, (rows, a.columns()), &mut |row, depth, it| a.set(row, depth, it));
-    let mut b = Matrix::new(k, n);
-    read_factor(cx, at, &op.b, (0..n as u32, k), &mut |row, depth, it| b.set(depth, row, it));
+    let size = (first_row..first_row + m as u32, k >> usize::from(op.sparsity.is_some()));
+    let a = read_factor(cx, at, &op.a, size, Side::Left);
+    let b = read_factor(cx, at, &op.b, (0..n as u32, k), Side::Right);
+    finish(&cx.warp.registers, op, a, b)
+}
 
-    let registers = &cx.warp.registers;
+/// The results, from the factors as they are stored.
+pub(super) fn finish(
+    registers: &Registers,
+    op: &Product,
+    mut a: Matrix,
+    mut b: Matrix,
+) -> Vec<(Row, Unknown)> {
+    let [m, n, _] = op.shape;
     if let Some((metadata, selector)) = op.sparsity {
         a = expand(&a, op.a.packing(), |lane| word(registers, metadata, lane), selector);
     }
@@ -34,54 +45,128 @@ pub(super) fn multiply(cx: &mut Context, at: At, op: &Product) -> Vec<(Row, Unkn
     if op.negates {
         a.scale(|_, _| (-1.0, Taint::KNOWN));
     }
-    let mut sums = Matrix::new(m, n);
-    let (adds_c, taint) = op.adds_c.map_or((1, Taint::KNOWN), |it| word(registers, it, 0));
-    if !taint.is_known() {
-        return Vec::new();
-    } else if adds_c != 0 {
-        read_held(registers, &op.c, &mut |row, column, it| sums.set(row, column, it));
-    }
+    let mut sums = match op.adds_c.map_or((1, Taint::KNOWN), |it| word(registers, it, 0)) {
+        (_, taint) if !taint.is_known() => return Vec::new(),
+        (0, _) => Matrix::new(m, n),
+        _ => read_held(registers, &op.c, (m, n), Side::Left),
+    };
     if op.is_exclusive_or {
         sums.add_differing_bits(&a, &b);
     } else {
         sums.add_product(&a, &b);
     }
-    (0..op.d.registers.len()).map(|register| pack(&sums, op, register)).collect()
+    pack(&sums, &op.d, op.saturates)
 }
 
 fn word(registers: &Registers, register: Reg, lane: usize) -> (u64, Taint) {
     (registers.lane(register, lane), registers.unknown(register).of_lane(lane))
 }
 
-fn read_held(registers: &Registers, held: &Held, visit: Visit) {
-    let count = held.packing.per_register();
-    // Of the copies in a fragment, the first counts.
-    for (number, &register) in held.registers.iter().enumerate().rev() {
-        for lane in 0..LANES {
-            let (bits, taint) = word(registers, register, lane);
-            for index in 0..count {
-                let (row, column) = held.fragment.place(lane, number * count + index);
-                visit(row, column, (held.packing.unpack(bits, index), taint));
-            }
+/// Where a lane's element `item` lies while registers are decoded or encoded. Each two of a lane
+/// lie together, which keeps the rows of the usual fragments in runs.
+fn cell(item: usize, lane: usize) -> usize {
+    (item / 2 * LANES + lane) * 2 + item % 2
+}
+
+/// The elements that each lane holds.
+fn items(held: &Held) -> usize {
+    held.registers.len() * held.packing.per_register()
+}
+
+/// Each [`cell`] with its row and column, from the last.
+fn places(held: &Held) -> impl Iterator<Item = (usize, (usize, usize))> {
+    let all = (0..items(held)).flat_map(|item| (0..LANES).map(move |lane| (item, lane)));
+    all.rev().map(|(item, lane)| (cell(item, lane), held.fragment.place(lane, item)))
+}
+
+pub(super) fn read_held(
+    registers: &Registers,
+    held: &Held,
+    (rows, columns): (usize, usize),
+    side: Side,
+) -> Matrix {
+    let Held { packing, .. } = *held;
+    let items = items(held);
+    let in_register = packing.per_register().ilog2();
+    let source = |item: usize| {
+        let item = item.min(items - 1);
+        (held.registers[item >> in_register], packing.first_bit(item & !(!0 << in_register)))
+    };
+    // The last cell stays zero, for the elements that no lane holds.
+    let zero = items.next_multiple_of(2) * LANES;
+    let mut cells = Matrix::new(zero + 1, 1);
+    let mut words = [[0; 2]; LANES];
+    for item in (0..items).step_by(2) {
+        let [(first, first_shift), (second, second_shift)] = [source(item), source(item + 1)];
+        let [of_first, of_second] = &mut [None; 2];
+        let rows = [registers.borrow_row(first, of_first), registers.borrow_row(second, of_second)];
+        vectorised(
+            #[inline(always)]
+            || interleave(rows[0], rows[1], [first_shift, second_shift], &mut words),
+        );
+        cells.decode_from(cell(item, 0), packing.element, words.as_flattened().iter().copied());
+        for (item, register) in [(item, first), (item + 1, second)] {
+            let unknown = registers.unknown(register);
+            ones(unknown.lanes()).for_each(|lane| cells.taint(cell(item, lane), 0, unknown.taint));
         }
+    }
+    let table = held.places.get_or_init(|| {
+        let mut table = vec![zero; rows * columns];
+        // Of the copies in a fragment, the first counts.
+        for (cell, (row, column)) in places(held) {
+            let place =
+                if side == Side::Left { row * columns + column } else { column * rows + row };
+            table[place] = cell;
+        }
+        Places::from_iter(table)
+    });
+    cells.rearranged(if side == Side::Left { columns } else { rows }, table)
+}
+
+#[inline(always)]
+fn interleave(first: &Row, second: &Row, shifts: [u32; 2], pairs: &mut [[u64; 2]; LANES]) {
+    for lane in 0..LANES {
+        pairs[lane] = [first[lane] >> shifts[0], second[lane] >> shifts[1]];
     }
 }
 
-fn pack(sums: &Matrix, op: &Product, register: usize) -> (Row, Unknown) {
-    let Held { fragment, packing, .. } = op.d;
-    let count = packing.per_register();
-    let mut values = [0; LANES];
-    let mut unknown = Unknown::NONE;
-    for (lane, bits) in values.iter_mut().enumerate() {
-        for index in 0..count {
-            let (row, column) = fragment.place(lane, register * count + index);
-            let (value, taint) = sums.get(row, column);
-            *bits |=
-                packing.element.encode(value, op.saturates) << (index as u32 * packing.slot_bits);
-            unknown.add(lane, [matrix::of_result(taint)]);
+fn pack(sums: &Matrix, held: &Held, saturates: bool) -> Vec<(Row, Unknown)> {
+    let Held { packing, .. } = *held;
+    let items = items(held);
+    debug_assert!(items.is_multiple_of(2));
+    let table = held.places.get_or_init(|| {
+        let mut table = vec![0; items * LANES];
+        places(held).for_each(|(cell, (row, column))| table[cell] = row * sums.columns() + column);
+        Places::from_iter(table)
+    });
+    let cells = sums.rearranged(1, table);
+    let in_register = packing.per_register().ilog2();
+    let mut results = vec![([0; LANES], Unknown::NONE); held.registers.len()];
+    let mut words = [[0; 2]; LANES];
+    for first in (0..items).step_by(2) {
+        cells.encode_from(cell(first, 0), packing.element, saturates, words.as_flattened_mut());
+        for (half, item) in [(0, first), (1, first + 1)] {
+            let (values, unknown) = &mut results[item >> in_register];
+            let shift = packing.first_bit(item & !(!0 << in_register));
+            vectorised(
+                #[inline(always)]
+                || insert(values, &words, half, shift),
+            );
+            if !cells.is_known() {
+                let taint = |lane| matrix::of_result(cells.get(cell(item, lane), 0).1);
+                (0..LANES).for_each(|lane| unknown.add(lane, [taint(lane)]));
+            }
         }
     }
-    (values, unknown)
+    results
+}
+
+/// Puts one `half` of each pair into `values`, from bit `shift` on.
+#[inline(always)]
+fn insert(values: &mut Row, pairs: &[[u64; 2]; LANES], half: usize, shift: u32) {
+    for lane in 0..LANES {
+        values[lane] |= if half == 0 { pairs[lane][0] } else { pairs[lane][1] } << shift;
+    }
 }
 
 /// `size` has the rows that this warp takes from a matrix in shared memory, and their depth.
@@ -90,14 +175,14 @@ fn read_factor(
     at: At,
     factor: &Factor,
     (rows, depth): (std::ops::Range<u32>, usize),
-    visit: Visit,
-) {
+    side: Side,
+) -> Matrix {
     match *factor {
-        Factor::Held(ref held) => read_held(&cx.warp.registers, held, visit),
+        Factor::Held(ref held) => read_held(&cx.warp.registers, held, (rows.len(), depth), side),
         Factor::Shared { descriptor, packing, is_transposed } => {
             let descriptor = Descriptor::wgmma(cx.warp.first(at, descriptor));
             let shape = shared_shape(rows, depth, packing, is_transposed);
-            read_shared(cx.memory.shared(cx.warp.cta), &descriptor, &shape, packing, visit);
+            read_shared(cx.memory.shared(cx.warp.cta), &descriptor, &shape, packing, side)
         }
     }
 }
@@ -112,37 +197,68 @@ pub(super) fn shared_shape(
     Shape { rows, depth_bytes: depth as u32 * packing.slot_bits / 8, transposed }
 }
 
-/// Visits the elements of a matrix in shared memory. Rows count from the first of `shape`.
+/// A factor in shared memory.
 pub(super) fn read_shared(
     memory: &Bytes,
     descriptor: &Descriptor,
     shape: &Shape,
     packing: Packing,
-    visit: Visit,
-) {
+    side: Side,
+) -> Matrix {
+    // Its chunks are first laid out as lines: rows, or if it is transposed, depths.
+    let depth = (8 * shape.depth_bytes / packing.slot_bits) as usize;
+    let size = shape.transposed;
+    let (lines, length) = size.map_or((shape.rows.len(), depth), |_| (depth, shape.rows.len()));
+    let line_bytes = (length as u32 * packing.slot_bits / 8).next_multiple_of(16);
+    let mut chunks = Bytes::new(lines * line_bytes as usize);
     descriptor.for_each_chunk(shape, |row, depth_byte, address| {
-        let mut bytes = [0; 16];
-        let of_chunk = memory.read(address.into(), &mut bytes);
-        let bits = u128::from_le_bytes(bytes);
-        let row = (row - shape.rows.start) as usize;
-        let depth = (8 * depth_byte / packing.slot_bits) as usize;
-        for index in 0..128 / packing.slot_bits {
-            let first_bit = index * packing.bits;
-            let value = packing.element.decode((bits >> first_bit) as u64);
-            let taint = match of_chunk {
-                Taint::KNOWN => of_chunk,
-                _ => {
-                    let size = (first_bit % 8 + packing.bits).div_ceil(8) as usize;
-                    memory.taint(u64::from(address) + u64::from(first_bit / 8), size)
-                }
-            };
-            match shape.transposed {
-                None => visit(row, depth + index as usize, (value, taint)),
-                Some(_) if row + index as usize >= shape.rows.len() => {}
-                Some(_) => visit(row + index as usize, depth, (value, taint)),
-            }
-        }
+        let row = row - shape.rows.start;
+        let place = match size {
+            None => row * line_bytes + depth_byte,
+            Some(size) => (depth_byte >> size.ilog2()) * line_bytes + row * size,
+        };
+        chunks.copy_from(place.into(), memory, address.into(), 16);
     });
+    let mut matrix = decode_chunks(&chunks, lines, packing);
+    if matrix.columns() != length {
+        let kept = (0..lines * length).map(|it| it / length * matrix.columns() + it % length);
+        matrix = matrix.rearranged(length, &Places::from_iter(kept));
+    }
+    if size.is_some() == (side == Side::Right) { matrix } else { matrix.transposed() }
+}
+
+/// The elements in chunks of 16 bytes, as so many rows.
+fn decode_chunks(chunks: &Bytes, rows: usize, packing: Packing) -> Matrix {
+    let Packing { element, slot_bits, bits } = packing;
+    let in_chunk = (128 / slot_bits) as usize;
+    let count = chunks.size() / 16 * in_chunk;
+    let columns = count / rows;
+    let first_bit = |index: usize| index / in_chunk * 128 + index % in_chunk * bits as usize;
+    let mut matrix = Matrix::new(rows, columns);
+    let data = chunks.data();
+    match bits {
+        8 => matrix.decode_from(0, element, data.iter().map(|&it| it.into())),
+        16 => {
+            let words = data.as_chunks().0.iter().map(|&it| u16::from_le_bytes(it).into());
+            matrix.decode_from(0, element, words);
+        }
+        32 => {
+            let words = data.as_chunks().0.iter().map(|&it| u32::from_le_bytes(it).into());
+            matrix.decode_from(0, element, words);
+        }
+        _ => {
+            let chunk = |bit: usize| u128::from_le_bytes(data.as_chunks().0[bit / 128]);
+            let words = (0..count).map(first_bit).map(|bit| (chunk(bit) >> (bit % 128)) as u64);
+            matrix.decode_from(0, element, words);
+        }
+    }
+    if !chunks.taint(0, chunks.size()).is_known() {
+        for (index, bit) in (0..count).map(first_bit).enumerate() {
+            let taint = chunks.taint(bit as u64 / 8, (bit % 8 + bits as usize).div_ceil(8));
+            matrix.taint(index / columns, index % columns, taint);
+        }
+    }
+    matrix
 }
 
 /// The elements in one unit of a sparse matrix, as [`Matrix::expand`] counts them.

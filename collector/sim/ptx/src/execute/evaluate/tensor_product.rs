@@ -6,7 +6,7 @@ use trace_device::matrix::{self, Matrix};
 use trace_device::{Bytes, Taint};
 
 use super::Context;
-use super::product::{read_shared, scale_value, shared_shape, unit_columns};
+use super::product::{Side, read_shared, scale_value, shared_shape, unit_columns};
 use super::tensor_memory::{ctas, shift, tensor_address};
 use crate::footprint::product_size;
 use crate::layout::descriptor::Descriptor;
@@ -125,41 +125,44 @@ impl Plan<'_> {
         let columns = mask.shift()..mask.shift() + share as u32;
         let shape = shared_shape(columns, depth, packing, self.fields.has(16));
         let descriptor = Descriptor::tcgen05(cx.warp.first(at, self.mma.b));
+        let mut read =
+            |cta| read_shared(cx.memory.shared(cta), &descriptor, &shape, packing, Side::Right);
+        if ctas.len() == 1 && self.mma.column_mask.is_none() {
+            return Some(read(ctas.start));
+        }
         let mut b = Matrix::new(depth, self.columns);
-        for (part, cta) in ctas.enumerate() {
-            let mut set = |column: usize, depth, it| {
-                let width = self.piece_columns();
-                if mask.keeps(column / width, column % width) {
-                    b.set(depth, part * share + column, it);
-                }
-            };
-            read_shared(cx.memory.shared(cta), &descriptor, &shape, packing, &mut set);
+        let width = self.piece_columns();
+        for (part, own) in ctas.map(read).enumerate() {
+            for (k, column) in
+                grid(depth, share).filter(|it| mask.keeps(it.1 / width, it.1 % width))
+            {
+                b.set(k, part * share + column, own.get(k, column));
+            }
         }
         Some(b)
     }
 
     fn read_a(&self, cx: &mut Context, at: At, cta: usize) -> Matrix {
-        let mut a = Matrix::new(self.rows, self.depth);
         match self.mma.a {
             TensorInput::Shared { descriptor } => {
                 let descriptor = Descriptor::tcgen05(cx.warp.first(at, descriptor));
                 let rows = 0..self.rows as u32;
                 let shape = shared_shape(rows, self.depth, self.a, self.fields.has(15));
-                let mut set = |row, depth, it| a.set(row, depth, it);
-                read_shared(cx.memory.shared(cta), &descriptor, &shape, self.a, &mut set);
+                read_shared(cx.memory.shared(cta), &descriptor, &shape, self.a, Side::Left)
             }
             TensorInput::Tensor(address) => {
                 let start = tensor_address(cx, at, address);
                 let memory = cx.memory.tensor(cta);
                 let count = self.a.per_register();
+                let mut a = Matrix::new(self.rows, self.depth);
                 for (row, depth) in grid(self.rows, self.depth) {
                     let address = cell(start, self.lane(row, 0), (depth / count) as u32);
                     let (bits, taint) = memory.read_number(address, 4);
                     a.set(row, depth, (self.a.unpack(bits, depth % count), taint));
                 }
+                a
             }
         }
-        a
     }
 
     /// The columns of `D` that one lane holds.
@@ -234,26 +237,82 @@ impl Plan<'_> {
         if fields.has(13) != fields.has(14) {
             a.scale(|_, _| (-1.0, Taint::KNOWN));
         }
-        let piece_columns = self.piece_columns();
-        let cells = grid(self.rows, self.columns).filter_map(|(row, column)| {
-            let lane = self.lane(row, column / piece_columns);
+        let count = self.piece_columns();
+        let pieces = grid(self.rows, self.path.pieces as usize).filter_map(|(row, piece)| {
+            let lane = self.lane(row, piece);
             let absolute = (start >> 16) + lane;
             let mask = masks.get(absolute as usize / 32 % 4).unwrap_or(&0);
-            let address = cell(start, lane, (column % piece_columns) as u32);
-            (mask >> (absolute % 32) & 1 == 0).then_some((row, column, address))
+            let piece = Piece { start, lane, row, first: piece * count, count };
+            (mask >> (absolute % 32) & 1 == 0).then_some(piece)
         });
         let mut sums = Matrix::new(self.rows, self.columns);
-        let factor = 0.5f64.powi(op.d_shift);
-        for (row, column, address) in cells.clone().filter(|_| adds_d) {
-            let (bits, taint) = memory.read_number(address, packing.bits as usize / 8);
-            sums.set(row, column, (packing.element.decode(bits) * factor, taint));
+        pieces.clone().filter(|_| adds_d).for_each(|piece| piece.read(memory, packing, &mut sums));
+        if op.d_shift != 0 {
+            let factor = 0.5f64.powi(op.d_shift);
+            sums.scale(|_, _| (factor, Taint::KNOWN));
         }
         sums.add_product(&a, &b);
         let saturates = op.kind == TensorKind::I8 && fields.has(3);
-        for (row, column, address) in cells {
-            let (value, taint) = sums.get(row, column);
-            let bits = packing.element.encode(value, saturates) as u32;
-            memory.write_word(address, 4, (bits, [matrix::of_result(taint); 2]));
+        pieces.for_each(|piece| piece.write(memory, packing, saturates, &sums));
+    }
+}
+
+/// The part of a row of `D` that one lane holds.
+#[derive(Clone, Copy)]
+struct Piece {
+    /// The address of `D` in tensor memory.
+    start: u32,
+    lane: u32,
+    row: usize,
+    /// Its first column.
+    first: usize,
+    count: usize,
+}
+
+impl Piece {
+    /// More columns than an instruction descriptor can name.
+    const MOST_CELLS: usize = 512;
+
+    fn cell(self, index: usize) -> u64 {
+        cell(self.start, self.lane, index as u32)
+    }
+
+    /// Its bytes, if they lie in a row inside tensor memory.
+    fn bytes(self, memory: &Bytes) -> Option<Range<usize>> {
+        let [first, last] = [0, self.count.checked_sub(1)?].map(|it| self.cell(it) as usize);
+        let bytes = first..last + 4;
+        (bytes.len() == 4 * self.count && bytes.end <= memory.size()).then_some(bytes)
+    }
+
+    fn read(self, memory: &Bytes, packing: Packing, sums: &mut Matrix) {
+        let is_known = |it: &Range<usize>| memory.taint(it.start as u64, it.len()).is_known();
+        if let Some(bytes) = self.bytes(memory).filter(is_known) {
+            let cells = memory.data()[bytes].as_chunks().0.iter();
+            let words = cells.map(|&it| u32::from_le_bytes(it).into());
+            return sums.decode_from(
+                self.row * sums.columns() + self.first,
+                packing.element,
+                words,
+            );
+        }
+        for index in 0..self.count {
+            let (bits, taint) = memory.read_number(self.cell(index), packing.bits as usize / 8);
+            sums.set(self.row, self.first + index, (packing.element.decode(bits), taint));
+        }
+    }
+
+    fn write(self, memory: &mut Bytes, packing: Packing, saturates: bool, sums: &Matrix) {
+        let words = &mut [0; Self::MOST_CELLS][..self.count];
+        sums.encode_from(self.row * sums.columns() + self.first, packing.element, saturates, words);
+        if let Some(bytes) = self.bytes(memory).filter(|_| sums.is_known()) {
+            let cells = &mut [[0; 4]; Self::MOST_CELLS][..self.count];
+            cells.iter_mut().zip(words).for_each(|(to, word)| *to = (*word as u32).to_le_bytes());
+            memory.write(bytes.start as u64, cells.as_flattened(), Taint::KNOWN);
+            return;
+        }
+        for (index, &word) in words.iter().enumerate() {
+            let taint = matrix::of_result(sums.get(self.row, self.first + index).1);
+            memory.write_word(self.cell(index), 4, (word as u32, [taint; 2]));
         }
     }
 }
