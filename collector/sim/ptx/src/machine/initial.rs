@@ -116,7 +116,7 @@ mod tests {
         for block in [[256, 1, 1], [5, 3, 7], [1, 1, 40], [48, 2, 2]] {
             let config = LaunchConfig::new([1; 3], block);
             for (number, axis) in (0..4).flat_map(|number| (0..3).map(move |axis| (number, axis))) {
-                let id = |lane| config.thread_position(number * 32 + lane as u32)[axis].into();
+                let id = |lane| u64::from(config.thread_position(number * 32 + lane as u32)[axis]);
                 assert_eq!(thread_ids(block, number, axis), std::array::from_fn(id));
             }
         }
