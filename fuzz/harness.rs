@@ -2,6 +2,7 @@
 //! goes: through detection, its parser, the analyzer and a report. Any panic, hang or large
 //! allocation is a find.
 
+pub mod process;
 mod words;
 
 use std::hash::{DefaultHasher, Hasher};

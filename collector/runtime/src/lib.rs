@@ -18,12 +18,14 @@
 //! | `api` | What each function of the vendors' does, by family |
 //! | `server`, `program` | Accepts connections; runs the command and ends its processes |
 //! | `tensors` | Takes the launches of the Python package, on the memory of its tensors |
+//! | `mock` | A process that is only a file, for fuzzers |
 
 mod api;
 mod code;
 mod device;
 mod host;
 mod library;
+mod mock;
 mod observer;
 mod program;
 mod server;
@@ -33,8 +35,9 @@ mod target;
 mod tensors;
 mod wire;
 
+pub use mock::MockProcess;
 pub use observer::{Fault, KernelCode, Lack, Launched, Observer};
 pub use program::{Ending, Settings, run};
 pub use target::Target;
-pub use tensors::{Terms, serve};
+pub use tensors::{Terms, answer_requests, serve};
 pub use trace_device::compute::End;

@@ -34,6 +34,14 @@ pub(crate) struct Request {
 }
 
 impl Request {
+    /// What does not fit is left out.
+    pub fn new(name: &str, registers: &[u64], stack: u64) -> Self {
+        let mut request = Self { stack, ..Self::new_zeroed() };
+        request.name.iter_mut().zip(name.bytes()).for_each(|(to, byte)| *to = byte);
+        request.registers.iter_mut().zip(registers).for_each(|(to, word)| *to = *word);
+        request
+    }
+
     pub fn name(&self) -> &str {
         let name = self.name.split(|&byte| byte == 0).next().unwrap_or_default();
         str::from_utf8(name).unwrap_or("?")
@@ -41,7 +49,7 @@ impl Request {
 }
 
 #[derive(Clone, Copy)]
-enum Action {
+pub(crate) enum Action {
     Return,
     Map,
     Unmap,
@@ -58,7 +66,7 @@ pub(crate) enum Output {
     Error = 2,
 }
 
-pub(crate) struct Connection(UnixStream);
+pub(crate) struct Connection(pub UnixStream);
 
 impl Connection {
     /// Returns with it the thread's greeting, and the memory of its process.

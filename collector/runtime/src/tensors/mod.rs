@@ -11,7 +11,8 @@ mod buffers;
 mod launch;
 mod protocol;
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -68,6 +69,16 @@ pub fn serve(
     Ok(if stop.load(Relaxed) { Ending::Interrupted } else { Ending::Exited(ExitStatus::default()) })
 }
 
+/// Answers the lines of one connection, from a process whose memory is a file. It is for fuzzers.
+pub fn answer_requests(
+    requests: &[u8],
+    memory: File,
+    terms: Terms,
+    observer: Arc<dyn Observer>,
+) -> io::Result<()> {
+    Service { terms, observer }.converse(Host::new(0, memory, 0), requests, io::sink())
+}
+
 impl Service {
     fn start(&self, socket: UnixStream) -> io::Result<JoinHandle<()>> {
         let service = self.clone();
@@ -84,10 +95,14 @@ impl Service {
     fn answer_all(&self, socket: &UnixStream) -> io::Result<()> {
         let process = system::own_peer(socket)?;
         let memory = system::receive_with_file(socket, &mut [0])?;
-        let mut launcher = Launcher::new(self, Arc::new(Host::new(process, memory, 0)));
-        send(socket, &Greeting { wants_launch_files: self.terms.wants_launch_files })?;
-        for line in BufReader::new(socket).lines() {
-            send(socket, &self.answer(serde_json::from_str(&line?)?, &mut launcher))?;
+        self.converse(Host::new(process, memory, 0), socket, socket)
+    }
+
+    fn converse(&self, host: Host, requests: impl Read, mut replies: impl Write) -> io::Result<()> {
+        let mut launcher = Launcher::new(self, Arc::new(host));
+        send(&mut replies, &Greeting { wants_launch_files: self.terms.wants_launch_files })?;
+        for line in BufReader::new(requests).lines() {
+            send(&mut replies, &self.answer(serde_json::from_str(&line?)?, &mut launcher))?;
         }
         Ok(())
     }
@@ -109,6 +124,6 @@ impl Service {
     }
 }
 
-fn send(mut socket: &UnixStream, message: &impl serde::Serialize) -> io::Result<()> {
+fn send(socket: &mut impl Write, message: &impl serde::Serialize) -> io::Result<()> {
     socket.write_all((serde_json::to_string(message)? + "\n").as_bytes())
 }
