@@ -5,14 +5,21 @@ use super::names::{self, Names};
 use super::{access, is_keyword};
 use crate::{Agent, Frame, Group, Memory, Object, ObjectKind, Queue, Site, Window, limits};
 
-/// Applies a declaration, which may declare a list of names.
-pub fn declare(line: &Line, group: &mut Group, names: &mut Names) -> Result<()> {
+/// Applies a declaration, which may declare a list of names. That counts against the `budget` of
+/// the file, and against that of the group, whose tables are held.
+pub fn declare(
+    line: &Line,
+    group: &mut Group,
+    names: &mut Names,
+    budget: &mut names::ExpansionBudget,
+) -> Result<()> {
     let word = line.arguments().operand("a name")?;
     let labels = names::list(word, &names.variables, limits::QUEUES)?;
     for label in &labels {
         if labels.len() > 1 {
             // Each copy holds the line's texts again, and an agent costs more than a step.
-            names.budget.spend(word, 8 + line.statement().len() / 64, 0)?;
+            let steps = 8 + line.statement().len() / 64;
+            names.budget.spend(word, steps, 0).and_then(|()| budget.spend(word, steps, 0))?;
         }
         let mut arguments = line.arguments();
         arguments.operand("a name")?;

@@ -104,7 +104,7 @@ fn read_group(
     }
     let mut names = Names::new();
     while let Some(line) = lines.next_if(RawLine::is_declaration) {
-        read_declaration(&line.split()?, &mut group, &mut names)?;
+        read_declaration(&line.split()?, &mut group, &mut names, budget)?;
     }
     let mut steps = Steps::new(GroupWriter::new(sink, group), names);
     while !steps.writer.has_failed()
@@ -115,7 +115,7 @@ fn read_group(
                 line.error("agents and memories are declared before their group's first step")
             );
         } else if line.is_declaration() {
-            read_declaration(&line.split()?, steps.writer.group_mut(), &mut steps.names)?;
+            read_declaration(&line.split()?, steps.writer.group_mut(), &mut steps.names, budget)?;
         } else {
             let body = rest_of_block(&line, lines)?;
             let statement = Statement::read(line.split()?, &mut body.iter(), 0)?;
@@ -130,10 +130,15 @@ fn read_group(
     steps.finish(lines.last).map_err(|problem| lines.error(problem.to_string()))
 }
 
-fn read_declaration(line: &Line, group: &mut Group, names: &mut Names) -> Result<()> {
+fn read_declaration(
+    line: &Line,
+    group: &mut Group,
+    names: &mut Names,
+    budget: &mut ExpansionBudget,
+) -> Result<()> {
     match line.keyword() {
         "source" => declare::source(line, group, names),
-        _ => declare::declare(line, group, names),
+        _ => declare::declare(line, group, names, budget),
     }
 }
 
