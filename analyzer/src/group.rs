@@ -189,7 +189,7 @@ impl<'a> GroupCheck<'a> {
             }
             // Events count towards progress once.
             self.options.progress = None;
-            if result.has_folded && !result.is_clean() {
+            if !result.is_believable() {
                 hints.is_unfolded = true;
                 continue;
             }

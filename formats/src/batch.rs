@@ -162,6 +162,18 @@ impl Batch {
         })
     }
 
+    /// Whether two that are unread hold the same.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.forgets, &self.words, &self.events, &self.definitions)
+            == (other.forgets, &other.words, &other.events, &other.definitions)
+    }
+
+    /// The words that are left. Among them are the ids of the accesses to come.
+    #[inline]
+    pub fn unread(&self) -> &[u32] {
+        &self.words[self.position..]
+    }
+
     /// How many words have been read.
     #[inline]
     pub fn position(&self) -> usize {

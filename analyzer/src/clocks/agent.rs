@@ -248,6 +248,18 @@ impl AgentState {
         std::mem::replace(issued, *issued + count)
     }
 
+    /// For each counter, how many accesses it has issued.
+    pub fn issued(&self) -> &[u32] {
+        &self.issued
+    }
+
+    /// For each counter, how many of those all its lanes know to be complete.
+    pub fn drained(&self) -> impl Iterator<Item = u32> {
+        let done = |counter: usize| self.classes.iter().map(move |class| class.done[counter]);
+        let queued = (1..self.issued.len()).map(move |counter| done(counter).min().unwrap_or(0));
+        std::iter::once(self.issued[0]).chain(queued)
+    }
+
     /// The value of `done` that leaves `pending` accesses in flight, unless `lanes` know as much
     /// already.
     #[inline]

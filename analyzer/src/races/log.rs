@@ -147,6 +147,8 @@ pub enum Key {
 pub struct RaceLog<'a> {
     names: Names<'a>,
     pub races: Vec<Race>,
+    /// It grows whenever a race gets an example.
+    pub revision: u64,
     /// Set in a replay that predicts races under other orders of the mutexes.
     pub locksets: Option<Locksets>,
     known: FxHashMap<(Kind, Hazard, Key), RaceId>,
@@ -178,6 +180,7 @@ impl<'a> RaceLog<'a> {
         Self {
             names,
             races: Vec::new(),
+            revision: 0,
             locksets: None,
             known: FxHashMap::default(),
             racy_loads: FxHashMap::default(),
@@ -303,6 +306,7 @@ impl<'a> RaceLog<'a> {
         race.note_sites(pair.first.point.site, pair.second.point.site);
         if rank(self.names, &pair) < rank(self.names, &race.example) {
             race.example = pair;
+            self.revision += 1;
         }
         id
     }
@@ -325,6 +329,7 @@ impl<'a> RaceLog<'a> {
             self.races[index].overflowed = true;
             return RaceId(index);
         }
+        self.revision += 1;
         self.races.push(Race {
             example: pair.clone(),
             pairs: 0,

@@ -126,11 +126,10 @@ impl<'a> Races<'a> {
         }
     }
 
-    /// Whether it compares every access with every other, and has found nothing so far.
+    /// Whether it compares every access with every other, and has found none out of bounds.
     pub fn is_quiet(&self) -> bool {
         matches!(self.detector, Detector::Fast(_))
             && self.suspects.is_none()
-            && self.log.races.is_empty()
             && self.out_of_bounds.is_empty()
     }
 

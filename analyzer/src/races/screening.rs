@@ -73,6 +73,17 @@ impl Races<'_> {
         Ok(())
     }
 
+    /// Fetches the plans that an agent may need next, while the others run. A word that is no id
+    /// only wastes a fetch.
+    #[inline(always)]
+    pub fn anticipate(&self, agent: AgentId, words: &[u32]) {
+        const WORDS: usize = 12;
+        if matches!(self.detector, Detector::Screen(_)) {
+            let plans = &self.tables[agent.index()].plans;
+            words.iter().take(WORDS).filter_map(|&id| plans.get(id as usize)).for_each(prefetch);
+        }
+    }
+
     /// Screens an access that is complete when `phase` reaches `epoch`.
     #[inline(never)]
     pub(super) fn screen_transfer(
@@ -177,5 +188,16 @@ impl Races<'_> {
         let instance = Instance { prepared: &prepared, epoch, moment: state.now };
         self.lifetimes.access(self.names.group, &instance);
         Ok(())
+    }
+}
+
+#[inline(always)]
+#[allow(unsafe_code, reason = "stable Rust has no safe prefetch")]
+fn prefetch(_plan: &Plan) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing that a program sees.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_plan).cast());
     }
 }

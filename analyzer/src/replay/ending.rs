@@ -36,8 +36,10 @@ pub struct ReplayResult {
     pub is_stuck_after_choice: bool,
     pub dropped_too_early: bool,
     pub has_proxy: bool,
-    /// It has left out trips that repeat, so it can be believed only if it is clean.
+    /// It has left out trips that repeat. See [`is_believable`](Self::is_believable).
     pub has_folded: bool,
+    /// It has described a race since then, with positions that are off.
+    pub has_late_race: bool,
     /// If set, its races are not all known, and a replay by this method must follow.
     pub next_method: Option<Method>,
     pub has_loss: bool,
@@ -50,9 +52,15 @@ pub struct ReplayResult {
 }
 
 impl ReplayResult {
-    pub fn is_clean(&self) -> bool {
+    /// Whether it says what a replay that folds nothing would.
+    pub fn is_believable(&self) -> bool {
+        !self.has_folded || self.has_only_early_races()
+    }
+
+    fn has_only_early_races(&self) -> bool {
         self.findings.is_empty()
-            && self.races.is_empty()
+            && !self.has_late_race
+            && (self.races.is_empty() || self.slip.is_none())
             && self.predictions.is_empty()
             && self.gaps.is_empty()
             && self.damage.is_empty()
@@ -128,6 +136,7 @@ impl Replay<'_> {
             findings.extend(context.races.lifetimes.findings(names, &context.clocks));
         }
         let log = &mut context.races.log;
+        let has_late_race = self.folder.first_fold.is_some_and(|it| it != log.revision);
         ReplayResult {
             findings,
             races: std::mem::take(&mut log.races),
@@ -149,7 +158,8 @@ impl Replay<'_> {
             is_stuck_after_choice: is_short && !is_broken && self.scheduler.has_chosen,
             dropped_too_early: context.races.dropped_too_early,
             has_proxy: context.races.has_proxy,
-            has_folded: self.folder.has_folded,
+            has_folded: self.folder.first_fold.is_some(),
+            has_late_race,
             next_method: context.races.next_method(),
         }
     }

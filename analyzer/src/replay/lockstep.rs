@@ -14,14 +14,16 @@ impl Replay<'_> {
     /// Carries on from a generation of `barrier` at which every agent has met.
     #[inline(never)]
     pub(super) fn run_lockstep(&mut self, barrier: ObjectId) {
-        let context = &mut self.context;
+        let context = &self.context;
         // Locks and windows need to hear of every operation.
         let is_watched = !context.locks.is_unused() || self.window.is_some();
         if self.options.plain || is_watched || !context.clocks.all_know_the_same() {
             return;
         }
         let mut generations = 0;
+        self.folder.lockstep_changes += 1;
         'generations: loop {
+            let context = &mut self.context;
             debug_assert!(context.clocks.all_know_the_same());
             self.sites.clear();
             for (agent, runner) in (0..).map(AgentId).zip(&mut self.runners) {
@@ -41,7 +43,12 @@ impl Replay<'_> {
             context.clocks.meet_all(&self.sites);
             context.races.note_meeting(&context.clocks);
             generations += 1;
+            if self.folder.is_due() {
+                self.scheduler.pass(barrier, std::mem::take(&mut generations));
+                self.seek_fold();
+            }
         }
+        self.folder.lockstep_changes += 1;
         self.scheduler.pass(barrier, generations);
     }
 }

@@ -143,11 +143,8 @@ impl<'a> Replay<'a> {
     pub fn run(mut self) -> ReplayResult {
         self.enter_windows();
         while !self.context.conclusions.has_given_up {
-            if self.folder.countdown > 0 {
-                self.folder.countdown -= 1;
-                if self.folder.countdown == 0 {
-                    self.seek_fold();
-                }
+            if self.folder.is_due() {
+                self.seek_fold();
             }
             let Some((agent, turn)) = self.scheduler.next().or_else(|| self.force()) else { break };
             if let Err(Damage(problem)) = self.advance(agent, turn) {

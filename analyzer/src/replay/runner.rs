@@ -88,9 +88,10 @@ impl Runner<'_> {
                     Ok(Some(Step::Accesses(ids))) => {
                         self.events += ids.len() as u64;
                         match context.races.run(&mut context.clocks, agent, ids) {
-                            Ok(()) => continue,
+                            Ok(()) => context.races.anticipate(agent, self.cursor.batch.unread()),
                             Err(cause) => return Pause::Abandoned(cause),
                         }
+                        continue;
                     }
                     Ok(Some(Step::Store(id, digests))) => {
                         self.events += 1;
