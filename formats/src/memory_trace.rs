@@ -18,10 +18,31 @@ struct StoredGroup {
     timings: Vec<Timing>,
 }
 
+impl StoredGroup {
+    fn is_like(&self, other: &Self) -> bool {
+        let Group { name: _, agents, memories, queues, objects, sites, texts } = &self.tables;
+        let it = &other.tables;
+        all_alike(&self.streams, &other.streams, |a, b| all_alike(a, b, Batch::is_like))
+            && (agents, memories, queues) == (&it.agents, &it.memories, &it.queues)
+            && (objects, sites, texts) == (&it.objects, &it.sites, &it.texts)
+    }
+}
+
+fn all_alike<T>(a: &[T], b: &[T], are_alike: impl Fn(&T, &T) -> bool) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| are_alike(a, b))
+}
+
 impl MemoryTrace {
     /// A trace with no groups.
     pub fn new(header: Header) -> Self {
         Self { header, groups: Vec::new() }
+    }
+
+    /// Whether the two differ at most in the names and timings of their groups. It is no part of
+    /// the stable API.
+    #[doc(hidden)]
+    pub fn is_like(&self, other: &Self) -> bool {
+        all_alike(&self.groups, &other.groups, StoredGroup::is_like) && self.header == other.header
     }
 
     fn open_group(&mut self) -> io::Result<&mut StoredGroup> {

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use trace_analyzer::{Finding, Kind, Severity};
+use trace_analyzer::{Analysis, Finding, Kind, Severity};
 use trace_collector::cohorts::Observed;
 use trace_collector::{Kernel, Run, RunSummary, Schedule};
 use trace_formats::{Sink, Source};
 
 use super::budget::cost_of;
+use super::precedent::Precedent;
 use super::spool::spooled;
 use crate::run::Checker;
 use crate::{Error, Outcome, Reported, Schedules, evidence};
@@ -36,11 +37,11 @@ pub(super) fn run_once(
     run: &Run,
 ) -> Result<(Outcome, RunSummary, Box<dyn Source + Send>), Error> {
     let (source, summary) = evidence::record(kernel, &[group], run)?;
-    Ok((judge(checker, group, &*source), summary, source))
+    Ok((outcome(checker, group, &*source, checker.analyze(&*source, 1)), summary, source))
 }
 
-fn judge(checker: &Checker, group: u64, source: &dyn Source) -> Outcome {
-    let mut found = Outcome::of_trace(source, checker.analyze(source, 1));
+fn outcome(checker: &Checker, group: u64, source: &dyn Source, analysis: Analysis) -> Outcome {
+    let mut found = Outcome::of_trace(source, analysis);
     for reported in &mut found.findings {
         reported.finding.group = group as usize;
     }
@@ -51,6 +52,7 @@ fn judge(checker: &Checker, group: u64, source: &dyn Source) -> Outcome {
 pub(super) struct GroupRuns<'a> {
     checker: &'a Checker<'a>,
     kernel: &'a Kernel,
+    precedent: &'a Precedent,
     /// Global memory is checked too.
     is_surveyed: bool,
     result: GroupResult,
@@ -60,12 +62,14 @@ impl<'a> GroupRuns<'a> {
     pub fn new(
         checker: &'a Checker<'a>,
         kernel: &'a Kernel,
+        precedent: &'a Precedent,
         group: u64,
         is_surveyed: bool,
     ) -> Self {
         Self {
             checker,
             kernel,
+            precedent,
             is_surveyed,
             result: GroupResult { group, ..GroupResult::default() },
         }
@@ -125,8 +129,9 @@ impl<'a> GroupRuns<'a> {
     fn observe(&mut self, run: &Run) -> Result<(Outcome, RunSummary), Error> {
         let group = self.result.group;
         let observe = |sink: &mut dyn Sink| self.kernel.observe(group, run, sink);
-        let (source, observed) = spooled(self.kernel.header(run), observe)?;
-        let mut found = judge(self.checker, group, &*source);
+        let (trace, observed) = spooled(self.kernel.header(run), observe)?;
+        let analysis = self.precedent.analyze(self.checker, &trace);
+        let mut found = outcome(self.checker, group, trace.source(), analysis);
         let mut summary = observed.outcome();
         if run.schedule.is_of_cohort() {
             // A cohort runs twice.

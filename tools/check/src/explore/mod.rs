@@ -13,6 +13,7 @@ mod cohorts;
 mod group;
 mod guesses;
 mod margins;
+mod precedent;
 mod profile;
 mod spool;
 mod values;
@@ -25,6 +26,7 @@ use trace_formats::Header;
 use self::budget::Budget;
 pub(crate) use self::budget::RUN_OVERHEAD;
 use self::group::{GroupResult, GroupRuns};
+use self::precedent::Precedent;
 use crate::run::Checker;
 use crate::{Error, Options, Outcome, Schedules};
 
@@ -74,6 +76,7 @@ struct Search<'a> {
     survey: Option<Survey<'a>>,
     /// The groups whose events may depend on the schedule, with the schedules that each has had.
     order_dependent: Vec<(u64, u64)>,
+    precedent: Precedent,
     costliest_group: u64,
     costliest_run: u64,
     /// The verdict is then `incomplete` at best, and each further run would take as long.
@@ -91,14 +94,15 @@ impl<'a> Search<'a> {
             survey: if options.skip_global_memory { None } else { survey() },
             found: Outcome { header: kernel.header(&run), simulated: true, ..Outcome::default() },
             order_dependent: Vec::new(),
+            precedent: Precedent::default(),
             costliest_group: 1,
             costliest_run: 1,
             step_limit_reached: false,
         }
     }
 
-    fn runs_of(&self, group: u64) -> GroupRuns<'a> {
-        GroupRuns::new(self.checker, self.kernel, group, self.survey.is_some())
+    fn runs_of(&self, group: u64) -> GroupRuns<'_> {
+        GroupRuns::new(self.checker, self.kernel, &self.precedent, group, self.survey.is_some())
     }
 
     /// Runs each group under the schedules that it needs, and returns the cost.

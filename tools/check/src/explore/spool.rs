@@ -27,21 +27,35 @@ struct Spool<'a> {
     file: Option<&'a mut SpooledTempFile>,
 }
 
+pub(super) enum Spooled {
+    Short(MemoryTrace),
+    Long(Box<dyn Source + Send>),
+}
+
+impl Spooled {
+    pub fn source(&self) -> &dyn Source {
+        match self {
+            Self::Short(trace) => trace,
+            Self::Long(source) => &**source,
+        }
+    }
+}
+
 /// The trace that `run` writes, which is one group.
 pub(super) fn spooled<T>(
     header: Header,
     run: impl FnOnce(&mut dyn Sink) -> io::Result<T>,
-) -> Result<(Box<dyn Source + Send>, T), Error> {
+) -> Result<(Spooled, T), Error> {
     let mut file = evidence::spool_file();
     let held = Vec::new();
     let mut spool = Spool { header, held, container: None, short: None, file: Some(&mut file) };
     let result = run(&mut spool).map_err(evidence::not_kept)?;
     let Some(container) = spool.container else {
         let short = spool.short.unwrap_or_else(|| MemoryTrace::new(spool.header));
-        return Ok((Box::new(short), result));
+        return Ok((Spooled::Short(short), result));
     };
     container.finish().map_err(evidence::not_kept)?;
-    Ok((evidence::open_spool_file(file)?, result))
+    Ok((Spooled::Long(evidence::open_spool_file(file)?), result))
 }
 
 impl Spool<'_> {
@@ -108,7 +122,8 @@ mod tests {
                 }
                 writer.finish()
             };
-            let (source, ()) = spooled(Header::default(), run).unwrap();
+            let (trace, ()) = spooled(Header::default(), run).unwrap();
+            let source = trace.source();
             let mut stream = source.stream(0, AgentId(0));
             let mut batch = Batch::default();
             let mut by_site = [0; 2];
