@@ -75,6 +75,17 @@ pub fn slot_name(slot: usize, target: &Target) -> String {
 pub struct RegisterSet(pub [u64; SLOTS / 64]);
 
 impl RegisterSet {
+    /// Each word that `slots` reach, with their bits in it.
+    #[inline(always)]
+    pub fn words_of(mut slots: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+        std::iter::from_fn(move || {
+            let first = (slots.start < slots.end).then_some(slots.start)?;
+            let count = (slots.end - first).min(64 - first % 64);
+            slots.start += count;
+            Some((first / 64, u64::MAX >> (64 - count) << (first % 64)))
+        })
+    }
+
     #[inline]
     pub fn insert(&mut self, slot: usize) {
         self.0[slot / 64] |= 1 << (slot % 64);

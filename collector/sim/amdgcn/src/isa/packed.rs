@@ -1,13 +1,14 @@
-//! Loads and stores of whole words in which everything is known, for all lanes at once.
+//! Loads and stores of whole words in which everything is known, for all lanes at once. A load
+//! from LDS may also have one taint throughout.
 //!
 //! Invariant: each does what `transfer` does word by word, or else nothing.
 
-use trace_device::{LaneBytes, ones, vectorised};
+use trace_device::{LaneBytes, Taint, ones, vectorised};
 
 use super::places::{Places, Width};
 use crate::arch::addresses::{SHARED_APERTURE, Space};
 use crate::arch::registers::RegisterRange;
-use crate::state::value::Vector;
+use crate::state::value::{UnknownHalves, Vector};
 use crate::state::workgroup::Context;
 
 /// The words of all lanes, one lane after another.
@@ -56,16 +57,16 @@ pub fn load(
     let (space, addresses) = &offsets(context, places, width)?;
     let from = LaneBytes { lanes: places.lanes, addresses, bytes: width.bytes };
     let mut packed: Packed = [[0; 4]; _];
-    let is_known = match space {
-        Space::Lds => context.group.lds.bytes().gather(from, packed.as_flattened_mut()),
-        _ => context.global.gather(from, packed.as_flattened_mut()),
+    let taint = match space {
+        Space::Lds => context.group.lds.bytes().gather_alike(from, packed.as_flattened_mut())?,
+        _ => context.global.gather(from, packed.as_flattened_mut()).then_some(Taint::KNOWN)?,
     };
-    is_known.then_some(())?;
+    let unknown = UnknownHalves::new(places.lanes, taint);
     let registers = &mut context.wave.registers;
     let words = usize::from(width.words());
     for (word, register) in result.iter().enumerate() {
         let bits = std::array::from_fn(|lane| u32::from_le_bytes(packed[lane * words + word]));
-        registers.set_vector(register, &Vector::known(bits), registers.exec());
+        registers.set_vector(register, &Vector { bits, unknown }, registers.exec());
     }
     Some(())
 }

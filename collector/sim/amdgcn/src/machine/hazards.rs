@@ -22,15 +22,29 @@ pub fn check(
     group: &mut Workgroup,
     global: &DeviceMemory,
 ) {
-    for &(word, touched) in &instruction.touches {
-        for slot in ones(touched & wave.scoreboard.maybe_owned(word)).map(|bit| 64 * word + bit) {
-            if wave.scoreboard.confirm(slot, &wave.counters) {
-                check_register(program, instruction, slot, wave, &mut group.tracer, global);
-            }
-        }
+    let owned = |&(word, touched): &(usize, u64)| touched & wave.scoreboard.maybe_owned(word);
+    if instruction.touches.iter().fold(0, |any, it| any | owned(it)) != 0 {
+        check_owned(program, instruction, wave, &mut group.tracer, global);
     }
     if !instruction.too_soon.is_empty() {
         check_wait_states(program, instruction, wave, &mut group.tracer);
+    }
+}
+
+#[inline(never)]
+fn check_owned(
+    program: &Program,
+    instruction: &Instruction,
+    wave: &mut Wave,
+    tracer: &mut Tracer,
+    global: &DeviceMemory,
+) {
+    for &(word, touched) in &instruction.touches {
+        for slot in ones(touched & wave.scoreboard.maybe_owned(word)).map(|bit| 64 * word + bit) {
+            if wave.scoreboard.confirm(slot, &wave.counters) {
+                check_register(program, instruction, slot, wave, tracer, global);
+            }
+        }
     }
 }
 

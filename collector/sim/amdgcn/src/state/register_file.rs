@@ -3,7 +3,6 @@
 //! Invariant: there are speculative writes only while some lane of `exec` is unknown.
 
 use std::hash::{Hash, Hasher};
-use std::ops::Range;
 
 use trace_device::{Taint, ones};
 
@@ -324,12 +323,7 @@ impl RegisterFile {
 /// Calls `visit` with each word of a set of vector registers, and the bits of `range` in it.
 #[inline(always)]
 fn for_each_word(range: RegisterRange, mut visit: impl FnMut(usize, u64)) {
-    let Range { start: mut next, end } = range.vector_slots();
-    while next < end {
-        let count = (end - next).min(64 - next % 64);
-        visit(next / 64, u64::MAX >> (64 - count) << (next % 64));
-        next += count;
-    }
+    RegisterSet::words_of(range.vector_slots()).for_each(|(word, bits)| visit(word, bits));
 }
 
 /// Equal contents give equal hashes, whatever writes led to them.

@@ -65,12 +65,14 @@ impl Scoreboard {
     #[inline]
     pub fn own(&mut self, counter: Counter, number: u64, slots: Range<usize>, half: Option<u8>) {
         let owner = Owner(number << 2 | counter as u64);
-        for slot in slots {
-            self.owned.insert(slot);
-            self.by_counter[counter as usize].insert(slot);
+        for (word, bits) in RegisterSet::words_of(slots.clone()) {
+            self.owned.0[word] |= bits;
+            self.by_counter[counter as usize].0[word] |= bits;
+        }
+        for owners in &mut self.owners[slots] {
             match half {
-                Some(half) => self.owners[slot][usize::from(half & 1)] = owner,
-                None => self.owners[slot] = [owner; 2],
+                Some(half) => owners[usize::from(half & 1)] = owner,
+                None => *owners = [owner; 2],
             }
         }
     }

@@ -297,7 +297,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Writes what `counter` has proved since the trace last heard of it.
-    #[inline]
+    #[inline(always)]
     pub fn drain(&mut self, wave: &mut Wave, counter: Counter) {
         if let Some((proved_at, pending)) = wave.counters[counter].take_drain() {
             let site = self.site(proved_at);
@@ -408,7 +408,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Records a use of a defined access, with no digests.
-    #[inline]
+    #[inline(always)]
     pub fn use_access(&mut self, wave: &mut Wave, counter: Counter, access: DefinedAccess) {
         count_access(wave, counter, access);
         self.recorder.writer.access(wave.agent, access.id);

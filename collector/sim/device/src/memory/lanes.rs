@@ -55,7 +55,7 @@ impl View<'_> {
 
     /// Reads a number for each lane, if it has all of them, and they are aligned and known.
     #[inline(always)]
-    fn read_numbers<const N: usize>(&self, from: Numbers<N>, numbers: &mut [u64; N]) -> bool {
+    fn read_numbers<const N: usize>(&self, from: &Numbers<N>, numbers: &mut [u64; N]) -> bool {
         vectorised(
             #[inline(always)]
             || match from.bytes {
@@ -71,7 +71,7 @@ impl View<'_> {
     #[inline(always)]
     fn read_numbers_of<const BYTES: usize, const N: usize>(
         &self,
-        Numbers { lanes, addresses, offset, .. }: Numbers<N>,
+        &Numbers { lanes, addresses, offset, .. }: &Numbers<N>,
         numbers: &mut [u64; N],
     ) -> bool {
         let number = |word: &[u8; BYTES]| {
@@ -141,9 +141,9 @@ impl LaneBytes<'_> {
 
 impl Bytes {
     /// Reads `from`, and returns whether all are aligned and known.
-    #[inline]
+    #[inline(always)]
     pub fn read_numbers<const N: usize>(&self, from: Numbers<N>, numbers: &mut [u64; N]) -> bool {
-        self.view().read_numbers(from, numbers)
+        self.view().read_numbers(&from, numbers)
     }
 
     /// Packs the bytes of `from`, and returns whether all are known.
@@ -153,6 +153,22 @@ impl Bytes {
             #[inline(always)]
             |address, place, bytes| view.read_known(address, &mut packed[place..][..bytes]),
         )
+    }
+
+    /// Packs the bytes of `from`, and returns their taint if all have the same.
+    pub fn gather_alike(&self, from: LaneBytes, packed: &mut [u8]) -> Option<Taint> {
+        let View { data, taints, .. } = self.view();
+        let first = *taints.get(from.addresses[ones(from.lanes).next()?] as usize)?;
+        let are_alike = from.all(
+            #[inline(always)]
+            |address, place, bytes| {
+                let range = address as usize..(address as usize).wrapping_add(bytes);
+                let Some(own) = data.get(range.clone()) else { return false };
+                packed[place..][..bytes].copy_from_slice(own);
+                taints[range].iter().fold(0, |others, taint| others | (taint ^ first)) == 0
+            },
+        );
+        are_alike.then(|| Taint::from_byte(first))
     }
 
     /// Writes known bytes that are packed, and returns whether that changed anything.
@@ -176,7 +192,7 @@ impl DeviceMemory {
         let Numbers { lanes, addresses, offset, bytes } = from;
         let first = addresses[lanes.trailing_zeros() as usize].wrapping_add(offset);
         let allocation = &self.allocations[self.index_of(first)];
-        if !allocation.view(first - allocation.start).read_numbers(from, numbers) {
+        if !allocation.view(first - allocation.start).read_numbers(&from, numbers) {
             return self.read_scattered_numbers(from, numbers);
         }
         if allocation.inherited.is_some() {
@@ -326,6 +342,25 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn bytes_of_one_taint_are_gathered_with_it(seed: u64) {
+            let random = &mut fastrand::Rng::with_seed(seed);
+            let data = Vec::from_iter((0..SIZE).map(|_| random.u8(..)));
+            let mut memory = Bytes::zeroed(SIZE as usize);
+            memory.write(0, &data, Taint::UNMODELLED);
+            memory.write(random.u64(..SIZE), &vec![0; random.usize(..40)], Taint::KNOWN);
+            let addresses = &addresses(0, 4, random);
+            let from = LaneBytes { lanes: (random.u32(..) | 1).into(), addresses, bytes: 4 };
+            let places = || ones(from.lanes).flat_map(|lane| (0..4).map(move |at| (lane, at)));
+            let byte = |address| memory.read_number(address, 1);
+            let read = |(lane, at): (usize, usize)| byte(addresses[lane] + at as u64);
+            let taint = Some(read((0, 0)).1).filter(|&it| places().all(|at| read(at).1 == it));
+            let packed = &mut [0; 128];
+            prop_assert_eq!(memory.gather_alike(from, packed), taint);
+            let is_packed = |at: (usize, usize)| packed[4 * at.0 + at.1] == read(at).0 as u8;
+            prop_assert!(taint.is_none() || places().all(is_packed));
+        }
 
         #[test]
         fn all_lanes_at_once_do_what_each_would(seed: u64) {

@@ -7,9 +7,9 @@ use trace_device::Numbers;
 use super::Context;
 use crate::arithmetic::types::{Type, low_bits};
 use crate::arithmetic::{LANES, Row};
-use crate::machine::address::Addresses;
-use crate::machine::{At, Unknown};
-use crate::program::MemoryOp;
+use crate::machine::address::{Addresses, Location, SharedAddress};
+use crate::machine::{At, Unknown, latency};
+use crate::program::{Address, MemoryOp, Space};
 
 /// The bytes of all lanes, one after another.
 type Packed = [u8; LANES * MemoryOp::MOST_BYTES as usize];
@@ -35,6 +35,35 @@ pub(super) fn load(cx: &mut Context, at: At, from: &Addresses, op: &MemoryOp, ty
         }
         cx.warp.registers.set_from_spare(output, at.lanes, Unknown::NONE);
     }
+    true
+}
+
+/// Runs a weak load of one unsigned element of a lone CTA's shared memory, in a run that keeps no
+/// trace. Most loads of a computed launch are that. Returns whether it has.
+#[inline(always)]
+pub(super) fn load_shared(cx: &mut Context, at: At, op: &MemoryOp) -> bool {
+    let Address { space, base, offset } = op.address;
+    let &[output] = &at.step.outputs[..] else { return false };
+    let is_plain = cx.trace.is_discarded
+        && space == Space::Shared
+        && cx.warp.map.ctas == 1
+        && !op.signed
+        && cx.plan.program.register(output).bits >= 8 * op.element_bytes
+        && !cx.plan.facts.has_mbarriers
+        && !at.step.is_memory_poll()
+        && !cx.warp.registers.unknown(base).any();
+    if !is_plain {
+        return false;
+    }
+    let (addresses, values) = cx.warp.registers.row_and_spare(base);
+    let bytes = op.element_bytes as usize;
+    let from = Numbers { lanes: at.lanes.into(), addresses, offset: offset as u64, bytes };
+    if !cx.memory.read_numbers(Location::Shared(SharedAddress { cta: 0, offset: 0 }), from, values)
+    {
+        return false;
+    }
+    cx.warp.registers.set_from_spare(output, at.lanes, Unknown::NONE);
+    cx.warp.clock.advance(latency::SHARED_ACCESS);
     true
 }
 

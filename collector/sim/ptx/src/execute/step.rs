@@ -5,7 +5,7 @@ use trace_device::run::Turn;
 
 use super::{Context, Executed, Next, async_copy, atomic, barrier, bulk_copy, collective, context};
 use super::{
-    control, hazard, launch_control, load_store, matrix, mbarrier, poll, queue, speculate,
+    control, hazard, launch_control, load_store, matrix, mbarrier, packed, poll, queue, speculate,
 };
 use super::{evaluate, heap, operands, resources, tcgen05, tensor_map, warp_exchange, wgmma};
 use crate::machine::splits::Split;
@@ -65,6 +65,9 @@ pub(super) fn step(
 /// The part of [`uncommon_step`] that a weak load needs. It never ends a turn.
 #[inline(never)]
 fn weak_load(cluster: &mut Cluster, turn: &mut Turn, at: At, load: &MemoryOp) -> Executed<()> {
+    if packed::load_shared(context!(cluster, turn.memory, at), at, load) {
+        return Ok(());
+    }
     if at.step.is_checkable {
         cluster.trace.site(at);
     }

@@ -156,15 +156,20 @@ impl Registers {
         self.slots[register.index()].origin = origin;
     }
 
-    #[inline]
+    #[inline(always)]
     fn current_row(&mut self, register: Reg) -> usize {
-        if !self.slots[register.index()].has_current_row {
-            let row = self.own_row(register);
-            let slot = &mut self.slots[register.index()];
-            self.rows[row].0 = [slot.scalar; LANES];
-            slot.has_current_row = true;
-        }
-        self.slots[register.index()].row as usize
+        let slot = &self.slots[register.index()];
+        if slot.has_current_row { slot.row as usize } else { self.spread(register) }
+    }
+
+    /// Fills the row of a register whose lanes share one value.
+    #[inline(never)]
+    fn spread(&mut self, register: Reg) -> usize {
+        let row = self.own_row(register);
+        let slot = &mut self.slots[register.index()];
+        self.rows[row].0 = [slot.scalar; LANES];
+        slot.has_current_row = true;
+        row
     }
 
     #[inline]
@@ -226,6 +231,15 @@ impl Registers {
         &mut self.rows[self.spare as usize].0
     }
 
+    /// A register's row, beside the [spare](Self::spare) one.
+    #[inline(always)]
+    pub fn row_and_spare(&mut self, register: Reg) -> (&Row, &mut Row) {
+        let row = self.current_row(register);
+        let both = self.rows.get_disjoint_mut([row, self.spare as usize]);
+        let [row, spare] = both.expect("no register has the spare row");
+        (&row.0, &mut spare.0)
+    }
+
     /// [Sets](Self::set) a register to what the spare row holds.
     #[inline(always)]
     pub fn set_from_spare(&mut self, register: Reg, lanes: Mask, unknown: Unknown) {
@@ -258,12 +272,11 @@ impl Registers {
     }
 
     /// Looks at a row that was just written whole.
-    #[inline]
+    #[inline(always)]
     fn classify(&mut self, register: Reg) {
         let slot = &mut self.slots[register.index()];
         let row = &self.rows[slot.row as usize].0;
-        slot.varies = row[0] != row[LANES - 1]
-            || row.iter().fold(0, |all, value| all | (value ^ row[0])) != 0;
+        slot.varies = row[0] != row[LANES - 1] || has_two_values(row);
         slot.scalar = row[0];
         slot.truth = None;
         slot.has_current_row = true;
@@ -411,6 +424,11 @@ impl Registers {
             None => lanes_where(known, |lane| self.lane(register, lane) == value),
         }
     }
+}
+
+#[inline(never)]
+fn has_two_values(row: &Row) -> bool {
+    row.iter().fold(0, |all, value| all | (value ^ row[0])) != 0
 }
 
 #[cfg(test)]

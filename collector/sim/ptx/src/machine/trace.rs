@@ -23,7 +23,7 @@ pub(crate) struct Trace<'k> {
     pub recorder: Recorder<'k>,
     pub(super) has_timings: bool,
     /// Nobody reads it, so accesses by lanes only take their time and their places in queues.
-    pub(super) is_discarded: bool,
+    pub is_discarded: bool,
     /// With timings, for each warp, the further passes that each access takes, by its id. They are
     /// counted once, when the access is defined.
     pub(super) bank_conflicts: Vec<Vec<u32>>,

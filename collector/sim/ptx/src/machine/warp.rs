@@ -58,7 +58,7 @@ pub(crate) struct Warp {
     pub cta: usize,
     /// Its number in the CTA.
     pub number: u32,
-    map: AddressMap,
+    pub map: AddressMap,
     pub registers: Registers,
     pub origins: Origins,
     pub splits: Splits,

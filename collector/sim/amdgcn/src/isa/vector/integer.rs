@@ -3,7 +3,7 @@
 use trace_device::{mix, stand_in};
 
 use super::rule::Propagation::{Anywhere, Chosen, Routed, Unmodelled, Upward};
-use super::rule::{Rule, rule};
+use super::rule::{Rule, rule, shift_rule};
 use crate::isa::scalar_rules::{position, signed_bit_field};
 
 pub fn unmodelled() -> Rule {
@@ -86,8 +86,8 @@ pub fn find(name: &str) -> Option<Rule> {
         "sub_u32" | "sub_i32" => rule!(Upward, u32, |a, b, _| a.wrapping_sub(b)),
         "subrev_u32" => rule!(Upward, u32, |a, b, _| b.wrapping_sub(a)),
         "add3_u32" => rule!(Upward, u32, |a, b, c| a.wrapping_add(b).wrapping_add(c)),
-        "lshl_add_u32" => rule!(Upward, u32, |a, b, c| a.wrapping_shl(b).wrapping_add(c)),
-        "add_lshl_u32" => rule!(Upward, u32, |a, b, c| a.wrapping_add(b).wrapping_shl(c)),
+        "lshl_add_u32" => shift_rule!(Upward, |a, b, c| a.wrapping_shl(b).wrapping_add(c)),
+        "add_lshl_u32" => shift_rule!(Upward, |a, b, c| a.wrapping_add(b).wrapping_shl(c)),
         "xad_u32" => rule!(Upward, u32, |a, b, c| (a ^ b).wrapping_add(c)),
         "mul_lo_u32" | "mul_lo_i32" | "mad_u32" => {
             rule!(Upward, u32, |a, b, c| a.wrapping_mul(b).wrapping_add(c))
@@ -141,10 +141,10 @@ pub fn find(name: &str) -> Option<Rule> {
         "xnor_b32" | "not_b32" => rule!(Upward, u32, |a, b, _| !(a ^ b)),
         "bitop3_b32" => rule!(Upward, u32, |a, b, c, table| look_up(a, b, c, table)),
         "bfi_b32" => rule!(Routed(1), u32, |a, b, c| a & b | !a & c),
-        "lshlrev_b32" => rule!(Routed(1), u32, |a, b, _| b.wrapping_shl(a)),
-        "lshrrev_b32" => rule!(Routed(1), u32, |a, b, _| b.wrapping_shr(a)),
+        "lshlrev_b32" => shift_rule!(Routed(1), |a, b, _| b.wrapping_shl(a)),
+        "lshrrev_b32" => shift_rule!(Routed(1), |a, b, _| b.wrapping_shr(a)),
         "ashrrev_i32" => rule!(Routed(1), i32, |a, b, _| b.wrapping_shr(a as u32)),
-        "lshl_or_b32" => rule!(Routed(2), u32, |a, b, c| a.wrapping_shl(b) | c),
+        "lshl_or_b32" => shift_rule!(Routed(2), |a, b, c| a.wrapping_shl(b) | c),
         "bfe_u32" => rule!(Routed(6), u32, |a, b, c| a.wrapping_shr(b) & ((1 << (c & 31)) - 1)),
         "bfe_i32" => rule!(Routed(6), i32, |a, b, c| signed_bit_field(
             a.into(),

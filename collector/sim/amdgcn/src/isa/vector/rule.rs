@@ -50,3 +50,27 @@ macro_rules! rule {
     };
 }
 pub(super) use rule;
+
+/// Likewise for words that are shifted. The baseline has no vector instruction for that.
+macro_rules! shift_rule {
+    ($propagation:expr, |$a:pat_param, $b:pat_param, $c:pat_param| $value:expr) => {
+        Rule {
+            apply: |sources, _, result| {
+                trace_device::vectorised(
+                    #[inline(always)]
+                    || {
+                        let [first, second, third] = sources;
+                        let mut values = [0; 64];
+                        for lane in 0..64 {
+                            let ($a, $b, $c) = (first[lane], second[lane], third[lane]);
+                            values[lane] = $value;
+                        }
+                        *result = values;
+                    },
+                )
+            },
+            propagation: $propagation,
+        }
+    };
+}
+pub(super) use shift_rule;
