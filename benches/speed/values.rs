@@ -10,8 +10,8 @@ use std::process::Command;
 use self::program::{COMMAND, Program, thread_instructions};
 
 const RUNS: usize = 3;
-/// The speed of a shared machine drifts, so cores are compared in many short runs.
-const PAIRS: usize = 9;
+/// The speed of a shared machine drifts, so cores are compared in pairs of runs, by the median.
+const PAIRS: usize = 15;
 const SIDE: usize = 512;
 /// Each product, with the depth that one trip of its loop sums.
 const PRODUCTS: [(&str, usize); 2] = [("naive", 4), ("tiled", 16)];
@@ -65,24 +65,25 @@ fn scalar_product(program: &Program) {
 
 fn two_cores(program: &Program) {
     let seconds = |jobs| program.run(&[ONLY_COMPUTE, jobs], &format!("tiled {SIDE}")).wall_seconds;
-    let pairs = (0..PAIRS).map(|_| (seconds("--jobs=1"), seconds("--jobs=2")));
-    let (one, two) = pairs.reduce(|best, it| (best.0.min(it.0), best.1.min(it.1))).unwrap();
+    let mut ratios = Vec::from_iter((0..PAIRS).map(|_| seconds("--jobs=1") / seconds("--jobs=2")));
+    ratios.sort_by(f64::total_cmp);
+    let ratio = ratios[PAIRS / 2];
     println!(
-        "computing a grid, two cores against one: {:.2} times (at least 1.7: {})",
-        one / two,
-        verdict(one / two >= 1.7)
+        "computing a grid, two cores against one: {ratio:.2} times (at least 1.7: {})",
+        verdict(ratio >= 1.7)
     );
 }
 
-/// The budget lets every group of both be checked.
+/// What each further group or launch adds. The budget lets every group of both be checked.
 fn small_kernel(program: &Program) {
     const COUNT: usize = 2000;
     let milliseconds = |arguments: String| 1e3 * cpu_seconds(program, &[], &arguments);
-    let group = milliseconds(format!("small {COUNT} 1")) / COUNT as f64;
-    let launch = milliseconds(format!("small 1 {COUNT}")) / COUNT as f64;
+    let start = milliseconds("small 1 1".into());
+    let [group, launch] = [format!("small {COUNT} 1"), format!("small 1 {COUNT}")]
+        .map(|arguments| (milliseconds(arguments) - start) / (COUNT - 1) as f64);
     println!(
         "a small kernel, computed and checked: {group:.3} CPU ms a group (at most 0.1: {}), \
-         {launch:.2} a launch (at most 1: {})",
+         {launch:.2} a launch (at most 1: {}), and {start:.0} to start",
         verdict(group <= 0.1),
         verdict(launch <= 1.0)
     );

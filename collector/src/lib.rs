@@ -45,6 +45,10 @@ pub use trace_sim_tensix::Capture as TtsimCapture;
 use detect::Kind;
 use file::InputFile;
 
+/// Decoding ahead costs about as much CPU time as it saves of waiting, which a shorter file
+/// does not cause.
+const LONG_TRACE_BYTES: u64 = 1 << 28;
+
 /// An opened input.
 #[non_exhaustive]
 #[expect(clippy::large_enum_variant, reason = "boxing the kernel would break its callers")]
@@ -58,7 +62,8 @@ pub enum Input {
 /// Opens a file of any kind that holds events or can make them. The path `-` is standard input.
 /// Of several kernels, the launch file or `options` must choose one.
 ///
-/// `threads` says how many the caller has for this input. One that no group needs decodes ahead.
+/// `threads` says how many the caller has for this input. One that no group needs decodes a long
+/// trace ahead.
 pub fn open(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Input, Error> {
     InputFile::new(path)
         .and_then(|file| open_file(&file, options, threads))
@@ -71,7 +76,8 @@ fn open_file(file: &InputFile, options: &LaunchOptions, threads: usize) -> Resul
     match kind {
         Kind::Container => trace(TraceFile::open(file.content()).map(|trace| {
             let has_spare_thread = threads > trace.group_count().max(1);
-            trace.decode_ahead(has_spare_thread)
+            let is_long = file.content().metadata().is_ok_and(|it| it.len() >= LONG_TRACE_BYTES);
+            trace.decode_ahead(has_spare_thread && is_long)
         })),
         Kind::TextTrace => trace(trace_formats::text::open(file.content())),
         Kind::Dump => Ok(Input::Trace(Box::new(buffer::Dumps::of_file(file, None)?.to_trace()?))),

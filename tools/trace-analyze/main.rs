@@ -15,6 +15,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use trace_check::Verdict;
 
+/// With glibc's allocator, a third of the check of a small group is allocation.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXAMPLES: &str = "\
 Examples:
   trace-analyze run -- ./app                   check every launch of a CUDA or HIP program
