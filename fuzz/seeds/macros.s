@@ -1,3 +1,4 @@
+.amdgcn_target "amdgcn-amd-amdhsa--gfx942"
 .set TILE, 4
 BASE = (TILE << 2) + max(1, 3) * alignto(5, 8)
 .macro store at:req, from=1, rest:vararg
@@ -23,7 +24,7 @@ kernel:
     store at=i
     .set i, i + 1
   .endr
-  .irp op, s_barrier, s_nop 0
+  .irp op, s_barrier, v_nop
     \op
   .endr
   .irpc digit, 012
@@ -37,3 +38,6 @@ kernel:
   .long 0xbf800000
 1: /* the end */
   s_endpgm
+.amdhsa_kernel kernel
+.amdhsa_group_segment_fixed_size 1024
+.end_amdhsa_kernel

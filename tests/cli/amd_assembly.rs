@@ -84,6 +84,11 @@ fn macros_and_repeats_are_expanded() {
         true,
     );
     gives_barrier(".altmacro | .macro m n | .ifc n, 6 | s_barrier | .endif | .endm | m %2*3", true);
+    // Only with a backslash are `+` and `@` the numbers of a use.
+    gives_barrier(
+        ".altmacro | .macro m n | .if n + 1 == 7 | s_barrier | .endif | .endm | m 6",
+        true,
+    );
 }
 
 #[test]

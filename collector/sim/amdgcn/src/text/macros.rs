@@ -120,7 +120,7 @@ pub fn substitute(
         };
         let (word, after) = rest.split_at((start + name_bytes).max(first.len_utf8()));
         rest = after;
-        match value(&word[start..]).filter(|_| is_marked || replaces_bare_names) {
+        match value(&word[start..]).filter(|_| is_marked || replaces_bare_names && name_bytes > 0) {
             Some(value) => {
                 result += value;
                 rest = rest.strip_prefix('&').filter(|_| replaces_bare_names).unwrap_or(rest);
