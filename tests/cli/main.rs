@@ -32,6 +32,8 @@ mod ptx;
 mod quotes;
 mod readers;
 mod record_gpu;
+#[cfg(unix)]
+mod release;
 mod repairs;
 mod reports;
 mod samples;

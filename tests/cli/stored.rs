@@ -10,7 +10,7 @@ const WORDING: [&str; 5] = ["message", "help", "label", "notes", "unchecked"];
 
 /// Asserts that `now` has every field of `stored`, with its value. It may have more.
 #[track_caller]
-fn assert_holds(now: &Value, stored: &Value, place: &str) {
+pub fn assert_holds(now: &Value, stored: &Value, place: &str) {
     match stored {
         Value::Object(fields) => fields.iter().for_each(|(key, stored)| {
             let now = now.get(key).unwrap_or_else(|| panic!("{place}.{key} is gone"));

@@ -62,6 +62,7 @@ impl Scratch {
         for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored"))
             .unwrap()
             .map(Result::unwrap)
+            .filter(|entry| entry.path().is_file())
         {
             fs::copy(entry.path(), scratch.path(entry.file_name())).unwrap();
         }
