@@ -137,6 +137,18 @@ static void flag(void) {
   EXPECT(words[1] == 9);
 }
 
+// It is killed, or kills the command, while a launch waits for it.
+static void killed(void) {
+  int *words;
+  OK(cudaMallocHost(&words, 8));
+  words[0] = words[1] = 0;
+  launch("await", 1, 0, words, 9);
+  printf("%d\n", getpid());
+  fflush(stdout);
+  kill(flaw ? getppid() : getpid(), SIGKILL);
+  sleep(600);
+}
+
 static void callback(void) {
   int *words;
   OK(cudaMallocHost(&words, 8));
@@ -230,6 +242,6 @@ int main(int count, char **arguments) {
 #define WAY(name) if (!strcmp(arguments[1], #name)) return name(), 0;
   WAY(values) WAY(registered) WAY(streams) WAY(graph) WAY(dependent) WAY(flag) WAY(callback)
   WAY(overrun) WAY(freed) WAY(pageable) WAY(copy) WAY(say) WAY(unsupported) WAY(mistakes)
-  WAY(machine_code) WAY(workers) WAY(crash) WAY(linger)
+  WAY(machine_code) WAY(workers) WAY(crash) WAY(linger) WAY(killed)
   return 11;
 }

@@ -139,6 +139,22 @@ fn an_interrupted_run_reports_and_leaves_no_process_or_file() {
 }
 
 #[test]
+fn a_program_that_is_killed_in_mid_launch_is_not_clean() {
+    run(&built(), &[], "killed").exits(3).prints("the program failed (signal: 9");
+}
+
+#[test]
+fn a_command_that_is_killed_in_mid_launch_takes_the_program_along_and_keeps_the_old_report() {
+    let scratch = built();
+    scratch.write("report", "an earlier report");
+    let mut command = scratch.command(&["run", "-o", "report", "--", "./host", "killed", "both"]);
+    // The output is at its end only once the program has gone, since that holds the pipe too.
+    let ran = Ran::from(command.env("TMPDIR", scratch.path("")).output().unwrap());
+    assert!(ran.status.is_none() && ran.stderr.trim().parse::<u32>().is_ok(), "{ran:?}");
+    assert_eq!(scratch.read("report"), "an earlier report");
+}
+
+#[test]
 fn saved_traces_give_the_same_findings() {
     let scratch = built();
     let fingerprints = |report: &Value| {
