@@ -8,7 +8,7 @@ mod words;
 use std::hash::{DefaultHasher, Hasher};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io, process};
+use std::{env, fs, io};
 
 use trace_analyzer::stalls::Grouping;
 use trace_check::stalls::{StallReport, measure};
@@ -18,7 +18,7 @@ pub use words::mutate;
 
 /// Saves a file in a folder of this process's own.
 pub fn save(name: &str, bytes: &[u8]) -> PathBuf {
-    let folder = env::temp_dir().join(format!("trace-fuzz-{}", process::id()));
+    let folder = env::temp_dir().join(format!("trace-fuzz-{}", std::process::id()));
     let path = folder.join(name);
     fs::create_dir_all(folder)
         .and_then(|()| fs::write(&path, bytes))

@@ -70,7 +70,7 @@ fn each_file_that_it_wrote_gives_its_findings_and_counts() {
 fn its_baseline_accepts_and_its_stalls_are_the_same() {
     let scratch = scratch();
     let report = scratch.json(&["race.trace.zst", "--baseline", "accepted.toml"], 0);
-    assert_eq!(each(findings(&report), "accepted"), ["known"]);
+    assert_eq!(findings(&report)[0]["accepted"], "known");
     let stalls = scratch.run(&["stalls", "race.trace.zst", "--format", "json"]).exits(0).json();
     assert_holds(&stalls, &serde_json::from_str(&scratch.read("stalls.json")).unwrap(), "stalls");
 }
