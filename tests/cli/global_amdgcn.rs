@@ -260,6 +260,33 @@ fn the_first_guess_of_a_compare_and_swap_does_not_race() {
 }
 
 #[test]
+fn a_first_guess_that_outlives_a_failed_swap_races() {
+    let check = |[before, within, after]: [&str; 3]| {
+        let code = format!(
+            "s_mov_b64 exec, 1; v_mov_b32 v8, s8; v_lshlrev_b32 v8, 2, v8
+            global_load_dword v5, v2, s[6:7]; WAIT; {before}
+            again:; v_add_u32 v4, 3, v5; global_atomic_cmpswap v6, v2, v[4:5], s[6:7] glc; WAIT
+            v_cmp_ne_u32 vcc, v6, v5; s_cbranch_vccz done; {within}; v_mov_b32 v5, v6
+            s_branch again; done:; {after}"
+        );
+        GFX90A.check(3, 1, &code)
+    };
+    let store = |value| format!("global_store_dword v8, {value}, s[4:5]");
+    let copy = "v_mov_b32 v7, v5";
+    assert_clean(check([copy, "", &store("v5")]));
+    let choice = format!("v_cmp_eq_u32 vcc, 0, v7; s_cbranch_vccz end; {}; end:", store("v3"));
+    for parts in [
+        [copy, "", &store("v7")],
+        ["v_mov_b32 v7, 0", copy, &store("v7")],
+        ["", &store("v5"), ""],
+        [copy, "", &choice],
+    ] {
+        let findings = check(parts);
+        assert!(findings.iter().any(|it| it["severity"] == "error"), "{parts:?}: {findings:#?}");
+    }
+}
+
+#[test]
 fn a_load_that_only_guards_an_atomic_is_a_warning() {
     let code = "s_load_dword s9, s[6:7], 0x0; WAIT; s_cmp_eq_u32 s9, 0; s_cbranch_scc0 done
         global_atomic_umax v2, v3, s[6:7]; done:";

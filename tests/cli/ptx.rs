@@ -114,9 +114,17 @@ fn the_word_of_an_allocation_may_be_refilled_after_a_barrier_alone() {
     );
     let start = format!("{allocate} ld.shared.u32 r, [tile];");
     needs_repair(RACE, &format!("{start} <bar.sync 0;> {refill}"));
-    let other_read = format!("{start} ld.shared.u32 s, [tile+4]; bar.sync 0; {refill}");
-    let report = kernel(&other_read, launch(1, 1)).json(&["k.ptx"], 0);
-    assert_eq!(each(findings(&report), "kind"), ["missing-proxy-fence"]);
+    let lacks_fence = |reads: &str| {
+        let body = format!("{allocate} {reads} bar.sync 0; {refill}");
+        let report = kernel(&body, launch(1, 1)).json(&["k.ptx"], 0);
+        each(findings(&report), "kind") == ["missing-proxy-fence"]
+    };
+    assert!(lacks_fence("ld.shared.u32 r, [tile]; ld.shared.u32 s, [tile+4];"));
+    assert!(lacks_fence("ld.shared.u32 s, [tile+4];"));
+    assert!(lacks_fence("ld.shared.u32 s, [own];"));
+    assert!(!lacks_fence(
+        "ld.shared.u32 s, [word]; add.u32 a0, base, 8; ld.shared.u32 r, [a0+-8];"
+    ));
 }
 
 #[test]

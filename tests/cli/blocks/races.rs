@@ -155,3 +155,20 @@ fn a_tensor_map_needs_bytes_of_its_own() {
     case.replacing("%block, 128", "%block, 256").overruns("cp_fenceproxy");
     assert_eq!(case.replacing("%block, 128", "%block, 0").warnings(), ["write-after-write"]);
 }
+
+#[test]
+fn a_first_guess_races_once_it_is_used_unconfirmed() {
+    let body = "ld.global.u32 %r0, [%flag];
+        mov.u32 %r1, %r0; /* before */
+        AGAIN: add.u32 %r2, %r1, 3; atom.global.cas.b32 %r3, [%flag], %r1, %r2;
+        setp.eq.u32 %p0, %r3, %r1; @%p0 bra DONE; /* failed */
+        selp.b32 %r1, %r1, %r3, %p0; bra AGAIN;
+        DONE: st.global.u32 [%own_a], %r1;";
+    let case = Case::new(3, 1, body);
+    case.is_clean();
+    case.replacing("[%own_a], %r1", "[%own_a], %r0").races("ld.global");
+    for place in ["/* before */", "/* failed */"] {
+        case.replacing(place, "st.global.u32 [%own_b], %r1;").races("ld.global");
+    }
+    case.replacing("DONE:", "DONE: setp.eq.u32 %p1, %r0, 0; @%p1").races("ld.global");
+}

@@ -138,6 +138,30 @@ impl Side {
     }
 }
 
+/// The instructions that lie on a way from `from` to `to` which does not pass `from` again.
+pub fn between(code: &(impl Code + ?Sized), from: Pc, to: Pc) -> FxHashSet<Pc> {
+    let mut predecessors = FxHashMap::<Pc, SmallVec<[Pc; 2]>>::default();
+    let mut open = vec![from];
+    while let Some(pc) = open.pop() {
+        for next in code.successors(pc) {
+            if next != from && next < code.instruction_count() {
+                let known = predecessors.entry(next).or_default();
+                open.extend(known.is_empty().then_some(next));
+                known.push(pc);
+            }
+        }
+    }
+    let mut found = FxHashSet::default();
+    open.push(to);
+    while let Some(pc) = open.pop() {
+        if let Some(earlier) = predecessors.remove(&pc) {
+            found.insert(pc);
+            open.extend(earlier);
+        }
+    }
+    found
+}
+
 /// What a simulator has worked out about the regions of the branches that it has met. The groups
 /// of a launch share it, from any thread.
 #[derive(Debug)]

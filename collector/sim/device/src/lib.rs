@@ -22,6 +22,7 @@
 //! | Asynchronous operations that are outstanding | [`queue`] |
 //! | Where branches join, and what lies between | [`flow`] |
 //! | Which lanes use what a load reads | [`usage`] |
+//! | Whether a load only seeds a compare-and-swap | [`guess`] |
 //! | Floating-point formats and rounding; matrix products | [`float`]; [`matrix`] |
 //! | Writing the trace; modelled time | [`Recorder`]; [`timing`] |
 
@@ -30,6 +31,7 @@ pub mod compute;
 pub mod float;
 pub mod flow;
 pub mod global;
+pub mod guess;
 mod lanes;
 mod launch;
 pub mod matrix;

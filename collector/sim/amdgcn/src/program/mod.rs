@@ -2,6 +2,7 @@
 
 pub mod addresses;
 mod code;
+mod guesses;
 mod high_registers;
 mod link;
 mod lookahead;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use trace_device::flow::{Code, Pc};
 
 use super::polling::{PRIVATE_MEMORY, inputs, outputs};
-use super::{BranchRegions, Program};
+use super::{BranchRegions, Program, guesses};
 use crate::arch::caches::Coherence;
 use crate::arch::registers::{EXEC, RegisterSet, scalar_slot};
 use crate::isa::Op;
@@ -163,7 +163,7 @@ pub(super) fn annotate(program: &mut Program) {
         if !is_coherent && !precedes_atomic && retries.is_empty() {
             continue;
         }
-        // A retry confirms or replaces what a plain load gave, whatever registers still hold that.
+        // A retry confirms or replaces what a plain load gave. `guesses` looks for stale copies.
         let flow = if is_coherent {
             Flow::new(program, pc)
         } else {
@@ -175,8 +175,11 @@ pub(super) fn annotate(program: &mut Program) {
         let seeds =
             !flow.comparisons.is_disjoint(&retries) || !flow.comparisons.is_empty() && !is_coherent;
         if is_only_compared && seeds {
+            let is_used = |&swap: &Pc| guesses::is_used_unconfirmed(program, pc, swap);
+            if !flow.comparisons.iter().any(is_used) {
+                roles.push((pc, Role::Seed));
+            }
             retries.extend(flow.comparisons);
-            roles.push((pc, Role::Seed));
         } else if is_coherent && steers {
             choices.extend(flow.choices);
             roles.push((pc, Role::Observer));

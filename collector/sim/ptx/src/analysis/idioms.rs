@@ -5,18 +5,19 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use trace_device::guess::{self, Use};
 use trace_formats::{Order, Strength};
 
 use crate::arithmetic::Shortcut;
 use crate::program::values::Values;
-use crate::program::{Idiom, MemoryOp, Op, Pc, Reg, Shuffle, Space, Step, TensorOp, WarpOp};
+use crate::program::{Idiom, MemoryOp, Op, Pc, Program, Reg, Shuffle, Space, Step, WarpOp};
 
 /// The writers of a value that are looked at.
 const SOURCES: usize = 64;
 /// How far apart the steps of one idiom may stand.
-const NEAR_STEPS: usize = 32;
+pub(super) const NEAR_STEPS: usize = 32;
 
-fn writers(steps: &[Step]) -> FxHashMap<Reg, Vec<Pc>> {
+pub(super) fn writers(steps: &[Step]) -> FxHashMap<Reg, Vec<Pc>> {
     let mut writers: FxHashMap<Reg, Vec<Pc>> = FxHashMap::default();
     for (pc, step) in steps.iter().enumerate() {
         step.outputs.iter().for_each(|&output| writers.entry(output).or_default().push(pc));
@@ -24,9 +25,10 @@ fn writers(steps: &[Step]) -> FxHashMap<Reg, Vec<Pc>> {
     writers
 }
 
-pub(super) fn find(steps: &mut [Step]) {
-    let writers = writers(steps);
-    for pc in 0..steps.len() {
+pub(super) fn find(program: &mut Program) {
+    let writers = writers(&program.steps);
+    for pc in 0..program.steps.len() {
+        let steps = &program.steps;
         let sources = || sources(steps, &writers, steps[pc].data[0]);
         match &steps[pc].op {
             Op::Atomic(memory, atomic) if atomic.compares && memory.order == Order::Relaxed => {
@@ -34,35 +36,18 @@ pub(super) fn find(steps: &mut [Step]) {
                 let atomic = *memory;
                 let expects_its_own_result = sources.contains(&pc);
                 if expects_its_own_result {
-                    mark_retry(steps, pc, &sources, atomic);
+                    mark_retry(program, pc, &sources, atomic);
                 }
             }
             Op::Warp { kind: WarpOp::Shuffle(_), .. }
                 if sources().iter().any(|&pc| acquires(&steps[pc])) =>
             {
-                mark_broadcast(steps, pc);
-            }
-            Op::Tensor(op) if matches!(**op, TensorOp::Allocate { .. }) => {
-                mark_allocated_address(&mut steps[pc..]);
+                mark_broadcast(&mut program.steps, pc);
             }
             _ => {}
         }
     }
-    mark_terms(steps, &writers);
-}
-
-/// Marks the allocation that begins `steps`, and the next load of shared memory if it is near and
-/// takes one word.
-fn mark_allocated_address(steps: &mut [Step]) {
-    steps[0].idiom = Some(Idiom::AllocatedAddress);
-    for step in steps.iter_mut().take(NEAR_STEPS) {
-        if let Op::Load(load) = &step.op
-            && load.address.space == Space::Shared
-        {
-            step.idiom = step.idiom.or((load.bytes() == 4).then_some(Idiom::AllocatedAddress));
-            return;
-        }
-    }
+    mark_terms(&mut program.steps, &writers);
 }
 
 fn mark_terms(steps: &mut [Step], writers: &FxHashMap<Reg, Vec<Pc>>) {
@@ -115,16 +100,31 @@ fn mark_broadcast(steps: &mut [Step], broadcast: Pc) {
         .for_each(|step| step.idiom = Some(Idiom::Broadcast));
 }
 
-fn mark_retry(steps: &mut [Step], retry: Pc, sources: &FxHashSet<Pc>, atomic: MemoryOp) {
-    steps[retry].idiom = Some(Idiom::Retry);
+fn mark_retry(program: &mut Program, retry: Pc, sources: &FxHashSet<Pc>, atomic: MemoryOp) {
+    program.steps[retry].idiom = Some(Idiom::Retry);
     for &pc in sources {
-        if let Op::Load(load) = &mut steps[pc].op
+        let use_of = |pc: Pc, register| use_of(&program.steps[pc], register);
+        let is_only_a_guess = matches!(program.steps[pc].op, Op::Load(_))
+            && !guess::is_used_unconfirmed(program, pc, retry, use_of);
+        let step = &mut program.steps[pc];
+        if let Op::Load(load) = &mut step.op
+            && is_only_a_guess
             && !matches!(load.strength, Strength::Atomic(_))
         {
             load.strength = atomic.strength;
             load.global_scope = atomic.global_scope;
-            steps[pc].idiom = Some(Idiom::FirstGuess);
+            step.idiom = Some(Idiom::FirstGuess);
         }
+    }
+}
+
+fn use_of(step: &Step, register: Reg) -> Use {
+    match &step.op {
+        _ if step.guard.is_some_and(|guard| guard.predicate == register) => Use::Decides,
+        Op::Compute(_) | Op::Warp { .. } | Op::Opaque => Use::Computes,
+        Op::Atomic(_, atomic) if atomic.compares && !step.pointers.contains(&register) => Use::Ends,
+        Op::Switch { .. } => Use::Decides,
+        _ => Use::Escapes,
     }
 }
 

@@ -3,6 +3,7 @@
 //! [`annotate`] runs once for each entry. What depends on where the parameters point is worked out
 //! for each launch, in a [`LaunchPlan`].
 
+mod allocations;
 mod bases;
 pub(crate) mod cooperation;
 mod demand;
@@ -38,7 +39,8 @@ pub(crate) fn annotate(program: &mut Program) {
             program.steps[join].is_join |= successors.len() > 1;
         }
     }
-    idioms::find(&mut program.steps);
+    idioms::find(program);
+    allocations::find(program);
     idioms::find_rounding(&mut program.steps, Space::may_be_shared);
     usage::find(program, usage::Loads::Shared);
     exchanges::find(program, Space::may_be_shared);
