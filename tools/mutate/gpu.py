@@ -54,12 +54,50 @@ PTX: list[Operator] = [
     ),
     ("count changed", rf"((?:bar|barrier)\.(?:sync|arrive)\S*{OPERAND}){NUMBER}", count_plus(32)),
 ]
+
+ACCESS = r"(?:global|flat|buffer)_(?:load|store)\w*\s[^;\n]*?"
+COUNTER = r"s_wait_(?:async|tensor)cnt\s+|s_waitcnt_vscnt\s+null,\s*"
+AMDGCN_MEMORY_MODEL: list[Operator] = [
+    ("wait deleted", rf"(?:{COUNTER})\w+", "s_nop 0"),
+    ("wait weakened", rf"({COUNTER}){NUMBER}", count_plus(1)),
+    ("release deleted", r"(buffer_wbl2|global_wb)\b[^;\n]*", "s_nop 0"),
+    ("acquire deleted", r"(buffer_(inv|wbinvl1|gl[01]_inv)\w*|global_inv)\b[^;\n]*", "s_nop 0"),
+    ("scope narrowed", r"(buffer_(?:wbl2|inv))(?: sc0)? sc1", r"\1 sc0"),
+    ("scope narrowed", r"((?:global|flat|buffer)_\w+\s[^;\n]*?SCOPE_)(?:DEV|SYS)", r"\1SE"),
+    ("atomic made plain", rf"({ACCESS})(?: (?:sc0|sc1|glc|dlc|scope:\w+))+", r"\1"),
+]
+
+STRONG = r"(?:\.(?:relaxed|acquire|release|volatile|cta|cluster|gpu|sys)\b)"
+PTX_MEMORY_MODEL: list[Operator] = [
+    (
+        "scope narrowed",
+        r"((?:atom|red|ld|st|mbarrier|fence(?!\.(?:proxy|mbarrier)))[\w.:]*?\.)(?:cluster|gpu|sys)\b",
+        r"\1cta",
+    ),
+    ("scope narrowed", r"membar\.(?:gl|sys)", "membar.cta"),
+    # With no scope, an atomic has that of the device.
+    ("scope narrowed", r"(atom|red)(?![\w.:]*\.(?:cta|cluster|gpu|sys|shared)\b)\.", r"\1.cta."),
+    ("atomic made plain", rf"((?:ld|st)(?:\.global|\.shared)?){STRONG}+", r"\1"),
+    ("fence weakened", r"fence\.(?:sc|acq_rel)\b", "fence.acquire"),
+    ("fence weakened", r"fence\.(?:sc|acq_rel)\b", "fence.release"),
+    ("wait weakened", r"(cp\.async\.bulk\.wait_group)(?=\s)", r"\1.read"),
+]
 STATEMENT = r"(?<![\w.:%$])"
 
 
 def mutants(kernel: Path) -> Iterator[Mutant]:
+    """Those of the barriers, waits and fences that shared memory needs."""
+    return rewritten(kernel, PTX if kernel.suffix == ".ptx" else AMDGCN)
+
+
+def memory_model_mutants(kernel: Path) -> Iterator[Mutant]:
+    """Those of scopes, caches, and the waits for stores and copies."""
+    return rewritten(kernel, PTX_MEMORY_MODEL if kernel.suffix == ".ptx" else AMDGCN_MEMORY_MODEL)
+
+
+def rewritten(kernel: Path, operators: list[Operator]) -> Iterator[Mutant]:
     text = kernel.read_text()
-    for change, pattern, rewrite in PTX if kernel.suffix == ".ptx" else AMDGCN:
+    for change, pattern, rewrite in operators:
         for match in re.finditer(STATEMENT + pattern, text):
             before = text[text.rfind("\n", 0, match.start()) + 1 : match.start()]
             if "//" in before or before.lstrip().startswith(";"):

@@ -12,7 +12,10 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
+from itertools import chain
 from pathlib import Path
+from random import Random
 
 import gpu
 import tensix
@@ -28,7 +31,8 @@ def mutants(kernel: Path) -> tuple[str, Iterator[Mutant]]:
         return "Tensix", tensix.of_launch_file(kernel)
     if kernel.name.endswith(".tthost.zst"):
         return "Tensix", tensix.of_recording(kernel)
-    return "PTX" if kernel.suffix == ".ptx" else "AMDGCN", gpu.mutants(kernel)
+    every = chain(gpu.mutants(kernel), gpu.memory_model_mutants(kernel))
+    return "PTX" if kernel.suffix == ".ptx" else "AMDGCN", every
 
 
 def check(command: list[str]) -> tuple[int, int]:
@@ -42,6 +46,14 @@ def check(command: list[str]) -> tuple[int, int]:
     return done.returncode, len(
         json.loads(done.stdout)["inputs"][0]["findings"]
     ) if done.returncode == 0 else 0
+
+
+@cache
+def warnings_of(binary: str, kernel: Path) -> int:
+    status, warnings = check([binary, "--jobs", "1", str(kernel)])
+    if status != 0:
+        sys.exit(f"{kernel} is not clean to begin with")
+    return warnings
 
 
 def fate(binary: str, mutant: Mutant, warnings: int, schedules: int) -> str:
@@ -65,23 +77,30 @@ def main() -> int:
     parser.add_argument(
         "--schedules", type=int, default=12, help="for each mutant that comes out clean"
     )
+    parser.add_argument("--sample", type=int, help="at most so many of each target and sort")
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    totals: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    sorts: defaultdict[tuple[str, str], list[tuple[Path, Mutant]]] = defaultdict(list)
     for kernel in arguments.kernels:
-        status, warnings = check([arguments.binary, str(kernel)])
-        if status != 0:
-            sys.exit(f"{kernel} is not clean to begin with")
         target, changed = mutants(kernel)
         every = list(changed)
-        if not every:
+        if not every and arguments.sample is None:
             sys.exit(f"{kernel} gives no mutants")
         for mutant in every:
+            sorts[target, mutant.change].append((kernel, mutant))
+    totals: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for sort, members in sorted(sorts.items()):
+        count = min(arguments.sample or len(members), len(members))
+        for index in sorted(Random(f"{arguments.seed} {sort}").sample(range(len(members)), count)):
+            kernel, mutant = members[index]
+            warnings = warnings_of(arguments.binary, kernel)
             result = fate(arguments.binary, mutant, warnings, arguments.schedules)
-            totals[target, mutant.change][result] += 1
+            totals[sort][result] += 1
             print(result, mutant.change, mutant.where, sep="\t", flush=True)
-    print(f"\n{'':24}", *(f"{name:>10}" for name in FATES))
+    print(f"\n{'':29}", *(f"{name:>10}" for name in ["made", *FATES]))
     for (target, change), counts in sorted(totals.items()):
-        print(f"{target:7}{change:17}", *(f"{counts[name]:10}" for name in FATES))
+        row = [len(sorts[target, change]), *(counts[name] for name in FATES)]
+        print(f"{target:7}{change:22}", *(f"{count:10}" for count in row))
     return any(counts["missed"] or counts["failed"] for counts in totals.values())
 
 

@@ -21,10 +21,19 @@ DELETIONS = {
     0xA5: "get deleted",
     0xA6: "wait deleted",
 }
+STALLWAIT = 0xA2
 SEMINIT = 0xA3
+BLOCK_BITS = [1 << bit for bit in range(15, 24)]
+CONDITION_BITS = [1 << bit for bit in range(15)]
+BLOCKS_FPU, BLOCKS_CONFIG = BLOCK_BITS[6:8]
+CORE_STORES = 1 << 13 | 1 << 10
+"""Wormhole's bit and Blackhole's. On Wormhole the second is for SrcA, and blocks the FPU."""
 TENSIX_NOP = 0x0200_0000
 RISCV_NOP = 0x13
-LOAD, STORE, LUI, BRANCH = 0x03, 0x23, 0x37, 0x63
+LOAD, IMMEDIATE, STORE, LUI, BRANCH = 0x03, 0x13, 0x23, 0x37, 0x63
+PC_BUFFER = 0xFFE8_0000
+SYNCS = (PC_BUFFER + 4, PC_BUFFER + 8)
+"""A load from these waits for the thread, and for its MOP."""
 INSTRUCTION_BUFFER = 0xFFE4_0000
 LONGEST_POLL = 6
 
@@ -51,17 +60,40 @@ def without_poll(words: tuple[int, ...], index: int) -> list[int]:
     return [RISCV_NOP if earlier & 0x7F == LOAD else earlier for earlier in body] + [RISCV_NOP]
 
 
-def pushes(words: tuple[int, ...]) -> Iterator[tuple[int, int]]:
-    """The position and opcode of each store that pushes an instruction which `lui` has built."""
-    upper: dict[int, int] = {}
+def constant_accesses(words: tuple[int, ...]) -> Iterator[tuple[int, int, int | None]]:
+    """The position and address of each load and store whose address `lui` and `addi` have built,
+    and what a store writes if they have built that too.
+    """
+    known: dict[int, int] = {}
     for index, word in enumerate(words):
         target, base, value = word >> 7 & 31, word >> 15 & 31, word >> 20 & 31
+        immediate = (word >> 20 ^ 0x800) - 0x800
         if word & 0x7F == LUI:
-            upper[target] = word & 0xFFFF_F000
+            known[target] = word & 0xFFFF_F000
+        elif word & 0x707F == IMMEDIATE and base in known:
+            known[target] = known[base] + immediate
         elif word & 0x7F == LOAD:
-            upper.pop(target, None)
-        elif word & 0x7F == STORE and upper.get(base) == INSTRUCTION_BUFFER and value in upper:
-            yield index, upper[value] >> 24
+            if base in known:
+                yield index, known[base] + immediate, None
+            known.pop(target, None)
+        elif word & 0x7F == STORE and base in known and value in known:
+            yield index, known[base] + (immediate & ~31 | target), known[value]
+
+
+def deletion(instruction: int) -> str | None:
+    guards_stores = instruction & CORE_STORES and not instruction & BLOCKS_FPU
+    if instruction >> 24 == STALLWAIT and (instruction & BLOCKS_CONFIG or guards_stores):
+        return "config stall deleted"
+    return DELETIONS.get(instruction >> 24)
+
+
+def weaker_stalls(instruction: int) -> Iterator[tuple[str, int]]:
+    """A mask of 0 stands for a default, so a stall always keeps one bit of each."""
+    prefix = "config " if deletion(instruction) == "config stall deleted" else ""
+    for change, bits in ("stall weakened", CONDITION_BITS), ("block narrowed", BLOCK_BITS):
+        present = [bit for bit in bits if instruction & bit]
+        if instruction >> 24 == STALLWAIT and len(present) > 1:
+            yield from ((prefix + change, instruction ^ bit) for bit in present)
 
 
 def changes(elf: bytes) -> Iterator[tuple[str, int, list[int]]]:
@@ -70,13 +102,17 @@ def changes(elf: bytes) -> Iterator[tuple[str, int, list[int]]]:
     for header in range(table, table + size * count, size):
         flags, _, start, length = struct.unpack_from("<4I", elf, header + 8)
         words = struct.unpack_from(f"<{length // 4}I", elf, start) if flags & 4 else ()
-        for index, opcode in pushes(words):
-            if opcode in DELETIONS:
-                yield DELETIONS[opcode], start + 4 * index, [RISCV_NOP]
+        for index, address, stored in constant_accesses(words):
+            if stored is None and address in SYNCS:
+                yield "sync deleted", start + 4 * index, [RISCV_NOP]
+            elif stored and address == INSTRUCTION_BUFFER and (change := deletion(stored)):
+                yield change, start + 4 * index, [RISCV_NOP]
         for index, word in enumerate(words):
             instruction = (word >> 2 | word << 30) & 0xFFFF_FFFF
-            if instruction >> 24 in DELETIONS:
-                yield DELETIONS[instruction >> 24], start + 4 * index, [inline(TENSIX_NOP)]
+            if change := deletion(instruction):
+                yield change, start + 4 * index, [inline(TENSIX_NOP)]
+            for change, weaker in weaker_stalls(instruction):
+                yield change, start + 4 * index, [inline(weaker)]
             if instruction >> 24 == SEMINIT:
                 yield "count changed", start + 4 * index, [inline(instruction + (1 << 20))]
             if loop := without_poll(words, index):
