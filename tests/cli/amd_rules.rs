@@ -255,3 +255,28 @@ fn a_load_seeds_a_compare_and_swap_though_half_of_a_register_keeps_it() {
     let report = Kernel::new("gfx942", 2, add).report(&[]);
     assert!(report["verdict"] == "clean" && report["findings"][0].is_null(), "{report:#}");
 }
+
+#[test]
+fn a_word_of_lds_that_a_loop_of_swaps_computes_is_checked() {
+    let swaps = [
+        ("gfx942", "ds_cmpst_rtn_b32 v5, v4, v3, v2", "vcc"),
+        ("gfx1100", "ds_cmpstore_rtn_b32 v5, v4, v2, v3", "vcc_lo"),
+    ];
+    for (target, swap, vcc) in swaps {
+        let code = |[before, after]: [&str; 2]| {
+            format!(
+                "v_mov_b32 v4, 0 | v_readfirstlane_b32 s4, v0 | s_mov_b64 exec, 1 | \
+                 s_cmp_eq_u32 s4, 0 | s_cbranch_scc0 1f | ds_write_b32 v4, v4 | \
+                 1: | s_waitcnt lgkmcnt(0) | {before} | ds_read_b32 v3, v4 | \
+                 2: | s_waitcnt lgkmcnt(0) | v_add_f32 v2, 1.0, v3 | {swap} | \
+                 s_waitcnt lgkmcnt(0) | v_cmp_ne_u32 {vcc}, v5, v3 | v_mov_b32 v3, v5 | \
+                 s_cbranch_vccnz 2b | {after} | ds_read_b32 v6, v4 | s_waitcnt lgkmcnt(0)"
+            )
+        };
+        expect(target, 2, &code(["s_barrier"; 2]), "clean");
+        for barriers in [["s_nop 0", "s_barrier"], ["s_barrier", "s_nop 0"]] {
+            let verdict = Kernel::new(target, 2, &code(barriers)).verdict();
+            assert!(verdict.contains("-after-"), "{target} {barriers:?}: {verdict}");
+        }
+    }
+}

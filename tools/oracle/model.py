@@ -75,10 +75,19 @@ class Execution:
         start = function(access.index)(t, b, i) * access.width
         bit = self.next_bit
         self.next_bit <<= 1
+        follows = thread.follows
+        if access.action == "write" and not self.leniency.writes_need_acquire:
+            follows |= thread.observed
+        if (
+            access.action == "swap_and_keep"
+            and access.tile is None
+            and self.leniency.shared_guesses
+        ):
+            access = replace(access, action="swap")
         for offset in range(start, start + access.width, SMALLEST_WIDTH):
             cell = self.cells[access.tile is None, tile, offset]
             conflicts = self.record(cell, access, bit)
-            self.has_race |= conflicts & thread.follows != conflicts
+            self.has_race |= conflicts & follows != conflicts
         thread.follows |= bit
 
     def record(self, cell: Cell, access: Access, bit: int) -> int:

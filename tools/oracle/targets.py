@@ -15,6 +15,10 @@ class Leniency:
     """Every write of a flag releases."""
     acquires: bool = False
     """Every read of a flag acquires."""
+    writes_need_acquire: bool = True
+    """Otherwise a plain write follows all that its thread has observed."""
+    shared_guesses: bool = False
+    """In shared memory, the load before a compare-and-swap is atomic."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +36,13 @@ class Target:
 
 def amd(name: str, lanes: int, writes_back: bool = False, has_hip: bool = True) -> Target:
     """A wave runs in step, and its code does not show every scope. Where no cache has to be written
-    back, a release is only a wait, which a compiler may have placed for another reason.
+    back, a release is only a wait, which a compiler may have placed for another reason. An
+    acquire only drops what a cache holds, which no write needs.
     """
-    return Target(name, lanes, Leniency(lanes, scopes=True, releases=not writes_back), has_hip)
+    leniency = Leniency(
+        lanes, scopes=True, releases=not writes_back, writes_need_acquire=False, shared_guesses=True
+    )
+    return Target(name, lanes, leniency, has_hip)
 
 
 TARGETS = {

@@ -28,6 +28,11 @@ pub struct Atomic {
     pub result: Option<RegisterRange>,
     /// It is an exchange or a compare-and-swap, which is what locks are made of.
     pub exchanges: bool,
+    /// For a compare-and-swap, the first register of the value that it expects.
+    pub expected: Option<u16>,
+    /// It is a compare-and-swap in LDS that tries again with what it found. It computes, so its
+    /// word is data and no flag.
+    pub computes: bool,
 }
 
 /// An operation on two `f32` values. Rounding a sum of them twice does no harm.
@@ -112,6 +117,12 @@ impl Atomic {
             data: [operands.first().copied(), operands.get(1).copied()],
             result: result.map(|result| RegisterRange::new(result.first, words)),
             exchanges: matches!(verb, "swap" | "wrxchg" | "cmpswap" | "cmpstore" | "cmpst"),
+            expected: match verb {
+                "cmpst" => operands.first().copied(),
+                "cmpswap" | "cmpstore" => operands.get(1).copied(),
+                _ => None,
+            },
+            computes: false,
         })
     }
 
@@ -233,7 +244,7 @@ impl Atomic {
             let group = &mut *context.group;
             // A scatter of atomics over global memory is arithmetic, not a handoff.
             let may_order = word.space() == Space::Lds || targets.len() == 1;
-            if self.exchanges && may_order && group.dry_run.is_some() {
+            if self.exchanges && !self.computes && may_order && group.dry_run.is_some() {
                 group.flags.insert(word);
             }
             let flag = group.flags.overlapping(word).next();

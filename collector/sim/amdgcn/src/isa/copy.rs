@@ -60,6 +60,7 @@ pub fn execute(
     }
     let access = LdsAccess {
         mode: if op.writes() { AccessMode::Read } else { AccessMode::Write },
+        is_guess: false,
         counter: op.counter,
         lanes: exec.bits,
         addresses: &addresses,

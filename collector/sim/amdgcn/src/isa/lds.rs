@@ -29,6 +29,8 @@ pub struct LdsOp {
     pub number: usize,
     /// For a load, which lanes use it, unless all may use all of it.
     pub usage: Option<Box<LoadUse>>,
+    /// It is a load whose value a compare-and-swap that [computes](Atomic::computes) expects.
+    pub is_guess: bool,
 }
 
 pub fn decode(name: &str, operands: &mut Operands) -> Option<LdsOp> {
@@ -61,7 +63,7 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<LdsOp> {
         smallvec![offset("offset")]
     };
     let address = if by_lane { None } else { Some(operands.vectors(address)?.first) };
-    let op = LdsOp { transfer, address, offsets, number: 0, usage: None };
+    let op = LdsOp { transfer, address, offsets, number: 0, usage: None, is_guess: false };
     operands.has_no_other_modifiers().then_some(op)
 }
 
@@ -135,6 +137,7 @@ impl LdsOp {
     fn access<'a>(&'a self, addresses: &'a PerLane, lanes: u64, used: &'a [u64]) -> LdsAccess<'a> {
         LdsAccess {
             mode: self.transfer.mode(),
+            is_guess: self.is_guess,
             counter: Counter::Lds,
             lanes,
             addresses,

@@ -263,6 +263,7 @@ impl MemoryOp {
         }
         let access = LdsAccess {
             mode: self.transfer.mode(),
+            is_guess: false,
             counter: Counter::Lds,
             lanes: lds_lanes,
             addresses: &places.addresses.map(|address| address as u32),

@@ -62,6 +62,7 @@ pub fn link(listing: Listing, data: &FileData, target: &Target) -> Result<Progra
     super::wait_states::annotate(&mut program);
     super::usage::annotate(&mut program);
     super::steering::annotate(&mut program);
+    super::lds_retries::annotate(&mut program);
     Ok(program)
 }
 

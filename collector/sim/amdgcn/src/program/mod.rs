@@ -4,6 +4,7 @@ pub mod addresses;
 mod code;
 mod guesses;
 mod high_registers;
+mod lds_retries;
 mod link;
 mod lookahead;
 mod parse;

@@ -39,6 +39,8 @@ pub enum AccessMode {
 /// The LDS bytes of one instruction: in each lane, `bytes` bytes at its address plus each offset.
 pub struct LdsAccess<'a> {
     pub mode: AccessMode,
+    /// It is the first guess of a compare-and-swap, which other atomics may overtake.
+    pub is_guess: bool,
     pub counter: Counter,
     pub lanes: u64,
     pub addresses: &'a PerLane,
@@ -138,7 +140,7 @@ impl LdsAccess<'_> {
         let mut access = Access::new(site, kind, memory, base, footprint);
         access.lanes = Lanes(self.lanes);
         access.queue = Some(self.counter.queue());
-        if self.mode == AccessMode::Atomic {
+        if self.mode == AccessMode::Atomic || self.is_guess {
             access.strength = Strength::Atomic(Scope::Group);
         }
         access
