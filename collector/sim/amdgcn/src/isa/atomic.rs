@@ -173,8 +173,10 @@ impl Atomic {
             taint = taint.without_bits();
         }
         // An atomic that would change nothing is a read, so a dry run hides stores from it too.
+        // A swap that computes would then alternate between the old value and the new for ever.
         if let Some(stale) = context.group.stale_value(context.wave.agent, address).map(u64::from)
             && self.result.is_some()
+            && !self.computes
             && taint.is_known()
             && apply(stale) == stale
         {
