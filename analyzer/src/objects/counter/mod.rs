@@ -19,7 +19,7 @@ use self::state::{GETS, POSTS};
 pub use self::supply::CounterHistory;
 use self::supply::{Forgotten, Supply};
 use super::{Context, Obstacle, Operation, Readiness, Rules, init};
-use crate::conclusions::Prediction;
+use crate::conclusions::{Prediction, TRIES, Violation};
 use crate::draft::Point;
 
 /// A wait that has returned, and the directions in which the value could have left it behind.
@@ -32,6 +32,8 @@ struct Returned {
 /// How the counter is waited on, which decides what its depth and its leftovers mean.
 #[derive(Debug, Default)]
 struct Usage {
+    /// A wait has returned since the last initialisation.
+    is_awaited: bool,
     for_room: bool,
     /// A poll has paced a post or get. One that only drains it before an initialisation has not.
     polled: bool,
@@ -54,6 +56,9 @@ pub struct Counter {
     waits: Vec<Returned>,
     /// Posts that can pass the depth. They count only if the depth turns out to be meant.
     overshoots: Vec<Prediction>,
+    /// What has gone wrong while it was [only a cursor](Self::is_only_a_cursor). A wait makes it
+    /// count.
+    unheeded: Vec<(Violation, Prediction)>,
     /// It has several suppliers, or an agent lags behind what is kept.
     needs_history: Cell<bool>,
     /// The previous replay's history, and this one's.
@@ -71,6 +76,7 @@ impl Counter {
             init: None,
             waits: Vec::new(),
             overshoots: Vec::new(),
+            unheeded: Vec::new(),
             needs_history: Cell::new(false),
             histories: history.map(|history| (history, CounterHistory::default())),
         }
@@ -120,6 +126,18 @@ impl Counter {
         }
         self.iterations = IterationCounts::default();
         self.waits.clear();
+        self.unheeded.clear();
+        self.usage.is_awaited = false;
+    }
+
+    /// Whether it is a circular buffer that nobody has waited on. Its counts then hold nobody
+    /// back: pushes and pops only step through its pages, and those are checked as memory.
+    fn is_only_a_cursor(&self) -> bool {
+        self.state.ring.is_some() && !self.usage.is_awaited
+    }
+
+    fn has_room_to_defer(&self, context: &Context) -> bool {
+        self.unheeded.len() < TRIES && !context.conclusions.is_muted
     }
 
     fn change(
@@ -183,6 +201,10 @@ impl Counter {
         context: &mut Context,
     ) {
         let point = operation.point;
+        self.usage.is_awaited = true;
+        for (violation, prediction) in self.unheeded.drain(..) {
+            context.conclusions.predict(violation, || prediction);
+        }
         self.usage.for_room |= matches!(until, Until::Room(_));
         self.usage.for_total |= matches!(until, Until::AtLeast(2..) | Until::Equal(2..));
         self.usage.has_open_poll |=
@@ -281,11 +303,11 @@ impl Counter {
         }
     }
 
-    /// Whether what is left over at the end is a flaw. A constant page, a growing total and a
-    /// level are not.
+    /// Whether what is left over at the end is a flaw. A constant page, a growing total, a level
+    /// and a cursor are not.
     fn must_balance(&self) -> bool {
         if self.state.totals[GETS] > 0 {
-            return !self.is_level();
+            return !self.is_level() && !self.is_only_a_cursor();
         }
         self.state.ring.is_none() && !self.usage.for_total
     }

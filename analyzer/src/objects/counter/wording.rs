@@ -111,7 +111,7 @@ impl Counter {
     }
 
     #[cold]
-    pub(super) fn underflow(&self, operation: &Operation, amount: i64, context: &mut Context) {
+    pub(super) fn underflow(&mut self, operation: &Operation, amount: i64, context: &mut Context) {
         let names = context.names;
         let point = operation.point;
         let get = self.state.noun(GETS);
@@ -119,7 +119,7 @@ impl Counter {
         let agent = names.agent(point.agent);
         let happened = operation.ticketed && self.state.value < amount;
         let progress = context.clocks.progress(point.agent);
-        context.conclusions.predict_or_report(happened, ("underflow", point.site), || {
+        let prediction = || {
             let message = format!(
                 "a {get} by {agent} {} {} empty",
                 if happened { "finds" } else { "can find" },
@@ -143,7 +143,14 @@ impl Counter {
             });
             let finding = self.with_totals(names, draft).fix(Advice::WaitBeforeGet { post, get });
             Prediction::new(finding, point, progress, self.has_value(move |value| value < amount))
-        });
+        };
+        let violation = ("underflow", point.site);
+        if !self.is_only_a_cursor() {
+            context.conclusions.predict_or_report(happened, violation, prediction);
+        } else if self.has_room_to_defer(context) {
+            let prediction = prediction().observed_if(happened);
+            self.unheeded.push((violation, prediction));
+        }
     }
 
     /// A post can bring the value to `reach`, which is past the depth or the ceiling.
@@ -188,6 +195,11 @@ impl Counter {
         };
         if saturates {
             context.conclusions.predict_or_report(happened, ("saturation", point.site), prediction);
+        } else if self.is_only_a_cursor() {
+            if self.has_room_to_defer(context) {
+                let prediction = prediction();
+                self.unheeded.push((("overshoot", point.site), prediction));
+            }
         } else if self.overshoots.len() < TRIES && !context.conclusions.is_muted {
             let prediction = prediction();
             self.overshoots.push(prediction);
