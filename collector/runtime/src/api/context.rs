@@ -43,7 +43,9 @@ pub(super) fn handler(stem: &str, api: Api) -> Option<Handler> {
             |call| call.target().version().iter().try_for_each(|&it| call.give(it))
         }
         "DeviceGetAttribute" => properties::attribute,
-        "GetDeviceProperties" | "GetDevicePropertiesR0600" => properties::structure,
+        "GetDeviceProperties" | "GetDevicePropertiesR0000" | "GetDevicePropertiesR0600" => {
+            properties::structure
+        }
         "DeviceGetStreamPriorityRange" | "CtxGetStreamPriorityRange" => |call| {
             let [least, greatest] = call.words()?;
             call.host.put_if_wanted(least, 0i32).and(call.host.put_if_wanted(greatest, -5i32))

@@ -24,6 +24,15 @@ const FIELDS: &str = "1 :totalGlobalMem :sharedMemPerBlock regsPerBlock warpSize
     memoryPoolsSupported 6 clusterLaunch 64";
 /// What `hipDeviceProp_tR0600` has after those, and then after the name of the architecture.
 const HIP_FIELDS: [&str; 2] = ["32", ":sharedMemPerMultiprocessor clockRate hipFeatures 10"];
+/// `hipDeviceProp_t` of HIP 5 after its name, and then after the name of the architecture.
+const HIP_5_FIELDS: [&str; 2] = [
+    ":totalGlobalMem :sharedMemPerBlock regsPerBlock warpSize maxThreadsPerBlock maxBlockX \
+    maxBlockY maxBlockZ maxGridX maxGridY maxGridZ clockRate memoryClockRate memoryBusWidth \
+    :totalConstMem major minor multiProcessorCount l2CacheSize maxThreadsPerMultiProcessor 1 \
+    clockRate hipFeatures concurrentKernels 3 :sharedMemPerMultiprocessor 1 canMapHostMemory 1",
+    "1 cooperativeLaunch 13 :memPitch :textureAlignment :texturePitchAlignment 9 managedMemory 1 \
+    concurrentManagedAccess 2",
+];
 
 /// Each property that is not 0, with its number as an attribute in CUDA and in HIP.
 const ATTRIBUTES: [(&str, u32, u32); 50] = [
@@ -154,13 +163,24 @@ fn bytes_of(target: &Target, is_cuda_13: bool) -> Vec<u8> {
     bytes
 }
 
+fn bytes_of_hip_5(target: &Target) -> Vec<u8> {
+    let mut bytes = Vec::from_iter(padded(name(target), 256));
+    append(&mut bytes, HIP_5_FIELDS[0], target, false);
+    bytes.extend(padded(target.to_string(), 256));
+    append(&mut bytes, HIP_5_FIELDS[1], target, false);
+    bytes
+}
+
 pub(super) fn structure(call: &mut Call) -> Answer {
-    if call.api == Api::Hip && call.stem == "GetDeviceProperties" {
-        return Err(call.unsupported(" with the structure of HIP 5"));
-    }
     let result = call.word()?;
     require_device(call)?;
-    call.host.write(result, &bytes_of(&call.target(), call.thread.library.is_cuda_13()))
+    // HIP 6 keeps the old structure under the plain name and under `R0000`.
+    let bytes = if call.api == Api::Hip && !call.stem.ends_with("R0600") {
+        bytes_of_hip_5(&call.target())
+    } else {
+        bytes_of(&call.target(), call.thread.library.is_cuda_13())
+    };
+    call.host.write(result, &bytes)
 }
 
 #[cfg(test)]
@@ -180,5 +200,16 @@ mod tests {
             let expected = (size, MULTIPROCESSORS, target.limits().block_bytes());
             assert_eq!((bytes.len(), int(count_at), int(optin_at)), expected);
         }
+    }
+
+    /// The offsets are those of HIP 5.2.3's header.
+    #[test]
+    fn the_structure_of_hip_5_is_laid_out_as_in_its_header() {
+        let bytes = bytes_of_hip_5(&Target::usual_amd());
+        let int = |at: usize| u32::from_le_bytes(bytes[at..][..4].try_into().unwrap());
+        assert_eq!(bytes.len(), 792);
+        assert_eq!((int(276), int(336)), (64, MULTIPROCESSORS));
+        assert!(bytes[396..].starts_with(b"gfx942\0"));
+        assert_eq!((int(656), int(720), int(772), int(780)), (1, 512, 1, 1));
     }
 }
