@@ -8,8 +8,9 @@
 
 using namespace flashinfer::sampling;
 
-// A long row does not fit one block's shared memory, and is split between two.
-constexpr int K = 100, SHORT = 2048, LONG = 60000;
+// A long row does not fit one block's shared memory, and is split between two. Its K-th largest
+// element lies in the first half, while the second block translates the last indices.
+constexpr int K = 96, SHORT = 2048, LONG = 60000;
 
 int main(int argc, char **argv) {
   std::string chosen = argc > 1 ? argv[1] : "";
