@@ -354,3 +354,22 @@ fn an_overrun_names_the_element() {
         "a uses work+0x10, which nothing has written"
     );
 }
+
+#[test]
+fn a_race_across_trips_of_a_loop_is_named_as_one_agent_runs_it() {
+    let sites = "site load ld line=1; site store st line=2";
+    let store = "a write box 4*lane:4 at=store";
+    let [own_load, other_load] = ["a", "a1"].map(|it| format!("{it} read box 0*lane:4 at=load"));
+
+    let by_place = error(&[sites, store, &other_load]);
+    assert_eq!((by_place.kind, by_place.former_kind), (Kind::WriteAfterRead, None));
+
+    let carried = error(&[sites, store, &own_load, &other_load]);
+    assert_eq!(carried.message, "a1 reads box[256], which a may not have written yet");
+    assert_eq!(carried.help, "add `BAR` between line 2 and line 1");
+    assert_eq!(carried.former_kind, Some(Kind::WriteAfterRead));
+    assert_eq!(carried.fingerprint, by_place.fingerprint);
+
+    let in_one_trip = error(&[sites, &own_load, store, &other_load]);
+    assert_eq!((in_one_trip.kind, in_one_trip.former_kind), (Kind::WriteAfterRead, None));
+}

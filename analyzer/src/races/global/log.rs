@@ -47,6 +47,12 @@ pub struct Flaw {
     pub bytes: Vec<Range<u32>>,
     /// It stands for more than it lists.
     pub overflowed: bool,
+    /// Its example is told the other way round than its instructions stand in the code.
+    pub is_reversed: bool,
+    /// Two lanes of one agent clash with the read first in their program.
+    has_read_first: bool,
+    /// Likewise, with the write first.
+    has_write_first: bool,
     /// The steps of the last pair that was counted.
     counted: (u64, u64),
 }
@@ -103,12 +109,16 @@ impl Log {
         }
         let index = self.flaws.len();
         self.known.insert(key, index);
+        let example = example();
         self.flaws.push(Flaw {
-            example: example(),
             pairs: 0,
             bytes: Vec::new(),
             overflowed: false,
+            is_reversed: false,
+            has_read_first: example.is_in_program_order() && !example.first.writes(),
+            has_write_first: example.is_in_program_order() && example.first.writes(),
             counted: (0, 0),
+            example,
         });
         &mut self.flaws[index]
     }
@@ -126,13 +136,24 @@ impl Log {
             flaw.consider(pair);
         }
         self.flaws.iter_mut().for_each(|flaw| flaw.example.seek_early_poll(group, flags));
+        self.flaws.iter_mut().for_each(Flaw::follow_program_order);
         // Of the flaws that turn out to be one, a report shows the first.
         self.flaws.sort_by_key(|flaw| std::cmp::Reverse(flaw.example.link.weight()));
         self.flaws
     }
 }
 
+impl Side {
+    fn writes(&self) -> bool {
+        self.execution.prepared.writes()
+    }
+}
+
 impl Pair {
+    fn is_in_program_order(&self) -> bool {
+        self.first.execution.prepared.agent == self.second.execution.prepared.agent
+    }
+
     fn seek_early_poll(&mut self, group: &Group, flags: &FlagLog) {
         if !matches!((self.hazard, self.link), (Hazard::Race | Hazard::Volatile, Link::None)) {
             return;
@@ -155,12 +176,32 @@ impl Flaw {
         }
     }
 
+    /// Orders an example with no link as the lanes of one agent make the same two accesses.
+    ///
+    /// In a loop the places of two instructions do not say which is first: a load at the top may
+    /// read what the last trip stored at the bottom. Nor do their rounds, since a trace holds only
+    /// the trips that touch contested bytes.
+    fn follow_program_order(&mut self) {
+        let Pair { hazard, link, first, second, .. } = &mut self.example;
+        let is_by_place = matches!((*hazard, *link), (Hazard::Race, Link::None));
+        let has_one_order = self.has_read_first != self.has_write_first;
+        let is_read_and_write = first.writes() != second.writes();
+        let disagrees = first.writes() != self.has_write_first;
+        if is_by_place && has_one_order && is_read_and_write && disagrees {
+            std::mem::swap(first, second);
+            self.is_reversed = true;
+        }
+    }
+
     /// Takes a pair as its example if that shows more. Two agents come before two lanes of one,
     /// since what orders the agents orders the lanes too.
     fn consider(&mut self, pair: Pair) {
+        if pair.is_in_program_order() {
+            self.has_read_first |= !pair.first.writes();
+            self.has_write_first |= pair.first.writes();
+        }
         let merit = |pair: &Pair| {
-            let is_between_agents =
-                pair.first.execution.prepared.agent != pair.second.execution.prepared.agent;
+            let is_between_agents = !pair.is_in_program_order();
             let is_of_a_lane = match pair.link {
                 Link::NoBarrier(signal) => {
                     signal.point.agent == pair.first.execution.prepared.agent

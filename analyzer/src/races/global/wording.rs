@@ -26,9 +26,18 @@ pub fn finding(names: Names, flaw: &Flaw) -> Finding {
     finding.bytes = Some(Bytes::of_buffer(&memory.name, ranges));
     finding.overflowed = flaw.overflowed;
 
-    let sites = [&pair.first, &pair.second].map(|side| side.point().site);
+    let mut sites = [&pair.first, &pair.second].map(|side| side.point().site);
     finding.add_pairs(vec![racing_pair(names, sites)]);
-    finding.fingerprint = fingerprint(finding.kind, sites.into_iter().map(|it| names.site(it)));
+    // Fingerprints hash the pair as its instructions stand in the code.
+    if flaw.is_reversed {
+        sites.reverse();
+        finding.former_kind = Some(match finding.kind {
+            Kind::ReadAfterWrite => Kind::WriteAfterRead,
+            _ => Kind::ReadAfterWrite,
+        });
+    }
+    let kind = finding.former_kind.unwrap_or(finding.kind);
+    finding.fingerprint = fingerprint(kind, sites.into_iter().map(|it| names.site(it)));
     finding.identities = wording.identities();
     if pair.hazard == Hazard::RoundedStores {
         finding.soften(Kind::RoundingRace, crate::races::wording::ROUNDING);
