@@ -181,6 +181,21 @@ fn copies_of_a_sum_that_differ_by_rounding_are_a_warning() {
 }
 
 #[test]
+fn copies_of_a_sum_in_halves_differ_by_the_rounding_of_its_terms() {
+    // 1 and -1 cancel, and leave 1/256 in even lanes and `rest` in odd ones.
+    let body = |rest: &str| {
+        format!(
+            ".reg .b16 h<4>; and.b32 r0, t, 1; setp.eq.u32 p, r0, 1;
+            selp.b16 h0, 0x3C00, 0xBC00, p; selp.b16 h1, {rest}, 0x1C00, p;
+            cvt.u32.u16 r1, h0; shfl.sync.bfly.b32 r2, r1, 1, 31, -1; cvt.u16.u32 h2, r2;
+            add.f16 h3, h0, h2; add.f16 h3, h3, h1; st.shared.b16 [tile], h3;"
+        )
+    };
+    assert_eq!(ptx(32, &body("0x1D00")), ["warning[rounding-race]"]);
+    assert_eq!(ptx(32, &body("0x3800")), ["error[write-after-write]"]);
+}
+
+#[test]
 fn a_read_whose_value_has_passed_through_a_reduction_is_over() {
     let body = |stored: &str| {
         format!(

@@ -172,3 +172,30 @@ fn a_first_guess_races_once_it_is_used_unconfirmed() {
     }
     case.replacing("DONE:", "DONE: setp.eq.u32 %p1, %r0, 0; @%p1").races("ld.global");
 }
+
+#[test]
+fn a_loop_may_load_the_guess_of_its_compare_and_swap_in_each_round() {
+    let body = "AGAIN: ld.global.u32 %r0, [%flag]; mad.lo.u32 %r1, %r0, 3, 1;
+        atom.relaxed.gpu.global.cas.b32 %r2, [%flag], %r0, %r1;
+        setp.ne.u32 %p0, %r2, %r0; @%p0 bra AGAIN;";
+    let case = Case::new(2, 32, body);
+    case.is_clean();
+    case.replacing("relaxed", "acq_rel").is_clean();
+    // With no second try, a stale guess loses the update.
+    case.replacing("@%p0 bra AGAIN;", "").races("ld.global");
+}
+
+#[test]
+fn a_branch_that_only_computes_is_no_use_of_a_loaded_value() {
+    // Both warps load the first one's words, and only that one stores.
+    let body = "and.b32 %r0, %thread, 31; mad.wide.u32 %rd0, %r0, 4, %flag;
+        setp.lt.u32 %p0, %thread, 32;
+        ld.global.u32 %r1, [%rd0];
+        mov.u32 %r2, 7; setp.gt.u32 %p1, %r1, 5; @%p1 bra JOIN;
+        mov.u32 %r2, 9;
+        JOIN: @%p0 st.global.u32 [%rd0], %r2;";
+    let case = Case::new(1, 64, body);
+    case.is_clean();
+    case.replacing("[%rd0], %r2;", "[%rd0], %r2; st.global.u32 [%own_b], %r2;").races("ld.global");
+    case.replacing("mov.u32 %r2, 9;", "st.global.u32 [%own_b], %own;").races("ld.global");
+}

@@ -12,6 +12,8 @@ use crate::{Taint, digest};
 
 /// How far apart two orders of one sum may end, in units of the last place of its terms.
 const SUM_ULPS: f64 = 16.0;
+/// Likewise for a sum in 16 bits. Only its few steps between lanes differ.
+const HALF_SUM_ULPS: f64 = 4.0;
 /// How far apart a final rounding may leave them, in units of the last place of the result.
 const RESULT_ULPS: f64 = 2.0;
 /// Stand-ins have random signs, so a sum of them may be this much smaller than its terms.
@@ -47,6 +49,8 @@ pub(super) struct Digester {
     sites: FxHashMap<(SiteId, MemoryId), RoundingSite>,
     /// The greatest magnitude of a known term that lanes have exchanged to be summed.
     largest_term: f64,
+    /// Likewise of those that are summed in 16 bits.
+    largest_half_term: f64,
 }
 
 #[derive(Default)]
@@ -64,6 +68,12 @@ impl Digester {
         }
     }
 
+    pub fn note_half_term(&mut self, term: f64) {
+        if term.is_finite() {
+            self.largest_half_term = self.largest_half_term.max(term.abs());
+        }
+    }
+
     pub fn digests(
         &mut self,
         site: SiteId,
@@ -71,14 +81,18 @@ impl Digester {
         rounding: Option<&Format>,
         spans: impl Iterator<Item = (u32, StoredValue)>,
     ) -> Vec<Digest> {
-        let term = self.largest_term;
+        let known = Terms {
+            largest: self.largest_term,
+            largest_half: self.largest_half_term,
+            cancellation: KNOWN_CANCELLATION,
+        };
         let mut rounding = rounding.map(|it| (it, self.sites.entry((site, memory)).or_default()));
         let mut is_coarse = false;
         let digest_of = |(address, value): (u32, StoredValue)| {
             is_coarse |= value.taint.is_coarse();
             let exact = digest(&value.bytes, value.taint)?;
             match &mut rounding {
-                Some((format, site)) => site.digest(format, address, value, exact, term),
+                Some((format, site)) => site.digest(format, address, value, exact, known),
                 None => Some(exact),
             }
         };
@@ -100,14 +114,14 @@ impl RoundingSite {
         address: u32,
         value: StoredValue,
         exact: NonZeroU32,
-        known_term: f64,
+        known: Terms,
     ) -> Digest {
         let finite = numbers(format, &value.bytes).filter(|number| number.is_finite());
         self.largest = finite.fold(self.largest, |largest, number| largest.max(number.abs()));
         let terms = match value.taint.is_known() {
-            true => Terms { largest: known_term, cancellation: KNOWN_CANCELLATION },
+            true => known,
             // Stand-ins lie about 1, so their terms are taken to be that large at least.
-            false => Terms { largest: self.largest.max(1.0), cancellation: CANCELLATION },
+            false => Terms { largest: self.largest.max(1.0), cancellation: CANCELLATION, ..known },
         };
         let original = self.originals.entry(address).or_insert_with(|| value.bytes.clone());
         if *original == value.bytes {
@@ -138,17 +152,22 @@ fn numbers(format: &Format, bytes: &[u8]) -> impl Iterator<Item = f64> {
 #[derive(Clone, Copy)]
 struct Terms {
     largest: f64,
+    /// That of those which were summed in 16 bits.
+    largest_half: f64,
     /// The most times that they may exceed the sum.
     cancellation: f64,
 }
 
 fn differ_by_rounding(format: &Format, a: f64, b: f64, terms: Terms) -> bool {
     let size = a.abs().max(b.abs());
+    let is_half = format.arithmetic_bytes() == Some(2);
+    let of_half_sum =
+        if is_half { HALF_SUM_ULPS * format.epsilon() * terms.largest_half } else { 0.0 };
     let terms = terms.largest.min(terms.cancellation * size).max(size);
-    // Narrow formats are summed as `f32`, and rounded at the end.
+    // Otherwise narrow formats are summed as `f32`, and rounded at the end.
     let of_sum = SUM_ULPS * format.epsilon().min(F32.epsilon()) * terms;
     let of_result = RESULT_ULPS * format.epsilon() * size;
-    a == b || size.is_finite() && (a - b).abs() <= of_sum.max(of_result)
+    a == b || size.is_finite() && (a - b).abs() <= of_sum.max(of_half_sum).max(of_result)
 }
 
 #[cfg(test)]

@@ -75,6 +75,12 @@ impl<'a> Recorder<'a> {
         self.digester.note_term(term);
     }
 
+    /// As [`note_term`](Self::note_term), for a sum that is rounded to 16 bits at each step.
+    #[inline]
+    pub fn note_half_term(&mut self, term: f64) {
+        self.digester.note_half_term(term);
+    }
+
     /// See [`Interner::site`].
     #[inline]
     pub fn site(&mut self, instruction: usize, build: impl FnOnce() -> Site) -> SiteId {

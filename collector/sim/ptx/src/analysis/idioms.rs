@@ -5,12 +5,15 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use trace_device::float::{BF16, F16};
 use trace_device::guess::{self, Use};
 use trace_formats::{Order, Strength};
 
 use crate::arithmetic::Shortcut;
 use crate::program::values::Values;
-use crate::program::{Idiom, MemoryOp, Op, Pc, Program, Reg, Shuffle, Space, Step, WarpOp};
+use crate::program::{
+    Compute, Idiom, MemoryOp, Op, Pc, Program, Reg, Shuffle, Space, Step, WarpOp,
+};
 
 /// The writers of a value that are looked at.
 const SOURCES: usize = 64;
@@ -31,12 +34,15 @@ pub(super) fn find(program: &mut Program) {
         let steps = &program.steps;
         let sources = || sources(steps, &writers, steps[pc].data[0]);
         match &steps[pc].op {
-            Op::Atomic(memory, atomic) if atomic.compares && memory.order == Order::Relaxed => {
+            Op::Atomic(memory, atomic) if atomic.compares => {
                 let sources = sources();
                 let atomic = *memory;
                 let expects_its_own_result = sources.contains(&pc);
                 if expects_its_own_result {
-                    mark_retry(program, pc, &sources, atomic);
+                    program.steps[pc].idiom = Some(Idiom::Retry);
+                    sources.iter().for_each(|&load| mark_guess(program, load, pc, atomic));
+                } else {
+                    mark_fresh_guesses(program, pc, &sources, atomic);
                 }
             }
             Op::Warp { kind: WarpOp::Shuffle(_), .. }
@@ -56,12 +62,30 @@ fn mark_terms(steps: &mut [Step], writers: &FxHashMap<Reg, Vec<Pc>>) {
     if !steps.iter().any(is_butterfly) {
         return;
     }
-    let operands = steps.iter().filter(|step| matches!(&step.op, Op::Compute(it) if it.sums));
-    let operands = operands.flat_map(|step| &step.data);
-    let terms = Vec::from_iter(operands.flat_map(|&it| sources(steps, writers, it)));
-    for pc in terms {
+    let mut terms = Vec::new();
+    for step in steps.iter() {
+        let Op::Compute(Compute { sums: true, rounding: Some(format), .. }) = step.op else {
+            continue;
+        };
+        let idiom = match format {
+            _ if *format == F16 => Idiom::F16Term,
+            _ if *format == BF16 => Idiom::Bf16Term,
+            _ => Idiom::Term,
+        };
+        for pc in step.data.iter().flat_map(|&it| sources(steps, writers, it)) {
+            terms.push((pc, idiom));
+            // A shuffle carries 32 bits, from which a lone half is cut out.
+            if let (Op::Compute(Compute { rounding: None, .. }), &[whole]) =
+                (&steps[pc].op, &steps[pc].data[..])
+                && idiom != Idiom::Term
+            {
+                terms.extend(sources(steps, writers, whole).into_iter().map(|pc| (pc, idiom)));
+            }
+        }
+    }
+    for (pc, idiom) in terms {
         if is_butterfly(&steps[pc]) {
-            steps[pc].idiom.get_or_insert(Idiom::Term);
+            steps[pc].idiom.get_or_insert(idiom);
         }
     }
 }
@@ -100,21 +124,36 @@ fn mark_broadcast(steps: &mut [Step], broadcast: Pc) {
         .for_each(|step| step.idiom = Some(Idiom::Broadcast));
 }
 
-fn mark_retry(program: &mut Program, retry: Pc, sources: &FxHashSet<Pc>, atomic: MemoryOp) {
-    program.steps[retry].idiom = Some(Idiom::Retry);
-    for &pc in sources {
-        let use_of = |pc: Pc, register| use_of(&program.steps[pc], register);
-        let is_only_a_guess = matches!(program.steps[pc].op, Op::Load(_))
-            && !guess::is_used_unconfirmed(program, pc, retry, use_of);
-        let step = &mut program.steps[pc];
-        if let Op::Load(load) = &mut step.op
-            && is_only_a_guess
-            && !matches!(load.strength, Strength::Atomic(_))
-        {
-            load.strength = atomic.strength;
-            load.global_scope = atomic.global_scope;
-            step.idiom = Some(Idiom::FirstGuess);
+/// Marks the weak loads with which a loop reads the word again before each try of `swap`. Triton's
+/// kernels retry this way, since all their lanes go round until the last one has succeeded.
+fn mark_fresh_guesses(program: &mut Program, swap: Pc, sources: &FxHashSet<Pc>, atomic: MemoryOp) {
+    let loop_start = program.steps[swap..].iter().find_map(|step| match step.op {
+        Op::Branch(target) if target <= swap => Some(target),
+        _ => None,
+    });
+    let Some(loop_start) = loop_start else { return };
+    let word = |op: &MemoryOp| (op.address.base, op.address.offset, op.bytes());
+    for &pc in sources.iter().filter(|pc| (loop_start..swap).contains(pc)) {
+        let op = &program.steps[pc].op;
+        if matches!(op, Op::Load(it) if !it.is_strong() && word(it) == word(&atomic)) {
+            mark_guess(program, pc, swap, atomic);
         }
+    }
+}
+
+/// Marks the step at `pc` if it is a load whose value is used only once `swap` has confirmed it.
+fn mark_guess(program: &mut Program, pc: Pc, swap: Pc, atomic: MemoryOp) {
+    let use_of = |pc: Pc, register| use_of(&program.steps[pc], register);
+    let is_only_a_guess = matches!(program.steps[pc].op, Op::Load(_))
+        && !guess::is_used_unconfirmed(program, pc, swap, use_of);
+    let step = &mut program.steps[pc];
+    if let Op::Load(load) = &mut step.op
+        && is_only_a_guess
+        && !matches!(load.strength, Strength::Atomic(_))
+    {
+        load.strength = atomic.strength;
+        load.global_scope = atomic.global_scope;
+        step.idiom = Some(Idiom::FirstGuess);
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod allocations;
 mod bases;
+mod choices;
 pub(crate) mod cooperation;
 mod demand;
 mod evaluations;

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use trace_device::flow::{Code, Successors};
 use trace_device::usage::{Definition, Gates, Passage, Reading, ValueFlow};
 
+use super::choices::Choices;
 use crate::arithmetic::Shortcut;
 use crate::program::values::{Condition, LoadUse, Term, Values};
 use crate::program::{Fragment, Guard, Op, Pc, Program, Reach, Reg, Space, Step};
@@ -20,7 +21,8 @@ const MOST_FAR_DEPTH: usize = 6;
 pub(super) enum Loads {
     Shared,
     /// Triton loads a small tensor in every warp, does all its work in each, and stores from one.
-    /// So these are first followed *far*: through selects and warp operations, up to the stores.
+    /// So these are first followed *far*: through selects, warp operations and [`Choices`], up to
+    /// the stores.
     Global,
 }
 
@@ -41,6 +43,8 @@ struct Flow<'a> {
     program: &'a Program,
     loads: Loads,
     is_far: bool,
+    /// Only a far search has any.
+    choices: Choices,
     /// For each register, the step after the last that reads it.
     read_before: Vec<Pc>,
     /// For each step, one before which no path from it leads.
@@ -82,7 +86,7 @@ fn passes_on(step: &Step, is_far: bool) -> bool {
     matches!(step.op, Op::Compute(_)) || is_far && matches!(step.op, Op::Warp { .. })
 }
 
-fn plainly_used(program: &Program, is_far: bool) -> Vec<bool> {
+fn plainly_used(program: &Program, choices: &Choices, is_far: bool) -> Vec<bool> {
     // A use of a register that several steps write may be of another step's value.
     let mut is_written = vec![false; program.registers.len()];
     let mut is_replaced = is_written.clone();
@@ -91,7 +95,10 @@ fn plainly_used(program: &Program, is_far: bool) -> Vec<bool> {
     }
     // One pass misses what a loop carries, which only costs a search.
     let mut is_used = vec![false; program.registers.len()];
-    for step in program.steps.iter().rev() {
+    for (pc, step) in program.steps.iter().enumerate().rev() {
+        if choices.is_branch(pc) {
+            continue;
+        }
         if !passes_on(step, is_far) || step.outputs.iter().any(|output| is_used[output.index()]) {
             for input in reads(step).filter(|input| !is_replaced[input.index()]) {
                 is_used[input.index()] =
@@ -104,9 +111,11 @@ fn plainly_used(program: &Program, is_far: bool) -> Vec<bool> {
 
 impl<'a> Flow<'a> {
     fn new(program: &'a Program, loads: Loads, is_far: bool) -> Self {
+        let choices = if is_far { Choices::find(&program.steps) } else { Choices::default() };
         let mut read_before = vec![0; program.registers.len()];
         for (pc, step) in program.steps.iter().enumerate() {
-            reads(step).for_each(|input| read_before[input.index()] = pc + 1);
+            let inputs = reads(step).chain(choices.predicates_of(pc).iter().copied());
+            inputs.for_each(|input| read_before[input.index()] = pc + 1);
         }
         let mut earliest = vec![0; program.steps.len()];
         let mut least_target = Pc::MAX;
@@ -115,8 +124,8 @@ impl<'a> Flow<'a> {
             earliest[pc] = least_target;
         }
         (0..earliest.len()).for_each(|pc| earliest[pc] = earliest[earliest[pc]]);
-        let is_plainly_used = plainly_used(program, is_far);
-        Self { program, loads, is_far, read_before, earliest, is_plainly_used }
+        let is_plainly_used = plainly_used(program, &choices, is_far);
+        Self { program, loads, is_far, choices, read_before, earliest, is_plainly_used }
     }
 
     fn use_of(&self, load: Pc) -> Option<LoadUse> {
@@ -214,8 +223,10 @@ impl ValueFlow for Flow<'_> {
         if self.read_before[holder.index()] <= self.earliest[pc] {
             return Passage { reading: Reading::None, holders };
         }
-        let is_read = reads(step).any(|input| input == holder);
+        let is_read = reads(step).any(|input| input == holder)
+            || self.choices.predicates_of(pc).contains(&holder);
         let reading = match &step.op {
+            _ if self.choices.is_branch(pc) => Reading::None,
             _ if gate(step, holder, self.is_far).is_some() => Reading::Gated,
             Op::Unsupported(_) => Reading::Uses,
             _ if !is_read => Reading::None,

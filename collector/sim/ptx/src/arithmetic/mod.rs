@@ -85,7 +85,7 @@ pub(crate) struct Formula {
     pub shortcut: Shortcut,
     /// The format of its result, if it does arithmetic on floats.
     pub rounding: Option<&'static Format>,
-    /// It adds or subtracts numbers of the type `f32`.
+    /// It adds or subtracts numbers of 16 or 32 bits.
     pub sums: bool,
     pub bit_flow: BitFlow,
 }
@@ -128,7 +128,7 @@ pub(crate) fn formula(instruction: &Instruction, result_bits: u32) -> Option<For
         _ => None,
     };
     let sums = ["add", "sub", "fma", "mad"].contains(&instruction.opcode)
-        && rounding.is_some_and(|format| format.arithmetic_bytes() == Some(4));
+        && rounding.is_some_and(|format| matches!(format.arithmetic_bytes(), Some(2 | 4)));
     Some(Formula { rounding, sums, bit_flow: bit_flow(instruction, &types), ..formula? })
 }
 

@@ -2,6 +2,7 @@
 //! but for the shuffle of [`Idiom::Broadcast`]. The others order the loads that they need.
 
 use smallvec::{SmallVec, smallvec};
+use trace_device::float::{BF16, F16};
 use trace_device::{Taint, ones};
 use trace_formats::{Misused, Op as EventOp};
 
@@ -48,10 +49,8 @@ pub(super) fn exchange(warp: &mut Warp, trace: &mut Trace, parties: &[At], op: &
             let operands = [0, 1, 2].map(|index| operand(registers, parties, index));
             let lanes = all_lanes(parties);
             let (results, sources) = shuffle(*mode, lanes, &operands);
-            if at.step.idiom == Some(Idiom::Term) {
-                let Values { row, unknown } = &operands[0];
-                let terms = ones(lanes & !unknown.lanes()).map(|it| f32::from_bits(row[it] as u32));
-                trace.recorder.note_term(terms.fold(0.0, |all, it| it.abs().max(all)).into());
+            if let Some(idiom) = at.step.idiom {
+                note_terms(trace, idiom, lanes, &operands[0]);
             }
             let is_placed = !results[1].unknown.lanes();
             let reading =
@@ -98,6 +97,23 @@ fn by_member_mask(registers: &Registers, parties: &[At]) -> SmallVec<[Mask; 4]> 
         Some(registers.lane(mask_of(party)?, lane) as Mask)
     };
     partition(all_lanes(parties), members).map(|(_, team)| team).collect()
+}
+
+/// Tells the recorder how large the known numbers are that a shuffle hands on to be summed.
+fn note_terms(trace: &mut Trace, idiom: Idiom, lanes: Mask, values: &Values) {
+    let words = ones(lanes & !values.unknown.lanes()).map(|lane| values.row[lane] as u32);
+    let format = match idiom {
+        Idiom::Term => {
+            let largest = words.fold(0.0, |all, word| f32::from_bits(word).abs().max(all));
+            return trace.recorder.note_term(largest.into());
+        }
+        Idiom::F16Term => &F16,
+        Idiom::Bf16Term => &BF16,
+        _ => return,
+    };
+    for half in words.flat_map(|word| [word & 0xffff, word >> 16]) {
+        trace.recorder.note_half_term(format.decode(half.into()));
+    }
 }
 
 fn operand(registers: &mut Registers, parties: &[At], index: usize) -> Values {

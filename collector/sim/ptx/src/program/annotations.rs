@@ -10,7 +10,8 @@ pub(crate) enum Idiom {
     /// A relaxed compare-and-swap that tries again with the value it found. It computes, and waits
     /// for nobody.
     Retry,
-    /// The load of a retry's first guess. A stale value costs a round, so it counts as atomic.
+    /// The load of what a loop's compare-and-swap expects, before the loop or in each round. A
+    /// stale value costs a round, so it counts as atomic.
     FirstGuess,
     /// A shuffle of what a lane has just acquired, as in the wide tiles of cooperative groups. It
     /// orders memory.
@@ -19,6 +20,10 @@ pub(crate) enum Idiom {
     Guard,
     /// A butterfly shuffle of an `f32` that is then summed.
     Term,
+    /// Likewise of one or two `f16`.
+    F16Term,
+    /// Likewise of one or two `bf16`.
+    Bf16Term,
     /// `tcgen05.alloc`, or the load of the address that it has just written.
     AllocatedAddress,
 }

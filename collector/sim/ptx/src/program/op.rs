@@ -139,7 +139,7 @@ pub(crate) struct Compute {
     pub shortcut: Shortcut,
     /// The format of its result, if it does arithmetic on floats.
     pub rounding: Option<&'static Format>,
-    /// It adds or subtracts numbers of the type `f32`.
+    /// It adds or subtracts numbers of 16 or 32 bits.
     pub sums: bool,
     /// It only renames or regroups registers, so it may leave no trace in machine code.
     pub is_move: bool,
