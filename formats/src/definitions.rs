@@ -1,5 +1,5 @@
-//! The accesses that a stream has defined, and when it forgets them. A reader must hold them too, so
-//! this bounds its memory, and keeps it in its cache where they would never be used again.
+//! The accesses that a stream has defined, and when it forgets them. A reader must hold them too,
+//! so this bounds its memory, and keeps it in its cache where they would never be used again.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

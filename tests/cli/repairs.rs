@@ -102,7 +102,8 @@ fn half_a_barrier_gets_its_other_half() {
 fn ring(lacks: &str) -> Scratch {
     let wait = |label: &str, barrier: &str, parity: &str| {
         format!(
-            "mov.u32 far, {barrier}; add.u32 far, far, x; bfe.u32 t, n, 1, 1; xor.b32 t, t, {parity};
+            "mov.u32 far, {barrier}; add.u32 far, far, x; bfe.u32 t, n, 1, 1; \
+             xor.b32 t, t, {parity};
             {label}: mbarrier.try_wait.parity.shared.b64 p, [far], t; @!p bra {label};"
         )
     };
@@ -160,7 +161,8 @@ fn a_barrier_converges_in_every_group() {
     // Only in the third group does a warp skip the loads, and so a barrier beside them.
     let scratch = with_body(
         "mov.u32 n, %ctaid.x; mad.wide.u32 at, n, 256, at; setp.eq.and.u32 p, n, 2, first;
-        @p bra done;\nst.shared.u32 [own], t;\nld.shared.u32 x, [far];\nst.global.u32 [at], x;\ndone:",
+        @p bra done;\nst.shared.u32 [own], t;\nld.shared.u32 x, [far];\n\
+        st.global.u32 [at], x;\ndone:",
     );
     scratch.write("k.launch.json", LAUNCH.replace("[1]", "[2]"));
     assert_eq!(repair(&scratch), json!([["add `bar.sync 0` before line 13"]]));
@@ -176,7 +178,8 @@ fn the_code_shows_who_would_end_two_first_waits() {
     scratch
         .run(&["k.ptx"])
         .exits(1)
-        .prints("line 20 would signal what line 27 waits for, but warp 0 is held ahead of it, on line 18")
+        .prints("line 20 would signal what line 27 waits for, but warp 0 is held ahead of it")
+        .prints("held ahead of it, on line 18")
         .prints("the side that waits on line 18 is the one that writes");
 }
 

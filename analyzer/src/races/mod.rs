@@ -60,6 +60,7 @@ use crate::{Abandonment, Finding, Options};
 /// Longer runs are cut into chunks of this many accesses.
 const LONGEST_RUN: usize = 128;
 
+#[expect(clippy::large_enum_variant, reason = "there is one, and a box would cost the hot path")]
 enum Detector {
     Fast(FastDetector),
     Plain(PlainDetector),

@@ -110,8 +110,8 @@ impl Folder {
         self.lockstep_changes % 2 == 1
     }
 
-    /// Ends a search, since a period lies within one batch of each agent, and nobody ends in it or is
-    /// forced.
+    /// Ends a search, since a period lies within one batch of each agent, and nobody ends in it or
+    /// is forced.
     pub fn interrupt(&mut self) {
         if self.search.take().is_some() {
             self.rest(0);

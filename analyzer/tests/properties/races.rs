@@ -1,4 +1,5 @@
-//! The fast detector, the screen, the plain detector and a model with no clocks find the same bytes.
+//! The fast detector, the screen, the plain detector and a model with no clocks find the same
+//! bytes.
 
 use std::collections::BTreeSet;
 

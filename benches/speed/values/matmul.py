@@ -13,10 +13,9 @@ ARCHS = sys.argv[1:]
 os.environ["TRITON_INTERPRET"] = "0" if ARCHS else "1"
 
 import torch  # noqa: E402
+import trace_analyze  # noqa: E402
 import triton  # noqa: E402
 import triton.language as tl  # noqa: E402
-
-import trace_analyze  # noqa: E402
 
 SIDE, TILE, DEPTH = 1024, 128, 32
 RUNS = 3

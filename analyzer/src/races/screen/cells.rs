@@ -1,5 +1,5 @@
-//! The cells of the shadow memory. A cell stands for the largest aligned run of bytes that no access
-//! so far has cut, so a memory of words takes one for each word.
+//! The cells of the shadow memory. A cell stands for the largest aligned run of bytes that no
+//! access so far has cut, so a memory of words takes one for each word.
 
 use std::ops::Range;
 

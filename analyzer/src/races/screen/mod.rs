@@ -5,8 +5,8 @@
 //! accesses are concurrent. It holds no site and no value, so it cannot word a report, and it takes
 //! stores of equal values for a race.
 //!
-//! Invariant: every byte on which [the rule](super::rule) finds a hazard is a suspect. That holds because an entry
-//! leaves its cell for three reasons only:
+//! Invariant: every byte on which [the rule](super::rule) finds a hazard is a suspect. That holds
+//! because an entry leaves its cell for three reasons only:
 //!
 //! 1. Its thread has made a later access of the same sort, which has a later epoch.
 //! 2. It is settled: every lane that may still run is ordered after it.

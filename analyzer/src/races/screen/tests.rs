@@ -31,7 +31,8 @@ fn suspects(steps: &str, hints: ReplayHints) -> Vec<(u32, u32)> {
 #[test]
 fn correct_idioms_leave_no_suspect() {
     for steps in [
-        "repeat 3\nall write m 16*agent+4*lane:4\nall meet b\nall read m 0..4@0:32\nall meet b\nend",
+        "repeat 3\nall write m 16*agent+4*lane:4\nall meet b\n\
+         all read m 0..4@0:32\nall meet b\nend",
         "repeat 3\nw0 write m 4*((lane+i)%4):4\nw0 sync-lanes\nend",
         "all write m 8*agent+2*lane:2\nall read m 8*agent+2*lane:2\nall write m 32+4*agent+lane:1",
         "repeat 3\nall write m 0..4@0:4 atomic\nend\nall meet b\nall read m 0:4",

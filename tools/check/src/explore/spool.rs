@@ -27,6 +27,7 @@ struct Spool<'a> {
     file: Option<&'a mut SpooledTempFile>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a run has one")]
 pub(super) enum Spooled {
     Short(MemoryTrace),
     Long(Box<dyn Source + Send>),
@@ -59,7 +60,8 @@ pub(super) fn spooled<T>(
 }
 
 impl Spool<'_> {
-    /// Begins the group in `sink`, with what is held. Tables only grow, so `group` has all it names.
+    /// Begins the group in `sink`, with what is held. Tables only grow, so `group` has all it
+    /// names.
     fn pass_on(&mut self, group: &Group, sink: &mut dyn Sink) -> io::Result<()> {
         sink.begin_group(group)?;
         self.held.drain(..).try_for_each(|(agent, batch)| sink.batch(group, agent, &batch))

@@ -1,7 +1,8 @@
 //! Candidates for a handshake that one side has left out: a barrier, an arrival or a wait.
 //!
 //! What follows from such a gap may show far from it, and as any kind of finding. So these come
-//! from the whole function, and findings only rank them. They are many, and only `--fix` tries them.
+//! from the whole function, and findings only rank them. They are many, and only `--fix` tries
+//! them.
 
 use std::collections::{BTreeSet, HashSet};
 

@@ -125,7 +125,8 @@ mod tests {
                 element.encode_all(&values, saturates, &mut encoded);
                 for ((&word, fast), encoded) in words.iter().zip(values).zip(encoded) {
                     let plain = element.decode(word);
-                    prop_assert!(fast.to_bits() == plain.to_bits() || fast.is_nan() && plain.is_nan());
+                    let are_nan = fast.is_nan() && plain.is_nan();
+                    prop_assert!(fast.to_bits() == plain.to_bits() || are_nan);
                     prop_assert_eq!(encoded, element.encode(plain, saturates));
                 }
             }

@@ -238,7 +238,7 @@ mod tests {
             let mut rest = &seeds[..];
             while !rest.is_empty() {
                 let forks = fast.with_forks(|parent| {
-                    let run = |&seed| parent.fork(|it| Some(work(it, buffers, seed)).map(|()| 0));
+                    let run = |&seed| parent.fork(|it| { work(it, buffers, seed); Some(0) });
                     Vec::from_iter(rest.iter().map_while(run))
                 });
                 let merged = &mut Merged::default();

@@ -38,7 +38,7 @@ pub(super) fn find(program: &mut Program) {
                 let sources = sources();
                 let atomic = *memory;
                 let expects_its_own_result = sources.contains(&pc);
-                if expects_its_own_result {
+                if expects_its_own_result && atomic.order == Order::Relaxed {
                     program.steps[pc].idiom = Some(Idiom::Retry);
                     sources.iter().for_each(|&load| mark_guess(program, load, pc, atomic));
                 } else {
