@@ -304,10 +304,11 @@ impl Counter {
     }
 
     /// Whether what is left over at the end is a flaw. A constant page, a growing total, a level
-    /// and a cursor are not.
+    /// and a cursor that is only popped are not.
     fn must_balance(&self) -> bool {
         if self.state.totals[GETS] > 0 {
-            return !self.is_level() && !self.is_only_a_cursor();
+            let steps_ahead = self.is_only_a_cursor() && self.state.value < 0;
+            return !self.is_level() && !steps_ahead;
         }
         self.state.ring.is_none() && !self.usage.for_total
     }
