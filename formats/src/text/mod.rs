@@ -62,6 +62,7 @@ const STRUCTURE: [&str; 6] = ["trace", "header", "group", "repeat", "end", "all"
 
 /// Opens a file of the text form, of any length. It is converted as it is read, into a temporary
 /// file if it is long.
+#[doc(hidden)]
 pub fn open(path: impl AsRef<Path>) -> Result<TraceFile, ReadError> {
     convert(&input::load(path.as_ref())?)
 }
