@@ -11,17 +11,20 @@
 //! for the race rules. An access gets its epoch when it is issued and is published only once it is
 //! complete, so a barrier that is reached with reads in flight says nothing about those reads.
 
+mod acquire;
 mod agent;
 mod clock;
+mod fence;
 mod published;
+mod release;
 mod scope;
 mod stages;
 mod vector;
 mod word;
 
-use trace_formats::{AgentId, Event, Group, Lanes, Op, Promise, QueueId, Scope, SiteId};
+use trace_formats::{AgentId, Event, Group, Lanes, Op, Promise, QueueId, SiteId};
 
-use agent::CategoryComponents;
+pub use acquire::AcquireMode;
 pub use agent::{AgentState, Category, IssueCounter, LocksetId, Moment};
 pub use clock::{Clock, Component, ComponentKind, Layout};
 pub use published::Published;
@@ -29,25 +32,8 @@ pub use scope::{Level, Place};
 pub use stages::{Stage, Staging};
 pub use word::{ReleaseSequence, Releases};
 
-use crate::draft::Point;
-
 /// The most values that the clocks of all classes may hold together, and those of all global flags.
 const CLOCK_VALUES: usize = 1 << 25;
-
-/// All of an event that decides what it acquires.
-#[derive(Clone, Copy, Debug)]
-pub struct AcquireMode {
-    lanes: Lanes,
-    order: trace_formats::Order,
-    scope: Scope,
-}
-
-impl From<&Event> for AcquireMode {
-    #[inline]
-    fn from(event: &Event) -> Self {
-        Self { lanes: event.lanes, order: event.order, scope: event.scope }
-    }
-}
 
 /// The clocks of all agents.
 #[derive(Debug)]
@@ -168,12 +154,6 @@ impl HappensBefore {
         self.promise(event) == Promise::Nothing
     }
 
-    /// The components of what a domain has done outside its own memories.
-    fn components_abroad(&self, domain: u32) -> Vec<CategoryComponents> {
-        let members = self.states.iter().filter(|state| state.place.domain == domain);
-        members.flat_map(AgentState::components_abroad).collect()
-    }
-
     /// Counts an operation on an object.
     #[inline]
     pub fn count_operation(&mut self, agent: AgentId, event: &Event) {
@@ -287,261 +267,6 @@ impl HappensBefore {
         let mut reads = Clock::default();
         reads.join_kinds(&self.layout, &shared, |kind| kind == ComponentKind::Reads);
         self.learn(agent, lanes, &reads);
-    }
-
-    pub fn fence(&mut self, point: Point, event: &Event) {
-        let agent = point.agent;
-        let level = Level::from(event.scope);
-        // Such a fence acts on the caches, and so for every agent that a barrier ties to this one.
-        let is_restricted = self.promise(event) == Promise::OwnMemory;
-        let is_wide = level >= self.wide && !self.layout.staged().is_empty() && !is_restricted;
-        let lanes = self.select(agent, event.lanes);
-        let domain = self.state(agent).place.domain;
-        let left_out = if is_restricted { self.components_abroad(domain) } else { Vec::new() };
-        let state = &mut self.states[agent.index()];
-        for index in 0..state.classes.len() {
-            let class = &mut state.classes[index];
-            if class.lanes & lanes == 0 {
-                continue;
-            }
-            if event.order.acquires() {
-                class.unacquired.give(
-                    &self.layout,
-                    &mut class.knows,
-                    state.place.domain,
-                    event.scope,
-                );
-                class.unfinished.acquire(&self.layout, None, level, &mut class.knows);
-                if is_wide {
-                    class.knows.acquire_seen(&self.layout);
-                }
-            }
-            if event.order.releases() {
-                let mut clock = Clock::default();
-                state.publish(&self.layout, index, &mut clock);
-                let class = &mut state.classes[index];
-                if is_restricted {
-                    left_out.iter().for_each(|components| clock.reset(components.complete));
-                    // It stands in for the earlier fences that reach as far.
-                    let earlier = class.released.iter().filter(|(_, it)| Level::from(*it) >= level);
-                    earlier.for_each(|(earlier, _)| clock.join(&self.layout, earlier));
-                }
-                if is_wide {
-                    class.knows.promote_from(&self.layout, &clock, Stage::Complete, Stage::Out);
-                    self.has_out = true;
-                }
-                class.released.retain(|(_, scope)| Level::from(*scope) > level);
-                class.released.push((clock, event.scope));
-                class.last_fence = Some((level, point));
-            }
-        }
-    }
-
-    pub fn proxy_fence(&mut self, agent: AgentId, event: &Event) {
-        if !self.has_proxy_fences {
-            self.has_proxy_fences = true;
-            self.states.iter_mut().for_each(|state| state.add_fenced_components(&mut self.layout));
-            self.version += 1;
-            self.fit_clocks();
-        }
-        let lanes = self.select(agent, event.lanes);
-        // Nearly every such fence has nothing to leave out, and then the replays cannot differ.
-        let mut left_out = Vec::new();
-        if event.promise == Promise::OwnMemory && self.to_the_letter && self.has_abroad {
-            left_out = self.components_abroad(self.state(agent).place.domain);
-            self.has_withheld_order |= !left_out.is_empty();
-        }
-        if self.fence_pairs.0 != self.layout.width() {
-            let classes = self.states.iter().flat_map(|state| &state.classes);
-            let all = classes.flat_map(|class| &class.components);
-            let pairs = all.filter_map(|it| Some((it.complete, it.fenced?))).collect();
-            self.fence_pairs = (self.layout.width(), pairs);
-        }
-        let state = &mut self.states[agent.index()];
-        for index in 0..state.classes.len() {
-            let class = &mut state.classes[index];
-            if class.lanes & lanes == 0 {
-                continue;
-            }
-            for &(complete, fenced) in &self.fence_pairs.1 {
-                if left_out.iter().all(|it| it.complete != complete) {
-                    class.knows.raise(fenced, class.knows.at(complete));
-                }
-            }
-            state.fence_own(index, left_out.is_empty());
-        }
-    }
-
-    /// Adds to `out` all that `lanes` know and have completed.
-    #[inline]
-    pub fn snapshot(&mut self, agent: AgentId, lanes: Lanes, out: &mut Clock) {
-        let lanes = self.select(agent, lanes);
-        let state = self.state(agent);
-        state.classes_in(lanes).for_each(|class| state.publish(&self.layout, class, out));
-    }
-
-    /// Adds to `out` what the event publishes, ignoring its scope.
-    #[inline(always)]
-    pub fn release_clock(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
-        let state = &self.states[agent.index()];
-        if state.acts_as_one(event.lanes)
-            && event.order.releases()
-            && event.carries.is_none()
-            && event.promise == Promise::All
-        {
-            state.publish(&self.layout, 0, out);
-        } else {
-            self.release_clock_by_class(agent, event, out);
-        }
-    }
-
-    #[inline(never)]
-    fn release_clock_by_class(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
-        if event.order.releases() && self.promise(event) == Promise::Nothing {
-            let lanes = self.select(agent, event.lanes);
-            let state = self.state(agent);
-            state.classes_in(lanes).for_each(|class| state.pass_on(&self.layout, class, out));
-        } else if event.order.releases() {
-            self.snapshot(agent, event.lanes, out);
-        }
-        // A relaxed signal publishes no memory, and nor does one by no lane. Both have executed.
-        if !event.order.releases() || out.is_empty() {
-            self.release_execution(agent, out);
-        }
-        self.release_carried(agent, event, out);
-    }
-
-    #[inline]
-    fn release_carried(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
-        if let Some(queue) = event.carries {
-            let lanes = self.select(agent, event.lanes);
-            let state = &mut self.states[agent.index()];
-            let counter = IssueCounter::of(Some(queue));
-            if !state.carried.contains(&counter) {
-                state.carried.push(counter);
-            }
-            state
-                .classes_in(lanes)
-                .for_each(|class| state.publish_issued(&self.layout, class, queue, out));
-        }
-    }
-
-    /// Adds to `out` what the event publishes of memory, and nothing of what has executed.
-    #[inline]
-    pub fn release_memory(&mut self, agent: AgentId, event: &Event, out: &mut Clock) {
-        let mut clock = std::mem::take(&mut self.scratch);
-        clock.clear();
-        self.release_clock(agent, event, &mut clock);
-        out.join_kinds(&self.layout, &clock, |kind| kind != ComponentKind::Execution);
-        self.scratch = clock;
-    }
-
-    /// Adds to `out` what has executed before the agent's next operation, and no memory.
-    pub fn release_execution(&self, agent: AgentId, out: &mut Clock) {
-        out.join_kinds(&self.layout, &self.state(agent).classes[0].knows, |kind| {
-            kind == ComponentKind::Execution
-        });
-    }
-
-    /// Adds to `out` what the event publishes.
-    #[inline(always)]
-    pub fn release(&mut self, agent: AgentId, event: &Event, out: &mut Published) {
-        if !self.several_domains && event.order.releases() {
-            self.release_clock(agent, event, &mut out.common);
-        } else {
-            self.release_in_part(agent, event, out);
-        }
-    }
-
-    #[inline(never)]
-    fn release_in_part(&mut self, agent: AgentId, event: &Event, out: &mut Published) {
-        if self.several_domains {
-            let mut clock = std::mem::take(&mut self.scratch);
-            clock.clear();
-            self.release_clock(agent, event, &mut clock);
-            out.add(&self.layout, &clock, self.state(agent).place.domain, event.scope);
-            // The hardware signals the end of a queue's work itself, so no scope limits it.
-            self.release_carried(agent, event, &mut out.common);
-            self.scratch = clock;
-        } else {
-            self.release_clock(agent, event, &mut out.common);
-        }
-        // A relaxed signal publishes what the releasing fences before it would have.
-        if !event.order.releases() {
-            let state = self.state(agent);
-            for class in state.classes_in(state.acting(event.lanes)) {
-                for (clock, scope) in &state.classes[class].released {
-                    out.add(&self.layout, clock, state.place.domain, *scope);
-                }
-            }
-        }
-    }
-
-    /// Gives the event's lanes what it acquires from `from`, and the whole agent what has executed.
-    #[inline(always)]
-    pub fn acquire(&mut self, agent: AgentId, event: impl Into<AcquireMode>, from: &Published) {
-        let event = event.into();
-        let state = &mut self.states[agent.index()];
-        if state.acts_as_one(event.lanes) && event.order.acquires() {
-            from.give(&self.layout, &mut state.classes[0].knows, state.place.domain, event.scope);
-        } else {
-            self.acquire_by_class(agent, event, from);
-        }
-    }
-
-    #[inline(never)]
-    fn acquire_by_class(&mut self, agent: AgentId, event: AcquireMode, from: &Published) {
-        let lanes = self.select(agent, event.lanes);
-        let state = &mut self.states[agent.index()];
-        for class in &mut state.classes {
-            let acts = class.lanes & lanes != 0;
-            if acts && event.order.acquires() {
-                from.give(&self.layout, &mut class.knows, state.place.domain, event.scope);
-                continue;
-            }
-            class
-                .knows
-                .join_kinds(&self.layout, &from.common, |kind| kind == ComponentKind::Execution);
-            if acts {
-                class.unacquired.merge(&self.layout, from);
-            }
-        }
-    }
-
-    /// Gives `lanes` all of `clock`, and the whole agent what has executed.
-    #[inline]
-    pub fn learn(&mut self, agent: AgentId, lanes: Lanes, clock: &Clock) {
-        let lanes = self.select(agent, lanes);
-        for class in &mut self.states[agent.index()].classes {
-            if class.lanes & lanes != 0 {
-                class.knows.join(&self.layout, clock);
-            } else {
-                class
-                    .knows
-                    .join_kinds(&self.layout, clock, |kind| kind == ComponentKind::Execution);
-            }
-        }
-    }
-
-    /// Gives the event's lanes what it acquires from `clock`, ignoring its scope.
-    #[inline(always)]
-    pub fn learn_as(&mut self, agent: AgentId, event: &Event, clock: &Clock) {
-        let state = &mut self.states[agent.index()];
-        if state.acts_as_one(event.lanes) && event.order.acquires() {
-            state.classes[0].knows.join(&self.layout, clock);
-        } else {
-            self.learn_by_class(agent, event, clock);
-        }
-    }
-
-    #[inline(never)]
-    fn learn_by_class(&mut self, agent: AgentId, event: &Event, clock: &Clock) {
-        if event.order.acquires() {
-            return self.learn(agent, event.lanes, clock);
-        }
-        let mut published = Published::default();
-        published.common.clone_from(clock);
-        self.acquire(agent, event, &published);
     }
 
     /// How many values the clocks of all classes hold.
