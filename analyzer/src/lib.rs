@@ -21,6 +21,7 @@ mod finding;
 mod fix;
 mod gap;
 mod group;
+mod kind;
 mod loss;
 mod objects;
 #[doc(hidden)]
@@ -40,10 +41,11 @@ use std::sync::atomic::AtomicU64;
 pub use audit::{Action, CoreOrder, Direction};
 pub use audit::{Handshake, Use, audit};
 pub use finding::{
-    Analysis, Bytes, Coverage, Finding, Grade, Kind, Mention, RacingPair, Severity, Witness,
+    Analysis, Bytes, Coverage, Finding, Grade, Mention, RacingPair, Severity, Witness,
 };
 pub use fix::{Edit, Fix, Primitive, Quantity};
 pub use gap::{Abandonment, Gap};
+pub use kind::Kind;
 pub use role::Role;
 use trace_formats::{Header, Sink, Source};
 pub use when::When;
