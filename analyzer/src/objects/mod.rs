@@ -1,6 +1,6 @@
 //! The synchronisation objects.
 //!
-//! Each kind has two halves in its file. Its *state* is what the hardware keeps, and the witness
+//! Each kind has two halves in its module. Its *state* is what the hardware keeps, and the witness
 //! search runs on that alone. Its *rules* wrap the state with clocks, pass order from signals to
 //! waits, and test whether another schedule could have gone differently.
 
