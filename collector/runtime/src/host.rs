@@ -135,16 +135,27 @@ impl Mirror {
 }
 
 impl HostBytes for Mirror {
-    fn read(&self, mut offset: u64, mut into: &mut [u8]) {
-        while !into.is_empty() {
-            let rest = &self.page(offset / PAGE_BYTES)[(offset % PAGE_BYTES) as usize..];
-            let count = rest.len().min(into.len());
-            into.split_off_mut(..count).expect("it is no longer").copy_from_slice(&rest[..count]);
-            offset += count as u64;
-        }
+    fn read(&self, offset: u64, into: &mut [u8]) {
+        read_in_blocks(offset, into, PAGE_BYTES, |number| self.page(number));
     }
 
     fn around(&self, offset: u64) -> Option<(u64, &[u8])> {
         Some((offset - offset % PAGE_BYTES, self.page(offset / PAGE_BYTES)))
+    }
+}
+
+/// Fills `into` from `offset` of memory that is kept in numbered blocks of `block_bytes`.
+#[inline]
+pub(crate) fn read_in_blocks<'a>(
+    mut offset: u64,
+    mut into: &mut [u8],
+    block_bytes: u64,
+    block: impl Fn(u64) -> &'a [u8],
+) {
+    while !into.is_empty() {
+        let rest = &block(offset / block_bytes)[(offset % block_bytes) as usize..];
+        let count = rest.len().min(into.len());
+        into.split_off_mut(..count).expect("it is no longer").copy_from_slice(&rest[..count]);
+        offset += count as u64;
     }
 }

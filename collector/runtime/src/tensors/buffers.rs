@@ -11,7 +11,7 @@ use trace_device::{Contents, DeviceMemory, HostBytes, HostWrite, Origin, Purpose
 
 use super::protocol::Buffer;
 use crate::device::is_usable;
-use crate::host::Host;
+use crate::host::{Host, read_in_blocks};
 
 const CHUNK_BYTES: u64 = 1 << 16;
 /// No device holds a larger tensor.
@@ -39,13 +39,8 @@ impl Snapshot {
 }
 
 impl HostBytes for Snapshot {
-    fn read(&self, mut offset: u64, mut into: &mut [u8]) {
-        while !into.is_empty() {
-            let rest = &self.chunk(offset / CHUNK_BYTES)[(offset % CHUNK_BYTES) as usize..];
-            let count = rest.len().min(into.len());
-            into.split_off_mut(..count).expect("it is no longer").copy_from_slice(&rest[..count]);
-            offset += count as u64;
-        }
+    fn read(&self, offset: u64, into: &mut [u8]) {
+        read_in_blocks(offset, into, CHUNK_BYTES, |number| self.chunk(number));
     }
 
     fn around(&self, offset: u64) -> Option<(u64, &[u8])> {
