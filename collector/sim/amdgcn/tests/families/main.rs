@@ -17,5 +17,7 @@ mod lanes;
 mod lds;
 mod matrices;
 mod memory;
+#[path = "../../../device/tests/shared/ranges.rs"]
+mod ranges;
 mod table;
 mod waits;

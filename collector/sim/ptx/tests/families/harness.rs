@@ -7,6 +7,8 @@ use trace_formats::{Source, Step};
 use trace_sim::{LaunchFile, Run, Simulator};
 use trace_sim_ptx::Kernel;
 
+pub use crate::ranges::{merged, strided};
+
 /// How many words of `in` are stated, and how many of `out` are read back.
 const WORDS: u32 = 2048;
 
@@ -315,25 +317,6 @@ fn bytes_of(accesses: Vec<&Access>, kind: AccessKind) -> Vec<Range<u32>> {
         let spans = access.footprint.spans().iter();
         spans.map(|span| (access.base.wrapping_add(span.offset), span.bytes))
     }))
-}
-
-/// The bytes that pieces, each a start and a length, cover: sorted, and joined where they touch.
-pub fn merged(pieces: impl IntoIterator<Item = (u32, u32)>) -> Vec<Range<u32>> {
-    let mut pieces: Vec<_> = pieces.into_iter().collect();
-    pieces.sort_unstable();
-    let mut ranges: Vec<Range<u32>> = Vec::new();
-    for (start, bytes) in pieces {
-        match ranges.last_mut() {
-            Some(last) if start <= last.end => last.end = last.end.max(start + bytes),
-            _ => ranges.push(start..start + bytes),
-        }
-    }
-    ranges
-}
-
-/// `count` pieces of `bytes` bytes, `stride` apart.
-pub fn strided(start: u32, count: u32, stride: u32, bytes: u32) -> Vec<Range<u32>> {
-    merged((0..count).map(|index| (start + index * stride, bytes)))
 }
 
 /// A list of `count` registers in braces.

@@ -19,6 +19,8 @@ mod layouts;
 mod matrices;
 mod mbarriers;
 mod memory;
+#[path = "../../../device/tests/shared/ranges.rs"]
+mod ranges;
 mod tcgen05;
 mod tensor_copies;
 mod tensor_maps;
