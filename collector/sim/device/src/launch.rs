@@ -123,7 +123,8 @@ impl LaunchConfig {
     }
 }
 
-fn volume(sizes: [u32; 3]) -> u64 {
+/// How many threads or groups three sizes hold, or `u64::MAX` if that is less.
+pub fn volume(sizes: [u32; 3]) -> u64 {
     sizes.iter().fold(1, |volume: u64, &size| volume.saturating_mul(size.into()))
 }
 

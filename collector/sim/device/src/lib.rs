@@ -17,7 +17,7 @@
 //! | The run loop, schedules and the instruction log | [`run`] |
 //! | What groups do to global memory; groups that run together | [`global`]; [`cohort`] |
 //! | A whole launch, for its results | [`compute`] |
-//! | Values that are not known | [`Taint`], [`UnknownLanes`] |
+//! | Values that are not known; not defined | [`Taint`], [`UnknownLanes`]; [`Poison`] |
 //! | Spin loops | [`poll`] |
 //! | Asynchronous operations that are outstanding | [`queue`] |
 //! | Where branches join, and what lies between | [`flow`] |
@@ -46,14 +46,14 @@ mod unknown;
 pub mod usage;
 
 pub use lanes::{ones, vectorised};
-pub use launch::{Dispatch, Launch, LaunchConfig};
+pub use launch::{Dispatch, Launch, LaunchConfig, volume};
 pub use memory::{
     Allocation, Bytes, Contents, DeviceMemory, HostBytes, HostWrite, LaneBytes, Numbers, Origin,
     Purpose,
 };
 pub use module::{Kernel, Module, Needs, Variable};
 pub use record::{Discard, Interner, Misuse, Recorder, Request, StoredValue, relative_footprint};
-pub use unknown::{LaneMask, Taint, UnknownLanes, digest, mix, stand_in};
+pub use unknown::{LaneMask, Poison, Taint, UnknownLanes, digest, mix, stand_in};
 
 /// The settings of this crate's property tests, which always try the same cases.
 #[cfg(test)]

@@ -27,21 +27,7 @@ impl Written {
 }
 
 /// The lanes of a register whose value is undefined, and the load that gave it to them.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Poison {
-    pub lanes: u64,
-    pub source: Pc,
-}
-
-impl Poison {
-    pub fn within(self, lanes: u64) -> Self {
-        Self { lanes: self.lanes & lanes, ..self }
-    }
-
-    pub fn or(self, other: Self) -> Self {
-        Self { lanes: self.lanes | other.lanes, ..if self.lanes == 0 { other } else { self } }
-    }
-}
+pub type Poison = trace_device::Poison<u64, Pc>;
 
 /// Those of one wave, by slot.
 #[derive(Clone, Default)]
@@ -65,7 +51,7 @@ impl Poisons {
 
     /// Notes that `lanes` of a register are written.
     pub fn set(&mut self, slot: usize, lanes: u64, poison: Poison) {
-        let new = poison.within(lanes).or(self.get(slot).within(!lanes));
+        let new = self.get(slot).overwritten(lanes, poison);
         if new.lanes == 0 {
             self.all.remove(&slot);
             self.slots.remove(slot);

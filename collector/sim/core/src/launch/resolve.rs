@@ -3,6 +3,7 @@
 //! Invariant: every value that neither the user nor the kernel gave is listed as an assumption.
 
 use trace_device::run::MOST_LAUNCHES;
+use trace_device::volume;
 
 use super::aliases;
 use super::bind::Bound;
@@ -12,10 +13,6 @@ use crate::Error;
 const MAX_THREADS: u64 = 1024;
 const MAX_CLUSTER: u64 = 16;
 const ASSUMED_THREADS: u32 = 256;
-
-fn volume(sizes: [u32; 3]) -> u64 {
-    sizes.iter().fold(1, |volume: u64, &size| volume.saturating_mul(size.into()))
-}
 
 impl LaunchFile {
     /// The whole launch of the kernel with this signature.

@@ -6,7 +6,7 @@ use trace_formats::Misused;
 use super::Context;
 use crate::arithmetic::Shortcut;
 use crate::machine::address::{Addresses, Location};
-use crate::machine::poison::Poison;
+use crate::machine::poison::{Poison, Source};
 use crate::machine::trace::Trace;
 use crate::machine::warp::Warp;
 use crate::machine::{At, lanes_where};
@@ -21,9 +21,10 @@ fn of(warp: &Warp, register: Reg) -> Poison {
 #[inline(never)]
 pub(super) fn follow(warp: &mut Warp, trace: &mut Trace, at: At) {
     let step = at.step;
-    let any =
-        |registers: &[Reg]| registers.iter().fold(Poison::NONE, |all, &it| all.or(of(warp, it)));
-    let mut result = Poison::NONE;
+    let any = |registers: &[Reg]| {
+        registers.iter().fold(Poison::default(), |all, &it| all.or(of(warp, it)))
+    };
+    let mut result = Poison::default();
     match &step.op {
         // Its lanes may not all be there yet.
         Op::Warp { .. } => return,
@@ -43,7 +44,7 @@ pub(super) fn follow(warp: &mut Warp, trace: &mut Trace, at: At) {
             let stored = any(&step.data).within(at.lanes);
             // Libraries pass whole tiles through shared memory, and drop the idle part afterwards.
             let is_shared = step.written().meets(Reach::SHARED);
-            if is_output && !is_shared || is_shared && stored.of == Misused::Lane {
+            if is_output && !is_shared || is_shared && stored.source.of == Misused::Lane {
                 report(trace, at, stored, "the value is stored here");
             }
             let address = any(&step.controls).or(any(&step.pointers));
@@ -72,7 +73,7 @@ pub(super) fn at_branch(warp: &Warp, trace: &mut Trace, at: At) {
 
 fn report(trace: &mut Trace, at: At, poison: Poison, label: &str) {
     let Some(lane) = ones(poison.lanes & at.lanes).next() else { return };
-    let (source, remedy) = match poison.of {
+    let (source, remedy) = match poison.source.of {
         Misused::Lane => (
             "a lane that takes no part",
             "keep every lane that is read in the shuffle, or drop what comes from the others",
@@ -80,8 +81,8 @@ fn report(trace: &mut Trace, at: At, poison: Poison, label: &str) {
         _ => ("shared memory that nothing wrote", "write those bytes first, or drop the value"),
     };
     let what = format!("reads {source}, and lane {lane} uses the value");
-    let misuse = Misuse::new(poison.of, what, remedy).with(trace.site(at), label);
-    trace.misuse(trace.elsewhere(at, poison.source as Pc), misuse);
+    let misuse = Misuse::new(poison.source.of, what, remedy).with(trace.site(at), label);
+    trace.misuse(trace.elsewhere(at, poison.source.step as Pc), misuse);
 }
 
 /// Marks the elements of a load that nothing has written.
@@ -96,6 +97,7 @@ pub(super) fn after_load(cx: &mut Context, at: At, addresses: &Addresses, load: 
         };
         let lanes =
             lanes_where(addresses.shared & unknown & !cx.trace.doubtful_lanes, is_unwritten);
-        cx.warp.poisons.set(output, lanes, Poison::new(lanes, at.pc, Misused::Value));
+        let source = Source::new(at.pc, Misused::Value);
+        cx.warp.poisons.set(output, lanes, Poison { lanes, source });
     }
 }

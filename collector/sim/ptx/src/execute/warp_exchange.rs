@@ -8,7 +8,7 @@ use trace_formats::{Misused, Op as EventOp};
 
 use super::collective::all_lanes;
 use crate::arithmetic::{LANES, Row};
-use crate::machine::poison::Poison;
+use crate::machine::poison::{Poison, Source};
 use crate::machine::registers::Registers;
 use crate::machine::trace::Trace;
 use crate::machine::warp::Warp;
@@ -42,7 +42,7 @@ pub(super) fn exchange(warp: &mut Warp, trace: &mut Trace, parties: &[At], op: &
     {
         teams.iter().for_each(|&team| trace.record_exchange(at.with(team)));
     }
-    let mut poison = Poison::NONE;
+    let mut poison = Poison::default();
     let results = match op {
         WarpOp::Sync => return,
         WarpOp::Shuffle(mode) => {
@@ -58,7 +58,8 @@ pub(super) fn exchange(warp: &mut Warp, trace: &mut Trace, parties: &[At], op: &
             let old = poisons.get(at.step.data[0]).within(at.lanes);
             if lanes != Mask::MAX || old.lanes != 0 {
                 let passed_on = Poison { lanes: reading(old.lanes), ..old };
-                poison = passed_on.or(Poison::new(reading(!lanes), at.pc, Misused::Lane));
+                let source = Source::new(at.pc, Misused::Lane);
+                poison = passed_on.or(Poison { lanes: reading(!lanes), source });
             }
             results
         }
@@ -72,7 +73,7 @@ pub(super) fn exchange(warp: &mut Warp, trace: &mut Trace, parties: &[At], op: &
     for party in parties {
         let origin = party.step.data.first().map_or(0, |&input| registers.origin(input));
         for ((&output, result), poison) in
-            party.step.outputs.iter().zip(&results).zip([poison, Poison::NONE])
+            party.step.outputs.iter().zip(&results).zip([poison, Poison::default()])
         {
             poisons.set(output, party.lanes, poison);
             registers.set(output, party.lanes, &result.row, result.unknown.fine());

@@ -1,33 +1,29 @@
-//! The registers that hold an undefined value. Computing with one does no harm, and compilers do
-//! it. It is reported where it is stored, makes an address or decides a branch.
+//! The registers that hold an undefined value.
 
 use trace_formats::Misused;
 
 use super::Mask;
 use crate::program::{Pc, Reg};
 
-/// The lanes of one register whose value is undefined, and the step that gave it to them.
+pub(crate) type Poison = trace_device::Poison<Mask, Source>;
+
+/// The step that gave a register an undefined value.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Poison {
-    pub lanes: Mask,
-    pub source: u32,
+pub(crate) struct Source {
+    pub step: u32,
     /// A lane that took no part, or a value that nothing wrote.
     pub of: Misused,
 }
 
-impl Poison {
-    pub const NONE: Self = Self { lanes: 0, source: 0, of: Misused::Value };
-
-    pub fn new(lanes: Mask, source: Pc, of: Misused) -> Self {
-        Self { lanes, source: source as u32, of }
+impl Source {
+    pub fn new(step: Pc, of: Misused) -> Self {
+        Self { step: step as u32, of }
     }
+}
 
-    pub fn within(self, lanes: Mask) -> Self {
-        Self { lanes: self.lanes & lanes, ..self }
-    }
-
-    pub fn or(self, other: Self) -> Self {
-        Self { lanes: self.lanes | other.lanes, ..if self.lanes == 0 { other } else { self } }
+impl Default for Source {
+    fn default() -> Self {
+        Self::new(0, Misused::Value)
     }
 }
 
@@ -43,15 +39,15 @@ impl Poisons {
 
     #[inline]
     pub fn get(&self, register: Reg) -> Poison {
-        self.0.get(register.index()).copied().unwrap_or(Poison::NONE)
+        self.0.get(register.index()).copied().unwrap_or_default()
     }
 
     /// Notes that `lanes` of a register are written.
     #[inline]
     pub fn set(&mut self, register: Reg, lanes: Mask, poison: Poison) {
-        let new = poison.within(lanes).or(self.get(register).within(!lanes));
+        let new = self.get(register).overwritten(lanes, poison);
         if new.lanes != 0 && self.0.len() <= register.index() {
-            self.0.resize(register.index() + 1, Poison::NONE);
+            self.0.resize(register.index() + 1, Poison::default());
         }
         if let Some(slot) = self.0.get_mut(register.index()) {
             *slot = new;
@@ -59,6 +55,6 @@ impl Poisons {
     }
 
     pub fn clear(&mut self, registers: &[Reg], lanes: Mask) {
-        registers.iter().for_each(|&register| self.set(register, lanes, Poison::NONE));
+        registers.iter().for_each(|&register| self.set(register, lanes, Poison::default()));
     }
 }
