@@ -10,30 +10,29 @@ mod manifest;
 mod probe;
 mod prologue;
 mod provenance;
+mod rewrite;
 mod ring;
 
 use std::ops::RangeInclusive;
 
 pub use expand::{Expander, Touched};
-use rustc_hash::FxHashMap;
-use trace_formats::Site;
 use trace_formats::buffer::code::control;
 use trace_formats::buffer::{Layout, Manifest};
 use trace_sim::{Argument, Buffer, Contents, Error, Launch, Schedule, Simulator, Value};
 
-use self::code::{PREFIX, compute, emit};
+use self::code::PREFIX;
 use self::manifest::Tables;
-use self::probe::{ProbePlan, Prober};
+use self::probe::ProbePlan;
 use self::prologue::LaunchShape;
 use self::provenance::Provenance;
+use self::rewrite::{Insertions, Rewriter, splice};
 use crate::arithmetic::LANES;
 use crate::kernel::Kernel;
 use crate::program::ListedInstruction;
-use crate::syntax::{self, Ast, Function, Statement, StatementKind};
+use crate::syntax::{self, Ast, Function};
 
-/// The parameter that is added, and the variable through which called functions find its value.
+/// The parameter that is added.
 const BUFFER: &str = "trace_analyze_buffer";
-const SHARED_BUFFER: &str = "trace_analyze_buffer_address";
 /// The first target whose lanes can compare their operands.
 const OLDEST_TARGET: u32 = 70;
 /// Each stretch of chosen groups costs every thread a few instructions.
@@ -76,9 +75,6 @@ pub struct Instrumented {
     /// incomplete.
     pub unrecorded: Vec<String>,
 }
-
-/// Text to insert, by byte offset. Pieces with one offset go in as they were added.
-type Insertions = Vec<(usize, String)>;
 
 impl Kernel {
     /// The kernel with code that records `groups`, which are in rising order. It fits any grid and
@@ -255,135 +251,4 @@ impl Kernel {
         });
         Ok(count)
     }
-}
-
-struct Rewriter<'p, 'k> {
-    plan: &'p ProbePlan<'k>,
-    shape: LaunchShape,
-    layout: Layout,
-    /// The indices of the listing's instructions, by where they start.
-    indices: FxHashMap<usize, usize>,
-    tables: Tables<'k>,
-    insertions: Insertions,
-}
-
-/// Where a kernel finds its buffer.
-#[derive(Clone, Copy)]
-struct BufferSource<'a> {
-    parameter: &'a str,
-    /// Functions that it calls record too, so it must leave the address where they can read it.
-    has_callees: bool,
-}
-
-/// Where the first statement of a function stands, or else its closing brace.
-fn body_start(function: &Function) -> usize {
-    function
-        .body
-        .iter()
-        .flatten()
-        .next()
-        .map_or(function.span.end - 1, |statement| statement.span.start)
-}
-
-impl Rewriter<'_, '_> {
-    fn rewrite(&mut self, ast: &Ast, entry: &Function, parameter: &str) {
-        let mut has_callees = false;
-        for function in ast.functions.iter().filter(|function| !function.is_entry) {
-            has_callees |= self.rewrite_function(function, None);
-        }
-        self.rewrite_function(entry, Some(BufferSource { parameter, has_callees }));
-        if !has_callees {
-            return;
-        }
-        self.insertions
-            .push((ast.directives_end, format!(".global .align 8 .u64 {SHARED_BUFFER};\n")));
-        // Other kernels may call the same functions, and have no buffer.
-        let others = ast
-            .functions
-            .iter()
-            .filter(|other| other.is_entry && other.body.is_some() && other.name != entry.name);
-        self.insertions.extend(
-            others.map(|other| {
-                (body_start(other), format!("st.global.u64 [{SHARED_BUFFER}], 0;\n\t"))
-            }),
-        );
-    }
-
-    /// Probes a function, or with its buffer's `source` the kernel. Returns whether anything was
-    /// added.
-    fn rewrite_function(&mut self, function: &Function, source: Option<BufferSource>) -> bool {
-        let mut prober = Prober::new(self.plan, &mut self.tables, self.layout);
-        let mut probes = Insertions::new();
-        walk(function.body.as_deref().unwrap_or_default(), &mut |statement| {
-            if let (StatementKind::Instruction(instruction), Some(&index)) =
-                (&statement.kind, self.indices.get(&statement.span.start))
-            {
-                let [before, after] = prober.probe(instruction, index, function);
-                probes.extend((!before.is_empty()).then_some((statement.span.start, before)));
-                probes.extend(
-                    (!after.is_empty()).then(|| (statement.span.end, format!("\n\t{after}"))),
-                );
-            }
-        });
-        if probes.is_empty() && source.is_none() {
-            return false;
-        }
-        if let Some(source) = source {
-            let end = prober.tables.add_site(Site::new("the end of the kernel"));
-            prober.ring.when(prober.ring.is_on, |ring| ring.exit(end));
-            probes.push((function.span.end - 1, prober.ring.code.take()));
-            start_kernel(&mut prober, &self.shape, source);
-        } else {
-            let buffer =
-                compute!(prober.ring.code, Wide, "ld.global.u64", format!("[{SHARED_BUFFER}]"));
-            prober.ring.find(buffer, &self.shape);
-        }
-        prober.clear_carried();
-        self.insertions.push((
-            body_start(function),
-            prober.ring.code.declarations() + &prober.ring.code.take(),
-        ));
-        self.insertions.extend(probes);
-        true
-    }
-}
-
-fn start_kernel(prober: &mut Prober, shape: &LaunchShape, source: BufferSource) {
-    let BufferSource { parameter, has_callees } = source;
-    let threads = shape.threads;
-    let ctas = prober.ring.layout.domains;
-    let misfit = format!(
-        "the kernel was instrumented for blocks of {threads} threads in clusters of {ctas}, \
-         and launched otherwise"
-    );
-    let [start, misfit] =
-        ["the start of the kernel", &misfit].map(|text| prober.tables.add_site(Site::new(text)));
-    let code = &mut prober.ring.code;
-    let generic = compute!(code, Wide, "ld.param.u64", format!("[{parameter}]"));
-    let buffer = compute!(code, Wide, "cvta.to.global.u64", generic);
-    if has_callees {
-        emit!(code, "st.global.u64 [{SHARED_BUFFER}], {buffer}");
-    }
-    let position = prober.ring.find(buffer, shape);
-    prober.ring.start(buffer, &position, start, misfit);
-}
-
-fn walk<'s, 'a>(statements: &'s [Statement<'a>], visit: &mut impl FnMut(&'s Statement<'a>)) {
-    for statement in statements {
-        match &statement.kind {
-            StatementKind::Block(inner) => walk(inner, visit),
-            _ => visit(statement),
-        }
-    }
-}
-
-fn splice(text: &str, mut insertions: Insertions) -> String {
-    insertions.sort_by_key(|&(at, _)| at);
-    let mut whole = String::new();
-    let mut copied = 0;
-    for (at, piece) in insertions {
-        whole.extend([&text[copied..at], &piece]);
-        copied = at;
-    }
-    whole + &text[copied..]
 }

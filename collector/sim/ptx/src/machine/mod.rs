@@ -12,7 +12,6 @@ pub(crate) mod flags;
 mod global;
 pub(crate) mod handoffs;
 mod initial;
-mod known_bits;
 pub(crate) mod latency;
 pub(crate) mod mbarriers;
 pub(crate) mod memory;

@@ -3,10 +3,10 @@
 
 use trace_device::ones;
 
-use super::registers::Registers;
-use super::{Mask, Unknown};
+use super::Registers;
 use crate::arithmetic::types::low_bits;
 use crate::arithmetic::{BitFlow, LANES};
+use crate::machine::{Mask, Unknown};
 use crate::program::{Compute, Program, Reg};
 
 impl Registers {
