@@ -5,14 +5,14 @@ mod event;
 mod group;
 mod header;
 mod ids;
+mod site;
 mod timing;
 mod validate;
 
 pub use access::{Access, AccessKind, Digest, Footprint, Route, Span, Strength};
 pub use event::{Event, Misused, Op, Order, Origin, Phase, Promise, Related, Scope, Until};
-pub use group::{
-    Agent, CodeAddress, Frame, Group, Memory, Object, ObjectKind, Queue, Site, Window, Word,
-};
+pub use group::{Agent, Group, Memory, Object, ObjectKind, Queue, Window, Word};
 pub use header::{Checkable, Header, Knows, TimeBase, Unreached, Variable, Vocabulary};
 pub use ids::{AccessId, AgentId, Lanes, MemoryId, ObjectId, QueueId, SiteId, TextId};
+pub use site::{CodeAddress, Frame, Site};
 pub use timing::{Activity, Timing};
