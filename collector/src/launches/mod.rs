@@ -4,198 +4,30 @@
 //! The file is parsed once, and each launch is loaded when it is wanted, from any thread. This is
 //! shared with the crates of this workspace, and is no part of the stable API.
 
+mod listing;
+mod text;
+
 use std::collections::HashMap;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use trace_sim::internal::{FileLaunch, KernelFile, LoadedKernel, template_text};
+use trace_sim::internal::{FileLaunch, KernelFile, LoadedKernel};
 
-use crate::detect::{self, Kind};
-use crate::file::InputFile;
-use crate::launch::{self, Found};
-use crate::library::Library;
+pub use self::listing::Listing;
+pub use self::text::{KernelText, Language, Opened, open_all};
+use crate::launch::Found;
 use crate::selection::{Catalogue, Planned};
-use crate::{Error, Input, Kernel, LaunchFile, LaunchOptions};
+use crate::{Error, Kernel, LaunchFile, LaunchOptions};
 
 /// How many of the kernels that are left out a report names.
 const KERNELS_NAMED: usize = 64;
 /// Likewise where each needs its target or its file too.
 const PLACED_KERNELS_NAMED: usize = 4;
 
-/// An opened input, which may stand for several.
-#[expect(clippy::exhaustive_enums, reason = "it is no part of the stable API")]
-#[expect(clippy::large_enum_variant, reason = "one is made for a file, and taken apart at once")]
-pub enum Opened {
-    /// Anything but GPU kernels.
-    One(Input),
-    /// PTX, AMDGCN assembly or an AMD binary.
-    Kernels(KernelText),
-}
-
-/// Opens a file as [`open`](crate::open) does, but chooses no kernel yet.
-pub fn open_all(path: &Path, options: &LaunchOptions, threads: usize) -> Result<Opened, Error> {
-    let open = || {
-        let file = InputFile::new(path)?;
-        match detect::kind(&file)? {
-            kind @ (Kind::Amdgcn | Kind::Ptx | Kind::Binary) => {
-                KernelText::read(&file, kind).map(Opened::Kernels)
-            }
-            _ => crate::open_file(&file, options, threads).map(Opened::One),
-        }
-    };
-    open().map_err(|error| error.in_file(path))
-}
-
-/// What a file of kernels is written in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Language {
-    Ptx,
-    Amdgcn,
-}
-
 /// A kernel of a file, and its launch with the options over it.
 pub struct Stated {
     kernel: usize,
     launch: LaunchFile,
-}
-
-/// A file of kernels.
-pub struct KernelText {
-    kind: Kind,
-    /// Empty for a binary.
-    pub(crate) text: String,
-    library: Option<Arc<Library>>,
-    path: PathBuf,
-}
-
-impl KernelText {
-    pub(crate) fn read(file: &InputFile, kind: Kind) -> Result<Self, Error> {
-        let path = file.path.into();
-        if kind != Kind::Binary {
-            return Ok(Self { kind, text: file.text(kind)?, library: None, path });
-        }
-        let library = Library::open(file.content(), file.path)?;
-        if !library.has_kernels() {
-            let other =
-                || detect::refusal(&file.head).unwrap_or("byte 0x0: this is no AMD binary").into();
-            return Err(Error::new(library.refusal().unwrap_or_else(other)));
-        }
-        Ok(Self { kind, text: String::new(), library: Some(Arc::new(library)), path })
-    }
-
-    pub(crate) fn in_memory(text: &str, name: &Path) -> Result<Self, Error> {
-        match detect::by_content(text.as_bytes()) {
-            Some(kind @ (Kind::Amdgcn | Kind::Ptx)) => {
-                let text = trace_formats::decode(text.as_bytes());
-                Ok(Self { kind, text, library: None, path: name.into() })
-            }
-            _ => Err(Error::new("this is neither PTX nor AMDGCN assembly")),
-        }
-    }
-
-    /// Its text, unless it is a binary.
-    pub fn source(&self) -> Option<(&str, Language)> {
-        match self.kind {
-            Kind::Ptx => Some((&self.text, Language::Ptx)),
-            Kind::Amdgcn => Some((&self.text, Language::Amdgcn)),
-            _ => None,
-        }
-    }
-
-    /// Loads some of its launches from `text`, which has the same kernels with other instructions.
-    pub fn load_edited<'s>(
-        &self,
-        text: &str,
-        launches: impl Iterator<Item = &'s Stated>,
-        options: &LaunchOptions,
-    ) -> Result<Vec<Kernel>, Error> {
-        let edited =
-            Self { kind: self.kind, text: text.into(), library: None, path: self.path.clone() };
-        let file = edited.parse(options)?;
-        let load = |stated: &Stated| {
-            let loaded = file.load(stated.kernel, &stated.launch)?;
-            kernel(Fitted { loaded, launch: stated.launch.clone(), misfits: Vec::new() }, None)
-        };
-        launches.map(load).collect()
-    }
-
-    fn parse(&self, options: &LaunchOptions) -> Result<Arc<dyn KernelFile + '_>, Error> {
-        Ok(match (&self.library, self.kind) {
-            (Some(library), _) => library.clone(),
-            (_, Kind::Amdgcn) => {
-                trace_sim_amdgcn::parse_file(&self.text, &self.path, &options.source_roots)?.into()
-            }
-            _ => trace_sim_ptx::parse_file(&self.text, &self.path)?.into(),
-        })
-    }
-
-    /// The kernels that `options` choose.
-    pub fn list(&self, options: &LaunchOptions) -> Result<Listing<'_>, Error> {
-        let file = self.parse(options)?;
-        let catalogue = Catalogue::new(&*file, options)?;
-        Ok(Listing { kernels: catalogue.wanted(&*file, options)?, file, catalogue })
-    }
-
-    /// Its launches, from its launch file and `options`.
-    pub fn launches(&self, options: &LaunchOptions) -> Result<Launches<'_>, Error> {
-        self.launches_of(launch::find(&self.path, options)?)
-    }
-
-    /// The text of a launch file for all its kernels, with the values that a check would assume.
-    /// The launch file beside it is not read, since that may be what the text is written to.
-    pub fn template(&self, options: &LaunchOptions) -> Result<String, Error> {
-        let launches = self.launches_of(launch::find_elsewhere(&self.path, options)?)?;
-        let resolve = |index| {
-            let fitted = launches.fit(index)?;
-            fitted.loaded.resolve(&fitted.launch)
-        };
-        let all: Result<Vec<_>, _> = launches.chosen()?.into_iter().map(resolve).collect();
-        Ok(template_text(&all?))
-    }
-
-    pub(crate) fn launches_of(&self, found: Found) -> Result<Launches<'_>, Error> {
-        let file = self.parse(&found.options)?;
-        let catalogue = Catalogue::new(&*file, &found.options)?;
-        let planned = catalogue.plan(&*file, &found)?;
-        let mut launches =
-            Launches { file, found, planned, catalogue, uses: HashMap::new(), others: None };
-        for index in 0..launches.planned.len() {
-            *launches.uses.entry(launches.placed_name(index)).or_default() += 1;
-        }
-        launches.others = launches.others(&launches.planned);
-        Ok(launches)
-    }
-}
-
-/// Some kernels of a file, indexed from 0.
-pub struct Listing<'t> {
-    file: Arc<dyn KernelFile + 't>,
-    catalogue: Catalogue,
-    kernels: Vec<usize>,
-}
-
-impl Listing<'_> {
-    /// How many there are, which is at least one.
-    #[expect(clippy::len_without_is_empty, reason = "it never is")]
-    pub fn len(&self) -> usize {
-        self.kernels.len()
-    }
-
-    /// A kernel's target if it names one, a name that `--kernel` takes, and its file in an archive.
-    pub fn describe(&self, index: usize) -> Vec<String> {
-        let kernel = self.kernels[index];
-        let target = self.file.target(kernel);
-        let member = self.file.place(kernel).filter(|place| Some(place) != target.as_ref());
-        let symbol = &self.catalogue.symbols[self.catalogue.symbol_of[kernel]];
-        target.into_iter().chain([symbol.clone()]).chain(member).collect()
-    }
-
-    /// Its instructions with their addresses.
-    pub fn disassembly(&self, index: usize) -> Result<String, Error> {
-        self.file.disassembly(self.kernels[index])
-    }
 }
 
 /// The launches of one file. There is at least one, and they are indexed from 0.
@@ -223,7 +55,19 @@ fn kernel(fitted: Fitted, others: Option<String>) -> Result<Kernel, Error> {
     Ok(Kernel::launched(Box::new(simulator), fitted.launch, others))
 }
 
-impl Launches<'_> {
+impl<'t> Launches<'t> {
+    fn new(file: Arc<dyn KernelFile + 't>, found: Found) -> Result<Self, Error> {
+        let catalogue = Catalogue::new(&*file, &found.options)?;
+        let planned = catalogue.plan(&*file, &found)?;
+        let mut launches =
+            Self { file, found, planned, catalogue, uses: HashMap::new(), others: None };
+        for index in 0..launches.planned.len() {
+            *launches.uses.entry(launches.placed_name(index)).or_default() += 1;
+        }
+        launches.others = launches.others(&launches.planned);
+        Ok(launches)
+    }
+
     /// The launches that the options ask for. It fails if an option fits none of them.
     pub fn chosen(&self) -> Result<Vec<usize>, Error> {
         if self.found.options.launch_number.is_some() || self.planned.len() == 1 {
