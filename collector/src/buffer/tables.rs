@@ -146,12 +146,7 @@ impl<'a> Tables<'a> {
 
     #[cold]
     fn add_site(&mut self, word: u32, kind: u8) -> Decoded<SiteId> {
-        if self.sites.len() >= limits::TABLE_ENTRIES / 4 {
-            return Err(format!(
-                "the group has too many sites; the limit is {}",
-                limits::TABLE_ENTRIES / 4
-            ));
-        }
+        check_room(self.sites.len(), "sites")?;
         let manifest = &self.run.manifest;
         let site = if word & SOURCE_SITE != 0 {
             let file = (word & !SOURCE_SITE) >> LINE_BITS;
@@ -185,12 +180,7 @@ impl<'a> Tables<'a> {
 
     #[cold]
     fn add_object(&mut self, key: u32, domain: u32) -> Decoded<ObjectId> {
-        if self.objects.len() >= limits::TABLE_ENTRIES / 4 {
-            return Err(format!(
-                "the group has too many objects; the limit is {}",
-                limits::TABLE_ENTRIES / 4
-            ));
-        }
+        check_room(self.objects.len(), "objects")?;
         let number = key % key::OF_GROUP;
         let is_local = key & key::OF_GROUP == 0;
         let (noun, default) = default_object(key)?;
@@ -292,4 +282,13 @@ fn verb(kind: u8) -> &'static str {
         kind::WRITE => "write",
         _ => "an operation that the recorder cannot describe",
     }
+}
+
+/// Fails if a table that has `count` of these `things` can take no more.
+fn check_room(count: usize, things: &str) -> Decoded<()> {
+    let limit = limits::TABLE_ENTRIES / 4;
+    if count >= limit {
+        return Err(format!("the group has too many {things}; the limit is {limit}"));
+    }
+    Ok(())
 }
