@@ -1,5 +1,6 @@
 //! The `trace-analyze` command. It parses arguments and prints; the libraries do the work.
 
+mod checking;
 mod commands;
 mod destinations;
 mod edits;

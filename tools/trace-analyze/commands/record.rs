@@ -13,8 +13,8 @@ use trace_collector::instrument::record_on_gpu;
 use trace_collector::{TtsimCapture, describe_io_error};
 use trace_formats::TraceWriter;
 
-use super::check::Checking;
 use super::instrument::Probing;
+use crate::checking::Checking;
 use crate::interrupt::{self, Again};
 use crate::overwrite::Sort;
 use crate::{output, progress};

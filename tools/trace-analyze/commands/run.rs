@@ -12,7 +12,7 @@ use indicatif::HumanCount;
 use trace_check::program::{ProgramOptions, Target, check_program, describes_launch};
 use trace_check::{Progress, Verdict};
 
-use super::check::Checking;
+use crate::checking::Checking;
 use crate::interrupt::{self, Again};
 use crate::progress;
 

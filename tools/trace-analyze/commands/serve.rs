@@ -10,8 +10,8 @@ use anyhow::Result;
 use trace_check::program::check_tensor_launches;
 use trace_check::{Progress, Verdict};
 
-use super::check::Checking;
 use super::run::status;
+use crate::checking::Checking;
 use crate::interrupt::{self, Again};
 use crate::progress;
 
