@@ -13,6 +13,7 @@ pub const UNPACK_A: u32 = 0x4200_0040;
 pub const UNPACK_B: u32 = 0x4280_0040;
 pub const ADD: u32 = 0x28C0_0000;
 pub const PACK: u32 = 0x4100_0000;
+pub const GPRS: u32 = 0xFFE0_0000;
 pub const CONFIG: u32 = 0xFFEF_0000;
 pub const SEMAPHORES: u32 = 0xFFE8_0020;
 pub const TENSIX_SYNC: u32 = 0xFFE8_0004;

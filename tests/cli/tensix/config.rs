@@ -1,15 +1,15 @@
 //! The configuration, the Src banks and the registers that threads and cores share.
 
 use super::code::*;
+use super::metal::WORMHOLE;
 
-const PACKER: u32 = 0x78;
-const FPU: u32 = 0x80;
+const PACKER: u32 = WORMHOLE.packer;
+const FPU: u32 = WORMHOLE.fpu;
 const SRC_A_VALID: u32 = 0x400;
 const CORE_STORES: u32 = 0x2000;
 const SFPU: u32 = 0x4000;
-const UNPACK_ADDRESS: u32 = 64;
+const UNPACK_ADDRESS: u32 = WORMHOLE.unpack_address;
 const EDGE_MASK: u32 = 20;
-const GPRS: u32 = 0xFFE0_0000;
 const MOVA2D: u32 = 0x1200_0000;
 const RELEASE_A: u32 = 0x3740_0000;
 

@@ -5,7 +5,6 @@ use super::code::*;
 use super::metal::*;
 use crate::support::Scratch;
 
-const GPRS: u32 = 0xFFE0_0000;
 const MOP_CONFIG: u32 = 0xFFB8_0000;
 const LOCAL_RAM: u32 = 0xFFB0_0000;
 const DATA: u32 = 0x50000;

@@ -1,9 +1,8 @@
 //! The rules of one tile, each with a program that keeps it and one that does not.
 
 use super::code::*;
+use super::metal::WORMHOLE;
 
-const WORMHOLE_FPU: u32 = 0x80;
-const WORMHOLE_PACKER: u32 = 0x78;
 const LOCK: u32 = 0xA000_0000;
 const UNLOCK: u32 = 0xA100_0000;
 const DATA: u32 = 0x50000;
@@ -23,13 +22,13 @@ fn thrice(words: &[u32]) -> Code {
 
 /// Three tiles through Dest, with `math` for each.
 fn pipeline(math: &[u32]) -> String {
-    let pack = [wait_for_data(BLOCK_PACK, 1), PACK, stall(BLOCK_SYNC, WORMHOLE_PACKER), get(1)];
+    let pack = [wait_for_data(BLOCK_PACK, 1), PACK, stall(BLOCK_SYNC, WORMHOLE.packer), get(1)];
     wormhole([thrice(&[UNPACK_A, UNPACK_B]), thrice(math), thrice(&pack)])
 }
 
 #[test]
 fn a_wait_orders_only_what_it_blocks() {
-    let done = stall(BLOCK_SYNC, WORMHOLE_FPU);
+    let done = stall(BLOCK_SYNC, WORMHOLE.fpu);
     assert_eq!(pipeline(&[wait_for_room(BLOCK_FPU, 1), ADD, done, post(1)]), "clean");
     assert_eq!(pipeline(&[wait_for_room(BLOCK_SYNC, 1), ADD, done, post(1)]), "race");
     assert_eq!(pipeline(&[wait_for_room(BLOCK_SYNC, 1), done, ADD, done, post(1)]), "clean");
@@ -38,9 +37,9 @@ fn a_wait_orders_only_what_it_blocks() {
 #[test]
 fn a_post_publishes_only_what_a_stall_has_waited_for() {
     let room = wait_for_room(BLOCK_FPU, 1);
-    assert_eq!(pipeline(&[room, ADD, stall(BLOCK_SYNC, WORMHOLE_PACKER), post(1)]), "race");
-    assert_eq!(pipeline(&[room, ADD, stall(BLOCK_PACK, WORMHOLE_FPU), post(1)]), "race");
-    assert_eq!(pipeline(&[room, stall(BLOCK_SYNC, WORMHOLE_FPU), ADD, post(1)]), "race");
+    assert_eq!(pipeline(&[room, ADD, stall(BLOCK_SYNC, WORMHOLE.packer), post(1)]), "race");
+    assert_eq!(pipeline(&[room, ADD, stall(BLOCK_PACK, WORMHOLE.fpu), post(1)]), "race");
+    assert_eq!(pipeline(&[room, stall(BLOCK_SYNC, WORMHOLE.fpu), ADD, post(1)]), "race");
 }
 
 #[test]
