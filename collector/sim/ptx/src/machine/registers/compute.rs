@@ -57,7 +57,7 @@ impl Registers {
     }
 
     /// Whether stand-ins that differ from lane to lane have given one result, as other data need
-    /// not. See [`Taint::coarse`].
+    /// not. See [`Taint::coarse`](trace_device::Taint::coarse).
     #[inline]
     fn is_coarse(&self, compute: &Compute, results: &Row, unknown: Unknown) -> bool {
         let lanes = unknown.lanes();
