@@ -86,6 +86,8 @@ pub enum Gap {
         /// What `Display` gives.
         sentence: String,
     },
+    /// More sets of mutexes were held than the analyzer tells apart.
+    TooManyLocksets,
 }
 
 /// Why a replay cannot go on.
@@ -132,6 +134,7 @@ impl Gap {
             Self::LongCounter(_) => "long-counter",
             Self::UnsettledOrder => "unsettled-order",
             Self::TooManyPredictions => "too-many-predictions",
+            Self::TooManyLocksets => "too-many-locksets",
             Self::Other { name, .. } => name,
         }
     }
@@ -192,6 +195,10 @@ impl Display for Gap {
             Self::TooManyPredictions => {
                 f.write_str("there are more failed tests than the analyzer follows up")
             }
+            Self::TooManyLocksets => f.write_str(
+                "over 65,534 different sets of mutexes are held, so races that another order of \
+                 the locks would expose may be missed",
+            ),
         }
     }
 }

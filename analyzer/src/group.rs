@@ -30,7 +30,8 @@ pub fn analyze(source: &dyn Source, index: usize, options: Options) -> Analysis 
     };
     let streams =
         Streams { source, index, names: Names { header: source.header(), group: &group } };
-    let method = if options.screen_first { Method::Screen } else { Method::default() };
+    let method =
+        if options.screen_first { Method::first_screen(&group) } else { Method::default() };
     GroupCheck { streams, options, method, prover: None, dropped: Vec::new() }.run()
 }
 
@@ -60,7 +61,7 @@ impl<'a> GroupCheck<'a> {
         let unpromised = by_the_letter.map(|it| self.unpromised_races(it, &findings));
         merge(&mut findings, unpromised.into_iter().flatten());
         if !result.has_loss {
-            let hidden = self.races_under_other_lock_orders(&result, &findings);
+            let hidden = self.races_under_other_lock_orders(&mut result, &findings);
             merge(&mut findings, hidden);
         } else if let Some(survey) = Survey::new(self.streams) {
             merge(&mut findings, self.check_windows(&survey, &mut result));
@@ -158,9 +159,12 @@ impl<'a> GroupCheck<'a> {
     fn replay(&mut self, mut hints: ReplayHints, window: Option<&Window>) -> ReplayResult {
         hints.method = self.method.clone();
         let mut dependent_locks = BTreeSet::new();
+        let mut has_too_many_locksets = false;
         loop {
             let mut result = self.replay_until_settled(hints.clone(), window);
+            has_too_many_locksets |= result.has_too_many_locksets;
             let Some(method) = result.next_method.take() else {
+                result.has_too_many_locksets = has_too_many_locksets;
                 result.dependent_locks.append(&mut dependent_locks);
                 return result;
             };
@@ -184,7 +188,7 @@ impl<'a> GroupCheck<'a> {
         loop {
             let mut result =
                 Replay::new(self.streams, hints.clone(), window.cloned(), self.options).run();
-            if matches!(result.next_method, Some(Method::Screen | Method::Patterns)) {
+            if result.next_method.as_ref().is_some_and(|it| !matches!(it, Method::Explain(_))) {
                 return result;
             }
             // Events count towards progress once.
@@ -288,13 +292,15 @@ impl<'a> GroupCheck<'a> {
     /// See [`Locksets`](crate::objects::Locksets).
     fn races_under_other_lock_orders(
         &mut self,
-        result: &ReplayResult,
+        result: &mut ReplayResult,
         known: &[Finding],
     ) -> Vec<Finding> {
-        // After a failed test, the order that would be weakened is itself uncertain.
+        // After a failed test, the order that would be weakened is itself uncertain. A discipline
+        // that has held to the end holds in every order.
         let is_worth_it = result.has_shared_mutex
             && result.coverage.lane_accesses > 0
-            && result.races_before_failure.is_none();
+            && result.races_before_failure.is_none()
+            && self.method != Method::Discipline;
         if !is_worth_it {
             return Vec::new();
         }
@@ -305,6 +311,13 @@ impl<'a> GroupCheck<'a> {
             let hints =
                 ReplayHints { acquiring_locks: Some(acquiring.clone()), ..ReplayHints::default() };
             let weaker = self.replay(hints, None);
+            let is_cut_short = |gap: &&Gap| matches!(gap, Gap::Abandoned { .. });
+            let gaps = weaker.gaps.iter().filter(is_cut_short).cloned();
+            for gap in gaps.chain(weaker.has_too_many_locksets.then_some(Gap::TooManyLocksets)) {
+                if !result.gaps.contains(&gap) {
+                    result.gaps.push(gap);
+                }
+            }
             let is_new = |race: &ReportedRace| {
                 race.finding.severity == Severity::Error
                     && race.finding.kind.is_race()

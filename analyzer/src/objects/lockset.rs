@@ -10,115 +10,110 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
-use trace_formats::{ObjectId, SiteId};
+use trace_formats::{AgentId, Group, ObjectId, SiteId};
 
 use crate::clocks::LocksetId;
 
-/// The mutexes held, each with the instruction that took it.
-type Lockset = Vec<(ObjectId, SiteId)>;
+/// Sorted. It leaves out the locks' sites, of which a trace may have one for each line.
+type Lockset = SmallVec<[ObjectId; 2]>;
 
 /// Stands for every lockset that has no id left. It counts as holding every mutex.
 const UNLISTED: LocksetId = LocksetId(u16::MAX);
 
+/// A mutex that is held, and the instruction that took it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hold {
+    mutex: ObjectId,
+    lock: SiteId,
+}
+
 #[derive(Debug)]
 pub struct Locksets {
-    sets: Vec<Lockset>,
-    ids: FxHashMap<Lockset, LocksetId>,
-    /// What each lockset has become on taking a mutex at a site, or with no site on freeing it.
-    changes: FxHashMap<(u16, ObjectId, Option<SiteId>), LocksetId>,
-    /// For each lockset, whether it has a lock and all its locks are known to be `dependent`.
+    sets: IndexSet<Lockset, FxBuildHasher>,
+    /// For each agent, sorted by mutex.
+    holds: Vec<Vec<Hold>>,
+    /// For each site, whether it is a lock that acquires in this replay.
+    acquires: Vec<bool>,
+    /// Likewise, whether it does or its section touches what an earlier section wrote.
     depends: Vec<bool>,
-    /// The locks that acquire in this replay.
-    acquiring: BTreeSet<SiteId>,
-    /// The locks whose sections touch what an earlier section wrote, those that acquire included.
-    pub dependent: BTreeSet<SiteId>,
+    /// A pair of accesses was passed over only because a lockset had no id.
+    pub has_overflowed: bool,
 }
 
 impl Locksets {
-    pub fn new(acquiring: BTreeSet<SiteId>) -> Self {
-        let ids = FxHashMap::from_iter([(Lockset::new(), LocksetId::EMPTY)]);
+    pub fn new(group: &Group, acquiring: &BTreeSet<SiteId>) -> Self {
+        let mut acquires = vec![false; group.sites.len()];
+        acquiring.iter().for_each(|lock| acquires[lock.index()] = true);
         Self {
-            sets: vec![Lockset::new()],
-            ids,
-            changes: FxHashMap::default(),
-            depends: vec![false],
-            dependent: acquiring.clone(),
-            acquiring,
+            sets: IndexSet::from_iter([Lockset::new()]),
+            holds: vec![Vec::new(); group.agents.len()],
+            depends: acquires.clone(),
+            acquires,
+            has_overflowed: false,
         }
     }
 
     pub fn acquires(&self, lock: SiteId) -> bool {
-        self.acquiring.contains(&lock)
+        self.acquires[lock.index()]
     }
 
-    pub fn with(&mut self, id: LocksetId, mutex: ObjectId, lock: SiteId) -> LocksetId {
-        self.change(id, mutex, Some(lock))
+    /// The locks whose sections touch what an earlier section wrote, those that acquire included.
+    pub fn dependent_locks(&self) -> BTreeSet<SiteId> {
+        let sites = (0..).map(SiteId).zip(&self.depends);
+        sites.filter_map(|(site, &depends)| depends.then_some(site)).collect()
     }
 
-    pub fn without(&mut self, id: LocksetId, mutex: ObjectId) -> LocksetId {
-        self.change(id, mutex, None)
+    pub fn holds(&self, agent: AgentId) -> &[Hold] {
+        &self.holds[agent.index()]
     }
 
-    #[inline]
-    fn change(&mut self, id: LocksetId, mutex: ObjectId, lock: Option<SiteId>) -> LocksetId {
-        if let Some(&known) = self.changes.get(&(id.0, mutex, lock)) {
-            return known;
-        }
-        let Some(mut set) = self.sets.get(usize::from(id.0)).cloned() else { return UNLISTED };
-        match lock {
-            Some(lock) => set.push((mutex, lock)),
-            None => set.retain(|(held, _)| *held != mutex),
-        }
-        let changed = self.id_of(set);
-        if changed != UNLISTED {
-            self.changes.insert((id.0, mutex, lock), changed);
-        }
-        changed
+    /// Returns the agent's new lockset.
+    pub fn take(&mut self, agent: AgentId, mutex: ObjectId, lock: SiteId) -> LocksetId {
+        let holds = &mut self.holds[agent.index()];
+        holds.insert(holds.partition_point(|hold| hold.mutex < mutex), Hold { mutex, lock });
+        self.lockset_of(agent)
     }
 
-    fn id_of(&mut self, set: Lockset) -> LocksetId {
-        if let Some(&id) = self.ids.get(&set) {
-            return id;
-        }
-        let id = LocksetId(self.sets.len() as u16);
-        if id != UNLISTED {
-            self.ids.insert(set.clone(), id);
-            self.sets.push(set);
-            self.depends.push(false);
-        }
-        id
+    /// Returns the agent's new lockset.
+    pub fn free(&mut self, agent: AgentId, mutex: ObjectId) -> LocksetId {
+        self.holds[agent.index()].retain(|hold| hold.mutex != mutex);
+        self.lockset_of(agent)
     }
 
-    /// Whether two unordered accesses of one byte hold a common mutex. If the earlier one writes,
-    /// the later one's section then depends on it.
-    pub fn keeps_apart(&mut self, earlier: LocksetId, later: LocksetId, writes: bool) -> bool {
-        if earlier == UNLISTED || later == UNLISTED {
-            return true;
-        }
-        let locks: SmallVec<[_; 2]> = self.common_locks(earlier, later).collect();
-        if writes && !locks.is_empty() {
-            self.dependent.extend(&locks);
-            self.depends[usize::from(later.0)] |= earlier == later;
-        }
-        !locks.is_empty()
+    fn lockset_of(&mut self, agent: AgentId) -> LocksetId {
+        let set: Lockset = self.holds(agent).iter().map(|hold| hold.mutex).collect();
+        let index = match self.sets.get_index_of(&set) {
+            Some(index) => index,
+            None if self.sets.len() == usize::from(UNLISTED.0) => return UNLISTED,
+            None => self.sets.insert_full(set).0,
+        };
+        LocksetId(index as u16)
     }
 
-    /// Whether two accesses under this lockset are [kept apart](Self::keeps_apart), with no
-    /// dependence left to learn from them.
+    /// Whether an earlier access of a byte and the one that `agent` is making hold a common mutex.
+    /// If the earlier one writes, the agent's section then depends on it.
+    pub fn keeps_apart(&mut self, earlier: LocksetId, agent: AgentId, writes: bool) -> bool {
+        let holds = &self.holds[agent.index()];
+        let Some(earlier) = self.sets.get_index(earlier.0.into()) else {
+            self.has_overflowed |= !holds.is_empty();
+            return !holds.is_empty();
+        };
+        let mut are_apart = false;
+        for hold in holds.iter().filter(|hold| earlier.binary_search(&hold.mutex).is_ok()) {
+            self.depends[hold.lock.index()] |= writes;
+            are_apart = true;
+        }
+        are_apart
+    }
+
+    /// Whether the agent's accesses are [kept apart](Self::keeps_apart) from others under `own`,
+    /// its lockset, with no dependence left to learn from them.
     #[inline(always)]
-    pub fn guards_and_depends(&self, id: LocksetId) -> bool {
-        self.depends.get(usize::from(id.0)) == Some(&true)
-    }
-
-    /// The locks of `later` on mutexes that `earlier` holds too.
-    fn common_locks(&self, earlier: LocksetId, later: LocksetId) -> impl Iterator<Item = SiteId> {
-        let set = |id: LocksetId| self.sets.get(usize::from(id.0)).map_or(&[][..], Vec::as_slice);
-        let earlier = set(earlier);
-        let common = set(later)
-            .iter()
-            .filter(move |(mutex, _)| earlier.iter().any(|(held, _)| held == mutex));
-        common.map(|&(_, lock)| lock)
+    pub fn guards_and_depends(&self, agent: AgentId, own: LocksetId) -> bool {
+        ![LocksetId::EMPTY, UNLISTED].contains(&own)
+            && self.holds(agent).iter().all(|hold| self.depends[hold.lock.index()])
     }
 }

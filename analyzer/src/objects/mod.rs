@@ -23,7 +23,7 @@ use trace_formats::{AgentId, Event, Group, ObjectId, ObjectKind, Op, Until};
 pub use self::counter::CounterHistory;
 pub use self::flag::condition;
 pub use self::lock_order::LockOrder;
-pub use self::lockset::Locksets;
+pub use self::lockset::{Hold, Locksets};
 pub use self::origin::Origins;
 pub use self::pairing::{Pairing, Slip};
 pub use self::phase::{PhaseScopes, is_odd};

@@ -87,10 +87,11 @@ impl Rules for Mutex {
             Op::Lock if holds => {}
             Op::Lock => {
                 context.locks.take(self.id, point, context.clocks.progress(point.agent));
+                context.races.note_mutex(point.agent, self.id, event);
                 let mut acquires = true;
                 if let Some(locksets) = &mut context.races.log.locksets {
-                    let held = &mut context.clocks.state_mut(point.agent).now.lockset;
-                    *held = locksets.with(*held, self.id, point.site);
+                    context.clocks.state_mut(point.agent).now.lockset =
+                        locksets.take(point.agent, self.id, point.site);
                     acquires = locksets.acquires(point.site);
                 }
                 if acquires {
@@ -101,9 +102,10 @@ impl Rules for Mutex {
             _ if holds => {
                 context.clocks.release_memory(point.agent, event, &mut self.published);
                 context.locks.free(self.id, point.agent);
+                context.races.note_mutex(point.agent, self.id, event);
                 if let Some(locksets) = &mut context.races.log.locksets {
-                    let held = &mut context.clocks.state_mut(point.agent).now.lockset;
-                    *held = locksets.without(*held, self.id);
+                    context.clocks.state_mut(point.agent).now.lockset =
+                        locksets.free(point.agent, self.id);
                 }
                 self.taken = None;
             }

@@ -256,7 +256,7 @@ impl<'a> RaceLog<'a> {
     pub(super) fn are_mutually_excluded(&mut self, earlier: &Instance, later: &Instance) -> bool {
         self.locksets.as_mut().is_some_and(|locksets| {
             let writes = earlier.prepared.writes();
-            locksets.keeps_apart(earlier.moment.lockset, later.moment.lockset, writes)
+            locksets.keeps_apart(earlier.moment.lockset, later.prepared.agent, writes)
         })
     }
 

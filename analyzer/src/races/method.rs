@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use trace_formats::{AgentId, Batch, Group};
 
+use super::discipline::Discipline;
 use super::screen::Suspects;
 use crate::cursor::Streams;
 
@@ -28,12 +29,21 @@ pub enum Method {
     /// Patterns, unless too few of them repeat.
     #[default]
     PatternsFirst,
+    /// The [lock discipline](super::discipline), unless an access breaks it.
+    Discipline,
     /// The screen, unless patterns would have been cheaper.
     Screen,
     /// Patterns, for the accesses that touch what the screen suspects.
     Explain(Rc<Suspects>),
     /// Patterns, whatever they cost.
     Patterns,
+}
+
+impl Method {
+    /// What to try first where accesses do not repeat.
+    pub fn first_screen(group: &Group) -> Self {
+        if Discipline::suits(group) { Self::Discipline } else { Self::Screen }
+    }
 }
 
 /// Counts the batches that a replay has read.

@@ -10,6 +10,7 @@
 //! | [`rule`], [`values`] | Judge one pair of accesses |
 //! | [`plain`], [`fast`] | Find the pairs: by shadow memory, or by patterns that repeat |
 //! | [`screen`], [`screening`] | Clear most bytes first, where accesses do not repeat |
+//! | [`discipline`] | Clears all bytes of threads that keep to their mutexes |
 //! | [`method`] | Chooses among those |
 //! | [`log`] | Gathers pairs into flaws |
 //! | [`naming`], [`wording`] | Name each flaw and propose its fix |
@@ -19,6 +20,7 @@
 
 mod access;
 mod bounds;
+mod discipline;
 mod fast;
 mod global;
 mod index;
@@ -42,6 +44,7 @@ use trace_formats::{AccessId, AgentId, Batch};
 
 pub use self::access::PhaseComponents;
 use self::access::{Instance, PreparedAccess};
+use self::discipline::Discipline;
 use self::fast::{FastDetector, Novelty};
 pub use self::global::{GlobalRaces, Visit};
 pub use self::lifetime::Lifetimes;
@@ -65,6 +68,7 @@ enum Detector {
     Fast(FastDetector),
     Plain(PlainDetector),
     Screen(Screen),
+    Discipline(Discipline),
 }
 
 pub struct Races<'a> {
@@ -107,6 +111,7 @@ impl<'a> Races<'a> {
             detector: match method {
                 _ if options.plain => Detector::Plain(PlainDetector::default()),
                 Method::Screen => Detector::Screen(Screen::new(names.group, clocks)),
+                Method::Discipline => Detector::Discipline(Discipline::new(names.group)),
                 _ => Detector::Fast(FastDetector::new()),
             },
             meter: Meter::default(),
@@ -229,8 +234,10 @@ impl<'a> Races<'a> {
         agent: AgentId,
         ids: &[u32],
     ) -> Result<(), Abandonment> {
-        if matches!(self.detector, Detector::Screen(_)) {
-            return self.screen_run(clocks, agent, ids);
+        match self.detector {
+            Detector::Screen(_) => return self.screen_run(clocks, agent, ids),
+            Detector::Discipline(_) => return self.discipline_run(agent, ids),
+            _ => {}
         }
         for run in ids.chunks(LONGEST_RUN) {
             if !self.run_as_one(clocks, agent, run, ids.len() > LONGEST_RUN)? {
@@ -252,8 +259,8 @@ impl<'a> Races<'a> {
         if self.tables[agent.index()].is_global(id.0) {
             return self.global_access(clocks, agent, id.0, digests);
         }
-        if matches!(self.detector, Detector::Screen(_)) {
-            return self.screen_run(clocks, agent, &[id.0]);
+        if matches!(self.detector, Detector::Screen(_) | Detector::Discipline(_)) {
+            return self.run_in_chunks(clocks, agent, &[id.0]);
         }
         let moment = clocks.state(agent).now;
         self.single(clocks, agent, id.0, digests)?;
@@ -297,6 +304,7 @@ impl<'a> Races<'a> {
         self.lane_accesses += prepared.lane_count(self.names.group);
         match &mut self.detector {
             Detector::Screen(_) => return self.screen_transfer(clocks, agent, id.0, phase, epoch),
+            Detector::Discipline(_) => return Err(self.give_way(Method::Screen)),
             Detector::Plain(plain) => plain.access(
                 clocks,
                 Some(&mut self.log),
@@ -399,7 +407,9 @@ impl<'a> Races<'a> {
                 fast.drop_redundant(pattern, &mut self.log, &mut self.tables);
                 Some(pattern)
             }
-            Detector::Screen(_) => unreachable!("the screen takes each access by itself"),
+            Detector::Screen(_) | Detector::Discipline(_) => {
+                unreachable!("screens take each access by itself")
+            }
             Detector::Plain(plain) => {
                 for prepared in &accesses {
                     let state = clocks.state_mut(prepared.agent);

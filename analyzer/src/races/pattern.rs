@@ -18,6 +18,7 @@ use super::log::{Collision, RaceId, RaceLog};
 use super::rule::{self, LanePair, Probe};
 use super::values::{self, Stored};
 use crate::clocks::{AgentState, HappensBefore, IssueCounter, LocksetId, Moment};
+use crate::objects::Hold;
 
 /// How many results a link remembers, besides two for each copy of its patterns.
 const MEMO_ENTRIES: usize = 4;
@@ -268,7 +269,9 @@ struct MemoKey {
     /// The operations around the two executions.
     sites: [Option<SiteId>; 3],
     copies: [u32; 2],
-    locksets: [LocksetId; 2],
+    /// The mutexes of the earlier one, and those of the later one with their locks.
+    lockset: LocksetId,
+    holds: Box<[Hold]>,
 }
 
 /// The overlaps of one pattern with an earlier one.
@@ -359,11 +362,13 @@ impl Link {
             super::log::crossed_operation(clocks, earlier.agent, earlier.moment, now.pattern.agent);
         let sites = [crossed.map(|point| point.site), earlier.moment.after, now.moment.after];
         let copies = [earlier.copy, now.copy];
-        let locksets = [earlier.moment.lockset, now.moment.lockset];
+        let lockset = earlier.moment.lockset;
+        let holds = log.locksets.as_ref().map_or(&[][..], |it| it.holds(now.pattern.agent));
         let is_now = |known: &MemoKey| {
             known.sites == sites
                 && known.copies == copies
-                && known.locksets == locksets
+                && known.lockset == lockset
+                && *known.holds == *holds
                 && shortfalls().zip(&known.shortfalls).all(|(a, b)| a == *b)
         };
 
@@ -375,8 +380,9 @@ impl Link {
         } else if let Some((_, races)) = self.memo.iter().find(|(known, _)| is_now(known)) {
             races.iter().for_each(|&(race, pairs)| log.count(race, pairs));
         } else {
+            let shortfalls = shortfalls().collect();
+            let key = MemoKey { shortfalls, sites, copies, lockset, holds: holds.into() };
             let races = self.search(clocks, log, bases, earlier, now);
-            let key = MemoKey { shortfalls: shortfalls().collect(), sites, copies, locksets };
             self.memo
                 .truncate(MEMO_ENTRIES - 1 + 2 * (earlier.copies.len() + now.pattern.copies.len()));
             self.memo.insert(0, (key, races));

@@ -1,9 +1,10 @@
-//! Takes accesses through the [screen](super::screen), and past the detector that explains its
-//! suspects. Both still owe them the rules about bounds and lifetimes.
+//! Takes accesses through the [lock discipline](super::discipline) or the [screen](super::screen),
+//! and past the detector that explains the screen's suspects. Those two still owe them the rules
+//! about bounds and lifetimes.
 
 use std::rc::Rc;
 
-use trace_formats::AgentId;
+use trace_formats::{AgentId, Event, ObjectId};
 
 use super::access::{Instance, PhaseComponents};
 use super::screen::{Execution, Full, Plan};
@@ -20,7 +21,7 @@ impl Races<'_> {
         let streams = self.streams;
         match &self.detector {
             Detector::Fast(_) if self.may_screen && self.meter.favours_screen(streams, agent) => {
-                Err(self.give_way(Method::Screen))
+                Err(self.give_way(Method::first_screen(self.names.group)))
             }
             Detector::Screen(screen) if self.meter.favours_patterns(screen.visits) => {
                 Err(self.give_way(Method::Patterns))
@@ -31,7 +32,7 @@ impl Races<'_> {
 
     /// Ends the replay. Nobody sees the cause, since the next replay takes its place.
     #[cold]
-    fn give_way(&mut self, method: Method) -> Abandonment {
+    pub(super) fn give_way(&mut self, method: Method) -> Abandonment {
         self.successor = Some(method);
         Abandonment::TooManyAccesses
     }
@@ -44,6 +45,35 @@ impl Races<'_> {
                 .map(|suspects| Method::Explain(Rc::new(suspects))),
             _ => None,
         })
+    }
+
+    /// Notes that an agent has taken a mutex, or freed one that it held.
+    #[inline]
+    pub fn note_mutex(&mut self, agent: AgentId, mutex: ObjectId, event: &Event) {
+        if let Detector::Discipline(discipline) = &mut self.detector {
+            discipline.note_mutex(agent, mutex, event);
+        }
+    }
+
+    /// Tests consecutive accesses against the lock discipline.
+    #[inline(never)]
+    pub(super) fn discipline_run(
+        &mut self,
+        agent: AgentId,
+        ids: &[u32],
+    ) -> Result<(), Abandonment> {
+        let Detector::Discipline(discipline) = &mut self.detector else {
+            unreachable!("{NO_SCREEN}")
+        };
+        let touches = &self.tables[agent.index()].touches;
+        self.lane_accesses += ids.len() as u64;
+        for &id in ids {
+            let touch = *touches.get(id as usize).ok_or(Abandonment::UndefinedAccess)?;
+            if !discipline.admits(agent, touch) {
+                return Err(self.give_way(Method::Screen));
+            }
+        }
+        Ok(())
     }
 
     /// Screens consecutive accesses.
@@ -107,8 +137,12 @@ impl Races<'_> {
         clocks: &mut HappensBefore,
         agent: AgentId,
     ) -> Result<(), Abandonment> {
+        let AccessTable { definitions, plans, touches, .. } = &mut self.tables[agent.index()];
+        if let Detector::Discipline(discipline) = &self.detector {
+            let new = definitions[touches.len()..].iter();
+            touches.extend(new.map(|it| discipline.touch(self.names.group, agent, &it.access)));
+        }
         let Detector::Screen(screen) = &mut self.detector else { return Ok(()) };
-        let AccessTable { definitions, plans, .. } = &mut self.tables[agent.index()];
         for definition in &definitions[plans.len()..] {
             if definition.is_global {
                 plans.push(Plan::UNUSED);

@@ -10,6 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use trace_formats::Access;
 
 use super::access::{PhaseComponents, PreparedAccess};
+use super::discipline::Touch;
 use super::fast::{CopyId, Renumbering};
 use super::screen::Plan;
 
@@ -54,6 +55,8 @@ pub struct AccessTable {
     pub definitions: Vec<Definition>,
     /// For each definition, in a replay with a screen.
     pub plans: Vec<Plan>,
+    /// Likewise, in one that tests the lock discipline.
+    pub touches: Vec<Touch>,
     pub transfers: FxHashMap<(u32, PhaseComponents), Transfer>,
     /// The runs that are patterns, by their [`sample_key`].
     runs: FxHashMap<u64, (Box<[u32]>, CopyId)>,
@@ -72,6 +75,7 @@ impl AccessTable {
     pub fn forget(&mut self) {
         self.definitions.clear();
         self.plans.clear();
+        self.touches.clear();
         self.transfers.clear();
         self.runs.clear();
         self.shapes.clear();

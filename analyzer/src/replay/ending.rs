@@ -10,7 +10,7 @@ use crate::conclusions::{Conclusions, Prediction};
 use crate::draft::Point;
 use crate::fix::Advice;
 use crate::objects::word_drift::{self, Harm};
-use crate::objects::{CounterHistory, Obstacle, Operation, Slip};
+use crate::objects::{CounterHistory, Locksets, Obstacle, Operation, Slip};
 use crate::races::{Method, Race};
 use crate::{Coverage, Finding, Gap, Grade, Kind};
 
@@ -25,8 +25,9 @@ pub struct ReplayResult {
     pub is_order_exact: bool,
     pub slip: Option<Slip>,
     pub has_shared_mutex: bool,
-    /// See [`Locksets`](crate::objects::Locksets).
+    /// See [`Locksets`].
     pub dependent_locks: BTreeSet<SiteId>,
+    pub has_too_many_locksets: bool,
     pub predictions: Vec<Prediction>,
     pub gaps: Vec<Gap>,
     pub damage: Vec<String>,
@@ -137,6 +138,7 @@ impl Replay<'_> {
         }
         let log = &mut context.races.log;
         let has_late_race = self.folder.first_fold.is_some_and(|it| it != log.revision);
+        let locksets = log.locksets.as_ref();
         ReplayResult {
             findings,
             races: std::mem::take(&mut log.races),
@@ -145,7 +147,8 @@ impl Replay<'_> {
                 && self.window.is_none_or(|window| window.is_exact && !is_short),
             slip: context.pairing.slip,
             has_shared_mutex: context.locks.has_shared_mutex(),
-            dependent_locks: log.locksets.take().map(|it| it.dependent).unwrap_or_default(),
+            dependent_locks: locksets.map(Locksets::dependent_locks).unwrap_or_default(),
+            has_too_many_locksets: locksets.is_some_and(|it| it.has_overflowed),
             predictions,
             gaps,
             damage: self.damage,

@@ -107,9 +107,14 @@ impl<'a> Replay<'a> {
         let folder = Folder::new(!hints.is_unfolded && !options.plain && !follows_a_plan);
         let mut clocks = HappensBefore::new(names.group);
         clocks.to_the_letter = hints.to_the_letter;
-        let mut races = Races::new(streams, &clocks, &options, hints.method);
+        let method = match hints.method {
+            // A window may start or end in a critical section.
+            Method::Discipline if window.is_some() => Method::Screen,
+            method => method,
+        };
+        let mut races = Races::new(streams, &clocks, &options, method);
         races.has_proxy = hints.has_proxy;
-        races.log.locksets = hints.acquiring_locks.map(Locksets::new);
+        races.log.locksets = hints.acquiring_locks.map(|locks| Locksets::new(names.group, &locks));
         Self {
             context: Context {
                 names,

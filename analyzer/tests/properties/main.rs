@@ -1,5 +1,6 @@
 //! Seeded property tests. `PROGRAMS=100000` runs more cases than the quick default.
 
+mod discipline;
 mod folds;
 mod litmus;
 mod losses;

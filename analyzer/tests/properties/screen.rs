@@ -11,7 +11,7 @@ use crate::Detector;
 
 const AGENTS: usize = 3;
 
-fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
+pub fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
     choices[rng.usize(..choices.len())]
 }
 
@@ -84,11 +84,12 @@ fn faults(trace: &MemoryTrace, detector: Detector) -> BTreeSet<(Severity, String
     faults
 }
 
-fn agree(has_mutexes: bool) {
+/// Compares the screens with the plain detector, on programs of which some are clean and some not.
+pub fn agree(program: impl Fn(&mut Rng) -> String) {
     let mut clean = 0;
     let seeds = crate::seeds(3000);
     for seed in seeds.clone() {
-        let text = program(&mut Rng::with_seed(seed), has_mutexes);
+        let text = program(&mut Rng::with_seed(seed));
         let trace = text::parse(&text).unwrap();
         let expected = faults(&trace, Detector::Plain);
         clean += u64::from(expected.is_empty());
@@ -99,10 +100,10 @@ fn agree(has_mutexes: bool) {
 
 #[test]
 fn weak_releases_hide_no_race_from_the_screen() {
-    agree(false);
+    agree(|rng| program(rng, false));
 }
 
 #[test]
 fn mutexes_hide_no_race_from_the_screen() {
-    agree(true);
+    agree(|rng| program(rng, true));
 }

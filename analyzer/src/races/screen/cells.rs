@@ -181,16 +181,30 @@ pub struct Shadow {
     bytes: u32,
 }
 
+/// The cells of a shadow, for as long as it keeps its shape.
+pub struct Cells<'a> {
+    all: &'a mut [Cell],
+    shift: u32,
+}
+
+impl Cells<'_> {
+    /// The cell that is exactly these bytes, if there is one.
+    #[inline(always)]
+    pub fn exactly(&mut self, start: u32, bytes: u32) -> Option<&mut Cell> {
+        // Rotating makes the number of a misaligned start too large, so one test does for both.
+        let number = u64::from(start).rotate_right(self.shift);
+        self.all.get_mut(usize::try_from(number).ok()?).filter(|_| bytes == 1 << self.shift)
+    }
+}
+
 impl Shadow {
     pub fn new(bytes: u32) -> Self {
         Self { cells: Vec::new(), shift: FIRST_SHIFT, bytes }
     }
 
-    /// The cell that is exactly these bytes, if there is one.
     #[inline(always)]
-    pub fn cell(&mut self, start: u32, bytes: u32) -> Option<&mut Cell> {
-        let is_one = (bytes == 1 << self.shift) & (start & (bytes - 1) == 0);
-        self.cells.get_mut((start >> self.shift) as usize).filter(|_| is_one)
+    pub fn cells(&mut self) -> Cells<'_> {
+        Cells { all: &mut self.cells, shift: self.shift }
     }
 
     pub fn is_overrun_by(&self, start: u32, bytes: u32) -> bool {

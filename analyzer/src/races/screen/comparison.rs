@@ -72,7 +72,7 @@ impl Comparison<'_> {
             let ours = Entry { thread: sort.thread(span.lane), epoch: self.epoch };
             let view = View { threads, components, clock: knows, program: sort.program(span.lane) };
             let start = base.wrapping_add(span.offset);
-            match shadow.cell(start, span.bytes) {
+            match shadow.cells().exactly(start, span.bytes) {
                 Some(cell) => self.visit::<WRITES>(cell, ours, view, span.lane),
                 None => {
                     self.visit_run::<WRITES>(shadow, (start, span.bytes), ours, view, span.lane)?
@@ -198,7 +198,7 @@ impl Comparison<'_> {
         let depends = conflicts && !is_ordered && earlier.writes;
         let mut share_a_mutex = || {
             let locksets = self.locksets.as_deref_mut();
-            locksets.is_some_and(|it| it.keeps_apart(earlier.lockset, later.lockset, depends))
+            locksets.is_some_and(|it| it.keeps_apart(earlier.lockset, later.example.agent, depends))
         };
         if !is_ordered {
             if conflicts && !share_a_mutex() { Fate::Suspect } else { Fate::Stays }

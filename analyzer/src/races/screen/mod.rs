@@ -166,7 +166,7 @@ impl Screen {
         self.visits += execution.spans.len() as u64;
         let shadow = &mut self.shadows[usize::from(execution.plan.memory)];
         let mut spans = execution.spans;
-        if locksets.as_ref().is_some_and(|it| it.guards_and_depends(lockset)) {
+        if locksets.as_ref().is_some_and(|it| it.guards_and_depends(execution.agent, lockset)) {
             let lanes = GuardedLanes { base: execution.base, sort, epoch };
             spans = lanes.record(shadow, &mut self.arena, spans);
         } else if let [class] = &clocks.state(execution.agent).classes[..] {

@@ -74,3 +74,18 @@ fn the_screen_gets_only_long_runs_that_do_not_repeat() {
     assert_eq!(first_method_after(Method::Screen, &sweep(1000)), None);
     assert_eq!(first_method_after(Method::Screen, &looped), Some(Method::Patterns));
 }
+
+#[test]
+fn only_a_word_with_no_common_mutex_breaks_the_lock_discipline() {
+    let next_method = |steps: &str| {
+        let text = format!("agent t0..2\nmemory m bytes=64\nmutex k,l ordered\n{steps}");
+        replay(&text, ReplayHints { method: Method::Discipline, ..Default::default() }).next_method
+    };
+    let section = |agent, mutex| {
+        format!("t{agent} lock {mutex}\nt{agent} write m 0:8\nt{agent} unlock {mutex}\n")
+    };
+    let kept = section(0, "l") + &section(1, "l") + "all write m 8+4*agent:4\nall read m 16:4\n";
+    assert_eq!(next_method(&kept), None);
+    assert_eq!(next_method(&(kept.clone() + &section(1, "k"))), Some(Method::Screen));
+    assert_eq!(next_method(&(kept + "t1 write m 16:4")), Some(Method::Screen));
+}

@@ -70,7 +70,14 @@ impl Sort {
 
     #[inline(always)]
     pub fn thread(&self, lane: u8) -> u32 {
-        self.first_thread + u32::from(lane & self.lane_mask)
+        self.threads()(lane)
+    }
+
+    /// Gives the thread of each lane.
+    #[inline(always)]
+    pub fn threads(&self) -> impl Fn(u8) -> u32 + use<> {
+        let Self { first_thread, lane_mask, .. } = *self;
+        move |lane| first_thread + u32::from(lane & lane_mask)
     }
 
     #[inline(always)]

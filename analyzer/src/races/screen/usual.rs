@@ -2,7 +2,7 @@
 
 use trace_formats::Span;
 
-use super::cells::{Arena, Cell, Entry, Shadow};
+use super::cells::{Arena, Cell, Cells, Entry, Shadow};
 use super::threads::Sort;
 
 /// An execution by lanes of one class, which looks for cells whose entries can go.
@@ -20,43 +20,43 @@ impl UsualLanes<'_> {
     /// Records spans for as long as their cells are usual, and returns the rest.
     #[inline(always)]
     pub fn record<'s>(&self, shadow: &mut Shadow, spans: &'s [Span]) -> &'s [Span] {
+        let cells = shadow.cells();
         let recorded = match (spans, self.sort.writes) {
-            ([span], writes) => self.record_span(shadow, span, writes).into(),
-            (_, true) => self.record_spans::<true>(shadow, spans),
-            (_, false) => self.record_spans::<false>(shadow, spans),
+            ([span], writes) => self.record_each(cells, std::slice::from_ref(span), writes),
+            (_, true) => self.record_spans::<true>(cells, spans),
+            (_, false) => self.record_spans::<false>(cells, spans),
         };
         &spans[recorded..]
     }
 
     /// It stands alone, so that all it needs stays in registers.
     #[inline(never)]
-    fn record_spans<const WRITES: bool>(&self, shadow: &mut Shadow, spans: &[Span]) -> usize {
-        spans.iter().position(|span| !self.record_span(shadow, span, WRITES)).unwrap_or(spans.len())
+    fn record_spans<const WRITES: bool>(&self, cells: Cells, spans: &[Span]) -> usize {
+        self.record_each(cells, spans, WRITES)
     }
 
     #[inline(always)]
-    fn record_span(&self, shadow: &mut Shadow, span: &Span, writes: bool) -> bool {
-        let Some(cell) = shadow.cell(self.base.wrapping_add(span.offset), span.bytes) else {
-            return false;
-        };
-        let last_write = if cell.interval < self.interval {
-            Entry::NONE
-        } else if self.replaces(cell) {
-            cell.write
-        } else {
-            return false;
-        };
-        let ours = Entry { thread: self.sort.thread(span.lane), epoch: self.epoch };
-        let (write, read) = if writes { (ours, Entry::NONE) } else { (last_write, ours) };
-        *cell = Cell { write, read, interval: self.interval };
-        true
-    }
-
-    #[inline(always)]
-    fn replaces(&self, cell: &Cell) -> bool {
-        let covers =
-            |it: Entry| it.epoch <= self.knows[self.components[it.thread as usize] as usize];
-        self.sort.is_usual() && covers(cell.write) && covers(cell.read)
+    fn record_each(&self, mut cells: Cells, spans: &[Span], writes: bool) -> usize {
+        // Read once, since the compiler cannot tell that no cell overlaps the sort.
+        let (thread_of, is_usual) = (self.sort.threads(), self.sort.is_usual());
+        let Self { base, epoch, interval, components, knows, .. } = *self;
+        let covers = |it: Entry| it.epoch <= knows[components[it.thread as usize] as usize];
+        for (index, span) in spans.iter().enumerate() {
+            let Some(cell) = cells.exactly(base.wrapping_add(span.offset), span.bytes) else {
+                return index;
+            };
+            let last_write = if cell.interval < interval {
+                Entry::NONE
+            } else if is_usual && covers(cell.write) && covers(cell.read) {
+                cell.write
+            } else {
+                return index;
+            };
+            let ours = Entry { thread: thread_of(span.lane), epoch };
+            let (write, read) = if writes { (ours, Entry::NONE) } else { (last_write, ours) };
+            *cell = Cell { write, read, interval };
+        }
+        spans.len()
     }
 }
 
@@ -76,8 +76,9 @@ impl GuardedLanes<'_> {
         arena: &mut Arena,
         mut spans: &'s [Span],
     ) -> &'s [Span] {
+        let mut cells = shadow.cells();
         while let [span, rest @ ..] = spans
-            && let Some(cell) = shadow.cell(self.base.wrapping_add(span.offset), span.bytes)
+            && let Some(cell) = cells.exactly(self.base.wrapping_add(span.offset), span.bytes)
             && cell.is_listed_under(self.sort.lockset)
         {
             arena.update(cell, Entry { thread: self.sort.thread(span.lane), epoch: self.epoch });
