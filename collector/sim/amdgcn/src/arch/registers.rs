@@ -100,6 +100,12 @@ impl RegisterSet {
         self.0[slot / 64] >> (slot % 64) & 1 == 1
     }
 
+    /// Whether the two have a slot in common. It takes no branch, since every instruction asks.
+    #[inline(always)]
+    pub fn meets(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).fold(0, |any, (own, other)| any | own & other) != 0
+    }
+
     pub fn union(self, other: Self) -> Self {
         Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
     }

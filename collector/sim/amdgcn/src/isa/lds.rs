@@ -1,5 +1,7 @@
 //! The `ds_*` instructions that touch LDS.
 
+use std::ops::Range;
+
 use smallvec::{SmallVec, smallvec};
 use trace_device::{DeviceMemory, Misuse, ones};
 use trace_formats::Misused;
@@ -13,9 +15,10 @@ use super::transfer::Transfer;
 use crate::arch::addresses::{MemoryWord, lds_address};
 use crate::arch::registers::M0;
 use crate::state::counters::Counter;
+use crate::state::flags::Flags;
 use crate::state::poison::Poison;
 use crate::state::register_file::RegisterFile;
-use crate::state::tracer::{AccessMode, LdsAccess};
+use crate::state::tracer::{AccessMode, DefinedAccess, LdsAccess, Tracer};
 use crate::state::value::{PerLane, StandIns, UnknownHalves};
 use crate::state::wave::Wave;
 use crate::state::workgroup::{CachedAccess, Context, Workgroup};
@@ -96,7 +99,8 @@ impl LdsOp {
             return Err(Stop::Unknown("which lanes are active", exec.taint));
         }
         let lanes = exec.possible();
-        let used = &self.usage.as_ref().map_or(Vec::new(), |usage| usage.users(&wave.registers));
+        let users = self.usage.as_ref().map(|usage| usage.users(&wave.registers));
+        let used = users.as_deref().unwrap_or_default();
         let next = if group.stand_ins == StandIns::Dropped
             && self.move_unknown(wave, group, lanes, used).is_some()
         {
@@ -165,12 +169,8 @@ impl LdsOp {
         let cached = &mut group.cached_accesses
             [wave.agent.index() * group.facts.lds_instructions + self.number];
         if cached.key != key || lanes == 0 || !used.is_empty() && cached.used != used {
-            if wave.registers.unknown(address).lanes() & lanes != 0 {
-                return None;
-            }
-            let access = self.access(wave.registers.bits(address), lanes, used);
-            let range = access.range();
-            let access = tracer.define(wave, &access, &group.flags)?;
+            let (range, access) =
+                self.define(wave, tracer, &group.flags, (address, lanes), used)?;
             *cached = CachedAccess { key, used: used.to_vec(), range, access };
         }
         if !group.lds.has_no_bits(&cached.range)
@@ -184,6 +184,24 @@ impl LdsOp {
         Some(())
     }
 
+    /// Defines the access of `lanes` at the addresses in a register, and gives its range too.
+    #[inline(never)]
+    fn define(
+        &self,
+        wave: &mut Wave,
+        tracer: &mut Tracer,
+        flags: &Flags,
+        (address, lanes): (u16, u64),
+        used: &[u64],
+    ) -> Option<(Range<u32>, DefinedAccess)> {
+        if wave.registers.unknown(address).lanes() & lanes != 0 {
+            return None;
+        }
+        let access = self.access(wave.registers.bits(address), lanes, used);
+        Some((access.range(), tracer.define(wave, &access, flags)?))
+    }
+
+    #[inline(never)]
     fn move_lanes(&self, context: &mut Context, lanes: u64, used: &[u64]) -> Executed {
         let registers = &context.wave.registers;
         let m0 = registers.scalar(M0);

@@ -22,8 +22,7 @@ pub fn check(
     group: &mut Workgroup,
     global: &DeviceMemory,
 ) {
-    let owned = |&(word, touched): &(usize, u64)| touched & wave.scoreboard.maybe_owned(word);
-    if instruction.touches.iter().fold(0, |any, it| any | owned(it)) != 0 {
+    if instruction.touches.meets(wave.scoreboard.maybe_owned()) {
         check_owned(program, instruction, wave, &mut group.tracer, global);
     }
     if !instruction.too_soon.is_empty() {
@@ -39,8 +38,9 @@ fn check_owned(
     tracer: &mut Tracer,
     global: &DeviceMemory,
 ) {
-    for &(word, touched) in &instruction.touches {
-        for slot in ones(touched & wave.scoreboard.maybe_owned(word)).map(|bit| 64 * word + bit) {
+    for (word, &touched) in instruction.touches.0.iter().enumerate() {
+        for slot in ones(touched & wave.scoreboard.maybe_owned().0[word]).map(|bit| 64 * word + bit)
+        {
             if wave.scoreboard.confirm(slot, &wave.counters) {
                 check_register(program, instruction, slot, wave, tracer, global);
             }

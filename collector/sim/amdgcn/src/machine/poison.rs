@@ -22,10 +22,10 @@ const ADDRESS: &str = "the value makes an address here";
 /// Looks at an instruction that is about to run.
 pub fn follow(program: &Program, instruction: &Instruction, wave: &mut Wave, tracer: &mut Tracer) {
     let Some(mut poisons) = wave.modes.poisons.take() else { return };
-    let held = &poisons.slots().0;
+    let held = poisons.slots();
     // Scalars such as `vcc` and `scc` are used without being named.
-    let may_touch = instruction.touches.iter().any(|&(word, bits)| held[word] & bits != 0)
-        || held[VECTORS / 64..].iter().any(|&bits| bits != 0);
+    let may_touch =
+        instruction.touches.meets(held) || held.0[VECTORS / 64..].iter().any(|&bits| bits != 0);
     if may_touch {
         let view = View { poisons: &poisons, registers: &wave.registers };
         if let Some((poison, label)) = view.harm(&instruction.op) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 use trace_device::flow::{Code, EXIT, Pc, Successors};
 
 use super::parse::Parser;
@@ -20,8 +20,8 @@ pub struct Instruction {
     pub op: Op,
     /// Modelled cycles until the wave's next instruction.
     pub cycles: u32,
-    /// The registers of `uses`, as the words of a [`RegisterSet`] that are not 0.
-    pub touches: SmallVec<[(usize, u64); 4]>,
+    /// The registers of `uses`.
+    pub touches: RegisterSet,
     pub uses: Box<[Use]>,
     pub too_soon: Vec<TooSoon>,
 }
@@ -30,7 +30,6 @@ impl Instruction {
     pub fn new(opcode: &'static Opcode, op: Op, uses: Box<[Use]>, target: &Target) -> Self {
         let mut touches = RegisterSet::default();
         touches.extend(uses.iter().flat_map(|used| used.slots.clone()));
-        let touches = touches.0.into_iter().enumerate().filter(|&(_, bits)| bits != 0).collect();
         Self { cycles: op.cycles(target), opcode, op, touches, uses, too_soon: Vec::new() }
     }
 

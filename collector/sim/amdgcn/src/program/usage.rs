@@ -114,9 +114,7 @@ impl ValueFlow for Program {
             holder.has_same_exec =
                 ![EXEC, EXEC + 1].iter().any(|&it| writes.contains(scalar_slot(it)));
         }
-        let is_named =
-            |&(word, bits): &(usize, u64)| word == slot / 64 && bits >> (slot % 64) & 1 == 1;
-        if !instruction.touches.iter().any(is_named) {
+        if !instruction.touches.contains(slot) {
             return Passage { reading: Reading::None, holders: smallvec![holder] };
         }
         let is_read = instruction.reads(&self.target).contains(slot);

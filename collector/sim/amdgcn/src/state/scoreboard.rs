@@ -88,10 +88,10 @@ impl Scoreboard {
         }
     }
 
-    /// The registers in one word of a [`RegisterSet`] that may have a load in flight.
+    /// The registers that may have a load in flight.
     #[inline]
-    pub fn maybe_owned(&self, word: usize) -> u64 {
-        self.owned.0[word]
+    pub fn maybe_owned(&self) -> &RegisterSet {
+        &self.owned
     }
 
     /// Whether the register in `slot` has a load in flight. If not, it is cleared.

@@ -302,14 +302,18 @@ impl<'a> Tracer<'a> {
     #[inline(always)]
     pub fn drain(&mut self, wave: &mut Wave, counter: Counter) {
         if let Some((proved_at, pending)) = wave.counters[counter].take_drain() {
-            let site = self.site(proved_at);
-            let drain = EventOp::Drain { queue: counter.queue(), pending };
-            self.event(wave.agent, &Event::new(site, drain));
+            self.write_drain(wave.agent, proved_at, counter, pending);
         }
     }
 
+    #[inline(never)]
+    fn write_drain(&mut self, agent: AgentId, wait: Pc, counter: Counter, pending: u32) {
+        let drain = Event::new(self.site(wait), EventOp::Drain { queue: counter.queue(), pending });
+        self.event(agent, &drain);
+    }
+
     /// Likewise for the other counters that LDS accesses complete on, ahead of one on `own`.
-    #[inline]
+    #[inline(always)]
     pub fn drain_others(&mut self, wave: &mut Wave, own: Counter) {
         for counter in [Counter::Lds, Counter::Load] {
             if counter != own {
