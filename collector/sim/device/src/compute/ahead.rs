@@ -71,11 +71,18 @@ impl Runner<'_> {
         }
         let Self { launch, options, .. } = *self;
         let most_steps = PATIENCE.saturating_mul(share_groups * group_steps);
+        let shared = self.shared.borrow();
+        let touched = &shared.touched;
         let results = memory.with_forks(|parent| {
-            let run =
-                |index: usize| run(launch, options, parent, shares[index].clone(), most_steps);
-            map_while(shares.len(), threads, run)
+            map_while(shares.len(), threads, |index| {
+                let (mut share, writes) =
+                    run(launch, options, parent, shares[index].clone(), most_steps)?;
+                // Merging is serial, and groups mostly read what earlier ones have.
+                share.touched.drop_known(touched);
+                Some((share, writes))
+            })
         });
+        drop(shared);
         let merged = &mut Merged::default();
         let merges = results.into_iter().map(|(share, it)| self.merge(share, it, memory, merged));
         let is_whole = merges.take_while(|&is_merged| is_merged).count() == shares.len();

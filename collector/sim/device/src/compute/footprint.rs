@@ -10,9 +10,10 @@ use rustc_hash::FxHashMap;
 use crate::global::access::Coalesced;
 use crate::global::{GlobalAccess, Operation};
 
-const CHUNK_BYTES: u64 = u128::BITS as u64;
+const CHUNK_BYTES: u64 = u64::BITS as u64;
 /// So many neighbouring chunks lie together, since they tend to be touched together.
-const BLOCK_CHUNKS: u64 = 8;
+const BLOCK_CHUNKS: u64 = 16;
+const BLOCK_BYTES: u64 = BLOCK_CHUNKS * CHUNK_BYTES;
 
 /// What an access does to its bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,7 +63,7 @@ pub type Footprint = Vec<(Class, Vec<Touch>)>;
 #[derive(Debug)]
 struct Block {
     /// A bit for each byte. Most accesses find theirs set, and look no further.
-    seen: [u128; BLOCK_CHUNKS as usize],
+    seen: [u64; BLOCK_CHUNKS as usize],
     /// The first instruction to touch it, and often the only one.
     instruction: u32,
     /// The bytes that another was the first to touch.
@@ -74,10 +75,11 @@ struct First {
     instruction: u32,
     /// In its block.
     chunk: u8,
-    bits: u128,
+    bits: u64,
 }
 
 impl Block {
+    #[inline(never)]
     fn new(instruction: u32) -> Box<Self> {
         Box::new(Self { seen: [0; _], instruction, others: Vec::new() })
     }
@@ -92,6 +94,7 @@ impl Block {
         }
     }
 
+    #[inline(never)]
     fn attribute(&mut self, new: First) {
         if new.instruction == self.instruction {
             return;
@@ -127,15 +130,29 @@ impl Touched {
             Operation::Update { .. } => Effect::Update,
         };
         let class = Class { effect, observes: access.observes, stage };
-        let blocks = self.of_class(class);
-        let mut add = |bytes| add_bytes(blocks, bytes, access.instruction);
         match bytes {
-            Coalesced::Lanes(rows) => {
-                for row in rows.distinct() {
-                    add(row);
-                }
+            Coalesced::Lanes(rows) => self.add_rows(class, access.instruction, rows.distinct()),
+            Coalesced::Rows(all) => {
+                self.add_rows(class, access.instruction, all.iter().flat_map(|rows| rows.iter()));
             }
-            Coalesced::Rows(all) => all.iter().flat_map(|rows| rows.iter()).for_each(add),
+        }
+    }
+
+    #[inline(always)]
+    pub fn add_rows(
+        &mut self,
+        class: Class,
+        instruction: u32,
+        rows: impl Iterator<Item = Range<u64>>,
+    ) {
+        let blocks = self.of_class(class);
+        let mut last = 0..0;
+        for row in rows {
+            // Where a warp spans rows of its block of threads, they often read the same bytes.
+            if row != last {
+                add_bytes(blocks, row.clone(), instruction);
+            }
+            last = row;
         }
     }
 
@@ -146,6 +163,17 @@ impl Touched {
             self.0.len() - 1
         });
         &mut self.0[index].1
+    }
+
+    /// Drops blocks that would add nothing if it were [appended](Self::append) to `earlier`.
+    pub fn drop_known(&mut self, earlier: &Self) {
+        for (class, blocks) in &mut self.0 {
+            let Some((_, known)) = earlier.0.iter().find(|(it, _)| it == class) else { continue };
+            blocks.retain(|number, block| {
+                let adds = |old: &Block| old.seen.iter().zip(block.seen).any(|(a, b)| b & !a != 0);
+                known.get(number).is_none_or(|old| adds(old))
+            });
+        }
     }
 
     /// Takes in what was touched after all of its own.
@@ -171,17 +199,18 @@ impl Touched {
 #[inline(always)]
 fn add_bytes(blocks: &mut Blocks, Range { mut start, end }: Range<u64>, instruction: u32) {
     while start < end {
-        let number = start / CHUNK_BYTES;
-        let count = (end - start).min(CHUNK_BYTES - start % CHUNK_BYTES);
-        let bits = u128::MAX >> (CHUNK_BYTES - count) << (start % CHUNK_BYTES);
-        let touch = First { instruction, chunk: (number % BLOCK_CHUNKS) as u8, bits };
-        match blocks.get_mut(&(number / BLOCK_CHUNKS)) {
-            Some(block) => block.add(touch),
-            None => {
-                blocks.entry(number / BLOCK_CHUNKS).or_insert(Block::new(instruction)).add(touch)
-            }
+        let number = start / BLOCK_BYTES;
+        let block = blocks.entry(number).or_insert_with(|| Block::new(instruction));
+        while start < end && start / BLOCK_BYTES == number {
+            let count = (end - start).min(CHUNK_BYTES - start % CHUNK_BYTES);
+            let bits = u64::MAX >> (CHUNK_BYTES - count) << (start % CHUNK_BYTES);
+            block.add(First {
+                instruction,
+                chunk: (start / CHUNK_BYTES % BLOCK_CHUNKS) as u8,
+                bits,
+            });
+            start += count;
         }
-        start += count;
     }
 }
 
@@ -195,7 +224,7 @@ fn touches(blocks: Blocks) -> Vec<Touch> {
             while bits != 0 {
                 let first = bits.trailing_zeros();
                 let count = (bits >> first).trailing_ones();
-                bits &= u128::MAX.checked_shl(first + count).unwrap_or(0);
+                bits &= u64::MAX.checked_shl(first + count).unwrap_or(0);
                 let chunk = number * BLOCK_CHUNKS + u64::from(chunk);
                 let start = chunk * CHUNK_BYTES + u64::from(first);
                 in_block.push(Touch { bytes: start..start + u64::from(count), instruction });
@@ -237,7 +266,8 @@ mod tests {
                     plain[at as usize].get_or_insert(instruction);
                 }
             }
-            let [mut all, later] = halves;
+            let [mut all, mut later] = halves;
+            later.drop_known(&all);
             all.append(later);
             let touches = Vec::from_iter(all.finish().into_iter().flat_map(|(_, it)| it));
             prop_assert!(touches.is_sorted_by(|a, b| a.bytes.end <= b.bytes.start));

@@ -1,17 +1,19 @@
 //! Where one group's accesses to global memory go.
 
 use std::cell::{RefCell, RefMut};
+use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use trace_formats::ObjectId;
 
+use super::access::LaneRows;
 use super::summary::{Summary, Unplaced};
 use super::{Extent, GlobalAccess};
 use crate::cohort::contested::Contested;
 use crate::cohort::written::Written;
-use crate::compute::{Console, Shared, Stage};
-use crate::{DeviceMemory, Taint};
+use crate::compute::{Class, Console, Effect, Shared, Stage};
+use crate::{DeviceMemory, Numbers, Taint};
 
 /// A group that has observed more words than this is woken by any write.
 const MOST_WATCHED: usize = 256;
@@ -188,6 +190,38 @@ impl Port {
         }
     }
 
+    /// In a launch that is computed, reads `from` and [notes](Self::note) it as a weak
+    /// [load of an input](super::Operation::LoadOfInput). Returns whether it has, which it does
+    /// only if all are aligned and known and lie inside one buffer.
+    #[inline(always)]
+    pub fn load_input<const N: usize>(
+        &mut self,
+        instruction: u32,
+        from: Numbers<N>,
+        memory: &DeviceMemory,
+        numbers: &mut [u64; N],
+    ) -> bool {
+        let Self {
+            summary: Some(summary), shared: Some(shared), seat: None, written: None, ..
+        } = self
+        else {
+            return false;
+        };
+        // Every lane is as well aligned in its buffer as the first.
+        let is_aligned = from.first_address() & (from.bytes as u64 - 1) == 0;
+        let buffer = memory.read_near_numbers(from, numbers);
+        let Some(buffer) = buffer.filter(|it| is_aligned && !it.is_freed) else { return false };
+        summary.reached.insert(instruction);
+        summary.reads_workspace |= buffer.starts_unwritten;
+        let class = Class { effect: Effect::Read, observes: false, stage: self.stage };
+        let rows = LaneRows::new(from.lanes, from.addresses, from.bytes as u32);
+        let moved = |row: Range<u64>| {
+            row.start.wrapping_add(from.offset)..row.end.wrapping_add(from.offset)
+        };
+        shared.borrow_mut().touched.add_rows(class, instruction, rows.distinct().map(moved));
+        true
+    }
+
     /// Takes note that the address of an access has `taint`, or whether it runs. The lanes of which
     /// that is so must be left out of [`note`](Self::note), since a guess is no evidence.
     pub fn note_unknown(&mut self, instruction: u32, line: u32, taint: Taint) {
@@ -200,5 +234,65 @@ impl Port {
     /// thread writes that word, and the simulator names it as it does in a group that runs alone.
     pub fn flag(&self, address: u64) -> Option<ObjectId> {
         self.seat.as_ref()?.contested.borrow().flag_at(address)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use trace_formats::AgentId;
+
+    use super::*;
+    use crate::global::Operation;
+    use crate::ones;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_load_of_an_input_is_a_read_and_a_note(
+            first in 0..3000u64,
+            steps in prop::array::uniform32(prop::sample::select(vec![0, 1, 1, 1, 9, -8])),
+            lanes in 1..=u64::from(u32::MAX),
+            offset in -8..8i64,
+        ) {
+            let mut memory = DeviceMemory::lasting();
+            let start = memory.allocate_buffer("input", 4 * 3000).unwrap();
+            let data = Vec::from_iter((0..3000).flat_map(u32::to_le_bytes));
+            memory.store(start, &data, Taint::KNOWN);
+            let mut address = start + 4 * first;
+            let moved = steps.map(|step: i64| {
+                address = address.wrapping_add_signed(4 * step);
+                address
+            });
+            let offset = offset as u64;
+            let addresses = &moved.map(|address| address.wrapping_sub(offset));
+            let [mut fast, mut plain] = [(); 2].map(|()| Port::of_computed_launch(Rc::default()));
+            let mut numbers = [0; 32];
+            let from = Numbers { lanes, addresses, offset, bytes: 4 };
+            let has_loaded = fast.load_input(7, from, &memory, &mut numbers);
+            let is_inside = |lane: usize| (start..start + 4 * 3000).contains(&moved[lane]);
+            prop_assert_eq!(has_loaded, ones(lanes).all(is_inside));
+            if has_loaded {
+                prop_assert!(ones(lanes).all(|lane| numbers[lane] == (moved[lane] - start) / 4));
+                let access = GlobalAccess {
+                    instruction: 7,
+                    line: 1,
+                    agent: AgentId(0),
+                    lanes,
+                    extent: Extent::Lanes { addresses: &moved, bytes: 4 },
+                    operation: Operation::LoadOfInput,
+                    observes: false,
+                    is_detached: false,
+                    is_futile: false,
+                };
+                prop_assert!(!plain.note(&access, &memory));
+            }
+            let [fast, plain] = [fast, plain].map(|mut port| {
+                let summary = format!("{:?}", port.take_summary());
+                (summary, port.shared.unwrap().take().touched.finish())
+            });
+            prop_assert_eq!(fast, plain);
+        }
     }
 }

@@ -3,7 +3,7 @@
 //! Invariant: each of these does what a read or a write for one lane after another would. A
 //! gather that meets anything unknown gives up, and its caller then goes lane by lane.
 
-use super::{Bytes, DeviceMemory};
+use super::{Allocation, Bytes, DeviceMemory};
 use crate::global::access::LaneRows;
 use crate::{Taint, ones, vectorised};
 
@@ -30,6 +30,14 @@ pub struct Numbers<'a, const N: usize> {
     pub offset: u64,
     /// At most 8.
     pub bytes: usize,
+}
+
+impl<const N: usize> Numbers<'_, N> {
+    /// That of the first lane that takes part.
+    #[inline(always)]
+    pub(crate) fn first_address(&self) -> u64 {
+        self.addresses[self.lanes.trailing_zeros() as usize].wrapping_add(self.offset)
+    }
 }
 
 /// Bytes in a row that can be read with no look-up.
@@ -189,16 +197,27 @@ impl DeviceMemory {
     /// Reads `from`, and returns whether all are known.
     #[inline]
     pub fn read_numbers<const N: usize>(&self, from: Numbers<N>, numbers: &mut [u64; N]) -> bool {
+        self.read_near_numbers(from, numbers).is_some()
+            || self.read_scattered_numbers(from, numbers)
+    }
+
+    /// Reads `from` if all are known and lie near each other in one allocation, and returns that.
+    #[inline(always)]
+    pub(crate) fn read_near_numbers<const N: usize>(
+        &self,
+        from: Numbers<N>,
+        numbers: &mut [u64; N],
+    ) -> Option<&Allocation> {
         let Numbers { lanes, addresses, offset, bytes } = from;
-        let first = addresses[lanes.trailing_zeros() as usize].wrapping_add(offset);
+        let first = from.first_address();
         let allocation = &self.allocations[self.index_of(first)];
         if !allocation.view(first - allocation.start).read_numbers(&from, numbers) {
-            return self.read_scattered_numbers(from, numbers);
+            return None;
         }
         if allocation.inherited.is_some() {
             self.note_lanes_read(LaneBytes { lanes, addresses, bytes }, offset);
         }
-        true
+        Some(allocation)
     }
 
     #[inline(never)]

@@ -5,11 +5,12 @@
 use trace_device::Numbers;
 
 use super::Context;
+use crate::analysis::LaunchPlan;
 use crate::arithmetic::types::{Type, low_bits};
 use crate::arithmetic::{LANES, Row};
 use crate::machine::address::{Addresses, Location, SharedAddress};
 use crate::machine::{At, Unknown, latency};
-use crate::program::{Address, MemoryOp, Space};
+use crate::program::{Address, Demand, MemoryOp, Space};
 
 /// The bytes of all lanes, one after another.
 type Packed = [u8; LANES * MemoryOp::MOST_BYTES as usize];
@@ -38,19 +39,15 @@ pub(super) fn load(cx: &mut Context, at: At, from: &Addresses, op: &MemoryOp, ty
     true
 }
 
-/// Runs a weak load of one unsigned element of a lone CTA's shared memory, in a run that keeps no
-/// trace. Most loads of a computed launch are that. Returns whether it has.
+/// Runs a weak load of one unsigned element, of a lone CTA's shared memory or of an input, in a run
+/// that keeps no trace. Most loads of a computed launch are that. Returns whether it has.
 #[inline(always)]
-pub(super) fn load_shared(cx: &mut Context, at: At, op: &MemoryOp) -> bool {
+pub(super) fn load_untraced(cx: &mut Context, at: At, op: &MemoryOp) -> bool {
     let Address { space, base, offset } = op.address;
     let &[output] = &at.step.outputs[..] else { return false };
     let is_plain = cx.trace.is_discarded
-        && space == Space::Shared
-        && cx.warp.map.ctas == 1
         && !op.signed
         && cx.plan.program.register(output).bits >= 8 * op.element_bytes
-        && !cx.plan.facts.has_mbarriers
-        && !at.step.is_memory_poll()
         && !cx.warp.registers.unknown(base).any();
     if !is_plain {
         return false;
@@ -58,13 +55,32 @@ pub(super) fn load_shared(cx: &mut Context, at: At, op: &MemoryOp) -> bool {
     let (addresses, values) = cx.warp.registers.row_and_spare(base);
     let bytes = op.element_bytes as usize;
     let from = Numbers { lanes: at.lanes.into(), addresses, offset: offset as u64, bytes };
-    if !cx.memory.read_numbers(Location::Shared(SharedAddress { cta: 0, offset: 0 }), from, values)
-    {
-        return false;
+    let (has_loaded, cycles) = match space {
+        Space::Shared if cx.warp.map.ctas == 1 && !cx.plan.facts.has_mbarriers => {
+            let memory = Location::Shared(SharedAddress { cta: 0, offset: 0 });
+            (cx.memory.read_numbers(memory, from, values), latency::SHARED_ACCESS)
+        }
+        Space::Global if is_wholly_of_input(cx.plan, at) && cx.trace.doubtful_lanes == 0 => {
+            let port = &mut cx.trace.recorder.global;
+            let instruction = at.step.instruction as u32;
+            (port.load_input(instruction, from, cx.memory.device, values), latency::GLOBAL_READ)
+        }
+        _ => return false,
+    };
+    if has_loaded {
+        cx.warp.registers.set_from_spare(output, at.lanes, Unknown::NONE);
+        cx.warp.clock.advance(cycles);
     }
-    cx.warp.registers.set_from_spare(output, at.lanes, Unknown::NONE);
-    cx.warp.clock.advance(latency::SHARED_ACCESS);
-    true
+    has_loaded
+}
+
+/// Whether a load is of an input, and every lane may use all of it.
+#[inline(always)]
+fn is_wholly_of_input(plan: &LaunchPlan, at: At) -> bool {
+    at.step.is_global
+        && at.step.demand != Demand::NONE
+        && at.step.load_use().is_none()
+        && plan.facts.is_input(at.step.reach)
 }
 
 /// Returns whether it has stored the step's data, which must be known.

@@ -65,7 +65,7 @@ pub(super) fn step(
 /// The part of [`uncommon_step`] that a weak load needs. It never ends a turn.
 #[inline(never)]
 fn weak_load(cluster: &mut Cluster, turn: &mut Turn, at: At, load: &MemoryOp) -> Executed<()> {
-    if packed::load_shared(context!(cluster, turn.memory, at), at, load) {
+    if packed::load_untraced(context!(cluster, turn.memory, at), at, load) {
         return Ok(());
     }
     if at.step.is_checkable {

@@ -65,6 +65,10 @@ pub(super) fn registers(plan: &LaunchPlan, position: WarpPosition, live: Mask) -
 fn thread_ids(block: [u32; 3], number: u32, axis: usize) -> Row {
     let first = number * LANES as u32;
     let mut ids = [first % block[0], first / block[0] % block[1], first / block[0] / block[1]];
+    if ids[0] + LANES as u32 <= block[0] {
+        let step = u64::from(axis == 0);
+        return std::array::from_fn(|lane| u64::from(ids[axis]) + step * lane as u64);
+    }
     std::array::from_fn(|_| {
         let own = ids[axis];
         ids = match ids {
