@@ -149,3 +149,29 @@ fn a_witness_shows_its_prediction_happen() {
         )
     });
 }
+
+/// The steps in a table's row of `docs/rules.md`, and what the row says of them.
+fn example_in(row: &str) -> Option<(String, &str)> {
+    let (_case, rest) = row.split_once(" | ")?;
+    let (example, result) = rest.split_once(" | ")?;
+    let steps = example.strip_prefix('`')?.strip_suffix('`')?;
+    steps.contains(' ').then(|| (steps.replace("; ", "\n"), result))
+}
+
+#[test]
+fn each_example_of_the_rules_gives_the_findings_that_it_names() {
+    let page = include_str!("../../docs/rules.md");
+    let mut blocks = page.split("```text\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let declarations = blocks.next().unwrap();
+    let rows = page.lines().filter_map(example_in);
+    let scratch = Scratch::new();
+    for (steps, said) in blocks.map(|block| (block.to_owned(), block)).chain(rows) {
+        scratch.write("example", format!("{declarations}{steps}"));
+        let report = scratch.run(&["--format", "json", "example"]).json();
+        assert!(report["inputs"][0]["error"].is_null(), "{steps}");
+        let heads = Vec::from_iter(findings(&report).iter().map(head));
+        let named = said.matches("error[").count() + said.matches("warning[").count();
+        assert_eq!(heads.len(), named, "{steps}");
+        assert!(heads.iter().all(|it| said.contains(it.as_str())), "{heads:?} from {steps}");
+    }
+}
