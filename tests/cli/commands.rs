@@ -39,14 +39,14 @@ fn completions_and_the_manual_know_the_options() {
 }
 
 #[test]
-fn the_readme_shows_a_real_report() {
+fn the_manual_shows_a_real_report() {
     let scratch = Scratch::new();
     let mut command = scratch.command(&["samples/amd/pingpong.amdgcn", "--no-config"]);
     let report =
         String::from_utf8(command.current_dir(env!("CARGO_MANIFEST_DIR")).output().unwrap().stdout)
             .unwrap();
     assert!(
-        report.contains("error[") && include_str!("../../README.md").contains(&report),
+        report.contains("error[") && include_str!("../../docs/findings.md").contains(&report),
         "it is now:\n{report}"
     );
 }
