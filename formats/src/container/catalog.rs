@@ -18,6 +18,8 @@ const LISTED_FAULTS: usize = 16;
 pub struct Extent {
     /// Where it lies in the file, as near as can be said, for messages.
     pub offset: u64,
+    /// Where its bytes lie, in the file that its framing says.
+    pub start: u64,
     pub length: u32,
     pub framing: Framing,
 }
@@ -27,14 +29,46 @@ pub enum Framing {
     Plain,
     /// Whole zstd frames.
     Compressed,
-    /// A zstd frame at this offset of the spill file.
-    Spilled(u64),
+    /// A zstd frame in the spill file.
+    Spilled,
 }
 
+/// What is kept of a chunk's head and extent. It is small, since a file may have millions.
 #[derive(Clone, Copy, Debug)]
 pub struct ChunkEntry {
-    pub head: Head,
-    pub extent: Extent,
+    pub offset: u64,
+    pub start: u64,
+    pub length: u32,
+    pub framing: Framing,
+    /// Only chunks of the known kinds are kept.
+    kind: u8,
+    pub agent: u16,
+    group: u32,
+    pub sequence: u32,
+    pub payload_bytes: u32,
+    pub head_crc: u32,
+}
+
+impl ChunkEntry {
+    fn new(head: &Head, Extent { offset, start, length, framing }: Extent) -> Self {
+        Self {
+            offset,
+            start,
+            length,
+            framing,
+            kind: head.kind.get() as u8,
+            agent: head.agent.get(),
+            group: head.group.get(),
+            sequence: head.sequence.get(),
+            payload_bytes: head.length.get(),
+            head_crc: head.head_crc.get(),
+        }
+    }
+
+    /// Its group, kind and agent.
+    fn stream(&self) -> (u32, u16, u16) {
+        (self.group, self.kind.into(), self.agent)
+    }
 }
 
 struct GroupEntry {
@@ -42,14 +76,14 @@ struct GroupEntry {
     /// skip.
     number: u32,
     /// The last fault inside the group, with the sequence number of the first chunk after it.
-    last_fault: Option<(u32, ReadError)>,
+    last_fault: Option<Box<(u32, ReadError)>>,
 }
 
 #[derive(Default)]
 pub struct Catalog {
     pub header: Option<ChunkEntry>,
     pub damage: Vec<ReadError>,
-    /// Once finished, sorted by group, kind, agent and ordinal.
+    /// Once finished, sorted by group, kind, agent and sequence.
     entries: Vec<ChunkEntry>,
     groups: Vec<GroupEntry>,
     /// For each kind and agent of the open group, how many chunks it has. None between groups.
@@ -61,6 +95,10 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    pub fn with_room_for(chunks: usize) -> Self {
+        Self { entries: Vec::with_capacity(chunks.min(limits::CHUNKS)), ..Self::default() }
+    }
+
     pub fn has_ended(&self) -> bool {
         self.ended
     }
@@ -72,7 +110,7 @@ impl Catalog {
     /// Notes a fault between the last chunk and the next.
     pub fn note(&mut self, error: ReadError) {
         if let Some(group) = self.groups.last_mut().filter(|_| self.open.is_some()) {
-            group.last_fault = Some((self.next_sequence, error.clone()));
+            group.last_fault = Some(Box::new((self.next_sequence, error.clone())));
         }
         if self.damage.len() < LISTED_FAULTS {
             self.damage.push(error);
@@ -106,17 +144,17 @@ impl Catalog {
         }
         self.next_sequence = sequence + 1;
         self.follows_fault = false;
-        self.file(ChunkEntry { head, extent })
+        self.file(&head, extent)
     }
 
-    fn file(&mut self, entry: ChunkEntry) -> Result<(), ReadError> {
-        let ChunkEntry { head, extent } = entry;
+    fn file(&mut self, head: &Head, extent: Extent) -> Result<(), ReadError> {
+        let entry = ChunkEntry::new(head, extent);
         match head.kind.get() {
             kind::HEADER if head.sequence == 0 => self.header = Some(entry),
             kind::HEADER => self.misplaced(&entry),
-            kind::TABLES if head.ordinal == 0 => return self.begin_group(entry),
+            kind::TABLES if head.ordinal == 0 => return self.begin_group(head, entry),
             kind::TABLES | kind::STEPS | kind::TIMINGS | kind::GROUP_END => {
-                self.continue_group(entry)
+                self.continue_group(head, entry)
             }
             kind::END => {
                 self.abandon_group(extent.offset);
@@ -137,11 +175,11 @@ impl Catalog {
         Ok(())
     }
 
-    fn begin_group(&mut self, entry: ChunkEntry) -> Result<(), ReadError> {
-        let number = entry.head.group.get();
+    fn begin_group(&mut self, head: &Head, entry: ChunkEntry) -> Result<(), ReadError> {
+        let number = entry.group;
         if number as usize >= limits::GROUPS {
             return Err(fault(
-                entry.extent.offset,
+                entry.offset,
                 format!("too many groups; the limit is {}", limits::GROUPS),
             ));
         }
@@ -149,15 +187,14 @@ impl Catalog {
             self.misplaced(&entry);
             return Ok(());
         }
-        self.abandon_group(entry.extent.offset);
+        self.abandon_group(entry.offset);
         self.groups.push(GroupEntry { number, last_fault: None });
         self.open = Some(FxHashMap::default());
-        self.continue_group(entry);
+        self.continue_group(head, entry);
         Ok(())
     }
 
-    fn continue_group(&mut self, entry: ChunkEntry) {
-        let head = entry.head;
+    fn continue_group(&mut self, head: &Head, entry: ChunkEntry) {
         let is_current = self.groups.last().is_some_and(|last| last.number == head.group.get());
         let Some(counts) = self.open.as_mut().filter(|_| is_current) else {
             return self.misplaced(&entry);
@@ -182,15 +219,14 @@ impl Catalog {
     /// Leaves out a chunk that does not follow on. After an earlier fault that is to be expected.
     fn misplaced(&mut self, entry: &ChunkEntry) {
         if self.damage.is_empty() {
-            let problem =
-                format!("chunk {} does not follow from those before it", entry.head.sequence);
-            self.note(fault(entry.extent.offset, problem));
+            let problem = format!("chunk {} does not follow from those before it", entry.sequence);
+            self.note(fault(entry.offset, problem));
         } else if let Some(group) = self.groups.last_mut().filter(|_| self.open.is_some()) {
             // The stream that it belongs to ends in an error, since its last chunk lies before the
             // doubt.
             group
                 .last_fault
-                .get_or_insert_with(|| (entry.head.sequence.get(), self.damage[0].clone()));
+                .get_or_insert_with(|| Box::new((entry.sequence, self.damage[0].clone())));
         }
     }
 
@@ -203,7 +239,7 @@ impl Catalog {
             self.note(fault(offset, "a group has no end"));
         }
         if let Some((sequence, _)) =
-            self.groups.last_mut().and_then(|group| group.last_fault.as_mut())
+            self.groups.last_mut().and_then(|group| group.last_fault.as_deref_mut())
         {
             *sequence = u32::MAX;
         }
@@ -220,7 +256,7 @@ impl Catalog {
             ));
         }
         self.abandon_group(length);
-        self.entries.sort_unstable_by_key(|entry| (key(&entry.head), entry.head.ordinal.get()));
+        self.entries.sort_unstable_by_key(|entry| (entry.stream(), entry.sequence));
     }
 
     /// The intact chunks of one kind, group and agent, and the error that follows them, if any.
@@ -234,13 +270,11 @@ impl Catalog {
             return (&[], Some(ReadError::Io(format!("the trace has no group {group}"))));
         };
         let wanted = (*number, kind, agent);
-        let rest = &self.entries[self.entries.partition_point(|entry| key(&entry.head) < wanted)..];
-        let entries = &rest[..rest.partition_point(|entry| key(&entry.head) == wanted)];
-        let is_last = |last: &ChunkEntry| last.head.ordinal.get() as usize == entries.len() - 1;
-        debug_assert!(entries.last().is_none_or(is_last), "a stream's chunks have no hole");
+        let rest = &self.entries[self.entries.partition_point(|entry| entry.stream() < wanted)..];
+        let entries = &rest[..rest.partition_point(|entry| entry.stream() == wanted)];
         // A fault after the stream's last chunk may have taken more of it.
-        let last = entries.last().map(|entry| entry.head.sequence.get());
-        let later_fault = last_fault.as_ref().filter(|(sequence, _)| last < Some(*sequence));
+        let last = entries.last().map(|entry| entry.sequence);
+        let later_fault = last_fault.as_deref().filter(|(sequence, _)| last < Some(*sequence));
         (entries, later_fault.map(|(_, error)| error.clone()))
     }
 
@@ -248,11 +282,7 @@ impl Catalog {
     pub fn stray_steps(&self, group: usize, agents: usize) -> Option<&ChunkEntry> {
         let wanted = (self.groups.get(group)?.number, kind::STEPS, u16::try_from(agents).ok()?);
         let next =
-            self.entries.get(self.entries.partition_point(|entry| key(&entry.head) < wanted))?;
-        (next.head.group == wanted.0 && next.head.kind == kind::STEPS).then_some(next)
+            self.entries.get(self.entries.partition_point(|entry| entry.stream() < wanted))?;
+        (next.group == wanted.0 && u16::from(next.kind) == kind::STEPS).then_some(next)
     }
-}
-
-fn key(head: &Head) -> (u32, u16, u16) {
-    (head.group.get(), head.kind.get(), head.agent.get())
 }

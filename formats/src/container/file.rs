@@ -5,12 +5,12 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use zerocopy::IntoBytes;
+use zerocopy::FromBytes;
 use zstd::zstd_safe::{self, DCtx};
 
 use super::ahead::{Decoder, Request};
 use super::catalog::{Catalog, ChunkEntry, Framing};
-use super::chunk::{HEAD_BYTES, kind};
+use super::chunk::{HEAD_BYTES, Head, kind};
 use super::scan::Scanner;
 use super::steps::{self, Columns};
 use super::storage::Storage;
@@ -107,12 +107,11 @@ impl Source for TraceFile {
         for entry in entries {
             self.chunks.read(entry, |payload, _| read.decode_next(payload, &mut group))?;
         }
-        group.validate().map_err(|problem| fault(last.extent.offset, problem))?;
+        group.validate().map_err(|problem| fault(last.offset, problem))?;
         match self.catalog.stray_steps(index, group.agents.len()) {
-            Some(stray) => Err(fault(
-                stray.extent.offset,
-                format!("agent {} is not declared", stray.head.agent),
-            )),
+            Some(stray) => {
+                Err(fault(stray.offset, format!("agent {} is not declared", stray.agent)))
+            }
             None => Ok(group),
         }
     }
@@ -173,7 +172,7 @@ impl Stream for FileStream<'_> {
             self.entries = &[];
             self.error = None;
         }
-        let next = self.entries.first().filter(|next| next.extent.length >= LEAST_AHEAD_BYTES);
+        let next = self.entries.first().filter(|next| next.length >= LEAST_AHEAD_BYTES);
         if let Some((decoder, next)) = self.file.decoder.as_ref().zip(next) {
             self.request = Some(decoder.request(*next, spare));
         }
@@ -211,29 +210,29 @@ impl Chunks {
         entry: &ChunkEntry,
         decode: impl FnOnce(&[u8], &mut Columns) -> Decoded<T>,
     ) -> Result<T, ReadError> {
-        let ChunkEntry { head, extent } = entry;
-        let (storage, offset) = match extent.framing {
-            Framing::Spilled(offset) => {
-                (self.spill.as_ref().expect("a spilled chunk has a spill file"), offset)
-            }
-            Framing::Plain | Framing::Compressed => (&self.file, extent.offset),
+        let storage = match entry.framing {
+            Framing::Spilled => self.spill.as_ref().expect("a spilled chunk has a spill file"),
+            Framing::Plain | Framing::Compressed => &self.file,
         };
-        let range = offset as usize..offset as usize + extent.length as usize;
-        let length = HEAD_BYTES + head.length.get() as usize;
+        let range = entry.start as usize..entry.start as usize + entry.length as usize;
+        let length = HEAD_BYTES + entry.payload_bytes as usize;
         let outcome = SCRATCH.with_borrow_mut(|Scratch { context, frame, chunk, columns }| {
             let stored = storage.read(range, frame).map_err(|error| error.to_string())?;
             chunk.clear();
             chunk.reserve(length);
-            match extent.framing {
+            match entry.framing {
                 Framing::Plain => chunk.extend_from_slice(stored),
                 _ => _ = context.decompress(chunk, stored).map_err(zstd_safe::get_error_name)?,
             }
-            let payload = chunk.strip_prefix(head.as_bytes()).filter(|_| chunk.len() == length);
-            let payload = payload.ok_or("it is not what the index lists")?;
+            let is_listed = |(head, _): &(Head, _)| {
+                head.head_crc == entry.head_crc && head.check().is_ok() && chunk.len() == length
+            };
+            let listed = Head::read_from_prefix(chunk).ok().filter(is_listed);
+            let (head, payload) = listed.ok_or("it is not what the index lists")?;
             head.check_payload(payload)?;
             decode(payload, columns)
         });
         outcome
-            .map_err(|problem| fault(extent.offset, format!("chunk {}: {problem}", head.sequence)))
+            .map_err(|problem| fault(entry.offset, format!("chunk {}: {problem}", entry.sequence)))
     }
 }

@@ -1,8 +1,11 @@
 //! The index: a skippable frame at the end of the file that repeats every chunk's head, so that
 //! opening a file decompresses nothing. It is used only if its checksum of the whole file holds.
 
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+
+use tempfile::SpooledTempFile;
 use zerocopy::little_endian::U32;
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 use super::catalog::{Catalog, Extent, Framing};
 use super::chunk::Head;
@@ -13,6 +16,8 @@ pub const FRAME_MAGIC: [u8; 4] = 0x184d_2a5d_u32.to_le_bytes();
 pub const TAG: [u8; 4] = *b"TIDX";
 /// The frame's magic and size, the tag, and the length of the preamble's frame.
 const FRONT_BYTES: usize = 16;
+const HELD_ROW_BYTES: usize = 1 << 24;
+const ROWS_AT_ONCE: usize = 1 << 12;
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -30,16 +35,52 @@ struct Footer {
     file_crc: U32,
 }
 
-/// The whole frame. `crc` has seen all that stands before it in the file.
-pub fn encode(preamble_frame_bytes: u32, rows: &[Row], mut crc: crc32fast::Hasher) -> Vec<u8> {
-    let size = (FRONT_BYTES - 8 + size_of_val(rows) + size_of::<Footer>()) as u32;
-    let mut frame =
-        [FRAME_MAGIC, size.to_le_bytes(), TAG, preamble_frame_bytes.to_le_bytes()].concat();
-    frame.extend(rows.as_bytes());
-    frame.extend([(rows.len() as u32).to_le_bytes(), TAG].concat());
-    crc.update(&frame);
-    frame.extend(crc.finalize().to_le_bytes());
-    frame
+/// The rows of a file that is being written. Those of a very long one wait in a temporary file.
+pub struct Rows {
+    spool: SpooledTempFile,
+    pub count: u32,
+}
+
+impl Rows {
+    pub fn new() -> Self {
+        Self { spool: SpooledTempFile::new(HELD_ROW_BYTES), count: 0 }
+    }
+
+    pub fn push(&mut self, row: &Row) -> io::Result<()> {
+        self.count += 1;
+        self.spool.write_all(row.as_bytes())
+    }
+
+    pub fn read_back(mut self) -> io::Result<impl Iterator<Item = io::Result<Row>>> {
+        self.spool.rewind()?;
+        let mut spool = BufReader::new(self.spool);
+        Ok((0..self.count).map(move |_| {
+            let mut row = Row::new_zeroed();
+            spool.read_exact(row.as_mut_bytes()).map(|()| row)
+        }))
+    }
+
+    /// Writes the whole frame. `crc` has seen all that stands before it in the file.
+    pub fn write_frame(
+        self,
+        preamble_frame_bytes: u32,
+        mut crc: crc32fast::Hasher,
+        out: impl Write,
+    ) -> io::Result<()> {
+        let count = self.count;
+        let size = FRONT_BYTES - 8 + count as usize * size_of::<Row>() + size_of::<Footer>();
+        let mut out = BufWriter::new(out);
+        let mut write = |bytes: &[u8]| {
+            crc.update(bytes);
+            out.write_all(bytes)
+        };
+        let size = (size as u32).to_le_bytes();
+        write([FRAME_MAGIC, size, TAG, preamble_frame_bytes.to_le_bytes()].as_flattened())?;
+        self.read_back()?.try_for_each(|row| write(row?.as_bytes()))?;
+        write([count.to_le_bytes(), TAG].as_flattened())?;
+        out.write_all(&crc.finalize().to_le_bytes())?;
+        out.flush()
+    }
 }
 
 /// Whether the file ends as an index does.
@@ -53,17 +94,24 @@ pub fn read(file: &Storage) -> Option<Result<Catalog, ReadError>> {
     let (rest, rows) = <[Row]>::ref_from_suffix_with_elems(rest, back.rows.get() as usize).ok()?;
     let (frames, [magic, _, tag, preamble]) = <[[u8; 4]; 4]>::read_from_suffix(rest).ok()?;
     let mut offset = u64::from(u32::from_le_bytes(preamble));
-    let covered = offset + rows.iter().map(|row| u64::from(row.frame_bytes.get())).sum::<u64>();
+    let each_row =
+        || rows.chunks(ROWS_AT_ONCE).inspect(|some| file.note_read(size_of_val(*some))).flatten();
+    let covered = offset + each_row().map(|row| u64::from(row.frame_bytes.get())).sum::<u64>();
     if magic != FRAME_MAGIC || tag != TAG || covered != frames.len() as u64 {
         return None;
     }
     let crc = file.checksum(file.len() - 4).ok()?;
-    if crc != back.file_crc.get() || rows.iter().any(|row| row.head.check().is_err()) {
+    if crc != back.file_crc.get() || each_row().any(|row| row.head.check().is_err()) {
         return None;
     }
-    let mut catalog = Catalog::default();
-    let added = rows.iter().try_for_each(|row| {
-        let extent = Extent { offset, length: row.frame_bytes.get(), framing: Framing::Compressed };
+    let mut catalog = Catalog::with_room_for(rows.len());
+    let added = each_row().try_for_each(|row| {
+        let extent = Extent {
+            offset,
+            start: offset,
+            length: row.frame_bytes.get(),
+            framing: Framing::Compressed,
+        };
         offset += u64::from(extent.length);
         catalog.add(row.head, extent)
     });

@@ -79,12 +79,14 @@ impl<'a> Scanner<'a> {
                     let length = u32::try_from(self.position - start)
                         .ok()
                         .filter(|_| starts_frame && !self.in_frame);
-                    let (framing, length) = match length {
-                        Some(length) if self.context.is_some() => (Framing::Compressed, length),
-                        Some(length) => (Framing::Plain, length),
-                        None => spill.push(&chunk).map_err(spill_error)?,
+                    let offset = start as u64;
+                    let framing =
+                        if self.context.is_some() { Framing::Compressed } else { Framing::Plain };
+                    let extent = match length {
+                        Some(length) => Extent { offset, start: offset, length, framing },
+                        None => spill.push(&chunk, offset).map_err(spill_error)?,
                     };
-                    catalog.add(head, Extent { offset: start as u64, length, framing })?;
+                    catalog.add(head, extent)?;
                     is_searching = false;
                 }
                 Err(stop) => {
@@ -205,17 +207,17 @@ struct Spill {
 }
 
 impl Spill {
-    fn push(&mut self, chunk: &[u8]) -> io::Result<(Framing, u32)> {
+    fn push(&mut self, chunk: &[u8], offset: u64) -> io::Result<Extent> {
         let (out, compressor) = match &mut self.out {
             Some(out) => out,
             none => none
                 .insert((BufWriter::new(tempfile::tempfile()?), zstd::bulk::Compressor::new(1)?)),
         };
         let frame = compressor.compress(chunk)?;
-        let offset = self.length;
+        let start = self.length;
         out.write_all(&frame)?;
         self.length += frame.len() as u64;
-        Ok((Framing::Spilled(offset), frame.len() as u32))
+        Ok(Extent { offset, start, length: frame.len() as u32, framing: Framing::Spilled })
     }
 
     fn finish(self) -> io::Result<Option<Storage>> {

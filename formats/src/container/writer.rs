@@ -8,7 +8,7 @@ use zstd::bulk::Compressor;
 
 use super::atomic_file::AtomicFile;
 use super::chunk::{HEAD_BYTES, Head, kind};
-use super::index::{self, Row};
+use super::index::{Row, Rows};
 use super::{MAGIC, VERSION, steps, tables, timings};
 use crate::{AgentId, Batch, Group, Header, Sink, Timing, limits};
 
@@ -40,7 +40,7 @@ pub struct TraceWriter<W: Write> {
     columns: steps::Columns,
     file_crc: crc32fast::Hasher,
     preamble_frame_bytes: u32,
-    rows: Vec<Row>,
+    rows: Rows,
     finished_groups: u32,
     open: Option<OpenGroup>,
     failed: bool,
@@ -81,15 +81,16 @@ impl<W: Read + Seek + Write> TraceWriter<W> {
     pub fn finish_with_header<V: Write>(mut self, header: &Header, out: V) -> io::Result<V> {
         self.between_groups().map_err(refuse)?;
         let mut copy = TraceWriter::new(out, header)?;
-        let mut rows = self.rows.into_iter();
-        let header_bytes = rows.next().map_or(0, |row| row.frame_bytes.get());
+        let mut rows = self.rows.read_back()?;
+        let header_bytes = rows.next().transpose()?.map_or(0, |row| row.frame_bytes.get());
         self.out.seek(SeekFrom::Start(u64::from(self.preamble_frame_bytes + header_bytes)))?;
         for row in rows {
+            let row = row?;
             self.frame.resize(row.frame_bytes.get() as usize, 0);
             self.out.read_exact(&mut self.frame)?;
             copy.file_crc.update(&self.frame);
             copy.out.write_all(&self.frame)?;
-            copy.rows.push(row);
+            copy.rows.push(&row)?;
         }
         copy.finished_groups = self.finished_groups;
         copy.failed = self.failed;
@@ -110,7 +111,7 @@ impl<W: Write> TraceWriter<W> {
             columns: steps::Columns::default(),
             file_crc: crc32fast::Hasher::new(),
             preamble_frame_bytes: 0,
-            rows: Vec::new(),
+            rows: Rows::new(),
             finished_groups: 0,
             open: None,
             failed: false,
@@ -127,8 +128,7 @@ impl<W: Write> TraceWriter<W> {
     /// Writes the end record and the index, flushes, and hands the output back.
     pub fn finish(mut self) -> io::Result<W> {
         self.write_chunk(kind::END, 0, |writer| writer.between_groups().map(|()| 0))?;
-        self.out.write_all(&index::encode(self.preamble_frame_bytes, &self.rows, self.file_crc))?;
-        self.out.flush()?;
+        self.rows.write_frame(self.preamble_frame_bytes, self.file_crc, &mut self.out)?;
         Ok(self.out)
     }
 
@@ -146,13 +146,13 @@ impl<W: Write> TraceWriter<W> {
         if std::mem::replace(&mut self.failed, true) {
             return Err(io::Error::other("an earlier write of this trace failed"));
         }
-        if self.rows.len() >= limits::CHUNKS {
+        if self.rows.count as usize >= limits::CHUNKS {
             return Err(refuse(format!("too many chunks; the limit is {}", limits::CHUNKS)));
         }
         let mut head = Head::default();
         head.kind.set(kind);
         head.agent.set(agent);
-        head.sequence.set(self.rows.len() as u32);
+        head.sequence.set(self.rows.count);
         head.group.set(self.finished_groups);
         head.tables.set(self.open.as_ref().map_or(0, |open| open.tables));
         self.chunk.clear();
@@ -162,7 +162,7 @@ impl<W: Write> TraceWriter<W> {
         head.check().map_err(refuse)?;
         self.chunk[..HEAD_BYTES].copy_from_slice(head.as_bytes());
         let frame_bytes = self.write_frame()?.into();
-        self.rows.push(Row { head, frame_bytes });
+        self.rows.push(&Row { head, frame_bytes })?;
         self.failed = false;
         Ok(())
     }
