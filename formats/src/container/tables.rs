@@ -14,6 +14,8 @@ pub struct Written {
     entries: [usize; 6],
     bytes: usize,
     frames: usize,
+    /// How often [`ENTRIES_AT_ONCE`] had to be halved for the last chunk.
+    halvings: u32,
 }
 
 #[derive(Serialize)]
@@ -45,8 +47,9 @@ impl Written {
     /// Appends as many of the unwritten entries as suit one chunk.
     pub fn encode_next(&mut self, group: &Group, out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
-        let mut most = ENTRIES_AT_ONCE;
+        self.halvings = self.halvings.saturating_sub(1);
         loop {
+            let most = ENTRIES_AT_ONCE >> self.halvings;
             let [agents, memories, queues, objects, sites, texts] = self.entries;
             let gain = NewEntries {
                 name: &group.name,
@@ -58,14 +61,20 @@ impl Written {
                 texts: part(&group.texts, texts, most),
             };
             serde_json::to_writer(&mut *out, &gain).map_err(|error| error.to_string())?;
-            if out.len() - start <= limits::JSON_CHUNK_BYTES || most == 1 {
+            if out.len() - start <= limits::JSON_CHUNK_BYTES {
                 for (written, length) in self.entries.iter_mut().zip(lengths(group)) {
                     *written = length.min(*written + most);
                 }
                 return self.add(out.len() - start, gain.sites);
             }
             out.truncate(start);
-            most /= 2;
+            if most == 1 {
+                let limit = limits::JSON_CHUNK_BYTES;
+                return Err(format!(
+                    "a name, site or text is too long; the limit is {limit} bytes"
+                ));
+            }
+            self.halvings += 1;
         }
     }
 

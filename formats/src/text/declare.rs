@@ -5,6 +5,8 @@ use super::names::{self, Names};
 use super::{access, is_keyword};
 use crate::{Agent, Frame, Group, Memory, Object, ObjectKind, Queue, Site, Window, limits};
 
+const STEPS_PER_NAME: usize = 8;
+
 /// Applies a declaration, which may declare a list of names. That counts against the `budget` of
 /// the file, and against that of the group, whose tables are held.
 pub fn declare(
@@ -18,8 +20,14 @@ pub fn declare(
     for label in &labels {
         if labels.len() > 1 {
             // Each copy holds the line's texts again, and an agent costs more than a step.
-            let steps = 8 + line.statement().len() / 64;
-            names.budget.spend(word, steps, 0).and_then(|()| budget.spend(word, steps, 0))?;
+            let steps = STEPS_PER_NAME + line.statement().len() / 64;
+            names.budget.spend(word, steps, 0).map_err(|_| {
+                let limit = limits::HELD_STEPS / STEPS_PER_NAME;
+                word.error(format!(
+                    "lists declare too many names; the limit is {limit}, and less on long lines"
+                ))
+            })?;
+            budget.spend(word, steps, 0)?;
         }
         let mut arguments = line.arguments();
         arguments.operand("a name")?;
