@@ -88,6 +88,8 @@ pub enum Gap {
     },
     /// More sets of mutexes were held than the analyzer tells apart.
     TooManyLocksets,
+    /// A race needs a witness, and the search for one reached its limit.
+    UndecidedRace,
 }
 
 /// Why a replay cannot go on.
@@ -135,6 +137,7 @@ impl Gap {
             Self::UnsettledOrder => "unsettled-order",
             Self::TooManyPredictions => "too-many-predictions",
             Self::TooManyLocksets => "too-many-locksets",
+            Self::UndecidedRace => "undecided-race",
             Self::Other { name, .. } => name,
         }
     }
@@ -198,6 +201,10 @@ impl Display for Gap {
             Self::TooManyLocksets => f.write_str(
                 "over 65,534 different sets of mutexes are held, so races that another order of \
                  the locks would expose may be missed",
+            ),
+            Self::UndecidedRace => f.write_str(
+                "a suspected race is neither proved nor refuted, because the search of schedules \
+                 reached its limit; a shorter run may decide it",
             ),
         }
     }

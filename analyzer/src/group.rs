@@ -51,7 +51,7 @@ impl<'a> GroupCheck<'a> {
         let (mut result, by_the_letter) = self.replay_both_readings();
         let protocol = self.judge_predictions(&mut result);
         let mut findings = Vec::new();
-        let mut races = self.grade_races(&result);
+        let mut races = self.grade_races(&mut result);
         if result.has_convergence {
             self.soften_trailing_lanes(&mut races);
         }
@@ -238,9 +238,10 @@ impl<'a> GroupCheck<'a> {
 
     /// Under exact order with every protocol test passed, the clocks prove each race. Otherwise a
     /// race needs a schedule in which its accesses meet.
-    fn grade_races(&mut self, result: &ReplayResult) -> Vec<Finding> {
+    fn grade_races(&mut self, result: &mut ReplayResult) -> Vec<Finding> {
         let needs_witness = !result.is_order_exact || result.races_before_failure.is_some();
         let mut has_error_after_failure = false;
+        let mut is_any_undecided = false;
         let mut graded = Vec::new();
         let is_excused = self.are_excused_by_scope(result);
         for (index, race) in races::report(self.streams, &result.races, result.slip).enumerate() {
@@ -258,6 +259,7 @@ impl<'a> GroupCheck<'a> {
                 // order, and are none.
                 let is_proved =
                     answer == Answer::Found || answer == Answer::Undecided && result.is_order_exact;
+                is_any_undecided |= answer == Answer::Undecided && !is_proved;
                 // After a failed test the first race stands, and the rest may be its consequences.
                 let is_after_failure = result.races_before_failure.is_some_and(|n| index >= n);
                 let may_be_a_consequence = is_after_failure && has_error_after_failure;
@@ -267,6 +269,9 @@ impl<'a> GroupCheck<'a> {
                 }
             }
             graded.push(finding);
+        }
+        if is_any_undecided {
+            result.add_gap(Gap::UndecidedRace);
         }
         graded
     }
@@ -313,11 +318,8 @@ impl<'a> GroupCheck<'a> {
             let weaker = self.replay(hints, None);
             let is_cut_short = |gap: &&Gap| matches!(gap, Gap::Abandoned { .. });
             let gaps = weaker.gaps.iter().filter(is_cut_short).cloned();
-            for gap in gaps.chain(weaker.has_too_many_locksets.then_some(Gap::TooManyLocksets)) {
-                if !result.gaps.contains(&gap) {
-                    result.gaps.push(gap);
-                }
-            }
+            let overflow = weaker.has_too_many_locksets.then_some(Gap::TooManyLocksets);
+            gaps.chain(overflow).for_each(|gap| result.add_gap(gap));
             let is_new = |race: &ReportedRace| {
                 race.finding.severity == Severity::Error
                     && race.finding.kind.is_race()
@@ -332,7 +334,10 @@ impl<'a> GroupCheck<'a> {
         let judge = |ReportedRace { mut finding, concurrent }| {
             match self.prover().can_meet(concurrent?) {
                 Answer::Found => {}
-                Answer::Undecided => finding.set_grade(Grade::Suspected),
+                Answer::Undecided => {
+                    finding.set_grade(Grade::Suspected);
+                    result.add_gap(Gap::UndecidedRace);
+                }
                 Answer::Refuted => return None,
             }
             finding.notes.push("only the order in which a mutex was taken hid this".into());

@@ -53,6 +53,12 @@ pub struct ReplayResult {
 }
 
 impl ReplayResult {
+    pub fn add_gap(&mut self, gap: Gap) {
+        if !self.gaps.contains(&gap) {
+            self.gaps.push(gap);
+        }
+    }
+
     /// Whether it says what a replay that folds nothing would.
     pub fn is_believable(&self) -> bool {
         !self.has_folded || self.has_only_early_races()

@@ -66,6 +66,8 @@ struct ObjectSlot {
 pub struct Scheduler {
     slots: Vec<ObjectSlot>,
     barriers: Vec<ObjectId>,
+    /// A barrier hears of these when it is first used, since most may never be.
+    exited: Vec<AgentId>,
     ready: VecDeque<(AgentId, Turn)>,
     /// Agents at an operation with no ticket whose turn is a choice.
     offers: VecDeque<AgentId>,
@@ -94,6 +96,7 @@ impl Scheduler {
         Self {
             slots: group.objects.iter().map(slot).collect(),
             barriers: (0..group.objects.len() as u32).map(ObjectId).filter(is_barrier).collect(),
+            exited: Vec::new(),
             ready: (0..group.agents.len() as u32)
                 .map(|agent| (AgentId(agent), Turn::Free))
                 .collect(),
@@ -173,7 +176,7 @@ impl Scheduler {
         let event = &operation.event;
         let slot = &mut self.slots[object.index()];
         if slot.rules.is_none() {
-            slot.rules = new_rules(*object, context, &mut self.histories);
+            slot.rules = new_rules(*object, context, &mut self.histories, &self.exited);
         }
         let Some(rules) = &mut slot.rules else { return Attempt::SetAside };
         let is_a_choice = objects::is_a_choice(&event.op);
@@ -269,10 +272,11 @@ impl Scheduler {
 
     /// Tells the barriers that an agent has exited.
     pub fn exit(&mut self, agent: AgentId, context: &mut Context) {
-        for index in 0..self.barriers.len() {
-            let object = self.barriers[index];
-            if self.rules(object, context).is_some_and(|rules| rules.exit(agent, context)) {
-                self.slots[object.index()].wake(true, &mut self.ready);
+        self.exited.push(agent);
+        for barrier in &self.barriers {
+            let slot = &mut self.slots[barrier.index()];
+            if slot.rules.as_mut().is_some_and(|rules| rules.exit(agent, context)) {
+                slot.wake(true, &mut self.ready);
             }
         }
     }
@@ -285,7 +289,7 @@ impl Scheduler {
     ) -> Option<&mut Box<dyn Rules>> {
         let rules = &mut self.slots[object.index()].rules;
         if rules.is_none() {
-            *rules = new_rules(object, context, &mut self.histories);
+            *rules = new_rules(object, context, &mut self.histories, &self.exited);
         }
         rules.as_mut()
     }
@@ -304,14 +308,19 @@ fn new_rules(
     object: ObjectId,
     context: &mut Context,
     histories: &mut BTreeMap<ObjectId, CounterHistory>,
+    exited: &[AgentId],
 ) -> Option<Box<dyn Rules>> {
     let state = State::new(context.names.group, object);
-    let rules = state.map(|state| objects::rules(object, state, histories.remove(&object)));
-    if rules.is_none() {
+    let Some(state) = state else {
         let name = context.names.object(object);
         context.conclusions.add_gap(Gap::UnknownObject(name.into()));
+        return None;
+    };
+    let mut rules = objects::rules(object, state, histories.remove(&object));
+    if matches!(context.names.group.objects[object.index()].kind, ObjectKind::Barrier { .. }) {
+        exited.iter().for_each(|&agent| _ = rules.exit(agent, context));
     }
-    rules
+    Some(rules)
 }
 
 impl ObjectSlot {

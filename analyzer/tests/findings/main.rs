@@ -133,3 +133,33 @@ fn gaps_give_the_sentences_of_incomplete() {
     assert!(matches!(analysis.gaps[..], [Gap::Lost { records: Some(3), .. }]));
     assert_eq!(analysis.incomplete, [analysis.gaps[0].to_string()]);
 }
+
+#[test]
+fn a_race_that_the_search_cannot_decide_is_a_gap() {
+    let run = |posts: u32| {
+        check(&format!(
+            "agent a0..8\nmemory m\nsemaphore s\nrepeat {posts}\na0,a1 post s\nend
+            a2 wait s at-least={0}\na2 get s count={0}\na0 write m 0:4\na1 read m 0:4",
+            2 * posts
+        ))
+    };
+    assert_eq!(run(10).gaps, []);
+    assert_eq!(run(66_000).gaps, [Gap::UndecidedRace]);
+}
+
+#[test]
+fn locksets_run_out_only_with_the_sets_of_mutexes_and_that_is_a_gap() {
+    let after = |sections: &str| {
+        check(&format!(
+            "agent s,t\nmemory m\nmutex k,l,p0..257,q0..257 ordered\n{sections}
+            s lock k\ns write m 0:4\ns unlock k\ns lock l\ns unlock l
+            t lock l\nt unlock l\nt lock p0\nt write m 0:4\nt unlock p0"
+        ))
+    };
+    let many_sites = after(&"s lock p1\ns unlock p1\n".repeat(66_000));
+    assert_eq!(many_sites.findings.len(), 1);
+    assert!(!many_sites.gaps.contains(&Gap::TooManyLocksets));
+    let nested = "s lock p[i]\ns lock q[j]\ns unlock q[j]\ns unlock p[i]";
+    let many_sets = after(&format!("repeat 257 i\nrepeat 257 j\n{nested}\nend\nend"));
+    assert_eq!(many_sets.gaps, [Gap::TooManyLocksets]);
+}

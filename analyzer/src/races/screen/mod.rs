@@ -246,6 +246,11 @@ impl Screen {
         /// With so many visits between them, frontiers take a small part of the time.
         const VISITS_PER_VALUE: u64 = 2;
         self.threads.update(clocks);
+        if self.visits < self.frontier_due {
+            // Only the layout has changed, which may happen at every step. Nothing is settled.
+            self.frontier = (0..clocks.layout.width()).map(|_| 0).collect();
+            return;
+        }
         self.frontier = clocks.frontier();
         self.frontier_due = self.visits + VISITS_PER_VALUE * clocks.values() as u64;
     }
