@@ -74,6 +74,31 @@ pub fn slot_name(slot: usize, target: &Target) -> String {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RegisterSet(pub [u64; SLOTS / 64]);
 
+/// A [`RegisterSet`] of which at most four words are not 0, as is that of nearly any instruction.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SmallSet {
+    words: [u8; 4],
+    bits: [u64; 4],
+}
+
+impl SmallSet {
+    pub fn new(set: &RegisterSet) -> Option<Self> {
+        let mut small = Self::default();
+        for (index, (word, bits)) in (0..).zip(set.0).filter(|&(_, bits)| bits != 0).enumerate() {
+            *small.words.get_mut(index)? = word;
+            small.bits[index] = bits;
+        }
+        Some(small)
+    }
+
+    /// As [`RegisterSet::meets`].
+    #[inline(always)]
+    pub fn meets(&self, other: &RegisterSet) -> bool {
+        let common = |index: usize| self.bits[index] & other.0[usize::from(self.words[index])];
+        common(0) | common(1) | common(2) | common(3) != 0
+    }
+}
+
 impl RegisterSet {
     /// Each word that `slots` reach, with their bits in it.
     #[inline(always)]
@@ -100,8 +125,8 @@ impl RegisterSet {
         self.0[slot / 64] >> (slot % 64) & 1 == 1
     }
 
-    /// Whether the two have a slot in common. It takes no branch, since every instruction asks.
-    #[inline(always)]
+    /// Whether the two have a slot in common.
+    #[inline]
     pub fn meets(&self, other: &Self) -> bool {
         self.0.iter().zip(&other.0).fold(0, |any, (own, other)| any | own & other) != 0
     }

@@ -22,7 +22,7 @@ pub fn check(
     group: &mut Workgroup,
     global: &DeviceMemory,
 ) {
-    if instruction.touches.meets(wave.scoreboard.maybe_owned()) {
+    if instruction.few_touches.as_ref().is_none_or(|it| it.meets(wave.scoreboard.maybe_owned())) {
         check_owned(program, instruction, wave, &mut group.tracer, global);
     }
     if !instruction.too_soon.is_empty() {
@@ -38,7 +38,7 @@ fn check_owned(
     tracer: &mut Tracer,
     global: &DeviceMemory,
 ) {
-    for (word, &touched) in instruction.touches.0.iter().enumerate() {
+    for (word, &touched) in instruction.touches.0.iter().enumerate().filter(|(_, it)| **it != 0) {
         for slot in ones(touched & wave.scoreboard.maybe_owned().0[word]).map(|bit| 64 * word + bit)
         {
             if wave.scoreboard.confirm(slot, &wave.counters) {

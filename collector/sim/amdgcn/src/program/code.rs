@@ -8,7 +8,7 @@ use trace_device::flow::{Code, EXIT, Pc, Successors};
 use super::parse::Parser;
 use super::wait_states::TooSoon;
 use crate::arch::opcodes::Opcode;
-use crate::arch::registers::{RegisterSet, Use, VECTORS};
+use crate::arch::registers::{RegisterSet, SmallSet, Use, VECTORS};
 use crate::arch::target::Target;
 use crate::code::Listing;
 use crate::isa::Op;
@@ -22,6 +22,8 @@ pub struct Instruction {
     pub cycles: u32,
     /// The registers of `uses`.
     pub touches: RegisterSet,
+    /// The same, where they fit.
+    pub few_touches: Option<SmallSet>,
     pub uses: Box<[Use]>,
     pub too_soon: Vec<TooSoon>,
 }
@@ -30,7 +32,16 @@ impl Instruction {
     pub fn new(opcode: &'static Opcode, op: Op, uses: Box<[Use]>, target: &Target) -> Self {
         let mut touches = RegisterSet::default();
         touches.extend(uses.iter().flat_map(|used| used.slots.clone()));
-        Self { cycles: op.cycles(target), opcode, op, touches, uses, too_soon: Vec::new() }
+        let few_touches = SmallSet::new(&touches);
+        Self {
+            cycles: op.cycles(target),
+            opcode,
+            op,
+            touches,
+            few_touches,
+            uses,
+            too_soon: Vec::new(),
+        }
     }
 
     /// The registers that it reads, implicit ones too.

@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::global::access::Coalesced;
-use crate::global::{GlobalAccess, Operation};
+use crate::global::access::{Coalesced, LaneRows};
+use crate::global::{GlobalAccess, Operation, Rows};
+use crate::ones;
 
 const CHUNK_BYTES: u64 = u64::BITS as u64;
 /// So many neighbouring chunks lie together, since they tend to be touched together.
@@ -131,23 +132,24 @@ impl Touched {
         };
         let class = Class { effect, observes: access.observes, stage };
         match bytes {
-            Coalesced::Lanes(rows) => self.add_rows(class, access.instruction, rows.distinct()),
+            Coalesced::Lanes(rows) => self.add_lanes(class, access.instruction, rows, 0),
             Coalesced::Rows(all) => {
-                self.add_rows(class, access.instruction, all.iter().flat_map(|rows| rows.iter()));
+                let blocks = self.of_class(class);
+                for row in all.iter().flat_map(|rows| rows.iter()) {
+                    add_bytes(blocks, row, access.instruction);
+                }
             }
         }
     }
 
+    /// `offset` is added to each address.
     #[inline(always)]
-    pub fn add_rows(
-        &mut self,
-        class: Class,
-        instruction: u32,
-        rows: impl Iterator<Item = Range<u64>>,
-    ) {
+    pub fn add_lanes(&mut self, class: Class, instruction: u32, rows: &LaneRows, offset: u64) {
         let blocks = self.of_class(class);
         let mut last = 0..0;
-        for row in rows {
+        for first in ones(rows.distinct_starts()) {
+            let row = rows.row(first);
+            let row = Rows::one(row.start.wrapping_add(offset), row.bytes).row(0);
             // Where a warp spans rows of its block of threads, they often read the same bytes.
             if row != last {
                 add_bytes(blocks, row.clone(), instruction);
@@ -156,7 +158,7 @@ impl Touched {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn of_class(&mut self, class: Class) -> &mut Blocks {
         let index = self.0.iter().position(|(own, _)| *own == class).unwrap_or_else(|| {
             self.0.push((class, Blocks::default()));

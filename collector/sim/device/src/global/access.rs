@@ -188,7 +188,7 @@ pub(crate) struct LaneRows<'a> {
 }
 
 impl<'a> LaneRows<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(lanes: u64, addresses: &'a [u64], bytes: u32) -> Self {
         let [adjoins, equals] = vectorised(
             #[inline(always)]
@@ -205,8 +205,8 @@ impl<'a> LaneRows<'a> {
         Self { addresses, bytes, starts: lanes & !(goes_on << 1), goes_on, repeats }
     }
 
-    #[inline]
-    fn row(&self, first: usize) -> Rows {
+    #[inline(always)]
+    pub fn row(&self, first: usize) -> Rows {
         Rows::one(self.addresses[first], (1 + (self.goes_on >> first).trailing_ones()) * self.bytes)
     }
 
@@ -219,7 +219,13 @@ impl<'a> LaneRows<'a> {
     /// The bytes of each, but for lanes that only repeat the one before, as when all read one word.
     #[inline]
     pub fn distinct(&self) -> impl Iterator<Item = Range<u64>> {
-        ones(self.starts & (!self.repeats | self.goes_on)).map(|first| self.row(first).row(0))
+        ones(self.distinct_starts()).map(|first| self.row(first).row(0))
+    }
+
+    /// The first lanes of those.
+    #[inline(always)]
+    pub fn distinct_starts(&self) -> u64 {
+        self.starts & (!self.repeats | self.goes_on)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Where one group's accesses to global memory go.
 
 use std::cell::{RefCell, RefMut};
-use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -197,7 +196,7 @@ impl Port {
     pub fn load_input<const N: usize>(
         &mut self,
         instruction: u32,
-        from: Numbers<N>,
+        from: &Numbers<N>,
         memory: &DeviceMemory,
         numbers: &mut [u64; N],
     ) -> bool {
@@ -211,14 +210,11 @@ impl Port {
         let is_aligned = from.first_address() & (from.bytes as u64 - 1) == 0;
         let buffer = memory.read_near_numbers(from, numbers);
         let Some(buffer) = buffer.filter(|it| is_aligned && !it.is_freed) else { return false };
-        summary.reached.insert(instruction);
+        summary.reach(instruction);
         summary.reads_workspace |= buffer.starts_unwritten;
         let class = Class { effect: Effect::Read, observes: false, stage: self.stage };
         let rows = LaneRows::new(from.lanes, from.addresses, from.bytes as u32);
-        let moved = |row: Range<u64>| {
-            row.start.wrapping_add(from.offset)..row.end.wrapping_add(from.offset)
-        };
-        shared.borrow_mut().touched.add_rows(class, instruction, rows.distinct().map(moved));
+        shared.borrow_mut().touched.add_lanes(class, instruction, &rows, from.offset);
         true
     }
 
@@ -270,7 +266,7 @@ mod tests {
             let [mut fast, mut plain] = [(); 2].map(|()| Port::of_computed_launch(Rc::default()));
             let mut numbers = [0; 32];
             let from = Numbers { lanes, addresses, offset, bytes: 4 };
-            let has_loaded = fast.load_input(7, from, &memory, &mut numbers);
+            let has_loaded = fast.load_input(7, &from, &memory, &mut numbers);
             let is_inside = |lane: usize| (start..start + 4 * 3000).contains(&moved[lane]);
             prop_assert_eq!(has_loaded, ones(lanes).all(is_inside));
             if has_loaded {

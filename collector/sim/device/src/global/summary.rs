@@ -157,7 +157,7 @@ impl Summary {
         memory: &DeviceMemory,
         checks_bounds: bool,
     ) -> bool {
-        self.reached.insert(access.instruction);
+        self.reach(access.instruction);
         let hull = bytes.hull();
         let buffer = memory.locate(hull.start).filter(|(it, _)| hull.end <= it.addresses().end);
         let is_workspace = buffer.is_some_and(|(buffer, _)| buffer.starts_unwritten);
@@ -170,6 +170,14 @@ impl Summary {
             self.widen_runs();
         }
         buffer.is_some()
+    }
+
+    #[inline(always)]
+    pub fn reach(&mut self, instruction: u32) {
+        // It is nearly always there, and looking costs half as much as inserting.
+        if !self.reached.contains(&instruction) {
+            self.reached.insert(instruction);
+        }
     }
 
     /// Whether any of `instructions` ran.

@@ -116,7 +116,7 @@ impl Allocation {
     }
 
     /// Some of its bytes around `offset`. It is empty where they are not at hand.
-    #[inline]
+    #[inline(always)]
     pub(super) fn view(&self, offset: u64) -> View<'_> {
         if offset >= self.bytes {
             return View::default();

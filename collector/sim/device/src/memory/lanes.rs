@@ -197,7 +197,7 @@ impl DeviceMemory {
     /// Reads `from`, and returns whether all are known.
     #[inline]
     pub fn read_numbers<const N: usize>(&self, from: Numbers<N>, numbers: &mut [u64; N]) -> bool {
-        self.read_near_numbers(from, numbers).is_some()
+        self.read_near_numbers(&from, numbers).is_some()
             || self.read_scattered_numbers(from, numbers)
     }
 
@@ -205,13 +205,13 @@ impl DeviceMemory {
     #[inline(always)]
     pub(crate) fn read_near_numbers<const N: usize>(
         &self,
-        from: Numbers<N>,
+        from: &Numbers<N>,
         numbers: &mut [u64; N],
     ) -> Option<&Allocation> {
-        let Numbers { lanes, addresses, offset, bytes } = from;
+        let Numbers { lanes, addresses, offset, bytes } = *from;
         let first = from.first_address();
         let allocation = &self.allocations[self.index_of(first)];
-        if !allocation.view(first - allocation.start).read_numbers(&from, numbers) {
+        if !allocation.view(first - allocation.start).read_numbers(from, numbers) {
             return None;
         }
         if allocation.inherited.is_some() {

@@ -63,7 +63,7 @@ pub(super) fn load_untraced(cx: &mut Context, at: At, op: &MemoryOp) -> bool {
         Space::Global if is_wholly_of_input(cx.plan, at) && cx.trace.doubtful_lanes == 0 => {
             let port = &mut cx.trace.recorder.global;
             let instruction = at.step.instruction as u32;
-            (port.load_input(instruction, from, cx.memory.device, values), latency::GLOBAL_READ)
+            (port.load_input(instruction, &from, cx.memory.device, values), latency::GLOBAL_READ)
         }
         _ => return false,
     };
