@@ -189,6 +189,9 @@ impl Library {
             ));
         }
         read(size, &mut bytes)?;
+        if bytes.len() as u64 > size {
+            return Err(fault(format!("a member holds more than the {size} bytes that it states")));
+        }
         Ok(bytes.into())
     }
 
