@@ -40,7 +40,7 @@ pub enum Command {
     LaunchFile(launch_file::LaunchFile),
     /// Rewrite a PTX kernel so that it records itself into a debug buffer
     Instrument(instrument::Instrument),
-    /// Print the recorder header for CUDA, HIP or Tensix kernels
+    /// Print the recorder header for kernels, or the code that reads their buffer
     Header(header::Header),
     /// Print a trace in the text form, which is also an input
     Dump(dump::Dump),
