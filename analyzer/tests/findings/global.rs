@@ -214,7 +214,42 @@ fn stores_of_equal_values_do_not_race() {
     );
     warning(&["a,b write box 8:4 value=?"]);
     error(&["a write box 8:4 lanes=0,1 value=lane"]);
-    assert_eq!(error(&["a,b write box 8:4 value=1; b read box 8:4"]).kind, Kind::ReadAfterWrite);
+    assert_eq!(error(&["a,b write box 8:4 value=1; b1 read box 8:4"]).kind, Kind::ReadAfterWrite);
+}
+
+#[test]
+fn a_store_that_repeats_what_the_reader_has_seen_is_a_warning() {
+    let sites = "site store st line=1; site other st line=2; site load ld line=3";
+    let own = "a write box 8:8 value=1 at=store";
+    let [barrier, read] = ["a,a1 meet bar_a", "a1 read box 12:4 at=load"];
+    let copy = "b write box 8:8 value=1 at=store";
+    assert!(warning(&[sites, own, barrier, read, copy]).notes[0].contains("for every input"));
+    // The replay may come to the copy before the read or after it.
+    warning(&[sites, own, barrier, read, "b,b1 meet bar_b; b,b1 meet bar_b", copy]);
+
+    error(&[sites, own, read, copy]);
+    error(&[sites, own, barrier, read, own]);
+    error(&[sites, own, barrier, read, &copy.replace("at=store", "at=other")]);
+    let is_error =
+        |it: &Finding| it.severity == Severity::Error && it.kind != Kind::WriteAfterWrite;
+    let unknown = [own, copy].map(|it| it.replace("value=1", "value=?"));
+    let newer = "a write box 12:4 value=2 at=other";
+    for steps in [
+        [sites, &unknown[0], "", barrier, read, &unknown[1]],
+        [sites, own, "", barrier, read, &copy.replace("value=1", "value=2")],
+        [sites, own, newer, barrier, read, copy],
+    ] {
+        let findings = check(&trace(&steps.join("\n"))).findings;
+        assert!(findings.iter().any(is_error), "{steps:?}: {findings:?}");
+    }
+}
+
+#[test]
+fn an_agent_that_races_with_itself_is_named_once() {
+    let copies = "queue bulk wait=WAIT; site store st line=1
+        a write box 8:4 lanes=0 value=1 async queue=bulk at=store
+        a write box 8:4 lanes=0 value=2 async queue=bulk at=store";
+    assert_eq!(error(&[copies]).message, "two accesses by a store different values to box[258]");
 }
 
 #[test]
@@ -372,4 +407,20 @@ fn a_race_across_trips_of_a_loop_is_named_as_one_agent_runs_it() {
 
     let in_one_trip = error(&[sites, &own_load, store, &other_load]);
     assert_eq!((in_one_trip.kind, in_one_trip.former_kind), (Kind::WriteAfterRead, None));
+}
+
+#[test]
+fn lanes_in_lockstep_show_the_order_of_a_loop_too() {
+    let kind = |steps: &[&str]| {
+        let sites = "site load ld line=1; site store st line=2";
+        let text = trace(&format!("{sites}; {}", steps.join("; "))).replace(" independent", "");
+        crate::only_finding(&text).kind
+    };
+    let store = "a write box 4*lane:4 at=store";
+    let [own_load, other_load] = ["a", "a1"].map(|it| format!("{it} read box 0*lane:4 at=load"));
+    let barrier = "a,a1 meet bar_a";
+    assert_eq!(kind(&[store, &own_load, &other_load]), Kind::ReadAfterWrite);
+    assert_eq!(kind(&[&own_load, barrier, store, &own_load, &other_load]), Kind::ReadAfterWrite);
+    assert_eq!(kind(&[&own_load, store, &other_load]), Kind::WriteAfterRead);
+    assert_eq!(kind(&[&own_load, store, &own_load, &other_load]), Kind::WriteAfterRead);
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use trace_formats::{Group, MemoryId, SiteId, Word};
 
 use super::flags::FlagLog;
@@ -49,10 +49,6 @@ pub struct Flaw {
     pub overflowed: bool,
     /// Its example is told the other way round than its instructions stand in the code.
     pub is_reversed: bool,
-    /// Two lanes of one agent clash with the read first in their program.
-    has_read_first: bool,
-    /// Likewise, with the write first.
-    has_write_first: bool,
     /// The steps of the last pair that was counted.
     counted: (u64, u64),
 }
@@ -65,6 +61,8 @@ pub struct Log {
     known: FxHashMap<Key, usize>,
     /// For each word, its first volatile pair. It is harmless if the word is polled later.
     deferred: FxHashMap<Word, Pair>,
+    /// The instructions, first and second, with which two lanes of one agent touch the same bytes.
+    program_orders: FxHashSet<[SiteId; 2]>,
 }
 
 fn key(hazard: Hazard, a: &PreparedAccess, b: &PreparedAccess) -> Key {
@@ -74,6 +72,13 @@ fn key(hazard: Hazard, a: &PreparedAccess, b: &PreparedAccess) -> Key {
 
 impl Log {
     pub fn record(&mut self, judge: &Judge, clash: Clash) {
+        let [earlier, later] = [clash.earlier.prepared(), clash.later.prepared()];
+        if earlier.agent == later.agent && matches!(clash.hazard, Hazard::Race | Hazard::Lockstep) {
+            self.program_orders.insert([earlier.access.site, later.access.site]);
+        }
+        if clash.hazard == Hazard::Lockstep {
+            return;
+        }
         let word = clash.later.word();
         if clash.hazard == Hazard::Volatile {
             if self.deferred.contains_key(&word) {
@@ -83,7 +88,7 @@ impl Log {
                 return;
             }
         }
-        let key = key(clash.hazard, clash.earlier.prepared(), clash.later.prepared());
+        let key = key(clash.hazard, earlier, later);
         let flaw = self.flaw(key, || describe(judge, &clash));
         let steps = (clash.earlier.execution.step, clash.later.execution.step);
         if std::mem::replace(&mut flaw.counted, steps) != steps {
@@ -109,16 +114,13 @@ impl Log {
         }
         let index = self.flaws.len();
         self.known.insert(key, index);
-        let example = example();
         self.flaws.push(Flaw {
+            example: example(),
             pairs: 0,
             bytes: Vec::new(),
             overflowed: false,
             is_reversed: false,
-            has_read_first: example.is_in_program_order() && !example.first.writes(),
-            has_write_first: example.is_in_program_order() && example.first.writes(),
             counted: (0, 0),
-            example,
         });
         &mut self.flaws[index]
     }
@@ -128,15 +130,21 @@ impl Log {
         let mut unpolled: Vec<_> = deferred.filter(|(word, _)| !flags.is_polled(*word)).collect();
         unpolled.sort_by_key(|(word, _)| (word.memory, word.address));
         for (_, pair) in unpolled {
-            let key =
-                key(pair.hazard, &pair.first.execution.prepared, &pair.second.execution.prepared);
+            let key = pair.key_as(pair.hazard);
             let flaw = self.flaw(key, || pair.clone());
             flaw.pairs += 1;
             flaw.add_bytes(key, pair.bytes.clone());
             flaw.consider(pair);
         }
-        self.flaws.iter_mut().for_each(|flaw| flaw.example.seek_early_poll(group, flags));
-        self.flaws.iter_mut().for_each(Flaw::follow_program_order);
+        // Where the same instructions also race outright, that finding says all.
+        self.flaws.retain(|Flaw { example, .. }| {
+            example.hazard != Hazard::RedundantStore
+                || !self.known.contains_key(&example.key_as(Hazard::Race))
+        });
+        for flaw in &mut self.flaws {
+            flaw.example.seek_early_poll(group, flags);
+            flaw.follow_program_order(&self.program_orders);
+        }
         // Of the flaws that turn out to be one, a report shows the first.
         self.flaws.sort_by_key(|flaw| std::cmp::Reverse(flaw.example.link.weight()));
         self.flaws
@@ -150,6 +158,10 @@ impl Side {
 }
 
 impl Pair {
+    fn key_as(&self, hazard: Hazard) -> Key {
+        key(hazard, &self.first.execution.prepared, &self.second.execution.prepared)
+    }
+
     fn is_in_program_order(&self) -> bool {
         self.first.execution.prepared.agent == self.second.execution.prepared.agent
     }
@@ -181,13 +193,13 @@ impl Flaw {
     /// In a loop the places of two instructions do not say which is first: a load at the top may
     /// read what the last trip stored at the bottom. Nor do their rounds, since a trace holds only
     /// the trips that touch contested bytes.
-    fn follow_program_order(&mut self) {
+    fn follow_program_order(&mut self, orders: &FxHashSet<[SiteId; 2]>) {
         let Pair { hazard, link, first, second, .. } = &mut self.example;
         let is_by_place = matches!((*hazard, *link), (Hazard::Race, Link::None));
-        let has_one_order = self.has_read_first != self.has_write_first;
         let is_read_and_write = first.writes() != second.writes();
-        let disagrees = first.writes() != self.has_write_first;
-        if is_by_place && has_one_order && is_read_and_write && disagrees {
+        let [one, other] = [&first, &second].map(|side| side.execution.prepared.access.site);
+        let runs_backwards = orders.contains(&[other, one]) && !orders.contains(&[one, other]);
+        if is_by_place && is_read_and_write && runs_backwards {
             std::mem::swap(first, second);
             self.is_reversed = true;
         }
@@ -196,10 +208,6 @@ impl Flaw {
     /// Takes a pair as its example if that shows more. Two agents come before two lanes of one,
     /// since what orders the agents orders the lanes too.
     fn consider(&mut self, pair: Pair) {
-        if pair.is_in_program_order() {
-            self.has_read_first |= !pair.first.writes();
-            self.has_write_first |= pair.first.writes();
-        }
         let merit = |pair: &Pair| {
             let is_between_agents = !pair.is_in_program_order();
             let is_of_a_lane = match pair.link {

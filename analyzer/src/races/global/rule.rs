@@ -29,6 +29,9 @@ pub enum Hazard {
     RoundedStores,
     /// Lanes in lockstep store different values in one execution.
     UnequalLanes,
+    /// The read follows a store, and the other is that store again, by another agent and with the
+    /// same value.
+    RedundantStore,
     /// The weak one is a load that only decides whether to try an atomic.
     Guard,
     /// Both are strong, but the scope of one leaves out the other.
@@ -45,6 +48,9 @@ pub enum Hazard {
     Incoherent,
     /// They are ordered, but the later is an asynchronous read and no proxy fence lies between.
     Unfenced,
+    /// Nothing is: two lanes of one agent would race, were they not in lockstep. The pair only
+    /// shows which of its instructions runs first.
+    Lockstep,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -138,7 +144,10 @@ impl Judge<'_> {
             let executed = (first, earlier.execution.epoch);
             let is_unfenced =
                 !second.writes() && lacks_proxy_fence(self.clocks, executed, second, lanes);
-            return is_unfenced.then_some(Hazard::Unfenced);
+            if is_unfenced {
+                return Some(Hazard::Unfenced);
+            }
+            return self.relies_on_lockstep(earlier, later).then_some(Hazard::Lockstep);
         }
         let distance = self.distance(first, second);
         let are_strong = scope(first).is_some() && scope(second).is_some();
@@ -168,6 +177,8 @@ impl Judge<'_> {
             difference(earlier, later)
         } else if guards(first) || guards(second) {
             Hazard::Guard
+        } else if repeats_source(earlier, later) || repeats_source(later, earlier) {
+            Hazard::RedundantStore
         } else {
             Hazard::Race
         })
@@ -221,6 +232,17 @@ impl Judge<'_> {
             && are_comparable(earlier, later)
             && !access.collective
             && !matches!(access.strength, Strength::Atomic(_))
+    }
+
+    /// Whether they are a read and a write by different lanes of an agent in lockstep, which has
+    /// not synchronised in between.
+    fn relies_on_lockstep(&self, earlier: &Cell, later: &Cell) -> bool {
+        let [first, second] = [earlier.prepared(), later.prepared()];
+        first.agent == second.agent
+            && !self.clocks.state(first.agent).independent
+            && first.writes() != second.writes()
+            && (earlier.lanes | later.lanes).count_ones() > 1
+            && earlier.execution.moment.position == later.execution.moment.position
     }
 
     /// The worst order between a lane of each, and those lanes.
@@ -287,6 +309,18 @@ fn distinct_lanes(a: u64, b: u64) -> [u8; 2] {
 /// A digest covers a whole span, so spans of other bytes cannot be compared.
 fn are_comparable(a: &Cell, b: &Cell) -> bool {
     a.digest != 0 && b.digest != 0 && a.bytes == b.bytes
+}
+
+/// Whether `write` is another agent's copy of the store that `read` follows, so that the read gives
+/// the same in either order. One agent's next trip is no copy: it is equal only by chance.
+fn repeats_source(write: &Cell, read: &Cell) -> bool {
+    read.source.as_deref().is_some_and(|source| {
+        let [original, copy] = [source.prepared(), write.prepared()];
+        original.access.site == copy.access.site
+            && original.agent != copy.agent
+            && are_comparable(source, write)
+            && source.digest == write.digest
+    })
 }
 
 /// How two values of one store differ, that are not known to be equal.

@@ -49,6 +49,8 @@ pub struct Cell {
     pub bytes: Range<u32>,
     /// 0 if the value is unknown, and for a read.
     pub digest: u32,
+    /// For a read, the last write that is ordered before it, if that gives it a known value.
+    pub source: Option<Rc<Cell>>,
     /// The digest of a weak write that covers it and is ordered after it.
     overwritten: Option<u32>,
 }
@@ -66,6 +68,15 @@ impl Cell {
     #[inline]
     fn overlaps(&self, other: &Self) -> bool {
         self.bytes.start < other.bytes.end && other.bytes.start < self.bytes.end
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        self.bytes.start <= other.bytes.start && other.bytes.end <= self.bytes.end
+    }
+
+    /// The digest of what it writes, or of the write that it reads.
+    fn value(&self) -> u32 {
+        self.source.as_ref().map_or(self.digest, |source| source.digest)
     }
 
     /// Equal for the executions of one instruction by the same threads on the same bytes.
@@ -109,13 +120,19 @@ impl List {
         self.cells.reverse();
         self.cells.retain(|cell| {
             let Some((digest, has_other)) = newest.get_mut(&cell.origin()) else {
-                newest.insert(cell.origin(), (cell.digest, false));
+                newest.insert(cell.origin(), (cell.value(), false));
                 return true;
             };
-            *digest != cell.digest && !std::mem::replace(has_other, true)
+            *digest != cell.value() && !std::mem::replace(has_other, true)
         });
         self.cells.reverse();
         self.thinned = self.cells.len() as u32;
+    }
+
+    /// Among writes, the [source](Cell::source) of `read`.
+    fn source_of(&self, judge: &Judge, read: &Cell) -> Option<Rc<Cell>> {
+        let last = self.cells.iter().rfind(|it| it.overlaps(read) && judge.is_ordered(it, read))?;
+        (last.digest != 0 && last.covers(read)).then(|| Rc::new(last.clone()))
     }
 
     /// Drops what `write` and an earlier write of another value are both ordered after.
@@ -124,9 +141,7 @@ impl List {
             return;
         }
         self.cells.retain(|cell| {
-            let is_covered =
-                write.bytes.start <= cell.bytes.start && cell.bytes.end <= write.bytes.end;
-            if !is_covered || !judge.is_ordered(cell, write) {
+            if !write.covers(cell) || !judge.is_ordered(cell, write) {
                 return true;
             }
             let earlier = cell.overwritten.replace(write.digest);
@@ -173,7 +188,7 @@ impl Shadow {
             execution.prepared.segments.chunk_by(|a, b| (a.start, a.end) == (b.start, b.end));
         for cell in same_bytes.flat_map(|segments| cells(execution, segments, digests)) {
             for number in cell.bytes.start / GRANULE_BYTES..cell.bytes.end.div_ceil(GRANULE_BYTES) {
-                self.touch(judge, number, &cell, &mut report);
+                self.touch(judge, number, cell.clone(), &mut report);
                 if self.cells > MOST_CELLS {
                     return Err(Abandonment::TooManyAccesses);
                 }
@@ -182,8 +197,14 @@ impl Shadow {
         Ok(())
     }
 
-    fn touch(&mut self, judge: &Judge, number: u32, cell: &Cell, report: &mut impl FnMut(Clash)) {
-        let prepared = cell.prepared();
+    fn touch(
+        &mut self,
+        judge: &Judge,
+        number: u32,
+        mut cell: Cell,
+        report: &mut impl FnMut(Clash),
+    ) {
+        let prepared = &*cell.execution.prepared;
         let position = *self.index.entry((prepared.access.memory, number)).or_insert_with(|| {
             self.granules.push(Granule::default());
             self.granules.len() as u32 - 1
@@ -191,22 +212,25 @@ impl Shadow {
         let granule = &mut self.granules[position as usize];
         self.cells -= granule.len();
 
-        let atomic_bytes = judge.atomic_bytes(cell).filter(|_| !self.keeps_all);
+        let is_weak = prepared.access.strength == Strength::Plain;
+        if is_weak && !prepared.writes() {
+            cell.source = granule.writes.source_of(judge, &cell);
+        }
+        let atomic_bytes = judge.atomic_bytes(&cell).filter(|_| !self.keeps_all);
         let rivals = [Some(&granule.writes), prepared.writes().then_some(&granule.reads)];
         for list in rivals.into_iter().flatten() {
             let are_atomic_together = atomic_bytes.is_some() && list.atomic_bytes == atomic_bytes;
             if !are_atomic_together {
-                let earlier = list.cells.iter().filter(|earlier| earlier.overlaps(cell));
-                earlier.filter_map(|earlier| judge.clash(earlier, cell)).for_each(&mut *report);
+                let earlier = list.cells.iter().filter(|earlier| earlier.overlaps(&cell));
+                earlier.filter_map(|earlier| judge.clash(earlier, &cell)).for_each(&mut *report);
             }
         }
-        let is_weak_write = prepared.writes() && prepared.access.strength == Strength::Plain;
-        if is_weak_write && !self.keeps_all {
-            granule.reads.overwrite(judge, cell);
-            granule.writes.overwrite(judge, cell);
+        if is_weak && prepared.writes() && !self.keeps_all {
+            granule.reads.overwrite(judge, &cell);
+            granule.writes.overwrite(judge, &cell);
         }
         let list = if prepared.writes() { &mut granule.writes } else { &mut granule.reads };
-        list.push(cell.clone(), atomic_bytes);
+        list.push(cell, atomic_bytes);
         if !self.keeps_all {
             list.thin();
         }
@@ -237,6 +261,7 @@ fn cells(
         lanes,
         bytes: first.start..first.end,
         digest,
+        source: None,
         overwritten: None,
     };
     let second = furthest.map(|digest| cell(others().fold(0, lanes), digest));

@@ -125,22 +125,26 @@ impl<'a> Wording<'a> {
     fn message(&self) -> String {
         let one = self.who(&self.pair.first);
         let other = self.who(&self.pair.second);
+        let both = match one == other {
+            true => format!("two accesses by {one}"),
+            false => format!("{one} and {other}"),
+        };
         let what = &self.what;
         match (self.pair.hazard, self.kind()) {
             (Hazard::UnequalStores | Hazard::UnequalLanes, _) => {
-                format!("{one} and {other} store different values to {what}")
+                format!("{both} store different values to {what}")
             }
             (Hazard::RoundedStores, _) => {
-                format!("{one} and {other} store values that differ only by rounding to {what}")
+                format!("{both} store values that differ only by rounding to {what}")
             }
             (Hazard::IndistinctStores, _) => {
-                format!("{one} and {other} store to {what}, and their values may differ")
+                format!("{both} store to {what}, and their values may differ")
             }
-            (Hazard::NarrowScope, _) => format!(
-                "{one} and {other} both use {what}, with a scope that leaves one of them out"
-            ),
+            (Hazard::NarrowScope, _) => {
+                format!("{both} both use {what}, with a scope that leaves one of them out")
+            }
             (Hazard::Mismatched, _) => {
-                format!("{one} and {other} use {what} with atomic accesses that do not match")
+                format!("{both} use {what} with atomic accesses that do not match")
             }
             (Hazard::Incoherent, _) => {
                 format!("{other} reads {what} through a read-only cache, and {one} writes it")
@@ -187,6 +191,10 @@ impl<'a> Wording<'a> {
                 "this is harmless if the values are equal; the trace does not show them"
             }
             Hazard::UnequalLanes => "one lane's value remains; lockstep does not say which",
+            Hazard::RedundantStore => {
+                "the read already follows a store of this value, so it is harmless if the two \
+                 stores are equal for every input"
+            }
             Hazard::Guard => {
                 "the load only decides whether to try an atomic, so an old value seldom matters"
             }
