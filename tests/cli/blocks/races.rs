@@ -174,6 +174,49 @@ fn a_first_guess_races_once_it_is_used_unconfirmed() {
 }
 
 #[test]
+fn a_first_guess_races_if_it_is_used_where_the_swap_is_skipped() {
+    // Each block raises the word to 1 more than its number.
+    let body = "ld.global.u32 %r0, [%flag]; add.u32 %r2, %block, 1; /* before */
+        setp.ge.u32 %p1, %r0, %r2; @%p1 bra SKIP;
+        AGAIN: mov.u32 %r1, %r0; atom.global.cas.b32 %r0, [%flag], %r1, %r2;
+        setp.eq.u32 %p0, %r0, %r1; @%p0 bra WON;
+        setp.lt.u32 %p0, %r0, %r2; @%p0 bra AGAIN; bra END;
+        WON: st.global.u32 [%own_a], %r1; bra END;
+        SKIP: /* skipped */";
+    let case = Case::new(3, 1, body);
+    case.is_clean();
+    case.replacing("@%p1 bra SKIP", "@%p1 ret").is_clean();
+    for usage in [
+        "st.global.u32 [%own_b], %r0;",
+        "st.global.u32 [%own_b], %own;",
+        "mad.wide.u32 %rd0, %r0, 0, %own_b; st.global.u32 [%rd0], 1;",
+    ] {
+        case.replacing("/* skipped */", usage).races("ld.global");
+    }
+    let by_block = "setp.eq.u32 %p2, %block, 1; @!%p2 bra TRY; /* other */ ret; TRY:";
+    let case = case.replacing("/* before */", by_block);
+    case.is_clean();
+    for usage in [
+        "st.global.u32 [%own_b], %r0;",
+        "setp.eq.u32 %p3, %r0, 0; @%p3 st.global.u32 [%own_b], 1;",
+        "mov.u32 %r4, 7; setp.eq.u32 %p3, %r0, 0; @%p3 bra JOIN; mov.u32 %r4, 9; \
+         JOIN: st.global.u32 [%own_b], %r4;",
+    ] {
+        case.replacing("/* other */", usage).races("ld.global");
+    }
+}
+
+#[test]
+fn a_predicate_can_skip_the_swap_too() {
+    let body = "AGAIN: ld.global.u32 %r0, [%flag]; add.u32 %r1, %block, 1;
+        setp.lt.u32 %p0, %r0, %r1; @%p0 atom.global.cas.b32 %r2, [%flag], %r0, %r1;
+        @%p0 setp.ne.u32 %p0, %r2, %r0; @%p0 bra AGAIN; /* after */";
+    let case = Case::new(3, 1, body);
+    case.is_clean();
+    case.replacing("/* after */", "st.global.u32 [%own_b], %r0;").races("ld.global");
+}
+
+#[test]
 fn a_loop_may_load_the_guess_of_its_compare_and_swap_in_each_round() {
     let body = "AGAIN: ld.global.u32 %r0, [%flag]; mad.lo.u32 %r1, %r0, 3, 1;
         atom.relaxed.gpu.global.cas.b32 %r2, [%flag], %r0, %r1;
@@ -198,4 +241,29 @@ fn a_branch_that_only_computes_is_no_use_of_a_loaded_value() {
     case.is_clean();
     case.replacing("[%rd0], %r2;", "[%rd0], %r2; st.global.u32 [%own_b], %r2;").races("ld.global");
     case.replacing("mov.u32 %r2, 9;", "st.global.u32 [%own_b], %own;").races("ld.global");
+}
+
+#[test]
+fn a_long_formula_is_no_use_of_a_loaded_value() {
+    let formula = "mad.lo.u32 %r2, %r2, 3, %r1;".repeat(600);
+    let body = format!(
+        "and.b32 %r0, %thread, 31; mad.wide.u32 %rd0, %r0, 4, %flag;
+        setp.lt.u32 %p0, %thread, 32;
+        ld.global.u32 %r1, [%rd0]; mov.u32 %r2, 1; {formula}
+        @%p0 st.global.u32 [%rd0], %r2;"
+    );
+    let case = Case::new(1, 64, &body);
+    case.is_clean();
+    case.replacing("[%rd0], %r2;", "[%rd0], %r2; st.global.u32 [%own_b], %r2;").races("ld.global");
+}
+
+#[test]
+fn blocks_that_each_store_one_table_may_read_it_back() {
+    let body = "mad.wide.u32 %rd0, %thread, 4, %flag; st.global.u32 [%rd0], %thread;
+        bar.sync 0;
+        ld.global.u32 %r0, [%flag + 8]; st.global.u32 [%own_a], %r0;";
+    let case = Case::new(3, 64, body);
+    assert_eq!(case.warnings(), ["read-after-write"]);
+    case.replacing("bar.sync 0;", "").races("ld.global");
+    case.replacing("[%rd0], %thread", "[%rd0], %own").races("ld.global");
 }

@@ -1,14 +1,15 @@
 //! Whether a plain load is no more than the first guess of a loop of compare-and-swap.
 //!
 //! A swap that succeeds confirms the guess, and one that fails replaces it. So the load's race is
-//! harmless, unless its value is used on the way to the swap, or outlives a failed try.
+//! harmless, unless its value is used on the way to the swap, on a path that skips the swap, or
+//! after it has outlived a failed try.
 //!
 //! The search does not tell success from failure by their conditions. A value that comes to the
 //! swap a second time has outlived a failure, and one that leaves the loop sooner is not followed.
 
 use rustc_hash::FxHashSet;
 
-use crate::flow::{self, Pc};
+use crate::flow::{self, Pc, Region};
 use crate::poll::Dataflow;
 
 /// The steps that one search may take. Past that, the value may go anywhere.
@@ -23,52 +24,107 @@ pub enum Use {
     Ends,
     /// It is tested. That may decide whether to try the swap at all.
     Decides,
+    /// It decides whether to try the swap, and nothing else.
+    Skips,
+    /// It decides a branch whose sides do nothing but compute.
+    Branches {
+        /// Where they meet.
+        join: Pc,
+    },
     /// It is written to memory, or chooses an address.
     Escapes,
 }
 
-/// How often a value has passed the swap.
+/// What has become of a value at the swap.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Tries {
-    None,
-    One,
-    More,
+enum Standing {
+    /// It is on its way there.
+    Untried,
+    /// It has gone round the swap.
+    Skipped,
+    /// It has passed once, and may have been confirmed.
+    Tried,
+    /// It has passed twice.
+    Stale,
 }
 
-/// Whether the value of `load` may be used although `swap` has not confirmed it.
+impl Standing {
+    fn forbids(self, usage: Use) -> bool {
+        match usage {
+            Use::Computes | Use::Ends => false,
+            Use::Skips | Use::Branches { .. } => self == Self::Stale,
+            Use::Decides => matches!(self, Self::Skipped | Self::Stale),
+            Use::Escapes => true,
+        }
+    }
+
+    fn has_passed(self) -> bool {
+        matches!(self, Self::Tried | Self::Stale)
+    }
+
+    fn after_swap(self) -> Self {
+        match self {
+            Self::Untried => Self::Tried,
+            Self::Skipped => Self::Skipped,
+            Self::Tried | Self::Stale => Self::Stale,
+        }
+    }
+}
+
+/// Whether the value of `load` may be used although `swap` has not confirmed it. `is_live` says
+/// whether a register may still be read from an instruction on.
 pub fn is_used_unconfirmed<C: Dataflow>(
     code: &C,
     load: Pc,
     swap: Pc,
     use_of: impl Fn(Pc, C::Register) -> Use,
+    is_live: impl Fn(Pc, C::Register) -> bool,
 ) -> bool {
     let way = flow::between(code, load, swap);
     let rechecks = dependents(code, swap, &way);
-    let mut open = Vec::from_iter(code.outputs(load).map(|it| (load + 1, it, Tries::None)));
+    let mut open = Vec::from_iter(code.outputs(load).map(|it| (load + 1, it, Standing::Untried)));
+    // Where values lie if the swap's own predicate turns it off. Triton gives a predicate to each
+    // swap of a loop that loads afresh, so there it counts only once the guess is seen to decide it.
+    let mut passed_over = Vec::new();
+    let mut may_be_off = code.is_conditional(swap) && way.contains(&(swap + 1));
     let mut seen = FxHashSet::default();
-    while let Some((pc, holder, tries)) = open.pop() {
-        let is_followed = tries == Tries::More || way.contains(&pc);
-        if !is_followed || pc >= code.instruction_count() || !seen.insert((pc, holder, tries)) {
+    while let Some((pc, holder, standing)) = open.pop() {
+        let standing = match standing {
+            _ if way.contains(&pc) => standing,
+            Standing::Untried => Standing::Skipped,
+            Standing::Tried => continue,
+            Standing::Skipped | Standing::Stale => standing,
+        };
+        let is_followed = pc < code.instruction_count() && is_live(pc, holder);
+        if !is_followed || !seen.insert((pc, holder, standing)) {
             continue;
         }
         let usage = code.inputs(pc).any(|it| it == holder).then(|| use_of(pc, holder));
-        let is_stale_choice = usage == Some(Use::Decides) && tries == Tries::More;
-        if usage == Some(Use::Escapes) || is_stale_choice || seen.len() > MOST_VISITS {
+        if usage.is_some_and(|it| standing.forbids(it)) || seen.len() > MOST_VISITS {
             return true;
         }
+        if (pc, standing) == (swap, Standing::Untried) {
+            passed_over.push((swap + 1, holder, Standing::Skipped));
+            may_be_off |= usage == Some(Use::Skips);
+            if may_be_off {
+                open.append(&mut passed_over);
+            }
+        }
+        if let Some(Use::Branches { join }) = usage.filter(|_| !standing.has_passed()) {
+            // Whatever either side computes tells afterwards which way the guess has led.
+            let region = Region::new(code, pc, join);
+            let results = region.instructions().flat_map(|pc| code.outputs(pc));
+            open.extend(results.map(|result| (join, result, standing)));
+        }
         // To compare the guess with what the swap found, or to choose between them, is the retry.
-        let is_recheck = tries != Tries::None && rechecks.contains(&pc);
+        let is_recheck = standing.has_passed() && rechecks.contains(&pc);
         let overwrites = is_recheck || !code.is_conditional(pc);
         let is_lost = overwrites && code.outputs(pc).any(|it| it == holder);
         let is_passed_on = usage == Some(Use::Computes) && !is_recheck;
         let holders = code.outputs(pc).filter(|_| is_passed_on).chain((!is_lost).then_some(holder));
-        let tries = match tries {
-            _ if pc != swap => tries,
-            Tries::None => Tries::One,
-            _ => Tries::More,
-        };
+        let standing = if pc == swap { standing.after_swap() } else { standing };
         for holder in holders {
-            open.extend(code.successors(pc).into_iter().map(|next| (next, holder, tries)));
+            open.extend(code.successors(pc).into_iter().map(|next| (next, holder, standing)));
         }
     }
     false

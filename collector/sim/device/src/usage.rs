@@ -19,19 +19,30 @@ use trace_formats::Span;
 
 use crate::flow::{Code, Pc};
 
-/// The pairs of an instruction and a register that one search may visit.
-const MOST_VISITS: usize = 2048;
-/// The instructions that may compute with a value before it counts as used.
-const MOST_COMPUTATIONS: usize = 12;
+/// How much one search may do before the value counts as used.
+#[derive(Clone, Copy, Debug)]
+pub struct Effort {
+    /// The pairs of an instruction and a register that it visits.
+    visits: usize,
+    /// Those among them where the instruction computes with the value.
+    computations: usize,
+}
+
+impl Effort {
+    /// Enough for the selects that stand close behind a load.
+    pub const NEAR: Self = Self { visits: 2048, computations: 12 };
+    /// Enough for a formula with several inlined functions such as `logf`.
+    pub const FAR: Self = Self { visits: 1 << 15, computations: 2048 };
+}
 
 /// Instructions, as far as the flow of one value goes.
 pub trait ValueFlow: Code {
     /// A register that holds the value, or something computed from it.
     type Holder: Copy + Eq + Hash;
 
-    /// How many times the usual effort a search may take.
-    fn range(&self) -> usize {
-        1
+    /// How far a search goes.
+    fn effort(&self) -> Effort {
+        Effort::NEAR
     }
 
     /// What instruction `pc` does with `holder`.
@@ -79,6 +90,7 @@ pub enum Definition {
 impl<H: Copy + Eq + Hash> Gates<H> {
     /// Those of the value that `load` puts in `holder`, unless it may be used in any lane.
     pub fn find(code: &impl ValueFlow<Holder = H>, load: Pc, holder: H) -> Option<Self> {
+        let effort = code.effort();
         let mut gates = Vec::new();
         let mut edges = Vec::new();
         let mut computations = 0;
@@ -96,8 +108,7 @@ impl<H: Copy + Eq + Hash> Gates<H> {
                 Reading::Gated => gates.push((pc, holder)),
                 Reading::Uses => return None,
             }
-            let range = code.range();
-            if computations > range * MOST_COMPUTATIONS || seen.len() > range * MOST_VISITS {
+            if computations > effort.computations || seen.len() > effort.visits {
                 return None;
             }
             for next in code.successors(pc) {

@@ -12,7 +12,18 @@ use crate::isa::control::Control;
 
 /// Whether the value of `load` may be used although `swap` has not confirmed it.
 pub(super) fn is_used_unconfirmed(program: &Program, load: Pc, swap: Pc) -> bool {
-    guess::is_used_unconfirmed(&Lane(program), load, swap, |pc, slot| use_of(program, pc, slot))
+    let use_of = |pc, slot| use_of(program, pc, slot);
+    guess::is_used_unconfirmed(&Lane(program), load, swap, use_of, |_, _| true)
+}
+
+/// Whether the value of `load` goes only into tests and into `swap`, until that confirms it.
+pub(super) fn is_only_tested(program: &Program, load: Pc, swap: Pc) -> bool {
+    let use_of = |pc, slot| match use_of(program, pc, slot) {
+        _ if pc == swap => Use::Ends,
+        Use::Decides => Use::Ends,
+        other => other,
+    };
+    !guess::is_used_unconfirmed(&Lane(program), load, swap, use_of, |_, _| true)
 }
 
 fn use_of(program: &Program, pc: Pc, slot: usize) -> Use {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use trace_device::float::{BF16, F16};
-use trace_device::guess::{self, Use};
 use trace_formats::{Order, Strength};
 
+use super::guesses;
+use super::liveness::Liveness;
 use crate::arithmetic::Shortcut;
 use crate::program::values::Values;
 use crate::program::{
@@ -30,6 +31,7 @@ pub(super) fn writers(steps: &[Step]) -> FxHashMap<Reg, Vec<Pc>> {
 
 pub(super) fn find(program: &mut Program) {
     let writers = writers(&program.steps);
+    let mut seeds = Vec::new();
     for pc in 0..program.steps.len() {
         let steps = &program.steps;
         let sources = || sources(steps, &writers, steps[pc].data[0]);
@@ -38,11 +40,15 @@ pub(super) fn find(program: &mut Program) {
                 let sources = sources();
                 let atomic = *memory;
                 let expects_its_own_result = sources.contains(&pc);
-                if expects_its_own_result && atomic.order == Order::Relaxed {
-                    program.steps[pc].idiom = Some(Idiom::Retry);
-                    sources.iter().for_each(|&load| mark_guess(program, load, pc, atomic));
+                let is_retry = expects_its_own_result && atomic.order == Order::Relaxed;
+                let loads = if is_retry {
+                    sources.into_iter().filter(|&pc| matches!(steps[pc].op, Op::Load(_))).collect()
                 } else {
-                    mark_fresh_guesses(program, pc, &sources, atomic);
+                    fresh_guesses(steps, pc, &sources, atomic)
+                };
+                seeds.extend(loads.into_iter().map(|load| (load, pc, atomic)));
+                if is_retry {
+                    program.steps[pc].idiom = Some(Idiom::Retry);
                 }
             }
             Op::Warp { kind: WarpOp::Shuffle(_), .. }
@@ -53,6 +59,7 @@ pub(super) fn find(program: &mut Program) {
             _ => {}
         }
     }
+    mark_guesses(program, &seeds);
     mark_terms(&mut program.steps, &writers);
 }
 
@@ -124,46 +131,36 @@ fn mark_broadcast(steps: &mut [Step], broadcast: Pc) {
         .for_each(|step| step.idiom = Some(Idiom::Broadcast));
 }
 
-/// Marks the weak loads with which a loop reads the word again before each try of `swap`. Triton's
+/// The weak loads with which a loop reads the word again before each try of `swap`. Triton's
 /// kernels retry this way, since all their lanes go round until the last one has succeeded.
-fn mark_fresh_guesses(program: &mut Program, swap: Pc, sources: &FxHashSet<Pc>, atomic: MemoryOp) {
-    let loop_start = program.steps[swap..].iter().find_map(|step| match step.op {
+fn fresh_guesses(steps: &[Step], swap: Pc, sources: &FxHashSet<Pc>, atomic: MemoryOp) -> Vec<Pc> {
+    let loop_start = steps[swap..].iter().find_map(|step| match step.op {
         Op::Branch(target) if target <= swap => Some(target),
         _ => None,
     });
-    let Some(loop_start) = loop_start else { return };
     let word = |op: &MemoryOp| (op.address.base, op.address.offset, op.bytes());
-    for &pc in sources.iter().filter(|pc| (loop_start..swap).contains(pc)) {
-        let op = &program.steps[pc].op;
-        if matches!(op, Op::Load(it) if !it.is_strong() && word(it) == word(&atomic)) {
-            mark_guess(program, pc, swap, atomic);
+    let reads_the_word = |pc: Pc| matches!(&steps[pc].op, Op::Load(it) if !it.is_strong() && word(it) == word(&atomic));
+    let in_loop = loop_start.unwrap_or(swap)..swap;
+    sources.iter().copied().filter(|pc| in_loop.contains(pc) && reads_the_word(*pc)).collect()
+}
+
+/// Marks each load whose value is used only once its swap has confirmed it.
+fn mark_guesses(program: &mut Program, loads: &[(Pc, Pc, MemoryOp)]) {
+    if loads.is_empty() {
+        return;
+    }
+    let liveness = Liveness::new(&program.steps, |pc| program.steps[pc].inputs());
+    for &(pc, swap, atomic) in loads {
+        let is_only_a_guess = !guesses::is_used_unconfirmed(program, &liveness, pc, swap);
+        let step = &mut program.steps[pc];
+        if let Op::Load(load) = &mut step.op
+            && is_only_a_guess
+            && !matches!(load.strength, Strength::Atomic(_))
+        {
+            load.strength = atomic.strength;
+            load.global_scope = atomic.global_scope;
+            step.idiom = Some(Idiom::FirstGuess);
         }
-    }
-}
-
-/// Marks the step at `pc` if it is a load whose value is used only once `swap` has confirmed it.
-fn mark_guess(program: &mut Program, pc: Pc, swap: Pc, atomic: MemoryOp) {
-    let use_of = |pc: Pc, register| use_of(&program.steps[pc], register);
-    let is_only_a_guess = matches!(program.steps[pc].op, Op::Load(_))
-        && !guess::is_used_unconfirmed(program, pc, swap, use_of);
-    let step = &mut program.steps[pc];
-    if let Op::Load(load) = &mut step.op
-        && is_only_a_guess
-        && !matches!(load.strength, Strength::Atomic(_))
-    {
-        load.strength = atomic.strength;
-        load.global_scope = atomic.global_scope;
-        step.idiom = Some(Idiom::FirstGuess);
-    }
-}
-
-fn use_of(step: &Step, register: Reg) -> Use {
-    match &step.op {
-        _ if step.guard.is_some_and(|guard| guard.predicate == register) => Use::Decides,
-        Op::Compute(_) | Op::Warp { .. } | Op::Opaque => Use::Computes,
-        Op::Atomic(_, atomic) if atomic.compares && !step.pointers.contains(&register) => Use::Ends,
-        Op::Switch { .. } => Use::Decides,
-        _ => Use::Escapes,
     }
 }
 

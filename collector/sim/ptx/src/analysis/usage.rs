@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use trace_device::flow::{Code, Successors};
-use trace_device::usage::{Definition, Gates, Passage, Reading, ValueFlow};
+use trace_device::usage::{Definition, Effort, Gates, Passage, Reading, ValueFlow};
 
 use super::choices::Choices;
+use super::liveness::Liveness;
 use crate::arithmetic::Shortcut;
 use crate::program::values::{Condition, LoadUse, Term, Values};
 use crate::program::{Fragment, Guard, Op, Pc, Program, Reach, Reg, Space, Step};
@@ -45,6 +46,8 @@ struct Flow<'a> {
     is_far: bool,
     /// Only a far search has any.
     choices: Choices,
+    /// Only a far search goes far enough for dead registers to fill it.
+    liveness: Option<Liveness>,
     /// For each register, the step after the last that reads it.
     read_before: Vec<Pc>,
     /// For each step, one before which no path from it leads.
@@ -112,10 +115,12 @@ fn plainly_used(program: &Program, choices: &Choices, is_far: bool) -> Vec<bool>
 impl<'a> Flow<'a> {
     fn new(program: &'a Program, loads: Loads, is_far: bool) -> Self {
         let choices = if is_far { Choices::find(&program.steps) } else { Choices::default() };
+        let inputs =
+            |pc: Pc| reads(&program.steps[pc]).chain(choices.predicates_of(pc).iter().copied());
+        let liveness = is_far.then(|| Liveness::new(&program.steps, inputs));
         let mut read_before = vec![0; program.registers.len()];
-        for (pc, step) in program.steps.iter().enumerate() {
-            let inputs = reads(step).chain(choices.predicates_of(pc).iter().copied());
-            inputs.for_each(|input| read_before[input.index()] = pc + 1);
+        for pc in 0..program.steps.len() {
+            inputs(pc).for_each(|input| read_before[input.index()] = pc + 1);
         }
         let mut earliest = vec![0; program.steps.len()];
         let mut least_target = Pc::MAX;
@@ -125,7 +130,7 @@ impl<'a> Flow<'a> {
         }
         (0..earliest.len()).for_each(|pc| earliest[pc] = earliest[earliest[pc]]);
         let is_plainly_used = plainly_used(program, &choices, is_far);
-        Self { program, loads, is_far, choices, read_before, earliest, is_plainly_used }
+        Self { program, loads, is_far, choices, liveness, read_before, earliest, is_plainly_used }
     }
 
     fn use_of(&self, load: Pc) -> Option<LoadUse> {
@@ -213,14 +218,18 @@ impl Code for Flow<'_> {
 impl ValueFlow for Flow<'_> {
     type Holder = Holder;
 
-    fn range(&self) -> usize {
-        if self.is_far { 16 } else { 1 }
+    fn effort(&self) -> Effort {
+        if self.is_far { Effort::FAR } else { Effort::NEAR }
     }
 
     fn pass(&self, pc: Pc, (holder, has_crossed): Holder) -> Passage<Holder> {
         let step = &self.program.steps[pc];
         let mut holders = SmallVec::new();
-        if self.read_before[holder.index()] <= self.earliest[pc] {
+        let is_dead = match &self.liveness {
+            Some(liveness) => !liveness.is_live(&self.program.steps, pc, holder),
+            None => self.read_before[holder.index()] <= self.earliest[pc],
+        };
+        if is_dead {
             return Passage { reading: Reading::None, holders };
         }
         let is_read = reads(step).any(|input| input == holder)
