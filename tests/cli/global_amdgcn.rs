@@ -245,6 +245,25 @@ fn lanes_that_drop_what_they_load_do_not_race() {
     assert_clean(bump(""));
     let keep = "global_store_dword v1, v4, s[4:5] offset:1024";
     assert_only(bump(keep), "error[write-after-read]", "box[0]");
+
+    // A lane mask keeps each lane's part apart, until it is taken as a number or steers the wave.
+    let test = "v_cmp_gt_u32 vcc, 9, v4; s_and_b64 s[12:13], vcc, exec; s_nop 1";
+    for own in [
+        "v_cndmask_b32 v4, 1, 2, s[12:13]",
+        "v_addc_co_u32 v4, s[14:15], v4, v4, s[12:13]",
+        "v_div_scale_f32 v4, vcc, v4, v4, v3; s_nop 3; v_div_fmas_f32 v4, v4, v3, v3",
+    ] {
+        assert_clean(bump(&format!("{test}; {own}")));
+    }
+    for shared in [
+        "v_cndmask_b32 v6, 1, 2, s[12:13]",
+        "v_mov_b32 v6, s13",
+        "s_cselect_b32 s14, 1, 2; v_mov_b32 v6, s14",
+        "s_lshr_b64 s[12:13], s[12:13], 20; v_cndmask_b32 v6, 1, 2, s[12:13]",
+    ] {
+        let code = format!("{test}; {shared}; {}", keep.replace("v4", "v6"));
+        assert_only(bump(&code), "error[write-after-read]", "box[0]");
+    }
 }
 
 #[test]
@@ -284,6 +303,42 @@ fn a_first_guess_that_outlives_a_failed_swap_races() {
         let findings = check(parts);
         assert!(findings.iter().any(|it| it["severity"] == "error"), "{parts:?}: {findings:#?}");
     }
+}
+
+#[test]
+fn a_first_guess_races_if_it_is_tested_where_the_swap_is_skipped() {
+    let check = |skipped: &str| {
+        let code = format!(
+            "s_mov_b64 exec, 1; global_load_dword v5, v2, s[6:7]; WAIT
+            s_cmp_eq_u32 s8, 1; s_cbranch_scc1 skip
+            again:; v_add_u32 v4, 3, v5; global_atomic_cmpswap v6, v2, v[4:5], s[6:7] glc; WAIT
+            v_cmp_ne_u32 vcc, v6, v5; v_mov_b32 v5, v6; s_cbranch_vccnz again; s_branch end
+            skip:; {skipped}; global_store_dword v2, v3, s[4:5]; end:"
+        );
+        GFX90A.check(3, 1, &code)
+    };
+    assert_clean(check("s_nop 0"));
+    let findings = check("v_cmp_eq_u32 vcc, 7, v5; s_cbranch_vccnz end");
+    assert!(findings.iter().any(|it| it["severity"] == "error"), "{findings:#?}");
+}
+
+#[test]
+fn a_flag_in_lds_is_found_behind_a_wait_for_another_workgroup() {
+    // The second wave of workgroup 0 waits for workgroup 1, and then for its own first wave.
+    let check = |retry: &str| {
+        let code = format!(
+            "v_readfirstlane_b32 s9, v0; s_mov_b64 exec, 1; s_cmp_eq_u32 s8, 0; s_cbranch_scc1 first
+            v_mov_b32 v4, 3; global_atomic_add v2, v4, s[6:7]; s_endpgm
+            first:; ds_write_b32 v2, v2; WAIT; s_barrier; s_cmp_eq_u32 s9, 0; s_cbranch_scc0 far
+            ds_or_b32 v2, v3; s_endpgm
+            far:; global_load_dword v4, v2, s[6:7] glc; WAIT; v_cmp_gt_u32 vcc, 6, v4
+            s_cbranch_vccnz far
+            near:; ds_read_b32 v4, v2; WAIT; v_cmp_eq_u32 vcc, 0, v4; {retry}"
+        );
+        GFX90A.check(2, 2, &code)
+    };
+    assert_clean(check("s_cbranch_vccnz near"));
+    assert!(check("s_nop 0").iter().any(|it| it["severity"] == "error"));
 }
 
 #[test]

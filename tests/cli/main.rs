@@ -2,6 +2,7 @@
 
 mod amd_assembly;
 mod amd_binaries;
+mod amd_exchanges;
 mod amd_gfx1250;
 mod amd_kernel;
 mod amd_rules;

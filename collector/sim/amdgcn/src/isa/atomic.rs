@@ -173,8 +173,8 @@ impl Atomic {
             taint = taint.without_bits();
         }
         // An atomic that would change nothing is a read, so a dry run hides stores from it too.
-        // A swap that computes would then alternate between the old value and the new for ever.
-        if let Some(stale) = context.group.stale_value(context.wave.agent, address).map(u64::from)
+        // A swap that computes waits for nobody, so nothing need be hidden from it.
+        if let Some(stale) = self.stale_value(context, address, old)
             && self.result.is_some()
             && !self.computes
             && taint.is_known()
@@ -189,6 +189,9 @@ impl Atomic {
         taint = taint.join(context.wave.control_taint());
         let new = apply(old);
         let may_have_changed = new != old || !taint.join(old_taint).is_known();
+        if context.group.dry_run.is_some() {
+            self.note_in_dry_run(context, lane, address, old, may_have_changed.then_some(new));
+        }
         if may_have_changed {
             for word in 0..self.bytes as u64 / 4 {
                 let to = MemoryWord { address: address.wrapping_add(4 * word), bytes: 4 };
@@ -196,6 +199,45 @@ impl Atomic {
             }
         }
         Update { old, old_taint, may_have_changed }
+    }
+
+    /// In a dry run, what the wave sees at `address` in place of `value`.
+    fn stale_value(&self, context: &Context, address: u64, value: u64) -> Option<u64> {
+        let stale = |at| context.group.stale_value(context.wave.agent, address.wrapping_add(at));
+        let low = stale(0);
+        let high = if self.bytes == 8 { stale(4) } else { None };
+        low.or(high)?;
+        let half = |stale: Option<u32>, shift| stale.unwrap_or((value >> shift) as u32);
+        Some(u64::from(half(low, 0)) | u64::from(half(high, 32)) << 32)
+    }
+
+    /// Looks for locks in LDS. `new` is what the lane writes over `old`, if anything.
+    #[cold]
+    fn note_in_dry_run(
+        &self,
+        context: &mut Context,
+        lane: usize,
+        address: u64,
+        old: u64,
+        new: Option<u64>,
+    ) {
+        let Context { wave, group, .. } = context;
+        let word = MemoryWord { address, bytes: self.bytes };
+        let Some(dry_run) = group.dry_run.as_mut().filter(|_| word.space() == Space::Lds) else {
+            return;
+        };
+        let thread = (wave.agent, lane);
+        match new {
+            // A retry with the value just found would otherwise meet the hidden one again, and so
+            // alternate between the two for ever.
+            None if self.exchanges => {
+                (address..word.end()).step_by(4).for_each(|at| dry_run.reveal(wave.agent, at))
+            }
+            None => {}
+            Some(_) if dry_run.claimed_from(thread, address) == new => group.flags.insert(word),
+            Some(_) if self.exchanges && !self.computes => dry_run.claim(thread, address, old),
+            Some(_) => {}
+        }
     }
 
     pub fn execute(&self, context: &mut Context, places: &Places) -> Next {
@@ -246,7 +288,9 @@ impl Atomic {
             let group = &mut *context.group;
             // A scatter of atomics over global memory is arithmetic, not a handoff.
             let may_order = word.space() == Space::Lds || targets.len() == 1;
-            if self.exchanges && !self.computes && may_order && group.dry_run.is_some() {
+            // Races on a flag in LDS are not checked, so there an exchange alone makes none.
+            let makes_flag = self.exchanges && may_order && word.space() == Space::Global;
+            if makes_flag && group.dry_run.is_some() {
                 group.flags.insert(word);
             }
             let flag = group.flags.overlapping(word).next();

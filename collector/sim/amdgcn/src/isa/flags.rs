@@ -4,11 +4,12 @@
 //! access.
 
 use trace_device::poll::{Attempt, Backoff};
-use trace_device::{DeviceMemory, Purpose, mix};
+use trace_device::{DeviceMemory, Purpose, mix, ones};
 use trace_formats::{Activity, Event, Object, ObjectKind, Op as EventOp, Order, Until};
 
 use super::lds_barrier;
 use super::next::Next;
+use super::places::Places;
 use crate::arch::addresses::{MemoryWord, Space};
 use crate::state::counters::Counter;
 use crate::state::dry_run::{Read, ReadKind};
@@ -50,6 +51,20 @@ fn name(global: &DeviceMemory, address: u64) -> String {
 /// Whether the events of this word are the cohort's to record.
 fn is_shared(group: &Workgroup, word: MemoryWord) -> bool {
     word.space() == Space::Global && group.tracer.recorder.global.is_in_cohort()
+}
+
+/// In a dry run, makes a flag of each word with whose store a lane gives back a lock.
+pub fn find_unlocks(context: &mut Context, places: &[Places], bytes: usize) {
+    let Context { wave, group, .. } = context;
+    // A wider store fills memory, and is no atomic release.
+    let Some(dry_run) = group.dry_run.as_ref().filter(|_| bytes <= 8) else { return };
+    let [places] = places else { return };
+    for lane in ones(places.known_lanes()) {
+        let address = places.addresses[lane];
+        if dry_run.claimed_from((wave.agent, lane), address).is_some() {
+            group.flags.insert(MemoryWord { address, bytes });
+        }
+    }
 }
 
 /// Records a write that has been made to a flag or by an atomic. `update` is the order of an

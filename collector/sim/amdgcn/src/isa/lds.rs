@@ -27,12 +27,12 @@ pub struct LdsOp {
     pub transfer: Transfer,
     /// `None` for the `addtid` forms, whose address is `m0` plus 4 for each lane.
     pub address: Option<u16>,
-    offsets: SmallVec<[u32; 2]>,
+    pub offsets: SmallVec<[u32; 2]>,
     /// Its number among the file's instructions of this kind.
     pub number: usize,
     /// For a load, which lanes use it, unless all may use all of it.
     pub usage: Option<Box<LoadUse>>,
-    /// It is a load whose value a compare-and-swap that [computes](Atomic::computes) expects.
+    /// It is a load that only prepares an exchange of its word, and so counts as atomic.
     pub is_guess: bool,
 }
 

@@ -263,7 +263,7 @@ impl MemoryOp {
         }
         let access = LdsAccess {
             mode: self.transfer.mode(),
-            is_guess: false,
+            is_guess: matches!(self.role, Role::Seed | Role::Guard),
             counter: Counter::Lds,
             lanes: lds_lanes,
             addresses: &places.addresses.map(|address| address as u32),

@@ -13,7 +13,7 @@ pub mod flags;
 pub mod global;
 mod ieee;
 mod lanes;
-mod lds;
+pub mod lds;
 mod lds_barrier;
 pub mod load_use;
 mod matrix;

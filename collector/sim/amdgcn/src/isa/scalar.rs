@@ -153,6 +153,12 @@ impl ScalarOp {
         self.result.first == EXEC || matches!(self.kind, Kind::Exec { .. })
     }
 
+    /// Whether it works on `bits` bits, each by itself.
+    pub fn is_bitwise(&self, bits: u32) -> bool {
+        matches!(self.kind, Kind::Move | Kind::Logic(..))
+            && 32 * u32::from(self.result.count) == bits
+    }
+
     /// The lanes that this takes out of `exec`, if it is the latch of a divergent loop.
     pub fn leaving_lanes(&self) -> Option<LeavingLanes> {
         match (&self.kind, self.inputs) {

@@ -193,6 +193,9 @@ impl Transfer {
     /// Records what a load or a store does with flags.
     #[cold]
     fn synchronise(&self, context: &mut Context, places: &[Places]) -> Next {
+        if let Self::Store { .. } = self {
+            flags::find_unlocks(context, places, self.bytes());
+        }
         let addresses =
             places.iter().flat_map(|at| ones(at.known_lanes()).map(|lane| at.addresses[lane]));
         let mut addresses: SmallVec<[u64; 128]> =

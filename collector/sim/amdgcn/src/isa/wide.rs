@@ -179,6 +179,10 @@ pub fn decode(name: &str, operands: &mut Operands) -> Option<Wide> {
 }
 
 impl Wide {
+    pub fn reads_as_number(&self, slot: usize) -> bool {
+        self.sources.iter().any(|source| source.reads_as_number(slot))
+    }
+
     pub fn note_implicit(&self, implicit: &mut Implicit) {
         self.sources.iter().for_each(|source| implicit.read(source.input));
     }

@@ -49,6 +49,7 @@ struct Reach {
     checkable: Vec<Pc>,
     may_poll: bool,
     may_poll_in_cohort: bool,
+    may_poll_lds: bool,
     vector_registers: usize,
     /// See [`Facts::lines`].
     global_lines: Vec<(u32, u32)>,
@@ -117,6 +118,8 @@ impl Entry {
         self.reach.get_or_init(|| {
             let mut reachable = self.program.reachable(self.first);
             let may_poll_in_cohort = may_poll(&self.program, &reachable, Spins::Unmarked);
+            let may_poll_lds =
+                may_poll_in_cohort && may_poll(&self.program, &reachable, Spins::InLds);
             let may_poll = may_poll(&self.program, &reachable, Spins::All);
             let vector_registers = self.program.vector_registers(&reachable);
             let tails = tails(&self.program, &self.regions, &reachable);
@@ -132,6 +135,7 @@ impl Entry {
                 checkable: reachable,
                 may_poll,
                 may_poll_in_cohort,
+                may_poll_lds,
                 vector_registers,
                 global_lines,
                 tails,
@@ -207,6 +211,7 @@ impl Dispatched {
             shape: self.shape(),
             caches: entry.descriptor.caches,
             may_poll: if is_in_cohort { reach.may_poll_in_cohort } else { entry.may_poll() },
+            looks_past_waits: is_in_cohort && reach.may_poll_lds,
             // Only stand-ins can tell two stores of one value from a race.
             stand_in_steps: if is_in_cohort { u64::MAX } else { entry.stand_in_steps },
             products: entry.products(memory),

@@ -1,10 +1,12 @@
 //! One workgroup, as the device's run loop sees it.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use trace_device::flow::Pc;
 use trace_device::global::Port;
-use trace_device::run::{AgentState, Ending, Machine, Neighbours, RunOptions, RunningGroup, Turn};
+use trace_device::run::{AgentState, Ending, Machine, Neighbours, Progress};
+use trace_device::run::{RunOptions, RunningGroup, Turn};
 use trace_device::timing::{Exposure, Margin};
 use trace_device::{DeviceMemory, Discard, mix};
 use trace_formats::{AgentId, Sink};
@@ -12,6 +14,7 @@ use trace_formats::{AgentId, Sink};
 use super::journal::Journal;
 use super::sleeper;
 use super::step::Stepper;
+use crate::arch::addresses::Space;
 use crate::arch::caches::Caches;
 use crate::isa::{NamedBarrierOp, Next, Op, flags};
 use crate::program::{BranchRegions, Program};
@@ -22,6 +25,8 @@ use crate::state::workgroup::{Shape, Workgroup};
 
 /// A dry run that has found no flag in this many steps is given up.
 const FRUITLESS_DRY_STEPS: u64 = 1 << 20;
+/// How often a dry run pretends that another workgroup has signalled.
+const MOST_PRETENDED_SIGNALS: usize = 256;
 
 /// What all workgroups of a launch start from.
 #[derive(Clone, Copy)]
@@ -33,6 +38,8 @@ pub struct Setup<'a> {
     pub caches: Caches,
     /// Whether a dry run could find a flag.
     pub may_poll: bool,
+    /// Whether a flag in LDS may lie behind a wait for another workgroup.
+    pub looks_past_waits: bool,
     /// The steps after which stand-ins are dropped, unless stores have been seen to overlap.
     pub stand_in_steps: u64,
     pub products: Products,
@@ -101,6 +108,7 @@ impl<'a> WorkgroupMachine<'a> {
     /// Runs a copy of the workgroup on from here, and takes over the flags that it finds.
     fn discover_flags(&mut self, turn: &Turn) {
         let mut setup = self.setup;
+        setup.may_poll = false;
         let program = setup.program;
         // Here stand-ins serve only to tell which memory a flat address is in.
         if !program.has_flat_accesses {
@@ -122,9 +130,36 @@ impl<'a> WorkgroupMachine<'a> {
             journal: None,
         };
         let mut dry_run = RunningGroup::new(Box::new(copy), options, turn.neighbours);
-        dry_run.resume(&mut turn.memory.clone());
-        let flags = std::mem::take(&mut dry_run.into_machine().group.flags);
-        self.group.flags = flags;
+        let mut memory = turn.memory.clone();
+        let is_parked = dry_run.resume(&mut memory) == Progress::Parked;
+        let mut copy = dry_run.into_machine();
+        if std::mem::take(&mut self.setup.looks_past_waits) && is_parked {
+            let options = &RunOptions::dry(FRUITLESS_DRY_STEPS.min(options.step_limit));
+            let mut dry_run = RunningGroup::new(copy, options, turn.neighbours);
+            for _ in 0..MOST_PRETENDED_SIGNALS {
+                if dry_run.resume(&mut memory) == Progress::Ended {
+                    break;
+                }
+                dry_run.machine().pretend_signals(&mut memory);
+            }
+            self.group.flags = std::mem::take(&mut dry_run.into_machine().group.flags);
+        } else {
+            self.group.flags = std::mem::take(&mut copy.group.flags);
+        }
+    }
+
+    /// Adds 1 to each word of global memory on which a wave is stuck, as a signal would.
+    ///
+    /// A flag in LDS must be known before its first write, and one wave may make that while the
+    /// wave that will spin on it still waits for another workgroup.
+    fn pretend_signals(&self, memory: &mut DeviceMemory) {
+        let stuck = self.waves.iter().filter(|wave| matches!(wave.status, Status::Stuck { .. }));
+        let polls = stuck.filter_map(|wave| wave.polls.find(wave.poll_site()));
+        let words = polls.flat_map(|poll| &poll.subject).filter(|it| it.space() == Space::Global);
+        for (address, bytes) in BTreeSet::from_iter(words.map(|it| (it.address, it.bytes))) {
+            let (value, taint) = memory.read_number(address, bytes);
+            memory.write(address, &value.wrapping_add(1).to_le_bytes()[..bytes], taint);
+        }
     }
 
     fn drop_stand_ins_when_due(&mut self) {

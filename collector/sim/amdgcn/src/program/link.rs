@@ -63,6 +63,7 @@ pub fn link(listing: Listing, data: &FileData, target: &Target) -> Result<Progra
     super::usage::annotate(&mut program);
     super::steering::annotate(&mut program);
     super::lds_retries::annotate(&mut program);
+    super::lds_probes::annotate(&mut program);
     Ok(program)
 }
 

@@ -37,6 +37,8 @@ struct Run<'r> {
     /// By slot.
     holders: FxHashMap<usize, Lanes>,
     used: Lanes,
+    /// The load gives each lane a value of its own. A scalar holder then has a bit for each.
+    is_per_lane: bool,
 }
 
 impl Lookahead for Program {
@@ -48,6 +50,7 @@ impl Lookahead for Program {
             program: self,
             global,
             registers: wave.registers.clone(),
+            is_per_lane: result.start < VECTORS,
             holders: result.zip((0..words).map(own)).collect(),
             used: smallvec![0; words],
         };
@@ -76,6 +79,7 @@ impl Lookahead for Program {
             registers,
             holders: FxHashMap::default(),
             used: smallvec![],
+            is_per_lane: false,
         };
         for _ in 0..MOST_INSTRUCTIONS {
             match self.instructions.get(pc).map(|it| &it.op) {
@@ -145,6 +149,8 @@ impl Run<'_> {
         let exec = self.registers.exec();
         let is_lane_wise = |alu: &Alu| alu.lane_result().is_some();
         let has_scalar_result = writes.iter().any(|slot| slot >= VECTORS);
+        let writes_exec = writes.contains(scalar_slot(EXEC));
+        let may_make_mask = self.is_per_lane && !writes_exec;
         let mut results = FxHashMap::<usize, Lanes>::default();
         let words = self.used.len();
         let mut pass_on = |slots: &mut dyn Iterator<Item = usize>, lanes: &Lanes, mask| {
@@ -153,7 +159,9 @@ impl Run<'_> {
             });
         };
         for (&slot, lanes) in self.holders.iter().filter(|(slot, _)| reads.contains(**slot)) {
+            let is_mask = self.is_per_lane && slot >= VECTORS;
             match op {
+                _ if is_mask && self.mixes_lanes(op, slot) => add(&mut self.used, lanes, u64::MAX),
                 Op::Vector(alu) if is_lane_wise(alu) && !has_scalar_result => {
                     pass_on(&mut writes.iter(), lanes, self.takers(alu, slot));
                 }
@@ -166,12 +174,10 @@ impl Run<'_> {
                         );
                     }
                 }
-                Op::Wide(_) if !has_scalar_result => {
+                Op::Wide(_) | Op::Compare(_) if may_make_mask || !has_scalar_result => {
                     pass_on(&mut writes.iter(), lanes, exec.possible())
                 }
-                Op::Scalar(_) if !writes.contains(scalar_slot(EXEC)) => {
-                    pass_on(&mut writes.iter(), lanes, u64::MAX)
-                }
+                Op::Scalar(_) if !writes_exec => pass_on(&mut writes.iter(), lanes, u64::MAX),
                 // A lane that the range check turns off stores nothing.
                 Op::Memory(memory) if !memory.addressing.slots().any(|it| it == slot) => {
                     add(
@@ -198,6 +204,17 @@ impl Run<'_> {
         });
         for (slot, lanes) in results {
             add(self.holders.entry(slot).or_insert(smallvec![0; words]), &lanes, u64::MAX);
+        }
+    }
+
+    /// Whether one lane's bit of the mask in `slot` can matter to another lane.
+    fn mixes_lanes(&self, op: &Op, slot: usize) -> bool {
+        match op {
+            Op::Vector(alu) => alu.reads_as_number(slot),
+            Op::Pair(alus) => alus.iter().any(|alu| alu.reads_as_number(slot)),
+            Op::Wide(op) => op.reads_as_number(slot),
+            Op::Scalar(op) => !op.is_bitwise(self.program.target.lanes),
+            _ => true,
         }
     }
 

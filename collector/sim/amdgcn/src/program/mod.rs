@@ -2,8 +2,10 @@
 
 pub mod addresses;
 mod code;
+mod derivation;
 mod guesses;
 mod high_registers;
+mod lds_probes;
 mod lds_retries;
 mod link;
 mod lookahead;

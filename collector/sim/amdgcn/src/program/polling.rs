@@ -54,15 +54,20 @@ pub enum Spins {
     All,
     /// In a cohort, which knows from the code the reads of global memory that are coherent.
     Unmarked,
+    /// Those that may be on LDS.
+    InLds,
 }
 
 impl Spins {
     fn transfer(self, op: &Op) -> Option<&Transfer> {
-        let is_marked = match op {
-            Op::Memory(op) => !op.is_flat() && (op.role == Role::Observer || op.writes()),
+        let is_left_out = match (self, op) {
+            (Self::Unmarked, Op::Memory(op)) => {
+                !op.is_flat() && (op.role == Role::Observer || op.writes())
+            }
+            (Self::InLds, Op::Memory(op)) => !op.is_flat(),
             _ => false,
         };
-        op.transfer().filter(|_| self == Self::All || !is_marked)
+        op.transfer().filter(|_| !is_left_out)
     }
 }
 

@@ -5,8 +5,12 @@
 //! only by what is done with it. A store may come before the first poll, which then does not spin.
 //! So in a dry run a wave does not see another's store until a barrier, or until it is found
 //! spinning on that word.
+//!
+//! A lock that nobody contends is never spun on. It shows by being *given back*: the lane whose
+//! exchange changed the word last stores to it, or restores it with an atomic, before a barrier.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use trace_device::flow::Pc;
 use trace_formats::AgentId;
 
@@ -20,13 +24,26 @@ pub struct DryRun {
     /// By its address, the last store since the last barrier.
     hidden_stores: FxHashMap<u64, HiddenStore>,
     last_reads: FxHashMap<(AgentId, Pc), LastRead>,
+    /// By its address, the last exchange that changed a word of LDS since the last barrier.
+    claims: FxHashMap<u64, Claim>,
 }
 
-#[derive(Clone, Copy)]
+/// A lane of a wave.
+pub type Thread = (AgentId, usize);
+
+struct Claim {
+    holder: Thread,
+    /// The value that the exchange replaced.
+    found: u64,
+}
+
+#[derive(Clone)]
 struct HiddenStore {
     writer: AgentId,
     /// What the other waves see.
     old: u32,
+    /// The waves whose atomics have found the new value.
+    informed: SmallVec<[AgentId; 2]>,
 }
 
 /// One execution of a load of words that are not flags.
@@ -63,8 +80,8 @@ impl DryRun {
     /// Keeps `old` as what the other waves see at `address`. A wave's further stores there stay
     /// hidden behind the same value.
     pub fn hide_store(&mut self, writer: AgentId, address: u64, old: u32) {
-        let store = HiddenStore { writer, old };
-        let hidden = self.hidden_stores.entry(address).or_insert(store);
+        let store = HiddenStore { writer, old, informed: SmallVec::new() };
+        let hidden = self.hidden_stores.entry(address).or_insert_with(|| store.clone());
         if hidden.writer != writer {
             *hidden = store;
         }
@@ -73,12 +90,31 @@ impl DryRun {
     /// What `reader` sees at `address` in place of another wave's store.
     pub fn stale_value(&self, reader: AgentId, address: u64) -> Option<u32> {
         let hidden = self.hidden_stores.get(&address)?;
-        (hidden.writer != reader).then_some(hidden.old)
+        (hidden.writer != reader && !hidden.informed.contains(&reader)).then_some(hidden.old)
     }
 
-    /// Shows every store so far.
+    /// Shows the store at `address` to `reader` alone.
+    pub fn reveal(&mut self, reader: AgentId, address: u64) {
+        let hidden = self.hidden_stores.get_mut(&address);
+        if let Some(hidden) = hidden.filter(|it| !it.informed.contains(&reader)) {
+            hidden.informed.push(reader);
+        }
+    }
+
+    /// Notes a barrier, which shows every store so far and ends every claim.
     pub fn publish(&mut self) {
         self.hidden_stores.clear();
+        self.claims.clear();
+    }
+
+    /// Notes that an exchange by `holder` has replaced `found` at `address`.
+    pub fn claim(&mut self, holder: Thread, address: u64, found: u64) {
+        self.claims.insert(address, Claim { holder, found });
+    }
+
+    /// What `thread` found at `address`, if it holds the claim on that word.
+    pub fn claimed_from(&self, thread: Thread, address: u64) -> Option<u64> {
+        self.claims.get(&address).filter(|claim| claim.holder == thread).map(|claim| claim.found)
     }
 
     /// Notes a read by the instruction that `wave` is at.

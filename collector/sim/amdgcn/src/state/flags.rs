@@ -1,7 +1,7 @@
 //! The words of memory through which a workgroup synchronises.
 //!
-//! A *flag* is a word that a wave spins on, or exchanges. Its reads and writes are events in place
-//! of accesses.
+//! A *flag* is a word that a wave spins on, or takes and gives back as a lock. In global memory any
+//! word that is exchanged is one. Its reads and writes are events in place of accesses.
 //!
 //! Invariant: no two flags overlap.
 

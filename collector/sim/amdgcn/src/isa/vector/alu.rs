@@ -42,6 +42,10 @@ impl Alu {
         self.sources.iter().any(|source| source.input.slots().contains(&slot))
     }
 
+    pub fn reads_as_number(&self, slot: usize) -> bool {
+        self.sources.iter().any(|source| source.reads_as_number(slot))
+    }
+
     /// The register that it writes, if each lane computes its own from its own sources.
     pub fn lane_result(&self) -> Option<u16> {
         let Input::Vectors(range) = self.destination.register else { return None };

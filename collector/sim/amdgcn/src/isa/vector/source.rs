@@ -57,6 +57,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// Whether each lane takes the whole of `slot`, and not just its own bit.
+    pub fn reads_as_number(&self, slot: usize) -> bool {
+        self.reading != Reading::LaneBit && self.input.slots().contains(&slot)
+    }
+
     pub fn plain(input: Input) -> Self {
         let reading = Reading::Value;
         let field = Field::WHOLE;
