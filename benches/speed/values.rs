@@ -65,11 +65,25 @@ fn scalar_product(program: &Program) {
 
 fn two_cores(program: &Program) {
     let seconds = |jobs| program.run(&[ONLY_COMPUTE, jobs], &format!("tiled {SIDE}")).wall_seconds;
-    let mut ratios = Vec::from_iter((0..PAIRS).map(|_| seconds("--jobs=1") / seconds("--jobs=2")));
-    ratios.sort_by(f64::total_cmp);
-    let ratio = ratios[PAIRS / 2];
+    // Two virtual cores may be threads of one real core. Runs that share nothing show their limit.
+    let two_runs = || {
+        std::thread::scope(|scope| {
+            let other = scope.spawn(|| seconds("--jobs=1"));
+            seconds("--jobs=1").max(other.join().unwrap())
+        })
+    };
+    let pair = |_| {
+        let [shared, alone, apart] = [seconds("--jobs=2"), seconds("--jobs=1"), two_runs()];
+        (alone / shared, 2.0 * alone / apart)
+    };
+    let (ratios, limits): (Vec<_>, Vec<_>) = (0..PAIRS).map(pair).unzip();
+    let [ratio, limit] = [ratios, limits].map(|mut all| {
+        all.sort_by(f64::total_cmp);
+        all[PAIRS / 2]
+    });
     println!(
-        "computing a grid, two cores against one: {ratio:.2} times (at least 1.7: {})",
+        "computing a grid, two cores against one: {ratio:.2} times (at least 1.7: {}); two \
+         separate runs gain {limit:.2}",
         verdict(ratio >= 1.7)
     );
 }
