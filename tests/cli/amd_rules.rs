@@ -157,6 +157,28 @@ fn other_instructions_need_theirs() {
 }
 
 #[test]
+fn a_swap_of_lanes_is_taken_to_last_a_wait_state_more() {
+    let severity = |between| {
+        let code =
+            format!("v_permlane32_swap_b32 v4, v6 | {between} | v_permlane16_swap_b32 v8, v4");
+        Kernel::new("gfx950", 1, &code).report(&[])["findings"][0]["severity"].clone()
+    };
+    assert_eq!(severity("s_nop 0"), "error");
+    assert_eq!(severity("v_permlane32_swap_b32 v5, v7"), "warning");
+    assert!(severity("s_nop 1").is_null());
+}
+
+#[test]
+fn more_lds_than_the_target_has_is_refused() {
+    for bytes in [65_537_u64, 1 << 32] {
+        let mut kernel = Kernel::new("gfx942", 1, "s_nop 0");
+        let field = format!(".amdhsa_group_segment_fixed_size {bytes}\n.end_amdhsa_kernel");
+        kernel.text = kernel.text.replace(".end_amdhsa_kernel", &field);
+        assert!(kernel.error().contains("more LDS than the 65536 bytes"), "{bytes}");
+    }
+}
+
+#[test]
 fn wait_states_are_counted_on_the_way_that_a_wave_takes() {
     let code = |taken| {
         format!(

@@ -135,6 +135,10 @@ impl<'a> Traits<'a> {
         self.opcode.is_vector_alu()
     }
 
+    pub fn swaps_lanes(&self) -> bool {
+        self.is_named(&["permlane16_swap", "permlane32_swap"])
+    }
+
     fn is_matrix(&self) -> bool {
         self.opcode.family == Family::Matrix
     }
@@ -280,7 +284,7 @@ fn after_vector_alu(earlier: &Traits, later: &Traits, target: &Target, needs: &m
     if later.is_named(&["readlane", "readfirstlane", "writelane"]) {
         needs.add(Rule::Exec, exec, 4);
         needs.add(Rule::LaneRead, vector, 1);
-    } else if later.is_named(&["permlane16_swap", "permlane32_swap"]) {
+    } else if later.swaps_lanes() {
         needs.add(Rule::Exec, exec, 4);
         needs.add(Rule::LaneSwap, earlier.feeds(later, is_vector), 2);
     }

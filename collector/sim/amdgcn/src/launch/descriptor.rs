@@ -87,9 +87,10 @@ impl Descriptor {
         }
         let static_lds_bytes = field("group_segment_fixed_size").unwrap_or(0);
         if static_lds_bytes > target.features.lds_bytes {
-            let name = &target.name;
+            let Target { name, features, .. } = &target;
             return Err(format!(
-                "the kernel has {static_lds_bytes} bytes of LDS, more than {name} has"
+                "the kernel has more LDS than the {} bytes that {name} has",
+                features.lds_bytes
             ));
         }
 

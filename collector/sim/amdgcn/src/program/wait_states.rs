@@ -14,9 +14,11 @@ use crate::state::wave::{JUMPS_KEPT, Jump};
 
 /// The ways on from one instruction that are tried.
 const MOST_VISITS: usize = 256;
-/// The further wait states that a jump and a barrier are taken to last. Tuned kernels rely on them.
+/// The further wait states that a jump, a barrier and a swap of lanes are taken to last. Tuned
+/// kernels rely on them.
 const JUMP_STATES: u32 = 7;
 const BARRIER_STATES: u32 = 4;
+const SWAP_STATES: u32 = 1;
 
 /// An earlier instruction that this one can follow too closely.
 #[derive(Clone, Debug)]
@@ -113,7 +115,7 @@ pub(super) fn annotate(program: &mut Program) {
                 let states = states_of(program, next, &traits[next]);
                 path.core_is_free = path.core_is_free.max(path.elapsed + traits[next].passes);
                 path.states += states;
-                path.elapsed += states;
+                path.elapsed += states + if traits[next].swaps_lanes() { SWAP_STATES } else { 0 };
                 open.push(path);
             }
         }

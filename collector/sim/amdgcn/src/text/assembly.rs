@@ -101,9 +101,10 @@ impl Assembly {
         Target::parse(id).map_err(|problem| Error::at(*line, 1, problem))
     }
 
-    /// A field of a kernel's descriptor, named without its `.amdhsa_`.
+    /// A field of a kernel's descriptor, named without its `.amdhsa_`. A value that does not fit
+    /// counts as the largest, so that a limit on the field refuses it.
     pub fn field(&self, kernel: &KernelBlock, name: &str) -> Option<u32> {
-        self.symbols.constant(kernel.fields.get(name)?)?.try_into().ok()
+        Some(self.symbols.constant(kernel.fields.get(name)?)?.try_into().unwrap_or(u32::MAX))
     }
 
     /// Takes in `code`, with which `line` ends.
