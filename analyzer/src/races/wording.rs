@@ -178,18 +178,22 @@ impl<'a> RaceWording<'a> {
         let Pair { first, second, .. } = self.pair;
         let one = self.who(first);
         let other = self.who(second);
+        let both = match one == other {
+            true => format!("two accesses by {one}"),
+            false => format!("{one} and {other}"),
+        };
         let memory = self.memory;
         let message = match (self.pair.hazard, self.pair.kind) {
             (Hazard::UnequalStores | Hazard::UnequalLanes, _) => {
-                format!("{one} and {other} store different values to the same bytes of {memory}")
+                format!("{both} store different values to the same bytes of {memory}")
             }
             (Hazard::RoundedStores, _) => format!(
-                "{one} and {other} store values that differ only by rounding to the same bytes of \
+                "{both} store values that differ only by rounding to the same bytes of \
                  {memory}"
             ),
             (Hazard::IndistinctStores, _) => {
                 format!(
-                    "{one} and {other} store to the same bytes of {memory}, and their values may \
+                    "{both} store to the same bytes of {memory}, and their values may \
                      differ"
                 )
             }

@@ -163,3 +163,12 @@ fn locksets_run_out_only_with_the_sets_of_mutexes_and_that_is_a_gap() {
     let many_sets = after(&format!("repeat 257 i\nrepeat 257 j\n{nested}\nend\nend"));
     assert_eq!(many_sets.gaps, [Gap::TooManyLocksets]);
 }
+
+#[test]
+fn an_agent_that_races_with_itself_is_named_once() {
+    let race = only_finding(
+        "agent a\nmemory m\nqueue q\nsite s store
+        repeat 2\na write m 0:4 queue=q value=i at=s\nend\na drain q",
+    );
+    assert_eq!(race.message, "two accesses by a store different values to the same bytes of m");
+}
