@@ -30,6 +30,7 @@ CORE_STORES = 1 << 13 | 1 << 10
 """Wormhole's bit and Blackhole's. On Wormhole the second is for SrcA, and blocks the FPU."""
 TENSIX_NOP = 0x0200_0000
 RISCV_NOP = 0x13
+RISCV_LOW_BITS = 3
 LOAD, IMMEDIATE, STORE, LUI, BRANCH = 0x03, 0x13, 0x23, 0x37, 0x63
 PC_BUFFER = 0xFFE8_0000
 SYNCS = (PC_BUFFER + 4, PC_BUFFER + 8)
@@ -41,6 +42,11 @@ LONGEST_POLL = 6
 def inline(instruction: int) -> int:
     """A Tensix instruction stands in RISC-V code rotated left by two bits."""
     return (instruction << 2 | instruction >> 30) & 0xFFFF_FFFF
+
+
+def as_pushed(word: int) -> int:
+    """The inverse of `inline`."""
+    return (word >> 2 | word << 30) & 0xFFFF_FFFF
 
 
 def without_poll(words: tuple[int, ...], index: int) -> list[int]:
@@ -108,7 +114,7 @@ def changes(elf: bytes) -> Iterator[tuple[str, int, list[int]]]:
             elif stored and address == INSTRUCTION_BUFFER and (change := deletion(stored)):
                 yield change, start + 4 * index, [RISCV_NOP]
         for index, word in enumerate(words):
-            instruction = (word >> 2 | word << 30) & 0xFFFF_FFFF
+            instruction = as_pushed(word)
             if change := deletion(instruction):
                 yield change, start + 4 * index, [inline(TENSIX_NOP)]
             for change, weaker in weaker_stalls(instruction):
@@ -121,6 +127,15 @@ def changes(elf: bytes) -> Iterator[tuple[str, int, list[int]]]:
 
 def patched(data: bytes, offset: int, words: list[int]) -> bytes:
     return data[:offset] + struct.pack(f"<{len(words)}I", *words) + data[offset + 4 * len(words) :]
+
+
+def described(name: str, elf: bytes, offset: int, words: list[int]) -> str:
+    """The place of a change. That of a Tensix instruction also has the words, to show its masks."""
+    (old,) = struct.unpack_from("<I", elf, offset)
+    place = f"{name}+{offset:#x}"
+    if old & 3 == RISCV_LOW_BITS:
+        return place
+    return f"{place}: {as_pushed(old):#010x} becomes {as_pushed(words[0]):#010x}"
 
 
 def of_launch_file(path: Path) -> Iterator[Mutant]:
@@ -139,8 +154,10 @@ def of_launch_file(path: Path) -> Iterator[Mutant]:
         return [str(folder / path.name)]
 
     for core, name in programs.items():
-        for change, offset, words in changes(Path(name).read_bytes()):
-            yield Mutant(change, f"{path}: {name}+{offset:#x}", partial(write, core, offset, words))
+        elf = Path(name).read_bytes()
+        for change, offset, words in changes(elf):
+            where = f"{path}: {described(name, elf, offset, words)}"
+            yield Mutant(change, where, partial(write, core, offset, words))
 
 
 def of_recording(path: Path) -> Iterator[Mutant]:
@@ -169,4 +186,5 @@ def of_recording(path: Path) -> Iterator[Mutant]:
             ]
             for span in [span for span in spans if elf[span] in recording][:1]:
                 new = patched(elf, offset, words)[span]
-                yield Mutant(change, f"{path}: {name}+{offset:#x}", partial(write, elf[span], new))
+                where = f"{path}: {described(name, elf, offset, words)}"
+                yield Mutant(change, where, partial(write, elf[span], new))
