@@ -29,11 +29,11 @@ def attention(
     tl.store(out + rows[:, None] * 64 + dims[None, :], mixed / mass[:, None])
 
 
-def attend(rows: int) -> None:
+def attend(rows: int, warps: int = 8, stages: int = 4) -> None:
     """Four stages and eight waves select the ping-pong schedule on gfx950."""
     q, out = normal(2, rows, 64, dtype=torch.float16)
     k, v = normal(2, 512, 64, dtype=torch.float16)
-    attention[(1,)](q, k, v, out, 512, rows, num_warps=8, num_stages=4)
+    attention[(1,)](q, k, v, out, 512, rows, num_warps=warps, num_stages=stages)
 
 
 def late_wait() -> None:
@@ -44,5 +44,9 @@ def shared_scratch() -> None:
     attend(128)
 
 
+def unfenced_copy() -> None:
+    attend(128, warps=4, stages=3)
+
+
 if __name__ == "__main__":
-    run_one_of(late_wait, shared_scratch)
+    run_one_of(late_wait, shared_scratch, unfenced_copy)
