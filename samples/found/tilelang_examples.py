@@ -14,8 +14,12 @@ tilelang = import_module("tilelang")
 
 
 def random_array(buffer: Any) -> Any:
-    values = torch.rand([int(side) for side in buffer.shape]).numpy().astype(str(buffer.dtype))
-    return tilelang.tvm.runtime.tensor(values, tilelang.tvm.cuda(0))
+    """Its numbers lie below 1, so indices are 0. A size that is left open is 1."""
+    tvm = tilelang.tvm
+    shape = [getattr(side, "value", 1) for side in buffer.shape]
+    values = torch.rand(shape).to(getattr(torch, str(buffer.dtype)))
+    array = tvm.runtime.empty(shape, buffer.dtype, tvm.cuda(0))
+    return tvm.runtime.from_dlpack(values).copyto(array)
 
 
 def launch(function: Any) -> None:
@@ -34,6 +38,12 @@ def mla_decode() -> None:
     launch(example.flashattn.get_tir(**sizes, **tiles, softmax_scale=0.04))
 
 
+def sparse_mla() -> None:
+    example = import_module("deepseek_v32.sparse_mla_fwd_pipelined")
+    sizes = {"heads": 64, "dim": 512, "tail_dim": 64, "topk": 128, "kv_stride": 1}
+    launch(example.sparse_mla_fwd.get_tir(**sizes))
+
+
 def shared_operand() -> None:
     """The example's own sizes take its loop round only once."""
     example = import_module("warp_specialize.example_warp_specialize_gemm_copy_gemm_0_1")
@@ -42,4 +52,4 @@ def shared_operand() -> None:
 
 
 if __name__ == "__main__":
-    run_one_of(mla_decode, shared_operand)
+    run_one_of(mla_decode, sparse_mla, shared_operand)
