@@ -84,7 +84,7 @@ pub fn is_used_unconfirmed<C: Dataflow>(
     let rechecks = dependents(code, swap, &way);
     let mut open = Vec::from_iter(code.outputs(load).map(|it| (load + 1, it, Standing::Untried)));
     // Where values lie if the swap's own predicate turns it off. Triton gives a predicate to each
-    // swap of a loop that loads afresh, so there it counts only once the guess is seen to decide it.
+    // swap of a loop that loads afresh, so there it counts only if the guess is seen to decide it.
     let mut passed_over = Vec::new();
     let mut may_be_off = code.is_conditional(swap) && way.contains(&(swap + 1));
     let mut seen = FxHashSet::default();

@@ -139,7 +139,10 @@ fn fresh_guesses(steps: &[Step], swap: Pc, sources: &FxHashSet<Pc>, atomic: Memo
         _ => None,
     });
     let word = |op: &MemoryOp| (op.address.base, op.address.offset, op.bytes());
-    let reads_the_word = |pc: Pc| matches!(&steps[pc].op, Op::Load(it) if !it.is_strong() && word(it) == word(&atomic));
+    let reads_the_word = |pc: Pc| match &steps[pc].op {
+        Op::Load(load) => !load.is_strong() && word(load) == word(&atomic),
+        _ => false,
+    };
     let in_loop = loop_start.unwrap_or(swap)..swap;
     sources.iter().copied().filter(|pc| in_loop.contains(pc) && reads_the_word(*pc)).collect()
 }
