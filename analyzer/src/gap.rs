@@ -88,7 +88,7 @@ pub enum Gap {
     },
     /// More sets of mutexes were held than the analyzer tells apart.
     TooManyLocksets,
-    /// A race needs a witness, and the search for one reached its limit.
+    /// A race needs a witness, and the search for one reached its limit or does not cover it.
     UndecidedRace,
 }
 
@@ -204,7 +204,7 @@ impl Display for Gap {
             ),
             Self::UndecidedRace => f.write_str(
                 "a suspected race is neither proved nor refuted, because the search of schedules \
-                 reached its limit; a shorter run may decide it",
+                 reached its limit or the race is in global memory",
             ),
         }
     }

@@ -88,8 +88,9 @@ impl<'a> GroupCheck<'a> {
     fn replay_both_readings(&mut self) -> (ReplayResult, Option<ReplayResult>) {
         let strict = self.replay(ReplayHints { to_the_letter: true, ..Default::default() }, None);
         let is_grave = |it: &Finding| it.severity == Severity::Error && !it.pairs.is_empty();
-        let has_error =
-            strict.races.iter().any(Race::is_grave) || strict.findings.iter().any(is_grave);
+        let has_error = strict.races.iter().any(Race::is_grave)
+            || strict.findings.iter().any(is_grave)
+            || strict.gaps.contains(&Gap::UndecidedRace);
         if !strict.has_withheld_order || !has_error {
             return (strict, None);
         }

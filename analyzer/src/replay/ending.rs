@@ -12,7 +12,7 @@ use crate::fix::Advice;
 use crate::objects::word_drift::{self, Harm};
 use crate::objects::{CounterHistory, Locksets, Obstacle, Operation, Slip};
 use crate::races::{Method, Race};
-use crate::{Coverage, Finding, Gap, Grade, Kind};
+use crate::{Coverage, Finding, Gap, Grade, Kind, Severity};
 
 /// The result of one replay.
 pub struct ReplayResult {
@@ -132,8 +132,12 @@ impl Replay<'_> {
         }
         findings.append(&mut context.races.out_of_bounds);
         for mut race in global_races {
-            // The rule for a counter with several suppliers can miss order.
+            // The rule for a counter with several suppliers can miss order, and no witness is
+            // sought for a race in global memory.
             if !histories.is_empty() {
+                if race.severity == Severity::Error && !gaps.contains(&Gap::UndecidedRace) {
+                    gaps.push(Gap::UndecidedRace);
+                }
                 race.set_grade(Grade::Suspected);
             }
             findings.push(race);

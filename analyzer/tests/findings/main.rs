@@ -172,3 +172,15 @@ fn an_agent_that_races_with_itself_is_named_once() {
     );
     assert_eq!(race.message, "two accesses by a store different values to the same bytes of m");
 }
+
+#[test]
+fn a_global_race_beside_a_counter_with_several_suppliers_is_a_gap() {
+    let run = |last: &str| {
+        check(&format!(
+            "agent a,c\nagent b domain=1\nmemory box global\nsemaphore s\na,b post s
+            c wait s at-least=2\nc get s count=2\na write box 0:4\nb read box {last}:4"
+        ))
+    };
+    assert_eq!(run("0").gaps, [Gap::UndecidedRace]);
+    assert_eq!(run("4").gaps, []);
+}
