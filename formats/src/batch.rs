@@ -136,8 +136,8 @@ impl Batch {
 /// What the analyzer needs to be fast. It is no part of the stable API.
 #[doc(hidden)]
 impl Batch {
-    pub fn take_definitions(&mut self) -> impl Iterator<Item = Access> {
-        self.definitions.drain(..)
+    pub fn move_definitions(&mut self, to: &mut Vec<Access>) {
+        to.append(&mut self.definitions);
     }
 
     /// A bound on the accesses among its steps. It is exact if the batch has definitions.
@@ -256,13 +256,24 @@ impl BatchBuilder {
 
     #[inline]
     pub fn access(&mut self, id: AccessId) {
+        self.lengthen_run(1).push(id.0);
+    }
+
+    #[inline]
+    pub fn accesses(&mut self, ids: impl ExactSizeIterator<Item = AccessId>) {
+        self.lengthen_run(ids.len() as u32).extend(ids.map(|id| id.0));
+    }
+
+    /// Returns the words, which must be given so many more ids.
+    #[inline(always)]
+    fn lengthen_run(&mut self, count: u32) -> &mut Vec<u32> {
         let words = &mut self.batch.words;
         let head = *self.open_run.get_or_insert_with(|| {
             words.push(RUN << TAG_SHIFT);
             words.len() - 1
         });
-        words[head] += 1;
-        words.push(id.0);
+        words[head] += count;
+        words
     }
 
     pub fn store(&mut self, id: AccessId, digests: &[Digest]) {

@@ -110,6 +110,14 @@ impl<'a> GroupWriter<'a> {
         self.cut_at(agent, 2 * self.batch_words);
     }
 
+    /// Records a few consecutive accesses, at least one. It is no part of the stable API.
+    #[doc(hidden)]
+    #[inline]
+    pub fn accesses(&mut self, agent: AgentId, ids: impl ExactSizeIterator<Item = AccessId>) {
+        self.streams[agent.index()].builder.accesses(ids);
+        self.cut_at(agent, 2 * self.batch_words);
+    }
+
     /// Records a store with a digest for each span. Stores of one site that may overlap need this.
     pub fn store(&mut self, agent: AgentId, id: AccessId, digests: &[Digest]) {
         self.streams[agent.index()].builder.store(id, digests);

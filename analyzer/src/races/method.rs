@@ -64,7 +64,7 @@ impl Meter {
         for access in batch.definitions() {
             if group.memories[access.memory.index()].window.is_none() {
                 self.definitions += 1;
-                self.spans += access.footprint.spans().len() as u64;
+                self.spans += access.footprint.span_count() as u64;
             }
         }
     }

@@ -153,14 +153,14 @@ impl<'a> Races<'a> {
         self.meter.count(self.names.group, batch);
         let group = self.names.group;
         let first = table.definitions.len();
-        table.definitions.extend(batch.take_definitions().map(Definition::new));
-        for Definition { access, is_global, is_cleared, .. } in &mut table.definitions[first..] {
+        batch.move_definitions(&mut table.accesses);
+        table.definitions.extend(table.accesses[first..].iter_mut().map(|access| {
             let memory = &group.memories[access.memory.index()];
-            *is_global = memory.window.is_some();
-            *is_cleared = self.suspects.as_ref().is_some_and(|it| !it.are_touched_by(access));
-            table.has_global_access |= *is_global;
+            let is_global = memory.window.is_some();
+            let is_cleared = self.suspects.as_ref().is_some_and(|it| !it.are_touched_by(access));
+            table.has_global_access |= is_global;
             table.has_remote_access |= lifetime::is_remote(group, agent, memory.owner);
-            if access.async_proxy && !self.has_proxy && !*is_global {
+            if access.async_proxy && !self.has_proxy && !is_global {
                 self.has_proxy = true;
                 self.dropped_too_early = self.has_dropped;
             }
@@ -168,7 +168,8 @@ impl<'a> Races<'a> {
                 // An access that is never proved complete would race with everything after it.
                 access.queue = None;
             }
-        }
+            Definition { is_global, is_cleared, prepared: None, pattern: None }
+        }));
         self.plan(clocks, agent)?;
         self.weigh_methods(agent)
     }
@@ -449,10 +450,9 @@ impl<'a> Races<'a> {
         phase: Option<PhaseComponents>,
     ) -> Result<Rc<PreparedAccess>, Abandonment> {
         let access = self.tables[agent.index()]
-            .definitions
+            .accesses
             .get(id as usize)
             .ok_or(Abandonment::UndefinedAccess)?
-            .access
             .clone();
         // A window is only part of its buffer, and outlives the kernel.
         let is_global = self.tables[agent.index()].is_global(id);

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use trace_formats::{AgentId, Event, ObjectId};
 
 use super::access::{Instance, PhaseComponents};
-use super::screen::{Execution, Full, Plan};
+use super::screen::{Execution, Full, Plan, Spans};
 use super::table::AccessTable;
 use super::{Detector, Method, Races};
 use crate::Abandonment;
@@ -125,7 +125,7 @@ impl Races<'_> {
         epoch: u32,
     ) -> Result<(), Abandonment> {
         let Detector::Screen(screen) = &mut self.detector else { unreachable!("{NO_SCREEN}") };
-        let access = &self.tables[agent.index()].definitions[id as usize].access;
+        let access = &self.tables[agent.index()].accesses[id as usize];
         let plan = screen.plan(self.names.group, clocks, agent, access, Some(phase));
         let plan = plan.map_err(|Full| self.give_way(Method::Patterns))?;
         self.screen(clocks, agent, id, Some((&plan, epoch))).map(drop)
@@ -137,18 +137,20 @@ impl Races<'_> {
         clocks: &mut HappensBefore,
         agent: AgentId,
     ) -> Result<(), Abandonment> {
-        let AccessTable { definitions, plans, touches, .. } = &mut self.tables[agent.index()];
+        let AccessTable { accesses, definitions, plans, touches, .. } =
+            &mut self.tables[agent.index()];
         if let Detector::Discipline(discipline) = &self.detector {
-            let new = definitions[touches.len()..].iter();
-            touches.extend(new.map(|it| discipline.touch(self.names.group, agent, &it.access)));
+            let new = accesses[touches.len()..].iter();
+            touches.extend(new.map(|it| discipline.touch(self.names.group, agent, it)));
         }
         let Detector::Screen(screen) = &mut self.detector else { return Ok(()) };
-        for definition in &definitions[plans.len()..] {
+        for (access, definition) in accesses[plans.len()..].iter().zip(&definitions[plans.len()..])
+        {
             if definition.is_global {
                 plans.push(Plan::UNUSED);
                 continue;
             }
-            match screen.plan(self.names.group, clocks, agent, &definition.access, None) {
+            match screen.plan(self.names.group, clocks, agent, access, None) {
                 Ok(plan) => plans.push(plan),
                 Err(Full) => return Err(self.give_way(Method::Patterns)),
             }
@@ -180,12 +182,11 @@ impl Races<'_> {
         let table = &self.tables[agent.index()];
         let plan = transfer.map_or_else(|| &table.plans[id as usize], |(plan, _)| plan);
         let epoch = transfer.map(|(_, epoch)| epoch);
-        let only_span = plan.only_span();
-        let (base, spans) = match &only_span {
-            Some(span) => (0, std::slice::from_ref(span)),
+        let (base, spans) = match plan.only_span() {
+            Some(span) => (0, Spans::One(span)),
             None => {
-                let access = &table.definitions[id as usize].access;
-                (access.base, access.footprint.spans())
+                let access = &table.accesses[id as usize];
+                (access.base, Spans::Of(&access.footprint))
             }
         };
         self.has_dropped = true;

@@ -26,21 +26,15 @@ const MOST_RUNS: usize = 256;
 /// keep theirs apart.
 const RUNS_KEPT_APART: usize = 8;
 
+/// What a replay has learnt of an access.
 #[derive(Debug)]
 pub struct Definition {
-    pub access: Access,
     pub is_global: bool,
     /// It touches no byte that the screen suspects.
     pub is_cleared: bool,
     pub prepared: Option<Rc<PreparedAccess>>,
     /// The pattern that is this access alone.
     pub pattern: Option<u32>,
-}
-
-impl Definition {
-    pub fn new(access: Access) -> Self {
-        Self { access, is_global: false, is_cleared: false, prepared: None, pattern: None }
-    }
 }
 
 /// An access that completes on a phase barrier.
@@ -52,8 +46,10 @@ pub struct Transfer {
 
 #[derive(Debug, Default)]
 pub struct AccessTable {
+    pub accesses: Vec<Access>,
+    /// For each of those.
     pub definitions: Vec<Definition>,
-    /// For each definition, in a replay with a screen.
+    /// Likewise, in a replay with a screen.
     pub plans: Vec<Plan>,
     /// Likewise, in one that tests the lock discipline.
     pub touches: Vec<Touch>,
@@ -73,6 +69,7 @@ pub struct AccessTable {
 
 impl AccessTable {
     pub fn forget(&mut self) {
+        self.accesses.clear();
         self.definitions.clear();
         self.plans.clear();
         self.touches.clear();
@@ -114,7 +111,7 @@ impl AccessTable {
     }
 
     fn shape(&self, run: &[u32]) -> Option<u64> {
-        let base = |index: usize| Some(self.definitions.get(run[index] as usize)?.access.base);
+        let base = |index: usize| Some(self.accesses.get(run[index] as usize)?.base);
         Some(FxBuildHasher.hash_one((
             run.len(),
             base(0)?,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use trace_analyzer::{Severity, analyze};
-use trace_formats::{MemoryTrace, text};
+use trace_formats::{Source, TraceFile, TraceWriter, text};
 
 use crate::Detector;
 
@@ -73,7 +73,14 @@ fn program(rng: &mut Rng, has_mutexes: bool) -> String {
     text + "all drain q\nall drain r\nall meet b\n"
 }
 
-fn faults(trace: &MemoryTrace, detector: Detector) -> BTreeSet<(Severity, String, u64)> {
+/// The same trace, read from a container. The screen takes its spans from columns.
+fn stored(trace: &dyn Source) -> TraceFile {
+    let mut writer = TraceWriter::new(Vec::new(), trace.header()).unwrap();
+    trace_formats::copy(trace, &mut writer).unwrap();
+    TraceFile::from_bytes(writer.finish().unwrap()).unwrap()
+}
+
+fn faults(trace: &dyn Source, detector: Detector) -> BTreeSet<(Severity, String, u64)> {
     let mut faults = BTreeSet::new();
     for finding in analyze(trace, &detector.options()).findings {
         if let Some(bytes) = finding.bytes {
@@ -94,6 +101,7 @@ pub fn agree(program: impl Fn(&mut Rng) -> String) {
         let expected = faults(&trace, Detector::Plain);
         clean += u64::from(expected.is_empty());
         assert_eq!(faults(&trace, Detector::Screen), expected, "seed {seed}\n{text}");
+        assert_eq!(faults(&stored(&trace), Detector::Screen), expected, "stored, seed {seed}");
     }
     assert!((seeds.end / 10..seeds.end * 9 / 10).contains(&clean), "{clean} clean programs");
 }
@@ -106,4 +114,18 @@ fn weak_releases_hide_no_race_from_the_screen() {
 #[test]
 fn mutexes_hide_no_race_from_the_screen() {
     agree(|rng| program(rng, true));
+}
+
+#[test]
+fn scatters_hide_no_race_from_the_screen() {
+    agree(|rng| {
+        let mut text = "agent a0..2 lanes=4 independent\nmemory m bytes=64\nbarrier b\n".to_owned();
+        for _ in 0..rng.usize(3..20) {
+            let (agent, verb) = (rng.usize(..2), pick(rng, &["read", "write"]));
+            let (first, stride) = (rng.usize(..16), 2 * rng.usize(..8) + 1);
+            text += &format!("a{agent} {verb} m 4*(({first}+{stride}*lane)%16):4\n");
+            text += seldom(rng, &["all meet b\n", "all sync-lanes\n", ""]);
+        }
+        text
+    });
 }

@@ -12,10 +12,9 @@ use super::ahead::{Decoder, Request};
 use super::catalog::{Catalog, ChunkEntry, Framing};
 use super::chunk::{HEAD_BYTES, Head, kind};
 use super::scan::Scanner;
-use super::steps::{self, Columns};
 use super::storage::Storage;
 use super::wire::Decoded;
-use super::{fault, index, tables, timings};
+use super::{fault, index, steps, tables, timings};
 use crate::{AgentId, Batch, Group, Header, ReadError, Source, Stream, Timing, input};
 
 /// A container, open for reading: as it was written, decompressed, or recompressed.
@@ -71,7 +70,7 @@ impl TraceFile {
                 .unwrap_or_else(|| fault(0, "the trace has no header")));
         };
         let chunks = Arc::new(Chunks { file, spill });
-        let header = chunks.read(&entry, |payload, _| {
+        let header = chunks.read(&entry, |payload| {
             serde_json::from_slice(payload).map_err(|error| format!("its JSON is wrong: {error}"))
         })?;
         Ok(Self { header, catalog, chunks, decoder: None })
@@ -105,7 +104,7 @@ impl Source for TraceFile {
         let mut group = Group::default();
         let mut read = tables::Written::default();
         for entry in entries {
-            self.chunks.read(entry, |payload, _| read.decode_next(payload, &mut group))?;
+            self.chunks.read(entry, |payload| read.decode_next(payload, &mut group))?;
         }
         group.validate().map_err(|problem| fault(last.offset, problem))?;
         match self.catalog.stray_steps(index, group.agents.len()) {
@@ -126,7 +125,7 @@ impl Source for TraceFile {
         let (entries, error) = self.catalog.stream(group, kind::TIMINGS, 0);
         let mut timings = Vec::new();
         for entry in entries {
-            self.chunks.read(entry, |payload, _| timings::decode(payload, &mut timings))?;
+            self.chunks.read(entry, |payload| timings::decode(payload, &mut timings))?;
             visit(&timings);
         }
         error.map_or(Ok(()), Err)
@@ -141,7 +140,7 @@ impl Source for TraceFile {
         timings.clear();
         let (entries, error) = self.catalog.stream(group, kind::TIMINGS, 0);
         let Some(entry) = entries.get(chunk) else { return error.map_or(Ok(false), Err) };
-        let read = self.chunks.read(entry, |payload, _| timings::decode(payload, timings));
+        let read = self.chunks.read(entry, |payload| timings::decode(payload, timings));
         read.map(|()| true).inspect_err(|_| timings.clear())
     }
 }
@@ -192,7 +191,6 @@ struct Scratch {
     context: DCtx<'static>,
     frame: Vec<u8>,
     chunk: Vec<u8>,
-    columns: Columns,
 }
 
 thread_local! {
@@ -201,14 +199,14 @@ thread_local! {
 
 impl Chunks {
     pub fn batch(&self, entry: &ChunkEntry, batch: &mut Batch) -> Result<(), ReadError> {
-        self.read(entry, |payload, columns| steps::decode(payload, columns, batch))
+        self.read(entry, |payload| steps::decode(payload, batch))
     }
 
     /// Passes a chunk's payload to `decode`, once it has been checked.
     fn read<T>(
         &self,
         entry: &ChunkEntry,
-        decode: impl FnOnce(&[u8], &mut Columns) -> Decoded<T>,
+        decode: impl FnOnce(&[u8]) -> Decoded<T>,
     ) -> Result<T, ReadError> {
         let storage = match entry.framing {
             Framing::Spilled => self.spill.as_ref().expect("a spilled chunk has a spill file"),
@@ -216,7 +214,7 @@ impl Chunks {
         };
         let range = entry.start as usize..entry.start as usize + entry.length as usize;
         let length = HEAD_BYTES + entry.payload_bytes as usize;
-        let outcome = SCRATCH.with_borrow_mut(|Scratch { context, frame, chunk, columns }| {
+        let outcome = SCRATCH.with_borrow_mut(|Scratch { context, frame, chunk }| {
             let stored = storage.read(range, frame).map_err(|error| error.to_string())?;
             chunk.clear();
             chunk.reserve(length);
@@ -230,7 +228,7 @@ impl Chunks {
             let listed = Head::read_from_prefix(chunk).ok().filter(is_listed);
             let (head, payload) = listed.ok_or("it is not what the index lists")?;
             head.check_payload(payload)?;
-            decode(payload, columns)
+            decode(payload)
         });
         outcome
             .map_err(|problem| fault(entry.offset, format!("chunk {}: {problem}", entry.sequence)))

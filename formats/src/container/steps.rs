@@ -1,6 +1,5 @@
 //! The payload of a steps chunk: one [`Batch`], with each distinct footprint stored once.
 
-use std::convert::identity;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::events::{self, bit, unknown};
 use super::wire::{Cursor, Decoded, put, put_column, put_option, put_record};
 use crate::batch::SpanBounds;
+use crate::model::SpanTable;
 use crate::{
     Access, AccessKind, Batch, Footprint, Lanes, Memory, MemoryId, QueueId, Route, Scope, SiteId,
     Span, Strength, limits,
@@ -92,11 +92,11 @@ pub fn encode(
     Ok(())
 }
 
-pub fn decode(payload: &[u8], columns: &mut Columns, batch: &mut Batch) -> Decoded<()> {
+pub fn decode(payload: &[u8], batch: &mut Batch) -> Decoded<()> {
     let mut payload = Cursor(payload);
     batch.clear();
     batch.forgets = payload.switch()?;
-    let footprints = decode_footprints(&mut payload, columns)?;
+    let footprints = decode_footprints(&mut payload)?;
     batch.span_bounds = Some(footprints.bounds);
     let definitions = payload.count("accesses", limits::DEFINITIONS)?;
     batch.definitions.reserve(definitions);
@@ -107,7 +107,8 @@ pub fn decode(payload: &[u8], columns: &mut Columns, batch: &mut Batch) -> Decod
         batch.events.push(events::decode(&mut payload.record()?)?);
     }
     let words = payload.count("words", limits::CHUNK_WORDS)?;
-    payload.column(words, &mut batch.words, |word| word.rotate_right(TAG_BITS))
+    payload.column(words)?.append_to(&mut batch.words, |word| word.rotate_right(TAG_BITS));
+    Ok(())
 }
 
 /// How many spans footprints of these lengths have together, if that is within the limits.
@@ -125,7 +126,7 @@ fn check_spans(lengths: &[u32]) -> Decoded<usize> {
 
 /// The footprints of a chunk.
 struct Footprints {
-    spans: Arc<[Span]>,
+    spans: Arc<SpanTable>,
     /// Where each starts, and where the last ends.
     starts: Vec<u32>,
     bounds: SpanBounds,
@@ -140,30 +141,35 @@ impl Footprints {
 }
 
 /// Each loop here takes all lanes of all footprints at once, so it compiles to vector instructions.
-fn decode_footprints(payload: &mut Cursor, columns: &mut Columns) -> Decoded<Footprints> {
+fn decode_footprints(payload: &mut Cursor) -> Decoded<Footprints> {
     let count = payload.count("footprints", limits::DEFINITIONS)?;
-    let mut lengths = Vec::new();
-    payload.column(count, &mut lengths, identity)?;
+    let lengths = payload.column(count)?.to_numbers();
     let spans = check_spans(&lengths)?;
-    columns.0.iter_mut().try_for_each(|column| payload.column(spans, column, identity))?;
-    let [lanes, offsets, sizes] = &columns.0;
-    let bounds = SpanBounds {
-        lane: lanes.iter().fold(0, |bits, lane| bits | lane),
-        last_byte: sizes.iter().fold(0, |bits, bytes| bits | bytes.wrapping_sub(1)),
+    let mut column = || payload.column(spans);
+    let [lanes, offsets, sizes] = [column()?, column()?, column()?];
+    let lanes = lanes.to_bytes().ok_or("a span has a lane past 255")?;
+    let lane = lanes.iter().fold(0, |bits, lane| bits | lane).into();
+    let (table, last_byte) = match sizes.only_number() {
+        Some(bytes) => {
+            (SpanTable::of_one_size(lanes, offsets.to_numbers(), bytes), bytes.wrapping_sub(1))
+        }
+        None => {
+            let sizes = sizes.to_numbers();
+            let last_byte = sizes.iter().fold(0, |bits, bytes| bits | bytes.wrapping_sub(1));
+            let rows = lanes.into_iter().zip(offsets.to_numbers()).zip(sizes);
+            let spans = rows.map(|((lane, offset), bytes)| Span::new(lane, offset, bytes));
+            (SpanTable::of_spans(spans.collect()), last_byte)
+        }
     };
-    if bounds.lane > u8::MAX.into() {
-        return Err("a span has a lane past 255".into());
-    }
-    let span =
-        |((&lane, &offset), &bytes): ((&u32, &u32), &u32)| Span::new(lane as u8, offset, bytes);
-    let ends = lengths.iter().scan(0, |end, length| {
-        *end += length;
-        Some(*end)
+    let mut end = 0;
+    let starts = [0].iter().chain(&lengths).map(|length| {
+        end += length;
+        end
     });
     Ok(Footprints {
-        spans: lanes.iter().zip(offsets).zip(sizes).map(span).collect(),
-        starts: [0].into_iter().chain(ends).collect(),
-        bounds,
+        spans: Arc::new(table),
+        starts: starts.collect(),
+        bounds: SpanBounds { lane, last_byte },
     })
 }
 

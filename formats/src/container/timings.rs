@@ -1,9 +1,7 @@
 //! The payload of a timings chunk: columns, with each begin counted from its agent's previous end.
 
-use std::convert::identity;
-
 use super::events::unknown;
-use super::wire::{Cursor, Decoded, put, put_column, unzigzag, zigzag};
+use super::wire::{Column, Cursor, Decoded, put, put_column, unzigzag, zigzag};
 use crate::{Activity, AgentId, ObjectId, QueueId, SiteId, Timing, limits};
 
 /// In the activity column, an interval that never ended.
@@ -63,9 +61,8 @@ pub fn encode(timings: &[Timing], out: &mut Vec<u8>) -> Result<(), String> {
 pub fn decode(payload: &[u8], timings: &mut Vec<Timing>) -> Decoded<()> {
     let mut payload = Cursor(payload);
     let count = payload.count("timings", limits::CHUNK_ENTRIES)?;
-    let mut columns: [Vec<u32>; 4] = Default::default();
-    columns.iter_mut().try_for_each(|column| payload.column(count, column, identity))?;
-    let [agents, sites, codes, targets] = columns;
+    let mut column = || payload.column(count).map(Column::to_numbers);
+    let [agents, sites, codes, targets] = [column()?, column()?, column()?, column()?];
     timings.clear();
     for (((agent, site), code), target) in agents.into_iter().zip(sites).zip(codes).zip(targets) {
         let cycles = (code & UNENDED == 0).then(|| payload.number()).transpose()?;

@@ -16,6 +16,11 @@ fn too_many(count: usize, what: &str, limit: usize) -> String {
     format!("it declares {count} {what}; the limit is {limit}")
 }
 
+#[cold]
+fn endless_number(bytes_left: usize) -> String {
+    if bytes_left < LONGEST_VARINT { CUT } else { "a varint is longer than 10 bytes" }.into()
+}
+
 pub fn zigzag(value: i64) -> u64 {
     (value << 1 ^ value >> 63) as u64
 }
@@ -84,21 +89,22 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Decoded<T> {
-        let mut value = 0;
-        for (index, &byte) in self.0.iter().take(LONGEST_VARINT).enumerate() {
-            value |= u64::from(byte & 0x7f) << (7 * index);
+        if let [byte @ ..0x80, ref rest @ ..] = *self.0 {
+            self.0 = rest;
+            return T::try_from(byte.into()).map_err(|_| too_large(byte.into()));
+        }
+        let (mut value, mut rest, mut shift) = (0, self.0, 0);
+        loop {
+            let Some(&byte) = rest.split_off_first().filter(|_| shift < 7 * LONGEST_VARINT) else {
+                return Err(endless_number(self.0.len()));
+            };
+            value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                self.0 = &self.0[index + 1..];
+                self.0 = rest;
                 return T::try_from(value).map_err(|_| too_large(value));
             }
+            shift += 7;
         }
-        Err(self.endless_number())
-    }
-
-    #[cold]
-    fn endless_number(&self) -> String {
-        let is_cut = self.0.len() < LONGEST_VARINT;
-        if is_cut { CUT } else { "a varint is longer than 10 bytes" }.into()
     }
 
     #[inline(always)]
@@ -125,26 +131,57 @@ impl<'a> Cursor<'a> {
         self.bytes(length.into()).map(Self)
     }
 
-    /// Replaces `values` with a column of `count` numbers, each passed through `convert`.
     #[inline]
-    pub fn column(
-        &mut self,
-        count: usize,
-        values: &mut Vec<u32>,
-        convert: impl Fn(u32) -> u32,
-    ) -> Decoded<()> {
-        let width = self.byte()?;
-        let bytes = self.bytes(count.saturating_mul(width.into()))?;
-        values.clear();
+    pub fn column(&mut self, count: usize) -> Decoded<Column<'a>> {
+        let width = self.byte()?.into();
+        let bytes = self.bytes(count.saturating_mul(width))?;
+        match width {
+            1 | 2 | 4 => Ok(Column { width, bytes }),
+            _ => Err(format!("a column has width {width}; 1, 2 and 4 are allowed")),
+        }
+    }
+}
+
+/// Numbers of one width.
+#[derive(Clone, Copy)]
+pub struct Column<'a> {
+    width: usize,
+    bytes: &'a [u8],
+}
+
+impl Column<'_> {
+    /// Appends its numbers to `values`, each passed through `convert`.
+    #[inline]
+    pub fn append_to(self, values: &mut Vec<u32>, convert: impl Fn(u32) -> u32) {
+        let Self { width, bytes } = self;
         match width {
             1 => values.extend(bytes.iter().map(|&byte| convert(byte.into()))),
             2 => values.extend(
                 bytes.as_chunks().0.iter().map(|&pair| convert(u16::from_le_bytes(pair).into())),
             ),
-            4 => values
+            _ => values
                 .extend(bytes.as_chunks().0.iter().map(|&four| convert(u32::from_le_bytes(four)))),
-            _ => return Err(format!("a column has width {width}; 1, 2 and 4 are allowed")),
         }
-        Ok(())
+    }
+
+    pub fn to_numbers(self) -> Vec<u32> {
+        let mut numbers = Vec::new();
+        self.append_to(&mut numbers, |number| number);
+        numbers
+    }
+
+    /// Its numbers, if each fits a byte.
+    pub fn to_bytes(self) -> Option<Vec<u8>> {
+        match self.width {
+            1 => Some(self.bytes.to_vec()),
+            _ => self.to_numbers().into_iter().map(|number| number.try_into().ok()).collect(),
+        }
+    }
+
+    /// The number that it holds throughout, if there is one.
+    pub fn only_number(self) -> Option<u32> {
+        let (first, others) = self.bytes.split_at_checked(self.width)?;
+        let number = first.iter().rfold(0, |number, &byte| number << 8 | u32::from(byte));
+        self.bytes.starts_with(others).then_some(number)
     }
 }

@@ -1,12 +1,8 @@
 //! Accesses to checked memory.
 
-use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::num::NonZeroU32;
-use std::ops::Range;
-use std::sync::Arc;
 
-use super::{Lanes, MemoryId, QueueId, Scope, SiteId};
+use super::{Footprint, Lanes, MemoryId, QueueId, Scope, SiteId};
 
 /// One instruction's touch of memory. A stream defines it once and then names it by its id.
 ///
@@ -110,91 +106,6 @@ pub enum Route {
     /// A write that needs no acquire, and stays in its domain's cache until that is
     /// [written back](crate::Op::WriteBack).
     Dirty,
-}
-
-/// A run of bytes that one lane touches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Span {
-    /// The lane.
-    pub lane: u8,
-    /// The first byte, from the access's base.
-    pub offset: u32,
-    /// How many bytes; at least 1.
-    pub bytes: u32,
-}
-
-impl Span {
-    /// `bytes` bytes at `offset`, touched by `lane`.
-    #[inline]
-    pub fn new(lane: u8, offset: u32, bytes: u32) -> Self {
-        Self { lane, offset, bytes }
-    }
-}
-
-/// A pattern of lane addresses, shared among the accesses that differ only in their base.
-#[derive(Clone)]
-pub struct Footprint {
-    /// The footprints of one chunk share this.
-    all: Arc<[Span]>,
-    range: Range<u32>,
-}
-
-impl Footprint {
-    #[inline]
-    pub(crate) fn part_of(all: &Arc<[Span]>, range: Range<u32>) -> Self {
-        Self { all: Arc::clone(all), range }
-    }
-
-    /// The same spans, for a holder that should not keep those of a whole chunk alive.
-    #[doc(hidden)]
-    pub fn detached(self) -> Self {
-        let is_whole = self.range.len() == self.all.len();
-        if is_whole { self } else { self.spans().iter().copied().collect() }
-    }
-
-    /// One run of bytes from the base, touched by `lane`.
-    pub fn range(lane: u8, bytes: u32) -> Self {
-        Self::from_iter([Span::new(lane, 0, bytes)])
-    }
-
-    /// The spans, in the producer's order. A lane may have several, and they may overlap.
-    #[inline]
-    pub fn spans(&self) -> &[Span] {
-        &self.all[self.range.start as usize..self.range.end as usize]
-    }
-
-    /// The lanes that have a span.
-    pub fn lanes(&self) -> Lanes {
-        Lanes(self.spans().iter().fold(0, |lanes, span| lanes | Lanes::only(span.lane).0))
-    }
-}
-
-impl FromIterator<Span> for Footprint {
-    fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
-        let all: Arc<[Span]> = spans.into_iter().collect();
-        Self { range: 0..all.len() as u32, all }
-    }
-}
-
-impl PartialEq for Footprint {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.spans(), other.spans()) || self.spans() == other.spans()
-    }
-}
-
-impl Eq for Footprint {}
-
-impl Hash for Footprint {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.spans().hash(state);
-    }
-}
-
-impl fmt::Debug for Footprint {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_tuple("Footprint").field(&self.spans()).finish()
-    }
 }
 
 /// A hash of the value that one span of a store writes, or `None` where the value is unknown.

@@ -2,6 +2,7 @@
 
 mod access;
 mod event;
+mod footprint;
 mod group;
 mod header;
 mod ids;
@@ -9,8 +10,10 @@ mod site;
 mod timing;
 mod validate;
 
-pub use access::{Access, AccessKind, Digest, Footprint, Route, Span, Strength};
+pub use access::{Access, AccessKind, Digest, Route, Strength};
 pub use event::{Event, Misused, Op, Order, Origin, Phase, Promise, Related, Scope, Until};
+pub(crate) use footprint::SpanTable;
+pub use footprint::{Footprint, Span};
 pub use group::{Agent, Group, Memory, Object, ObjectKind, Queue, Window, Word};
 pub use header::{Checkable, Header, Knows, TimeBase, Unreached, Variable, Vocabulary};
 pub use ids::{AccessId, AgentId, Lanes, MemoryId, ObjectId, QueueId, SiteId, TextId};

@@ -20,7 +20,7 @@ mod tests;
 mod threads;
 mod usual;
 
-use trace_formats::{Access, AgentId, Group, Lanes, Span};
+use trace_formats::{Access, AgentId, Footprint, Group, Lanes, Span};
 
 pub use self::cells::Suspects;
 use self::cells::{Arena, Shadow};
@@ -66,12 +66,37 @@ impl Plan {
 /// The screen has outgrown its limits, and can go no further.
 pub struct Full;
 
+/// The spans of an access. A plan holds an only one, so that its definition need not be fetched.
+pub enum Spans<'a> {
+    One(Span),
+    Of(&'a Footprint),
+}
+
+impl Spans<'_> {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        match self {
+            Self::One(_) => 1,
+            Self::Of(footprint) => footprint.span_count(),
+        }
+    }
+
+    /// It may have to build them.
+    #[inline(always)]
+    fn as_slice(&self) -> &[Span] {
+        match self {
+            Self::One(span) => std::slice::from_ref(span),
+            Self::Of(footprint) => footprint.spans(),
+        }
+    }
+}
+
 /// One execution of an access.
 pub struct Execution<'a> {
     pub agent: AgentId,
     pub plan: &'a Plan,
     pub base: u32,
-    pub spans: &'a [Span],
+    pub spans: Spans<'a>,
     /// A transfer brings its own epoch.
     pub epoch: Option<u32>,
     /// The group has accesses in the asynchronous proxy.
@@ -131,8 +156,8 @@ impl Screen {
     ) -> Result<Plan, Full> {
         self.has_transfers |= phase.is_some();
         let lanes = Lanes::first(group.agents[agent.index()].lanes);
-        let span = match access.footprint.spans() {
-            [span] => *span,
+        let span = match access.footprint.span_count() {
+            1 => access.footprint.spans()[0],
             _ => Span::new(0, 0, 0),
         };
         Ok(Plan {
@@ -163,12 +188,13 @@ impl Screen {
         let sort = self.threads.sort(sort);
         let issue = || clocks.state_mut(execution.agent).issue(sort.counter, 1) + 1;
         let epoch = execution.epoch.unwrap_or_else(issue);
-        self.visits += execution.spans.len() as u64;
+        let count = execution.spans.count();
+        self.visits += count as u64;
         let shadow = &mut self.shadows[usize::from(execution.plan.memory)];
-        let mut spans = execution.spans;
+        let mut recorded = 0;
         if locksets.as_ref().is_some_and(|it| it.guards_and_depends(execution.agent, lockset)) {
             let lanes = GuardedLanes { base: execution.base, sort, epoch };
-            spans = lanes.record(shadow, &mut self.arena, spans);
+            recorded = lanes.record(shadow, &mut self.arena, execution.spans.as_slice());
         } else if let [class] = &clocks.state(execution.agent).classes[..] {
             let lanes = UsualLanes {
                 base: execution.base,
@@ -178,12 +204,12 @@ impl Screen {
                 components: self.threads.components(),
                 knows: class.knows.values(),
             };
-            spans = lanes.record(shadow, spans);
+            recorded = lanes.record(shadow, &execution.spans);
         }
-        if spans.is_empty() && !self.arena.is_full() {
+        if recorded == count && !self.arena.is_full() {
             return Ok(false);
         }
-        let sort = sort.id;
+        let (sort, spans) = (sort.id, &execution.spans.as_slice()[recorded..]);
         self.compare(clocks, locksets, execution, spans, sort, epoch)
     }
 

@@ -1,7 +1,8 @@
 //! The screen's hot loops, for accesses of one cell a lane that leave nothing to judge.
 
-use trace_formats::Span;
+use trace_formats::{Footprint, Span};
 
+use super::Spans;
 use super::cells::{Arena, Cell, Cells, Entry, Shadow};
 use super::threads::Sort;
 
@@ -17,46 +18,76 @@ pub struct UsualLanes<'a> {
 }
 
 impl UsualLanes<'_> {
-    /// Records spans for as long as their cells are usual, and returns the rest.
+    /// Records spans for as long as their cells are usual, and returns how many those were.
     #[inline(always)]
-    pub fn record<'s>(&self, shadow: &mut Shadow, spans: &'s [Span]) -> &'s [Span] {
-        let cells = shadow.cells();
-        let recorded = match (spans, self.sort.writes) {
-            ([span], writes) => self.record_each(cells, std::slice::from_ref(span), writes),
-            (_, true) => self.record_spans::<true>(cells, spans),
-            (_, false) => self.record_spans::<false>(cells, spans),
-        };
-        &spans[recorded..]
+    pub fn record(&self, shadow: &mut Shadow, spans: &Spans) -> usize {
+        let mut cells = shadow.cells();
+        match (spans, self.sort.writes) {
+            (&Spans::One(span), writes) => {
+                self.record_each(&mut cells, std::iter::once(span), writes, self.follows())
+            }
+            (Spans::Of(footprint), true) => self.record_footprint::<true>(cells, footprint),
+            (Spans::Of(footprint), false) => self.record_footprint::<false>(cells, footprint),
+        }
     }
 
     /// It stands alone, so that all it needs stays in registers.
     #[inline(never)]
-    fn record_spans<const WRITES: bool>(&self, cells: Cells, spans: &[Span]) -> usize {
-        self.record_each(cells, spans, WRITES)
+    fn record_footprint<const WRITES: bool>(
+        &self,
+        mut cells: Cells,
+        footprint: &Footprint,
+    ) -> usize {
+        let Some(spans) = footprint.spans_from_columns() else {
+            let spans = footprint.spans().iter().copied();
+            return self.record_each(&mut cells, spans, WRITES, self.follows());
+        };
+        // Between barriers every cell is settled, and a loop that knows no clock is shorter.
+        let settled = self.record_each(&mut cells, spans.clone(), WRITES, |_| false);
+        if settled == spans.len() {
+            return settled;
+        }
+        settled + self.record_each(&mut cells, spans.skip(settled), WRITES, self.follows())
+    }
+
+    /// Tells whether it may overwrite the entries of a cell that is not settled.
+    #[inline(always)]
+    fn follows(&self) -> impl Fn(&Cell) -> bool {
+        let Self { components, knows, .. } = *self;
+        let is_usual = self.sort.is_usual();
+        let covers = move |it: Entry| it.epoch <= knows[components[it.thread as usize] as usize];
+        move |cell| is_usual && covers(cell.write) && covers(cell.read)
     }
 
     #[inline(always)]
-    fn record_each(&self, mut cells: Cells, spans: &[Span], writes: bool) -> usize {
+    fn record_each(
+        &self,
+        cells: &mut Cells,
+        spans: impl Iterator<Item = Span>,
+        writes: bool,
+        follows: impl Fn(&Cell) -> bool,
+    ) -> usize {
         // Read once, since the compiler cannot tell that no cell overlaps the sort.
-        let (thread_of, is_usual) = (self.sort.threads(), self.sort.is_usual());
-        let Self { base, epoch, interval, components, knows, .. } = *self;
-        let covers = |it: Entry| it.epoch <= knows[components[it.thread as usize] as usize];
-        for (index, span) in spans.iter().enumerate() {
+        let thread_of = self.sort.threads();
+        let Self { base, epoch, interval, .. } = *self;
+        let mut recorded = 0;
+        for span in spans {
             let Some(cell) = cells.exactly(base.wrapping_add(span.offset), span.bytes) else {
-                return index;
+                break;
             };
             let last_write = if cell.interval < interval {
                 Entry::NONE
-            } else if is_usual && covers(cell.write) && covers(cell.read) {
+            } else if follows(cell) {
                 cell.write
             } else {
-                return index;
+                break;
             };
             let ours = Entry { thread: thread_of(span.lane), epoch };
             let (write, read) = if writes { (ours, Entry::NONE) } else { (last_write, ours) };
             *cell = Cell { write, read, interval };
+            recorded += 1;
         }
-        spans.len()
+        recorded
     }
 }
 
@@ -68,22 +99,18 @@ pub struct GuardedLanes<'a> {
 }
 
 impl GuardedLanes<'_> {
-    /// Records spans for as long as their cells are guarded, and returns the rest.
+    /// Records spans for as long as their cells are guarded, and returns how many those were.
     #[inline(always)]
-    pub fn record<'s>(
-        &self,
-        shadow: &mut Shadow,
-        arena: &mut Arena,
-        mut spans: &'s [Span],
-    ) -> &'s [Span] {
+    pub fn record(&self, shadow: &mut Shadow, arena: &mut Arena, spans: &[Span]) -> usize {
         let mut cells = shadow.cells();
-        while let [span, rest @ ..] = spans
+        let mut recorded = 0;
+        while let Some(span) = spans.get(recorded)
             && let Some(cell) = cells.exactly(self.base.wrapping_add(span.offset), span.bytes)
             && cell.is_listed_under(self.sort.lockset)
         {
             arena.update(cell, Entry { thread: self.sort.thread(span.lane), epoch: self.epoch });
-            spans = rest;
+            recorded += 1;
         }
-        spans
+        recorded
     }
 }

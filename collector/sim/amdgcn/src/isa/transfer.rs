@@ -152,15 +152,7 @@ impl Transfer {
                 registers.forget(*result, memory, lanes);
                 Some(memory)
             }
-            Self::Store { data, .. } => {
-                let mut origin = memory;
-                for range in data {
-                    for unknown in range.iter().map(|register| registers.unknown(register)) {
-                        origin = unknown.covers(lanes).then(|| origin.join(unknown.taint))?;
-                    }
-                }
-                Some(origin)
-            }
+            Self::Store { data, .. } => registers.join_unknown(data, memory, lanes),
             _ => None,
         }
     }

@@ -14,7 +14,7 @@ use crate::state::register_file::RegisterFile;
 use crate::state::value::{PerLane, Scalar64, StandIns, UnknownHalves, Vector};
 
 pub struct Unmodelled {
-    vectors: Option<RegisterRange>,
+    pub vectors: Option<RegisterRange>,
     scalars: SmallVec<[RegisterRange; 2]>,
     /// Each source, with the bits of it that count.
     sources: Box<[(Input, u32)]>,

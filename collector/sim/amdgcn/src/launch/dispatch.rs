@@ -32,7 +32,7 @@ pub struct Entry {
     /// Its first instruction.
     pub(super) first: Pc,
     parameters: Vec<Range<u32>>,
-    pub(super) program: Arc<Program>,
+    pub program: Arc<Program>,
     /// Those of `program`, which the file's kernels share.
     regions: Arc<BranchRegions>,
     /// It is worked out at the first launch, since a library has many kernels that never run.

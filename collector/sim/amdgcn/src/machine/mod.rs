@@ -3,6 +3,7 @@
 //! A wave runs until it waits, touches a flag or has used its turn. Data moves when an instruction
 //! issues; when it is complete is left to the counters, and so to the trace.
 
+mod clauses;
 mod hazards;
 mod journal;
 mod log;

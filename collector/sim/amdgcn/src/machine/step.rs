@@ -4,7 +4,7 @@ use trace_device::DeviceMemory;
 use trace_device::run::Turn;
 
 use super::journal::Journal;
-use super::{hazards, log, modes, unknown_branches};
+use super::{clauses, hazards, log, modes, unknown_branches};
 use crate::isa::{Executed, Next, Stop};
 use crate::program::{BranchRegions, Program};
 use crate::state::wave::{Status, Wave};
@@ -37,17 +37,20 @@ impl Stepper<'_> {
         turn: &mut Turn,
     ) -> Executed {
         let global = &mut *turn.memory;
-        for steps in turn.steps..last_step {
-            match self.step(wave, group, global) {
+        let mut steps_left = last_step.saturating_sub(turn.steps);
+        let mut executed = Ok(Next::Continue);
+        while steps_left > 0 {
+            steps_left -= 1;
+            match self.step(wave, group, global, &mut steps_left) {
                 Ok(Next::Continue) => {}
-                executed => {
-                    turn.steps = steps + 1;
-                    return executed;
+                other => {
+                    executed = other;
+                    break;
                 }
             }
         }
-        turn.steps = turn.steps.max(last_step);
-        Ok(Next::Continue)
+        turn.steps = turn.steps.max(last_step - steps_left);
+        executed
     }
 
     #[cold]
@@ -98,8 +101,15 @@ impl Stepper<'_> {
         Ok(next)
     }
 
+    /// Runs one instruction, or a clause whose others it can take from `steps_left`.
     #[inline(always)]
-    fn step(self, wave: &mut Wave, group: &mut Workgroup, global: &mut DeviceMemory) -> Executed {
+    fn step(
+        self,
+        wave: &mut Wave,
+        group: &mut Workgroup,
+        global: &mut DeviceMemory,
+        steps_left: &mut u64,
+    ) -> Executed {
         let Self { program, regions } = self;
         let pc = wave.pc;
         if wave.unknown_branches.last().is_some_and(|open| open.join == pc) {
@@ -111,10 +121,16 @@ impl Stepper<'_> {
             return Err(Stop::Because("the wave runs past the last instruction"));
         };
         wave.pc = pc + 1;
-        if (wave.registers.indexed_operands != 0 || !wave.modes.are_usual())
-            && let Some(executed) = modes::step(program, instruction, wave, group, global)
+        if wave.registers.indexed_operands != 0 || !wave.modes.are_usual() {
+            if let Some(executed) = modes::step(program, instruction, wave, group, global) {
+                return executed;
+            }
+        } else if let Some(clause) = &instruction.clause
+            && let Some(left) = steps_left.checked_sub(clause.instructions as u64 - 1)
+            && clauses::run(clause, wave, group)
         {
-            return executed;
+            *steps_left = left;
+            return Ok(Next::Continue);
         }
         hazards::check(program, instruction, wave, group, global);
         wave.clock.advance(instruction.cycles.into());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::smallvec;
 use trace_device::flow::{Code, EXIT, Pc, Successors};
 
+use super::clauses::Clause;
 use super::parse::Parser;
 use super::wait_states::TooSoon;
 use crate::arch::opcodes::Opcode;
@@ -26,6 +27,8 @@ pub struct Instruction {
     pub few_touches: Option<SmallSet>,
     pub uses: Box<[Use]>,
     pub too_soon: Vec<TooSoon>,
+    /// The clause that it starts.
+    pub clause: Option<Box<Clause>>,
 }
 
 impl Instruction {
@@ -41,6 +44,7 @@ impl Instruction {
             few_touches,
             uses,
             too_soon: Vec::new(),
+            clause: None,
         }
     }
 

@@ -64,6 +64,7 @@ pub fn link(listing: Listing, data: &FileData, target: &Target) -> Result<Progra
     super::steering::annotate(&mut program);
     super::lds_retries::annotate(&mut program);
     super::lds_probes::annotate(&mut program);
+    super::clauses::annotate(&mut program);
     Ok(program)
 }
 

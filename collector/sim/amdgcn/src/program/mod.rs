@@ -1,6 +1,7 @@
 //! A file's instructions, decoded once, and what their shape says.
 
 pub mod addresses;
+pub mod clauses;
 mod code;
 mod derivation;
 mod guesses;

@@ -148,7 +148,7 @@ impl Counters {
     }
 
     /// Counts an operation of instruction `pc`, after any access that it makes has been recorded.
-    #[inline]
+    #[inline(always)]
     pub fn issue(&mut self, counter: Counter, pc: Pc, lanes: u64, now: u64) {
         let done_cycle = self.busy_until[counter as usize].max(now + counter.latency());
         self[counter].issue(pc, lanes, done_cycle);

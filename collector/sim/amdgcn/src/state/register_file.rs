@@ -172,6 +172,23 @@ impl RegisterFile {
         self.vectors[usize::from(register)].unknown
     }
 
+    /// `origin`, joined with the taints of `ranges`, if those are wholly unknown in `lanes`.
+    #[inline(always)]
+    pub fn join_unknown(
+        &self,
+        ranges: &[RegisterRange],
+        origin: Taint,
+        lanes: u64,
+    ) -> Option<Taint> {
+        let mut all = origin;
+        for range in ranges {
+            for VectorState { unknown, .. } in &self.vectors[range.vector_slots()] {
+                all = unknown.covers(lanes).then(|| all.join(unknown.taint))?;
+            }
+        }
+        Some(all)
+    }
+
     #[inline]
     pub fn version(&self, register: u16) -> u64 {
         self.vectors[usize::from(register)].version

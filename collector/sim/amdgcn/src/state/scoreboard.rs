@@ -8,9 +8,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 use trace_device::flow::Pc;
+use trace_device::ones;
 
 use super::counters::{Counter, Counters};
-use crate::arch::registers::{RegisterSet, SLOTS, Use};
+use crate::arch::registers::{RegisterRange, RegisterSet, SLOTS, Use};
 
 /// The last load into one half of a register: its number on its counter, then two bits for the
 /// counter.
@@ -18,6 +19,11 @@ use crate::arch::registers::{RegisterSet, SLOTS, Use};
 struct Owner(u64);
 
 impl Owner {
+    #[inline]
+    fn new(counter: Counter, number: u64) -> Self {
+        Self(number << 2 | counter as u64)
+    }
+
     #[inline]
     fn counter(self) -> Counter {
         Counter::ALL[self.0 as usize & 3]
@@ -64,16 +70,36 @@ impl Scoreboard {
     /// Gives registers, or one `half` of them, to operation `number` of `counter`.
     #[inline]
     pub fn own(&mut self, counter: Counter, number: u64, slots: Range<usize>, half: Option<u8>) {
-        let owner = Owner(number << 2 | counter as u64);
-        for (word, bits) in RegisterSet::words_of(slots.clone()) {
-            self.owned.0[word] |= bits;
-            self.by_counter[counter as usize].0[word] |= bits;
-        }
+        let owner = Owner::new(counter, number);
+        self.mark_owned(counter, slots.clone());
         for owners in &mut self.owners[slots] {
             match half {
                 Some(half) => owners[usize::from(half & 1)] = owner,
                 None => *owners = [owner; 2],
             }
+        }
+    }
+
+    /// Gives each of `results` to one operation, from number `first` on. `all` is their union.
+    #[inline]
+    pub fn own_in_turn(
+        &mut self,
+        counter: Counter,
+        first: u64,
+        results: &[RegisterRange],
+        all: &[RegisterRange],
+    ) {
+        all.iter().for_each(|range| self.mark_owned(counter, range.vector_slots()));
+        for (number, result) in (first..).zip(results) {
+            self.owners[result.vector_slots()].fill([Owner::new(counter, number); 2]);
+        }
+    }
+
+    #[inline(always)]
+    fn mark_owned(&mut self, counter: Counter, slots: Range<usize>) {
+        for (word, bits) in RegisterSet::words_of(slots) {
+            self.owned.0[word] |= bits;
+            self.by_counter[counter as usize].0[word] |= bits;
         }
     }
 
@@ -102,6 +128,15 @@ impl Scoreboard {
             self.owned.remove(slot);
         }
         is_owned
+    }
+
+    /// Likewise for a set, up to the first that has.
+    #[inline]
+    pub fn confirm_any(&mut self, slots: &RegisterSet, counters: &Counters) -> bool {
+        slots.meets(&self.owned)
+            && slots.0.iter().enumerate().any(|(word, bits)| {
+                ones(bits & self.owned.0[word]).any(|bit| self.confirm(64 * word + bit, counters))
+            })
     }
 
     /// The loads in flight into the halves of `slot` that `used` touches.

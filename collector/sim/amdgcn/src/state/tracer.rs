@@ -150,7 +150,7 @@ impl LdsAccess<'_> {
 /// An access that has been defined in the trace.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DefinedAccess {
-    id: AccessId,
+    pub id: AccessId,
     site: SiteId,
     /// The modelled cycles that bank conflicts add to it.
     conflict_cycles: u32,
@@ -413,6 +413,12 @@ impl<'a> Tracer<'a> {
         mode == AccessMode::Write && self.recorder.wants_digests(wave.agent, access.site)
     }
 
+    /// Likewise for the next use of a store, which this does not count as one.
+    #[inline]
+    pub fn may_want_digests(&self, wave: &Wave, store: DefinedAccess) -> bool {
+        self.recorder.may_want_digests(wave.agent, store.site)
+    }
+
     /// Records a use of a defined access, with no digests.
     #[inline(always)]
     pub fn use_access(&mut self, wave: &mut Wave, counter: Counter, access: DefinedAccess) {
@@ -483,8 +489,9 @@ impl<'a> Tracer<'a> {
     }
 }
 
-#[inline]
-fn count_access(wave: &mut Wave, counter: Counter, access: DefinedAccess) {
+/// Counts an access that the trace is given, before its instruction issues.
+#[inline(always)]
+pub fn count_access(wave: &mut Wave, counter: Counter, access: DefinedAccess) {
     wave.counters[counter].ledger.record();
     if access.conflict_cycles > 0 {
         wave.counters.delay(counter, wave.clock.now(), access.conflict_cycles);

@@ -1,6 +1,7 @@
 //! Small kernels, and what they record.
 
 mod arithmetic;
+mod clauses;
 mod coverage;
 mod device;
 mod input;

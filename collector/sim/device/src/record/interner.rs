@@ -103,6 +103,13 @@ impl Interner {
         self.replicas.wants_digests(agent, site)
     }
 
+    /// What [`wants_digests`](Self::wants_digests) would say. A use that wants none need not be
+    /// counted.
+    #[inline]
+    pub fn may_want_digests(&self, agent: AgentId, site: SiteId) -> bool {
+        self.replicas.may_want_digests(agent, site)
+    }
+
     /// Whether two threads have been seen to store to the same bytes, so that their values matter.
     pub fn saw_replicated_store(&self) -> bool {
         self.replicas.any_overlap()

@@ -109,6 +109,12 @@ impl<'a> Recorder<'a> {
         self.interner.wants_digests(agent, site)
     }
 
+    /// See [`Interner::may_want_digests`].
+    #[inline]
+    pub fn may_want_digests(&self, agent: AgentId, site: SiteId) -> bool {
+        self.interner.may_want_digests(agent, site)
+    }
+
     /// See [`Interner::saw_replicated_store`].
     pub fn saw_replicated_store(&self) -> bool {
         self.interner.saw_replicated_store()

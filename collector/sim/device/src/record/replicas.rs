@@ -63,6 +63,9 @@ impl Replicas {
         if self.last_spans.is_empty() {
             self.last_spans.reserve(spans.len().min(64) * self.waits.len());
         }
+        if site.owners.is_empty() && !site.overlaps {
+            site.owners.reserve((spans.len().min(64) * self.waits.len()).div_ceil(4));
+        }
         site.has_one_address = spans.iter().all(|span| span.offset == spans[0].offset);
         for span in spans.iter().filter(|span| span.bytes <= MAX_SPAN_BYTES) {
             let thread = 1 + agent.0 * 64 + if independent_lanes { span.lane.into() } else { 0 };
@@ -86,6 +89,13 @@ impl Replicas {
         let Some(site) = self.sites.get_mut(site.index()) else { return false };
         let Some(left) = site.uses_left.get_mut(agent.index()) else { return false };
         site.overlaps || site.has_one_address || std::mem::replace(left, left.saturating_sub(1)) > 0
+    }
+
+    #[inline]
+    pub fn may_want_digests(&self, agent: AgentId, site: SiteId) -> bool {
+        let Some(site) = self.sites.get(site.index()) else { return false };
+        let left = site.uses_left.get(agent.index());
+        left.is_some_and(|&left| site.overlaps || site.has_one_address || left > 0)
     }
 
     pub fn any_overlap(&self) -> bool {

@@ -93,6 +93,10 @@ impl Product {
         self.unknown.note_implicit(implicit);
     }
 
+    pub fn result(&self) -> Option<RegisterRange> {
+        self.unknown.vectors
+    }
+
     #[inline(always)]
     pub fn execute(&self, wave: &mut Wave, group: &Workgroup) {
         let is_wanted = |values: &Values| match group.products {
