@@ -30,13 +30,15 @@ pub fn for_each_in_order<T: Send, R: Send>(
     let waiting = SegQueue::new();
     items.into_iter().enumerate().for_each(|item| waiting.push(item));
     let done = SegQueue::new();
-    let work_once = || waiting.pop().map(|(index, item)| done.push((index, work(item)))).is_some();
+    // Results may be large, and the map below moves them about.
+    let work_on = |(index, item)| done.push((index, Box::new(work(item))));
+    let work_once = || waiting.pop().map(work_on).is_some();
     let mut early = BTreeMap::new();
     let mut due = 0;
     let mut deliver = || {
         early.extend(std::iter::from_fn(|| done.pop()));
         while let Some(result) = early.remove(&due) {
-            take(result);
+            take(*result);
             due += 1;
         }
     };

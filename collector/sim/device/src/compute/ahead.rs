@@ -5,6 +5,7 @@
 //! dropped, with all behind it, if it touched bytes that an earlier one wrote, or if a group of it
 //! did anything but run to its end: waited, failed, printed or allocated. Those then run in turn.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -75,11 +76,7 @@ impl Runner<'_> {
         let touched = &shared.touched;
         let results = memory.with_forks(|parent| {
             map_while(shares.len(), threads, |index| {
-                let (mut share, writes) =
-                    run(launch, options, parent, shares[index].clone(), most_steps)?;
-                // Merging is serial, and groups mostly read what earlier ones have.
-                share.touched.drop_known(touched);
-                Some((share, writes))
+                run(launch, options, parent, touched, shares[index].clone(), most_steps)
             })
         });
         drop(shared);
@@ -131,11 +128,13 @@ fn run(
     launch: &Launch,
     options: &RunOptions,
     parent: &Parent,
+    earlier: &Touched,
     groups: Range<u64>,
     most_steps: u64,
 ) -> Option<(Share, Writes)> {
     parent.fork(|memory| {
-        let shared = Rc::default();
+        let shared = Shared { touched: earlier.sequel(), ..Shared::default() };
+        let shared = Rc::new(RefCell::new(shared));
         let mut steps_left = most_steps;
         let run_group = |number| {
             let mut resident = Resident::start(launch, number, options, &shared, memory);
@@ -153,7 +152,9 @@ fn run(
             }
         };
         let groups = groups.map(run_group).collect::<Option<_>>()?;
-        let Shared { touched, console } = shared.take();
+        let Shared { mut touched, console } = shared.take();
+        // Merging is serial, and groups mostly read what earlier ones have.
+        touched.drop_known(earlier);
         console.is_empty().then_some(Share { groups, touched })
     })
 }

@@ -2,6 +2,7 @@
 //!
 //! Invariant: it is exact to the byte, so that launches on interleaved elements do not overlap.
 
+use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ const CHUNK_BYTES: u64 = u64::BITS as u64;
 /// So many neighbouring chunks lie together, since they tend to be touched together.
 const BLOCK_CHUNKS: u64 = 16;
 const BLOCK_BYTES: u64 = BLOCK_CHUNKS * CHUNK_BYTES;
+const MOST_COVERED: usize = 4;
 
 /// What an access does to its bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,8 +117,44 @@ impl Block {
     }
 }
 
-/// Those of one class, by their numbers.
-type Blocks = FxHashMap<u64, Box<Block>>;
+/// What has been touched in one class.
+#[derive(Debug, Default)]
+struct Blocks {
+    by_number: FxHashMap<u64, Box<Block>>,
+    /// A few long ranges that have been touched in every byte, and so need no look at a block. The
+    /// groups of a product read an operand again and again.
+    covered: Vec<Range<u64>>,
+}
+
+impl Blocks {
+    #[inline(always)]
+    fn add(&mut self, Range { mut start, end }: Range<u64>, instruction: u32) {
+        if self.covered.iter().any(|it| it.start <= start && end <= it.end) {
+            return;
+        }
+        while start < end {
+            let number = start / BLOCK_BYTES;
+            let block = self.by_number.entry(number).or_insert_with(|| Block::new(instruction));
+            while start < end && start / BLOCK_BYTES == number {
+                let count = (end - start).min(CHUNK_BYTES - start % CHUNK_BYTES);
+                let bits = u64::MAX >> (CHUNK_BYTES - count) << (start % CHUNK_BYTES);
+                let chunk = (start / CHUNK_BYTES % BLOCK_CHUNKS) as u8;
+                block.add(First { instruction, chunk, bits });
+                start += count;
+            }
+        }
+    }
+
+    fn find_covered(&mut self) {
+        let full = self.by_number.iter().filter(|(_, block)| block.seen == [u64::MAX; _]);
+        let mut numbers = Vec::from_iter(full.map(|(&number, _)| number));
+        numbers.sort_unstable();
+        let bytes = |row: &[u64]| row[0] * BLOCK_BYTES..(row[row.len() - 1] + 1) * BLOCK_BYTES;
+        let mut rows = Vec::from_iter(numbers.chunk_by(|&a, &b| b == a + 1));
+        rows.sort_by_key(|row| Reverse(row.len()));
+        self.covered = rows.into_iter().take(MOST_COVERED).map(bytes).collect();
+    }
+}
 
 /// A footprint that is still growing.
 #[derive(Debug, Default)]
@@ -136,7 +174,7 @@ impl Touched {
             Coalesced::Rows(all) => {
                 let blocks = self.of_class(class);
                 for row in all.iter().flat_map(|rows| rows.iter()) {
-                    add_bytes(blocks, row, access.instruction);
+                    blocks.add(row, access.instruction);
                 }
             }
         }
@@ -152,7 +190,7 @@ impl Touched {
             let row = Rows::one(row.start.wrapping_add(offset), row.bytes).row(0);
             // Where a warp spans rows of its block of threads, they often read the same bytes.
             if row != last {
-                add_bytes(blocks, row.clone(), instruction);
+                blocks.add(row.clone(), instruction);
             }
             last = row;
         }
@@ -167,13 +205,26 @@ impl Touched {
         &mut self.0[index].1
     }
 
+    /// Makes later touches of what it has in every byte cheap. It takes time for every block.
+    pub fn find_covered(&mut self) {
+        self.0.iter_mut().for_each(|(_, blocks)| blocks.find_covered());
+    }
+
+    /// An empty one, which is to be [appended](Self::append) to this.
+    pub fn sequel(&self) -> Self {
+        let sequel = |(class, blocks): &(Class, Blocks)| {
+            (*class, Blocks { covered: blocks.covered.clone(), ..Blocks::default() })
+        };
+        Self(self.0.iter().map(sequel).collect())
+    }
+
     /// Drops blocks that would add nothing if it were [appended](Self::append) to `earlier`.
     pub fn drop_known(&mut self, earlier: &Self) {
         for (class, blocks) in &mut self.0 {
             let Some((_, known)) = earlier.0.iter().find(|(it, _)| it == class) else { continue };
-            blocks.retain(|number, block| {
+            blocks.by_number.retain(|number, block| {
                 let adds = |old: &Block| old.seen.iter().zip(block.seen).any(|(a, b)| b & !a != 0);
-                known.get(number).is_none_or(|old| adds(old))
+                known.by_number.get(number).is_none_or(|old| adds(old))
             });
         }
     }
@@ -182,8 +233,8 @@ impl Touched {
     pub fn append(&mut self, later: Self) {
         for (class, blocks) in later.0 {
             let own = self.of_class(class);
-            for (number, block) in blocks {
-                match own.entry(number) {
+            for (number, block) in blocks.by_number {
+                match own.by_number.entry(number) {
                     Entry::Vacant(entry) => _ = entry.insert(block),
                     Entry::Occupied(mut entry) => {
                         block.into_firsts().for_each(|first| entry.get_mut().add(first));
@@ -198,26 +249,8 @@ impl Touched {
     }
 }
 
-#[inline(always)]
-fn add_bytes(blocks: &mut Blocks, Range { mut start, end }: Range<u64>, instruction: u32) {
-    while start < end {
-        let number = start / BLOCK_BYTES;
-        let block = blocks.entry(number).or_insert_with(|| Block::new(instruction));
-        while start < end && start / BLOCK_BYTES == number {
-            let count = (end - start).min(CHUNK_BYTES - start % CHUNK_BYTES);
-            let bits = u64::MAX >> (CHUNK_BYTES - count) << (start % CHUNK_BYTES);
-            block.add(First {
-                instruction,
-                chunk: (start / CHUNK_BYTES % BLOCK_CHUNKS) as u8,
-                bits,
-            });
-            start += count;
-        }
-    }
-}
-
 fn touches(blocks: Blocks) -> Vec<Touch> {
-    let mut blocks = Vec::from_iter(blocks);
+    let mut blocks = Vec::from_iter(blocks.by_number);
     blocks.sort_unstable_by_key(|&(number, _)| number);
     let mut all: Vec<Touch> = Vec::new();
     let mut in_block = Vec::new();
@@ -257,23 +290,29 @@ mod tests {
 
         #[test]
         fn each_byte_keeps_its_first_instruction(
-            spans in prop::collection::vec((0..2100u64, 0..300u64, 0..3u32), 0..12)
+            spans in prop::collection::vec(
+                (0..2100u64, prop_oneof![0..300u64, 0..2100u64], 0..3u32),
+                0..12,
+            )
         ) {
-            let mut halves = [Touched::default(), Touched::default()];
-            let mut plain = vec![None; 2400];
+            let [mut all, mut later] = [Touched::default(), Touched::default()];
+            let mut plain = vec![None; 4200];
             for (index, (start, bytes, instruction)) in spans.into_iter().enumerate() {
-                let blocks = halves[index / 6].of_class(Class::default());
-                add_bytes(blocks, start..start + bytes, instruction);
+                if index == 3 || index == 6 {
+                    all.find_covered();
+                    later = all.sequel();
+                }
+                let half = if index < 6 { &mut all } else { &mut later };
+                half.of_class(Class::default()).add(start..start + bytes, instruction);
                 for at in start..start + bytes {
                     plain[at as usize].get_or_insert(instruction);
                 }
             }
-            let [mut all, mut later] = halves;
             later.drop_known(&all);
             all.append(later);
             let touches = Vec::from_iter(all.finish().into_iter().flat_map(|(_, it)| it));
             prop_assert!(touches.is_sorted_by(|a, b| a.bytes.end <= b.bytes.start));
-            let mut fast = vec![None; 2400];
+            let mut fast = vec![None; 4200];
             for Touch { bytes, instruction } in touches {
                 bytes.for_each(|at| fast[at as usize] = Some(instruction));
             }

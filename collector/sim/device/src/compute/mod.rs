@@ -167,6 +167,8 @@ struct Runner<'a> {
     telling: Telling,
     pace: Pace,
     started: u64,
+    /// The value of `started` at which to find what the footprint covers.
+    next_look_at_footprint: u64,
     steps: u64,
     has_waited: bool,
 }
@@ -201,6 +203,7 @@ impl Launch {
             telling: Telling::default(),
             pace: Pace::new(threads),
             started: 0,
+            next_look_at_footprint: 4,
             steps: 0,
             has_waited: false,
         };
@@ -228,6 +231,10 @@ impl Runner<'_> {
         } else if let Some(number) = self.ready.pop_front() {
             self.run_slice(number, memory)
         } else if !all_started && self.has_room() {
+            if self.started >= self.next_look_at_footprint {
+                self.next_look_at_footprint = 2 * self.started;
+                self.shared.borrow_mut().touched.find_covered();
+            }
             if !self.residents.is_empty() || !self.run_ahead(memory) {
                 self.start(memory);
             }

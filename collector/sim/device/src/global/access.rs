@@ -210,6 +210,11 @@ impl<'a> LaneRows<'a> {
         Rows::one(self.addresses[first], (1 + (self.goes_on >> first).trailing_ones()) * self.bytes)
     }
 
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.starts.count_ones() as usize
+    }
+
     /// Each row, with its first lane.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (usize, Rows)> {

@@ -29,6 +29,8 @@ pub(crate) struct Summary {
     pub unplaced: BTreeMap<u32, Unplaced>,
     /// The instructions that ran, or may have.
     pub reached: FxHashSet<u32>,
+    /// Some of those, each plus 1 and at its remainder. A loop finds its own here.
+    pub recently_reached: [u32; 32],
 }
 
 /// Why an access is not checked.
@@ -174,8 +176,8 @@ impl Summary {
 
     #[inline(always)]
     pub fn reach(&mut self, instruction: u32) {
-        // It is nearly always there, and looking costs half as much as inserting.
-        if !self.reached.contains(&instruction) {
+        let recent = &mut self.recently_reached[instruction as usize % 32];
+        if std::mem::replace(recent, instruction + 1) != instruction + 1 {
             self.reached.insert(instruction);
         }
     }

@@ -4,6 +4,7 @@
 //! gather that meets anything unknown gives up, and its caller then goes lane by lane.
 
 use super::{Allocation, Bytes, DeviceMemory};
+use crate::global::Rows;
 use crate::global::access::LaneRows;
 use crate::{Taint, ones, vectorised};
 
@@ -181,7 +182,18 @@ impl Bytes {
 
     /// Writes known bytes that are packed, and returns whether that changed anything.
     pub fn scatter(&mut self, to: LaneBytes, packed: &[u8]) -> bool {
+        /// With more rows, a lane at a time is faster, since its size is a constant.
+        const FEW_ROWS: usize = 4;
         let mut changed = false;
+        let rows = LaneRows::new(to.lanes, to.addresses, to.bytes as u32);
+        let fits = |(_, row): (usize, Rows)| row.row(0).end <= self.size() as u64;
+        if rows.count() <= FEW_ROWS && rows.iter().all(fits) {
+            for (first, row) in rows.iter() {
+                let data = &packed[first * to.bytes..][..row.bytes as usize];
+                changed |= self.write_known(row.start, data);
+            }
+            return changed;
+        }
         to.all(
             #[inline(always)]
             |address, place, bytes| {

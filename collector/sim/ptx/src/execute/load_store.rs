@@ -161,6 +161,9 @@ pub(super) fn store(cx: &mut Context, flags: &mut Flags, at: At, store: &MemoryO
     let unknown = cx.warp.registers.unknown_in_any(&at.step.data);
     let value_of = |warp: &Warp, lane| match unknown.of_lane(lane) {
         taint if !taint.has_bits() => StoredValue::without_bits(),
+        taint if let ([input], 4) = (&at.step.data[..], bytes) => {
+            StoredValue::new(&(warp.registers.lane(*input, lane) as u32).to_le_bytes(), taint)
+        }
         taint => StoredValue::new(&pack(&warp.registers, at, store, lane)[..bytes as usize], taint),
     };
     if !is_observed {

@@ -43,8 +43,10 @@ impl SharedUse {
         if let Some(bytes) = self.is_written.get_mut(span.offset as usize..end as usize) {
             bytes.fill(true);
         }
-        let touched = span.offset.saturating_sub(MBARRIER_BYTES - 1)..end;
-        self.barriers.range_mut(touched).for_each(|(_, writer)| *writer = Some(pc));
+        if !self.barriers.is_empty() {
+            let touched = span.offset.saturating_sub(MBARRIER_BYTES - 1)..end;
+            self.barriers.range_mut(touched).for_each(|(_, writer)| *writer = Some(pc));
+        }
     }
 }
 

@@ -10,25 +10,43 @@ use crate::program::{Compute, Reg};
 impl Registers {
     #[inline]
     pub fn compute(&mut self, compute: &Compute, output: Reg, lanes: Mask) {
-        let mut unknown_lanes = 0;
-        let mut varies = false;
-        let mut origin = 0;
-        let mut scalars = [0; 4];
-        for (scalar, operand) in scalars.iter_mut().zip(compute.operands) {
+        let (mut unknown_lanes, mut varies, mut origin) = (0, false, 0);
+        for operand in compute.operands {
             let slot = &self.slots[operand.index()];
             unknown_lanes |= slot.unknown.lanes();
             varies |= slot.varies;
             origin = origin.max(slot.origin);
-            *scalar = slot.scalar;
         }
-        let mut unknown = if unknown_lanes & lanes == 0 {
-            Unknown::NONE
+        if unknown_lanes & lanes == 0 {
+            self.apply(compute, output, lanes, varies, Unknown::NONE);
         } else {
-            self.result_unknown(compute, lanes)
-        };
-        if unknown.leaves_no_bits(lanes) {
-            self.set_unknown(output, lanes, unknown);
-        } else if !varies {
+            self.apply_to_unknown(compute, output, lanes, varies);
+        }
+        self.slots[output.index()].origin = origin;
+    }
+
+    #[inline(never)]
+    fn apply_to_unknown(&mut self, compute: &Compute, output: Reg, lanes: Mask, varies: bool) {
+        match self.result_unknown(compute, lanes) {
+            unknown if unknown.leaves_no_bits(lanes) => {
+                _ = self.set_unknown(output, lanes, unknown)
+            }
+            unknown => self.apply(compute, output, lanes, varies, unknown),
+        }
+    }
+
+    /// `varies` says whether any operand does.
+    #[inline(always)]
+    fn apply(
+        &mut self,
+        compute: &Compute,
+        output: Reg,
+        lanes: Mask,
+        varies: bool,
+        mut unknown: Unknown,
+    ) {
+        if !varies {
+            let scalars = compute.operands.map(|operand| self.slots[operand.index()].scalar);
             self.set_all(output, lanes, compute.function.one(scalars), unknown);
         } else if lanes.is_power_of_two() {
             let lane = lanes.trailing_zeros() as usize;
@@ -53,7 +71,6 @@ impl Registers {
             }
             self.set_from_spare(output, lanes, unknown);
         }
-        self.slots[output.index()].origin = origin;
     }
 
     /// Whether stand-ins that differ from lane to lane have given one result, as other data need

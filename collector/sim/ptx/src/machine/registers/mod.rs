@@ -16,7 +16,7 @@ use crate::arithmetic::{LANES, Row};
 use crate::program::Reg;
 
 /// Room for so many rows is made at once, which is all that a small kernel needs.
-const FIRST_ROWS: usize = 16;
+const FIRST_ROWS: usize = 24;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -34,6 +34,15 @@ struct Slot {
     varies: bool,
     /// Its row holds its value, as it does whenever that `varies`.
     has_current_row: bool,
+}
+
+impl Slot {
+    /// That of a register whose row has just been written whole.
+    #[inline(always)]
+    fn of_row(row: u32, values: &Row, unknown: Unknown) -> Self {
+        let varies = values[0] != values[LANES - 1] || has_two_values(values);
+        Self { scalar: values[0], row, unknown, varies, has_current_row: true, ..Self::default() }
+    }
 }
 
 /// A row that no vector instruction finds spread over two cache lines.
@@ -62,7 +71,7 @@ impl Hash for Registers {
 impl Registers {
     /// `count` registers that hold zero.
     pub fn new(count: usize, live: Mask) -> Self {
-        let mut rows = Vec::with_capacity(count.min(FIRST_ROWS));
+        let mut rows = Vec::with_capacity(FIRST_ROWS.min(count + 2));
         rows.extend([AlignedRow([0; LANES]); 2]);
         Self { slots: vec![Slot::default(); count], rows, spare: 1, live }
     }
@@ -174,14 +183,19 @@ impl Registers {
         row
     }
 
-    #[inline]
+    #[inline(always)]
     fn own_row(&mut self, register: Reg) -> usize {
-        let slot = &mut self.slots[register.index()];
-        if slot.row == 0 {
-            slot.row = self.rows.len() as u32;
-            self.rows.push(AlignedRow([0; LANES]));
+        match self.slots[register.index()].row {
+            0 => self.add_row(register),
+            row => row as usize,
         }
-        slot.row as usize
+    }
+
+    #[inline(never)]
+    fn add_row(&mut self, register: Reg) -> usize {
+        self.slots[register.index()].row = self.rows.len() as u32;
+        self.rows.push(AlignedRow([0; LANES]));
+        self.rows.len() - 1
     }
 
     #[inline]
@@ -217,12 +231,12 @@ impl Registers {
 
     #[inline]
     pub fn set(&mut self, register: Reg, lanes: Mask, values: &Row, unknown: Unknown) {
-        self.set_unknown(register, lanes, unknown);
         if self.is_whole(lanes) {
             let row = self.own_row(register);
             self.rows[row].0 = *values;
-            self.classify(register);
+            self.slots[register.index()] = Slot::of_row(row as u32, values, unknown.within(lanes));
         } else {
+            self.set_unknown(register, lanes, unknown);
             self.merge(register, lanes, |lane| values[lane]);
         }
     }
@@ -246,13 +260,18 @@ impl Registers {
     #[inline(always)]
     pub fn set_from_spare(&mut self, register: Reg, lanes: Mask, unknown: Unknown) {
         if !self.is_whole(lanes) {
-            let values = *self.spare();
-            return self.set(register, lanes, &values, unknown);
+            return self.merge_spare(register, lanes, unknown);
         }
-        self.set_unknown(register, lanes, unknown);
-        self.own_row(register);
-        std::mem::swap(&mut self.slots[register.index()].row, &mut self.spare);
-        self.classify(register);
+        let old_row = self.own_row(register) as u32;
+        let row = std::mem::replace(&mut self.spare, old_row);
+        let values = &self.rows[row as usize].0;
+        self.slots[register.index()] = Slot::of_row(row, values, unknown.within(lanes));
+    }
+
+    #[inline(never)]
+    fn merge_spare(&mut self, register: Reg, lanes: Mask, unknown: Unknown) {
+        let values = *self.spare();
+        self.set(register, lanes, &values, unknown);
     }
 
     /// As [`set`](Self::set), with the bits of `values` that are right even in the unknown lanes.
@@ -271,17 +290,6 @@ impl Registers {
         if slot.unknown.any() {
             slot.known_bits = if keeps_unknown_lanes { known & old.known_bits } else { known };
         }
-    }
-
-    /// Looks at a row that was just written whole.
-    #[inline(always)]
-    fn classify(&mut self, register: Reg) {
-        let slot = &mut self.slots[register.index()];
-        let row = &self.rows[slot.row as usize].0;
-        slot.varies = row[0] != row[LANES - 1] || has_two_values(row);
-        slot.scalar = row[0];
-        slot.truth = None;
-        slot.has_current_row = true;
     }
 
     fn merge(&mut self, register: Reg, lanes: Mask, value: impl Fn(usize) -> u64) {
