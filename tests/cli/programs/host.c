@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -196,6 +197,16 @@ static void mistakes(void) {
   EXPECT(cudaMemcpy(0, words, 4, TO_HOST) && cudaEventRecord(words, words));
 }
 
+// Copies to where Valgrind keeps the stack, which is among the device's addresses.
+static void low_stack(void) {
+  int *own = (int *)0x1fff000000;
+  if (!flaw) EXPECT(mmap(own, 8, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0) == own);
+  int *words = numbered();
+  launch("add", 1, 0, words, 1);
+  OK(cudaMemcpy(own, words, 8, TO_HOST));
+  EXPECT(own[1] == 2);
+}
+
 static void machine_code(void) {
   static const char cubin[64] = "\177ELF";
   handle module, kernel;
@@ -242,6 +253,6 @@ int main(int count, char **arguments) {
 #define WAY(name) if (!strcmp(arguments[1], #name)) return name(), 0;
   WAY(values) WAY(registered) WAY(streams) WAY(graph) WAY(dependent) WAY(flag) WAY(callback)
   WAY(overrun) WAY(freed) WAY(pageable) WAY(copy) WAY(say) WAY(unsupported) WAY(mistakes)
-  WAY(machine_code) WAY(workers) WAY(crash) WAY(linger) WAY(killed)
+  WAY(machine_code) WAY(workers) WAY(crash) WAY(linger) WAY(killed) WAY(low_stack)
   return 11;
 }

@@ -136,12 +136,17 @@ impl Device {
     ) -> Answer<Side> {
         let hull = end.hull(extent)?;
         let memory = &state.allocations.memory;
-        let claims_device = end.must_be_on_device || DeviceMemory::is_device_address(hull.start);
+        // The host may have memory among the device's addresses, as a stack under Valgrind is.
+        let claims_device = || {
+            end.must_be_on_device
+                || DeviceMemory::is_device_address(hull.start)
+                    && self.host.get::<u8>(hull.start).is_err()
+        };
         match memory.locate(hull.start) {
             Some((allocation, _)) if hull.end <= allocation.addresses().end => {
                 return Ok(if allocation.is_on_host() { Side::Mapped } else { Side::Device });
             }
-            _ if !claims_device => {
+            _ if !claims_device() => {
                 require(hull.end - hull.start <= MEMORY_BYTES, Status::INVALID_VALUE)?;
                 self.host.get::<u8>(hull.start).and(self.host.get::<u8>(hull.end - 1))?;
                 return Ok(Side::Pageable);
