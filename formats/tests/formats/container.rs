@@ -38,6 +38,28 @@ fn a_late_header_gives_the_same_file() {
     assert_eq!(late, write_groups(&header).finish().unwrap().into_inner());
 }
 
+#[test]
+fn an_index_too_long_to_be_held_lists_every_chunk() {
+    const CHUNKS: u64 = 450_000;
+    let mut group = Group::new("long");
+    let agent = group.add_agent(Agent::new("wave 0", 64));
+    let site = group.add_site(Site::new("s_barrier"));
+    let timing = |begin| Timing::new(agent, site, Activity::Stall, begin, Some(1));
+    let mut writer = TraceWriter::new(Vec::new(), &Header::default()).unwrap();
+    writer.begin_group(&group).unwrap();
+    (0..CHUNKS).for_each(|begin| writer.timings(&group, &[timing(begin)]).unwrap());
+    writer.end_group(&group).unwrap();
+    let bytes = writer.finish().unwrap();
+    // A reader does without a wrong index, so its checksum is tested here.
+    let (covered, checksum) = bytes.split_last_chunk().unwrap();
+    assert_eq!(crc32fast::hash(covered), u32::from_le_bytes(*checksum));
+    let file = TraceFile::from_bytes(bytes).unwrap();
+    assert_eq!(file.damage(), []);
+    let mut last = Vec::new();
+    assert!(file.timing_chunk(0, CHUNKS as usize - 1, &mut last).unwrap());
+    assert_eq!(last, [timing(CHUNKS - 1)]);
+}
+
 proptest! {
     #![proptest_config(seeded(64))]
 

@@ -413,3 +413,12 @@ fn a_constant_is_added_to_every_element() {
     let after = run(GFX942, code, &Registers::new(GFX942)).unwrap();
     assert!((0..256).all(|it| after.get(it / 4, 96, it % 4, 32) == encode("f32", 0.5)));
 }
+
+#[test]
+fn products_in_a_row_are_still_computed_late_in_a_long_run() {
+    let code = "s_mov_b32 s8, 60000\nidle:\ns_sub_u32 s8, s8, 1\ns_cbranch_scc0 idle
+        v_mfma_f32_16x16x16_f16 v[96:99], v[8:9], v[32:33], 0.5
+        v_mfma_f32_16x16x16_f16 v[100:103], v[8:9], v[32:33], 0.5";
+    let after = run(GFX942, code, &Registers::new(GFX942)).unwrap();
+    assert!((0..512).all(|it| after.get(it / 8, 96, it % 8, 32) == encode("f32", 0.5)));
+}
