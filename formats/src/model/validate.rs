@@ -81,7 +81,7 @@ impl Group {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn validate_ids(&self, agent: AgentId, access: &Access) -> Result<(), String> {
         declared("agent", agent.index(), self.agents.len())?;
         declared("memory", access.memory.index(), self.memories.len())?;

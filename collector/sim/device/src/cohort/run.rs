@@ -33,8 +33,6 @@ pub(crate) const AFFORDABLE_STEPS: u64 = 1 << 24;
 const WAVE_AGENTS: usize = 256;
 /// The fewest groups in a wave, however large they are.
 const WAVE_GROUPS: usize = 4;
-/// A group that has read the same this often waits, although its loop may have another way out.
-const SPIN_REPEATS: u32 = 1 << 10;
 
 /// The numbers of a cohort's groups.
 #[derive(Clone, Copy, Debug)]
@@ -343,7 +341,7 @@ impl Runner<'_> {
     }
 
     fn is_spinning(&mut self, position: usize) -> bool {
-        self.residents.get_mut(&position).is_some_and(|it| it.watch().repeats >= SPIN_REPEATS)
+        self.residents.get_mut(&position).is_some_and(|it| it.watch().spins())
     }
 
     /// When all groups wait and no more can start, runs each until it is shown to be stuck. Says

@@ -28,8 +28,6 @@ use crate::{DeviceMemory, Discard, Launch};
 
 /// The turns for which a group may keep the others from running.
 const SLICE_TURNS: usize = 1 << 10;
-/// A group that has read the same this often waits, although its loop may have another way out.
-const SPIN_REPEATS: u32 = 1 << 10;
 /// How many groups can be resident, where the simulator does not say.
 const USUAL_ROOM: u64 = 1 << 10;
 /// What is kept of a launch's `printf`. The driver's buffer is no larger.
@@ -140,7 +138,7 @@ impl<'a> Resident<'a> {
     }
 
     fn spins(&mut self) -> bool {
-        self.watch().is_some_and(|watch| watch.repeats >= SPIN_REPEATS)
+        self.watch().is_some_and(|watch| watch.spins())
     }
 
     fn take_traits(&mut self, number: u64) -> Traits {
@@ -167,7 +165,8 @@ struct Runner<'a> {
     telling: Telling,
     pace: Pace,
     started: u64,
-    /// The value of `started` at which to find what the footprint covers.
+    /// The value of `started` at which to find what the footprint covers. It doubles, so that all
+    /// looks together cost about twice the last.
     next_look_at_footprint: u64,
     steps: u64,
     has_waited: bool,

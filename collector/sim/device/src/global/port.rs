@@ -16,6 +16,8 @@ use crate::{DeviceMemory, Numbers, Taint};
 
 /// A group that has observed more words than this is woken by any write.
 const MOST_WATCHED: usize = 256;
+/// A group that has read the same this often waits, although its loop may have another way out.
+const SPIN_REPEATS: u32 = 1 << 10;
 
 /// Where one group's accesses to global memory go. By default it is closed, and they go nowhere.
 #[derive(Default)]
@@ -52,7 +54,7 @@ pub(crate) struct Watch {
     readings: FxHashMap<u64, Reading>,
     has_overflowed: bool,
     /// How often it has read nothing new.
-    pub repeats: u32,
+    repeats: u32,
     /// The line of the last observation.
     pub line: u32,
 }
@@ -76,6 +78,10 @@ impl Watch {
     pub fn readings(&self) -> Option<impl Iterator<Item = Reading>> {
         let is_known = !self.has_overflowed && !self.readings.is_empty();
         is_known.then(|| self.readings.values().copied())
+    }
+
+    pub fn spins(&self) -> bool {
+        self.repeats >= SPIN_REPEATS
     }
 
     pub fn clear(&mut self) {
