@@ -107,9 +107,11 @@ impl Footprint {
 impl Footprint {
     /// The same spans, for a holder that should not keep those of a whole chunk alive.
     pub fn detached(self) -> Self {
-        match self.0 {
-            Spans::Own(_) => self,
-            Spans::Rows(..) => self.spans().iter().copied().collect(),
+        match &self.0 {
+            Spans::Rows(table, rows) if rows.len() < table.spans().len() => {
+                self.spans().iter().copied().collect()
+            }
+            _ => self,
         }
     }
 
