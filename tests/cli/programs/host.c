@@ -37,7 +37,8 @@ void __cudaRegisterFunction(handle, const void *, const char *, const char *);
 
 #define EXPECT(claim) if (!(claim)) printf("line %d failed\n", __LINE__), exit(10)
 #define OK(call) EXPECT((call) == 0)
-enum { BLOCKS = 40, WORDS = 64 * BLOCKS, TO_DEVICE = 1, TO_HOST = 2, SERIALISATION = 6 };
+enum { BLOCKS = 40, WORDS = 64 * BLOCKS, TO_DEVICE = 1, TO_HOST = 2, INFERRED = 4 };
+enum { SERIALISATION = 6 };
 
 static int flaw;
 
@@ -207,6 +208,14 @@ static void low_stack(void) {
   EXPECT(own[1] == 2);
 }
 
+// The host has memory at an allocation's own address, and the copy leaves the direction open.
+static void same_address(void) {
+  int own[WORDS + 1], *words = numbered();
+  EXPECT(mmap(words, sizeof own, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0) == words);
+  launch("add", 1, 0, words, 1);
+  OK(cudaMemcpy(own, words, sizeof(int) * (WORDS + flaw), INFERRED));
+}
+
 static void machine_code(void) {
   static const char cubin[64] = "\177ELF";
   handle module, kernel;
@@ -253,6 +262,6 @@ int main(int count, char **arguments) {
 #define WAY(name) if (!strcmp(arguments[1], #name)) return name(), 0;
   WAY(values) WAY(registered) WAY(streams) WAY(graph) WAY(dependent) WAY(flag) WAY(callback)
   WAY(overrun) WAY(freed) WAY(pageable) WAY(copy) WAY(say) WAY(unsupported) WAY(mistakes)
-  WAY(machine_code) WAY(workers) WAY(crash) WAY(linger) WAY(killed) WAY(low_stack)
+  WAY(machine_code) WAY(workers) WAY(crash) WAY(linger) WAY(killed) WAY(low_stack) WAY(same_address)
   return 11;
 }

@@ -69,6 +69,7 @@ fn each_flaw_between_operations_is_reported_and_its_twin_is_clean() {
         ("pageable", "error[out-of-bounds]", "memory that the device can reach"),
         ("copy", "error[out-of-bounds]", "`cudaMemcpy`"),
         ("low_stack", "error[out-of-bounds]", "0x1fff000000"),
+        ("same_address", "error[out-of-bounds]", "allocation#1"),
     ] {
         run(&scratch, &[], way).exits(0);
         let ran = run(&scratch, &[], &format!("{way} flaw")).exits(1);

@@ -136,13 +136,15 @@ impl Device {
     ) -> Answer<Side> {
         let hull = end.hull(extent)?;
         let memory = &state.allocations.memory;
+        let located = memory.locate(hull.start);
         // The host may have memory among the device's addresses, as a stack under Valgrind is.
+        // Where an allocation has them too, a copy that leaves it must still be reported.
+        let is_only_the_hosts = || located.is_none() && self.host.get::<u8>(hull.start).is_ok();
         let claims_device = || {
             end.must_be_on_device
-                || DeviceMemory::is_device_address(hull.start)
-                    && self.host.get::<u8>(hull.start).is_err()
+                || DeviceMemory::is_device_address(hull.start) && !is_only_the_hosts()
         };
-        match memory.locate(hull.start) {
+        match located {
             Some((allocation, _)) if hull.end <= allocation.addresses().end => {
                 return Ok(if allocation.is_on_host() { Side::Mapped } else { Side::Device });
             }
