@@ -378,6 +378,11 @@ impl FastDetector {
         self.weight >= self.sweep_at_weight || self.executions >= self.idle_wait
     }
 
+    /// Whether the next sweep drops every settled pattern.
+    pub fn is_crowded(&self) -> bool {
+        self.weight >= MOST_WEIGHT
+    }
+
     /// Whether too much stayed in the last sweep.
     pub fn is_overloaded(&self) -> bool {
         self.weight > MOST_WEIGHT / 2 && self.links.iter().all(|links| links.version.is_none())
@@ -387,7 +392,7 @@ impl FastDetector {
     /// fence.
     pub fn sweep(&mut self, clocks: &HappensBefore, fenced: bool) -> Option<Renumbering> {
         let frontier = clocks.frontier();
-        let is_crowded = self.weight >= MOST_WEIGHT;
+        let is_crowded = self.is_crowded();
         let idle_too = self.executions >= self.idle_wait;
         let goes = |pattern: &Pattern| {
             // These three decide only whether the pattern is worth its memory. If it comes again

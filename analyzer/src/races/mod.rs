@@ -477,9 +477,13 @@ impl<'a> Races<'a> {
         match &mut self.detector {
             Detector::Plain(plain) if plain.is_full() => Err(Abandonment::TooManyAccesses),
             Detector::Fast(fast) if fast.wants_sweep() => {
+                let is_crowded = fast.is_crowded();
                 if let Some(renumbering) = fast.sweep(clocks, self.has_proxy) {
                     self.has_dropped = true;
                     self.tables.iter_mut().for_each(|table| table.renumber(&renumbering));
+                }
+                if is_crowded {
+                    self.tables.iter_mut().for_each(AccessTable::drop_unused_prepared);
                 }
                 if fast.is_overloaded() {
                     self.detector = Detector::Plain(fast.to_plain(clocks));

@@ -153,6 +153,14 @@ impl AccessTable {
         }
     }
 
+    /// Frees the prepared accesses that nothing else holds. One that comes again is prepared
+    /// again, as if its stream had defined it anew.
+    pub fn drop_unused_prepared(&mut self) {
+        for definition in &mut self.definitions {
+            definition.prepared.take_if(|prepared| Rc::strong_count(prepared) == 1);
+        }
+    }
+
     pub fn renumber(&mut self, renumbering: &Renumbering) {
         let singles = self.definitions.iter_mut().map(|definition| &mut definition.pattern);
         for pattern in

@@ -57,6 +57,10 @@ impl SpanTable {
         Self { lanes: Vec::new(), offsets: Vec::new(), bytes: None, built: spans.into() }
     }
 
+    fn len(&self) -> usize {
+        self.built.get().map_or(self.lanes.len(), Vec::len)
+    }
+
     #[inline(always)]
     fn rows(&self, rows: Range<usize>) -> Option<impl ExactSizeIterator<Item = Span> + Clone> {
         let bytes = self.bytes?;
@@ -108,8 +112,9 @@ impl Footprint {
     /// The same spans, for a holder that should not keep those of a whole chunk alive.
     pub fn detached(self) -> Self {
         match &self.0 {
-            Spans::Rows(table, rows) if rows.len() < table.spans().len() => {
-                self.spans().iter().copied().collect()
+            Spans::Rows(table, rows) if rows.len() < table.len() => {
+                let from_columns = table.rows(indices(rows)).map(Self::from_iter);
+                from_columns.unwrap_or_else(|| self.spans().iter().copied().collect())
             }
             _ => self,
         }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use trace_formats::Access;
+use trace_formats::{Access, Span};
 
 use super::Full;
 use super::threads::Thread;
@@ -273,10 +273,14 @@ impl Suspects {
 
     pub fn are_touched_by(&self, access: &Access) -> bool {
         let ranges = &self.0[access.memory.index()];
-        access.footprint.spans().iter().any(|span| {
+        let is_suspect = |span: Span| {
             let start = access.base.wrapping_add(span.offset);
             let next = ranges.get(ranges.partition_point(|range| range.end <= start));
             next.is_some_and(|range| range.start < start.saturating_add(span.bytes))
-        })
+        };
+        match access.footprint.spans_from_columns() {
+            Some(mut spans) => spans.any(is_suspect),
+            None => access.footprint.spans().iter().copied().any(is_suspect),
+        }
     }
 }
