@@ -1,5 +1,5 @@
 //! Runs a [clause](crate::program::clauses) as a whole, where its instructions move only unknown
-//! data. Most of the inner loop of a long GEMM is such clauses.
+//! data. So does most of the inner loop of a long GEMM whose LDS addresses stay the same.
 //!
 //! Invariant: a clause leaves the wave and the trace as its single steps would. One that cannot be
 //! sure of that leaves them for those steps.
@@ -15,6 +15,7 @@ use crate::state::workgroup::{CachedAccess, Workgroup};
 /// modes must be the usual ones.
 #[inline(never)]
 pub fn run(clause: &Clause, wave: &mut Wave, group: &mut Workgroup) -> bool {
+    // Single steps compute stand-ins, notice a join inside the clause, and report hazards.
     let is_free = group.stand_ins == StandIns::Dropped
         && wave.unknown_branches.is_empty()
         && !wave.scoreboard.confirm_any(&clause.touches, &wave.counters);
@@ -37,6 +38,8 @@ fn run_lds(clause: &LdsClause, wave: &mut Wave, group: &mut Workgroup) -> Option
     let Workgroup { tracer, lds, cached_accesses, facts, flags, .. } = group;
     let exec = wave.registers.exec();
     let lanes = exec.bits;
+    // Only single steps handle an unknown lane, the bytes of flags and a read of unwritten ones.
+    // With no lane, the key would be that of an instruction which has never run.
     if exec.unknown != 0 || lanes == 0 || !flags.is_empty() || tracer.unwritten.is_some() {
         return None;
     }

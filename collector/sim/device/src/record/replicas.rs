@@ -86,16 +86,21 @@ impl Replicas {
 
     #[inline]
     pub fn wants_digests(&mut self, agent: AgentId, site: SiteId) -> bool {
-        let Some(site) = self.sites.get_mut(site.index()) else { return false };
-        let Some(left) = site.uses_left.get_mut(agent.index()) else { return false };
-        site.overlaps || site.has_one_address || std::mem::replace(left, left.saturating_sub(1)) > 0
+        let wants = self.may_want_digests(agent, site);
+        if let Some(site) = self.sites.get_mut(site.index())
+            && wants
+            && !site.always_wants_digests()
+        {
+            site.uses_left[agent.index()] -= 1;
+        }
+        wants
     }
 
     #[inline]
     pub fn may_want_digests(&self, agent: AgentId, site: SiteId) -> bool {
         let Some(site) = self.sites.get(site.index()) else { return false };
         let left = site.uses_left.get(agent.index());
-        left.is_some_and(|&left| site.overlaps || site.has_one_address || left > 0)
+        left.is_some_and(|&left| site.always_wants_digests() || left > 0)
     }
 
     pub fn any_overlap(&self) -> bool {
@@ -104,6 +109,11 @@ impl Replicas {
 }
 
 impl SiteState {
+    #[inline]
+    fn always_wants_digests(&self) -> bool {
+        self.overlaps || self.has_one_address
+    }
+
     fn claim(&mut self, memory: MemoryId, mut address: u32, mut bytes: u32, thread: u32) {
         while bytes > 0 {
             let first = address % CHUNK;
